@@ -1,0 +1,1 @@
+"""One outside system each. All I/O lives here."""

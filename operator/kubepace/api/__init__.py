@@ -1,0 +1,1 @@
+"""The custom resources: the one source of the CRDs and the field reference."""

@@ -1,0 +1,1 @@
+"""One controller per kind: observe, decide, act, report."""

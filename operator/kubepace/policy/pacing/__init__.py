@@ -1,0 +1,1 @@
+"""How much CPU one run should hold."""

@@ -1,0 +1,93 @@
+"""What a pacing policy is told, and what it answers.
+
+A policy paces one run: one container, from its start to its end. Times are seconds since the
+epoch, CPU is in cores, and work is in CPU-seconds.
+"""
+
+from dataclasses import dataclass, field
+
+from kubepace.policy.readings import Progress, Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Goal:
+    """What the user asked for, as it bears on this run."""
+
+    start: float
+    """When this run was asked for. Its container starts some time later."""
+    deadline: float
+    """When this run and all later ones must be done, with the user's margin taken off."""
+    min_cpu: float
+    max_cpu: float
+    estimate: float | None = None
+    """The user's guess of the work of one run."""
+    uncertainty: float | None = None
+    """The user's guess of the deviation of ln(work / estimate)."""
+    past_runs: tuple[float, ...] = ()
+    """The work of finished runs like this one, oldest first."""
+    later_runs: int = 0
+    """Runs like this one that must follow it, one after another, before the deadline."""
+    run_gap: float | None = None
+    """Measured seconds from the end of one run to the start of the next."""
+    expects_progress: bool = False
+    """A source of progress is configured, though it may not have spoken yet."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Memory:
+    """What a policy carries from one decision to the next.
+
+    It is stored in the resource's status, so every field is JSON and has a default.
+    """
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    goal: Goal
+    held: float | None = None
+    """Cores granted now. None before the run has any, when the answer is its first size."""
+    usage: Usage | None = None
+    """The newest sample, however old. None before the first."""
+    progress: Progress | None = None
+    """The newest trusted report. It turns None again when the source loses that trust."""
+    memory: Memory = field(default_factory=Memory)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forecast:
+    """The likeliest course of this run and the later ones."""
+
+    work_left: float
+    """From the time of the decision."""
+    run_work: float
+    """The whole work of this run, done and left."""
+    idle_seconds: float = 0.0
+    """Time still to be spent starting runs, which no CPU shortens."""
+    delivery: float = 1.0
+    """The share of the held CPU that turns into work."""
+    usable_cpu: float | None = None
+    """Set once the program has shown that it cannot use more than this."""
+
+    def seconds_left(self, cpu: float) -> float:
+        usable = cpu if self.usable_cpu is None else min(cpu, self.usable_cpu)
+        return self.idle_seconds + self.work_left / (usable * self.delivery)
+
+    def cpu_for(self, seconds: float) -> float | None:
+        """The cores that finish in that time, if the program could use any number of them."""
+        working = seconds - self.idle_seconds
+        return self.work_left / (working * self.delivery) if working > 0 else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    wish: float
+    """The cores to hold. Equal to the held cores when no resize is called for."""
+    floor: float
+    """The least CPU that is still on time. Never above the wish."""
+    reason: str
+    """One CamelCase token."""
+    message: str
+    """The same in plain words, with the figures that led to it."""
+    forecast: Forecast | None
+    """None while nothing is known about the amount of work."""
+    memory: Memory

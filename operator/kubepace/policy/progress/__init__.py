@@ -1,0 +1,1 @@
+"""Progress read from what a program says about itself."""

@@ -1,0 +1,19 @@
+"""What is measured about one run. Times are seconds since the epoch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The run's cumulative CPU time, stamped with the time at which it was sampled."""
+
+    at: float
+    cpu_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """The share of the run that was done, 0 to 1, stamped with the time of the report."""
+
+    at: float
+    fraction: float

@@ -1,0 +1,1 @@
+"""The running operator: kopf handlers, the cache and the work queue."""

@@ -1,0 +1,1 @@
+"""A throwaway real cluster, for the demo and the tests."""
