@@ -5,6 +5,7 @@ epoch, CPU is in cores, and work is in CPU-seconds.
 """
 
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from kubepace.policy.readings import Progress, Usage
 
@@ -33,12 +34,65 @@ class Goal:
     """A source of progress is configured, though it may not have spoken yet."""
 
 
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """The cores that the run holds, and enough of their past to bridge a late sample."""
+
+    cores: float
+    since: float
+    before: float
+    """The cores held until `since`."""
+    core_seconds: float
+    """All that was held until `since`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    """What the CPU samples have shown."""
+
+    at: float
+    cpu_seconds: float
+    use: float | None = None
+    """Cores in use lately. None until two samples fall within one grant."""
+    use_of: float | None = None
+    """The cores that were held while `use` was measured."""
+    slow_since: float | None = None
+    """Since when use has stayed well under the held cores."""
+    ceiling: float | None = None
+    """The use that did not move when the held cores did."""
+    ceiling_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Milestone:
+    """The newest progress, and the CPU time that it took."""
+
+    at: float
+    fraction: float
+    cpu_seconds: float
+    stride: float
+    """How far it is from the report before it."""
+    trailing_fraction: float = 0.0
+    """With `trailing_cpu_seconds`, a point some way behind, from which recent cost is taken."""
+    trailing_cpu_seconds: float = 0.0
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Memory:
     """What a policy carries from one decision to the next.
 
     It is stored in the resource's status, so every field is JSON and has a default.
     """
+
+    grant: Grant | None = None
+    meter: Meter | None = None
+    milestone: Milestone | None = None
+    sized_for: float | None = None
+    """The deadline for which the held cores were chosen."""
+    stepped_at: float | None = None
+    """When `Step` last compared the CPU time used with the CPU time due."""
+    stepped_to: float | None = None
+    """The size that `Step` then asked for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,3 +145,8 @@ class Plan:
     forecast: Forecast | None
     """None while nothing is known about the amount of work."""
     memory: Memory
+
+
+class Policy(Protocol):
+    def decide(self, snapshot: Snapshot, now: float) -> Plan:
+        """Plan the run. Asking again with the returned memory gives the same plan."""

@@ -1,0 +1,53 @@
+"""The shipped `Predictive` policy, with its defaults, in the form that the pacing judge calls."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from kubepace.policy.pacing import Goal, Memory, Predictive, Snapshot
+from kubepace.policy.readings import Progress, Usage
+
+
+class Spec(Protocol):
+    deadline: float
+    estimate: float | None
+    uncertainty: float | None
+    past_runs: tuple[float, ...]
+    min_cpu: float
+    max_cpu: float
+
+
+class Sample(Protocol):
+    now: float
+    cpu: float
+    sampled_at: float | None
+    cpu_seconds: float | None
+    progress: float | None
+
+
+def make_policy(spec: Spec) -> Callable[[Sample], float]:
+    policy, memory = Predictive(), Memory()
+    goal = Goal(
+        start=0.0,
+        deadline=spec.deadline,
+        min_cpu=spec.min_cpu,
+        max_cpu=spec.max_cpu,
+        estimate=spec.estimate,
+        uncertainty=spec.uncertainty,
+        past_runs=spec.past_runs,
+    )
+
+    def decide(sample: Sample) -> float:
+        nonlocal memory
+        at, used, fraction = sample.sampled_at, sample.cpu_seconds, sample.progress
+        snapshot = Snapshot(
+            goal=goal,
+            held=sample.cpu or None,
+            usage=None if at is None or used is None else Usage(at, used),
+            progress=None if at is None or fraction is None else Progress(at, fraction),
+            memory=memory,
+        )
+        plan = policy.decide(snapshot, sample.now)
+        memory = plan.memory
+        return plan.wish
+
+    return decide

@@ -1,0 +1,103 @@
+"""Where a run stands now, and what lies ahead of it and the runs that follow."""
+
+import math
+from dataclasses import dataclass
+
+from kubepace.policy.pacing.model import Forecast, Goal, Memory
+from kubepace.policy.pacing.observe import core_seconds_held, cpu_seconds_between
+from kubepace.policy.pacing.work import Work, expected_work, reported_work
+
+# The kubelet's counter moves every 10 to 18 s. After two missed moves, something is wrong.
+STALE_AFTER = 45.0
+# A pod whose image is on the node starts in about this time.
+USUAL_START = 5.0
+# A program that waits on something else must not make forecasts infinite.
+LEAST_DELIVERY = 0.05
+# Holding the maximum and using less than this share of it, a program has no use for more.
+IDLE_AT_MAX = 0.75
+EVEN_ODDS = 0.5
+
+
+@dataclass(slots=True)
+class Outlook:
+    run: Work
+    later_run: Work
+    later_runs: int
+    done: float
+    """CPU-seconds used until now, counting none that a stale sample leaves in doubt."""
+    idle_seconds: float
+    delivery: float
+    ceiling: float | None
+
+    def work_left(self, risk: float) -> float:
+        """The work of this run and the later ones that is exceeded only with this chance."""
+        left = self.run.left(self.done, risk)
+        if self.later_runs:
+            left += self.later_runs * self.later_run.left(0.0, risk)
+        return left
+
+
+def is_blind(memory: Memory, now: float) -> bool:
+    return memory.meter is None or now - memory.meter.at > STALE_AFTER
+
+
+def look_ahead(goal: Goal, memory: Memory, now: float) -> Outlook | None:
+    """None while nothing is known about the amount of work."""
+    done = work_done(memory, now)
+    run = expected = expected_work(goal)
+    if memory.milestone and memory.milestone.cpu_seconds > 0:
+        reported = reported_work(memory.milestone, done)
+        run = expected.combined(reported) if expected else reported
+    if run is None:
+        return None
+
+    gap = USUAL_START if goal.run_gap is None else goal.run_gap
+    idle_seconds = goal.later_runs * gap
+    if memory.grant is None:
+        idle_seconds += gap
+    meter, delivery, ceiling = memory.meter, 1.0, None
+    if meter and meter.ceiling is not None:
+        ceiling = meter.ceiling
+    elif meter and meter.use is not None and meter.use_of:
+        delivery = min(max(meter.use / meter.use_of, LEAST_DELIVERY), 1.0)
+    later_run = _later_run(goal, expected, run, done) if goal.later_runs else run
+    return Outlook(run, later_run, goal.later_runs, done, idle_seconds, delivery, ceiling)
+
+
+def work_done(memory: Memory, now: float) -> float:
+    grant, meter, milestone = memory.grant, memory.meter, memory.milestone
+    reported = milestone.cpu_seconds if milestone else 0.0
+    if grant is None:
+        return meter.cpu_seconds if meter else reported
+    if meter is None:
+        if milestone:
+            return core_seconds_held(grant, min(now, milestone.at + STALE_AFTER))
+        # The first sample takes a while. Beyond that, the run may not even have started.
+        return min(core_seconds_held(grant, now), min(grant.cores, grant.before) * STALE_AFTER)
+    until = min(max(now, meter.at), meter.at + STALE_AFTER)
+    return max(meter.cpu_seconds + cpu_seconds_between(grant, meter, until, bursts=False), reported)
+
+
+def _later_run(goal: Goal, expected: Work | None, run: Work, done: float) -> Work:
+    """The average later run: this one counts as one more among those already measured."""
+    this_run = done + run.left(done, EVEN_ODDS)
+    if expected is None or not goal.past_runs:
+        return Work(this_run, run.spread)
+    seen = len(goal.past_runs) + 1
+    typical = expected.median + (this_run - expected.median) / seen
+    averaging = math.sqrt(min(1 / seen + 1 / goal.later_runs, 1.0))
+    return Work(typical, expected.spread * averaging)
+
+
+def forecast(outlook: Outlook, goal: Goal, held: float | None) -> Forecast:
+    delivery, usable = outlook.delivery, outlook.ceiling
+    if held is not None and held >= goal.max_cpu and delivery < IDLE_AT_MAX:
+        delivery, usable = 1.0, held * delivery
+    left = outlook.run.left(outlook.done, EVEN_ODDS)
+    return Forecast(
+        work_left=left + outlook.later_runs * outlook.later_run.median,
+        run_work=outlook.done + left,
+        idle_seconds=outlook.idle_seconds,
+        delivery=delivery,
+        usable_cpu=usable,
+    )

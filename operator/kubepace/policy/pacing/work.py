@@ -1,0 +1,116 @@
+"""How much work a run is, and how sure that is."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist, fmean, median
+
+from kubepace.policy.pacing.model import Goal, Milestone
+
+# People who guess a job's work are often a third out, and seldom by a factor of two.
+GUESS_SPREAD = 0.3
+# Nothing repeats exactly: caches, clock speeds and neighbours all move CPU time.
+LEAST_SPREAD = 0.02
+# Runs of one job are taken to scatter this much, until enough of them say otherwise.
+RUN_SPREAD = 0.12
+# Older runs say more about an older program or input than about this one.
+RUNS_CONSIDERED = 20
+# A run this many typical deviations from the median is odd, and counts as if it were no further.
+ODD_RUN = 4.0
+# Programs pass through phases of about this share of the run...
+PHASE_SHARE = 0.2
+# ...whose CPU time per percent differs by about this much.
+PHASE_SPREAD = 0.25
+# Reports are rounded, and work before the first or after the last is not in them.
+REPORT_ERROR = 0.005
+# Keeps logarithms finite for a run that has used no measurable CPU.
+LEAST_WORK = 1e-3
+
+_NORMAL = NormalDist()
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """A log-normal belief about CPU-seconds, since errors of estimates are factors."""
+
+    median: float
+    spread: float
+
+    def surprise(self, done: float) -> float:
+        """By how many deviations a run that is still going has passed the median."""
+        return math.log(max(done, LEAST_WORK) / self.median) / self.spread
+
+    def left(self, done: float, risk: float) -> float:
+        """The work left that is exceeded only with this chance, as the run has not ended."""
+        surprise = self.surprise(done)
+        if surprise > 5:
+            # The tail's chance would underflow. Out there it is close to exponential.
+            return done * math.expm1(-math.log(risk) * self.spread / 5)
+        tail = risk * 0.5 * math.erfc(surprise / math.sqrt(2))
+        return max(self.median * math.exp(-self.spread * _NORMAL.inv_cdf(tail)) - done, 0.0)
+
+    def combined(self, evidence: "Work") -> "Work":
+        """Weigh in better evidence. A belief that it contradicts was not as sure as it seemed."""
+        gap = math.log(evidence.median / self.median)
+        noise = evidence.spread**2
+        variance = max(self.spread**2, gap**2 - noise)
+        weight = variance / (variance + noise)
+        return Work(self.median * math.exp(weight * gap), math.sqrt(weight * noise))
+
+
+def expected_work(goal: Goal) -> Work | None:
+    """What is known before the run starts."""
+    return _expected_work(goal.estimate, goal.uncertainty, goal.past_runs[-RUNS_CONSIDERED:])
+
+
+@lru_cache(maxsize=1024)
+def _expected_work(
+    estimate: float | None, uncertainty: float | None, past_runs: tuple[float, ...]
+) -> Work | None:
+    guess = None
+    if estimate is not None and estimate > 0:
+        spread = GUESS_SPREAD if uncertainty is None else max(uncertainty, LEAST_SPREAD)
+        guess = Work(estimate, spread)
+    logs = [math.log(run) for run in past_runs if run > 0]
+    if not logs:
+        return guess
+    measured = _from_runs(logs, min(RUN_SPREAD, guess.spread) if guess else RUN_SPREAD)
+    if guess is None:
+        return measured
+    # The guess helps to place the typical run, but cannot make runs scatter less.
+    typical = guess.combined(Work(measured.median, measured.spread / math.sqrt(len(logs) + 1)))
+    return Work(typical.median, measured.spread)
+
+
+def _from_runs(logs: list[float], assumed_spread: float) -> Work:
+    count, middle = len(logs), median(logs)
+    reach = ODD_RUN * max(median(abs(log - middle) for log in logs), LEAST_SPREAD)
+    tamed = [min(max(log, middle - reach), middle + reach) for log in logs]
+    mean = fmean(tamed)
+    # The assumed spread counts as one more deviation seen.
+    variance = (assumed_spread**2 + sum((log - mean) ** 2 for log in tamed)) / count
+    return Work(math.exp(mean), max(math.sqrt(variance * (1 + 1 / count)), LEAST_SPREAD))
+
+
+def reported_work(milestone: Milestone, done: float) -> Work:
+    """What progress alone says about the whole run."""
+    fraction, spent = milestone.fraction, max(milestone.cpu_seconds, LEAST_WORK)
+    # While the next report is overdue, the run is at best just short of it.
+    upcoming = fraction + max(milestone.stride, 2 * REPORT_ERROR)
+    if upcoming < 1 and done * fraction > spent * upcoming:
+        fraction, spent = upcoming, done
+    rest = 1 - fraction
+    cost = spent / fraction
+    stretch = fraction - milestone.trailing_fraction
+    if stretch > 0 and spent > milestone.trailing_cpu_seconds:
+        recent_cost = (spent - milestone.trailing_cpu_seconds) / stretch
+        # The less is left, the more of it belongs to the present phase.
+        cost *= (recent_cost / cost) ** (PHASE_SHARE / (PHASE_SHARE + rest))
+    total = spent + rest * cost
+    # Phases average out, both in the part that was seen and in the part to come.
+    phases = PHASE_SHARE / (PHASE_SHARE + fraction) + PHASE_SHARE / (PHASE_SHARE + rest)
+    spread = math.hypot(
+        PHASE_SPREAD * math.sqrt(phases) * rest * cost / total,
+        min(REPORT_ERROR / fraction, 1.0),
+    )
+    return Work(total, spread)
