@@ -1,0 +1,15 @@
+"""A run's CPU time at moments between its samples."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from kubepace.policy.readings import Usage
+
+
+def cpu_at(usage: Sequence[Usage], at: float) -> float | None:
+    """None beyond the newest sample: the pod may have been resized since, so no rate holds."""
+    for earlier, later in pairwise(usage):
+        if at <= later.at and earlier.at < later.at:
+            share = max(at - earlier.at, 0.0) / (later.at - earlier.at)
+            return earlier.cpu_seconds + share * (later.cpu_seconds - earlier.cpu_seconds)
+    return None

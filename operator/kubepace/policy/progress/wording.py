@@ -1,0 +1,98 @@
+"""What the words around a number suggest. They set how much proof a series needs."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Form(IntEnum):
+    """How plainly a report says that it is the job's progress, least first."""
+
+    CHORE = 0
+    """Worded like a download or other set-up."""
+    SENTENCE = 1
+    """Among words that say nothing either way."""
+    EPOCH = 2
+    """Whole rounds of an outer loop, so coarse."""
+    BARE = 3
+    """A lone percentage, or a count."""
+    PLAIN = 4
+    """A bar, or a number that is called progress."""
+    NAMED = 5
+    """From the user's own pattern, endpoint or query."""
+
+
+_QUALITY = re.compile(
+    r"acc|accuracy|auc|bleu|confidence|correct|coverage|efficiency|err|errors?|loss|m?iou"
+    r"|precision|rate|ratio|recall|score|top|usage|util|utili[sz]ation|wer"
+)
+_GAUGE = re.compile(
+    r"attempts?|battery|cpu|disk|failed|failures?|gpu|heap|hits?|id|load|mem|memory|pid|port|ram"
+    r"|rank|reconnect(ing)?|retr(y|ies|ying)|rss|seed|swap|thread|try|version|worker"
+)
+_GAUGE_AFTER = re.compile(
+    r"accuracy|accurate|attempts|correct|cpu|errors|failed|faster|free|full|idle|left|remaining"
+    r"|retries|slower|used"
+)
+_PROGRESS = re.compile(
+    r"completed?|completion|converted|done|encoded|finished|handled|indexed|overall|processed"
+    r"|progress|rendered|scanned|written|wrote"
+)
+_CHORE = re.compile(
+    r"(down|pre)?load(ing|ed)|(download|extract|fetch|install|pull|unpack)(ing|ed)?"
+    r"|initiali[sz]ing|preparing|receiving|resolving|sanity|setting|setup|warm(ing|up)?"
+)
+_LEVEL = re.compile(r"debug|eta|info|notice|trace|utc|warn|warning")
+_CLAUSE_END = re.compile(r"[,;|%]|\. ")
+_FILE_NAME = re.compile(r"\S{0,80}[a-z][./\\][a-z]\S{0,80}")
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_REACH = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """The nearest words on either side of a number, within its clause."""
+
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+
+    @classmethod
+    def around(cls, text: str, start: int, end: int) -> "Wording":
+        before = _CLAUSE_END.split(text[max(start - _REACH, 0) : start])[-1]
+        after = _CLAUSE_END.split(text[end : end + _REACH])[0]
+        # In `42% loss=0.3` the word belongs to the next number.
+        after = re.split(r"\w{0,20}(?:[=:] ?| )[(\[]?\d", after)[0]
+        return cls(_words(before)[-5:], _words(after)[:2])
+
+    @property
+    def progress_word(self) -> str | None:
+        return next(filter(_PROGRESS.fullmatch, self.before[-1:] + self.after), None)
+
+    @property
+    def is_measurement(self) -> bool:
+        if any(map(_GAUGE_AFTER.fullmatch, self.after[:1])):
+            return True
+        if self.progress_word:
+            return False
+        return any(map(_QUALITY.fullmatch, self.before)) or any(
+            map(_GAUGE.fullmatch, self.before[-1:])
+        )
+
+    @property
+    def is_chore(self) -> bool:
+        return any(map(_CHORE.fullmatch, self.before + self.after))
+
+    @property
+    def label(self) -> str:
+        """What stays the same from one report of a series to the next."""
+        return self.progress_word or " ".join(self.before[-1:] or self.after[:1])
+
+    def form(self, otherwise: Form) -> Form:
+        if self.is_chore:
+            return Form.CHORE
+        return Form.PLAIN if self.progress_word else otherwise
+
+
+def _words(text: str) -> tuple[str, ...]:
+    words = _WORD.findall(_FILE_NAME.sub(" ", text.lower()))
+    return tuple(word for word in words if not _LEVEL.fullmatch(word))
