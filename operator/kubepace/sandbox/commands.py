@@ -1,0 +1,48 @@
+"""Running programs and waiting for things, always with a time limit."""
+
+import shlex
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from kubepace.sandbox.errors import ClusterError
+
+
+def run(
+    *command: str | Path,
+    input: str | None = None,  # noqa: A002 - the name that subprocess uses
+    env: Mapping[str, str] | None = None,
+    timeout: float = 60,
+    check: bool = True,
+) -> subprocess.CompletedProcess[str]:
+    """Run a program to its end. A failure carries what the program said."""
+    words = [str(word) for word in command]
+    try:
+        result = subprocess.run(
+            words, input=input or "", env=env, timeout=timeout, capture_output=True, text=True
+        )
+    except subprocess.TimeoutExpired:
+        raise ClusterError(f"`{shlex.join(words)}` did not end within {timeout:g} s") from None
+    except OSError as error:
+        raise ClusterError(f"cannot run {words[0]}: {error.strerror}") from None
+    if check and result.returncode != 0:
+        said = (result.stderr or result.stdout).strip()
+        raise ClusterError(f"`{shlex.join(words)}` failed: {said}")
+    return result
+
+
+def succeeds(*command: str | Path, timeout: float = 20) -> bool:
+    try:
+        run(*command, timeout=timeout)
+    except ClusterError:
+        return False
+    return True
+
+
+def wait_until(condition: Callable[[], bool], what: str, timeout: float = 120) -> None:
+    give_up = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > give_up:
+            raise ClusterError(f"waited {timeout:g} s in vain for {what}")
+        time.sleep(0.25)

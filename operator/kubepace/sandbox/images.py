@@ -1,0 +1,103 @@
+"""Container images for the sandbox, put together from local files with no registry."""
+
+import hashlib
+import io
+import json
+import platform
+import re
+import tarfile
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from kubepace.sandbox import requirements, tools
+from kubepace.sandbox.cache import cache_folder, locked
+from kubepace.sandbox.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE
+from kubepace.sandbox.commands import run
+
+PYTHON_PACKAGES = ("python 3.12.*", "tqdm")
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_NOT_NEEDED_TO_RUN = re.compile(r"^usr/local/(include|share|man|conda-meta|lib/t(cl|k)8[^/]*)$")
+# Python's extension modules load these parts of the C library, though Python itself may not.
+_MORE_OF_LIBC = ("librt.so.1", "libresolv.so.2", "libdl.so.2", "libutil.so.1", "libpthread.so.0")
+
+
+def write_busybox_archive(archive: Path) -> None:
+    """It is the pods' pause image too, so by default it sleeps."""
+    _write_archive(archive, BUSYBOX_IMAGE, ["sleep", "inf"], _add_busybox)
+
+
+def python_archive() -> Path:
+    prefix = tools.install(*PYTHON_PACKAGES)
+    archive = cache_folder("images") / f"{prefix.name}-{PYTHON_IMAGE.split(':')[-1]}.tar"
+
+    def fill(layer: tarfile.TarFile) -> None:
+        _add_busybox(layer)
+        _add_libc(layer, prefix / "bin" / "python3")
+        layer.add(prefix, "usr/local", filter=_if_needed)
+
+    with locked(archive.parent):
+        if not archive.exists():
+            partial = archive.with_suffix(".partial")
+            _write_archive(partial, PYTHON_IMAGE, ["python3"], fill)
+            partial.rename(archive)
+    return archive
+
+
+def _if_needed(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    return None if _NOT_NEEDED_TO_RUN.match(entry.name) else entry
+
+
+def _add_busybox(layer: tarfile.TarFile) -> None:
+    for name, mode in (("bin", 0o755), ("tmp", 0o1777)):
+        folder = tarfile.TarInfo(name)
+        folder.type, folder.mode = tarfile.DIRTYPE, mode
+        layer.addfile(folder)
+    busybox = requirements.static_busybox()
+    assert busybox is not None  # checked before any sandbox starts
+    _add_bytes(layer, "bin/busybox", busybox.read_bytes())
+    for applet in sorted(set(run(busybox, "--list").stdout.split()) - {"busybox"}):
+        link = tarfile.TarInfo(f"bin/{applet}")
+        link.type, link.linkname = tarfile.SYMTYPE, "busybox"
+        layer.addfile(link)
+
+
+def _add_libc(layer: tarfile.TarFile, program: Path) -> None:
+    """conda-forge's packages bring every library but the C library, so lend them the host's."""
+    linked = {Path(path) for path in re.findall(r"(/.*) \(0x", run("ldd", program).stdout)}
+    libraries = {path for path in linked if not path.is_relative_to(program.parents[1])}
+    libc = next(path for path in libraries if path.name.startswith("libc.so"))
+    libraries |= {libc.with_name(name) for name in _MORE_OF_LIBC if libc.with_name(name).exists()}
+    for library in sorted(libraries):
+        _add_bytes(layer, str(library).lstrip("/"), library.read_bytes())
+
+
+def _write_archive(
+    archive: Path, name: str, command: list[str], fill: Callable[[tarfile.TarFile], None]
+) -> None:
+    """Write a one-layer image in the format of `docker save`."""
+    with tempfile.TemporaryFile() as content, tarfile.open(archive, "w") as image:
+        with tarfile.open(fileobj=content, mode="w") as layer:
+            fill(layer)
+        entry = tarfile.TarInfo("layer.tar")
+        entry.size = content.tell()
+        content.seek(0)
+        image.addfile(entry, content)
+        content.seek(0)
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+        config = {
+            "os": "linux",
+            "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine()),
+            "config": {"Cmd": command, "Env": ["PATH=/usr/local/bin:/bin", "LANG=C.UTF-8"]},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
+        }
+        manifest = [{"RepoTags": [name], "Config": "config.json", "Layers": [entry.name]}]
+        _add_bytes(image, "config.json", json.dumps(config).encode())
+        _add_bytes(image, "manifest.json", json.dumps(manifest).encode())
+
+
+def _add_bytes(archive: tarfile.TarFile, name: str, content: bytes) -> None:
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode = len(content), 0o755
+    archive.addfile(entry, io.BytesIO(content))

@@ -1,0 +1,89 @@
+"""A cluster made by kind, for machines that have a Docker engine."""
+
+import json
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from kubepace.sandbox import tools
+from kubepace.sandbox.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE, Cluster
+from kubepace.sandbox.commands import run, wait_until
+
+# Each release of kind has its own node images, so these two move together.
+PACKAGES = ("kubernetes-kind 0.31.*", tools.KUBECTL)
+NODE_IMAGE = f"kindest/node:v{tools.KUBERNETES_VERSION}.3"
+
+_KUBELET_PORT = 10250
+_CONFIG_FILE = "kind.json"
+_PULL_TIMEOUT = 900
+
+
+class KindCluster(Cluster):
+    def __init__(self, folder: Path, nodes: int) -> None:
+        workers = [f"worker{number if number > 1 else ''}" for number in range(1, nodes)]
+        names = [f"{folder.name}-{role}" for role in ("control-plane", *workers)]
+        super().__init__(folder, tools.install(*PACKAGES) / "bin" / "kubectl", names)
+
+    def start(self) -> None:
+        config = self.folder / _CONFIG_FILE
+        config.write_text(json.dumps(cluster_config(len(self.nodes))))
+        flags = (f"--config={config}", f"--image={NODE_IMAGE}", f"--kubeconfig={self.kubeconfig}")
+        _kind(self.folder, "create", "cluster", *flags)
+        if len(self.nodes) > 1:  # kind does this itself for a single node
+            self.kubectl("taint", "node", self.nodes[0], "node-role.kubernetes.io/control-plane-")
+        self._wait_until_usable()
+        wait_until(self._approve_serving_certificates, "the kubelets' serving certificates")
+        self.load_image(self._build(BUSYBOX_IMAGE, 'FROM busybox:1.37\nCMD ["sleep", "inf"]'))
+        # Under Docker Desktop the nodes' own addresses cannot be reached from the host.
+        endpoints = {
+            node: run("docker", "port", node, f"{_KUBELET_PORT}/tcp").stdout.split()[0]
+            for node in self.nodes
+        }
+        self.operator_env["KUBEPACE_KUBELET__ENDPOINTS"] = json.dumps(endpoints)
+
+    def network(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def load_image(self, archive: Path) -> None:
+        _kind(self.folder, "load", "image-archive", str(archive))
+
+    def _python_archive(self) -> Path:
+        recipe = "FROM python:3.12-slim\nRUN pip install --no-cache-dir tqdm"
+        return self._build(PYTHON_IMAGE, recipe)
+
+    def _build(self, name: str, dockerfile: str) -> Path:
+        archive = self.folder / "image.tar"
+        run("docker", "build", f"--tag={name}", "-", input=dockerfile, timeout=_PULL_TIMEOUT)
+        run("docker", "save", f"--output={archive}", name, timeout=300)
+        return archive
+
+    def _approve_serving_certificates(self) -> bool:
+        """Approve what the kubelets have asked for, and say whether they all serve TLS now."""
+        serving = "--field-selector=spec.signerName=kubernetes.io/kubelet-serving"
+        if requests := self.kubectl("get", "csr", serving, "--output=name").stdout.split():
+            self.kubectl("certificate", "approve", *requests)
+        return all(
+            self._answers("get", f"--raw=/api/v1/nodes/{node}/proxy/healthz") for node in self.nodes
+        )
+
+
+def cluster_config(nodes: int) -> dict[str, object]:
+    # With no host port given, kind picks a free one.
+    kubelet = {"containerPort": _KUBELET_PORT, "listenAddress": "127.0.0.1"}
+    roles = ["control-plane"] + ["worker"] * (nodes - 1)
+    return {
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "kind": "Cluster",
+        "nodes": [{"role": role, "extraPortMappings": [kubelet]} for role in roles],
+        # Otherwise each kubelet signs its own certificate, which nobody can check.
+        "kubeadmConfigPatches": ["kind: KubeletConfiguration\nserverTLSBootstrap: true\n"],
+    }
+
+
+def delete_if_created(folder: Path) -> None:
+    if (folder / _CONFIG_FILE).exists():
+        _kind(folder, "delete", "cluster", f"--kubeconfig={folder / 'kubeconfig'}")
+
+
+def _kind(folder: Path, *args: str) -> None:
+    program = tools.install(*PACKAGES) / "bin" / "kind"
+    run(program, *args, f"--name={folder.name}", timeout=_PULL_TIMEOUT)

@@ -1,0 +1,121 @@
+"""The sandbox: Kubernetes's own programs, run in private namespaces of this machine."""
+
+import shutil
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kubepace.sandbox import images, tools
+from kubepace.sandbox.cluster import Cluster
+from kubepace.sandbox.commands import wait_until
+from kubepace.sandbox.daemon import Daemon
+from kubepace.sandbox.errors import ClusterError
+from kubepace.sandbox.network import Port, Switch
+
+if TYPE_CHECKING:
+    from kubepace.sandbox.node import Node
+
+PACKAGES = (
+    f"kubernetes-server {tools.KUBERNETES_VERSION}.*",
+    f"kubernetes-node {tools.KUBERNETES_VERSION}.*",
+    tools.KUBECTL,
+    "etcd 3.4.*",
+)
+
+
+class Sandbox(Cluster):
+    """Its parts write their logs to `folder / "logs"`."""
+
+    def __init__(self, folder: Path, nodes: int, cleanup: ExitStack) -> None:
+        # These need the `sandbox` extra, whose absence has been explained by now.
+        from kubepace.sandbox import control_plane
+        from kubepace.sandbox.node import Node
+        from kubepace.sandbox.pki import Authority
+
+        self._programs = tools.install(*PACKAGES) / "bin"
+        names = [f"node{number}" for number in range(1, nodes + 1)]
+        super().__init__(folder, self._programs / "kubectl", names)
+        (folder / "logs").mkdir()
+        (folder / "images").mkdir()
+        authority = Authority(folder / "pki")
+        self._commands = control_plane.commands(self._programs, folder, authority)
+        self._daemons: dict[str, Daemon] = {}
+        self._switch = Switch()
+        self._machines = {
+            name: Node(name, Port(number), self._switch, folder, authority)
+            for number, name in enumerate(names, start=1)
+        }
+        cleanup.callback(self._stop)
+
+    def start(self) -> None:
+        self._launch("etcd")
+        self._launch("kube-apiserver")
+        images.write_busybox_archive(self.folder / "images" / "000.tar")
+        self._wait_for_api_server()
+        self._launch("kube-controller-manager")
+        self._launch("kube-scheduler")
+        for name in self.nodes:
+            self.power_on(name)
+        self._wait_until_usable()
+
+    def network(self) -> AbstractContextManager[None]:
+        return self._switch.namespace.entered()
+
+    def load_image(self, archive: Path) -> None:
+        for machine in self._machines.values():
+            machine.import_image(archive.absolute())
+        # A node that is off finds it here when it boots.
+        kept = self.folder / "images"
+        partial = Path(shutil.copyfile(archive, kept / "partial"))
+        partial.rename(kept / f"{len(list(kept.glob('*.tar'))):03}.tar")
+
+    def power_off(self, node: str) -> None:
+        """Cut a node's power. Kubernetes takes most of a minute to notice."""
+        self._machine(node).power_off()
+
+    def power_on(self, node: str) -> None:
+        """Switch a node on and return while it boots; see `wait_for_node`."""
+        self._machine(node).power_on(self._programs / "kubelet")
+
+    def is_powered(self, node: str) -> bool:
+        return self._machine(node).is_on
+
+    def stop_api_server(self) -> None:
+        """Kill the API server. Its data, and the pods, stay."""
+        if daemon := self._daemons.pop("kube-apiserver", None):
+            daemon.kill()
+
+    def start_api_server(self) -> None:
+        """Start the API server again, and wait until it is ready."""
+        self._launch("kube-apiserver")
+        self._wait_for_api_server()
+
+    def _machine(self, name: str) -> "Node":
+        if name not in self._machines:
+            raise ClusterError(f"there is no node {name!r}; the nodes are {self.nodes}")
+        return self._machines[name]
+
+    def _launch(self, name: str) -> None:
+        if name not in self._daemons:
+            with self.network():
+                log = self.folder / "logs" / f"{name}.log"
+                self._daemons[name] = Daemon(self._commands[name], log)
+
+    def _wait_for_api_server(self) -> None:
+        wait_until(lambda: self._answers("get", "--raw=/readyz"), "the API server")
+
+    def _check_alive(self) -> None:
+        for daemon in self._daemons.values():
+            daemon.check_alive()
+        for machine in self._machines.values():
+            machine.check_alive()
+
+    def _python_archive(self) -> Path:
+        return images.python_archive()
+
+    def _stop(self) -> None:
+        for machine in self._machines.values():
+            machine.kill()
+        for daemon in self._daemons.values():
+            daemon.kill()
+        self._switch.namespace.close()

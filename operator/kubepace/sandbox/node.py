@@ -1,0 +1,126 @@
+"""A sandbox node: its configuration and its power switch. `boot` is what runs inside."""
+
+import json
+import sys
+from pathlib import Path
+
+from kubepace.sandbox import cgroups, requirements
+from kubepace.sandbox.cluster import BUSYBOX_IMAGE
+from kubepace.sandbox.commands import run, wait_until
+from kubepace.sandbox.daemon import Daemon
+from kubepace.sandbox.namespaces import NetworkNamespace
+from kubepace.sandbox.network import API_SERVER_URL, Port, Switch
+from kubepace.sandbox.pki import Authority
+
+_SOCKET = "run/containerd/containerd.sock"
+
+
+class Node:
+    def __init__(
+        self, name: str, port: Port, switch: Switch, cluster: Path, authority: Authority
+    ) -> None:
+        self.name = name
+        self.port = port
+        self._switch = switch
+        self._cluster = cluster
+        self._home = cluster / name
+        self._cgroup = f"{cluster.name}-{name}"
+        self._running: Daemon | None = None
+        (self._home / "cni").mkdir(parents=True)
+        self._configure_runtime()
+        self._configure_kubelet(authority)
+
+    @property
+    def is_on(self) -> bool:
+        return self._running is not None
+
+    def power_on(self, kubelet: Path) -> None:
+        if self._running:
+            return
+        cgroups.create(self._cgroup)
+        boot = [sys.executable, "-m", "kubepace.sandbox.boot"]
+        log = self._cluster / "logs" / f"{self.name}.log"
+        namespace = NetworkNamespace()
+        try:
+            self._switch.plug(self.port, namespace)
+            with namespace.entered():
+                command = [*boot, str(self._home), self.port.address, str(kubelet)]
+                self._running = Daemon(command, log, own_machine=True)
+        finally:
+            namespace.close()
+
+    def power_off(self) -> None:
+        if self._running:
+            # The cable goes first: a machine that loses power closes no connections.
+            self._switch.unplug(self.port)
+            self.kill()
+
+    def kill(self) -> None:
+        if self._running:
+            self._running.kill()
+            self._running = None
+
+    def check_alive(self) -> None:
+        if self._running:
+            self._running.check_alive()
+
+    def import_image(self, archive: Path) -> None:
+        if self._running:
+            socket = self._running.root / _SOCKET
+            wait_until(socket.exists, f"containerd on {self.name}")
+            ctr = ("ctr", f"--address={socket}", "--namespace=k8s.io")
+            run(*ctr, "images", "import", archive, timeout=300)
+
+    def _configure_runtime(self) -> None:
+        addresses = {"type": "host-local", "subnet": self.port.pod_range}
+        bridge = {"type": "bridge", "bridge": "pods", "isDefaultGateway": True, "ipam": addresses}
+        cni = {"cniVersion": "0.4.0", "name": "sandbox", "plugins": [bridge]}
+        (self._home / "cni" / "sandbox.conflist").write_text(json.dumps(cni))
+        (self._home / "containerd.toml").write_text(f"""
+version = 2
+root = "{self._home}/containerd"
+# This one would create a folder on the host.
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{BUSYBOX_IMAGE}"
+disable_apparmor = true
+# Inside a container, root may lack the right to lower an OOM score.
+restrict_oom_score_adj = true
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "{requirements.cni_folder()}"
+conf_dir = "{self._home}/cni"
+""")
+
+    def _configure_kubelet(self, authority: Authority) -> None:
+        identity = authority.issue(
+            f"system:node:{self.name}", "system:nodes", [self.name], [self.port.address]
+        )
+        authority.write_kubeconfig(self._home / "kubeconfig", API_SERVER_URL, identity)
+        config = {
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "containerRuntimeEndpoint": f"unix:///{_SOCKET}",
+            "cgroupDriver": "cgroupfs",
+            "cgroupRoot": f"/{self._cgroup}",
+            "tlsCertFile": str(identity.certificate),
+            "tlsPrivateKeyFile": str(identity.key),
+            "authentication": {
+                "anonymous": {"enabled": False},
+                "webhook": {"enabled": True},
+                "x509": {"clientCAFile": str(authority.own.certificate)},
+            },
+            "authorization": {"mode": "Webhook"},
+            # The machine is not ours: change none of its settings, and put up with what it has.
+            "protectKernelDefaults": True,
+            "makeIPTablesUtilChains": False,
+            "volumePluginDir": str(self._home / "volume-plugins"),
+            "oomScoreAdj": 0,
+            "failSwapOn": False,
+            "resolvConf": "",
+            # A full disk must not evict pods, or delete images that cannot be pulled again.
+            "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
+            "imageGCHighThresholdPercent": 100,
+        }
+        (self._home / "kubelet.json").write_text(json.dumps(config, indent=2))
