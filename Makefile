@@ -1,0 +1,52 @@
+# Every target installs what it needs. See docs/testing.md.
+
+# Which tests `make test` runs, and anything more to tell pytest: make test ARGS="-k deadline"
+MARKS ?= not e2e
+ARGS ?=
+
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+
+.PHONY: help demo test e2e lint generate system-packages
+
+help:
+	@echo 'make demo      run one program three ways on a throwaway cluster'
+	@echo 'make test      run the tests'
+	@echo 'make e2e       run the slow scenarios'
+	@echo 'make lint      check style, types and imports'
+	@echo 'make generate  rewrite crds/ and docs/fields.md from the models'
+
+demo: system-packages
+	@exec $(BIN)/kubepace demo
+
+test: .venv/.has-dev system-packages
+	$(BIN)/pytest -m "$(MARKS)" $(ARGS)
+
+e2e: .venv/.has-dev system-packages
+	$(BIN)/pytest -m e2e $(ARGS)
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: .venv/.has-sandbox
+	$(BIN)/kubepace crds --output-dir crds
+	$(BIN)/kubepace crds --reference > docs/fields.md
+
+system-packages: .venv/.has-sandbox
+	@$(BIN)/python -m kubepace.sandbox.prepare
+
+# One stamp for each extra, so that the demo does not wait for the development tools.
+.venv/.has-sandbox .venv/.has-dev: .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo 'Installing kubepace[$*] into .venv'
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch .venv/.has-sandbox $@
+
+$(BIN)/pip:
+	@test -n '$(PYTHON)' || { echo 'kubepace needs Python 3.11 or later, and there is none on PATH.' \
+		'Install one, or name it: make PYTHON=/path/to/python3' >&2; exit 1; }
+	@$(PYTHON) -m venv .venv || { echo 'Cannot create .venv.' \
+		'On Debian and Ubuntu: sudo apt-get install python3-venv' >&2; exit 1; }
