@@ -1,0 +1,26 @@
+"""`kubepace demo`."""
+
+import logging
+
+import typer
+
+INTERRUPTED = 130
+
+
+def demo() -> None:
+    """Run one program three ways on a throwaway cluster, and compare the results."""
+    # Imported here, so that the other commands do not pay for them.
+    from rich.console import Console
+
+    from kubepace.demo.show import show
+    from kubepace.sandbox import ClusterError
+
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    try:
+        show(Console(highlight=False))
+    except ClusterError as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        typer.echo("\nInterrupted. The cluster has been removed.", err=True)
+        raise typer.Exit(INTERRUPTED) from None

@@ -1,0 +1,1 @@
+"""The demo: one program, run three ways on a throwaway cluster."""

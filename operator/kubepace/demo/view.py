@@ -1,0 +1,94 @@
+"""How the race looks: live in a terminal, as lines in a log, and as the final table."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from kubepace.demo.contestants import (
+    DEADLINE_SECONDS,
+    GENEROUS_CPU,
+    GUESSED_CPU_SECONDS,
+    REAL_CPU_SECONDS,
+)
+from kubepace.demo.record import Record
+
+INTRODUCTION = (
+    f"One program, run three ways. It must be done in {DEADLINE_SECONDS} s.\n"
+    f"Its owner guesses that it needs {GUESSED_CPU_SECONDS} CPU-seconds; "
+    f"it really needs {REAL_CPU_SECONDS}."
+)
+
+_COLOURS = {"running": "cyan", "on time": "green", "late": "red", "failed": "red"}
+_HEIGHTS = " ▁▂▃▄▅▆▇█"
+_SECONDS_PER_CELL = 5
+_CELLS = 23
+
+
+def live_view(records: Sequence[Record], decisions: Sequence[str]) -> RenderableType:
+    table = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1, 0, 0))
+    for heading in ("", "Progress", "", "CPU held; │ is deadline", "Now", ""):
+        table.add_column(heading, no_wrap=True)
+    for record in records:
+        colour = _COLOURS[record.verdict]
+        cpu = record.cpu_at(record.now)
+        table.add_row(
+            record.contestant.title,
+            ProgressBar(
+                100, record.percent, width=12, complete_style=colour, finished_style=colour
+            ),
+            f"{record.percent:3}%",
+            _history(record),
+            f"{cpu:.2f}" if cpu else "    ",
+            Text(record.verdict.ljust(7), colour),
+        )
+    clock = Text(f"{max(records[0].now, 0):.0f} s of {DEADLINE_SECONDS} s", "bold")
+    return Group(clock, table, "", decision_list(decisions[-3:]))
+
+
+def decision_list(decisions: Sequence[str]) -> RenderableType:
+    heading = [Text("What kubepace decided", "dim")] if decisions else []
+    return Group(*heading, *map(Text, decisions))
+
+
+def log_line(records: Sequence[Record]) -> str:
+    states = (f"{r.contestant.name} {r.percent:3}% at {r.cpu_at(r.now):.2f} CPU" for r in records)
+    return f"{records[0].now:3.0f} s  " + " | ".join(states)
+
+
+def results(records: Sequence[Record]) -> Table:
+    table = Table(
+        "Run",
+        "Result",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        caption="CPU held is the request in each pod's status, in cores, while the pod ran.",
+        caption_justify="left",
+    )
+    for heading in ("Finished", "Peak CPU", "Mean CPU", "Resizes"):
+        table.add_column(heading, justify="right")
+    for record in records:
+        unfinished = f"no: {record.percent}% at {record.now:.0f} s"
+        table.add_row(
+            record.contestant.title,
+            Text(record.verdict, _COLOURS[record.verdict]),
+            unfinished if record.ended is None else f"{record.ended:.0f} s",
+            f"{record.peak_cpu:.2f}",
+            f"{record.mean_cpu:.2f}",
+            str(record.resizes),
+        )
+    return table
+
+
+def _history(record: Record) -> Text:
+    chart = Text()
+    for start in range(0, _CELLS * _SECONDS_PER_CELL, _SECONDS_PER_CELL):
+        if start == DEADLINE_SECONDS:
+            chart.append("│")
+        share = record.cpu_at(start + _SECONDS_PER_CELL / 2) / GENEROUS_CPU
+        height = _HEIGHTS[round(min(share, 1) * (len(_HEIGHTS) - 1))]
+        chart.append(height, "cyan" if start < DEADLINE_SECONDS else "red")
+    return chart
