@@ -1,4 +1,4 @@
-"""The child process that boots a node, inside the node's namespaces: HOME ADDRESS KUBELET."""
+"""The child process that boots a node, inside its namespaces: HOME ADDRESS RUNTIME KUBELET."""
 
 import os
 import socket
@@ -19,14 +19,14 @@ KERNEL_SETTINGS = {
 }
 
 
-def boot(home: Path, address: str, kubelet: str) -> None:
+def boot(home: Path, address: str, runtime_socket: str, kubelet: str) -> None:
     if os.getppid() != 1 or Path("/proc/1/comm").read_text().strip() != "sh":
         sys.exit("A node boots only inside the namespaces that the sandbox makes for it.")
     socket.sethostname(home.name)
     _shield_host_folders()
     _shield_kernel_settings()
     subprocess.Popen(["containerd", "--config", home / "containerd.toml"])
-    ctr = ("ctr", "--connect-timeout=60s", "--namespace=k8s.io")
+    ctr = ("ctr", f"--address={runtime_socket}", "--connect-timeout=60s", "--namespace=k8s.io")
     for archive in sorted((home.parent / "images").glob("*.tar")):
         run(*ctr, "images", "import", archive, timeout=300)
     flags = [f"--config={home}/kubelet.json", f"--kubeconfig={home}/kubeconfig"]
@@ -64,4 +64,4 @@ def _shield_kernel_settings() -> None:
 
 
 if __name__ == "__main__":
-    boot(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
+    boot(Path(sys.argv[1]), *sys.argv[2:])

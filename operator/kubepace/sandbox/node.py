@@ -12,7 +12,8 @@ from kubepace.sandbox.namespaces import NetworkNamespace
 from kubepace.sandbox.network import API_SERVER_URL, Port, Switch
 from kubepace.sandbox.pki import Authority
 
-_SOCKET = "run/containerd/containerd.sock"
+# Not the usual path: until a booting node has its own /run, that would lead to the host's.
+_SOCKET = "run/node-containerd/containerd.sock"
 
 
 class Node:
@@ -44,7 +45,7 @@ class Node:
         try:
             self._switch.plug(self.port, namespace)
             with namespace.entered():
-                command = [*boot, str(self._home), self.port.address, str(kubelet)]
+                command = [*boot, str(self._home), self.port.address, f"/{_SOCKET}", str(kubelet)]
                 self._running = Daemon(command, log, own_machine=True)
         finally:
             namespace.close()
@@ -81,6 +82,9 @@ version = 2
 root = "{self._home}/containerd"
 # This one would create a folder on the host.
 disabled_plugins = ["io.containerd.internal.v1.opt"]
+
+[grpc]
+address = "/{_SOCKET}"
 
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{BUSYBOX_IMAGE}"
