@@ -25,6 +25,9 @@ def boot(home: Path, address: str, runtime_socket: str, kubelet: str) -> None:
     socket.sethostname(home.name)
     _shield_host_folders()
     _shield_kernel_settings()
+    # In a container the disk is an overlay already, and containerd cannot lay its own on that.
+    if run("stat", "--file-system", "--format=%T", home).stdout.startswith("overlay"):
+        _mount_tmpfs(home / "containerd")
     subprocess.Popen(["containerd", "--config", home / "containerd.toml"])
     ctr = ("ctr", f"--address={runtime_socket}", "--connect-timeout=60s", "--namespace=k8s.io")
     for archive in sorted((home.parent / "images").glob("*.tar")):
