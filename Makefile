@@ -40,9 +40,10 @@ system-packages: .venv/.has-sandbox
 	@$(BIN)/python -m kubepace.sandbox.prepare
 
 # One stamp for each extra, so that the demo does not wait for the development tools.
+# Compiling the whole Kubernetes client would double the wait; Python compiles what it imports.
 .venv/.has-sandbox .venv/.has-dev: .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo 'Installing kubepace[$*] into .venv'
-	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[$*]'
 	@touch .venv/.has-sandbox $@
 
 $(BIN)/pip:
