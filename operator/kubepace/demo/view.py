@@ -8,6 +8,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from kubepace.api.units import format_cpu
 from kubepace.demo.contestants import (
     DEADLINE_SECONDS,
     GENEROUS_CPU,
@@ -55,7 +56,9 @@ def decision_list(decisions: Sequence[str]) -> RenderableType:
 
 
 def log_line(records: Sequence[Record]) -> str:
-    states = (f"{r.contestant.name} {r.percent:3}% at {r.cpu_at(r.now):.2f} CPU" for r in records)
+    states = (
+        f"{r.contestant.name} {r.percent:3}% at {format_cpu(r.cpu_at(r.now)):>4}" for r in records
+    )
     return f"{records[0].now:3.0f} s  " + " | ".join(states)
 
 
