@@ -1,1 +1,26 @@
-"""The `kubepace` command."""
+"""The `kubepace` command. Each command imports what it needs when it runs, so help is quick."""
+
+import sys
+
+import typer
+
+from kubepace.cli.crds import crds
+from kubepace.cli.demo import demo
+from kubepace.cli.run import run
+
+app = typer.Typer(
+    help="Finish batch jobs on time on the least CPU.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (run, demo, crds):
+    app.command()(command)
+
+
+def main() -> None:
+    from kubepace.adapters.errors import MistakeError, OutsideError
+
+    try:
+        app()
+    except (MistakeError, OutsideError) as error:
+        sys.exit(f"kubepace: {error}")

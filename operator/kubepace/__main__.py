@@ -1,0 +1,3 @@
+from kubepace.cli import main
+
+main()

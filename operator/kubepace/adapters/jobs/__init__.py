@@ -1,0 +1,1 @@
+"""The target for Kubernetes Jobs, whose pods are resized in place."""

@@ -1,0 +1,155 @@
+"""Observes the Job and the pods of a DeadlineJob."""
+
+from dataclasses import replace
+
+from kubepace.adapters.errors import MistakeError
+from kubepace.adapters.jobs import sources
+from kubepace.adapters.jobs.cpu_rules import CpuRules
+from kubepace.adapters.jobs.manifest import checked_definition, job_name
+from kubepace.adapters.jobs.readings import PodReadings
+from kubepace.adapters.jobs.runs import runs_of
+from kubepace.adapters.jobs.surroundings import Surroundings
+from kubepace.adapters.jobs.workloads import lost, shape_of, workload_of
+from kubepace.adapters.kube.client import JOBS, Kube
+from kubepace.adapters.kube.informers import DELETED, Informers
+from kubepace.adapters.poller import Feed, Poller
+from kubepace.adapters.topics import Subscriber
+from kubepace.api.base import Json
+from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.names import UID_LABEL
+from kubepace.api.resource import Finding
+from kubepace.policy.deadlinejob.workload import Cause, Obstacle, Run, State, Workload
+
+MISSING_POD_PERIOD = 10.0
+
+
+class JobObserver:
+    def __init__(
+        self, kube: Kube, informers: Informers, poller: Poller, readings: PodReadings
+    ) -> None:
+        self._kube, self._informers, self._poller, self._readings = (
+            kube,
+            informers,
+            poller,
+            readings,
+        )
+        self.surroundings = Surroundings(kube, informers)
+
+    async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
+        workload = Workload(state=State.ABSENT)
+        try:
+            found = await self._find_job(job, subscriber)
+            if found is None:
+                return await self._observe_absent(job, subscriber, now)
+            pods = await self._pods_of(found, subscriber)
+            workload = workload_of(found, pods, now)
+            workload = await self._with_runs(job, subscriber, workload, pods, now)
+            if workload.ended_at is None:
+                await self.surroundings.require_resize()
+                self._readings.prometheus_for(job)
+        except MistakeError as mistake:
+            if workload.ref is None and job.status.workload:
+                # Without a view of a Job that has started, there is nothing to decide.
+                raise
+            return replace(workload, stall=mistake.finding)
+        return self._with_missing_pods(job, subscriber, workload)
+
+    async def _find_job(self, job: DeadlineJob, subscriber: Subscriber) -> Json | None:
+        namespace, known, ref = job.metadata.namespace, job.status.workload, job.spec.job_ref
+        name = known.name if known else ref.name if ref else job_name(job)
+        source = (
+            sources.jobs(namespace, "")
+            if ref
+            else sources.jobs(self._informers.widest(namespace), UID_LABEL)
+        )
+
+        def is_ours(candidate: Json) -> bool:
+            if known:
+                return bool(candidate["metadata"]["uid"] == known.uid)
+            return (
+                DELETED not in candidate
+                if ref
+                else sources.controller_uid(candidate) == job.metadata.uid
+            )
+
+        cached = await self._informers.read(subscriber, source, f"{namespace}/{name}")
+        if found := next(filter(is_ours, cached), None):
+            return found
+        # A cache may be behind, so only the API server is believed when it says that there is none.
+        fresh = await self._kube.find(JOBS.path(namespace, name))
+        return sources.trim_job(fresh) if fresh and is_ours(fresh) else None
+
+    async def _observe_absent(
+        self, job: DeadlineJob, subscriber: Subscriber, now: float
+    ) -> Workload:
+        namespace = job.metadata.namespace
+        if known := job.status.workload:
+            return lost(known.name, now)
+        if ref := job.spec.job_ref:
+            message = f"spec.jobRef: there is no Job {ref.name} in namespace {namespace}"
+            raise MistakeError("JobNotFound", message)
+        await self.surroundings.require_resize()
+        self._readings.prometheus_for(job)
+        definition = checked_definition(job.spec)
+        template, shape = definition["template"], shape_of(definition, now)
+        rules = CpuRules.for_template(
+            job.spec, template, await self.surroundings.limits(namespace, subscriber)
+        )
+        pods = min(shape.parallelism, shape.completions)
+        return replace(
+            shape, bounds=await self.surroundings.first_bounds(namespace, template, rules, pods)
+        )
+
+    async def _pods_of(self, found: Json, subscriber: Subscriber) -> list[Json]:
+        namespace, selector = found["metadata"]["namespace"], sources.pod_selector(found)
+        scope = self._informers.widest(namespace) if selector == UID_LABEL else namespace
+        source = sources.pods(scope, selector)
+        pods = await self._informers.read(subscriber, source, found["metadata"]["uid"])
+        # An owner reference can name any UID, but a pod in another namespace is not the Job's.
+        return [pod for pod in pods if pod["metadata"]["namespace"] == namespace]
+
+    async def _with_runs(
+        self,
+        job: DeadlineJob,
+        subscriber: Subscriber,
+        workload: Workload,
+        pods: list[Json],
+        now: float,
+    ) -> Workload:
+        limits = await self.surroundings.limits(job.metadata.namespace, subscriber)
+        name = workload.ref.name if workload.ref else ""
+        runs: list[Run] = []
+        for pod in pods:
+            rules = CpuRules.for_pod(job.spec, pod, limits)
+            *earlier, run = runs_of(pod, rules, now)
+            if run.state is State.RUNNING:
+                container = rules.container["name"]
+                run = replace(
+                    run, readings=self._readings.read(job, subscriber, run, pod, container, name)
+                )
+            runs += [*earlier, run]
+        return replace(
+            workload, runs=tuple(sorted(runs, key=lambda run: (run.created_at, run.name)))
+        )
+
+    def _with_missing_pods(
+        self, job: DeadlineJob, subscriber: Subscriber, workload: Workload
+    ) -> Workload:
+        wanted = min(workload.parallelism, workload.completions - workload.succeeded)
+        complete = sum(run.active for run in workload.runs) >= wanted
+        if complete or workload.ended_at or workload.obstacle or workload.ref is None:
+            return workload
+        uid, namespace = workload.ref.uid, job.metadata.namespace
+        feed: Feed[str] = self._poller.follow(
+            subscriber,
+            ("no pod", uid),
+            lambda _: self.surroundings.why_no_pod(namespace, uid),
+            MISSING_POD_PERIOD,
+        )
+        if not feed.value:
+            return workload
+        message = f"A pod cannot be created: {feed.value}"
+        if "exceeded quota" in message:
+            return replace(workload, obstacle=Obstacle(Cause.QUOTA, message))
+        obstacle = Obstacle(Cause.POD_PENDING, message)
+        return replace(workload, obstacle=obstacle, stall=Finding("PodRefused", message))

@@ -1,0 +1,153 @@
+"""Gathers the CPU time and the progress of running pods."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+import aiohttp
+from yarl import URL
+
+from kubepace.adapters.connections import Connections, Server
+from kubepace.adapters.errors import MistakeError, OutsideError, describe
+from kubepace.adapters.kube.client import PODS, Kube
+from kubepace.adapters.poller import Feed, Poller
+from kubepace.adapters.prometheus import fill_in, query_one
+from kubepace.adapters.topics import Subscriber
+from kubepace.adapters.usage.source import Samples, UsageSource
+from kubepace.api.base import Json
+from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.spec import HttpProgress
+from kubepace.api.units import format_time
+from kubepace.policy.deadlinejob.workload import Readings, Run
+from kubepace.policy.progress import LogLine, parse_fraction, parse_log
+from kubepace.policy.readings import Progress
+
+LOG_LINES = 500
+LOG_BYTES = 512 * 1024
+HTTP_TIMEOUT = aiohttp.ClientTimeout(total=2)
+HTTP_BYTES = 4096
+# A long job loses nothing by being asked less often, and the API server is spared.
+POLLS_PER_JOB = 40
+LONGEST_PERIOD = 60.0
+
+
+class PodReadings:
+    def __init__(
+        self,
+        kube: Kube,
+        poller: Poller,
+        usage: UsageSource,
+        connections: Connections,
+        period: float,
+    ) -> None:
+        self._kube, self._poller, self._usage = kube, poller, usage
+        self._connections, self._period = connections, period
+        self._session = aiohttp.ClientSession(
+            timeout=HTTP_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar()
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+        await self._usage.close()
+
+    def prometheus_for(self, job: DeadlineJob) -> Server | None:
+        """Raises `MistakeError` if the job names a connection that it may not use."""
+        source = job.spec.progress.prometheus if job.spec.progress else None
+        if source is None:
+            return None
+        return self._connections.for_tenant(source.connection, "prometheus", job.metadata.namespace)
+
+    def read(
+        self,
+        job: DeadlineJob,
+        subscriber: Subscriber,
+        run: Run,
+        pod: Json,
+        container: str,
+        job_name: str,
+    ) -> Readings:
+        """Never waits: it answers with what the polls have brought so far."""
+        namespace, progress = job.metadata.namespace, job.spec.progress
+        batch = self._usage.batch(namespace, pod["spec"]["nodeName"])
+        usage: Feed[Samples] = self._poller.follow(
+            subscriber, ("usage", batch), lambda _: self._usage.fetch(batch), self._period
+        )
+        readings = Readings(
+            usage=(usage.value or {}).get((namespace, run.name, container)),
+            usage_error=usage.error,
+            stale_after=self._usage.stale_after,
+        )
+        if progress is None:
+            return readings
+        period, source = self._progress_period(job), progress.model_dump_json()
+        if progress.log:
+            tail = partial(self._log_tail, PODS.path(namespace, run.name, "log"), container)
+            log = self._poller.follow(subscriber, (run.id, source), tail, period)
+            return replace(readings, log=log.value or (), progress_error=log.error)
+        if progress.http:
+            fetch = partial(self._ask_pod, pod, progress.http)
+            feed = self._poller.follow(subscriber, (run.id, source), fetch, period)
+            return replace(readings, value=feed.value, progress_error=feed.error)
+        try:
+            server = self.prometheus_for(job)
+        except MistakeError as mistake:
+            return replace(readings, progress_error=str(mistake))
+        if progress.prometheus and server:
+            written, total = progress.prometheus.query, progress.prometheus.total
+            promql = fill_in(written, namespace=namespace, job=job_name, pod=run.name)
+            ask = partial(_ask_prometheus, server, promql, total)
+            feed = self._poller.follow(subscriber, (server.name, promql, total), ask, period)
+            whole = "$pod" not in written
+            return replace(readings, value=feed.value, of_whole=whole, progress_error=feed.error)
+        return readings
+
+    def _progress_period(self, job: DeadlineJob) -> float:
+        allowed = (job.status.deadline_at or 0.0) - job.metadata.creation_timestamp
+        per_poll = allowed / job.spec.work.iterations / POLLS_PER_JOB
+        return max(self._period, min(per_poll, LONGEST_PERIOD))
+
+    async def _log_tail(
+        self, path: str, container: str, before: tuple[LogLine, ...] | None
+    ) -> tuple[LogLine, ...]:
+        query = {
+            "container": container,
+            "timestamps": "true",
+            "tailLines": str(LOG_LINES),
+            "limitBytes": str(LOG_BYTES),
+        }
+        if before:
+            query["sinceTime"] = format_time(before[-1].at)
+        try:
+            return tuple(parse_log(await self._kube.read(path, query))) or before or ()
+        except OutsideError as error:
+            raise OutsideError(f"The log cannot be read: {error}") from error
+
+    async def _ask_pod(self, pod: Json, http: HttpProgress, _: Progress | None) -> Progress:
+        # A host-network pod has the node's address, where other services listen.
+        if pod["spec"].get("hostNetwork"):
+            raise OutsideError("progress.http is not used for a pod on the host's network")
+        if "podIP" not in pod["status"]:
+            raise OutsideError("The pod has no address")
+        origin = URL.build(scheme="http", host=pod["status"]["podIP"], port=http.port)
+        try:
+            async with self._session.get(f"{origin}{http.path}", allow_redirects=False) as response:
+                if response.status != 200:
+                    raise OutsideError(f"GET {http.path} answered {response.status}, not 200")
+                body = b""
+                while len(body) <= HTTP_BYTES and (
+                    chunk := await response.content.read(HTTP_BYTES)
+                ):
+                    body += chunk
+            return Progress(time.time(), parse_fraction(body, http.total))
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise OutsideError(f"GET {http.path}: {describe(error)}") from error
+
+
+async def _ask_prometheus(
+    server: Server, promql: str, total: float | None, _: Progress | None
+) -> Progress:
+    sample = await query_one(server, promql)
+    try:
+        return Progress(time.time(), parse_fraction(sample.encode(), total))
+    except ValueError as error:
+        raise OutsideError(f"The query's result is no progress: {error}") from error

@@ -1,0 +1,109 @@
+"""Reads a pod as runs: the present start of its paced container, and the one before."""
+
+from dataclasses import replace
+
+from kubepace.adapters.jobs.cpu_rules import CpuRules, cpu_of
+from kubepace.adapters.jobs.refusals import node_refusal
+from kubepace.adapters.kube.informers import DELETED
+from kubepace.api.base import Json
+from kubepace.api.units import parse_time
+from kubepace.policy.deadlinejob.workload import Cause, Obstacle, Run, State
+
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+def runs_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
+    """Oldest first."""
+    name = rules.container["name"]
+    status: Json = next((s for s in pod["status"]["containerStatuses"] if s["name"] == name), {})
+    state, restarts = status.get("state", {}), status.get("restartCount", 0)
+    run = _unstarted(pod, rules, status)
+    runs = []
+    if previous := status.get("lastState", {}).get("terminated"):
+        # While it waits to be restarted, the count still belongs to the start that ended.
+        restarts += "waiting" in state
+        runs.append(_ended(replace(run, id=f"{run.id}/{restarts - 1}"), previous, now))
+        since = runs[0].ended_at or now
+        run = replace(run, created_at=since, placed_at=since)
+    run = replace(run, id=f"{run.id}/{restarts}")
+
+    if "terminated" in state:
+        return [*runs, _ended(run, state["terminated"], now)]
+    if "running" in state:
+        started_at = _time(state["running"], "startedAt") or now
+        run = replace(run, state=State.RUNNING, started_at=started_at)
+    if DELETED in pod or pod["status"].get("phase") in ("Succeeded", "Failed"):
+        run = replace(run, state=State.FAILED, ended_at=now)
+    return [*runs, run]
+
+
+def _unstarted(pod: Json, rules: CpuRules, status: Json) -> Run:
+    meta, spec = pod["metadata"], pod["spec"]
+    conditions = {condition["type"]: condition for condition in pod["status"]["conditions"]}
+    created_at = parse_time(meta["creationTimestamp"])
+    scheduling = conditions.get("PodScheduled", {})
+    requested = cpu_of(rules.container, "requests") or 0
+    # The spec is only a wish. Until the kubelet reports, though, it is what was scheduled.
+    allocated = {"resources": {"requests": status.get("allocatedResources")}}
+    granted = status if status.get("resources") else allocated
+    held = (cpu_of(granted, "requests") or 0) if any(granted["resources"].values()) else requested
+    placed_at = _time(scheduling, "lastTransitionTime") or created_at
+    started = _time(pod["status"], "startTime")
+    allowed = spec.get("activeDeadlineSeconds")
+    return Run(
+        id=meta["uid"],
+        name=meta["name"],
+        state=State.WAITING,
+        created_at=created_at,
+        placed_at=placed_at if "nodeName" in spec else None,
+        cutoff=started + allowed if started and allowed else None,
+        requested=requested / 1000,
+        held=held / 1000,
+        capped=(cpu_of(rules.container, "limits") or float("inf")) <= requested + rules.gap,
+        bounds=rules.bounds(),
+        obstacle=_obstacle(pod, conditions, requested / 1000, held / 1000),
+        waiting_for=_waiting_for(pod, scheduling),
+    )
+
+
+def _ended(run: Run, terminated: Json, now: float) -> Run:
+    return replace(
+        run,
+        state=State.SUCCEEDED if terminated.get("exitCode") == 0 else State.FAILED,
+        started_at=_time(terminated, "startedAt"),
+        ended_at=_time(terminated, "finishedAt") or now,
+    )
+
+
+def _obstacle(
+    pod: Json, conditions: dict[str, Json], requested: float, held: float
+) -> Obstacle | None:
+    if "nodeName" not in pod["spec"]:
+        message = conditions.get("PodScheduled", {}).get("message", "")
+        return Obstacle(Cause.POD_PENDING, message) if "Insufficient cpu" in message else None
+    if requested == held:
+        return None
+    generation = pod["metadata"].get("generation", 0)
+    pending, applying = conditions.get("PodResizePending"), conditions.get("PodResizeInProgress")
+    if pending and pending.get("observedGeneration", generation) >= generation:
+        message = f"{pending.get('reason')}: {pending.get('message', '')}"
+        if pending.get("reason") == "Infeasible" and "enough" not in message:
+            return Obstacle(Cause.RESIZE_REFUSED, message)
+        return node_refusal(message, requested)
+    if applying and applying.get("reason") == "Error":
+        return Obstacle(Cause.RESIZE_REFUSED, applying.get("message", ""))
+    return None
+
+
+def _waiting_for(pod: Json, scheduling: Json) -> str | None:
+    troubles = [scheduling] if scheduling.get("status") == "False" else []
+    for status in (*pod["status"]["initContainerStatuses"], *pod["status"]["containerStatuses"]):
+        waiting = status.get("state", {}).get("waiting")
+        if waiting and waiting.get("reason") not in _ORDINARY_WAITS:
+            troubles.append(waiting)
+    return next((f"{each.get('reason')}: {each.get('message', '')}" for each in troubles), None)
+
+
+def _time(holder: Json, key: str) -> float | None:
+    # A container that never started is reported with the start of the epoch.
+    return (parse_time(holder[key]) or None) if holder.get(key) else None

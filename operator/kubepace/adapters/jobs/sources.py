@@ -1,0 +1,92 @@
+"""What is watched for the sake of Jobs, and which fields of it are kept."""
+
+from kubepace.adapters.jobs.cpu_rules import DEFAULT_CONTAINER
+from kubepace.adapters.kube.client import JOBS, LIMIT_RANGES, PODS
+from kubepace.adapters.kube.informers import Source
+from kubepace.api.base import Json
+from kubepace.api.names import GROUP, UID_LABEL
+
+JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
+
+
+def jobs(namespace: str | None, selector: str) -> Source:
+    return Source(JOBS, namespace, selector, trim_job, qualified_name)
+
+
+def pods(namespace: str | None, selector: str) -> Source:
+    return Source(PODS, namespace, selector, _trim_pod, controller_uid)
+
+
+def limit_ranges(namespace: str | None) -> Source:
+    return Source(LIMIT_RANGES, namespace, "", _trim_limit_range, _namespace)
+
+
+def pod_selector(job: Json) -> str:
+    """As wide as is cheap, so that one watch serves the pods of many Jobs."""
+    selector = job["spec"].get("selector") or {}
+    keys = selector.get("matchLabels") or {}
+    if UID_LABEL in job["metadata"].get("labels", ()):
+        return UID_LABEL
+    if JOB_UID_LABEL in keys:
+        return JOB_UID_LABEL
+    return ",".join(f"{key}={value}" for key, value in sorted(keys.items()))
+
+
+def qualified_name(item: Json) -> str:
+    return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
+
+
+def controller_uid(item: Json) -> str:
+    owners = item["metadata"].get("ownerReferences", ())
+    return next((owner["uid"] for owner in owners if owner.get("controller")), "")
+
+
+def _namespace(item: Json) -> str:
+    return str(item["metadata"]["namespace"])
+
+
+def _pick(whole: Json, *keys: str) -> Json:
+    return {key: whole[key] for key in keys if key in whole}
+
+
+def _trim_metadata(item: Json) -> Json:
+    whole = item["metadata"]
+    times = ("creationTimestamp", "deletionTimestamp")
+    kept = _pick(whole, "name", "namespace", "uid", "resourceVersion", "generation", *times)
+    for part in ("labels", "annotations"):
+        entries = whole.get(part, {}).items()
+        if ours := {k: v for k, v in entries if k.startswith(GROUP) or k == DEFAULT_CONTAINER}:
+            kept[part] = ours
+    if owner := controller_uid(item):
+        kept["ownerReferences"] = [{"uid": owner, "controller": True}]
+    return kept
+
+
+def trim_job(job: Json) -> Json:
+    counts = ("parallelism", "completions")
+    return {
+        "metadata": _trim_metadata(job),
+        "spec": _pick(job["spec"], *counts, "suspend", "activeDeadlineSeconds", "selector"),
+        "status": _pick(job["status"], "startTime", "completionTime", "succeeded", "conditions"),
+    }
+
+
+def _trim_pod(pod: Json) -> Json:
+    spec = _pick(pod["spec"], "nodeName", "hostNetwork", "activeDeadlineSeconds")
+    for part in ("containers", "initContainers"):
+        if containers := pod["spec"].get(part):
+            spec[part] = [_pick(each, "name", "resources", "resizePolicy") for each in containers]
+    status = _pick(pod["status"], "phase", "qosClass", "podIP", "startTime")
+    status["conditions"] = [
+        condition
+        for condition in pod["status"].get("conditions", ())
+        if condition["type"].startswith(("PodScheduled", "PodResize"))
+    ]
+    kept = ("name", "state", "lastState", "restartCount", "resources", "allocatedResources")
+    for part in ("containerStatuses", "initContainerStatuses"):
+        status[part] = [_pick(each, *kept) for each in pod["status"].get(part, ())]
+    return {"metadata": _trim_metadata(pod), "spec": spec, "status": status}
+
+
+def _trim_limit_range(limit_range: Json) -> Json:
+    return {"metadata": _trim_metadata(limit_range), "spec": limit_range["spec"]}

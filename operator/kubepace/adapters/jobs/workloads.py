@@ -1,0 +1,78 @@
+"""Reads a Job as a workload."""
+
+from dataclasses import replace
+
+from kubepace.adapters.kube.informers import DELETED
+from kubepace.api.base import Json
+from kubepace.api.deadlinejob.status import MAX_RUNS, WorkloadRef
+from kubepace.api.names import SPEC_HASH_ANNOTATION, STOPPED_ANNOTATION, TTL_ANNOTATION
+from kubepace.api.resource import Finding
+from kubepace.api.units import parse_time
+from kubepace.policy.deadlinejob.workload import Cause, Obstacle, State, Workload
+
+
+def shape_of(definition: Json, start: float | None) -> Workload:
+    """What a JobSpec says before there is a Job."""
+    parallelism = definition.get("parallelism") or 1
+    # The pods of a work queue all run until the queue is empty.
+    completions = definition.get("completions") or parallelism
+    stall = None
+    if min(parallelism, completions) > MAX_RUNS:
+        stall = Finding("TooManyPods", f"At most {MAX_RUNS:,} pods of a job can be paced at once")
+    # The clock of `activeDeadlineSeconds` starts with the Job.
+    allowed = definition.get("activeDeadlineSeconds")
+    return Workload(
+        state=State.ABSENT,
+        completions=completions,
+        parallelism=parallelism,
+        cutoff=start + allowed if start and allowed and not definition.get("suspend") else None,
+        stall=stall,
+    )
+
+
+def workload_of(job: Json, pods: list[Json], now: float) -> Workload:
+    meta, spec, status = job["metadata"], job["spec"], job["status"]
+    annotations = meta.get("annotations", {})
+    # Stopping sets `activeDeadlineSeconds`, which is then no deadline of the user's.
+    started = status.get("startTime", meta["creationTimestamp"])
+    # The Job counts a pod a moment after the pod shows that it has succeeded.
+    seen_to_succeed = sum(pod["status"].get("phase") == "Succeeded" for pod in pods)
+    workload = replace(
+        shape_of(spec, None if STOPPED_ANNOTATION in annotations else parse_time(started)),
+        state=State.RUNNING,
+        ref=WorkloadRef(name=meta["name"], uid=meta["uid"]),
+        spec_hash=annotations.get(SPEC_HASH_ANNOTATION),
+        needs_release=TTL_ANNOTATION in annotations,
+        created_at=parse_time(meta["creationTimestamp"]),
+        succeeded=max(status.get("succeeded", 0), seen_to_succeed),
+    )
+    if spec.get("suspend") or spec.get("parallelism") == 0:
+        obstacle = Obstacle(Cause.POD_PENDING, f"Job {meta['name']} is suspended")
+        workload = replace(workload, obstacle=obstacle)
+    return _with_ending(workload, job, now)
+
+
+def lost(name: str, now: float) -> Workload:
+    message = f"Job {name} was deleted before it was seen to finish. It is not started again"
+    return Workload(state=State.LOST, ended_at=now, message=message)
+
+
+def _with_ending(workload: Workload, job: Json, now: float) -> Workload:
+    meta = job["metadata"]
+    conditions = {
+        c["type"]: c for c in job["status"].get("conditions", ()) if c["status"] == "True"
+    }
+    if complete := conditions.get("Complete"):
+        ended = job["status"].get("completionTime") or complete["lastTransitionTime"]
+        return replace(workload, state=State.SUCCEEDED, ended_at=parse_time(ended))
+    if stopped := meta.get("annotations", {}).get(STOPPED_ANNOTATION):
+        message = f"The deadline passed and onMiss is Stop, so Job {meta['name']} was ended"
+        return replace(workload, state=State.STOPPED, ended_at=parse_time(stopped), message=message)
+    if failed := conditions.get("Failed"):
+        message = f"Job {meta['name']} failed: {failed.get('reason')}: {failed.get('message', '')}"
+        ended_at = parse_time(failed["lastTransitionTime"])
+        return replace(workload, state=State.FAILED, ended_at=ended_at, message=message)
+    if DELETED in job or "deletionTimestamp" in meta:
+        message = lost(meta["name"], now).message
+        return replace(workload, state=State.LOST, ended_at=now, message=message)
+    return workload

@@ -1,0 +1,64 @@
+"""Polls in the background, so that a slow server holds up only those who need its answer."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.topics import Subscriber, Topic
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Feed(Generic[T]):
+    """The last good answer, and the error if the last poll failed."""
+
+    def __init__(self, on_unused: Callable[[], None]) -> None:
+        self.value: T | None = None
+        self.error: str | None = None
+        self.topic = Topic(on_unused)
+        self.period = 0.0
+
+
+class Poller:
+    def __init__(self) -> None:
+        self._feeds: dict[Hashable, tuple[Feed[Any], asyncio.Task[None]]] = {}
+
+    def follow(
+        self,
+        subscriber: Subscriber,
+        key: Hashable,
+        fetch: Callable[[T | None], Awaitable[T]],
+        period: float,
+    ) -> Feed[T]:
+        """Answers at once. All who follow a key share one poll, which is given its last value."""
+        if key not in self._feeds:
+            new: Feed[T] = Feed(lambda: self._stop(key))
+            self._feeds[key] = new, asyncio.create_task(_poll(new, fetch))
+        feed, _ = self._feeds[key]
+        feed.period = period
+        subscriber.read(feed.topic)
+        return feed
+
+    def _stop(self, key: Hashable) -> None:
+        _, task = self._feeds.pop(key)
+        task.cancel()
+
+
+async def _poll(feed: Feed[T], fetch: Callable[[T | None], Awaitable[T]]) -> None:
+    while True:
+        before = feed.value, feed.error
+        try:
+            feed.value, feed.error = await fetch(feed.value), None
+        except OutsideError as error:
+            feed.error = str(error)
+        except Exception as error:
+            feed.error = f"the reply was not understood ({type(error).__name__})"
+            if feed.error != before[1]:
+                logger.exception("A poll failed")
+        if (feed.value, feed.error) != before:
+            feed.topic.publish()
+        await asyncio.sleep(feed.period)

@@ -1,0 +1,55 @@
+"""What every model shares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
+from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
+
+from kubepace.api.names import GROUP, VERSION
+
+Json = dict[str, Any]
+
+API_VERSION = f"{GROUP}/{VERSION}"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+    )
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def rule(expression: str, message: str, field: str | None = None) -> Json:
+    """A CEL rule that the API server enforces. `field` is the one its refusal names."""
+    return {"rule": expression, "message": message} | ({"fieldPath": f".{field}"} if field else {})
+
+
+def rules(*each: Json) -> Json:
+    return {"x-kubernetes-validations": list(each)}
+
+
+def exactly_one(*fields: str) -> Json:
+    present = ", ".join(f"has(self.{name})" for name in fields)
+    choices = f"{', '.join(fields[:-1])} or {fields[-1]}"
+    return rule(f"[{present}].exists_one(given, given)", f"set exactly one of {choices}")
+
+
+def list_map(key: str) -> Json:
+    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Annotates a type that is written in one way and held in another."""
+
+    written: Json
+
+    def __get_pydantic_json_schema__(self, _: CoreSchema, __: GetJsonSchemaHandler) -> Json:
+        return dict(self.written)

@@ -1,0 +1,62 @@
+"""The DeadlineJob kind."""
+
+from pydantic import ConfigDict
+
+from kubepace.api.base import Model, rule, rules
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.status import DeadlineJobStatus
+from kubepace.api.kind import Column, Kind
+from kubepace.api.resource import Metadata
+
+_NOT_STARTED = "!has(oldSelf.status) || !has(oldSelf.status.startedAt)"
+
+
+class DeadlineJob(Model):
+    """A batch job that is given just enough CPU to finish by its deadline."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(
+                "size(self.metadata.name) <= 63",
+                "metadata.name must have at most 63 characters, since it becomes a label",
+            ),
+            rule(
+                f"{_NOT_STARTED} || self.spec.?jobRef == oldSelf.spec.?jobRef",
+                "the target cannot change once the job has started; create a new DeadlineJob",
+                "spec.jobRef",
+            ),
+            rule(
+                f"{_NOT_STARTED} || self.spec.?container == oldSelf.spec.?container"
+                " || oldSelf.status.conditions.exists(c, c.reason == 'ContainerNotFound')",
+                "the paced container cannot change once the job has started",
+                "spec.container",
+            ),
+        )
+    )
+
+    metadata: Metadata
+    spec: DeadlineJobSpec
+    """What the job must achieve, and within which bounds."""
+    status: DeadlineJobStatus = DeadlineJobStatus()
+    """What the operator has seen and done."""
+
+
+DEADLINE_JOB = Kind(
+    model=DeadlineJob,
+    plural="deadlinejobs",
+    short_name="dj",
+    # Future times are strings, because kubectl prints a future date as <invalid>.
+    columns=(
+        Column("Phase", ".status.phase"),
+        Column("CPU", ".status.cpu"),
+        Column("Progress", ".status.progressSummary"),
+        Column("Predicted finish", ".status.predictedFinish"),
+        Column("Deadline", ".status.deadlineAt"),
+        Column("At risk", '.status.conditions[?(@.type=="AtRisk")].status'),
+        Column("Status", '.status.conditions[?(@.type=="Ready")].reason'),
+        Column("Age", ".metadata.creationTimestamp", type="date"),
+        Column("Pace", ".status.pace", wide=True),
+        Column("Resizes", ".status.resizes", type="integer", wide=True),
+        Column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+    ),
+)

@@ -1,0 +1,167 @@
+"""What a user asks of a DeadlineJob."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from kubepace.api.base import Json, Model, exactly_one, rule, rules
+from kubepace.api.deadline import Deadline
+from kubepace.api.resource import Spec
+from kubepace.api.units import MAX_CORES, Cpu, Duration, cel_cpu, cel_is_cpu
+
+DEFAULT_MIN_CPU = 0.1
+
+Name = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+Total = Annotated[float, Field(gt=0)]
+
+_CPU_RANGE = f'must be an amount of CPU from 1m to {MAX_CORES}, such as 2, "1.5" or 1500m'
+
+
+class LimitMode(StrEnum):
+    FOLLOW = "Follow"
+    NONE = "None"
+    KEEP = "Keep"
+
+
+class CpuSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(cel_is_cpu("max"), _CPU_RANGE, "max"),
+            rule(f"!has(self.min) || {cel_is_cpu('min')}", _CPU_RANGE, "min"),
+            rule(
+                f"!has(self.min) || !{cel_is_cpu('min')} || !{cel_is_cpu('max')}"
+                f" || !{cel_cpu('min')}.isGreaterThan({cel_cpu('max')})",
+                "cpu.min must not be above cpu.max",
+                "min",
+            ),
+        )
+    )
+
+    max: Cpu
+    """The most CPU that one pod may hold. Write a fraction as `"1.5"` or `1500m`."""
+    min: Cpu | None = None
+    """The least CPU that one pod holds. By default 100m, or `max` if that is less."""
+    limit: LimitMode | None = None
+    """`Follow`: the limit moves with the request. `None`: no limit. `Keep`: the limit stays as
+    written. By default `Follow` where the admitted container has a limit, else `None`."""
+
+    @property
+    def least(self) -> float:
+        return min(self.min or DEFAULT_MIN_CPU, self.max)
+
+
+class WorkSpec(Model):
+    cpu_seconds: Annotated[float, Field(gt=0, le=10**12)] | None = None
+    """An estimate of the CPU time of one iteration, over all of its pods."""
+    uncertainty: Annotated[float, Field(ge=0, le=3)] | None = None
+    """The standard deviation of ln(work / estimate): 0.05 for work that is known, 0.25 for a
+    rough guess."""
+    iterations: Annotated[int, Field(ge=1, le=100_000)] = 1
+    """How many times the job runs, one run after another, before the deadline."""
+    history_key: Annotated[str, Field(min_length=1, max_length=253)] | None = None
+    """Names the recurring work that this job belongs to. It has no effect on pacing yet."""
+
+
+class LogProgress(Model):
+    pattern: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    """An RE2 pattern. By default the common forms of progress are recognised."""
+    total: Total | None = None
+    """The value of a counter at the end, or the seconds of an h:m:s position."""
+
+
+class HttpProgress(Model):
+    port: Annotated[int, Field(ge=1, le=65535)]
+    """The port on the pod's own address."""
+    path: Annotated[str, Field(max_length=1024, pattern="^/[!-~]*$")] = "/progress"
+    """The path to get, with any query."""
+    total: Total | None = None
+    """The value at the end, if the reply is a count."""
+
+
+class PrometheusProgress(Model):
+    connection: Name
+    """A Prometheus connection in the operator's configuration."""
+    query: Annotated[str, Field(min_length=1, max_length=4096)]
+    """PromQL that gives one sample. `$namespace`, `$job` and `$pod` stand for those names."""
+    total: Total | None = None
+    """The value at the end, if the sample is a count and not a fraction from 0 to 1."""
+
+
+class ProgressSpec(Model):
+    model_config = ConfigDict(json_schema_extra=rules(exactly_one("log", "http", "prometheus")))
+
+    log: LogProgress | None = None
+    """Read progress from the container's log."""
+    http: HttpProgress | None = None
+    """Ask the pod for its progress."""
+    prometheus: PrometheusProgress | None = None
+    """Read progress from a PromQL query."""
+
+
+class PolicySpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(
+                "self.type == 'Step' || !(has(self.size) || has(self.period)"
+                " || has(self.tolerance))",
+                "size, period and tolerance belong to type Step",
+                "type",
+            ),
+            rule(f"!has(self.size) || {cel_is_cpu('size')}", _CPU_RANGE, "size"),
+            rule("!has(self.period) || self.period.matches('[1-9]')", "must not be 0", "period"),
+        )
+    )
+
+    type: Literal["Predictive", "Step"] = "Predictive"
+    """`Predictive` plans for the work that is likely left. `Step` moves by a fixed amount
+    whenever the CPU time used is off the CPU time due."""
+    size: Cpu | None = None
+    """`Step`: the size of one step. By default 400m."""
+    period: Duration | None = None
+    """`Step`: the time between steps. By default 120s."""
+    tolerance: Annotated[float, Field(ge=0, le=100)] | None = None
+    """`Step`: how far ahead the job may get before it shrinks. By default 0.2."""
+
+
+class JobRef(Model):
+    name: Name
+    """A Job in the same namespace."""
+
+
+class DeadlineJobSpec(Spec):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            exactly_one("job", "jobRef"),
+            rule(
+                "!has(self.jobRef) || !has(self.work) || self.work.iterations == 1",
+                "must be 1 with jobRef, since an existing Job runs only once",
+                "work.iterations",
+            ),
+        )
+    )
+
+    deadline: Deadline
+    """When the job must be done: a duration from the creation of this object (`45m`), an instant
+    (`2026-12-26T06:00:00Z`), or the next time that the clock shows (`"06:00"`)."""
+    time_zone: Annotated[str, Field(min_length=1, max_length=64)] | None = None
+    """The IANA zone of a deadline that has no offset of its own. By default UTC."""
+    margin: Duration | None = None
+    """Aim to finish this much before the deadline."""
+    cpu: CpuSpec
+    """The bounds on the CPU of the paced container, in each pod."""
+    work: WorkSpec = WorkSpec()
+    """What is known about the amount of work."""
+    progress: ProgressSpec | None = None
+    """Where the program reports its progress: exactly one source."""
+    policy: PolicySpec = PolicySpec()
+    """The rule that sizes the job."""
+    on_miss: Literal["Continue", "Stop"] = "Continue"
+    """At the deadline, `Continue` runs on at `cpu.max`, and `Stop` ends the job."""
+    container: Name | None = None
+    """The container to pace. By default the one that the annotation
+    `kubectl.kubernetes.io/default-container` names, else the first."""
+    job: Json | None = None
+    """A batch/v1 JobSpec, which the operator starts once for each iteration."""
+    job_ref: JobRef | None = None
+    """An existing Job to steer."""

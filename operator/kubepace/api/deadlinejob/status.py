@@ -1,0 +1,136 @@
+"""What the operator reports of a DeadlineJob, and all that it must remember across a restart."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kubepace.api.base import Json, Model
+from kubepace.api.resource import Status
+from kubepace.api.units import Cpu, Time
+
+MAX_RUNS = 1000
+MAX_PAST_RUNS = 20
+
+Pace = Literal["OnPlan", "Behind", "Ahead"]
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class PinnedDeadline(Model):
+    written: str
+    """`spec.deadline` and `spec.timeZone`, as they were when pinned."""
+    at: Time
+    """The instant that they meant."""
+
+
+class WorkloadRef(Model):
+    name: str
+    """Its name."""
+    uid: str
+    """What tells it from a later one of the same name."""
+
+
+class Refusal(Model):
+    reason: str
+    """The cause, as one token."""
+    message: str
+    """The cause, in plain words."""
+    fits: Cpu | None = None
+    """The most CPU that is thought to fit."""
+    retry_at: Time
+    """When the operator asks again."""
+
+
+class RunStatus(Model):
+    id: str
+    """Tells apart each start of a container."""
+    name: str
+    """The pod."""
+    cpu: Cpu | None = None
+    """The CPU that it holds, once it has a node."""
+    requested_at: float | None = None
+    """When its last resize was asked for, in seconds since the epoch."""
+    refusal: Refusal | None = None
+    """Why it could not have the CPU that was asked for."""
+    expected_work: float | None = None
+    """Its likeliest whole work, in CPU-seconds."""
+    held_until: float | None = None
+    """The time up to which it is counted in `cpuSecondsHeld`, in seconds since the epoch."""
+    samples: list[list[float]] = []
+    """Its last readings, each a time in seconds since the epoch and the CPU-seconds by then."""
+    pacing: Json = {}
+    """The policy's private notes."""
+    reader: Json = {}
+    """The progress reader's private notes."""
+
+
+class Ledger(Model):
+    cpu_seconds_ended: float = 0.0
+    """The CPU time of the runs that have ended."""
+    past_runs: Annotated[list[float], Field(max_length=MAX_PAST_RUNS)] = []
+    """The CPU time of the last runs that succeeded."""
+    lost_work: float | None = None
+    """The whole work that the last failed run was expected to need."""
+    start_seconds: float | None = None
+    """How long the last successful run took to start."""
+    seen_until: Time | None = None
+    """The creation time of the newest run that has been counted."""
+
+
+class DeadlineJobStatus(Status):
+    phase: Phase | None = None
+    """`Succeeded` and `Failed` are final."""
+    pace: Pace | None = None
+    """Where the job stands against its plan."""
+    cpu: Cpu | None = None
+    """The CPU that its pods hold together; after the end, the last that they held."""
+    recommended_cpu: Cpu | None = None
+    """In `Recommend` mode, the CPU that its pods would be given together."""
+    progress: float | None = None
+    """The share that is done, 0 to 1, as reported or counted. Absent while that is unknown."""
+    progress_summary: str | None = None
+    """`progress` as a percentage. `~` marks a guess from CPU time alone."""
+    progress_line: str | None = None
+    """The log line that progress was last read from."""
+    progress_note: str | None = None
+    """What the progress source has said, or why it is not used."""
+    deadline_at: Time | None = None
+    """The deadline in force: `spec.deadline`, or the Job's `activeDeadlineSeconds` if earlier."""
+    predicted_finish: Time | None = None
+    """The likeliest finish at the present size."""
+    started_at: Time | None = None
+    """When the first iteration was started."""
+    finished_at: Time | None = None
+    """When the last iteration ended."""
+    iterations_done: int = 0
+    """The iterations that have succeeded."""
+    resizes: int = 0
+    """The resizes that the cluster has confirmed."""
+    cpu_seconds_used: float | None = None
+    """The CPU time of the paced container, over all pods and restarts."""
+    cpu_seconds_held: float = 0.0
+    """Its CPU request multiplied by the time it was held, over all pods."""
+    workload: WorkloadRef | None = None
+    """The Job of the present iteration, or of the last."""
+    spec_hash: str | None = None
+    """A hash of the definition that `workload` was started from."""
+    to_release: WorkloadRef | None = None
+    """A Job whose outcome is recorded here, and which is still to be let go."""
+    refusal: Refusal | None = None
+    """Why the Job could not be started or stopped."""
+    pinned_deadline: PinnedDeadline | None = None
+    """Keeps a clock time from moving on to the next day."""
+    runs: Annotated[list[RunStatus], Field(max_length=MAX_RUNS)] = []
+    """The pods that have not ended."""
+    ledger: Ledger = Ledger()
+    """What ended runs have left behind."""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in (Phase.SUCCEEDED, Phase.FAILED)

@@ -1,0 +1,112 @@
+"""The parts that every kind has: metadata, conditions and explained decisions."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kubepace.api.base import Model, list_map
+from kubepace.api.units import Time
+
+MAX_DECISIONS = 20
+MAX_MESSAGE = 1000
+
+Truth = Literal["True", "False", "Unknown"]
+
+
+class Mode(StrEnum):
+    ENFORCE = "Enforce"
+    RECOMMEND = "Recommend"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A cause: one token for programs, and plain words for people."""
+
+    reason: str
+    message: str
+
+
+class Metadata(Model):
+    name: str
+    namespace: str = ""
+    uid: str
+    generation: int = 1
+    creation_timestamp: Time
+    deletion_timestamp: Time | None = None
+
+
+class Condition(Model):
+    type: str
+    """What the condition is about."""
+    status: Truth
+    """Whether it holds."""
+    reason: str
+    """The cause, as one token."""
+    message: str = ""
+    """The cause, in plain words."""
+    last_transition_time: Time
+    """When `status` last changed."""
+    observed_generation: int | None = None
+    """The generation of the spec that it describes."""
+
+
+class Decision(Model):
+    at: Time
+    """When it was made."""
+    reason: str
+    """Why, as one token."""
+    message: str
+    """What was done and why, in plain words."""
+
+
+class Spec(Model):
+    suspend: bool = False
+    """While true, the operator keeps reporting, but starts, changes and stops nothing."""
+    mode: Mode = Mode.ENFORCE
+    """`Recommend` reports what the operator would do, and changes nothing."""
+
+
+class Status(Model):
+    observed_generation: int = -1
+    """The generation of the spec that this status describes."""
+    conditions: Annotated[list[Condition], Field(json_schema_extra=list_map("type"))] = []
+    """`Ready` and `Stalled`, as kstatus reads them, and those of the kind."""
+    decisions: Annotated[list[Decision], Field(max_length=MAX_DECISIONS)] = []
+    """The last 20 decisions, oldest first."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == kind), None)
+
+    def holds(self, kind: str) -> bool:
+        condition = self.condition(kind)
+        return condition is not None and condition.status == "True"
+
+    # These replace the lists, so a shallow copy of a status can be changed safely.
+
+    def set_condition(self, kind: str, holds: bool | None, why: Finding, now: float) -> None:
+        truth: Truth = "Unknown" if holds is None else "True" if holds else "False"
+        old = self.condition(kind)
+        new = Condition(
+            type=kind,
+            status=truth,
+            reason=why.reason,
+            message=why.message[:MAX_MESSAGE],
+            last_transition_time=old.last_transition_time if old and old.status == truth else now,
+            observed_generation=self.observed_generation,
+        )
+        kept = [new if each is old else each for each in self.conditions]
+        self.conditions = kept if old else [*kept, new]
+
+    def set_ready(self, why: Finding, now: float, *, ready: bool = True) -> None:
+        self.set_condition("Ready", ready, why, now)
+        self.set_condition("Stalled", False, Finding(why.reason, ""), now)
+
+    def set_stalled(self, why: Finding, now: float) -> None:
+        self.set_condition("Ready", False, why, now)
+        self.set_condition("Stalled", True, why, now)
+
+    def record(self, why: Finding, now: float) -> None:
+        decision = Decision(at=int(now), reason=why.reason, message=why.message[:MAX_MESSAGE])
+        self.decisions = [*self.decisions, decision][-MAX_DECISIONS:]

@@ -1,0 +1,121 @@
+"""Durations, quantities and times: text in a manifest, plain numbers in the code."""
+
+import math
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from kubepace.api.base import Schema, rule, rules
+
+_UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_AMOUNT = "[0-9]{1,6}(?:[.][0-9]{1,3})?"
+DURATION = "".join(f"(?:({_AMOUNT}){unit})?" for unit in _UNITS)
+MAX_CORES = 4096
+
+_SUFFIXES = {
+    **{name: Decimal(1000) ** n for n, name in enumerate([*"num", "", *"kMGTPE"], start=-3)},
+    **{f"{name}i": Decimal(1024) ** n for n, name in enumerate("KMGTPE", start=1)},
+}
+_QUANTITY = re.compile(rf"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{{1,2}})?)({'|'.join(_SUFFIXES)})")
+
+
+def parse_duration(text: str) -> float:
+    match = re.fullmatch(DURATION, text)
+    if not text or not match:
+        raise ValueError(f"{text!r} is not a duration such as 90s or 1h30m")
+    amounts = zip(match.groups(), _UNITS.values(), strict=True)
+    return sum(float(amount) * unit for amount, unit in amounts if amount)
+
+
+def format_duration(seconds: float) -> str:
+    """To the second, as `parse_duration` reads it."""
+    minutes, second = divmod(round(max(seconds, 0)), 60)
+    hour, minute = divmod(minutes, 60)
+    parts = [f"{n}{unit}" for n, unit in ((hour, "h"), (minute, "m"), (second, "s")) if n]
+    return "".join(parts) or "0s"
+
+
+@lru_cache(maxsize=4096)
+def parse_amount(quantity: str | int | float) -> Decimal:
+    # Importing the Kubernetes client for this would cost every command most of a second.
+    match = _QUANTITY.fullmatch(str(quantity))
+    if not match:
+        raise ValueError(f"{quantity!r} is not a quantity such as 2, 1.5 or 1500m")
+    return Decimal(match[1]) * _SUFFIXES[match[2]]
+
+
+def millicores(quantity: str | int | float) -> int:
+    """Rounded up, as Kubernetes does."""
+    return math.ceil(parse_amount(quantity) * 1000)
+
+
+def parse_cpu(quantity: str | int | float) -> float:
+    return millicores(quantity) / 1000
+
+
+def format_cpu(cores: float) -> str:
+    whole, rest = divmod(round(cores * 1000), 1000)
+    return f"{whole * 1000 + rest}m" if rest else str(whole)
+
+
+def parse_time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _from_text(parse: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
+
+
+Duration = Annotated[
+    float,
+    _from_text(parse_duration),
+    PlainSerializer(format_duration),
+    Schema(
+        {"type": "string", "minLength": 2, "maxLength": 40, "title": "duration"}
+        | rules(rule(f"self.matches('^{DURATION}$')", "must be a duration such as 90s or 1h30m"))
+    ),
+]
+
+Cpu = Annotated[
+    float,
+    _from_text(parse_cpu),
+    PlainSerializer(format_cpu),
+    Schema(
+        {
+            "anyOf": [{"type": "integer"}, {"type": "string"}],
+            "x-kubernetes-int-or-string": True,
+            "maxLength": 20,
+            "title": "quantity",
+        }
+    ),
+]
+
+
+def cel_cpu(field: str) -> str:
+    return f"quantity(string(self.{field}))"
+
+
+def cel_is_cpu(field: str) -> str:
+    # The pattern keeps out exponents, which can make a quantity very slow to parse.
+    text = f"string(self.{field})"
+    return (
+        f"({text}.matches('^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$')"
+        f" && !{cel_cpu(field)}.isLessThan(quantity('1m'))"
+        f" && !{cel_cpu(field)}.isGreaterThan(quantity('{MAX_CORES}')))"
+    )
+
+
+Time = Annotated[
+    float,
+    _from_text(parse_time),
+    PlainSerializer(format_time),
+    Schema({"type": "string", "format": "date-time", "title": "time"}),
+]

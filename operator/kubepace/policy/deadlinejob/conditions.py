@@ -1,0 +1,87 @@
+"""Words the conditions of a DeadlineJob that is not finished."""
+
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.status import DeadlineJobStatus
+from kubepace.api.resource import Finding, Mode
+from kubepace.api.units import format_time
+from kubepace.policy.deadlinejob.outlook import Outlook
+from kubepace.policy.deadlinejob.workload import Cause, State, Workload
+
+
+def report_readiness(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    mistake: Finding | None,
+    now: float,
+) -> None:
+    """Ready means that the job is being looked after, not that it will be on time."""
+    if stall := mistake or _stall(status, workload):
+        status.set_stalled(stall, now)
+    elif spec.suspend:
+        status.set_ready(Finding("Suspended", "Nothing is started, resized or stopped"), now)
+    elif workload.state is State.ABSENT and not status.iterations_done:
+        status.set_ready(Finding("Starting", "The job is being started"), now, ready=False)
+    elif spec.mode is Mode.RECOMMEND:
+        status.set_ready(Finding("Recommending", "The job is watched, but not resized"), now)
+    else:
+        status.set_ready(Finding("Steering", "The job is being paced"), now)
+
+
+def _stall(status: DeadlineJobStatus, workload: Workload) -> Finding | None:
+    if status.refusal:
+        return Finding(status.refusal.reason, status.refusal.message)
+    for record in status.runs:
+        if record.refusal and record.refusal.reason == Cause.RESIZE_REFUSED:
+            return Finding(record.refusal.reason, f"{record.name}: {record.refusal.message}")
+    return next(
+        (why for run in workload.runs if run.active and (why := run.bounds.why_fixed)), None
+    )
+
+
+def report_deadline(
+    status: DeadlineJobStatus, workload: Workload, outlook: Outlook, now: float
+) -> None:
+    deadline = status.deadline_at or now
+    missed = now > deadline
+    when = format_time(deadline)
+    if missed:
+        status.set_condition("DeadlineMet", False, Finding("Missed", f"Not done by {when}"), now)
+    else:
+        status.set_condition("DeadlineMet", None, Finding("NotYetDue", f"Due at {when}"), now)
+
+    if missed and status.holds("AtRisk"):
+        # The cause found before the miss is the one worth keeping.
+        return
+    if workload.obstacle:
+        obstacle = workload.obstacle
+        status.set_condition("AtRisk", True, Finding(obstacle.reason, obstacle.message), now)
+    elif outlook.risk:
+        status.set_condition("AtRisk", True, outlook.risk, now)
+    elif outlook.finish is None:
+        unknown = Finding("WorkUnknown", "With no estimate and no progress, there is no forecast")
+        status.set_condition("AtRisk", None, unknown, now)
+    else:
+        status.set_condition("AtRisk", False, Finding("OnTrack", "It can finish in time"), now)
+
+
+def report_definition(status: DeadlineJobStatus, spec_hash: str | None, now: float) -> None:
+    if status.spec_hash and status.workload and spec_hash != status.spec_hash:
+        message = (
+            f"The definition was edited after {status.workload.name} started, which runs on"
+            " unchanged. Later iterations use the edit. To start again with it now, delete this"
+            " DeadlineJob and apply it anew"
+        )
+        status.set_condition("EditIgnored", True, Finding("AlreadyStarted", message), now)
+    elif status.condition("EditIgnored"):
+        status.set_condition("EditIgnored", False, Finding("InEffect", ""), now)
+
+
+def note_edit_after_the_end(status: DeadlineJobStatus, now: float) -> None:
+    message = (
+        "The job has finished and never runs again, so the edit has no effect."
+        " To run it again, delete this DeadlineJob and apply it anew"
+    )
+    status.set_condition("EditIgnored", True, Finding("AlreadyFinished", message), now)
+    generation = {"observed_generation": status.observed_generation}
+    status.conditions = [condition.model_copy(update=generation) for condition in status.conditions]

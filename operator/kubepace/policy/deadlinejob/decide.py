@@ -1,0 +1,156 @@
+"""The decision for one DeadlineJob: its next status, its actions, and when to look again."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from kubepace.api.base import Json
+from kubepace.api.deadline import UnknownTimeZoneError
+from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase
+from kubepace.api.resource import Finding, Mode
+from kubepace.policy.deadlinejob import conditions
+from kubepace.policy.deadlinejob.endings import end_iteration, succeed
+from kubepace.policy.deadlinejob.goals import pin_deadline
+from kubepace.policy.deadlinejob.ledger import Tracked, update_ledger
+from kubepace.policy.deadlinejob.reports import progress_mistake
+from kubepace.policy.deadlinejob.sizing import ANSWER_SECONDS, within
+from kubepace.policy.deadlinejob.steering import Course, steer
+from kubepace.policy.deadlinejob.workload import Action, Launch, Release, State, Stop, Workload
+
+# New samples and changes in the cluster wake a job; this only covers their absence.
+IDLE_SECONDS = 15.0
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    status: DeadlineJobStatus
+    actions: tuple[Action, ...] = ()
+    wake_in: float | None = None
+
+
+def definition_hash(definition: Json) -> str:
+    return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def decide_finished(job: DeadlineJob, now: float) -> Verdict:
+    """Needs no view of the workload, which may be long gone."""
+    status = job.status.model_copy()
+    if status.observed_generation != job.metadata.generation:
+        status.observed_generation = job.metadata.generation
+        conditions.note_edit_after_the_end(status, now)
+    if status.to_release and status.refusal and now < status.refusal.retry_at:
+        return Verdict(status, wake_in=status.refusal.retry_at - now)
+    return Verdict(status, _releases(job.spec, status))
+
+
+def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
+    spec, status = job.spec, job.status.model_copy()
+    status.observed_generation = job.metadata.generation
+    status.phase = status.phase or Phase.PENDING
+    mistake = _settle_deadline(job, status, workload, now)
+    if workload.ref:
+        status.workload, status.spec_hash = workload.ref, workload.spec_hash or status.spec_hash
+        status.started_at = status.started_at or workload.created_at
+    tracked = update_ledger(spec, status, workload, now)
+
+    if workload.ended_at is not None:
+        end_iteration(spec, status, workload, now)
+        return Verdict(status, wake_in=0.0)
+    if workload.state is State.ABSENT and status.iterations_done >= spec.work.iterations:
+        succeed(status, now, now)
+        return Verdict(status, wake_in=0.0)
+    if status.pinned_deadline is None:
+        conditions.report_readiness(spec, status, workload, mistake, now)
+        return Verdict(status)
+
+    course = steer(spec, status, workload, tracked, status.pinned_deadline.at, now)
+    stall = mistake or workload.stall
+    actions = _actions(spec, status, workload, course, now, may_start=stall is None)
+    if actions is None:
+        message = "The deadline passed before the next iteration could start, and onMiss is Stop"
+        end_iteration(spec, status, Workload(state=State.STOPPED, message=message), now)
+        return Verdict(status, wake_in=0.0)
+
+    _report_size(spec, status, tracked, course)
+    conditions.report_readiness(spec, status, workload, stall or progress_mistake(spec), now)
+    conditions.report_deadline(status, workload, course.outlook, now)
+    conditions.report_definition(status, definition_hash(spec.job or {}), now)
+    return Verdict(status, actions, _wake_in(status, tracked, now))
+
+
+def _settle_deadline(
+    job: DeadlineJob, status: DeadlineJobStatus, workload: Workload, now: float
+) -> Finding | None:
+    """A deadline that cannot be read leaves the last good one in force."""
+    mistake = None
+    try:
+        status.pinned_deadline = pin_deadline(job, now)
+    except UnknownTimeZoneError as error:
+        mistake = Finding("UnknownTimeZone", str(error))
+    if status.pinned_deadline:
+        status.deadline_at = status.pinned_deadline.at
+        is_last = status.iterations_done + 1 >= job.spec.work.iterations
+        if workload.ref and workload.cutoff and is_last:
+            status.deadline_at = min(status.deadline_at, workload.cutoff)
+    return mistake
+
+
+def _actions(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    course: Course,
+    now: float,
+    *,
+    may_start: bool,
+) -> tuple[Action, ...] | None:
+    """None when the job is to end with nothing running that could be stopped."""
+    if spec.suspend:
+        return ()
+    enforcing = spec.mode is Mode.ENFORCE
+    missed = status.pinned_deadline is not None and now > status.pinned_deadline.at
+    stopping = enforcing and missed and spec.on_miss == "Stop"
+    refused = status.refusal is not None and now < status.refusal.retry_at
+    if workload.state is State.ABSENT and stopping and may_start:
+        return None
+    if status.to_release:
+        return () if refused else _releases(spec, status)
+    if workload.state is State.ABSENT:
+        if not may_start or refused:
+            return ()
+        plan = course.plans[0]
+        cpu = within(workload.bounds, plan.wish) if enforcing else None
+        return (Launch(cpu, Finding(plan.reason, plan.message)),)
+    if stopping and workload.ref and workload.succeeded < workload.completions:
+        return () if refused else (Stop(workload.ref),)
+    status.refusal = None
+    return tuple(course.resizes) if enforcing else ()
+
+
+def _releases(spec: DeadlineJobSpec, status: DeadlineJobStatus) -> tuple[Action, ...]:
+    return (Release(status.to_release),) if status.to_release and not spec.suspend else ()
+
+
+def _report_size(
+    spec: DeadlineJobSpec, status: DeadlineJobStatus, tracked: Tracked, course: Course
+) -> None:
+    if any(run.state is State.RUNNING for run, _ in tracked) or status.iterations_done:
+        status.phase = Phase.RUNNING
+    if held := [record.cpu for _, record in tracked if record.cpu]:
+        status.cpu = round(sum(held), 3)
+    wished = round(sum(plan.wish for plan in course.plans), 3)
+    status.recommended_cpu = wished if spec.mode is Mode.RECOMMEND else None
+    status.pace = course.outlook.pace
+    finish = course.outlook.finish
+    status.predicted_finish = None if finish is None else int(finish)
+
+
+def _wake_in(status: DeadlineJobStatus, tracked: Tracked, now: float) -> float:
+    times = [status.deadline_at, status.refusal and status.refusal.retry_at]
+    for run, record in tracked:
+        times.append(record.refusal and record.refusal.retry_at)
+        if run.obstacle or run.state is State.WAITING:
+            times.append(now + ANSWER_SECONDS)
+    return min([IDLE_SECONDS, *(at - now + 0.05 for at in times if at and at >= now)])

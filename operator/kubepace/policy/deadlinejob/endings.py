@@ -1,0 +1,58 @@
+"""Records how an iteration ended. A finished DeadlineJob is final."""
+
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase
+from kubepace.api.resource import Finding
+from kubepace.api.units import format_duration
+from kubepace.policy.deadlinejob.workload import State, Workload
+
+_FAILURES = {State.FAILED: "JobFailed", State.LOST: "JobDeleted", State.STOPPED: "Stopped"}
+
+
+def end_iteration(
+    spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload, now: float
+) -> None:
+    ended_at = workload.ended_at or now
+    status.to_release = workload.ref if workload.needs_release else None
+    if workload.state is not State.SUCCEEDED:
+        _fail(status, workload, ended_at, now)
+        return
+    status.iterations_done += 1
+    if status.iterations_done >= spec.work.iterations:
+        succeed(status, ended_at, now)
+    else:
+        status.workload = status.spec_hash = None
+
+
+def succeed(status: DeadlineJobStatus, ended_at: float, now: float) -> None:
+    spare = (status.deadline_at or ended_at) - ended_at
+    outcome = (
+        Finding("OnTime", f"Finished {format_duration(spare)} before the deadline")
+        if spare >= 0
+        else Finding("Late", f"Finished {format_duration(-spare)} after the deadline")
+    )
+    status.progress, status.progress_summary = 1.0, "100%"
+    _close(status, Phase.SUCCEEDED, outcome, ended_at, now)
+    status.set_condition("DeadlineMet", spare >= 0, outcome, now)
+
+
+def _fail(status: DeadlineJobStatus, workload: Workload, ended_at: float, now: float) -> None:
+    outcome = Finding(_FAILURES[workload.state], workload.message)
+    _close(status, Phase.FAILED, outcome, ended_at, now)
+    status.set_condition(
+        "DeadlineMet", None if workload.state is State.LOST else False, outcome, now
+    )
+    # Stopping is what the spec asked for, and must not hold up a GitOps sync as a failure would.
+    if workload.state is not State.STOPPED:
+        status.set_stalled(outcome, now)
+
+
+def _close(
+    status: DeadlineJobStatus, phase: Phase, outcome: Finding, ended_at: float, now: float
+) -> None:
+    status.phase, status.finished_at = phase, ended_at
+    status.pace = status.predicted_finish = status.refusal = None
+    status.runs = []
+    status.record(outcome, now)
+    status.set_ready(outcome, now)
+    status.set_condition("AtRisk", False, Finding("Finished", ""), now)

@@ -1,0 +1,123 @@
+"""Adds up CPU time across runs, and keeps a record of each run that has not ended."""
+
+from dataclasses import replace
+
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.status import MAX_PAST_RUNS, MAX_RUNS, DeadlineJobStatus, RunStatus
+from kubepace.policy.deadlinejob.workload import Rate, Run, State, Workload
+from kubepace.policy.readings import Usage
+
+KEPT_SAMPLES = 5
+# Container times are whole seconds, so a run that seems to have taken no time took up to one.
+SHORTEST_RUN = 1.0
+
+Tracked = list[tuple[Run, RunStatus]]
+
+
+def update_ledger(
+    spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload, now: float
+) -> Tracked:
+    """Brings `status` up to date, and returns each active run with its own copy of its record."""
+    ledger = status.ledger = status.ledger.model_copy()
+    records = {record.id: record.model_copy() for record in status.runs}
+    seen_until = ledger.seen_until or 0.0
+    tracked: Tracked = []
+    for run in workload.runs:
+        record = records.pop(run.id, None)
+        if run.active and len(tracked) < MAX_RUNS:
+            record = record or RunStatus(id=run.id, name=run.name)
+            _count(status, run, record, now)
+            if workload.ended_at is None:
+                tracked.append((run, record))
+            else:
+                _settle(spec, status, replace(run, ended_at=workload.ended_at), record)
+        elif not run.active and (record or run.created_at > seen_until):
+            # An ended run stays in view for long after it was settled and its record dropped.
+            record = record or RunStatus(id=run.id, name=run.name)
+            _count(status, run, record, run.ended_at or now)
+            _settle(spec, status, run, record)
+        ledger.seen_until = max(ledger.seen_until or 0.0, run.created_at)
+    for vanished in records.values():
+        _settle_lost(status, vanished, used=_counted(vanished))
+
+    status.runs = [record for _, record in tracked]
+    if ledger.cpu_seconds_ended or any(record.samples for record in status.runs):
+        running = sum(_counted(record) for record in status.runs)
+        status.cpu_seconds_used = round(ledger.cpu_seconds_ended + running, 2)
+    return tracked
+
+
+def usage_history(run: Run, record: RunStatus) -> list[Usage]:
+    """From the start of the container, where its counter stood at zero."""
+    start = [] if run.started_at is None else [Usage(run.started_at, 0.0)]
+    return start + [Usage(at, cpu_seconds) for at, cpu_seconds in record.samples]
+
+
+def newest_usage(record: RunStatus) -> Usage | None:
+    return Usage(*record.samples[-1]) if record.samples else None
+
+
+def _counted(record: RunStatus) -> float:
+    return record.samples[-1][1] if record.samples else 0.0
+
+
+def _count(status: DeadlineJobStatus, run: Run, record: RunStatus, until: float) -> None:
+    if run.placed_at is None:
+        return
+    since = record.held_until or run.placed_at
+    # This is negative when a run is found to have ended before it was last counted.
+    held = (run.held if record.cpu is None else record.cpu) * (until - since)
+    status.cpu_seconds_held = round(max(0.0, status.cpu_seconds_held + held), 4)
+    record.held_until = until
+    if run.active and record.requested_at and record.cpu not in (None, run.held):
+        status.resizes += 1
+    record.cpu = run.held
+    _add_sample(run, record)
+
+
+def _add_sample(run: Run, record: RunStatus) -> None:
+    sample, history = run.readings.usage, usage_history(run, record)
+    if sample is None or not history:
+        return
+    last = history[-1]
+    if isinstance(sample, Rate):
+        sample = Usage(sample.at, last.cpu_seconds + sample.cores * (sample.at - last.at))
+    at, cpu_seconds = round(sample.at, 2), round(sample.cpu_seconds, 3)
+    # An older or lower reading belongs to another start of this container.
+    if at > last.at and cpu_seconds >= last.cpu_seconds:
+        record.samples = [*record.samples, [at, cpu_seconds]][-KEPT_SAMPLES:]
+
+
+def _settle(spec: DeadlineJobSpec, status: DeadlineJobStatus, run: Run, record: RunStatus) -> None:
+    if run.started_at is None:
+        return
+    ended_at = max(run.ended_at or record.held_until or 0.0, run.started_at + SHORTEST_RUN)
+    used = _used_by_the_end(run, record, ended_at)
+    if run.state is not State.SUCCEEDED:
+        _settle_lost(status, record, used=used)
+        return
+    ledger = status.ledger
+    ledger.cpu_seconds_ended = round(ledger.cpu_seconds_ended + used, 3)
+    if not record.samples and not run.capped:
+        # Nothing was measured, so later runs are sized for the most that this one may have used.
+        used = max(used, spec.cpu.max * (ended_at - run.started_at))
+    ledger.past_runs = [*ledger.past_runs, round(max(used, 0.001), 3)][-MAX_PAST_RUNS:]
+    ledger.start_seconds = max(0.0, run.started_at - run.created_at)
+
+
+def _settle_lost(status: DeadlineJobStatus, record: RunStatus, *, used: float) -> None:
+    """Its CPU time was spent, but is no progress: the next run starts from nothing."""
+    status.ledger.cpu_seconds_ended = round(status.ledger.cpu_seconds_ended + used, 3)
+    status.ledger.lost_work = record.expected_work or status.ledger.lost_work
+
+
+def _used_by_the_end(run: Run, record: RunStatus, ended_at: float) -> float:
+    """A counter goes with its container, so the last seconds are extrapolated."""
+    *earlier, last = usage_history(run, record)
+    cores = run.held
+    if earlier:
+        before = earlier[-1]
+        cores = (last.cpu_seconds - before.cpu_seconds) / (last.at - before.at)
+        if run.capped and (record.requested_at or 0.0) > before.at:
+            cores = run.held
+    return last.cpu_seconds + cores * max(0.0, ended_at - last.at)

@@ -1,0 +1,149 @@
+"""Says when a job will finish, and why it may be late."""
+
+from dataclasses import dataclass
+
+from kubepace.api.deadlinejob.status import Pace, RunStatus
+from kubepace.api.resource import Finding
+from kubepace.api.units import format_cpu, format_duration
+from kubepace.policy.deadlinejob.goals import Aim
+from kubepace.policy.deadlinejob.ledger import newest_usage
+from kubepace.policy.deadlinejob.sizing import is_unconfirmed, within
+from kubepace.policy.deadlinejob.workload import Bounds, Cause, Run, State, Workload
+from kubepace.policy.pacing import Forecast, Plan
+
+# Short waits and single failed polls are normal, and would only raise false alarms.
+PENDING_SECONDS = 10.0
+ERROR_SECONDS = 30.0
+# A job at risk must have this share of its time to spare before the warning is lifted.
+RECOVERY = 0.03
+AHEAD = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    finish: float | None
+    pace: Pace | None
+    risk: Finding | None
+
+
+@dataclass(frozen=True, slots=True)
+class Ceiling:
+    cpu: float
+    why: Finding
+
+
+def run_outlook(
+    run: Run, record: RunStatus, aim: Aim, plan: Plan, *, was_at_risk: bool, now: float
+) -> Outlook:
+    ceiling = _lowest_ceiling(aim, plan, run.bounds, _refused(run, record, now))
+    outlook = _outlook(aim, plan, ceiling, held=run.held, was_at_risk=was_at_risk, now=now)
+    risk = _not_starting(run, aim, outlook, plan, now) or _blind(run, record, now) or outlook.risk
+    return Outlook(outlook.finish, outlook.pace, risk)
+
+
+def next_run_outlook(
+    workload: Workload, aim: Aim, plan: Plan, *, was_at_risk: bool, now: float
+) -> Outlook:
+    """For the times when there is no run: before the first, and between two."""
+    ceiling = _lowest_ceiling(aim, plan, workload.bounds, None)
+    held = within(workload.bounds, plan.wish)
+    return _outlook(aim, plan, ceiling, held=held, was_at_risk=was_at_risk, now=now)
+
+
+def combine(outlooks: list[Outlook]) -> Outlook:
+    """A job is as late as its latest run."""
+    finishes = [each.finish for each in outlooks if each.finish is not None]
+    paces = {each.pace for each in outlooks}
+    order: tuple[Pace, ...] = ("Behind", "OnPlan", "Ahead")
+    return Outlook(
+        finish=max(finishes) if len(finishes) == len(outlooks) else None,
+        pace=next((pace for pace in order if pace in paces), None),
+        risk=next((each.risk for each in outlooks if each.risk), None),
+    )
+
+
+def _outlook(
+    aim: Aim, plan: Plan, ceiling: Ceiling, *, held: float, was_at_risk: bool, now: float
+) -> Outlook:
+    forecast, time_left = plan.forecast, aim.due - now
+    if forecast is None:
+        # With the work unknown, only `cpu.max` counts as safe.
+        held_back = ceiling.cpu < aim.goal.max_cpu or time_left <= 0
+        return Outlook(None, None, ceiling.why if held_back else None)
+    risk = None
+    if forecast.seconds_left(ceiling.cpu) > time_left * (1 - RECOVERY * was_at_risk):
+        message = f"{_shortfall(forecast, ceiling.cpu, time_left)}: {ceiling.why.message}"
+        risk = Finding(ceiling.why.reason, message)
+    at_present = forecast.seconds_left(max(held, 0.001))
+    planned = aim.goal.deadline - now
+    pace: Pace = "OnPlan"
+    if at_present > planned:
+        pace = "Behind"
+    elif at_present < planned * (1 - AHEAD):
+        pace = "Ahead"
+    # Ten years is as good as never, and keeps the time printable.
+    seconds = min(forecast.seconds_left(min(plan.wish, ceiling.cpu)), 10 * 365 * 86400)
+    return Outlook(now + seconds, pace, risk)
+
+
+def _shortfall(forecast: Forecast, cpu: float, time_left: float) -> str:
+    needed = forecast.cpu_for(time_left)
+    if needed is None:
+        return "No amount of CPU is enough in the time left"
+    late = format_duration(forecast.seconds_left(cpu) - time_left)
+    if needed <= cpu:
+        return "There is almost no time to spare"
+    return f"It needs about {format_cpu(needed)} CPU, and will be about {late} late"
+
+
+def _lowest_ceiling(aim: Aim, plan: Plan, bounds: Bounds, refused: Ceiling | None) -> Ceiling:
+    most = aim.goal.max_cpu
+    ceilings = [Ceiling(most, Finding(Cause.CPU_MAX_TOO_LOW, f"cpu.max is {format_cpu(most)}"))]
+    if bounds.why_highest:
+        ceilings.append(Ceiling(max(bounds.highest, 0.001), bounds.why_highest))
+    if refused:
+        ceilings.append(refused)
+    lowest = min(ceilings, key=lambda ceiling: ceiling.cpu)
+    usable = plan.forecast and plan.forecast.usable_cpu
+    # A program always uses a little less than it may, which is no fault of its own.
+    if usable and usable < 0.9 * lowest.cpu:
+        message = f"the program uses only about {format_cpu(usable)} however much it is given"
+        return Ceiling(usable, Finding(Cause.CANNOT_USE_MORE, message))
+    return lowest
+
+
+def _refused(run: Run, record: RunStatus, now: float) -> Ceiling | None:
+    held = max(run.held, 0.001)
+    if refusal := record.refusal:
+        return Ceiling(refusal.fits or held, Finding(refusal.reason, refusal.message))
+    if run.requested > run.held and is_unconfirmed(run, record, now):
+        message = f"the resize of {run.name} to {format_cpu(run.requested)} has not been confirmed"
+        return Ceiling(held, Finding(Cause.RESIZE_REFUSED, message))
+    return None
+
+
+def _not_starting(run: Run, aim: Aim, outlook: Outlook, plan: Plan, now: float) -> Finding | None:
+    waited = now - run.created_at
+    if run.state is not State.WAITING or waited < PENDING_SECONDS:
+        return None
+    if run.waiting_for:
+        return Finding(Cause.POD_PENDING, f"{run.name} cannot start: {run.waiting_for}")
+    most = aim.goal.max_cpu
+    was_possible = plan.forecast and plan.forecast.seconds_left(most) <= aim.due - run.created_at
+    if outlook.risk and was_possible:
+        return Finding(Cause.POD_PENDING, f"{run.name} is taking too long to start")
+    return None
+
+
+def _blind(run: Run, record: RunStatus, now: float) -> Finding | None:
+    if run.started_at is None:
+        return None
+    usage, readings = newest_usage(record), run.readings
+    age = now - (usage.at if usage else run.started_at)
+    if readings.usage_error and (usage is None or age > ERROR_SECONDS):
+        why = readings.usage_error
+    elif age > readings.stale_after:
+        why = "its source has no recent sample"
+    else:
+        return None
+    return Finding(Cause.NO_METRICS, f"The CPU time of {run.name} is unknown: {why}")

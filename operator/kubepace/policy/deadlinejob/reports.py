@@ -1,0 +1,82 @@
+"""Follows what the runs say of their own progress, and sums it up for the status."""
+
+from dataclasses import dataclass
+
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
+from kubepace.api.resource import Finding
+from kubepace.policy.deadlinejob.ledger import Tracked, newest_usage, usage_history
+from kubepace.policy.deadlinejob.notes import Notes
+from kubepace.policy.deadlinejob.workload import Run, State, Workload
+from kubepace.policy.progress import LogRule, Memory, check_rule, read_log, read_value
+from kubepace.policy.readings import Progress
+
+_NOTES = Notes(Memory)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    progress: Progress | None = None
+    line: str | None = None
+    note: str | None = None
+
+
+def progress_mistake(spec: DeadlineJobSpec) -> Finding | None:
+    log = spec.progress and spec.progress.log
+    problem = check_rule(LogRule(log.pattern, log.total)) if log and log.pattern else None
+    return Finding("InvalidPattern", f"spec.progress.log.pattern: {problem}") if problem else None
+
+
+def read_report(spec: DeadlineJobSpec, workload: Workload, run: Run, record: RunStatus) -> Report:
+    """Also updates the reader's notes in `record`."""
+    if spec.progress is None or run.state is not State.RUNNING or progress_mistake(spec):
+        return Report()
+    source = spec.progress.model_dump_json(exclude_none=True)
+    # What one source said is no guide to another, so an edit starts afresh.
+    memory = _NOTES.load(record.reader) if record.reader.get("source") == source else Memory()
+    usage = usage_history(run, record)
+    if log := spec.progress.log:
+        memory = read_log(memory, run.readings.log, LogRule(log.pattern, log.total), usage)
+    elif value := run.readings.value:
+        own = _share_of_whole(workload, value) if run.readings.of_whole else value
+        memory = read_value(memory, own, usage)
+    record.reader = _NOTES.dump(memory) | {"source": source}
+    return Report(memory.progress, memory.line, run.readings.progress_error or memory.note)
+
+
+def _share_of_whole(workload: Workload, whole: Progress) -> Progress:
+    """What a report on the whole iteration implies for each running pod."""
+    running = sum(run.state is State.RUNNING for run in workload.runs)
+    done = whole.fraction * workload.completions - workload.succeeded
+    return Progress(whole.at, min(1.0, max(0.0, done / running)))
+
+
+def summarise_progress(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    tracked: Tracked,
+    reports: list[Report],
+) -> None:
+    def share(of_running: float) -> float:
+        iteration = min(1.0, (workload.succeeded + of_running) / workload.completions)
+        return min(1.0, (status.iterations_done + iteration) / spec.work.iterations)
+
+    known = [report.progress.fraction for report in reports if report.progress]
+    guessed = [
+        min(0.99, usage.cpu_seconds / record.expected_work)
+        for _, record in tracked
+        if record.expected_work and (usage := newest_usage(record))
+    ]
+    status.progress = status.progress_summary = None
+    if known or workload.completions > 1 or spec.work.iterations > 1:
+        status.progress = round(share(sum(known)), 4)
+        status.progress_summary = f"{int(status.progress * 100 + 1e-6)}%"
+    elif guessed:
+        status.progress_summary = f"~{int(share(sum(guessed)) * 100)}%"
+
+    if spec.progress is None:
+        status.progress_line = status.progress_note = None
+    elif spoken := [report for report in reports if report.note]:
+        best = max(spoken, key=lambda report: report.progress is not None)
+        status.progress_line, status.progress_note = best.line, best.note

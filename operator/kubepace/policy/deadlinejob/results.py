@@ -1,0 +1,47 @@
+"""Enters the result of an action in the status."""
+
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Refusal
+from kubepace.api.resource import Finding
+from kubepace.api.units import format_cpu
+from kubepace.policy.deadlinejob.sizing import refuse
+from kubepace.policy.deadlinejob.workload import Action, Launch, Obstacle, Release, Resize, Stop
+
+RETRY_SECONDS = 15
+
+
+def after_success(status: DeadlineJobStatus, action: Action, now: float) -> DeadlineJobStatus:
+    status = status.model_copy(deep=True)
+    match action:
+        case Launch(cpu, why):
+            size = "as written" if cpu is None else f"with {format_cpu(cpu)} CPU: {why.message}"
+            status.record(
+                Finding("Started", f"Started run {status.iterations_done + 1} {size}"), now
+            )
+            status.refusal = None
+        case Resize(run, cpu, why):
+            next(record for record in status.runs if record.id == run.id).requested_at = now
+            if why:
+                change = f"{run.name}: {format_cpu(run.held)} to {format_cpu(cpu)} CPU"
+                status.record(Finding(why.reason, f"{change}: {why.message}"), now)
+        case Stop():
+            status.refusal = None
+        case Release():
+            status.to_release = status.refusal = None
+    return status
+
+
+def after_refusal(
+    status: DeadlineJobStatus, action: Action, obstacle: Obstacle, now: float
+) -> DeadlineJobStatus:
+    status = status.model_copy(deep=True)
+    if isinstance(action, Resize):
+        record = next(record for record in status.runs if record.id == action.run.id)
+        time_left = (status.deadline_at or now) - now
+        if news := refuse(action.run, record, obstacle, action.cpu, time_left, now):
+            status.record(news, now)
+    else:
+        retry_at = int(now) + RETRY_SECONDS
+        status.refusal = Refusal(
+            reason=obstacle.reason, message=obstacle.message, retry_at=retry_at
+        )
+    return status

@@ -1,0 +1,111 @@
+"""Turns a wish into a resize: take what fits, withdraw what does not, and ask again later."""
+
+import math
+
+from kubepace.api.deadlinejob.status import Refusal, RunStatus
+from kubepace.api.resource import Finding
+from kubepace.api.units import format_cpu
+from kubepace.policy.deadlinejob.workload import Bounds, Cause, Obstacle, Resize, Run, State
+from kubepace.policy.pacing import Plan
+
+# Until then, a pod's status may still speak of the request before the last one.
+ANSWER_SECONDS = 3.0
+SCHEDULER_SECONDS = 6.0
+# A kubelet grants a resize in a second or two, so a longer silence is a fault.
+CONFIRM_SECONDS = 30.0
+RETRY_SECONDS = (10.0, 120.0)
+# Smaller changes are not worth a resize while looking for what fits, or before a run starts.
+WORTHWHILE = 0.1
+
+
+def within(bounds: Bounds, cpu: float) -> float:
+    return round(min(max(cpu, bounds.lowest), bounds.highest), 3)
+
+
+def planning_size(run: Run, record: RunStatus, now: float) -> float | None:
+    """What to tell the policy that the run holds."""
+    if run.state is State.WAITING:
+        return None
+    # A policy that saw the old size would take back the resize that is on its way.
+    on_its_way = run.obstacle is None and not is_unconfirmed(run, record, now)
+    return max(run.requested if on_its_way else run.held, 0.001)
+
+
+def is_unconfirmed(run: Run, record: RunStatus, now: float) -> bool:
+    return run.requested != run.held and now - (record.requested_at or 0.0) > CONFIRM_SECONDS
+
+
+def refuse(
+    run: Run, record: RunStatus, obstacle: Obstacle, asked: float, time_left: float, now: float
+) -> Finding | None:
+    """Notes a refusal in `record`, and describes it if it is news."""
+    old = record.refusal
+    shortest, longest = RETRY_SECONDS
+    record.refusal = Refusal(
+        reason=obstacle.reason,
+        message=obstacle.message,
+        fits=_what_fits(run, obstacle, asked),
+        retry_at=math.ceil(now + min(max(time_left / 10, shortest), longest)),
+    )
+    if old and old.reason == obstacle.reason:
+        return None
+    return Finding(
+        obstacle.reason, f"{run.name} cannot have {format_cpu(asked)}: {obstacle.message}"
+    )
+
+
+def _what_fits(run: Run, obstacle: Obstacle, asked: float) -> float:
+    held = run.held if run.placed_at is not None else 0.0
+    if obstacle.reason == Cause.RESIZE_REFUSED or asked <= held:
+        return held
+    hinted = obstacle.fits
+    fits = hinted if hinted is not None and hinted < asked else (held + asked) / 2
+    return round(fits, 3) if fits > held * (1 + WORTHWHILE) else held
+
+
+def review_request(run: Run, record: RunStatus, time_left: float, now: float) -> Finding | None:
+    """Takes in the cluster's answer to the last request."""
+    if old := record.refusal:
+        was_unplaced = old.reason == Cause.POD_PENDING
+        granted = run.held > (old.fits or 0.0) or (
+            old.reason == Cause.RESIZE_REFUSED and run.held != old.fits
+        )
+        if run.placed_at is not None and (was_unplaced or granted):
+            record.refusal = None
+    patience = ANSWER_SECONDS if run.placed_at is not None else SCHEDULER_SECONDS
+    if run.obstacle and now - (record.requested_at or run.created_at) >= patience:
+        return refuse(run, record, run.obstacle, run.requested, time_left, now)
+    return None
+
+
+def resize_for(run: Run, record: RunStatus, plan: Plan, least: float, now: float) -> Resize | None:
+    if run.bounds.why_fixed:
+        return None
+    cpu = within(run.bounds, plan.wish)
+    why: Finding | None = Finding(plan.reason, plan.message)
+    refusal = record.refusal
+    if refusal and refusal.fits is not None:
+        if run.placed_at is None:
+            cpu = min(cpu, within(run.bounds, max(refusal.fits, least)))
+            why = Finding("TookWhatFits", "it does not fit on any node at its planned size")
+        elif now < refusal.retry_at and refusal.reason == Cause.RESIZE_REFUSED:
+            cpu, why = run.held, None
+        elif cpu > refusal.fits:
+            cpu = refusal.fits if now < refusal.retry_at else cpu
+            takes_more = cpu == refusal.fits and cpu > run.held
+            why = Finding("TookWhatFits", refusal.message) if takes_more else None
+        elif now >= refusal.retry_at:
+            if cpu == run.held:
+                record.refusal = None
+            why = None if refusal.reason == Cause.RESIZE_REFUSED else why
+    if cpu == run.requested or _too_soon(run, record, cpu, now):
+        return None
+    return Resize(run, cpu, why)
+
+
+def _too_soon(run: Run, record: RunStatus, cpu: float, now: float) -> bool:
+    if run.state is State.WAITING and run.obstacle is None:
+        return abs(cpu - run.requested) < WORTHWHILE * run.requested
+    # Asking again before the answer is in would put the answer off for ever.
+    waited = now - (record.requested_at or 0.0)
+    return run.obstacle is not None and cpu > run.held and waited < ANSWER_SECONDS

@@ -1,0 +1,64 @@
+"""Plans every run of an iteration that is under way, or about to be."""
+
+from dataclasses import dataclass
+
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.status import DeadlineJobStatus
+from kubepace.policy import pacing
+from kubepace.policy.deadlinejob.goals import aims_for, choose_policy
+from kubepace.policy.deadlinejob.ledger import Tracked, newest_usage
+from kubepace.policy.deadlinejob.notes import Notes
+from kubepace.policy.deadlinejob.outlook import Outlook, combine, next_run_outlook, run_outlook
+from kubepace.policy.deadlinejob.reports import read_report, summarise_progress
+from kubepace.policy.deadlinejob.sizing import planning_size, resize_for, review_request
+from kubepace.policy.deadlinejob.workload import Resize, Workload
+
+_NOTES = Notes(pacing.Memory)
+
+
+@dataclass(frozen=True, slots=True)
+class Course:
+    plans: list[pacing.Plan]
+    """One for each run; with no runs, one for the run that comes next."""
+    resizes: list[Resize]
+    outlook: Outlook
+
+
+def steer(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    tracked: Tracked,
+    deadline: float,
+    now: float,
+) -> Course:
+    """Also brings the progress in `status`, and the records in `tracked`, up to date."""
+    policy = choose_policy(spec.policy)
+    aims = aims_for(spec, status, workload, [run for run, _ in tracked], deadline, now)
+    was_at_risk = status.holds("AtRisk")
+    reports = [read_report(spec, workload, run, record) for run, record in tracked]
+    plans, resizes, outlooks = [], [], []
+    for (run, record), aim, report in zip(tracked, aims, reports, strict=False):
+        if refused := review_request(run, record, aim.due - now, now):
+            status.record(refused, now)
+        snapshot = pacing.Snapshot(
+            goal=aim.goal,
+            held=planning_size(run, record, now),
+            usage=newest_usage(record),
+            progress=report.progress,
+            memory=_NOTES.load(record.pacing),
+        )
+        plan = policy.decide(snapshot, now)
+        record.pacing = _NOTES.dump(plan.memory)
+        measured = plan.forecast if record.samples else None
+        record.expected_work = round(measured.run_work, 2) if measured else None
+        if resize := resize_for(run, record, plan, aim.goal.min_cpu, now):
+            resizes.append(resize)
+        plans.append(plan)
+        outlooks.append(run_outlook(run, record, aim, plan, was_at_risk=was_at_risk, now=now))
+    if not tracked:
+        plan = policy.decide(pacing.Snapshot(goal=aims[0].goal), now)
+        plans.append(plan)
+        outlooks.append(next_run_outlook(workload, aims[0], plan, was_at_risk=was_at_risk, now=now))
+    summarise_progress(spec, status, workload, tracked, reports)
+    return Course(plans, resizes, combine(outlooks))

@@ -1,0 +1,165 @@
+"""A frozen view of the work behind a DeadlineJob, in terms that every target shares."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+from kubepace.api.deadlinejob.status import WorkloadRef
+from kubepace.api.resource import Finding
+from kubepace.policy.progress import LogLine
+from kubepace.policy.readings import Progress, Usage
+
+
+class Cause(StrEnum):
+    """Why a job is at risk."""
+
+    CPU_MAX_TOO_LOW = "CpuMaxTooLow"
+    LIMIT_TOO_LOW = "LimitTooLow"
+    NODE_FULL = "NodeFull"
+    QUOTA = "QuotaExceeded"
+    POD_PENDING = "PodPending"
+    CANNOT_USE_MORE = "CannotUseMoreCpu"
+    NO_METRICS = "NoMetrics"
+    RESIZE_REFUSED = "ResizeRefused"
+
+
+class State(Enum):
+    ABSENT = auto()
+    WAITING = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+    STOPPED = auto()
+    """Ended by the operator."""
+    LOST = auto()
+    """Gone, with its outcome unknown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """What stands between a run and the CPU that was asked for it."""
+
+    reason: str
+    message: str
+    fits: float | None = None
+    """The most CPU that would be granted, where the refusal says."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    """The sizes that the surroundings allow, whatever `spec.cpu` says."""
+
+    lowest: float = 0.0
+    highest: float = math.inf
+    why_highest: Finding | None = None
+    why_fixed: Finding | None = None
+    """Set if the size can never change."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """The cores in use up to a time, from a source that has no counter."""
+
+    at: float
+    cores: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Readings:
+    usage: Usage | Rate | None = None
+    usage_error: str | None = None
+    stale_after: float = 60.0
+    """The age at which a sample from this source is overdue."""
+    log: tuple[LogLine, ...] = ()
+    value: Progress | None = None
+    """A polled report."""
+    of_whole: bool = False
+    """`value` is about the whole iteration, not this run."""
+    progress_error: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    """One start of one container."""
+
+    id: str
+    name: str
+    state: State
+    created_at: float
+    placed_at: float | None
+    """Since when it holds CPU. None until it has a node."""
+    started_at: float | None = None
+    ended_at: float | None = None
+    cutoff: float | None = None
+    """When it will be killed."""
+    requested: float
+    held: float
+    capped: bool = False
+    """It cannot use more than it holds."""
+    bounds: Bounds = Bounds()
+    obstacle: Obstacle | None = None
+    """Why `requested` has not been granted."""
+    waiting_for: str | None = None
+    """Set when something has gone wrong with its start."""
+    readings: Readings = Readings()
+
+    @property
+    def active(self) -> bool:
+        return self.state in (State.WAITING, State.RUNNING)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Workload:
+    """One iteration: `completions` runs that must succeed, `parallelism` at a time."""
+
+    state: State
+    ref: WorkloadRef | None = None
+    spec_hash: str | None = None
+    """Of the definition that it was started from, if the operator started it."""
+    needs_release: bool = False
+    """Something is left to do once its outcome is recorded."""
+    created_at: float | None = None
+    ended_at: float | None = None
+    cutoff: float | None = None
+    """When it will be killed."""
+    message: str = ""
+    """Why it ended as it did."""
+    completions: int = 1
+    parallelism: int = 1
+    succeeded: int = 0
+    runs: tuple[Run, ...] = ()
+    """Oldest first."""
+    bounds: Bounds = Bounds()
+    """Of a run that does not exist yet."""
+    obstacle: Obstacle | None = None
+    """Why it has fewer runs than it should."""
+    stall: Finding | None = None
+    """A mistake that only the user can mend."""
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    cpu: float | None
+    """None starts it as written."""
+    why: Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Resize:
+    run: Run
+    cpu: float
+    why: Finding | None
+    """None for a retry, which is not a new decision."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    workload: WorkloadRef
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    workload: WorkloadRef
+
+
+Action = Launch | Resize | Stop | Release

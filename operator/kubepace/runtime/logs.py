@@ -1,0 +1,33 @@
+"""Readable or JSON logs, one line for each record."""
+
+import logging
+
+from pythonjsonlogger.json import JsonFormatter
+
+from kubepace.api.settings import LogSettings
+
+
+class _TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        # Messages quote users' text, which must not be able to start a line or drive a terminal.
+        line = super().formatMessage(record)
+        return line if line.isprintable() else "".join(map(_visible, line))
+
+
+def _visible(character: str) -> str:
+    return character if character.isprintable() else repr(character)[1:-1]
+
+
+def configure_logs(settings: LogSettings) -> None:
+    handler = logging.StreamHandler()
+    if settings.format == "json":
+        names = {"levelname": "level", "name": "logger"}
+        handler.setFormatter(
+            JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp="time")
+        )
+    else:
+        handler.setFormatter(_TextFormatter("%(asctime)s %(levelname)-7s %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    # Libraries stay at warnings: at lower levels they log whole bodies and headers.
+    logging.getLogger("kubepace").setLevel(settings.level.upper())

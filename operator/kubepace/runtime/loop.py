@@ -1,0 +1,105 @@
+"""The cache of our own resources, and the workers that reconcile them."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.api.base import API_VERSION, Json
+from kubepace.controllers.controller import Controller, GoneError
+from kubepace.controllers.stored import Stored
+from kubepace.runtime.queue import WorkQueue
+
+logger = logging.getLogger(__name__)
+
+PRUNE_SECONDS = 120.0
+
+
+class Key(NamedTuple):
+    """It holds the UID, since a resource made again under the same name is a new one."""
+
+    plural: str
+    namespace: str
+    name: str
+    uid: str
+
+
+class Loop:
+    def __init__(
+        self, kube: Kube, controllers: Sequence[Controller], namespaces: Sequence[str]
+    ) -> None:
+        self.controllers = {controller.kind.plural: controller for controller in controllers}
+        self._kube, self._namespaces = kube, namespaces
+        self._cache: dict[Key, Stored] = {}
+        self._queue: WorkQueue[Key] = WorkQueue()
+
+    def on_event(self, plural: str, event_type: str | None, body: Json) -> None:
+        meta = body["metadata"]
+        key = Key(plural, meta.get("namespace", ""), meta["name"], meta["uid"])
+        if event_type == "DELETED":
+            self._evict(key)
+        elif key not in self._cache:
+            self._cache[key] = Stored(body, lambda: self._queue.wake(key))
+            observed = body.get("status", {}).get("observedGeneration")
+            self._queue.add(key, urgent=observed != meta["generation"])
+        elif self._cache[key].update(body):
+            self._queue.add(key, urgent=True)
+
+    async def work(self) -> None:
+        while True:
+            key = await self._queue.take()
+            stored = self._cache.get(key)
+            try:
+                again_in = await self.controllers[key.plural].reconcile(stored) if stored else None
+            except GoneError:
+                self._evict(key)
+                self._queue.done(key, None)
+            except Exception as error:
+                _log_failure(key, error)
+                self._queue.failed(key)
+            else:
+                self._queue.done(key, again_in)
+            if stored and key not in self._cache:
+                stored.subscriber.close()
+
+    async def prune(self) -> None:
+        """kopf never reports a deletion that happened while its watch was down."""
+        while True:
+            await asyncio.sleep(PRUNE_SECONDS)
+            missing = {key.uid: key for key in self._cache}
+            try:
+                for plural in self.controllers:
+                    for namespace in self._namespaces or [""]:
+                        path = Resource(API_VERSION, plural).path(namespace)
+                        async for page in self._kube.pages(path, only_metadata=True):
+                            for item in page["items"]:
+                                missing.pop(item["metadata"]["uid"], None)
+            except OutsideError as error:
+                logger.warning("Cannot list the resources: %s", error)
+                continue
+            for key in missing.values():
+                self._evict(key)
+
+    async def finish(self, seconds: float) -> None:
+        """Lets the reconciles that are under way end, then stops every watch and poll."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._queue.close(), seconds)
+        for key in list(self._cache):
+            self._evict(key)
+
+    def _evict(self, key: Key) -> None:
+        if stored := self._cache.pop(key, None):
+            stored.subscriber.close()
+
+
+def _log_failure(key: Key, error: Exception) -> None:
+    name = f"{key.plural} {key.namespace}/{key.name}"
+    if isinstance(error, ApiError) and error.code in (404, 409):
+        logger.debug("%s: the view was out of date: %s", name, error)
+    elif isinstance(error, OutsideError):
+        logger.warning("%s: trying again: %s", name, error)
+    else:
+        logger.error("%s: reconcile failed", name, exc_info=error)

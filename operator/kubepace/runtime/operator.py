@@ -1,0 +1,109 @@
+"""Runs the operator until it is told to stop."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+import kopf
+
+from kubepace.adapters.errors import MistakeError
+from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.kube.credentials import Credentials
+from kubepace.adapters.kube.events import Events
+from kubepace.api.base import API_VERSION
+from kubepace.api.names import GROUP, VERSION
+from kubepace.api.settings import Settings
+from kubepace.runtime.loop import Loop
+from kubepace.runtime.wiring import build_controllers
+
+logger = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 2.0
+
+
+async def run_operator(settings: Settings, kubeconfig: str | None, context: str | None) -> None:
+    async with AsyncExitStack() as cleanup:
+        kube = Kube(await Credentials.load(kubeconfig, context))
+        cleanup.push_async_callback(kube.close)
+        events = Events(kube)
+        loop = Loop(kube, build_controllers(settings, kube, events, cleanup), settings.namespaces)
+        await _check_access(kube, loop, settings)
+        await kopf.operator(
+            registry=_registry(kube, loop, events, settings),
+            settings=_kopf_settings(),
+            clusterwide=not settings.namespaces,
+            namespaces=settings.namespaces,
+            standalone=True,
+        )
+    logger.info("Stopped")
+
+
+async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
+    """kopf would wait in silence for a kind that is missing."""
+    for plural, namespace in itertools.product(loop.controllers, settings.namespaces or [""]):
+        try:
+            await kube.get(Resource(API_VERSION, plural).path(namespace), {"limit": "1"})
+        except ApiError as error:
+            if error.code == 404:
+                message = (
+                    f"The CRD {plural}.{GROUP} is missing. Run: kubepace crds | kubectl apply -f -"
+                )
+                raise MistakeError("NoCrds", message) from error
+            raise
+
+
+def _registry(kube: Kube, loop: Loop, events: Events, settings: Settings) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+    tasks: list[asyncio.Task[None]] = []
+
+    @kopf.on.login(registry=registry)
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        server = kube.credentials.configuration.host
+        return kopf.AiohttpSession(server=server, aiohttp_session=kube.credentials.api_session())
+
+    @kopf.on.startup(registry=registry)
+    async def start(**_: Any) -> None:
+        jobs = [events.run(), loop.prune(), *(loop.work() for _ in range(settings.workers))]
+        tasks.extend(map(asyncio.create_task, jobs))
+        logger.info("Serving %s", ", ".join(settings.namespaces) or "all namespaces")
+
+    @kopf.on.cleanup(registry=registry)
+    async def stop(**_: Any) -> None:
+        await loop.finish(FLUSH_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(events.flush(), FLUSH_SECONDS)
+        for task in tasks:
+            task.cancel()
+
+    async def on_event(event: kopf.RawEvent, resource: kopf.Resource, **_: Any) -> None:
+        loop.on_event(resource.plural, event["type"], dict(event["object"]))
+
+    for plural in loop.controllers:
+        kopf.on.event(GROUP, VERSION, plural, registry=registry, id=plural)(on_event)
+    return registry
+
+
+class _Patience:
+    """Retries without end, since an API server that is away is no reason to exit."""
+
+    def __iter__(self) -> Iterator[float]:
+        return itertools.chain((1, 1, 2, 3), itertools.repeat(5))
+
+
+def _kopf_settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    # Scanning would need the right to watch every CRD and namespace.
+    settings.scanning.disabled = True
+    # Without both timeouts, a dropped connection goes unnoticed for over a minute.
+    settings.watching.server_timeout = 20
+    settings.watching.client_timeout = 25
+    settings.watching.chunk_size = 500
+    settings.networking.connect_timeout = 5
+    settings.networking.request_timeout = 60
+    settings.networking.error_backoffs = _Patience()
+    settings.process.ultimate_exiting_timeout = 20
+    return settings

@@ -1,0 +1,98 @@
+"""A work queue that holds each key once, and never hands one key to two workers."""
+
+import asyncio
+import random
+from collections import deque
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+FIRST_BACK_OFF = 0.2
+LONGEST_BACK_OFF = 15.0
+# Looks that were planned together drift apart, and are never later than planned.
+JITTER = 0.1
+JITTER_ABOVE = 10.0
+
+
+class WorkQueue(Generic[K]):
+    def __init__(self) -> None:
+        self._urgent: deque[K] = deque()
+        self._routine: deque[K] = deque()
+        self._wanted: dict[K, bool] = {}
+        """Keys that need a look, and whether urgently."""
+        self._busy: set[K] = set()
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._failures: dict[K, int] = {}
+        self._available = asyncio.Semaphore(0)
+        self._closed = False
+        self._drained = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._wanted)
+
+    def add(self, key: K, *, urgent: bool = False) -> None:
+        """Urgent keys, which are new or edited resources, go ahead of the others."""
+        was_urgent = self._wanted.get(key)
+        if was_urgent or (was_urgent is not None and not urgent):
+            return
+        self._wanted[key] = urgent
+        if key not in self._busy:
+            self._enqueue(key)
+
+    def wake(self, key: K) -> None:
+        """Like `add`, except that a key which is backing off keeps waiting."""
+        if key not in self._failures or key in self._busy:
+            self.add(key)
+
+    async def take(self) -> K:
+        while True:
+            await self._available.acquire()
+            key = (self._urgent or self._routine).popleft()
+            # A key that became urgent has left its old place behind.
+            if key in self._wanted and key not in self._busy and not self._closed:
+                del self._wanted[key]
+                self._busy.add(key)
+                self._cancel_timer(key)
+                return key
+
+    def done(self, key: K, again_in: float | None) -> None:
+        self._failures.pop(key, None)
+        if again_in == 0:
+            self.add(key, urgent=True)
+        elif again_in is not None:
+            jitter = random.uniform(0, JITTER) if again_in > JITTER_ABOVE else 0.0
+            self._add_after(key, again_in * (1 - jitter))
+        self._release(key)
+
+    def failed(self, key: K) -> None:
+        failures = self._failures[key] = self._failures.get(key, 0) + 1
+        delay = min(FIRST_BACK_OFF * 2 ** min(failures - 1, 16), LONGEST_BACK_OFF)
+        self._add_after(key, delay * random.uniform(0.5, 1))
+        if self._wanted.get(key) is False:
+            del self._wanted[key]
+        self._release(key)
+
+    async def close(self) -> None:
+        """Hands out no more keys, and waits for those that are out."""
+        self._closed = True
+        if self._busy:
+            await self._drained.wait()
+
+    def _release(self, key: K) -> None:
+        self._busy.discard(key)
+        if self._closed and not self._busy:
+            self._drained.set()
+        if key in self._wanted:
+            self._enqueue(key)
+
+    def _enqueue(self, key: K) -> None:
+        (self._urgent if self._wanted[key] else self._routine).append(key)
+        self._available.release()
+
+    def _add_after(self, key: K, delay: float) -> None:
+        self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+
+    def _cancel_timer(self, key: K) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
