@@ -11,7 +11,7 @@ from kubepace.demo.contestants import deadline_job
 from kubepace.sandbox import Cluster, ClusterError
 from kubepace.sandbox.commands import run, wait_until
 
-_KUBEPACE = (sys.executable, "-c", "from kubepace.cli import main; main()")
+_KUBEPACE = (sys.executable, "-m", "kubepace")
 
 
 @contextmanager
