@@ -372,6 +372,7 @@ spec:
                   - reason
                   - lastTransitionTime
                   type: object
+                maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -649,8 +650,10 @@ spec:
           rule: size(self.metadata.name) <= 63
         - fieldPath: .spec.jobRef
           message: the target cannot change once the job has started; create a new DeadlineJob
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || self.spec.?jobRef == oldSelf.spec.?jobRef'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.jobRef) ? has(oldSelf.spec.jobRef)
+            && self.spec.jobRef.name == oldSelf.spec.jobRef.name : !has(oldSelf.spec.jobRef))'
         - fieldPath: .spec.container
           message: the paced container cannot change once the job has started
-          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || self.spec.?container == oldSelf.spec.?container
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.container) ?
+            has(oldSelf.spec.container) && self.spec.container == oldSelf.spec.container : !has(oldSelf.spec.container))
             || oldSelf.status.conditions.exists(c, c.reason == ''ContainerNotFound'')'

@@ -71,7 +71,9 @@ class Spec(Model):
 class Status(Model):
     observed_generation: int = -1
     """The generation of the spec that this status describes."""
-    conditions: Annotated[list[Condition], Field(json_schema_extra=list_map("type"))] = []
+    conditions: Annotated[
+        list[Condition], Field(max_length=32, json_schema_extra=list_map("type"))
+    ] = []
     """`Ready` and `Stalled`, as kstatus reads them, and those of the kind."""
     decisions: Annotated[list[Decision], Field(max_length=MAX_DECISIONS)] = []
     """The last 20 decisions, oldest first."""

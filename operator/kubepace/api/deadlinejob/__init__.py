@@ -11,6 +11,11 @@ from kubepace.api.resource import Metadata
 _NOT_STARTED = "!has(oldSelf.status) || !has(oldSelf.status.startedAt)"
 
 
+def _unchanged(field: str, within: str = "") -> str:
+    new, old = f"self.spec.{field}", f"oldSelf.spec.{field}"
+    return f"(has({new}) ? has({old}) && {new}{within} == {old}{within} : !has({old}))"
+
+
 class DeadlineJob(Model):
     """A batch job that is given just enough CPU to finish by its deadline."""
 
@@ -21,12 +26,12 @@ class DeadlineJob(Model):
                 "metadata.name must have at most 63 characters, since it becomes a label",
             ),
             rule(
-                f"{_NOT_STARTED} || self.spec.?jobRef == oldSelf.spec.?jobRef",
+                f"{_NOT_STARTED} || {_unchanged('jobRef', '.name')}",
                 "the target cannot change once the job has started; create a new DeadlineJob",
                 "spec.jobRef",
             ),
             rule(
-                f"{_NOT_STARTED} || self.spec.?container == oldSelf.spec.?container"
+                f"{_NOT_STARTED} || {_unchanged('container')}"
                 " || oldSelf.status.conditions.exists(c, c.reason == 'ContainerNotFound')",
                 "the paced container cannot change once the job has started",
                 "spec.container",
