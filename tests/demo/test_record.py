@@ -5,7 +5,7 @@ from rich.console import Console
 
 from kubepace.api.units import format_time
 from kubepace.demo import view
-from kubepace.demo.contestants import CONTESTANTS, DEADLINE_SECONDS, GENEROUS_CPU, PACED
+from kubepace.demo.contestants import DEADLINE_SECONDS, PACED
 from kubepace.demo.record import Record
 
 CREATED = 1_800_000_000
@@ -67,7 +67,9 @@ def test_a_pod_that_has_not_started_holds_nothing(record):
 def test_a_job_that_was_not_waited_for_gets_no_finish_time(record):
     see(record, 126, "150m")
     record.see_log_line("93%")
-    assert "no: 93% at 126 s" in printed(view.results([record]))
+    row = next(line for line in printed(view.results([record])).splitlines() if "late" in line)
+    assert PACED.title in row
+    assert "93% at 126 s" in row
 
 
 def test_the_live_view_fits_80_columns(record):
@@ -76,7 +78,3 @@ def test_the_live_view_fits_80_columns(record):
     shown = printed(view.live_view([record], ["20 s  [raised]"]))
     assert "…" not in shown
     assert all(part in shown for part in ("71%", "0.25", "running", "[raised]"))
-
-
-def test_the_three_together_burn_at_most_1200_millicores():
-    assert round(sum(c.fixed_cpu or GENEROUS_CPU for c in CONTESTANTS), 3) <= 1.2

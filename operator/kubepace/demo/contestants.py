@@ -10,10 +10,12 @@ from kubepace.sandbox import BUSYBOX_IMAGE
 Manifest = dict[str, Any]
 
 DEADLINE_SECONDS = 80
-GUESSED_CPU_SECONDS = 12
+GUESSED_CPU_SECONDS = 8
 REAL_CPU_SECONDS = 16
-# With the other two, at most 1.2 cores burn at once.
-GENEROUS_CPU = 0.525
+# With the other two, about one core burns at once, which leaves the cluster room on two.
+GENEROUS_CPU = 0.7
+# Room to catch up later is what lets the DeadlineJob start small.
+MAX_CPU = 2
 LABEL = "demo.kubepace.io/contestant"
 
 # It spins until the kernel has charged it the CPU time, so that the work is the same on any
@@ -67,7 +69,7 @@ def deadline_job(name: str, suspend: bool = False) -> Manifest:
         "spec": {
             "suspend": suspend,
             "deadline": f"{DEADLINE_SECONDS}s",
-            "cpu": {"max": format_cpu(GENEROUS_CPU)},
+            "cpu": {"max": MAX_CPU},
             "work": {"cpuSeconds": GUESSED_CPU_SECONDS},
             "progress": {"log": {}},
             "job": _job_spec(name, GUESSED_CPU),

@@ -1,16 +1,19 @@
 """Starting the three jobs together, and following them."""
 
 import json
+import re
 import time
 from typing import Any
 
 from kubepace.api.units import parse_time
-from kubepace.demo.contestants import CONTESTANTS, LABEL, PACED
+from kubepace.demo.contestants import CONTESTANTS, DEADLINE_SECONDS, LABEL, PACED
 from kubepace.demo.record import Record
 from kubepace.sandbox import Cluster
 
-# The small job needs about 110 s. One that takes much longer is reported as unfinished.
-PATIENCE_SECONDS = 125
+# A job that is still running by then is known to be late, and is reported as unfinished.
+PATIENCE_SECONDS = DEADLINE_SECONDS + 10
+# There is only one paced pod, so its name at the start of a decision is noise.
+_POD_NAME = re.compile(rf"^{PACED.name}-\S+: ")
 
 
 class Race:
@@ -40,7 +43,7 @@ class Race:
 
     @property
     def is_over(self) -> bool:
-        return self.elapsed > PATIENCE_SECONDS or all(r.ended is not None for r in self.records)
+        return self.elapsed >= PATIENCE_SECONDS or all(r.ended is not None for r in self.records)
 
     def refresh(self) -> None:
         answer = self._cluster.kubectl("get", "pods,deadlinejobs", "--output=json", timeout=20)
@@ -63,7 +66,7 @@ class Race:
 
     def _read_decisions(self, deadline_job: dict[str, Any], created: float) -> None:
         self.decisions = [
-            f"{parse_time(decision['at']) - created:3.0f} s  {decision['message']}"
+            f"{parse_time(decision['at']) - created:3.0f} s  {_POD_NAME.sub('', decision['message'])}"
             for decision in deadline_job.get("status", {}).get("decisions", [])
         ]
 

@@ -25,7 +25,7 @@ INTRODUCTION = (
 
 _COLOURS = {"running": "cyan", "on time": "green", "late": "red", "failed": "red"}
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
-_SECONDS_PER_CELL = 5
+_SECONDS_PER_CELL = 4
 _CELLS = 23
 
 
@@ -68,13 +68,14 @@ def results(records: Sequence[Record]) -> Table:
         "Result",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
+        padding=(0, 1, 0, 0),
         caption="CPU held is the request in each pod's status, in cores, while the pod ran.",
         caption_justify="left",
     )
     for heading in ("Finished", "Peak CPU", "Mean CPU", "Resizes"):
         table.add_column(heading, justify="right")
     for record in records:
-        unfinished = f"no: {record.percent}% at {record.now:.0f} s"
+        unfinished = f"{record.percent}% at {record.now:.0f} s"
         table.add_row(
             record.contestant.title,
             Text(record.verdict, _COLOURS[record.verdict]),
