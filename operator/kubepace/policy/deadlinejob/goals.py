@@ -52,7 +52,7 @@ def aims_for(
 ) -> list[Aim]:
     """One for each run; with no runs, one for the run that comes next."""
     width = max(1, min(workload.parallelism, workload.completions))
-    queued = max(0, workload.completions - workload.succeeded - (len(runs) or width))
+    queued = max(0, workload.completions - workload.succeeded - max(len(runs), width))
     iterations_left = max(0, spec.work.iterations - status.iterations_done - 1)
     after_this_iteration = iterations_left * math.ceil(workload.completions / width)
     ledger = status.ledger

@@ -1,0 +1,93 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubepace.policy.deadlinejob.workload import Obstacle, Readings, State
+from kubepace.policy.progress import LogLine
+from kubepace.policy.readings import Progress, Usage
+from tests.support.snapshots import START, Life, run
+
+
+def test_a_job_that_can_catch_up_is_behind_but_not_at_risk():
+    life = Life(work={"cpuSeconds": 600})
+    life.see(300, run(0.1, used=(295, 29)))
+    assert (life.status.pace, life.reason("AtRisk")) == ("Behind", "OnTrack")
+    assert life.status.predicted_finish < life.status.deadline_at
+
+
+def test_progress_shows_that_the_maximum_is_too_low_long_before_the_deadline():
+    life = Life(work={"cpuSeconds": 600}, progress={"http": {"port": 80}})
+    for at in range(15, 250, 15):
+        readings = Readings(usage=Usage(START + at, 2 * at), value=Progress(START + at, at / 2500))
+        life.see(at, run(2, readings=readings))
+    assert life.reason("AtRisk") == "CpuMaxTooLow"
+    assert life.status.predicted_finish > life.status.deadline_at
+
+
+def test_with_the_work_unknown_so_is_the_risk():
+    life = Life()
+    life.see(20, run(2, used=(15, 30)))
+    assert life.status.condition("AtRisk").status == "Unknown"
+    assert life.status.predicted_finish is None
+
+
+def test_one_failed_poll_is_no_alarm_but_a_lasting_one_is():
+    life = Life(work={"cpuSeconds": 100})
+    failing = Readings(usage=Usage(START + 10, 5), usage_error="the kubelet did not answer")
+    life.see(25, run(readings=failing))
+    assert life.reason("AtRisk") == "OnTrack"
+    life.see(45, run(readings=failing))
+    assert life.reason("AtRisk") == "NoMetrics"
+    assert "the kubelet did not answer" in life.status.condition("AtRisk").message
+
+
+def test_a_slow_start_is_blamed_on_the_pod_not_on_the_maximum():
+    life = Life(work={"cpuSeconds": 600})
+    life.see(100, run(2, state=State.WAITING))
+    assert life.reason("AtRisk") == "OnTrack"
+    life.see(800, run(2, state=State.WAITING))
+    assert life.reason("AtRisk") == "PodPending"
+
+
+def test_the_cause_outlasts_the_miss_and_an_extension_lifts_it():
+    life = Life(work={"cpuSeconds": 600})
+    life.see(900, obstacle=Obstacle("QuotaExceeded", "no room"))
+    life.see(1010, run(2, start=1000))
+    assert (life.reason("AtRisk"), life.reason("DeadlineMet")) == ("QuotaExceeded", "Missed")
+    life.edit(deadline="2h")
+    life.see(1011, run(2, start=1000))
+    assert (life.reason("AtRisk"), life.reason("DeadlineMet")) == ("OnTrack", "NotYetDue")
+
+
+def test_stop_spares_a_job_whose_last_pod_has_succeeded():
+    done = run(state=State.SUCCEEDED, end=999)
+    assert Life(onMiss="Stop").see(1001, done, succeeded=1) == ()
+    assert [type(each).__name__ for each in Life(onMiss="Stop").see(1001, run())] == ["Stop"]
+
+
+def test_stop_starts_nothing_after_the_deadline():
+    life = Life(onMiss="Stop")
+    assert life.see(1001, state=State.ABSENT, ref=None) == ()
+    assert (life.status.phase, life.reason("DeadlineMet")) == ("Failed", "Stopped")
+
+
+def test_status_says_when_no_progress_line_was_seen():
+    life = Life(progress={"log": {}})
+    life.see(20, run(readings=Readings(log=(LogLine(START + 5, "accuracy 97%"),))))
+    assert (life.status.progress, life.status.progress_line) == (None, None)
+    assert life.status.progress_note
+
+
+@given(
+    policy=st.sampled_from(["Predictive", "Step"]),
+    estimate=st.floats(1, 3000),
+    held=st.integers(100, 2000),
+    times=st.lists(st.integers(100, 1500), min_size=1, max_size=8).map(sorted),
+    sample=st.none() | st.tuples(st.integers(1, 10), st.floats(0, 20)),
+)
+def test_missing_or_stale_metrics_never_shrink_a_job(policy, estimate, held, times, sample):
+    life, size = Life(work={"cpuSeconds": estimate}, policy={"type": policy}), held / 1000
+    for at in times:
+        for resize in life.see(at, run(size, used=sample)):
+            assert resize.cpu > size
+            size = resize.cpu
+    assert life.reason("AtRisk") == "NoMetrics"

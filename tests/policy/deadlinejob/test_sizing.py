@@ -1,0 +1,100 @@
+"""With no estimate the wish is always `cpu.max`, which leaves only the negotiation to test."""
+
+from kubepace.policy.deadlinejob.results import after_refusal
+from kubepace.policy.deadlinejob.workload import Bounds, Obstacle, State
+from tests.support.snapshots import START, Life, run
+
+
+def sizes(actions):
+    return [action.cpu for action in actions]
+
+
+def blocked(held, requested, fits=None):
+    return run(held, requested=requested, obstacle=Obstacle("NodeFull", "Deferred", fits))
+
+
+def test_a_resize_is_asked_for_once_and_counted_when_confirmed():
+    life = Life()
+    assert sizes(life.see(0, run(0.5))) == [2]
+    assert life.see(1, run(0.5, requested=2)) == ()
+    assert (life.status.resizes, life.status.cpu) == (0, 0.5)
+    life.see(2, run(2))
+    assert (life.status.resizes, life.status.cpu) == (1, 2)
+
+
+def test_it_takes_what_fits_and_asks_for_the_rest_later():
+    life = Life()
+    life.see(0, run(0.5))
+    assert life.see(1, blocked(0.5, 2, fits=0.8)) == ()
+    assert sizes(life.see(4, blocked(0.5, 2, fits=0.8))) == [0.8]
+    assert life.see(6, run(0.8)) == ()
+    told = len(life.status.decisions)
+
+    assert sizes(life.see(110, run(0.8))) == [2]
+    assert sizes(life.see(114, blocked(0.8, 2, fits=0.8))) == [0.8]
+    assert len(life.status.decisions) == told
+    assert sizes(life.see(220, run(0.8))) == [2]
+    life.see(221, run(2))
+    assert life.status.runs[0].refusal is None
+
+
+def test_without_figures_it_halves_the_gap_and_then_withdraws():
+    life, asked = Life(), []
+    actions = life.see(0, run(1.0))
+    for at in range(4, 40, 4):
+        if not actions or actions[0].cpu == 1:
+            break
+        actions = life.see(at, blocked(1.0, actions[0].cpu))
+        asked += sizes(actions)
+    assert asked == [1.5, 1.25, 1.125, 1.0]
+
+
+def test_an_unplaced_pod_shrinks_to_the_minimum_and_grows_once_placed():
+    life, size, asked = Life(cpu={"min": "300m", "max": "2"}), 2.0, []
+    for at in range(7, 42, 7):
+        obstacle = Obstacle("PodPending", "Insufficient cpu")
+        for resize in life.see(
+            at, run(size, state=State.WAITING, placed_at=None, obstacle=obstacle)
+        ):
+            size = resize.cpu
+            asked.append(size)
+    assert asked == [1, 0.5, 0.3]
+    assert life.status.cpu_seconds_held == 0
+    assert sizes(life.see(50, run(0.3, start=45))) == [2]
+
+
+def test_an_outright_refusal_stalls_until_a_retry_works():
+    life = Life()
+    [resize] = life.see(0, run(0.5))
+    life.store(after_refusal(life.status, resize, Obstacle("ResizeRefused", "forbidden"), START))
+    assert life.see(1, run(0.5)) == ()
+    assert life.reason("Stalled") == "ResizeRefused"
+    assert sizes(life.see(101, run(0.5))) == [2]
+    life.see(102, run(2))
+    assert not life.status.holds("Stalled")
+
+
+def test_a_refusal_by_the_api_server_is_not_counted_as_a_resize():
+    life = Life()
+    [resize] = life.see(0, run(0.5))
+    life.store(after_refusal(life.status, resize, Obstacle("QuotaExceeded", "quota", 0.5), START))
+    assert life.see(1, run(0.5)) == ()
+    assert (life.status.resizes, life.reason("AtRisk")) == (0, "QuotaExceeded")
+
+
+def test_a_resize_that_is_never_confirmed_is_a_risk():
+    life = Life()
+    life.see(0, run(0.5))
+    life.see(40, run(0.5, requested=2, used=(35, 17)))
+    assert life.reason("AtRisk") == "ResizeRefused"
+
+
+def test_the_surroundings_outrank_the_spec():
+    assert sizes(Life().see(0, run(0.5, bounds=Bounds(highest=0.7)))) == [0.7]
+    assert sizes(Life().see(0, run(4, bounds=Bounds(lowest=3)))) == [3]
+
+
+def test_suspension_stops_resizing_but_not_reporting():
+    life = Life(suspend=True)
+    assert life.see(20, run(0.5, used=(20, 10))) == ()
+    assert life.status.cpu_seconds_used == 10

@@ -1,0 +1,90 @@
+import asyncio
+
+import pytest
+
+from kubepace.runtime.queue import WorkQueue
+
+
+async def drain(queue):
+    return [await queue.take() for _ in range(len(queue))]
+
+
+async def assert_nothing_to_take(queue):
+    taking = asyncio.ensure_future(queue.take())
+    for _ in range(5):
+        await asyncio.sleep(0)
+    assert not taking.done()
+    taking.cancel()
+
+
+@pytest.fixture
+async def delays(monkeypatch):
+    """The delays that the queue asks for, with the callback of each."""
+    asked, loop = [], asyncio.get_running_loop()
+    call_later = loop.call_later
+
+    def record(delay, callback, *arguments):
+        asked.append((delay, lambda: callback(*arguments)))
+        return call_later(3600, callback, *arguments)
+
+    monkeypatch.setattr(loop, "call_later", record)
+    return asked
+
+
+async def test_a_key_is_held_once_and_urgent_ones_go_first():
+    queue = WorkQueue()
+    for key in "abca":
+        queue.add(key)
+    queue.add("new", urgent=True)
+    queue.add("c", urgent=True)
+    assert await drain(queue) == ["new", "c", "a", "b"]
+    await assert_nothing_to_take(queue)
+
+
+async def test_a_key_added_while_it_is_out_comes_back_only_when_done():
+    queue = WorkQueue()
+    queue.add("a")
+    await queue.take()
+    queue.add("a")
+    await assert_nothing_to_take(queue)
+    queue.done("a", None)
+    assert await queue.take() == "a"
+
+
+async def test_a_planned_look_is_never_late_and_is_spread(delays):
+    queue = WorkQueue()
+    for key in range(20):
+        queue.add(key)
+        queue.done(await queue.take(), 60)
+    assert all(54 <= delay <= 60 for delay, _ in delays)
+    assert len({delay for delay, _ in delays}) > 1
+    delays[3][1]()
+    assert await queue.take() == 3
+
+
+async def test_failures_back_off_up_to_a_bound_and_success_resets_that(delays):
+    queue = WorkQueue()
+    queue.add("a")
+    for _ in range(12):
+        queue.failed(await queue.take())
+        queue.wake("a")
+        assert len(queue) == 0
+        delays[-1][1]()
+    queue.done(await queue.take(), 0)
+    queue.failed(await queue.take())
+    first, *_, longest, after_success = (delay for delay, _ in delays)
+    assert max(first, after_success) <= 0.2
+    assert 7.5 <= longest <= 15
+
+
+async def test_closing_waits_for_keys_that_are_out_and_hands_out_no_more():
+    queue = WorkQueue()
+    queue.add("a")
+    queue.add("b")
+    await queue.take()
+    closing = asyncio.ensure_future(queue.close())
+    await asyncio.sleep(0)
+    await assert_nothing_to_take(queue)
+    assert not closing.done()
+    queue.done("a", None)
+    await closing
