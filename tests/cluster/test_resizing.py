@@ -110,6 +110,12 @@ def test_an_existing_job_is_steered_once_it_appears(module_space):
     space.wait_cpu("theirs", 0.12, label="job-name")
     space.wait_condition("theirs", "Ready", "Steering")
     assert space.find("jobs", "theirs")["spec"] == created["spec"]
+
+    space.submit("usurper", jobRef={"name": "theirs"}, cpu={"max": "80m"})
+    assert "theirs" in space.wait_condition("usurper", "Stalled", "AlreadySteered")["message"]
+    assert held_cpu(space.pods("theirs", label="job-name")[0]) == 0.12
+    space.delete("deadlinejobs", "theirs")
+    space.wait_cpu("theirs", 0.08, label="job-name")
     space.delete("jobs", "theirs")
 
 

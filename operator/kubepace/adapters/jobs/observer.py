@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from kubepace.adapters.claims import Claims
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs import sources
 from kubepace.adapters.jobs.cpu_rules import CpuRules
@@ -16,7 +17,7 @@ from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.names import UID_LABEL
+from kubepace.api.names import NAME_LABEL, UID_LABEL
 from kubepace.api.resource import Finding
 from kubepace.policy.deadlinejob.workload import Cause, Obstacle, Run, State, Workload
 
@@ -34,13 +35,18 @@ class JobObserver:
             readings,
         )
         self.surroundings = Surroundings(kube, informers)
+        self._claims = Claims()
 
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
         workload = Workload(state=State.ABSENT)
         try:
+            if ref := job.spec.job_ref:
+                self._claims.claim(subscriber, (job.metadata.namespace, ref.name), job.metadata)
             found = await self._find_job(job, subscriber)
             if found is None:
                 return await self._observe_absent(job, subscriber, now)
+            if ref and (owner := found["metadata"].get("labels", {}).get(NAME_LABEL)):
+                raise MistakeError("AlreadySteered", f"DeadlineJob {owner} steers the same job")
             pods = await self._pods_of(found, subscriber)
             workload = workload_of(found, pods, now)
             workload = await self._with_runs(job, subscriber, workload, pods, now)
