@@ -13,7 +13,7 @@ from kubepace.sandbox import Cluster
 # A job that is still running by then is known to be late, and is reported as unfinished.
 PATIENCE_SECONDS = DEADLINE_SECONDS + 10
 # There is only one paced pod, so its name at the start of a decision is noise.
-_POD_NAME = re.compile(rf"^{PACED.name}-\S+: ")
+_POD_NAME = re.compile(rf"^{PACED.name}-\S+ ")
 
 
 class Race:
@@ -66,7 +66,8 @@ class Race:
 
     def _read_decisions(self, deadline_job: dict[str, Any], created: float) -> None:
         self.decisions = [
-            f"{parse_time(decision['at']) - created:3.0f} s  {_POD_NAME.sub('', decision['message'])}"
+            f"{parse_time(decision['at']) - created:3.0f} s  "
+            + _POD_NAME.sub("", decision["message"])
             for decision in deadline_job.get("status", {}).get("decisions", [])
         ]
 
