@@ -33,6 +33,11 @@ class Goal:
     expects_progress: bool = False
     """A source of progress is configured, though it may not have spoken yet."""
 
+    @property
+    def terms(self) -> tuple[float, float, float]:
+        """What a user may edit while the run is under way."""
+        return self.deadline, self.min_cpu, self.max_cpu
+
 
 @dataclass(frozen=True, slots=True)
 class Grant:
@@ -87,12 +92,15 @@ class Memory:
     grant: Grant | None = None
     meter: Meter | None = None
     milestone: Milestone | None = None
-    sized_for: float | None = None
-    """The deadline for which the held cores were chosen."""
+    planned_for: tuple[float, float, float] | None = None
+    """The deadline and bounds for which the held cores were chosen."""
     stepped_at: float | None = None
     """When `Step` last compared the CPU time used with the CPU time due."""
     stepped_to: float | None = None
     """The size that `Step` then asked for."""
+
+    def was_edited(self, goal: Goal) -> bool:
+        return self.planned_for is not None and self.planned_for != goal.terms
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

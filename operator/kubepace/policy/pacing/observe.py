@@ -19,7 +19,7 @@ FOLLOWING = 0.25
 # Use this far from a ceiling shows that the program has entered another phase.
 CEILING_TOLERANCE = 1.1
 # The recent cost of progress is taken over about this share of the run.
-RECENT_SHARE = 0.08
+RECENT_SHARE = 0.03
 
 
 def observe(snapshot: Snapshot, now: float) -> Memory:
@@ -38,7 +38,7 @@ def observe(snapshot: Snapshot, now: float) -> Memory:
         grant=grant,
         meter=meter,
         milestone=milestone,
-        sized_for=memory.sized_for,
+        planned_for=memory.planned_for,
         stepped_at=memory.stepped_at,
         stepped_to=memory.stepped_to,
     )

@@ -27,6 +27,8 @@ class Outlook:
     """CPU-seconds used until now, counting none that a stale sample leaves in doubt."""
     idle_seconds: float
     delivery: float
+    slowed_for: float
+    """Seconds for which delivery has been poor."""
     ceiling: float | None
 
     def work_left(self, risk: float) -> float:
@@ -60,8 +62,11 @@ def look_ahead(goal: Goal, memory: Memory, now: float) -> Outlook | None:
         ceiling = meter.ceiling
     elif meter and meter.use is not None and meter.use_of:
         delivery = min(max(meter.use / meter.use_of, LEAST_DELIVERY), 1.0)
+    slowed_for = max(now - meter.slow_since, 0.0) if meter and meter.slow_since is not None else 0.0
     later_run = _later_run(goal, expected, run, done) if goal.later_runs else run
-    return Outlook(run, later_run, goal.later_runs, done, idle_seconds, delivery, ceiling)
+    return Outlook(
+        run, later_run, goal.later_runs, done, idle_seconds, delivery, slowed_for, ceiling
+    )
 
 
 def work_done(memory: Memory, now: float) -> float:

@@ -3,9 +3,32 @@
 from dataclasses import dataclass, replace
 
 from kubepace.policy.pacing.cores import within_bounds
-from kubepace.policy.pacing.model import Goal, Memory, Plan, Snapshot
+from kubepace.policy.pacing.model import Forecast, Goal, Memory, Plan, Snapshot
+from kubepace.policy.pacing.need import Need, need
 from kubepace.policy.pacing.observe import observe
-from kubepace.policy.pacing.outlook import Outlook, forecast, is_blind, look_ahead
+from kubepace.policy.pacing.outlook import IDLE_AT_MAX, Outlook, forecast, is_blind, look_ahead
+
+# A run this many deviations past its estimate has shown the estimate to be worthless.
+OUTRUN = 2.0
+# Long enough for a sample that shows the effect of a resize. So a shrink waits this long
+# after one, and is not made this close to the deadline, where it could not be undone.
+FEEDBACK = 30.0
+# After an edit the user expects an answer, so any clear surplus is given back.
+SURPLUS_AFTER_EDIT = 1.1
+# Held above a ceiling, so that use can show at once when the ceiling lifts.
+CEILING_HEADROOM = 1.25
+# Holding this many times a ceiling is waste. A trial raise is this large, too.
+CEILING_WASTE = 1.5
+# A ceiling is tried again after this share of the time allowed, or of the time left.
+RETRY_SHARE, RETRY_SHARE_OF_REST = 0.1, 1 / 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    wish: float
+    floor: float
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -14,46 +37,110 @@ class Predictive:
         goal, held = snapshot.goal, snapshot.held
         memory = observe(snapshot, now)
         outlook = look_ahead(goal, memory, now)
-        wish, floor, reason, message = _size(goal, memory, outlook, held, now)
-        wish = within_bounds(wish, goal)
-        if memory.sized_for != goal.deadline and (held is None or wish >= held):
-            memory = replace(memory, sized_for=goal.deadline)
+        choice = _choose(goal, memory, outlook, held, now)
+        wish = within_bounds(choice.wish, goal)
+        # An edit stays open until any surplus that it left could be seen and is gone.
+        answered = held is None or (wish >= held and not is_blind(memory, now))
+        if memory.planned_for is None or (answered and memory.was_edited(goal)):
+            memory = replace(memory, planned_for=goal.terms)
+        expected = forecast(outlook, goal, held) if outlook else None
+        message = choice.message
+        if expected and now < goal.deadline:
+            message += _figures(expected, goal.deadline - now)
         return Plan(
             wish=wish,
-            floor=min(within_bounds(floor, goal), wish),
-            reason=reason,
+            floor=min(within_bounds(choice.floor, goal), wish),
+            reason=choice.reason,
             message=message,
-            forecast=forecast(outlook, goal, held) if outlook else None,
+            forecast=expected,
             memory=memory,
         )
 
 
-def _size(
+def _figures(expected: Forecast, seconds: float) -> str:
+    return f": about {expected.work_left:.1f} CPU-seconds are left for {seconds:.0f} s"
+
+
+def _choose(
     goal: Goal, memory: Memory, outlook: Outlook | None, held: float | None, now: float
-) -> tuple[float, float, str, str]:
-    most, seconds = goal.max_cpu, goal.deadline - now
-    if seconds <= 0:
-        return most, most, "PastDeadline", "The deadline has passed"
+) -> _Choice:
+    most = goal.max_cpu
+    if now >= goal.deadline:
+        return _Choice(most, most, "PastDeadline", "The deadline has passed")
     if outlook is None:
-        return most, most, "WorkUnknown", "Nothing tells how much work there is"
-    if memory.milestone is None and outlook.run.surprise(outlook.done) > 2:
-        return most, most, "EstimateExceeded", "The run has outrun its estimate"
-    span = goal.deadline - goal.start
-    seconds -= outlook.idle_seconds
-    seconds = max(seconds - 0.05 * span - min(15, 0.15 * span), seconds / 3, 1e-3)
-    pace = outlook.work_left(0.4 if memory.milestone else 0.15) / seconds / outlook.delivery
-    rescue = (outlook.work_left(0.01) / seconds / outlook.delivery - 0.5 * 0.6 * most) / 0.5
-    need = max(pace, rescue)
-    message = f"{outlook.work_left(0.5):.0f} CPU-seconds are left for {seconds:.0f} s"
+        return _Choice(most, most, "WorkUnknown", "Nothing tells how much work there is")
+    if memory.milestone is None and outlook.run.surprise(outlook.done) > OUTRUN:
+        message = f"The run has used {outlook.done:.1f} CPU-seconds, well over what was expected"
+        choice = _Choice(most, most, "EstimateExceeded", message)
+    else:
+        choice = _follow(need(goal, memory, outlook, now), goal, memory, held, now)
     if held is None:
-        return need * 1.1, need, "FirstSize", message
-    if need > held:
-        if outlook.ceiling is not None:
-            return held, held, "CannotUseMore", message
-        return need * 1.1, need, "Behind", message
+        return choice
     if is_blind(memory, now):
-        return held, held, "NoMetrics", message
-    settled = memory.grant is not None and now - memory.grant.since > max(20, 0.08 * span)
-    if held > need * 1.35 and (settled or memory.sized_for != goal.deadline):
-        return need * 1.1, need, "Ahead", message
-    return held, need, "OnPlan", message
+        return _without_metrics(choice, held)
+    return _within_use(choice, goal, memory, outlook, held, now)
+
+
+def _follow(needed: Need, goal: Goal, memory: Memory, held: float | None, now: float) -> _Choice:
+    floor = needed.floor
+    if held is None:
+        return _Choice(needed.settle_at, floor, "FirstSize", "Starting at the planned size")
+    if held < needed.cores:
+        return _Choice(needed.raise_to, floor, "Behind", "The run needs more CPU")
+    if _may_give_back(needed, goal, memory, held, now):
+        return _Choice(needed.settle_at, floor, "Ahead", "The run has CPU to spare")
+    return _Choice(held, floor, "OnPlan", "The CPU held is enough")
+
+
+def _may_give_back(needed: Need, goal: Goal, memory: Memory, held: float, now: float) -> bool:
+    if memory.was_edited(goal):
+        return held > max(needed.settle_at * SURPLUS_AFTER_EDIT, goal.min_cpu)
+    grant = memory.grant
+    if grant and grant.before != grant.cores and now - grant.since < FEEDBACK:
+        return False
+    # The minimum blunts a shrink. What it leaves of one must still be worth a resize.
+    worthwhile = held > max(needed.too_much, goal.min_cpu * SURPLUS_AFTER_EDIT)
+    return worthwhile and goal.deadline - now > FEEDBACK
+
+
+def _without_metrics(choice: _Choice, held: float) -> _Choice:
+    """Never less than is held. The floor too, or a neighbour could borrow down to it."""
+    if choice.wish > held:
+        message = "With no recent CPU sample, the run may be falling behind"
+        return _Choice(choice.wish, max(choice.floor, held), choice.reason, message)
+    return _Choice(held, held, "NoMetrics", "Holding steady without a recent CPU sample")
+
+
+def _within_use(
+    choice: _Choice, goal: Goal, memory: Memory, outlook: Outlook, held: float, now: float
+) -> _Choice:
+    """Keep the wish near what the program has shown that it can use."""
+    meter, grant = memory.meter, memory.grant
+    if meter is None or meter.use is None or grant is None:
+        return choice
+    measured = meter.use_of == held
+    if meter.ceiling is None or meter.ceiling_at is None:
+        # A run that began at the maximum has had no raise to show a ceiling. A shrink can.
+        idle = measured and grant.before == held >= goal.max_cpu and outlook.delivery < IDLE_AT_MAX
+        trial = meter.use * CEILING_HEADROOM
+        if idle and memory.milestone and trial < choice.wish:
+            unslowed = need(goal, memory, replace(outlook, delivery=1.0), now)
+            if unslowed.cores < meter.use:
+                return _cannot_use_more(trial, unslowed.floor, meter.use)
+        return choice
+
+    if measured and min(choice.wish, held) > meter.ceiling * CEILING_WASTE:
+        return _cannot_use_more(meter.ceiling * CEILING_HEADROOM, choice.floor, meter.ceiling)
+    if choice.wish <= held:
+        return choice
+    patience = min(
+        RETRY_SHARE * (goal.deadline - goal.start), RETRY_SHARE_OF_REST * (goal.deadline - now)
+    )
+    if measured and now - meter.ceiling_at > max(patience, FEEDBACK):
+        message = "Trying whether the program can use more CPU by now"
+        return _Choice(min(choice.wish, held * CEILING_WASTE), held, "Probing", message)
+    return _cannot_use_more(held, choice.floor, meter.ceiling)
+
+
+def _cannot_use_more(wish: float, floor: float, use: float) -> _Choice:
+    return _Choice(wish, floor, "CannotUseMore", f"The program uses no more than {use:.2f} cores")

@@ -38,7 +38,7 @@ class Step:
         verdict = self._judge(goal, memory, outlook, held, now)
         wish = within_bounds(verdict.cores, goal)
         if verdict.compared:
-            memory = replace(memory, stepped_at=now, stepped_to=wish, sized_for=goal.deadline)
+            memory = replace(memory, stepped_at=now, stepped_to=wish, planned_for=goal.terms)
         return Plan(
             wish=wish,
             floor=wish,
@@ -66,7 +66,7 @@ class Step:
             return _Verdict(work / seconds, "FirstSize", message, compared=True)
 
         last = goal.start if memory.stepped_at is None else memory.stepped_at
-        if now - last < self.period and memory.sized_for in (None, goal.deadline):
+        if now - last < self.period and not memory.was_edited(goal):
             return self._wait(memory, held, now)
         if memory.meter is None or is_blind(memory, now):
             return _Verdict(held, "NoMetrics", "Holding steady without a recent CPU sample")

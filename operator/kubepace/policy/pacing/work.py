@@ -7,22 +7,24 @@ from statistics import NormalDist, fmean, median
 
 from kubepace.policy.pacing.model import Goal, Milestone
 
-# People who guess a job's work are often a third out, and seldom by a factor of two.
-GUESS_SPREAD = 0.3
+# People who guess a job's work are often a quarter out, and seldom by a factor of two.
+GUESS_SPREAD = 0.25
 # Nothing repeats exactly: caches, clock speeds and neighbours all move CPU time.
 LEAST_SPREAD = 0.02
 # Runs of one job are taken to scatter this much, until enough of them say otherwise.
-RUN_SPREAD = 0.12
+RUN_SPREAD = 0.08
 # Older runs say more about an older program or input than about this one.
 RUNS_CONSIDERED = 20
 # A run this many typical deviations from the median is odd, and counts as if it were no further.
 ODD_RUN = 4.0
 # Programs pass through phases of about this share of the run...
-PHASE_SHARE = 0.2
+PHASE_SHARE = 0.4
 # ...whose CPU time per percent differs by about this much.
-PHASE_SPREAD = 0.25
+PHASE_SPREAD = 0.15
 # Reports are rounded, and work before the first or after the last is not in them.
-REPORT_ERROR = 0.005
+REPORT_ERROR = 0.007
+# Most programs count in whole percents, so a finer stride promises no earlier report.
+FINEST_REPORT = 0.01
 # Keeps logarithms finite for a run that has used no measurable CPU.
 LEAST_WORK = 1e-3
 
@@ -96,7 +98,7 @@ def reported_work(milestone: Milestone, done: float) -> Work:
     """What progress alone says about the whole run."""
     fraction, spent = milestone.fraction, max(milestone.cpu_seconds, LEAST_WORK)
     # While the next report is overdue, the run is at best just short of it.
-    upcoming = fraction + max(milestone.stride, 2 * REPORT_ERROR)
+    upcoming = fraction + max(milestone.stride, FINEST_REPORT)
     if upcoming < 1 and done * fraction > spent * upcoming:
         fraction, spent = upcoming, done
     rest = 1 - fraction

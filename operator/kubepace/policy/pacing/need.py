@@ -1,0 +1,147 @@
+"""How many cores the work ahead calls for.
+
+The shares and risks here were settled by simulation: docs/figures.md says how to check a change.
+"""
+
+from dataclasses import dataclass
+
+from kubepace.policy.pacing.model import Goal, Memory
+from kubepace.policy.pacing.outlook import EVEN_ODDS, STALE_AFTER, Outlook
+from kubepace.policy.pacing.work import GUESS_SPREAD
+
+# About one sample: whatever goes wrong later than this before the deadline is never seen.
+BLIND_SPOT = 12.0
+# Reserves never take more of the time left, so they are spent as the deadline nears
+# instead of forcing a sprint towards an earlier one.
+MOST_RESERVED = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    cores: float
+    """Holding less than this calls for a raise."""
+    floor: float
+    """The least that is still on time."""
+    raise_to: float
+    settle_at: float
+    """The size to start with, or to come down to."""
+    too_much: float
+    """Holding more than this calls for giving some back."""
+
+
+def need(goal: Goal, memory: Memory, outlook: Outlook, now: float) -> Need:
+    seconds = goal.deadline - now - outlook.idle_seconds
+    if seconds <= 0:
+        return _exactly(goal.max_cpu)
+    if memory.milestone:
+        return _with_progress(goal, outlook, seconds)
+    if goal.expects_progress and _too_early_for_progress(goal, now):
+        # The first report will size the run. Padding now would only be taken back.
+        return _exactly(outlook.work_left(EVEN_ODDS) / seconds)
+    return _without_progress(goal, outlook, seconds)
+
+
+def _exactly(cores: float) -> Need:
+    return Need(cores, cores, cores, cores, too_much=float("inf"))
+
+
+def _too_early_for_progress(goal: Goal, now: float) -> bool:
+    return now - goal.start < min(STALE_AFTER, (goal.deadline - goal.start) / 4)
+
+
+def _less(seconds: float, reserve: float, most: float = MOST_RESERVED) -> float:
+    return max(seconds - reserve, (1 - most) * seconds)
+
+
+def _recoverable(rate: float, steady_share: float, max_cpu: float) -> float:
+    """The least cores for the first share of the time, if the maximum for the rest is to
+    bring the average up to this rate."""
+    return (rate - (1 - steady_share) * max_cpu) / steady_share
+
+
+def _delivery(outlook: Outlook, slowed_share: float) -> float:
+    """The average delivery, if the present one lasts for this share of the time left."""
+    return 1 - (1 - outlook.delivery) * min(slowed_share, 1.0)
+
+
+# With progress, errors show early and can be made up. What is left to fear is a late slowdown
+# or a full node, so the run works ahead while it can and eases off near the end.
+
+# The lead that a run builds, as a share of the time allowed and at most of the time left.
+LEAD, MOST_LEAD = 0.13, 0.25
+# Work with this chance of being exceeded must still fit at the maximum in half the time left.
+PROGRESS_RISK, PROGRESS_STEADY_SHARE = 0.2, 0.5
+# Room above the need, so that the next sample does not undo a resize.
+PROGRESS_RAISE, PROGRESS_SETTLE = 1.08, 1.12
+# CPU given back may not return, so it goes only when more than half of it is spare.
+PROGRESS_TOO_MUCH = 2.2
+
+
+def _with_progress(goal: Goal, outlook: Outlook, seconds: float) -> Need:
+    seconds = _less(seconds, BLIND_SPOT)
+    early = _less(seconds, LEAD * (goal.deadline - goal.start), MOST_LEAD)
+    # A slowdown is as likely to be in its first half as in its second.
+    delivery = _delivery(outlook, outlook.slowed_for / early)
+    likely = outlook.work_left(EVEN_ODDS) / delivery
+    bad_rate = outlook.work_left(PROGRESS_RISK) / outlook.delivery / seconds
+    recoverable = _recoverable(bad_rate, PROGRESS_STEADY_SHARE, goal.max_cpu)
+    cores = max(likely / early, recoverable)
+    settle_at = cores * PROGRESS_SETTLE
+    return Need(
+        cores=cores,
+        floor=max(likely / seconds, recoverable),
+        raise_to=cores * PROGRESS_RAISE,
+        settle_at=settle_at,
+        too_much=settle_at * PROGRESS_TOO_MUCH,
+    )
+
+
+# Without progress, the only news is that the run has not ended yet. Padding a narrow estimate
+# is cheap; a wide one is better met by speeding up as the run goes on. So these go by spread.
+
+# Per unit of spread: the chance of more work than is paced for, and the share of time kept back.
+RISK_PER_SPREAD, RESERVE_PER_SPREAD = 2.4, 0.34
+# Work with this chance of being exceeded must still fit with a sprint in the last fifth.
+UNSEEN_RISK, UNSEEN_STEADY_SHARE = 0.15, 0.8
+# Work that would fill more of the time allowed even at the maximum is not worth insuring.
+MOST_INSURED = 0.73
+# A raise covers the next stretch of doubt as well, or raises would follow each other.
+UNSEEN_RAISE, RAISE_PER_SPREAD = 1.035, 0.87
+UNSEEN_SETTLE, UNSEEN_TOO_MUCH = 1.09, 1.18
+# Without progress a slowdown weighs less: the padding absorbs a passing one.
+SLOWDOWN_WEIGHT = 0.5
+# In the last seconds there is no time to watch a guess fail, so one this far off must still fit.
+LAST_CALL, WILD_GUESS = 90.0, 3.0
+# From a decision until the next one has taken effect.
+REACTION = 20.0
+
+
+def _without_progress(goal: Goal, outlook: Outlook, seconds_left: float) -> Need:
+    span, spread = goal.deadline - goal.start, outlook.run.spread
+    seconds = _less(seconds_left, max(BLIND_SPOT, RESERVE_PER_SPREAD * spread * span))
+    # The more of the run a slowdown has covered, the likelier that it is the program's nature.
+    lasting = SLOWDOWN_WEIGHT * outlook.slowed_for**2 / max(span, seconds_left)
+    paced = outlook.work_left(min(RISK_PER_SPREAD * spread, EVEN_ODDS))
+    insurable = max(MOST_INSURED * goal.max_cpu * span - outlook.done, paced)
+    bad_rate = min(outlook.work_left(UNSEEN_RISK), insurable) / seconds
+    cores = max(
+        paced / seconds / _delivery(outlook, lasting / seconds),
+        _recoverable(bad_rate, UNSEEN_STEADY_SHARE, goal.max_cpu),
+        _last_call(goal, outlook, seconds_left),
+    )
+    settle_at = cores * UNSEEN_SETTLE
+    return Need(
+        cores=cores,
+        floor=cores,
+        raise_to=cores * (UNSEEN_RAISE + RAISE_PER_SPREAD * spread),
+        settle_at=settle_at,
+        too_much=settle_at * UNSEEN_TOO_MUCH,
+    )
+
+
+def _last_call(goal: Goal, outlook: Outlook, seconds: float) -> float:
+    if seconds >= LAST_CALL or goal.past_runs or outlook.run.spread < GUESS_SPREAD:
+        return 0.0
+    work = WILD_GUESS * outlook.run.median * (1 + goal.later_runs) - outlook.done
+    sprint = goal.max_cpu * max(seconds - REACTION - BLIND_SPOT, 0.0)
+    return (work - sprint) / min(seconds, REACTION)
