@@ -128,7 +128,7 @@ def _in_whole_job(
     elif last.overall:
         runs_on = fraction >= last.fraction
     else:
-        runs_on = loop.done > last.round and fraction > last.fraction
+        runs_on = loop.done > last.round and 0 < last.fraction <= fraction < 1
     step = Step(loop.done, round(fraction, 4), runs_on and loop.could_be_overall(fraction))
     share = fraction if step.overall else loop.share(fraction)
     if share is not None and known and last and loop.done >= last.round:

@@ -31,7 +31,6 @@ _URL = re.compile(r"://\S{1,1000}")
 _BYTE_RATE = re.compile(r"\d[kMG]?i?B/s|\?B/s")
 _NOT_A_POSITION = re.compile(r"(?i)(?:duration|elapsed|eta|left|remaining|total|uptime)\W{0,3}$")
 _POSITION_WORDS = {"time", "position", "pos"}
-_STEP_WORDS = {"batch", "frame", "item", "iter", "iteration", "record", "row", "step"}
 # ffmpeg's other figures rise with its position, and would pass for a count of its seconds.
 _FFMPEG_FIGURE = re.compile(
     r"(?:frame|fps|\w{1,4}_frames|out_time_[mu]s|total_size|stream_\w{1,9})="
@@ -135,7 +134,7 @@ def _counters(text: str, total: float) -> Iterator[Sighting]:
         done, wording = parse_amount(match[1]), _wording(match)
         if done is None or "." in match[1] or wording.is_measurement:
             continue
-        form = wording.form(Form.BARE if wording.label in _STEP_WORDS else Form.SENTENCE)
+        form = wording.form(Form.BARE if wording.is_step else Form.SENTENCE)
         yield Sighting(f"counter {wording.label}", done / total, form, of_total=True)
 
 

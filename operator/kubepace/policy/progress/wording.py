@@ -42,6 +42,7 @@ _CHORE = re.compile(
     r"(down|pre)?load(ing|ed)|(download|extract|fetch|install|pull|unpack)(ing|ed)?"
     r"|initiali[sz]ing|preparing|receiving|resolving|sanity|setting|setup|warm(ing|up)?"
 )
+_STEP_WORDS = {"batch", "frame", "item", "iter", "iteration", "record", "row", "step"}
 _LEVEL = re.compile(r"debug|eta|info|notice|trace|utc|warn|warning")
 _CLAUSE_END = re.compile(r"[,;|%]|\. ")
 _FILE_NAME = re.compile(r"\S{0,80}[a-z][./\\][a-z]\S{0,80}")
@@ -72,11 +73,15 @@ class Wording:
     def is_measurement(self) -> bool:
         if any(map(_GAUGE_AFTER.fullmatch, self.after[:1])):
             return True
-        if self.progress_word:
+        if self.progress_word or self.is_step:
             return False
         return any(map(_QUALITY.fullmatch, self.before)) or any(
             map(_GAUGE.fullmatch, self.before[-1:])
         )
+
+    @property
+    def is_step(self) -> bool:
+        return self.label in _STEP_WORDS
 
     @property
     def is_chore(self) -> bool:

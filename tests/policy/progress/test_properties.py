@@ -1,0 +1,82 @@
+import contextlib
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
+
+from kubepace.policy.progress import LogRule, Memory, parse_fraction, parse_log, read_log
+from tests.policy.progress.runs import bar, every, samples
+
+quick = settings(max_examples=50, derandomize=True, deadline=None, database=None)
+STORED = TypeAdapter(Memory)
+TEMPLATES = [
+    "{n}%",
+    "progress {n}%",
+    "covered {n}% so far",
+    "Downloading {n}%",
+    "accuracy {n}%",
+    "{n}/{m}",
+    "Epoch {n}/{m}",
+    "epoch {m} step {n}/97",
+    "processed {n} rows, lot {m}",
+    "time=00:{m:02d}:07",
+    "{n}%|█| {n}/{m} " + '█"' * 200,
+    " " * 40,
+]
+texts = st.one_of(
+    st.builds(
+        lambda template, n, m: template.format(n=n, m=m),
+        st.sampled_from(TEMPLATES),
+        st.integers(0, 110),
+        st.sampled_from([0, 1, 7, 59, 100]),
+    ),
+    st.builds(bar, st.integers(0, 7), st.sampled_from([7, 9])),
+    st.text(max_size=30),
+)
+rules = st.builds(
+    LogRule, st.sampled_from([None, None, r"(\S+)/(\S*)", r"(\d+)?%"]), st.sampled_from([None, 97])
+)
+
+
+@st.composite
+def logs(draw):
+    """Noise around one series that rises."""
+    template = draw(st.sampled_from(TEMPLATES))
+    noise = draw(st.lists(st.lists(texts, max_size=3), min_size=5, max_size=25))
+    rows = [[template.format(n=3 * n, m=100), *others] for n, others in enumerate(noise)]
+    return every(1.37, [text for row in rows for text in row])
+
+
+@quick
+@given(st.lists(st.binary(max_size=40) | texts.map(str.encode), max_size=10), rules)
+def test_any_bytes_give_a_fraction_or_none(rows, rule):
+    raw = b"".join(b"2027-01-15T08:00:%02dZ %b\n" % row for row in enumerate(rows))
+    progress = read_log(Memory(), parse_log(raw + b"".join(rows)), rule, samples(30)).progress
+    assert progress is None or 0 <= progress.fraction <= 1
+
+
+@quick
+@given(st.binary() | st.text('0123456789.,/%e-{}": ').map(str.encode), st.sampled_from([None, 9]))
+def test_any_reply_gives_a_fraction_or_a_value_error(body, total):
+    with contextlib.suppress(ValueError):
+        assert 0 <= parse_fraction(body, total) <= 1
+
+
+@quick
+@given(logs(), rules, st.integers(1, 9), st.integers(0, 9))
+def test_chunks_overlap_and_storage_do_not_change_the_result(lines, rule, size, overlap):
+    usage, memory = samples(70), Memory()
+    for begin in range(0, len(lines), size):
+        memory = read_log(memory, lines[max(begin - overlap, 0) : begin + size], rule, usage)
+        stored = STORED.dump_json(memory, exclude_none=True)
+        assert len(stored) <= 1200
+        assert len(memory.line or "") <= 200
+        memory = STORED.validate_json(stored)
+    assert memory == read_log(Memory(), lines, rule, usage)
+
+
+def test_series_stored_in_another_form_are_learnt_again():
+    lines = every(2, ["2%", "4%", "6%"])
+    rule = read_log(Memory(), [], LogRule(), samples(0)).rule
+    memory = Memory(rule=rule, series=("[1]", "{"), leader=1)
+    assert read_log(memory, lines, LogRule(), samples(6)).progress.fraction == 0.06
