@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import threading
 import time
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import requests
@@ -32,38 +34,67 @@ class Reply:
             raise OutsideError(f"the reply (status {self.status}) is not JSON") from None
 
 
+class _Threads:
+    """A pool of daemons, since the standard pool would hold up the exit for a call that hangs."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], Reply], Future[Reply]] | None] = SimpleQueue()
+        for _ in range(THREADS):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    async def run(self, send: Callable[[], Reply]) -> Reply:
+        outcome: Future[Reply] = Future()
+        self._calls.put((send, outcome))
+        return await asyncio.wrap_future(outcome)
+
+    def close(self) -> None:
+        for _ in range(THREADS):
+            self._calls.put(None)
+
+    def _work(self) -> None:
+        for send, outcome in iter(self._calls.get, None):
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(send())
+                except Exception as error:
+                    outcome.set_exception(error)
+
+
 class Server:
     """Each server has its own few threads, so a dead one delays nobody else."""
 
     def __init__(self, name: str, settings: Connection) -> None:
         self.name, self.settings = name, settings
-        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix=f"connection-{name}")
+        self._threads = _Threads()
         self._session = requests.Session()
         self._back_off = self._resting_until = 0.0
         self._last_failure = ""
 
     async def call(self, method: str, path: str, **options: Any) -> Reply:
-        send = partial(self._send, method, path, **options)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, send)
+        return await self._threads.run(partial(self._send, method, path, **options))
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.close()
 
     def _send(self, method: str, path: str, **options: Any) -> Reply:
         if time.monotonic() < self._resting_until:
             raise OutsideError(self._last_failure)
         try:
             reply = self._exchange(method, path, **options)
-        except (requests.RequestException, OSError) as error:
-            self._back_off = min(max(1.0, self._back_off * 2), LONGEST_BACK_OFF)
-            self._resting_until = time.monotonic() + self._back_off
+        except (OSError, UnicodeError) as error:
             self._last_failure = f"connection {self.name} {_failure(error)}"
+            # Calls that fail together count once.
+            if time.monotonic() >= self._resting_until:
+                self._back_off = min(max(1.0, self._back_off * 2), LONGEST_BACK_OFF)
+                self._resting_until = time.monotonic() + self._back_off
             raise OutsideError(self._last_failure) from None
         self._back_off = 0.0
         return reply
 
     def _exchange(self, method: str, path: str, **options: Any) -> Reply:
         settings = self.settings
+        if settings.ca_file:
+            settings.ca_file.stat()  # The error that requests raises does not carry the name.
         give_up_at = time.monotonic() + settings.timeout
         with self._session.request(
             method,
@@ -106,6 +137,8 @@ def _failure(error: Exception) -> str:
             return "has a certificate that is not trusted; set its caFile"
         case requests.ConnectionError():
             return "cannot be reached"
+        case UnicodeError() | requests.exceptions.InvalidHeader():
+            return "needs a password or token file with one line of UTF-8 text"
         case OSError(filename=str(filename)):
             return f"cannot read {filename}"
     return f"failed ({type(error).__name__})"

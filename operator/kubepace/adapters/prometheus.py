@@ -2,21 +2,36 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from kubepace.adapters.connections import Server
 from kubepace.adapters.errors import OutsideError
 
+MAX_ERROR_LENGTH = 300
+# Prometheus must give up first, or one slow query would rest the connection for all its users.
+SHARE_OF_TIMEOUT = 0.8
+
 
 async def query(server: Server, promql: str) -> tuple[str, Any]:
     """The type of the result, and the result."""
-    reply = await server.call("POST", "/api/v1/query", data={"query": promql})
-    if reply.status in (400, 422):
-        raise OutsideError(f"Prometheus refused the query: {reply.json().get('error')}")
-    if reply.status != 200:
-        raise OutsideError(f"connection {server.name} answered {reply.status}")
-    data = reply.json()["data"]
-    return data["resultType"], data["result"]
+    form = {"query": promql, "timeout": f"{server.settings.timeout * SHARE_OF_TIMEOUT:.3f}"}
+    reply = await server.call("POST", "/api/v1/query", data=form)
+    body = None
+    with suppress(OutsideError):
+        body = reply.json()
+    match reply.status, body:
+        case 200, {"data": {"resultType": str(kind), "result": list(result)}}:
+            return kind, result
+        case 400 | 422 | 503, {"errorType": str(), "error": str(cause)}:
+            raise OutsideError(f"Prometheus refused the query: {cause[:MAX_ERROR_LENGTH]}")
+        case 200, _:
+            hint = ", but not as Prometheus does; check its url"
+        case 401 | 403, _:
+            hint = "; check its basicAuth or bearerTokenFile"
+        case _:
+            hint = ""
+    raise OutsideError(f"connection {server.name} answered {reply.status}{hint}")
 
 
 async def query_one(server: Server, promql: str) -> str:
@@ -27,6 +42,8 @@ async def query_one(server: Server, promql: str) -> str:
         raise OutsideError(f"the query gives a {kind}, not a single sample")
     if len(result) != 1:
         raise OutsideError(f"the query gives {len(result)} series, not one")
+    if "value" not in result[0]:
+        raise OutsideError("the query gives a histogram, not a single sample")
     return str(result[0]["value"][1])
 
 

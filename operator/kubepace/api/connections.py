@@ -1,18 +1,40 @@
 """Named connections: the only outside addresses that a resource can make the operator call."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, HttpUrl, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, HttpUrl, field_validator, model_validator
 
 from kubepace.api.base import Model
-from kubepace.api.units import Duration
+from kubepace.api.units import parse_duration
+
+
+def _seconds(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    # A variable's number arrives as text.
+    with suppress(ValueError):
+        return float(written)
+    return parse_duration(written)
+
+
+Seconds = Annotated[float, Field(strict=True, gt=0, le=86400), BeforeValidator(_seconds)]
 
 
 class Section(Model):
     """A part of the configuration. A misspelt key is refused, and values are never echoed."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, written: Any) -> Any:
+        """YAML reads a section whose lines are all commented out as null."""
+        if not isinstance(written, dict):
+            return written
+        known = {field.alias for field in cls.model_fields.values()}
+        return {k: v for k, v in written.items() if v is not None or k not in known}
 
 
 class Grant(Section):
@@ -31,7 +53,7 @@ class Connection(Section):
     basic_auth: BasicAuth | None = None
     bearer_token_file: Path | None = None
     ca_file: Path | None = None
-    timeout: Annotated[Duration, Field(gt=0)] = 10.0
+    timeout: Seconds = 10.0
     grants: list[Grant] = []
 
     @field_validator("url")
@@ -39,6 +61,8 @@ class Connection(Section):
     def _without_credentials(cls, url: HttpUrl) -> HttpUrl:
         if url.username or url.password:
             raise ValueError("credentials in a URL would reach the logs; use basicAuth")
+        if url.query or url.fragment:
+            raise ValueError("give the server's base URL, with no ? or # part")
         return url
 
     @model_validator(mode="after")

@@ -23,4 +23,5 @@ def main() -> None:
     try:
         app()
     except (MistakeError, OutsideError) as error:
-        sys.exit(f"kubepace: {error}")
+        # A library's message may take several lines.
+        sys.exit(" ".join(f"kubepace: {error}".split()))

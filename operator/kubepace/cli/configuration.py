@@ -1,11 +1,13 @@
 """Loads the settings: flags outrank the environment, which outranks the file."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from kubepace.adapters.errors import MistakeError
@@ -15,16 +17,30 @@ from kubepace.api.settings import Settings
 MAX_FILE_BYTES = 2**20
 
 
-class _Environment(Settings, BaseSettings):  # type: ignore[misc]
-    """The shape of the settings, for pydantic-settings to read variables into."""
+_PLAIN_CAUSES = {
+    "extra_forbidden": "there is no such setting",
+    "model_type": "must be a map of settings",
+    "float_type": "must be a duration such as 10s, or a number of seconds",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would keep the last in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"{key.value} is set twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
 
 
 def load_settings(file: Path | None, flags: Json) -> Settings:
     try:
-        variables = EnvSettingsSource(
-            _Environment, env_prefix="KUBEPACE_", env_nested_delimiter="__"
-        )
-        layers = (_read_file(file) if file else {}, variables(), flags)
+        layers = (_read_file(file) if file else {}, _read_environment(), flags)
         merged: Json = {}
         for layer in layers:
             merged = _merge(merged, layer)
@@ -32,12 +48,22 @@ def load_settings(file: Path | None, flags: Json) -> Settings:
     except SettingsError as error:
         raise MistakeError("BadSetting", f"{error}; write a list or a map as JSON") from None
     except ValidationError as error:
-        causes = (
-            f"{'.'.join(map(str, e['loc']))}: {e['msg']}".lstrip(": ") for e in error.errors()
-        )
-        raise MistakeError(
-            "BadSetting", f"The configuration is wrong: {'; '.join(causes)}"
-        ) from None
+        causes = "; ".join(map(_cause, error.errors()))
+        raise MistakeError("BadSetting", f"The configuration is wrong: {causes}") from None
+
+
+def _cause(error: ErrorDetails) -> str:
+    message = _PLAIN_CAUSES.get(error["type"], error["msg"].removeprefix("Value error, "))
+    return f"{'.'.join(map(str, error['loc']))}: {message}" if error["loc"] else message
+
+
+def _read_environment() -> Json:
+    # A field with an alias would be read without the prefix too, from a variable such as WORKERS.
+    fields: Json = {name: (each.annotation, None) for name, each in Settings.model_fields.items()}
+    shape = create_model("Environment", __base__=BaseSettings, **fields)
+    return EnvSettingsSource(
+        shape, env_prefix="KUBEPACE_", env_nested_delimiter="__", env_ignore_empty=True
+    )()
 
 
 def _read_file(file: Path) -> Json:
@@ -47,12 +73,15 @@ def _read_file(file: Path) -> Json:
         if len(raw) > MAX_FILE_BYTES:
             raise MistakeError("BadSetting", f"{file} is larger than 1 MiB")
         # From bytes, the parser detects UTF-16 and byte-order marks.
-        content = yaml.safe_load(raw)
+        content = yaml.load(raw, _Loader)
     except OSError as error:
         raise MistakeError("BadSetting", f"Cannot read {file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise MistakeError("BadSetting", f"{file}, line {line}: {error.problem}") from None
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise MistakeError("BadSetting", f"{file}, line {line}: {problem}") from None
+    except ValueError as error:
+        raise MistakeError("BadSetting", f"{file} has a bad date or number: {error}") from None
     except (yaml.YAMLError, RecursionError):
         raise MistakeError("BadSetting", f"{file} is not YAML in UTF-8 or UTF-16") from None
     if not isinstance(content, dict | None):

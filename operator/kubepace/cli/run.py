@@ -36,13 +36,23 @@ def run(
 ) -> None:
     """Run the operator until it gets SIGTERM or Ctrl-C."""
     import asyncio
+    import logging
 
+    from kubepace.adapters.errors import MistakeError, OutsideError
     from kubepace.cli.configuration import load_settings
     from kubepace.runtime.logs import configure_logs
-    from kubepace.runtime.operator import run_operator
 
     log = {"format": log_format, "level": log_level}
     flags: dict[str, object] = {"log": {key: each.value for key, each in log.items() if each}}
     settings = load_settings(config, flags | ({"namespaces": namespace} if namespace else {}))
     configure_logs(settings.log)
-    asyncio.run(run_operator(settings, kubeconfig, context))
+
+    # The slowest import comes last, so that a wrong setting is reported at once.
+    from kubepace.runtime.operator import run_operator
+
+    try:
+        asyncio.run(run_operator(settings, kubeconfig, context))
+    except (MistakeError, OutsideError) as error:
+        # Through the log, so that a JSON log ends in JSON.
+        logging.getLogger(__name__).error("Cannot start: %s", error)
+        raise typer.Exit(1) from None

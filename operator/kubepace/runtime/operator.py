@@ -3,13 +3,14 @@
 import asyncio
 import itertools
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import kopf
 
-from kubepace.adapters.errors import MistakeError
+from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.kube.client import ApiError, Kube, Resource
 from kubepace.adapters.kube.credentials import Credentials
 from kubepace.adapters.kube.events import Events
@@ -25,6 +26,16 @@ FLUSH_SECONDS = 2.0
 
 
 async def run_operator(settings: Settings, kubeconfig: str | None, context: str | None) -> None:
+    # kopf takes these signals over once it runs. Until then they must end a slow start.
+    serving = asyncio.create_task(_serve(settings, kubeconfig, context))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    with suppress(asyncio.CancelledError):
+        await serving
+    logger.info("Stopped")
+
+
+async def _serve(settings: Settings, kubeconfig: str | None, context: str | None) -> None:
     async with AsyncExitStack() as cleanup:
         kube = Kube(await Credentials.load(kubeconfig, context))
         cleanup.push_async_callback(kube.close)
@@ -38,7 +49,6 @@ async def run_operator(settings: Settings, kubeconfig: str | None, context: str 
             namespaces=settings.namespaces,
             standalone=True,
         )
-    logger.info("Stopped")
 
 
 async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
@@ -52,7 +62,13 @@ async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
                     f"The CRD {plural}.{GROUP} is missing. Run: kubepace crds | kubectl apply -f -"
                 )
                 raise MistakeError("NoCrds", message) from error
-            raise
+            if error.code == 401:
+                message = "The API server does not accept the credentials; they may have expired"
+                raise MistakeError("Unauthorized", message) from error
+            if error.code == 403:
+                message = f"{error}. Grant the role in examples/rbac.yaml, or set --namespace"
+                raise MistakeError("Forbidden", message) from error
+            raise OutsideError(f"the API server answered {error.code}: {error}") from error
 
 
 def _registry(kube: Kube, loop: Loop, events: Events, settings: Settings) -> kopf.OperatorRegistry:

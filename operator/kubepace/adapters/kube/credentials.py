@@ -1,17 +1,20 @@
 """Finds the cluster, and keeps the credentials for it fresh."""
 
+import asyncio
 import os
 import ssl
 from pathlib import Path
 from typing import Self
 
 import aiohttp
+import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
-from kubepace.adapters.errors import MistakeError, describe
+from kubepace.adapters.errors import MistakeError, OutsideError, describe
 
+_DEFAULT_KUBECONFIG = "~/.kube/config"
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -19,26 +22,38 @@ class Credentials:
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
         self._context = context
-        self._in_cluster = not self._kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ
+        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+        self._in_cluster = in_pod and not self._kubeconfig and not context
         self.configuration = Configuration()
-        self.namespace = _OWN_NAMESPACE.read_text().strip() if self._in_cluster else "default"
+        self.namespace = "default"
 
     @classmethod
     async def load(cls, kubeconfig: str | None = None, context: str | None = None) -> Self:
         credentials = cls(kubeconfig, context)
         try:
             await credentials._reload()
+            credentials.ssl_context()
         except Exception as error:  # The loader lets YAML, key and file errors through as they are.
             raise MistakeError(
                 "NoCluster",
-                f"Cannot load a kubeconfig: {describe(error)}. Set --kubeconfig or KUBECONFIG",
+                f"{credentials._origin()} cannot be loaded: {_cause(error)}."
+                " Set --kubeconfig or KUBECONFIG",
             ) from error
         return credentials
+
+    def _origin(self) -> str:
+        if self._in_cluster:
+            return "The pod's service account"
+        return f"The kubeconfig {self._kubeconfig or _DEFAULT_KUBECONFIG}"
 
     async def _reload(self) -> None:
         if self._in_cluster:
             config.load_incluster_config(self.configuration)  # type: ignore[no-untyped-call]
+            self.namespace = (await asyncio.to_thread(_OWN_NAMESPACE.read_text)).strip()
             return
+        # The loader would only warn, and then complain of a missing key.
+        if not _any_exists(self._kubeconfig or _DEFAULT_KUBECONFIG):
+            raise FileNotFoundError("it is missing")
         loader = await config.load_kube_config(  # type: ignore[no-untyped-call]
             self._kubeconfig, self._context, self.configuration, persist_config=False
         )
@@ -73,10 +88,25 @@ class Credentials:
         response = await send(request)
         if response.status == 401:
             # Tokens from a kubeconfig's plug-in expire, and only loading it again renews them.
-            await self._reload()
+            try:
+                await self._reload()
+            except Exception as error:
+                response.release()
+                raise OutsideError(f"the token cannot be renewed: {_cause(error)}") from None
             renewed = await self.configuration.get_api_key_with_prefix("BearerToken")
             if renewed and renewed != token:
                 response.release()
                 request.headers["Authorization"] = renewed
                 return await send(request)
         return response
+
+
+def _any_exists(paths: str) -> bool:
+    return any(Path(path).expanduser().exists() for path in paths.split(os.pathsep) if path)
+
+
+def _cause(error: Exception) -> str:
+    # The parser's own message may quote the line, and with it a token.
+    if isinstance(error, yaml.YAMLError):
+        return "it is not valid YAML"
+    return describe(error).rstrip(".")

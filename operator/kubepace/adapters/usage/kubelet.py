@@ -82,7 +82,7 @@ class KubeletUsage:
                 " CA, or give the kubelet serverTLSBootstrap: true, or set usage.source to"
                 " metrics-server. kubelet.insecureSkipTlsVerify turns the check off"
             ) from error
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
             raise OutsideError(f"{kubelet} did not answer: {describe(error)}") from error
 
 

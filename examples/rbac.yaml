@@ -1,0 +1,35 @@
+# The least that `kubepace run` needs to pace DeadlineJobs in every namespace.
+apiVersion: v1
+kind: Namespace
+metadata: {name: kubepace-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: kubepace, namespace: kubepace-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kubepace}
+rules:
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch]}
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  # Only for progress.log.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+  # Only an Event says why a Job's pod was refused.
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
+  # Only for usage.source: kubelet.
+  - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
+  # For usage.source: metrics-server, use this rule in its place:
+  # - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: kubepace}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubepace}
+subjects:
+  - {kind: ServiceAccount, name: kubepace, namespace: kubepace-system}
