@@ -59,6 +59,8 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
       priority: 1
+    selectableFields:
+    - jsonPath: .spec.jobRef.name
     schema:
       openAPIV3Schema:
         description: A batch job that is given just enough CPU to finish by its deadline.
@@ -509,6 +511,13 @@ spec:
                   message:
                     description: The cause, in plain words.
                     type: string
+                  asked:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The CPU that was refused.
                   fits:
                     anyOf:
                     - type: integer
@@ -568,6 +577,13 @@ spec:
                         message:
                           description: The cause, in plain words.
                           type: string
+                        asked:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                          description: The CPU that was refused.
                         fits:
                           anyOf:
                           - type: integer
@@ -629,6 +645,9 @@ spec:
                   lostWork:
                     type: number
                     description: The whole work that the last failed run was expected to need.
+                  estimate:
+                    type: number
+                    description: '`work.cpuSeconds` as last seen. A new estimate replaces `lostWork`.'
                   startSeconds:
                     type: number
                     description: How long the last successful run took to start.

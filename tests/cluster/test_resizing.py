@@ -74,7 +74,9 @@ def test_the_named_container_is_paced_and_told_its_maximum(module_space):
 
 def test_a_replacement_pod_is_brought_to_size(module_space):
     space = module_space
-    space.submit("replaced", cpu={"max": "100m"})
+    graceful = shell("trap 'exit 0' TERM; sleep 3600 & wait")
+    job = job_spec(graceful, pod={"terminationGracePeriodSeconds": 5})
+    space.submit("replaced", cpu={"max": "100m"}, job=job)
     first = space.wait_cpu("replaced", 0.1)
     space.edit("replaced", cpu={"max": "200m"})
     space.wait_cpu("replaced", 0.2)
@@ -87,6 +89,7 @@ def test_a_replacement_pod_is_brought_to_size(module_space):
 
     space.wait("replaced", replacement, "a new pod")
     assert space.wait_cpu("replaced", 0.2)["metadata"]["uid"] != first["metadata"]["uid"]
+    assert space.status("replaced")["ledger"]["pastRuns"] == [], "an evicted pod counted as done"
     space.delete("jobs", space.status("replaced")["workload"]["name"])
 
 
@@ -113,6 +116,12 @@ def test_an_existing_job_is_steered_once_it_appears(module_space):
 
     space.submit("usurper", jobRef={"name": "theirs"}, cpu={"max": "80m"})
     assert "theirs" in space.wait_condition("usurper", "Stalled", "AlreadySteered")["message"]
+    space.edit("usurper", deadline="1s", onMiss="Stop")
+    space.operator.kill()
+    space.operator.start()
+    space.wait_status("usurper", lambda status: status["observedGeneration"] == 2)
+    assert "activeDeadlineSeconds" not in space.find("jobs", "theirs")["spec"]
+    space.edit("usurper", onMiss="Continue")
     assert held_cpu(space.pods("theirs", label="job-name")[0]) == 0.12
     space.delete("deadlinejobs", "theirs")
     space.wait_cpu("theirs", 0.08, label="job-name")
@@ -179,6 +188,14 @@ def test_a_quota_is_filled_and_named_and_tried_again(space):
     space.wait_condition("quota", "AtRisk", "QuotaExceeded")
     space.edit("cpu", "resourcequotas", hard={"requests.cpu": "400m"})
     space.wait_cpu("quota", 0.4)
+
+
+def test_a_limit_is_not_put_out_of_the_way_where_a_quota_forbids_it(space):
+    space.create("resourcequotas", "cpu", spec={"hard": {"limits.cpu": "150m"}})
+    space.wait("quota", lambda: space.find("resourcequotas", "cpu")["status"], "the quota")
+    space.create("jobs", "frugal", spec=job_spec(sleeper(resources=capped("50m"))))
+    space.submit("frugal", jobRef={"name": "frugal"}, cpu={"max": "500m", "limit": "None"})
+    assert held_cpu(space.wait_cpu("frugal", 0.15, label="job-name"), "limits") == 0.15
 
 
 def test_on_a_full_node_it_takes_what_fits_and_the_rest_later(space, free_cpu):

@@ -16,7 +16,10 @@ T = TypeVar("T")
 class Feed(Generic[T]):
     """The last good answer, and the error if the last poll failed."""
 
-    def __init__(self, on_unused: Callable[[], None]) -> None:
+    def __init__(
+        self, fetch: Callable[[T | None], Awaitable[T]], on_unused: Callable[[], None]
+    ) -> None:
+        self.fetch = fetch
         self.value: T | None = None
         self.error: str | None = None
         self.topic = Topic(on_unused)
@@ -36,10 +39,10 @@ class Poller:
     ) -> Feed[T]:
         """Answers at once. All who follow a key share one poll, which is given its last value."""
         if key not in self._feeds:
-            new: Feed[T] = Feed(lambda: self._stop(key))
-            self._feeds[key] = new, asyncio.create_task(_poll(new, fetch))
+            new: Feed[T] = Feed(fetch, lambda: self._stop(key))
+            self._feeds[key] = new, asyncio.create_task(_poll(new))
         feed, _ = self._feeds[key]
-        feed.period = period
+        feed.fetch, feed.period = fetch, period
         subscriber.read(feed.topic)
         return feed
 
@@ -48,11 +51,11 @@ class Poller:
         task.cancel()
 
 
-async def _poll(feed: Feed[T], fetch: Callable[[T | None], Awaitable[T]]) -> None:
+async def _poll(feed: Feed[T]) -> None:
     while True:
         before = feed.value, feed.error
         try:
-            feed.value, feed.error = await fetch(feed.value), None
+            feed.value, feed.error = await feed.fetch(feed.value), None
         except OutsideError as error:
             feed.error = str(error)
         except Exception as error:

@@ -59,6 +59,7 @@ def _crd(kind: Kind) -> Json:
                     "storage": True,
                     "subresources": {"status": {}},
                     "additionalPrinterColumns": columns,
+                    "selectableFields": [{"jsonPath": path} for path in kind.selectable],
                     "schema": {"openAPIV3Schema": schema},
                 }
             ],

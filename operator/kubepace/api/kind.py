@@ -19,6 +19,8 @@ class Kind:
     plural: str
     short_name: str
     columns: tuple[Column, ...]
+    selectable: tuple[str, ...] = ()
+    """The fields that a field selector may name."""
 
     @property
     def name(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from pydantic import ValidationError
 
 from kubepace.adapters.errors import MistakeError
-from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.client import ApiError, Kube
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.target import Target
 from kubepace.api.base import Json
@@ -53,6 +53,11 @@ class DeadlineJobController:
             verdict = await self._observe_and_decide(job, stored)
         except MistakeError as mistake:
             await self._stall(stored, mistake.finding)
+            return IDLE_SECONDS
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            await self._stall(stored, Finding("Forbidden", str(error)))
             return IDLE_SECONDS
         if stored.body is not seen and stored.differs_from(seen):
             return 0.0

@@ -78,3 +78,20 @@ def test_rates_are_added_up_by_their_own_times():
     for now, at, cores in ((70, 60, 0.5), (80, 60, 0.5), (130, 120, 1.0)):
         life.see(now, run(readings=Readings(usage=Rate(START + at, cores))))
     assert life.status.cpu_seconds_used == 90
+
+
+def test_a_rate_is_not_stretched_over_a_gap_in_the_samples():
+    life = Life()
+    for at, cores in ((20, 0.1), (500, 1.0)):
+        life.see(at, run(readings=Readings(usage=Rate(START + at, cores, window=60))))
+    assert life.status.cpu_seconds_used == 2 + 42 + 60
+
+
+def test_what_a_failed_run_taught_gives_way_to_a_new_estimate():
+    life = Life(work={"cpuSeconds": 1500})
+    life.see(100, run(used=(100, 100)))
+    life.see(110, run(state=State.FAILED, end=105))
+    assert life.status.ledger.lost_work > 1000
+    life.edit(work={"cpuSeconds": 100})
+    life.see(111)
+    assert life.status.ledger.lost_work is None

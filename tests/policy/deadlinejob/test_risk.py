@@ -61,6 +61,7 @@ def test_the_cause_outlasts_the_miss_and_an_extension_lifts_it():
 def test_stop_spares_a_job_whose_last_pod_has_succeeded():
     done = run(state=State.SUCCEEDED, end=999)
     assert Life(onMiss="Stop").see(1001, done, succeeded=1) == ()
+    assert len(Life(onMiss="Stop").see(1100, done, succeeded=1)) == 1
     assert [type(each).__name__ for each in Life(onMiss="Stop").see(1001, run())] == ["Stop"]
 
 
@@ -91,3 +92,18 @@ def test_missing_or_stale_metrics_never_shrink_a_job(policy, estimate, held, tim
             assert resize.cpu > size
             size = resize.cpu
     assert life.reason("AtRisk") == "NoMetrics"
+
+
+def test_a_job_that_is_only_wrapping_up_is_not_at_risk():
+    life = Life(work={"cpuSeconds": 900})
+    life.see(900, run(used=(895, 895)))
+    life.see(902, run(state=State.SUCCEEDED, end=901), succeeded=1)
+    assert life.reason("AtRisk") == "OnTrack"
+
+
+def test_an_edit_that_is_first_seen_with_the_end_is_reported():
+    life = Life()
+    life.see(10, run())
+    life.edit(job={"template": {}})
+    life.see(30, state=State.SUCCEEDED, ended_at=START + 20)
+    assert (life.status.phase, life.status.holds("EditIgnored")) == ("Succeeded", True)

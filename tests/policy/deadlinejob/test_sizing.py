@@ -1,5 +1,7 @@
 """With no estimate the wish is always `cpu.max`, which leaves only the negotiation to test."""
 
+import pytest
+
 from kubepace.policy.deadlinejob.results import after_refusal
 from kubepace.policy.deadlinejob.workload import Bounds, Obstacle, State
 from tests.support.snapshots import START, Life, run
@@ -98,3 +100,24 @@ def test_suspension_stops_resizing_but_not_reporting():
     life = Life(suspend=True)
     assert life.see(20, run(0.5, used=(20, 10))) == ()
     assert life.status.cpu_seconds_used == 10
+
+
+@pytest.mark.parametrize("reason", ["QuotaExceeded", "LimitTooLow", "ResizeRefused"])
+@pytest.mark.parametrize(
+    "stuck",
+    [
+        run(0.5),
+        run(3),
+        blocked(0.5, 2, fits=0.5),
+        run(2, state=State.WAITING, placed_at=None, obstacle=Obstacle("PodPending", "no room")),
+    ],
+    ids=["raise", "shrink", "withdrawal", "unplaced"],
+)
+def test_a_refusal_is_not_answered_with_a_storm_of_requests(stuck, reason):
+    life, asked = Life(), 0
+    for tick in range(50):
+        now = 20 + tick / 10
+        for resize in life.see(now, stuck):
+            asked += 1
+            life.store(after_refusal(life.status, resize, Obstacle(reason, "no"), START + now))
+    assert 1 <= asked <= 6

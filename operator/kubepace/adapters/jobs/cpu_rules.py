@@ -86,7 +86,7 @@ class CpuRules:
     def limit_follows(self) -> bool:
         return self.mode is LimitMode.FOLLOW
 
-    def limit_for(self, request: int) -> int | None:
+    def limit_for(self, request: int, *, frugal: bool = False) -> int | None:
         present = cpu_of(self.container, "limits")
         if self.limit_follows:
             return request + self.gap
@@ -94,14 +94,14 @@ class CpuRules:
             return present
         if present is None or self.limit_is_removable:
             return None
-        # A limit that cannot be removed is put out of the way.
-        wanted = max(present, round(self.cpu.max * 1000) + self.gap)
+        # A limit that cannot be removed is put out of the way, unless a quota forbids that.
+        wanted = present if frugal else max(present, round(self.cpu.max * 1000) + self.gap)
         allowed = min(wanted, self.limits.most, request * self.limits.ratio)
         return max(request + self.gap, int(allowed))
 
-    def resources(self, cores: float) -> dict[str, dict[str, str]]:
+    def resources(self, cores: float, *, frugal: bool = False) -> dict[str, dict[str, str]]:
         request = round(cores * 1000)
-        sides = {"requests": request, "limits": self.limit_for(request)}
+        sides = {"requests": request, "limits": self.limit_for(request, frugal=frugal)}
         return {side: {"cpu": format_cpu(size / 1000)} for side, size in sides.items() if size}
 
     def bounds(self) -> Bounds:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from kubepace.adapters.claims import Claims
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs import sources
 from kubepace.adapters.jobs.cpu_rules import CpuRules
@@ -10,9 +9,10 @@ from kubepace.adapters.jobs.manifest import checked_definition, job_name
 from kubepace.adapters.jobs.readings import PodReadings
 from kubepace.adapters.jobs.runs import runs_of
 from kubepace.adapters.jobs.surroundings import Surroundings
-from kubepace.adapters.jobs.workloads import lost, shape_of, workload_of
+from kubepace.adapters.jobs.workloads import lost, shape_of, workload_of, wrap_up_of
 from kubepace.adapters.kube.client import JOBS, Kube
 from kubepace.adapters.kube.informers import DELETED, Informers
+from kubepace.adapters.kube.rivals import already_steered, require_no_rival
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
@@ -35,20 +35,20 @@ class JobObserver:
             readings,
         )
         self.surroundings = Surroundings(kube, informers)
-        self._claims = Claims()
 
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
         workload = Workload(state=State.ABSENT)
         try:
             if ref := job.spec.job_ref:
-                self._claims.claim(subscriber, (job.metadata.namespace, ref.name), job.metadata)
+                same_job = {"spec.jobRef.name": ref.name}
+                await require_no_rival(self._kube, job, same_job, job.metadata.namespace)
             found = await self._find_job(job, subscriber)
             if found is None:
                 return await self._observe_absent(job, subscriber, now)
             if ref and (owner := found["metadata"].get("labels", {}).get(NAME_LABEL)):
-                raise MistakeError("AlreadySteered", f"DeadlineJob {owner} steers the same job")
+                raise already_steered(owner)
             pods = await self._pods_of(found, subscriber)
-            workload = workload_of(found, pods, now)
+            workload = workload_of(found, now)
             workload = await self._with_runs(job, subscriber, workload, pods, now)
             if workload.ended_at is None:
                 await self.surroundings.require_resize()
@@ -103,7 +103,9 @@ class JobObserver:
         )
         pods = min(shape.parallelism, shape.completions)
         return replace(
-            shape, bounds=await self.surroundings.first_bounds(namespace, template, rules, pods)
+            shape,
+            bounds=await self.surroundings.first_bounds(namespace, template, rules, pods),
+            wrap_up=wrap_up_of(template["spec"]),
         )
 
     async def _pods_of(self, found: Json, subscriber: Subscriber) -> list[Json]:
@@ -134,9 +136,11 @@ class JobObserver:
                     run, readings=self._readings.read(job, subscriber, run, pod, container, name)
                 )
             runs += [*earlier, run]
-        return replace(
-            workload, runs=tuple(sorted(runs, key=lambda run: (run.created_at, run.name)))
-        )
+        runs.sort(key=lambda run: (run.created_at, run.name))
+        # The Job counts a pod only some time after its paced container has succeeded.
+        succeeded = max(workload.succeeded, sum(run.state is State.SUCCEEDED for run in runs))
+        wrap_up = max((wrap_up_of(pod["spec"]) for pod in pods), default=0.0)
+        return replace(workload, runs=tuple(runs), succeeded=succeeded, wrap_up=wrap_up)
 
     def _with_missing_pods(
         self, job: DeadlineJob, subscriber: Subscriber, workload: Workload

@@ -28,13 +28,23 @@ def runs_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
     run = replace(run, id=f"{run.id}/{restarts}")
 
     if "terminated" in state:
-        return [*runs, _ended(run, state["terminated"], now)]
-    if "running" in state:
+        run = _ended(run, state["terminated"], now)
+    elif "running" in state:
         started_at = _time(state["running"], "startedAt") or now
         run = replace(run, state=State.RUNNING, started_at=started_at)
-    if DELETED in pod or pod["status"].get("phase") in ("Succeeded", "Failed"):
-        run = replace(run, state=State.FAILED, ended_at=now)
+    if _was_cut_short(pod, run):
+        run = replace(run, state=State.FAILED, ended_at=run.ended_at or now)
     return [*runs, run]
+
+
+def _was_cut_short(pod: Json, run: Run) -> bool:
+    """A program that is evicted may well exit with 0, but its pod will be replaced."""
+    meta, phase = pod["metadata"], pod["status"].get("phase")
+    gone_by = _time(meta, "deletionTimestamp")
+    if run.ended_at is None:
+        return gone_by is not None or DELETED in pod or phase in ("Succeeded", "Failed")
+    told_to_go = gone_by and gone_by - meta.get("deletionGracePeriodSeconds", 0)
+    return phase == "Failed" or (told_to_go is not None and told_to_go <= run.ended_at)
 
 
 def _unstarted(pod: Json, rules: CpuRules, status: Json) -> Run:

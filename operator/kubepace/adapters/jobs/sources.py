@@ -51,7 +51,7 @@ def _pick(whole: Json, *keys: str) -> Json:
 
 def _trim_metadata(item: Json) -> Json:
     whole = item["metadata"]
-    times = ("creationTimestamp", "deletionTimestamp")
+    times = ("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
     kept = _pick(whole, "name", "namespace", "uid", "resourceVersion", "generation", *times)
     for part in ("labels", "annotations"):
         entries = whole.get(part, {}).items()
@@ -72,10 +72,17 @@ def trim_job(job: Json) -> Json:
 
 
 def _trim_pod(pod: Json) -> Json:
-    spec = _pick(pod["spec"], "nodeName", "hostNetwork", "activeDeadlineSeconds")
+    spec = _pick(
+        pod["spec"],
+        "nodeName",
+        "hostNetwork",
+        "activeDeadlineSeconds",
+        "terminationGracePeriodSeconds",
+    )
     for part in ("containers", "initContainers"):
         if containers := pod["spec"].get(part):
-            spec[part] = [_pick(each, "name", "resources", "resizePolicy") for each in containers]
+            fields = ("name", "resources", "resizePolicy", "restartPolicy")
+            spec[part] = [_pick(each, *fields) for each in containers]
     status = _pick(pod["status"], "phase", "qosClass", "podIP", "startTime")
     status["conditions"] = [
         condition

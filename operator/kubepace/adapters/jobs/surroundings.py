@@ -8,6 +8,7 @@ from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs import sources
 from kubepace.adapters.jobs.cpu_rules import CpuRules, cpu_of
 from kubepace.adapters.jobs.limit_ranges import ContainerLimits, as_admitted, container_limits
+from kubepace.adapters.jobs.workloads import sidecars_of
 from kubepace.adapters.kube.client import EVENTS, LIMIT_RANGES, QUOTAS, Kube
 from kubepace.adapters.kube.informers import DELETED, Informers
 from kubepace.adapters.topics import Subscriber
@@ -51,7 +52,7 @@ class Surroundings:
         bounds = rules.bounds()
         others = [
             as_admitted(container, rules.limits)
-            for container in template["spec"]["containers"] + _sidecars(template)
+            for container in template["spec"]["containers"] + sidecars_of(template["spec"])
             if container["name"] != rules.container["name"]
         ]
         sides = {"cpu": "requests", "requests.cpu": "requests"}
@@ -84,8 +85,3 @@ class Surroundings:
             return ""
         # The name of the pod differs with every attempt, and would only make the status churn.
         return str(last["message"].partition("is forbidden: ")[2] or last["message"])
-
-
-def _sidecars(template: Json) -> list[Json]:
-    starters = template["spec"].get("initContainers") or ()
-    return [container for container in starters if container.get("restartPolicy") == "Always"]

@@ -5,6 +5,7 @@ from kubepace.adapters.jobs.cpu_rules import CpuRules
 from kubepace.adapters.jobs.manifest import build_job, checked_definition
 from kubepace.adapters.jobs.observer import JobObserver
 from kubepace.adapters.jobs.refusals import api_refusal
+from kubepace.adapters.jobs.sources import controller_uid
 from kubepace.adapters.kube.client import JOBS, PODS, STRATEGIC_PATCH, ApiError, Kube
 from kubepace.adapters.kube.informers import Informers
 from kubepace.adapters.topics import Subscriber
@@ -55,22 +56,36 @@ class JobTarget:
         namespace, template = job.metadata.namespace, checked_definition(job.spec)["template"]
         limits = await self._observer.surroundings.fresh_limits(namespace)
         manifest = build_job(job, CpuRules.for_template(job.spec, template, limits), launch.cpu)
-        await self._kube.create(JOBS.path(namespace), manifest)
+        try:
+            await self._kube.create(JOBS.path(namespace), manifest)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+            there = await self._kube.get(JOBS.path(namespace, manifest["metadata"]["name"]))
+            if controller_uid(there) != job.metadata.uid:
+                raise ApiError(403, f"{error}, and is not this DeadlineJob's") from error
 
     async def _resize(self, job: DeadlineJob, resize: Resize) -> None:
         namespace = job.metadata.namespace
-        path = PODS.path(namespace, resize.run.name)
-        pod = await self._kube.get(path)
+        pod = await self._kube.get(PODS.path(namespace, resize.run.name))
         if not resize.run.id.startswith(pod["metadata"]["uid"]):
             raise OutsideError(f"pod {resize.run.name} has been replaced")
         rules = CpuRules.for_pod(
             job.spec, pod, await self._observer.surroundings.fresh_limits(namespace)
         )
-        container = {"name": rules.container["name"], "resources": rules.resources(resize.cpu)}
-        patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "spec": {"containers": [container]}}
-        self._informers.written(
-            PODS, await self._kube.patch(f"{path}/resize", patch, STRATEGIC_PATCH)
-        )
+        generous, frugal = rules.resources(resize.cpu), rules.resources(resize.cpu, frugal=True)
+        try:
+            await self._patch_resources(pod, rules, generous)
+        except ApiError as error:
+            if frugal == generous or "limits.cpu" not in str(error):
+                raise
+            await self._patch_resources(pod, rules, frugal)
+
+    async def _patch_resources(self, pod: Json, rules: CpuRules, resources: Json) -> None:
+        meta, container = pod["metadata"], {"name": rules.container["name"], "resources": resources}
+        patch = {"metadata": {"uid": meta["uid"]}, "spec": {"containers": [container]}}
+        path = PODS.path(meta["namespace"], meta["name"], "resize")
+        self._informers.written(PODS, await self._kube.patch(path, patch, STRATEGIC_PATCH))
 
     async def _stop(self, namespace: str, ref: WorkloadRef, now: float) -> None:
         """Deleting the Job would make a GitOps tool start it again."""

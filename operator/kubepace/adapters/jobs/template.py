@@ -35,6 +35,7 @@ class _Container(Model):
 class _PodSpec(Model):
     containers: Annotated[list[_Container], Field(min_length=1)]
     init_containers: list[_Container] | None = None
+    termination_grace_period_seconds: Count | None = None
 
 
 class _Metadata(Model):

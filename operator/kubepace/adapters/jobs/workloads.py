@@ -10,6 +10,8 @@ from kubepace.api.resource import Finding
 from kubepace.api.units import parse_time
 from kubepace.policy.deadlinejob.workload import Cause, Obstacle, State, Workload
 
+DEFAULT_GRACE = 30.0
+
 
 def shape_of(definition: Json, start: float | None) -> Workload:
     """What a JobSpec says before there is a Job."""
@@ -30,13 +32,11 @@ def shape_of(definition: Json, start: float | None) -> Workload:
     )
 
 
-def workload_of(job: Json, pods: list[Json], now: float) -> Workload:
+def workload_of(job: Json, now: float) -> Workload:
     meta, spec, status = job["metadata"], job["spec"], job["status"]
     annotations = meta.get("annotations", {})
     # Stopping sets `activeDeadlineSeconds`, which is then no deadline of the user's.
     started = status.get("startTime", meta["creationTimestamp"])
-    # The Job counts a pod a moment after the pod shows that it has succeeded.
-    seen_to_succeed = sum(pod["status"].get("phase") == "Succeeded" for pod in pods)
     workload = replace(
         shape_of(spec, None if STOPPED_ANNOTATION in annotations else parse_time(started)),
         state=State.RUNNING,
@@ -44,12 +44,23 @@ def workload_of(job: Json, pods: list[Json], now: float) -> Workload:
         spec_hash=annotations.get(SPEC_HASH_ANNOTATION),
         needs_release=TTL_ANNOTATION in annotations,
         created_at=parse_time(meta["creationTimestamp"]),
-        succeeded=max(status.get("succeeded", 0), seen_to_succeed),
+        succeeded=status.get("succeeded", 0),
     )
     if spec.get("suspend") or spec.get("parallelism") == 0:
         obstacle = Obstacle(Cause.POD_PENDING, f"Job {meta['name']} is suspended")
         workload = replace(workload, obstacle=obstacle)
     return _with_ending(workload, job, now)
+
+
+def sidecars_of(pod_spec: Json) -> list[Json]:
+    starters = pod_spec.get("initContainers") or ()
+    return [container for container in starters if container.get("restartPolicy") == "Always"]
+
+
+def wrap_up_of(pod_spec: Json) -> float:
+    """A pod is done only once its sidecars have stopped, and they may use all their grace."""
+    grace = pod_spec.get("terminationGracePeriodSeconds")
+    return 0.0 if not sidecars_of(pod_spec) else DEFAULT_GRACE if grace is None else float(grace)
 
 
 def lost(name: str, now: float) -> Workload:

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
+from kubernetes.aio.config import ConfigException
 
 from kubepace.adapters.errors import OutsideError, describe
 from kubepace.adapters.kube.credentials import Credentials
@@ -141,7 +142,7 @@ class Kube:
                 if response.status >= 300:
                     raise ApiError(response.status, _message(await response.text(errors="replace")))
                 yield response
-        except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
+        except (aiohttp.ClientError, OSError, ValueError, ConfigException) as error:
             raise OutsideError(f"the API server did not answer: {describe(error)}") from error
 
 

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kubepace.adapters.errors import MistakeError, OutsideError
+from kubepace.adapters.errors import MistakeError, OutsideError, describe
 from kubepace.adapters.kube.client import ApiError, Kube, Resource, is_older
 from kubepace.adapters.topics import Subscriber, Topic
 from kubepace.api.base import Json
@@ -101,14 +101,19 @@ class Informer:
                     if event["type"] != "BOOKMARK":
                         self.put(event["object"], deleted=event["type"] == "DELETED")
                 delay = 0.25
+                continue
             except OutsideError as error:
                 logger.debug("Watching %s: %s", path, error)
                 # Only the server can say that a version is of no more use.
                 version = "" if isinstance(error, ApiError) and error.code != 429 else version
                 self._error = error
-                self._answered.set()
-                await asyncio.sleep(delay * random.uniform(0.5, 1))
-                delay = min(delay * 2, LONGEST_RETRY)
+            except Exception as error:
+                # A watch that ended here would serve a frozen cache for ever.
+                logger.exception("Watching %s failed", path)
+                version, self._error = "", OutsideError(describe(error))
+            self._answered.set()
+            await asyncio.sleep(delay * random.uniform(0.5, 1))
+            delay = min(delay * 2, LONGEST_RETRY)
 
     async def _list(self, path: str, query: dict[str, str]) -> str:
         missing = {uid: item for members in self._groups.values() for uid, item in members.items()}

@@ -50,6 +50,7 @@ DEADLINE_JOB = Kind(
     model=DeadlineJob,
     plural="deadlinejobs",
     short_name="dj",
+    selectable=(".spec.jobRef.name",),
     # Future times are strings, because kubectl prints a future date as <invalid>.
     columns=(
         Column("Phase", ".status.phase"),

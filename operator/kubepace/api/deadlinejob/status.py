@@ -41,6 +41,8 @@ class Refusal(Model):
     """The cause, as one token."""
     message: str
     """The cause, in plain words."""
+    asked: Cpu | None = None
+    """The CPU that was refused."""
     fits: Cpu | None = None
     """The most CPU that is thought to fit."""
     retry_at: Time
@@ -77,6 +79,8 @@ class Ledger(Model):
     """The CPU time of the last runs that succeeded."""
     lost_work: float | None = None
     """The whole work that the last failed run was expected to need."""
+    estimate: float | None = None
+    """`work.cpuSeconds` as last seen. A new estimate replaces `lostWork`."""
     start_seconds: float | None = None
     """How long the last successful run took to start."""
     seen_until: Time | None = None

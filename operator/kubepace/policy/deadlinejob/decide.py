@@ -21,6 +21,8 @@ from kubepace.policy.deadlinejob.workload import Action, Launch, Release, State,
 
 # New samples and changes in the cluster wake a job; this only covers their absence.
 IDLE_SECONDS = 15.0
+# A job whose work is done is not stopped, unless something keeps it from completing for this long.
+COMPLETION_SECONDS = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,7 @@ def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
         status.workload, status.spec_hash = workload.ref, workload.spec_hash or status.spec_hash
         status.started_at = status.started_at or workload.created_at
     tracked = update_ledger(spec, status, workload, now)
+    conditions.report_definition(status, definition_hash(spec.job or {}), now)
 
     if workload.ended_at is not None:
         end_iteration(spec, status, workload, now)
@@ -76,7 +79,6 @@ def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
     _report_size(spec, status, tracked, course)
     conditions.report_readiness(spec, status, workload, stall or progress_mistake(spec), now)
     conditions.report_deadline(status, workload, course.outlook, now)
-    conditions.report_definition(status, definition_hash(spec.job or {}), now)
     return Verdict(status, actions, _wake_in(status, tracked, now))
 
 
@@ -123,10 +125,15 @@ def _actions(
         plan = course.plans[0]
         cpu = within(workload.bounds, plan.wish) if enforcing else None
         return (Launch(cpu, Finding(plan.reason, plan.message)),)
-    if stopping and workload.ref and workload.succeeded < workload.completions:
+    if stopping and workload.ref and not _is_about_to_complete(workload, now):
         return () if refused else (Stop(workload.ref),)
     status.refusal = None
     return tuple(course.resizes) if enforcing else ()
+
+
+def _is_about_to_complete(workload: Workload, now: float) -> bool:
+    ended_at = max((run.ended_at or 0.0 for run in workload.runs), default=now)
+    return workload.is_wrapping_up and now < ended_at + workload.wrap_up + COMPLETION_SECONDS
 
 
 def _releases(spec: DeadlineJobSpec, status: DeadlineJobStatus) -> tuple[Action, ...]:

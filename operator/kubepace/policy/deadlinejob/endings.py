@@ -13,7 +13,7 @@ def end_iteration(
     spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload, now: float
 ) -> None:
     ended_at = workload.ended_at or now
-    status.to_release = workload.ref if workload.needs_release else None
+    status.to_release = workload.ref if workload.needs_release else status.to_release
     if workload.state is not State.SUCCEEDED:
         _fail(status, workload, ended_at, now)
         return

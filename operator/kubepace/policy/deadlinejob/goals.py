@@ -30,7 +30,7 @@ def pin_deadline(job: DeadlineJob, now: float) -> PinnedDeadline:
     written = f"{spec.deadline} {spec.time_zone or ''}".strip()
     if pinned and pinned.written == written:
         return pinned
-    since = now if pinned else created
+    since = now if pinned or job.status.observed_generation > 0 else created
     at = resolve_deadline(spec.deadline, spec.time_zone, created=created, since=since)
     return PinnedDeadline(written=written, at=at)
 
@@ -55,7 +55,10 @@ def aims_for(
     queued = max(0, workload.completions - workload.succeeded - max(len(runs), width))
     iterations_left = max(0, spec.work.iterations - status.iterations_done - 1)
     after_this_iteration = iterations_left * math.ceil(workload.completions / width)
-    ledger = status.ledger
+    if workload.is_wrapping_up:
+        # The run that comes next belongs to the next iteration.
+        after_this_iteration = max(0, after_this_iteration - 1)
+    ledger, wrap_up = status.ledger, WRAP_UP + workload.wrap_up
     estimate = spec.work.cpu_seconds and spec.work.cpu_seconds / workload.completions
     shared = Goal(
         start=now,
@@ -65,7 +68,7 @@ def aims_for(
         estimate=max(estimate or 0.0, ledger.lost_work or 0.0) or None,
         uncertainty=spec.work.uncertainty,
         past_runs=tuple(ledger.past_runs),
-        run_gap=None if ledger.start_seconds is None else ledger.start_seconds + WRAP_UP,
+        run_gap=None if ledger.start_seconds is None else ledger.start_seconds + wrap_up,
         expects_progress=spec.progress is not None,
     )
 
@@ -73,11 +76,15 @@ def aims_for(
         # The oldest runs will be the first to end, so the queued ones fall to them.
         in_iteration = queued // width + (rank < queued % width)
         dues = [(deadline, in_iteration + after_this_iteration)]
-        dues += [(workload.cutoff, in_iteration)] if workload.cutoff else []
+        dues += (
+            [(workload.cutoff, in_iteration)]
+            if workload.cutoff and not workload.is_wrapping_up
+            else []
+        )
         dues += [(run.cutoff, 0)] if run and run.cutoff else []
         start = run.created_at if run else now
         due, later_runs = min(dues, key=lambda each: (each[0] - start) / (1 + each[1]))
-        target = due - (spec.margin or 0.0) - WRAP_UP
+        target = due - (spec.margin or 0.0) - wrap_up
         return Aim(replace(shared, start=start, deadline=target, later_runs=later_runs), due)
 
     return [aim(rank, run) for rank, run in enumerate(runs)] or [aim(0, None)]

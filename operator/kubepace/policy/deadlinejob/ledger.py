@@ -19,6 +19,8 @@ def update_ledger(
 ) -> Tracked:
     """Brings `status` up to date, and returns each active run with its own copy of its record."""
     ledger = status.ledger = status.ledger.model_copy()
+    if ledger.estimate != spec.work.cpu_seconds:
+        ledger.estimate, ledger.lost_work = spec.work.cpu_seconds, None
     records = {record.id: record.model_copy() for record in status.runs}
     seen_until = ledger.seen_until or 0.0
     tracked: Tracked = []
@@ -81,11 +83,27 @@ def _add_sample(run: Run, record: RunStatus) -> None:
         return
     last = history[-1]
     if isinstance(sample, Rate):
-        sample = Usage(sample.at, last.cpu_seconds + sample.cores * (sample.at - last.at))
+        sample = Usage(sample.at, last.cpu_seconds + _used_since(history, sample, run.held))
     at, cpu_seconds = round(sample.at, 2), round(sample.cpu_seconds, 3)
     # An older or lower reading belongs to another start of this container.
     if at > last.at and cpu_seconds >= last.cpu_seconds:
         record.samples = [*record.samples, [at, cpu_seconds]][-KEPT_SAMPLES:]
+
+
+def _used_since(history: list[Usage], rate: Rate, held: float) -> float:
+    """Time that no rate covers is credited with the least that is plausible."""
+    elapsed = rate.at - history[-1].at
+    covered = min(elapsed, rate.window)
+    before = _last_rate(history)
+    least = min(rate.cores, held, held if before is None else before)
+    return rate.cores * covered + least * (elapsed - covered)
+
+
+def _last_rate(history: list[Usage]) -> float | None:
+    if len(history) < 2:
+        return None
+    before, last = history[-2:]
+    return (last.cpu_seconds - before.cpu_seconds) / (last.at - before.at)
 
 
 def _settle(spec: DeadlineJobSpec, status: DeadlineJobStatus, run: Run, record: RunStatus) -> None:
@@ -102,6 +120,7 @@ def _settle(spec: DeadlineJobSpec, status: DeadlineJobStatus, run: Run, record: 
         # Nothing was measured, so later runs are sized for the most that this one may have used.
         used = max(used, spec.cpu.max * (ended_at - run.started_at))
     ledger.past_runs = [*ledger.past_runs, round(max(used, 0.001), 3)][-MAX_PAST_RUNS:]
+    ledger.lost_work = None
     ledger.start_seconds = max(0.0, run.started_at - run.created_at)
 
 
@@ -113,11 +132,8 @@ def _settle_lost(status: DeadlineJobStatus, record: RunStatus, *, used: float) -
 
 def _used_by_the_end(run: Run, record: RunStatus, ended_at: float) -> float:
     """A counter goes with its container, so the last seconds are extrapolated."""
-    *earlier, last = usage_history(run, record)
-    cores = run.held
-    if earlier:
-        before = earlier[-1]
-        cores = (last.cpu_seconds - before.cpu_seconds) / (last.at - before.at)
-        if run.capped and (record.requested_at or 0.0) > before.at:
-            cores = run.held
-    return last.cpu_seconds + cores * max(0.0, ended_at - last.at)
+    history = usage_history(run, record)
+    cores = _last_rate(history)
+    if cores is None or (run.capped and (record.requested_at or 0.0) > history[-2].at):
+        cores = run.held
+    return history[-1].cpu_seconds + cores * max(0.0, ended_at - history[-1].at)

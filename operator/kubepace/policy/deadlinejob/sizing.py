@@ -44,6 +44,7 @@ def refuse(
     record.refusal = Refusal(
         reason=obstacle.reason,
         message=obstacle.message,
+        asked=asked,
         fits=_what_fits(run, obstacle, asked),
         retry_at=math.ceil(now + min(max(time_left / 10, shortest), longest)),
     )
@@ -72,6 +73,8 @@ def review_request(run: Run, record: RunStatus, time_left: float, now: float) ->
         )
         if run.placed_at is not None and (was_unplaced or granted):
             record.refusal = None
+        elif _just_refused(run, record, run.requested, now):
+            return None
     patience = ANSWER_SECONDS if run.placed_at is not None else SCHEDULER_SECONDS
     if run.obstacle and now - (record.requested_at or run.created_at) >= patience:
         return refuse(run, record, run.obstacle, run.requested, time_left, now)
@@ -85,11 +88,9 @@ def resize_for(run: Run, record: RunStatus, plan: Plan, least: float, now: float
     why: Finding | None = Finding(plan.reason, plan.message)
     refusal = record.refusal
     if refusal and refusal.fits is not None:
-        if run.placed_at is None:
+        if run.placed_at is None and refusal.reason == Cause.POD_PENDING:
             cpu = min(cpu, within(run.bounds, max(refusal.fits, least)))
             why = Finding("TookWhatFits", "it does not fit on any node at its planned size")
-        elif now < refusal.retry_at and refusal.reason == Cause.RESIZE_REFUSED:
-            cpu, why = run.held, None
         elif cpu > refusal.fits:
             cpu = refusal.fits if now < refusal.retry_at else cpu
             takes_more = cpu == refusal.fits and cpu > run.held
@@ -98,9 +99,22 @@ def resize_for(run: Run, record: RunStatus, plan: Plan, least: float, now: float
             if cpu == run.held:
                 record.refusal = None
             why = None if refusal.reason == Cause.RESIZE_REFUSED else why
-    if cpu == run.requested or _too_soon(run, record, cpu, now):
+    if (
+        cpu == run.requested
+        or _too_soon(run, record, cpu, now)
+        or _just_refused(run, record, cpu, now)
+    ):
         return None
     return Resize(run, cpu, why)
+
+
+def _just_refused(run: Run, record: RunStatus, cpu: float, now: float) -> bool:
+    refusal = record.refusal
+    if refusal is None or refusal.asked == run.requested or now >= refusal.retry_at:
+        return False
+    # Where even giving CPU back is refused, no other size will do better.
+    was_no_raise = (refusal.asked or 0.0) <= run.held
+    return cpu == refusal.asked or was_no_raise or refusal.reason == Cause.RESIZE_REFUSED
 
 
 def _too_soon(run: Run, record: RunStatus, cpu: float, now: float) -> bool:

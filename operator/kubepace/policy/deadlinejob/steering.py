@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
 from kubepace.policy import pacing
-from kubepace.policy.deadlinejob.goals import aims_for, choose_policy
+from kubepace.policy.deadlinejob.goals import WRAP_UP, aims_for, choose_policy
 from kubepace.policy.deadlinejob.ledger import Tracked, newest_usage
 from kubepace.policy.deadlinejob.notes import Notes
 from kubepace.policy.deadlinejob.outlook import Outlook, combine, next_run_outlook, run_outlook
@@ -19,7 +19,7 @@ _NOTES = Notes(pacing.Memory)
 @dataclass(frozen=True, slots=True)
 class Course:
     plans: list[pacing.Plan]
-    """One for each run; with no runs, one for the run that comes next."""
+    """One for each run; with no runs, one for the run that comes next, if any."""
     resizes: list[Resize]
     outlook: Outlook
 
@@ -56,7 +56,9 @@ def steer(
             resizes.append(resize)
         plans.append(plan)
         outlooks.append(run_outlook(run, record, aim, plan, was_at_risk=was_at_risk, now=now))
-    if not tracked:
+    if workload.is_wrapping_up and status.iterations_done + 1 >= spec.work.iterations:
+        outlooks.append(Outlook(now + WRAP_UP, status.pace, None))
+    elif not tracked:
         plan = policy.decide(pacing.Snapshot(goal=aims[0].goal), now)
         plans.append(plan)
         outlooks.append(next_run_outlook(workload, aims[0], plan, was_at_risk=was_at_risk, now=now))

@@ -62,6 +62,8 @@ class Rate:
 
     at: float
     cores: float
+    window: float = 60.0
+    """The seconds before `at` that it speaks for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -127,6 +129,8 @@ class Workload:
     completions: int = 1
     parallelism: int = 1
     succeeded: int = 0
+    wrap_up: float = 0.0
+    """The extra seconds that may pass after a run has ended, before it counts."""
     runs: tuple[Run, ...] = ()
     """Oldest first."""
     bounds: Bounds = Bounds()
@@ -135,6 +139,11 @@ class Workload:
     """Why it has fewer runs than it should."""
     stall: Finding | None = None
     """A mistake that only the user can mend."""
+
+    @property
+    def is_wrapping_up(self) -> bool:
+        """All its work is done, though it has not been declared complete."""
+        return self.succeeded >= self.completions and not any(run.active for run in self.runs)
 
 
 @dataclass(frozen=True, slots=True)
