@@ -66,6 +66,8 @@ class Meter:
     ceiling: float | None = None
     """The use that did not move when the held cores did."""
     ceiling_at: float | None = None
+    ceiling_cores: float | None = None
+    """The least cores known to reach the ceiling. More than it, for a run that is also slowed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,8 @@ class Milestone:
     trailing_fraction: float = 0.0
     """With `trailing_cpu_seconds`, a point some way behind, from which recent cost is taken."""
     trailing_cpu_seconds: float = 0.0
+    first_report: tuple[float, float] | None = None
+    """Its fraction and the core-seconds held by then. Kept only while there is no CPU sample."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kubepace.policy.pacing.model import Goal, Memory
 from kubepace.policy.pacing.outlook import EVEN_ODDS, STALE_AFTER, Outlook
-from kubepace.policy.pacing.work import GUESS_SPREAD
+from kubepace.policy.pacing.work import GUESS_SPREAD, is_last_report
 
 # About one sample: whatever goes wrong later than this before the deadline is never seen.
 BLIND_SPOT = 12.0
@@ -33,8 +33,9 @@ def need(goal: Goal, memory: Memory, outlook: Outlook, now: float) -> Need:
     seconds = goal.deadline - now - outlook.idle_seconds
     if seconds <= 0:
         return _exactly(goal.max_cpu)
-    if memory.milestone:
-        return _with_progress(goal, outlook, seconds)
+    if memory.milestone and memory.milestone.cpu_seconds > 0:
+        risk = LAST_REPORT_RISK if is_last_report(memory.milestone) else EVEN_ODDS
+        return _with_progress(goal, outlook, seconds, risk)
     if goal.expects_progress and _too_early_for_progress(goal, now):
         # The first report will size the run. Padding now would only be taken back.
         return _exactly(outlook.work_left(EVEN_ODDS) / seconds)
@@ -68,29 +69,36 @@ def _delivery(outlook: Outlook, slowed_share: float) -> float:
 # or a full node, so the run works ahead while it can and eases off near the end.
 
 # The lead that a run builds, as a share of the time allowed and at most of the time left.
-LEAD, MOST_LEAD = 0.13, 0.25
+LEAD, MOST_LEAD = 0.14, 0.28
 # Work with this chance of being exceeded must still fit at the maximum in half the time left.
 PROGRESS_RISK, PROGRESS_STEADY_SHARE = 0.2, 0.5
+# A sprint may itself be slowed, so only this share of it is counted on.
+SPRINT_YIELD = 0.8
+# After the last report no error shows any more, so the rest is paced for bad luck.
+LAST_REPORT_RISK = 0.05
 # Room above the need, so that the next sample does not undo a resize.
 PROGRESS_RAISE, PROGRESS_SETTLE = 1.08, 1.12
+# A run that leaves cores idle is raised by more: only a clear step shows whether use follows.
+RAISE_PER_IDLE_SHARE = 0.25
 # CPU given back may not return, so it goes only when more than half of it is spare.
 PROGRESS_TOO_MUCH = 2.2
 
 
-def _with_progress(goal: Goal, outlook: Outlook, seconds: float) -> Need:
+def _with_progress(goal: Goal, outlook: Outlook, seconds: float, risk: float) -> Need:
     seconds = _less(seconds, BLIND_SPOT)
-    early = _less(seconds, LEAD * (goal.deadline - goal.start), MOST_LEAD)
+    lead = max(LEAD * (goal.deadline - goal.start) - BLIND_SPOT, 0.0)
+    early = _less(seconds, lead, MOST_LEAD)
     # A slowdown is as likely to be in its first half as in its second.
     delivery = _delivery(outlook, outlook.slowed_for / early)
-    likely = outlook.work_left(EVEN_ODDS) / delivery
+    likely = outlook.work_left(risk) / delivery
     bad_rate = outlook.work_left(PROGRESS_RISK) / outlook.delivery / seconds
-    recoverable = _recoverable(bad_rate, PROGRESS_STEADY_SHARE, goal.max_cpu)
+    recoverable = _recoverable(bad_rate, PROGRESS_STEADY_SHARE, SPRINT_YIELD * goal.max_cpu)
     cores = max(likely / early, recoverable)
     settle_at = cores * PROGRESS_SETTLE
     return Need(
         cores=cores,
         floor=max(likely / seconds, recoverable),
-        raise_to=cores * PROGRESS_RAISE,
+        raise_to=cores * (PROGRESS_RAISE + RAISE_PER_IDLE_SHARE * (1 - outlook.delivery)),
         settle_at=settle_at,
         too_much=settle_at * PROGRESS_TOO_MUCH,
     )

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from kubepace.policy.pacing.extrapolate import core_seconds_held, cpu_seconds_between
 from kubepace.policy.pacing.model import Forecast, Goal, Memory
-from kubepace.policy.pacing.observe import core_seconds_held, cpu_seconds_between
 from kubepace.policy.pacing.work import Work, expected_work, reported_work
 
 # The kubelet's counter moves every 10 to 18 s. After two missed moves, something is wrong.
@@ -75,8 +75,10 @@ def work_done(memory: Memory, now: float) -> float:
     if grant is None:
         return meter.cpu_seconds if meter else reported
     if meter is None:
-        if milestone:
-            return core_seconds_held(grant, min(now, milestone.at + STALE_AFTER))
+        if milestone and reported:
+            until = min(max(now, milestone.at), milestone.at + STALE_AFTER)
+            since = core_seconds_held(grant, until) - core_seconds_held(grant, milestone.at)
+            return reported + since
         # The first sample takes a while. Beyond that, the run may not even have started.
         return min(core_seconds_held(grant, now), min(grant.cores, grant.before) * STALE_AFTER)
     until = min(max(now, meter.at), meter.at + STALE_AFTER)

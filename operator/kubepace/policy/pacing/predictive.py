@@ -129,8 +129,9 @@ def _within_use(
                 return _cannot_use_more(trial, unslowed.floor, meter.use)
         return choice
 
-    if measured and min(choice.wish, held) > meter.ceiling * CEILING_WASTE:
-        return _cannot_use_more(meter.ceiling * CEILING_HEADROOM, choice.floor, meter.ceiling)
+    enough = meter.ceiling_cores or held
+    if measured and min(choice.wish, held) > enough * CEILING_WASTE:
+        return _cannot_use_more(enough * CEILING_HEADROOM, choice.floor, meter.ceiling)
     if choice.wish <= held:
         return choice
     patience = min(

@@ -25,6 +25,8 @@ PHASE_SPREAD = 0.15
 REPORT_ERROR = 0.007
 # Most programs count in whole percents, so a finer stride promises no earlier report.
 FINEST_REPORT = 0.01
+# Reports further apart than this can hide a whole phase, whose cost may be this far off.
+SPARSE_REPORTS, HIDDEN_SPREAD = 0.05, 0.35
 # Keeps logarithms finite for a run that has used no measurable CPU.
 LEAST_WORK = 1e-3
 
@@ -94,6 +96,12 @@ def _from_runs(logs: list[float], assumed_spread: float) -> Work:
     return Work(math.exp(mean), max(math.sqrt(variance * (1 + 1 / count)), LEAST_SPREAD))
 
 
+def is_last_report(milestone: Milestone) -> bool:
+    """Whether a sizeable part of the run is left, of which no report will tell."""
+    # Half a stride of slack, since strides are seldom exactly alike.
+    return milestone.stride > SPARSE_REPORTS and milestone.fraction + 1.5 * milestone.stride > 1
+
+
 def reported_work(milestone: Milestone, done: float) -> Work:
     """What progress alone says about the whole run."""
     fraction, spent = milestone.fraction, max(milestone.cpu_seconds, LEAST_WORK)
@@ -114,5 +122,6 @@ def reported_work(milestone: Milestone, done: float) -> Work:
     spread = math.hypot(
         PHASE_SPREAD * math.sqrt(phases) * rest * cost / total,
         min(REPORT_ERROR / fraction, 1.0),
+        HIDDEN_SPREAD * rest if is_last_report(milestone) else 0.0,
     )
     return Work(total, spread)
