@@ -115,13 +115,7 @@ def test_rates_from_metrics_server_add_up_to_cpu_time(scene):
 
 
 @pytest.mark.sandbox
-def test_cpu_time_comes_from_a_real_prometheus(scene, cluster):
-    measured(scene.ca_file, "first")
-    cadvisor = cluster.kubectl(
-        "get", f"--raw=/api/v1/nodes/{cluster.nodes[0]}/proxy/metrics/cadvisor"
-    )
-    if 'container="main"' not in cadvisor.stdout:
-        pytest.skip("this kubelet's cAdvisor names no containers; see its --containerd flag")
+def test_cpu_time_comes_from_a_real_prometheus(scene):
     space = scene.prometheus
     space.wait_status("job", lambda status: status.get("cpuSecondsUsed", 0) >= 1, timeout=90)
     assert measured(space, "job")["cpuSecondsUsed"] < 1.5

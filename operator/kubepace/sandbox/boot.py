@@ -33,6 +33,8 @@ def boot(home: Path, address: str, runtime_socket: str, kubelet: str) -> None:
     for archive in sorted((home.parent / "images").glob("*.tar")):
         run(*ctr, "images", "import", archive, timeout=300)
     flags = [f"--config={home}/kubelet.json", f"--kubeconfig={home}/kubeconfig"]
+    # cAdvisor names the containers in its metrics only if it finds the runtime.
+    flags.append(f"--containerd={runtime_socket}")
     os.execv(kubelet, [kubelet, *flags, f"--node-ip={address}"])
 
 

@@ -143,7 +143,7 @@ def _blind(run: Run, record: RunStatus, now: float) -> Finding | None:
     if readings.usage_error and (usage is None or age > ERROR_SECONDS):
         why = readings.usage_error
     elif age > readings.stale_after:
-        why = "its source has no recent sample"
+        why = "the operator's usage source has no recent sample of it"
     else:
         return None
     return Finding(Cause.NO_METRICS, f"The CPU time of {run.name} is unknown: {why}")
