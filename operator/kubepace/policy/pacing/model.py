@@ -46,7 +46,7 @@ class Grant:
     cores: float
     since: float
     before: float
-    """The cores held until `since`."""
+    """The cores held until `since`, on average from the sample that was newest then."""
     core_seconds: float
     """All that was held until `since`."""
 
@@ -68,6 +68,8 @@ class Meter:
     ceiling_at: float | None = None
     ceiling_cores: float | None = None
     """The least cores known to reach the ceiling. More than it, for a run that is also slowed."""
+    steady: bool = True
+    """The last sample agreed with `use`. Otherwise use is moving, with or without a resize."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,6 +74,8 @@ LEAD, MOST_LEAD = 0.14, 0.28
 PROGRESS_RISK, PROGRESS_STEADY_SHARE = 0.2, 0.5
 # A sprint may itself be slowed, so only this share of it is counted on.
 SPRINT_YIELD = 0.8
+# The delivery beside a busy neighbour on a shared core, or on a throttled machine.
+DEEP_SLOWDOWN = 0.4
 # After the last report no error shows any more, so the rest is paced for bad luck.
 LAST_REPORT_RISK = 0.05
 # Room above the need, so that the next sample does not undo a resize.
@@ -93,7 +95,10 @@ def _with_progress(goal: Goal, outlook: Outlook, seconds: float, risk: float) ->
     likely = outlook.work_left(risk) / delivery
     bad_rate = outlook.work_left(PROGRESS_RISK) / outlook.delivery / seconds
     recoverable = _recoverable(bad_rate, PROGRESS_STEADY_SHARE, SPRINT_YIELD * goal.max_cpu)
-    cores = max(likely / early, recoverable)
+    # A run that needs most of the maximum could not outrun a lasting slowdown once it began.
+    rate = outlook.work_left(risk) / seconds
+    cushioned = _recoverable(rate, PROGRESS_STEADY_SHARE, DEEP_SLOWDOWN * goal.max_cpu)
+    cores = max(likely / early, recoverable, cushioned)
     settle_at = cores * PROGRESS_SETTLE
     return Need(
         cores=cores,

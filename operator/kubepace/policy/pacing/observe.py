@@ -60,7 +60,11 @@ def _track_grant(grant: Grant | None, snapshot: Snapshot, now: float) -> Grant |
         return Grant(held, now, held, held * max(now - snapshot.goal.start, 0.0))
     if held == grant.cores:
         return grant
-    return Grant(held, now, grant.cores, core_seconds_held(grant, now))
+    total, before = core_seconds_held(grant, now), grant.cores
+    if snapshot.usage and snapshot.usage.at < grant.since < now:
+        # The second resize since the newest sample, which must be bridged by both sizes.
+        before = (total - core_seconds_held(grant, snapshot.usage.at)) / (now - snapshot.usage.at)
+    return Grant(held, now, before, total)
 
 
 def _track_usage(meter: Meter | None, usage: Usage, grant: Grant | None, smoothing: float) -> Meter:
@@ -75,17 +79,29 @@ def _track_usage(meter: Meter | None, usage: Usage, grant: Grant | None, smoothi
 
     use = (usage.cpu_seconds - meter.cpu_seconds) / seconds
     ceiling, ceiling_at, enough = meter.ceiling, meter.ceiling_at, meter.ceiling_cores
+    steady = True
     if meter.use is not None and meter.use_of == grant.cores:
+        steady = _alike(use, meter.use)
         use += (meter.use - use) * math.exp(-seconds / max(smoothing, SHORTEST_INTERVAL))
-    elif meter.use and meter.use_of and _ignored(grant.cores / meter.use_of, use / meter.use):
-        ceiling, ceiling_at = use, usage.at
-        enough = min(meter.use_of * use / meter.use, grant.cores, enough or math.inf)
+    elif meter.use and meter.use_of:
+        steady = _alike(use / grant.cores, meter.use / meter.use_of) or _alike(use, meter.use)
+        if meter.steady and _ignored(grant.cores / meter.use_of, use / meter.use):
+            ceiling, ceiling_at = use, usage.at
+            enough = min(meter.use_of * use / meter.use, grant.cores, enough or math.inf)
     slow = use < FULL_USE * grant.cores
     if ceiling is not None and not (slow and _alike(use, ceiling)):
         ceiling = ceiling_at = enough = None
     slow_since = (meter.at if meter.slow_since is None else meter.slow_since) if slow else None
     return Meter(
-        usage.at, usage.cpu_seconds, use, grant.cores, slow_since, ceiling, ceiling_at, enough
+        usage.at,
+        usage.cpu_seconds,
+        use,
+        grant.cores,
+        slow_since,
+        ceiling,
+        ceiling_at,
+        enough,
+        steady,
     )
 
 

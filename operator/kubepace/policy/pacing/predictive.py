@@ -17,7 +17,7 @@ FEEDBACK = 30.0
 SURPLUS_AFTER_EDIT = 1.1
 # Held above a ceiling, so that use can show at once when the ceiling lifts.
 CEILING_HEADROOM = 1.25
-# Holding this many times a ceiling is waste. A trial raise is this large, too.
+# Holding this many times a ceiling is waste. A trial raise is at most this large.
 CEILING_WASTE = 1.5
 # A ceiling is tried again after this share of the time allowed, or of the time left.
 RETRY_SHARE, RETRY_SHARE_OF_REST = 0.1, 1 / 3
@@ -132,14 +132,17 @@ def _within_use(
     enough = meter.ceiling_cores or held
     if measured and min(choice.wish, held) > enough * CEILING_WASTE:
         return _cannot_use_more(enough * CEILING_HEADROOM, choice.floor, meter.ceiling)
-    if choice.wish <= held:
+    # A run that needs all that it can use has nothing to spare, whatever it holds.
+    needed = choice.floor if choice.wish == held else choice.wish
+    if needed <= min(meter.ceiling, held):
         return choice
     patience = min(
         RETRY_SHARE * (goal.deadline - goal.start), RETRY_SHARE_OF_REST * (goal.deadline - now)
     )
-    if measured and now - meter.ceiling_at > max(patience, FEEDBACK):
-        message = "Trying whether the program can use more CPU by now"
-        return _Choice(min(choice.wish, held * CEILING_WASTE), held, "Probing", message)
+    rested = now - max(meter.ceiling_at, grant.since) > max(patience, FEEDBACK)
+    if measured and rested and choice.floor > meter.ceiling and held < goal.max_cpu:
+        trial = min(max(choice.wish, held * CEILING_HEADROOM), held * CEILING_WASTE)
+        return _Choice(trial, held, "Probing", "Trying whether the program can use more CPU by now")
     return _cannot_use_more(held, choice.floor, meter.ceiling)
 
 

@@ -20,7 +20,7 @@ ODD_RUN = 4.0
 # Programs pass through phases of about this share of the run...
 PHASE_SHARE = 0.4
 # ...whose CPU time per percent differs by about this much.
-PHASE_SPREAD = 0.15
+PHASE_SPREAD = 0.18
 # Reports are rounded, and work before the first or after the last is not in them.
 REPORT_ERROR = 0.007
 # Most programs count in whole percents, so a finer stride promises no earlier report.

@@ -1,0 +1,1 @@
+"""Simulations and measurements that are not shipped with the package."""
