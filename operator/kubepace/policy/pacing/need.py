@@ -114,8 +114,10 @@ def _with_progress(goal: Goal, outlook: Outlook, seconds: float, risk: float) ->
 
 # Per unit of spread: the chance of more work than is paced for, and the share of time kept back.
 RISK_PER_SPREAD, RESERVE_PER_SPREAD = 2.4, 0.34
+# However wide the estimate, the pace stays close to its median.
+MOST_RISK = 0.53
 # Work with this chance of being exceeded must still fit with a sprint in the last fifth.
-UNSEEN_RISK, UNSEEN_STEADY_SHARE = 0.15, 0.8
+UNSEEN_RISK, UNSEEN_STEADY_SHARE = 0.15, 0.79
 # Work that would fill more of the time allowed even at the maximum is not worth insuring.
 MOST_INSURED = 0.73
 # A raise covers the next stretch of doubt as well, or raises would follow each other.
@@ -134,7 +136,7 @@ def _without_progress(goal: Goal, outlook: Outlook, seconds_left: float) -> Need
     seconds = _less(seconds_left, max(BLIND_SPOT, RESERVE_PER_SPREAD * spread * span))
     # The more of the run a slowdown has covered, the likelier that it is the program's nature.
     lasting = SLOWDOWN_WEIGHT * outlook.slowed_for**2 / max(span, seconds_left)
-    paced = outlook.work_left(min(RISK_PER_SPREAD * spread, EVEN_ODDS))
+    paced = outlook.work_left(min(RISK_PER_SPREAD * spread, MOST_RISK))
     insurable = max(MOST_INSURED * goal.max_cpu * span - outlook.done, paced)
     bad_rate = min(outlook.work_left(UNSEEN_RISK), insurable) / seconds
     cores = max(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from statistics import median
 
 from kubepace.policy.pacing.extrapolate import FULL_USE, core_seconds_held
 from kubepace.policy.pacing.milestones import CpuClock, track_progress, track_unsampled_progress
@@ -84,8 +85,10 @@ def _track_usage(meter: Meter | None, usage: Usage, grant: Grant | None, smoothi
         steady = _alike(use, meter.use)
         use += (meter.use - use) * math.exp(-seconds / max(smoothing, SHORTEST_INTERVAL))
     elif meter.use and meter.use_of:
-        steady = _alike(use / grant.cores, meter.use / meter.use_of) or _alike(use, meter.use)
-        if meter.steady and _ignored(grant.cores / meter.use_of, use / meter.use):
+        resize, response = grant.cores / meter.use_of, use / meter.use
+        # A resize explains any response between none and a full one.
+        steady = _alike(response, median((1.0, response, resize)))
+        if meter.steady and _ignored(resize, response):
             ceiling, ceiling_at = use, usage.at
             enough = min(meter.use_of * use / meter.use, grant.cores, enough or math.inf)
     slow = use < FULL_USE * grant.cores
