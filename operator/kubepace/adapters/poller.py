@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +22,8 @@ class Feed(Generic[T]):
     ) -> None:
         self.fetch = fetch
         self.value: T | None = None
+        self.read_at: float | None = None
+        """When the poll that brought `value` began."""
         self.error: str | None = None
         self.topic = Topic(on_unused)
         self.period = 0.0
@@ -54,8 +57,10 @@ class Poller:
 async def _poll(feed: Feed[T]) -> None:
     while True:
         before = feed.value, feed.error
+        began = time.time()
         try:
             feed.value, feed.error = await feed.fetch(feed.value), None
+            feed.read_at = began
         except OutsideError as error:
             feed.error = str(error)
         except Exception as error:

@@ -3,7 +3,8 @@
 import pytest
 
 from kubepace.policy.deadlinejob.results import after_refusal
-from kubepace.policy.deadlinejob.workload import Bounds, Obstacle, State
+from kubepace.policy.deadlinejob.workload import Bounds, Obstacle, Readings, State
+from kubepace.policy.readings import Progress, Usage
 from tests.support.snapshots import START, Life, run
 
 
@@ -121,3 +122,18 @@ def test_a_refusal_is_not_answered_with_a_storm_of_requests(stuck, reason):
             asked += 1
             life.store(after_refusal(life.status, resize, Obstacle(reason, "no"), START + now))
     assert 1 <= asked <= 6
+
+
+def test_a_raise_does_not_feed_on_itself_between_two_reads_of_the_progress():
+    life = Life(deadline="130s", work={"cpuSeconds": 7}, progress={"http": {"port": 80}})
+    size, raises = 0.06, []
+    for at in (10, 15, 20, 21, 22, 23, 24):
+        read_at = min(at, 20)
+        value = Progress(START + read_at, 0.06 * read_at / 21)
+        usage = Usage(START + 10, 0.6)
+        readings = Readings(usage=usage, value=value, progress_read_at=START + read_at)
+        for resize in life.see(at, run(size if at > 20 else 0.06, readings=readings)):
+            size = resize.cpu
+            raises.append(at)
+    assert 0.18 < size < 0.3
+    assert raises[-1] <= 20

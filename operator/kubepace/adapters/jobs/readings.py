@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import aiohttp
 from yarl import URL
@@ -83,11 +84,11 @@ class PodReadings:
         if progress.log:
             tail = partial(self._log_tail, PODS.path(namespace, run.name, "log"), container)
             log = self._poller.follow(subscriber, (run.id, source), tail, period)
-            return replace(readings, log=log.value or (), progress_error=log.error)
+            return _from_feed(replace(readings, log=log.value or ()), log)
         if progress.http:
             fetch = partial(self._ask_pod, pod, progress.http)
             feed = self._poller.follow(subscriber, (run.id, source), fetch, period)
-            return replace(readings, value=feed.value, progress_error=feed.error)
+            return _from_feed(replace(readings, value=feed.value), feed)
         try:
             server = self.prometheus_for(job)
         except MistakeError as mistake:
@@ -98,7 +99,7 @@ class PodReadings:
             ask = partial(_ask_prometheus, server, promql, total)
             feed = self._poller.follow(subscriber, (server.name, promql, total), ask, period)
             whole = "$pod" not in written
-            return replace(readings, value=feed.value, of_whole=whole, progress_error=feed.error)
+            return _from_feed(replace(readings, value=feed.value, of_whole=whole), feed)
         return readings
 
     def _progress_period(self, job: DeadlineJob) -> float:
@@ -141,6 +142,10 @@ class PodReadings:
             return Progress(time.time(), parse_fraction(body, http.total))
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise OutsideError(f"GET {http.path}: {describe(error)}") from error
+
+
+def _from_feed(readings: Readings, feed: Feed[Any]) -> Readings:
+    return replace(readings, progress_read_at=feed.read_at, progress_error=feed.error)
 
 
 async def _ask_prometheus(

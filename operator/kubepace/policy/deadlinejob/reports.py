@@ -1,5 +1,6 @@
 """Follows what the runs say of their own progress, and sums it up for the status."""
 
+import math
 from dataclasses import dataclass
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
@@ -34,7 +35,10 @@ def read_report(spec: DeadlineJobSpec, workload: Workload, run: Run, record: Run
     source = spec.progress.model_dump_json(exclude_none=True)
     # What one source said is no guide to another, so an edit starts afresh.
     memory = _NOTES.load(record.reader) if record.reader.get("source") == source else Memory()
-    usage = usage_history(run, record)
+    # CPU time used since the source was last read would look like progress that has stalled.
+    read_at = run.readings.progress_read_at or math.inf
+    start, *samples = usage_history(run, record)
+    usage = [start, *(sample for sample in samples if sample.at <= read_at)]
     if log := spec.progress.log:
         memory = read_log(memory, run.readings.log, LogRule(log.pattern, log.total), usage)
     elif value := run.readings.value:

@@ -46,6 +46,7 @@ def steer(
             held=planning_size(run, record, now),
             usage=newest_usage(record),
             progress=report.progress,
+            progress_read_at=run.readings.progress_read_at,
             memory=_NOTES.load(record.pacing),
         )
         plan = policy.decide(snapshot, now)

@@ -77,6 +77,8 @@ class Readings:
     """A polled report."""
     of_whole: bool = False
     """`value` is about the whole iteration, not this run."""
+    progress_read_at: float | None = None
+    """When `log` or `value` was fetched."""
     progress_error: str | None = None
 
 

@@ -118,6 +118,8 @@ class Snapshot:
     """The newest sample, however old. None before the first."""
     progress: Progress | None = None
     """The newest trusted report. It turns None again when the source loses that trust."""
+    progress_read_at: float | None = None
+    """When the source was last asked, if not just now. Only until then is its silence news."""
     memory: Memory = field(default_factory=Memory)
 
 

@@ -43,12 +43,15 @@ def is_blind(memory: Memory, now: float) -> bool:
     return memory.meter is None or now - memory.meter.at > STALE_AFTER
 
 
-def look_ahead(goal: Goal, memory: Memory, now: float) -> Outlook | None:
+def look_ahead(
+    goal: Goal, memory: Memory, now: float, read_at: float | None = None
+) -> Outlook | None:
     """None while nothing is known about the amount of work."""
     done = work_done(memory, now)
     run = expected = expected_work(goal)
     if memory.milestone and memory.milestone.cpu_seconds > 0:
-        reported = reported_work(memory.milestone, done)
+        unreported = done if read_at is None else _done_by(memory, read_at)
+        reported = reported_work(memory.milestone, unreported)
         run = expected.combined(reported) if expected else reported
     if run is None:
         return None
@@ -83,6 +86,17 @@ def work_done(memory: Memory, now: float) -> float:
         return min(core_seconds_held(grant, now), min(grant.cores, grant.before) * STALE_AFTER)
     until = min(max(now, meter.at), meter.at + STALE_AFTER)
     return max(meter.cpu_seconds + cpu_seconds_between(grant, meter, until, bursts=False), reported)
+
+
+def _done_by(memory: Memory, at: float) -> float:
+    """Also for a time before the newest sample."""
+    meter, milestone = memory.meter, memory.milestone
+    if meter is None or milestone is None or at >= meter.at:
+        return work_done(memory, at)
+    if at <= milestone.at:
+        return milestone.cpu_seconds
+    share = (at - milestone.at) / (meter.at - milestone.at)
+    return milestone.cpu_seconds + share * (meter.cpu_seconds - milestone.cpu_seconds)
 
 
 def _later_run(goal: Goal, expected: Work | None, run: Work, done: float) -> Work:

@@ -36,7 +36,7 @@ class Predictive:
     def decide(self, snapshot: Snapshot, now: float) -> Plan:
         goal, held = snapshot.goal, snapshot.held
         memory = observe(snapshot, now)
-        outlook = look_ahead(goal, memory, now)
+        outlook = look_ahead(goal, memory, now, snapshot.progress_read_at)
         choice = _choose(goal, memory, outlook, held, now)
         wish = within_bounds(choice.wish, goal)
         # An edit stays open until any surplus that it left could be seen and is gone.

@@ -34,7 +34,7 @@ class Step:
     def decide(self, snapshot: Snapshot, now: float) -> Plan:
         goal, held = snapshot.goal, snapshot.held
         memory = observe(snapshot, now)
-        outlook = look_ahead(goal, memory, now)
+        outlook = look_ahead(goal, memory, now, snapshot.progress_read_at)
         verdict = self._judge(goal, memory, outlook, held, now)
         wish = within_bounds(verdict.cores, goal)
         if verdict.compared:
