@@ -604,6 +604,9 @@ spec:
                     expectedWork:
                       type: number
                       description: Its likeliest whole work, in CPU-seconds.
+                    lateSince:
+                      type: number
+                      description: Since when it has been forecast to be late, in seconds since the epoch.
                     heldUntil:
                       type: number
                       description: The time up to which it is counted in `cpuSecondsHeld`, in seconds

@@ -28,6 +28,10 @@ class Feed(Generic[T]):
         self.topic = Topic(on_unused)
         self.period = 0.0
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.read_at is None and self.error is None
+
 
 class Poller:
     def __init__(self) -> None:
@@ -56,7 +60,7 @@ class Poller:
 
 async def _poll(feed: Feed[T]) -> None:
     while True:
-        before = feed.value, feed.error
+        before = feed.value, feed.error, feed.is_waiting
         began = time.time()
         try:
             feed.value, feed.error = await feed.fetch(feed.value), None
@@ -67,6 +71,6 @@ async def _poll(feed: Feed[T]) -> None:
             feed.error = f"the reply was not understood ({type(error).__name__})"
             if feed.error != before[1]:
                 logger.exception("A poll failed")
-        if (feed.value, feed.error) != before:
+        if (feed.value, feed.error, feed.is_waiting) != before:
             feed.topic.publish()
         await asyncio.sleep(feed.period)

@@ -15,7 +15,7 @@ REAL_CPU_SECONDS = 16
 # With the other two, about one core burns at once, which leaves the cluster room on two.
 GENEROUS_CPU = 0.7
 # Room to catch up later is what lets the DeadlineJob start small.
-MAX_CPU = 2
+MAX_CPU = 1
 LABEL = "demo.kubepace.io/contestant"
 
 # It spins until the kernel has charged it the CPU time, so that the work is the same on any

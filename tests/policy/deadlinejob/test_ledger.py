@@ -95,3 +95,10 @@ def test_what_a_failed_run_taught_gives_way_to_a_new_estimate():
     life.edit(work={"cpuSeconds": 100})
     life.see(111)
     assert life.status.ledger.lost_work is None
+
+
+def test_a_resize_after_the_last_sample_counts_only_from_then_on():
+    life = Life()
+    life.see(100, run(0.5, used=(80, 40)))
+    life.see(111, run(2.0, state=State.SUCCEEDED, end=110))
+    assert life.status.cpu_seconds_used == 40 + 10 + 20

@@ -107,3 +107,20 @@ def test_an_edit_that_is_first_seen_with_the_end_is_reported():
     life.edit(job={"template": {}})
     life.see(30, state=State.SUCCEEDED, ended_at=START + 20)
     assert (life.status.phase, life.status.holds("EditIgnored")) == ("Succeeded", True)
+
+
+def test_a_forecast_that_is_late_only_for_a_moment_raises_no_alarm():
+    life = Life(work={"cpuSeconds": 600}, progress={"http": {"port": 80}})
+    for at, fraction in ((10, 0.002), (15, 0.003), (25, 0.08)):
+        readings = Readings(usage=Usage(START + at, 2 * at), value=Progress(START + at, fraction))
+        life.see(at, run(2, readings=readings))
+        assert (life.status.runs[0].late_since is not None) == (at < 25)
+        assert life.reason("AtRisk") == "OnTrack"
+
+
+def test_nothing_is_decided_from_stored_readings_while_fresh_ones_are_on_their_way():
+    life = Life(work={"cpuSeconds": 600})
+    life.see(20, run(used=(15, 15)))
+    before = life.status
+    assert life.see(700, run(readings=Readings(is_waiting=True))) == ()
+    assert life.status == before

@@ -75,6 +75,7 @@ class PodReadings:
         )
         readings = Readings(
             usage=(usage.value or {}).get((namespace, run.name, container)),
+            is_waiting=usage.is_waiting,
             usage_error=usage.error,
             stale_after=self._usage.stale_after,
         )
@@ -145,7 +146,12 @@ class PodReadings:
 
 
 def _from_feed(readings: Readings, feed: Feed[Any]) -> Readings:
-    return replace(readings, progress_read_at=feed.read_at, progress_error=feed.error)
+    return replace(
+        readings,
+        is_waiting=readings.is_waiting or feed.is_waiting,
+        progress_read_at=feed.read_at,
+        progress_error=feed.error,
+    )
 
 
 async def _ask_prometheus(

@@ -62,6 +62,8 @@ class RunStatus(Model):
     """Why it could not have the CPU that was asked for."""
     expected_work: float | None = None
     """Its likeliest whole work, in CPU-seconds."""
+    late_since: float | None = None
+    """Since when it has been forecast to be late, in seconds since the epoch."""
     held_until: float | None = None
     """The time up to which it is counted in `cpuSecondsHeld`, in seconds since the epoch."""
     samples: list[list[float]] = []

@@ -48,6 +48,10 @@ def decide_finished(job: DeadlineJob, now: float) -> Verdict:
 
 
 def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
+    measured = {record.id for record in job.status.runs if record.samples}
+    if any(run.readings.is_waiting and run.id in measured for run in workload.runs):
+        # Just after a restart, the stored readings would make a healthy run look stuck.
+        return Verdict(job.status, wake_in=ANSWER_SECONDS)
     spec, status = job.spec, job.status.model_copy()
     status.observed_generation = job.metadata.generation
     status.phase = status.phase or Phase.PENDING

@@ -133,7 +133,12 @@ def _settle_lost(status: DeadlineJobStatus, record: RunStatus, *, used: float) -
 def _used_by_the_end(run: Run, record: RunStatus, ended_at: float) -> float:
     """A counter goes with its container, so the last seconds are extrapolated."""
     history = usage_history(run, record)
-    cores = _last_rate(history)
-    if cores is None or (run.capped and (record.requested_at or 0.0) > history[-2].at):
-        cores = run.held
-    return history[-1].cpu_seconds + cores * max(0.0, ended_at - history[-1].at)
+    last, rate = history[-1], _last_rate(history)
+    if rate is None:
+        return run.held * (ended_at - last.at)
+    resized_at = record.requested_at or 0.0
+    # Under a limit, use follows a resize that the last rate does not show yet.
+    after = run.held if run.capped and resized_at > history[-2].at else rate
+    end = max(ended_at, last.at)
+    turn = min(max(resized_at, last.at), end)
+    return last.cpu_seconds + rate * (turn - last.at) + after * (end - turn)

@@ -14,6 +14,8 @@ from kubepace.policy.pacing import Forecast, Plan
 # Short waits and single failed polls are normal, and would only raise false alarms.
 PENDING_SECONDS = 10.0
 ERROR_SECONDS = 30.0
+# A forecast swings with the first reports, so a late one must outlast the next sample.
+DOUBT_SECONDS = 20.0
 # A job at risk must have this share of its time to spare before the warning is lifted.
 RECOVERY = 0.03
 AHEAD = 0.25
@@ -37,7 +39,16 @@ def run_outlook(
 ) -> Outlook:
     ceiling = _lowest_ceiling(aim, plan, run.bounds, _refused(run, record, now))
     outlook = _outlook(aim, plan, ceiling, held=run.held, was_at_risk=was_at_risk, now=now)
-    risk = _not_starting(run, aim, outlook, plan, now) or _blind(run, record, now) or outlook.risk
+    record.late_since = (record.late_since or now) if outlook.risk else None
+    in_doubt = (
+        outlook.risk is not None
+        and outlook.risk.reason in (Cause.CPU_MAX_TOO_LOW, Cause.CANNOT_USE_MORE)
+        and run.state is State.RUNNING
+        and not was_at_risk
+        and now - (record.late_since or now) < min(DOUBT_SECONDS, (aim.due - now) / 4)
+    )
+    risk = _not_starting(run, aim, outlook, plan, now) or _blind(run, record, now)
+    risk = risk or (None if in_doubt else outlook.risk)
     return Outlook(outlook.finish, outlook.pace, risk)
 
 

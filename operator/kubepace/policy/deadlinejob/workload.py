@@ -68,6 +68,8 @@ class Rate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Readings:
+    is_waiting: bool = False
+    """A source has been asked for the first time, and has yet to answer."""
     usage: Usage | Rate | None = None
     usage_error: str | None = None
     stale_after: float = 60.0

@@ -30,6 +30,8 @@ class Outlook:
     slowed_for: float
     """Seconds for which delivery has been poor."""
     ceiling: float | None
+    delivery_of: float | None = None
+    """The cores that were held while `delivery` was measured."""
 
     def work_left(self, risk: float) -> float:
         """The work of this run and the later ones that is exceeded only with this chance."""
@@ -68,7 +70,15 @@ def look_ahead(
     slowed_for = max(now - meter.slow_since, 0.0) if meter and meter.slow_since is not None else 0.0
     later_run = _later_run(goal, expected, run, done) if goal.later_runs else run
     return Outlook(
-        run, later_run, goal.later_runs, done, idle_seconds, delivery, slowed_for, ceiling
+        run,
+        later_run,
+        goal.later_runs,
+        done,
+        idle_seconds,
+        delivery,
+        slowed_for,
+        ceiling,
+        meter.use_of if meter else None,
     )
 
 
@@ -112,7 +122,7 @@ def _later_run(goal: Goal, expected: Work | None, run: Work, done: float) -> Wor
 
 def forecast(outlook: Outlook, goal: Goal, held: float | None) -> Forecast:
     delivery, usable = outlook.delivery, outlook.ceiling
-    if held is not None and held >= goal.max_cpu and delivery < IDLE_AT_MAX:
+    if held and held == outlook.delivery_of and held >= goal.max_cpu and delivery < IDLE_AT_MAX:
         delivery, usable = 1.0, held * delivery
     left = outlook.run.left(outlook.done, EVEN_ODDS)
     return Forecast(
