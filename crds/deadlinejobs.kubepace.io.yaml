@@ -61,6 +61,8 @@ spec:
       priority: 1
     selectableFields:
     - jsonPath: .spec.jobRef.name
+    - jsonPath: .spec.chronos.connection
+    - jsonPath: .spec.marathon.connection
     schema:
       openAPIV3Schema:
         description: A batch job that is given just enough CPU to finish by its deadline.
@@ -245,10 +247,44 @@ spec:
                     - query
                     type: object
                     description: Read progress from a PromQL query.
+                  monasca:
+                    properties:
+                      connection:
+                        description: A Monasca connection in the operator's configuration.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      metric:
+                        description: The name of the metric.
+                        maxLength: 255
+                        pattern: ^[^<>={},"\\;&|() ]+$
+                        type: string
+                      dimensions:
+                        additionalProperties:
+                          maxLength: 255
+                          pattern: ^[^<>={},"\\;&|]+$
+                          type: string
+                        maxProperties: 16
+                        minProperties: 1
+                        type: object
+                        description: What picks out one series. `$namespace`, `$job` and `$pod` stand
+                          for those names.
+                      total:
+                        exclusiveMinimum: true
+                        type: number
+                        description: The value at the end, if it is a count and not a fraction from 0
+                          to 1.
+                        minimum: 0
+                    required:
+                    - connection
+                    - metric
+                    type: object
+                    description: Read progress from a Monasca metric.
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of log, http or prometheus
-                  rule: '[has(self.log), has(self.http), has(self.prometheus)].exists_one(given, given)'
+                - message: set exactly one of log, http, prometheus or monasca
+                  rule: '[has(self.log), has(self.http), has(self.prometheus), has(self.monasca)].exists_one(given,
+                    given)'
                 description: 'Where the program reports its progress: exactly one source.'
               policy:
                 properties:
@@ -323,16 +359,192 @@ spec:
                 - name
                 type: object
                 description: An existing Job to steer.
+              chronos:
+                properties:
+                  connection:
+                    description: The connection to the framework.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  definition:
+                    type: object
+                    description: What to create, as the framework takes it. Without it, the job must exist.
+                    x-kubernetes-preserve-unknown-fields: true
+                  usage:
+                    properties:
+                      connection:
+                        description: A connection of type `monasca` or `mesos`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      dimensions:
+                        additionalProperties:
+                          maxLength: 255
+                          pattern: ^[^<>={},"\\;&|]+$
+                          type: string
+                        maxProperties: 16
+                        minProperties: 1
+                        type: object
+                        description: 'Monasca: what picks out the job''s containers. By default `name`,
+                          with the job''s name.'
+                    required:
+                    - connection
+                    type: object
+                    description: Where its CPU time is read from.
+                  publish:
+                    properties:
+                      connection:
+                        description: A connection of type `monasca`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - connection
+                    type: object
+                    description: Where to publish the Supervisor's metrics.
+                  name:
+                    maxLength: 255
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.# -]*$
+                    type: string
+                    description: The job's name. By default the one in `definition`.
+                  duration:
+                    maxLength: 40
+                    minLength: 2
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
+                    description: A first guess of how long one run takes with the `cpus` that the job
+                      has at the start.
+                  countEarlierRuns:
+                    default: false
+                    description: Count the runs that had succeeded before the operator first saw the job.
+                    type: boolean
+                  maxFailures:
+                    default: 3
+                    description: How many runs in a row may fail, after Chronos's own retries, before
+                      the job has failed.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  onFinish:
+                    default: Keep
+                    description: What becomes of the Chronos job at the end.
+                    enum:
+                    - Keep
+                    - Disable
+                    - Delete
+                    type: string
+                required:
+                - connection
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .name
+                  message: set name or definition
+                  rule: has(self.name) || has(self.definition)
+                description: A Chronos job, which is run once for each iteration and sized between runs.
+              marathon:
+                properties:
+                  connection:
+                    description: The connection to the framework.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  definition:
+                    type: object
+                    description: What to create, as the framework takes it. Without it, the job must exist.
+                    x-kubernetes-preserve-unknown-fields: true
+                  usage:
+                    properties:
+                      connection:
+                        description: A connection of type `monasca` or `mesos`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      dimensions:
+                        additionalProperties:
+                          maxLength: 255
+                          pattern: ^[^<>={},"\\;&|]+$
+                          type: string
+                        maxProperties: 16
+                        minProperties: 1
+                        type: object
+                        description: 'Monasca: what picks out the job''s containers. By default `name`,
+                          with the job''s name.'
+                    required:
+                    - connection
+                    type: object
+                    description: Where its CPU time is read from.
+                  publish:
+                    properties:
+                      connection:
+                        description: A connection of type `monasca`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - connection
+                    type: object
+                    description: Where to publish the Supervisor's metrics.
+                  id:
+                    maxLength: 255
+                    pattern: ^/?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: The app's id. By default the one in `definition`.
+                  checkpoints:
+                    default: false
+                    description: The app keeps its work when its task is replaced, as every resize does.
+                    type: boolean
+                  restartTime:
+                    default: 45s
+                    description: The working time that is lost when its task is replaced.
+                    maxLength: 40
+                    minLength: 2
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
+                  deploymentTimeout:
+                    default: 5m
+                    description: How long a resize may take before it is rolled back.
+                    maxLength: 40
+                    minLength: 2
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
+                  onFinish:
+                    default: Suspend
+                    description: 'What keeps Marathon from running it again: `Suspend` sets `instances`
+                      to 0.'
+                    enum:
+                    - Suspend
+                    - Delete
+                    type: string
+                required:
+                - connection
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .id
+                  message: set id or definition
+                  rule: has(self.id) || has(self.definition)
+                description: A Marathon app of one instance that does a finite piece of work.
             required:
             - deadline
             - cpu
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of job or jobRef
-              rule: '[has(self.job), has(self.jobRef)].exists_one(given, given)'
+            - message: set exactly one of job, jobRef, chronos or marathon
+              rule: '[has(self.job), has(self.jobRef), has(self.chronos), has(self.marathon)].exists_one(given,
+                given)'
             - fieldPath: .work.iterations
-              message: must be 1 with jobRef, since an existing Job runs only once
-              rule: '!has(self.jobRef) || !has(self.work) || self.work.iterations == 1'
+              message: must be 1 with jobRef or marathon, which run only once
+              rule: '!(has(self.jobRef) || has(self.marathon)) || !has(self.work) || self.work.iterations
+                == 1'
+            - fieldPath: .progress
+              message: log and http need pods; with chronos or marathon, use prometheus or monasca
+              rule: has(self.job) || has(self.jobRef) || !has(self.progress) || !(has(self.progress.log)
+                || has(self.progress.http))
             description: What the job must achieve, and within which bounds.
           status:
             properties:
@@ -503,6 +715,32 @@ spec:
                 - uid
                 type: object
                 description: A Job whose outcome is recorded here, and which is still to be let go.
+              toUndo:
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: What tells it from a later one of the same name.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+                description: A Chronos job or Marathon app that must be seen to when this object ends
+                  or is deleted.
+              launchedAt:
+                type: number
+                description: When a start was last asked for, in seconds since the epoch. It is stored
+                  before asking.
+              stoppedAt:
+                format: date-time
+                type: string
+                description: 'When `onMiss: Stop` took effect.'
+              target:
+                description: The target's private notes.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               refusal:
                 properties:
                   reason:
@@ -544,6 +782,10 @@ spec:
                     description: The instant that they meant.
                     format: date-time
                     type: string
+                  countedFrom:
+                    format: date-time
+                    type: string
+                    description: When the time allowed began.
                 required:
                 - written
                 - at
@@ -654,6 +896,9 @@ spec:
                   startSeconds:
                     type: number
                     description: How long the last successful run took to start.
+                  lastRunSeconds:
+                    type: number
+                    description: How long the last successful run ran.
                   seenUntil:
                     format: date-time
                     type: string
@@ -674,6 +919,15 @@ spec:
           message: the target cannot change once the job has started; create a new DeadlineJob
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.jobRef) ? has(oldSelf.spec.jobRef)
             && self.spec.jobRef.name == oldSelf.spec.jobRef.name : !has(oldSelf.spec.jobRef))'
+        - fieldPath: .spec.chronos
+          message: the target cannot change once the job has started; create a new DeadlineJob
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.chronos) ? has(oldSelf.spec.chronos)
+            && self.spec.chronos.connection == oldSelf.spec.chronos.connection : !has(oldSelf.spec.chronos))'
+        - fieldPath: .spec.marathon
+          message: the target cannot change once the job has started; create a new DeadlineJob
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.marathon) ?
+            has(oldSelf.spec.marathon) && self.spec.marathon.connection == oldSelf.spec.marathon.connection
+            : !has(oldSelf.spec.marathon))'
         - fieldPath: .spec.container
           message: the paced container cannot change once the job has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.container) ?

@@ -1,15 +1,17 @@
 """What every model shares."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
+from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 from pydantic.alias_generators import to_camel
 from pydantic_core import CoreSchema
 
 from kubepace.api.names import GROUP, VERSION
 
 Json = dict[str, Any]
+
+Name = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 
 API_VERSION = f"{GROUP}/{VERSION}"
 

@@ -40,6 +40,10 @@ class Section(Model):
 class Grant(Section):
     namespace: str
     """A namespace whose resources may use the connection, or `*` for all."""
+    prefix: str | None = None
+    """Chronos and Marathon, where it is required: how the names that it may touch begin."""
+    create: bool = False
+    """Chronos and Marathon: it may create jobs there, and not only steer existing ones."""
 
 
 class BasicAuth(Section):
@@ -48,12 +52,18 @@ class BasicAuth(Section):
 
 
 class Connection(Section):
-    type: Literal["prometheus"]
+    type: Literal["prometheus", "chronos", "marathon", "mesos", "monasca"]
     url: HttpUrl
     basic_auth: BasicAuth | None = None
     bearer_token_file: Path | None = None
     ca_file: Path | None = None
     timeout: Seconds = 10.0
+    period: Seconds = 5.0
+    """How often it is polled."""
+    retry_delay: Seconds = 60.0
+    """Chronos: its `--failure_retry`, the time after which it runs a failed task again."""
+    sample_period: Seconds = 30.0
+    """Monasca: how often its agents report."""
     grants: list[Grant] = []
 
     @field_validator("url")

@@ -35,6 +35,9 @@ class Metadata(Model):
     generation: int = 1
     creation_timestamp: Time
     deletion_timestamp: Time | None = None
+    annotations: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    finalizers: list[str] = []
 
 
 class Condition(Model):

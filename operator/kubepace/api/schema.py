@@ -1,6 +1,7 @@
 """Turns pydantic's JSON Schema into the structural schema that a CRD needs."""
 
 from kubepace.api.base import Json, Model
+from kubepace.api.units import format_duration
 
 _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
@@ -16,6 +17,8 @@ def _convert(node: Json, definitions: Json) -> Json:
     if "properties" in node:
         fields = node["properties"].items()
         node["properties"] = {name: _convert(field, definitions) for name, field in fields}
+    if "additionalProperties" in node:
+        node["additionalProperties"] = _convert(node["additionalProperties"], definitions)
     if "items" in node:
         node["items"] = _convert(node["items"], definitions)
     return node
@@ -31,8 +34,10 @@ def _in_kubernetes_terms(node: Json) -> Json:
     for exclusive, inclusive in _BOUNDS.items():
         if exclusive in node:
             node[inclusive], node[exclusive] = node[exclusive], True
-    if node.pop("additionalProperties", None) is True:
+    if isinstance(node.get("additionalProperties"), bool) and node.pop("additionalProperties"):
         node["x-kubernetes-preserve-unknown-fields"] = True
+    if node.get("title") == "duration" and node.get("default"):
+        node["default"] = format_duration(node["default"])
     if node.get("default", 0) in (None, [], {}):
         del node["default"]
     elif isinstance(node.get("default"), dict):

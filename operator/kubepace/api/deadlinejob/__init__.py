@@ -9,6 +9,7 @@ from kubepace.api.kind import Column, Kind
 from kubepace.api.resource import Metadata
 
 _NOT_STARTED = "!has(oldSelf.status) || !has(oldSelf.status.startedAt)"
+_IDENTITIES = {"jobRef": ".name", "chronos": ".connection", "marathon": ".connection"}
 
 
 def _unchanged(field: str, within: str = "") -> str:
@@ -25,10 +26,13 @@ class DeadlineJob(Model):
                 "size(self.metadata.name) <= 63",
                 "metadata.name must have at most 63 characters, since it becomes a label",
             ),
-            rule(
-                f"{_NOT_STARTED} || {_unchanged('jobRef', '.name')}",
-                "the target cannot change once the job has started; create a new DeadlineJob",
-                "spec.jobRef",
+            *(
+                rule(
+                    f"{_NOT_STARTED} || {_unchanged(target, within)}",
+                    "the target cannot change once the job has started; create a new DeadlineJob",
+                    f"spec.{target}",
+                )
+                for target, within in _IDENTITIES.items()
             ),
             rule(
                 f"{_NOT_STARTED} || {_unchanged('container')}"
@@ -50,7 +54,7 @@ DEADLINE_JOB = Kind(
     model=DeadlineJob,
     plural="deadlinejobs",
     short_name="dj",
-    selectable=(".spec.jobRef.name",),
+    selectable=tuple(f".spec.{target}{within}" for target, within in _IDENTITIES.items()),
     # Future times are strings, because kubectl prints a future date as <invalid>.
     columns=(
         Column("Phase", ".status.phase"),

@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from kubepace.api.base import Json, Model, exactly_one, rule, rules
+from kubepace.api.base import Json, Model, Name, exactly_one, rule, rules
 from kubepace.api.deadline import Deadline
+from kubepace.api.deadlinejob.mesos import ChronosSpec, Dimensions, MarathonSpec
 from kubepace.api.resource import Spec
 from kubepace.api.units import MAX_CORES, Cpu, Duration, cel_cpu, cel_is_cpu
 
 DEFAULT_MIN_CPU = 0.1
 
-Name = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 Total = Annotated[float, Field(gt=0)]
 
 _CPU_RANGE = f'must be an amount of CPU from 1m to {MAX_CORES}, such as 2, "1.5" or 1500m'
@@ -88,8 +88,21 @@ class PrometheusProgress(Model):
     """The value at the end, if the sample is a count and not a fraction from 0 to 1."""
 
 
+class MonascaProgress(Model):
+    connection: Name
+    """A Monasca connection in the operator's configuration."""
+    metric: Annotated[str, Field(max_length=255, pattern='^[^<>={},"\\\\;&|() ]+$')]
+    """The name of the metric."""
+    dimensions: Dimensions | None = None
+    """What picks out one series. `$namespace`, `$job` and `$pod` stand for those names."""
+    total: Total | None = None
+    """The value at the end, if it is a count and not a fraction from 0 to 1."""
+
+
 class ProgressSpec(Model):
-    model_config = ConfigDict(json_schema_extra=rules(exactly_one("log", "http", "prometheus")))
+    model_config = ConfigDict(
+        json_schema_extra=rules(exactly_one("log", "http", "prometheus", "monasca"))
+    )
 
     log: LogProgress | None = None
     """Read progress from the container's log."""
@@ -97,6 +110,8 @@ class ProgressSpec(Model):
     """Ask the pod for its progress."""
     prometheus: PrometheusProgress | None = None
     """Read progress from a PromQL query."""
+    monasca: MonascaProgress | None = None
+    """Read progress from a Monasca metric."""
 
 
 class PolicySpec(Model):
@@ -132,11 +147,18 @@ class JobRef(Model):
 class DeadlineJobSpec(Spec):
     model_config = ConfigDict(
         json_schema_extra=rules(
-            exactly_one("job", "jobRef"),
+            exactly_one("job", "jobRef", "chronos", "marathon"),
             rule(
-                "!has(self.jobRef) || !has(self.work) || self.work.iterations == 1",
-                "must be 1 with jobRef, since an existing Job runs only once",
+                "!(has(self.jobRef) || has(self.marathon)) || !has(self.work)"
+                " || self.work.iterations == 1",
+                "must be 1 with jobRef or marathon, which run only once",
                 "work.iterations",
+            ),
+            rule(
+                "has(self.job) || has(self.jobRef) || !has(self.progress)"
+                " || !(has(self.progress.log) || has(self.progress.http))",
+                "log and http need pods; with chronos or marathon, use prometheus or monasca",
+                "progress",
             ),
         )
     )
@@ -165,3 +187,16 @@ class DeadlineJobSpec(Spec):
     """A batch/v1 JobSpec, which the operator starts once for each iteration."""
     job_ref: JobRef | None = None
     """An existing Job to steer."""
+    chronos: ChronosSpec | None = None
+    """A Chronos job, which is run once for each iteration and sized between runs."""
+    marathon: MarathonSpec | None = None
+    """A Marathon app of one instance that does a finite piece of work."""
+
+    @property
+    def mesos(self) -> ChronosSpec | MarathonSpec | None:
+        return self.chronos or self.marathon
+
+    @property
+    def definition(self) -> Json | None:
+        """What the operator creates, if anything."""
+        return self.mesos.definition if self.mesos else self.job

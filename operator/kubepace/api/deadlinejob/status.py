@@ -27,6 +27,8 @@ class PinnedDeadline(Model):
     """`spec.deadline` and `spec.timeZone`, as they were when pinned."""
     at: Time
     """The instant that they meant."""
+    counted_from: Time | None = None
+    """When the time allowed began."""
 
 
 class WorkloadRef(Model):
@@ -85,6 +87,8 @@ class Ledger(Model):
     """`work.cpuSeconds` as last seen. A new estimate replaces `lostWork`."""
     start_seconds: float | None = None
     """How long the last successful run took to start."""
+    last_run_seconds: float | None = None
+    """How long the last successful run ran."""
     seen_until: Time | None = None
     """The creation time of the newest run that has been counted."""
 
@@ -128,6 +132,14 @@ class DeadlineJobStatus(Status):
     """A hash of the definition that `workload` was started from."""
     to_release: WorkloadRef | None = None
     """A Job whose outcome is recorded here, and which is still to be let go."""
+    to_undo: WorkloadRef | None = None
+    """A Chronos job or Marathon app that must be seen to when this object ends or is deleted."""
+    launched_at: float | None = None
+    """When a start was last asked for, in seconds since the epoch. It is stored before asking."""
+    stopped_at: Time | None = None
+    """When `onMiss: Stop` took effect."""
+    target: Json = {}
+    """The target's private notes."""
     refusal: Refusal | None = None
     """Why the Job could not be started or stopped."""
     pinned_deadline: PinnedDeadline | None = None

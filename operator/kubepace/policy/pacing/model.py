@@ -10,6 +10,45 @@ from typing import Protocol
 from kubepace.policy.readings import Progress, Usage
 
 
+@dataclass(frozen=True, slots=True)
+class InPlace:
+    """A run can be resized at any time, at no cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class ByRestart:
+    """A resize replaces the running task."""
+
+    seconds: float
+    """The working time that it costs."""
+    keeps_work: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """How long a whole run took with that many cores."""
+
+    cpu: float
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BetweenRuns:
+    """A run keeps the size that it starts with, and only its wall time is sure to be known."""
+
+    window_start: float
+    """When the time allowed for all the runs began."""
+    written_cpu: float
+    """The size that the job had before it was paced."""
+    declared_seconds: float | None = None
+    """The user's guess of one run's wall time at `written_cpu`."""
+    timings: tuple[Timing, ...] = ()
+    """Of the last successful runs, oldest first."""
+
+
+Resizing = InPlace | ByRestart | BetweenRuns
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Goal:
     """What the user asked for, as it bears on this run."""
@@ -32,6 +71,9 @@ class Goal:
     """Measured seconds from the end of one run to the start of the next."""
     expects_progress: bool = False
     """A source of progress is configured, though it may not have spoken yet."""
+    resizing: Resizing = InPlace()
+    sample_period: float = 15.0
+    """The usual seconds between two CPU samples."""
 
     @property
     def terms(self) -> tuple[float, float, float]:
