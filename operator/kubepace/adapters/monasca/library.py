@@ -1,0 +1,100 @@
+"""The blocking calls through python-monascaclient. Importing this module needs the extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from typing import Any
+
+import requests
+from keystoneauth1 import exceptions
+from keystoneauth1.identity.v3 import Password
+from keystoneauth1.session import Session
+from monascaclient.client import Client
+
+from kubepace.adapters.connections import KeystoneLogin
+from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.monasca.errors import BadRequestError, UnauthorizedError
+from kubepace.api.connections import Connection
+
+_BAD_REQUEST = (400, 413, 422)
+
+
+class Library:
+    """One login. Its token is renewed before it expires, and once more after a 401."""
+
+    def __init__(self, name: str, settings: Connection, login: KeystoneLogin) -> None:
+        self._name, self._ca_file = name, settings.ca_file
+        self._keystone = _versioned(login.url, "/v3")
+        auth = Password(
+            auth_url=self._keystone,
+            username=login.username,
+            password=login.password,
+            project_name=login.project,
+            **_domain("user", login.user_domain),
+            **_domain("project", login.project_domain),
+        )
+        session = Session(
+            auth,
+            timeout=settings.timeout,
+            verify=str(settings.ca_file) if settings.ca_file else True,
+            app_name="kubepace",
+        )
+        session.session.hooks["response"].append(self._refuse_redirect)
+        endpoint = _versioned(str(settings.url), "/v2.0")
+        self._metrics = Client("2_0", session=session, endpoint=endpoint).metrics
+
+    def measurements(self, query: dict[str, Any]) -> tuple[Any, bool]:
+        """One page, and whether it was cut short."""
+        metrics = copy(self._metrics)  # It keeps the last reply's link, and threads share it.
+        with self._in_our_words():
+            return metrics.list_measurements(**query), metrics.next is not None
+
+    def post(self, batch: list[dict[str, Any]]) -> None:
+        with self._in_our_words():
+            self._metrics.create(jsonbody=batch)
+
+    def _refuse_redirect(self, response: requests.Response, **_: Any) -> None:
+        """The library would follow it anywhere, with the password or token."""
+        if 300 <= response.status_code < 400:
+            response.close()
+            raise OutsideError(f"connection {self._name} answered with a redirect")
+
+    @contextmanager
+    def _in_our_words(self) -> Iterator[None]:
+        """The library's texts quote replies. What is raised as an OSError starts a back-off."""
+        if self._ca_file:
+            self._ca_file.stat()  # The error that requests raises does not carry the name.
+        try:
+            yield
+        except exceptions.HttpError as error:
+            raise self._refusal(error) from None
+        except exceptions.ConnectTimeout:
+            raise requests.Timeout from None
+        except exceptions.SSLError:
+            raise requests.exceptions.SSLError from None
+        except exceptions.ConnectionError:
+            raise requests.ConnectionError from None
+        except (exceptions.ClientException, AttributeError, LookupError, TypeError, ValueError):
+            raise OutsideError(f"connection {self._name} sent a malformed reply") from None
+
+    def _refusal(self, error: exceptions.HttpError) -> OutsideError:
+        status, who = error.http_status, f"connection {self._name}"
+        if str(error.url).startswith(f"{self._keystone}/"):
+            if status >= 500:
+                return OutsideError(f"{who} cannot log in: Keystone answered {status}")
+            advice = "check its URL, user, password and project"
+            return UnauthorizedError(f"{who} cannot log in: Keystone answered {status}; {advice}")
+        if status in (401, 403):
+            advice = "its user needs a Monasca role in the project"
+            return UnauthorizedError(f"{who} answered {status}; {advice}")
+        kind = BadRequestError if status in _BAD_REQUEST else OutsideError
+        return kind(f"{who} answered {status}")
+
+
+def _versioned(url: str, version: str) -> str:
+    return url.rstrip("/").removesuffix(version) + version
+
+
+def _domain(owner: str, domain: str) -> dict[str, Any]:
+    """Keystone's first domain has the id `default`, whatever its name. Others go by name."""
+    return {f"{owner}_domain_{'id' if domain == 'default' else 'name'}": domain}
