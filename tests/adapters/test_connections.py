@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kubepace.adapters import connections
-from kubepace.adapters.connections import THREADS, Connections, Server
+from kubepace.adapters.connections import THREADS, Connections, Server, back_off
 from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.api.connections import Connection
 from kubepace.sandbox.pki import Authority
@@ -50,7 +49,7 @@ async def test_a_token_is_read_afresh_for_every_call(connect, web, tmp_path):
 @pytest.mark.parametrize("content", [b"secret\nmore", b"secret\xff", "secret€".encode()])
 async def test_a_malformed_token_is_not_quoted(connect, web, tmp_path, content):
     (tmp_path / "token").write_bytes(content)
-    with pytest.raises(OutsideError, match="one line of UTF-8") as failure:
+    with pytest.raises(OutsideError, match=r"cannot log in: .* text") as failure:
         await connect(web.url, bearer_token_file=tmp_path / "token").call("GET", "/")
     assert "secret" not in str(failure.value)
 
@@ -92,7 +91,7 @@ async def test_a_dead_server_is_named(connect, listening, cause):
 
 async def test_a_dead_server_is_tried_ever_more_seldom_until_it_recovers(connect, web, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: now)
-    monkeypatch.setattr(connections, "time", clock)
+    monkeypatch.setattr(back_off, "time", clock)
     server, web.answer, tried_at = connect(web.url), hang_up, []
     for now in range(100):
         with pytest.raises(OutsideError, match="connection main cannot be reached"):

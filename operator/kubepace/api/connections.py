@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import BeforeValidator, ConfigDict, Field, HttpUrl, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, HttpUrl, model_validator
+from pydantic.alias_generators import to_snake
 
-from kubepace.api.base import Model
+from kubepace.api.base import Model, Name
 from kubepace.api.units import parse_duration
 
 
@@ -46,16 +47,107 @@ class Grant(Section):
     """Chronos and Marathon: it may create jobs there, and not only steer existing ones."""
 
 
-class BasicAuth(Section):
+def _base_url(url: HttpUrl) -> HttpUrl:
+    if url.username or url.password:
+        raise ValueError("credentials in a URL would reach the logs; use basicAuth")
+    if url.query or url.fragment:
+        raise ValueError("give the server's base URL, with no ? or # part")
+    return url
+
+
+BaseUrl = Annotated[HttpUrl, AfterValidator(_base_url)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class SecretKey(Section):
+    """One value of a Secret in the operator's own namespace."""
+
+    name: Name
+    key: Text
+
+
+class _WithPassword(Section):
+    password_file: Path | None = None
+    password_secret: SecretKey | None = None
+
+    @property
+    def password(self) -> Path | SecretKey:
+        """Where the password is kept."""
+        return self.password_file or cast("SecretKey", self.password_secret)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.password_file) == bool(self.password_secret):
+            raise ValueError("set exactly one of passwordFile or passwordSecret")
+        return self
+
+
+class BasicAuth(_WithPassword):
     username: str
-    password_file: Path
+
+
+class Keystone(_WithPassword):
+    url: BaseUrl
+    username: Text
+    project: Text
+    """The project's name."""
+    user_domain: Text = "default"
+    """The id of the user's domain."""
+    project_domain: Text = "default"
+    """The id of the project's domain."""
+
+
+class Dcos(Section):
+    uid: Text | None = None
+    password_file: Path | None = None
+    password_secret: SecretKey | None = None
+    token_file: Path | None = None
+    token_secret: SecretKey | None = None
+    url: BaseUrl | None = None
+    """The cluster at which to log in. By default the connection's host."""
+
+    @property
+    def secret(self) -> Path | SecretKey:
+        """Where the password is kept if there is a uid, and otherwise the token."""
+        [source] = self._sources()
+        return source
+
+    def _sources(self) -> list[Path | SecretKey]:
+        every = (self.password_file, self.password_secret, self.token_file, self.token_secret)
+        return [source for source in every if source]
+
+    @model_validator(mode="after")
+    def _password_or_token(self) -> Self:
+        has_password = bool(self.password_file or self.password_secret)
+        if len(self._sources()) != 1 or bool(self.uid) != has_password:
+            raise ValueError(
+                "set uid with one of passwordFile or passwordSecret,"
+                " or else one of tokenFile or tokenSecret"
+            )
+        return self
+
+
+_HTTP_LOGINS = ("basicAuth", "bearerTokenFile", "bearerTokenSecret")
+_LOGINS_BY_TYPE = {
+    "prometheus": _HTTP_LOGINS,
+    "chronos": (*_HTTP_LOGINS, "dcos", "credentialsFile"),
+    "marathon": (*_HTTP_LOGINS, "dcos", "credentialsFile"),
+    "mesos": (*_HTTP_LOGINS, "dcos"),
+    "monasca": ("keystone", "credentialsFile"),
+}
+_LOGINS = (*_HTTP_LOGINS, "dcos", "keystone", "credentialsFile")
 
 
 class Connection(Section):
     type: Literal["prometheus", "chronos", "marathon", "mesos", "monasca"]
-    url: HttpUrl
+    url: BaseUrl
     basic_auth: BasicAuth | None = None
     bearer_token_file: Path | None = None
+    bearer_token_secret: SecretKey | None = None
+    dcos: Dcos | None = None
+    keystone: Keystone | None = None
+    credentials_file: Path | None = None
+    """A JSON credential file of the Supervisor, from which the log-in is read."""
     ca_file: Path | None = None
     timeout: Seconds = 10.0
     period: Seconds = 5.0
@@ -66,17 +158,22 @@ class Connection(Section):
     """Monasca: how often its agents report."""
     grants: list[Grant] = []
 
-    @field_validator("url")
-    @classmethod
-    def _without_credentials(cls, url: HttpUrl) -> HttpUrl:
-        if url.username or url.password:
-            raise ValueError("credentials in a URL would reach the logs; use basicAuth")
-        if url.query or url.fragment:
-            raise ValueError("give the server's base URL, with no ? or # part")
-        return url
+    @model_validator(mode="after")
+    def _one_login_that_fits(self) -> Self:
+        given = [login for login in _LOGINS if getattr(self, to_snake(login))]
+        fitting = _LOGINS_BY_TYPE[self.type]
+        if len(given) > 1:
+            raise ValueError(f"set {given[0]} or {given[1]}, not both")
+        missing = self.type == "monasca" and not given
+        if missing or not set(given) <= set(fitting):
+            raise ValueError(f"a {self.type} connection logs in with {' or '.join(fitting)}")
+        return self
 
     @model_validator(mode="after")
-    def _one_way_to_log_in(self) -> Self:
-        if self.basic_auth and self.bearer_token_file:
-            raise ValueError("set basicAuth or bearerTokenFile, not both")
+    def _prefixes_where_they_apply(self) -> Self:
+        if self.type in ("chronos", "marathon"):
+            if any(grant.prefix is None for grant in self.grants):
+                raise ValueError(f'each grant of a {self.type} connection needs a prefix ("": all)')
+        elif any(grant.prefix for grant in self.grants):
+            raise ValueError(f"a prefix would restrict nothing on a {self.type} connection")
         return self

@@ -1,0 +1,72 @@
+"""Decides which namespace may use which connection, and for which jobs."""
+
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from kubepace.adapters.connections.server import Server
+from kubepace.adapters.errors import MistakeError
+from kubepace.adapters.kube.client import Kube
+from kubepace.api.connections import Connection, Grant
+
+
+class Connections:
+    def __init__(self, settings: Mapping[str, Connection], kube: Kube | None = None) -> None:
+        self._servers = {name: Server(name, each, kube) for name, each in settings.items()}
+
+    def for_operator(self, name: str) -> Server:
+        return self._servers[name]
+
+    def for_tenant(self, name: str, kind: str | tuple[str, ...], namespace: str) -> Server:
+        server = self._servers.get(name)
+        # One answer for both, so that a tenant cannot list the connections of others.
+        if not server or not _grants(server, namespace):
+            raise MistakeError(
+                "ConnectionNotGranted",
+                f"The operator has no connection {name!r} that namespace {namespace} may use",
+            )
+        kinds = (kind,) if isinstance(kind, str) else kind
+        if server.settings.type not in kinds:
+            raise MistakeError(
+                "WrongConnectionType",
+                f"Connection {name!r} is of type {server.settings.type}, not {' or '.join(kinds)}",
+            )
+        return server
+
+    def for_job(
+        self, name: str, kind: str | tuple[str, ...], namespace: str, job_name: str, *, create: bool
+    ) -> Server:
+        server = self.for_tenant(name, kind, namespace)
+        grants = _grants(server, namespace)
+        covering = [grant for grant in grants if _covers(grant, job_name, server.settings.type)]
+        if not covering:
+            prefixes = " or ".join(sorted({repr(grant.prefix or "") for grant in grants}))
+            raise MistakeError(
+                "NameNotGranted",
+                f"On connection {name!r}, namespace {namespace} may touch only names that begin"
+                f" with {prefixes} and have no . or .. part, so not {job_name!r}",
+            )
+        if create and not any(grant.create for grant in covering):
+            raise MistakeError(
+                "CreateNotGranted",
+                f"On connection {name!r}, namespace {namespace} may steer {job_name!r}"
+                " but not create it",
+            )
+        return server
+
+    def close(self) -> None:
+        for server in self._servers.values():
+            server.close()
+
+
+def _grants(server: Server, namespace: str) -> list[Grant]:
+    return [grant for grant in server.settings.grants if grant.namespace in ("*", namespace)]
+
+
+def _covers(grant: Grant, job_name: str, kind: str) -> bool:
+    # A name ends up in a URL's path, where "mine/../theirs" would leave the prefix.
+    if {".", ".."} & set(unquote(job_name).split("/")):
+        return False
+    prefix = grant.prefix or ""
+    if kind == "marathon":
+        return job_name.removeprefix("/").startswith(prefix.removeprefix("/"))
+    return job_name.startswith(prefix)

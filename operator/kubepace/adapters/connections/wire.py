@@ -1,0 +1,128 @@
+"""Lets another thread cut a request short, and knows whether any of it was sent.
+
+The timeout of requests holds for each read, so a server that trickles bytes never meets it.
+"""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.connection import HTTPConnection
+from urllib3.exceptions import HTTPError, ReadTimeoutError
+
+from kubepace.adapters.errors import NotSentError, OutsideError
+
+TRANSPORT_ERRORS = (OSError, UnicodeError, HTTPError)
+
+
+class Wire:
+    """The socket of whichever request a thread is making through a `watched_session`."""
+
+    def __init__(self) -> None:
+        self.was_used = self.is_cut = False
+        self._lock = threading.Lock()
+        self._socket: socket.socket | None = None
+
+    @contextmanager
+    def watching(self, limit: float | None = None) -> Iterator[None]:
+        token = _WIRE.set(self)
+        timer = threading.Timer(limit or 0, self.cut)
+        timer.daemon = True
+        if limit:
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            _WIRE.reset(token)
+            self.release()
+
+    def hold(self, connected: socket.socket) -> None:
+        self.release()
+        with self._lock:
+            # A copy, since TLS takes over the original, and a closed one's number is used again.
+            self._socket = socket.socket(fileno=socket.dup(connected.fileno()))
+        if self.is_cut:
+            self.cut()
+            raise TimeoutError
+
+    def release(self) -> None:
+        with self._lock:
+            if self._socket:
+                self._socket.close()
+            self._socket = None
+
+    def cut(self) -> None:
+        with self._lock, suppress(OSError):
+            self.is_cut = True
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def failure(self, label: str, error: Exception, *, sees_all: bool = True) -> OutsideError:
+        kind = NotSentError if sees_all and not self.was_used else OutsideError
+        return kind(f"{label} {'timed out' if self.is_cut else _cause(error)}")
+
+
+_WIRE: ContextVar[Wire | None] = ContextVar("wire", default=None)
+
+
+def _cause(error: Exception) -> str:
+    """In our own words, since the text of an exception may quote a header."""
+    match error:
+        case requests.Timeout() | TimeoutError() | Exception(args=(ReadTimeoutError(), *_)):
+            return "timed out"
+        case requests.exceptions.SSLError():
+            return "has a certificate that is not trusted; set its caFile"
+        case requests.ConnectionError() | ConnectionError():
+            return "cannot be reached"
+        case requests.exceptions.ChunkedEncodingError() | HTTPError():
+            return "broke off its reply"
+        case OSError(filename=str(filename)):
+            return f"cannot read {filename}"
+    return f"failed ({type(error).__name__})"
+
+
+class _Watched(HTTPConnection):
+    def _new_conn(self) -> socket.socket:
+        connected = super()._new_conn()
+        if wire := _WIRE.get():
+            try:
+                wire.hold(connected)
+            except OSError:
+                connected.close()
+                raise
+        return connected
+
+    def request(self, *arguments: Any, **options: Any) -> None:  # type: ignore[override]
+        if wire := _WIRE.get():
+            if self.sock is None:
+                self.connect()
+            else:
+                wire.hold(self.sock)
+            wire.was_used = True
+        super().request(*arguments, **options)
+
+
+@cache
+def _watched(plain: type) -> type:
+    return plain if issubclass(plain, _Watched) else type(plain.__name__, (_Watched, plain), {})
+
+
+class _Adapter(HTTPAdapter):
+    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*arguments, **options)
+        pool.ConnectionCls = _watched(pool.ConnectionCls)
+        return pool
+
+
+def watched_session() -> requests.Session:
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, _Adapter())
+    return session

@@ -1,0 +1,177 @@
+"""Reads CPU time from Mesos agents, and the state of tasks from their master."""
+
+import asyncio
+import math
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Any, TypeGuard
+
+from kubepace.adapters.connections import Server
+from kubepace.adapters.errors import OutsideError
+from kubepace.policy.readings import Usage
+
+MAX_REDIRECTS = 3
+AGENT_LIST_SECONDS = 30.0
+# Asking for an agent that is not listed fetches the list again, but no more often than this.
+RELIST_SECONDS = 1.0
+# An agent serves two requests a second, and queues the rest.
+AGENT_PAUSE = 0.5
+AGENTS_AT_ONCE = 128
+
+_ADDRESS = r"(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]{1,5})"
+
+
+@dataclass(slots=True)
+class _Agent:
+    server: Server
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    answered_at: float = -math.inf
+    answer: dict[str, Usage] | str = ""
+    """The statistics, or why there are none."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    url: str
+    is_active: bool
+
+
+class Mesos:
+    def __init__(self, server: Server) -> None:
+        self._master = self._leader = server
+        self._scheme = server.settings.url.scheme
+        self._listings: dict[str, _Listing] = {}
+        self._listed_at = -math.inf
+        self._listing = asyncio.Lock()
+        self._list_problem = ""
+        # By address, since a machine that registers again gets a new id.
+        self._agents: dict[str, _Agent] = {}
+        self._room = asyncio.Semaphore(AGENTS_AT_ONCE)
+
+    async def statistics(self, slave_id: str | None) -> dict[str, Usage]:
+        """CPU time by executor id, of one agent or of all the active ones that answer."""
+        await self._list_agents(slave_id)
+        if slave_id is not None:
+            if slave_id not in self._listings:
+                raise OutsideError(f"the Mesos master lists no agent {slave_id}")
+            answers = [await self._ask(self._agents[self._listings[slave_id].url])]
+        else:
+            active = {each.url for each in self._listings.values() if each.is_active}
+            answers = await asyncio.gather(*(self._ask(self._agents[url]) for url in active))
+        good = [answer for answer in answers if isinstance(answer, dict)]
+        if answers and not good:
+            raise OutsideError(min(map(str, answers)))
+        return {executor: usage for answer in good for executor, usage in answer.items()}
+
+    async def task_state(self, task_id: str) -> str | None:
+        """Such as TASK_FINISHED; None if the master knows no such task."""
+        match await self._from_leader("/tasks", task_id=task_id):
+            case {"tasks": list(tasks)} if all(_has_text(task, "id", "state") for task in tasks):
+                # An old master ignores the filter.
+                return next((task["state"] for task in tasks if task["id"] == task_id), None)
+        raise self._malformed("list of tasks")
+
+    async def _list_agents(self, wanted: str | None) -> None:
+        async with self._listing:
+            is_served = wanted in self._listings if wanted else bool(self._listings)
+            lifetime = (
+                AGENT_LIST_SECONDS if is_served and not self._list_problem else RELIST_SECONDS
+            )
+            if time.monotonic() >= self._listed_at + lifetime:
+                try:
+                    self._adopt(await self._from_leader("/slaves"))
+                    self._list_problem = ""
+                except OutsideError as error:
+                    self._list_problem = str(error)
+                self._listed_at = time.monotonic()
+            # Agents work on through an election, so those already known are still asked.
+            if self._list_problem and not is_served:
+                raise OutsideError(self._list_problem)
+
+    def _adopt(self, body: Any) -> None:
+        match body:
+            case {"slaves": list(agents)} if all(_has_text(agent, "id") for agent in agents):
+                self._listings = {agent["id"]: self._listing_of(agent) for agent in agents}
+            case _:
+                raise self._malformed("list of agents")
+        self._agents = {
+            each.url: self._agents.get(each.url) or _Agent(self._master.peer(each.url))
+            for each in self._listings.values()
+        }
+
+    def _listing_of(self, agent: dict[str, Any]) -> _Listing:
+        pid = re.fullmatch(f"[^@]*@{_ADDRESS}", str(agent.get("pid")))
+        if not pid:
+            raise self._malformed("list of agents")
+        host = pid["host"]
+        # A certificate names the host, and seldom its address.
+        if self._scheme == "https" and re.fullmatch(r"[\w.-]+", str(agent.get("hostname") or "")):
+            host = agent["hostname"]
+        return _Listing(f"{self._scheme}://{host}:{pid['port']}", agent.get("active") is not False)
+
+    async def _ask(self, agent: _Agent) -> dict[str, Usage] | str:
+        asked_at = time.monotonic()
+        async with agent.asking:
+            # Those who waited for a request share its answer.
+            if agent.answered_at < asked_at:
+                await asyncio.sleep(max(0, agent.answered_at + AGENT_PAUSE - time.monotonic()))
+                try:
+                    async with self._room:
+                        agent.answer = await self._read(agent.server)
+                except OutsideError as error:
+                    agent.answer = str(error)
+                agent.answered_at = time.monotonic()
+            return agent.answer
+
+    async def _read(self, agent: Server) -> dict[str, Usage]:
+        reply = await agent.call("GET", "/monitor/statistics")
+        if reply.status != 200:
+            raise OutsideError(f"an agent of connection {agent.name} answered {reply.status}")
+        executors = reply.json()
+        if not isinstance(executors, list):
+            raise self._malformed("list of statistics")
+        return dict(self._usage(executor) for executor in executors)
+
+    def _usage(self, executor: Any) -> tuple[str, Usage]:
+        match executor:
+            case {"executor_id": str(name), "statistics": dict(figures)}:
+                user, system = (
+                    figures.get(f"cpus_{mode}_time_secs") for mode in ("user", "system")
+                )
+                at = figures.get("timestamp", time.time())
+                if _is_amount(user) and _is_amount(system) and _is_amount(at):
+                    return name, Usage(float(at), float(user + system))
+        raise self._malformed("list of statistics")
+
+    async def _from_leader(self, path: str, **params: str) -> Any:
+        # Whatever goes wrong, the next call starts again from the configured master.
+        server, self._leader = self._leader, self._master
+        for _ in range(MAX_REDIRECTS + 1):
+            reply = await server.call("GET", path, params=params)
+            if reply.status == 200:
+                body = reply.json()
+                self._leader = server
+                return body
+            if reply.status == 503:
+                raise OutsideError(f"the Mesos of connection {server.name} has no leader")
+            if reply.status != 307:
+                raise OutsideError(f"connection {server.name} answered {reply.status}")
+            # The scheme stays, so that credentials never go from https to http.
+            location = reply.headers.get("Location", "")
+            leader = re.fullmatch(f"(?:{self._scheme}:)?//{_ADDRESS}(?:[/?].*)?", location)
+            if not leader:
+                raise self._malformed("redirect")
+            server = self._master.peer(f"{self._scheme}://{leader['host']}:{leader['port']}")
+        raise OutsideError(f"the Mesos masters of connection {server.name} agree on no leader")
+
+    def _malformed(self, what: str) -> OutsideError:
+        return OutsideError(f"connection {self._master.name} sent a malformed {what}")
+
+
+def _has_text(item: Any, *keys: str) -> bool:
+    return isinstance(item, dict) and all(isinstance(item.get(key), str) for key in keys)
+
+
+def _is_amount(value: Any) -> TypeGuard[float]:
+    return type(value) in (int, float) and 0 <= value < 2**63
