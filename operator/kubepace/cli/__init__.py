@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from kubepace.cli.convert import convert
 from kubepace.cli.crds import crds
 from kubepace.cli.demo import demo
 from kubepace.cli.run import run
@@ -11,9 +12,10 @@ from kubepace.cli.run import run
 app = typer.Typer(
     help="Finish batch jobs on time on the least CPU.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
-for command in (run, demo, crds):
+for command in (run, demo, crds, convert):
     app.command()(command)
 
 

@@ -1,0 +1,94 @@
+"""`kubepace convert`"""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+
+class Destination(StrEnum):
+    MESOS = "mesos"
+    KUBERNETES = "kubernetes"
+
+
+class Policy(StrEnum):
+    PREDICTIVE = "Predictive"
+    STEP = "Step"
+
+
+def convert(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Job files in JSON; - is standard input."),
+    ],
+    to: Annotated[
+        Destination, typer.Option(case_sensitive=False, help="Where the jobs are to run.")
+    ] = Destination.MESOS,
+    connection: Annotated[
+        str | None,
+        typer.Option(help="The connection to the framework.", show_default="chronos or marathon"),
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="The namespace of the DeadlineJobs.")
+    ] = None,
+    cpu_min: Annotated[
+        str | None, typer.Option(help="The least CPU that a job holds.", show_default="0.1")
+    ] = None,
+    cpu_max: Annotated[
+        str | None, typer.Option(help="The most CPU that a job may hold.", show_default="2")
+    ] = None,
+    policy: Annotated[
+        Policy, typer.Option(case_sensitive=False, help="The rule that sizes the jobs.")
+    ] = Policy.PREDICTIVE,
+    checkpoints: Annotated[
+        bool,
+        typer.Option("--checkpoints", help="The Marathon apps keep their work across a restart."),
+    ] = False,
+) -> None:
+    """Print DeadlineJobs for Chronos and Marathon job files that have a `qos` block."""
+    from kubepace.convert.converter import Converter
+    from kubepace.convert.fields import ConversionError
+    from kubepace.convert.options import Options, cpu_bounds
+    from kubepace.convert.reading import MAX_BYTES
+
+    try:
+        least, most = cpu_bounds(cpu_min, cpu_max)
+        options = Options(to.value, connection, namespace, least, most, policy.value, checkpoints)
+    except ConversionError as error:
+        _fail([str(error)])
+
+    converter = Converter(options)
+    notes: list[str] = []
+    mistakes: list[str] = []
+    for file in files:
+        label = "standard input" if file == "-" else file
+        try:
+            # One byte more than the limit is enough to tell that a file is over it.
+            notes += [f"{label}: {note}" for note in converter.add_file(_read(file, MAX_BYTES + 1))]
+        except IsADirectoryError:
+            mistakes.append(f"{label}: is a directory; name its files, as in {Path(file)}/*.json")
+        except OSError as error:
+            mistakes.append(f"{label}: cannot be read: {error.strerror}")
+        except ConversionError as error:
+            mistakes.append(f"{label}: {error}")
+    # All or nothing, since the output may be on its way into kubectl.
+    if mistakes:
+        _fail(mistakes)
+    for note in notes:
+        typer.echo(f"note: {note}", err=True)
+    typer.echo(converter.to_yaml(), nl=False)
+
+
+def _read(file: str, most: int) -> bytes:
+    if file == "-":
+        return sys.stdin.buffer.read(most)
+    with Path(file).open("rb") as stream:
+        return stream.read(most)
+
+
+def _fail(mistakes: list[str]) -> NoReturn:
+    for mistake in mistakes:
+        typer.echo(f"kubepace: {mistake}", err=True)
+    raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Turns the Supervisor's Chronos and Marathon job files into DeadlineJobs. It does no I/O."""

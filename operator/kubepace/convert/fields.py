@@ -1,0 +1,119 @@
+"""Reads the fields of a job, names them in messages, and remembers which ones nobody read."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kubepace.api.base import Json
+
+
+class ConversionError(Exception):
+    """A mistake in a job file. Its text is one line for the file's author."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field}: {problem}" if field else problem)
+
+
+def child_path(parent: str, key: str) -> str:
+    name = key if re.fullmatch(r"[\w./-]{1,80}", key) else shown(key)
+    return f"{parent}.{name}" if parent else name
+
+
+def shown(value: object) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def is_blank(value: object) -> bool:
+    return value in (None, "", [], {})
+
+
+class Fields:
+    """One JSON object. A field that is null or empty counts as absent."""
+
+    def __init__(self, values: Json, path: str = "", notes: list[str] | None = None) -> None:
+        self.values, self.path = values, path
+        self.notes = [] if notes is None else notes
+        self._read: set[str] = set()
+        self._children: dict[str, Fields] = {}
+
+    def has(self, key: str) -> bool:
+        return not is_blank(self.values.get(key))
+
+    def error(self, key: str, problem: str) -> ConversionError:
+        return ConversionError(child_path(self.path, key), problem)
+
+    def note(self, key: str, remark: str) -> None:
+        self.notes.append(f"{child_path(self.path, key)}: {remark}")
+
+    def drop(self, key: str, why: str) -> None:
+        self._read.add(key)
+        if self.has(key):
+            self.note(key, f"not carried over: {why}")
+
+    def drop_whole(self, why: str) -> None:
+        self._read.update(self.values)
+        self._children.clear()
+        self.notes.append(f"{self.path}: not carried over: {why}")
+
+    def unread(self) -> Iterator[str]:
+        for key in self.values:
+            if key not in self._read and self.has(key):
+                yield child_path(self.path, key)
+        for child in self._children.values():
+            yield from child.unread()
+
+    def text(self, key: str) -> str:
+        """Numbers and booleans are spelt out, as the frameworks do."""
+        value = self._take(key, (str, int, float), "text")
+        return "" if value is None else as_text(value)
+
+    def number(self, key: str, most: float = 2**31 - 1) -> float | None:
+        value = self._take(key, (int, float), "a number")
+        if value is not None and (isinstance(value, bool) or not 0 <= value <= most):
+            raise self.error(key, f"must be a number from 0 to {most:.0f}, not {shown(value)}")
+        return None if value is None else float(value)
+
+    def count(self, key: str, most: int = 2**31 - 1) -> int | None:
+        value = self.number(key, most)
+        if value is not None and not value.is_integer():
+            raise self.error(key, f"must be a whole number, not {value}")
+        return None if value is None else int(value)
+
+    def flag(self, key: str, *, default: bool = False) -> bool:
+        value = self._take(key, (bool,), "true or false")
+        return default if value is None else bool(value)
+
+    def items(self, key: str) -> list[Any]:
+        return list(self._take(key, (list,), "a list") or ())
+
+    def texts(self, key: str) -> list[str]:
+        items = self.items(key)
+        if not all(isinstance(item, str | int | float) for item in items):
+            raise self.error(key, f"must be a list of strings, not {shown(items)}")
+        return [as_text(item) for item in items]
+
+    def section(self, key: str) -> "Fields":
+        return self._child(child_path(self.path, key), self._take(key, (dict,), "an object") or {})
+
+    def sections(self, key: str) -> list["Fields"]:
+        path = child_path(self.path, key)
+        return [self._child(f"{path}[{n}]", item) for n, item in enumerate(self.items(key))]
+
+    def _child(self, path: str, values: object) -> "Fields":
+        if not isinstance(values, dict):
+            raise ConversionError(path, f"must be an object, not {shown(values)}")
+        return self._children.setdefault(path, Fields(values, path, self.notes))
+
+    def _take(self, key: str, types: tuple[type, ...], wanted: str) -> Any:
+        self._read.add(key)
+        if not self.has(key):
+            return None
+        if not isinstance(self.values[key], types):
+            raise self.error(key, f"must be {wanted}, not {shown(self.values[key])}")
+        return self.values[key]
+
+
+def as_text(value: str | float) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
