@@ -1,12 +1,14 @@
 """The operator's configuration."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, IPvAnyNetwork, model_validator
 
-from kubepace.api.connections import Connection, Seconds, Section
+from kubepace.api.connections import Connection, Grant, Seconds, Section
+from kubepace.api.units import MAX_CORES, Cpu
 
 
 def _namespace(name: str) -> str:
@@ -20,6 +22,16 @@ def _endpoint(address: str) -> str:
     if not match or not 0 < int(match[1]) < 2**16:
         raise ValueError("must be host:port, such as 127.0.0.1:10250")
     return address
+
+
+def _host(address: str) -> str:
+    if not re.fullmatch(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}|(?:[0-9a-fA-F]*:){2}[\w:.%]*", address):
+        raise ValueError("must be an address with no port, such as 127.0.0.1, 0.0.0.0 or ::")
+    return address
+
+
+Namespace = Annotated[str, AfterValidator(_namespace)]
+Cores = Annotated[Cpu, Field(ge=0.001, le=MAX_CORES)]
 
 
 class KubeletSettings(Section):
@@ -42,14 +54,66 @@ class LogSettings(Section):
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
+class ListenerSettings(Section):
+    address: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)]
+    token_file: Path | None = None
+    """Callers must present one of its lines."""
+    allowed_networks: Annotated[list[IPvAnyNetwork], Field(min_length=1)] | None = None
+    max_body_bytes: Annotated[int, Field(ge=256, le=2**20)] = 16384
+    requests_per_second: Annotated[float, Field(gt=0, le=10**6)] = 50.0
+    """For each client, once it has used up `burst`."""
+    burst: Annotated[int, Field(ge=1, le=10**6)] = 500
+    timeout: Seconds = 10.0
+    """How long a client may take to send its request."""
+
+
+class CpuBounds(Section):
+    min: Cores = 0.1
+    max: Cores = 2.0
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min must not be above max")
+        return self
+
+
+class PolicySettings(Section):
+    type: Literal["Predictive", "Step"] = "Predictive"
+    size: Cores | None = None
+    period: Annotated[Seconds, Field(ge=1)] | None = None
+
+    @model_validator(mode="after")
+    def _only_a_step_has_a_size(self) -> Self:
+        if self.type != "Step" and (self.size or self.period):
+            raise ValueError("size and period belong to type Step")
+        return self
+
+
+class SupervisorSettings(ListenerSettings):
+    port: Annotated[int, Field(ge=1, le=65535)] = 30000
+    namespace: Namespace | None = None
+    """Where its DeadlineJobs are created. By default the operator's own."""
+    chronos: str | None = None
+    marathon: str | None = None
+    monasca: str | None = None
+    """The connections to use. By default the one named as its type, or the only one granted."""
+    cpu: CpuBounds = CpuBounds()
+    policy: PolicySettings = PolicySettings()
+    restart_time: Seconds = 45.0
+
+
 class Settings(Section):
-    namespaces: list[Annotated[str, AfterValidator(_namespace)]] = []
+    namespaces: list[Namespace] = []
     """The namespaces to serve. By default all."""
     workers: Annotated[int, Field(ge=1, le=1024)] = 32
     log: LogSettings = LogSettings()
     usage: UsageSettings = UsageSettings()
     kubelet: KubeletSettings = KubeletSettings()
     connections: dict[str, Connection] = {}
+    supervisor: SupervisorSettings | None = None
+    """The Supervisor's routes are served only if this is present."""
 
     @model_validator(mode="after")
     def _usage_has_its_connection(self) -> Self:
@@ -58,3 +122,17 @@ class Settings(Section):
             if connection is None or connection.type != "prometheus":
                 raise ValueError("usage.connection must name a connection of type prometheus")
         return self
+
+    def granting(self, names: Collection[str], own_namespace: str) -> Self:
+        """Opens those connections to the operator itself, unless their grants are written out."""
+        namespaces = {
+            own_namespace,
+            (self.supervisor and self.supervisor.namespace) or own_namespace,
+        }
+        grants = [Grant(namespace=each, prefix="", create=True) for each in sorted(namespaces)]
+        opened = {
+            name: connection.model_copy(update={"grants": grants})
+            for name, connection in self.connections.items()
+            if name in names and not connection.grants
+        }
+        return self.model_copy(update={"connections": self.connections | opened})

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from kubepace.cli import supervisor_flags
+
 
 class LogFormat(StrEnum):
     TEXT = "text"
@@ -33,6 +35,11 @@ def run(
     ] = None,
     log_format: Annotated[LogFormat | None, typer.Option(help="By default text.")] = None,
     log_level: Annotated[LogLevel | None, typer.Option(help="By default info.")] = None,
+    credentials_openstack: supervisor_flags.OpenStackFile = None,
+    credentials_chronos: supervisor_flags.ChronosFile = None,
+    credentials_marathon: supervisor_flags.MarathonFile = None,
+    rest_ip: supervisor_flags.Address = None,
+    rest_port: supervisor_flags.Port = None,
 ) -> None:
     """Run the operator until it gets SIGTERM or Ctrl-C."""
     import asyncio
@@ -44,6 +51,10 @@ def run(
 
     log = {"format": log_format, "level": log_level}
     flags: dict[str, object] = {"log": {key: each.value for key, each in log.items() if each}}
+    files = supervisor_flags.by_connection(
+        credentials_openstack, credentials_chronos, credentials_marathon
+    )
+    flags |= supervisor_flags.as_settings(files, rest_ip, rest_port)
     settings = load_settings(config, flags | ({"namespaces": namespace} if namespace else {}))
     configure_logs(settings.log)
 
@@ -51,7 +62,7 @@ def run(
     from kubepace.runtime.operator import run_operator
 
     try:
-        asyncio.run(run_operator(settings, kubeconfig, context))
+        asyncio.run(run_operator(settings, kubeconfig, context, own_connections=files))
     except (MistakeError, OutsideError) as error:
         # Through the log, so that a JSON log ends in JSON.
         logging.getLogger(__name__).error("Cannot start: %s", error)

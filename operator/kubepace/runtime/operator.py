@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -19,15 +19,22 @@ from kubepace.api.names import GROUP, VERSION
 from kubepace.api.settings import Settings
 from kubepace.runtime.loop import Loop
 from kubepace.runtime.wiring import build_controllers
+from kubepace.web.supervisor.service import supervisor_routes
 
 logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 2.0
 
 
-async def run_operator(settings: Settings, kubeconfig: str | None, context: str | None) -> None:
+async def run_operator(
+    settings: Settings,
+    kubeconfig: str | None,
+    context: str | None,
+    own_connections: Collection[str] = (),
+) -> None:
+    """`own_connections` are granted to the operator's namespace, once that is known."""
     # kopf takes these signals over once it runs. Until then they must end a slow start.
-    serving = asyncio.create_task(_serve(settings, kubeconfig, context))
+    serving = asyncio.create_task(_serve(settings, kubeconfig, context, own_connections))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
     with suppress(asyncio.CancelledError):
@@ -35,15 +42,23 @@ async def run_operator(settings: Settings, kubeconfig: str | None, context: str 
     logger.info("Stopped")
 
 
-async def _serve(settings: Settings, kubeconfig: str | None, context: str | None) -> None:
+async def _serve(
+    settings: Settings,
+    kubeconfig: str | None,
+    context: str | None,
+    own_connections: Collection[str],
+) -> None:
     async with AsyncExitStack() as cleanup:
         kube = Kube(await Credentials.load(kubeconfig, context))
         cleanup.push_async_callback(kube.close)
+        settings = settings.granting(own_connections, kube.credentials.namespace)
         events = Events(kube)
         loop = Loop(kube, build_controllers(settings, kube, events, cleanup), settings.namespaces)
         await _check_access(kube, loop, settings)
+        listeners = await cleanup.enter_async_context(AsyncExitStack())
+        await listeners.enter_async_context(supervisor_routes(settings, kube, events))
         await kopf.operator(
-            registry=_registry(kube, loop, events, settings),
+            registry=_registry(kube, loop, events, settings, listeners),
             settings=_kopf_settings(),
             clusterwide=not settings.namespaces,
             namespaces=settings.namespaces,
@@ -71,7 +86,9 @@ async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
             raise OutsideError(f"the API server answered {error.code}: {error}") from error
 
 
-def _registry(kube: Kube, loop: Loop, events: Events, settings: Settings) -> kopf.OperatorRegistry:
+def _registry(
+    kube: Kube, loop: Loop, events: Events, settings: Settings, listeners: AsyncExitStack
+) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
     tasks: list[asyncio.Task[None]] = []
 
@@ -88,6 +105,8 @@ def _registry(kube: Kube, loop: Loop, events: Events, settings: Settings) -> kop
 
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
+        # First, or kopf would wait for their open requests and then cancel them.
+        await listeners.aclose()
         await loop.finish(FLUSH_SECONDS)
         with suppress(TimeoutError):
             await asyncio.wait_for(events.flush(), FLUSH_SECONDS)

@@ -1,0 +1,1 @@
+"""The Supervisor's REST routes, which turn its calls into DeadlineJobs."""
