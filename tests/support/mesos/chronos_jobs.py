@@ -83,10 +83,12 @@ class Schedule:
         return self.repeats != 0 and self.start <= time.time()
 
     def advance(self):
-        """Uses up one run. Lowering zero gives -1, which is how `unlimited` is stored."""
+        """Uses up one run, and moves a start that has passed into the future."""
         if self.repeats != UNLIMITED:
-            self.repeats -= 1
-        self.start += period_seconds(self.period)
+            self.repeats -= 1  # Zero becomes -1, which is how `unlimited` is stored.
+        period, late = period_seconds(self.period), time.time() - self.start
+        if late >= 0 and period > 0:
+            self.start += (late // period + 1) * period
 
     def skip_missed(self, slack):
         """Drops the runs that were due more than `slack` seconds ago."""

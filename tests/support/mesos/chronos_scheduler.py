@@ -29,7 +29,8 @@ class Scheduler:
         is_new = str(body.get("name")) not in self.jobs
         job = read_job(body, self.version, is_new=is_new)
         schedule = Schedule.parse(job["schedule"])
-        schedule.skip_missed(period_seconds(job.get("epsilon", "PT60S")))
+        if self.version == 2:
+            schedule.skip_missed(period_seconds(job["epsilon"]))
         if is_new and self.version == 3 and not at_once:
             self.arriving[job["name"]] = (time.time() + APPEARS_AFTER, job, schedule)
         else:
@@ -126,7 +127,8 @@ class Scheduler:
             else:
                 job["errorCount"] += 1
                 job["errorsSinceLastSuccess"] += 1
-                job["lastError"] = iso(time.time())
+                # The last failure decides `disabled` anew, and so enables a disabled job.
+                job.update(lastError=iso(time.time()), disabled=False)
 
 
 def last_result(job):
