@@ -10,7 +10,8 @@ def cpu_seconds_between(grant: Grant, meter: Meter, until: float, *, bursts: boo
     """The CPU time likely used from the last sample until a later time."""
     change = min(max(grant.since, meter.at), until)
     before, after = _use(grant.before, meter, bursts), _use(grant.cores, meter, bursts)
-    return before * max(change - meter.at, 0.0) + after * (until - change)
+    resumed = change if grant.resumes_at is None else min(max(change, grant.resumes_at), until)
+    return before * max(change - meter.at, 0.0) + after * (until - resumed)
 
 
 def core_seconds_held(grant: Grant, until: float) -> float:

@@ -91,6 +91,8 @@ class Grant:
     """The cores held until `since`, on average from the sample that was newest then."""
     core_seconds: float
     """All that was held until `since`."""
+    resumes_at: float | None = None
+    """When work should go on, if getting these cores took a restart."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +148,8 @@ class Memory:
     """When `Step` last compared the CPU time used with the CPU time due."""
     stepped_to: float | None = None
     """The size that `Step` then asked for."""
+    restarting_until: float | None = None
+    """Samples until then may span a restart, so they tell nothing of the program's speed."""
 
     def was_edited(self, goal: Goal) -> bool:
         return self.planned_for is not None and self.planned_for != goal.terms
@@ -166,6 +170,17 @@ class Snapshot:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Restart:
+    """The price of leaving the held size."""
+
+    held: float
+    planned: float
+    """The size that the plan asks for."""
+    seconds: float
+    lost_work: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Forecast:
     """The likeliest course of this run and the later ones."""
 
@@ -179,15 +194,35 @@ class Forecast:
     """The share of the held CPU that turns into work."""
     usable_cpu: float | None = None
     """Set once the program has shown that it cannot use more than this."""
+    uncapped_cpu: float = 0.0
+    """What the program uses whatever it holds, where that is more than it holds."""
+    restart: Restart | None = None
 
     def seconds_left(self, cpu: float) -> float:
+        """With that size on offer. A restart counts if it is planned, or would end sooner."""
+        restart = self.restart
+        if restart is None:
+            return self._seconds(self.work_left, cpu)
+        staying = self._seconds(self.work_left, restart.held)
+        if cpu == restart.held or cpu < restart.held <= restart.planned:
+            return staying
+        moving = self.seconds_after_resize(cpu)
+        return moving if cpu <= restart.planned or cpu < restart.held else min(moving, staying)
+
+    def seconds_after_resize(self, cpu: float) -> float:
+        pause, lost = (self.restart.seconds, self.restart.lost_work) if self.restart else (0, 0)
+        return pause + self._seconds(self.work_left + lost, cpu)
+
+    def _seconds(self, work: float, cpu: float) -> float:
         usable = cpu if self.usable_cpu is None else min(cpu, self.usable_cpu)
-        return self.idle_seconds + self.work_left / (usable * self.delivery)
+        return self.idle_seconds + work / max(usable * self.delivery, self.uncapped_cpu)
 
     def cpu_for(self, seconds: float) -> float | None:
         """The cores that finish in that time, if the program could use any number of them."""
-        working = seconds - self.idle_seconds
-        return self.work_left / (working * self.delivery) if working > 0 else None
+        work, working, restart = self.work_left, seconds - self.idle_seconds, self.restart
+        if restart and work > restart.held * self.delivery * working:
+            work, working = work + restart.lost_work, working - restart.seconds
+        return work / (working * self.delivery) if working > 0 else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

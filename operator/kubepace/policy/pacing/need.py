@@ -5,12 +5,11 @@ The shares and risks here were settled by simulation: docs/figures.md says how t
 
 from dataclasses import dataclass
 
+from kubepace.policy.pacing.cadence import BLIND_SPOT, REACTION, STALE_AFTER, scaled
 from kubepace.policy.pacing.model import Goal, Memory
-from kubepace.policy.pacing.outlook import EVEN_ODDS, STALE_AFTER, Outlook
+from kubepace.policy.pacing.outlook import EVEN_ODDS, Outlook
 from kubepace.policy.pacing.work import GUESS_SPREAD, is_last_report
 
-# About one sample: whatever goes wrong later than this before the deadline is never seen.
-BLIND_SPOT = 12.0
 # Reserves never take more of the time left, so they are spent as the deadline nears
 # instead of forcing a sprint towards an earlier one.
 MOST_RESERVED = 0.4
@@ -47,7 +46,7 @@ def _exactly(cores: float) -> Need:
 
 
 def _too_early_for_progress(goal: Goal, now: float) -> bool:
-    return now - goal.start < min(STALE_AFTER, (goal.deadline - goal.start) / 4)
+    return now - goal.start < min(scaled(STALE_AFTER, goal), (goal.deadline - goal.start) / 4)
 
 
 def _less(seconds: float, reserve: float, most: float = MOST_RESERVED) -> float:
@@ -87,8 +86,9 @@ PROGRESS_TOO_MUCH = 2.2
 
 
 def _with_progress(goal: Goal, outlook: Outlook, seconds: float, risk: float) -> Need:
-    seconds = _less(seconds, BLIND_SPOT)
-    lead = max(LEAD * (goal.deadline - goal.start) - BLIND_SPOT, 0.0)
+    blind_spot = scaled(BLIND_SPOT, goal)
+    seconds = _less(seconds, blind_spot)
+    lead = max(LEAD * (goal.deadline - goal.start) - blind_spot, 0.0)
     early = _less(seconds, lead, MOST_LEAD)
     # A slowdown is as likely to be in its first half as in its second.
     delivery = _delivery(outlook, outlook.slowed_for / early)
@@ -127,13 +127,12 @@ UNSEEN_SETTLE, UNSEEN_TOO_MUCH = 1.09, 1.18
 SLOWDOWN_WEIGHT = 0.5
 # In the last seconds there is no time to watch a guess fail, so one this far off must still fit.
 LAST_CALL, WILD_GUESS = 90.0, 3.0
-# From a decision until the next one has taken effect.
-REACTION = 20.0
 
 
 def _without_progress(goal: Goal, outlook: Outlook, seconds_left: float) -> Need:
     span, spread = goal.deadline - goal.start, outlook.run.spread
-    seconds = _less(seconds_left, max(BLIND_SPOT, RESERVE_PER_SPREAD * spread * span))
+    reserve = max(scaled(BLIND_SPOT, goal), RESERVE_PER_SPREAD * spread * span)
+    seconds = _less(seconds_left, reserve)
     # The more of the run a slowdown has covered, the likelier that it is the program's nature.
     lasting = SLOWDOWN_WEIGHT * outlook.slowed_for**2 / max(span, seconds_left)
     paced = outlook.work_left(min(RISK_PER_SPREAD * spread, MOST_RISK))
@@ -155,8 +154,9 @@ def _without_progress(goal: Goal, outlook: Outlook, seconds_left: float) -> Need
 
 
 def _last_call(goal: Goal, outlook: Outlook, seconds: float) -> float:
-    if seconds >= LAST_CALL or goal.past_runs or outlook.run.spread < GUESS_SPREAD:
+    if seconds >= scaled(LAST_CALL, goal) or goal.past_runs or outlook.run.spread < GUESS_SPREAD:
         return 0.0
     work = WILD_GUESS * outlook.run.median * (1 + goal.later_runs) - outlook.done
-    sprint = goal.max_cpu * max(seconds - REACTION - BLIND_SPOT, 0.0)
-    return (work - sprint) / min(seconds, REACTION)
+    reaction = scaled(REACTION, goal)
+    sprint = goal.max_cpu * max(seconds - reaction - scaled(BLIND_SPOT, goal), 0.0)
+    return (work - sprint) / min(seconds, reaction)

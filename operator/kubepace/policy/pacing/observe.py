@@ -6,7 +6,7 @@ from statistics import median
 
 from kubepace.policy.pacing.extrapolate import FULL_USE, core_seconds_held
 from kubepace.policy.pacing.milestones import CpuClock, track_progress, track_unsampled_progress
-from kubepace.policy.pacing.model import Grant, Memory, Meter, Snapshot
+from kubepace.policy.pacing.model import ByRestart, Grant, Memory, Meter, Snapshot
 from kubepace.policy.readings import Usage
 
 # Over a shorter time, the scheduler's and the sampler's jitter drown the rate.
@@ -19,6 +19,8 @@ TELLING_RESIZE = 1.1
 FOLLOWING = 0.25
 # Use this far from a ceiling shows that the program has entered another phase.
 CEILING_TOLERANCE = 1.1
+# A restart may take this many times as long as it is said to.
+SLOW_RESTART = 1.5
 
 
 def observe(snapshot: Snapshot, now: float) -> Memory:
@@ -28,7 +30,14 @@ def observe(snapshot: Snapshot, now: float) -> Memory:
     if meter and snapshot.usage and _restarted(meter, snapshot.usage):
         meter = milestone = None
     earlier = meter
-    if snapshot.usage:
+    restarting_until = _restarting_until(snapshot, grant)
+    if snapshot.usage and meter and restarting_until and meter.at < restarting_until:
+        if snapshot.usage.at - meter.at >= SHORTEST_INTERVAL:
+            if snapshot.usage.cpu_seconds == meter.cpu_seconds:
+                # Still paused, so the next interval will hold the end of the pause.
+                restarting_until = max(restarting_until, snapshot.usage.at + SHORTEST_INTERVAL)
+            meter = replace(meter, at=snapshot.usage.at, cpu_seconds=snapshot.usage.cpu_seconds)
+    elif snapshot.usage:
         smoothing = SMOOTHING_SHARE * (goal.deadline - goal.start)
         meter = _track_usage(meter, snapshot.usage, grant, smoothing)
     progress = snapshot.progress
@@ -46,7 +55,15 @@ def observe(snapshot: Snapshot, now: float) -> Memory:
         planned_for=memory.planned_for,
         stepped_at=memory.stepped_at,
         stepped_to=memory.stepped_to,
+        restarting_until=restarting_until,
     )
+
+
+def _restarting_until(snapshot: Snapshot, grant: Grant | None) -> float | None:
+    resizing, until = snapshot.goal.resizing, snapshot.memory.restarting_until
+    if isinstance(resizing, ByRestart) and grant and grant.resumes_at is not None:
+        return max(until or 0.0, grant.since + SLOW_RESTART * resizing.seconds)
+    return until
 
 
 def _restarted(meter: Meter, usage: Usage) -> bool:
@@ -65,7 +82,9 @@ def _track_grant(grant: Grant | None, snapshot: Snapshot, now: float) -> Grant |
     if snapshot.usage and snapshot.usage.at < grant.since < now:
         # The second resize since the newest sample, which must be bridged by both sizes.
         before = (total - core_seconds_held(grant, snapshot.usage.at)) / (now - snapshot.usage.at)
-    return Grant(held, now, before, total)
+    resizing = snapshot.goal.resizing
+    resumes_at = now + resizing.seconds if isinstance(resizing, ByRestart) else None
+    return Grant(held, now, before, total, resumes_at)
 
 
 def _track_usage(meter: Meter | None, usage: Usage, grant: Grant | None, smoothing: float) -> Meter:

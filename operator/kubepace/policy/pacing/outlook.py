@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from kubepace.policy.pacing.cadence import STALE_AFTER, scaled
 from kubepace.policy.pacing.extrapolate import core_seconds_held, cpu_seconds_between
 from kubepace.policy.pacing.model import Forecast, Goal, Memory
 from kubepace.policy.pacing.work import Work, expected_work, reported_work
 
-# The kubelet's counter moves every 10 to 18 s. After two missed moves, something is wrong.
-STALE_AFTER = 45.0
 # A pod whose image is on the node starts in about this time.
 USUAL_START = 5.0
 # A program that waits on something else must not make forecasts infinite.
@@ -41,18 +40,18 @@ class Outlook:
         return left
 
 
-def is_blind(memory: Memory, now: float) -> bool:
-    return memory.meter is None or now - memory.meter.at > STALE_AFTER
+def is_blind(goal: Goal, memory: Memory, now: float) -> bool:
+    return memory.meter is None or now - memory.meter.at > scaled(STALE_AFTER, goal)
 
 
 def look_ahead(
     goal: Goal, memory: Memory, now: float, read_at: float | None = None
 ) -> Outlook | None:
     """None while nothing is known about the amount of work."""
-    done = work_done(memory, now)
+    done = work_done(goal, memory, now)
     run = expected = expected_work(goal)
     if memory.milestone and memory.milestone.cpu_seconds > 0:
-        unreported = done if read_at is None else _done_by(memory, read_at)
+        unreported = done if read_at is None else _done_by(goal, memory, read_at)
         reported = reported_work(memory.milestone, unreported)
         run = expected.combined(reported) if expected else reported
     if run is None:
@@ -62,6 +61,8 @@ def look_ahead(
     idle_seconds = goal.later_runs * gap
     if memory.grant is None:
         idle_seconds += gap
+    elif memory.grant.resumes_at is not None:
+        idle_seconds += max(memory.grant.resumes_at - now, 0.0)
     meter, delivery, ceiling = memory.meter, 1.0, None
     if meter and meter.ceiling is not None:
         ceiling = meter.ceiling
@@ -82,27 +83,28 @@ def look_ahead(
     )
 
 
-def work_done(memory: Memory, now: float) -> float:
+def work_done(goal: Goal, memory: Memory, now: float) -> float:
     grant, meter, milestone = memory.grant, memory.meter, memory.milestone
+    stale_after = scaled(STALE_AFTER, goal)
     reported = milestone.cpu_seconds if milestone else 0.0
     if grant is None:
         return meter.cpu_seconds if meter else reported
     if meter is None:
         if milestone and reported:
-            until = min(max(now, milestone.at), milestone.at + STALE_AFTER)
+            until = min(max(now, milestone.at), milestone.at + stale_after)
             since = core_seconds_held(grant, until) - core_seconds_held(grant, milestone.at)
             return reported + since
         # The first sample takes a while. Beyond that, the run may not even have started.
-        return min(core_seconds_held(grant, now), min(grant.cores, grant.before) * STALE_AFTER)
-    until = min(max(now, meter.at), meter.at + STALE_AFTER)
+        return min(core_seconds_held(grant, now), min(grant.cores, grant.before) * stale_after)
+    until = min(max(now, meter.at), meter.at + stale_after)
     return max(meter.cpu_seconds + cpu_seconds_between(grant, meter, until, bursts=False), reported)
 
 
-def _done_by(memory: Memory, at: float) -> float:
+def _done_by(goal: Goal, memory: Memory, at: float) -> float:
     """Also for a time before the newest sample."""
     meter, milestone = memory.meter, memory.milestone
     if meter is None or milestone is None or at >= meter.at:
-        return work_done(memory, at)
+        return work_done(goal, memory, at)
     if at <= milestone.at:
         return milestone.cpu_seconds
     share = (at - milestone.at) / (meter.at - milestone.at)

@@ -2,17 +2,24 @@
 
 from dataclasses import dataclass, replace
 
+from kubepace.policy.pacing import next_run, restart_sizing
+from kubepace.policy.pacing.cadence import FEEDBACK, scaled
 from kubepace.policy.pacing.cores import within_bounds
-from kubepace.policy.pacing.model import Forecast, Goal, Memory, Plan, Snapshot
+from kubepace.policy.pacing.model import (
+    BetweenRuns,
+    ByRestart,
+    Forecast,
+    Goal,
+    Memory,
+    Plan,
+    Snapshot,
+)
 from kubepace.policy.pacing.need import Need, need
 from kubepace.policy.pacing.observe import observe
 from kubepace.policy.pacing.outlook import IDLE_AT_MAX, Outlook, forecast, is_blind, look_ahead
 
 # A run this many deviations past its estimate has shown the estimate to be worthless.
 OUTRUN = 2.0
-# Long enough for a sample that shows the effect of a resize. So a shrink waits this long
-# after one, and is not made this close to the deadline, where it could not be undone.
-FEEDBACK = 30.0
 # After an edit the user expects an answer, so any clear surplus is given back.
 SURPLUS_AFTER_EDIT = 1.1
 # Held above a ceiling, so that use can show at once when the ceiling lifts.
@@ -35,12 +42,16 @@ class _Choice:
 class Predictive:
     def decide(self, snapshot: Snapshot, now: float) -> Plan:
         goal, held = snapshot.goal, snapshot.held
+        if isinstance(goal.resizing, BetweenRuns):
+            return next_run.decide(goal, goal.resizing, held, now)
+        if isinstance(goal.resizing, ByRestart):
+            return restart_sizing.decide(snapshot, goal.resizing, now)
         memory = observe(snapshot, now)
         outlook = look_ahead(goal, memory, now, snapshot.progress_read_at)
         choice = _choose(goal, memory, outlook, held, now)
         wish = within_bounds(choice.wish, goal)
         # An edit stays open until any surplus that it left could be seen and is gone.
-        answered = held is None or (wish >= held and not is_blind(memory, now))
+        answered = held is None or (wish >= held and not is_blind(goal, memory, now))
         if memory.planned_for is None or (answered and memory.was_edited(goal)):
             memory = replace(memory, planned_for=goal.terms)
         expected = forecast(outlook, goal, held) if outlook else None
@@ -76,7 +87,7 @@ def _choose(
         choice = _follow(need(goal, memory, outlook, now), goal, memory, held, now)
     if held is None:
         return choice
-    if is_blind(memory, now):
+    if is_blind(goal, memory, now):
         return _without_metrics(choice, held)
     return _within_use(choice, goal, memory, outlook, held, now)
 
@@ -95,12 +106,13 @@ def _follow(needed: Need, goal: Goal, memory: Memory, held: float | None, now: f
 def _may_give_back(needed: Need, goal: Goal, memory: Memory, held: float, now: float) -> bool:
     if memory.was_edited(goal):
         return held > max(needed.settle_at * SURPLUS_AFTER_EDIT, goal.min_cpu)
-    grant = memory.grant
-    if grant and grant.before != grant.cores and now - grant.since < FEEDBACK:
+    # A shrink waits for the effect of the last resize, and for time in which to undo it.
+    grant, feedback = memory.grant, scaled(FEEDBACK, goal)
+    if grant and grant.before != grant.cores and now - grant.since < feedback:
         return False
     # The minimum blunts a shrink. What it leaves of one must still be worth a resize.
     worthwhile = held > max(needed.too_much, goal.min_cpu * SURPLUS_AFTER_EDIT)
-    return worthwhile and goal.deadline - now > FEEDBACK
+    return worthwhile and goal.deadline - now > feedback
 
 
 def _without_metrics(choice: _Choice, held: float) -> _Choice:
@@ -139,7 +151,7 @@ def _within_use(
     patience = min(
         RETRY_SHARE * (goal.deadline - goal.start), RETRY_SHARE_OF_REST * (goal.deadline - now)
     )
-    rested = now - max(meter.ceiling_at, grant.since) > max(patience, FEEDBACK)
+    rested = now - max(meter.ceiling_at, grant.since) > max(patience, scaled(FEEDBACK, goal))
     if measured and rested and choice.floor > meter.ceiling and held < goal.max_cpu:
         trial = min(max(choice.wish, held * CEILING_HEADROOM), held * CEILING_WASTE)
         return _Choice(trial, held, "Probing", "Trying whether the program can use more CPU by now")

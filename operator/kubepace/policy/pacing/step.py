@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from kubepace.policy.pacing import restart_gate, window_rule
 from kubepace.policy.pacing.cores import within_bounds
-from kubepace.policy.pacing.model import Goal, Memory, Meter, Plan, Snapshot
+from kubepace.policy.pacing.model import BetweenRuns, ByRestart, Goal, Memory, Meter, Plan, Snapshot
 from kubepace.policy.pacing.observe import observe
 from kubepace.policy.pacing.outlook import Outlook, forecast, is_blind, look_ahead
 from kubepace.policy.pacing.work import expected_work
@@ -31,7 +32,21 @@ class Step:
     tolerance: float = 0.2
     """How far ahead, as a share of the CPU time due, a run may be before it is shrunk."""
 
+    @property
+    def _cores_per_step(self) -> float:
+        return DEFAULT_SIZE if self.size is None else self.size
+
     def decide(self, snapshot: Snapshot, now: float) -> Plan:
+        goal = snapshot.goal
+        if isinstance(goal.resizing, BetweenRuns):
+            rule = window_rule.WindowRule(self._cores_per_step, self.tolerance)
+            return rule.decide(goal, goal.resizing, snapshot.held, now)
+        plan = self._by_ratio(snapshot, now)
+        if isinstance(goal.resizing, ByRestart):
+            return restart_gate.screen_step(plan, snapshot, goal.resizing, now)
+        return plan
+
+    def _by_ratio(self, snapshot: Snapshot, now: float) -> Plan:
         goal, held = snapshot.goal, snapshot.held
         memory = observe(snapshot, now)
         outlook = look_ahead(goal, memory, now, snapshot.progress_read_at)
@@ -67,25 +82,25 @@ class Step:
 
         last = goal.start if memory.stepped_at is None else memory.stepped_at
         if now - last < self.period and not memory.was_edited(goal):
-            return self._wait(memory, held, now)
-        if memory.meter is None or is_blind(memory, now):
+            return self._wait(goal, memory, held, now)
+        if memory.meter is None or is_blind(goal, memory, now):
             return _Verdict(held, "NoMetrics", "Holding steady without a recent CPU sample")
         due = work / seconds * (memory.meter.at - goal.start)
         return self._compare(memory.meter, due, owed.median, held)
 
-    def _wait(self, memory: Memory, held: float, now: float) -> _Verdict:
+    def _wait(self, goal: Goal, memory: Memory, held: float, now: float) -> _Verdict:
         """Keep asking for the last step, since the node may not have granted it yet."""
         asked = held if memory.stepped_to is None else memory.stepped_to
         if asked > held:
             return _Verdict(asked, "Behind", f"Stepping up to {asked:g} cores")
         # A size that changed since the comparison is someone else's choice, or the step itself.
         untouched = memory.grant is not None and memory.grant.since <= (memory.stepped_at or 0.0)
-        if asked < held and untouched and not is_blind(memory, now):
+        if asked < held and untouched and not is_blind(goal, memory, now):
             return _Verdict(asked, "Ahead", f"Stepping down to {asked:g} cores")
         return _Verdict(held, "OnPlan", f"The next step is at most {self.period:g} s away")
 
     def _compare(self, meter: Meter, due: float, owed: float, held: float) -> _Verdict:
-        size, used = DEFAULT_SIZE if self.size is None else self.size, meter.cpu_seconds
+        size, used = self._cores_per_step, meter.cpu_seconds
         message = f"{used:.0f} CPU-seconds used, {max(due, 0):.0f} due"
         if used >= owed:
             # Still running after all that was owed: the ratio would call this ahead.

@@ -1,0 +1,115 @@
+"""A simulated Marathon app: one run, which every resize restarts."""
+
+import random
+from dataclasses import dataclass, replace
+
+from benchmarks.pacing_simulator import PATIENCE, Outcome, Run
+from kubepace.policy.pacing import ByRestart, Goal, Memory, Policy, Snapshot
+from kubepace.policy.readings import Progress, Usage
+
+# Ticks in the time allowed, and ticks from one decision to the next.
+TICKS, DECISION_TICKS = 240, 4
+# A restart takes this many times as long as the policy is told.
+RESTART_ERROR = (0.8, 1.3)
+# The Supervisor's constants, and the `desv_deadline` of its examples.
+PERIOD, STEP, BEHIND, AHEAD = 120.0, 0.4, 0.95, 1.1
+
+
+@dataclass(frozen=True)
+class App:
+    run: Run
+    price: ByRestart
+
+    @property
+    def goal(self) -> Goal:
+        return self.run.goal
+
+    def fastest(self) -> float:
+        return self.run.startup + self.run.work / self.goal.max_cpu
+
+
+def _phases(rng: random.Random) -> tuple[float, ...]:
+    return tuple(rng.lognormvariate(0, 0.2) for _ in range(rng.randint(3, 10)))
+
+
+def site_app(rng: random.Random, *, reports: bool, keeps_work: bool = True) -> App:
+    """The estimate is out by up to a factor of two."""
+    work, price = rng.uniform(400, 1100), ByRestart(45, keeps_work)
+    goal = Goal(
+        start=0,
+        deadline=rng.uniform(480, 1100),
+        min_cpu=0.1,
+        max_cpu=2,
+        estimate=work * 2 ** rng.uniform(-1, 1),
+        expects_progress=reports,
+        resizing=price,
+        sample_period=rng.uniform(30, 60),
+    )
+    return App(Run(goal=goal, work=work, startup=10, phases=_phases(rng) if reports else ()), price)
+
+
+def short_app(rng: random.Random, *, reports: bool) -> App:
+    """The estimate is half the work."""
+    work, price = rng.uniform(15, 25), ByRestart(rng.uniform(3, 5), keeps_work=True)
+    goal = Goal(
+        start=0,
+        deadline=rng.uniform(100, 130),
+        min_cpu=0.1,
+        max_cpu=0.6,
+        estimate=work / 2,
+        expects_progress=reports,
+        resizing=price,
+        sample_period=rng.uniform(2, 5),
+    )
+    return App(Run(goal=goal, work=work, startup=2, phases=_phases(rng) if reports else ()), price)
+
+
+def _supervisor_size(goal: Goal, held: float | None, used: float, now: float) -> float:
+    owed = goal.estimate or 0.0
+    if held is None:
+        # The Supervisor starts at whatever size was written. The even rate is a fair choice.
+        cpu = owed / goal.deadline
+    else:
+        ratio = used / (owed * min(now / goal.deadline, 1.0))
+        cpu = held + STEP * ((ratio < BEHIND) - (ratio > AHEAD))
+    return min(max(cpu, goal.min_cpu), goal.max_cpu)
+
+
+def simulate(app: App, policy: Policy | None, rng: random.Random) -> Outcome:
+    """With no policy, the Supervisor's rule decides."""
+    run, goal, outcome, memory = app.run, app.goal, Outcome(), Memory()
+    tick = goal.deadline / TICKS
+    now = done = resumes_at = next_decision = 0.0
+    next_sample = run.startup + goal.sample_period
+    held: float | None = None
+    usage: Usage | None = None
+    progress: Progress | None = None
+    while done < run.work and now < PATIENCE * goal.deadline:
+        if now >= next_sample:
+            usage, next_sample = Usage(now, done), now + goal.sample_period
+        if run.phases and (fraction := run.reported(done)) > (progress.fraction if progress else 0):
+            progress = Progress(now, fraction)
+        if now >= next_decision:
+            if policy is None:
+                wish = _supervisor_size(goal, held, usage.cpu_seconds if usage else 0.0, now)
+                next_decision = now + PERIOD
+            else:
+                seen = Snapshot(goal=goal, held=held, usage=usage, progress=progress, memory=memory)
+                plan = policy.decide(seen, now)
+                outcome.plans.append(plan)
+                wish, memory = plan.wish, plan.memory
+                next_decision = now + tick * (DECISION_TICKS if wish == held else 1)
+            if held is not None and wish != held:
+                resumes_at = now + app.price.seconds * rng.uniform(*RESTART_ERROR)
+                if not app.price.keeps_work:
+                    done, usage, progress, memory = 0.0, None, None, Memory()
+                    goal, next_sample = replace(goal, start=now), resumes_at + goal.sample_period
+            if wish != held:
+                held = wish
+                outcome.sizes.append(wish)
+        if now >= resumes_at:
+            done += run.speed(now, held or 0.0) * tick
+        outcome.core_seconds += (held or 0.0) * tick
+        now += tick
+    outcome.finish = now
+    return outcome
