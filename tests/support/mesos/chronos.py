@@ -106,9 +106,11 @@ class Chronos(Service):
         return reply(found[int(call.param("offset", 0)) :][: int(call.param("limit", 10))])
 
     def _activity(self, name):
-        if running := self.scheduler.running(name):
+        tasks = self.scheduler.running(name)
+        if running := [task for task in tasks if task.state == "TASK_RUNNING"]:
             return "running" if self.version == 2 else f"{len(running)} running"
-        return "queued" if self.scheduler.is_queued(name) else "idle"
+        # A task that is still staging shows as queued.
+        return "queued" if tasks or self.scheduler.is_queued(name) else "idle"
 
     def _graph(self, _):
         return text(

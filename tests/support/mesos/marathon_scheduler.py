@@ -51,16 +51,17 @@ class Scheduler:
     def deployments_of(self, app_id):
         return [deployment for deployment in self.deployments if deployment.app_id == app_id]
 
+    def locks_on(self, app_id):
+        last = self.ended.get(app_id)
+        lingering = [last] if last and time.time() < last.ended_at + LOCK_LINGERS else []
+        return self.deployments_of(app_id) + lingering
+
     def claim(self, app_id, *, force):
         """Refuses a change to a locked app, or cancels what locks it."""
-        locking = self.deployments_of(app_id)
         if force:
-            for deployment in locking:
+            for deployment in self.deployments_of(app_id):
                 self.end(deployment, "deployment_failed")
-            return
-        if (last := self.ended.get(app_id)) and time.time() < last.ended_at + LOCK_LINGERS:
-            locking.append(last)
-        if locking:
+        elif locking := self.locks_on(app_id):
             body = {
                 "message": "App is locked by one or more deployments.",
                 "deployments": [{"id": deployment.id} for deployment in locking],
