@@ -11,7 +11,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kubepace}
 rules:
-  - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch]}
+  # patch is for the finalizer of a Chronos job or a Marathon app.
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
@@ -31,5 +32,22 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: kubepace}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubepace}
+subjects:
+  - {kind: ServiceAccount, name: kubepace, namespace: kubepace-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: kubepace, namespace: kubepace-system}
+rules:
+  # Only for connections whose credentials are in Secrets.
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  # Only for the Supervisor's routes.
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: kubepace, namespace: kubepace-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubepace}
 subjects:
   - {kind: ServiceAccount, name: kubepace, namespace: kubepace-system}

@@ -131,15 +131,18 @@ class Mesos:
         executors = reply.json()
         if not isinstance(executors, list):
             raise self._malformed("list of statistics")
-        return dict(self._usage(executor) for executor in executors)
+        return dict(filter(None, map(self._usage, executors)))
 
-    def _usage(self, executor: Any) -> tuple[str, Usage]:
+    def _usage(self, executor: Any) -> tuple[str, Usage] | None:
         match executor:
             case {"executor_id": str(name), "statistics": dict(figures)}:
                 user, system = (
                     figures.get(f"cpus_{mode}_time_secs") for mode in ("user", "system")
                 )
                 at = figures.get("timestamp", time.time())
+                # The CPU figures are optional, and one container without them must hide no other.
+                if user is None and system is None and "timestamp" in figures:
+                    return None
                 if _is_amount(user) and _is_amount(system) and _is_amount(at):
                     return name, Usage(float(at), float(user + system))
         raise self._malformed("list of statistics")
@@ -159,10 +162,13 @@ class Mesos:
                 raise OutsideError(f"connection {server.name} answered {reply.status}")
             # The scheme stays, so that credentials never go from https to http.
             location = reply.headers.get("Location", "")
-            leader = re.fullmatch(f"(?:{self._scheme}:)?//{_ADDRESS}(?:[/?].*)?", location)
+            leader = re.fullmatch(
+                f"(?:{self._scheme}:)?//{_ADDRESS}(?P<path>/[^?]*)?(?:[?].*)?", location
+            )
             if not leader:
                 raise self._malformed("redirect")
-            server = self._master.peer(f"{self._scheme}://{leader['host']}:{leader['port']}")
+            base = (leader["path"] or "").removesuffix(path)
+            server = self._master.peer(f"{self._scheme}://{leader['host']}:{leader['port']}{base}")
         raise OutsideError(f"the Mesos masters of connection {server.name} agree on no leader")
 
     def _malformed(self, what: str) -> OutsideError:

@@ -68,7 +68,9 @@ class Endpoint:
             self.back_off.failed(str(failure))
             raise failure from None
         except OutsideError as error:
-            self.back_off.failed(str(error))
+            # One tenant's oversized reply must not rest the connection for all.
+            if not is_ours:
+                self.back_off.failed(str(error))
             raise
         self.back_off.succeeded()
         return result
