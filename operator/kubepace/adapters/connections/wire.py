@@ -99,7 +99,7 @@ class _Watched(HTTPConnection):
                 raise
         return connected
 
-    def request(self, *arguments: Any, **options: Any) -> None:  # type: ignore[override]
+    def request(self, *arguments: Any, **options: Any) -> None:
         if wire := _WIRE.get():
             if self.sock is None:
                 self.connect()
