@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from kubepace.sandbox import ClusterError, chosen_backend, host_network, throwaway_cluster
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.monasca.fixtures"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -11,35 +11,46 @@ from keystoneauth1.identity.v3 import Password
 from keystoneauth1.session import Session
 from monascaclient.client import Client
 
-from kubepace.adapters.connections import KeystoneLogin
+from kubepace.adapters.connections import KeystoneLogin, Server
 from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.monasca.errors import BadRequestError, UnauthorizedError
-from kubepace.api.connections import Connection
+from kubepace.adapters.monasca.errors import BadRequestError, RefusedError, UnauthorizedError
 
 _BAD_REQUEST = (400, 413, 422)
+
+
+class _StaysPut(Session):
+    """Treats a redirect as an error. Following it would take the password or token elsewhere."""
+
+    def request(self, url: str, method: str, *args: Any, **options: Any) -> requests.Response:
+        response = super().request(url, method, *args, **options)
+        if 300 <= response.status_code < 400:
+            raise exceptions.HttpError(http_status=response.status_code, url=url)
+        return response
 
 
 class Library:
     """One login. Its token is renewed before it expires, and once more after a 401."""
 
-    def __init__(self, name: str, settings: Connection, login: KeystoneLogin) -> None:
-        self._name, self._ca_file = name, settings.ca_file
+    def __init__(self, server: Server, login: KeystoneLogin) -> None:
+        settings = server.settings
+        self._name, self._ca_file = server.name, settings.ca_file
         self._keystone = _versioned(login.url, "/v3")
         auth = Password(
             auth_url=self._keystone,
             username=login.username,
             password=login.password,
             project_name=login.project,
-            **_domain("user", login.user_domain),
-            **_domain("project", login.project_domain),
+            user_domain_id=login.user_domain,
+            project_domain_id=login.project_domain,
         )
-        session = Session(
+        session = _StaysPut(
             auth,
+            server.session,
+            redirect=False,
             timeout=settings.timeout,
             verify=str(settings.ca_file) if settings.ca_file else True,
             app_name="kubepace",
         )
-        session.session.hooks["response"].append(self._refuse_redirect)
         endpoint = _versioned(str(settings.url), "/v2.0")
         self._metrics = Client("2_0", session=session, endpoint=endpoint).metrics
 
@@ -53,15 +64,9 @@ class Library:
         with self._in_our_words():
             self._metrics.create(jsonbody=batch)
 
-    def _refuse_redirect(self, response: requests.Response, **_: Any) -> None:
-        """The library would follow it anywhere, with the password or token."""
-        if 300 <= response.status_code < 400:
-            response.close()
-            raise OutsideError(f"connection {self._name} answered with a redirect")
-
     @contextmanager
     def _in_our_words(self) -> Iterator[None]:
-        """The library's texts quote replies. What is raised as an OSError starts a back-off."""
+        """The library's texts quote replies."""
         if self._ca_file:
             self._ca_file.stat()  # The error that requests raises does not carry the name.
         try:
@@ -75,7 +80,7 @@ class Library:
         except exceptions.ConnectionError:
             raise requests.ConnectionError from None
         except (exceptions.ClientException, AttributeError, LookupError, TypeError, ValueError):
-            raise OutsideError(f"connection {self._name} sent a malformed reply") from None
+            raise RefusedError(f"connection {self._name} sent a malformed reply") from None
 
     def _refusal(self, error: exceptions.HttpError) -> OutsideError:
         status, who = error.http_status, f"connection {self._name}"
@@ -87,14 +92,9 @@ class Library:
         if status in (401, 403):
             advice = "its user needs a Monasca role in the project"
             return UnauthorizedError(f"{who} answered {status}; {advice}")
-        kind = BadRequestError if status in _BAD_REQUEST else OutsideError
+        kind = BadRequestError if status in _BAD_REQUEST else RefusedError
         return kind(f"{who} answered {status}")
 
 
 def _versioned(url: str, version: str) -> str:
     return url.rstrip("/").removesuffix(version) + version
-
-
-def _domain(owner: str, domain: str) -> dict[str, Any]:
-    """Keystone's first domain has the id `default`, whatever its name. Others go by name."""
-    return {f"{owner}_domain_{'id' if domain == 'default' else 'name'}": domain}
