@@ -59,10 +59,19 @@ class Course:
             seconds=self.price.seconds,
             lost_work=0.0 if self.price.keeps_work else self.outlook.done,
         )
-        meter, uncapped = self.memory.meter, 0.0
-        if meter and meter.use and meter.use_of and meter.use * FULL_USE > meter.use_of:
-            uncapped = meter.use
-        return replace(expected, restart=restart, uncapped_cpu=uncapped)
+        return replace(expected, restart=restart, uncapped_cpu=self._uncapped_cpu())
+
+    def _uncapped_cpu(self) -> float:
+        meter, grant = self.memory.meter, self.memory.grant
+        if meter is None or grant is None:
+            return 0.0
+        if meter.use is not None and meter.use_of:
+            return meter.use if meter.use * FULL_USE > meter.use_of else 0.0
+        # Until there is a rate, the average serves. It may count work from before a takeover.
+        age = meter.at - self.goal.start
+        if age > 0 and meter.cpu_seconds * FULL_USE > core_seconds_held(grant, meter.at):
+            return min(meter.cpu_seconds / age, self.goal.max_cpu)
+        return 0.0
 
     def plan(self, wish: float, reason: str, message: str) -> Plan:
         memory = self.memory

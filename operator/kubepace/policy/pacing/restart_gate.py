@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from kubepace.policy.pacing.cadence import STALE_AFTER, scaled
 from kubepace.policy.pacing.cores import within_bounds
 from kubepace.policy.pacing.model import ByRestart, Plan, Snapshot
 from kubepace.policy.pacing.outlook import is_blind
@@ -41,6 +42,10 @@ def start_again(course: Course, held: float, wish: float) -> Plan:
     if wish <= held:
         message = f"The run should end late, in {staying:.0f} s, and keeps its {held:g} cores"
         return course.plan(held, "Behind", message)
+    goal = course.goal
+    if course.memory.meter is None and course.now - goal.start < scaled(STALE_AFTER, goal):
+        # An app that was just taken over may have hours of work to lose.
+        return course.plan(held, "NoMetrics", "Waiting to see how much work a resize would lose")
     message = f"Carrying on takes {staying:.0f} s, starting again on {wish:g} cores {again:.0f} s"
     if again < staying * (1 - CLEAR_GAIN):
         return course.plan(wish, "Behind", message)
