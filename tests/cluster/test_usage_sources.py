@@ -109,8 +109,13 @@ def test_without_metrics_server_the_setting_is_named_and_nothing_shrinks(scene):
 
 
 def test_rates_from_metrics_server_add_up_to_cpu_time(scene):
-    [run] = measured(scene.metrics_server, "job", samples=3)["runs"]
-    (earlier, used_earlier), (later, used_later) = run["samples"][-2:]
+    def long_span(status):
+        """The first rates cover too short a time to hold one of the program's bursts."""
+        samples = status["runs"][0].get("samples", ()) if status.get("runs") else ()
+        return len(samples) > 2 and samples[-1][0] - samples[1][0] >= 20
+
+    [run] = scene.metrics_server.wait_status("job", long_span, timeout=120)["runs"]
+    (earlier, used_earlier), (later, used_later) = run["samples"][1], run["samples"][-1]
     assert 0.02 < (used_later - used_earlier) / (later - earlier) < 0.08
 
 

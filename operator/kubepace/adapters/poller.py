@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from kubepace.adapters.errors import OutsideError
@@ -12,6 +13,8 @@ from kubepace.adapters.topics import Subscriber, Topic
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+SHORTEST_REST = 0.5
 
 
 class Feed(Generic[T]):
@@ -26,11 +29,28 @@ class Feed(Generic[T]):
         """When the poll that brought `value` began."""
         self.error: str | None = None
         self.topic = Topic(on_unused)
+        self.failing_since: float | None = None
         self.period = 0.0
+        self._hurried = asyncio.Event()
 
     @property
     def is_waiting(self) -> bool:
         return self.read_at is None and self.error is None
+
+    def hurry(self) -> None:
+        """Polls again soon, without waiting out the period."""
+        self._hurried.set()
+
+    def push(self, value: T) -> None:
+        """For a `fetch` that listens, and has news before it returns."""
+        self.value = value
+        self.topic.publish()
+
+    async def rest(self) -> None:
+        await asyncio.sleep(min(SHORTEST_REST, self.period))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._hurried.wait(), self.period - SHORTEST_REST)
+        self._hurried.clear()
 
 
 class Poller:
@@ -71,6 +91,7 @@ async def _poll(feed: Feed[T]) -> None:
             feed.error = f"the reply was not understood ({type(error).__name__})"
             if feed.error != before[1]:
                 logger.exception("A poll failed")
+        feed.failing_since = None if feed.error is None else feed.failing_since or began
         if (feed.value, feed.error, feed.is_waiting) != before:
             feed.topic.publish()
-        await asyncio.sleep(feed.period)
+        await feed.rest()

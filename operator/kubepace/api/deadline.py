@@ -36,6 +36,10 @@ class UnknownTimeZoneError(ValueError):
     pass
 
 
+def is_duration(text: str) -> bool:
+    return re.fullmatch(DURATION, text) is not None
+
+
 def resolve_deadline(text: str, zone_name: str | None, *, created: float, since: float) -> float:
     """A duration counts from `created`. A clock time is the first such time after `since`."""
     zone = _zone(zone_name)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 from pydantic import ValidationError
 
-from kubepace.adapters.errors import MistakeError
+from kubepace.adapters.errors import MistakeError, NotSentError, OutsideError, UnobservedError
 from kubepace.adapters.kube.client import ApiError, Kube
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.target import Target
@@ -13,28 +13,43 @@ from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
-from kubepace.api.resource import Finding, Status
+from kubepace.api.names import FINALIZER
+from kubepace.api.resource import Finding
 from kubepace.controllers.reporter import Reporter
 from kubepace.controllers.stored import Stored
-from kubepace.policy.deadlinejob.decide import IDLE_SECONDS, Verdict, decide, decide_finished
-from kubepace.policy.deadlinejob.results import after_refusal, after_success
-from kubepace.policy.deadlinejob.workload import Resize
+from kubepace.policy.deadlinejob.decide import (
+    IDLE_SECONDS,
+    Verdict,
+    decide,
+    decide_deleted,
+    decide_finished,
+    decide_unobserved,
+)
+from kubepace.policy.deadlinejob.results import after_no_attempt, after_refusal, after_success
+from kubepace.policy.deadlinejob.workload import Action, Obstacle, Resize
 
-_ESSENTIAL = ("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "workload", "toRelease")
+_ESSENTIAL = (
+    *("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "ledger"),
+    *("workload", "toRelease", "toUndo", "launchedAt", "stoppedAt"),
+)
 
 
 def essence(status: Json) -> Hashable:
     runs = [(run["id"], run.get("requestedAt")) for run in status.get("runs", ())]
-    return repr(([status.get(field) for field in _ESSENTIAL], runs, status.get("ledger")))
+    return repr(([status.get(field) for field in _ESSENTIAL], runs))
 
 
 class DeadlineJobController:
     kind = DEADLINE_JOB
 
     def __init__(
-        self, kube: Kube, events: Events, target_for: Callable[[DeadlineJobSpec], Target]
+        self,
+        kube: Kube,
+        events: Events,
+        target_for: Callable[[DeadlineJobSpec], Target],
+        publish: Callable[[DeadlineJob, float], None],
     ) -> None:
-        self._target_for = target_for
+        self._events, self._target_for, self._publish = events, target_for, publish
         self._reporter = Reporter(kube, events, self.kind, essence)
 
     async def reconcile(self, stored: Stored) -> float | None:
@@ -43,44 +58,51 @@ class DeadlineJobController:
         except ValidationError as error:
             first = error.errors()[0]
             message = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-            await self._stall(stored, Finding("InvalidSpec", message))
+            await self._reporter.stall(stored, Finding("InvalidSpec", message))
             return None
         if job.metadata.deletion_timestamp:
-            stored.subscriber.close()
+            await self._let_go(job, stored)
             return None
         seen = stored.body
         try:
             verdict = await self._observe_and_decide(job, stored)
         except MistakeError as mistake:
-            await self._stall(stored, mistake.finding)
-            return IDLE_SECONDS
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            await self._stall(stored, Finding("Forbidden", str(error)))
+            await self._reporter.stall(stored, mistake.finding)
             return IDLE_SECONDS
         if stored.body is not seen and stored.differs_from(seen):
             return 0.0
-        status = await self._act(job, stored, verdict)
-        await self._reporter.report(stored, status, time.time())
+        job.status = await self._act(job, stored, verdict)
+        await self._reporter.report(stored, job.status, time.time())
+        await self._reporter.set_finalizer(stored, wanted=job.status.to_undo is not None)
+        self._publish(job, time.time())
         return 0.0 if verdict.actions else verdict.wake_in
 
     async def _observe_and_decide(self, job: DeadlineJob, stored: Stored) -> Verdict:
         if job.status.finished:
             stored.subscriber.close()
             return decide_finished(job, time.time())
-        workload = await self._target_for(job.spec).observe(job, stored.subscriber, time.time())
+        try:
+            workload = await self._target_for(job.spec).observe(job, stored.subscriber, time.time())
+        except UnobservedError as gap:
+            return decide_unobserved(job, gap.cause, time.time())
+        except ApiError as error:
+            if error.code == 403:
+                raise MistakeError("Forbidden", str(error)) from error
+            raise
         stored.subscriber.drop_unread()
         return decide(job, workload, time.time())
 
     async def _act(self, job: DeadlineJob, stored: Stored, verdict: Verdict) -> DeadlineJobStatus:
-        status = verdict.status
+        status = job.status = verdict.status
         if not all(isinstance(action, Resize) for action in verdict.actions):
-            # What cannot be undone waits for this write, which fails if our view was out of date.
-            await self._reporter.write(stored, status.to_json())
+            await self._commit(stored, status, verdict.actions[0])
         for action in verdict.actions:
+            try:
+                obstacle = await self._perform(job, action)
+            except NotSentError:
+                stored.draft = after_no_attempt(status, action).to_json()
+                raise
             now = time.time()
-            obstacle = await self._target_for(job.spec).perform(job, action, now)
             status = (
                 after_refusal(status, action, obstacle, now)
                 if obstacle
@@ -89,11 +111,31 @@ class DeadlineJobController:
             stored.draft = status.to_json()
         return status
 
-    async def _stall(self, stored: Stored, why: Finding) -> None:
-        """Leaves every other field of the status as it is, understood or not."""
-        current = stored.current()
-        status = Status.model_validate(current["status"])
-        status.observed_generation = current["metadata"]["generation"]
-        status.set_stalled(why, time.time())
-        if (stalled := current["status"] | status.to_json()) != stored.body["status"]:
-            await self._reporter.write(stored, stalled)
+    async def _commit(self, stored: Stored, status: DeadlineJobStatus, action: Action) -> None:
+        """What cannot be undone waits for this write, which fails if our view was out of date."""
+        try:
+            await self._reporter.write(stored, status.to_json())
+            if status.to_undo:
+                await self._reporter.set_finalizer(stored, wanted=True)
+        except OutsideError:
+            if stored.draft is not None:
+                stored.draft = after_no_attempt(status, action).to_json()
+            raise
+
+    async def _perform(self, job: DeadlineJob, action: Action) -> Obstacle | None:
+        try:
+            return await self._target_for(job.spec).perform(job, action, time.time())
+        except MistakeError as mistake:
+            return Obstacle(mistake.finding.reason, mistake.finding.message)
+
+    async def _let_go(self, job: DeadlineJob, stored: Stored) -> None:
+        stored.subscriber.close()
+        if FINALIZER not in job.metadata.finalizers:
+            return
+        release = decide_deleted(job, time.time())
+        obstacle = await self._perform(job, release) if release else None
+        if job.status.to_undo and (obstacle or not release):
+            cause = obstacle.message if obstacle else "its server did not answer in time"
+            left = Finding("LeftBehind", f"{job.status.to_undo.name} is left as it is: {cause}")
+            self._events.post(self.kind.name, job.metadata, left, warning=True)
+        await self._reporter.set_finalizer(stored, wanted=False)

@@ -7,6 +7,7 @@ from kubepace.adapters.kube.client import JSON_PATCH, ApiError, Kube, Resource
 from kubepace.adapters.kube.events import Events
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.kind import Kind
+from kubepace.api.names import FINALIZER
 from kubepace.api.resource import Finding, Metadata, Status
 from kubepace.controllers.controller import GoneError
 from kubepace.controllers.stored import Stored
@@ -39,6 +40,28 @@ class Reporter:
         """Succeeds only if the resource is still exactly as it was last seen."""
         meta, old = stored.body["metadata"], stored.body["status"]
         stored.draft = new
+        stored.written(await self._replace(stored, "/status", new, subresource="/status"))
+        self._announce(Metadata.model_validate(meta), old, new)
+
+    async def stall(self, stored: Stored, why: Finding) -> None:
+        """Leaves every other field of the status as it is, understood or not."""
+        current = stored.current()
+        status = Status.model_validate(current["status"])
+        status.observed_generation = current["metadata"]["generation"]
+        status.set_stalled(why, time.time())
+        if (stalled := current["status"] | status.to_json()) != stored.body["status"]:
+            await self.write(stored, stalled)
+
+    async def set_finalizer(self, stored: Stored, *, wanted: bool) -> None:
+        present = stored.body["metadata"].get("finalizers", [])
+        if (FINALIZER in present) != wanted:
+            finalizers = [each for each in present if each != FINALIZER] + [FINALIZER] * wanted
+            stored.update(await self._replace(stored, "/metadata/finalizers", finalizers))
+
+    async def _replace(
+        self, stored: Stored, part: str, value: object, subresource: str = ""
+    ) -> Json:
+        meta = stored.body["metadata"]
         path = self._resource.path(meta.get("namespace"), meta["name"])
         patch: list[Json] = [
             {
@@ -46,10 +69,10 @@ class Reporter:
                 "path": "/metadata/resourceVersion",
                 "value": meta["resourceVersion"],
             },
-            {"op": "add", "path": "/status", "value": new},
+            {"op": "add", "path": part, "value": value},
         ]
         try:
-            stored.written(await self._kube.patch(f"{path}/status", patch, JSON_PATCH))
+            return await self._kube.patch(path + subresource, patch, JSON_PATCH)
         except ApiError as error:
             if error.code in (404, 409):
                 fresh = await self._kube.find(path)
@@ -57,7 +80,6 @@ class Reporter:
                     raise GoneError from error
                 stored.update(fresh)
             raise
-        self._announce(Metadata.model_validate(meta), old, new)
 
     def _differs(self, old: Json, new: Json) -> bool:
         def common(status: Json) -> object:

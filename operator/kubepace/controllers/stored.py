@@ -6,6 +6,7 @@ from collections.abc import Callable
 from kubepace.adapters.kube.client import is_older
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
+from kubepace.api.names import GROUP
 
 _KEPT_METADATA = (
     "name",
@@ -15,6 +16,7 @@ _KEPT_METADATA = (
     "resourceVersion",
     "creationTimestamp",
     "deletionTimestamp",
+    "finalizers",
 )
 
 
@@ -43,8 +45,7 @@ class Stored:
         return self.differs_from(old)
 
     def differs_from(self, old: Json) -> bool:
-        new_generation, old_generation = (b["metadata"]["generation"] for b in (self.body, old))
-        return bool(new_generation != old_generation or self.body["status"] != old["status"])
+        return _substance(self.body) != _substance(old)
 
     def written(self, body: Json) -> None:
         if not is_older(body, self.body):
@@ -57,4 +58,18 @@ class Stored:
 
 def _trim(body: Json) -> Json:
     metadata = {key: body["metadata"][key] for key in _KEPT_METADATA if key in body["metadata"]}
+    for part in ("labels", "annotations"):
+        entries = body["metadata"].get(part, {}).items()
+        if ours := {key: value for key, value in entries if key.startswith(GROUP)}:
+            metadata[part] = ours
     return {"metadata": metadata, "spec": body.get("spec", {}), "status": body.get("status", {})}
+
+
+def _substance(body: Json) -> object:
+    meta = body["metadata"]
+    return (
+        meta["generation"],
+        meta.get("annotations"),
+        meta.get("deletionTimestamp"),
+        body["status"],
+    )

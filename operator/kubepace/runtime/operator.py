@@ -14,6 +14,7 @@ from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.kube.client import ApiError, Kube, Resource
 from kubepace.adapters.kube.credentials import Credentials
 from kubepace.adapters.kube.events import Events
+from kubepace.adapters.monasca import Publisher
 from kubepace.api.base import API_VERSION
 from kubepace.api.names import GROUP, VERSION
 from kubepace.api.settings import Settings
@@ -53,12 +54,13 @@ async def _serve(
         cleanup.push_async_callback(kube.close)
         settings = settings.granting(own_connections, kube.credentials.namespace)
         events = Events(kube)
-        loop = Loop(kube, build_controllers(settings, kube, events, cleanup), settings.namespaces)
+        controllers, publisher = build_controllers(settings, kube, events, cleanup)
+        loop = Loop(kube, controllers, settings.namespaces)
         await _check_access(kube, loop, settings)
         listeners = await cleanup.enter_async_context(AsyncExitStack())
         await listeners.enter_async_context(supervisor_routes(settings, kube, events))
         await kopf.operator(
-            registry=_registry(kube, loop, events, settings, listeners),
+            registry=_registry(kube, loop, (events, publisher), settings, listeners),
             settings=_kopf_settings(),
             clusterwide=not settings.namespaces,
             namespaces=settings.namespaces,
@@ -87,7 +89,11 @@ async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
 
 
 def _registry(
-    kube: Kube, loop: Loop, events: Events, settings: Settings, listeners: AsyncExitStack
+    kube: Kube,
+    loop: Loop,
+    senders: Collection[Events | Publisher],
+    settings: Settings,
+    listeners: AsyncExitStack,
 ) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
     tasks: list[asyncio.Task[None]] = []
@@ -99,7 +105,8 @@ def _registry(
 
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
-        jobs = [events.run(), loop.prune(), *(loop.work() for _ in range(settings.workers))]
+        jobs = [loop.prune(), *(loop.work() for _ in range(settings.workers))]
+        jobs += [sender.run() for sender in senders]
         tasks.extend(map(asyncio.create_task, jobs))
         logger.info("Serving %s", ", ".join(settings.namespaces) or "all namespaces")
 
@@ -109,7 +116,8 @@ def _registry(
         await listeners.aclose()
         await loop.finish(FLUSH_SECONDS)
         with suppress(TimeoutError):
-            await asyncio.wait_for(events.flush(), FLUSH_SECONDS)
+            flushing = asyncio.gather(*(sender.flush() for sender in senders))
+            await asyncio.wait_for(flushing, FLUSH_SECONDS)
         for task in tasks:
             task.cancel()
 

@@ -2,15 +2,24 @@
 
 from contextlib import AsyncExitStack
 
+from kubepace.adapters.chronos.target import ChronosTarget
 from kubepace.adapters.connections import Connections
+from kubepace.adapters.frameworks.access import Access
+from kubepace.adapters.frameworks.readings import TaskReadings
 from kubepace.adapters.jobs.observer import JobObserver
 from kubepace.adapters.jobs.readings import PodReadings
 from kubepace.adapters.jobs.target import JobTarget
 from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.kube.informers import Informers
+from kubepace.adapters.marathon.target import MarathonTarget
+from kubepace.adapters.monasca import Publisher
 from kubepace.adapters.poller import Poller
+from kubepace.adapters.queried_progress import QueriedProgress
+from kubepace.adapters.target import Target
 from kubepace.adapters.usage import usage_source
+from kubepace.api.deadlinejob.mesos import CHRONOS_NAME, MARATHON_ID
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.settings import Settings
 from kubepace.controllers.controller import Controller
 from kubepace.controllers.deadlinejob import DeadlineJobController
@@ -18,12 +27,26 @@ from kubepace.controllers.deadlinejob import DeadlineJobController
 
 def build_controllers(
     settings: Settings, kube: Kube, events: Events, cleanup: AsyncExitStack
-) -> list[Controller]:
-    connections = Connections(settings.connections)
+) -> tuple[list[Controller], Publisher]:
+    connections = Connections(settings.connections, kube)
     cleanup.callback(connections.close)
     informers, poller = Informers(kube, cluster_wide=not settings.namespaces), Poller()
+    progress = QueriedProgress(poller, connections)
+
     usage = usage_source(settings, kube, connections)
-    readings = PodReadings(kube, poller, usage, connections, settings.usage.period)
-    cleanup.push_async_callback(readings.close)
-    jobs = JobTarget(kube, informers, JobObserver(kube, informers, poller, readings))
-    return [DeadlineJobController(kube, events, lambda _: jobs)]
+    pods = PodReadings(kube, poller, usage, progress, settings.usage.period)
+    cleanup.push_async_callback(pods.close)
+    jobs = JobTarget(kube, informers, JobObserver(kube, informers, poller, pods))
+
+    def access(kind: str, name_pattern: str) -> Access:
+        return Access(kind, name_pattern, kube, connections, settings.namespaces)
+
+    tasks = TaskReadings(poller, connections, progress)
+    chronos = ChronosTarget(access("chronos", CHRONOS_NAME), poller, tasks)
+    marathon = MarathonTarget(access("marathon", MARATHON_ID), poller, tasks)
+
+    def target_for(spec: DeadlineJobSpec) -> Target:
+        return chronos if spec.chronos else marathon if spec.marathon else jobs
+
+    publisher = Publisher(connections)
+    return [DeadlineJobController(kube, events, target_for, publisher.publish)], publisher

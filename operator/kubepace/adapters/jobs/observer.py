@@ -52,7 +52,7 @@ class JobObserver:
             workload = await self._with_runs(job, subscriber, workload, pods, now)
             if workload.ended_at is None:
                 await self.surroundings.require_resize()
-                self._readings.prometheus_for(job)
+                self._readings.queried.server_for(job)
         except MistakeError as mistake:
             if workload.ref is None and job.status.workload:
                 # Without a view of a Job that has started, there is nothing to decide.
@@ -95,7 +95,7 @@ class JobObserver:
             message = f"spec.jobRef: there is no Job {ref.name} in namespace {namespace}"
             raise MistakeError("JobNotFound", message)
         await self.surroundings.require_resize()
-        self._readings.prometheus_for(job)
+        self._readings.queried.server_for(job)
         definition = checked_definition(job.spec)
         template, shape = definition["template"], shape_of(definition, now)
         rules = CpuRules.for_template(

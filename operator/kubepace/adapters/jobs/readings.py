@@ -1,18 +1,15 @@
 """Gathers the CPU time and the progress of running pods."""
 
 import time
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from kubepace.adapters.connections import Connections, Server
-from kubepace.adapters.errors import MistakeError, OutsideError, describe
+from kubepace.adapters.errors import OutsideError, describe
 from kubepace.adapters.kube.client import PODS, Kube
 from kubepace.adapters.poller import Feed, Poller
-from kubepace.adapters.prometheus import fill_in, query_one
+from kubepace.adapters.queried_progress import QueriedProgress, progress_period, with_progress_feed
 from kubepace.adapters.topics import Subscriber
 from kubepace.adapters.usage.source import Samples, UsageSource
 from kubepace.api.base import Json
@@ -27,9 +24,6 @@ LOG_LINES = 500
 LOG_BYTES = 512 * 1024
 HTTP_TIMEOUT = aiohttp.ClientTimeout(total=2)
 HTTP_BYTES = 4096
-# A long job loses nothing by being asked less often, and the API server is spared.
-POLLS_PER_JOB = 40
-LONGEST_PERIOD = 60.0
 
 
 class PodReadings:
@@ -38,11 +32,11 @@ class PodReadings:
         kube: Kube,
         poller: Poller,
         usage: UsageSource,
-        connections: Connections,
+        queried: QueriedProgress,
         period: float,
     ) -> None:
         self._kube, self._poller, self._usage = kube, poller, usage
-        self._connections, self._period = connections, period
+        self.queried, self._period = queried, period
         self._session = aiohttp.ClientSession(
             timeout=HTTP_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar()
         )
@@ -50,13 +44,6 @@ class PodReadings:
     async def close(self) -> None:
         await self._session.close()
         await self._usage.close()
-
-    def prometheus_for(self, job: DeadlineJob) -> Server | None:
-        """Raises `MistakeError` if the job names a connection that it may not use."""
-        source = job.spec.progress.prometheus if job.spec.progress else None
-        if source is None:
-            return None
-        return self._connections.for_tenant(source.connection, "prometheus", job.metadata.namespace)
 
     def read(
         self,
@@ -78,35 +65,21 @@ class PodReadings:
             is_waiting=usage.is_waiting,
             usage_error=usage.error,
             stale_after=self._usage.stale_after,
+            sample_period=self._usage.sample_period,
         )
         if progress is None:
             return readings
-        period, source = self._progress_period(job), progress.model_dump_json()
+        period, source = progress_period(job, self._period), progress.model_dump_json()
         if progress.log:
             tail = partial(self._log_tail, PODS.path(namespace, run.name, "log"), container)
             log = self._poller.follow(subscriber, (run.id, source), tail, period)
-            return _from_feed(replace(readings, log=log.value or ()), log)
+            return with_progress_feed(readings, log, log=log.value or ())
         if progress.http:
             fetch = partial(self._ask_pod, pod, progress.http)
             feed = self._poller.follow(subscriber, (run.id, source), fetch, period)
-            return _from_feed(replace(readings, value=feed.value), feed)
-        try:
-            server = self.prometheus_for(job)
-        except MistakeError as mistake:
-            return replace(readings, progress_error=str(mistake))
-        if progress.prometheus and server:
-            written, total = progress.prometheus.query, progress.prometheus.total
-            promql = fill_in(written, namespace=namespace, job=job_name, pod=run.name)
-            ask = partial(_ask_prometheus, server, promql, total)
-            feed = self._poller.follow(subscriber, (server.name, promql, total), ask, period)
-            whole = "$pod" not in written
-            return _from_feed(replace(readings, value=feed.value, of_whole=whole), feed)
-        return readings
-
-    def _progress_period(self, job: DeadlineJob) -> float:
-        allowed = (job.status.deadline_at or 0.0) - job.metadata.creation_timestamp
-        per_poll = allowed / job.spec.work.iterations / POLLS_PER_JOB
-        return max(self._period, min(per_poll, LONGEST_PERIOD))
+            return with_progress_feed(readings, feed, value=feed.value)
+        names = {"job": job_name, "pod": run.name}
+        return self.queried.add_to(readings, job, subscriber, run.started_at or 0.0, names)
 
     async def _log_tail(
         self, path: str, container: str, before: tuple[LogLine, ...] | None
@@ -143,22 +116,3 @@ class PodReadings:
             return Progress(time.time(), parse_fraction(body, http.total))
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise OutsideError(f"GET {http.path}: {describe(error)}") from error
-
-
-def _from_feed(readings: Readings, feed: Feed[Any]) -> Readings:
-    return replace(
-        readings,
-        is_waiting=readings.is_waiting or feed.is_waiting,
-        progress_read_at=feed.read_at,
-        progress_error=feed.error,
-    )
-
-
-async def _ask_prometheus(
-    server: Server, promql: str, total: float | None, _: Progress | None
-) -> Progress:
-    sample = await query_one(server, promql)
-    try:
-        return Progress(time.time(), parse_fraction(sample.encode(), total))
-    except ValueError as error:
-        raise OutsideError(f"The query's result is no progress: {error}") from error

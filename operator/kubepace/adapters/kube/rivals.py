@@ -1,10 +1,10 @@
 """Keeps two DeadlineJobs from steering the same thing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.kube.client import Kube, Resource
-from kubepace.api.base import API_VERSION
+from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
 from kubepace.api.units import parse_time
 
@@ -12,7 +12,11 @@ DEADLINE_JOBS = Resource(API_VERSION, DEADLINE_JOB.plural)
 
 
 async def require_no_rival(
-    kube: Kube, job: DeadlineJob, fields: Mapping[str, str], namespace: str | None
+    kube: Kube,
+    job: DeadlineJob,
+    fields: Mapping[str, str],
+    namespace: str,
+    steers_the_same: Callable[[Json], bool] = bool,
 ) -> None:
     """Of those whose `fields` match, the one that has started wins, and else the oldest.
 
@@ -28,7 +32,8 @@ async def require_no_rival(
         meta, status = rival["metadata"], rival.get("status", {})
         age = parse_time(meta["creationTimestamp"]), meta["name"]
         is_ahead = "startedAt" in status or age < (ours.creation_timestamp, ours.name)
-        if meta["uid"] != ours.uid and "finishedAt" not in status and is_ahead:
+        is_over = "finishedAt" in status and "toUndo" not in status
+        if meta["uid"] != ours.uid and not is_over and is_ahead and steers_the_same(rival):
             raise already_steered(meta["name"] if meta["namespace"] == ours.namespace else None)
 
 

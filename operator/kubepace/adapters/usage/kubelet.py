@@ -19,6 +19,7 @@ TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=3)
 
 class KubeletUsage:
     stale_after = 50.0
+    sample_period = 15.0
 
     def __init__(self, kube: Kube, settings: KubeletSettings) -> None:
         self._kube, self._settings = kube, settings

@@ -12,6 +12,7 @@ POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
 class MetricsServerUsage:
     # Its default resolution is 60 s, and a rate takes two samples.
     stale_after = 150.0
+    sample_period = 40.0
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube

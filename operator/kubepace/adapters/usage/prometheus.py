@@ -13,6 +13,7 @@ _QUERY = 'container_cpu_usage_seconds_total{namespace="$namespace",container!=""
 
 class PrometheusUsage:
     stale_after = 120.0
+    sample_period = 30.0
 
     def __init__(self, server: Server) -> None:
         self._server = server

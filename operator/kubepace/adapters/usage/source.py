@@ -13,6 +13,9 @@ class UsageSource(Protocol):
     stale_after: float
     """The age at which a sample is overdue."""
 
+    sample_period: float
+    """The usual seconds between two samples."""
+
     def batch(self, namespace: str, node: str) -> str:
         """Names the one call that covers a pod, and as many others as possible."""
 

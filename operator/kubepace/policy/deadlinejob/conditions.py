@@ -69,8 +69,8 @@ def report_definition(status: DeadlineJobStatus, spec_hash: str | None, now: flo
     if status.spec_hash and status.workload and spec_hash != status.spec_hash:
         message = (
             f"The definition was edited after {status.workload.name} started, which runs on"
-            " unchanged. Later iterations use the edit. To start again with it now, delete this"
-            " DeadlineJob and apply it anew"
+            " unchanged. Only Jobs that start later use the edit. To start again with it now,"
+            " delete this DeadlineJob and apply it anew"
         )
         status.set_condition("EditIgnored", True, Finding("AlreadyStarted", message), now)
     elif status.condition("EditIgnored"):

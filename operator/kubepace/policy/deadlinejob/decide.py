@@ -17,12 +17,22 @@ from kubepace.policy.deadlinejob.ledger import Tracked, update_ledger
 from kubepace.policy.deadlinejob.reports import progress_mistake
 from kubepace.policy.deadlinejob.sizing import ANSWER_SECONDS, within
 from kubepace.policy.deadlinejob.steering import Course, steer
-from kubepace.policy.deadlinejob.workload import Action, Launch, Release, State, Stop, Workload
+from kubepace.policy.deadlinejob.workload import (
+    Action,
+    Cause,
+    Launch,
+    Release,
+    State,
+    Stop,
+    Workload,
+)
 
 # New samples and changes in the cluster wake a job; this only covers their absence.
 IDLE_SECONDS = 15.0
 # A job whose work is done is not stopped, unless something keeps it from completing for this long.
 COMPLETION_SECONDS = 30.0
+# A deletion waits no longer than this for a server that is away.
+RELEASE_SECONDS = 300.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,16 +61,14 @@ def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
     measured = {record.id for record in job.status.runs if record.samples}
     if any(run.readings.is_waiting and run.id in measured for run in workload.runs):
         # Just after a restart, the stored readings would make a healthy run look stuck.
-        return Verdict(job.status, wake_in=ANSWER_SECONDS)
+        return decide_unobserved(job, None, now)
     spec, status = job.spec, job.status.model_copy()
     status.observed_generation = job.metadata.generation
     status.phase = status.phase or Phase.PENDING
     mistake = _settle_deadline(job, status, workload, now)
-    if workload.ref:
-        status.workload, status.spec_hash = workload.ref, workload.spec_hash or status.spec_hash
-        status.started_at = status.started_at or workload.created_at
+    _note_workload(status, workload)
     tracked = update_ledger(spec, status, workload, now)
-    conditions.report_definition(status, definition_hash(spec.job or {}), now)
+    conditions.report_definition(status, definition_hash(spec.definition or {}), now)
 
     if workload.ended_at is not None:
         end_iteration(spec, status, workload, now)
@@ -80,10 +88,41 @@ def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
         end_iteration(spec, status, Workload(state=State.STOPPED, message=message), now)
         return Verdict(status, wake_in=0.0)
 
+    if any(isinstance(action, Launch) for action in actions):
+        status.launched_at = now
     _report_size(spec, status, tracked, course)
     conditions.report_readiness(spec, status, workload, stall or progress_mistake(spec), now)
     conditions.report_deadline(status, workload, course.outlook, now)
     return Verdict(status, actions, _wake_in(status, tracked, now))
+
+
+def decide_unobserved(job: DeadlineJob, cause: str | None, now: float) -> Verdict:
+    """With no view of the workload, nothing is done and nothing is forgotten."""
+    if cause is None:
+        return Verdict(job.status, wake_in=ANSWER_SECONDS)
+    status = job.status.model_copy()
+    status.observed_generation = job.metadata.generation
+    why = Finding(Cause.UNREACHABLE, cause)
+    status.set_ready(why, now, ready=False)
+    status.set_condition("AtRisk", True, why, now)
+    return Verdict(status, wake_in=IDLE_SECONDS)
+
+
+def decide_deleted(job: DeadlineJob, now: float) -> Release | None:
+    """What is still to be undone, unless that has been tried for long enough."""
+    status, deleted_at = job.status, job.metadata.deletion_timestamp or now
+    if status.to_undo is None or now - deleted_at > RELEASE_SECONDS:
+        return None
+    return Release(status.to_undo, abandoned=not status.finished)
+
+
+def _note_workload(status: DeadlineJobStatus, workload: Workload) -> None:
+    status.to_undo = workload.to_undo
+    if workload.notes is not None:
+        status.target = workload.notes
+    if workload.ref:
+        status.workload, status.spec_hash = workload.ref, workload.spec_hash or status.spec_hash
+        status.started_at = status.started_at or workload.created_at
 
 
 def _settle_deadline(
@@ -92,7 +131,7 @@ def _settle_deadline(
     """A deadline that cannot be read leaves the last good one in force."""
     mistake = None
     try:
-        status.pinned_deadline = pin_deadline(job, now)
+        status.pinned_deadline = pin_deadline(job, workload.clock_start, now)
     except UnknownTimeZoneError as error:
         mistake = Finding("UnknownTimeZone", str(error))
     if status.pinned_deadline:

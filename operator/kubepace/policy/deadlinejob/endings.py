@@ -53,6 +53,7 @@ def _close(
     status.phase, status.finished_at = phase, ended_at
     status.pace = status.predicted_finish = status.refusal = None
     status.runs = []
+    status.to_release = status.to_undo or status.to_release
     status.record(outcome, now)
     status.set_ready(outcome, now)
     status.set_condition("AtRisk", False, Finding("Finished", ""), now)

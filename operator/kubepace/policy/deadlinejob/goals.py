@@ -7,11 +7,11 @@ iterations, parallel pods, and pods that queue for a place.
 import math
 from dataclasses import dataclass, replace
 
-from kubepace.api.deadline import resolve_deadline
+from kubepace.api.deadline import is_duration, resolve_deadline
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PolicySpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, PinnedDeadline
-from kubepace.policy.deadlinejob.workload import Run, Workload
+from kubepace.policy.deadlinejob.workload import Bounds, Readings, Run, Workload
 from kubepace.policy.pacing import Goal, Policy, Predictive, Step
 
 # A Job is marked complete, or followed by its next pod, a few seconds after a container exits.
@@ -24,15 +24,24 @@ class Aim:
     due: float
     """The deadline that the goal is set against, before the margin."""
 
+    def within(self, bounds: Bounds) -> Goal:
+        """The goal as the policy must see it, so that it never counts on a size it cannot get."""
+        most = min(self.goal.max_cpu, max(bounds.highest, 0.001))
+        if most == self.goal.max_cpu:
+            return self.goal
+        return replace(self.goal, max_cpu=most, min_cpu=min(self.goal.min_cpu, most))
 
-def pin_deadline(job: DeadlineJob, now: float) -> PinnedDeadline:
+
+def pin_deadline(job: DeadlineJob, clock_start: float | None, now: float) -> PinnedDeadline:
     spec, pinned, created = job.spec, job.status.pinned_deadline, job.metadata.creation_timestamp
     written = f"{spec.deadline} {spec.time_zone or ''}".strip()
-    if pinned and pinned.written == written:
+    start = int(clock_start or created)
+    has_moved = pinned and is_duration(spec.deadline) and pinned.counted_from != start
+    if pinned and pinned.written == written and not has_moved:
         return pinned
     since = now if pinned or job.status.observed_generation > 0 else created
-    at = resolve_deadline(spec.deadline, spec.time_zone, created=created, since=since)
-    return PinnedDeadline(written=written, at=at)
+    at = resolve_deadline(spec.deadline, spec.time_zone, created=start, since=since)
+    return PinnedDeadline(written=written, at=at, counted_from=start)
 
 
 def choose_policy(spec: PolicySpec) -> Policy:
@@ -70,6 +79,10 @@ def aims_for(
         past_runs=tuple(ledger.past_runs),
         run_gap=None if ledger.start_seconds is None else ledger.start_seconds + wrap_up,
         expects_progress=spec.progress is not None,
+        resizing=workload.resizing,
+        sample_period=max(
+            (run.readings.sample_period for run in runs), default=Readings().sample_period
+        ),
     )
 
     def aim(rank: int, run: Run | None) -> Aim:

@@ -42,6 +42,7 @@ def update_ledger(
     for vanished in records.values():
         _settle_lost(status, vanished, used=_counted(vanished))
 
+    status.resizes = status.resizes if workload.resizes is None else workload.resizes
     status.runs = [record for _, record in tracked]
     if ledger.cpu_seconds_ended or any(record.samples for record in status.runs):
         running = sum(_counted(record) for record in status.runs)
@@ -121,6 +122,7 @@ def _settle(spec: DeadlineJobSpec, status: DeadlineJobStatus, run: Run, record: 
         used = max(used, spec.cpu.max * (ended_at - run.started_at))
     ledger.past_runs = [*ledger.past_runs, round(max(used, 0.001), 3)][-MAX_PAST_RUNS:]
     ledger.lost_work = None
+    ledger.last_run_seconds = round(ended_at - run.started_at, 1)
     ledger.start_seconds = max(0.0, run.started_at - run.created_at)
 
 

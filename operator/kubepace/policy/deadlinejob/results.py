@@ -24,10 +24,15 @@ def after_success(status: DeadlineJobStatus, action: Action, now: float) -> Dead
                 change = f"{run.name}: {format_cpu(run.held)} to {format_cpu(cpu)} CPU"
                 status.record(Finding(why.reason, f"{change}: {why.message}"), now)
         case Stop():
-            status.refusal = None
+            status.stopped_at, status.refusal = now, None
         case Release():
-            status.to_release = status.refusal = None
+            status.to_release = status.to_undo = status.refusal = None
     return status
+
+
+def after_no_attempt(status: DeadlineJobStatus, action: Action) -> DeadlineJobStatus:
+    """A start that surely never happened need not be waited for."""
+    return status.model_copy(update={"launched_at": None}) if isinstance(action, Launch) else status
 
 
 def after_refusal(
@@ -40,6 +45,7 @@ def after_refusal(
         if news := refuse(action.run, record, obstacle, action.cpu, time_left, now):
             status.record(news, now)
     else:
+        status = after_no_attempt(status, action)
         retry_at = int(now) + RETRY_SECONDS
         status.refusal = Refusal(
             reason=obstacle.reason, message=obstacle.message, retry_at=retry_at

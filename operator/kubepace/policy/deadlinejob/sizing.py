@@ -32,7 +32,8 @@ def planning_size(run: Run, record: RunStatus, now: float) -> float | None:
 
 
 def is_unconfirmed(run: Run, record: RunStatus, now: float) -> bool:
-    return run.requested != run.held and now - (record.requested_at or 0.0) > CONFIRM_SECONDS
+    is_overdue = now - (record.requested_at or 0.0) > CONFIRM_SECONDS
+    return run.requested != run.held and is_overdue and not run.locked
 
 
 def refuse(
@@ -82,7 +83,7 @@ def review_request(run: Run, record: RunStatus, time_left: float, now: float) ->
 
 
 def resize_for(run: Run, record: RunStatus, plan: Plan, least: float, now: float) -> Resize | None:
-    if run.bounds.why_fixed:
+    if run.bounds.why_fixed or run.locked:
         return None
     cpu = within(run.bounds, plan.wish)
     why: Finding | None = Finding(plan.reason, plan.message)

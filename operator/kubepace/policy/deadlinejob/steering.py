@@ -42,7 +42,7 @@ def steer(
         if refused := review_request(run, record, aim.due - now, now):
             status.record(refused, now)
         snapshot = pacing.Snapshot(
-            goal=aim.goal,
+            goal=aim.within(run.bounds),
             held=planning_size(run, record, now),
             usage=newest_usage(record),
             progress=report.progress,

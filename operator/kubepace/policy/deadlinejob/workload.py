@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
+from kubepace.api.base import Json
 from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.resource import Finding
+from kubepace.policy.pacing import InPlace, Resizing
 from kubepace.policy.progress import LogLine
 from kubepace.policy.readings import Progress, Usage
 
@@ -21,6 +23,8 @@ class Cause(StrEnum):
     CANNOT_USE_MORE = "CannotUseMoreCpu"
     NO_METRICS = "NoMetrics"
     RESIZE_REFUSED = "ResizeRefused"
+    APP_LOCKED = "AppLocked"
+    UNREACHABLE = "TargetUnreachable"
 
 
 class State(Enum):
@@ -74,6 +78,7 @@ class Readings:
     usage_error: str | None = None
     stale_after: float = 60.0
     """The age at which a sample from this source is overdue."""
+    sample_period: float = 15.0
     log: tuple[LogLine, ...] = ()
     value: Progress | None = None
     """A polled report."""
@@ -102,6 +107,8 @@ class Run:
     held: float
     capped: bool = False
     """It cannot use more than it holds."""
+    locked: bool = False
+    """It cannot be resized just now, and that is no fault."""
     bounds: Bounds = Bounds()
     obstacle: Obstacle | None = None
     """Why `requested` has not been granted."""
@@ -124,6 +131,15 @@ class Workload:
     """Of the definition that it was started from, if the operator started it."""
     needs_release: bool = False
     """Something is left to do once its outcome is recorded."""
+    to_undo: WorkloadRef | None = None
+    """What must be released when the DeadlineJob ends, or is deleted."""
+    notes: Json | None = None
+    """What the target must be told again next time."""
+    resizing: Resizing = InPlace()
+    resizes: int | None = None
+    """Set by a target that counts confirmed resizes itself."""
+    clock_start: float | None = None
+    """What a deadline that is a duration counts from, if not from creation."""
     created_at: float | None = None
     ended_at: float | None = None
     cutoff: float | None = None
@@ -173,6 +189,8 @@ class Stop:
 @dataclass(frozen=True, slots=True)
 class Release:
     workload: WorkloadRef
+    abandoned: bool = False
+    """The DeadlineJob is being deleted before its end."""
 
 
 Action = Launch | Resize | Stop | Release

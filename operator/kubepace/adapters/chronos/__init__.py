@@ -1,0 +1,1 @@
+"""The target for Chronos jobs, which are sized between runs."""

@@ -1,0 +1,187 @@
+"""Works out, from what Chronos shows now and then, which runs there were and how they ended.
+
+Chronos has no record of a run: only two counters, the time of each one's last move, and whether
+anything is alive. So a run counts as done when, and only when, the success counter moves.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from kubepace.adapters.chronos.client import ChronosJob
+from kubepace.policy.pacing import Timing
+
+KEPT_TIMINGS = 20
+# A job's own report is of the run that Chronos just counted only if their ends are this close.
+REPORT_TOLERANCE = 30.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt:
+    number: int
+    asked_at: float
+    alive_at: float
+    """When it was last known to be queued or running, or to have been asked for."""
+    cpu: float
+    started_at: float | None = None
+    is_timed: bool = True
+    """Its start was seen closely enough to measure from."""
+    has_vanished: bool = False
+    """It ran and ended with no result: it was killed, or failed and will be retried."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tally:
+    name: str = ""
+    written_cpu: float | None = None
+    """Set when the job is first seen."""
+    spec_hash: str | None = None
+    seen_at: float = 0.0
+    missing_since: float | None = None
+    success_count: int = 0
+    last_success: float = 0.0
+    error_count: int = 0
+    last_error: float = 0.0
+    done: int = 0
+    failures_in_a_row: int = 0
+    attempts: int = 0
+    attempt: Attempt | None = None
+    """The run that is alive, or that may yet turn out to be."""
+    succeeded: Attempt | None = None
+    succeeded_at: float | None = None
+    launch_taken: float | None = None
+    """The last `status.launchedAt` that has been made an attempt."""
+    cpu: float | None = None
+    resizes: int = 0
+    timings: tuple[Timing, ...] = ()
+    bank: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Waits:
+    between_views: float
+    """Views further apart than this leave a gap in which a run cannot be timed."""
+    for_a_start: float
+    for_a_retry: float
+
+
+def first_sight(tally: Tally, job: ChronosJob, *, count_earlier: bool) -> Tally:
+    if count_earlier:
+        return replace(
+            tally,
+            written_cpu=job.cpus,
+            cpu=job.cpus,
+            error_count=job.error_count,
+            last_error=job.last_error or 0.0,
+        )
+    return _with_counters(replace(tally, written_cpu=job.cpus, cpu=job.cpus), job)
+
+
+def note_launch(tally: Tally, launched_at: float | None, now: float) -> Tally:
+    """A start that may have been asked for is a run, until there is proof that it is not."""
+    if launched_at is None or launched_at == tally.launch_taken:
+        return tally
+    tally = _begin(tally, asked_at=launched_at, alive_at=now)
+    return replace(tally, launch_taken=launched_at)
+
+
+def note_view(
+    tally: Tally, job: ChronosJob, at: float, waits: Waits, report: tuple[float, float] | None
+) -> Tally:
+    if at <= tally.seen_at:
+        return tally
+    if tally.attempt and not tally.attempt.started_at:
+        # Chronos reads `cpus` when the task is launched.
+        tally = replace(tally, attempt=replace(tally.attempt, cpu=job.cpus))
+    successes = _moves(job.success_count, job.last_success, tally.success_count, tally.last_success)
+    errors = _moves(job.error_count, job.last_error, tally.error_count, tally.last_error)
+    # With a new result, the activity was read before it and may be of the run that gave it.
+    if successes:
+        tally = _succeed(tally, job, successes, at, report)
+    elif errors:
+        tally = replace(tally, attempt=None, failures_in_a_row=tally.failures_in_a_row + errors)
+    elif job.is_alive:
+        tally = _alive(tally, job, at, waits)
+    elif tally.attempt:
+        tally = _idle(tally, tally.attempt, job, at, waits)
+    resizes = tally.resizes + (job.cpus != tally.cpu)
+    return replace(
+        _with_counters(tally, job), seen_at=at, cpu=job.cpus, resizes=resizes, missing_since=None
+    )
+
+
+def _moves(count: int, last: float | None, known_count: int, known_last: float) -> int:
+    """Whoever stores the job anew may reset a counter, or put an old value back."""
+    if last is None or last <= known_last:
+        return 0
+    return max(1, count - known_count)
+
+
+def _with_counters(tally: Tally, job: ChronosJob) -> Tally:
+    return replace(
+        tally,
+        success_count=job.success_count,
+        last_success=max(tally.last_success, job.last_success or 0.0),
+        error_count=job.error_count,
+        last_error=max(tally.last_error, job.last_error or 0.0),
+    )
+
+
+def _begin(tally: Tally, *, asked_at: float, alive_at: float, is_timed: bool = True) -> Tally:
+    number = tally.attempts + 1
+    attempt = Attempt(
+        number=number, asked_at=asked_at, alive_at=alive_at, cpu=tally.cpu or 0.0, is_timed=is_timed
+    )
+    return replace(tally, attempts=number, attempt=attempt, bank={})
+
+
+def _alive(tally: Tally, job: ChronosJob, at: float, waits: Waits) -> Tally:
+    watched = at - tally.seen_at <= waits.between_views
+    if tally.attempt is None or tally.attempt.has_vanished:
+        # Chronos has started it by itself, from its schedule or as a retry.
+        tally = _begin(
+            tally, asked_at=tally.seen_at if watched else at, alive_at=at, is_timed=watched
+        )
+    assert tally.attempt is not None
+    attempt = replace(tally.attempt, alive_at=at)
+    if job.activity != "queued" and attempt.started_at is None:
+        attempt = replace(attempt, started_at=max(attempt.asked_at, tally.seen_at), cpu=job.cpus)
+    return replace(tally, attempt=attempt)
+
+
+def _idle(tally: Tally, attempt: Attempt, job: ChronosJob, at: float, waits: Waits) -> Tally:
+    # A run that failed between two views looks just like one that was discarded.
+    patience = waits.for_a_start + (waits.for_a_retry if job.retries else 0.0)
+    if at - attempt.alive_at > patience:
+        return replace(tally, attempt=None)
+    return replace(tally, attempt=replace(attempt, has_vanished=attempt.started_at is not None))
+
+
+def _succeed(
+    tally: Tally, job: ChronosJob, count: int, at: float, report: tuple[float, float] | None
+) -> Tally:
+    attempt, timings = tally.attempt, tally.timings
+    # Chronos's clock may differ from ours, but the run ended between the last two views.
+    ended_at = min(max(job.last_success or at, tally.seen_at), at)
+    seconds = None
+    if attempt:
+        attempt = replace(attempt, started_at=min(attempt.started_at or attempt.asked_at, ended_at))
+        seconds = (
+            ended_at - (attempt.started_at or 0.0) if attempt.is_timed and count == 1 else None
+        )
+    if (
+        report
+        and abs(report[1] - ended_at) < REPORT_TOLERANCE
+        and report[1] > (tally.succeeded_at or 0.0)
+    ):
+        seconds = report[1] - report[0]
+    if seconds is not None:
+        timing = Timing(attempt.cpu if attempt else job.cpus, round(max(seconds, 1.0), 1))
+        timings = (*timings, timing)[-KEPT_TIMINGS:]
+    return replace(
+        tally,
+        done=tally.done + count,
+        failures_in_a_row=0,
+        attempt=None,
+        succeeded=attempt,
+        succeeded_at=ended_at,
+        timings=timings,
+    )

@@ -1,0 +1,92 @@
+"""Decides whether a DeadlineJob may touch a framework's job, and keeps a view of that job."""
+
+import re
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from kubepace.adapters.connections import Connections, Server
+from kubepace.adapters.errors import MistakeError, NotSentError, UnobservedError
+from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.rivals import require_no_rival
+from kubepace.adapters.poller import Feed
+from kubepace.api.base import Json
+from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.mesos import ChronosSpec, MarathonSpec
+from kubepace.api.resource import Finding
+
+T = TypeVar("T")
+
+OWNER = "KUBEPACE_OWNER"
+"""Marks what a DeadlineJob has created, with its UID."""
+# A single failed poll is not worth a warning.
+OUTAGE_SECONDS = 20.0
+# A framework that is changing its leader may know of no jobs for a while.
+MISSING_SECONDS = 120.0
+# Workers wait for actions, so one slow server must not be able to take them all.
+ACTIONS_AT_ONCE = 4
+
+
+class Access:
+    def __init__(
+        self,
+        kind: str,
+        name_pattern: str,
+        kube: Kube,
+        connections: Connections,
+        namespaces: list[str],
+    ) -> None:
+        self._kind, self._name_pattern = kind, name_pattern
+        self._kube, self._connections, self._namespaces = kube, connections, namespaces
+        self._acting: Counter[str] = Counter()
+
+    def grant(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> tuple[Server, str]:
+        """The server and the job's name there. Checked anew for every look and every action."""
+        name = job.status.target.get("name") or spec.job_name
+        # A name inside a definition has not been checked by the API server.
+        if len(name) > 255 or not re.fullmatch(self._name_pattern, name):
+            raise MistakeError("JobRefused", f"spec.{self._kind}: {name[:80]!r} is no valid name")
+        creates = spec.definition is not None
+        namespace = job.metadata.namespace
+        return self._connections.for_job(
+            spec.connection, self._kind, namespace, name, create=creates
+        ), name
+
+    async def require_no_rival(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> None:
+        def steers_the_same(rival: Json) -> bool:
+            return type(spec).model_validate(rival["spec"][self._kind]).job_name == spec.job_name
+
+        fields = {f"spec.{self._kind}.connection": spec.connection}
+        for namespace in self._namespaces or [""]:
+            await require_no_rival(self._kube, job, fields, namespace, steers_the_same)
+
+    def renaming(self, spec: ChronosSpec | MarathonSpec, name: str) -> Finding | None:
+        if spec.job_name == name:
+            return None
+        message = (
+            f"spec.{self._kind} was for {name} when it started, and cannot move to another job"
+        )
+        return Finding("TargetChanged", message)
+
+    @asynccontextmanager
+    async def turn(self, server: Server) -> AsyncIterator[None]:
+        if self._acting[server.name] >= ACTIONS_AT_ONCE:
+            raise NotSentError(f"connection {server.name} is busy")
+        self._acting[server.name] += 1
+        try:
+            yield
+        finally:
+            self._acting[server.name] -= 1
+
+
+def current_view(feed: Feed[T], now: float, *, newer_than: float = 0.0) -> tuple[T, float]:
+    """The view and its time. A failed poll says nothing of the job, so then there is none."""
+    if feed.failing_since is not None:
+        raise UnobservedError(feed.error if now - feed.failing_since > OUTAGE_SECONDS else None)
+    if feed.value is None or feed.read_at is None:
+        raise UnobservedError
+    if feed.read_at < newer_than:
+        feed.hurry()
+        raise UnobservedError
+    return feed.value, feed.read_at

@@ -1,0 +1,1 @@
+"""The target for Marathon apps, whose task is replaced by every resize."""
