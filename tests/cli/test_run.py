@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, dead_address, serving
+from tests.support.supervisor import credential_flags
 from tests.support.waiting import wait_for
 
 
@@ -74,9 +75,24 @@ def test_sigterm_ends_a_start_that_hangs(start, tmp_path):
     assert (process.returncode, log.split()[2:]) == (0, ["INFO", "Stopped"])
 
 
+def test_a_port_in_use_is_one_line(start, tmp_path):
+    with serving(lambda _: Answer({"items": []})) as server:
+        kubeconfig = write_kubeconfig(tmp_path / "kubeconfig", server.url)
+        line = refusal(start("--rest-port", str(server.server_port), KUBECONFIG=kubeconfig))
+    assert f"cannot listen on {server.address}: Address already in use" in line
+
+
+def test_a_credential_file_that_lacks_a_key_is_named(start, tmp_path):
+    _, file = credential_flags(tmp_path, chronos="http://127.0.0.1:1")
+    line = refusal(start("--credentials-openstack", file))
+    assert f"{file} lacks the key" in line
+    assert "open-sesame" not in line
+
+
 def test_help_loads_no_heavy_library(start):
-    out, imports = start("--help", python=("-X", "importtime")).communicate(timeout=60)
+    out, imports = start("-h", python=("-X", "importtime")).communicate(timeout=60)
     loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "--kubeconfig" in out
+    assert "--rest-port" in out
     assert "typer" in loaded
     assert not loaded & {"kubernetes", "kopf", "aiohttp"}

@@ -39,7 +39,7 @@ class Site:
             cause = f"no {task.framework} connection is granted to namespace {self.namespace}"
             raise RefusedError(400, f"framework: {cause}")
         grants = _grants(self.connections[name], self.namespace)
-        prefixes = [each.prefix.removeprefix("/") for each in grants if each.prefix is not None]
+        prefixes = [(each.prefix or "").removeprefix("/") for each in grants]
         if not task.name.startswith(tuple(prefixes)):
             cause = f"{task.name} is outside the prefix that connection {name} grants"
             raise RefusedError(403, f"name: {cause} to namespace {self.namespace}")
