@@ -24,7 +24,8 @@ async def query(server: Server, promql: str) -> tuple[str, Any]:
         case 200, {"data": {"resultType": str(kind), "result": list(result)}}:
             return kind, result
         case 400 | 422 | 503, {"errorType": str(), "error": str(cause)}:
-            raise OutsideError(f"Prometheus refused the query: {cause[:MAX_ERROR_LENGTH]}")
+            shown = server.scrub(cause)[:MAX_ERROR_LENGTH]
+            raise OutsideError(f"Prometheus refused the query: {shown}")
         case 200, _:
             hint = ", but not as Prometheus does; check its url"
         case 401 | 403, _:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kubepace.sandbox.commands import run
+from kubepace.sandbox.commands import run, wait_until
 
 # The kubelet insists on these machine-wide settings. It is shown copies, so the real ones stay.
 KERNEL_SETTINGS = {
@@ -30,6 +30,8 @@ def boot(home: Path, address: str, runtime_socket: str, kubelet: str) -> None:
         _mount_tmpfs(home / "containerd")
     subprocess.Popen(["containerd", "--config", home / "containerd.toml"])
     ctr = ("ctr", f"--address={runtime_socket}", "--connect-timeout=60s", "--namespace=k8s.io")
+    # ctr waits for the socket to exist, but gives up if it is not yet listening.
+    wait_until(lambda: run(*ctr, "version", check=False).returncode == 0, "containerd")
     for archive in sorted((home.parent / "images").glob("*.tar")):
         run(*ctr, "images", "import", archive, timeout=300)
     flags = [f"--config={home}/kubelet.json", f"--kubeconfig={home}/kubeconfig"]
