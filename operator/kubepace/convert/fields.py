@@ -21,7 +21,9 @@ def child_path(parent: str, key: str) -> str:
 
 
 def shown(value: object) -> str:
-    text = json.dumps(value)
+    text = json.dumps(value, ensure_ascii=False)
+    if not text.isprintable():
+        text = json.dumps(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 

@@ -78,6 +78,8 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "remove the comma before this bracket"
     if after.startswith(("//", "/*", "#")):
         return "comments are not allowed"
+    if after.startswith("```"):
+        return "remove the Markdown fence"
     if after.startswith(tuple("'\u2018\u2019\u201c\u201d")):
         return 'use straight double quotes (")'
     return error.msg.removesuffix(" at") if after else "the file ends too soon"

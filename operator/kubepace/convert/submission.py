@@ -43,6 +43,7 @@ def read_submission(written: Json, path: str) -> Submission:
     name = job.text(_name_field(framework))
     if not name.strip("/ "):
         raise job.error(_name_field(framework), "is missing")
+    _settle_container_type(job.section("container"))
     qos = job.section("qos")
     submission = Submission(
         framework=framework,
@@ -74,6 +75,14 @@ def _framework(job: Fields) -> Framework:
     if job.has("name") or job.has("command"):
         return "chronos"
     raise ConversionError(job.path, "has neither a name (Chronos) nor an id (Marathon)")
+
+
+def _settle_container_type(container: Fields) -> None:
+    # A slip here would otherwise surface only when the operator submits the definition.
+    if written := container.text("type"):
+        container.values["type"] = written.strip().upper()
+        if container.values["type"] not in ("DOCKER", "MESOS"):
+            raise container.error("type", f"must be DOCKER or MESOS, not {shown(written)}")
 
 
 def _required(qos: Fields, key: str, meaning: str, least: float, most: float) -> float:

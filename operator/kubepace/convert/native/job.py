@@ -24,7 +24,7 @@ def native_job(submission: Submission) -> Json:
     docker = container.section("docker") if container.has("docker") else container
     pod = PodDraft(spec={"restartPolicy": "Never"}, container={"name": "main"})
     _add_image(pod, docker, submission)
-    add_process(pod, submission, docker_runtime=container.text("type").upper() != "MESOS")
+    add_process(pod, submission, docker_runtime=container.text("type") != "MESOS")
     _add_resources(pod, job, submission.cpus)
     add_volumes(pod, container)
     add_network(pod, job, container, docker)
