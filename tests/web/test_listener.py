@@ -73,6 +73,11 @@ async def test_the_replies_are_the_supervisors(listen, store):
     assert store.app_reported.await_args.args[0].started_at == 1_700_000_000
 
 
+async def test_the_launchers_url_may_end_in_a_slash(listen, store):
+    assert (await ask(f"{await listen()}/", "initMarathonApp", STARTED, JSON)).status == 200
+    store.app_reported.assert_awaited_once()
+
+
 @pytest.mark.parametrize("route", POSTS)
 async def test_an_unsupported_type_really_is_415_and_a_bad_body_400(listen, store, route, caplog):
     url = await listen()

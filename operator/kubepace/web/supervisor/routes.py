@@ -26,10 +26,10 @@ Parsed = TypeVar("Parsed")
 def routes(store: Store) -> list[web.RouteDef]:
     return [
         web.get("/", _welcome),
-        _post("/initTask", read_task, store.init_task),
-        _post("/updateTask", partial(read_call, RunEnded), store.run_ended),
-        _post("/initMarathonApp", partial(read_call, AppStarted), store.app_reported),
-        _post("/endMarathonApp", partial(read_call, AppEnded), store.app_reported),
+        _post("initTask", read_task, store.init_task),
+        _post("updateTask", partial(read_call, RunEnded), store.run_ended),
+        _post("initMarathonApp", partial(read_call, AppStarted), store.app_reported),
+        _post("endMarathonApp", partial(read_call, AppEnded), store.app_reported),
     ]
 
 
@@ -38,7 +38,7 @@ async def _welcome(_: web.Request) -> web.Response:
 
 
 def _post(
-    path: str, read: Callable[[Json, float], Parsed], store: Callable[[Parsed], Awaitable[None]]
+    name: str, read: Callable[[Json, float], Parsed], store: Callable[[Parsed], Awaitable[None]]
 ) -> web.RouteDef:
     async def answer(request: web.Request) -> web.Response:
         raw = await request.read()
@@ -53,4 +53,5 @@ def _post(
         await store(read(body, time.time()))
         return plain_text(f"JSON Message: {json.dumps(body)}\n")
 
-    return web.post(path, answer)
+    # A launcher that was given a URL with a final slash sends two.
+    return web.post(f"/{{slashes:/*}}{name}", answer)
