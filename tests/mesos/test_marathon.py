@@ -19,6 +19,7 @@ from tests.support.frameworks import (
 )
 from tests.support.loopback import Answer
 from tests.support.mesos import burn_command
+from tests.support.monasca.stack import measurement
 from tests.support.space import condition, seconds
 
 
@@ -105,7 +106,6 @@ def test_a_locked_app_is_resized_once_it_is_free(space):
         space.edit("locked", cpu={"max": "300m"})
         space.wait_status("locked", lambda status: status["observedGeneration"] == 2)
         assert (space.status("locked")["resizes"], len(space.site.tasks("locked"))) == (0, 1)
-    space.edit("locked", deadline="100s")
     assert wait_held(space, "locked", "300m")["resizes"] == 1
 
 
@@ -167,3 +167,34 @@ def test_an_app_of_several_instances_is_refused(space):
     submit(space, "many", app={"instances": 2}, cpu="300m", checkpoints=True)
     space.wait_condition("many", "Stalled", "NotOneInstance")
     assert not changes(space.site.marathon, "many")
+
+
+def test_progress_from_monasca_ends_an_app_and_serves_a_pod_too(open_space, monasca, tmp_path):
+    granted = {"monasca": monasca.connection | {"period": 1, "grants": [{"namespace": "*"}]}}
+    source = {
+        "connection": "monasca",
+        "metric": "rows",
+        "dimensions": {"job": "$job"},
+        "total": 200,
+    }
+    spec = {"progress": {"monasca": source}, "deadline": "40s"}
+    with connected_space(open_space, tmp_path, lambda site: granted) as space:
+        monasca.store([measurement("rows", time.time() - 60, 200, job="counted")])
+        submit(space, "counted", spec=spec)
+        space.submit("pod", **spec)
+        job = space.wait_status("pod", lambda status: status.get("phase") == "Running")["workload"][
+            "name"
+        ]
+        assert (
+            "no measurement"
+            in space.wait_status(
+                "counted", lambda status: "Monasca" in status.get("progressNote", "")
+            )["progressNote"]
+        )
+
+        monasca.post([measurement("rows", time.time(), 50, job=each) for each in ("counted", job)])
+        for name in ("counted", "pod"):
+            space.wait_status(name, lambda status: status.get("progress") == 0.25)
+        monasca.post([measurement("rows", time.time(), 200, job="counted")])
+        assert wait_released(space, "counted")["phase"] == "Succeeded"
+        assert space.site.marathon.app("counted")["instances"] == 0

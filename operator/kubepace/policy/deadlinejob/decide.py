@@ -8,7 +8,7 @@ from kubepace.api.base import Json
 from kubepace.api.deadline import UnknownTimeZoneError
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase, RunStatus
 from kubepace.api.resource import Finding, Mode
 from kubepace.policy.deadlinejob import conditions
 from kubepace.policy.deadlinejob.endings import end_iteration, succeed
@@ -68,6 +68,8 @@ def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
     mistake = _settle_deadline(job, status, workload, now)
     _note_workload(status, workload)
     tracked = update_ledger(spec, status, workload, now)
+    if job.status.observed_generation != job.metadata.generation:
+        _retry_now(status, now)
     conditions.report_definition(status, definition_hash(spec.definition or {}), now)
 
     if workload.ended_at is not None:
@@ -123,6 +125,14 @@ def _note_workload(status: DeadlineJobStatus, workload: Workload) -> None:
     if workload.ref:
         status.workload, status.spec_hash = workload.ref, workload.spec_hash or status.spec_hash
         status.started_at = status.started_at or workload.created_at
+
+
+def _retry_now(status: DeadlineJobStatus, now: float) -> None:
+    """An edit may have mended what was refused, or made it urgent."""
+    holders: list[DeadlineJobStatus | RunStatus] = [status, *status.runs]
+    for holder in holders:
+        if holder.refusal:
+            holder.refusal = holder.refusal.model_copy(update={"retry_at": int(now)})
 
 
 def _settle_deadline(

@@ -42,6 +42,8 @@ def refuse(
     """Notes a refusal in `record`, and describes it if it is news."""
     old = record.refusal
     shortest, longest = RETRY_SECONDS
+    # A lock is seen to end, so asking again costs nothing until it has.
+    longest = ANSWER_SECONDS if obstacle.reason == Cause.APP_LOCKED else longest
     record.refusal = Refusal(
         reason=obstacle.reason,
         message=obstacle.message,
