@@ -43,7 +43,8 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   # Only for the Supervisor's routes.
   - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kubepace-early-callbacks], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -74,7 +74,7 @@ def test_a_chronos_job_and_a_marathon_app(open_space, monasca, tmp_path):
             "app",
             deadline=f"{ALLOWED}s",
             cpu=CPU,
-            work={"cpuSeconds": APP_WORK / 2},
+            work={"cpuSeconds": APP_WORK / 2.5},
             marathon=marathon | metrics,
         )
 
@@ -92,7 +92,7 @@ def test_the_same_through_the_supervisors_calls_across_a_kill(cluster, api, mona
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     runs = chronos_task("Old_Runs", iterations=RUNS, job_duration=7)
-    app = marathon_task("old-app", job_duration=APP_WORK / 2, deadline=ALLOWED)
+    app = marathon_task("old-app", job_duration=APP_WORK / 2.5, deadline=ALLOWED)
     uuids = {task["name"]: task["uuid"] for task in (runs, app)}
 
     def callback(route, task, **times):

@@ -3,8 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
+from urllib.parse import unquote
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, HttpUrl, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, HttpUrl, model_validatorfrom urllib.parse import unquote
+
 from pydantic.alias_generators import to_snake
 
 from kubepace.api.base import Model, Name
@@ -45,6 +47,13 @@ class Grant(Section):
     """Chronos and Marathon, where it is required: how the names that it may touch begin."""
     create: bool = False
     """Chronos and Marathon: it may create jobs there, and not only steer existing ones."""
+
+    def covers(self, job_name: str) -> bool:
+        # A name ends up in a URL's path, where "mine/../theirs" would leave the prefix.
+        if {".", ".."} & set(unquote(job_name).split("/")):
+            return False
+        # Marathon's ids are written with and without a leading slash.
+        return job_name.removeprefix("/").startswith((self.prefix or "").removeprefix("/"))
 
 
 def _base_url(url: HttpUrl) -> HttpUrl:
@@ -157,6 +166,9 @@ class Connection(Section):
     sample_period: Seconds = 30.0
     """Monasca: how often its agents report."""
     grants: list[Grant] = []
+
+    def grants_to(self, namespace: str) -> list[Grant]:
+        return [grant for grant in self.grants if grant.namespace in ("*", namespace)]
 
     @model_validator(mode="after")
     def _one_login_that_fits(self) -> Self:

@@ -1,12 +1,11 @@
 """Decides which namespace may use which connection, and for which jobs."""
 
 from collections.abc import Mapping
-from urllib.parse import unquote
 
 from kubepace.adapters.connections.server import Server
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.kube.client import Kube
-from kubepace.api.connections import Connection, Grant
+from kubepace.api.connections import Connection
 
 
 class Connections:
@@ -19,7 +18,7 @@ class Connections:
     def for_tenant(self, name: str, kind: str | tuple[str, ...], namespace: str) -> Server:
         server = self._servers.get(name)
         # One answer for both, so that a tenant cannot list the connections of others.
-        if not server or not _grants(server, namespace):
+        if not server or not server.settings.grants_to(namespace):
             raise MistakeError(
                 "ConnectionNotGranted",
                 f"The operator has no connection {name!r} that namespace {namespace} may use",
@@ -36,8 +35,8 @@ class Connections:
         self, name: str, kind: str | tuple[str, ...], namespace: str, job_name: str, *, create: bool
     ) -> Server:
         server = self.for_tenant(name, kind, namespace)
-        grants = _grants(server, namespace)
-        covering = [grant for grant in grants if _covers(grant, job_name, server.settings.type)]
+        grants = server.settings.grants_to(namespace)
+        covering = [grant for grant in grants if grant.covers(job_name)]
         if not covering:
             prefixes = " or ".join(sorted({repr(grant.prefix or "") for grant in grants}))
             raise MistakeError(
@@ -56,17 +55,3 @@ class Connections:
     def close(self) -> None:
         for server in self._servers.values():
             server.close()
-
-
-def _grants(server: Server, namespace: str) -> list[Grant]:
-    return [grant for grant in server.settings.grants if grant.namespace in ("*", namespace)]
-
-
-def _covers(grant: Grant, job_name: str, kind: str) -> bool:
-    # A name ends up in a URL's path, where "mine/../theirs" would leave the prefix.
-    if {".", ".."} & set(unquote(job_name).split("/")):
-        return False
-    prefix = grant.prefix or ""
-    if kind == "marathon":
-        return job_name.removeprefix("/").startswith(prefix.removeprefix("/"))
-    return job_name.startswith(prefix)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from kubepace.adapters.errors import MistakeError
-from kubepace.api.connections import Connection, Grant
+from kubepace.api.connections import Connection
 from kubepace.api.settings import SupervisorSettings
 from kubepace.web.replies import RefusedError
 from kubepace.web.supervisor.bodies import Task
@@ -24,7 +24,7 @@ class Site:
         cls, settings: SupervisorSettings, connections: Mapping[str, Connection], own_namespace: str
     ) -> Self:
         namespace = settings.namespace or own_namespace
-        granted = {name: each for name, each in connections.items() if _grants(each, namespace)}
+        granted = {name: each for name, each in connections.items() if each.grants_to(namespace)}
         asked = {
             "chronos": settings.chronos,
             "marathon": settings.marathon,
@@ -38,15 +38,10 @@ class Site:
         if name is None:
             cause = f"no {task.framework} connection is granted to namespace {self.namespace}"
             raise RefusedError(400, f"framework: {cause}")
-        grants = _grants(self.connections[name], self.namespace)
-        prefixes = [(each.prefix or "").removeprefix("/") for each in grants]
-        if not task.name.startswith(tuple(prefixes)):
+        grants = self.connections[name].grants_to(self.namespace)
+        if not any(grant.covers(task.name) for grant in grants):
             cause = f"{task.name} is outside the prefix that connection {name} grants"
             raise RefusedError(403, f"name: {cause} to namespace {self.namespace}")
-
-
-def _grants(connection: Connection, namespace: str) -> list[Grant]:
-    return [each for each in connection.grants if each.namespace in ("*", namespace)]
 
 
 def _choose(
