@@ -64,6 +64,9 @@ def space(request, open_space, tmp_path_factory):
             spec={"deadline": "8s", "onMiss": "Stop"},
         )
         submit(space, "advice", spec={"mode": "Recommend"}, onFinish="Delete")
+        space.site.chronos.add(chronos_job("vast"))
+        vast = {"connection": "chronos", "name": "vast"}
+        space.submit("vast", cpu={"min": 9, "max": 20}, work={"iterations": 2}, chronos=vast)
         space.site.chronos.add(chronos_job("taken"))
         submit(space, "taken", definition=chronos_job("taken", "echo mine"), onFinish="Delete")
         yield space
@@ -143,6 +146,12 @@ def test_a_definition_never_replaces_somebody_elses_job(space):
     space.delete("deadlinejobs", "taken")
     space.wait("taken", lambda: not space.find("deadlinejobs", "taken"), "its deletion")
     assert not changes(space.site.chronos, "taken")
+
+
+def test_a_run_that_fits_no_offer_is_brought_down_and_the_next_is_not_as_big(space):
+    assert wait_released(space, "vast")["phase"] == "Succeeded"
+    first, second = space.site.tasks("vast")
+    assert second.cpus <= first.cpus == 10
 
 
 def test_a_killed_task_and_repeated_callbacks_count_for_nothing(space):

@@ -109,6 +109,30 @@ def test_a_locked_app_is_resized_once_it_is_free(space):
     assert wait_held(space, "locked", "300m")["resizes"] == 1
 
 
+def test_a_task_that_exits_cleanly_when_it_is_replaced_has_not_finished(space):
+    space.site.pool.killed_as_before_1_5.add("wrapped")
+    command = "trap true TERM; sleep 600 & wait $!; echo saved"
+    submit(space, "wrapped", app={"command": command}, checkpoints=True)
+    wait_held(space, "wrapped", "100m")
+    space.edit("wrapped", cpu={"max": "300m"})
+    assert wait_held(space, "wrapped", "300m")["phase"] == "Running"
+    assert states(space.site.tasks("wrapped")) == ["FINISHED", "RUNNING"]
+
+
+def test_a_first_size_that_fits_no_agent_is_brought_down(space):
+    submit(
+        space,
+        "vast",
+        definition=marathon_app("vast"),
+        cpu="9",
+        deploymentTimeout="2s",
+        checkpoints=True,
+    )
+    wait_held(space, "vast", "4500m")
+    space.delete("deadlinejobs", "vast")
+    space.wait("vast", lambda: space.site.tasks("vast")[0].ended_at, "its room to be free")
+
+
 def test_a_refused_resize_is_not_booked(space):
     def refuse(request, real):
         is_ours = request.method == "PATCH" and request.path.endswith("/refused")
@@ -122,6 +146,16 @@ def test_a_refused_resize_is_not_booked(space):
 
 
 def test_a_deployment_that_never_ends_is_rolled_back_and_a_smaller_size_is_tried(space):
+    lost = []
+
+    def lose_the_first_reply(request, real):
+        answer = real()
+        if request.method == "PATCH" and request.path.endswith("/greedy") and not lost:
+            lost.append(answer)
+            return Answer(b"Bad Gateway", 502)
+        return answer
+
+    space.site.marathon.intercept = lose_the_first_reply
     submit(
         space,
         "greedy",
@@ -180,7 +214,8 @@ def test_progress_from_monasca_ends_an_app_and_serves_a_pod_too(open_space, mona
     spec = {"progress": {"monasca": source}, "deadline": "40s"}
     with connected_space(open_space, tmp_path, lambda site: granted) as space:
         monasca.store([measurement("rows", time.time() - 60, 200, job="counted")])
-        submit(space, "counted", spec=spec)
+        command = f"until test -e {tmp_path}/exit; do sleep 1; done; exit 1"
+        submit(space, "counted", app={"command": command, "backoffSeconds": 300}, spec=spec)
         space.submit("pod", **spec)
         job = space.wait_status("pod", lambda status: status.get("phase") == "Running")["workload"][
             "name"
@@ -195,6 +230,8 @@ def test_progress_from_monasca_ends_an_app_and_serves_a_pod_too(open_space, mona
         monasca.post([measurement("rows", time.time(), 50, job=each) for each in ("counted", job)])
         for name in ("counted", "pod"):
             space.wait_status(name, lambda status: status.get("progress") == 0.25)
+        (tmp_path / "exit").touch()
+        space.wait_status("counted", lambda status: status["runs"][0]["id"].endswith("/next"))
         monasca.post([measurement("rows", time.time(), 200, job="counted")])
         assert wait_released(space, "counted")["phase"] == "Succeeded"
         assert space.site.marathon.app("counted")["instances"] == 0

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, HttpUrl, model_validatorfrom urllib.parse import unquote
-
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, HttpUrl, model_validator
 from pydantic.alias_generators import to_snake
 
 from kubepace.api.base import Model, Name

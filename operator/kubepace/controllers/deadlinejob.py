@@ -26,7 +26,7 @@ from kubepace.policy.deadlinejob.decide import (
     decide_unobserved,
 )
 from kubepace.policy.deadlinejob.results import after_no_attempt, after_refusal, after_success
-from kubepace.policy.deadlinejob.workload import Action, Obstacle, Resize
+from kubepace.policy.deadlinejob.workload import Action, Obstacle, Resize, starts_something
 
 _ESSENTIAL = (
     *("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "ledger"),
@@ -94,7 +94,7 @@ class DeadlineJobController:
 
     async def _act(self, job: DeadlineJob, stored: Stored, verdict: Verdict) -> DeadlineJobStatus:
         status = job.status = verdict.status
-        if not all(isinstance(action, Resize) for action in verdict.actions):
+        if any(starts_something(each) or not isinstance(each, Resize) for each in verdict.actions):
             await self._commit(stored, status, verdict.actions[0])
         for action in verdict.actions:
             try:

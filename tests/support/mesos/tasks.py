@@ -84,6 +84,8 @@ class Pool:
     """The agents of one site. Its lock guards the state of the whole site."""
 
     def __init__(self, agents, folder):
+        self.killed_as_before_1_5 = set()
+        """Names whose tasks show as finished if they exit with 0 when they are killed."""
         self.agents, self.folder = agents, folder
         self.lock = threading.RLock()
         self.tasks, self.followers = [], []
@@ -135,7 +137,10 @@ class Pool:
                         enter("TASK_RUNNING")
         outcome = {"0": "TASK_FINISHED", None: "TASK_LOST"}.get(task.exit_code, "TASK_FAILED")
         with self.lock:
-            enter("TASK_KILLED" if task.killed else outcome)
+            looks_finished = (
+                task.name.strip("/") in self.killed_as_before_1_5 and task.exit_code == "0"
+            )
+            enter("TASK_KILLED" if task.killed and not looks_finished else outcome)
 
     def close(self):
         with self.lock:

@@ -9,7 +9,7 @@ from kubepace.adapters.errors import NotSentError, OutsideError
 from kubepace.adapters.frameworks.access import OWNER
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.mesos import ChronosSpec
-from kubepace.policy.deadlinejob.workload import Obstacle
+from kubepace.policy.deadlinejob.workload import Cause, Obstacle
 
 # A job with no schedule runs once by itself and never by hand. This one runs only by hand.
 MANUAL_ONLY = "R/2100-01-01T00:00:00Z/P1D"
@@ -75,6 +75,23 @@ def _new_job(definition: Json, name: str, owner: str) -> Json:
         | fresh
         | {"name": name, "environmentVariables": variables}
     )
+
+
+async def resize_queued(chronos: Chronos, name: str, cpu: float) -> Obstacle | None:
+    listing = await chronos.listing()
+    found = listing.find(name)
+    if found is None or found.activity != "queued":
+        raise NotSentError(f"job {name} is no longer queued")
+    reply = await chronos.store(listing.whole[name] | {"cpus": cpu})
+    return Obstacle(Cause.RESIZE_REFUSED, reply.message) if reply.status == 400 else None
+
+
+async def stop(chronos: Chronos, name: str) -> None:
+    listing = await chronos.listing()
+    # A kill does not reach a run that is still queued, but a disabled job is never launched.
+    if (found := listing.find(name)) and found.activity == "queued":
+        await chronos.store(listing.whole[name] | {"disabled": True})
+    await chronos.kill(name)
 
 
 async def release(

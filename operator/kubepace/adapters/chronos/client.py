@@ -1,6 +1,5 @@
 """Chronos's REST interface, in its 2.x and 3.x forms."""
 
-import csv
 import re
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -78,7 +77,11 @@ class Chronos:
         Activity is read first: the counters of a job seen idle then hold the result of its run.
         """
         graph = await self._get("/graph/csv")
-        rows = csv.reader(graph.body.decode(errors="replace").splitlines())
+        rows = [
+            line.split(",") for line in graph.body.decode(errors="replace").splitlines() if line
+        ]
+        if any(row[0] not in ("node", "link") for row in rows):
+            raise OutsideError(f"connection {self.server.name} sent a malformed graph of its jobs")
         activities = {
             row[1]: row[3]
             for row in rows

@@ -51,6 +51,10 @@ class Tally:
     """The last `status.launchedAt` that has been made an attempt."""
     cpu: float | None = None
     resizes: int = 0
+    resized_at: float = 0.0
+    fitted: float | None = None
+    """The size that a run had to come down to while it was queued."""
+    fitted_at: float = 0.0
     timings: tuple[Timing, ...] = ()
     bank: dict[str, float] = field(default_factory=dict)
 
@@ -102,10 +106,17 @@ def note_view(
         tally = _alive(tally, job, at, waits)
     elif tally.attempt:
         tally = _idle(tally, tally.attempt, job, at, waits)
-    resizes = tally.resizes + (job.cpus != tally.cpu)
-    return replace(
-        _with_counters(tally, job), seen_at=at, cpu=job.cpus, resizes=resizes, missing_since=None
-    )
+    tally = _note_size(tally, job, at)
+    return replace(_with_counters(tally, job), seen_at=at, missing_since=None)
+
+
+def _note_size(tally: Tally, job: ChronosJob, at: float) -> Tally:
+    if job.cpus == tally.cpu:
+        return tally
+    was_queued = tally.attempt is not None and tally.attempt.asked_at < tally.seen_at
+    if was_queued and job.cpus < (tally.cpu or 0.0):
+        tally = replace(tally, fitted=job.cpus, fitted_at=at)
+    return replace(tally, cpu=job.cpus, resizes=tally.resizes + 1, resized_at=at)
 
 
 def _moves(count: int, last: float | None, known_count: int, known_last: float) -> int:

@@ -10,7 +10,13 @@ from kubepace.adapters.chronos.tally import Tally, Waits, first_sight, note_laun
 from kubepace.adapters.chronos.workloads import workload_of
 from kubepace.adapters.connections import Server
 from kubepace.adapters.errors import MistakeError, OutsideError, UnobservedError
-from kubepace.adapters.frameworks.access import MISSING_SECONDS, Access, current_view
+from kubepace.adapters.frameworks.access import (
+    MISSING_SECONDS,
+    OUTAGE_SECONDS,
+    Access,
+    current_view,
+    last_acted,
+)
 from kubepace.adapters.frameworks.readings import TaskReadings
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.topics import Subscriber
@@ -27,6 +33,7 @@ from kubepace.policy.deadlinejob.workload import (
     Launch,
     Obstacle,
     Release,
+    Resize,
     State,
     Stop,
     Workload,
@@ -37,12 +44,15 @@ _NOTES = Notes(Tally)
 # A task reports just before it exits, so its result is looked for this long, at short intervals.
 PROMPT_SECONDS = 10.0
 DEFAULT_CPUS = 0.1
+# A run that is still queued after this many polls is taken to fit no offer.
+QUEUED_POLLS = 12
 
 
 class ChronosTarget:
     def __init__(self, access: Access, poller: Poller, readings: TaskReadings) -> None:
         self._access, self._poller, self._readings = access, poller, readings
         self._clients: dict[str, Chronos] = {}
+        self._unreadable_since: dict[str, float] = {}
 
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
         spec = _spec(job)
@@ -55,17 +65,15 @@ class ChronosTarget:
         )
         if report and tally.attempt and tally.attempt.asked_at <= report[1] > now - PROMPT_SECONDS:
             feed.hurry()
-        listing, seen_at = current_view(feed, now, newer_than=job.status.launched_at or 0.0)
-        try:
-            found = listing.find(name)
-        except OutsideError:
-            raise UnobservedError from None
-
+        listing, seen_at = current_view(feed, now, newer_than=last_acted(job))
+        found = self._find(listing, name, job.metadata.uid, now)
         if found is None:
             tally, workload = _without_job(spec, tally, seen_at)
         else:
             tally = _updated(job, spec, tally, found, server, seen_at, report, now)
-            workload = workload_of(job, spec, found, tally, now)
+            workload = workload_of(
+                job, spec, found, tally, QUEUED_POLLS * server.settings.period, now
+            )
             workload = self._with_readings(job, spec, subscriber, workload, tally)
         is_ours = spec.definition is not None
         has_an_end = (
@@ -91,12 +99,21 @@ class ChronosTarget:
                 case Launch():
                     tally = replace(_NOTES.load(job.status.target), name=name)
                     return await actions.launch(chronos, spec, tally, owner, action.cpu)
+                case Resize():
+                    return await actions.resize_queued(chronos, name, action.cpu)
                 case Stop():
-                    await chronos.listing()  # A change is sent to the path that a read has found.
-                    await chronos.kill(name)
+                    await actions.stop(chronos, name)
                 case Release():
                     await actions.release(chronos, spec, name, owner, abandoned=action.abandoned)
         return None
+
+    def _find(self, listing: Listing, name: str, asker: str, now: float) -> ChronosJob | None:
+        since = self._unreadable_since.pop(asker, now)
+        try:
+            return listing.find(name)
+        except OutsideError as error:
+            self._unreadable_since[asker] = since
+            raise UnobservedError(str(error) if now - since > OUTAGE_SECONDS else None) from None
 
     def _client(self, server: Server) -> Chronos:
         return self._clients.setdefault(server.name, Chronos(server))
@@ -153,10 +170,10 @@ def _updated(
     now: float,
 ) -> Tally:
     is_ours = spec.definition is not None
+    if is_ours and not actions.is_owned(found, job.metadata.uid):
+        message = f"Chronos has a job {found.name} already. To steer it, give no definition"
+        raise MistakeError("NameTaken", message)
     if tally.written_cpu is None:
-        if is_ours and not actions.is_owned(found, job.metadata.uid):
-            message = f"Chronos has a job {found.name} already. To steer it, give no definition"
-            raise MistakeError("NameTaken", message)
         tally = first_sight(tally, found, count_earlier=is_ours or spec.count_earlier_runs)
         if spec.definition is not None:
             written = definition_hash(spec.definition)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from kubepace.adapters.chronos.client import ChronosJob
 from kubepace.adapters.chronos.tally import Attempt, Tally
+from kubepace.adapters.frameworks.access import TOO_BIG_SECONDS
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.mesos import ChronosSpec
 from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.resource import Finding, Mode
-from kubepace.policy.deadlinejob.workload import Run, State, Workload
-
-QUEUED_SECONDS = 30.0
+from kubepace.api.units import format_cpu
+from kubepace.policy.deadlinejob.workload import Bounds, Cause, Obstacle, Run, State, Workload
 
 
 def why_not_startable(found: ChronosJob) -> Finding | None:
@@ -29,7 +29,12 @@ def why_not_startable(found: ChronosJob) -> Finding | None:
 
 
 def workload_of(
-    job: DeadlineJob, spec: ChronosSpec, found: ChronosJob, tally: Tally, now: float
+    job: DeadlineJob,
+    spec: ChronosSpec,
+    found: ChronosJob,
+    tally: Tally,
+    patience: float,
+    now: float,
 ) -> Workload:
     status = job.status
     ref = WorkloadRef(name=tally.name, uid=f"run-{status.iterations_done + 1}")
@@ -40,6 +45,11 @@ def workload_of(
         spec_hash=tally.spec_hash,
         resizes=tally.resizes,
     )
+    if tally.fitted and now - tally.fitted_at < TOO_BIG_SECONDS:
+        why = Finding(
+            Cause.NODE_FULL, f"no offer had room for more than {format_cpu(tally.fitted)}"
+        )
+        workload = replace(workload, bounds=Bounds(highest=tally.fitted, why_highest=why))
     if tally.done > status.iterations_done:
         ended_at, attempt = tally.succeeded_at or now, tally.succeeded
         runs = (
@@ -56,13 +66,25 @@ def workload_of(
         return replace(workload, state=State.FAILED, ended_at=now, message=message)
     if attempt := tally.attempt:
         run = _run(tally, attempt)
-        if found.activity == "queued" and now - attempt.asked_at > QUEUED_SECONDS:
-            run = replace(run, waiting_for="it is queued, and Chronos has no offer that fits it")
+        if found.activity == "queued" and run.state is State.WAITING:
+            run = _queued(run, job.spec.cpu.max, now - tally.resized_at, patience, now)
         return replace(workload, runs=() if attempt.has_vanished else (run,))
     if job.spec.mode is Mode.RECOMMEND and spec.definition is None:
         # Starting a run of somebody else's job would be a change.
         return workload
     return replace(workload, state=State.ABSENT, stall=why_not_startable(found))
+
+
+def _queued(run: Run, most: float, since_resize: float, patience: float, now: float) -> Run:
+    """Chronos reads `cpus` at the launch, so a run that waits for an offer can still shrink."""
+    if now - run.created_at < patience:
+        return run
+    no_offer = "it is queued, and Chronos has no offer that fits it"
+    if since_resize < patience:
+        return replace(run, waiting_for=no_offer, locked=run.requested <= most)
+    return replace(
+        run, waiting_for=no_offer, locked=False, obstacle=Obstacle(Cause.POD_PENDING, no_offer)
+    )
 
 
 def _run(tally: Tally, attempt: Attempt) -> Run:

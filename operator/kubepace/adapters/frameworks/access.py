@@ -24,6 +24,8 @@ OWNER = "KUBEPACE_OWNER"
 OUTAGE_SECONDS = 20.0
 # A framework that is changing its leader may know of no jobs for a while.
 MISSING_SECONDS = 120.0
+# Room may come back, so a size that did not fit is ruled out only for a while.
+TOO_BIG_SECONDS = 1800.0
 # Workers wait for actions, so one slow server must not be able to take them all.
 ACTIONS_AT_ONCE = 4
 
@@ -55,7 +57,9 @@ class Access:
 
     async def require_no_rival(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> None:
         def steers_the_same(rival: Json) -> bool:
-            return type(spec).model_validate(rival["spec"][self._kind]).job_name == spec.job_name
+            pinned = rival.get("status", {}).get("target", {}).get("name")
+            written = type(spec).model_validate(rival["spec"][self._kind]).job_name
+            return (pinned or written) == spec.job_name
 
         fields = {f"spec.{self._kind}.connection": spec.connection}
         for namespace in self._namespaces or [""]:
@@ -78,6 +82,11 @@ class Access:
             yield
         finally:
             self._acting[server.name] -= 1
+
+
+def last_acted(job: DeadlineJob) -> float:
+    times = (job.status.launched_at, *(record.requested_at for record in job.status.runs))
+    return max(at or 0.0 for at in times)
 
 
 def current_view(feed: Feed[T], now: float, *, newer_than: float = 0.0) -> tuple[T, float]:

@@ -32,9 +32,11 @@ async def resize(marathon: Marathon, action: Resize) -> Obstacle | None:
     app = (await marathon.find(run.name)).app
     if app is None or app.cpus != run.requested:
         raise NotSentError(f"app {run.name} has changed since it was last seen")
-    if run.obstacle:
-        for deployment in app.deployments:
-            await marathon.undo(deployment, roll_back=True)
+    # With no task yet there is nothing to roll back to, so the deployment is only cancelled.
+    roll_back = run.obstacle is not None and run.obstacle.reason == Cause.NODE_FULL
+    for deployment in app.deployments if run.obstacle else ():
+        await marathon.undo(deployment, roll_back=roll_back)
+    if roll_back:
         return None
     # A task that has ended may have finished, and a resize would only run the app again.
     if run.started_at and not any(task.is_running for task in app.tasks):
@@ -54,7 +56,7 @@ async def end(
     owner: str,
     *,
     delete: bool,
-    held: float | None,
+    unlock: bool,
 ) -> None:
     """Keeps Marathon from running the app again."""
     app = (await marathon.find(name)).app
@@ -62,8 +64,8 @@ async def end(
         return
     if app.instances == 0 and not delete:
         return
-    # Our own resize, or our own creation, must not keep the app locked for ever.
-    if app.cpus != held or spec.definition is not None:
+    # A deployment of our own must not keep the app locked.
+    if unlock:
         for deployment in app.deployments:
             await marathon.undo(deployment, roll_back=False)
     _require_accepted(

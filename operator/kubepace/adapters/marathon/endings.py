@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from kubepace.adapters.errors import UnobservedError
 from kubepace.adapters.marathon.client import Marathon
+from kubepace.adapters.marathon.history import History
 from kubepace.adapters.mesos import Mesos
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.topics import Subscriber
@@ -16,8 +17,8 @@ RECONNECT_SECONDS = 1.0
 KEPT_ENDINGS = 1000
 STATE_SECONDS = 10.0
 
-Endings = dict[str, float]
-"""When a task of each app was last heard to finish."""
+Endings = dict[str, tuple[str, float]]
+"""For each task that was heard to finish, its app and the time."""
 
 
 def announced(job: DeadlineJob, annotation: str, now: float) -> float | None:
@@ -27,20 +28,22 @@ def announced(job: DeadlineJob, annotation: str, now: float) -> float | None:
 
 
 def heard_to_finish(
-    poller: Poller, subscriber: Subscriber, marathon: Marathon, name: str, since: float
+    poller: Poller, subscriber: Subscriber, marathon: Marathon, history: History, since: float
 ) -> float | None:
     """A finished task leaves no trace in its app, so only the event stream tells of it."""
 
     async def listen(_: Endings | None) -> Endings:
         async for update in marathon.task_updates():
             if update.get("taskStatus") == FINISHED:
-                endings = (feed.value or {}) | {str(update.get("appId")): time.time()}
-                feed.push(dict(sorted(endings.items(), key=lambda each: each[1])[-KEPT_ENDINGS:]))
+                ending = str(update.get("taskId")), (str(update.get("appId")), time.time())
+                feed.push(dict([*(feed.value or {}).items(), ending][-KEPT_ENDINGS:]))
         return feed.value or {}
 
     feed: Feed[Endings] = poller.follow(subscriber, (marathon, "events"), listen, RECONNECT_SECONDS)
-    at = (feed.value or {}).get(f"/{name}")
-    return at if at and at >= since else None
+    for task, (app, at) in (feed.value or {}).items():
+        if app == f"/{history.name}" and at >= since and task not in history.replaced:
+            return at
+    return None
 
 
 def known_to_have_finished(

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from kubepace.adapters.connections import Server
 from kubepace.adapters.errors import MistakeError
-from kubepace.adapters.frameworks.access import MISSING_SECONDS, Access, current_view
+from kubepace.adapters.frameworks.access import MISSING_SECONDS, Access, current_view, last_acted
 from kubepace.adapters.frameworks.readings import TaskReadings
 from kubepace.adapters.marathon import actions, workloads
 from kubepace.adapters.marathon.client import App, Marathon, Sighting
 from kubepace.adapters.marathon.endings import announced, heard_to_finish, known_to_have_finished
-from kubepace.adapters.marathon.history import History, note_view
+from kubepace.adapters.marathon.history import History, note_ask, note_rollback, note_view
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.deadlinejob import DeadlineJob
@@ -23,6 +23,7 @@ from kubepace.policy.deadlinejob.workload import (
     Action,
     Launch,
     Obstacle,
+    Readings,
     Release,
     Resize,
     State,
@@ -44,8 +45,9 @@ class MarathonTarget:
         server, name = self._access.grant(job, spec)
         await self._access.require_no_rival(job, spec)
         marathon, history = self._client(server), replace(_NOTES.load(job.status.target), name=name)
+        history = note_ask(history, job.status.launched_at, now)
         created = job.metadata.creation_timestamp
-        finished_at = heard_to_finish(self._poller, subscriber, marathon, name, created)
+        finished_at = heard_to_finish(self._poller, subscriber, marathon, history, created)
         finished_at = announced(job, FINISHED_ANNOTATION, now) or finished_at
         # Once the app is known, its end is taken without waiting for Marathon to answer.
         if history.held is None or not (finished_at or job.status.stopped_at):
@@ -73,7 +75,7 @@ class MarathonTarget:
     async def perform(self, job: DeadlineJob, action: Action, now: float) -> Obstacle | None:
         spec, owner = _spec(job), job.metadata.uid
         server, name = self._access.grant(job, spec)
-        marathon, held = self._client(server), _NOTES.load(job.status.target).held
+        marathon, unlock = self._client(server), _NOTES.load(job.status.target).asked_at is not None
         async with self._access.turn(server):
             match action:
                 case Launch():
@@ -83,10 +85,10 @@ class MarathonTarget:
                 case Resize():
                     return await actions.resize(marathon, action)
                 case Stop():
-                    await actions.end(marathon, spec, name, owner, delete=False, held=held)
+                    await actions.end(marathon, spec, name, owner, delete=False, unlock=unlock)
                 case Release() if not action.abandoned or spec.definition is not None:
                     delete = action.abandoned or spec.on_finish == "Delete"
-                    await actions.end(marathon, spec, name, owner, delete=delete, held=held)
+                    await actions.end(marathon, spec, name, owner, delete=delete, unlock=unlock)
         return None
 
     def _client(self, server: Server) -> Marathon:
@@ -105,16 +107,20 @@ class MarathonTarget:
         feed: Feed[Sighting] = self._poller.follow(
             subscriber, (marathon, name, "app"), lambda _: marathon.find(name), period
         )
-        acted = [job.status.launched_at, *(record.requested_at for record in job.status.runs)]
-        sighting, seen_at = current_view(feed, now, newer_than=max(at or 0.0 for at in acted))
+        sighting, seen_at = current_view(feed, now, newer_than=last_acted(job))
         if (app := sighting.app) is None:
             return _without_app(spec, history, seen_at)
-        if history.held is None and spec.definition is not None:
+        if spec.definition is not None:
             if not actions.is_owned(app, job.metadata.uid):
                 message = f"Marathon has an app {name} already. To steer it, give no definition"
                 raise MistakeError("NameTaken", message)
-            history = replace(history, spec_hash=definition_hash(spec.definition))
+            history = replace(
+                history, spec_hash=history.spec_hash or definition_hash(spec.definition)
+            )
         history = note_view(history, app, seen_at, keeps_work=spec.checkpoints)
+        if history.began_at and (first := announced(job, STARTED_ANNOTATION, now)):
+            # An app that is taken over has had tasks before the one that we found.
+            history = replace(history, began_at=min(history.began_at, first))
 
         master, vanished = self._readings.master(job, spec), history.vanished
         if (
@@ -131,9 +137,9 @@ class MarathonTarget:
             why_waiting = self._poller.follow(
                 subscriber, key, lambda _: marathon.why_waiting(name), period
             ).value
-        workload = workloads.workload_of(job, spec, app, history, why_waiting or "", now)
+        workload = workloads.workload_of(spec, app, history, why_waiting or "", now)
         if workload.runs[0].obstacle:
-            history = replace(history, too_big=app.cpus, too_big_at=now)
+            history = replace(note_rollback(history, app), too_big=app.cpus, too_big_at=now)
         return self._with_readings(job, spec, subscriber, app, history, workload)
 
     def _with_readings(
@@ -146,24 +152,30 @@ class MarathonTarget:
         workload: Workload,
     ) -> tuple[History, Workload]:
         [run] = workload.runs
-        if run.started_at is None:
+        if history.began_at is None:
             return history, workload
-        tasks = {task.id for task in app.tasks} if spec.checkpoints else {history.task}
-        since = run.started_at
-        readings = self._readings.usage(
-            job,
-            spec,
-            subscriber,
-            since=since,
-            agent=history.agent,
-            is_ours=tasks.__contains__,
-            bank=history.bank,
-        )
+        readings = Readings()
+        if run.started_at is not None:
+            tasks = {task.id for task in app.tasks} if spec.checkpoints else {history.task}
+            readings = self._readings.usage(
+                job,
+                spec,
+                subscriber,
+                since=run.started_at,
+                agent=history.agent,
+                is_ours=tasks.__contains__,
+                bank=history.bank,
+            )
+        # A 1 ends the app even if the task that reported it has gone.
+        names = {"job": history.name}
         readings = self._readings.progress.add_to(
-            readings, job, subscriber, since, {"job": history.name}
+            readings, job, subscriber, history.began_at, names
         )
+        progress = readings.value
+        if progress and progress.at < (run.started_at or 0.0):
+            readings = replace(readings, value=None)
         workload = replace(workload, runs=(replace(run, readings=readings),))
-        if (progress := readings.value) and progress.fraction < 1:
+        if progress and progress.fraction < 1:
             history = replace(history, was_unfinished=True)
         elif progress and (
             history.was_unfinished or (job.spec.progress and job.spec.progress.monasca)

@@ -2,22 +2,14 @@
 
 from dataclasses import replace
 
+from kubepace.adapters.frameworks.access import TOO_BIG_SECONDS
 from kubepace.adapters.marathon.client import App
 from kubepace.adapters.marathon.history import History
-from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.mesos import MarathonSpec
 from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_cpu, format_duration
 from kubepace.policy.deadlinejob.workload import Bounds, Cause, Obstacle, Run, State, Workload
-
-# Room may come back, so a size that did not fit is ruled out only for a while.
-TOO_BIG_SECONDS = 1800.0
-
-
-def is_our_deployment(job: DeadlineJob, history: History, app: App) -> bool:
-    asked_at = max((record.requested_at or 0.0 for record in job.status.runs), default=0.0)
-    return bool(app.deployments) and app.cpus != history.held and asked_at > history.held_since
 
 
 def is_overdue(spec: MarathonSpec, history: History, now: float) -> bool:
@@ -41,35 +33,47 @@ def started(history: History) -> Workload:
 
 
 def workload_of(
-    job: DeadlineJob, spec: MarathonSpec, app: App, history: History, why_waiting: str, now: float
+    spec: MarathonSpec, app: App, history: History, why_waiting: str, now: float
 ) -> Workload:
-    workload, run = started(history), run_of(spec, history, now)
-    run = replace(run, requested=app.cpus, locked=bool(app.deployments) or app.instances != 1)
-    why = f": {why_waiting}" if why_waiting else ""
+    run = (
+        _while_deploying(spec, app, history, why_waiting, now)
+        if app.deployments
+        else run_of(spec, history, now)
+    )
+    # A task that went away unasked may have finished, and a resize would only run the app again.
+    is_in_doubt = run.state is State.WAITING and history.vanished is not None
+    run = replace(run, requested=app.cpus, locked=run.locked or is_in_doubt or app.instances != 1)
+    workload = replace(started(history), runs=(run,))
     if app.instances > 1:
         message = f"App {history.name} has {app.instances} instances, and only one can be paced"
-        workload = replace(workload, stall=Finding("NotOneInstance", message))
-    elif app.instances == 0:
-        workload = replace(
+        return replace(workload, stall=Finding("NotOneInstance", message))
+    if app.instances == 0:
+        return replace(
             workload, obstacle=Obstacle(Cause.POD_PENDING, f"App {history.name} is suspended")
         )
-    elif is_overdue(spec, history, now) and is_our_deployment(job, history, app):
-        message = f"its deployment did not end in {format_duration(spec.deployment_timeout)}{why}"
-        run = replace(run, locked=False, obstacle=Obstacle(Cause.NODE_FULL, message, run.held))
-    elif is_without_a_task(spec, history, now):
-        cause = why or (f": {app.last_task_failure.message[:200]}" if app.last_task_failure else "")
-        workload = replace(
-            workload,
-            obstacle=Obstacle(Cause.POD_PENDING, f"App {history.name} has no running task{cause}"),
+    if is_without_a_task(spec, history, now):
+        cause = why_waiting or (
+            app.last_task_failure.message[:200] if app.last_task_failure else ""
         )
-    elif app.deployments and app.cpus == history.held and run.state is State.RUNNING:
-        locked = Finding(Cause.APP_LOCKED, f"another deployment of {history.name} is under way")
-        run = (
-            replace(run, bounds=Bounds(highest=run.held, why_highest=locked))
-            if is_overdue(spec, history, now)
-            else run
-        )
-    return replace(workload, runs=(run,))
+        message = f"App {history.name} has no running task. {cause}".strip()
+        return replace(workload, obstacle=Obstacle(Cause.POD_PENDING, message))
+    return workload
+
+
+def _while_deploying(
+    spec: MarathonSpec, app: App, history: History, why_waiting: str, now: float
+) -> Run:
+    run = replace(run_of(spec, history, now), locked=True)
+    if not is_overdue(spec, history, now):
+        return run
+    why = f": {why_waiting}" if why_waiting else ""
+    message = f"its deployment did not end in {format_duration(spec.deployment_timeout)}{why}"
+    if history.asked_at and history.began_at is None and spec.definition is not None:
+        return replace(run, locked=False, obstacle=Obstacle(Cause.POD_PENDING, message))
+    if history.asked_at and app.cpus != history.held:
+        return replace(run, locked=False, obstacle=Obstacle(Cause.NODE_FULL, message, run.held))
+    locked = Finding(Cause.APP_LOCKED, f"another deployment of {history.name} is under way")
+    return replace(run, bounds=Bounds(highest=run.held, why_highest=locked))
 
 
 def run_of(spec: MarathonSpec, history: History, now: float) -> Run:

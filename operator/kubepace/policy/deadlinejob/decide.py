@@ -25,6 +25,7 @@ from kubepace.policy.deadlinejob.workload import (
     State,
     Stop,
     Workload,
+    starts_something,
 )
 
 # New samples and changes in the cluster wake a job; this only covers their absence.
@@ -90,7 +91,7 @@ def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
         end_iteration(spec, status, Workload(state=State.STOPPED, message=message), now)
         return Verdict(status, wake_in=0.0)
 
-    if any(isinstance(action, Launch) for action in actions):
+    if any(map(starts_something, actions)):
         status.launched_at = now
     _report_size(spec, status, tracked, course)
     conditions.report_readiness(spec, status, workload, stall or progress_mistake(spec), now)

@@ -4,7 +4,15 @@ from kubepace.api.deadlinejob.status import DeadlineJobStatus, Refusal
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_cpu
 from kubepace.policy.deadlinejob.sizing import refuse
-from kubepace.policy.deadlinejob.workload import Action, Launch, Obstacle, Release, Resize, Stop
+from kubepace.policy.deadlinejob.workload import (
+    Action,
+    Launch,
+    Obstacle,
+    Release,
+    Resize,
+    Stop,
+    starts_something,
+)
 
 RETRY_SECONDS = 15
 
@@ -32,20 +40,19 @@ def after_success(status: DeadlineJobStatus, action: Action, now: float) -> Dead
 
 def after_no_attempt(status: DeadlineJobStatus, action: Action) -> DeadlineJobStatus:
     """A start that surely never happened need not be waited for."""
-    return status.model_copy(update={"launched_at": None}) if isinstance(action, Launch) else status
+    return status.model_copy(update={"launched_at": None}) if starts_something(action) else status
 
 
 def after_refusal(
     status: DeadlineJobStatus, action: Action, obstacle: Obstacle, now: float
 ) -> DeadlineJobStatus:
-    status = status.model_copy(deep=True)
+    status = after_no_attempt(status, action).model_copy(deep=True)
     if isinstance(action, Resize):
         record = next(record for record in status.runs if record.id == action.run.id)
         time_left = (status.deadline_at or now) - now
         if news := refuse(action.run, record, obstacle, action.cpu, time_left, now):
             status.record(news, now)
     else:
-        status = after_no_attempt(status, action)
         retry_at = int(now) + RETRY_SECONDS
         status.refusal = Refusal(
             reason=obstacle.reason, message=obstacle.message, retry_at=retry_at

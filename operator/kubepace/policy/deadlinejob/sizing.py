@@ -108,7 +108,8 @@ def resize_for(run: Run, record: RunStatus, plan: Plan, least: float, now: float
         or _just_refused(run, record, cpu, now)
     ):
         return None
-    return Resize(run, cpu, why)
+    # Withdrawing a request was explained when it was refused.
+    return Resize(run, cpu, None if run.obstacle and cpu == run.held else why)
 
 
 def _just_refused(run: Run, record: RunStatus, cpu: float, now: float) -> bool:

@@ -1,6 +1,6 @@
 """Plans every run of an iteration that is under way, or about to be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
@@ -54,7 +54,9 @@ def steer(
         measured = plan.forecast if record.samples else None
         record.expected_work = round(measured.run_work, 2) if measured else None
         if resize := resize_for(run, record, plan, aim.goal.min_cpu, now):
-            resizes.append(resize)
+            resizes.append(
+                replace(resize, restarts=isinstance(workload.resizing, pacing.ByRestart))
+            )
         plans.append(plan)
         outlooks.append(run_outlook(run, record, aim, plan, was_at_risk=was_at_risk, now=now))
     if workload.is_wrapping_up and status.iterations_done + 1 >= spec.work.iterations:

@@ -179,6 +179,7 @@ class Resize:
     cpu: float
     why: Finding | None
     """None for a retry, which is not a new decision."""
+    restarts: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,3 +195,8 @@ class Release:
 
 
 Action = Launch | Resize | Stop | Release
+
+
+def starts_something(action: Action) -> bool:
+    """Such an action is recorded before it is tried, since its answer may be lost."""
+    return isinstance(action, Launch) or (isinstance(action, Resize) and action.restarts)
