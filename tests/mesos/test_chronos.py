@@ -174,3 +174,12 @@ def test_deleting_the_resource_removes_the_job_that_it_created(space):
     space.delete("deadlinejobs", "abandoned")
     space.wait("abandoned", lambda: not space.find("deadlinejobs", "abandoned"), "its deletion")
     assert space.site.chronos.job("abandoned") is None
+
+
+def test_a_job_as_the_supervisors_launcher_submits_it_makes_no_run_too_many(space):
+    """Its schedule is endless and due at once, so its first run starts before it is steered."""
+    space.site.chronos.add(chronos_job("launched", schedule="R//PT5M"))
+    space.wait("launched", lambda: space.site.tasks("launched"), "its first run")
+    submit(space, "launched", runs=3, job=False, countEarlierRuns=True, onFinish="Delete")
+    assert wait_released(space, "launched")["phase"] == "Succeeded"
+    assert states(space.site.tasks("launched")) == ["FINISHED"] * 3

@@ -1,12 +1,12 @@
-"""Every kind of call fails in every way, and no job is forgotten, run twice or shrunk."""
+"""Every kind of call fails in every way, and no job is forgotten or run twice."""
 
 import itertools
 import threading
-import time
 from collections import Counter
 
 import pytest
 
+from tests.support.faults import FAULTS, TIMEOUT
 from tests.support.frameworks import (
     chronos_job,
     connected_space,
@@ -15,42 +15,8 @@ from tests.support.frameworks import (
     states,
     wait_released,
 )
-from tests.support.loopback import Answer, dead_address
+from tests.support.loopback import dead_address
 from tests.support.space import condition
-
-TIMEOUT = 1.5
-
-
-def hang(real):
-    time.sleep(TIMEOUT + 0.2)
-    return Answer(b"", 504)
-
-
-def answering(body, status=200):
-    return lambda real: Answer(body, status)
-
-
-def after_effect(fault):
-    def both(real):
-        real()
-        return fault(real)
-
-    return both
-
-
-FAULTS = {
-    "timeout": hang,
-    "timeout-after-effect": after_effect(hang),
-    "401": answering({"message": "Unauthorized"}, 401),
-    "409": answering({"message": "Conflict"}, 409),
-    "503": answering({"message": "No leader"}, 503),
-    "503-after-effect": after_effect(answering(b"Service Unavailable", 503)),
-    "404-from-a-proxy": answering(b"<html>Not Found</html>", 404),
-    "empty": answering(b""),
-    "empty-list": answering(b"[]"),
-    "malformed": answering(b'{"app": {"id": "/x", "cpus": "\xff'),
-    "malformed-after-effect": after_effect(answering(b"<html>")),
-}
 
 
 class Saboteur:

@@ -32,7 +32,7 @@ def cpu_of(container: Json, side: str) -> int | None:
     return (millicores(quantity) or None) if quantity is not None else None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class CpuRules:
     """Sizes are in millicores, since the classes turn on exact equality."""
 
@@ -42,21 +42,13 @@ class CpuRules:
     qos: str
     gap: int
     """1 if a limit equal to the request would make a Burstable pod Guaranteed."""
-    limit_is_removable: bool
+    limit_is_removable: bool = False
 
     @classmethod
     def for_pod(cls, spec: DeadlineJobSpec, pod: Json, limits: ContainerLimits) -> Self:
         container, containers = paced_container(spec, pod), _all_containers(pod)
         qos = pod["status"].get("qosClass") or _qos(containers)
-        gap = int(qos == "Burstable" and _only_cpu_differs(container, containers))
-        return cls(
-            cpu=spec.cpu,
-            container=container,
-            limits=limits,
-            qos=qos,
-            gap=gap,
-            limit_is_removable=False,
-        )
+        return cls(spec.cpu, container, limits, qos, _gap(qos, container, containers))
 
     @classmethod
     def for_template(cls, spec: DeadlineJobSpec, template: Json, limits: ContainerLimits) -> Self:
@@ -64,16 +56,8 @@ class CpuRules:
         written = _all_containers(template)
         containers = [as_admitted(each, limits) for each in written]
         qos = "Burstable" if _qos(written) == "BestEffort" else _qos(containers)
-        gap = int(qos == "Burstable" and _only_cpu_differs(container, containers))
-        removable = "cpu" not in limits.default_limits
-        return cls(
-            cpu=spec.cpu,
-            container=container,
-            limits=limits,
-            qos=qos,
-            gap=gap,
-            limit_is_removable=removable,
-        )
+        gap, removable = _gap(qos, container, containers), "cpu" not in limits.default_limits
+        return cls(spec.cpu, container, limits, qos, gap, limit_is_removable=removable)
 
     @property
     def mode(self) -> LimitMode:
@@ -167,8 +151,9 @@ def _qos(containers: list[Json]) -> str:
     return "Guaranteed" if all(_is_pinned(*pair) for pair in pairs) else "Burstable"
 
 
-def _only_cpu_differs(paced: Json, containers: list[Json]) -> bool:
-    return all(
+def _gap(qos: str, paced: Json, containers: list[Json]) -> int:
+    only_cpu_differs = all(
         _is_pinned(each, "memory") and (each["name"] == paced["name"] or _is_pinned(each, "cpu"))
         for each in containers
     )
+    return int(qos == "Burstable" and only_cpu_differs)
