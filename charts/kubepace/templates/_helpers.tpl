@@ -1,0 +1,79 @@
+{{/* Short enough for the longest suffix of a Service, "-supervisor". */}}
+{{- define "kubepace.fullname" -}}
+{{- $name := ternary .Release.Name (printf "%s-kubepace" .Release.Name) (contains "kubepace" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | replace "." "-" | trunc 52 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* For rights outside the release's namespace, where releases of one name would clash. */}}
+{{- define "kubepace.clusterName" -}}
+{{ include "kubepace.fullname" . }}:{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "kubepace.selectorLabels" -}}
+app.kubernetes.io/name: kubepace
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "kubepace.labels" -}}
+{{ include "kubepace.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* The pods of the operator itself. */}}
+{{- define "kubepace.operatorLabels" -}}
+{{ include "kubepace.selectorLabels" . }}
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{- define "kubepace.serviceAccountName" -}}
+{{ .Values.serviceAccount.name | default (include "kubepace.fullname" .) }}
+{{- end }}
+
+{{/* The operator's configuration file. The rights, ports and Services are derived from it. */}}
+{{- define "kubepace.settings" -}}
+{{- $values := deepCopy .Values -}}
+{{- $settings := pick $values "workers" "log" "usage" "monitoring" "leaderElection" -}}
+{{- range $key := list "namespaces" "selector" "connections" -}}
+  {{- with get $values $key }}{{ $_ := set $settings $key . }}{{ end -}}
+{{- end -}}
+{{- if not $settings.usage.connection }}{{ $_ := unset $settings.usage "connection" }}{{ end -}}
+{{- $_ := set $settings.leaderElection "name" ($values.leaderElection.name | default (include "kubepace.fullname" .)) -}}
+
+{{- $kubelet := omit $values.kubelet "ca" "caFile" -}}
+{{- if and $values.kubelet.ca $values.kubelet.caFile }}{{ fail "set only one of kubelet.ca and kubelet.caFile" }}{{ end -}}
+{{- with $values.kubelet.caFile }}{{ $_ := set $kubelet "caFile" . }}{{ end -}}
+{{- if $values.kubelet.ca }}{{ $_ := set $kubelet "caFile" "/etc/kubepace/config/kubelet-ca.crt" }}{{ end -}}
+{{- $_ := set $settings "kubelet" $kubelet -}}
+
+{{- if $values.supervisor.enabled -}}
+  {{- $routes := dict "address" $values.monitoring.address "port" $values.supervisor.port -}}
+  {{- if $values.supervisor.tokenSecret }}{{ $_ := set $routes "tokenFile" "/etc/kubepace/supervisor/tokens" }}{{ end -}}
+  {{- $_ := set $settings "supervisor" (mergeOverwrite $routes $values.supervisor.settings) -}}
+{{- end -}}
+{{- $settings = mergeOverwrite $settings $values.extraSettings -}}
+
+{{- if and (eq $settings.usage.source "prometheus") (ne "prometheus" (dig "connections" ($settings.usage.connection | default "") "type" "" $settings)) -}}
+  {{- fail "usage.connection must name one of connections, of type prometheus" -}}
+{{- end -}}
+{{- if and (not $settings.leaderElection.enabled) (gt (int $values.replicas) 1) -}}
+  {{- fail "without leaderElection, replicas must be 1: every replica would act" -}}
+{{- end -}}
+{{- with $settings.supervisor -}}
+  {{- if and $settings.namespaces (not (has (.namespace | default $.Release.Namespace) $settings.namespaces)) -}}
+    {{- fail "supervisor.settings.namespace must be one of namespaces, or its jobs would never run" -}}
+  {{- end -}}
+  {{- if eq (int .port) (int $settings.monitoring.port) }}{{ fail "supervisor.port and monitoring.port must differ" }}{{ end -}}
+{{- end -}}
+{{- toYaml $settings -}}
+{{- end }}
+
+{{/* One to a line: the Secrets named at any depth by keys such as passwordSecret. */}}
+{{- define "kubepace.secretNames" -}}
+{{- range $key, $value := . -}}
+  {{- if kindIs "map" $value -}}
+    {{- if and (hasSuffix "Secret" $key) $value.name }}{{ println $value.name }}{{ else }}{{ include "kubepace.secretNames" $value }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}

@@ -1,0 +1,159 @@
+image:
+  # No image is published: build the Dockerfile, push it and name it here.
+  repository: kubepace
+  # By default the chart's appVersion.
+  tag: ""
+  # sha256:..., which outranks the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# A list of {name: SECRET}.
+imagePullSecrets: []
+
+# The name of the release's objects. By default the release's name, with "-kubepace" if it lacks that.
+fullnameOverride: ""
+
+crds:
+  # Installs and upgrades the CRDs. Only one release in a cluster may.
+  enabled: true
+  # Leaves them, and so every resource, in place on uninstall.
+  keep: true
+
+# --- The operator's settings, as in docs/configuration.md. A change rolls the pods. ---
+
+# The namespaces to serve, which must exist. The operator gets rights only there. By default all.
+namespaces: []
+# A label selector, such as "shard=a": the DeadlineJobs to serve. By default all.
+selector: ""
+workers: 32
+log:
+  # text or json
+  format: json
+  # debug, info, warning or error
+  level: info
+usage:
+  # kubelet, metrics-server or prometheus. The rights follow it.
+  source: kubelet
+  # With prometheus, one of `connections`.
+  connection: ""
+  period: 5s
+kubelet:
+  # PEM certificates to trust for kubelets, beside the cluster's CA.
+  ca: ""
+  # Or the path of such a file, in one of extraVolumes.
+  caFile: ""
+  # Checks no kubelet's certificate. Whoever can pose as a kubelet then gets the operator's token.
+  insecureSkipTlsVerify: false
+  # InternalIP, ExternalIP, Hostname or InternalDNS
+  addressType: InternalIP
+  # host:port by node name, for kubelets that are not at their own address.
+  endpoints: {}
+# Outside servers by name. The operator may read just the Secrets that they name.
+#   metrics:
+#     type: prometheus
+#     url: https://prometheus.example
+#     basicAuth: {username: kubepace, passwordSecret: {name: metrics, key: password}}
+#     grants: [{namespace: batch}]
+connections: {}
+# Secrets for the chart to create: {NAME: {KEY: TEXT}}. Helm stores their text with the release,
+# so prefer Secrets that are made elsewhere.
+secrets: {}
+leaderElection:
+  # Without it there must be one replica, and an upgrade stops it before starting the next.
+  enabled: true
+  # The Lease. By default the name of the release's objects.
+  name: ""
+monitoring:
+  # Where /healthz, /readyz and /metrics are served. "::" on an IPv6 cluster.
+  address: 0.0.0.0
+  port: 8080
+supervisor:
+  # Serves the Supervisor's routes, behind the Service NAME-supervisor.
+  enabled: false
+  port: 30000
+  # {name: SECRET, key: KEY}: the tokens that callers may present, one a line.
+  # With none, whoever reaches the port can start jobs.
+  tokenSecret: {}
+  # More of the operator's `supervisor` section, such as namespace, cpu or allowedNetworks.
+  settings: {}
+  service:
+    # ClusterIP, NodePort or LoadBalancer
+    type: ClusterIP
+    annotations: {}
+# Any other settings. They are merged over those above, and the rights follow the result.
+extraSettings: {}
+
+# --- Rights ---
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  # By default the name of the release's objects.
+  name: ""
+  annotations: {}
+admission:
+  # Lets a user write a DeadlineJob only if they could write its Job themselves.
+  enabled: true
+  # The ceiling on cpu.max: a whole number, or a quantity in a string.
+  maxCpu: 64
+userRoles:
+  # ClusterRoles for those who read and write kubepace's resources.
+  enabled: true
+
+# --- The pods ---
+
+# One leads, and the others stand by.
+replicas: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 1Gi}
+# These two meet the restricted Pod Security profile. Where the platform assigns users,
+# set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+# By default the replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# --- Monitoring and network ---
+
+serviceMonitor:
+  # Needs the Prometheus operator's CRDs.
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  # A PrometheusRule. Needs the Prometheus operator's CRDs.
+  enabled: false
+  labels: {}
+dashboard:
+  # A ConfigMap for Grafana's sidecar.
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+networkPolicy:
+  # Closes every port but those of monitoring and the Supervisor's routes.
+  enabled: false
+  # Who may reach each, as NetworkPolicy peers. By default anyone.
+  monitoringFrom: []
+  supervisorFrom: []
+  # Egress rules. With none, egress is open. They must allow DNS, the API server, the kubelets,
+  # the connections and the pods that serve progress.
+  egress: []
