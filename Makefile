@@ -4,18 +4,24 @@
 MARKS ?= not e2e
 ARGS ?=
 
+# What `make image` builds, and with which program: docker, podman or buildah.
+IMAGE ?= kubepace:$(shell sed -n 's/^appVersion: //p' charts/kubepace/Chart.yaml)
+ENGINE ?= docker
+
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: help demo test e2e lint generate system-packages
+.PHONY: help demo test e2e lint generate image dist system-packages
 
 help:
 	@echo 'make demo      run one program three ways on a throwaway cluster'
 	@echo 'make test      run the tests'
 	@echo 'make e2e       run the slow scenarios'
 	@echo 'make lint      check style, types and imports'
-	@echo 'make generate  rewrite crds/ and docs/fields.md from the models'
+	@echo 'make generate  rewrite crds/, docs/fields.md, manifests/ and the CRDs of the chart'
+	@echo 'make image     build the image, named IMAGE'
+	@echo 'make dist      put the wheel, the chart and the install file in dist/'
 
 demo: system-packages
 	@exec $(BIN)/kubepace demo
@@ -30,11 +36,21 @@ lint: .venv/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy manifests/generate.py
 	$(BIN)/lint-imports
 
 generate: .venv/.has-sandbox
 	$(BIN)/kubepace crds --output-dir crds
 	$(BIN)/kubepace crds --reference > docs/fields.md
+	$(BIN)/python manifests/generate.py
+
+image:
+	$(ENGINE) build --tag $(IMAGE) .
+
+dist: .venv/.has-dev
+	$(BIN)/python -m build --wheel --outdir dist
+	"$$($(BIN)/python -c 'from tests.support.helm import helm; print(helm())')" package charts/kubepace --destination dist
+	cp manifests/install.yaml dist/
 
 system-packages: .venv/.has-sandbox
 	@$(BIN)/python -m kubepace.sandbox.prepare

@@ -13,10 +13,8 @@ imagePullSecrets: []
 fullnameOverride: ""
 
 crds:
-  # Installs and upgrades the CRDs. Only one release in a cluster may.
+  # Installs and upgrades the CRDs. Only one release in a cluster may. An uninstall keeps them.
   enabled: true
-  # Leaves them, and so every resource, in place on uninstall.
-  keep: true
 
 # --- The operator's settings, as in docs/configuration.md. A change rolls the pods. ---
 

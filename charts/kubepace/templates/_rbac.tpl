@@ -1,0 +1,74 @@
+{{/* Each list of rules takes the operator's settings. */}}
+
+{{/* In every namespace served. */}}
+{{- define "kubepace.rules.served" -}}
+# patch is for the finalizer of a Chronos job or a Marathon app.
+- {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch, patch]}
+- {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+# Only an Event says why a Job's pod was refused.
+- {apiGroups: [""], resources: [events], verbs: [create, list]}
+{{- if eq .usage.source "metrics-server" }}
+- {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+{{- end }}
+{{- end }}
+
+{{/* On what belongs to no namespace. */}}
+{{- define "kubepace.rules.cluster" -}}
+{{- if eq .usage.source "kubelet" -}}
+- {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
+{{- end }}
+{{- end }}
+
+{{/* In the operator's own namespace. */}}
+{{- define "kubepace.rules.own" -}}
+{{- if .leaderElection.enabled }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote .leaderElection.name }}], verbs: [get, update]}
+{{- end }}
+{{- with include "kubepace.secretNames" .connections | splitList "\n" | compact | uniq }}
+- {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
+{{- end }}
+{{- end }}
+
+{{/* Where the Supervisor's routes create DeadlineJobs. */}}
+{{- define "kubepace.rules.supervisor" -}}
+- {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kubepace-early-callbacks], verbs: [get, patch]}
+{{- end }}
+
+{{/* A role and its binding, if there are rules. With no namespace, they span the cluster. */}}
+{{- define "kubepace.grant" -}}
+{{- if trim .rules -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ include "kubepace.grant.metadata" . }}
+rules: {{- trim .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "kubepace.grant.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "kubepace.serviceAccountName" .root }}
+    namespace: {{ quote .root.Release.Namespace }}
+{{- end }}
+{{- end }}
+
+{{- define "kubepace.grant.metadata" -}}
+metadata:
+  name: {{ quote .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "kubepace.labels" .root | nindent 4 }}
+{{- end }}

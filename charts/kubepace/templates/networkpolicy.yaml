@@ -1,0 +1,27 @@
+{{- if .Values.networkPolicy.enabled -}}
+{{- $settings := include "kubepace.settings" . | fromYaml -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "kubepace.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "kubepace.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "kubepace.operatorLabels" . | nindent 6 }}
+  policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
+  ingress:
+    - ports: [{protocol: TCP, port: monitoring}]
+      {{- with .Values.networkPolicy.monitoringFrom }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- if $settings.supervisor }}
+    - ports: [{protocol: TCP, port: supervisor}]
+      {{- with .Values.networkPolicy.supervisorFrom }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
+  {{- with .Values.networkPolicy.egress }}
+  egress: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,248 @@
+"""What the chart renders and refuses. No cluster is needed."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from kubepace.api.settings import Settings
+from kubepace.sandbox import ClusterError
+from kubepace.sandbox.commands import run
+from tests.support.helm import CHART, NAMESPACE, ROOT, helm, objects, render
+
+PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+PEERS = [{"namespaceSelector": {"matchLabels": {"team": "watch"}}}]
+CONNECTIONS = {
+    "metrics": {
+        "type": "prometheus",
+        "url": "https://prometheus.example",
+        "bearerTokenSecret": {"name": "metrics", "key": "token"},
+    },
+    "apps": {
+        "type": "marathon",
+        "url": "https://marathon.example",
+        "dcos": {"uid": "kubepace", "passwordSecret": {"name": "dcos", "key": "password"}},
+        "grants": [{"namespace": "batch", "prefix": "", "create": True}],
+    },
+}
+EVERYTHING = {
+    "namespaces": ["batch", "123"],
+    "selector": "shard in (a, b)",
+    "kubelet": {"ca": PEM, "addressType": "Hostname"},
+    "connections": CONNECTIONS,
+    "secrets": {"dcos": {"password": "{{ a: b }}"}},
+    "supervisor": {
+        "enabled": True,
+        "tokenSecret": {"name": "callers", "key": "list"},
+        "settings": {"namespace": "batch", "maxBodyBytes": 2**20},
+        "service": {"type": "LoadBalancer"},
+    },
+    "serviceMonitor": {"enabled": True, "labels": {"release": "watch"}},
+    "alerts": {"enabled": True},
+    "dashboard": {"enabled": True},
+    "networkPolicy": {"enabled": True, "monitoringFrom": PEERS, "egress": [{"to": PEERS}]},
+    "podLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
+    "tolerations": [{"operator": "Exists"}],
+}
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return render()
+
+
+@pytest.fixture(scope="module")
+def full():
+    return render(EVERYTHING)
+
+
+def named(rendered, kind, name="kubepace"):
+    [found] = [o for o in rendered if (o["kind"], o["metadata"]["name"]) == (kind, name)]
+    return found
+
+
+def pod(rendered):
+    return named(rendered, "Deployment")["spec"]["template"]
+
+
+def settings(rendered):
+    text = named(rendered, "ConfigMap", "kubepace-config")["data"]["config.yaml"]
+    return Settings.model_validate(yaml.safe_load(text))
+
+
+def rights(rendered):
+    """(namespace, group, resource, verb, name) for all that is bound. None stands for any."""
+    roles = {
+        (o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]): o for o in rendered
+    }
+    return {
+        (namespace, group, resource, verb, name)
+        for binding in rendered
+        if binding["kind"].endswith("RoleBinding")
+        for namespace in [binding["metadata"].get("namespace")]
+        for rule in roles[binding["roleRef"]["kind"], namespace, binding["roleRef"]["name"]][
+            "rules"
+        ]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [None])
+    }
+
+
+@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["no values", "everything"])
+def test_helm_lint_passes(major, values, tmp_path):
+    (tmp_path / "values.json").write_text(json.dumps(values))
+    options = ("--strict", "--kube-version=1.34.0", "--values", tmp_path / "values.json")
+    assert "0 chart(s) failed" in run(helm(major), "lint", CHART, *options).stdout
+
+
+def test_helm_3_renders_the_same(full):
+    assert render(EVERYTHING, major=3) == full
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"replicaCount": 2}, "replicaCount"),
+        ({"replicas": -1}, "replicas"),
+        ({"image": {"pullPolicy": "Sometimes"}}, "pullPolicy"),
+        ({"namespaces": ["*"]}, "namespaces"),
+        ({"namespaces": ["a", "a"]}, "namespaces"),
+        ({"usage": {"source": "guess"}}, "source"),
+        ({"usage": {"source": "prometheus"}}, "usage.connection must name"),
+        ({"kubelet": {"ca": "/a/path"}}, "kubelet"),
+        ({"kubelet": {"ca": PEM, "caFile": "/ca"}}, "only one of"),
+        ({"connections": {"a": {"url": "https://a.example"}}}, "type"),
+        ({"admission": {"maxCpu": "lots"}}, "maxCpu"),
+        ({"leaderElection": {"enabled": False}}, "replicas must be 1"),
+        ({"supervisor": {"enabled": True, "port": 8080}}, "must differ"),
+        ({"supervisor": {"enabled": True}, "namespaces": ["batch"]}, "one of namespaces"),
+        ({"supervisor": {"tokenSecret": {"name": "callers"}}}, "key"),
+    ],
+)
+def test_wrong_values_are_refused(values, cause):
+    with pytest.raises(ClusterError, match=f"(?s)failed: .*{cause}"):
+        render(values)
+
+
+def test_with_no_values_two_replicas_serve_everything(plain):
+    assert named(plain, "Deployment")["spec"]["replicas"] == 2
+    assert named(plain, "PodDisruptionBudget")["spec"]["maxUnavailable"] == 1
+    loaded = settings(plain)
+    assert (loaded.namespaces, loaded.supervisor, loaded.leader_election.enabled) == (
+        [],
+        None,
+        True,
+    )
+    optional = {"ServiceMonitor", "PrometheusRule", "NetworkPolicy", "Secret"}
+    assert not optional & {each["kind"] for each in plain}
+
+
+def test_values_reach_the_operator(full):
+    loaded = settings(full)
+    assert (loaded.namespaces, set(loaded.connections)) == (["batch", "123"], {"metrics", "apps"})
+    assert (loaded.supervisor.namespace, loaded.supervisor.max_body_bytes) == ("batch", 2**20)
+    assert named(full, "ConfigMap", "kubepace-config")["data"][loaded.kubelet.ca_file.name] == PEM
+    mounts = {each["mountPath"] for each in pod(full)["spec"]["containers"][0]["volumeMounts"]}
+    assert {str(loaded.kubelet.ca_file.parent), str(loaded.supervisor.token_file.parent)} <= mounts
+
+
+@pytest.mark.parametrize(
+    ("image", "reference"),
+    [
+        ({"tag": "7"}, "team/pace:7"),
+        ({"digest": "sha256:" + "0" * 64}, "team/pace@sha256:" + "0" * 64),
+    ],
+)
+def test_the_image_is_named_as_usual(image, reference):
+    values = {"image": {"repository": "team/pace", "pullPolicy": "Always"} | image}
+    [container] = pod(render(values))["spec"]["containers"]
+    assert (container["image"], container["imagePullPolicy"]) == (reference, "Always")
+
+
+@pytest.mark.parametrize("values", [{"workers": 8}, {"extraSettings": {"workers": 8}}])
+def test_a_change_of_settings_rolls_the_pods(plain, values):
+    changed = render(values)
+    assert settings(changed).workers == 8
+    assert pod(changed)["metadata"]["annotations"] != pod(plain)["metadata"]["annotations"]
+
+
+def test_without_a_lease_two_pods_never_overlap():
+    alone = render({"leaderElection": {"enabled": False}, "replicas": 1})
+    assert named(alone, "Deployment")["spec"]["strategy"] == {"type": "Recreate"}
+    assert "leases" not in {right[2] for right in rights(alone)}
+
+
+def test_selectors_and_ports_find_their_targets(full):
+    labels = pod(full)["metadata"]["labels"].items()
+    ports = {port["name"] for port in pod(full)["spec"]["containers"][0]["ports"]}
+    for name in ("kubepace", "kubepace-supervisor"):
+        service = named(full, "Service", name)["spec"]
+        assert service["selector"].items() <= labels
+        assert service["ports"][0]["targetPort"] in ports
+    policy = named(full, "NetworkPolicy")["spec"]
+    assert policy["podSelector"]["matchLabels"].items() <= labels
+    assert {rule["ports"][0]["port"] for rule in policy["ingress"]} == ports
+    assert (policy["ingress"][0]["from"], policy["policyTypes"]) == (PEERS, ["Ingress", "Egress"])
+    wanted = named(full, "ServiceMonitor")["spec"]["selector"]["matchLabels"].items()
+    services = [each["metadata"] for each in full if each["kind"] == "Service"]
+    assert [each["name"] for each in services if wanted <= each["labels"].items()] == ["kubepace"]
+
+
+def test_crds_are_kept_and_can_be_left_out(plain):
+    crds = [each for each in plain if each["kind"] == "CustomResourceDefinition"]
+    assert {each["metadata"]["annotations"]["helm.sh/resource-policy"] for each in crds} == {"keep"}
+    files = [objects(file.read_text())[0] for file in sorted((ROOT / "crds").iterdir())]
+    assert [each["spec"] for each in crds] == [each["spec"] for each in files]
+    assert render({"crds": {"enabled": False}}) == [each for each in plain if each not in crds]
+
+
+def test_no_right_is_wide(plain, full):
+    for namespace, group, resource, verb, name in rights(plain) | rights(full):
+        assert "*" not in f"{group}{resource}{verb}{name}"
+        assert not re.search("/(proxy|exec|attach|portforward)$", resource)
+        assert verb not in {"bind", "escalate", "impersonate"}
+        if resource == "secrets":
+            assert (namespace, verb) == (NAMESPACE, "get")
+    assert not [each for each in plain + full if "Webhook" in each["kind"]]
+
+
+def test_only_the_secrets_of_connections_can_be_read(plain, full):
+    assert {right[4] for right in rights(plain) if right[2] == "secrets"} == set()
+    assert {right[4] for right in rights(full) if right[2] == "secrets"} == {"metrics", "dcos"}
+
+
+def test_named_namespaces_confine_the_rights(full):
+    assert {right[2] for right in rights(full) if right[0] is None} == {"nodes", "nodes/stats"}
+    assert {right[0] for right in rights(full) if right[2] == "pods/resize"} == {"batch", "123"}
+    assert {right[0] for right in rights(full) if right[2:4] == ("deadlinejobs", "create")} == {
+        "batch"
+    }
+
+
+@pytest.mark.parametrize(
+    ("usage", "groups"),
+    [
+        ({"source": "metrics-server"}, {"metrics.k8s.io"}),
+        ({"source": "prometheus", "connection": "metrics"}, set()),
+    ],
+)
+def test_rights_follow_the_usage_source(usage, groups):
+    rendered = render({"usage": usage, "connections": CONNECTIONS, "namespaces": ["batch"]})
+    assert settings(rendered).usage.source == usage["source"]
+    assert not [right for right in rights(rendered) if right[0] is None]
+    assert {right[1] for right in rights(rendered) if "metrics" in right[1]} == groups
+
+
+def test_the_example_grants_what_the_chart_does():
+    """But for Secrets and Leases, whose names only the chart knows."""
+
+    def loosely(granted):
+        return {right[:4] if right[2] in {"secrets", "leases"} else right for right in granted}
+
+    chart = render({"connections": CONNECTIONS, "supervisor": {"enabled": True}})
+    example = objects((ROOT / "examples" / "rbac.yaml").read_text())
+    assert loosely(rights(example)) == loosely(rights(chart))
