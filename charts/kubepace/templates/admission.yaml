@@ -1,0 +1,87 @@
+{{- if .Values.admission.enabled }}
+{{- $name := printf "deadlinejobs.%s.%s" (include "kubepace.fullname" .) .Release.Namespace }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "kubepace.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # The server's defaults are written out, since the struct is atomic and would show as drift.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [kubepace.io]
+        apiVersions: [v1alpha1]
+        resources: [deadlinejobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  matchConditions:
+    # Otherwise a lowered ceiling would keep finalizers from being removed.
+    - name: spec-is-new
+      expression: oldObject == null || object.spec != oldObject.spec
+  variables:
+    - name: jobs
+      expression: authorizer.group('batch').resource('jobs').namespace(request.namespace)
+    - name: pods
+      expression: authorizer.group('').resource('pods').namespace(request.namespace)
+    - name: readsTheirPods
+      expression: has(object.spec.jobRef) && has(object.spec.progress)
+  validations:
+    - expression: >-
+        !(has(object.spec.job) || (oldObject != null && has(oldObject.spec.job)))
+        || variables.jobs.check('create').allowed()
+      reason: Forbidden
+      message: spec.job needs the right to create Jobs in this namespace
+    - expression: >-
+        !has(object.spec.jobRef)
+        || variables.jobs.name(object.spec.jobRef.name).check('patch').allowed()
+      reason: Forbidden
+      messageExpression: "'spec.jobRef needs the right to patch the Job ' + object.spec.jobRef.name"
+    - expression: >-
+        oldObject == null || !has(oldObject.spec.jobRef)
+        || variables.jobs.name(oldObject.spec.jobRef.name).check('patch').allowed()
+      reason: Forbidden
+      messageExpression: "'this edit needs the right to patch the Job ' + oldObject.spec.jobRef.name"
+    # The status quotes what the operator reads from a pod.
+    - expression: >-
+        !(variables.readsTheirPods && has(object.spec.progress.log))
+        || variables.pods.subresource('log').check('get').allowed()
+      reason: Forbidden
+      message: spec.progress.log with spec.jobRef needs the right to get pods/log in this namespace
+    - expression: >-
+        !(variables.readsTheirPods && has(object.spec.progress.http))
+        || variables.pods.subresource('proxy').check('get').allowed()
+      reason: Forbidden
+      message: spec.progress.http with spec.jobRef needs the right to get pods/proxy in this namespace
+    {{- with .Values.admission.maxCpu }}
+    - expression: "!quantity(string(object.spec.cpu.max)).isGreaterThan(quantity('{{ . }}'))"
+      reason: Forbidden
+      messageExpression: >-
+        'spec.cpu.max is ' + string(object.spec.cpu.max) + ', but the administrator allows at most {{ . }}'
+    {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "kubepace.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+  {{- /* Never narrowed by `selector`: changing a label is free, and would slip past the policy. */}}
+  {{- with (include "kubepace.settings" . | fromYaml).namespaces }}
+  matchResources:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: In
+          values: {{ toJson . }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,29 @@
+{{- if .Values.userRoles.enabled }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "kubepace.clusterName" . }}:view
+  labels:
+    {{- include "kubepace.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kubepace.io]
+    resources: [deadlinejobs]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "kubepace.clusterName" . }}:edit
+  labels:
+    {{- include "kubepace.labels" . | nindent 4 }}
+    {{- /* `edit` lacks pods/resize, so it gets DeadlineJobs only while a ceiling bounds them. */}}
+    {{- if and .Values.admission.enabled .Values.admission.maxCpu }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    {{- end }}
+rules:
+  # The operator acts on what the status records, so no user may write that.
+  - apiGroups: [kubepace.io]
+    resources: [deadlinejobs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}

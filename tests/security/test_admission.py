@@ -1,0 +1,185 @@
+"""The chart's admission policy and user roles, met by unprivileged users on the real API server."""
+
+import uuid
+
+import pytest
+import yaml
+
+from tests.support.helm import template
+from tests.support.manifests import deadline_job, job_spec, sleeper
+from tests.support.space import Space
+from tests.support.waiting import wait_for
+
+RBAC = "rbac.authorization.k8s.io"
+CHRONOS = {"chronos": {"connection": "chronos", "name": "report"}}
+MARATHON = {"marathon": {"connection": "marathon", "definition": {"id": "/app", "cmd": "true"}}}
+MINE, THEIRS = {"jobRef": {"name": "mine"}}, {"jobRef": {"name": "theirs"}}
+
+
+def allow(group, resource, *verbs, **more):
+    return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)} | more
+
+
+SUBMIT = allow("kubepace.io", "deadlinejobs", "get", "create", "patch", "delete")
+PATCH_MINE = allow("batch", "jobs", "patch", resourceNames=["mine"])
+RIGHTS = {
+    "submitter": [SUBMIT],
+    "creator": [SUBMIT, allow("batch", "jobs", "create")],
+    "patcher": [SUBMIT, PATCH_MINE],
+    "log-reader": [SUBMIT, PATCH_MINE, allow("", "pods/log", "get")],
+}
+
+
+def render(*templates, **values):
+    only = [f"--show-only=templates/{name}.yaml" for name in templates]
+    return template(values, *only, release="guarded")
+
+
+def access(namespace):
+    """A user for each set of rights, and one for each stock role."""
+    roles = dict.fromkeys(RIGHTS, "Role") | dict.fromkeys(("view", "edit", "admin"), "ClusterRole")
+    for name, kind in roles.items():
+        head = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": name, "namespace": namespace}}
+        if name in RIGHTS:
+            yield head | {"kind": "Role", "rules": RIGHTS[name]}
+        yield head | {
+            "kind": "RoleBinding",
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+            "subjects": [{"apiGroup": RBAC, "kind": "User", "name": name}],
+        }
+
+
+class Guarded(Space):
+    def send(self, user, method, name=None, **options):
+        headers = {"Impersonate-User": user}
+        if method == "PATCH":
+            headers["Content-Type"] = "application/merge-patch+json"
+        return self.api.request(method, "deadlinejobs", self.name, name, headers=headers, **options)
+
+    def create_as(self, user, **spec):
+        return self.send(user, "POST", json=deadline_job("new", **spec), params={"dryRun": "All"})
+
+    def existing(self, **spec):
+        return self.submit(f"job-{uuid.uuid4().hex[:8]}", **spec)["metadata"]["name"]
+
+
+@pytest.fixture(scope="module")
+def guarded(cluster, api):
+    space = Guarded(api)
+    space.submit("from-before", cpu={"max": 8})
+    values = {"namespaces": [space.name], "admission": {"maxCpu": "2500m"}}
+    text = render("admission", "user-roles", **values)
+    try:
+        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(access(space.name)))
+        cluster.kubectl("apply", "--server-side", "-f", "-", input=text)
+        wait_for(lambda: "spec.job" in refusal(space.create_as("submitter")), "the policy")
+        wait_for(lambda: space.create_as("admin").ok, "the roles to be aggregated")
+        wait_for(lambda: space.send("view", "GET").ok, "the roles to be aggregated")
+        yield space
+    finally:
+        cluster.kubectl("delete", "--ignore-not-found", "-f", "-", input=text)
+        space.remove()
+
+
+def refusal(reply):
+    return "" if reply.ok else reply.json()["message"]
+
+
+def assert_answer(reply, cause):
+    if cause is None:
+        assert reply.ok, reply.text
+    else:
+        assert reply.status_code == 403, reply.text
+        assert cause in refusal(reply)
+
+
+@pytest.mark.parametrize(
+    ("user", "spec", "cause"),
+    [
+        ("submitter", {}, "right to create Jobs"),
+        ("submitter", {"mode": "Recommend"}, "right to create Jobs"),
+        ("submitter", MINE, "right to patch the Job mine"),
+        ("submitter", CHRONOS, None),
+        ("submitter", MARATHON, None),
+        ("creator", {}, None),
+        ("creator", {"progress": {"log": {}}}, None),
+        ("creator", MINE, "right to patch the Job mine"),
+        ("patcher", {}, "right to create Jobs"),
+        ("patcher", MINE, None),
+        ("patcher", THEIRS, "right to patch the Job theirs"),
+        ("patcher", MINE | {"progress": {"log": {}}}, "pods/log"),
+        ("log-reader", MINE | {"progress": {"log": {}}}, None),
+        ("log-reader", MINE | {"progress": {"http": {"port": 80}}}, "pods/proxy"),
+        ("edit", {}, None),
+        ("edit", THEIRS | {"progress": {"http": {"port": 80}}}, None),
+        ("view", {}, 'cannot create resource "deadlinejobs"'),
+    ],
+)
+def test_creating_needs_the_right_to_do_it_by_hand(guarded, user, spec, cause):
+    assert_answer(guarded.create_as(user, **spec), cause)
+
+
+@pytest.mark.parametrize(
+    ("user", "spec", "edit", "cause"),
+    [
+        ("submitter", {}, {"onMiss": "Stop"}, "right to create Jobs"),
+        ("submitter", {}, {"job": job_spec(sleeper(1))}, "right to create Jobs"),
+        ("submitter", {}, CHRONOS | {"job": None}, "right to create Jobs"),
+        ("submitter", CHRONOS, {"chronos": None, "job": job_spec(sleeper())}, "create Jobs"),
+        ("creator", {}, {"deadline": "2h"}, None),
+        ("patcher", MINE, {"deadline": "2h"}, None),
+        ("patcher", MINE, THEIRS, "right to patch the Job theirs"),
+        ("patcher", THEIRS, MINE, "right to patch the Job theirs"),
+        ("edit", {}, {"cpu": {"max": 3}}, "at most 2500m"),
+    ],
+)
+def test_an_edit_needs_the_rights_for_the_old_and_the_new_target(guarded, user, spec, edit, cause):
+    assert_answer(guarded.send(user, "PATCH", guarded.existing(**spec), json={"spec": edit}), cause)
+
+
+@pytest.mark.parametrize("target", [{}, MINE, CHRONOS], ids=["job", "jobRef", "chronos"])
+def test_the_ceiling_holds_however_the_amount_is_written(guarded, target):
+    for most in (2, "2", "2.5", "2500m"):
+        assert_answer(guarded.create_as("edit", cpu={"max": most}, **target), None)
+    for most in (3, "+3", "2.5001", "2501m"):
+        cause = f"spec.cpu.max is {most}, but the administrator allows at most 2500m"
+        assert_answer(guarded.create_as("edit", cpu={"max": most}, **target), cause)
+
+
+def test_metadata_and_deletion_stay_free_above_a_lowered_ceiling(guarded):
+    def patch(user, **body):
+        return guarded.send(user, "PATCH", "from-before", json=body)
+
+    assert_answer(patch("edit", spec={"deadline": "2h"}), "at most 2500m")
+    held = {"labels": {"team": "a"}, "finalizers": ["kubepace.io/release"]}
+    assert_answer(patch("submitter", metadata=held), None)
+    assert_answer(guarded.send("submitter", "DELETE", "from-before"), None)
+    assert_answer(patch("submitter", metadata={"finalizers": None}), None)
+    assert guarded.find("deadlinejobs", "from-before") is None
+
+
+@pytest.mark.parametrize("user", ["view", "edit", "admin"])
+def test_no_stock_role_writes_a_status(guarded, user):
+    name, forged = guarded.existing(), {"status": {"iterationsDone": 1}}
+    assert_answer(guarded.send(user, "GET", name), None)
+    assert_answer(guarded.send(user, "PATCH", f"{name}/status", json=forged), "deadlinejobs/status")
+
+
+def test_a_namespace_that_is_not_served_is_left_alone(guarded, api):
+    big = deadline_job("big", cpu={"max": 8})
+    assert api.request("POST", "deadlinejobs", "default", json=big, params={"dryRun": "All"}).ok
+
+
+def test_applying_the_policy_again_shows_no_diff(guarded, cluster):
+    values = {"namespaces": [guarded.name], "admission": {"maxCpu": "2500m"}}
+    text = render("admission", "user-roles", **values)
+    assert cluster.kubectl("diff", "--server-side", "-f", "-", input=text, check=False).stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("admission", "aggregated"),
+    [({}, True), ({"enabled": False}, False), ({"maxCpu": None}, False)],
+)
+def test_editors_get_deadline_jobs_only_under_a_ceiling(admission, aggregated):
+    _, edit = yaml.safe_load_all(render("user-roles", admission=admission))
+    assert (f"{RBAC}/aggregate-to-edit" in edit["metadata"]["labels"]) == aggregated
