@@ -1,0 +1,35 @@
+# The operator, and some DeadlineJobs. Put in your own repository and image.
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata: {name: kubepace, namespace: argocd}
+spec:
+  project: default
+  source:
+    repoURL: https://git.example/platform/kubepace
+    targetRevision: main
+    path: charts/kubepace
+    helm:
+      valuesObject:
+        image: {repository: registry.example/kubepace}
+        admission: {maxCpu: "8"}
+  destination: {server: "https://kubernetes.default.svc", namespace: kubepace-system}
+  syncPolicy:
+    # Nothing is pruned here: deleting the CRD would delete every DeadlineJob.
+    automated: {selfHeal: true}
+    syncOptions: [CreateNamespace=true, ServerSideApply=true]
+---
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata: {name: jobs, namespace: argocd}
+spec:
+  project: default
+  source:
+    repoURL: https://git.example/platform/kubepace
+    targetRevision: main
+    path: examples/gitops/jobs
+  destination: {server: "https://kubernetes.default.svc", namespace: default}
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}
+    syncOptions: [ServerSideApply=true]
+    # Until the CRD is installed.
+    retry: {limit: 10}

@@ -1,0 +1,34 @@
+# kubectl -n argocd patch configmap argocd-cm --patch-file health.yaml
+data:
+  resource.customizations.health.kubepace.io_DeadlineJob: |
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for the operator"}
+    end
+
+    local conditions = {}
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+
+    local function is(kind, truth)
+      return conditions[kind] ~= nil and conditions[kind].status == truth
+    end
+
+    local function health(verdict, kind, prefix)
+      local why = conditions[kind] or {reason = "Waiting for the operator"}
+      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
+      return {status = verdict, message = (prefix or "") .. why.reason .. detail}
+    end
+
+    if is("Stalled", "True") then
+      return health("Degraded", "Stalled")
+    elseif not is("Ready", "True") then
+      return health("Progressing", "Ready")
+    -- Any other verdict would hold up later sync waves, so lateness shows in the message alone.
+    elseif is("DeadlineMet", "False") then
+      return health("Healthy", "DeadlineMet", "Deadline missed. ")
+    elseif is("AtRisk", "True") then
+      return health("Healthy", "AtRisk", "At risk. ")
+    end
+    return health("Healthy", "Ready")

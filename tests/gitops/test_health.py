@@ -1,0 +1,144 @@
+"""How Argo CD's script, kubectl and Helm judge the statuses that the real operator writes."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kubepace.api.crds import crd_files
+from kubepace.sandbox.tools import install
+from tests.support.helm import helm
+from tests.support.manifests import deadline_job, job_spec, shell, sleeper
+from tests.support.space import condition
+
+HEALTH = Path(__file__).parents[2] / "examples/gitops/argocd/health.yaml"
+SCRIPTS = yaml.safe_load(HEALTH.read_text())["data"]
+KEY = "resource.customizations.health.kubepace.io_{}"
+SMALL = {"max": "20m"}
+MISSED = "Deadline missed. "
+
+# A spec, the reason of the condition that it comes to, and what Argo CD should then show.
+CASES = {
+    "running": ({}, "Ready", "Steering", "Healthy", "Steering: "),
+    "suspended": ({"suspend": True}, "Ready", "Suspended", "Healthy", "Suspended: "),
+    "on-time": ({"job": job_spec(shell("true"))}, "Ready", "OnTime", "Healthy", "OnTime: "),
+    "at-risk": (
+        {"job": job_spec(sleeper(), pod={"nodeSelector": {"no": "such"}}), "deadline": "1m"}
+        | {"work": {"cpuSeconds": 1000}},
+        *("AtRisk", "PodPending", "Healthy", "At risk. PodPending: "),
+    ),
+    "missed": ({"deadline": "1s"}, "DeadlineMet", "Missed", "Healthy", f"{MISSED}Missed: "),
+    "late": (
+        {"deadline": "1s", "job": job_spec(sleeper(2))},
+        *("DeadlineMet", "Late", "Healthy", f"{MISSED}Late: "),
+    ),
+    "stopped": (
+        {"deadline": "3s", "onMiss": "Stop"},
+        *("DeadlineMet", "Stopped", "Healthy", f"{MISSED}Stopped"),
+    ),
+    "failed": (
+        {"job": job_spec(shell("false"), backoffLimit=0)},
+        *("Stalled", "JobFailed", "Degraded", "JobFailed"),
+    ),
+    "no-job": ({"jobRef": {"name": "none"}}, "Stalled", "JobNotFound", "Degraded", "JobNotFound"),
+}
+
+
+def to_lua(value):
+    match value:
+        case dict():
+            return "{" + ",".join(f"[{to_lua(k)}]={to_lua(v)}" for k, v in value.items()) + "}"
+        case list():
+            return "{" + ",".join(map(to_lua, value)) + "}"
+        case str():
+            return '"' + "".join(f"\\{byte:03}" for byte in value.encode()) + '"'
+    return "nil" if value is None else str(value).lower()
+
+
+def argo_health(resource):
+    """Argo CD's interpreter is a Lua 5.1, and by default it withholds the string library."""
+    program = f"""
+        local check = assert(loadstring({to_lua(SCRIPTS[KEY.format(resource["kind"])])}))
+        debug.setmetatable("", nil)
+        local health = setfenv(check, {{obj = {to_lua(resource)}, ipairs = ipairs}})()
+        io.write(health.status, "\\n", health.message)
+    """
+    lua = install("lua 5.1.*") / "bin/lua"
+    done = subprocess.run([lua, "-"], input=program, text=True, capture_output=True)
+    assert not done.stderr
+    return tuple(done.stdout.split("\n", 1))
+
+
+@pytest.fixture(scope="module")
+def created(module_space):
+    return {name: module_space.submit(name, cpu=SMALL, **case[0]) for name, case in CASES.items()}
+
+
+def settled(space, name):
+    _, kind, reason, *_ = CASES[name]
+
+    def arrived(status):
+        started = condition(status, "Ready").get("reason") != "Starting"
+        return started and condition(status, kind).get("reason") == reason
+
+    space.wait_status(name, arrived, reason)
+    return space.find("deadlinejobs", name)
+
+
+def test_every_kind_has_a_script():
+    kinds = [yaml.safe_load(text)["spec"]["names"]["kind"] for text in crd_files().values()]
+    assert set(SCRIPTS) == {KEY.format(kind) for kind in kinds}
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_helm_waits_and_a_missed_deadline_blocks_no_upgrade(cluster, module_space, tmp_path, major):
+    space, name = module_space, f"helm{major}"
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: job, version: 1.0.0}")
+    manifest = deadline_job(name, cpu=SMALL, deadline="2s", onMiss="Stop")
+    (tmp_path / "templates/job.yaml").write_text(yaml.safe_dump(manifest))
+
+    def run(*arguments):
+        command = [helm(major), *arguments, "--wait", "--timeout=60s", "-n", space.name]
+        done = subprocess.run(command, env=cluster.env, text=True, capture_output=True)
+        assert done.returncode == 0, done.stderr
+
+    run("install", name, tmp_path)
+    if major == 4:  # Helm 3 does not wait for custom resources.
+        assert condition(space.status(name), "Ready")["status"] == "True"
+    space.wait_condition(name, "DeadlineMet", "Stopped", truth="False")
+    run("upgrade", name, tmp_path)
+    assert len(space.jobs(name)) == 1
+    run("uninstall", name)
+    assert space.find("deadlinejobs", name) is None
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_argo_cd_is_held_up_only_by_what_needs_somebody(module_space, created, name):
+    verdict, message = argo_health(settled(module_space, name))
+    assert verdict == CASES[name][-2]
+    assert message.startswith(CASES[name][-1])
+
+
+def test_argo_cd_waits_until_the_operator_has_seen_the_spec(module_space, created):
+    waiting = ("Progressing", "Waiting for the operator")
+    assert argo_health(created["running"]) == waiting
+    assert argo_health(created["running"] | {"status": None}) == waiting
+    settled(module_space, "on-time")
+    assert argo_health(module_space.try_edit("on-time", margin="1m").json()) == waiting
+    module_space.wait_condition("on-time", "EditIgnored")
+    assert argo_health(module_space.find("deadlinejobs", "on-time"))[0] == "Healthy"
+
+
+def test_kubectl_waits_for_conditions_and_for_the_phase(cluster, module_space, created):
+    def waits(name, what, timeout=60):
+        arguments = f"deadlinejob/{name}", f"--for={what}", f"--timeout={timeout}s"
+        done = cluster.kubectl("wait", "-n", module_space.name, *arguments, check=False)
+        return done.returncode == 0
+
+    assert waits("on-time", "condition=DeadlineMet")
+    assert waits("late", "jsonpath={.status.phase}=Succeeded")
+    assert waits("stopped", "jsonpath={.status.finishedAt}")
+    assert waits("stopped", "condition=Ready")
+    assert not waits("stopped", "condition=DeadlineMet", timeout=0)
