@@ -1083,7 +1083,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kubepace-view
+  name: kubepace:kubepace-system:view
   labels:
     app.kubernetes.io/name: kubepace
     app.kubernetes.io/instance: kubepace
@@ -1102,7 +1102,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kubepace-edit
+  name: kubepace:kubepace-system:edit
   labels:
     app.kubernetes.io/name: kubepace
     app.kubernetes.io/instance: kubepace
@@ -1318,7 +1318,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kubepace-deadlinejobs
+  name: deadlinejobs.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
     app.kubernetes.io/instance: kubepace
@@ -1374,12 +1374,12 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kubepace-deadlinejobs
+  name: deadlinejobs.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
     app.kubernetes.io/instance: kubepace
     app.kubernetes.io/version: 0.1.0
 spec:
-  policyName: kubepace-deadlinejobs
+  policyName: deadlinejobs.kubepace.kubepace-system
   validationActions:
   - Deny
