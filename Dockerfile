@@ -1,0 +1,29 @@
+# Any image with Python 3.11 or later and its venv module will do.
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS build
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /source
+
+# The dependencies come first, so that a change of code reuses their layer.
+COPY pyproject.toml constraints.txt ./
+RUN python3 -m venv /opt/kubepace \
+ && python3 -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+print(*p['dependencies'], *p['optional-dependencies']['monasca'], sep='\n')" > requirements.txt \
+ && /opt/kubepace/bin/pip install --no-compile --constraint constraints.txt --requirement requirements.txt
+
+COPY README.md LICENSE ./
+COPY operator operator
+# Running it compiles just the modules in use, which a read-only container cannot do for itself.
+RUN /opt/kubepace/bin/pip install --constraint constraints.txt '.[monasca]' \
+ && /opt/kubepace/bin/pip uninstall --yes pip \
+ && env -u PYTHONDONTWRITEBYTECODE /opt/kubepace/bin/python -c \
+    'import kubepace.cli, kubepace.runtime.operator, monascaclient.client'
+
+FROM ${BASE}
+COPY --from=build /opt/kubepace /opt/kubepace
+# USER is for libraries that ask for the user's name, since no account has this number.
+ENV PATH=/opt/kubepace/bin:$PATH PYTHONUNBUFFERED=1 USER=kubepace
+USER 65532:65532
+ENTRYPOINT ["kubepace"]
+CMD ["run"]
