@@ -41,6 +41,7 @@ metadata: {name: kubepace, namespace: kubepace-system}
 rules:
   # Only for connections whose credentials are in Secrets.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
   # Only for the Supervisor's routes.
   - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}

@@ -46,12 +46,14 @@ def kubelet(cluster, api):
     return Upstream(api, forwarded.get(node["metadata"]["name"], f"{own}:10250"))
 
 
-def write_kubeconfig(path, server, ca_file=None, token=None):
+def write_kubeconfig(path, server, ca_file=None, token=None, namespace="default"):
     cluster = {"server": server} | ({"certificate-authority": str(ca_file)} if ca_file else {})
     config = {
         "clusters": [{"name": "test", "cluster": cluster}],
         "users": [{"name": "test", "user": {"token": token} if token else {}}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "contexts": [
+            {"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}
+        ],
         "current-context": "test",
     }
     path.write_text(json.dumps(config))

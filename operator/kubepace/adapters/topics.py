@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+IsNews = Callable[[], bool]
+
 
 class Topic:
     """Something that can change, and the resources to wake when it does."""
@@ -14,7 +16,8 @@ class Topic:
 
     def publish(self) -> None:
         for subscriber in self.subscribers:
-            subscriber.wake()
+            if subscriber.cares_about(self):
+                subscriber.wake()
 
     def remove(self, subscriber: "Subscriber") -> None:
         self.subscribers.discard(subscriber)
@@ -25,22 +28,31 @@ class Topic:
 class Subscriber:
     """One resource. It stays subscribed to whatever it read when it last looked."""
 
-    __slots__ = ("_held", "_read", "wake")
+    __slots__ = ("_held", "_read", "is_resting", "wake")
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.wake = wake
-        self._held: set[Topic] = set()
-        self._read: set[Topic] = set()
+        self.is_resting = False
+        """Then a topic that has tests wakes it only if one of them finds news."""
+        self._held: dict[Topic, tuple[IsNews, ...]] = {}
+        self._read: dict[Topic, tuple[IsNews, ...]] = {}
 
     def read(self, topic: Topic) -> None:
         topic.subscribers.add(self)
-        self._read.add(topic)
+        self._read.setdefault(topic, ())
+
+    def filter(self, topic: Topic, is_news: IsNews) -> None:
+        self._read[topic] += (is_news,)
+
+    def cares_about(self, topic: Topic) -> bool:
+        tests = self._held.get(topic)
+        return not (self.is_resting and tests) or any(is_news() for is_news in tests)
 
     def drop_unread(self) -> None:
-        for topic in self._held - self._read:
+        for topic in self._held.keys() - self._read.keys():
             topic.remove(self)
-        self._held, self._read = self._read, set()
+        self._held, self._read = self._read, {}
 
     def close(self) -> None:
-        self._held, self._read = self._held | self._read, set()
+        self._held, self._read = self._held | self._read, {}
         self.drop_unread()

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, model_validator
 
+from kubepace.api.base import Name
 from kubepace.api.connections import Connection, Grant, Seconds, Section
 from kubepace.api.units import MAX_CORES, Cpu
 
@@ -104,9 +105,26 @@ class SupervisorSettings(ListenerSettings):
     restart_time: Seconds = 45.0
 
 
+class MonitoringSettings(ListenerSettings):
+    port: Annotated[int, Field(ge=1, le=65535)] = 8080
+
+
+class LeaderElectionSettings(Section):
+    enabled: bool = True
+    name: Name | None = None
+    """Of the Lease. By default it follows from `namespaces` and `selector`."""
+    identity: Annotated[str, Field(min_length=1, max_length=253)] | None = None
+    """No two processes may share one. By default it names the host and the process."""
+
+
 class Settings(Section):
     namespaces: list[Namespace] = []
     """The namespaces to serve. By default all."""
+    selector: Annotated[str, Field(max_length=4096)] | None = None
+    """A label selector for the resources to serve. By default all."""
+    leader_election: LeaderElectionSettings = LeaderElectionSettings()
+    monitoring: MonitoringSettings | None = None
+    """The probes and the metrics are served only if this is present."""
     workers: Annotated[int, Field(ge=1, le=1024)] = 32
     log: LogSettings = LogSettings()
     usage: UsageSettings = UsageSettings()

@@ -33,6 +33,9 @@ def run(
         list[str] | None,
         typer.Option("--namespace", "-n", help="Serve only this namespace. May be repeated."),
     ] = None,
+    selector: Annotated[
+        str | None, typer.Option("--selector", "-l", help="Serve only resources with these labels.")
+    ] = None,
     log_format: Annotated[LogFormat | None, typer.Option(help="By default text.")] = None,
     log_level: Annotated[LogLevel | None, typer.Option(help="By default info.")] = None,
     credentials_openstack: supervisor_flags.OpenStackFile = None,
@@ -55,6 +58,7 @@ def run(
         credentials_openstack, credentials_chronos, credentials_marathon
     )
     flags |= supervisor_flags.as_settings(files, rest_ip, rest_port)
+    flags |= {"selector": selector} if selector else {}
     settings = load_settings(config, flags | ({"namespaces": namespace} if namespace else {}))
     configure_logs(settings.log)
 

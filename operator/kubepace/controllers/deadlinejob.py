@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from kubepace.adapters.errors import MistakeError, NotSentError, OutsideError, UnobservedError
 from kubepace.adapters.kube.client import ApiError, Kube
 from kubepace.adapters.kube.events import Events
+from kubepace.adapters.metrics import RESIZES
 from kubepace.adapters.target import Target
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
@@ -15,10 +16,11 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
 from kubepace.api.names import FINALIZER
 from kubepace.api.resource import Finding
+from kubepace.controllers.deadlinejob_metrics import census, count_written
 from kubepace.controllers.reporter import Reporter
 from kubepace.controllers.stored import Stored
+from kubepace.policy.deadlinejob.attention import IDLE_SECONDS
 from kubepace.policy.deadlinejob.decide import (
-    IDLE_SECONDS,
     Verdict,
     decide,
     decide_deleted,
@@ -41,6 +43,7 @@ def essence(status: Json) -> Hashable:
 
 class DeadlineJobController:
     kind = DEADLINE_JOB
+    census = staticmethod(census)
 
     def __init__(
         self,
@@ -50,7 +53,7 @@ class DeadlineJobController:
         publish: Callable[[DeadlineJob, float], None],
     ) -> None:
         self._events, self._target_for, self._publish = events, target_for, publish
-        self._reporter = Reporter(kube, events, self.kind, essence)
+        self._reporter = Reporter(kube, events, self.kind, essence, count_written)
 
     async def reconcile(self, stored: Stored) -> float | None:
         try:
@@ -63,7 +66,7 @@ class DeadlineJobController:
         if job.metadata.deletion_timestamp:
             await self._let_go(job, stored)
             return None
-        seen = stored.body
+        seen, stored.subscriber.is_resting = stored.body, False
         try:
             verdict = await self._observe_and_decide(job, stored)
         except MistakeError as mistake:
@@ -75,6 +78,9 @@ class DeadlineJobController:
         await self._reporter.report(stored, job.status, time.time())
         await self._reporter.set_finalizer(stored, wanted=job.status.to_undo is not None)
         self._publish(job, time.time())
+        stored.subscriber.is_resting = (
+            not verdict.actions and (verdict.wake_in or 0.0) > IDLE_SECONDS
+        )
         return 0.0 if verdict.actions else verdict.wake_in
 
     async def _observe_and_decide(self, job: DeadlineJob, stored: Stored) -> Verdict:
@@ -102,6 +108,7 @@ class DeadlineJobController:
             except NotSentError:
                 stored.draft = after_no_attempt(status, action).to_json()
                 raise
+            RESIZES.labels("requested").inc(isinstance(action, Resize))
             now = time.time()
             status = (
                 after_refusal(status, action, obstacle, now)

@@ -21,12 +21,17 @@ _ALARMS = {"Stalled": "True", "AtRisk": "True", "EditIgnored": "True", "Deadline
 
 class Reporter:
     def __init__(
-        self, kube: Kube, events: Events, kind: Kind, essence: Callable[[Json], Hashable]
+        self,
+        kube: Kube,
+        events: Events,
+        kind: Kind,
+        essence: Callable[[Json], Hashable],
+        on_written: Callable[[Json, Json], None] = lambda old, new: None,
     ) -> None:
         """A change in the `essence` of a status is written at once; any other can wait."""
         self._kube, self._events, self._kind, self._essence = kube, events, kind, essence
         self._resource = Resource(API_VERSION, kind.plural)
-        self._next_refresh = 0.0
+        self._on_written, self._next_refresh = on_written, 0.0
 
     async def report(self, stored: Stored, status: Status, now: float) -> None:
         new, old = status.to_json(), stored.body["status"]
@@ -41,6 +46,7 @@ class Reporter:
         meta, old = stored.body["metadata"], stored.body["status"]
         stored.draft = new
         stored.written(await self._replace(stored, "/status", new, subresource="/status"))
+        self._on_written(old, new)
         self._announce(Metadata.model_validate(meta), old, new)
 
     async def stall(self, stored: Stored, why: Finding) -> None:

@@ -2,15 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.metrics import RECONCILES
 from kubepace.api.base import API_VERSION, Json
+from kubepace.api.settings import Settings
 from kubepace.controllers.controller import Controller, GoneError
 from kubepace.controllers.stored import Stored
+from kubepace.runtime.lease import Leadership
 from kubepace.runtime.queue import WorkQueue
 
 logger = logging.getLogger(__name__)
@@ -28,13 +32,24 @@ class Key(NamedTuple):
 
 
 class Loop:
-    def __init__(
-        self, kube: Kube, controllers: Sequence[Controller], namespaces: Sequence[str]
-    ) -> None:
+    def __init__(self, kube: Kube, controllers: Sequence[Controller], settings: Settings) -> None:
         self.controllers = {controller.kind.plural: controller for controller in controllers}
-        self._kube, self._namespaces = kube, namespaces
+        self._kube, self._namespaces = kube, settings.namespaces
+        self.selection = {"labelSelector": settings.selector or ""}
         self._cache: dict[Key, Stored] = {}
-        self._queue: WorkQueue[Key] = WorkQueue()
+        self.queue: WorkQueue[Key] = WorkQueue()
+
+    def statuses(self, plural: str) -> Iterator[Json]:
+        return (
+            each.current()["status"] for key, each in self._cache.items() if key.plural == plural
+        )
+
+    def stand_down(self) -> None:
+        """Another replica leads now, so what we remember is void and nothing need be polled."""
+        for key, stored in self._cache.items():
+            stored.draft = None
+            stored.subscriber.close()
+            self.queue.add(key)
 
     def on_event(self, plural: str, event_type: str | None, body: Json) -> None:
         meta = body["metadata"]
@@ -42,28 +57,38 @@ class Loop:
         if event_type == "DELETED":
             self._evict(key)
         elif key not in self._cache:
-            self._cache[key] = Stored(body, lambda: self._queue.wake(key))
+            self._cache[key] = Stored(body, lambda: self.queue.wake(key))
             observed = body.get("status", {}).get("observedGeneration")
-            self._queue.add(key, urgent=observed != meta["generation"])
+            self.queue.add(key, urgent=observed != meta["generation"])
         elif self._cache[key].update(body):
-            self._queue.add(key, urgent=True)
+            self.queue.add(key, urgent=True)
 
-    async def work(self) -> None:
+    async def work(self, leadership: Leadership) -> None:
         while True:
-            key = await self._queue.take()
-            stored = self._cache.get(key)
-            try:
-                again_in = await self.controllers[key.plural].reconcile(stored) if stored else None
-            except GoneError:
-                self._evict(key)
-                self._queue.done(key, None)
-            except Exception as error:
-                _log_failure(key, error)
-                self._queue.failed(key)
+            await leadership.wait_until_leading()
+            key = await self.queue.take()
+            if leadership.is_leading():
+                await self._reconcile(key)
             else:
-                self._queue.done(key, again_in)
-            if stored and key not in self._cache:
-                stored.subscriber.close()
+                self.queue.done(key, 0)
+
+    async def _reconcile(self, key: Key) -> None:
+        stored, controller = self._cache.get(key), self.controllers[key.plural]
+        began, result = time.monotonic(), "ok"
+        try:
+            again_in = await controller.reconcile(stored) if stored else None
+        except GoneError:
+            self._evict(key)
+            self.queue.done(key, None)
+        except Exception as error:
+            _log_failure(key, error)
+            self.queue.failed(key)
+            result = "error"
+        else:
+            self.queue.done(key, again_in)
+        RECONCILES.labels(controller.kind.name, result).observe(time.monotonic() - began)
+        if stored and key not in self._cache:
+            stored.subscriber.close()
 
     async def prune(self) -> None:
         """kopf never reports a deletion that happened while its watch was down."""
@@ -74,7 +99,9 @@ class Loop:
                 for plural in self.controllers:
                     for namespace in self._namespaces or [""]:
                         path = Resource(API_VERSION, plural).path(namespace)
-                        async for page in self._kube.pages(path, only_metadata=True):
+                        async for page in self._kube.pages(
+                            path, self.selection, only_metadata=True
+                        ):
                             for item in page["items"]:
                                 missing.pop(item["metadata"]["uid"], None)
             except OutsideError as error:
@@ -86,7 +113,7 @@ class Loop:
     async def finish(self, seconds: float) -> None:
         """Lets the reconciles that are under way end, then stops every watch and poll."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._queue.close(), seconds)
+            await asyncio.wait_for(self.queue.close(), seconds)
         for key in list(self._cache):
             self._evict(key)
 

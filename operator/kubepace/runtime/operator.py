@@ -14,17 +14,17 @@ from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.kube.client import ApiError, Kube, Resource
 from kubepace.adapters.kube.credentials import Credentials
 from kubepace.adapters.kube.events import Events
-from kubepace.adapters.monasca import Publisher
 from kubepace.api.base import API_VERSION
 from kubepace.api.names import GROUP, VERSION
 from kubepace.api.settings import Settings
+from kubepace.runtime.lease import Leadership
 from kubepace.runtime.loop import Loop
+from kubepace.runtime.monitoring import monitoring
 from kubepace.runtime.wiring import build_controllers
+from kubepace.runtime.work import Work
 from kubepace.web.supervisor.service import supervisor_routes
 
 logger = logging.getLogger(__name__)
-
-FLUSH_SECONDS = 2.0
 
 
 async def run_operator(
@@ -55,13 +55,18 @@ async def _serve(
         settings = settings.granting(own_connections, kube.credentials.namespace)
         events = Events(kube)
         controllers, publisher = build_controllers(settings, kube, events, cleanup)
-        loop = Loop(kube, controllers, settings.namespaces)
+        loop, leadership = Loop(kube, controllers, settings), Leadership(kube, settings)
         await _check_access(kube, loop, settings)
         listeners = await cleanup.enter_async_context(AsyncExitStack())
+        work = Work(loop, leadership, (events, publisher), settings.workers)
         await listeners.enter_async_context(supervisor_routes(settings, kube, events))
+        await listeners.enter_async_context(
+            monitoring(settings.monitoring, loop, leadership, work.tasks)
+        )
+        await leadership.check_access()
         await kopf.operator(
-            registry=_registry(kube, loop, (events, publisher), settings, listeners),
-            settings=_kopf_settings(),
+            registry=_registry(kube, loop, work, settings, listeners),
+            settings=_kopf_settings(loop),
             clusterwide=not settings.namespaces,
             namespaces=settings.namespaces,
             standalone=True,
@@ -72,7 +77,9 @@ async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
     """kopf would wait in silence for a kind that is missing."""
     for plural, namespace in itertools.product(loop.controllers, settings.namespaces or [""]):
         try:
-            await kube.get(Resource(API_VERSION, plural).path(namespace), {"limit": "1"})
+            await kube.get(
+                Resource(API_VERSION, plural).path(namespace), loop.selection | {"limit": "1"}
+            )
         except ApiError as error:
             if error.code == 404:
                 message = (
@@ -91,12 +98,11 @@ async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
 def _registry(
     kube: Kube,
     loop: Loop,
-    senders: Collection[Events | Publisher],
+    work: Work,
     settings: Settings,
     listeners: AsyncExitStack,
 ) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
-    tasks: list[asyncio.Task[None]] = []
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
@@ -105,21 +111,14 @@ def _registry(
 
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
-        jobs = [loop.prune(), *(loop.work() for _ in range(settings.workers))]
-        jobs += [sender.run() for sender in senders]
-        tasks.extend(map(asyncio.create_task, jobs))
+        work.start()
         logger.info("Serving %s", ", ".join(settings.namespaces) or "all namespaces")
 
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
         # First, or kopf would wait for their open requests and then cancel them.
         await listeners.aclose()
-        await loop.finish(FLUSH_SECONDS)
-        with suppress(TimeoutError):
-            flushing = asyncio.gather(*(sender.flush() for sender in senders))
-            await asyncio.wait_for(flushing, FLUSH_SECONDS)
-        for task in tasks:
-            task.cancel()
+        await work.stop()
 
     async def on_event(event: kopf.RawEvent, resource: kopf.Resource, **_: Any) -> None:
         loop.on_event(resource.plural, event["type"], dict(event["object"]))
@@ -136,7 +135,7 @@ class _Patience:
         return itertools.chain((1, 1, 2, 3), itertools.repeat(5))
 
 
-def _kopf_settings() -> kopf.OperatorSettings:
+def _kopf_settings(loop: Loop) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     # Scanning would need the right to watch every CRD and namespace.
@@ -144,6 +143,9 @@ def _kopf_settings() -> kopf.OperatorSettings:
     # Without both timeouts, a dropped connection goes unnoticed for over a minute.
     settings.watching.server_timeout = 20
     settings.watching.client_timeout = 25
+    if selector := loop.selection["labelSelector"]:
+        for plural in loop.controllers:
+            settings.watching.label_selectors[GROUP, VERSION, plural] = selector
     settings.watching.chunk_size = 500
     settings.networking.connect_timeout = 5
     settings.networking.request_timeout = 60

@@ -2,8 +2,9 @@
 
 import asyncio
 import random
+import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -15,13 +16,20 @@ JITTER = 0.1
 JITTER_ABOVE = 10.0
 
 
+def _age(since: Mapping[K, float]) -> float:
+    """Of the first entry, which is the oldest."""
+    now = time.monotonic()
+    return now - next(iter(since.values()), now)
+
+
 class WorkQueue(Generic[K]):
     def __init__(self) -> None:
         self._urgent: deque[K] = deque()
         self._routine: deque[K] = deque()
         self._wanted: dict[K, bool] = {}
         """Keys that need a look, and whether urgently."""
-        self._busy: set[K] = set()
+        self._waiting_since: dict[K, float] = {}
+        self._busy: dict[K, float] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
         self._available = asyncio.Semaphore(0)
@@ -31,12 +39,19 @@ class WorkQueue(Generic[K]):
     def __len__(self) -> int:
         return len(self._wanted)
 
+    def longest_wait(self) -> float:
+        return _age(self._waiting_since)
+
+    def longest_out(self) -> float:
+        return _age(self._busy)
+
     def add(self, key: K, *, urgent: bool = False) -> None:
         """Urgent keys, which are new or edited resources, go ahead of the others."""
         was_urgent = self._wanted.get(key)
         if was_urgent or (was_urgent is not None and not urgent):
             return
         self._wanted[key] = urgent
+        self._waiting_since.setdefault(key, time.monotonic())
         if key not in self._busy:
             self._enqueue(key)
 
@@ -51,8 +66,8 @@ class WorkQueue(Generic[K]):
             key = (self._urgent or self._routine).popleft()
             # A key that became urgent has left its old place behind.
             if key in self._wanted and key not in self._busy and not self._closed:
-                del self._wanted[key]
-                self._busy.add(key)
+                del self._wanted[key], self._waiting_since[key]
+                self._busy[key] = time.monotonic()
                 self._cancel_timer(key)
                 return key
 
@@ -70,7 +85,7 @@ class WorkQueue(Generic[K]):
         delay = min(FIRST_BACK_OFF * 2 ** min(failures - 1, 16), LONGEST_BACK_OFF)
         self._add_after(key, delay * random.uniform(0.5, 1))
         if self._wanted.get(key) is False:
-            del self._wanted[key]
+            del self._wanted[key], self._waiting_since[key]
         self._release(key)
 
     async def close(self) -> None:
@@ -80,7 +95,7 @@ class WorkQueue(Generic[K]):
             await self._drained.wait()
 
     def _release(self, key: K) -> None:
-        self._busy.discard(key)
+        self._busy.pop(key, None)
         if self._closed and not self._busy:
             self._drained.set()
         if key in self._wanted:

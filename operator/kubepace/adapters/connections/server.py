@@ -14,7 +14,9 @@ from kubepace.adapters.connections.login import Login
 from kubepace.adapters.connections.reply import Reply, scrub
 from kubepace.adapters.connections.stream import Stream
 from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.fence import require_right_to_act
 from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.metrics import counted
 from kubepace.api.connections import Connection
 
 T = TypeVar("T")
@@ -42,12 +44,20 @@ class Server:
     async def call(self, method: str, path: str, **options: Any) -> Reply:
         """Any status is a reply. NotSentError means that the request surely changed nothing."""
         login = await self._login.header()
-        reply = await self._endpoint.call(method, path, login, **options)
+        reply = await self._send(method, path, login, options)
         if reply.status == 401 and (login := await self._login.renewed(login)):
-            reply = await self._endpoint.call(method, path, login, **options)
+            reply = await self._send(method, path, login, options)
         if reply.status != 401:
             self._login.accepted()
         return replace(reply, secrets=self._login.vault.known)
+
+    async def _send(self, method: str, path: str, login: str | None, options: dict[str, Any]) -> Reply:
+        if method != "GET":
+            require_right_to_act()
+        with counted(self.settings.type) as call:
+            reply = await self._endpoint.call(method, path, login, **options)
+            call.status = reply.status
+        return reply
 
     async def run(self, function: Callable[[], T]) -> T:
         """Runs a blocking function. OSError and OutsideError from it start the back-off."""
@@ -64,7 +74,8 @@ class Server:
                 error.args = (scrub(str(error), known),)
                 raise error from None
 
-        return await self._endpoint.run(scrubbed)
+        with counted(self.settings.type):
+            return await self._endpoint.run(scrubbed)
 
     async def keystone(self) -> KeystoneLogin:
         return await self._login.keystone()

@@ -7,6 +7,7 @@ import aiohttp
 from yarl import URL
 
 from kubepace.adapters.errors import OutsideError, describe
+from kubepace.adapters.jobs.lookout import Lookout
 from kubepace.adapters.kube.client import PODS, Kube
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.queried_progress import QueriedProgress, progress_period, with_progress_feed
@@ -60,8 +61,13 @@ class PodReadings:
         usage: Feed[Samples] = self._poller.follow(
             subscriber, ("usage", batch), lambda _: self._usage.fetch(batch), self._period
         )
+        key = namespace, run.name, container
+        known = next((each.samples for each in job.status.runs if each.id == run.id), [])
+        subscriber.filter(
+            usage.topic, Lookout(usage, key, known, run.held, self._usage.stale_after).is_news
+        )
         readings = Readings(
-            usage=(usage.value or {}).get((namespace, run.name, container)),
+            usage=(usage.value or {}).get(key),
             is_waiting=usage.is_waiting,
             usage_error=usage.error,
             stale_after=self._usage.stale_after,

@@ -11,7 +11,9 @@ import aiohttp
 from kubernetes.aio.config import ConfigException
 
 from kubepace.adapters.errors import OutsideError, describe
+from kubepace.adapters.fence import require_right_to_act
 from kubepace.adapters.kube.credentials import Credentials
+from kubepace.adapters.metrics import counted
 from kubepace.api.base import Json
 from kubepace.api.names import FIELD_MANAGER
 
@@ -119,10 +121,14 @@ class Kube:
     async def create(self, path: str, body: Json) -> Json:
         return await self._write("POST", path, body, "application/json")
 
+    async def replace(self, path: str, body: Json) -> Json:
+        return await self._write("PUT", path, body, "application/json")
+
     async def patch(self, path: str, patch: Json | list[Json], kind: str = MERGE_PATCH) -> Json:
         return await self._write("PATCH", path, patch, kind)
 
     async def _write(self, method: str, path: str, body: Json | list[Json], kind: str) -> Json:
+        require_right_to_act()
         # Without strict validation, a misspelt field in a user's template would be dropped unseen.
         params = {"fieldManager": FIELD_MANAGER}
         params |= {"fieldValidation": "Strict"} if method == "POST" else {}
@@ -135,15 +141,18 @@ class Kube:
     async def _request(
         self, method: str, path: str, timeout: aiohttp.ClientTimeout = TIMEOUT, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        try:
-            async with self._session.request(
-                method, self._host + path, timeout=timeout, allow_redirects=False, **options
-            ) as response:
-                if response.status >= 300:
-                    raise ApiError(response.status, _message(await response.text(errors="replace")))
-                yield response
-        except (aiohttp.ClientError, OSError, ValueError, ConfigException) as error:
-            raise OutsideError(f"the API server did not answer: {describe(error)}") from error
+        with counted("kubernetes") as call:
+            try:
+                async with self._session.request(
+                    method, self._host + path, timeout=timeout, allow_redirects=False, **options
+                ) as response:
+                    call.status = response.status
+                    if response.status >= 300:
+                        body = await response.text(errors="replace")
+                        raise ApiError(response.status, _message(body))
+                    yield response
+            except (aiohttp.ClientError, OSError, ValueError, ConfigException) as error:
+                raise OutsideError(f"the API server did not answer: {describe(error)}") from error
 
 
 def _message(body: str) -> str:

@@ -8,6 +8,7 @@ from yarl import URL
 
 from kubepace.adapters.errors import MistakeError, OutsideError, describe
 from kubepace.adapters.kube.client import NODES, Kube
+from kubepace.adapters.metrics import counted
 from kubepace.adapters.usage.source import Samples
 from kubepace.api.base import Json
 from kubepace.api.settings import KubeletSettings
@@ -36,7 +37,8 @@ class KubeletUsage:
     async def fetch(self, batch: str) -> Samples:
         # The address is looked up again after any failure, since the node may have moved.
         address = self._addresses.pop(batch, None) or await self._look_up(batch)
-        summary = await self._summary(batch, address)
+        with counted("kubelet"):
+            summary = await self._summary(batch, address)
         self._addresses[batch] = address
         return {
             (pod["podRef"]["namespace"], pod["podRef"]["name"], container["name"]): Usage(

@@ -11,6 +11,7 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase, RunStatus
 from kubepace.api.resource import Finding, Mode
 from kubepace.policy.deadlinejob import conditions
+from kubepace.policy.deadlinejob.attention import IDLE_SECONDS, next_look
 from kubepace.policy.deadlinejob.endings import end_iteration, succeed
 from kubepace.policy.deadlinejob.goals import pin_deadline
 from kubepace.policy.deadlinejob.ledger import Tracked, update_ledger
@@ -28,8 +29,6 @@ from kubepace.policy.deadlinejob.workload import (
     starts_something,
 )
 
-# New samples and changes in the cluster wake a job; this only covers their absence.
-IDLE_SECONDS = 15.0
 # A job whose work is done is not stopped, unless something keeps it from completing for this long.
 COMPLETION_SECONDS = 30.0
 # A deletion waits no longer than this for a server that is away.
@@ -96,7 +95,7 @@ def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
     _report_size(spec, status, tracked, course)
     conditions.report_readiness(spec, status, workload, stall or progress_mistake(spec), now)
     conditions.report_deadline(status, workload, course.outlook, now)
-    return Verdict(status, actions, _wake_in(status, tracked, now))
+    return Verdict(status, actions, next_look(spec, status, workload, tracked, now))
 
 
 def decide_unobserved(job: DeadlineJob, cause: str | None, now: float) -> Verdict:
@@ -206,12 +205,3 @@ def _report_size(
     status.pace = course.outlook.pace
     finish = course.outlook.finish
     status.predicted_finish = None if finish is None else int(finish)
-
-
-def _wake_in(status: DeadlineJobStatus, tracked: Tracked, now: float) -> float:
-    times = [status.deadline_at, status.refusal and status.refusal.retry_at]
-    for run, record in tracked:
-        times.append(record.refusal and record.refusal.retry_at)
-        if run.obstacle or run.state is State.WAITING:
-            times.append(now + ANSWER_SECONDS)
-    return min([IDLE_SECONDS, *(at - now + 0.05 for at in times if at and at >= now)])

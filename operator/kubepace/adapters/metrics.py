@@ -1,0 +1,52 @@
+"""The operator's own Prometheus metrics. No label holds a name that a tenant can choose."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from kubepace.adapters.errors import OutsideError
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+DEADLINES = Counter("kubepace_deadlines", "Deadlines that were met or missed.", ["result"])
+CPU_HELD = Counter("kubepace_cpu_held_seconds", "CPU-seconds that paced jobs have held.")
+CPU_USED = Counter("kubepace_cpu_used_seconds", "CPU-seconds that paced jobs have used.")
+RESIZES = Counter(
+    "kubepace_resizes", "Resizes that were requested, confirmed or refused.", ["result"]
+)
+QUEUE_DEPTH = Gauge("kubepace_queue_depth", "Resources that wait for a reconcile.")
+QUEUE_OLDEST = Gauge("kubepace_queue_oldest_seconds", "How long the first of them has waited.")
+RECONCILES = Histogram(
+    "kubepace_reconcile_seconds",
+    "How long a reconcile takes.",
+    ["kind", "result"],
+    buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60),
+)
+OUTSIDE_CALLS = Counter("kubepace_outside_calls", "Calls to other systems.", ["system", "result"])
+LEADER = Gauge("kubepace_leader", "1 on the replica that holds the Lease.")
+
+# A series that is born with its first count would hide that count from `increase`.
+for _result in ("met", "missed"):
+    DEADLINES.labels(_result)
+for _result in ("requested", "confirmed", "refused"):
+    RESIZES.labels(_result)
+
+
+class Call:
+    status: int = 200
+
+
+@contextmanager
+def counted(system: str) -> Iterator[Call]:
+    """Counts one call, by the HTTP status that the block sets or the error that it raises."""
+    call = Call()
+    try:
+        yield call
+    except OutsideError:
+        call.status = call.status if call.status >= 300 else 500
+        raise
+    finally:
+        failed = call.status >= 500 or call.status == 429
+        result = "failed" if failed else "refused" if call.status >= 400 else "ok"
+        OUTSIDE_CALLS.labels(system, result).inc()

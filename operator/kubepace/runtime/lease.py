@@ -1,0 +1,145 @@
+"""Holds the Lease that makes one replica the leader.
+
+Clocks are never compared between machines. A leader stops acting some time after it last asked
+for a renewal, and a standby takes over only a longer time after it last saw one.
+"""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from kubepace.adapters.errors import MistakeError, OutsideError, describe
+from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.api.base import Json
+from kubepace.api.settings import Settings
+from kubepace.runtime.identity import is_surely_dead, own_identity
+
+logger = logging.getLogger(__name__)
+
+LEASES = Resource("coordination.k8s.io/v1", "leases")
+LEASE_SECONDS = 15
+ACTING_SECONDS = 10.0
+RENEW_SECONDS = 2.0
+ATTEMPT_SECONDS = 5.0
+
+
+def lease_name(settings: Settings) -> str:
+    """Instances that serve different parts of the cluster must not compete."""
+    if settings.leader_election.name:
+        return settings.leader_election.name
+    if not settings.namespaces and not settings.selector:
+        return "kubepace"
+    scope = f"{sorted(set(settings.namespaces))} {settings.selector or ''}"
+    return f"kubepace-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
+
+
+def _elapsed() -> float:
+    # Unlike the monotonic clock, this one also runs while the machine is suspended.
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class Leadership:
+    def __init__(self, kube: Kube, settings: Settings) -> None:
+        self._kube, self._enabled = kube, settings.leader_election.enabled
+        self._name, self._namespace = lease_name(settings), kube.credentials.namespace
+        self._identity = settings.leader_election.identity or own_identity()
+        self._acts_until = 0.0
+        self._renewed = asyncio.Event()
+        self._seen_version, self._seen_at = "", 0.0
+        self._was_leading: bool | None = None
+
+    def is_leading(self) -> bool:
+        return not self._enabled or _elapsed() < self._acts_until
+
+    async def wait_until_leading(self) -> None:
+        while not self.is_leading():
+            self._renewed.clear()
+            await self._renewed.wait()
+
+    async def check_access(self) -> None:
+        try:
+            if self._enabled:
+                await self._try_to_hold()
+        except ApiError as error:
+            if error.code in (403, 404):
+                message = f"Cannot hold Lease {self._namespace}/{self._name}: {error}"
+                raise MistakeError(
+                    "NoLease", f"{message}. Or set leaderElection.enabled"
+                ) from error
+
+    async def run(self, on_replaced: Callable[[], None]) -> None:
+        """Losing the Lease is no reason to exit: the API server may only be away."""
+        has_led = False
+        while self._enabled:
+            has_led = has_led or self._acts_until > 0
+            self._log_change()
+            await asyncio.sleep(RENEW_SECONDS)
+            try:
+                async with asyncio.timeout(ATTEMPT_SECONDS):
+                    is_ours = await self._try_to_hold()
+            except (OutsideError, TimeoutError) as error:
+                logger.debug("The Lease was not renewed: %s", describe(error))
+                continue
+            if has_led and not is_ours:
+                has_led = False
+                on_replaced()
+
+    async def release(self) -> None:
+        """Lets a standby take over at once."""
+        was_leading, self._acts_until = self._enabled and self.is_leading(), 0.0
+        with suppress(OutsideError, TimeoutError):
+            async with asyncio.timeout(RENEW_SECONDS):
+                lease = await self._kube.find(self._path()) if was_leading else None
+                if lease and lease["spec"].pop("holderIdentity", None) == self._identity:
+                    await self._kube.replace(self._path(), lease)
+
+    async def _try_to_hold(self) -> bool:
+        asked_at = _elapsed()
+        lease = await self._kube.find(self._path())
+        if lease is None and self._is_vacant(None):
+            body = {"metadata": {"name": self._name}, "spec": self._spec({})}
+            await self._kube.create(LEASES.path(self._namespace), body)
+        elif lease and self._is_vacant(lease):
+            await self._kube.replace(self._path(), lease | {"spec": self._spec(lease["spec"])})
+        else:
+            self._acts_until = 0.0
+            return False
+        self._acts_until, self._seen_version = asked_at + ACTING_SECONDS, ""
+        self._renewed.set()
+        return True
+
+    def _is_vacant(self, lease: Json | None) -> bool:
+        if lease is not None:
+            holder = lease["spec"].get("holderIdentity")
+            if not holder or holder == self._identity or is_surely_dead(holder):
+                return True
+            if (version := lease["metadata"]["resourceVersion"]) != self._seen_version:
+                self._seen_version, self._seen_at = version, _elapsed()
+        # Deleting a Lease does not stop its holder, so that is waited out as well.
+        return not self._seen_version or _elapsed() - self._seen_at > LEASE_SECONDS
+
+    def _spec(self, old: Json) -> Json:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": LEASE_SECONDS,
+            "renewTime": now,
+        }
+        if old.get("holderIdentity") == self._identity:
+            return old | spec
+        return spec | {"acquireTime": now, "leaseTransitions": old.get("leaseTransitions", -1) + 1}
+
+    def _path(self) -> str:
+        return LEASES.path(self._namespace, self._name)
+
+    def _log_change(self) -> None:
+        if (leading := self.is_leading()) != self._was_leading:
+            state = "Leading" if leading else "Standing by"
+            logger.info(
+                "%s, as %s on Lease %s/%s", state, self._identity, self._namespace, self._name
+            )
+        self._was_leading = leading

@@ -1,0 +1,55 @@
+"""The operator's background tasks, from their start to a clean stop."""
+
+import asyncio
+import contextvars
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+
+from kubepace.adapters.fence import may_act
+from kubepace.runtime.lease import Leadership
+from kubepace.runtime.loop import Loop
+
+FLUSH_SECONDS = 2.0
+
+
+class Sender(Protocol):
+    async def run(self) -> None: ...
+
+    async def flush(self) -> None: ...
+
+
+class Work:
+    def __init__(
+        self, loop: Loop, leadership: Leadership, senders: Sequence[Sender], workers: int
+    ) -> None:
+        self._loop, self._leadership, self._senders, self._workers = (
+            loop,
+            leadership,
+            senders,
+            workers,
+        )
+        self.tasks: list[asyncio.Task[None]] = []
+
+    def start(self) -> None:
+        loop, leadership = self._loop, self._leadership
+        chores = [
+            leadership.run(loop.stand_down),
+            loop.prune(),
+            *(each.run() for each in self._senders),
+        ]
+        self.tasks += map(asyncio.create_task, chores)
+        fenced = contextvars.copy_context()
+        fenced.run(may_act.set, leadership.is_leading)
+        for _ in range(self._workers):
+            self.tasks.append(asyncio.create_task(loop.work(leadership), context=fenced.copy()))
+
+    async def stop(self) -> None:
+        await self._loop.finish(FLUSH_SECONDS)
+        with suppress(TimeoutError):
+            flushing = asyncio.gather(*(sender.flush() for sender in self._senders))
+            await asyncio.wait_for(flushing, FLUSH_SECONDS)
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        await self._leadership.release()
