@@ -124,3 +124,16 @@ def test_nothing_is_decided_from_stored_readings_while_fresh_ones_are_on_their_w
     before = life.status
     assert life.see(700, run(readings=Readings(is_waiting=True))) == ()
     assert life.status == before
+
+
+def test_a_failing_source_holds_back_a_shrink_even_while_its_last_sample_is_recent():
+    def sizes(error):
+        life = Life(work={"cpuSeconds": 100})
+        readings = Readings(usage=Usage(START + 10, 20), usage_error=error)
+        life.see(15, run(2, readings=readings))
+        life.edit(deadline="10h")
+        return [resize.cpu for resize in life.see(45, run(2, readings=readings))]
+
+    [shrunk] = sizes(None)
+    assert shrunk < 2
+    assert sizes("the kubelet did not answer") == []

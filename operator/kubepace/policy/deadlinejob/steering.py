@@ -53,7 +53,8 @@ def steer(
         record.pacing = _NOTES.dump(plan.memory)
         measured = plan.forecast if record.samples else None
         record.expected_work = round(measured.run_work, 2) if measured else None
-        if resize := resize_for(run, record, plan, aim.goal.min_cpu, now):
+        resize = resize_for(run, record, plan, aim.goal.min_cpu, now)
+        if resize and not _shrinks_blindly(resize):
             resizes.append(
                 replace(resize, restarts=isinstance(workload.resizing, pacing.ByRestart))
             )
@@ -67,3 +68,9 @@ def steer(
         outlooks.append(next_run_outlook(workload, aims[0], plan, was_at_risk=was_at_risk, now=now))
     summarise_progress(spec, status, workload, tracked, reports)
     return Course(plans, resizes, combine(outlooks))
+
+
+def _shrinks_blindly(resize: Resize) -> bool:
+    """The last sample may be recent, but no later one would show that the shrink was wrong."""
+    run = resize.run
+    return run.readings.usage_error is not None and resize.cpu < run.held <= run.bounds.highest
