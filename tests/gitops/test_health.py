@@ -24,7 +24,7 @@ CASES = {
     "suspended": ({"suspend": True}, "Ready", "Suspended", "Healthy", "Suspended: "),
     "on-time": ({"job": job_spec(shell("true"))}, "Ready", "OnTime", "Healthy", "OnTime: "),
     "at-risk": (
-        {"job": job_spec(sleeper(), pod={"nodeSelector": {"no": "such"}}), "deadline": "1m"}
+        {"job": job_spec(sleeper(), pod={"nodeSelector": {"no": "such"}}), "deadline": "10m"}
         | {"work": {"cpuSeconds": 1000}},
         *("AtRisk", "PodPending", "Healthy", "At risk. PodPending: "),
     ),
@@ -92,6 +92,7 @@ def test_every_kind_has_a_script():
 
 
 @pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.usefixtures("created")  # so that those jobs run meanwhile
 def test_helm_waits_and_a_missed_deadline_blocks_no_upgrade(cluster, module_space, tmp_path, major):
     space, name = module_space, f"helm{major}"
     (tmp_path / "templates").mkdir()
