@@ -1,0 +1,65 @@
+# With its ServiceMonitor on, the chart narrows each job!="" to the pods of its own release.
+groups:
+  - name: kubepace-deadlinejobs
+    rules:
+      - alert: KubepaceDeadlineMissed
+        expr: sum by (namespace, job) (increase(kubepace_deadlines_total{job!="",result="missed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A DeadlineJob has missed its deadline in the last 15 minutes.
+          description: Look for the condition DeadlineMet=False. AtRisk and the Events give the cause.
+      - alert: KubepaceJobsAtRisk
+        expr: sum by (namespace, job, reason) (kubepace_deadlinejobs_at_risk{job!=""}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "DeadlineJobs at risk ({{ $labels.reason }}): {{ $value }}."
+          description: The message of their condition AtRisk says what to change.
+      - alert: KubepaceJobsStalled
+        expr: sum by (namespace, job) (kubepace_deadlinejobs_stalled{job!=""}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "DeadlineJobs that wait for somebody to act: {{ $value }}."
+          description: The message of their condition Stalled says what to mend.
+  - name: kubepace-operator
+    rules:
+      - alert: KubepaceDown
+        expr: absent(kubepace_leader{job!=""})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of kubepace can be scraped.
+          description: While none runs, no job is started or resized. Look at its pods.
+      - alert: KubepaceNoLeader
+        expr: max by (namespace, job) (kubepace_leader{job!=""}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of kubepace holds the Lease.
+          description: No job is started or resized. Check that it can reach the API server and write its Lease.
+      - alert: KubepaceQueueSlow
+        expr: max by (namespace, job) (kubepace_queue_oldest_seconds{job!=""}) > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Resources wait {{ $value | humanizeDuration }} for a reconcile."
+          description: Give the operator more CPU or workers, or split the cluster between instances.
+      - alert: KubepaceReconcilesFailing
+        expr: |
+          sum by (namespace, job, kind) (rate(kubepace_reconcile_seconds_count{job!="",result="error"}[5m]))
+            / sum by (namespace, job, kind) (rate(kubepace_reconcile_seconds_count{job!=""}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the reconciles of {{ $labels.kind }} fail."
+          description: The leader's log gives the cause.
+      - alert: KubepaceCallsFailing
+        expr: |
+          sum by (namespace, job, system) (rate(kubepace_outside_calls_total{job!="",result="failed"}[5m]))
+            / sum by (namespace, job, system) (rate(kubepace_outside_calls_total{job!=""}[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.system }} fail."
+          description: Check that system and the network between it and the operator.

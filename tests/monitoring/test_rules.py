@@ -1,0 +1,109 @@
+"""A real Prometheus loads the rules, and scrapes one made-up operator for each trouble."""
+
+import subprocess
+import time
+from contextlib import suppress
+
+import pytest
+import requests
+import yaml
+
+from kubepace.sandbox import tools
+from tests.monitoring.shipped import ALERTS, RULES_FILE, documented
+from tests.support.loopback import Answer, dead_address, serving
+from tests.support.prometheus import PACKAGE
+from tests.support.waiting import wait_for
+
+MISSED = 'kubepace_deadlines_total{result="missed"}'
+ERRORS = 'kubepace_reconcile_seconds_count{kind="DeadlineJob",result="error"}'
+FAILED_CALLS = 'kubepace_outside_calls_total{system="kubelet",result="failed"}'
+# A gauge's value, or a counter's growth in a second.
+HEALTHY = {
+    "kubepace_leader": 1,
+    'kubepace_leader{replica="standby"}': 0,
+    "kubepace_deadlinejobs_stalled": 0,
+    "kubepace_queue_oldest_seconds": 2,
+    'kubepace_deadlines_total{result="met"}': 1,
+    MISSED: 0,
+    'kubepace_reconcile_seconds_count{kind="DeadlineJob",result="ok"}': 100,
+    ERRORS: 2,
+    'kubepace_outside_calls_total{system="kubelet",result="ok"}': 100,
+    'kubepace_outside_calls_total{system="kubelet",result="refused"}': 100,
+    FAILED_CALLS: 2,
+}
+TROUBLES = {
+    "KubepaceDeadlineMissed": {MISSED: 1},
+    "KubepaceJobsAtRisk": {'kubepace_deadlinejobs_at_risk{reason="NodeFull"}': 1},
+    "KubepaceJobsStalled": {"kubepace_deadlinejobs_stalled": 1},
+    "KubepaceNoLeader": {"kubepace_leader": 0},
+    "KubepaceQueueSlow": {"kubepace_queue_oldest_seconds": 45},
+    "KubepaceReconcilesFailing": {ERRORS: 20},
+    "KubepaceCallsFailing": {FAILED_CALLS: 100},
+}
+
+
+def made_up_metrics(request):
+    age, series = time.monotonic(), HEALTHY | TROUBLES.get(request.path[1:], {})
+    lines = [
+        f"{name} {value * age if '_total' in name or '_count' in name else value}\n"
+        for name, value in series.items()
+    ]
+    return Answer("".join(lines).encode(), headers={"Content-Type": "text/plain"})
+
+
+@pytest.fixture
+def active_alerts(tmp_path):
+    """Starts Prometheus with these scrapes. Alerts still inside their `for` count as active."""
+    with dead_address(listening=False) as address:
+        flag, log = f"--web.listen-address={address}", tmp_path / "log"
+    processes = []
+
+    def ask():
+        with requests.Session() as session, suppress(requests.ConnectionError):
+            session.trust_env = False
+            reply = session.get(f"http://{address}/api/v1/alerts", timeout=10)
+            return reply.json()["data"]["alerts"] if reply.ok else []
+        return []
+
+    def start(scrapes, expected):
+        periods = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        config = {"global": periods, "rule_files": [str(RULES_FILE)], "scrape_configs": scrapes}
+        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+        program = tools.install(PACKAGE) / "bin" / "prometheus"
+        with log.open("w") as out:
+            processes.append(subprocess.Popen([program, flag], cwd=tmp_path, stderr=out))
+
+        def settled():
+            assert processes[0].poll() is None, log.read_text()
+            alerts = ask()
+            return alerts if {each["labels"]["alertname"] for each in alerts} == expected else None
+
+        return wait_for(settled, f"the alerts {expected}", explain=lambda: str(ask()))
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_each_trouble_raises_its_alert_and_no_other(active_alerts):
+    with serving(made_up_metrics) as server:
+        targets = [{"targets": [server.address]}]
+        scrapes = [
+            {"job_name": name, "metrics_path": f"/{name}", "static_configs": targets}
+            for name in ("healthy", *TROUBLES)
+        ]
+        alerts = active_alerts(scrapes, expected=set(ALERTS) - {"KubepaceDown"})
+    raised = {(each["labels"]["job"], each["labels"]["alertname"]) for each in alerts}
+    assert raised == {(name, name) for name in TROUBLES}
+    assert "error expanding" not in str(alerts)
+
+
+def test_with_nothing_to_scrape_it_is_down(active_alerts):
+    [alert] = active_alerts([], expected={"KubepaceDown"})
+    assert alert["labels"]["severity"] == "critical"
+
+
+def test_every_alert_is_documented_with_its_severity():
+    severities = {name: cells[0] for name, cells in documented("Kubepace").items()}
+    assert severities == {name: rule["labels"]["severity"] for name, rule in ALERTS.items()}

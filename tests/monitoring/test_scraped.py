@@ -1,0 +1,114 @@
+"""A real Prometheus scrapes a real operator that has one job in each state."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import requests
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.monitoring.shipped import ALERTS, DASHBOARD, documented
+from tests.support.loopback import dead_address
+from tests.support.manifests import job_spec, sleeper
+from tests.support.prometheus import PASSWORD, USERNAME, prometheus
+from tests.support.waiting import wait_for
+
+SMALL = {"min": "10m", "max": "50m"}
+JOBS = {
+    "job-on-time": {"job": job_spec(sleeper(0))},
+    "job-missed": {"deadline": "2s", "onMiss": "Stop"},
+    "job-at-risk": {"work": {"cpuSeconds": 100_000}},
+    "job-stalled": {"jobRef": {"name": "job-that-is-absent"}},
+}
+VARIABLES = {"$job": "kubepace", "$__rate_interval": "1m", "$__range": "1h"}
+QUERIES = {
+    f"{panel['title']} {target['refId']}": target["expr"]
+    for panel in DASHBOARD["panels"]
+    for target in panel.get("targets", ())
+}
+
+
+@pytest.fixture(scope="module")
+def scraped(open_space, tmp_path_factory):
+    with dead_address(listening=False) as address:
+        settings = {"monitoring": {"port": int(address.partition(":")[2])}}
+    targets = [{"targets": [address]}]
+    scrape = {"job_name": "kubepace", "scrape_interval": "1s", "static_configs": targets}
+    with (
+        prometheus(tmp_path_factory.mktemp("prometheus"), scrape) as server,
+        open_space(settings) as space,
+        requests.Session() as session,
+    ):
+        session.trust_env = False
+
+        def query(expression):
+            url, login = f"{server['url']}/api/v1/query", (USERNAME, PASSWORD)
+            reply = session.get(url, params={"query": expression}, auth=login, timeout=10)
+            assert reply.ok, reply.text
+            return reply.json()["data"]["result"]
+
+        # `increase` must have seen the counters at zero.
+        wait_for(lambda: query("kubepace_leader == 1"), "a scrape of the leader")
+        for name, spec in JOBS.items():
+            space.submit(name, cpu=SMALL, **spec)
+        space.wait_condition("job-on-time", "DeadlineMet", "OnTime")
+        space.wait_finished("job-missed")
+        space.wait_status("job-at-risk", lambda status: status["phase"] == "Running")
+        space.wait_condition("job-at-risk", "AtRisk")
+        space.wait_condition("job-stalled", "Stalled", "JobNotFound")
+        [[settled_at, _]] = [each["value"] for each in query("up")]
+        wait_for(lambda: query(f"timestamp(up) > {settled_at + 2}"), "two more scrapes")
+        page = session.get(f"http://{address}/metrics", timeout=10).text
+        yield SimpleNamespace(query=query, page=page, namespace=space.name)
+
+
+@pytest.mark.parametrize("title", QUERIES)
+def test_every_query_of_the_dashboard_has_data(scraped, title):
+    found = scraped.query(re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], QUERIES[title]))
+    assert found
+    assert "NaN" not in [each["value"][1] for each in found]
+
+
+def test_the_alerts_about_jobs_match_and_those_about_the_operator_do_not(scraped):
+    matching = {name for name, rule in ALERTS.items() if scraped.query(rule["expr"])}
+    assert matching == {"KubepaceDeadlineMissed", "KubepaceJobsAtRisk", "KubepaceJobsStalled"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "count"),
+    [
+        ("sum(kubepace_deadlinejobs)", 4),
+        ('kubepace_deadlinejobs{phase="Running",pace="Behind"}', 1),
+        # The first samples show that it only sleeps, which changes the reason.
+        ('kubepace_deadlinejobs_at_risk{reason=~"CpuMaxTooLow|CannotUseMoreCpu"}', 1),
+        ("kubepace_deadlinejobs_stalled", 1),
+        ('kubepace_deadlines_total{result="met"}', 1),
+        ('kubepace_deadlines_total{result="missed"}', 1),
+    ],
+)
+def test_each_job_is_counted_once(scraped, expression, count):
+    assert [float(each["value"][1]) for each in scraped.query(expression)] == [count]
+
+
+def test_the_manual_lists_every_metric_with_its_type_and_labels(scraped):
+    exported = {
+        family.name + "_total" * (family.type == "counter"): (
+            family.type,
+            {label for sample in family.samples for label in sample.labels} - {"le"},
+        )
+        for family in text_string_to_metric_families(scraped.page)
+        if not family.name.startswith(("process_", "python_"))
+    }
+    assert exported == {
+        name: (kind, set(re.findall(r"\w+", labels)))
+        for name, (kind, labels, *_) in documented("kubepace_").items()
+    }
+
+
+def test_the_rules_use_only_metrics_that_exist(scraped):
+    used = {name for rule in ALERTS.values() for name in re.findall(r"kubepace_\w+", rule["expr"])}
+    assert {name for name in used if not scraped.query(name)} == set()
+
+
+def test_no_label_names_a_job_or_its_namespace(scraped):
+    assert [name for name in (*JOBS, scraped.namespace) if name in scraped.page] == []
