@@ -15,6 +15,14 @@ WORKERS = 2
 PLURAL = "deadlinejobs"
 
 
+class _Leading:
+    def is_leading(self):
+        return True
+
+    async def wait_until_leading(self):
+        pass
+
+
 class Process(logging.Handler):
     def __init__(self, api, clock, faults, kubelet, since):
         """Its first view of the DeadlineJobs is that of the resource version `since`."""
@@ -49,8 +57,8 @@ class Process(logging.Handler):
             controllers, _ = wiring.build_controllers(
                 Settings(), self.client, Mock(), self._cleanup
             )
-        loop = Loop(self.client, controllers, [])
-        work = [self._deliver(loop, since), *(loop.work() for _ in range(WORKERS))]
+        loop = Loop(self.client, controllers, Settings())
+        work = [self._deliver(loop, since), *(loop.work(_Leading()) for _ in range(WORKERS))]
         return [asyncio.create_task(each) for each in work]
 
     async def _deliver(self, loop, since):
