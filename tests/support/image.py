@@ -78,6 +78,7 @@ def _build(folder, archive):
         old.unlink(missing_ok=True)
     _buildah(folder, "push", name, f"docker-archive:{partial}:{name}")
     partial.rename(archive)
+    _buildah(folder, "rmi", name)  # only the layers of the first stage are worth their room
 
 
 def _pip_mounts(folder):
