@@ -109,8 +109,9 @@ def test_helm_waits_and_a_missed_deadline_blocks_no_upgrade(cluster, module_spac
     if major == 4:  # Helm 3 does not wait for custom resources.
         assert condition(space.status(name), "Ready")["status"] == "True"
     space.wait_condition(name, "DeadlineMet", "Stopped", truth="False")
+    stopped = space.status(name)
     run("upgrade", name, tmp_path)
-    assert len(space.jobs(name)) == 1
+    assert space.status(name) == stopped
     run("uninstall", name)
     assert space.find("deadlinejobs", name) is None
 
