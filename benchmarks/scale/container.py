@@ -10,7 +10,7 @@ from benchmarks.scale.nodes import SAMPLE_SECONDS
 from kubepace.api.units import millicores, parse_time
 
 NOISE = 0.02
-SLOWED = 0.5
+SLOWED, SLOW_SAMPLES = 0.5, 2
 
 
 def stamp(at: float) -> str:
@@ -29,7 +29,7 @@ class Container:
         self._at, self._used = parse_time(self._started), 0.0
         self._next = self._at + random.uniform(0, SAMPLE_SECONDS[1])
         self._entry = ""
-        self._speed, self._surplus = 1.0, 0.0
+        self._slow_samples, self._surplus = 0, 0.0
         self.behind_at: float | None = None
         """The time of the first sample that shows its job behind."""
         self.served_at: float | None = None
@@ -37,13 +37,13 @@ class Container:
         self.resized_at: float | None = None
 
     def fall_behind(self, cpu_seconds: float) -> None:
-        """The next sample shows a slowdown, and the one after it this much work beyond the plan.
+        """The next samples show a slowdown, and the one after them this much work beyond the plan.
 
         A slowdown alone takes minutes to put a job with hours to go behind, and no one sample
         would be the first to show it.
         """
         self._advance(time.time())
-        self._speed, self._surplus = SLOWED, cpu_seconds
+        self._slow_samples, self._surplus = SLOW_SAMPLES, cpu_seconds
 
     def resize(self, cores: float, now: float) -> None:
         if self.served_at and not self.resized_at and cores > self.cores:
@@ -61,12 +61,12 @@ class Container:
 
     def _advance(self, now: float) -> None:
         while self._next <= now:
-            rate = self.cores * self._speed * random.gauss(1, NOISE)
+            rate = self.cores * (SLOWED if self._slow_samples else 1) * random.gauss(1, NOISE)
             self._used += rate * (self._next - self._at)
             self._at, self._entry = self._next, ""
             self._next += random.uniform(*SAMPLE_SECONDS)
-            if self._speed < 1:
-                self._speed = 1.0
+            if self._slow_samples:
+                self._slow_samples -= 1
             elif self._surplus:
                 self._used += self._surplus
                 self._surplus, self.behind_at = 0.0, self._at

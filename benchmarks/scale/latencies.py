@@ -14,7 +14,7 @@ from benchmarks.scale.fleet import PROBES
 from benchmarks.scale.manifests import LARGEST_ESTIMATE, deadline_job
 from benchmarks.scale.nodes import CONTROL_PORT
 
-PATIENCE = 60
+PATIENCE = 75
 CREATIONS_PER_SECOND = 10
 
 

@@ -89,7 +89,7 @@ class Trial:
         """The writes of a new operator, until its CPU has come down from reading everything."""
         before = await tally(self._client)
         with self.operator() as operator:
-            await operator.ready("Serving")
+            await operator.ready("Leading")
             await asyncio.sleep(POLL_SECONDS)
             while time.monotonic() - before.at < LONGEST_RESTART:
                 if (await operator.cost_over(POLL_SECONDS)).cores < 1.5 * steady.cores + 0.02:
