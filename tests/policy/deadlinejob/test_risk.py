@@ -137,3 +137,14 @@ def test_a_failing_source_holds_back_a_shrink_even_while_its_last_sample_is_rece
     [shrunk] = sizes(None)
     assert shrunk < 2
     assert sizes("the kubelet did not answer") == []
+
+
+def test_a_raise_that_the_kubelet_is_slow_to_grant_is_not_blamed_on_the_program():
+    life = Life(work={"cpuSeconds": 100})
+    for at in (15, 30, 45, 60):
+        life.see(at, run(0.2, used=(at, 0.2 * at)))
+    life.edit(deadline="160s")
+    [raised] = life.see(61, run(0.2, used=(60, 12)))
+    for at in (62, 72, 82):
+        life.see(at, run(0.2, requested=raised.cpu, used=(at, 0.2 * at)))
+    assert life.status.runs[0].pacing["meter"].get("ceiling") is None

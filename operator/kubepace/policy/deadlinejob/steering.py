@@ -11,7 +11,7 @@ from kubepace.policy.deadlinejob.notes import Notes
 from kubepace.policy.deadlinejob.outlook import Outlook, combine, next_run_outlook, run_outlook
 from kubepace.policy.deadlinejob.reports import read_report, summarise_progress
 from kubepace.policy.deadlinejob.sizing import planning_size, resize_for, review_request
-from kubepace.policy.deadlinejob.workload import Resize, Workload
+from kubepace.policy.deadlinejob.workload import Resize, Run, Workload
 
 _NOTES = Notes(pacing.Memory)
 
@@ -47,7 +47,7 @@ def steer(
             usage=newest_usage(record),
             progress=report.progress,
             progress_read_at=run.readings.progress_read_at,
-            memory=_NOTES.load(record.pacing),
+            memory=_awaiting_raise(_NOTES.load(record.pacing), run, now),
         )
         plan = policy.decide(snapshot, now)
         record.pacing = _NOTES.dump(plan.memory)
@@ -74,3 +74,12 @@ def _shrinks_blindly(resize: Resize) -> bool:
     """The last sample may be recent, but no later one would show that the shrink was wrong."""
     run = resize.run
     return run.readings.usage_error is not None and resize.cpu < run.held <= run.bounds.highest
+
+
+def _awaiting_raise(memory: pacing.Memory, run: Run, now: float) -> pacing.Memory:
+    """Until the kubelet grants a raise, use that does not follow says nothing of the program."""
+    grant = memory.grant
+    if grant is None or grant.resumes_at is not None or not run.held < run.requested == grant.cores:
+        return memory
+    total = grant.core_seconds + run.held * max(now - grant.since, 0.0)
+    return replace(memory, grant=replace(grant, since=now, before=run.held, core_seconds=total))
