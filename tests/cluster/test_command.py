@@ -22,7 +22,7 @@ SMALL = {"max": "50m"}
 def token_kubeconfig(cluster, api, folder, namespace, account):
     token = cluster.kubectl("create", "token", "-n", namespace, account).stdout.strip()
     return write_kubeconfig(
-        folder / "kubeconfig", api.settings.host, api.settings.ssl_ca_cert, token
+        folder / "kubeconfig", api.settings.host, api.settings.ssl_ca_cert, token, namespace
     )
 
 

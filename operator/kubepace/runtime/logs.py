@@ -13,6 +13,11 @@ class _TextFormatter(logging.Formatter):
         line = super().formatMessage(record)
         return line if line.isprintable() else "".join(map(_visible, line))
 
+    def format(self, record: logging.LogRecord) -> str:
+        # A traceback quotes such text too. Indented, none of its lines can pass for a record.
+        first, *rest = super().format(record).split("\n")
+        return "\n    ".join([first, *("".join(map(_visible, line)) for line in rest)])
+
 
 def _visible(character: str) -> str:
     return character if character.isprintable() else repr(character)[1:-1]

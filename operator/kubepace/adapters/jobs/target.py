@@ -1,6 +1,6 @@
 """Starts, resizes and stops Kubernetes Jobs."""
 
-from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.jobs.cpu_rules import CpuRules
 from kubepace.adapters.jobs.manifest import build_job, checked_definition
 from kubepace.adapters.jobs.observer import JobObserver
@@ -92,10 +92,7 @@ class JobTarget:
         found = await self._fresh(namespace, ref)
         if found is None or "completionTime" in found["status"]:
             return
-        # Where the user's manifest sets the field, changing it would only be undone.
-        is_theirs = "activeDeadlineSeconds" in found["spec"] and not _is_ours(found)
-        end: Json = {"suspend": True} if is_theirs else {"activeDeadlineSeconds": 1}
-        await self._change(found, end, {STOPPED_ANNOTATION: format_time(now)})
+        await self._change(found, way_to_stop(found), {STOPPED_ANNOTATION: format_time(now)})
 
     async def _release(self, namespace: str, ref: WorkloadRef) -> None:
         found = await self._fresh(namespace, ref)
@@ -114,5 +111,22 @@ class JobTarget:
         self._informers.written(JOBS, changed)
 
 
-def _is_ours(job: Json) -> bool:
-    return UID_LABEL in job["metadata"].get("labels", ())
+def way_to_stop(job: Json) -> Json:
+    """The first field that the user's manifest does not set, since a sync would undo it."""
+    is_ours = UID_LABEL in job["metadata"].get("labels", ())
+    if is_ours or "activeDeadlineSeconds" not in job["spec"]:
+        return {"activeDeadlineSeconds": 1}
+    applied = {
+        field
+        for manager in job["metadata"].get("managedFields", ())
+        if manager.get("operation") == "Apply"
+        for field in manager.get("fieldsV1", {}).get("f:spec", ())
+    }
+    for field, value in (("suspend", True), ("parallelism", 0)):
+        if f"f:{field}" not in applied:
+            return {field: value}
+    raise MistakeError(
+        "CannotStop",
+        "onMiss is Stop, but the Job's manifest sets activeDeadlineSeconds, suspend and"
+        " parallelism. Leave one of them out",
+    )

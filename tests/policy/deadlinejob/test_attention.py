@@ -1,0 +1,72 @@
+"""A steady job is left alone, but never past news."""
+
+import time
+
+import pytest
+
+from kubepace.adapters.jobs.lookout import Lookout
+from kubepace.adapters.poller import Feed
+from kubepace.policy.deadlinejob.decide import decide
+from kubepace.policy.deadlinejob.workload import Readings, State, Workload
+from kubepace.policy.readings import Usage
+from tests.support.snapshots import START, Life, run
+
+KEY = "team", "pod", "main"
+
+
+def next_look(last=None, **spec):
+    life = Life(cpu={"max": "1"}, **spec)
+    for at in (15, 30, 45):
+        life.see(at, run(used=(at, at)))
+    workload = Workload(state=State.RUNNING, runs=(last or run(used=(60, 60)),))
+    return decide(life.job, workload, START + 60).wake_in
+
+
+@pytest.mark.parametrize(
+    ("spec", "seconds"),
+    [
+        ({"deadline": "10m"}, 15),
+        ({"deadline": "5060s"}, 100),
+        ({"deadline": "10060s", "margin": "5000s"}, 100),
+        ({"deadline": "10060s", "work": {"iterations": 2}}, 100),
+        ({"deadline": "2d"}, 300),
+        ({"deadline": "2d", "policy": {"type": "Step"}}, 15),
+    ],
+)
+def test_the_wait_follows_the_time_left(spec, seconds):
+    assert next_look(**spec) == seconds
+
+
+@pytest.mark.parametrize(
+    "unsteady",
+    [
+        run(used=(60, 60), requested=0.5),
+        run(readings=Readings(usage=Usage(START + 45, 45), usage_error="refused")),
+        run(),
+    ],
+    ids=["resizing", "failing", "no sample"],
+)
+def test_an_unsteady_job_is_not_left_alone(unsteady):
+    assert next_look(unsteady, deadline="2d") == 15
+
+
+@pytest.mark.parametrize(
+    ("cores", "is_news"),
+    [(0.95, False), (1.9, False), (0.7, True)],
+    ids=["steady", "burst", "slow"],
+)
+def test_a_slowdown_is_news_with_its_first_sample_however_long_the_calm(cores, is_news):
+    now, feed = time.time(), Feed(None, None)
+    feed.value = {KEY: Usage(now - 300, 100)}
+    lookout = Lookout(feed, KEY, [[now - 315, 85]], held=1.0, stale_after=50)
+    feed.value = {KEY: Usage(now - 10, 390)}
+    assert not lookout.is_news()
+    feed.value = {KEY: Usage(now, 390 + 10 * cores)}
+    assert lookout.is_news() == is_news
+
+
+def test_samples_that_stop_are_news():
+    feed = Feed(None, None)
+    feed.value = {KEY: Usage(time.time() - 60, 100)}
+    assert Lookout(feed, KEY, [], held=1.0, stale_after=50).is_news()
+    assert not Lookout(feed, KEY, [], held=1.0, stale_after=600).is_news()
