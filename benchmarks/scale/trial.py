@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -90,11 +89,13 @@ class Trial:
         before = await tally(self._client)
         with self.operator() as operator:
             await operator.ready("Leading")
-            await asyncio.sleep(POLL_SECONDS)
-            while time.monotonic() - before.at < LONGEST_RESTART:
-                if (await operator.cost_over(POLL_SECONDS)).cores < 1.5 * steady.cores + 0.02:
+            while True:
+                cost = await operator.cost_over(POLL_SECONDS)
+                writes = (await tally(self._client)).since(before)
+                # Refreshes show that it is at work, and not merely short of CPU.
+                is_calm = writes.statuses and cost.cores < 1.5 * steady.cores + 0.02
+                if is_calm or writes.seconds > LONGEST_RESTART:
                     break
-            writes = (await tally(self._client)).since(before)
             # An operator that is not yet serving would also have written nothing.
             (delay,) = (await latencies.first_statuses(self._client, 1)).seconds
             await latencies.remove_probes(self._client)
