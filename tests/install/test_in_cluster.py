@@ -1,0 +1,193 @@
+"""The real image, installed each way, paces jobs under its own service account."""
+
+import json
+from itertools import pairwise
+
+import pytest
+import requests
+
+from kubepace.api.names import FINALIZER
+from kubepace.sandbox import throwaway_cluster
+from kubepace.sandbox.commands import run
+from tests.support.api import Api
+from tests.support.helm import CHART, NAMESPACE, ROOT, helm
+from tests.support.image import REPOSITORY, TAG, operator_archive
+from tests.support.manifests import job_spec, shell, sleeper
+from tests.support.space import Space, held_cpu
+from tests.support.waiting import wait_for
+
+pytestmark = [pytest.mark.e2e, pytest.mark.sandbox]
+
+IMAGE = {"image": {"repository": REPOSITORY, "tag": TAG}}
+OF_THE_RELEASE = "--selector=app.kubernetes.io/instance=kubepace"
+ACCOUNT = f"--as=system:serviceaccount:{NAMESPACE}:kubepace"
+# Far quicker than its deadline asks, and nearly idle.
+EARLY = "for n in $(seq 400); do seq 3000 >/dev/null; echo $n/400; sleep 1; done"
+
+
+class Site:
+    def __init__(self, cluster):
+        self.cluster, self.kubectl, self.api = cluster, cluster.kubectl, Api(cluster.kubeconfig)
+        self.spaces = []
+
+    def space(self):
+        self.spaces.append(Space(self.api))
+        self.spaces[-1].operator = self
+        return self.spaces[-1]
+
+    def helm(self, major, verb, values=None):
+        command = [verb, "kubepace", "--namespace", NAMESPACE, "--wait", "--timeout=150s"]
+        command += [] if verb == "uninstall" else [CHART, "--values=-"]
+        text = json.dumps(IMAGE | (values or {}))
+        done = run(
+            helm(major), *command, input=text, env=self.cluster.env, timeout=200, check=False
+        )
+        assert done.returncode == 0, done.stderr + self.log
+
+    def pods(self):
+        return self.api.call("GET", "pods", NAMESPACE)["items"]
+
+    def pod_names(self):
+        return {pod["metadata"]["name"] for pod in self.pods()}
+
+    @property
+    def log(self):
+        options = ("--namespace", NAMESPACE, OF_THE_RELEASE, "--tail=-1")
+        return self.kubectl("logs", *options, check=False).stdout
+
+    def assert_well(self, replicas=2):
+        states = [pod["status"]["containerStatuses"][0] for pod in self.pods()]
+        log = self.log
+        assert [(s["ready"], s["restartCount"]) for s in states] == [(True, 0)] * replicas, log
+        assert "Traceback" not in log, log
+        assert "forbidden" not in log.lower(), log
+
+    def assert_gone(self):
+        wait_for(lambda: not self.pods(), "the operator's pods to end")
+        kinds = "deploy,svc,cm,sa,pdb,roles,rolebindings,clusterroles,clusterrolebindings"
+        assert self.kubectl("get", kinds, "-A", OF_THE_RELEASE, "-o=name").stdout == ""
+
+
+@pytest.fixture(scope="module")
+def own_cluster():
+    archive = operator_archive()
+    with throwaway_cluster() as cluster:
+        cluster.load_image(archive)
+        cluster.kubectl("create", "namespace", NAMESPACE)
+        restricted = "pod-security.kubernetes.io/enforce=restricted"
+        cluster.kubectl("label", "namespace", NAMESPACE, restricted)
+        yield cluster
+
+
+@pytest.fixture
+def site(own_cluster):
+    with own_cluster.network():
+        site = Site(own_cluster)
+        yield site
+        for space in site.spaces:
+            space.remove()
+        if site.pods():  # after a failure
+            run(helm(), "uninstall", "kubepace", "-n", NAMESPACE, env=own_cluster.env, check=False)
+
+
+def start_early_job(space):
+    job = job_spec(shell(EARLY))
+    space.submit("early", cpu={"min": "20m", "max": "200m"}, progress={"log": {}}, job=job)
+    return space.wait_cpu("early", 0.2)
+
+
+def assert_shrunk(space, first):
+    """That takes the pod's log, the kubelet's counter and a resize."""
+    space.wait("early", lambda: held_cpu(space.pods("early")[0]) < 0.2, "a smaller size", 120)
+    space.wait_status("early", lambda status: status["resizes"] and status.get("progress"))
+    [pod] = space.pods("early")
+    assert pod["metadata"]["uid"] == first["metadata"]["uid"]
+    assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_helm_installs_upgrades_under_running_jobs_and_uninstalls(site, major):
+    site.helm(major, "install")
+    space = site.space()
+    first = start_early_job(space)
+    space.submit("series", cpu={"max": "50m"}, work={"iterations": 99}, job=job_spec(sleeper(3)))
+    assert_shrunk(space, first)
+    site.assert_well()
+
+    old = site.pod_names()
+    site.helm(major, "upgrade", {"workers": 8})
+    wait_for(lambda: not old & site.pod_names(), "the old pods to end")
+    done = space.status("series")["iterationsDone"]
+    space.edit("early", cpu={"min": "250m", "max": "250m"})
+    assert space.wait_cpu("early", 0.25)["metadata"]["uid"] == first["metadata"]["uid"]
+    space.wait_status("series", lambda status: status["iterationsDone"] > done)
+    space.edit("series", work={"iterations": done + 3})
+    status = space.wait_finished("series")
+    assert (status["phase"], status["iterationsDone"]) == ("Succeeded", done + 3)
+    runs = space.jobs("series")
+    assert (len(runs), len(space.pods("series")), len(space.jobs("early"))) == (done + 3,) * 2 + (
+        1,
+    )
+    for earlier, later in pairwise(runs):
+        assert earlier["status"]["completionTime"] <= later["metadata"]["creationTimestamp"]
+    site.assert_well()
+
+    # Nobody will be left to remove this finalizer, and the uninstall must not wait for that.
+    held = json.dumps({"metadata": {"finalizers": [f"{FINALIZER}-test"]}})
+    patch = ("patch", "deadlinejob/early", "--namespace", space.name, "--type=merge", "--patch")
+    site.kubectl(*patch, held)
+    site.helm(major, "uninstall")
+    site.assert_gone()
+    assert space.status("early")["phase"] == "Running"
+    assert held_cpu(space.pods("early")[0]) == 0.25
+    site.kubectl(*patch, json.dumps({"metadata": {"finalizers": None}}))
+
+
+def test_a_release_is_limited_to_its_namespaces(site):
+    served, other = site.space(), site.space()
+    supervisor = {
+        "enabled": True,
+        "tokenSecret": {"name": "callers", "key": "tokens"},
+        "settings": {"namespace": served.name},
+    }
+    values = {"namespaces": [served.name], "replicas": 1, "supervisor": supervisor}
+    values |= {"secrets": {"callers": {"tokens": "abc123"}}, "networkPolicy": {"enabled": True}}
+    site.helm(4, "install", values)
+    for space in (other, served):
+        space.submit("nap", cpu={"max": "100m"})
+    served.wait_cpu("nap", 0.1)
+    served.edit("nap", cpu={"max": "150m"})
+    served.wait_cpu("nap", 0.15)
+    assert (other.status("nap")["observedGeneration"], other.items("jobs")) == (-1, [])
+    for namespace, resource in [(other.name, "pods"), (served.name, "secrets")]:
+        question = ("auth", "can-i", "get", resource, "--namespace", namespace, ACCOUNT)
+        assert site.kubectl(*question, check=False).stdout.strip() == "no"
+
+    [pod] = site.pods()
+    with requests.Session() as session:
+        session.trust_env = False
+        url = f"http://{pod['status']['podIP']}:30000/initTask"
+        assert session.post(url, json={}, timeout=10).status_code == 401
+        assert session.post(url, json={}, auth=("", "abc123"), timeout=10).status_code == 400
+    site.assert_well(replicas=1)
+    site.helm(4, "uninstall")
+    site.assert_gone()
+
+
+def test_the_one_file_installs_and_is_removed(site):
+    site.kubectl("delete", "--ignore-not-found", "--filename", ROOT / "crds")
+    text = (ROOT / "manifests" / "install.yaml").read_text()
+    text = text.replace("image: kubepace:", f"image: {REPOSITORY}:{TAG} # ")
+    site.kubectl("apply", "--filename=-", input=text)
+    site.kubectl("rollout", "status", "--namespace", NAMESPACE, "deployment/kubepace")
+    space = site.space()
+    assert_shrunk(space, start_early_job(space))
+    site.assert_well()
+    script = "import monascaclient.client, os; print(os.getuid())"
+    inside = ("exec", "--namespace", NAMESPACE, "deployment/kubepace", "--", "python", "-c", script)
+    assert site.kubectl(*inside).stdout == "65532\n"
+
+    site.kubectl("apply", "--filename", ROOT / "crds")
+    site.kubectl("delete", "--filename=-", OF_THE_RELEASE, input=text)
+    site.assert_gone()
+    assert space.status("early")["phase"] == "Running"
