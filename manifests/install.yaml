@@ -1354,6 +1354,9 @@ spec:
   - expression: '!(has(object.spec.job) || (oldObject != null && has(oldObject.spec.job))) || variables.jobs.check(''create'').allowed()'
     reason: Forbidden
     message: spec.job needs the right to create Jobs in this namespace
+  - expression: oldObject == null || !has(oldObject.spec.job) || variables.jobs.check('patch').allowed()
+    reason: Forbidden
+    message: an edit can resize or stop the Job, so it needs the right to patch Jobs in this namespace
   - expression: '!has(object.spec.jobRef) || variables.jobs.name(object.spec.jobRef.name).check(''patch'').allowed()'
     reason: Forbidden
     messageExpression: '''spec.jobRef needs the right to patch the Job '' + object.spec.jobRef.name'

@@ -60,6 +60,9 @@ app.kubernetes.io/component: operator
 {{- if and (not $settings.leaderElection.enabled) (gt (int $values.replicas) 1) -}}
   {{- fail "without leaderElection, replicas must be 1: every replica would act" -}}
 {{- end -}}
+{{- if $settings.leaderElection.identity -}}
+  {{- fail "leaderElection.identity cannot be set here: every pod would share it, and lead" -}}
+{{- end -}}
 {{- with $settings.supervisor -}}
   {{- if and $settings.namespaces (not (has (.namespace | default $.Release.Namespace) $settings.namespaces)) -}}
     {{- fail "supervisor.settings.namespace must be one of namespaces, or its jobs would never run" -}}

@@ -34,7 +34,7 @@ for _result in ("requested", "confirmed", "refused"):
 
 
 class Call:
-    status: int = 200
+    status: int | None = None
 
 
 @contextmanager
@@ -43,10 +43,13 @@ def counted(system: str) -> Iterator[Call]:
     call = Call()
     try:
         yield call
+        call.status = call.status or 200
     except OutsideError:
-        call.status = call.status if call.status >= 300 else 500
+        call.status = call.status if (call.status or 0) >= 300 else 500
         raise
     finally:
-        failed = call.status >= 500 or call.status == 429
-        result = "failed" if failed else "refused" if call.status >= 400 else "ok"
-        OUTSIDE_CALLS.labels(system, result).inc()
+        # A call that was given up before any answer has no result.
+        if call.status is not None:
+            failed = call.status >= 500 or call.status == 429
+            result = "failed" if failed else "refused" if call.status >= 400 else "ok"
+            OUTSIDE_CALLS.labels(system, result).inc()

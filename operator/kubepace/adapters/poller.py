@@ -94,4 +94,6 @@ async def _poll(feed: Feed[T]) -> None:
         feed.failing_since = None if feed.error is None else feed.failing_since or began
         if (feed.value, feed.error, feed.is_waiting) != before:
             feed.topic.publish()
+        else:
+            feed.topic.review()
         await feed.rest()

@@ -19,6 +19,12 @@ class Topic:
             if subscriber.cares_about(self):
                 subscriber.wake()
 
+    def review(self) -> None:
+        """Nothing has changed, which is itself news to those whose samples have stopped."""
+        for subscriber in self.subscribers:
+            if subscriber.finds_news(self):
+                subscriber.wake()
+
     def remove(self, subscriber: "Subscriber") -> None:
         self.subscribers.discard(subscriber)
         if not self.subscribers:
@@ -45,8 +51,10 @@ class Subscriber:
         self._read[topic] += (is_news,)
 
     def cares_about(self, topic: Topic) -> bool:
-        tests = self._held.get(topic)
-        return not (self.is_resting and tests) or any(is_news() for is_news in tests)
+        return not (self.is_resting and self._held.get(topic)) or self.finds_news(topic)
+
+    def finds_news(self, topic: Topic) -> bool:
+        return self.is_resting and any(is_news() for is_news in self._held.get(topic, ()))
 
     def drop_unread(self) -> None:
         for topic in self._held.keys() - self._read.keys():

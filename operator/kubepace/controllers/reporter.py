@@ -1,5 +1,6 @@
 """Writes a status when it is worth writing, and announces what it changed."""
 
+import asyncio
 import time
 from collections.abc import Callable, Hashable
 
@@ -14,6 +15,8 @@ from kubepace.controllers.stored import Stored
 
 REFRESH_SECONDS = 10.0
 REFRESHES_PER_SECOND = 20.0
+# A slow API server must not let such writes take the workers that decisions need.
+REFRESHES_AT_ONCE = 4
 
 # The state in which a condition deserves a warning.
 _ALARMS = {"Stalled": "True", "AtRisk": "True", "EditIgnored": "True", "DeadlineMet": "False"}
@@ -32,14 +35,18 @@ class Reporter:
         self._kube, self._events, self._kind, self._essence = kube, events, kind, essence
         self._resource = Resource(API_VERSION, kind.plural)
         self._on_written, self._next_refresh = on_written, 0.0
+        self._refreshing = asyncio.Semaphore(REFRESHES_AT_ONCE)
 
     async def report(self, stored: Stored, status: Status, now: float) -> None:
         new, old = status.to_json(), stored.body["status"]
         stored.draft = None if new == old else new
         if stored.draft is None:
             return
-        if self._differs(old, new) or self._may_refresh(stored, now):
+        if self._differs(old, new):
             await self.write(stored, new)
+        elif not self._refreshing.locked() and self._may_refresh(stored, now):
+            async with self._refreshing:
+                await self.write(stored, new)
 
     async def write(self, stored: Stored, new: Json) -> None:
         """Succeeds only if the resource is still exactly as it was last seen."""

@@ -119,7 +119,7 @@ class Leadership:
                 return True
             if (version := lease["metadata"]["resourceVersion"]) != self._seen_version:
                 self._seen_version, self._seen_at = version, _elapsed()
-        # Deleting a Lease does not stop its holder, so that is waited out as well.
+        # Deleting a Lease does not stop its holder, so one that was seen is waited out too.
         return not self._seen_version or _elapsed() - self._seen_at > LEASE_SECONDS
 
     def _spec(self, old: Json) -> Json:

@@ -1,11 +1,13 @@
 """A steady job is left alone, but never past news."""
 
+import asyncio
 import time
 
 import pytest
 
 from kubepace.adapters.jobs.lookout import Lookout
-from kubepace.adapters.poller import Feed
+from kubepace.adapters.poller import Feed, Poller
+from kubepace.adapters.topics import Subscriber
 from kubepace.policy.deadlinejob.decide import decide
 from kubepace.policy.deadlinejob.workload import Readings, State, Workload
 from kubepace.policy.readings import Usage
@@ -70,3 +72,21 @@ def test_samples_that_stop_are_news():
     feed.value = {KEY: Usage(time.time() - 60, 100)}
     assert Lookout(feed, KEY, [], held=1.0, stale_after=50).is_news()
     assert not Lookout(feed, KEY, [], held=1.0, stale_after=600).is_news()
+
+
+async def test_a_resting_job_is_woken_by_a_poll_that_brings_nothing_new():
+    woken, poller = asyncio.Event(), Poller()
+    subscriber = Subscriber(woken.set)
+
+    async def frozen(_):
+        return {KEY: Usage(1.0, 100)}
+
+    feed = poller.follow(subscriber, "node", frozen, 0.01)
+    await woken.wait()
+    woken.clear()
+    subscriber.filter(feed.topic, Lookout(feed, KEY, [], held=1.0, stale_after=50).is_news)
+    subscriber.drop_unread()
+    subscriber.is_resting = True
+    await asyncio.wait([asyncio.ensure_future(woken.wait())], timeout=10)
+    subscriber.close()
+    assert woken.is_set()

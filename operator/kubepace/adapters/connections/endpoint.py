@@ -1,5 +1,6 @@
 """One address, with the threads and the back-off that keep its troubles from others."""
 
+import contextvars
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from kubepace.adapters.connections.pool import Pool
 from kubepace.adapters.connections.reply import Reply
 from kubepace.adapters.connections.wire import TRANSPORT_ERRORS, Wire, watched_session
 from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.fence import require_right_to_act
 from kubepace.api.connections import Connection
 
 MAX_REPLY_BYTES = 32 * 2**20
@@ -28,7 +30,14 @@ class Endpoint:
         self._pool = Pool(label)
 
     async def call(self, method: str, path: str, login: str | None, **options: Any) -> Reply:
-        exchange = partial(self._exchange, method, path, login, **options)
+        context = contextvars.copy_context()
+
+        def exchange(wire: Wire) -> Reply:
+            # Checked in the thread, since a call may have waited for it longer than a Lease lasts.
+            if method != "GET":
+                context.run(require_right_to_act)
+            return self._exchange(method, path, login, wire, **options)
+
         return await self._submit(exchange, self.settings.timeout, is_ours=True)
 
     async def run(self, function: Callable[[], T]) -> T:
