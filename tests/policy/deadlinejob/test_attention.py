@@ -90,3 +90,11 @@ async def test_a_resting_job_is_woken_by_a_poll_that_brings_nothing_new():
     await asyncio.wait([asyncio.ensure_future(woken.wait())], timeout=10)
     subscriber.close()
     assert woken.is_set()
+
+
+def test_the_status_of_a_job_that_is_suspended_before_its_start_stands_still():
+    life, statuses = Life(suspend=True, deadline="4h", work={"cpuSeconds": 7200}), []
+    for at in (10, 300):
+        life.see(at, state=State.ABSENT, ref=None)
+        statuses.append(life.status.to_json())
+    assert statuses[0] == statuses[1]

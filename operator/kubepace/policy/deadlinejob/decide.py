@@ -203,5 +203,6 @@ def _report_size(
     wished = round(sum(plan.wish for plan in course.plans), 3)
     status.recommended_cpu = wished if spec.mode is Mode.RECOMMEND else None
     status.pace = course.outlook.pace
-    finish = course.outlook.finish
+    # With nothing running and nothing to start it, a forecast would only follow the clock.
+    finish = None if spec.suspend and not tracked else course.outlook.finish
     status.predicted_finish = None if finish is None else int(finish)
