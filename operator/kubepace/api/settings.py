@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, model_validator
 
 from kubepace.api.base import Name
 from kubepace.api.connections import Connection, Grant, Seconds, Section
+from kubepace.api.deadlinejob.mesos import SUPERVISOR_CPU_MAX, SUPERVISOR_CPU_MIN
 from kubepace.api.units import MAX_CORES, Cpu
 
 
@@ -70,8 +71,8 @@ class ListenerSettings(Section):
 
 
 class CpuBounds(Section):
-    min: Cores = 0.1
-    max: Cores = 2.0
+    min: Cores = SUPERVISOR_CPU_MIN
+    max: Cores = SUPERVISOR_CPU_MAX
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

@@ -4,12 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from kubepace.api.deadlinejob.mesos import SUPERVISOR_CPU_MAX, SUPERVISOR_CPU_MIN
 from kubepace.api.units import MAX_CORES, format_cpu, parse_cpu
 from kubepace.convert.fields import ConversionError, shown
-
-# The Supervisor's own bounds.
-CPU_MIN = 0.1
-CPU_MAX = 2.0
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"(?=[^/]{{1,253}}(/|$)){DNS_LABEL}(\.{DNS_LABEL})*"
@@ -20,8 +17,8 @@ class Options:
     to: Literal["mesos", "kubernetes"] = "mesos"
     connection: str | None = None
     namespace: str | None = None
-    cpu_min: float = CPU_MIN
-    cpu_max: float = CPU_MAX
+    cpu_min: float = SUPERVISOR_CPU_MIN
+    cpu_max: float = SUPERVISOR_CPU_MAX
     policy: Literal["Predictive", "Step"] = "Predictive"
     checkpoints: bool = False
 
@@ -43,8 +40,10 @@ class Options:
 
 
 def cpu_bounds(least: str | None, most: str | None) -> tuple[float, float]:
-    cpu_max = CPU_MAX if most is None else _cores("--cpu-max", most)
-    return min(CPU_MIN, cpu_max) if least is None else _cores("--cpu-min", least), cpu_max
+    cpu_max = SUPERVISOR_CPU_MAX if most is None else _cores("--cpu-max", most)
+    return min(SUPERVISOR_CPU_MIN, cpu_max) if least is None else _cores(
+        "--cpu-min", least
+    ), cpu_max
 
 
 def _cores(flag: str, text: str) -> float:

@@ -7,6 +7,10 @@ from pydantic import ConfigDict, Field
 from kubepace.api.base import Json, Model, Name, rule, rules
 from kubepace.api.units import Duration
 
+# The bounds that the Supervisor kept its jobs within, which their owners rely on.
+SUPERVISOR_CPU_MIN = 0.1
+SUPERVISOR_CPU_MAX = 2.0
+
 CHRONOS_NAME = "^[A-Za-z0-9_][A-Za-z0-9_.# -]*$"
 _SEGMENT = "[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
 MARATHON_ID = f"^/?{_SEGMENT}(/{_SEGMENT})*$"
