@@ -12,7 +12,7 @@ from benchmarks.scale.latencies import Delays
 from benchmarks.scale.nodes import POLL_SECONDS, SAMPLE_SECONDS, ports
 from benchmarks.scale.processes import Child, Cost, child
 from benchmarks.scale.writes import Writes, tally
-from kubepace.controllers.reporter import REFRESHES_PER_SECOND
+from kubepace.api.settings import Settings
 from kubepace.sandbox import Cluster
 
 NEW_JOBS = 100
@@ -62,7 +62,7 @@ class Trial:
             operator.check_alive()
             before, last = last, await tally(self._client)
             recent = last.since(before)
-            budget = REFRESHES_PER_SECOND * (recent.seconds + 2)
+            budget = Settings().refreshes_per_second * (recent.seconds + 3)
             is_calm = not recent.others and recent.statuses <= budget
             if is_calm and last.since(first).statuses >= new_jobs:
                 return

@@ -127,6 +127,8 @@ class Settings(Section):
     monitoring: MonitoringSettings | None = None
     """The probes and the metrics are served only if this is present."""
     workers: Annotated[int, Field(ge=1, le=1024)] = 32
+    refreshes_per_second: Annotated[float, Field(ge=0.1, le=1000)] = 5.0
+    """The budget for status writes that only refresh figures."""
     log: LogSettings = LogSettings()
     usage: UsageSettings = UsageSettings()
     kubelet: KubeletSettings = KubeletSettings()

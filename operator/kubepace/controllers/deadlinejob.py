@@ -17,6 +17,7 @@ from kubepace.api.deadlinejob.status import DeadlineJobStatus
 from kubepace.api.names import FINALIZER
 from kubepace.api.resource import Finding
 from kubepace.controllers.deadlinejob_metrics import census, count_written
+from kubepace.controllers.refreshes import RefreshBudget
 from kubepace.controllers.reporter import Reporter
 from kubepace.controllers.stored import Stored
 from kubepace.policy.deadlinejob.attention import IDLE_SECONDS
@@ -49,11 +50,12 @@ class DeadlineJobController:
         self,
         kube: Kube,
         events: Events,
+        refreshes: RefreshBudget,
         target_for: Callable[[DeadlineJobSpec], Target],
         publish: Callable[[DeadlineJob, float], None],
     ) -> None:
         self._events, self._target_for, self._publish = events, target_for, publish
-        self._reporter = Reporter(kube, events, self.kind, essence, count_written)
+        self._reporter = Reporter(kube, events, refreshes, self.kind, essence, count_written)
 
     async def reconcile(self, stored: Stored) -> float | None:
         try:

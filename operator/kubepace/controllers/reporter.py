@@ -1,8 +1,8 @@
 """Writes a status when it is worth writing, and announces what it changed."""
 
-import asyncio
 import time
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from kubepace.adapters.kube.client import JSON_PATCH, ApiError, Kube, Resource
 from kubepace.adapters.kube.events import Events
@@ -11,12 +11,10 @@ from kubepace.api.kind import Kind
 from kubepace.api.names import FINALIZER
 from kubepace.api.resource import Finding, Metadata, Status
 from kubepace.controllers.controller import GoneError
+from kubepace.controllers.refreshes import RefreshBudget
 from kubepace.controllers.stored import Stored
 
 REFRESH_SECONDS = 10.0
-REFRESHES_PER_SECOND = 20.0
-# A slow API server must not let such writes take the workers that decisions need.
-REFRESHES_AT_ONCE = 4
 
 # The state in which a condition deserves a warning.
 _ALARMS = {"Stalled": "True", "AtRisk": "True", "EditIgnored": "True", "DeadlineMet": "False"}
@@ -27,6 +25,7 @@ class Reporter:
         self,
         kube: Kube,
         events: Events,
+        refreshes: RefreshBudget,
         kind: Kind,
         essence: Callable[[Json], Hashable],
         on_written: Callable[[Json, Json], None] = lambda old, new: None,
@@ -34,8 +33,7 @@ class Reporter:
         """A change in the `essence` of a status is written at once; any other can wait."""
         self._kube, self._events, self._kind, self._essence = kube, events, kind, essence
         self._resource = Resource(API_VERSION, kind.plural)
-        self._on_written, self._next_refresh = on_written, 0.0
-        self._refreshing = asyncio.Semaphore(REFRESHES_AT_ONCE)
+        self._on_written, self._refreshes = on_written, refreshes
 
     async def report(self, stored: Stored, status: Status, now: float) -> None:
         new, old = status.to_json(), stored.body["status"]
@@ -44,9 +42,8 @@ class Reporter:
             return
         if self._differs(old, new):
             await self.write(stored, new)
-        elif not self._refreshing.locked() and self._may_refresh(stored, now):
-            async with self._refreshing:
-                await self.write(stored, new)
+        elif now - stored.written_at >= REFRESH_SECONDS:
+            await self._refreshes.spend(partial(self.write, stored, new))
 
     async def write(self, stored: Stored, new: Json) -> None:
         """Succeeds only if the resource is still exactly as it was last seen."""
@@ -102,14 +99,6 @@ class Reporter:
             return status.get("observedGeneration"), status.get("decisions"), conditions
 
         return common(old) != common(new) or self._essence(old) != self._essence(new)
-
-    def _may_refresh(self, stored: Stored, now: float) -> bool:
-        """Writes that only refresh figures share one budget, and are dropped beyond it."""
-        earliest = max(self._next_refresh, time.monotonic() - 1.0)
-        if now - stored.written_at < REFRESH_SECONDS or earliest > time.monotonic():
-            return False
-        self._next_refresh = earliest + 1 / REFRESHES_PER_SECOND
-        return True
 
     def _announce(self, about: Metadata, old: Json, new: Json) -> None:
         before = {(c["type"], c["status"], c["reason"]) for c in old.get("conditions", ())}

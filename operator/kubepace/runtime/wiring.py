@@ -23,6 +23,7 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.settings import Settings
 from kubepace.controllers.controller import Controller
 from kubepace.controllers.deadlinejob import DeadlineJobController
+from kubepace.controllers.refreshes import RefreshBudget
 
 
 def build_controllers(
@@ -49,4 +50,6 @@ def build_controllers(
         return chronos if spec.chronos else marathon if spec.marathon else jobs
 
     publisher = Publisher(connections)
-    return [DeadlineJobController(kube, events, target_for, publisher.publish)], publisher
+    refreshes = RefreshBudget(settings.refreshes_per_second)
+    deadline_jobs = DeadlineJobController(kube, events, refreshes, target_for, publisher.publish)
+    return [deadline_jobs], publisher

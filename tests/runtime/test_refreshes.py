@@ -1,0 +1,25 @@
+import asyncio
+
+from kubepace.controllers.refreshes import AT_ONCE, BURST_SECONDS, RefreshBudget
+
+
+async def test_refreshes_beyond_the_budget_are_dropped():
+    now, written = 0.0, []
+    budget = RefreshBudget(4, clock=lambda: now)
+
+    async def write():
+        written.append(now)
+
+    for step in range(1001):
+        now = step / 100
+        await budget.spend(write)
+    assert len(written) == 4 * (10 + BURST_SECONDS) + 1
+
+
+async def test_a_slow_server_holds_only_a_few_workers():
+    budget, answered = RefreshBudget(1000), asyncio.Event()
+    workers = [asyncio.create_task(budget.spend(answered.wait)) for _ in range(20)]
+    await asyncio.sleep(0)
+    assert sum(not worker.done() for worker in workers) == AT_ONCE
+    answered.set()
+    await asyncio.gather(*workers)
