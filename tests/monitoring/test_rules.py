@@ -30,6 +30,7 @@ HEALTHY = {
     'kubepace_outside_calls_total{system="kubelet",result="ok"}': 100,
     'kubepace_outside_calls_total{system="kubelet",result="refused"}': 100,
     FAILED_CALLS: 2,
+    'kubepace_outside_calls_total{system="pod",result="failed"}': 100,
 }
 TROUBLES = {
     "KubepaceDeadlineMissed": {MISSED: 1},

@@ -54,9 +54,10 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the reconciles of {{ $labels.kind }} fail."
           description: The leader's log gives the cause.
+      # A pod that does not serve its progress is for its owner to mend.
       - alert: KubepaceCallsFailing
         expr: |
-          sum by (namespace, job, system) (rate(kubepace_outside_calls_total{job!="",result="failed"}[5m]))
+          sum by (namespace, job, system) (rate(kubepace_outside_calls_total{job!="",system!="pod",result="failed"}[5m]))
             / sum by (namespace, job, system) (rate(kubepace_outside_calls_total{job!=""}[5m])) > 0.25
         for: 10m
         labels: {severity: warning}

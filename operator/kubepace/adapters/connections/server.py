@@ -85,7 +85,9 @@ class Server:
         login = await self._login.header()
         for may_renew in (True, False):
             with closing(Stream(self._endpoint, path, login, **options)) as stream:
-                status = await stream.status()
+                # Only the opening counts: every stream ends, and a quiet one by a timeout.
+                with counted(self.settings.type) as call:
+                    call.status = status = await stream.status()
                 if status == 200:
                     self._login.accepted()
                     async for line in stream.lines():

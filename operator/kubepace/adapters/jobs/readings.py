@@ -9,6 +9,7 @@ from yarl import URL
 from kubepace.adapters.errors import OutsideError, describe
 from kubepace.adapters.jobs.lookout import Lookout
 from kubepace.adapters.kube.client import PODS, Kube
+from kubepace.adapters.metrics import counted
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.queried_progress import QueriedProgress, progress_period, with_progress_feed
 from kubepace.adapters.topics import Subscriber
@@ -44,7 +45,6 @@ class PodReadings:
 
     async def close(self) -> None:
         await self._session.close()
-        await self._usage.close()
 
     def read(
         self,
@@ -62,10 +62,10 @@ class PodReadings:
             subscriber, ("usage", batch), lambda _: self._usage.fetch(batch), self._period
         )
         key = namespace, run.name, container
-        known = next((each.samples for each in job.status.runs if each.id == run.id), [])
-        subscriber.filter(
-            usage.topic, Lookout(usage, key, known, run.held, self._usage.stale_after).is_news
-        )
+        record = next((each for each in job.status.runs if each.id == run.id), None)
+        known, expected_work = (record.samples, record.expected_work) if record else ([], None)
+        lookout = Lookout(usage, key, known, run.held, self._usage.stale_after, expected_work)
+        subscriber.filter(usage.topic, lookout.is_news)
         readings = Readings(
             usage=(usage.value or {}).get(key),
             is_waiting=usage.is_waiting,
@@ -110,15 +110,18 @@ class PodReadings:
         if "podIP" not in pod["status"]:
             raise OutsideError("The pod has no address")
         origin = URL.build(scheme="http", host=pod["status"]["podIP"], port=http.port)
-        try:
-            async with self._session.get(f"{origin}{http.path}", allow_redirects=False) as response:
-                if response.status != 200:
-                    raise OutsideError(f"GET {http.path} answered {response.status}, not 200")
-                body = b""
-                while len(body) <= HTTP_BYTES and (
-                    chunk := await response.content.read(HTTP_BYTES)
-                ):
-                    body += chunk
-            return Progress(time.time(), parse_fraction(body, http.total))
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise OutsideError(f"GET {http.path}: {describe(error)}") from error
+        url = f"{origin}{http.path}"
+        with counted("pod") as call:
+            try:
+                async with self._session.get(url, allow_redirects=False) as response:
+                    call.status = response.status
+                    if response.status != 200:
+                        raise OutsideError(f"GET {http.path} answered {response.status}, not 200")
+                    body = b""
+                    while len(body) <= HTTP_BYTES and (
+                        chunk := await response.content.read(HTTP_BYTES)
+                    ):
+                        body += chunk
+                return Progress(time.time(), parse_fraction(body, http.total))
+            except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                raise OutsideError(f"GET {http.path}: {describe(error)}") from error
