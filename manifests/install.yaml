@@ -59,6 +59,7 @@ data:
     monitoring:
       address: 0.0.0.0
       port: 8080
+    refreshesPerSecond: 5
     usage:
       period: 5s
       source: kubelet
@@ -1233,7 +1234,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: 6e427af94ef1177c64501c9f673899bb55f9a319eab47a623bcde0c88458c035
+        checksum/config: 3510f85980b8f4c69e1f5c063a9c0cffd0a5af77ff203502c9a688c0e6f2d18b
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false

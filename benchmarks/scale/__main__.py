@@ -77,8 +77,7 @@ def main() -> None:
     with throwaway_cluster(nodes=0, backend="sandbox") as cluster, cluster.network():
         assert isinstance(cluster, Sandbox)
         # The benchmark writes what they would, at a fraction of their CPU.
-        for name in ("kube-controller-manager", "kube-scheduler"):
-            cluster._daemons.pop(name).kill()
+        cluster.stop_controllers()
         crds = run(sys.executable, "-m", "kubepace", "crds").stdout
         cluster.kubectl("create", "--filename=-", input=crds)
         cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")

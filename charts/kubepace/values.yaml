@@ -23,6 +23,8 @@ namespaces: []
 # A label selector, such as "shard=a": the DeadlineJobs to serve. By default all.
 selector: ""
 workers: 32
+# Status writes a second that only refresh figures.
+refreshesPerSecond: 5
 log:
   # text or json
   format: json
@@ -93,6 +95,7 @@ admission:
   # Lets a user write a DeadlineJob only if they could write its Job themselves.
   enabled: true
   # The ceiling on cpu.max: a whole number, or a quantity in a string.
+  # With the Supervisor's routes, at least their cpu.max.
   maxCpu: 64
 userRoles:
   # ClusterRoles for those who read and write kubepace's resources.

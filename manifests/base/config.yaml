@@ -12,6 +12,7 @@ log:
 monitoring:
   address: 0.0.0.0
   port: 8080
+refreshesPerSecond: 5
 usage:
   period: 5s
   source: kubelet

@@ -53,7 +53,10 @@ class Process(logging.Handler):
         self._events.close()
 
     async def _start(self, kubelet, since):
-        with patch.object(wiring, "usage_source", return_value=kubelet):
+        with (
+            patch.object(wiring, "Kubelets", return_value=kubelet),
+            patch.object(wiring, "usage_source", return_value=kubelet),
+        ):
             controllers, _ = wiring.build_controllers(
                 Settings(), self.client, Mock(), self._cleanup
             )

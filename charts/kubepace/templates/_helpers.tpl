@@ -34,7 +34,7 @@ app.kubernetes.io/component: operator
 {{/* The operator's configuration file. The rights, ports and Services are derived from it. */}}
 {{- define "kubepace.settings" -}}
 {{- $values := deepCopy .Values -}}
-{{- $settings := pick $values "workers" "log" "usage" "monitoring" "leaderElection" -}}
+{{- $settings := pick $values "workers" "refreshesPerSecond" "log" "usage" "monitoring" "leaderElection" -}}
 {{- range $key := list "namespaces" "selector" "connections" -}}
   {{- with get $values $key }}{{ $_ := set $settings $key . }}{{ end -}}
 {{- end -}}
@@ -68,8 +68,21 @@ app.kubernetes.io/component: operator
     {{- fail "supervisor.settings.namespace must be one of namespaces, or its jobs would never run" -}}
   {{- end -}}
   {{- if eq (int .port) (int $settings.monitoring.port) }}{{ fail "supervisor.port and monitoring.port must differ" }}{{ end -}}
+  {{- if and $values.admission.enabled $values.admission.maxCpu -}}
+    {{- /* 2 is the operator's default. */ -}}
+    {{- $most := (.cpu | default dict).max | default 2 -}}
+    {{- if gt (include "kubepace.millicores" $most | int64) (include "kubepace.millicores" $values.admission.maxCpu | int64) -}}
+      {{- fail (printf "admission.maxCpu (%v) must be at least supervisor.settings.cpu.max (%v), or the Supervisor's jobs would be refused" $values.admission.maxCpu $most) -}}
+    {{- end -}}
+  {{- end -}}
 {{- end -}}
 {{- toYaml $settings -}}
+{{- end }}
+
+{{/* Of a number of cores, or a quantity such as 1500m. */}}
+{{- define "kubepace.millicores" -}}
+{{- $text := toString . -}}
+{{- mulf (trimSuffix "m" $text) (ternary 1 1000 (hasSuffix "m" $text)) | ceil | int64 -}}
 {{- end }}
 
 {{/* One to a line: the Secrets named at any depth by keys such as passwordSecret. */}}

@@ -12,6 +12,7 @@ from kubepace.adapters.jobs.target import JobTarget
 from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.kube.informers import Informers
+from kubepace.adapters.kube.kubelets import Kubelets
 from kubepace.adapters.marathon.target import MarathonTarget
 from kubepace.adapters.monasca import Publisher
 from kubepace.adapters.poller import Poller
@@ -34,7 +35,9 @@ def build_controllers(
     informers, poller = Informers(kube, cluster_wide=not settings.namespaces), Poller()
     progress = QueriedProgress(poller, connections)
 
-    usage = usage_source(settings, kube, connections)
+    kubelets = Kubelets(kube, settings.kubelet)
+    cleanup.push_async_callback(kubelets.close)
+    usage = usage_source(settings, kube, kubelets, connections)
     pods = PodReadings(kube, poller, usage, progress, settings.usage.period)
     cleanup.push_async_callback(pods.close)
     jobs = JobTarget(kube, informers, JobObserver(kube, informers, poller, pods))

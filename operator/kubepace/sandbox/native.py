@@ -90,6 +90,11 @@ class Sandbox(Cluster):
         self._launch("kube-apiserver")
         self._wait_for_api_server()
 
+    def stop_controllers(self) -> None:
+        """Kill the controller manager and the scheduler, for good."""
+        for name in ("kube-controller-manager", "kube-scheduler"):
+            self._daemons.pop(name).kill()
+
     def _machine(self, name: str) -> "Node":
         if name not in self._machines:
             raise ClusterError(f"there is no node {name!r}; the nodes are {self.nodes}")

@@ -67,6 +67,15 @@ def test_a_slowdown_is_news_with_its_first_sample_however_long_the_calm(cores, i
     assert lookout.is_news() == is_news
 
 
+@pytest.mark.parametrize(("expected_work", "is_news"), [(131, False), (129, True)])
+def test_a_burst_is_news_once_it_passes_the_expected_work(expected_work, is_news):
+    now, feed = time.time(), Feed(None, None)
+    feed.value = {KEY: Usage(now - 10, 100)}
+    lookout = Lookout(feed, KEY, [], held=1.0, stale_after=50, expected_work=expected_work)
+    feed.value = {KEY: Usage(now, 130)}
+    assert lookout.is_news() == is_news
+
+
 def test_samples_that_stop_are_news():
     feed = Feed(None, None)
     feed.value = {KEY: Usage(time.time() - 60, 100)}

@@ -5,12 +5,14 @@ import os
 import ssl
 from pathlib import Path
 from typing import Self
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
+from yarl import URL
 
 from kubepace.adapters.errors import MistakeError, OutsideError, describe
 
@@ -68,8 +70,7 @@ class Credentials:
             connector=aiohttp.TCPConnector(limit=0, ssl=self.ssl_context()),
             middlewares=(self._name_the_server, self.authorize),
             headers={"User-Agent": "kubepace"},
-            proxy=self.configuration.proxy,
-            trust_env=True,
+            proxy=self.configuration.proxy or _proxy_for(URL(self.configuration.host)),
         )
 
     async def _name_the_server(
@@ -99,6 +100,11 @@ class Credentials:
                 request.headers["Authorization"] = renewed
                 return await send(request)
         return response
+
+
+def _proxy_for(server: URL) -> str | None:
+    """Looked up once, where aiohttp's `trust_env` would use two threads for every request."""
+    return None if proxy_bypass(server.host or "") else getproxies().get(server.scheme)
 
 
 def _any_exists(paths: str) -> bool:

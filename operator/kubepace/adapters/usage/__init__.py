@@ -2,6 +2,7 @@
 
 from kubepace.adapters.connections import Connections
 from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.kubelets import Kubelets
 from kubepace.adapters.usage.kubelet import KubeletUsage
 from kubepace.adapters.usage.metrics_server import MetricsServerUsage
 from kubepace.adapters.usage.prometheus import PrometheusUsage
@@ -9,10 +10,12 @@ from kubepace.adapters.usage.source import UsageSource
 from kubepace.api.settings import Settings
 
 
-def usage_source(settings: Settings, kube: Kube, connections: Connections) -> UsageSource:
+def usage_source(
+    settings: Settings, kube: Kube, kubelets: Kubelets, connections: Connections
+) -> UsageSource:
     match settings.usage.source:
         case "kubelet":
-            return KubeletUsage(kube, settings.kubelet)
+            return KubeletUsage(kubelets)
         case "metrics-server":
             return MetricsServerUsage(kube)
         case "prometheus":

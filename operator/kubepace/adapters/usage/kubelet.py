@@ -1,104 +1,52 @@
-"""Reads CPU time straight from each kubelet, which needs `nodes/stats` and not `nodes/proxy`."""
+"""Reads CPU time from the kubelets' summaries."""
 
-import json
-import ssl
+from msgspec import Struct
+from msgspec.json import Decoder
 
-import aiohttp
-from yarl import URL
-
-from kubepace.adapters.errors import MistakeError, OutsideError, describe
-from kubepace.adapters.kube.client import NODES, Kube
-from kubepace.adapters.metrics import counted
+from kubepace.adapters.kube.kubelets import Kubelets, PodReference, SampleTime
 from kubepace.adapters.usage.source import Samples
-from kubepace.api.base import Json
-from kubepace.api.settings import KubeletSettings
-from kubepace.api.units import parse_time
 from kubepace.policy.readings import Usage
 
-TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=3)
+
+class _Cpu(Struct, rename="camel", gc=False):
+    time: SampleTime = None
+    usage_core_nano_seconds: int | None = None
+
+
+class _Container(Struct, gc=False):
+    name: str
+    cpu: _Cpu | None = None
+
+
+class _Pod(Struct, rename="camel", gc=False):
+    pod_ref: PodReference
+    containers: tuple[_Container, ...] | None = None
+
+
+class _Summary(Struct, gc=False):
+    pods: tuple[_Pod, ...] | None = None
+
+
+_DECODER = Decoder(_Summary)
 
 
 class KubeletUsage:
     stale_after = 50.0
     sample_period = 15.0
 
-    def __init__(self, kube: Kube, settings: KubeletSettings) -> None:
-        self._kube, self._settings = kube, settings
-        self._addresses: dict[str, URL] = {}
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_tls(kube, settings)),
-            middlewares=(kube.credentials.authorize,),
-            timeout=TIMEOUT,
-        )
+    def __init__(self, kubelets: Kubelets) -> None:
+        self._kubelets = kubelets
 
     def batch(self, namespace: str, node: str) -> str:
         return node
 
     async def fetch(self, batch: str) -> Samples:
-        # The address is looked up again after any failure, since the node may have moved.
-        address = self._addresses.pop(batch, None) or await self._look_up(batch)
-        with counted("kubelet"):
-            summary = await self._summary(batch, address)
-        self._addresses[batch] = address
+        summary = await self._kubelets.summary(batch, _DECODER, only_cpu_and_memory=True)
         return {
-            (pod["podRef"]["namespace"], pod["podRef"]["name"], container["name"]): Usage(
-                parse_time(cpu["time"]), cpu["usageCoreNanoSeconds"] / 1e9
+            (pod.pod_ref.namespace, pod.pod_ref.name, container.name): Usage(
+                cpu.time.timestamp(), cpu.usage_core_nano_seconds / 1e9
             )
-            for pod in summary.get("pods") or ()
-            for container in pod.get("containers") or ()
-            if "usageCoreNanoSeconds" in (cpu := container.get("cpu") or {})
+            for pod in summary.pods or ()
+            for container in pod.containers or ()
+            if (cpu := container.cpu) and cpu.time and cpu.usage_core_nano_seconds is not None
         }
-
-    async def close(self) -> None:
-        await self._session.close()
-
-    async def _look_up(self, node: str) -> URL:
-        if endpoint := self._settings.endpoints.get(node):
-            return URL(f"https://{endpoint}")
-        status = (await self._kube.get(NODES.path(None, node)))["status"]
-        wanted = self._settings.address_type
-        for address in status.get("addresses", ()):
-            if address["type"] == wanted:
-                port = status["daemonEndpoints"]["kubeletEndpoint"]["Port"]
-                return URL.build(scheme="https", host=address["address"], port=port or 10250)
-        raise OutsideError(f"node {node} has no {wanted} address; set kubelet.addressType")
-
-    async def _summary(self, node: str, address: URL) -> Json:
-        kubelet = f"the kubelet of {node}"
-        try:
-            async with self._session.get(
-                address / "stats/summary",
-                params={"only_cpu_and_memory": "true"},
-                server_hostname=node if node in self._settings.endpoints else None,
-                allow_redirects=False,
-            ) as response:
-                if response.status in (401, 403):
-                    raise OutsideError(f"{kubelet} refused; the operator needs get on nodes/stats")
-                if response.status != 200:
-                    raise OutsideError(f"{kubelet} answered {response.status}")
-                summary: Json = json.loads(await response.read())
-                return summary
-        except aiohttp.ClientConnectorCertificateError as error:
-            cause = getattr(error.certificate_error, "verify_message", "verification failed")
-            raise OutsideError(
-                f"the certificate of {kubelet} is not trusted ({cause}). Set kubelet.caFile to its"
-                " CA, or give the kubelet serverTLSBootstrap: true, or set usage.source to"
-                " metrics-server. kubelet.insecureSkipTlsVerify turns the check off"
-            ) from error
-        except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
-            raise OutsideError(f"{kubelet} did not answer: {describe(error)}") from error
-
-
-def _tls(kube: Kube, settings: KubeletSettings) -> ssl.SSLContext:
-    context = kube.credentials.ssl_context()
-    # A kubeconfig that skips the check for the API server must not skip it here too.
-    context.check_hostname = not settings.insecure_skip_tls_verify
-    context.verify_mode = ssl.CERT_REQUIRED if context.check_hostname else ssl.CERT_NONE
-    if settings.ca_file:
-        try:
-            context.load_verify_locations(settings.ca_file)
-        except OSError as error:
-            raise MistakeError(
-                "BadSetting", f"kubelet.caFile: {settings.ca_file}: {error}"
-            ) from None
-    return context

@@ -34,6 +34,3 @@ class MetricsServerUsage:
             for container in pod.get("containers") or ()
             if "cpu" in container.get("usage", ())
         }
-
-    async def close(self) -> None:
-        """The client that it uses is not its own."""

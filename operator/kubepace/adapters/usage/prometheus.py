@@ -30,6 +30,3 @@ class PrometheusUsage:
             if math.isfinite(float(value)):
                 samples[batch, labels.get("pod"), labels["container"]] = Usage(at, float(value))
         return samples
-
-    async def close(self) -> None:
-        """The connection that it uses is not its own."""

@@ -61,6 +61,10 @@ def _is_steady(run: Run, record: RunStatus, now: float) -> bool:
     )
 
 
+def has_overrun(expected_work: float | None, sample: Usage) -> bool:
+    return expected_work is not None and sample.cpu_seconds > expected_work
+
+
 def has_strayed(expected_cores: float, held: float, before: Usage, sample: Usage) -> bool:
     cores = (sample.cpu_seconds - before.cpu_seconds) / (sample.at - before.at)
     # CPU above the request is luck, and its coming and going changes no plan at once.
