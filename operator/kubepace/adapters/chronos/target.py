@@ -10,13 +10,8 @@ from kubepace.adapters.chronos.tally import Tally, Waits, first_sight, note_laun
 from kubepace.adapters.chronos.workloads import workload_of
 from kubepace.adapters.connections import Server
 from kubepace.adapters.errors import MistakeError, OutsideError, UnobservedError
-from kubepace.adapters.frameworks.access import (
-    MISSING_SECONDS,
-    OUTAGE_SECONDS,
-    Access,
-    current_view,
-    last_acted,
-)
+from kubepace.adapters.frameworks.access import OUTAGE_SECONDS, Access, current_view, last_acted
+from kubepace.adapters.frameworks.missing import wait_for_missing
 from kubepace.adapters.frameworks.readings import TaskReadings
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.topics import Subscriber
@@ -194,11 +189,13 @@ def _without_job(spec: ChronosSpec, tally: Tally, seen_at: float) -> tuple[Tally
             state=State.ABSENT,
             stall=_why_not_creatable(spec) if spec.definition is not None else missing,
         )
-    tally = replace(tally, missing_since=tally.missing_since or seen_at)
-    if seen_at - (tally.missing_since or seen_at) < MISSING_SECONDS:
-        return tally, Workload(state=State.ABSENT, stall=missing)
-    message = f"Job {tally.name} was deleted from Chronos. It is not created again"
-    return tally, Workload(state=State.LOST, ended_at=seen_at, message=message)
+    since, workload = wait_for_missing(
+        tally.missing_since,
+        seen_at,
+        meanwhile=Workload(state=State.ABSENT, stall=missing),
+        why_lost=f"Job {tally.name} was deleted from Chronos. It is not created again",
+    )
+    return replace(tally, missing_since=since), workload
 
 
 def _why_not_creatable(spec: ChronosSpec) -> Finding | None:

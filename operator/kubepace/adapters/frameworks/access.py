@@ -22,8 +22,6 @@ OWNER = "KUBEPACE_OWNER"
 """Marks what a DeadlineJob has created, with its UID."""
 # A single failed poll is not worth a warning.
 OUTAGE_SECONDS = 20.0
-# A framework that is changing its leader may know of no jobs for a while.
-MISSING_SECONDS = 120.0
 # Room may come back, so a size that did not fit is ruled out only for a while.
 TOO_BIG_SECONDS = 1800.0
 # Workers wait for actions, so one slow server must not be able to take them all.

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from kubepace.adapters.connections import Server
 from kubepace.adapters.errors import MistakeError
-from kubepace.adapters.frameworks.access import MISSING_SECONDS, Access, current_view, last_acted
+from kubepace.adapters.frameworks.access import Access, current_view, last_acted
+from kubepace.adapters.frameworks.missing import wait_for_missing
 from kubepace.adapters.frameworks.readings import TaskReadings
 from kubepace.adapters.marathon import actions, workloads
 from kubepace.adapters.marathon.client import App, Marathon, Sighting
@@ -194,14 +195,17 @@ def _without_app(spec: MarathonSpec, history: History, seen_at: float) -> tuple[
     if history.held is None:
         stall = missing if spec.definition is None else _why_not_creatable(spec)
         return history, Workload(state=State.ABSENT, stall=stall)
-    history = replace(history, missing_since=history.missing_since or seen_at)
-    if seen_at - (history.missing_since or seen_at) < MISSING_SECONDS:
-        run = replace(workloads.run_of(spec, history, seen_at), locked=True)
-        return history, replace(workloads.started(history), runs=(run,), stall=missing)
+    run = replace(workloads.run_of(spec, history, seen_at), locked=True)
     message = (
         f"App {history.name} was deleted before it was seen to finish. It is not created again"
     )
-    return history, Workload(state=State.LOST, ended_at=seen_at, message=message)
+    since, workload = wait_for_missing(
+        history.missing_since,
+        seen_at,
+        meanwhile=replace(workloads.started(history), runs=(run,), stall=missing),
+        why_lost=message,
+    )
+    return replace(history, missing_since=since), workload
 
 
 def _why_not_creatable(spec: MarathonSpec) -> Finding | None:

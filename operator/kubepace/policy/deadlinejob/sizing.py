@@ -106,6 +106,7 @@ def resize_for(run: Run, record: RunStatus, plan: Plan, least: float, now: float
         cpu == run.requested
         or _too_soon(run, record, cpu, now)
         or _just_refused(run, record, cpu, now)
+        or _shrinks_blindly(run, cpu)
     ):
         return None
     # Withdrawing a request was explained when it was refused.
@@ -119,6 +120,11 @@ def _just_refused(run: Run, record: RunStatus, cpu: float, now: float) -> bool:
     # Where even giving CPU back is refused, no other size will do better.
     was_no_raise = (refusal.asked or 0.0) <= run.held
     return cpu == refusal.asked or was_no_raise or refusal.reason == Cause.RESIZE_REFUSED
+
+
+def _shrinks_blindly(run: Run, cpu: float) -> bool:
+    """The last sample may be recent, but no later one would show that the shrink was wrong."""
+    return run.readings.usage_error is not None and cpu < run.held <= run.bounds.highest
 
 
 def _too_soon(run: Run, record: RunStatus, cpu: float, now: float) -> bool:

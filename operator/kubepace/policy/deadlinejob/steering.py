@@ -53,8 +53,7 @@ def steer(
         record.pacing = _NOTES.dump(plan.memory)
         measured = plan.forecast if record.samples else None
         record.expected_work = round(measured.run_work, 2) if measured else None
-        resize = resize_for(run, record, plan, aim.goal.min_cpu, now)
-        if resize and not _shrinks_blindly(resize):
+        if resize := resize_for(run, record, plan, aim.goal.min_cpu, now):
             resizes.append(
                 replace(resize, restarts=isinstance(workload.resizing, pacing.ByRestart))
             )
@@ -68,12 +67,6 @@ def steer(
         outlooks.append(next_run_outlook(workload, aims[0], plan, was_at_risk=was_at_risk, now=now))
     summarise_progress(spec, status, workload, tracked, reports)
     return Course(plans, resizes, combine(outlooks))
-
-
-def _shrinks_blindly(resize: Resize) -> bool:
-    """The last sample may be recent, but no later one would show that the shrink was wrong."""
-    run = resize.run
-    return run.readings.usage_error is not None and resize.cpu < run.held <= run.bounds.highest
 
 
 def _awaiting_raise(memory: pacing.Memory, run: Run, now: float) -> pacing.Memory:
