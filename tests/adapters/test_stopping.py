@@ -1,29 +1,78 @@
 """Stopping a user's Job never writes a field that their manifest sets."""
 
+import json
+from unittest.mock import AsyncMock, Mock
+
 import pytest
 
 from kubepace.adapters.errors import MistakeError
-from kubepace.adapters.jobs.target import way_to_stop
+from kubepace.adapters.jobs.stopping import LAST_APPLIED, way_to_stop
+from kubepace.adapters.jobs.target import JobTarget
+from kubepace.api.deadlinejob.status import WorkloadRef
+from kubepace.api.names import STOPPED_ANNOTATION
+from kubepace.policy.deadlinejob.workload import Stop
 
 
-def applied(**spec):
-    manager = {"operation": "Apply", "fieldsV1": {"f:spec": {f"f:{name}": {} for name in spec}}}
-    defaults = {"suspend": False, "parallelism": 1}
-    return {"metadata": {"managedFields": [manager]}, "spec": defaults | spec}
+def manager(operation, fields):
+    return {"operation": operation, "fieldsV1": {"f:spec": {f"f:{name}": {} for name in fields}}}
+
+
+def created(**spec):
+    spec = {"template": {}, "suspend": False, "parallelism": 1} | spec
+    return {"metadata": {"managedFields": [manager("Update", spec)]}, "spec": spec}
+
+
+def server_side(**spec):
+    managers = [manager("Apply", ["template", *spec])]
+    return created(**spec) | {"metadata": {"managedFields": managers}}
+
+
+def client_side(**spec):
+    job = created(**spec)
+    job["metadata"]["annotations"] = {LAST_APPLIED: json.dumps({"spec": {"template": {}} | spec})}
+    return job
+
+
+@pytest.mark.parametrize("applied", [server_side, client_side])
+@pytest.mark.parametrize(
+    ("spec", "change"),
+    [
+        ({"suspend": False}, {"activeDeadlineSeconds": 1}),
+        ({"activeDeadlineSeconds": 60}, {"suspend": True}),
+        ({"activeDeadlineSeconds": 60, "suspend": False}, {"parallelism": 0}),
+    ],
+)
+def test_the_first_free_field_is_used(applied, spec, change):
+    assert way_to_stop(applied(**spec)) == change
+
+
+@pytest.mark.parametrize("applied", [server_side, client_side])
+def test_with_none_free_it_says_so(applied):
+    with pytest.raises(MistakeError, match="Leave one of them out"):
+        way_to_stop(applied(activeDeadlineSeconds=60, suspend=False, parallelism=1))
 
 
 @pytest.mark.parametrize(
-    ("job", "change"),
+    "metadata",
     [
-        (applied(suspend=False), {"activeDeadlineSeconds": 1}),
-        (applied(activeDeadlineSeconds=60), {"suspend": True}),
-        (applied(activeDeadlineSeconds=60, suspend=False), {"parallelism": 0}),
+        {},
+        {"managedFields": [manager("Apply", ["backoffLimit"])]},
+        *({"annotations": {LAST_APPLIED: text}} for text in ("", "[]", "{}", '{"spec": null}')),
     ],
 )
-def test_the_first_free_field_is_used(job, change):
-    assert way_to_stop(job) == change
+def test_with_no_record_of_the_manifest_it_does_not_guess(metadata):
+    job = created(activeDeadlineSeconds=60)
+    job["metadata"] |= metadata
+    with pytest.raises(MistakeError, match="no record"):
+        way_to_stop(job)
 
 
-def test_with_none_free_it_says_so():
-    with pytest.raises(MistakeError, match="Leave one of them out"):
-        way_to_stop(applied(activeDeadlineSeconds=60, suspend=False, parallelism=1))
+async def test_a_job_is_not_stopped_twice():
+    job, kube = server_side(activeDeadlineSeconds=1) | {"status": {}}, AsyncMock()
+    job["metadata"] |= {"name": "a", "namespace": "b", "uid": "c", "resourceVersion": "1"}
+    job["metadata"]["annotations"] = {STOPPED_ANNOTATION: "2026-01-01T00:00:00Z"}
+    kube.find.return_value = job
+    stop = Stop(WorkloadRef(name="a", uid="c"))
+    owner = Mock(metadata=Mock(namespace="b"))
+    assert await JobTarget(kube, Mock(), Mock()).perform(owner, stop, 0.0) is None
+    kube.patch.assert_not_called()

@@ -1,5 +1,6 @@
 """Starting, editing, stopping and finishing."""
 
+import json
 import time
 
 import pytest
@@ -145,13 +146,12 @@ def test_on_miss_continue_runs_on_at_the_maximum(space):
     assert condition(status, "Ready")["status"] == "True"
 
 
-@pytest.mark.parametrize("name", ["own-job", "their-job", "their-deadline"])
+@pytest.mark.parametrize("name", ["own-job", "their-job"])
 def test_on_miss_stop_ends_the_job(space, name):
     target = {}
     if name != "own-job":
-        theirs = {"activeDeadlineSeconds": 3600} if name == "their-deadline" else {}
         container = sleeper(resources={"requests": {"cpu": "50m"}})
-        space.create("jobs", name, spec=job_spec(container, **theirs))
+        space.create("jobs", name, spec=job_spec(container))
         target = {"jobRef": {"name": name}}
     space.submit(name, deadline="5s", onMiss="Stop", cpu=SMALL, **target)
     status = space.wait_finished(name)
@@ -160,9 +160,24 @@ def test_on_miss_stop_ends_the_job(space, name):
     assert condition(status, "Stalled")["status"] == "False"
     job = status["workload"]["name"]
     space.wait(name, lambda: not space.pods(job, label="job-name"), "its pod to be ended")
-    assert space.find("jobs", job)["spec"]["activeDeadlineSeconds"] == (
-        3600 if "deadline" in name else 1
-    )
+    assert space.find("jobs", job)["spec"]["activeDeadlineSeconds"] == 1
+
+
+def test_a_job_with_its_own_deadline_is_stopped_only_by_a_field_known_to_be_free(cluster, space):
+    container = sleeper(resources={"requests": {"cpu": "50m"}})
+    spec = job_spec(container, activeDeadlineSeconds=3600, suspend=False)
+    job = {"apiVersion": "batch/v1", "kind": "Job", "spec": spec}
+    for verb in ("apply", "create"):
+        text = json.dumps(job | {"metadata": {"name": verb}})
+        cluster.kubectl(verb, "-n", space.name, "-f", "-", input=text)
+        space.submit(verb, deadline="5s", onMiss="Stop", cpu=SMALL, jobRef={"name": verb})
+    assert condition(space.wait_finished("apply"), "DeadlineMet")["reason"] == "Stopped"
+    space.wait("apply", lambda: not space.pods("apply", label="job-name"), "its pod to be ended")
+    space.wait_condition("create", "Stalled", "CannotStop")
+    for name, parallelism in (("apply", 0), ("create", 1)):
+        left = space.find("jobs", name)["spec"]
+        fields = left["activeDeadlineSeconds"], left["suspend"], left["parallelism"]
+        assert fields == (3600, False, parallelism)
 
 
 def test_a_suspended_job_is_not_started_until_it_is_resumed(space):

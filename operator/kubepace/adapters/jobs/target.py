@@ -1,18 +1,19 @@
 """Starts, resizes and stops Kubernetes Jobs."""
 
-from kubepace.adapters.errors import MistakeError, OutsideError
+from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.jobs.cpu_rules import CpuRules
 from kubepace.adapters.jobs.manifest import build_job, checked_definition
 from kubepace.adapters.jobs.observer import JobObserver
 from kubepace.adapters.jobs.refusals import api_refusal
 from kubepace.adapters.jobs.sources import controller_uid
+from kubepace.adapters.jobs.stopping import way_to_stop
 from kubepace.adapters.kube.client import JOBS, PODS, STRATEGIC_PATCH, ApiError, Kube
 from kubepace.adapters.kube.informers import Informers
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import WorkloadRef
-from kubepace.api.names import STOPPED_ANNOTATION, TTL_ANNOTATION, UID_LABEL
+from kubepace.api.names import STOPPED_ANNOTATION, TTL_ANNOTATION
 from kubepace.api.units import format_time
 from kubepace.policy.deadlinejob.workload import (
     Action,
@@ -92,6 +93,9 @@ class JobTarget:
         found = await self._fresh(namespace, ref)
         if found is None or "completionTime" in found["status"]:
             return
+        # After a lost reply, our own activeDeadlineSeconds would be taken for the user's.
+        if STOPPED_ANNOTATION in found["metadata"].get("annotations", ()):
+            return
         await self._change(found, way_to_stop(found), {STOPPED_ANNOTATION: format_time(now)})
 
     async def _release(self, namespace: str, ref: WorkloadRef) -> None:
@@ -109,24 +113,3 @@ class JobTarget:
         patch = {"metadata": unchanged | {"annotations": annotations}, "spec": spec}
         changed = await self._kube.patch(JOBS.path(meta["namespace"], meta["name"]), patch)
         self._informers.written(JOBS, changed)
-
-
-def way_to_stop(job: Json) -> Json:
-    """The first field that the user's manifest does not set, since a sync would undo it."""
-    is_ours = UID_LABEL in job["metadata"].get("labels", ())
-    if is_ours or "activeDeadlineSeconds" not in job["spec"]:
-        return {"activeDeadlineSeconds": 1}
-    applied = {
-        field
-        for manager in job["metadata"].get("managedFields", ())
-        if manager.get("operation") == "Apply"
-        for field in manager.get("fieldsV1", {}).get("f:spec", ())
-    }
-    for field, value in (("suspend", True), ("parallelism", 0)):
-        if f"f:{field}" not in applied:
-            return {field: value}
-    raise MistakeError(
-        "CannotStop",
-        "onMiss is Stop, but the Job's manifest sets activeDeadlineSeconds, suspend and"
-        " parallelism. Leave one of them out",
-    )
