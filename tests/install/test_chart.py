@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from kubepace.api.deadlinejob.mesos import SUPERVISOR_CPU_MAX
 from kubepace.api.settings import Settings
 from kubepace.sandbox import ClusterError
 from kubepace.sandbox.commands import run
@@ -126,6 +127,31 @@ def test_helm_3_renders_the_same(full):
 def test_wrong_values_are_refused(values, cause):
     with pytest.raises(ClusterError, match=f"(?s)failed: .*{cause}"):
         render(values)
+
+
+def routes(**cpu):
+    return {"supervisor": {"enabled": True, "settings": {"cpu": cpu} if cpu else {}}}
+
+
+@pytest.mark.parametrize(
+    ("values", "enough", "too_low"),
+    [
+        (routes(), str(SUPERVISOR_CPU_MAX), str(SUPERVISOR_CPU_MAX - 0.001)),
+        (routes(min=1), 2, 1),
+        (routes(max=2.007), "2007m", "2006m"),
+        (routes(max="500m"), "0.5", "499m"),
+        ({"extraSettings": {"supervisor": {"cpu": {"max": 100}}}}, 100, 64),
+    ],
+)
+def test_the_ceiling_must_admit_the_supervisors_jobs(values, enough, too_low):
+    render(values | {"admission": {"maxCpu": enough}})
+    with pytest.raises(ClusterError, match=rf"admission.maxCpu \({too_low}\) must be at least"):
+        render(values | {"admission": {"maxCpu": too_low}})
+
+
+@pytest.mark.parametrize("admission", [{"enabled": False}, {"maxCpu": None}])
+def test_with_no_ceiling_the_supervisor_may_have_any_size(admission):
+    assert settings(render(routes(max=100) | {"admission": admission})).supervisor.cpu.max == 100
 
 
 def test_with_no_values_two_replicas_serve_everything(plain):
