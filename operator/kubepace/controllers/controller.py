@@ -11,7 +11,7 @@ from kubepace.controllers.stored import Stored
 
 
 class GoneError(Exception):
-    """The resource has been deleted."""
+    """The resource has been deleted, or no longer matches this instance's selector."""
 
 
 class Controller(Protocol):

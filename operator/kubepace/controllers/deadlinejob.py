@@ -51,11 +51,14 @@ class DeadlineJobController:
         kube: Kube,
         events: Events,
         refreshes: RefreshBudget,
+        selector: str,
         target_for: Callable[[DeadlineJobSpec], Target],
         publish: Callable[[DeadlineJob, float], None],
     ) -> None:
         self._events, self._target_for, self._publish = events, target_for, publish
-        self._reporter = Reporter(kube, events, refreshes, self.kind, essence, count_written)
+        self._reporter = Reporter(
+            kube, events, refreshes, selector, self.kind, essence, count_written
+        )
 
     async def reconcile(self, stored: Stored) -> float | None:
         try:

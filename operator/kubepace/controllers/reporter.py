@@ -26,13 +26,14 @@ class Reporter:
         kube: Kube,
         events: Events,
         refreshes: RefreshBudget,
+        selector: str,
         kind: Kind,
         essence: Callable[[Json], Hashable],
         on_written: Callable[[Json, Json], None] = lambda old, new: None,
     ) -> None:
         """A change in the `essence` of a status is written at once; any other can wait."""
         self._kube, self._events, self._kind, self._essence = kube, events, kind, essence
-        self._resource = Resource(API_VERSION, kind.plural)
+        self._resource, self._selector = Resource(API_VERSION, kind.plural), selector
         self._on_written, self._refreshes = on_written, refreshes
 
     async def report(self, stored: Stored, status: Status, now: float) -> None:
@@ -85,11 +86,24 @@ class Reporter:
             return await self._kube.patch(path + subresource, patch, JSON_PATCH)
         except ApiError as error:
             if error.code in (404, 409):
-                fresh = await self._kube.find(path)
-                if fresh is None or fresh["metadata"]["uid"] != stored.uid:
+                if (fresh := await self._read_again(stored)) is None:
                     raise GoneError from error
                 stored.update(fresh)
             raise
+
+    async def _read_again(self, stored: Stored) -> Json | None:
+        """By a list, since a GET would also find a resource that is now another instance's."""
+        meta = stored.body["metadata"]
+        query = {"fieldSelector": f"metadata.name={meta['name']}", "labelSelector": self._selector}
+        try:
+            found = await self._kube.get(self._resource.path(meta.get("namespace")), query)
+        except ApiError as error:
+            if error.code == 404:  # The kind itself has been removed.
+                return None
+            raise
+        return next(
+            (each for each in found["items"] if each["metadata"]["uid"] == stored.uid), None
+        )
 
     def _differs(self, old: Json, new: Json) -> bool:
         def common(status: Json) -> object:

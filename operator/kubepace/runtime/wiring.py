@@ -54,5 +54,7 @@ def build_controllers(
 
     publisher = Publisher(connections)
     refreshes = RefreshBudget(settings.refreshes_per_second)
-    deadline_jobs = DeadlineJobController(kube, events, refreshes, target_for, publisher.publish)
+    deadline_jobs = DeadlineJobController(
+        kube, events, refreshes, settings.selector or "", target_for, publisher.publish
+    )
     return [deadline_jobs], publisher

@@ -1,0 +1,43 @@
+"""What an instance does with a resource whose new labels its watch never brought."""
+
+from contextlib import AsyncExitStack
+from unittest.mock import Mock
+
+import pytest
+
+from kubepace.adapters.kube.client import ApiError, Kube
+from kubepace.adapters.kube.credentials import Credentials
+from kubepace.api.settings import Settings
+from kubepace.controllers.controller import GoneError
+from kubepace.controllers.stored import Stored
+from kubepace.runtime.wiring import build_controllers
+from tests.support.manifests import deadline_job
+from tests.support.space import Space
+
+
+@pytest.fixture
+def unserved(api):
+    space = Space(api)
+    yield space
+    space.remove()
+
+
+@pytest.mark.parametrize(("shard", "is_kept"), [("b", True), ("c", False)])
+async def test_after_a_conflict_it_is_kept_only_if_it_matches(cluster, unserved, shard, is_kept):
+    job = deadline_job("moved", suspend=True)
+    job["metadata"]["labels"] = {"shard": "a"}
+    stored = Stored(unserved.api.call("POST", "deadlinejobs", unserved.name, json=job), Mock())
+    cluster.kubectl(
+        "label", "-n", unserved.name, "deadlinejob/moved", f"shard={shard}", "--overwrite"
+    )
+    async with AsyncExitStack() as cleanup:
+        kube = Kube(await Credentials.load(str(cluster.kubeconfig)))
+        cleanup.push_async_callback(kube.close)
+        settings = Settings(namespaces=[unserved.name], selector="shard in (a, b)")
+        [controller], _ = build_controllers(settings, kube, Mock(), cleanup)
+        cleanup.callback(stored.subscriber.close)
+        with pytest.raises(ApiError if is_kept else GoneError):
+            await controller.reconcile(stored)
+        if is_kept:
+            await controller.reconcile(stored)
+    assert (unserved.status("moved")["observedGeneration"] == 1) == is_kept
