@@ -144,6 +144,20 @@ def test_missing_rights_are_named(cluster, api, tmp_path):
     assert 'cannot list resource "deadlinejobs"' in line
 
 
+def test_a_namespace_that_refuses_does_not_stop_the_others(cluster, api, tmp_path):
+    def refuse(request):
+        return Answer({"message": "no Role"}, 403) if "/namespaces/gone/" in request.path else None
+
+    with ExitStack() as cleanup:
+        proxy, space = cleanup.enter_context(api_proxy(api, tmp_path, refuse)), Space(api)
+        cleanup.callback(space.remove)
+        space.operator = Operator(cluster, tmp_path, "-n", "gone", "-n", space.name, env=proxy.env)
+        cleanup.callback(space.operator.start().stop)
+        space.submit("served", cpu=SMALL)
+        space.wait_cpu("served", 0.05)
+        assert "Namespace gone is not served" in space.operator.log
+
+
 def test_a_bad_token_is_named_and_not_shown(cluster, api, tmp_path):
     host, ca_file = api.settings.host, api.settings.ssl_ca_cert
     line = refusal(cluster, write_kubeconfig(tmp_path / "kubeconfig", host, ca_file, "stale-4711"))

@@ -180,6 +180,7 @@ def test_values_reach_the_operator(full):
     ("image", "reference"),
     [
         ({"tag": "7"}, "team/pace:7"),
+        ({"tag": 12345678}, "team/pace:12345678"),
         ({"digest": "sha256:" + "0" * 64}, "team/pace@sha256:" + "0" * 64),
     ],
 )

@@ -9,6 +9,7 @@ import requests
 from kubepace.api.names import FINALIZER
 from kubepace.sandbox import throwaway_cluster
 from kubepace.sandbox.commands import run
+from tests.e2e.faults.scenarios import jobs
 from tests.support.api import Api
 from tests.support.helm import CHART, NAMESPACE, ROOT, helm
 from tests.support.image import REPOSITORY, TAG, operator_archive
@@ -111,10 +112,12 @@ def test_helm_installs_upgrades_under_running_jobs_and_uninstalls(site, major):
     space = site.space()
     first = start_early_job(space)
     space.submit("series", cpu={"max": "50m"}, work={"iterations": 99}, job=job_spec(sleeper(3)))
+    paced = jobs.start_paced(space)
     assert_shrunk(space, first)
     site.assert_well()
 
     old = site.pod_names()
+    jobs.hurry(space, seconds_left=120)
     site.helm(major, "upgrade", {"workers": 8})
     wait_for(lambda: not old & site.pod_names(), "the old pods to end")
     done = space.status("series")["iterationsDone"]
@@ -130,6 +133,7 @@ def test_helm_installs_upgrades_under_running_jobs_and_uninstalls(site, major):
     )
     for earlier, later in pairwise(runs):
         assert earlier["status"]["completionTime"] <= later["metadata"]["creationTimestamp"]
+    jobs.assert_on_time_in(space, paced)
     site.assert_well()
 
     # Nobody will be left to remove this finalizer, and the uninstall must not wait for that.

@@ -2,7 +2,12 @@ import asyncio
 import time
 from types import SimpleNamespace
 
-from kubepace.runtime.monitoring import STUCK_SECONDS, trouble
+import aiohttp
+from aiohttp.test_utils import unused_port
+from prometheus_client import CollectorRegistry
+
+from kubepace.api.settings import MonitoringSettings
+from kubepace.runtime.monitoring import STUCK_SECONDS, monitoring, trouble
 from kubepace.runtime.queue import WorkQueue
 
 
@@ -18,6 +23,23 @@ async def test_a_reconcile_that_never_ends_is_trouble(monkeypatch):
     assert trouble(loop, []) is None
     much_later(monkeypatch)
     assert trouble(loop, []) == "a reconcile is stuck"
+
+
+async def test_the_probe_fails_while_there_is_trouble(monkeypatch):
+    monkeypatch.setattr("kubepace.runtime.monitoring.REGISTRY", CollectorRegistry())
+    loop, port = SimpleNamespace(queue=WorkQueue()), unused_port()
+    loop.queue.add("job")
+    await loop.queue.take()
+
+    async def probe():
+        async with aiohttp.request("GET", f"http://127.0.0.1:{port}/healthz") as response:
+            return response.status
+
+    standby = SimpleNamespace(is_leading=lambda: False)
+    async with monitoring(MonitoringSettings(port=port), loop, standby, []):
+        assert await probe() == 200
+        much_later(monkeypatch)
+        assert await probe() == 500
 
 
 async def test_work_that_fails_or_waits_for_a_lease_is_not(monkeypatch):

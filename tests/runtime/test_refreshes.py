@@ -1,5 +1,6 @@
 import asyncio
 
+from kubepace.controllers.deadlinejob import essence
 from kubepace.controllers.refreshes import AT_ONCE, BURST_SECONDS, RefreshBudget
 
 
@@ -14,6 +15,13 @@ async def test_refreshes_beyond_the_budget_are_dropped():
         now = step / 100
         await budget.spend(write)
     assert len(written) == 4 * (10 + BURST_SECONDS) + 1
+
+
+def test_a_status_as_the_api_server_returns_it_has_the_same_essence():
+    written = {"ledger": {"estimate": 600.0, "cpuSecondsEnded": 0.0}, "cpuSecondsUsed": 7.5}
+    returned = {"cpuSecondsUsed": 2, "ledger": {"cpuSecondsEnded": 0, "estimate": 600}}
+    assert essence(written) == essence(returned)
+    assert essence(written | {"cpu": "2"}) != essence(returned)
 
 
 async def test_a_slow_server_holds_only_a_few_workers():

@@ -34,7 +34,7 @@ spec:
           {{- if .digest }}
           image: {{ printf "%s@%s" .repository .digest | quote }}
           {{- else }}
-          image: {{ printf "%s:%s" .repository (.tag | default $.Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s" .repository (ternary .tag (int64 .tag | toString) (kindIs "string" .tag) | default $.Chart.AppVersion) | quote }}
           {{- end }}
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}

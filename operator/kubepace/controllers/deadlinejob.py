@@ -1,7 +1,7 @@
 """The DeadlineJob controller: observe, decide, act, report."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from pydantic import ValidationError
 
@@ -37,9 +37,9 @@ _ESSENTIAL = (
 )
 
 
-def essence(status: Json) -> Hashable:
+def essence(status: Json) -> object:
     runs = [(run["id"], run.get("requestedAt")) for run in status.get("runs", ())]
-    return repr(([status.get(field) for field in _ESSENTIAL], runs))
+    return [status.get(field) for field in _ESSENTIAL], runs
 
 
 class DeadlineJobController:

@@ -1,7 +1,7 @@
 """Writes a status when it is worth writing, and announces what it changed."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 
 from kubepace.adapters.kube.client import JSON_PATCH, ApiError, Kube, Resource
@@ -28,7 +28,7 @@ class Reporter:
         refreshes: RefreshBudget,
         selector: str,
         kind: Kind,
-        essence: Callable[[Json], Hashable],
+        essence: Callable[[Json], object],
         on_written: Callable[[Json, Json], None] = lambda old, new: None,
     ) -> None:
         """A change in the `essence` of a status is written at once; any other can wait."""

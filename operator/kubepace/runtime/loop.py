@@ -1,6 +1,7 @@
 """The cache of our own resources, and the workers that reconcile them."""
 
 import asyncio
+import itertools
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -94,21 +95,24 @@ class Loop:
         """kopf never reports a deletion that happened while its watch was down."""
         while True:
             await asyncio.sleep(PRUNE_SECONDS)
-            missing = {key.uid: key for key in self._cache}
-            try:
-                for plural in self.controllers:
-                    for namespace in self._namespaces or [""]:
-                        path = Resource(API_VERSION, plural).path(namespace)
-                        async for page in self._kube.pages(
-                            path, self.selection, only_metadata=True
-                        ):
-                            for item in page["items"]:
-                                missing.pop(item["metadata"]["uid"], None)
-            except OutsideError as error:
-                logger.warning("Cannot list the resources: %s", error)
-                continue
-            for key in missing.values():
-                self._evict(key)
+            for plural, namespace in itertools.product(self.controllers, self._namespaces or [""]):
+                try:
+                    await self._prune(plural, namespace)
+                except OutsideError as error:
+                    logger.warning("Cannot list the resources: %s", error)
+
+    async def _prune(self, plural: str, namespace: str) -> None:
+        missing = {
+            key.uid: key
+            for key in self._cache
+            if key.plural == plural and namespace in ("", key.namespace)
+        }
+        path = Resource(API_VERSION, plural).path(namespace)
+        async for page in self._kube.pages(path, self.selection, only_metadata=True):
+            for item in page["items"]:
+                missing.pop(item["metadata"]["uid"], None)
+        for key in missing.values():
+            self._evict(key)
 
     async def finish(self, seconds: float) -> None:
         """Lets the reconciles that are under way end, then stops every watch and poll."""

@@ -1,6 +1,7 @@
 """Runs the operator until it is told to stop."""
 
 import asyncio
+import gc
 import itertools
 import logging
 import signal
@@ -10,13 +11,12 @@ from typing import Any
 
 import kopf
 
-from kubepace.adapters.errors import MistakeError, OutsideError
-from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.kube.credentials import Credentials
 from kubepace.adapters.kube.events import Events
-from kubepace.api.base import API_VERSION
 from kubepace.api.names import GROUP, VERSION
 from kubepace.api.settings import Settings
+from kubepace.runtime.access import check_access
 from kubepace.runtime.lease import Leadership
 from kubepace.runtime.loop import Loop
 from kubepace.runtime.monitoring import monitoring
@@ -26,6 +26,9 @@ from kubepace.web.supervisor.service import supervisor_routes
 
 logger = logging.getLogger(__name__)
 
+# At Python's default, the samples of each poll set off collections that walk the whole cache.
+COLLECT_AFTER_OBJECTS = 50_000
+
 
 async def run_operator(
     settings: Settings,
@@ -34,6 +37,7 @@ async def run_operator(
     own_connections: Collection[str] = (),
 ) -> None:
     """`own_connections` are granted to the operator's namespace, once that is known."""
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
     # kopf takes these signals over once it runs. Until then they must end a slow start.
     serving = asyncio.create_task(_serve(settings, kubeconfig, context, own_connections))
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -56,7 +60,7 @@ async def _serve(
         events = Events(kube)
         controllers, publisher = build_controllers(settings, kube, events, cleanup)
         loop, leadership = Loop(kube, controllers, settings), Leadership(kube, settings)
-        await _check_access(kube, loop, settings)
+        await check_access(kube, loop, settings.namespaces)
         listeners = await cleanup.enter_async_context(AsyncExitStack())
         work = Work(loop, leadership, (events, publisher), settings.workers)
         await listeners.enter_async_context(supervisor_routes(settings, kube, events))
@@ -64,35 +68,18 @@ async def _serve(
             monitoring(settings.monitoring, loop, leadership, work.tasks)
         )
         await leadership.check_access()
-        await kopf.operator(
-            registry=_registry(kube, loop, work, settings, listeners),
-            settings=_kopf_settings(loop),
-            clusterwide=not settings.namespaces,
-            namespaces=settings.namespaces,
-            standalone=True,
-        )
-
-
-async def _check_access(kube: Kube, loop: Loop, settings: Settings) -> None:
-    """kopf would wait in silence for a kind that is missing."""
-    for plural, namespace in itertools.product(loop.controllers, settings.namespaces or [""]):
         try:
-            await kube.get(
-                Resource(API_VERSION, plural).path(namespace), loop.selection | {"limit": "1"}
+            await kopf.operator(
+                registry=_registry(kube, loop, work, settings, listeners),
+                settings=_kopf_settings(loop),
+                clusterwide=not settings.namespaces,
+                namespaces=settings.namespaces,
+                standalone=True,
             )
-        except ApiError as error:
-            if error.code == 404:
-                message = (
-                    f"The CRD {plural}.{GROUP} is missing. Run: kubepace crds | kubectl apply -f -"
-                )
-                raise MistakeError("NoCrds", message) from error
-            if error.code == 401:
-                message = "The API server does not accept the credentials; they may have expired"
-                raise MistakeError("Unauthorized", message) from error
-            if error.code == 403:
-                message = f"{error}. Grant the role in examples/rbac.yaml, or set --namespace"
-                raise MistakeError("Forbidden", message) from error
-            raise OutsideError(f"the API server answered {error.code}: {error}") from error
+        except Exception:
+            # kopf gives up when a CRD is deleted, and does not say so in plain words.
+            await check_access(kube, loop, settings.namespaces)
+            raise
 
 
 def _registry(

@@ -40,6 +40,14 @@ def test_one_failed_poll_is_no_alarm_but_a_lasting_one_is():
     assert "the kubelet did not answer" in life.status.condition("AtRisk").message
 
 
+def test_a_run_that_is_met_late_is_not_judged_before_its_first_poll():
+    life = Life(work={"cpuSeconds": 600})
+    life.see(200, run(readings=Readings(is_waiting=True)))
+    assert not life.status.holds("AtRisk")
+    life.see(201, run(readings=Readings()))
+    assert life.reason("AtRisk") == "NoMetrics"
+
+
 def test_a_slow_start_is_blamed_on_the_pod_not_on_the_maximum():
     life = Life(work={"cpuSeconds": 600})
     life.see(100, run(2, state=State.WAITING))

@@ -58,9 +58,7 @@ def decide_finished(job: DeadlineJob, now: float) -> Verdict:
 
 
 def decide(job: DeadlineJob, workload: Workload, now: float) -> Verdict:
-    measured = {record.id for record in job.status.runs if record.samples}
-    if any(run.readings.is_waiting and run.id in measured for run in workload.runs):
-        # Just after a restart, the stored readings would make a healthy run look stuck.
+    if _awaits_first_poll(job.status, workload, now):
         return decide_unobserved(job, None, now)
     spec, status = job.spec, job.status.model_copy()
     status.observed_generation = job.metadata.generation
@@ -116,6 +114,16 @@ def decide_deleted(job: DeadlineJob, now: float) -> Release | None:
     if status.to_undo is None or now - deleted_at > RELEASE_SECONDS:
         return None
     return Release(status.to_undo, abandoned=not status.finished)
+
+
+def _awaits_first_poll(status: DeadlineJobStatus, workload: Workload, now: float) -> bool:
+    """A healthy run would look stuck just after a restart, or when it is met late in its life."""
+    measured = {record.id for record in status.runs if record.samples}
+    return any(
+        run.id in measured or now - (run.started_at or now) > run.readings.stale_after
+        for run in workload.runs
+        if run.readings.is_waiting
+    )
 
 
 def _note_workload(status: DeadlineJobStatus, workload: Workload) -> None:

@@ -28,7 +28,7 @@ async def supervisor_routes(settings: Settings, kube: Kube, events: Events) -> A
     store = Store(kube, events, site)
     async with listening(site.settings, routes(store)) as url:
         logger.info("The Supervisor's routes are at %s, for namespace %s", url, site.namespace)
-        _warn_of_gaps(site, settings.namespaces)
+        _warn_of_gaps(site, settings.namespaces, settings.selector)
         sweeping = asyncio.create_task(_sweep(store, site))
         try:
             yield
@@ -36,7 +36,13 @@ async def supervisor_routes(settings: Settings, kube: Kube, events: Events) -> A
             sweeping.cancel()
 
 
-def _warn_of_gaps(site: Site, served: list[str]) -> None:
+def _warn_of_gaps(site: Site, served: list[str], selector: str | None) -> None:
+    if selector:
+        logger.warning(
+            "What /initTask creates has none of your labels, so this operator steers it only if"
+            " the selector %r matches that, as shard!=a does",
+            selector,
+        )
     if served and site.namespace not in served:
         logger.warning(
             "This operator does not serve namespace %s, so it will not steer what /initTask"

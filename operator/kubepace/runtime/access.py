@@ -1,0 +1,42 @@
+"""Checks that our own kinds can be listed, since kopf would wait for them in silence."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+
+from kubepace.adapters.errors import MistakeError, OutsideError
+from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.api.base import API_VERSION
+from kubepace.api.names import GROUP
+from kubepace.runtime.loop import Loop
+
+logger = logging.getLogger(__name__)
+
+
+async def check_access(kube: Kube, loop: Loop, namespaces: Sequence[str]) -> None:
+    """A served namespace may have been deleted with its Role, which must not stop the others."""
+    scopes = namespaces or [""]
+    refusals: dict[str, ApiError] = {}
+    for plural, namespace in itertools.product(loop.controllers, scopes):
+        path = Resource(API_VERSION, plural).path(namespace)
+        try:
+            await kube.get(path, loop.selection | {"limit": "1"})
+        except ApiError as error:
+            if error.code != 403:
+                raise _explained(error, plural) from error
+            refusals.setdefault(namespace, error)
+    if refusals.keys() == set(scopes):
+        message = f"{refusals[scopes[0]]}. Grant the role in examples/rbac.yaml, or set --namespace"
+        raise MistakeError("Forbidden", message)
+    for namespace, refusal in refusals.items():
+        logger.warning("Namespace %s is not served until this is mended: %s", namespace, refusal)
+
+
+def _explained(error: ApiError, plural: str) -> Exception:
+    if error.code == 404:
+        message = f"The CRD {plural}.{GROUP} is missing. Run: kubepace crds | kubectl apply -f -"
+        return MistakeError("NoCrds", message)
+    if error.code == 401:
+        message = "The API server does not accept the credentials; they may have expired"
+        return MistakeError("Unauthorized", message)
+    return OutsideError(f"the API server answered {error.code}: {error}")
