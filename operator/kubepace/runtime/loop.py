@@ -102,17 +102,13 @@ class Loop:
                     logger.warning("Cannot list the resources: %s", error)
 
     async def _prune(self, plural: str, namespace: str) -> None:
-        missing = {
-            key.uid: key
-            for key in self._cache
-            if key.plural == plural and namespace in ("", key.namespace)
-        }
+        # Taken first, since a list cannot show what is created while it is read.
+        known = [k for k in self._cache if k.plural == plural and namespace in ("", k.namespace)]
         path = Resource(API_VERSION, plural).path(namespace)
-        async for page in self._kube.pages(path, self.selection, only_metadata=True):
-            for item in page["items"]:
-                missing.pop(item["metadata"]["uid"], None)
-        for key in missing.values():
-            self._evict(key)
+        listed = await self._kube.uids(path, self.selection)
+        for key in known:
+            if key.uid not in listed:
+                self._evict(key)
 
     async def finish(self, seconds: float) -> None:
         """Lets the reconciles that are under way end, then stops every watch and poll."""

@@ -107,3 +107,8 @@ def test_the_status_of_a_job_that_is_suspended_before_its_start_stands_still():
         life.see(at, state=State.ABSENT, ref=None)
         statuses.append(life.status.to_json())
     assert statuses[0] == statuses[1]
+
+
+def test_a_job_that_is_suspended_before_its_start_is_left_alone():
+    job, absent = Life(suspend=True, deadline="2d").job, Workload(state=State.ABSENT)
+    assert decide(job, absent, START + 60).wake_in == 300

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
+import msgspec
 from kubernetes.aio.config import ConfigException
 
 from kubepace.adapters.errors import OutsideError, describe
@@ -60,6 +61,19 @@ class ApiError(OutsideError):
         return self.code in (400, 403, 405, 413, 422)
 
 
+class _Identity(msgspec.Struct):
+    uid: str
+
+
+class _Identified(msgspec.Struct):
+    metadata: _Identity
+
+
+class _Identities(msgspec.Struct):
+    metadata: Json
+    items: list[_Identified] | None = None
+
+
 class Kube:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -85,19 +99,28 @@ class Kube:
                 return None
             raise
 
-    async def pages(
-        self, path: str, query: Query | None = None, *, only_metadata: bool = False
-    ) -> AsyncIterator[Json]:
-        kind = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1" if only_metadata else ""
+    async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Json]:
         params = {**(query or {}), "limit": str(PAGE_SIZE)}
         while True:
-            headers = {"Accept": f"application/json{kind}"}
-            async with self._request("GET", path, params=params, headers=headers) as response:
+            async with self._request("GET", path, params=params) as response:
                 page = json.loads(await response.read())
             page["items"] = page.get("items") or []
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
+            params["continue"] = token
+
+    async def uids(self, path: str, query: Query) -> set[str]:
+        """Of all that a list holds, for a fraction of the work of reading it."""
+        found: set[str] = set()
+        params = {**query, "limit": str(PAGE_SIZE)}
+        headers = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+        while True:
+            async with self._request("GET", path, params=params, headers=headers) as response:
+                page = msgspec.json.decode(await response.read(), type=_Identities)
+            found.update(item.metadata.uid for item in page.items or ())
+            if not (token := page.metadata.get("continue")):
+                return found
             params["continue"] = token
 
     async def watch(self, path: str, query: Query, since: str) -> AsyncIterator[Json]:

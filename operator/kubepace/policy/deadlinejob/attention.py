@@ -32,17 +32,14 @@ def next_look(
         if run.obstacle or run.state is State.WAITING:
             times.append(now + ANSWER_SECONDS)
     idle = IDLE_SECONDS
+    is_held_back = spec.suspend and workload.state is State.ABSENT and not workload.stall
     # Step compares on a period of its own.
-    if (
-        tracked
-        and spec.policy.type == "Predictive"
-        and all(_is_steady(*each, now) for each in tracked)
-    ):
+    is_predictive = bool(tracked) and spec.policy.type == "Predictive"
+    if is_held_back or (is_predictive and all(_is_steady(*each, now) for each in tracked)):
         ends = [status.deadline_at or now, workload.cutoff, *(run.cutoff for run, _ in tracked)]
         left = min(filter(None, ends)) - (spec.margin or 0.0) - now
-        runs_left = (
-            (spec.work.iterations - status.iterations_done) * workload.completions / len(tracked)
-        )
+        iterations_left = spec.work.iterations - status.iterations_done
+        runs_left = iterations_left * workload.completions / max(len(tracked), 1)
         idle = max(idle, min(UNATTENDED_SHARE * left / max(runs_left, 1), LONGEST_UNATTENDED))
     return min([idle, *(at - now + 0.05 for at in times if at and at >= now)])
 

@@ -69,7 +69,7 @@ class Store:
         if not (waiting := await self._early.read()):
             return
         path, query = self._path(), {"labelSelector": SUPERVISOR_UUID_LABEL}
-        async for page in self._kube.pages(path, query, only_metadata=True):
+        async for page in self._kube.pages(path, query):
             known = {each["metadata"]["labels"][SUPERVISOR_UUID_LABEL] for each in page["items"]}
             for uuid in known & waiting.keys():
                 await self._deliver(uuid)

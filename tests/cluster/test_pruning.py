@@ -1,0 +1,43 @@
+"""Deletions that no watch reported are found by a list."""
+
+import asyncio
+from types import SimpleNamespace
+
+from kubepace.adapters.kube import client
+from kubepace.adapters.kube.credentials import Credentials
+from kubepace.api.deadlinejob import DEADLINE_JOB
+from kubepace.api.settings import Settings
+from kubepace.runtime.loop import Loop
+from tests.support.api_proxy import api_proxy
+from tests.support.loopback import Answer
+from tests.support.space import Space
+
+
+async def test_only_what_is_known_to_be_gone_is_forgotten(api, tmp_path, monkeypatch):
+    monkeypatch.setattr("kubepace.runtime.loop.PRUNE_SECONDS", 0.01)
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+    space = Space(api)
+    jobs = [space.submit(name) | {"status": {"name": name}} for name in "abcd"]
+    unlisted = jobs[0] | {"metadata": jobs[0]["metadata"] | {"namespace": "closed"}}
+    space.delete("deadlinejobs", "b")
+
+    def refuse(request):
+        return Answer({"message": "no Role"}, 403) if "/closed/" in request.path else None
+
+    with api_proxy(api, tmp_path, refuse) as proxy:
+        kube = client.Kube(await Credentials.load(str(proxy.env["KUBECONFIG"])))
+        settings = Settings(namespaces=["closed", space.name])
+        loop = Loop(kube, [SimpleNamespace(kind=DEADLINE_JOB)], settings)
+        for job in (*jobs, unlisted):
+            loop.on_event("deadlinejobs", None, job)
+        pruning = asyncio.create_task(loop.prune())
+        try:
+            for _ in range(600):
+                if len(kept := [each["name"] for each in loop.statuses("deadlinejobs")]) < 5:
+                    break
+                await asyncio.sleep(0.1)
+        finally:
+            pruning.cancel()
+            await kube.close()
+            space.remove()
+    assert kept == ["a", "c", "d", "a"]
