@@ -122,9 +122,23 @@ class _Patience:
         return itertools.chain((1, 1, 2, 3), itertools.repeat(5))
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf copies each object to tell what changed, which only handlers that we lack would ask."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 def _kopf_settings(loop: Loop) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
     # Scanning would need the right to watch every CRD and namespace.
     settings.scanning.disabled = True
     # Without both timeouts, a dropped connection goes unnoticed for over a minute.
