@@ -74,6 +74,7 @@ def own_cluster():
     archive = operator_archive()
     with throwaway_cluster() as cluster:
         cluster.load_image(archive)
+        cluster.load_python_image()
         cluster.kubectl("create", "namespace", NAMESPACE)
         restricted = "pod-security.kubernetes.io/enforce=restricted"
         cluster.kubectl("label", "namespace", NAMESPACE, restricted)
