@@ -100,7 +100,7 @@ class Trial:
             (delay,) = (await latencies.first_statuses(self._client, 1)).seconds
             await latencies.remove_probes(self._client)
         if delay > POLL_SECONDS:
-            print("  The restarted operator was not yet serving", flush=True)
+            print(f"  The restarted operator took {delay:.1f} s to serve a new job", flush=True)
         return writes
 
     async def timers(self, size: int) -> Cost:
