@@ -3,6 +3,804 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: bandwidthpools.kubepace.io
+spec:
+  group: kubepace.io
+  scope: Namespaced
+  names:
+    kind: BandwidthPool
+    listKind: BandwidthPoolList
+    plural: bandwidthpools
+    singular: bandwidthpool
+    shortNames:
+    - bwp
+    categories:
+    - kubepace
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Strategy
+      type: string
+      jsonPath: .spec.strategy
+    - name: Tiers
+      type: string
+      jsonPath: .status.summary
+    - name: Enforced
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Enforced")].status
+    - name: Cost
+      type: string
+      jsonPath: .status.cost
+    - name: At top tier
+      type: string
+      jsonPath: .status.topTierCost
+    - name: Status
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Enforced")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: Groups of workers, each held to the cheapest bandwidth tier that carries its traffic.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              suspend:
+                default: false
+                description: While true, the operator keeps reporting, but starts, changes and stops nothing.
+                type: boolean
+              mode:
+                enum:
+                - Enforce
+                - Recommend
+                type: string
+                default: Enforce
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
+              tiers:
+                description: The price list, in any order.
+                items:
+                  properties:
+                    rate:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Bits a second, for each worker and in each direction.
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                    price:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: What one worker costs for one billing period.
+                      maxLength: 25
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a decimal that is not negative, such as 10 or "0.25"
+                        rule: string(self).matches('^[0-9]{1,12}([.][0-9]{1,12})?$')
+                  required:
+                  - rate
+                  - price
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .rate
+                    message: must be bits a second from 10k to 1T, such as 50M or 1G
+                    rule: (string(self.rate).matches('^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$') && !quantity(string(self.rate)).isLessThan(quantity('10k'))
+                      && !quantity(string(self.rate)).isGreaterThan(quantity('1T')))
+                maxItems: 32
+                minItems: 1
+                type: array
+              billingPeriod:
+                default: 1m
+                description: What a price pays for. Each change of tier starts a new one.
+                maxLength: 40
+                minLength: 2
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s or 1h30m
+                  rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
+              strategy:
+                enum:
+                - Cost
+                - Performance
+                type: string
+                default: Cost
+                description: When a group is saturated, `Performance` buys the top tier at once, and `Cost`
+                  buys a higher one only if the remaining work is cheaper there.
+              initialRate:
+                anyOf:
+                - type: integer
+                - type: string
+                maxLength: 20
+                x-kubernetes-int-or-string: true
+                description: The tier at which a group starts. By default the top one.
+              budget:
+                anyOf:
+                - type: integer
+                - type: string
+                maxLength: 25
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a decimal that is not negative, such as 10 or "0.25"
+                  rule: string(self).matches('^[0-9]{1,12}([.][0-9]{1,12})?$')
+                description: The most that one period may cost, over all groups and workers.
+              quorumPercent:
+                default: 51
+                description: The share of a group's workers that must call for a move.
+                maximum: 100
+                minimum: 1
+                type: integer
+              phaseLabel:
+                default: kubepace.io/phase
+                description: The label that names a pod's phase. Without it, a pod's Job is its phase.
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                type: string
+              groups:
+                description: The sets of workers. Each holds one tier at a time.
+                items:
+                  properties:
+                    name:
+                      description: Its name, by which its purchases are kept.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*)$
+                      type: string
+                    selector:
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          description: Labels that must have these values.
+                          maxProperties: 32
+                          type: object
+                        matchExpressions:
+                          description: Further tests, all of which must hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label.
+                                maxLength: 317
+                                pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                type: string
+                              operator:
+                                description: How it is tested.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: For `In` and `NotIn`.
+                                items:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                  type: string
+                                maxItems: 64
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values, and Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                > 0)
+                          maxItems: 32
+                          type: array
+                      type: object
+                      description: Its workers are these pods of the pool's namespace.
+                    hosts:
+                      items:
+                        maxLength: 253
+                        pattern: ^[A-Za-z0-9:][-A-Za-z0-9_.:]*$
+                        type: string
+                      maxItems: 1000
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                      description: Its workers are these machines outside the cluster, by name or address.
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of selector or hosts
+                    rule: '[has(self.selector), has(self.hosts)].exists_one(given, given)'
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              metrics:
+                properties:
+                  connection:
+                    description: A connection of type `prometheus` (node_exporter's counters) or `monasca`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  hostLabel:
+                    maxLength: 63
+                    pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    type: string
+                    description: The label or dimension that names the host. By default `instance` or
+                      `hostname`.
+                  device:
+                    maxLength: 15
+                    pattern: ^[-A-Za-z0-9_.@]+$
+                    type: string
+                    description: The interface to count. By default each host's busiest, loopback aside.
+                required:
+                - connection
+                type: object
+                description: Where the traffic of `hosts` is read.
+              enforcement:
+                properties:
+                  type:
+                    enum:
+                    - Agent
+                    - Annotations
+                    - Command
+                    type: string
+                    default: Agent
+                    description: How pods are held to their rate.
+                  exceptCIDRs:
+                    description: '`Agent`: traffic to and from these networks stays unshaped.'
+                    items:
+                      maxLength: 43
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a network such as 10.96.0.0/12
+                        rule: isCIDR(self)
+                    maxItems: 32
+                    type: array
+                  cni:
+                    enum:
+                    - Cilium
+                    - Calico
+                    type: string
+                    description: '`Annotations`: the network plug-in. Without it, no annotation counts
+                      as confirmed.'
+                  connection:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: A connection of type `command` or `webhook` that sets a group's rate.
+                      It serves every group under `Command`, and groups of `hosts` under any type.
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .connection
+                  message: type Command needs a connection
+                  rule: '!has(self.type) || self.type != ''Command'' || has(self.connection)'
+                - fieldPath: .exceptCIDRs
+                  message: only type Agent can leave networks unshaped
+                  rule: self.type == 'Agent' || !has(self.exceptCIDRs) || size(self.exceptCIDRs) == 0
+                - fieldPath: .cni
+                  message: cni is for Annotations
+                  rule: self.type == 'Annotations' || !has(self.cni)
+                default: {}
+                description: How the rates are applied.
+              onChange:
+                properties:
+                  connection:
+                    description: A connection of type `command` or `webhook`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  format:
+                    default: Json
+                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    enum:
+                    - Json
+                    - Lines
+                    type: string
+                required:
+                - connection
+                type: object
+                description: Called after a change of tier, unless all groups were equal before and after.
+              onStart:
+                properties:
+                  connection:
+                    description: A connection of type `command` or `webhook`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  format:
+                    default: Json
+                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    enum:
+                    - Json
+                    - Lines
+                    type: string
+                required:
+                - connection
+                type: object
+                description: Called once the first tiers are bought.
+              onEnd:
+                properties:
+                  connection:
+                    description: A connection of type `command` or `webhook`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  format:
+                    default: Json
+                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    enum:
+                    - Json
+                    - Lines
+                    type: string
+                required:
+                - connection
+                type: object
+                description: Called when a pool that has started is deleted.
+            required:
+            - tiers
+            - groups
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .tiers
+              message: two tiers have the same rate
+              rule: '!self.tiers.all(t, (string(t.rate).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
+                && !quantity(string(t.rate)).isLessThan(quantity(''10k'')) && !quantity(string(t.rate)).isGreaterThan(quantity(''1T''))))
+                || self.tiers.all(a, self.tiers.exists_one(b, quantity(string(a.rate)).compareTo(quantity(string(b.rate)))
+                == 0))'
+            - fieldPath: .initialRate
+              message: initialRate must be the rate of one of the tiers
+              rule: '!has(self.initialRate) || !self.tiers.all(t, (string(t.rate).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
+                && !quantity(string(t.rate)).isLessThan(quantity(''10k'')) && !quantity(string(t.rate)).isGreaterThan(quantity(''1T''))))
+                || ((string(self.initialRate).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'') && !quantity(string(self.initialRate)).isLessThan(quantity(''10k''))
+                && !quantity(string(self.initialRate)).isGreaterThan(quantity(''1T''))) && self.tiers.exists(t,
+                quantity(string(t.rate)).compareTo(quantity(string(self.initialRate))) == 0))'
+            - fieldPath: .billingPeriod
+              message: billingPeriod must be at least 1s
+              rule: '!self.billingPeriod.matches(''^(0+([.]0+)?[dhms])*(0+[.][0-9]+s)?(0*[0-9]{1,3}([.][0-9]+)?ms)?$'')'
+            description: The price list, the groups, and how their rates are enforced.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                type: integer
+              conditions:
+                description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one token.
+                      type: string
+                    message:
+                      default: ''
+                      description: The cause, in plain words.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it describes.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              decisions:
+                description: The last 20 decisions, oldest first.
+                items:
+                  properties:
+                    at:
+                      description: When it was made.
+                      format: date-time
+                      type: string
+                    reason:
+                      description: Why, as one token.
+                      type: string
+                    message:
+                      description: What was done and why, in plain words.
+                      type: string
+                  required:
+                  - at
+                  - reason
+                  - message
+                  type: object
+                maxItems: 20
+                type: array
+              groups:
+                description: One entry for each group, oldest first.
+                items:
+                  properties:
+                    name:
+                      description: The group's name.
+                      type: string
+                    rate:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                      description: The tier that is paid for. Absent until one has been enforced.
+                    price:
+                      type: string
+                      description: That tier's price.
+                    purchasedAt:
+                      format: date-time
+                      type: string
+                      description: When it took effect.
+                    scheduled:
+                      properties:
+                        rate:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The tier that the group will move to.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                        at:
+                          description: When that is checked again and ordered.
+                          format: date-time
+                          type: string
+                      required:
+                      - rate
+                      - at
+                      type: object
+                      description: A move that waits for the end of the paid period.
+                    workers:
+                      default: 0
+                      description: How many workers it has.
+                      type: integer
+                    confirmed:
+                      default: 0
+                      description: How many of them are confirmed at `desiredRate`.
+                      type: integer
+                    saturated:
+                      default: 0
+                      description: How many of them use 90% of the tier or more.
+                      type: integer
+                    load:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                      description: The median load of the workers that have a sample.
+                    phase:
+                      type: string
+                      description: The phase that most of its workers are in.
+                    cost:
+                      default: '0'
+                      description: Its share of the pool's `cost`.
+                      type: string
+                    desiredRate:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                      description: The tier that has been ordered, and that agents enforce.
+                    orderedAt:
+                      format: date-time
+                      type: string
+                      description: When it was ordered.
+                    recommendedRate:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                      description: The tier that it would order, while the pool is suspended or only recommends.
+                    meter:
+                      properties:
+                        paidFrom:
+                          description: When the newest period that is on the bill began.
+                          format: date-time
+                          type: string
+                        paidUntil:
+                          description: When it ends.
+                          format: date-time
+                          type: string
+                        periodSeconds:
+                          description: The length of the next period.
+                          type: integer
+                        renewal:
+                          type: string
+                          description: What the next period will cost. Absent if there is no worker to
+                            pay for.
+                      required:
+                      - paidFrom
+                      - paidUntil
+                      - periodSeconds
+                      type: object
+                      description: The periods of the tier that is paid for.
+                    topMeter:
+                      properties:
+                        paidFrom:
+                          description: When the newest period that is on the bill began.
+                          format: date-time
+                          type: string
+                        paidUntil:
+                          description: When it ends.
+                          format: date-time
+                          type: string
+                        periodSeconds:
+                          description: The length of the next period.
+                          type: integer
+                        renewal:
+                          type: string
+                          description: What the next period will cost. Absent if there is no worker to
+                            pay for.
+                      required:
+                      - paidFrom
+                      - paidUntil
+                      - periodSeconds
+                      type: object
+                      description: The periods of a top tier that was never left.
+                    shadow:
+                      properties:
+                        rate:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The tier that the group would hold.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                        since:
+                          description: When it would have been bought.
+                          format: date-time
+                          type: string
+                      required:
+                      - rate
+                      - since
+                      type: object
+                      description: What is recommended from, while no tier has been bought.
+                    commanded:
+                      properties:
+                        rate:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The rate that was last set.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                        at:
+                          description: When that rate was first set.
+                          format: date-time
+                          type: string
+                        workers:
+                          description: For how many workers.
+                          type: integer
+                        digest:
+                          description: Which workers and connection that was for. Empty once a later call
+                            may have undone it.
+                          type: string
+                      required:
+                      - rate
+                      - at
+                      - workers
+                      - digest
+                      type: object
+                      description: What `enforcement.connection` last confirmed.
+                    retry:
+                      properties:
+                        message:
+                          description: Why the last call failed.
+                          type: string
+                        failures:
+                          description: How many calls in a row have failed.
+                          type: integer
+                        at:
+                          description: When the next is made.
+                          format: date-time
+                          type: string
+                      required:
+                      - message
+                      - failures
+                      - at
+                      type: object
+                      description: Set while that connection fails.
+                    memory:
+                      description: What the policy has learnt of loads and phases.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+              summary:
+                type: string
+                description: Each group's tier, for `kubectl get`.
+              cost:
+                default: '0'
+                description: The bill so far, removed groups included.
+                type: string
+              topTierCost:
+                default: '0'
+                description: What the same workers would have cost at the top tier throughout.
+                type: string
+              startedAt:
+                format: date-time
+                type: string
+                description: When the first tiers were bought and announced.
+              announced:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 20
+                  x-kubernetes-int-or-string: true
+                description: Each group's rate as the hooks last had it, or had no need to.
+                type: object
+              hookRetry:
+                properties:
+                  message:
+                    description: Why the last call failed.
+                    type: string
+                  failures:
+                    description: How many calls in a row have failed.
+                    type: integer
+                  at:
+                    description: When the next is made.
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - failures
+                - at
+                type: object
+                description: Set while a hook fails.
+              annotates:
+                default: false
+                description: Pods may carry annotations of this pool, which must be removed when it ends.
+                type: boolean
+            type: object
+            default: {}
+            description: What the operator has seen, bought and billed.
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bandwidthreports.kubepace.io
+spec:
+  group: kubepace.io
+  scope: Cluster
+  names:
+    kind: BandwidthReport
+    listKind: BandwidthReportList
+    plural: bandwidthreports
+    singular: bandwidthreport
+    shortNames:
+    - bwr
+    categories:
+    - kubepace
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Shaped
+      type: integer
+      jsonPath: .status.shaped
+    - name: Heartbeat
+      type: date
+      jsonPath: .status.heartbeatAt
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: What the agent of the node with this name has enforced. Only that agent writes it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            properties:
+              heartbeatAt:
+                description: When the agent last checked the kernel. It writes at least every 30 s.
+                format: date-time
+                type: string
+              shaped:
+                default: 0
+                description: How many of `pods` are shaped.
+                type: integer
+              pods:
+                description: The node's pods that belong to a pool.
+                items:
+                  properties:
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    poolUid:
+                      description: The UID of the BandwidthPool that it belongs to.
+                      type: string
+                    group:
+                      description: Its group there.
+                      type: string
+                    rate:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                      description: The limit that the kernel holds it to, in both directions. Absent if
+                        it is not shaped.
+                    since:
+                      format: date-time
+                      type: string
+                      description: When that limit took effect.
+                    reason:
+                      pattern: ^[A-Za-z]{1,64}$
+                      type: string
+                      description: Why it is not at the rate that was ordered, as one token.
+                    message:
+                      maxLength: 1000
+                      type: string
+                      description: The same in plain words.
+                  required:
+                  - uid
+                  - namespace
+                  - name
+                  - poolUid
+                  - group
+                  type: object
+                maxItems: 2000
+                type: array
+            required:
+            - heartbeatAt
+            type: object
+            description: What the agent found at its last check.
+        required:
+        - status
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: deadlinejobs.kubepace.io
 spec:
   group: kubepace.io

@@ -5,6 +5,8 @@ from kubernetes import client, config
 
 PATHS = {
     "deadlinejobs": "apis/kubepace.io/v1alpha1",
+    "bandwidthpools": "apis/kubepace.io/v1alpha1",
+    "bandwidthreports": "apis/kubepace.io/v1alpha1",
     "jobs": "apis/batch/v1",
     "leases": "apis/coordination.k8s.io/v1",
 }

@@ -4,13 +4,15 @@ from typing import Any
 
 import yaml
 
+from kubepace.api.bandwidthpool import BANDWIDTH_POOL
+from kubepace.api.bandwidthreport import BANDWIDTH_REPORT
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.kind import Kind
 from kubepace.api.names import GROUP, VERSION
 from kubepace.api.schema import structural_schema
 
-KINDS = (DEADLINE_JOB,)
+KINDS = (DEADLINE_JOB, BANDWIDTH_POOL, BANDWIDTH_REPORT)
 
 
 def crd_files() -> dict[str, str]:
@@ -37,13 +39,14 @@ def _crd(kind: Kind) -> Json:
         | ({"priority": 1} if column.wide else {})
         for column in kind.columns
     ]
+    selectable = [{"jsonPath": path} for path in kind.selectable]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{kind.plural}.{GROUP}"},
         "spec": {
             "group": GROUP,
-            "scope": "Namespaced",
+            "scope": "Namespaced" if kind.is_namespaced else "Cluster",
             "names": {
                 "kind": kind.name,
                 "listKind": f"{kind.name}List",
@@ -57,9 +60,9 @@ def _crd(kind: Kind) -> Json:
                     "name": VERSION,
                     "served": True,
                     "storage": True,
-                    "subresources": {"status": {}},
+                    **({"subresources": {"status": {}}} if kind.has_status_subresource else {}),
                     "additionalPrinterColumns": columns,
-                    "selectableFields": [{"jsonPath": path} for path in kind.selectable],
+                    **({"selectableFields": selectable} if selectable else {}),
                     "schema": {"openAPIV3Schema": schema},
                 }
             ],

@@ -21,6 +21,8 @@ class Kind:
     columns: tuple[Column, ...]
     selectable: tuple[str, ...] = ()
     """The fields that a field selector may name."""
+    is_namespaced: bool = True
+    has_status_subresource: bool = True
 
     @property
     def name(self) -> str:

@@ -19,4 +19,13 @@ FINISHED_ANNOTATION = f"{GROUP}/finished-at"
 LAST_RUN_ANNOTATION = f"{GROUP}/last-run"
 """The start and the end of the newest run, with a slash between them."""
 
+# What a pod or its Job says of the phase that it works on.
+PHASE_LABEL = f"{GROUP}/phase"
+PHASE_TOTAL_ANNOTATION = f"{GROUP}/phase-total"
+PHASE_DONE_ANNOTATION = f"{GROUP}/phase-done"
+
+# On a pod whose bandwidth annotations are a pool's.
+POOL_UID_LABEL = f"{GROUP}/bandwidth-pool-uid"
+LIMITED_AT_ANNOTATION = f"{GROUP}/limited-at"
+
 SUPERVISOR_UUID_LABEL = f"{GROUP}/supervisor-uuid"

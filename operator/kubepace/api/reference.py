@@ -12,7 +12,8 @@ _PREAMBLE = """\
 # Field reference
 
 A *duration* is written like `90s`, `1h30m` or `2d`, and a *time* in RFC 3339. A *quantity* is a
-whole number or a string: a CRD cannot take a bare fraction, so write `"1.5"` or `1500m`.
+whole number or a string: a CRD cannot take a bare fraction, so write `"1.5"` or `1500m`. A
+*decimal* is written in the same way, with no suffix.
 """
 
 
@@ -21,7 +22,7 @@ def field_reference() -> str:
     for kind in KINDS:
         schema = structural_schema(kind.model)
         lines += [f"## {kind.name}", "", f"`{API_VERSION}`. {schema['description']}", ""]
-        for part in ("spec", "status"):
+        for part in (each for each in ("spec", "status") if each in schema["properties"]):
             lines += [f"### {kind.name} {part}", "", "| Field | Type | Default | Meaning |"]
             lines += ["|---|---|---|---|", *_rows(schema["properties"][part], ""), ""]
     return "\n".join(lines)

@@ -29,6 +29,8 @@ class Source:
     """Keeps only the fields in use."""
     group: Callable[[Json], str]
     """What objects are looked up by. It must never change for an object."""
+    fields: str = ""
+    """A field selector."""
 
 
 class Informer:
@@ -55,17 +57,19 @@ class Informer:
         group, uid = self._source.group(item), item["metadata"]["uid"]
         members = self._groups.setdefault(group, {})
         known = members.get(uid)
-        if known and (DELETED in known or is_older(item, known)):
+        # Only a later version brings back an object, which then had merely left the selector.
+        if known and (not is_older(known, item) if DELETED in known else is_older(item, known)):
             return
         members[uid] = item
         if deleted:
             item[DELETED] = True
-            asyncio.get_running_loop().call_later(KEEP_DELETED_SECONDS, self._forget, group, uid)
+            asyncio.get_running_loop().call_later(KEEP_DELETED_SECONDS, self._expire, group, item)
         if topic := self._topics.get(group):
             topic.publish()
 
     def refresh(self, full: Json) -> None:
-        if full["metadata"]["uid"] in self._groups.get(self._source.group(full), ()):
+        known = self._groups.get(self._source.group(full), {}).get(full["metadata"]["uid"])
+        if known and DELETED not in known:
             self.put(full)
 
     async def _wait_for_list(self) -> None:
@@ -77,6 +81,11 @@ class Informer:
             raise MistakeError("Forbidden", str(self._error))
         if not self._listed:
             raise OutsideError(f"cannot list {self._source.resource.plural}: {self._error}")
+
+    def _expire(self, group: str, deleted: Json) -> None:
+        uid = deleted["metadata"]["uid"]
+        if self._groups.get(group, {}).get(uid) is deleted:
+            self._forget(group, uid)
 
     def _forget(self, group: str, uid: str) -> None:
         members = self._groups.get(group, {})
@@ -93,6 +102,7 @@ class Informer:
     async def _run(self) -> None:
         source, version, delay = self._source, "", 0.25
         path, query = source.resource.path(source.namespace), {"labelSelector": source.selector}
+        query |= {"fieldSelector": source.fields} if source.fields else {}
         while True:
             try:
                 version = version or await self._list(path, query)

@@ -1,0 +1,1 @@
+"""Reads how much each worker sends and receives."""

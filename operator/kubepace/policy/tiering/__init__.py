@@ -1,0 +1,1 @@
+"""Chooses the bandwidth tier of one group."""
