@@ -1,4 +1,4 @@
-# The least that `kubepace run` needs to pace DeadlineJobs in every namespace.
+# The least that `kubepace run` needs to serve every namespace.
 apiVersion: v1
 kind: Namespace
 metadata: {name: kubepace-system}
@@ -11,11 +11,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kubepace}
 rules:
-  # patch is for the finalizer of a Chronos job or a Marathon app.
-  - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch, patch]}
-  - {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
+  # patch is for finalizers.
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs, bandwidthpools], verbs: [get, list, watch, patch]}
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status], verbs: [patch]}
+  - {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  # For pools with enforcement.type: Annotations, add:
+  # - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   # Only for progress.log.
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
@@ -23,9 +26,9 @@ rules:
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   # Only an Event says why a Job's pod was refused.
   - {apiGroups: [""], resources: [events], verbs: [create, list]}
-  # Only for usage.source: kubelet.
+  # Only for usage.source: kubelet, and for pools of pods.
   - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
-  # For usage.source: metrics-server, use this rule in its place:
+  # For usage.source: metrics-server, add:
   # - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

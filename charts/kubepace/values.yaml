@@ -53,6 +53,10 @@ kubelet:
 #     url: https://prometheus.example
 #     basicAuth: {username: kubepace, passwordSecret: {name: metrics, key: password}}
 #     grants: [{namespace: batch}]
+#   provider:
+#     type: command
+#     command: [/opt/hooks/set-rate]   # mounted with extraVolumes
+#     grants: [{namespace: batch}]
 connections: {}
 # Secrets for the chart to create: {NAME: {KEY: TEXT}}. Helm stores their text with the release,
 # so prefer Secrets that are made elsewhere.
@@ -82,6 +86,56 @@ supervisor:
 # Any other settings. They are merged over those above, and the rights follow the result.
 extraSettings: {}
 
+# --- BandwidthPools, as in docs/bandwidthpool.md ---
+
+pools:
+  # Lets the operator patch pods, for enforcement.type: Annotations. That right also covers their images.
+  annotatePods: false
+  # Lets it read pods' traffic from the kubelets whatever usage.source is, for enforcement.type: Command
+  # or mode: Recommend. annotatePods and agent.enabled imply it.
+  readKubelets: false
+agent:
+  # A DaemonSet that shapes pods, for enforcement.type: Agent. It leaves its limits in place when it
+  # stops, so delete the pools before you switch it off.
+  enabled: false
+  # It needs the host's network and NET_ADMIN, and so the privileged Pod Security profile. A namespace
+  # of its own lets the operator's stay restricted. By default the release's.
+  namespace: ""
+  # Creates that namespace, with the privileged profile. An uninstall then deletes it.
+  createNamespace: true
+  serviceAccount:
+    create: true
+    # By default the name of the release's objects, with "-agent".
+    name: ""
+    annotations: {}
+  # Secrets in the agent's namespace. By default the names in imagePullSecrets.
+  imagePullSecrets: []
+  # Where /healthz is served, on each node's 127.0.0.1. It must be free there.
+  healthPort: 9742
+  # A node that is asleep or cut off counts against this, so any less than all can stall an upgrade.
+  # Limits stay in force while an agent restarts.
+  maxUnavailable: 100%
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  podSecurityContext:
+    # Kubernetes makes a capability effective only for user 0.
+    runAsUser: 0
+    runAsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL], add: [NET_ADMIN]}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  # Every node, since a pool's pod can be on any.
+  tolerations: [{operator: Exists}]
+  affinity: {}
+  extraEnv: []
+
 # --- Rights ---
 
 rbac:
@@ -92,7 +146,8 @@ serviceAccount:
   name: ""
   annotations: {}
 admission:
-  # Lets a user write a DeadlineJob only if they could write its Job themselves.
+  # Lets a user write a DeadlineJob only if they could write its Job themselves, and a BandwidthPool
+  # only if they could patch its pods. Lets an agent write only the report of its own node.
   enabled: true
   # The ceiling on cpu.max: a whole number, or a quantity in a string.
   # With the Supervisor's routes, at least their cpu.max.

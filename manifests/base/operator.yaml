@@ -48,6 +48,7 @@ rules:
   - kubepace.io
   resources:
   - deadlinejobs
+  - bandwidthpools
   verbs:
   - get
   - list
@@ -57,6 +58,7 @@ rules:
   - kubepace.io
   resources:
   - deadlinejobs/status
+  - bandwidthpools/status
   verbs:
   - patch
 - apiGroups:
@@ -109,6 +111,13 @@ rules:
   verbs:
   - create
   - list
+- apiGroups:
+  - kubepace.io
+  resources:
+  - bandwidthreports
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - ''
   resources:

@@ -243,7 +243,8 @@ def test_only_the_secrets_of_connections_can_be_read(plain, full):
 
 
 def test_named_namespaces_confine_the_rights(full):
-    assert {right[2] for right in rights(full) if right[0] is None} == {"nodes", "nodes/stats"}
+    everywhere = {right[2] for right in rights(full) if right[0] is None}
+    assert everywhere == {"nodes", "nodes/stats", "bandwidthreports"}
     assert {right[0] for right in rights(full) if right[2] == "pods/resize"} == {"batch", "123"}
     assert {right[0] for right in rights(full) if right[2:4] == ("deadlinejobs", "create")} == {
         "batch"
@@ -260,7 +261,7 @@ def test_named_namespaces_confine_the_rights(full):
 def test_rights_follow_the_usage_source(usage, groups):
     rendered = render({"usage": usage, "connections": CONNECTIONS, "namespaces": ["batch"]})
     assert settings(rendered).usage.source == usage["source"]
-    assert not [right for right in rights(rendered) if right[0] is None]
+    assert {right[2] for right in rights(rendered) if right[0] is None} == {"bandwidthreports"}
     assert {right[1] for right in rights(rendered) if "metrics" in right[1]} == groups
 
 

@@ -1,12 +1,12 @@
-{{/* Each list of rules takes the operator's settings. */}}
+{{/* Each list of rules takes the operator's settings, with the values `pools` and `agent`. */}}
 
 {{/* In every namespace served. */}}
 {{- define "kubepace.rules.served" -}}
-# patch is for the finalizer of a Chronos job or a Marathon app.
-- {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch, patch]}
-- {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
+# patch is for finalizers.
+- {apiGroups: [kubepace.io], resources: [deadlinejobs, bandwidthpools], verbs: [get, list, watch, patch]}
+- {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status], verbs: [patch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch{{ if .pools.annotatePods }}, patch{{ end }}]}
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
@@ -20,7 +20,9 @@
 
 {{/* On what belongs to no namespace. */}}
 {{- define "kubepace.rules.cluster" -}}
-{{- if eq .usage.source "kubelet" -}}
+- {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [list, watch]}
+{{- /* Only kubelets count the traffic of pods. */}}
+{{- if or (eq .usage.source "kubelet") .agent.enabled .pools.annotatePods .pools.readKubelets }}
 - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
 {{- end }}
 {{- end }}
@@ -43,7 +45,10 @@
 - {apiGroups: [""], resources: [configmaps], resourceNames: [kubepace-early-callbacks], verbs: [get, patch]}
 {{- end }}
 
-{{/* A role and its binding, if there are rules. With no namespace, they span the cluster. */}}
+{{/*
+A role and its binding, if there are rules. With no namespace, they span the cluster.
+With no account, they are the operator's.
+*/}}
 {{- define "kubepace.grant" -}}
 {{- if trim .rules -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
@@ -59,8 +64,8 @@ kind: {{ $kind }}Binding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "kubepace.serviceAccountName" .root }}
-    namespace: {{ quote .root.Release.Namespace }}
+    name: {{ .account | default (include "kubepace.serviceAccountName" .root) }}
+    namespace: {{ .accountNamespace | default .root.Release.Namespace | quote }}
 {{- end }}
 {{- end }}
 

@@ -11,7 +11,7 @@ metadata:
 {{- end }}
 
 {{- if .Values.rbac.create }}
-{{- $settings := include "kubepace.settings" . | fromYaml }}
+{{- $settings := merge (include "kubepace.settings" . | fromYaml) (pick .Values "pools" "agent") }}
 {{- $name := include "kubepace.clusterName" . }}
 {{- $served := include "kubepace.rules.served" $settings }}
 {{- $cluster := include "kubepace.rules.cluster" $settings }}
