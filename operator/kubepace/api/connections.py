@@ -1,4 +1,4 @@
-"""Named connections: the only outside addresses that a resource can make the operator call."""
+"""Named connections: the only addresses and programs that a resource can make the operator call."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -43,7 +43,8 @@ class Grant(Section):
     namespace: str
     """A namespace whose resources may use the connection, or `*` for all."""
     prefix: str | None = None
-    """Chronos and Marathon, where it is required: how the names that it may touch begin."""
+    """Chronos and Marathon, where it is required: how the names that it may touch begin.
+    Commands and web hooks: how the hosts that it may name begin. Without it, it may name none."""
     create: bool = False
     """Chronos and Marathon: it may create jobs there, and not only steer existing ones."""
 
@@ -55,15 +56,37 @@ class Grant(Section):
         return job_name.removeprefix("/").startswith((self.prefix or "").removeprefix("/"))
 
 
-def _base_url(url: HttpUrl) -> HttpUrl:
+def _without_credentials(url: HttpUrl) -> HttpUrl:
     if url.username or url.password:
         raise ValueError("credentials in a URL would reach the logs; use basicAuth")
+    return url
+
+
+def _base_url(url: HttpUrl) -> HttpUrl:
     if url.query or url.fragment:
         raise ValueError("give the server's base URL, with no ? or # part")
     return url
 
 
-BaseUrl = Annotated[HttpUrl, AfterValidator(_base_url)]
+def _command(written: Any) -> Any:
+    if isinstance(written, str):
+        raise ValueError("write a list such as [program, argument]; no shell reads it")
+    return written
+
+
+def _runnable(command: list[str]) -> list[str]:
+    if not command or not command[0]:
+        raise ValueError("the list must begin with a program")
+    if "{" in command[0]:
+        raise ValueError("placeholders belong in the arguments, not in the program's name")
+    if any("\0" in word for word in command):
+        raise ValueError("no program can be given a NUL character")
+    return command
+
+
+Url = Annotated[HttpUrl, AfterValidator(_without_credentials)]
+BaseUrl = Annotated[Url, AfterValidator(_base_url)]
+Command = Annotated[list[str], BeforeValidator(_command), AfterValidator(_runnable)]
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -142,13 +165,20 @@ _LOGINS_BY_TYPE = {
     "marathon": (*_HTTP_LOGINS, "dcos", "credentialsFile"),
     "mesos": (*_HTTP_LOGINS, "dcos"),
     "monasca": ("keystone", "credentialsFile"),
+    "webhook": _HTTP_LOGINS,
+    "command": (),
 }
 _LOGINS = (*_HTTP_LOGINS, "dcos", "keystone", "credentialsFile")
 
+CALLOUT_TYPES = ("command", "webhook")
+LONGEST_CALLOUT = 120.0
+
 
 class Connection(Section):
-    type: Literal["prometheus", "chronos", "marathon", "mesos", "monasca"]
-    url: BaseUrl
+    type: Literal["prometheus", "chronos", "marathon", "mesos", "monasca", "command", "webhook"]
+    given_url: Annotated[Url | None, Field(alias="url")] = None
+    command: Command | None = None
+    """The program and its arguments."""
     basic_auth: BasicAuth | None = None
     bearer_token_file: Path | None = None
     bearer_token_secret: SecretKey | None = None
@@ -166,13 +196,43 @@ class Connection(Section):
     """Monasca: how often its agents report."""
     grants: list[Grant] = []
 
+    @property
+    def url(self) -> HttpUrl:
+        """Every type but `command` has one."""
+        return cast("HttpUrl", self.given_url)
+
     def grants_to(self, namespace: str) -> list[Grant]:
         return [grant for grant in self.grants if grant.namespace in ("*", namespace)]
+
+    @model_validator(mode="after")
+    def _url_or_command(self) -> Self:
+        if self.type == "command":
+            if not self.command:
+                raise ValueError("a command connection needs a command")
+            if self.given_url or self.ca_file:
+                raise ValueError("a command connection has no url and no caFile")
+        elif self.command:
+            raise ValueError(f"a {self.type} connection has no command")
+        elif not self.given_url:
+            raise ValueError(f"a {self.type} connection needs a url")
+        elif self.type != "webhook":
+            _base_url(self.given_url)
+        elif self.given_url.fragment:
+            raise ValueError("the # part of a url is never sent; leave it out")
+        return self
+
+    @model_validator(mode="after")
+    def _callouts_end_soon(self) -> Self:
+        if self.type in CALLOUT_TYPES and self.timeout > LONGEST_CALLOUT:
+            raise ValueError(f"a {self.type} connection's timeout is at most {LONGEST_CALLOUT:g}s")
+        return self
 
     @model_validator(mode="after")
     def _one_login_that_fits(self) -> Self:
         given = [login for login in _LOGINS if getattr(self, to_snake(login))]
         fitting = _LOGINS_BY_TYPE[self.type]
+        if given and not fitting:
+            raise ValueError(f"a {self.type} connection does not log in; leave out {given[0]}")
         if len(given) > 1:
             raise ValueError(f"set {given[0]} or {given[1]}, not both")
         missing = self.type == "monasca" and not given
@@ -185,6 +245,6 @@ class Connection(Section):
         if self.type in ("chronos", "marathon"):
             if any(grant.prefix is None for grant in self.grants):
                 raise ValueError(f'each grant of a {self.type} connection needs a prefix ("": all)')
-        elif any(grant.prefix for grant in self.grants):
+        elif self.type not in CALLOUT_TYPES and any(grant.prefix for grant in self.grants):
             raise ValueError(f"a prefix would restrict nothing on a {self.type} connection")
         return self

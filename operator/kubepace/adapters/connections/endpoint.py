@@ -24,7 +24,9 @@ T = TypeVar("T")
 
 class Endpoint:
     def __init__(self, label: str, url: str, settings: Connection) -> None:
-        self.label, self.url, self.settings = label, url.rstrip("/"), settings
+        self.label, self.settings = label, settings
+        # A web hook's URL is whole. Others are bases, to which paths are added.
+        self.url = url if settings.type == "webhook" else url.rstrip("/")
         self.back_off = BackOff()
         self.session = watched_session()
         self._pool = Pool(label)

@@ -1,11 +1,11 @@
-"""Decides which namespace may use which connection, and for which jobs."""
+"""Decides which namespace may use which connection, and for which jobs or hosts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from kubepace.adapters.connections.server import Server
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.kube.client import Kube
-from kubepace.api.connections import Connection
+from kubepace.api.connections import CALLOUT_TYPES, Connection
 
 
 class Connections:
@@ -51,6 +51,24 @@ class Connections:
                 " but not create it",
             )
         return server
+
+    def for_callout(self, name: str, namespace: str, hosts: Sequence[str]) -> Server:
+        server = self.for_tenant(name, CALLOUT_TYPES, namespace)
+        grants = [each for each in server.settings.grants_to(namespace) if each.prefix is not None]
+        for host in hosts:
+            if not any(grant.covers(host) for grant in grants):
+                prefixes = " or ".join(sorted({repr(grant.prefix) for grant in grants}))
+                allowed = f"hosts that begin with {prefixes}" if grants else "pods"
+                raise MistakeError(
+                    "HostNotGranted",
+                    f"On connection {name!r}, namespace {namespace} may name only {allowed},"
+                    f" so not the host {host!r}",
+                )
+        return server
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return tuple(secret for server in self._servers.values() for secret in server.secrets)
 
     def close(self) -> None:
         for server in self._servers.values():

@@ -39,7 +39,7 @@ class Reply:
         if text.lstrip().startswith("<"):
             text = scrub(html.unescape(_MARKUP.sub(" ", text)), self.secrets)
         text = _STACK_TRACE.split(text, maxsplit=1)[0]
-        line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+        line = one_line(text)
         return line if len(line) <= MAX_MESSAGE_LENGTH else line[: MAX_MESSAGE_LENGTH - 1] + "…"
 
     def _cause(self) -> str:
@@ -62,6 +62,10 @@ class Reply:
                 return cause
         # Written anew, so that a secret is escaped in a way that `scrub` knows.
         return json.dumps(body)
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:

@@ -26,7 +26,7 @@ class Server:
 
     def __init__(self, name: str, settings: Connection, kube: Kube | None = None) -> None:
         self.name, self.settings = name, settings
-        self._endpoint = Endpoint(f"connection {name}", str(settings.url), settings)
+        self._endpoint = Endpoint(f"connection {name}", str(settings.given_url or ""), settings)
         self._login = Login(self._endpoint.label, settings, kube)
 
     @property
@@ -96,8 +96,13 @@ class Server:
             if not (status == 401 and may_renew and (login := await self._login.renewed(login))):
                 raise OutsideError(f"{self._endpoint.label} answered {status}")
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The credentials that have been read so far."""
+        return self._login.vault.known
+
     def scrub(self, text: str) -> str:
-        return scrub(text, self._login.vault.known)
+        return scrub(text, self.secrets)
 
     def close(self) -> None:
         self._endpoint.session.close()

@@ -1,4 +1,4 @@
-"""Monasca: CPU time and progress are read from it, and the Supervisor's metrics go to it."""
+"""Monasca: CPU time, progress and traffic come from it, and the Supervisor's metrics go to it."""
 
 from kubepace.adapters.monasca.client import Monasca, monasca_for
 from kubepace.adapters.monasca.counters import Counters

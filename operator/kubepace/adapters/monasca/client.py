@@ -7,8 +7,9 @@ from typing import Any
 
 from kubepace.adapters.connections import Server
 from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.monasca.counters import SAME_ROUND, Counters
+from kubepace.adapters.monasca.counters import SAME_ROUND, Counters, Series
 from kubepace.adapters.monasca.history import read_history
+from kubepace.adapters.monasca.names import Dimensions
 from kubepace.adapters.monasca.session import Session
 
 USER_TIME = "container.cpu.user_time"
@@ -55,6 +56,9 @@ class Monasca:
                 f"{len(series)} series of {metric} match; add dimensions that pick out one"
             )
         return next((points[-1] for points in series.values()), None)
+
+    async def history(self, metric: str, dimensions: Dimensions, since: float) -> Series:
+        return await read_history(self._session, metric, dimensions, since)
 
     async def post(self, batch: list[dict[str, Any]]) -> None:
         await self._session.post(batch)

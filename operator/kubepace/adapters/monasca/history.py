@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
 from statistics import median_high
 from typing import Any
 
@@ -10,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, FiniteFloat, TypeAdapter, Validat
 
 from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.monasca.counters import Point, Series, SeriesKey
-from kubepace.adapters.monasca.names import check_dimensions, check_metric
+from kubepace.adapters.monasca.names import Dimensions, as_query, check_dimensions, check_metric
 from kubepace.adapters.monasca.session import Session
 from kubepace.api.units import format_time
 
@@ -28,7 +27,7 @@ _ELEMENTS = TypeAdapter(list[_Element])
 
 
 async def read_history(
-    session: Session, metric: str, dimensions: Mapping[str, str], start: float
+    session: Session, metric: str, dimensions: Dimensions, start: float
 ) -> Series:
     """The samples from `start` on, oldest first.
 
@@ -57,11 +56,11 @@ async def read_history(
 
 
 async def _read_page(
-    session: Session, metric: str, dimensions: Mapping[str, str], first: int, end: int | None
+    session: Session, metric: str, dimensions: Dimensions, first: int, end: int | None
 ) -> tuple[list[tuple[SeriesKey, Point]], bool]:
     query = {"name": metric, "start_time": format_time(first), "group_by": "*", "limit": PAGE_SIZE}
     if dimensions:
-        query["dimensions"] = dict(dimensions)
+        query["dimensions"] = as_query(dimensions)
     if end is not None:
         query["end_time"] = format_time(end)
     reply, overflowed = await session.measurements(query)

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 from kubepace.adapters.errors import OutsideError
 
+Dimensions = Mapping[str, str | tuple[str, ...]]
+"""A tuple matches any of its values."""
+
 LONGEST = 255
 _RESERVED = '<>={},"\\;&|'
 
@@ -12,12 +15,21 @@ def check_metric(name: str) -> None:
     _check("metric name", name, _RESERVED + "() ")
 
 
-def check_dimensions(dimensions: Mapping[str, str]) -> None:
+def check_dimensions(dimensions: Dimensions) -> None:
     for key, value in dimensions.items():
         _check("dimension name", key, _RESERVED + ":")
         if key.startswith("_"):
             raise OutsideError(f"the Monasca dimension name {key!r} must not begin with _")
-        _check("dimension value", value, _RESERVED)
+        for each in _alternatives(value) or ("",):
+            _check("dimension value", each, _RESERVED)
+
+
+def as_query(dimensions: Dimensions) -> dict[str, str]:
+    return {key: "|".join(_alternatives(value)) for key, value in dimensions.items()}
+
+
+def _alternatives(value: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value
 
 
 def _check(what: str, text: str, barred: str) -> None:

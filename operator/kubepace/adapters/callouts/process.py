@@ -1,0 +1,92 @@
+"""One run of a program, which leaves no process of its group behind.
+
+asyncio's own subprocesses kill only the leader when they are cancelled while starting, and wait
+for every child that has inherited a pipe.
+"""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO, cast
+
+KEPT_BYTES = 2**17
+"""Twice the longest credential, so that one near the end is whole and can be recognised."""
+POLL_PERIOD = 0.02
+# A process that is stuck in the kernel outlives SIGKILL, and must not hold up its caller.
+REAPING_PATIENCE = 5.0
+
+
+class Process:
+    """Starts at once, or raises OSError. The caller must await `end`."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str], body: bytes) -> None:
+        self.errors = b""
+        """The end of what it wrote to standard error."""
+        self._unsent = memoryview(body)
+        self._loop = asyncio.get_running_loop()
+        self._leader = subprocess.Popen(
+            command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
+        )
+        self._stdin = cast("IO[bytes]", self._leader.stdin)
+        self._stderr = cast("IO[bytes]", self._leader.stderr)
+        for pipe in (self._stdin, self._stderr):
+            os.set_blocking(pipe.fileno(), False)
+        self._loop.add_writer(self._stdin, self._write)
+        self._loop.add_reader(self._stderr, self._read)
+
+    async def exit_status(self) -> int:
+        """Negative if a signal ended it."""
+        while (status := self._leader.poll()) is None:
+            await asyncio.sleep(POLL_PERIOD)
+        return status
+
+    async def end(self) -> None:
+        # Nothing is awaited before the kill, so a second cancellation cannot prevent it.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._leader.pid, signal.SIGKILL)
+        self._close_stdin()
+        self._read()
+        self._loop.remove_reader(self._stderr)
+        self._stderr.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REAPING_PATIENCE):
+                await self.exit_status()
+                await self._reap_orphans()
+
+    async def _reap_orphans(self) -> None:
+        """As a container's first process, the operator inherits the program's children."""
+        with suppress(ChildProcessError):
+            while True:
+                reaped, _ = os.waitpid(-self._leader.pid, os.WNOHANG)
+                await asyncio.sleep(0 if reaped else POLL_PERIOD)
+
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:  # A program need not read its input.
+            self._close_stdin()
+        if not self._unsent:
+            self._close_stdin()
+
+    def _close_stdin(self) -> None:
+        if not self._stdin.closed:
+            self._loop.remove_writer(self._stdin)
+            self._stdin.close()
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            if chunk := os.read(self._stderr.fileno(), 2**20):
+                self.errors = (self.errors + chunk)[-KEPT_BYTES:]
+            else:
+                self._loop.remove_reader(self._stderr)
