@@ -1927,6 +1927,7 @@ rules:
   - kubepace.io
   resources:
   - deadlinejobs
+  - bandwidthpools
   verbs:
   - get
   - list
@@ -1946,6 +1947,30 @@ rules:
   - kubepace.io
   resources:
   - deadlinejobs
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubepace:kubepace-system:edit-pools
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+rules:
+- apiGroups:
+  - kubepace.io
+  resources:
+  - bandwidthpools
   verbs:
   - get
   - list
@@ -2151,6 +2176,42 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: bandwidthpools.kubepace.kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubepace.io
+      apiVersions:
+      - v1alpha1
+      resources:
+      - bandwidthpools
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: spec-is-new
+    expression: oldObject == null || object.spec != oldObject.spec
+  - name: selects-pods
+    expression: object.spec.groups.exists(g, has(g.selector)) || (oldObject != null && oldObject.spec.groups.exists(g,
+      has(g.selector)))
+  validations:
+  - expression: authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()
+    reason: Forbidden
+    message: a pool that selects pods limits them, so it needs the right to patch pods in this namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: deadlinejobs.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
@@ -2206,6 +2267,19 @@ spec:
     reason: Forbidden
     messageExpression: '''spec.cpu.max is '' + string(object.spec.cpu.max) + '', but the administrator
       allows at most 64'''
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: bandwidthpools.kubepace.kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: bandwidthpools.kubepace.kubepace-system
+  validationActions:
+  - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

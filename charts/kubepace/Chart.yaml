@@ -5,6 +5,6 @@ type: application
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.33.0-0"
-keywords: [operator, batch, deadline, in-place-resize]
+keywords: [operator, batch, deadline, in-place-resize, bandwidth]
 annotations:
   licenses: Apache-2.0

@@ -101,8 +101,11 @@ agent:
   # It needs the host's network and NET_ADMIN, and so the privileged Pod Security profile. A namespace
   # of its own lets the operator's stay restricted. By default the release's.
   namespace: ""
-  # Creates that namespace, with the privileged profile. An uninstall then deletes it.
+  # Creates that namespace, with the privileged profile. An uninstall keeps it. Off for one that exists.
   createNamespace: true
+  # Enforces the pools of every namespace, not only of `namespaces`. A node can have just one agent, so
+  # where several releases split a cluster, one of them runs it for all.
+  allNamespaces: false
   serviceAccount:
     create: true
     # By default the name of the release's objects, with "-agent".

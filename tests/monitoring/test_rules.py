@@ -17,11 +17,20 @@ from tests.support.waiting import wait_for
 MISSED = 'kubepace_deadlines_total{result="missed"}'
 ERRORS = 'kubepace_reconcile_seconds_count{kind="DeadlineJob",result="error"}'
 FAILED_CALLS = 'kubepace_outside_calls_total{system="kubelet",result="failed"}'
+NOT_ENFORCED = 'kubepace_bandwidthpools{enforced="False"}'
+CAPPED = 'kubepace_bandwidthpools_troubled{condition="BudgetCapped"}'
+HOOK_FAILED = 'kubepace_bandwidthpools_troubled{condition="HookFailed"}'
 # A gauge's value, or a counter's growth in a second.
 HEALTHY = {
     "kubepace_leader": 1,
     'kubepace_leader{replica="standby"}': 0,
     "kubepace_deadlinejobs_stalled": 0,
+    'kubepace_bandwidthpools{enforced="True"}': 3,
+    'kubepace_bandwidthpools{enforced="Unknown"}': 1,
+    NOT_ENFORCED: 0,
+    "kubepace_bandwidthpools_stalled": 0,
+    CAPPED: 0,
+    HOOK_FAILED: 0,
     "kubepace_queue_oldest_seconds": 2,
     'kubepace_deadlines_total{result="met"}': 1,
     MISSED: 0,
@@ -36,6 +45,10 @@ TROUBLES = {
     "KubepaceDeadlineMissed": {MISSED: 1},
     "KubepaceJobsAtRisk": {'kubepace_deadlinejobs_at_risk{reason="NodeFull"}': 1},
     "KubepaceJobsStalled": {"kubepace_deadlinejobs_stalled": 1},
+    "KubepacePoolsNotEnforced": {NOT_ENFORCED: 1},
+    "KubepacePoolsStalled": {"kubepace_bandwidthpools_stalled": 1},
+    "KubepacePoolsTroubled": {HOOK_FAILED: 1},
+    "KubepacePoolsCapped": {CAPPED: 1},
     "KubepaceNoLeader": {"kubepace_leader": 0},
     "KubepaceQueueSlow": {"kubepace_queue_oldest_seconds": 45},
     "KubepaceReconcilesFailing": {ERRORS: 20},

@@ -22,6 +22,37 @@ groups:
         annotations:
           summary: "DeadlineJobs that wait for somebody to act: {{ $value }}."
           description: The message of their condition Stalled says what to mend.
+  - name: kubepace-bandwidthpools
+    rules:
+      - alert: KubepacePoolsNotEnforced
+        expr: sum by (namespace, job) (kubepace_bandwidthpools{job!="",enforced="False"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "BandwidthPools with workers that are not held to their rate: {{ $value }}."
+          description: The message of their condition Enforced names a worker and the obstacle.
+      - alert: KubepacePoolsStalled
+        expr: sum by (namespace, job) (kubepace_bandwidthpools_stalled{job!=""}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "BandwidthPools that wait for somebody to act: {{ $value }}."
+          description: The message of their condition Stalled says what to mend.
+      - alert: KubepacePoolsTroubled
+        expr: sum by (namespace, job, condition) (kubepace_bandwidthpools_troubled{job!="",condition!="BudgetCapped"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "BandwidthPools with the condition {{ $labels.condition }}: {{ $value }}."
+          description: The message of that condition gives the cause.
+      # A budget that binds is doing what its owner asked.
+      - alert: KubepacePoolsCapped
+        expr: sum by (namespace, job) (kubepace_bandwidthpools_troubled{job!="",condition="BudgetCapped"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "BandwidthPools that their budget has capped for an hour: {{ $value }}."
+          description: Raise spec.budget if their workers need a higher tier.
   - name: kubepace-operator
     rules:
       - alert: KubepaceDown

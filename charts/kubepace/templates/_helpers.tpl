@@ -31,6 +31,16 @@ app.kubernetes.io/component: operator
 {{ .Values.serviceAccount.name | default (include "kubepace.fullname" .) }}
 {{- end }}
 
+{{- define "kubepace.image" -}}
+{{- with .Values.image -}}
+  {{- if .digest -}}
+    {{ .repository }}@{{ .digest }}
+  {{- else -}}
+    {{ .repository }}:{{ ternary .tag (int64 .tag | toString) (kindIs "string" .tag) | default $.Chart.AppVersion }}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
 {{/* The operator's configuration file. The rights, ports and Services are derived from it. */}}
 {{- define "kubepace.settings" -}}
 {{- $values := deepCopy .Values -}}

@@ -45,6 +45,18 @@
 - {apiGroups: [""], resources: [configmaps], resourceNames: [kubepace-early-callbacks], verbs: [get, patch]}
 {{- end }}
 
+{{/* The agent's, in every namespace whose pools it enforces. */}}
+{{- define "kubepace.rules.agent.served" -}}
+- {apiGroups: [kubepace.io], resources: [bandwidthpools], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+{{- end }}
+
+{{/* The agent's, on what belongs to no namespace. */}}
+{{- define "kubepace.rules.agent.cluster" -}}
+- {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [get, create, patch, update]}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
+
 {{/*
 A role and its binding, if there are rules. With no namespace, they span the cluster.
 With no account, they are the operator's.

@@ -1,24 +1,6 @@
 {{- if .Values.admission.enabled }}
-{{- $name := printf "deadlinejobs.%s.%s" (include "kubepace.fullname" .) .Release.Namespace }}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "kubepace.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    # The server's defaults are written out, since the struct is atomic and would show as drift.
-    matchPolicy: Equivalent
-    namespaceSelector: {}
-    objectSelector: {}
-    resourceRules:
-      - apiGroups: [kubepace.io]
-        apiVersions: [v1alpha1]
-        resources: [deadlinejobs]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
+{{- $policy := dict "root" . "resource" "deadlinejobs" "scope" "Namespaced" }}
+{{- include "kubepace.policy" $policy }}
   matchConditions:
     # Otherwise a lowered ceiling would keep finalizers from being removed.
     - name: spec-is-new
@@ -68,24 +50,5 @@ spec:
         'spec.cpu.max is ' + string(object.spec.cpu.max) + ', but the administrator allows at most {{ . }}'
     {{- end }}
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "kubepace.labels" . | nindent 4 }}
-spec:
-  policyName: {{ $name }}
-  validationActions: [Deny]
-  {{- /* Never narrowed by `selector`: changing a label is free, and would slip past the policy. */}}
-  {{- with (include "kubepace.settings" . | fromYaml).namespaces }}
-  matchResources:
-    matchPolicy: Equivalent
-    objectSelector: {}
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: In
-          values: {{ toJson . }}
-  {{- end }}
+{{ include "kubepace.policy.binding" $policy }}
 {{- end }}

@@ -30,14 +30,8 @@ spec:
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: operator
-          {{- with .Values.image }}
-          {{- if .digest }}
-          image: {{ printf "%s@%s" .repository .digest | quote }}
-          {{- else }}
-          image: {{ printf "%s:%s" .repository (ternary .tag (int64 .tag | toString) (kindIs "string" .tag) | default $.Chart.AppVersion) | quote }}
-          {{- end }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "kubepace.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [run, --config, /etc/kubepace/config/config.yaml]
           {{- with .Values.extraEnv }}
           env: {{- toYaml . | nindent 12 }}

@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kubepace.io]
-    resources: [deadlinejobs]
+    resources: [deadlinejobs, bandwidthpools]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -25,5 +25,21 @@ rules:
   # The operator acts on what the status records, so no user may write that.
   - apiGroups: [kubepace.io]
     resources: [deadlinejobs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "kubepace.clusterName" . }}:edit-pools
+  labels:
+    {{- include "kubepace.labels" . | nindent 4 }}
+    {{- /* A role of its own, since pools need the policy but not its ceiling. */}}
+    {{- if .Values.admission.enabled }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    {{- end }}
+rules:
+  # Agents enforce what the status orders, and it holds the bill.
+  - apiGroups: [kubepace.io]
+    resources: [bandwidthpools]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}

@@ -32,3 +32,48 @@ data:
       return health("Healthy", "AtRisk", "At risk. ")
     end
     return health("Healthy", "Ready")
+  resource.customizations.health.kubepace.io_BandwidthPool: |
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for the operator"}
+    end
+
+    local conditions = {}
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+
+    local function is(kind, truth)
+      return conditions[kind] ~= nil and conditions[kind].status == truth
+    end
+
+    local function health(verdict, kind, prefix)
+      local why = conditions[kind] or {reason = "Waiting for the operator"}
+      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
+      return {status = verdict, message = (prefix or "") .. why.reason .. detail}
+    end
+
+    if is("Stalled", "True") then
+      return health("Degraded", "Stalled")
+    elseif not is("Ready", "True") then
+      return health("Progressing", "Ready")
+    elseif is("Enforced", "False") then
+      return health("Degraded", "Enforced", "Not enforced. ")
+    end
+    -- Its pods, its metrics and its hook's server may all come in a later sync wave.
+    for _, trouble in ipairs({"HookFailed", "NoMetrics", "Contested", "BudgetCapped"}) do
+      if is(trouble, "True") then
+        return health("Healthy", trouble)
+      end
+    end
+    return health("Healthy", "Enforced")
+  resource.customizations.health.kubepace.io_BandwidthReport: |
+    local status = obj.status or {}
+    for _, pod in ipairs(status.pods or {}) do
+      if pod.reason ~= nil then
+        local detail = (pod.message or "") ~= "" and ": " .. pod.message or ""
+        local message = pod.namespace .. "/" .. pod.name .. ": " .. pod.reason .. detail
+        return {status = "Degraded", message = message}
+      end
+    end
+    return {status = "Healthy", message = "Pods shaped: " .. (status.shaped or 0)}
