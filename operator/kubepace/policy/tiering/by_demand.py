@@ -1,0 +1,59 @@
+"""Buys a tier that carries the traffic: `Performance` always, and `Cost` if it is endless."""
+
+from kubepace.api.amounts import format_rate
+from kubepace.api.bandwidthpool.spec import Strategy
+from kubepace.api.resource import Finding
+from kubepace.policy.tiering.headroom import cheapest, cheapest_with_headroom, recent_peak
+from kubepace.policy.tiering.memory import Run
+from kubepace.policy.tiering.model import SATURATED_SHARE, Situation
+from kubepace.policy.tiering.phases import expected_level
+from kubepace.policy.tiering.plan import Plan, at_the_top, format_load, saturation
+from kubepace.policy.tiering.votes import Vote
+
+# Under `Cost`, a burst of seconds must not forfeit a period of days.
+LASTING_SHARE_OF_PERIOD = 0.05
+
+
+def plan_by_demand(situation: Situation, run: Run, vote: Vote | None) -> Plan | None:
+    if vote is None:
+        return _as_last_time(situation, run)
+    if vote.is_saturated:
+        return _up(situation, run, vote)
+    holding, offers = situation.holding, situation.offers
+    peak = recent_peak(run, vote)
+    best = cheapest_with_headroom(offers, peak)
+    if best.price >= holding.price and any(offer.rate == holding.rate for offer in offers):
+        return None
+    if best.rate == holding.rate:
+        return None
+    message = (
+        f"the load has lately peaked at {format_load(peak)},"
+        f" and {format_rate(best.rate)} is the cheapest tier for that"
+    )
+    return Plan(best.rate, Finding("Underused", message))
+
+
+def _up(situation: Situation, run: Run, vote: Vote) -> Plan:
+    holding, seen = situation.holding, saturation(situation, vote)
+    step = cheapest(offer for offer in situation.offers if offer.rate > holding.rate)
+    if step is None:
+        return at_the_top(situation, vote)
+    if situation.strategy is Strategy.PERFORMANCE:
+        return Plan(situation.offers[-1].rate, Finding("Saturated", seen), at_once=True)
+    since = vote.since if run.saturated_since is None else run.saturated_since
+    if vote.at - since < LASTING_SHARE_OF_PERIOD * situation.period:
+        message = f"{seen}, but not yet for {LASTING_SHARE_OF_PERIOD:.0%} of a period"
+        return Plan(holding.rate, Finding("BriefSaturation", message))
+    message = f"{seen}, and {format_rate(step.rate)} is the cheapest faster tier"
+    return Plan(step.rate, Finding("Saturated", message), at_once=True)
+
+
+def _as_last_time(situation: Situation, run: Run) -> Plan | None:
+    level, holding = expected_level(run), situation.holding
+    if level is None or level < SATURATED_SHARE * holding.rate or not situation.loads:
+        return None
+    best = cheapest_with_headroom(situation.offers, level)
+    if best.rate <= holding.rate:
+        return None
+    message = f"phase {run.name} reached {format_load(level)} last time"
+    return Plan(best.rate, Finding("KnownPhase", message), at_once=True)

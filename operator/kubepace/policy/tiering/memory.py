@@ -1,0 +1,77 @@
+"""What is kept about a group between two choices. Nothing here grows with its workers."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from kubepace.policy.deadlinejob.notes import Notes
+
+Amount = Annotated[float, Field(ge=0, le=1e30)]
+TierRate = Annotated[int, Field(gt=0, le=10**18)]
+
+
+@dataclass(frozen=True, slots=True)
+class Peak:
+    level: Amount
+    at: Amount
+
+
+@dataclass(frozen=True, slots=True)
+class Throughput:
+    """The mean load of a worker while one tier was held."""
+
+    rate: TierRate
+    mean: Amount
+    seconds: Amount
+    at: Amount
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """What the current run of a phase has shown. Traffic without a phase is one nameless run."""
+
+    name: str | None = None
+    run: str | None = None
+    began: Amount = 0
+    seen: Amount = 0
+    """The end of the newest load that was counted."""
+    peaks: tuple[Peak, ...] = ()
+    """Falling in level and rising in time, at most one for each tier."""
+    highest: Amount = 0
+    saturated_since: Amount | None = None
+    throughputs: tuple[Throughput, ...] = ()
+    moved: Amount = 0
+    """Bits, over all workers, since `done_before` tasks were done."""
+    done_before: Amount | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PastRun:
+    name: str
+    highest: Amount
+    throughput: Throughput | None = None
+    """At the fastest tier that it held."""
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Repeated until it lands, so that a new sample cannot withdraw it halfway."""
+
+    rate: TierRate
+    replaces: tuple[int, float]
+    """The rate and start of the holding."""
+    until: Amount
+    reason: str
+    message: str
+    yields_to_saturation: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    current: Run | None = None
+    past: tuple[PastRun, ...] = ()
+    order: Order | None = None
+
+
+NOTES = Notes(Memory)
