@@ -521,6 +521,13 @@ spec:
                       maxLength: 20
                       x-kubernetes-int-or-string: true
                       description: The tier that it would order, while the pool is suspended or only recommends.
+                    cause:
+                      type: string
+                      description: The reason that the policy last gave, as one token.
+                    blindSince:
+                      format: date-time
+                      type: string
+                      description: Since when too few of its workers have had a sample.
                     meter:
                       properties:
                         paidFrom:
@@ -595,7 +602,7 @@ spec:
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                         at:
-                          description: When that rate was first set.
+                          description: When that call succeeded.
                           format: date-time
                           type: string
                         workers:
@@ -629,7 +636,7 @@ spec:
                       - failures
                       - at
                       type: object
-                      description: Set while that connection fails.
+                      description: Set while that connection, or the annotating of its pods, fails.
                     memory:
                       description: What the policy has learnt of loads and phases.
                       type: object
@@ -685,6 +692,24 @@ spec:
                 default: false
                 description: Pods may carry annotations of this pool, which must be removed when it ends.
                 type: boolean
+              releaseRetry:
+                properties:
+                  message:
+                    description: Why the last call failed.
+                    type: string
+                  failures:
+                    description: How many calls in a row have failed.
+                    type: integer
+                  at:
+                    description: When the next is made.
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - failures
+                - at
+                type: object
+                description: Set while they cannot be removed from pods that have left it.
             type: object
             default: {}
             description: What the operator has seen, bought and billed.

@@ -70,6 +70,10 @@ class Spec(Model):
     mode: Mode = Mode.ENFORCE
     """`Recommend` reports what the operator would do, and changes nothing."""
 
+    @property
+    def may_act(self) -> bool:
+        return self.mode == Mode.ENFORCE and not self.suspend
+
 
 class Status(Model):
     observed_generation: int = -1

@@ -16,6 +16,7 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
 from kubepace.api.names import FINALIZER
 from kubepace.api.resource import Finding
+from kubepace.controllers.controller import invalid_spec
 from kubepace.controllers.deadlinejob_metrics import census, count_written
 from kubepace.controllers.refreshes import RefreshBudget
 from kubepace.controllers.reporter import Reporter
@@ -64,9 +65,7 @@ class DeadlineJobController:
         try:
             job = DeadlineJob.model_validate(stored.current())
         except ValidationError as error:
-            first = error.errors()[0]
-            message = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-            await self._reporter.stall(stored, Finding("InvalidSpec", message))
+            await self._reporter.stall(stored, invalid_spec(error))
             return None
         if job.metadata.deletion_timestamp:
             await self._let_go(job, stored)

@@ -7,10 +7,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from kubepace.adapters import metrics
 from kubepace.api.base import Json
-
-
-def _condition(status: Json, kind: str) -> Json:
-    return next((each for each in status.get("conditions", ()) if each["type"] == kind), {})
+from kubepace.controllers.stored import condition_of
 
 
 def census(statuses: Iterable[Json]) -> Iterator[Metric]:
@@ -19,11 +16,11 @@ def census(statuses: Iterable[Json]) -> Iterator[Metric]:
     stalled = 0
     for status in statuses:
         jobs[status.get("phase", "Pending"), status.get("pace", "None")] += 1
-        if (risk := _condition(status, "AtRisk")).get("status") == "True":
+        if (risk := condition_of(status, "AtRisk")).get("status") == "True":
             risks[risk["reason"]] += 1
         # A job that has failed stays Stalled, but there is nothing left to mend.
         stalled += (
-            "finishedAt" not in status and _condition(status, "Stalled").get("status") == "True"
+            "finishedAt" not in status and condition_of(status, "Stalled").get("status") == "True"
         )
     by_phase = GaugeMetricFamily("kubepace_deadlinejobs", "DeadlineJobs.", labels=["phase", "pace"])
     for labels, count in jobs.items():
@@ -48,7 +45,7 @@ def count_written(old: Json, new: Json) -> None:
     }
     for field, counter in counters.items():
         counter.inc(max(0, new.get(field, 0) - old.get(field, 0)))
-    before, after = (_condition(status, "DeadlineMet").get("status") for status in (old, new))
+    before, after = (condition_of(status, "DeadlineMet").get("status") for status in (old, new))
     if after != before and after in ("True", "False"):
         metrics.DEADLINES.labels("met" if after == "True" else "missed").inc()
     refusals = {run["id"]: run.get("refusal", {}).get("retryAt") for run in old.get("runs", ())}

@@ -17,7 +17,11 @@ from kubepace.controllers.stored import Stored
 REFRESH_SECONDS = 10.0
 
 # The state in which a condition deserves a warning.
-_ALARMS = {"Stalled": "True", "AtRisk": "True", "EditIgnored": "True", "DeadlineMet": "False"}
+_ALARMS = {
+    **dict.fromkeys(("Stalled", "AtRisk", "EditIgnored"), "True"),
+    **dict.fromkeys(("BudgetCapped", "Contested", "NoMetrics", "HookFailed"), "True"),
+    **dict.fromkeys(("DeadlineMet", "Enforced"), "False"),
+}
 
 
 class Reporter:

@@ -56,6 +56,10 @@ class Stored:
         return self.body if self.draft is None else self.body | {"status": self.draft}
 
 
+def condition_of(status: Json, kind: str) -> Json:
+    return next((each for each in status.get("conditions", ()) if each["type"] == kind), {})
+
+
 def _trim(body: Json) -> Json:
     metadata = {key: body["metadata"][key] for key in _KEPT_METADATA if key in body["metadata"]}
     for part in ("labels", "annotations"):

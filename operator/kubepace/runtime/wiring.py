@@ -2,6 +2,7 @@
 
 from contextlib import AsyncExitStack
 
+from kubepace.adapters.callouts import Callouts
 from kubepace.adapters.chronos.target import ChronosTarget
 from kubepace.adapters.connections import Connections
 from kubepace.adapters.frameworks.access import Access
@@ -16,12 +17,17 @@ from kubepace.adapters.kube.kubelets import Kubelets
 from kubepace.adapters.marathon.target import MarathonTarget
 from kubepace.adapters.monasca import Publisher
 from kubepace.adapters.poller import Poller
+from kubepace.adapters.pools.actor import PoolActor
+from kubepace.adapters.pools.observer import PoolObserver
 from kubepace.adapters.queried_progress import QueriedProgress
 from kubepace.adapters.target import Target
+from kubepace.adapters.traffic.hosts import HostTraffic
+from kubepace.adapters.traffic.pods import PodTraffic
 from kubepace.adapters.usage import usage_source
 from kubepace.api.deadlinejob.mesos import CHRONOS_NAME, MARATHON_ID
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.settings import Settings
+from kubepace.controllers.bandwidthpool import BandwidthPoolController
 from kubepace.controllers.controller import Controller
 from kubepace.controllers.deadlinejob import DeadlineJobController
 from kubepace.controllers.refreshes import RefreshBudget
@@ -57,4 +63,15 @@ def build_controllers(
     deadline_jobs = DeadlineJobController(
         kube, events, refreshes, settings.selector or "", target_for, publisher.publish
     )
-    return [deadline_jobs], publisher
+
+    callouts = Callouts(connections)
+    traffic = PodTraffic(poller, kubelets, settings.usage.period), HostTraffic(poller, connections)
+    bandwidth_pools = BandwidthPoolController(
+        kube,
+        events,
+        refreshes,
+        settings.selector or "",
+        PoolObserver(informers, *traffic, callouts),
+        PoolActor(kube, informers, callouts),
+    )
+    return [deadline_jobs, bandwidth_pools], publisher

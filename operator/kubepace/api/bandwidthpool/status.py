@@ -50,7 +50,7 @@ class Commanded(Model):
     rate: Rate
     """The rate that was last set."""
     at: Time
-    """When that rate was first set."""
+    """When that call succeeded."""
     workers: int
     """For how many workers."""
     digest: str
@@ -86,6 +86,10 @@ class GroupStatus(Model):
     """When it was ordered."""
     recommended_rate: Rate | None = None
     """The tier that it would order, while the pool is suspended or only recommends."""
+    cause: str | None = None
+    """The reason that the policy last gave, as one token."""
+    blind_since: Time | None = None
+    """Since when too few of its workers have had a sample."""
     meter: Meter | None = None
     """The periods of the tier that is paid for."""
     top_meter: Meter | None = None
@@ -95,7 +99,7 @@ class GroupStatus(Model):
     commanded: Commanded | None = None
     """What `enforcement.connection` last confirmed."""
     retry: Retry | None = None
-    """Set while that connection fails."""
+    """Set while that connection, or the annotating of its pods, fails."""
     memory: Json = {}
     """What the policy has learnt of loads and phases."""
 
@@ -117,6 +121,8 @@ class BandwidthPoolStatus(Status):
     """Set while a hook fails."""
     annotates: bool = False
     """Pods may carry annotations of this pool, which must be removed when it ends."""
+    release_retry: Retry | None = None
+    """Set while they cannot be removed from pods that have left it."""
 
     def group(self, name: str) -> GroupStatus | None:
         return next((each for each in self.groups if each.name == name), None)

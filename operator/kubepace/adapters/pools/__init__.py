@@ -1,0 +1,1 @@
+"""Observes the workers of BandwidthPools, and applies their rates."""

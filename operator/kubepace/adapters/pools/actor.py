@@ -1,0 +1,58 @@
+"""Carries out what was decided for a pool."""
+
+from kubepace.adapters.callouts import Callouts
+from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.kube.client import PODS, ApiError, Kube
+from kubepace.adapters.kube.informers import Informers
+from kubepace.adapters.pools.sources import marked_by, read_pod
+from kubepace.api.bandwidthpool import BandwidthPool
+from kubepace.api.names import POOL_UID_LABEL
+from kubepace.policy.bandwidthpool.snapshot import Action, Annotate, Announce, Pod, PodEdit, SetRate
+
+
+class PoolActor:
+    def __init__(self, kube: Kube, informers: Informers, callouts: Callouts) -> None:
+        self._kube, self._informers, self._callouts = kube, informers, callouts
+
+    async def perform(self, pool: BandwidthPool, action: Action) -> None:
+        match action:
+            case SetRate():
+                await self._callouts.call(action.connection, action.message)
+            case Announce():
+                await self._callouts.call(
+                    action.hook.connection, action.message, action.hook.format
+                )
+            case Annotate():
+                await self._annotate(pool.metadata.namespace, action)
+
+    async def marked_pods(self, pool: BandwidthPool) -> list[Pod]:
+        """Read afresh, since nothing will look for them once the pool has gone."""
+        path, query = PODS.path(pool.metadata.namespace), {"labelSelector": marked_by(pool)}
+        return [
+            read_pod(pod) async for page in self._kube.pages(path, query) for pod in page["items"]
+        ]
+
+    async def _annotate(self, namespace: str, action: Annotate) -> None:
+        """One pod that is refused does not hold up the others."""
+        refusal = None
+        for edit in action.edits:
+            try:
+                await self._edit(namespace, edit)
+            except ApiError as error:
+                if error.is_refusal:
+                    refusal = error
+                # A pod that has changed or gone is seen anew at the next look.
+                elif error.code not in (404, 409):
+                    raise
+        if refusal:
+            hint = "; the operator needs patch on pods" if refusal.code == 403 else ""
+            raise OutsideError(f"{refusal}{hint}")
+
+    async def _edit(self, namespace: str, edit: PodEdit) -> None:
+        metadata = {
+            "resourceVersion": edit.pod.version,
+            "labels": {POOL_UID_LABEL: edit.marked_by},
+            "annotations": dict(edit.annotations),
+        }
+        pod = await self._kube.patch(PODS.path(namespace, edit.pod.name), {"metadata": metadata})
+        self._informers.written(PODS, pod)

@@ -1,0 +1,154 @@
+"""Asks the tiering policy, and turns its choice into an order or a recommendation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from kubepace.api.amounts import format_rate
+from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec
+from kubepace.api.bandwidthpool.status import (
+    BandwidthPoolStatus,
+    GroupStatus,
+    Scheduled,
+    Shadow,
+)
+from kubepace.api.resource import Finding
+from kubepace.api.units import format_time
+from kubepace.policy.bandwidthpool.bill import GRACE_SECONDS, is_running
+from kubepace.policy.bandwidthpool.budget import initial_rate
+from kubepace.policy.tiering.choose import choose
+from kubepace.policy.tiering.model import Choice, Holding, Load, Offer, Phase, Situation
+
+
+@dataclass(frozen=True, slots=True)
+class Market:
+    """One group's side of a choice."""
+
+    spec: BandwidthPoolSpec
+    offers: tuple[Offer, ...]
+    loads: tuple[Load | None, ...]
+    phase: Phase | None
+
+    def offer_of(self, rate: int | None) -> Offer | None:
+        return next((offer for offer in self.offers if offer.rate == rate), None)
+
+    def nearest(self, rate: int) -> Offer:
+        return next((offer for offer in self.offers if offer.rate >= rate), self.offers[-1])
+
+    def ask(self, group: GroupStatus, holding: Holding, now: float) -> Choice:
+        spec = self.spec
+        situation = Situation(
+            self.offers,
+            spec.billing_period,
+            spec.strategy,
+            spec.quorum_percent,
+            holding,
+            _as_limited(self.loads, holding.rate),
+            self.phase,
+        )
+        choice = choose(situation, group.memory, now)
+        group.memory = choice.memory
+        return choice
+
+
+def _as_limited(loads: Sequence[Load | None], rate: int) -> tuple[Load | None, ...]:
+    return tuple(load and replace(load, rate=min(load.rate, rate)) for load in loads)
+
+
+def _holding(group: GroupStatus) -> Holding | None:
+    if not (group.rate and group.meter and group.purchased_at) or group.price is None:
+        return None
+    return Holding(group.rate, group.price, group.purchased_at, group.meter.paid_until)
+
+
+def steer(market: Market, status: BandwidthPoolStatus, group: GroupStatus, now: float) -> None:
+    group.recommended_rate = group.shadow = None
+    holding = _holding(group)
+    if holding is None:
+        _place(status, group, *_first_order(market), now)
+    elif not is_running(group.meter, now):
+        # With no worker there is nothing to learn, and the next ones start where these left off.
+        rate = market.nearest(group.desired_rate or holding.rate).rate
+        group.scheduled = None
+        _place(
+            status, group, rate, Finding("NotOnOffer", "the tiers or the budget ask for it"), now
+        )
+    elif not _is_upgrade_under_way(market, group, now):
+        choice = market.ask(group, holding, now)
+        _note(status, group, choice, holding, now)
+        why = choice.why if choice.rate != holding.rate else None
+        withdrawn = Finding("Withdrawn", "the change was not enforced while it was called for")
+        _place(status, group, choice.rate, why or withdrawn, now)
+
+
+def recommend(market: Market, status: BandwidthPoolStatus, group: GroupStatus, now: float) -> None:
+    group.scheduled = None
+    holding = _holding(group) or _shadow_holding(market, group, now)
+    choice = market.ask(group, holding, now)
+    if group.shadow and choice.rate != group.shadow.rate:
+        group.shadow = Shadow(rate=choice.rate, since=int(now))
+    rate = choice.scheduled.rate if choice.scheduled else choice.rate
+    if rate != group.recommended_rate and choice.why:
+        message = f"{group.name}: would hold {format_rate(rate)}: {choice.why.message}"
+        status.record(Finding("Recommended", message), now)
+    group.recommended_rate = rate
+
+
+def _first_order(market: Market) -> tuple[int, Finding]:
+    wanted = initial_rate(market.spec)
+    if not market.offer_of(wanted):
+        below = [offer for offer in market.offers if offer.rate < wanted] or market.offers[:1]
+        return below[-1].rate, Finding("Started", "the budget allows no more to start with")
+    cause = "initialRate names it" if market.spec.initial_rate else "a group starts at the top"
+    return wanted, Finding("Started", cause)
+
+
+def _shadow_holding(market: Market, group: GroupStatus, now: float) -> Holding:
+    """Plays the purchases that are not made, so that the policy sees what it would have seen."""
+    offer = market.offer_of(group.shadow.rate if group.shadow else None)
+    if not (offer and group.shadow):
+        offer = market.nearest(_first_order(market)[0])
+        group.shadow = Shadow(rate=offer.rate, since=int(now))
+    since, period = group.shadow.since, market.spec.billing_period
+    paid_until = since + max(math.ceil((now - since) / period), 1) * period
+    return Holding(offer.rate, offer.price, since, paid_until)
+
+
+def _is_upgrade_under_way(market: Market, group: GroupStatus, now: float) -> bool:
+    """Its first workers already look unsaturated, which must not call it off."""
+    offer = market.offer_of(group.desired_rate)
+    is_up = offer is not None and offer.rate > (group.rate or 0)
+    return is_up and now < (group.ordered_at or 0) + GRACE_SECONDS
+
+
+def _place(
+    status: BandwidthPoolStatus, group: GroupStatus, rate: int, why: Finding, now: float
+) -> None:
+    if rate == group.desired_rate:
+        return
+    before = f"{format_rate(group.desired_rate)} to " if group.desired_rate else ""
+    message = f"{group.name}: {before}{format_rate(rate)}: {why.message}"
+    status.record(Finding(why.reason, message), now)
+    group.desired_rate, group.ordered_at, group.retry = rate, int(now), None
+
+
+def _note(
+    status: BandwidthPoolStatus, group: GroupStatus, choice: Choice, holding: Holding, now: float
+) -> None:
+    """Records a schedule, its end, or a cause for staying, each once."""
+    old, move, why = group.scheduled, choice.scheduled, choice.why
+    group.scheduled = Scheduled(rate=move.rate, at=move.at) if move else None
+    last_cause, group.cause = group.cause, why.reason if why else None
+    if choice.rate != holding.rate:
+        return
+    cause = f": {why.message}" if why else ""
+    if move and (not old or old.rate != move.rate):
+        plan = f"{group.name}: {format_rate(move.rate)} at {format_time(move.at)}{cause}"
+        status.record(Finding("Scheduled", plan), now)
+    elif old and not move:
+        cause = cause or ": the samples no longer call for it"
+        message = f"{group.name}: the move to {format_rate(old.rate)} is off{cause}"
+        status.record(Finding("Cancelled", message), now)
+    elif why and why.reason != last_cause and not move:
+        message = f"{group.name}: stays at {format_rate(holding.rate)}{cause}"
+        status.record(Finding(why.reason, message), now)

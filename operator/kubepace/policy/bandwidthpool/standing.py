@@ -1,0 +1,27 @@
+"""What each worker is really held to, whichever way it is enforced."""
+
+from dataclasses import dataclass
+
+from kubepace.api.resource import Finding
+from kubepace.policy.bandwidthpool.snapshot import Worker
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    worker: Worker
+    rate: int | None = None
+    """The last limit that it was known to have. It is billed for that until more is known."""
+    since: float = 0.0
+    is_current: bool = True
+    obstacle: Finding | None = None
+
+    def confirms(self, rate: int | None) -> bool:
+        return rate is not None and self.rate == rate and self.is_current
+
+    @property
+    def is_beyond_reach(self) -> bool:
+        """No tier limits it, so its traffic is no reason to buy one."""
+        return self.rate is None and self.obstacle is not None
+
+
+ON_HOST_NETWORK = Finding("HostNetwork", "it is on the host's network, which is never limited")

@@ -1,0 +1,135 @@
+"""A pool's decisions on virtual time, with workers and an agent that a test steers."""
+
+from dataclasses import dataclass, field
+
+from kubepace.api.bandwidthpool import BandwidthPool
+from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec
+from kubepace.api.bandwidthreport import PodReport
+from kubepace.policy.bandwidthpool.decide import decide
+from kubepace.policy.bandwidthpool.results import after_failure, after_success
+from kubepace.policy.bandwidthpool.snapshot import GroupView, NodeReport, Pod, Snapshot, Worker
+from kubepace.policy.tiering.model import Load
+from tests.support.pools import bandwidth_pool, group
+
+START = 1_800_000_000
+M = 10**6
+SAMPLE_SECONDS = 10
+
+
+@dataclass
+class Machine:
+    group: str
+    demand: float | None
+    """Bits a second, or None for no samples."""
+    joined_at: float
+    obeys: bool = True
+    refusal: str | None = None
+    limit: int | None = None
+    since: float | None = None
+    carried: list = field(default_factory=list)
+
+
+class World:
+    def __init__(self, groups=("a",), **spec):
+        manifest = bandwidth_pool("pool", groups=[group(name) for name in groups], **spec)
+        manifest["metadata"] |= {"namespace": "ns", "uid": "u", "creationTimestamp": START}
+        self.pool = BandwidthPool.model_validate(manifest)
+        self.now = self._look_at = self.heartbeat = START
+        self.machines, self.calls, self.decisions = {}, [], []
+        self.operator_is_up = self.agent_is_up = self.calls_succeed = True
+
+    @property
+    def status(self):
+        return self.pool.status
+
+    @property
+    def group(self):
+        return self.status.groups[0]
+
+    def condition(self, kind):
+        found = self.status.condition(kind)
+        return found.status, found.reason
+
+    def add(self, count, group="a", demand=1 * M, **traits):
+        added = [Machine(group, demand, self.now, **traits) for _ in range(count)]
+        for machine in added:
+            self.machines[f"w{self.now - START}-{len(self.machines)}"] = machine
+        self._look_at = self.now
+        return added
+
+    def demand(self, rate, group="a"):
+        for machine in self.machines.values():
+            machine.demand = rate if machine.group == group else machine.demand
+
+    def edit(self, **spec):
+        self.pool.spec = BandwidthPoolSpec.model_validate(self.pool.spec.to_json() | spec)
+        self.pool.metadata.generation += 1
+        self._look_at = self.now
+
+    def run_until(self, second):
+        """Each second the operator looks if it is due, and the agent obeys at once."""
+        while self.now <= START + second:
+            for _ in range(10):
+                if self.operator_is_up and self._look_at <= self.now:
+                    self._look()
+                if self.agent_is_up:
+                    self._obey()
+            for machine in self.machines.values():
+                machine.carried.append(min(machine.demand or 0, machine.limit or float("inf")))
+            self.now += 1
+        return self
+
+    def _look(self):
+        verdict = decide(self.pool, self._snapshot(), self.now)
+        for action in verdict.actions:
+            self.calls.append((self.now - START, action))
+            if self.calls_succeed:
+                after_success(verdict.status, action, self.now)
+            else:
+                after_failure(verdict.status, action, "exit status 1", self.now)
+        self.decisions += [d for d in verdict.status.decisions if d not in self.status.decisions]
+        # Through JSON, as after a restart.
+        self.pool.status = type(self.status).model_validate(verdict.status.to_json())
+        self._look_at = self.now + (0 if verdict.actions else verdict.wake_in)
+
+    def _obey(self):
+        self.heartbeat = self.now
+        for machine in self.machines.values():
+            ordered = self.status.group(machine.group)
+            rate = ordered and ordered.desired_rate
+            if machine.obeys and not machine.refusal and machine.limit != rate:
+                machine.limit, machine.since, self._look_at = rate, self.now, self.now
+
+    def _load(self, machine):
+        late = len(machine.carried) % SAMPLE_SECONDS
+        end = len(machine.carried) - late
+        if machine.demand is None or not end:
+            return None
+        mean = sum(machine.carried[end - SAMPLE_SECONDS : end]) / SAMPLE_SECONDS
+        return Load(self.now - late - SAMPLE_SECONDS, self.now - late, mean)
+
+    def _snapshot(self):
+        views = {
+            each.name: GroupView(
+                tuple(
+                    Worker(name, self._load(m), Pod(name, name, "1", "node"), m.joined_at)
+                    for name, m in self.machines.items()
+                    if m.group == each.name
+                )
+            )
+            for each in self.pool.spec.groups
+        }
+        names = {"namespace": "ns", "pool_uid": "u"}
+        pods = {
+            name: PodReport(
+                uid=name,
+                name=name,
+                group=m.group,
+                rate=m.limit,
+                since=m.since,
+                reason=m.refusal,
+                **names,
+            )
+            for name, m in self.machines.items()
+        }
+        return Snapshot(views, {"node": NodeReport(self.heartbeat, pods)})
