@@ -88,12 +88,38 @@ def test_a_duration_has_units_or_is_seconds(load, written, seconds):
         ("kubelet: {endpoints: {one: 'https://a:1'}}", "kubelet.endpoints.one: must be host:port"),
         ("connections: {a: {type: prometheus, url: 'http://me:secret@a'}}", "use basicAuth"),
         ("connections: {a: {type: prometheus, url: 'http://a/?key=secret'}}", "base URL"),
+        ("connections: {a: {type: prometheus}}", "a prometheus connection needs a url"),
+        ("connections: {a: {type: webhook}}", "a webhook connection needs a url"),
+        ("connections: {a: {type: webhook, url: 'http://me:secret@a'}}", "a.url: credentials"),
+        ("connections: {a: {type: webhook, url: 'http://a/#secret'}}", "never sent"),
+        ("connections: {a: {type: webhook, url: 'http://a', timeout: 121}}", "at most 120s"),
+        ("connections: {a: {type: webhook, url: 'http://a', command: [x]}}", "has no command"),
+        ("connections: {a: {type: command}}", "needs a command"),
+        ("connections: {a: {type: command, command: 'x --key secret'}}", "write a list"),
+        ("connections: {a: {type: command, command: []}}", "must begin with a program"),
+        ("connections: {a: {type: command, command: ['/bin/{pool}']}}", "in the arguments"),
+        ('connections: {a: {type: command, command: [x, "\\0"]}}', "NUL"),
+        ("connections: {a: {type: command, command: [x, {rate}]}}", "a.command.1"),
+        ("connections: {a: {type: command, command: [x], url: 'http://a'}}", "has no url"),
+        ("connections: {a: {type: command, command: [x], timeout: 3m}}", "at most 120s"),
+        ("connections: {a: {type: command, command: [x], bearerTokenFile: t}}", "does not log in"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(load, content, cause):
     with pytest.raises(MistakeError, match=re.escape(cause)) as refusal:
         load(content)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_command_and_a_web_hook_can_come_from_the_environment(load):
+    connections = load(
+        KUBEPACE_CONNECTIONS__SHAPE__TYPE="command",
+        KUBEPACE_CONNECTIONS__SHAPE__COMMAND='["shape", "{rate}"]',
+        KUBEPACE_CONNECTIONS__HOOK__TYPE="webhook",
+        KUBEPACE_CONNECTIONS__HOOK__URL="https://a.example/in/?v=2",
+    ).connections
+    assert connections["shape"].command == ["shape", "{rate}"]
+    assert str(connections["hook"].url) == "https://a.example/in/?v=2"
 
 
 def test_a_missing_file_is_named(tmp_path):

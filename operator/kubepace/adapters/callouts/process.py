@@ -45,7 +45,8 @@ class Process:
 
     async def exit_status(self) -> int:
         """Negative if a signal ended it."""
-        while (status := self._leader.poll()) is None:
+        # Polled, since no way to be told works on every system without a thread.
+        while (status := self._leader.poll()) is None:  # noqa: ASYNC110
             await asyncio.sleep(POLL_PERIOD)
         return status
 
@@ -66,7 +67,7 @@ class Process:
         """As a container's first process, the operator inherits the program's children."""
         with suppress(ChildProcessError):
             while True:
-                reaped, _ = os.waitpid(-self._leader.pid, os.WNOHANG)
+                reaped, _ = os.waitpid(-self._leader.pid, os.WNOHANG)  # noqa: ASYNC222
                 await asyncio.sleep(0 if reaped else POLL_PERIOD)
 
     def _write(self) -> None:
