@@ -3,6 +3,8 @@
 # Which tests `make test` runs, and anything more to tell pytest: make test ARGS="-k deadline"
 MARKS ?= not e2e
 ARGS ?=
+# How many processes share `make test`, each with a cluster of its own. The tests mostly wait.
+PROCESSES ?= 2
 
 # What `make image` builds, and with which program: docker, podman or buildah.
 IMAGE ?= kubepace:$(shell sed -n 's/^appVersion: //p' charts/kubepace/Chart.yaml)
@@ -27,7 +29,7 @@ demo: system-packages
 	@exec $(BIN)/kubepace demo
 
 test: .venv/.has-dev system-packages
-	$(BIN)/pytest -m "$(MARKS)" $(ARGS)
+	$(BIN)/pytest -m "$(MARKS)" --numprocesses $(PROCESSES) --dist loadfile $(ARGS)
 
 e2e: .venv/.has-dev system-packages
 	$(BIN)/pytest -m e2e $(ARGS)

@@ -66,8 +66,8 @@ def steer(market: Market, status: BandwidthPoolStatus, group: GroupStatus, now: 
     holding = _holding(group)
     if holding is None:
         _place(status, group, *_first_order(market), now)
-    elif not is_running(group.meter, now):
-        # With no worker there is nothing to learn, and the next ones start where these left off.
+    elif not (market.loads and is_running(group.meter, now)):
+        # A gap between two pods ends no phase: the next ones start where these left off.
         rate = market.nearest(group.desired_rate or holding.rate).rate
         group.scheduled = None
         _place(
@@ -84,6 +84,9 @@ def steer(market: Market, status: BandwidthPoolStatus, group: GroupStatus, now: 
 def recommend(market: Market, status: BandwidthPoolStatus, group: GroupStatus, now: float) -> None:
     group.scheduled = None
     holding = _holding(group) or _shadow_holding(market, group, now)
+    if not market.loads:
+        group.recommended_rate = group.recommended_rate or holding.rate
+        return
     choice = market.ask(group, holding, now)
     if group.shadow and choice.rate != group.shadow.rate:
         group.shadow = Shadow(rate=choice.rate, since=int(now))
