@@ -1,4 +1,4 @@
-"""Every DeadlineJob in the examples and the docs is one that the API server accepts."""
+"""The API server accepts every DeadlineJob and BandwidthPool in the examples and the docs."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+OURS = re.compile("^kind: (DeadlineJob|BandwidthPool)$", re.MULTILINE)
 
 
 def manifests():
@@ -18,10 +19,11 @@ def manifests():
 
 @pytest.mark.parametrize(
     "text",
-    [pytest.param(text, id=name) for name, text in manifests() if "kind: DeadlineJob\n" in text],
+    [pytest.param(text, id=name) for name, text in manifests() if OURS.search(text)],
 )
 def test_it_is_accepted(cluster, api, text):
     applied = cluster.kubectl(
         "apply", "--dry-run=server", "--validate=strict", "-f", "-", input=text
     )
-    assert "deadlinejob.kubepace.io/" in applied.stdout
+    for kind in OURS.findall(text):
+        assert f"{kind.lower()}.kubepace.io/" in applied.stdout

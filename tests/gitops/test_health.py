@@ -1,20 +1,16 @@
 """How Argo CD's script, kubectl and Helm judge the statuses that the real operator writes."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
 from kubepace.api.crds import crd_files
-from kubepace.sandbox.tools import install
+from tests.gitops.argo import KEY, SCRIPTS, argo_health
 from tests.support.helm import helm
 from tests.support.manifests import deadline_job, job_spec, shell, sleeper
 from tests.support.space import condition
 
-HEALTH = Path(__file__).parents[2] / "examples/gitops/argocd/health.yaml"
-SCRIPTS = yaml.safe_load(HEALTH.read_text())["data"]
-KEY = "resource.customizations.health.kubepace.io_{}"
 SMALL = {"max": "20m"}
 MISSED = "Deadline missed. "
 
@@ -43,31 +39,6 @@ CASES = {
     ),
     "no-job": ({"jobRef": {"name": "none"}}, "Stalled", "JobNotFound", "Degraded", "JobNotFound"),
 }
-
-
-def to_lua(value):
-    match value:
-        case dict():
-            return "{" + ",".join(f"[{to_lua(k)}]={to_lua(v)}" for k, v in value.items()) + "}"
-        case list():
-            return "{" + ",".join(map(to_lua, value)) + "}"
-        case str():
-            return '"' + "".join(f"\\{byte:03}" for byte in value.encode()) + '"'
-    return "nil" if value is None else str(value).lower()
-
-
-def argo_health(resource):
-    """Argo CD's interpreter is a Lua 5.1, and by default it withholds the string library."""
-    program = f"""
-        local check = assert(loadstring({to_lua(SCRIPTS[KEY.format(resource["kind"])])}))
-        debug.setmetatable("", nil)
-        local health = setfenv(check, {{obj = {to_lua(resource)}, ipairs = ipairs}})()
-        io.write(health.status, "\\n", health.message)
-    """
-    lua = install("lua 5.1.*") / "bin/lua"
-    done = subprocess.run([lua, "-"], input=program, text=True, capture_output=True)
-    assert not done.stderr
-    return tuple(done.stdout.split("\n", 1))
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from kubepace.api.deadlinejob.mesos import SUPERVISOR_CPU_MAX
 from kubepace.api.settings import Settings
 from kubepace.sandbox import ClusterError
 from kubepace.sandbox.commands import run
+from tests.install.rendered import named, rights
 from tests.support.helm import CHART, NAMESPACE, ROOT, helm, objects, render
 
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
@@ -26,6 +27,8 @@ CONNECTIONS = {
         "dcos": {"uid": "kubepace", "passwordSecret": {"name": "dcos", "key": "password"}},
         "grants": [{"namespace": "batch", "prefix": "", "create": True}],
     },
+    "provider": {"type": "command", "command": ["/opt/hooks/set-rate", "{rate}"]},
+    "hook": {"type": "webhook", "url": "https://hook.example/rates?team=a"},
 }
 EVERYTHING = {
     "namespaces": ["batch", "123"],
@@ -39,6 +42,7 @@ EVERYTHING = {
         "settings": {"namespace": "batch", "maxBodyBytes": 2**20},
         "service": {"type": "LoadBalancer"},
     },
+    "agent": {"enabled": True, "namespace": "shapers"},
     "serviceMonitor": {"enabled": True, "labels": {"release": "watch"}},
     "alerts": {"enabled": True},
     "dashboard": {"enabled": True},
@@ -58,11 +62,6 @@ def full():
     return render(EVERYTHING)
 
 
-def named(rendered, kind, name="kubepace"):
-    [found] = [o for o in rendered if (o["kind"], o["metadata"]["name"]) == (kind, name)]
-    return found
-
-
 def pod(rendered):
     return named(rendered, "Deployment")["spec"]["template"]
 
@@ -70,26 +69,6 @@ def pod(rendered):
 def settings(rendered):
     text = named(rendered, "ConfigMap", "kubepace-config")["data"]["config.yaml"]
     return Settings.model_validate(yaml.safe_load(text))
-
-
-def rights(rendered):
-    """(namespace, group, resource, verb, name) for all that is bound. None stands for any."""
-    roles = {
-        (o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]): o for o in rendered
-    }
-    return {
-        (namespace, group, resource, verb, name)
-        for binding in rendered
-        if binding["kind"].endswith("RoleBinding")
-        for namespace in [binding["metadata"].get("namespace")]
-        for rule in roles[binding["roleRef"]["kind"], namespace, binding["roleRef"]["name"]][
-            "rules"
-        ]
-        for group in rule["apiGroups"]
-        for resource in rule["resources"]
-        for verb in rule["verbs"]
-        for name in rule.get("resourceNames", [None])
-    }
 
 
 @pytest.mark.parametrize("major", [3, 4])
@@ -117,6 +96,9 @@ def test_helm_3_renders_the_same(full):
         ({"kubelet": {"ca": "/a/path"}}, "kubelet"),
         ({"kubelet": {"ca": PEM, "caFile": "/ca"}}, "only one of"),
         ({"connections": {"a": {"url": "https://a.example"}}}, "type"),
+        ({"connections": {"a": {"type": "command", "command": "set-rate 1"}}}, "command"),
+        ({"agent": {"maxUnavailable": "0%"}}, "maxUnavailable"),
+        ({"agent": {"enabled": True, "serviceAccount": {"name": "kubepace"}}}, "of its own"),
         ({"admission": {"maxCpu": "lots"}}, "maxCpu"),
         ({"leaderElection": {"enabled": False}}, "replicas must be 1"),
         ({"supervisor": {"enabled": True, "port": 8080}}, "must differ"),
@@ -163,13 +145,13 @@ def test_with_no_values_two_replicas_serve_everything(plain):
         None,
         True,
     )
-    optional = {"ServiceMonitor", "PrometheusRule", "NetworkPolicy", "Secret"}
+    optional = {"ServiceMonitor", "PrometheusRule", "NetworkPolicy", "Secret", "DaemonSet"}
     assert not optional & {each["kind"] for each in plain}
 
 
 def test_values_reach_the_operator(full):
     loaded = settings(full)
-    assert (loaded.namespaces, set(loaded.connections)) == (["batch", "123"], {"metrics", "apps"})
+    assert (loaded.namespaces, set(loaded.connections)) == (["batch", "123"], set(CONNECTIONS))
     assert (loaded.supervisor.namespace, loaded.supervisor.max_body_bytes) == ("batch", 2**20)
     assert named(full, "ConfigMap", "kubepace-config")["data"][loaded.kubelet.ca_file.name] == PEM
     mounts = {each["mountPath"] for each in pod(full)["spec"]["containers"][0]["volumeMounts"]}
@@ -263,6 +245,21 @@ def test_rights_follow_the_usage_source(usage, groups):
     assert settings(rendered).usage.source == usage["source"]
     assert {right[2] for right in rights(rendered) if right[0] is None} == {"bandwidthreports"}
     assert {right[1] for right in rights(rendered) if "metrics" in right[1]} == groups
+
+
+@pytest.mark.parametrize(
+    ("values", "patches_pods"),
+    [
+        ({"agent": {"enabled": True}}, False),
+        ({"pools": {"readKubelets": True}}, False),
+        ({"pools": {"annotatePods": True}}, True),
+    ],
+)
+def test_pools_of_pods_need_the_kubelets_and_only_annotations_patch_pods(values, patches_pods):
+    rendered = render(values | {"usage": {"source": "metrics-server"}})
+    granted = {right[2:4] for right in rights(rendered, "kubepace")}
+    assert {("nodes", "get"), ("nodes/stats", "get")} <= granted
+    assert (("pods", "patch") in granted) == patches_pods
 
 
 def test_the_example_grants_what_the_chart_does():

@@ -1,4 +1,4 @@
-"""A real Prometheus scrapes a real operator that has one job in each state."""
+"""A real Prometheus scrapes a real operator that has one job in each state, and two pools."""
 
 import re
 from types import SimpleNamespace
@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.monitoring.shipped import ALERTS, DASHBOARD, documented
 from tests.support.loopback import dead_address
 from tests.support.manifests import job_spec, sleeper
+from tests.support.pools import Pool, start_pod
 from tests.support.prometheus import PASSWORD, USERNAME, prometheus
 from tests.support.waiting import wait_for
 
@@ -51,6 +52,11 @@ def scraped(open_space, tmp_path_factory):
         wait_for(lambda: query("kubepace_leader == 1"), "a scrape of the leader")
         for name, spec in JOBS.items():
             space.submit(name, cpu=SMALL, **spec)
+        start_pod(space, "worker", "pool-without-agent")
+        unenforced = Pool(space, "pool-without-agent")
+        stalled = Pool(space, "pool-stalled", groups=[{"name": "far", "hosts": ["far.example"]}])
+        unenforced.wait_condition("Enforced", "False", "NoAgent")
+        stalled.wait_condition("Stalled")
         space.wait_condition("job-on-time", "DeadlineMet", "OnTime")
         space.wait_finished("job-missed")
         space.wait_status("job-at-risk", lambda status: status["phase"] == "Running")
@@ -69,9 +75,15 @@ def test_every_query_of_the_dashboard_has_data(scraped, title):
     assert "NaN" not in [each["value"][1] for each in found]
 
 
-def test_the_alerts_about_jobs_match_and_those_about_the_operator_do_not(scraped):
+def test_the_alerts_about_resources_match_and_those_about_the_operator_do_not(scraped):
     matching = {name for name, rule in ALERTS.items() if scraped.query(rule["expr"])}
-    assert matching == {"KubepaceDeadlineMissed", "KubepaceJobsAtRisk", "KubepaceJobsStalled"}
+    assert matching == {
+        "KubepaceDeadlineMissed",
+        "KubepaceJobsAtRisk",
+        "KubepaceJobsStalled",
+        "KubepacePoolsNotEnforced",
+        "KubepacePoolsStalled",
+    }
 
 
 @pytest.mark.parametrize(
@@ -84,9 +96,14 @@ def test_the_alerts_about_jobs_match_and_those_about_the_operator_do_not(scraped
         ("kubepace_deadlinejobs_stalled", 1),
         ('kubepace_deadlines_total{result="met"}', 1),
         ('kubepace_deadlines_total{result="missed"}', 1),
+        ("sum(kubepace_bandwidthpools)", 2),
+        ('kubepace_bandwidthpools{enforced="False"}', 1),
+        ("kubepace_bandwidthpools_stalled", 1),
+        ('kubepace_bandwidth_workers{state="unconfirmed"}', 1),
+        ("kubepace_bandwidth_cost_total", 0),
     ],
 )
-def test_each_job_is_counted_once(scraped, expression, count):
+def test_each_resource_is_counted_once(scraped, expression, count):
     assert [float(each["value"][1]) for each in scraped.query(expression)] == [count]
 
 
@@ -110,5 +127,5 @@ def test_the_rules_use_only_metrics_that_exist(scraped):
     assert {name for name in used if not scraped.query(name)} == set()
 
 
-def test_no_label_names_a_job_or_its_namespace(scraped):
-    assert [name for name in (*JOBS, scraped.namespace) if name in scraped.page] == []
+def test_no_label_names_a_resource_or_its_namespace(scraped):
+    assert [name for name in (*JOBS, "pool-", scraped.namespace) if name in scraped.page] == []

@@ -5,19 +5,14 @@ import uuid
 import pytest
 import yaml
 
+from tests.security.users import RBAC, UserSpace, access, allow, assert_answer, refusal
 from tests.support.helm import template
 from tests.support.manifests import deadline_job, job_spec, sleeper
-from tests.support.space import Space
 from tests.support.waiting import wait_for
 
-RBAC = "rbac.authorization.k8s.io"
 CHRONOS = {"chronos": {"connection": "chronos", "name": "report"}}
 MARATHON = {"marathon": {"connection": "marathon", "definition": {"id": "/app", "cmd": "true"}}}
 MINE, THEIRS = {"jobRef": {"name": "mine"}}, {"jobRef": {"name": "theirs"}}
-
-
-def allow(group, resource, *verbs, **more):
-    return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)} | more
 
 
 SUBMIT = allow("kubepace.io", "deadlinejobs", "get", "create", "patch", "delete")
@@ -35,26 +30,8 @@ def render(*templates, **values):
     return template(values, *only, release="guarded")
 
 
-def access(namespace):
-    """A user for each set of rights, and one for each stock role."""
-    roles = dict.fromkeys(RIGHTS, "Role") | dict.fromkeys(("view", "edit", "admin"), "ClusterRole")
-    for name, kind in roles.items():
-        head = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": name, "namespace": namespace}}
-        if name in RIGHTS:
-            yield head | {"kind": "Role", "rules": RIGHTS[name]}
-        yield head | {
-            "kind": "RoleBinding",
-            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
-            "subjects": [{"apiGroup": RBAC, "kind": "User", "name": name}],
-        }
-
-
-class Guarded(Space):
-    def send(self, user, method, name=None, **options):
-        headers = {"Impersonate-User": user}
-        if method == "PATCH":
-            headers["Content-Type"] = "application/merge-patch+json"
-        return self.api.request(method, "deadlinejobs", self.name, name, headers=headers, **options)
+class Guarded(UserSpace):
+    plural = "deadlinejobs"
 
     def create_as(self, user, **spec):
         return self.send(user, "POST", json=deadline_job("new", **spec), params={"dryRun": "All"})
@@ -70,7 +47,7 @@ def guarded(cluster, api):
     values = {"namespaces": [space.name], "admission": {"maxCpu": "2500m"}}
     text = render("admission", "user-roles", **values)
     try:
-        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(access(space.name)))
+        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(access(space.name, RIGHTS)))
         cluster.kubectl("apply", "--server-side", "-f", "-", input=text)
         wait_for(lambda: "spec.job" in refusal(space.create_as("submitter")), "the policy")
         wait_for(lambda: space.create_as("admin").ok, "the roles to be aggregated")
@@ -79,18 +56,6 @@ def guarded(cluster, api):
     finally:
         cluster.kubectl("delete", "--ignore-not-found", "-f", "-", input=text)
         space.remove()
-
-
-def refusal(reply):
-    return "" if reply.ok else reply.json()["message"]
-
-
-def assert_answer(reply, cause):
-    if cause is None:
-        assert reply.ok, reply.text
-    else:
-        assert reply.status_code == 403, reply.text
-        assert cause in refusal(reply)
 
 
 @pytest.mark.parametrize(
@@ -182,5 +147,5 @@ def test_applying_the_policy_again_shows_no_diff(guarded, cluster):
     [({}, True), ({"enabled": False}, False), ({"maxCpu": None}, False)],
 )
 def test_editors_get_deadline_jobs_only_under_a_ceiling(admission, aggregated):
-    _, edit = yaml.safe_load_all(render("user-roles", admission=admission))
+    _, edit, _ = yaml.safe_load_all(render("user-roles", admission=admission))
     assert (f"{RBAC}/aggregate-to-edit" in edit["metadata"]["labels"]) == aggregated
