@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from kubepace.cli.agent import agent
 from kubepace.cli.convert import convert
 from kubepace.cli.crds import crds
 from kubepace.cli.demo import demo
@@ -15,7 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
-for command in (run, demo, crds, convert):
+for command in (run, agent, demo, crds, convert):
     app.command()(command)
 
 

@@ -2,9 +2,11 @@
 
 import subprocess
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from kubepace.sandbox.errors import ClusterError
+from kubepace.sandbox.namespaces import network_of
 
 # This shell is the first process of a PID namespace, so the kernel kills all the others when it
 # ends. It ends with its program, or when its input closes: on request, or because the parent died,
@@ -41,6 +43,9 @@ class Daemon:
     def root(self) -> Path:
         """The file system as the program sees it."""
         return Path(f"/proc/{self._process.pid}/root")
+
+    def network(self) -> AbstractContextManager[None]:
+        return network_of(self._process.pid)
 
     def check_alive(self) -> None:
         if self._process.poll() is not None:

@@ -7,7 +7,7 @@ import platform
 import re
 import tarfile
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from kubepace.sandbox import requirements, tools
@@ -43,6 +43,17 @@ def python_archive() -> Path:
             _write_archive(partial, PYTHON_IMAGE, ["python3"], fill)
             partial.rename(archive)
     return archive
+
+
+def write_program_archive(archive: Path, name: str, files: Mapping[str, Path]) -> None:
+    """An image of busybox and these files, by their paths in it."""
+
+    def fill(layer: tarfile.TarFile) -> None:
+        _add_busybox(layer)
+        for path, source in files.items():
+            _add_bytes(layer, path.lstrip("/"), source.read_bytes())
+
+    _write_archive(archive, name, ["sleep", "inf"], fill)
 
 
 def _if_needed(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:

@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 CLONE_NEWNET = 0x40000000
 
@@ -44,6 +45,14 @@ def host_network() -> Iterator[None]:
         return
     with _coming_back():
         _call_libc("setns", _host, CLONE_NEWNET)
+        yield
+
+
+@contextmanager
+def network_of(process: int) -> Iterator[None]:
+    """Move the calling thread into the network namespace of a process."""
+    with Path(f"/proc/{process}/ns/net").open() as namespace, _coming_back():
+        _call_libc("setns", namespace.fileno(), CLONE_NEWNET)
         yield
 
 

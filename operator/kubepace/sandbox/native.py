@@ -61,6 +61,10 @@ class Sandbox(Cluster):
     def network(self) -> AbstractContextManager[None]:
         return self._switch.namespace.entered()
 
+    def node_network(self, node: str) -> AbstractContextManager[None]:
+        """Like `network`, but into a node's own network namespace, where its pods' veths end."""
+        return self._machine(node).network()
+
     def load_image(self, archive: Path) -> None:
         for machine in self._machines.values():
             machine.import_image(archive.absolute())

@@ -2,12 +2,14 @@
 
 import json
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from kubepace.sandbox import cgroups, requirements
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE
 from kubepace.sandbox.commands import run, wait_until
 from kubepace.sandbox.daemon import Daemon
+from kubepace.sandbox.errors import ClusterError
 from kubepace.sandbox.namespaces import NetworkNamespace
 from kubepace.sandbox.network import API_SERVER_URL, Port, Switch
 from kubepace.sandbox.pki import Authority
@@ -60,6 +62,11 @@ class Node:
         if self._running:
             self._running.kill()
             self._running = None
+
+    def network(self) -> AbstractContextManager[None]:
+        if not self._running:
+            raise ClusterError(f"{self.name} is off")
+        return self._running.network()
 
     def check_alive(self) -> None:
         if self._running:

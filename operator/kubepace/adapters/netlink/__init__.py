@@ -1,0 +1,1 @@
+"""A node's devices, routes and traffic control, through netlink."""

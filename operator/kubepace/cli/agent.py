@@ -1,0 +1,70 @@
+"""`kubepace agent`"""
+
+import re
+import sys
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from kubepace.cli.run import LogFormat, LogLevel
+
+# These go into paths and field selectors.
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+
+
+def agent(
+    node: Annotated[
+        str | None,
+        typer.Option(envvar="KUBEPACE_NODE", help="The name of this node. Required."),
+    ] = None,
+    kubeconfig: Annotated[
+        str | None, typer.Option(help="By default KUBECONFIG, the pod's account or ~/.kube/config.")
+    ] = None,
+    context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
+    namespace: Annotated[
+        list[str] | None,
+        typer.Option("--namespace", "-n", help="Serve only this namespace. May be repeated."),
+    ] = None,
+    log_format: Annotated[LogFormat, typer.Option(help="How to log.")] = LogFormat.TEXT,
+    log_level: Annotated[LogLevel, typer.Option(help="How much to log.")] = LogLevel.INFO,
+    health_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve /healthz on 127.0.0.1.")
+    ] = None,
+    clean_up: Annotated[
+        bool,
+        typer.Option("--clean-up", help="Remove the agent's qdiscs and devices, and exit."),
+    ] = False,
+) -> None:
+    """Hold this node's pods to the rates of their BandwidthPools."""
+    if not node and not clean_up:
+        raise typer.BadParameter("give the name of this node", param_hint="--node")
+    for flag, names in (("--node", [node] if node else []), ("--namespace", namespace or [])):
+        for name in names:
+            if not _NAME.fullmatch(name):
+                raise typer.BadParameter(f"{name!r} is not a Kubernetes name", param_hint=flag)
+
+    import asyncio
+    import logging
+
+    from kubepace.adapters.errors import MistakeError, OutsideError
+    from kubepace.api.settings import LogSettings
+    from kubepace.runtime.logs import configure_logs
+
+    configure_logs(LogSettings(format=log_format.value, level=log_level.value))
+    try:
+        if sys.platform != "linux":
+            raise MistakeError("NotLinux", "The agent runs only on Linux")
+        if not find_spec("pyroute2"):
+            raise MistakeError("NoExtra", "The agent needs pyroute2: pip install 'kubepace[agent]'")
+
+        from kubepace.agent.main import run_agent, run_clean_up
+
+        if node and not clean_up:
+            asyncio.run(run_agent(node, namespace or [], kubeconfig, context, health_port))
+        else:
+            asyncio.run(run_clean_up())
+    except (MistakeError, OutsideError) as error:
+        # Through the log, so that a JSON log ends in JSON.
+        logging.getLogger(__name__).error("%s", error)
+        raise typer.Exit(1) from None

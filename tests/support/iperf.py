@@ -1,0 +1,122 @@
+"""Real iperf3: a server in a pod, and a client in the calling thread's network. Sandbox only."""
+
+import json
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from kubepace.sandbox import host_network, images
+from kubepace.sandbox.cache import cache_folder, locked
+from kubepace.sandbox.commands import run
+from tests.support.waiting import wait_for
+
+IPERF_IMAGE = "localhost/kubepace-iperf:1"
+PORT = 5201
+PACKAGES = ("iperf3", "libiperf0", "libsctp1")
+DOWNLOAD_TIMEOUT = 600
+
+
+@cache
+def load_iperf_image(cluster):
+    """Puts IPERF_IMAGE on every node, and returns its name."""
+    _, libraries, program = iperf_command()
+    linked = re.findall(r"(/\S+) \(0x", run("env", libraries, "ldd", program).stdout)
+    files = {
+        f"/usr/lib/{path.name}" if path.is_relative_to(_unpacked()) else str(path): path
+        for path in map(Path, linked)
+    }
+    archive = cluster.folder / "iperf.tar"
+    images.write_program_archive(archive, IPERF_IMAGE, files | {"/bin/iperf3": Path(program)})
+    cluster.load_image(archive)
+    return IPERF_IMAGE
+
+
+def server_pod(name, labels=None, **spec):
+    """Needs `load_iperf_image`. The server takes one client at a time."""
+    container = {
+        "name": "main",
+        "image": IPERF_IMAGE,
+        "command": ["iperf3", "--server", f"--port={PORT}"],
+        "env": [{"name": "LD_LIBRARY_PATH", "value": "/usr/lib"}],
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": labels or {}},
+        "spec": {"containers": [container], "terminationGracePeriodSeconds": 0} | spec,
+    }
+
+
+def measure(address, direction, seconds=3, source=None):
+    """The bits a second that arrive, `in` to the pod or `out` of it. Waits for the server."""
+    # The first second is left out: it holds the slow start, and the burst.
+    command = _client(address, direction, seconds, "--json", "--omit=1")
+    command += ["--bind", source] if source else []
+    said = {}
+
+    def attempt():
+        said.clear()
+        said.update(json.loads(run(*command, timeout=seconds + 40, check=False).stdout))
+        return "error" not in said
+
+    wait_for(attempt, f"iperf3 at {address}", explain=lambda: said.get("error"))
+    return said["end"]["sum_received"]["bits_per_second"]
+
+
+@contextmanager
+def traffic(address, direction, rate=None):
+    """Sends in the background, as fast as it can or at a rate such as `20M`."""
+    command = _client(address, direction, 3600, "--forceflush", "--interval=0")
+    command += [f"--bitrate={rate}"] if rate else []
+
+    def connect():
+        client = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        if any("connected to" in line for line in client.stdout):
+            return client
+        client.communicate()
+        return None
+
+    client = wait_for(connect, f"iperf3 at {address}")
+    try:
+        yield client
+    finally:
+        client.kill()
+        client.communicate()
+
+
+def iperf_command():
+    [library] = _unpacked().glob("usr/lib/*/libiperf.so.0")
+    return ["env", f"LD_LIBRARY_PATH={library.parent}", str(_unpacked() / "usr/bin/iperf3")]
+
+
+def _client(address, direction, seconds, *more):
+    reverse = {"in": [], "out": ["--reverse"]}[direction]
+    target = [f"--client={address}", f"--port={PORT}", "--connect-timeout=3000"]
+    # iperf3 counts whole blocks, and its usual 128 kB are a second's worth at 1M.
+    return [*iperf_command(), *target, f"--time={seconds}", "--length=8K", *reverse, *more]
+
+
+@cache
+def _unpacked():
+    """Installing the package would offer to start a service."""
+    folder = cache_folder("iperf") / "root"
+    with locked(folder.parent), host_network():
+        if not (folder / ".complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            work = folder / "apt"
+            (work / "lists" / "partial").mkdir(parents=True)
+            private = ("-o", f"Dir::State::Lists={work / 'lists'}", "-o", f"Dir::Cache={work}")
+            apt_get = ("env", f"--chdir={work}", "apt-get", *private)
+            # One stale source must not stop the download.
+            run(*apt_get, "update", timeout=DOWNLOAD_TIMEOUT, check=False)
+            run(*apt_get, "download", *PACKAGES, timeout=DOWNLOAD_TIMEOUT)
+            for package in work.glob("*.deb"):
+                run("dpkg-deb", "--extract", package, folder)
+            shutil.rmtree(work)
+            (folder / ".complete").touch()
+    return folder
