@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 import pytest
+from prometheus_client import REGISTRY
 
 from kubepace.adapters.poller import Poller
 from kubepace.adapters.topics import Subscriber
@@ -31,6 +32,11 @@ def read(monasca, connect, now):
             return traffic.read(subscriber, "team", metrics, hosts, now)
 
     return first_answer
+
+
+def calls():
+    labels = {"system": "monasca", "result": "ok"}
+    return REGISTRY.get_sample_value("kubepace_outside_calls_total", labels) or 0
 
 
 def rounds(host, device, last, *rates, **dimensions):
@@ -80,15 +86,19 @@ async def test_an_unusable_sample_is_no_load_and_not_zero(monasca, read, name, n
 
 
 @pytest.mark.parametrize("padding", [0, 200], ids=["named in the query", "too long for that"])
-async def test_a_thousand_hosts_are_read(monasca, read, name, now, padding):
-    hosts = [f"{name}-{'x' * padding}{n}" for n in range(MAX_HOSTS + 1)]
-    samples = [s for n, host in enumerate(hosts) for s in rounds(host, "eth0", now, (0, 0), (n, 0))]
-    monasca.post(samples[:-4])
-    monasca.store(samples[-4:])
-    traffic = await read(hosts[:MAX_HOSTS])
+async def test_a_thousand_hosts_take_few_calls(monasca, read, name, now, padding):
+    *hosts, stranger = [f"{name}-{'x' * padding}{n}" for n in range(MAX_HOSTS + 1)]
+    # Only some of them report, since storing is slow.
+    reporting = {host: n for n, host in enumerate(hosts) if n % 111 == 0}
+    sent = reporting | {stranger: 1}
+    monasca.store(
+        [s for host, n in sent.items() for s in rounds(host, "eth0", now, (0, 0), (n, 0))]
+    )
+    before = calls()
+    traffic = await read(hosts)
+    assert 2 <= calls() - before <= 20
     assert traffic.error is None
-    rates = {host: load.rate for host, load in traffic.loads.items()}
-    assert rates == {host: 8 * n for n, host in enumerate(hosts[:MAX_HOSTS])}
+    assert traffic.loads == {host: Load(now - 30, now, 8 * n) for host, n in reporting.items()}
 
 
 async def test_a_dimension_that_monasca_cannot_have_is_named(read):

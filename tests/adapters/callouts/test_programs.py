@@ -17,7 +17,7 @@ from kubepace.policy.bandwidthpool.messages import GroupRate
 from tests.support.loopback import Answer, serving
 from tests.support.waiting import wait_for
 
-WITH_A_CHILD = "trap '' TERM; sleep 300 & echo $$ $! > new; mv new pids; "
+WITH_A_CHILD = "trap '' TERM; exec 3> alive; sleep 300 & touch forked; "
 HELD = "echo >> started; until [ -e go ]; do sleep 0.05; done"
 
 
@@ -29,10 +29,12 @@ async def until(probe):
     await asyncio.to_thread(wait_for, probe, "the program")
 
 
-def running(folder):
-    pids = ",".join((folder / "pids").read_text().split())
-    states = subprocess.run(["ps", "-o", "stat=", "-p", pids], capture_output=True, check=False)
-    return [state for state in states.stdout.split() if not state.startswith(b"Z")]
+@pytest.fixture
+def all_ended(tmp_path):
+    """The program and its child hold a pipe open for as long as either lives."""
+    os.mkfifo(tmp_path / "alive")
+    with os.fdopen(os.open(tmp_path / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe:
+        yield lambda: (tmp_path / "forked").exists() and pipe.read(1) == b""
 
 
 def calls(result):
@@ -102,26 +104,26 @@ async def test_the_operators_variables_are_withheld(callouts, message, monkeypat
     assert f"PATH={os.environ['PATH']}\n" in seen
 
 
-async def test_a_timeout_kills_the_whole_group(callouts, message, tmp_path):
+async def test_a_timeout_kills_the_whole_group(callouts, message, all_ended):
     caller = callouts(command=shell(WITH_A_CHILD + "echo stuck >&2; wait"), timeout=2)
     with pytest.raises(OutsideError, match="timed out after 2 s: stuck"):
         await caller.call("main", message)
-    await until(lambda: not running(tmp_path))
+    await until(all_ended)
 
 
-async def test_so_does_cancellation(callouts, message, tmp_path):
+async def test_so_does_cancellation(callouts, message, tmp_path, all_ended):
     call = asyncio.create_task(callouts(command=shell(WITH_A_CHILD + "wait")).call("main", message))
-    await until((tmp_path / "pids").exists)
-    assert len(running(tmp_path)) == 2
+    await until((tmp_path / "forked").exists)
+    assert not all_ended()
     call.cancel()
     with pytest.raises(asyncio.CancelledError):
         await call
-    await until(lambda: not running(tmp_path))
+    await until(all_ended)
 
 
-async def test_a_child_that_holds_the_pipes_does_not_delay_success(callouts, message, tmp_path):
+async def test_a_child_that_holds_the_pipes_does_not_delay_success(callouts, message, all_ended):
     await callouts(command=shell(WITH_A_CHILD + "exit 0")).call("main", message)
-    await until(lambda: not running(tmp_path))
+    await until(all_ended)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has subreapers")

@@ -175,7 +175,7 @@ async def test_a_credentials_file_gives_a_rotating_login(connect, web, tmp_path,
     path = tmp_path / "chronos.json"
     write(user="me", password="größe")
     settings = connection_from_credentials_file(path, "chronos")
-    assert settings.model_fields_set == {"type", "url", "credentials_file"}
+    assert settings.model_fields_set == {"type", "given_url", "credentials_file"}
     server = connect(settings.url, credentials_file=settings.credentials_file)
     await server.call("GET", "/")
     for fields in ({"user": "you", "password": 1234}, {"user": "", "password": ""}):
