@@ -19,7 +19,7 @@ COPY operator operator
 RUN /opt/kubepace/bin/pip install --constraint constraints.txt '.[agent,monasca]' \
  && /opt/kubepace/bin/pip uninstall --yes pip \
  && env -u PYTHONDONTWRITEBYTECODE /opt/kubepace/bin/python -c \
-    'import kubepace.cli, kubepace.runtime.operator, monascaclient.client'
+    'import kubepace.cli, kubepace.agent.main, kubepace.runtime.operator, monascaclient.client'
 
 FROM ${BASE}
 COPY --from=build /opt/kubepace /opt/kubepace
