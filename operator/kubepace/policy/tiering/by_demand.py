@@ -3,7 +3,12 @@
 from kubepace.api.amounts import format_rate
 from kubepace.api.bandwidthpool.spec import Strategy
 from kubepace.api.resource import Finding
-from kubepace.policy.tiering.headroom import cheapest, cheapest_with_headroom, recent_peak
+from kubepace.policy.tiering.headroom import (
+    cheapest_with_headroom,
+    peak_since,
+    recent_peak,
+    safe_offers,
+)
 from kubepace.policy.tiering.memory import Run
 from kubepace.policy.tiering.model import SATURATED_SHARE, Situation
 from kubepace.policy.tiering.phases import expected_level
@@ -19,12 +24,11 @@ def plan_by_demand(situation: Situation, run: Run, vote: Vote | None) -> Plan | 
         return _as_last_time(situation, run)
     if vote.is_saturated:
         return _up(situation, run, vote)
-    holding, offers = situation.holding, situation.offers
-    peak = recent_peak(run, vote)
-    best = cheapest_with_headroom(offers, peak)
-    if best.price >= holding.price and any(offer.rate == holding.rate for offer in offers):
-        return None
-    if best.rate == holding.rate:
+    holding = situation.holding
+    peak = recent_peak(run, vote, situation.period)
+    best = cheapest_with_headroom(safe_offers(situation, run, peak), peak)
+    is_on_offer = any(offer.rate == holding.rate for offer in situation.offers)
+    if is_on_offer and (best.rate == holding.rate or best.price >= holding.price):
         return None
     message = (
         f"the load has lately peaked at {format_load(peak)},"
@@ -35,8 +39,8 @@ def plan_by_demand(situation: Situation, run: Run, vote: Vote | None) -> Plan | 
 
 def _up(situation: Situation, run: Run, vote: Vote) -> Plan:
     holding, seen = situation.holding, saturation(situation, vote)
-    step = cheapest(offer for offer in situation.offers if offer.rate > holding.rate)
-    if step is None:
+    faster = [offer for offer in situation.offers if offer.rate > holding.rate]
+    if not faster:
         return at_the_top(situation, vote)
     if situation.strategy is Strategy.PERFORMANCE:
         return Plan(situation.offers[-1].rate, Finding("Saturated", seen), at_once=True)
@@ -44,7 +48,13 @@ def _up(situation: Situation, run: Run, vote: Vote) -> Plan:
     if vote.at - since < LASTING_SHARE_OF_PERIOD * situation.period:
         message = f"{seen}, but not yet for {LASTING_SHARE_OF_PERIOD:.0%} of a period"
         return Plan(holding.rate, Finding("BriefSaturation", message))
-    message = f"{seen}, and {format_rate(step.rate)} is the cheapest faster tier"
+    # Climbing tier by tier forfeits a period at each, so it goes as far as earlier bursts did.
+    peak = peak_since(run, 0)
+    step = cheapest_with_headroom(faster, peak)
+    message = (
+        f"{seen}, and {format_rate(step.rate)} is the cheapest faster tier"
+        f" for a load that has reached {format_load(peak)}"
+    )
     return Plan(step.rate, Finding("Saturated", message), at_once=True)
 
 

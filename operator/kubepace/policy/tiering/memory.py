@@ -37,9 +37,15 @@ class Run:
     seen: Amount = 0
     """The end of the newest load that was counted."""
     peaks: tuple[Peak, ...] = ()
-    """Falling in level and rising in time, at most one for each tier."""
+    """Falling in level and rising in time, at most two for each tier."""
     highest: Amount = 0
     saturated_since: Amount | None = None
+    held: TierRate | None = None
+    """The tier of the newest vote."""
+    came_down: bool = False
+    """A step down led to that tier, and it has not been saturated since."""
+    regrets: Annotated[int, Field(ge=0, le=100)] = 0
+    """Steps down in a row that were saturated within their first period."""
     throughputs: tuple[Throughput, ...] = ()
     moved: Amount = 0
     """Bits, over all workers, since `done_before` tasks were done."""

@@ -10,6 +10,7 @@ MAX_MEASURED_TIERS = 8
 MIN_MEAN_SECONDS = 60.0
 # Trying a tier again costs a period there, so it waits until this many times that was spent.
 SPEND_BEFORE_RETRY = 40
+PLAUSIBLE_SHARE = 0.8
 
 
 def with_measurement(
@@ -28,12 +29,21 @@ def with_measurement(
 
 
 def _still_holds(old: Throughput, new: Throughput, situation: Situation) -> bool:
-    if old.rate > new.rate and old.mean < SATURATED_SHARE * new.mean:
-        return False  # Less went through a faster tier, so the demand has grown since.
+    if old.rate > new.rate and _demand_has_changed(old, new):
+        return False
     held = float(situation.holding.price)
     price = next((float(offer.price) for offer in situation.offers if offer.rate == old.rate), 0)
     spent = (new.at - old.at) / situation.period * held
     return spent <= SPEND_BEFORE_RETRY * max(price, held)
+
+
+def _demand_has_changed(faster: Throughput, slower: Throughput) -> bool:
+    """Whether the same work cannot explain both measurements."""
+    if faster.mean < SATURATED_SHARE * slower.mean:
+        return True
+    # At worst, all the extra time that a bit spends on the slower link is added to the task's.
+    least = 1 / (1 / max(faster.mean, 1) + 1 / slower.rate - 1 / faster.rate)
+    return slower.mean < PLAUSIBLE_SHARE * least
 
 
 def estimate(rate: int, held: Throughput, known: Sequence[Throughput]) -> float:

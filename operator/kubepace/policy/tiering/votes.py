@@ -23,7 +23,10 @@ def count_votes(situation: Situation, phase_began: float) -> Vote | None:
     loads = [
         load
         for load in situation.loads
-        if load and load.since >= holding.since and load.at > phase_began and load.rate >= 0
+        if load
+        and holding.since <= load.since < load.at
+        and load.at > phase_began
+        and load.rate >= 0
     ]
     if not loads:
         return None

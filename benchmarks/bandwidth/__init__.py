@@ -1,0 +1,1 @@
+"""Scores the tier policy on recorded traffic and on simulated phases."""
