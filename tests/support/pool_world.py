@@ -6,8 +6,15 @@ from kubepace.api.bandwidthpool import BandwidthPool
 from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec
 from kubepace.api.bandwidthreport import PodReport
 from kubepace.policy.bandwidthpool.decide import decide
-from kubepace.policy.bandwidthpool.results import after_failure, after_success
-from kubepace.policy.bandwidthpool.snapshot import GroupView, NodeReport, Pod, Snapshot, Worker
+from kubepace.policy.bandwidthpool.results import Outcome, enter
+from kubepace.policy.bandwidthpool.snapshot import (
+    GroupView,
+    NodeReport,
+    Pod,
+    Snapshot,
+    Worker,
+    lane_of,
+)
 from kubepace.policy.tiering.model import Load
 from tests.support.pools import bandwidth_pool, group
 
@@ -37,6 +44,7 @@ class World:
         self.now = self._look_at = self.heartbeat = START
         self.machines, self.calls, self.decisions = {}, [], []
         self.operator_is_up = self.agent_is_up = self.calls_succeed = True
+        self.call_seconds, self._under_way = 0, []
 
     @property
     def status(self):
@@ -80,17 +88,18 @@ class World:
         return self
 
     def _look(self):
+        for outcome in [each for each in self._under_way if each.at <= self.now]:
+            self._under_way.remove(outcome)
+            enter(self.status, outcome)
         verdict = decide(self.pool, self._snapshot(), self.now)
         for action in verdict.actions:
             self.calls.append((self.now - START, action))
-            if self.calls_succeed:
-                after_success(verdict.status, action, self.now)
-            else:
-                after_failure(verdict.status, action, "exit status 1", self.now)
+            failure = None if self.calls_succeed else "exit status 1"
+            self._under_way.append(Outcome(action, self.now + self.call_seconds, failure))
         self.decisions += [d for d in verdict.status.decisions if d not in self.status.decisions]
         # Through JSON, as after a restart.
         self.pool.status = type(self.status).model_validate(verdict.status.to_json())
-        self._look_at = self.now + (0 if verdict.actions else verdict.wake_in)
+        self._look_at = min([self.now + verdict.wake_in, *(each.at for each in self._under_way)])
 
     def _obey(self):
         self.heartbeat = self.now
@@ -132,4 +141,5 @@ class World:
             )
             for name, m in self.machines.items()
         }
-        return Snapshot(views, {"node": NodeReport(self.heartbeat, pods)})
+        busy = frozenset(lane_of(each.action) for each in self._under_way)
+        return Snapshot(views, {"node": NodeReport(self.heartbeat, pods)}, busy=busy)

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from pydantic import ValidationError
 
-from kubepace.adapters.errors import MistakeError, OutsideError
+from kubepace.adapters.errors import MistakeError, OutsideError, describe
 from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.pools.actor import PoolActor
@@ -16,24 +17,23 @@ from kubepace.api.names import FINALIZER
 from kubepace.api.resource import Finding
 from kubepace.controllers.bandwidthpool_metrics import census, count_written
 from kubepace.controllers.controller import invalid_spec
+from kubepace.controllers.errands import ErrandBook
 from kubepace.controllers.refreshes import RefreshBudget
 from kubepace.controllers.reporter import Reporter
 from kubepace.controllers.stored import Stored
 from kubepace.policy.bandwidthpool.by_annotations import let_go
 from kubepace.policy.bandwidthpool.decide import (
-    IDLE_SECONDS,
+    Verdict,
     decide,
     decide_stalled,
     has_something_to_undo,
 )
 from kubepace.policy.bandwidthpool.hooks import announce_end
-from kubepace.policy.bandwidthpool.results import after_failure, after_success
-from kubepace.policy.bandwidthpool.snapshot import Action, Annotate
+from kubepace.policy.bandwidthpool.results import Outcome, enter
+from kubepace.policy.bandwidthpool.snapshot import Action, lane_of
 
-# A deletion waits this long for its clean-up, counted from when this process first tried.
+# A deletion waits this long for its clean-up, or from the start of this process.
 LET_GO_SECONDS = 120.0
-# After an edit of pods that met a conflict, their watch needs a moment to catch up.
-AFTER_EDITS_SECONDS = 0.2
 
 _FIGURES = {"load", "saturated", "memory", "blindSince", "cause"}
 
@@ -63,6 +63,7 @@ class BandwidthPoolController:
         self._reporter = Reporter(
             kube, events, refreshes, selector, self.kind, essence, count_written
         )
+        self._errands: ErrandBook[Outcome] = ErrandBook()
         self._began = time.time()
 
     async def reconcile(self, stored: Stored) -> float | None:
@@ -71,64 +72,66 @@ class BandwidthPoolController:
         except ValidationError as error:
             await self._reporter.stall(stored, invalid_spec(error))
             return None
+        errands = self._errands.of(stored)
+        for outcome in errands.collect():
+            enter(pool.status, outcome)
+            stored.draft = pool.status.to_json()
         if pool.metadata.deletion_timestamp:
-            return await self._let_go(pool, stored)
+            if not errands.lanes:
+                await self._let_go(pool, stored)
+            return None
+        seen = stored.body
+        verdict = await self._observe_and_decide(pool, stored, errands.lanes)
+        if stored.body is not seen and stored.differs_from(seen):
+            return 0.0
+        if verdict.actions:
+            # Nothing is done from a view that was out of date, or with no way to undo it.
+            await self._reporter.write(stored, verdict.status.to_json())
+        else:
+            await self._reporter.report(stored, verdict.status, time.time())
+        wanted = has_something_to_undo(pool.spec, verdict.status)
+        await self._reporter.set_finalizer(stored, wanted=wanted)
+        for action in verdict.actions:
+            errands.start(lane_of(action), self._perform(pool, action))
+        return verdict.wake_in
+
+    async def _observe_and_decide(
+        self, pool: BandwidthPool, stored: Stored, busy: frozenset[str]
+    ) -> Verdict:
         # Samples never wake a pool, which looks for itself every few seconds.
-        seen, stored.subscriber.is_resting = stored.body, True
+        stored.subscriber.is_resting = True
         try:
             snapshot = await self._observer.observe(pool, stored.subscriber, time.time())
         except MistakeError as mistake:
-            stored.subscriber.drop_unread()
-            stalled = decide_stalled(pool, mistake.finding, time.time())
-            await self._reporter.report(stored, stalled, time.time())
-            return IDLE_SECONDS
+            return decide_stalled(pool, mistake.finding, time.time())
         stored.subscriber.drop_unread()
-        if stored.body is not seen and stored.differs_from(seen):
-            return 0.0
-        verdict = decide(pool, snapshot, time.time())
-        pool.status = verdict.status
-        wanted = has_something_to_undo(pool.spec, pool.status)
-        if verdict.actions:
-            # Nothing is done from a view that was out of date, or with no way to undo it.
-            await self._reporter.write(stored, pool.status.to_json())
-            await self._reporter.set_finalizer(stored, wanted=wanted)
-            await asyncio.gather(*(self._perform(pool, action) for action in verdict.actions))
-        await self._reporter.report(stored, pool.status, time.time())
-        await self._reporter.set_finalizer(stored, wanted=wanted)
-        if any(isinstance(action, Annotate) for action in verdict.actions):
-            return AFTER_EDITS_SECONDS
-        return 0.0 if verdict.actions else verdict.wake_in
+        return decide(pool, replace(snapshot, busy=busy), time.time())
 
-    async def _perform(self, pool: BandwidthPool, action: Action) -> None:
+    async def _perform(self, pool: BandwidthPool, action: Action) -> Outcome:
         try:
             await self._actor.perform(pool, action)
         except (OutsideError, MistakeError) as error:
-            after_failure(pool.status, action, str(error), time.time())
-        else:
-            after_success(pool.status, action, time.time())
+            return Outcome(action, time.time(), describe(error))
+        return Outcome(action, time.time())
 
-    async def _let_go(self, pool: BandwidthPool, stored: Stored) -> float | None:
+    async def _let_go(self, pool: BandwidthPool, stored: Stored) -> None:
         if FINALIZER in pool.metadata.finalizers:
+            give_up_at = max(pool.metadata.deletion_timestamp or 0, self._began) + LET_GO_SECONDS
             try:
-                if not await self._undo(pool, stored):
-                    return AFTER_EDITS_SECONDS
-            except (OutsideError, MistakeError) as error:
-                since = max(pool.metadata.deletion_timestamp or 0, self._began)
-                if isinstance(error, OutsideError) and time.time() < since + LET_GO_SECONDS:
+                await asyncio.wait_for(self._undo(pool, stored), LET_GO_SECONDS)
+            except (OutsideError, MistakeError, TimeoutError) as error:
+                if isinstance(error, OutsideError) and time.time() < give_up_at:
                     raise
-                left = Finding("LeftBehind", f"The pool ends without its clean-up: {error}")
+                left = Finding("LeftBehind", f"It ends without its clean-up: {describe(error)}")
                 self._events.post(self.kind.name, pool.metadata, left, warning=True)
             await self._reporter.set_finalizer(stored, wanted=False)
         stored.subscriber.close()
-        return None
 
-    async def _undo(self, pool: BandwidthPool, stored: Stored) -> bool:
-        """Says whether it is done. The end hook comes last, when no limit is left."""
-        if pool.status.annotates and (edits := let_go(await self._actor.marked_pods(pool))):
+    async def _undo(self, pool: BandwidthPool, stored: Stored) -> None:
+        """The end hook comes last, when no limit is left."""
+        while pool.status.annotates and (edits := let_go(await self._actor.marked_pods(pool))):
             await self._actor.perform(pool, edits)
-            return False
         if pool.spec.on_end:
             snapshot = await self._observer.observe(pool, stored.subscriber, time.time())
             if call := announce_end(pool, snapshot):
                 await self._actor.perform(pool, call)
-        return True

@@ -62,3 +62,19 @@ def test_a_failing_hook_is_repeated_and_holds_up_no_tier():
     world.calls_succeed = True
     assert world.run_until(200).condition("HookFailed")[0] == "False"
     assert world.status.announced == {"a": 50 * M, "b": 400 * M}
+
+
+def test_a_command_that_outlasts_the_period_is_seen_through():
+    world = World(enforcement=COMMAND)
+    world.add(1)
+    world.run_until(5).call_seconds = 20
+    world.run_until(100)
+    assert told(world) == [("SetRate", 400), ("SetRate", 50)]
+    assert (world.group.rate, world.status.cost) == (50 * M, 2 * 50 + 10)
+
+
+def test_a_hook_that_hangs_holds_up_no_tier():
+    world = World(onStart=HOOK)
+    world.add(1)
+    world.call_seconds = 100
+    assert (world.run_until(60).group.rate, told(world)) == (50 * M, [("Start", 400)])

@@ -1,5 +1,7 @@
 """Carries out what was decided for a pool."""
 
+import asyncio
+
 from kubepace.adapters.callouts import Callouts
 from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import PODS, ApiError, Kube
@@ -8,6 +10,9 @@ from kubepace.adapters.pools.sources import marked_by, read_pod
 from kubepace.api.bandwidthpool import BandwidthPool
 from kubepace.api.names import POOL_UID_LABEL
 from kubepace.policy.bandwidthpool.snapshot import Action, Annotate, Announce, Pod, PodEdit, SetRate
+
+# A pod that has changed or gone is seen anew at the next look, once its watch has caught up.
+CATCH_UP_SECONDS = 0.5
 
 
 class PoolActor:
@@ -34,16 +39,19 @@ class PoolActor:
 
     async def _annotate(self, namespace: str, action: Annotate) -> None:
         """One pod that is refused does not hold up the others."""
-        refusal = None
+        refusal, is_behind = None, False
         for edit in action.edits:
             try:
                 await self._edit(namespace, edit)
             except ApiError as error:
                 if error.is_refusal:
                     refusal = error
-                # A pod that has changed or gone is seen anew at the next look.
-                elif error.code not in (404, 409):
+                elif error.code in (404, 409):
+                    is_behind = True
+                else:
                     raise
+        if is_behind:
+            await asyncio.sleep(CATCH_UP_SECONDS)
         if refusal:
             hint = "; the operator needs patch on pods" if refusal.code == 403 else ""
             raise OutsideError(f"{refusal}{hint}")

@@ -1,19 +1,20 @@
 """One look at a pool: settle the bill, choose the tiers, and say what is to be done."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import localcontext
 
 from kubepace.api.amounts import format_rate
 from kubepace.api.bandwidthpool import BandwidthPool
-from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec, Enforcer
-from kubepace.api.bandwidthpool.status import BandwidthPoolStatus, GroupStatus, Retry
+from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec
+from kubepace.api.bandwidthpool.status import BandwidthPoolStatus, GroupStatus
 from kubepace.api.resource import Finding
-from kubepace.policy.bandwidthpool import bill, conditions, enforcement, hooks, orders
+from kubepace.policy.bandwidthpool import bill, conditions, enforcement, orders
+from kubepace.policy.bandwidthpool.actions import due_actions
 from kubepace.policy.bandwidthpool.budget import offers_for
 from kubepace.policy.bandwidthpool.membership import claims_of
-from kubepace.policy.bandwidthpool.snapshot import Action, SetRate, Snapshot
+from kubepace.policy.bandwidthpool.snapshot import Action, Snapshot
 from kubepace.policy.bandwidthpool.standing import Standing
 from kubepace.policy.tiering.model import SATURATED_SHARE, Load, Offer
 
@@ -36,7 +37,7 @@ def decide(pool: BandwidthPool, snapshot: Snapshot, now: float) -> Verdict:
         return _decide(pool, snapshot, now)
 
 
-def decide_stalled(pool: BandwidthPool, why: Finding, now: float) -> BandwidthPoolStatus:
+def decide_stalled(pool: BandwidthPool, why: Finding, now: float) -> Verdict:
     """The tiers stay as they are, and so they go on being billed."""
     status = pool.status.model_copy(deep=True)
     status.observed_generation = pool.metadata.generation
@@ -46,7 +47,7 @@ def decide_stalled(pool: BandwidthPool, why: Finding, now: float) -> BandwidthPo
         group.scheduled = None
     status.set_stalled(why, now)
     status.set_condition("Enforced", None, Finding("Stalled", "The workers are not observed"), now)
-    return status
+    return Verdict(status, (), IDLE_SECONDS)
 
 
 def has_something_to_undo(spec: BandwidthPoolSpec, status: BandwidthPoolStatus) -> bool:
@@ -70,12 +71,13 @@ def _decide(pool: BandwidthPool, snapshot: Snapshot, now: float) -> Verdict:
         landing = bill.find_landing(spec, group, standings[name], offered, now)
         bill.settle(spec, status, group, standings[name], landing, now)
         loads = _loads(group, standings[name])
-        if not landing or landing.is_complete:
+        # A change that is on its way is seen through before the next is thought of.
+        if name not in snapshot.busy and (not landing or landing.is_complete):
             market = orders.Market(spec, offers[name], loads, phase)
             (orders.steer if spec.may_act else orders.recommend)(market, status, group, now)
         group.phase = phase.name if phase else None
         _describe(spec, group, standings[name], loads, now)
-    actions = tuple(_actions(pool, status, snapshot, now)) if spec.may_act else ()
+    actions = tuple(due_actions(pool, status, snapshot, now)) if spec.may_act else ()
     status.summary = ", ".join(_summary(group) for group in status.groups)
     conditions.set_ready(spec, status, now)
     conditions.set_enforced(status, standings, now)
@@ -118,34 +120,6 @@ def _describe(
     group.load = int(float(f"{statistics.median(rates):.2g}")) if rates else None
     is_blind = 100 * len(rates) < spec.quorum_percent * len(loads)
     group.blind_since = (group.blind_since or int(now)) if is_blind else None
-
-
-def _actions(
-    pool: BandwidthPool, status: BandwidthPoolStatus, snapshot: Snapshot, now: float
-) -> Iterator[Action]:
-    specs = {group.name: group for group in pool.spec.groups}
-    for group in status.groups:
-        action = enforcement.enforce(pool, specs[group.name], group, snapshot, now)
-        if action is None:
-            group.retry = None
-        elif _is_due(group.retry, now):
-            if isinstance(action, SetRate) and group.commanded:
-                # Stored before the call, which may be acted on and yet never be answered.
-                group.commanded.digest = ""
-            yield action
-    status.annotates = bool(snapshot.marked) or any(
-        pool.spec.enforcer_of(group) == Enforcer.ANNOTATIONS for group in pool.spec.groups
-    )
-    if (strays := enforcement.let_strays_go(pool, snapshot)) is None:
-        status.release_retry = None
-    elif _is_due(status.release_retry, now):
-        yield strays
-    if (call := hooks.announce(pool, status, snapshot, now)) and _is_due(status.hook_retry, now):
-        yield call
-
-
-def _is_due(retry: Retry | None, now: float) -> bool:
-    return retry is None or now >= retry.at
 
 
 def _summary(group: GroupStatus) -> str:

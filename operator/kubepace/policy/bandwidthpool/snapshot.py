@@ -57,6 +57,8 @@ class Snapshot:
     """By node."""
     marked: tuple[Pod, ...] = ()
     """The pods that carry this pool's annotations, workers or not."""
+    busy: frozenset[str] = frozenset()
+    """The lanes in which an action is still under way."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,3 +90,16 @@ class Announce:
 
 
 Action = Annotate | SetRate | Announce
+
+# Actions in one lane follow each other. A group's lane is its name, which these cannot be.
+HOOKS_LANE, STRAYS_LANE = "/hooks", "/strays"
+
+
+def lane_of(action: Action) -> str:
+    match action:
+        case Announce():
+            return HOOKS_LANE
+        case SetRate():
+            return action.message.groups[0].name
+        case Annotate():
+            return action.group or STRAYS_LANE
