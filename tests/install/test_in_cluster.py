@@ -1,4 +1,4 @@
-"""The real image, installed each way, paces jobs under its own service account."""
+"""The real image, installed each way, paces jobs and shapes pods under its own accounts."""
 
 import json
 from itertools import pairwise
@@ -10,16 +10,20 @@ from kubepace.api.names import FINALIZER
 from kubepace.sandbox import throwaway_cluster
 from kubepace.sandbox.commands import run
 from tests.e2e.faults.scenarios import jobs
+from tests.support.agent import qdiscs
 from tests.support.api import Api
 from tests.support.helm import CHART, NAMESPACE, ROOT, helm
 from tests.support.image import REPOSITORY, TAG, operator_archive
 from tests.support.manifests import job_spec, shell, sleeper
+from tests.support.pools import Pool, address_of, start_pod
 from tests.support.space import Space, held_cpu
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.e2e, pytest.mark.sandbox]
 
 IMAGE = {"image": {"repository": REPOSITORY, "tag": TAG}}
+AGENT_NAMESPACE = "kubepace-agent"
+NET_ADMIN = 1 << 12
 OF_THE_RELEASE = "--selector=app.kubernetes.io/instance=kubepace"
 ACCOUNT = f"--as=system:serviceaccount:{NAMESPACE}:kubepace"
 # Far quicker than its deadline asks, and nearly idle.
@@ -45,27 +49,30 @@ class Site:
         )
         assert done.returncode == 0, done.stderr + self.log
 
-    def pods(self):
-        return self.api.call("GET", "pods", NAMESPACE)["items"]
+    def pods(self, namespace=NAMESPACE):
+        return self.api.call("GET", "pods", namespace)["items"]
 
     def pod_names(self):
         return {pod["metadata"]["name"] for pod in self.pods()}
 
     @property
     def log(self):
-        options = ("--namespace", NAMESPACE, OF_THE_RELEASE, "--tail=-1")
-        return self.kubectl("logs", *options, check=False).stdout
+        options = (OF_THE_RELEASE, "--tail=-1")
+        return "".join(
+            self.kubectl("logs", "--namespace", namespace, *options, check=False).stdout
+            for namespace in (NAMESPACE, AGENT_NAMESPACE)
+        )
 
-    def assert_well(self, replicas=2):
-        states = [pod["status"]["containerStatuses"][0] for pod in self.pods()]
+    def assert_well(self, replicas=2, namespace=NAMESPACE):
+        states = [pod["status"]["containerStatuses"][0] for pod in self.pods(namespace)]
         log = self.log
         assert [(s["ready"], s["restartCount"]) for s in states] == [(True, 0)] * replicas, log
         assert "Traceback" not in log, log
         assert "forbidden" not in log.lower(), log
 
     def assert_gone(self):
-        wait_for(lambda: not self.pods(), "the operator's pods to end")
-        kinds = "deploy,svc,cm,sa,pdb,roles,rolebindings,clusterroles,clusterrolebindings"
+        wait_for(lambda: not self.pods() + self.pods(AGENT_NAMESPACE), "the release's pods to end")
+        kinds = "deploy,ds,svc,cm,sa,pdb,roles,rolebindings,clusterroles,clusterrolebindings"
         assert self.kubectl("get", kinds, "-A", OF_THE_RELEASE, "-o=name").stdout == ""
 
 
@@ -175,6 +182,31 @@ def test_a_release_is_limited_to_its_namespaces(site):
         assert session.post(url, json={}, timeout=10).status_code == 401
         assert session.post(url, json={}, auth=("", "abc123"), timeout=10).status_code == 400
     site.assert_well(replicas=1)
+    site.helm(4, "uninstall")
+    site.assert_gone()
+
+
+def test_the_agent_shapes_a_pod_from_a_namespace_of_its_own(site):
+    space, [node] = site.space(), site.cluster.nodes
+    # With this source, only the agent's being on grants the kubelets' counters.
+    values = {"namespaces": [space.name], "replicas": 1, "usage": {"source": "metrics-server"}}
+    start_pod(space, "web", "web")
+    address_of(space, "web")
+    site.helm(4, "install", values | {"agent": {"enabled": True, "namespace": AGENT_NAMESPACE}})
+    inside = ("exec", "--namespace", AGENT_NAMESPACE, "daemonset/kubepace-agent", "--")
+    assert f"CapEff:\t{NET_ADMIN:016x}\n" in site.kubectl(*inside, "cat", "/proc/1/status").stdout
+    assert qdiscs(site.cluster, node) == []
+
+    pool = Pool(space, "web", billingPeriod="1h")
+    pool.wait_condition("Enforced", "True", "Confirmed")
+    pool.wait_group(rate="400M", confirmed=1, cost="50")
+    pool.wait(lambda: "load" in pool.status()["groups"][0], "a sample of the pod's traffic")
+    assert {"tbf", "ifb"} <= {each.split()[0] for each in qdiscs(site.cluster, node)}
+
+    pool.delete()
+    pool.wait(lambda: not qdiscs(site.cluster, node), "every qdisc and ifb to go")
+    site.assert_well(replicas=1)
+    site.assert_well(replicas=1, namespace=AGENT_NAMESPACE)
     site.helm(4, "uninstall")
     site.assert_gone()
 
