@@ -8,7 +8,7 @@ from statistics import mean
 
 from benchmarks.bandwidth.market import Policy
 from benchmarks.bandwidth.original import original_rule
-from benchmarks.bandwidth.phases import PRICE_LISTS, cases, simulate
+from benchmarks.bandwidth.phases import PERIODS, PRICE_LISTS, cases, simulate
 from benchmarks.bandwidth.replay import TIMINGS, Score, pooled, replay
 from benchmarks.bandwidth.traces import Trace, TraceError, read_traces
 from kubepace.api.bandwidthpool.spec import Strategy
@@ -46,7 +46,7 @@ def report_traces(
                 print(f"{timing:20}{rule:13}{name:24}{cost:6.3f}{unserved:10.2%}", flush=True)
 
 
-def report_phases() -> None:
+def report_phases(periods: int) -> None:
     print(
         f"{'tasks':10}{'start':8}{'prices':15}{'phases':>6}{'mean':>7}{'worst':>7}"
         f"{'over 1.10':>11}{'given the start':>17}{'most changes':>14}"
@@ -54,7 +54,9 @@ def report_phases() -> None:
     for tasks, overlaps in (("overlap", True), ("in turn", False)):
         for start, index in (("top", -1), ("bottom", 0)):
             for name, offers in PRICE_LISTS.items():
-                outcomes = [simulate(case) for case in cases(offers, offers[index], overlaps)]
+                outcomes = [
+                    simulate(case) for case in cases(offers, offers[index], overlaps, periods)
+                ]
                 costs = [outcome.cost for outcome in outcomes]
                 print(
                     f"{tasks:10}{start:8}{name:15}{len(costs):6}{mean(costs):7.3f}{max(costs):7.3f}"
@@ -68,7 +70,8 @@ def report_phases() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.bandwidth")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("phases", help="simulate phases of known size under Cost")
+    phases = commands.add_parser("phases", help="simulate phases of known size under Cost")
+    phases.add_argument("--periods", type=int, default=PERIODS, help="the length of a phase")
     traces = commands.add_parser("traces", help="replay recorded traffic")
     traces.add_argument(
         "paths",
@@ -82,7 +85,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     traces.add_argument("--each", action="store_true", help="also print each machine's figures")
     options = parser.parse_args(arguments)
     if options.command == "phases":
-        report_phases()
+        if options.periods < 2:
+            parser.error("--periods must be at least 2")
+        report_phases(options.periods)
         return
     if not 0 < options.scale < math.inf:
         parser.error("--scale must be a positive number")

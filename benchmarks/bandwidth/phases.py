@@ -21,7 +21,6 @@ PRICE_LISTS = {
 DEMANDS_MBIT = (20, 48, 70, 130, 230, 300, 1200)
 WORKERS_AND_TASKS = ((1, 1), (4, 40), (25, 1000))
 PERIODS = 50
-"""How long a phase lasts at its cheapest fixed tier."""
 SAMPLE_SECONDS = 14
 DELAY_SECONDS = 3
 NOISE = 0.1
@@ -38,6 +37,8 @@ class Case:
     first: Offer
     overlaps: bool = True
     """Whether a task computes while it transfers. If not, every tier slows it somewhat."""
+    periods: int = PERIODS
+    """How long the phase lasts at its cheapest fixed tier."""
 
     def speed(self, rate: int) -> float:
         link = GOODPUT * rate
@@ -46,8 +47,10 @@ class Case:
     @property
     def bits(self) -> float:
         """For each worker."""
-        best = min(self.offers, key=lambda o: (float(o.price) / self.speed(o.rate), o.rate))
-        return self.speed(best.rate) * PERIODS * PERIOD
+        best = min(
+            self.offers, key=lambda o: (round(float(o.price) / self.speed(o.rate), 15), -o.rate)
+        )
+        return self.speed(best.rate) * self.periods * PERIOD
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +62,9 @@ class Outcome:
     changes: int
 
 
-def cases(offers: tuple[Offer, ...], first: Offer, overlaps: bool) -> list[Case]:
+def cases(offers: tuple[Offer, ...], first: Offer, overlaps: bool, periods: int) -> list[Case]:
     return [
-        Case(offers, demand * MBIT, workers, tasks, first, overlaps)
+        Case(offers, demand * MBIT, workers, tasks, first, overlaps, periods)
         for demand, (workers, tasks) in itertools.product(DEMANDS_MBIT, WORKERS_AND_TASKS)
     ]
 

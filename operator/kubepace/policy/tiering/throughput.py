@@ -31,6 +31,8 @@ def with_measurement(
 def _still_holds(old: Throughput, new: Throughput, situation: Situation) -> bool:
     if old.rate > new.rate and _demand_has_changed(old, new):
         return False
+    if old.rate < new.rate and not _demand_has_changed(new, old):
+        return True
     held = float(situation.holding.price)
     price = next((float(offer.price) for offer in situation.offers if offer.rate == old.rate), 0)
     spent = (new.at - old.at) / situation.period * held
