@@ -4,9 +4,10 @@ import json
 import re
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from kubepace.sandbox import host_network, images
 from kubepace.sandbox.cache import cache_folder, locked
@@ -69,24 +70,23 @@ def measure(address, direction, seconds=3, source=None):
 @contextmanager
 def traffic(address, direction, rate=None):
     """Sends in the background, as fast as it can or at a rate such as `20M`."""
-    command = _client(address, direction, 3600, "--forceflush", "--interval=0")
+    command = _client(address, direction, 3600, "--forceflush")
     command += [f"--bitrate={rate}"] if rate else []
+    with ExitStack() as cleanup:
+        log = Path(cleanup.enter_context(TemporaryDirectory())) / "iperf.log"
+        clients = []
 
-    def connect():
-        client = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        )
-        if any("connected to" in line for line in client.stdout):
-            return client
-        client.communicate()
-        return None
+        def is_sending():
+            # A server that is starting, or still busy, turns a client away.
+            if not clients or clients[-1].poll() is not None:
+                with log.open("w") as output:
+                    clients.append(subprocess.Popen(command, stdout=output, stderr=output))
+                cleanup.callback(clients[-1].wait)
+                cleanup.callback(clients[-1].kill)
+            return "connected to" in log.read_text()
 
-    client = wait_for(connect, f"iperf3 at {address}")
-    try:
-        yield client
-    finally:
-        client.kill()
-        client.communicate()
+        wait_for(is_sending, f"iperf3 at {address}", explain=log.read_text)
+        yield clients[-1]
 
 
 def iperf_command():
