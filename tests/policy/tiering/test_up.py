@@ -44,10 +44,11 @@ def test_cost_does_not_forfeit_a_day_for_a_burst():
 
 
 @pytest.mark.parametrize("strategy", ["Cost", "Performance"])
-def test_bursts_that_keep_undoing_a_step_down_stop_it(strategy):
+@pytest.mark.parametrize("cycle", [60, 150])
+def test_bursts_that_keep_undoing_a_step_down_stop_it(strategy, cycle):
     group = Group(strategy=strategy)
-    group.run(3600, lambda at: 300 if at % 60 < 20 else 1)
-    assert len(group.moves) <= 6
+    group.run(3600, lambda at: 300 if at % cycle < 30 else 1)
+    assert len(group.moves) <= 14
     assert group.moves[-1] == 400
     group.run(400, 1)
     assert group.moves[-1] == 50

@@ -14,7 +14,9 @@ SMALL_SAVING = 1 / 3
 BURST_MEMORY_PERIODS = 1440
 # Up to this period a wrong step down forfeits little, and the newest load foretells the next best.
 SHORT_PERIOD_SECONDS = 60.0
-MAX_REGRETS = 5
+REGRET_PERIODS = 3
+FORGIVEN_REGRETS = 4
+MAX_REGRETS = 8
 
 
 def cheapest(offers: Iterable[Offer]) -> Offer | None:
@@ -49,9 +51,9 @@ def peak_since(run: Run, since: float) -> float:
 
 def recent_peak(run: Run, vote: Vote, period: float) -> float:
     """Peaks age by the samples' clock, so that silence does not wear them away."""
-    # One step down that was undone is bad luck. Each further one in a row lengthens the look.
+    # A few steps down that were soon undone are bad luck. More in a row lengthen the look.
     unit = max(period, SHORT_PERIOD_SECONDS)
-    look_back = unit - SHORT_PERIOD_SECONDS + max(run.regrets - 1, 0) * unit
+    look_back = unit - SHORT_PERIOD_SECONDS + max(run.regrets - FORGIVEN_REGRETS, 0) * unit
     if run.began and run.seen - run.began < period:
         look_back += period  # A young run is also held to what its phase needed last time.
     return max(vote.level, peak_since(run, run.seen - look_back))

@@ -2,7 +2,12 @@
 
 from dataclasses import replace
 
-from kubepace.policy.tiering.headroom import MAX_REGRETS, SHORT_PERIOD_SECONDS, with_peak
+from kubepace.policy.tiering.headroom import (
+    MAX_REGRETS,
+    REGRET_PERIODS,
+    SHORT_PERIOD_SECONDS,
+    with_peak,
+)
 from kubepace.policy.tiering.memory import Run
 from kubepace.policy.tiering.model import Phase, Situation
 from kubepace.policy.tiering.throughput import with_measurement
@@ -22,7 +27,8 @@ def learn(run: Run, vote: Vote | None, situation: Situation) -> Run:
         saturated_since = run.saturated_since if goes_on else vote.since
         if came_down:
             # A period may be shorter than a sample.
-            is_soon = vote.at - holding.since < max(situation.period, SHORT_PERIOD_SECONDS)
+            soon = REGRET_PERIODS * max(situation.period, SHORT_PERIOD_SECONDS)
+            is_soon = vote.at - holding.since < soon
             regrets = min(regrets + 1, MAX_REGRETS) if is_soon else 0
     return replace(
         run,

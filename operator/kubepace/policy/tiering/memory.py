@@ -45,7 +45,7 @@ class Run:
     came_down: bool = False
     """A step down led to that tier, and it has not been saturated since."""
     regrets: Annotated[int, Field(ge=0, le=100)] = 0
-    """Steps down in a row that were saturated within their first period."""
+    """Steps down in a row that were saturated soon after."""
     throughputs: tuple[Throughput, ...] = ()
     moved: Amount = 0
     """Bits, over all workers, since `done_before` tasks were done."""
