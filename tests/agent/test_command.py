@@ -1,11 +1,16 @@
 """`kubepace agent`, without a cluster."""
 
+import asyncio
 import json
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from typer.testing import CliRunner
 
+from kubepace.agent import loop
+from kubepace.agent.health import serving_health
 from kubepace.cli import app
 from kubepace.sandbox.commands import run
 from tests.agent.node import view
@@ -38,3 +43,18 @@ def test_clean_up_needs_no_cluster(node):
     assert qdiscs_here()
     run(*AGENT, "--clean-up")
     assert not qdiscs_here()
+
+
+def test_health_fails_once_the_loop_is_stuck(node, monkeypatch):
+    def status():
+        with closing(HTTPConnection("127.0.0.1", 8081, timeout=5)) as connection:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status
+
+    async def probe_twice():
+        async with serving_health(8081, loop.Loop(None, "node1", []).is_turning):
+            first = await asyncio.to_thread(status)
+            monkeypatch.setattr(loop, "STUCK_SECONDS", 0)
+            return first, await asyncio.to_thread(status)
+
+    assert asyncio.run(probe_twice()) == (200, 503)

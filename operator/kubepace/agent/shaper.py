@@ -10,8 +10,9 @@ from kubepace.adapters.netlink.connection import Netlink
 from kubepace.adapters.netlink.reader import read_kernel
 from kubepace.adapters.netlink.writer import ask, take_step
 from kubepace.api.bandwidthreport import PodReport
+from kubepace.policy.shaping.finding import Question
 from kubepace.policy.shaping.orders import View
-from kubepace.policy.shaping.plan import Memory, plan
+from kubepace.policy.shaping.plan import Memory, Plan, plan
 from kubepace.policy.shaping.report import pod_reports
 from kubepace.policy.shaping.tasks import Task, releasing
 
@@ -32,19 +33,22 @@ class Shaper:
         failures: dict[str, str] = {}
         # A new socket each time, so that none carries the rest of an answer that timed out.
         with closing(Netlink()) as netlink:
-            for attempts_left in range(ATTEMPTS, -1, -1):
-                planned = plan(await read_kernel(netlink), view, self._memory, time.monotonic())
-                self._memory = planned.memory
-                if not planned.tasks or not attempts_left:
-                    break
-                failures = await _carry_out(netlink, planned.tasks, self._failures | failures)
-            for question in planned.questions:
-                try:
-                    await ask(netlink, question)
-                except OutsideError as error:
-                    logger.debug("Cannot ask for %s: %s", question.address, error)
+            planned = await self._plan(netlink, view)
+            # A pod answers within microseconds, so it is worth looking again at once.
+            if planned.questions:
+                await _ask_all(netlink, planned.questions)
+                planned = await self._plan(netlink, view)
+            for _ in range(ATTEMPTS):
+                if planned.tasks:
+                    failures = await _carry_out(netlink, planned.tasks, self._failures | failures)
+                    planned = await self._plan(netlink, view)
         self.is_searching, self._failures = planned.is_searching, failures
         return pod_reports(planned, failures, time.time())
+
+    async def _plan(self, netlink: Netlink, view: View | None) -> Plan:
+        planned = plan(await read_kernel(netlink), view, self._memory, time.monotonic())
+        self._memory = planned.memory
+        return planned
 
 
 async def clean_up() -> None:
@@ -56,6 +60,14 @@ async def clean_up() -> None:
             if attempts_left:
                 await _carry_out(netlink, tasks, {})
     raise OutsideError(f"cannot clean up {', '.join(task.device for task in tasks)}")
+
+
+async def _ask_all(netlink: Netlink, questions: Iterable[Question]) -> None:
+    for question in questions:
+        try:
+            await ask(netlink, question)
+        except OutsideError as error:
+            logger.debug("Cannot ask for %s: %s", question.address, error)
 
 
 async def _carry_out(
