@@ -16,7 +16,8 @@ CLASS = HANDLE | 1
 QUEUE_HANDLE = (MARK + 1) << 16
 
 BURST_SECONDS = 0.02
-QUEUE_SECONDS = 0.05
+# With half of this, TCP at 20M lost packets, and now and then stalled.
+QUEUE_SECONDS = 0.1
 PACKET_SECONDS = 0.005
 
 _TICKS_A_SECOND = 1e9 / 64
