@@ -119,7 +119,7 @@ agent:
   # Limits stay in force while an agent restarts.
   maxUnavailable: 100%
   resources:
-    requests: {cpu: 20m, memory: 128Mi}
+    requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
   podSecurityContext:
     # Kubernetes makes a capability effective only for user 0.

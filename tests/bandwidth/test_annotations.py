@@ -100,3 +100,13 @@ def test_recommend_changes_no_pod(module_space):
     pool.wait_group(workers=1, recommendedRate="400M")
     assert is_untouched(module_space, "watched")
     assert not pool.find()["metadata"].get("finalizers")
+
+
+def test_a_pool_whose_spec_has_become_invalid_still_cleans_up(module_space):
+    start_pod(module_space, "invalid", "invalid")
+    pool = Pool(module_space, "invalid", enforcement=CILIUM)
+    pool.wait_condition("Enforced")
+    pool.edit(groups=[{"name": "invalid", "selector": {"matchLabels": {"app name": "x"}}}])
+    pool.wait_condition("Stalled", reason="InvalidSpec")
+    pool.delete()
+    assert is_untouched(module_space, "invalid")

@@ -80,7 +80,7 @@ def test_it_watches_the_served_namespaces_and_writes_only_reports(apart):
         for resource in ("bandwidthpools", "pods")
         for verb in ("list", "watch")
     }
-    reports = {(None, "bandwidthreports", verb) for verb in ("get", "create", "patch", "update")}
+    reports = {(None, "bandwidthreports", verb) for verb in ("get", "create", "patch")}
     granted = {(right[0], *right[2:4]) for right in rights(apart, AGENT)}
     assert granted == watched | reports | {(None, "nodes", "get")}
 

@@ -1,24 +1,19 @@
 """`kubepace agent`, as a root process in the network of a sandbox node."""
 
 import json
-import signal
-import subprocess
 import sys
 
 from kubepace.sandbox.commands import run
-from tests.support.waiting import wait_for
+from tests.support.service import Service
 
 
-class Agent:
+class Agent(Service):
     """One for a node at a time. As a context manager it starts, and leaves the node clean."""
 
     def __init__(self, cluster, folder, node, *arguments, env=None, prefix=()):
-        self.log_file = folder / f"agent-{node}.log"
+        command = [*prefix, sys.executable, "-m", "kubepace", "agent", "--node", node, *arguments]
+        super().__init__(command, cluster.env | (env or {}), folder / f"agent-{node}.log")
         self._cluster, self._node = cluster, node
-        self._command = [*prefix, sys.executable, "-m", "kubepace", "agent", "--node", node]
-        self._command += arguments
-        self._env = cluster.env | (env or {})
-        self.process = None
 
     def __enter__(self):
         return self.start()
@@ -27,34 +22,9 @@ class Agent:
         self.stop()
         self.clean_up()
 
-    @property
-    def log(self):
-        return self.log_file.read_text()
-
     def start(self):
-        with self.log_file.open("a") as log, self._cluster.node_network(self._node):
-            starts = self.log.count("Serving")
-            self.process = subprocess.Popen(self._command, env=self._env, stdout=log, stderr=log)
-
-        def serving():
-            assert self.process.poll() is None, self.log
-            return self.log.count("Serving") > starts
-
-        wait_for(serving, "the agent to start", explain=lambda: self.log)
-        return self
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def stop(self):
-        """Returns its exit status. The limits stay."""
-        if self.process.poll() is None:
-            self.process.send_signal(signal.SIGTERM)
-        try:
-            return self.process.wait(20)
-        finally:
-            self.kill()
+        with self._cluster.node_network(self._node):
+            return super().start()
 
     def clean_up(self):
         if qdiscs(self._cluster, self._node):

@@ -31,6 +31,7 @@ class Machine:
     joined_at: float
     obeys: bool = True
     refusal: str | None = None
+    is_on_host_network: bool = False
     limit: int | None = None
     since: float | None = None
     carried: list = field(default_factory=list)
@@ -121,7 +122,12 @@ class World:
         views = {
             each.name: GroupView(
                 tuple(
-                    Worker(name, self._load(m), Pod(name, name, "1", "node"), m.joined_at)
+                    Worker(
+                        name,
+                        self._load(m),
+                        Pod(name, name, "1", "node", m.is_on_host_network),
+                        m.joined_at,
+                    )
                     for name, m in self.machines.items()
                     if m.group == each.name
                 )

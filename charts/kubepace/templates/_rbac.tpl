@@ -53,7 +53,7 @@
 
 {{/* The agent's, on what belongs to no namespace. */}}
 {{- define "kubepace.rules.agent.cluster" -}}
-- {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [get, create, patch, update]}
+- {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [get, create, patch]}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 {{- end }}
 

@@ -14,7 +14,7 @@ from kubepace.adapters.pools.observer import PoolObserver
 from kubepace.api.bandwidthpool import BANDWIDTH_POOL, BandwidthPool
 from kubepace.api.base import Json
 from kubepace.api.names import FINALIZER
-from kubepace.api.resource import Finding
+from kubepace.api.resource import Finding, Metadata
 from kubepace.controllers.bandwidthpool_metrics import census, count_written
 from kubepace.controllers.controller import invalid_spec
 from kubepace.controllers.errands import ErrandBook
@@ -67,19 +67,20 @@ class BandwidthPoolController:
         self._began = time.time()
 
     async def reconcile(self, stored: Stored) -> float | None:
+        errands = self._errands.of(stored)
+        if "deletionTimestamp" in stored.body["metadata"]:
+            errands.collect()
+            if not errands.lanes:
+                await self._let_go(stored)
+            return None
         try:
             pool = BandwidthPool.model_validate(stored.current())
         except ValidationError as error:
             await self._reporter.stall(stored, invalid_spec(error))
             return None
-        errands = self._errands.of(stored)
         for outcome in errands.collect():
             enter(pool.status, outcome)
             stored.draft = pool.status.to_json()
-        if pool.metadata.deletion_timestamp:
-            if not errands.lanes:
-                await self._let_go(pool, stored)
-            return None
         seen = stored.body
         verdict = await self._observe_and_decide(pool, stored, errands.lanes)
         if stored.body is not seen and stored.differs_from(seen):
@@ -109,29 +110,37 @@ class BandwidthPoolController:
 
     async def _perform(self, pool: BandwidthPool, action: Action) -> Outcome:
         try:
-            await self._actor.perform(pool, action)
+            await self._actor.perform(pool.metadata, action)
         except (OutsideError, MistakeError) as error:
             return Outcome(action, time.time(), describe(error))
         return Outcome(action, time.time())
 
-    async def _let_go(self, pool: BandwidthPool, stored: Stored) -> None:
-        if FINALIZER in pool.metadata.finalizers:
-            give_up_at = max(pool.metadata.deletion_timestamp or 0, self._began) + LET_GO_SECONDS
+    async def _let_go(self, stored: Stored) -> None:
+        meta = Metadata.model_validate(stored.body["metadata"])
+        if FINALIZER in meta.finalizers:
+            give_up_at = max(meta.deletion_timestamp or 0, self._began) + LET_GO_SECONDS
             try:
-                await asyncio.wait_for(self._undo(pool, stored), LET_GO_SECONDS)
+                await asyncio.wait_for(self._undo(meta, stored), LET_GO_SECONDS)
             except (OutsideError, MistakeError, TimeoutError) as error:
                 if isinstance(error, OutsideError) and time.time() < give_up_at:
                     raise
                 left = Finding("LeftBehind", f"It ends without its clean-up: {describe(error)}")
-                self._events.post(self.kind.name, pool.metadata, left, warning=True)
+                self._events.post(self.kind.name, meta, left, warning=True)
             await self._reporter.set_finalizer(stored, wanted=False)
         stored.subscriber.close()
 
-    async def _undo(self, pool: BandwidthPool, stored: Stored) -> None:
-        """The end hook comes last, when no limit is left."""
-        while pool.status.annotates and (edits := let_go(await self._actor.marked_pods(pool))):
-            await self._actor.perform(pool, edits)
-        if pool.spec.on_end:
-            snapshot = await self._observer.observe(pool, stored.subscriber, time.time())
-            if call := announce_end(pool, snapshot):
-                await self._actor.perform(pool, call)
+    async def _undo(self, meta: Metadata, stored: Stored) -> None:
+        """The annotations go first, which needs no valid spec, and the end hook comes last."""
+        body = stored.current()
+        if body["status"].get("annotates"):
+            while edits := let_go(await self._actor.marked_pods(meta)):
+                await self._actor.perform(meta, edits)
+        if "onEnd" not in body["spec"]:
+            return
+        try:
+            pool = BandwidthPool.model_validate(body)
+        except ValidationError as error:
+            raise MistakeError("InvalidSpec", invalid_spec(error).message) from None
+        snapshot = await self._observer.observe(pool, stored.subscriber, time.time())
+        if call := announce_end(pool, snapshot):
+            await self._actor.perform(meta, call)

@@ -1,7 +1,7 @@
 """Runs a resource's slow actions beside its reconciles, so that they hold up no decision."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
 from kubepace.adapters.topics import Topic
@@ -26,9 +26,10 @@ class Errands(Generic[T]):
         self._tasks[lane] = asyncio.create_task(errand)
         self._tasks[lane].add_done_callback(lambda _: self.topic.publish())
 
-    def collect(self) -> Iterator[T]:
-        for lane in [lane for lane, task in self._tasks.items() if task.done()]:
-            yield self._tasks.pop(lane).result()
+    def collect(self) -> list[T]:
+        """Frees the lanes of those that have ended."""
+        ended = [lane for lane, task in self._tasks.items() if task.done()]
+        return [self._tasks.pop(lane).result() for lane in ended]
 
     def _cancel(self) -> None:
         for task in self._tasks.values():

@@ -132,7 +132,7 @@ def test_a_worker_that_a_change_did_not_reach_pays_for_what_it_has():
     stuck.obeys = False
     world.run_until(130)
     assert world.group.purchased_at == START + 57
-    assert world.status.cost == 3 * 50 + 2 * 10 + (2 * 10 + 50)
+    assert world.status.cost == 3 * 50 + 2 * (2 * 10 + 50)
 
 
 def test_a_refused_worker_is_named_and_neither_billed_nor_heard():

@@ -78,3 +78,32 @@ def test_a_hook_that_hangs_holds_up_no_tier():
     world.add(1)
     world.call_seconds = 100
     assert (world.run_until(60).group.rate, told(world)) == (50 * M, [("Start", 400)])
+
+
+def test_a_group_whose_pods_change_during_every_call_is_bought_and_moved():
+    world = World(enforcement=COMMAND)
+    world.add(20)
+    world.call_seconds = 3
+    for second in range(2, 400, 2):
+        world.run_until(second).add(1)
+        world.machines.pop(list(world.machines)[-2])
+    assert world.group.rate == 50 * M
+    assert world.status.cost >= 19 * (50 + 5 * 10)
+    assert len(world.calls) < 400 / 5
+
+
+def test_pods_that_no_successful_call_named_are_not_billed():
+    world = World(enforcement=COMMAND)
+    world.add(3)
+    world.run_until(10).calls_succeed = False
+    world.machines.clear()
+    world.add(3)
+    assert world.run_until(600).status.cost == 150
+
+
+def test_a_nodes_address_is_never_passed_on():
+    world = World(enforcement=COMMAND, onStart=HOOK)
+    world.add(1), world.add(1, is_on_host_network=True)
+    world.run_until(10)
+    assert [call.message.groups[0].addresses for _, call in world.calls] == [("w0-0",)] * 2
+    assert (world.status.cost, world.condition("Enforced")) == (50, ("False", "HostNetwork"))

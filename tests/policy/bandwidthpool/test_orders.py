@@ -40,9 +40,26 @@ def test_a_step_down_that_missed_its_moment_waits_for_the_next_end():
     world = World()
     world.add(1)
     world.run_until(50).agent_is_up = False
-    world.run_until(70).agent_is_up = True
+    world.run_until(80).agent_is_up = True
     assert world.run_until(110).group.desired_rate == 400 * M
     assert (world.run_until(130).group.purchased_at, world.status.cost) == (START + 117, 110)
+
+
+def test_a_step_down_that_is_confirmed_a_little_late_still_lands():
+    world = World()
+    world.add(1)
+    world.run_until(50).agent_is_up = False
+    world.run_until(65).agent_is_up = True
+    assert (world.run_until(100).group.purchased_at, world.status.cost) == (START + 66, 110)
+
+
+def test_workers_that_an_upgrade_did_not_reach_do_not_vote_it_down():
+    world = World(strategy="Performance", initialRate="50M")
+    _, *stuck = world.add(3, demand=300 * M)
+    world.run_until(1)
+    for machine in stuck:
+        machine.obeys = False
+    assert rates(world.run_until(400)) == [400]
 
 
 def test_without_samples_a_group_keeps_its_tier_and_says_so():

@@ -7,29 +7,33 @@ JOBS = {"j1": Batch("j1", "nightly", 100, 7), "j2": Batch("j2", "single", 1)}
 
 
 def test_plain_pods_have_no_phase():
-    assert phase_of([Task(0)], [], {}) is None
+    assert phase_of([Task()], [], {}) is None
     assert phase_of([], [], JOBS) is None
 
 
 def test_a_job_is_a_phase_of_its_completions():
-    assert phase_of([Task(0, job_uid="j1")] * 3, [], JOBS) == Phase("nightly", "j1", 7, 100)
-    assert phase_of([Task(0, job_uid="j2")], [], JOBS) == Phase("single", "j2", 0, 1)
+    assert phase_of([Task(job_uid="j1")] * 3, [], JOBS) == Phase("nightly", "j1", 7, 100)
+    assert phase_of([Task(job_uid="j2")], [], JOBS) == Phase("single", "j2", 0, 1)
 
 
 def test_an_annotation_outranks_completions():
     jobs = {"j": Batch("j", "queue", None, 3, total=40)}
-    assert phase_of([Task(0, job_uid="j")], [], jobs) == Phase("queue", "j", 3, 40)
-    assert phase_of([Task(0, "map", "j1", total=9)], [], JOBS) == Phase("map", "j1", 7, 9)
+    assert phase_of([Task(job_uid="j")], [], jobs) == Phase("queue", "j", 3, 40)
+    assert phase_of([Task("map", "j1", total=9)], [], JOBS) == Phase("map", "map", 7, 9)
 
 
 def test_labelled_pods_count_those_that_succeeded_or_say_it_themselves():
-    ended = [Task(0, "map"), Task(0, "map"), Task(0, "sort")]
-    assert phase_of([Task(1, "map", total=5)], ended, {}) == Phase("map", "map", 2, 5)
-    working = [Task(1, "map", total=5, done=3), Task(1, "map", done=9)]
+    ended = [Task("map"), Task("map"), Task("sort")]
+    assert phase_of([Task("map", total=5)], ended, {}) == Phase("map", "map", 2, 5)
+    working = [Task("map", total=5, done=3), Task("map", done=9)]
     assert phase_of(working, ended, {}) == Phase("map", "map", 5, 5)
-    assert phase_of([Task(1, "map")], ended, {}) == Phase("map", "map")
+    assert phase_of([Task("map")], ended, {}) == Phase("map", "map")
 
 
-def test_most_workers_decide_and_then_the_newest():
-    assert phase_of([Task(0, "map"), Task(1, "map"), Task(2, "sort")], [], {}).name == "map"
-    assert phase_of([Task(0, "map"), Task(2, "sort")], [], {}).name == "sort"
+def test_it_takes_most_workers_to_make_a_phase():
+    assert phase_of([Task("map"), Task("map"), Task("sort")], [], {}).name == "map"
+    assert phase_of([Task(job_uid="j1"), Task(job_uid="j2")], [], JOBS) is None
+
+
+def test_a_labelled_phase_goes_on_while_its_jobs_come_and_go():
+    assert len({phase_of([Task("map", uid)], [], JOBS).run for uid in JOBS}) == 1

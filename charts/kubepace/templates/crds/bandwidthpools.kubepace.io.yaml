@@ -611,14 +611,22 @@ spec:
                         workers:
                           description: For how many workers.
                           type: integer
+                        joinedBy:
+                          format: date-time
+                          type: string
+                          description: When the newest pod among them had started.
+                        connection:
+                          description: Which connection was called.
+                          type: string
                         digest:
-                          description: Which workers and connection that was for. Empty once a later call
-                            may have undone it.
+                          description: Which workers that was for. Empty once a later call may have set
+                            another rate.
                           type: string
                       required:
                       - rate
                       - at
                       - workers
+                      - connection
                       - digest
                       type: object
                       description: What `enforcement.connection` last confirmed.

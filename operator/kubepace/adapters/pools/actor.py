@@ -7,8 +7,8 @@ from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import PODS, ApiError, Kube
 from kubepace.adapters.kube.informers import Informers
 from kubepace.adapters.pools.sources import marked_by, read_pod
-from kubepace.api.bandwidthpool import BandwidthPool
 from kubepace.api.names import POOL_UID_LABEL
+from kubepace.api.resource import Metadata
 from kubepace.policy.bandwidthpool.snapshot import Action, Annotate, Announce, Pod, PodEdit, SetRate
 
 # A pod that has changed or gone is seen anew at the next look, once its watch has caught up.
@@ -19,7 +19,7 @@ class PoolActor:
     def __init__(self, kube: Kube, informers: Informers, callouts: Callouts) -> None:
         self._kube, self._informers, self._callouts = kube, informers, callouts
 
-    async def perform(self, pool: BandwidthPool, action: Action) -> None:
+    async def perform(self, pool: Metadata, action: Action) -> None:
         match action:
             case SetRate():
                 await self._callouts.call(action.connection, action.message)
@@ -28,11 +28,11 @@ class PoolActor:
                     action.hook.connection, action.message, action.hook.format
                 )
             case Annotate():
-                await self._annotate(pool.metadata.namespace, action)
+                await self._annotate(pool.namespace, action)
 
-    async def marked_pods(self, pool: BandwidthPool) -> list[Pod]:
+    async def marked_pods(self, pool: Metadata) -> list[Pod]:
         """Read afresh, since nothing will look for them once the pool has gone."""
-        path, query = PODS.path(pool.metadata.namespace), {"labelSelector": marked_by(pool)}
+        path, query = PODS.path(pool.namespace), {"labelSelector": marked_by(pool.uid)}
         return [
             read_pod(pod) async for page in self._kube.pages(path, query) for pod in page["items"]
         ]

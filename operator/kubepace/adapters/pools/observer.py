@@ -48,7 +48,7 @@ class PoolObserver:
         if pool.spec.enforcement.type == Enforcer.AGENT and (has_orders or pool.spec.may_act):
             nodes = {w.pod.node for view in groups.values() for w in view.workers if w.pod}
             reports = {node: each for node in nodes for each in await watched.report(node)}
-        marked = await watched.pods(marked_by(pool)) if pool.status.annotates else []
+        marked = await watched.pods(marked_by(pool.metadata.uid)) if pool.status.annotates else []
         return Snapshot(groups, reports, tuple(each.pod for each in marked))
 
     def _check_connections(self, pool: BandwidthPool) -> None:

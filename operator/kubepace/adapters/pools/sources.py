@@ -59,8 +59,8 @@ class Watched:
         return [item["seen"] for item in items if DELETED not in item and item["seen"]]
 
 
-def marked_by(pool: BandwidthPool) -> str:
-    return f"{POOL_UID_LABEL}={pool.metadata.uid}"
+def marked_by(pool_uid: str) -> str:
+    return f"{POOL_UID_LABEL}={pool_uid}"
 
 
 def read_pod(pod: Json) -> Pod:
@@ -106,7 +106,6 @@ def _count(item: Json, annotation: str) -> int | None:
 def _trim_pod(pod: Json) -> Json:
     meta, status, owner = pod["metadata"], pod["status"], _controller(pod)
     task = Task(
-        parse_time(meta["creationTimestamp"]),
         job_uid=owner["uid"] if owner.get("kind") == "Job" else None,
         total=_count(pod, PHASE_TOTAL_ANNOTATION),
         done=_count(pod, PHASE_DONE_ANNOTATION),
@@ -115,7 +114,7 @@ def _trim_pod(pod: Json) -> Json:
         read_pod(pod),
         meta.get("labels", {}),
         status["podIP"] if is_worker(pod) else None,
-        _networked_at(status) or task.created_at,
+        _networked_at(status) or parse_time(meta["creationTimestamp"]),
         status.get("phase") == "Succeeded",
         task,
     )

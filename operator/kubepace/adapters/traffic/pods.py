@@ -55,7 +55,7 @@ class PodTraffic:
         loads = {}
         for uid, node in nodes.items():
             _, load = (feeds[node].value or {}).get(uid, (None, None))
-            if load and now - load.at <= STALE_SECONDS:
+            if load and abs(now - load.at) <= STALE_SECONDS:
                 loads[uid] = load
         return Traffic(loads, next((feed.error for feed in feeds.values() if feed.error), None))
 

@@ -53,8 +53,12 @@ class Commanded(Model):
     """When that call succeeded."""
     workers: int
     """For how many workers."""
+    joined_by: Time | None = None
+    """When the newest pod among them had started."""
+    connection: str
+    """Which connection was called."""
     digest: str
-    """Which workers and connection that was for. Empty once a later call may have undone it."""
+    """Which workers that was for. Empty once a later call may have set another rate."""
 
 
 class GroupStatus(Model):

@@ -43,9 +43,10 @@ def _for_groups(
         if action is None:
             group.retry = None
         elif _is_due(group.retry, now):
-            if isinstance(action, SetRate) and group.commanded:
+            last = group.commanded
+            if isinstance(action, SetRate) and last and last.rate != group.desired_rate:
                 # Stored before the call, which may be acted on and yet never be answered.
-                group.commanded.digest = ""
+                last.digest = ""
             yield action
 
 

@@ -27,6 +27,8 @@ class Landing:
     at: int
     workers: int
     is_complete: bool
+    unreached: tuple[int, ...]
+    """The rate of each worker that still has another."""
 
 
 def is_running(meter: Meter | None, now: float) -> bool:
@@ -68,9 +70,11 @@ def _landing(group: GroupStatus, standings: Sequence[Standing], rate: int, now: 
         earliest = max(earliest, meter.paid_from if is_running(meter, now) else meter.paid_until)
     times = [min(int(max(each.since, earliest)), now) for each in standings if each.confirms(rate)]
     first = min(times)
-    is_awaited = any(not each.confirms(rate) and not each.obstacle for each in standings)
+    others = [each for each in standings if not each.confirms(rate)]
+    is_awaited = any(each.answers_alone and not each.obstacle for each in others)
     in_time = sum(at <= first + GRACE_SECONDS for at in times)
-    return Landing(rate, first, in_time, not is_awaited or now >= first + GRACE_SECONDS)
+    is_complete = not is_awaited or now >= first + GRACE_SECONDS
+    return Landing(rate, first, in_time, is_complete, tuple(o.rate for o in others if o.rate))
 
 
 def settle(
@@ -118,16 +122,19 @@ def _buy(
     landing: Landing,
     now: float,
 ) -> None:
-    price = prices_of(spec, group)[landing.rate]
-    charge = price * landing.workers
+    prices = prices_of(spec, group)
+    price = prices[landing.rate]
+    rest = sum((prices.get(rate, price) for rate in landing.unreached), Decimal(0))
+    charge, workers = price * landing.workers + rest, landing.workers + len(landing.unreached)
     group.rate, group.price, group.purchased_at = landing.rate, price, landing.at
     group.meter = _start(spec, landing.at, charge)
     group.cost += charge
     status.cost += charge
-    _keep_top_meter_running(spec, status, group, landing.workers, landing.at)
+    _keep_top_meter_running(spec, status, group, workers, landing.at)
+    others = f" + {format_money(rest)} for those not reached" if landing.unreached else ""
     message = (
         f"{group.name}: bought {format_rate(landing.rate)} at {format_time(landing.at)}:"
-        f" {landing.workers} x {format_money(price)} = {format_money(charge)} a period"
+        f" {landing.workers} x {format_money(price)}{others} = {format_money(charge)} a period"
     )
     status.record(Finding("Purchased", message), now)
 

@@ -8,43 +8,57 @@ from kubepace.api.bandwidthpool.status import GroupStatus
 from kubepace.api.resource import Finding
 from kubepace.policy.bandwidthpool.messages import GroupRate, Message
 from kubepace.policy.bandwidthpool.snapshot import SetRate, Worker
-from kubepace.policy.bandwidthpool.standing import Standing
+from kubepace.policy.bandwidthpool.standing import ON_HOST_NETWORK, Standing
+
+# Between calls that only tell of new workers, so that churn does not keep a program running.
+REST_SECONDS = 3
 
 
 def group_rate(name: str, rate: int, workers: Sequence[Worker]) -> GroupRate:
-    addresses = tuple(sorted({worker.address for worker in workers}))
+    addresses = tuple(sorted({worker.address for worker in _named(workers)}))
     return GroupRate(name, rate, addresses, any(worker.pod is None for worker in workers))
 
 
 def standings(workers: Sequence[Worker], pool: BandwidthPool, group: GroupStatus) -> list[Standing]:
     failure = Finding("CommandFailed", group.retry.message) if group.retry else None
-    last = group.commanded
-    if last is None:
-        return [Standing(worker, obstacle=failure) for worker in workers]
-    is_current = last.digest == _digest(workers, pool)
-    # Only the number of workers is kept, and the oldest are those that the last call can have had.
-    return [
-        Standing(worker, last.rate, max(last.at, worker.joined_at), is_current, failure)
-        if is_current or age < last.workers
-        else Standing(worker, obstacle=failure)
-        for age, worker in enumerate(sorted(workers, key=lambda each: each.joined_at))
-    ]
+    named, last = sorted(_named(workers), key=lambda each: each.joined_at), group.commanded
+    found = [Standing(w, obstacle=ON_HOST_NETWORK) for w in workers if w.is_on_host_network]
+    covered: list[Worker] = []
+    if last:
+        is_same = last.digest == _digest(named)
+        # The call's workers are not kept, so after a change they are told by their age.
+        older = [each for each in named if each.joined_at <= (last.joined_by or 0)]
+        covered = named if is_same else older[: last.workers]
+        is_sure = is_same or bool(last.digest and last.joined_by and not failure)
+        is_current = is_sure and last.connection == pool.spec.enforcement.connection
+        found += [
+            Standing(each, last.rate, last.at, is_current, failure, False) for each in covered
+        ]
+    rest = named[len(covered) :]
+    return found + [Standing(each, obstacle=failure, answers_alone=False) for each in rest]
 
 
 def set_rate(
-    workers: Sequence[Worker], pool: BandwidthPool, group: GroupStatus, rate: int
+    workers: Sequence[Worker], pool: BandwidthPool, group: GroupStatus, rate: int, now: float
 ) -> SetRate | None:
-    digest, last = _digest(workers, pool), group.commanded
-    if not workers or (last and (last.rate, last.digest) == (rate, digest)):
+    named, last, connection = _named(workers), group.commanded, pool.spec.enforcement.connection
+    if not (named and connection):
         return None
-    assert pool.spec.enforcement.connection
-    rates = (group_rate(group.name, rate, workers),)
+    digest = _digest(named)
+    is_set = last and last.digest and (last.rate, last.connection) == (rate, connection)
+    if last and is_set and (last.digest == digest or now < last.at + REST_SECONDS):
+        return None
+    rates = (group_rate(group.name, rate, named),)
     message = Message("SetRate", pool.metadata.namespace, pool.metadata.name, rates)
-    return SetRate(pool.spec.enforcement.connection, message, digest)
+    return SetRate(connection, message, digest, max(each.joined_at for each in named) or None)
 
 
-def _digest(workers: Sequence[Worker], pool: BandwidthPool) -> str:
+def _named(workers: Sequence[Worker]) -> list[Worker]:
+    """The address of a pod on the host's network is its node's, which no grant has allowed."""
+    return [worker for worker in workers if not worker.is_on_host_network]
+
+
+def _digest(workers: Sequence[Worker]) -> str:
     # A new pod may be given the address of an old one.
     names = sorted(f"{each.address} {each.pod.uid if each.pod else ''}" for each in workers)
-    text = "\n".join([pool.spec.enforcement.connection or "", *names])
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]

@@ -101,7 +101,7 @@ def _match_groups(pool: BandwidthPool, status: BandwidthPoolStatus, now: float) 
 def _loads(group: GroupStatus, standings: Sequence[Standing]) -> tuple[Load | None, ...]:
     """Of the workers that have a say. Before anything is bought, no obstacle takes that away."""
     return tuple(
-        each.worker.load for each in standings if not (group.rate and each.is_beyond_reach)
+        each.load_at(group.rate) for each in standings if not (group.rate and each.is_beyond_reach)
     )
 
 

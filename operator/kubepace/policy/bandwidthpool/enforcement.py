@@ -30,7 +30,7 @@ def enforce(
     if rate is None or enforcer == Enforcer.AGENT:
         return None
     if enforcer == Enforcer.COMMAND:
-        return by_command.set_rate(workers, pool, status, rate)
+        return by_command.set_rate(workers, pool, status, rate, now)
     return by_annotations.annotate(workers, pool, group.name, rate, now)
 
 

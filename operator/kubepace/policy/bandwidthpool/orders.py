@@ -18,6 +18,7 @@ from kubepace.policy.bandwidthpool.bill import GRACE_SECONDS, is_running
 from kubepace.policy.bandwidthpool.budget import initial_rate
 from kubepace.policy.tiering.choose import choose
 from kubepace.policy.tiering.model import Choice, Holding, Load, Offer, Phase, Situation
+from kubepace.policy.tiering.timing import lead
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +74,7 @@ def steer(market: Market, status: BandwidthPoolStatus, group: GroupStatus, now: 
         _place(
             status, group, rate, Finding("NotOnOffer", "the tiers or the budget ask for it"), now
         )
-    elif not _is_upgrade_under_way(market, group, now):
+    elif not _is_under_way(market, group, now):
         choice = market.ask(group, holding, now)
         _note(status, group, choice, holding, now)
         why = choice.why if choice.rate != holding.rate else None
@@ -117,11 +118,17 @@ def _shadow_holding(market: Market, group: GroupStatus, now: float) -> Holding:
     return Holding(offer.rate, offer.price, since, paid_until)
 
 
-def _is_upgrade_under_way(market: Market, group: GroupStatus, now: float) -> bool:
-    """Its first workers already look unsaturated, which must not call it off."""
-    offer = market.offer_of(group.desired_rate)
-    is_up = offer is not None and offer.rate > (group.rate or 0)
-    return is_up and now < (group.ordered_at or 0) + GRACE_SECONDS
+def _is_under_way(market: Market, group: GroupStatus, now: float) -> bool:
+    """An order gets time to be confirmed, or a slow agent would flap and never arrive."""
+    offer, meter, ordered_at = market.offer_of(group.desired_rate), group.meter, group.ordered_at
+    if not (offer and meter and ordered_at and group.rate) or group.retry:
+        return False
+    if offer.rate >= group.rate:
+        # The first workers at a faster tier already look unsaturated.
+        return offer.rate > group.rate and now < ordered_at + GRACE_SECONDS
+    # Until its period ends, saturation may still call a step down off.
+    is_late = meter.paid_from > ordered_at or now >= meter.paid_until
+    return is_late and now < ordered_at + lead(market.spec.billing_period) + GRACE_SECONDS
 
 
 def _place(

@@ -24,7 +24,6 @@ class Batch:
 class Task:
     """A pod."""
 
-    created_at: float
     label: str | None = None
     job_uid: str | None = None
     total: int | None = None
@@ -35,13 +34,13 @@ class Task:
 def phase_of(
     working: Sequence[Task], succeeded: Iterable[Task], jobs: Mapping[str, Batch]
 ) -> Phase | None:
-    """That of most workers, and among equals that of the newest."""
+    """That of more than half of the workers. A mix of many small Jobs is endless traffic."""
 
     def key(task: Task) -> str | None:
         return task.label or (task.job_uid if task.job_uid in jobs else None)
 
-    counts = Counter(key(task) for task in sorted(working, key=lambda task: -task.created_at))
-    leading = counts.most_common(1)[0][0] if counts else None
+    counts = Counter(key(task) for task in working)
+    leading = next((each for each, count in counts.items() if 2 * count > len(working)), None)
     if leading is None:
         return None
     tasks = [task for task in working if key(task) == leading]
@@ -54,8 +53,7 @@ def phase_of(
     if total is None and batches and all(batch.completions for batch in batches):
         total = sum(batch.completions or 0 for batch in batches)
     name = tasks[0].label or batches[0].name
-    run = min((batch.uid for batch in batches), default=name)
-    return Phase(name, run, min(done, total), total) if total else Phase(name, run)
+    return Phase(name, leading, min(done, total), total) if total else Phase(name, leading)
 
 
 def _largest(counts: Iterable[int | None]) -> int | None:

@@ -30,7 +30,12 @@ def enter(status: BandwidthPoolStatus, outcome: Outcome) -> None:
         if isinstance(action, SetRate) and not outcome.failure:
             [done] = action.message.groups
             group.commanded = Commanded(
-                rate=done.rate, at=at, workers=len(done.addresses), digest=action.digest
+                rate=done.rate,
+                at=at,
+                workers=len(done.addresses),
+                joined_by=action.joined_by,
+                connection=action.connection,
+                digest=action.digest,
             )
 
 

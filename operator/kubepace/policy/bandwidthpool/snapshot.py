@@ -30,6 +30,10 @@ class Worker:
     joined_at: float = 0.0
 
     @property
+    def is_on_host_network(self) -> bool:
+        return self.pod is not None and self.pod.is_on_host_network
+
+    @property
     def label(self) -> str:
         return f"pod {self.pod.name}" if self.pod else f"host {self.address}"
 
@@ -81,6 +85,7 @@ class SetRate:
     connection: str
     message: Message
     digest: str
+    joined_by: float | None
 
 
 @dataclass(frozen=True, slots=True)
