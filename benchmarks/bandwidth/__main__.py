@@ -25,7 +25,7 @@ RULES: dict[str, tuple[Policy, Strategy]] = {
 def report_traces(
     traces: Sequence[Trace], timings: Sequence[str], scale: float, each: bool
 ) -> None:
-    print(f"{'timing':20}{'rule':13}{'machines':24}{'cost':>6}{'unserved':>10}")
+    print(f"{'timing':20}{'rule':13}{'machines':24}{'cost':>7}{'unserved':>10}")
     rows = [[scale * demand for demand in trace.demands] for trace in traces]
     for timing in timings:
         for rule, (policy, strategy) in RULES.items():
@@ -43,7 +43,7 @@ def report_traces(
                 )
             )
             for name, cost, unserved in lines:
-                print(f"{timing:20}{rule:13}{name:24}{cost:6.3f}{unserved:10.2%}", flush=True)
+                print(f"{timing:20}{rule:13}{name:24}{cost:7.4f}{unserved:10.3%}", flush=True)
 
 
 def report_phases(periods: int) -> None:

@@ -10,13 +10,17 @@ from kubepace.policy.tiering.headroom import (
     safe_offers,
 )
 from kubepace.policy.tiering.memory import Run
-from kubepace.policy.tiering.model import SATURATED_SHARE, Situation
+from kubepace.policy.tiering.model import SATURATED_SHARE, Offer, Situation
 from kubepace.policy.tiering.phases import expected_level
 from kubepace.policy.tiering.plan import Plan, at_the_top, format_load, saturation
+from kubepace.policy.tiering.surges import is_worth_a_bet
 from kubepace.policy.tiering.votes import Vote
 
 # Under `Cost`, a burst of seconds must not forfeit a period of days.
 LASTING_SHARE_OF_PERIOD = 0.05
+# A period bought early also ends early, often before the burst does. `Cost` makes up for that
+# by buying less; `Performance` has to set it aside.
+PERIODS_STAKED_AT_THE_TOP = 2
 
 
 def plan_by_demand(situation: Situation, run: Run, vote: Vote | None) -> Plan | None:
@@ -24,6 +28,8 @@ def plan_by_demand(situation: Situation, run: Run, vote: Vote | None) -> Plan | 
         return _as_last_time(situation, run)
     if vote.is_saturated:
         return _up(situation, run, vote)
+    if early := _up_early(situation, run, vote):
+        return early
     holding = situation.holding
     peak = recent_peak(run, vote, situation.period)
     best = cheapest_with_headroom(safe_offers(situation, run, peak), peak)
@@ -39,7 +45,7 @@ def plan_by_demand(situation: Situation, run: Run, vote: Vote | None) -> Plan | 
 
 def _up(situation: Situation, run: Run, vote: Vote) -> Plan:
     holding, seen = situation.holding, saturation(situation, vote)
-    faster = [offer for offer in situation.offers if offer.rate > holding.rate]
+    faster = _faster(situation)
     if not faster:
         return at_the_top(situation, vote)
     if situation.strategy is Strategy.PERFORMANCE:
@@ -55,7 +61,29 @@ def _up(situation: Situation, run: Run, vote: Vote) -> Plan:
         f"{seen}, and {format_rate(step.rate)} is the cheapest faster tier"
         f" for a load that has reached {format_load(peak)}"
     )
-    return Plan(step.rate, Finding("Saturated", message), at_once=True)
+    under_the_top = max(float(faster[-1].price - step.price), 0)
+    return Plan(step.rate, Finding("Saturated", message), at_once=True, saves=under_the_top)
+
+
+def _up_early(situation: Situation, run: Run, vote: Vote) -> Plan | None:
+    rate, faster = situation.holding.rate, _faster(situation)
+    # It gains one sample's time, which is not worth forfeiting a far longer period.
+    gains_enough = vote.at - vote.since >= LASTING_SHARE_OF_PERIOD * situation.period
+    if not (faster and gains_enough and is_worth_a_bet(run, rate)):
+        return None
+    step, periods = faster[-1], PERIODS_STAKED_AT_THE_TOP
+    if situation.strategy is Strategy.COST:
+        step, periods = cheapest_with_headroom(faster, peak_since(run, 0)), 1
+    message = (
+        f"the load has jumped to {format_load(vote.level)} of {format_rate(rate)},"
+        " and the last such jump led to saturation"
+    )
+    stake = periods * float(step.price)
+    return Plan(step.rate, Finding("Surge", message), at_once=True, saves=-stake)
+
+
+def _faster(situation: Situation) -> list[Offer]:
+    return [offer for offer in situation.offers if offer.rate > situation.holding.rate]
 
 
 def _as_last_time(situation: Situation, run: Run) -> Plan | None:

@@ -12,6 +12,7 @@ from kubepace.policy.tiering.memory import NOTES, Memory, Order, Run
 from kubepace.policy.tiering.model import Choice, Move, Situation
 from kubepace.policy.tiering.phases import enter_phase
 from kubepace.policy.tiering.plan import Plan
+from kubepace.policy.tiering.savings import with_saving
 from kubepace.policy.tiering.timing import order_time, period_end
 from kubepace.policy.tiering.votes import Vote, count_votes
 
@@ -31,6 +32,7 @@ def choose(situation: Situation, memory: Json, now: float) -> Choice:
         due = order_time(situation, now)
         if plan.at_once or due <= now:
             order = _order(plan, situation, vote, now)
+            run = with_saving(run, plan.saves, situation)
         else:
             scheduled = Move(plan.rate, due)
     stored = NOTES.dump(Memory(run, past, order))

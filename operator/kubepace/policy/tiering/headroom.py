@@ -8,10 +8,11 @@ from kubepace.policy.tiering.votes import Vote
 
 HEADROOM_SHARE = 0.85
 # Going back to a tier that was just outgrown is a poor bet unless it saves much.
-WARY_HEADROOM_SHARE = 0.6
+WARY_HEADROOM_SHARE = 0.65
 WARY_PERIODS = 30
 SMALL_SAVING = 1 / 3
-BURST_MEMORY_PERIODS = 1440
+# A week of one-minute periods, so that a daily burst is not forgotten just before it returns.
+BURST_MEMORY_PERIODS = 10_080
 # Up to this period a wrong step down forfeits little, and the newest load foretells the next best.
 SHORT_PERIOD_SECONDS = 60.0
 REGRET_PERIODS = 3

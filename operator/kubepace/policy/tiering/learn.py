@@ -10,6 +10,8 @@ from kubepace.policy.tiering.headroom import (
 )
 from kubepace.policy.tiering.memory import Run
 from kubepace.policy.tiering.model import Phase, Situation
+from kubepace.policy.tiering.savings import with_tight_fit
+from kubepace.policy.tiering.surges import with_surge
 from kubepace.policy.tiering.throughput import with_measurement
 from kubepace.policy.tiering.votes import Vote
 
@@ -20,6 +22,7 @@ def learn(run: Run, vote: Vote | None, situation: Situation) -> Run:
     if situation.phase and situation.phase.total:
         run = _with_work(run, vote, situation.phase, situation)
     holding = situation.holding
+    run = with_surge(with_tight_fit(run, vote, situation), vote, holding.rate)
     came_down = run.came_down if run.held == holding.rate else holding.rate < (run.held or 0)
     regrets, saturated_since = run.regrets, None
     if vote.is_saturated:

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from kubepace.policy.deadlinejob.notes import Notes
 
-Amount = Annotated[float, Field(ge=0, le=1e30)]
+MAX_AMOUNT = 1e30
+Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 TierRate = Annotated[int, Field(gt=0, le=10**18)]
 
 
@@ -46,10 +47,23 @@ class Run:
     """A step down led to that tier, and it has not been saturated since."""
     regrets: Annotated[int, Field(ge=0, le=100)] = 0
     """Steps down in a row that were saturated soon after."""
+    is_tight: bool = False
+    """A step down led to that tier with little room, and the load has not fallen since."""
+    saved: Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)] = 0
+    """Money for each worker that early upgrades may spend. It is no part of the bill."""
+    surged_at_rate: TierRate | None = None
+    """The tier that was held, if the newest vote was a surge."""
+    surge_came_true: bool = False
+    """The vote after the last surge would have saturated its tier."""
     throughputs: tuple[Throughput, ...] = ()
     moved: Amount = 0
     """Bits, over all workers, since `done_before` tasks were done."""
     done_before: Amount | None = None
+
+    @property
+    def level(self) -> float:
+        """Of the newest vote."""
+        return self.peaks[-1].level if self.peaks else 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,8 @@ class Plan:
     why: Finding
     at_once: bool = False
     """Otherwise it waits for the end of the paid period."""
+    saves: float = 0
+    """What ordering it adds to the run's savings."""
 
 
 def format_load(level: float) -> str:
