@@ -34,7 +34,7 @@ async def test_after_a_conflict_it_is_kept_only_if_it_matches(cluster, unserved,
         kube = Kube(await Credentials.load(str(cluster.kubeconfig)))
         cleanup.push_async_callback(kube.close)
         settings = Settings(namespaces=[unserved.name], selector="shard in (a, b)")
-        [controller], _ = build_controllers(settings, kube, Mock(), cleanup)
+        (controller, *_), _ = build_controllers(settings, kube, Mock(), cleanup)
         cleanup.callback(stored.subscriber.close)
         with pytest.raises(ApiError if is_kept else GoneError):
             await controller.reconcile(stored)
