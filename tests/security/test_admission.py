@@ -1,14 +1,20 @@
 """The chart's admission policy and user roles, met by unprivileged users on the real API server."""
 
 import uuid
+from functools import partial
 
 import pytest
 import yaml
 
-from tests.security.users import RBAC, UserSpace, access, allow, assert_answer, refusal
-from tests.support.helm import template
+from tests.security.users import (
+    RBAC,
+    UserSpace,
+    allow,
+    assert_answer,
+    guarding,
+    rendered,
+)
 from tests.support.manifests import deadline_job, job_spec, sleeper
-from tests.support.waiting import wait_for
 
 CHRONOS = {"chronos": {"connection": "chronos", "name": "report"}}
 MARATHON = {"marathon": {"connection": "marathon", "definition": {"id": "/app", "cmd": "true"}}}
@@ -25,9 +31,7 @@ RIGHTS = {
 }
 
 
-def render(*templates, **values):
-    only = [f"--show-only=templates/{name}.yaml" for name in templates]
-    return template(values, *only, release="guarded")
+render = partial(rendered, "guarded")
 
 
 class Guarded(UserSpace):
@@ -46,16 +50,8 @@ def guarded(cluster, api):
     space.submit("from-before", cpu={"max": 8})
     values = {"namespaces": [space.name], "admission": {"maxCpu": "2500m"}}
     text = render("admission", "user-roles", **values)
-    try:
-        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(access(space.name, RIGHTS)))
-        cluster.kubectl("apply", "--server-side", "-f", "-", input=text)
-        wait_for(lambda: "spec.job" in refusal(space.create_as("submitter")), "the policy")
-        wait_for(lambda: space.create_as("admin").ok, "the roles to be aggregated")
-        wait_for(lambda: space.send("view", "GET").ok, "the roles to be aggregated")
+    with guarding(cluster, space, RIGHTS, text, "spec.job"):
         yield space
-    finally:
-        cluster.kubectl("delete", "--ignore-not-found", "-f", "-", input=text)
-        space.remove()
 
 
 @pytest.mark.parametrize(

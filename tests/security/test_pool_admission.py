@@ -1,14 +1,20 @@
 """Who may write a BandwidthPool, met by unprivileged users on the real API server."""
 
 import uuid
+from functools import partial
 
 import pytest
 import yaml
 
-from tests.security.users import RBAC, UserSpace, access, allow, assert_answer, refusal
-from tests.support.helm import template
+from tests.security.users import (
+    RBAC,
+    UserSpace,
+    allow,
+    assert_answer,
+    guarding,
+    rendered,
+)
 from tests.support.pools import bandwidth_pool, group
-from tests.support.waiting import wait_for
 
 PODS, HOSTS = [group("web")], [{"name": "far", "hosts": ["far.example"]}]
 NO_RIGHT = "right to patch pods"
@@ -20,9 +26,7 @@ RIGHTS = {
 }
 
 
-def render(*templates, **values):
-    only = [f"--show-only=templates/{name}.yaml" for name in templates]
-    return template(values, *only, release="pooled")
+render = partial(rendered, "pooled")
 
 
 class Guarded(UserSpace):
@@ -40,16 +44,8 @@ class Guarded(UserSpace):
 def guarded(cluster, api):
     space = Guarded(api)
     text = render("admission-pools", "user-roles", namespaces=[space.name])
-    try:
-        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(access(space.name, RIGHTS)))
-        cluster.kubectl("apply", "--server-side", "-f", "-", input=text)
-        wait_for(lambda: NO_RIGHT in refusal(space.create_as("submitter")), "the policy")
-        wait_for(lambda: space.create_as("admin").ok, "the roles to be aggregated")
-        wait_for(lambda: space.send("view", "GET").ok, "the roles to be aggregated")
+    with guarding(cluster, space, RIGHTS, text, NO_RIGHT):
         yield space
-    finally:
-        cluster.kubectl("delete", "--ignore-not-found", "-f", "-", input=text)
-        space.remove()
 
 
 @pytest.mark.parametrize(

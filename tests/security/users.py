@@ -1,6 +1,12 @@
 """Unprivileged users, and what the API server answers them."""
 
+from contextlib import contextmanager
+
+import yaml
+
+from tests.support.helm import template
 from tests.support.space import Space
+from tests.support.waiting import wait_for
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -43,3 +49,23 @@ def assert_answer(reply, cause):
     else:
         assert reply.status_code == 403, reply.text
         assert cause in refusal(reply)
+
+
+def rendered(release, *templates, **values):
+    only = [f"--show-only=templates/{name}.yaml" for name in templates]
+    return template(values, *only, release=release)
+
+
+@contextmanager
+def guarding(cluster, space, rights, text, cause):
+    """Applies the chart's `text`, and waits until it refuses the user `submitter` for `cause`."""
+    try:
+        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(access(space.name, rights)))
+        cluster.kubectl("apply", "--server-side", "-f", "-", input=text)
+        wait_for(lambda: cause in refusal(space.create_as("submitter")), "the policy")
+        wait_for(lambda: space.create_as("admin").ok, "the roles to be aggregated")
+        wait_for(lambda: space.send("view", "GET").ok, "the roles to be aggregated")
+        yield
+    finally:
+        cluster.kubectl("delete", "--ignore-not-found", "-f", "-", input=text)
+        space.remove()

@@ -6,17 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from kubepace.adapters.errors import MistakeError, OutsideError
-from kubepace.adapters.kube.client import PODS, Kube, Resource
+from kubepace.adapters.kube.client import PODS, Kube
 from kubepace.adapters.kube.informers import DELETED, Informers, Source
+from kubepace.adapters.kube.objects import pick
+from kubepace.adapters.pools.sources import POOLS
 from kubepace.adapters.topics import Subscriber
-from kubepace.api.bandwidthpool import BANDWIDTH_POOL, BandwidthPool
-from kubepace.api.base import API_VERSION, Json
+from kubepace.api.bandwidthpool import BandwidthPool
+from kubepace.api.base import Json
 from kubepace.policy.bandwidthpool.membership import is_worker, ranked_claims
 from kubepace.policy.shaping.orders import View, networks, worker_from
 
 logger = logging.getLogger(__name__)
 
-POOLS = Resource(API_VERSION, BANDWIDTH_POOL.plural)
 RETRY_SECONDS = 1.0
 _ALL = ""
 
@@ -101,13 +102,9 @@ def _one_group(_: Json) -> str:
     return _ALL
 
 
-def _only(whole: Json, *keys: str) -> Json:
-    return {key: whole[key] for key in keys if key in whole}
-
-
 def _identity(item: Json, *more: str) -> Json:
     keys = ("uid", "namespace", "name", "resourceVersion", "creationTimestamp", "deletionTimestamp")
-    return _only(item["metadata"], *keys, *more)
+    return pick(item["metadata"], *keys, *more)
 
 
 def _trim_pool(pool: Json) -> Json:
@@ -115,13 +112,13 @@ def _trim_pool(pool: Json) -> Json:
     return {
         "metadata": _identity(pool),
         "spec": pool.get("spec"),
-        "status": {"groups": [_only(group, "name", "desiredRate") for group in groups]},
+        "status": {"groups": [pick(group, "name", "desiredRate") for group in groups]},
     }
 
 
 def _trim_pod(pod: Json) -> Json:
     return {
         "metadata": _identity(pod, "labels"),
-        "spec": _only(pod["spec"], "hostNetwork"),
-        "status": _only(pod.get("status", {}), "phase", "podIP", "podIPs"),
+        "spec": pick(pod["spec"], "hostNetwork"),
+        "status": pick(pod.get("status", {}), "phase", "podIP", "podIPs"),
     }

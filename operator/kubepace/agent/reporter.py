@@ -6,7 +6,8 @@ import math
 import time
 
 from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.kube.client import NODES, ApiError, Kube, Resource
+from kubepace.adapters.kube.client import NODES, ApiError, Kube
+from kubepace.adapters.pools.sources import REPORTS
 from kubepace.api.bandwidthreport import (
     BANDWIDTH_REPORT,
     HEARTBEAT_SECONDS,
@@ -20,7 +21,6 @@ from kubepace.policy.shaping.report import keeping_since
 
 logger = logging.getLogger(__name__)
 
-REPORTS = Resource(API_VERSION, BANDWIDTH_REPORT.plural)
 # A heartbeat follows a check of the kernel, so it needs time in hand to wait for one.
 DUE_SECONDS = HEARTBEAT_SECONDS / 2
 RETRY_SECONDS = 2.0

@@ -5,13 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from kubepace.api.base import Json, Schema, rule, rules
+from kubepace.api.base import INT_OR_STRING, Schema, rule, rules
 from kubepace.api.units import parse_amount
-
-_INT_OR_STRING: Json = {
-    "anyOf": [{"type": "integer"}, {"type": "string"}],
-    "x-kubernetes-int-or-string": True,
-}
 
 
 def parse_rate(quantity: Any) -> int:
@@ -50,7 +45,7 @@ Rate = Annotated[
     int,
     BeforeValidator(parse_rate),
     PlainSerializer(format_rate),
-    Schema(_INT_OR_STRING | {"maxLength": 20, "title": "quantity"}),
+    Schema(INT_OR_STRING | {"maxLength": 20, "title": "quantity"}),
 ]
 
 Money = Annotated[
@@ -61,7 +56,7 @@ Price = Annotated[
     Decimal,
     PlainSerializer(format_money),
     Schema(
-        _INT_OR_STRING
+        INT_OR_STRING
         | {"maxLength": 25, "title": "decimal"}
         | rules(
             rule(

@@ -15,6 +15,11 @@ Name = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-
 
 API_VERSION = f"{GROUP}/{VERSION}"
 
+INT_OR_STRING: Json = {
+    "anyOf": [{"type": "integer"}, {"type": "string"}],
+    "x-kubernetes-int-or-string": True,
+}
+
 
 class Model(BaseModel):
     model_config = ConfigDict(

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from kubepace.api.base import Schema, rule, rules
+from kubepace.api.base import INT_OR_STRING, Schema, rule, rules
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _AMOUNT = "[0-9]{1,6}(?:[.][0-9]{1,3})?"
@@ -88,14 +88,7 @@ Cpu = Annotated[
     float,
     _from_text(parse_cpu),
     PlainSerializer(format_cpu),
-    Schema(
-        {
-            "anyOf": [{"type": "integer"}, {"type": "string"}],
-            "x-kubernetes-int-or-string": True,
-            "maxLength": 20,
-            "title": "quantity",
-        }
-    ),
+    Schema(INT_OR_STRING | {"maxLength": 20, "title": "quantity"}),
 ]
 
 

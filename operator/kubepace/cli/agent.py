@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kubepace.cli.run import LogFormat, LogLevel
+from kubepace.cli.flags import Context, Kubeconfig, LogFormat, LogLevel, Namespaces
 
 # These go into paths and field selectors.
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
@@ -18,14 +18,9 @@ def agent(
         str | None,
         typer.Option(envvar="KUBEPACE_NODE", help="The name of this node. Required."),
     ] = None,
-    kubeconfig: Annotated[
-        str | None, typer.Option(help="By default KUBECONFIG, the pod's account or ~/.kube/config.")
-    ] = None,
-    context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
-    namespace: Annotated[
-        list[str] | None,
-        typer.Option("--namespace", "-n", help="Serve only this namespace. May be repeated."),
-    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespaces = None,
     log_format: Annotated[LogFormat, typer.Option(help="How to log.")] = LogFormat.TEXT,
     log_level: Annotated[LogLevel, typer.Option(help="How much to log.")] = LogLevel.INFO,
     health_port: Annotated[

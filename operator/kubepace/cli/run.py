@@ -1,38 +1,21 @@
 """`kubepace run`"""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kubepace.cli import supervisor_flags
-
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
+from kubepace.cli.flags import Context, Kubeconfig, LogFormat, LogLevel, Namespaces
 
 
 def run(
     config: Annotated[
         Path | None, typer.Option(envvar="KUBEPACE_CONFIG", help="A YAML file of settings.")
     ] = None,
-    kubeconfig: Annotated[
-        str | None, typer.Option(help="By default KUBECONFIG, the pod's account or ~/.kube/config.")
-    ] = None,
-    context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
-    namespace: Annotated[
-        list[str] | None,
-        typer.Option("--namespace", "-n", help="Serve only this namespace. May be repeated."),
-    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespaces = None,
     selector: Annotated[
         str | None, typer.Option("--selector", "-l", help="Serve only resources with these labels.")
     ] = None,

@@ -7,6 +7,7 @@ from prometheus_client import Counter
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from kubepace.api.amounts import parse_rate
+from kubepace.api.bandwidthpool.status import TROUBLES
 from kubepace.api.base import Json
 from kubepace.controllers.stored import condition_of
 
@@ -15,8 +16,6 @@ TOP_TIER_COST = Counter("kubepace_bandwidth_top_tier_cost", "What the top tiers 
 PURCHASES = Counter("kubepace_bandwidth_purchases", "Tiers that were bought.", ["direction"])
 for _direction in ("first", "up", "down"):
     PURCHASES.labels(_direction)
-
-_TROUBLES = ("BudgetCapped", "Contested", "NoMetrics", "HookFailed")
 
 
 def census(statuses: Iterable[Json]) -> Iterator[Metric]:
@@ -32,7 +31,7 @@ def census(statuses: Iterable[Json]) -> Iterator[Metric]:
     by_enforced = {truth: count("Enforced", truth) for truth in ("True", "False", "Unknown")}
     yield _gauge("kubepace_bandwidthpools", "BandwidthPools.", "enforced", by_enforced)
     yield GaugeMetricFamily("kubepace_bandwidthpools_stalled", "Those stalled.", count("Stalled"))
-    troubles = {kind: count(kind) for kind in _TROUBLES}
+    troubles = {kind: count(kind) for kind in TROUBLES}
     yield _gauge("kubepace_bandwidthpools_troubled", "Those in trouble.", "condition", troubles)
     workers = {
         "confirmed": total("confirmed"),

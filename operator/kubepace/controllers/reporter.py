@@ -6,6 +6,7 @@ from functools import partial
 
 from kubepace.adapters.kube.client import JSON_PATCH, ApiError, Kube, Resource
 from kubepace.adapters.kube.events import Events
+from kubepace.api.bandwidthpool.status import TROUBLES
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.kind import Kind
 from kubepace.api.names import FINALIZER
@@ -19,7 +20,7 @@ REFRESH_SECONDS = 10.0
 # The state in which a condition deserves a warning.
 _ALARMS = {
     **dict.fromkeys(("Stalled", "AtRisk", "EditIgnored"), "True"),
-    **dict.fromkeys(("BudgetCapped", "Contested", "NoMetrics", "HookFailed"), "True"),
+    **dict.fromkeys(TROUBLES, "True"),
     **dict.fromkeys(("DeadlineMet", "Enforced"), "False"),
 }
 

@@ -3,6 +3,7 @@
 from kubepace.adapters.jobs.cpu_rules import DEFAULT_CONTAINER
 from kubepace.adapters.kube.client import JOBS, LIMIT_RANGES, PODS
 from kubepace.adapters.kube.informers import Source
+from kubepace.adapters.kube.objects import controller_of, namespace_of, pick
 from kubepace.api.base import Json
 from kubepace.api.names import GROUP, UID_LABEL
 
@@ -18,7 +19,7 @@ def pods(namespace: str | None, selector: str) -> Source:
 
 
 def limit_ranges(namespace: str | None) -> Source:
-    return Source(LIMIT_RANGES, namespace, "", _trim_limit_range, _namespace)
+    return Source(LIMIT_RANGES, namespace, "", _trim_limit_range, namespace_of)
 
 
 def pod_selector(job: Json) -> str:
@@ -37,22 +38,13 @@ def qualified_name(item: Json) -> str:
 
 
 def controller_uid(item: Json) -> str:
-    owners = item["metadata"].get("ownerReferences", ())
-    return next((owner["uid"] for owner in owners if owner.get("controller")), "")
-
-
-def _namespace(item: Json) -> str:
-    return str(item["metadata"]["namespace"])
-
-
-def _pick(whole: Json, *keys: str) -> Json:
-    return {key: whole[key] for key in keys if key in whole}
+    return str(controller_of(item).get("uid", ""))
 
 
 def _trim_metadata(item: Json) -> Json:
     whole = item["metadata"]
     times = ("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
-    kept = _pick(whole, "name", "namespace", "uid", "resourceVersion", "generation", *times)
+    kept = pick(whole, "name", "namespace", "uid", "resourceVersion", "generation", *times)
     for part in ("labels", "annotations"):
         entries = whole.get(part, {}).items()
         if ours := {k: v for k, v in entries if k.startswith(GROUP) or k == DEFAULT_CONTAINER}:
@@ -66,13 +58,13 @@ def trim_job(job: Json) -> Json:
     counts = ("parallelism", "completions")
     return {
         "metadata": _trim_metadata(job),
-        "spec": _pick(job["spec"], *counts, "suspend", "activeDeadlineSeconds", "selector"),
-        "status": _pick(job["status"], "startTime", "completionTime", "succeeded", "conditions"),
+        "spec": pick(job["spec"], *counts, "suspend", "activeDeadlineSeconds", "selector"),
+        "status": pick(job["status"], "startTime", "completionTime", "succeeded", "conditions"),
     }
 
 
 def _trim_pod(pod: Json) -> Json:
-    spec = _pick(
+    spec = pick(
         pod["spec"],
         "nodeName",
         "hostNetwork",
@@ -82,8 +74,8 @@ def _trim_pod(pod: Json) -> Json:
     for part in ("containers", "initContainers"):
         if containers := pod["spec"].get(part):
             fields = ("name", "resources", "resizePolicy", "restartPolicy")
-            spec[part] = [_pick(each, *fields) for each in containers]
-    status = _pick(pod["status"], "phase", "qosClass", "podIP", "startTime")
+            spec[part] = [pick(each, *fields) for each in containers]
+    status = pick(pod["status"], "phase", "qosClass", "podIP", "startTime")
     status["conditions"] = [
         condition
         for condition in pod["status"].get("conditions", ())
@@ -91,7 +83,7 @@ def _trim_pod(pod: Json) -> Json:
     ]
     kept = ("name", "state", "lastState", "restartCount", "resources", "allocatedResources")
     for part in ("containerStatuses", "initContainerStatuses"):
-        status[part] = [_pick(each, *kept) for each in pod["status"].get(part, ())]
+        status[part] = [pick(each, *kept) for each in pod["status"].get(part, ())]
     return {"metadata": _trim_metadata(pod), "spec": spec, "status": status}
 
 

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from kubepace.adapters.kube.client import JOBS, PODS, Resource
 from kubepace.adapters.kube.informers import DELETED, Informers, Source
+from kubepace.adapters.kube.objects import controller_of, namespace_of, pick
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.bandwidthpool import BANDWIDTH_POOL, BandwidthPool
 from kubepace.api.bandwidthreport import BANDWIDTH_REPORT, BandwidthReport
@@ -42,10 +43,10 @@ class Watched:
 
     async def pools(self) -> list[BandwidthPool]:
         scope = self._informers.widest(self._namespace)
-        return await self._read(Source(POOLS, scope, "", _trim_pool, _namespace), self._namespace)
+        return await self._read(Source(POOLS, scope, "", _trim_pool, namespace_of), self._namespace)
 
     async def pods(self, selector: str) -> list[SeenPod]:
-        source = Source(PODS, self._namespace, selector, _trim_pod, _namespace)
+        source = Source(PODS, self._namespace, selector, _trim_pod, namespace_of)
         return await self._read(source, self._namespace)
 
     async def job(self, uid: str) -> list[Batch]:
@@ -64,7 +65,7 @@ def marked_by(pool_uid: str) -> str:
 
 
 def read_pod(pod: Json) -> Pod:
-    meta, annotations = pod["metadata"], pod["metadata"].get("annotations", {})
+    meta = pod["metadata"]
     return Pod(
         meta["name"],
         meta["uid"],
@@ -72,12 +73,8 @@ def read_pod(pod: Json) -> Pod:
         pod["spec"].get("nodeName", ""),
         pod["spec"].get("hostNetwork", False),
         meta.get("labels", {}).get(POOL_UID_LABEL),
-        {key: annotations[key] for key in ANNOTATIONS if key in annotations},
+        pick(meta.get("annotations", {}), *ANNOTATIONS),
     )
-
-
-def _namespace(item: Json) -> str:
-    return str(item["metadata"]["namespace"])
 
 
 def _name(item: Json) -> str:
@@ -93,18 +90,13 @@ def _keep(item: Json, seen: object) -> Json:
     return {"metadata": {key: item["metadata"].get(key) for key in keys}, "seen": seen}
 
 
-def _controller(item: Json) -> Json:
-    owners = item["metadata"].get("ownerReferences", ())
-    return next((owner for owner in owners if owner.get("controller")), {})
-
-
 def _count(item: Json, annotation: str) -> int | None:
     text = item["metadata"].get("annotations", {}).get(annotation, "").strip()
     return int(text) if re.fullmatch("[0-9]{1,15}", text) else None
 
 
 def _trim_pod(pod: Json) -> Json:
-    meta, status, owner = pod["metadata"], pod["status"], _controller(pod)
+    meta, status, owner = pod["metadata"], pod["status"], controller_of(pod)
     task = Task(
         job_uid=owner["uid"] if owner.get("kind") == "Job" else None,
         total=_count(pod, PHASE_TOTAL_ANNOTATION),
@@ -133,7 +125,7 @@ def _networked_at(status: Json) -> float | None:
 def _trim_job(job: Json) -> Json:
     batch = Batch(
         job["metadata"]["uid"],
-        _controller(job).get("name") or job["metadata"]["name"],
+        controller_of(job).get("name") or job["metadata"]["name"],
         job["spec"].get("completions"),
         job["status"].get("succeeded", 0),
         _count(job, PHASE_TOTAL_ANNOTATION),

@@ -3,21 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from kubepace.adapters.traffic.reading import Round
 from kubepace.policy.tiering.model import Load
 
 LOOPBACK = "lo"
 
 Points = Sequence[tuple[float, float]]
 """Times and values, oldest first."""
-
-
-@dataclass(frozen=True, slots=True)
-class Round:
-    """Both directions of one device at one time."""
-
-    at: float
-    received: float
-    sent: float
 
 
 @dataclass(slots=True)

@@ -9,7 +9,8 @@ from kubepace.adapters.connections import Server
 from kubepace.adapters.monasca import monasca_for
 from kubepace.adapters.monasca.counters import SAME_ROUND, SeriesKey
 from kubepace.adapters.monasca.names import Dimensions
-from kubepace.adapters.traffic.devices import LOOPBACK, Device, Round, busiest
+from kubepace.adapters.traffic.devices import LOOPBACK, Device, busiest
+from kubepace.adapters.traffic.reading import Round
 from kubepace.api.bandwidthpool.spec import HostMetrics
 from kubepace.policy.tiering.model import Load
 

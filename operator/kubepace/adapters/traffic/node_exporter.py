@@ -8,8 +8,8 @@ from typing import Any
 
 from kubepace.adapters.connections import Server
 from kubepace.adapters.prometheus import fill_in, query
-from kubepace.adapters.traffic.devices import LOOPBACK, Device, Round, busiest
-from kubepace.adapters.traffic.reading import Counters, load_between
+from kubepace.adapters.traffic.devices import LOOPBACK, Device, busiest
+from kubepace.adapters.traffic.reading import Round, load_between
 from kubepace.api.bandwidthpool.spec import HostMetrics
 from kubepace.policy.tiering.model import Load
 
@@ -75,5 +75,5 @@ def _names(address: str) -> set[str]:
 
 
 def _measure(old: Round, new: Round) -> Load | None:
-    load = load_between(*(Counters(each.at, each.received, each.sent) for each in (old, new)))
+    load = load_between(old, new)
     return load if load and math.isfinite(load.rate) else None

@@ -9,13 +9,13 @@ from msgspec.json import Decoder
 from kubepace.adapters.kube.kubelets import Kubelets, PodReference, SampleTime
 from kubepace.adapters.poller import Poller
 from kubepace.adapters.topics import Subscriber
-from kubepace.adapters.traffic.reading import Counters, Traffic, load_between
+from kubepace.adapters.traffic.reading import Round, Traffic, load_between
 from kubepace.policy.tiering.model import Load
 
 # A kubelet samples every 10 to 18 s, so this is two samples missed.
 STALE_SECONDS = 50.0
 
-Readings = Mapping[str, tuple[Counters, Load | None]]
+Readings = Mapping[str, tuple[Round, Load | None]]
 
 
 class _Interface(Struct, rename="camel", gc=False):
@@ -72,7 +72,7 @@ class PodTraffic:
         return readings
 
 
-def _counters(network: _Network | None) -> Counters | None:
+def _counters(network: _Network | None) -> Round | None:
     if network is None or network.time is None:
         return None
     # The kubelet fills in the first only where the interface is named eth0.
@@ -82,4 +82,4 @@ def _counters(network: _Network | None) -> Counters | None:
     ]
     if not whole:
         return None
-    return Counters(network.time.timestamp(), *map(sum, zip(*whole, strict=True)))
+    return Round(network.time.timestamp(), *map(sum, zip(*whole, strict=True)))

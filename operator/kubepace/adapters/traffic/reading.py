@@ -15,15 +15,16 @@ class Traffic:
 
 
 @dataclass(frozen=True, slots=True)
-class Counters:
+class Round:
+    """Both directions of one device at one time."""
+
     at: float
     received: float
     sent: float
-    """In bytes."""
 
 
-def load_between(old: Counters, new: Counters) -> Load | None:
-    """A counter that fell was reset, and says nothing of the time between."""
+def load_between(old: Round, new: Round) -> Load | None:
+    """Of counters in bytes. One that fell was reset, and says nothing of the time between."""
     received, sent = new.received - old.received, new.sent - old.sent
     if new.at <= old.at or not (received >= 0 and sent >= 0):
         return None

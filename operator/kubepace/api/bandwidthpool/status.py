@@ -11,6 +11,9 @@ from kubepace.api.base import Json, Model
 from kubepace.api.resource import Status
 from kubepace.api.units import Time
 
+TROUBLES = ("BudgetCapped", "Contested", "NoMetrics", "HookFailed")
+"""The conditions that are true while something is amiss."""
+
 
 class Meter(Model):
     paid_from: Time

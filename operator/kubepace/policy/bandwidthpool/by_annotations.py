@@ -37,7 +37,7 @@ def wanted_annotations(cni: str | None, rate: int) -> dict[str, str]:
     return rates | dict.fromkeys(_CALICO_BURST, format_rate(burst))
 
 
-def standing(worker: Worker, pool: BandwidthPool, group: GroupStatus, now: float) -> Standing:
+def standing(worker: Worker, pool: BandwidthPool, group: GroupStatus) -> Standing:
     assert worker.pod
     pod, cni = worker.pod, pool.spec.enforcement.cni
     if refusal := _refusal(pod):

@@ -16,7 +16,7 @@ def standings(
         case Enforcer.AGENT:
             return [by_agent.standing(w, uid, group.name, snapshot.reports, now) for w in workers]
         case Enforcer.ANNOTATIONS:
-            return [by_annotations.standing(worker, pool, status, now) for worker in workers]
+            return [by_annotations.standing(worker, pool, status) for worker in workers]
         case Enforcer.COMMAND:
             return by_command.standings(workers, pool, status)
 

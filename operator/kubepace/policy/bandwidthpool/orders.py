@@ -1,8 +1,7 @@
 """Asks the tiering policy, and turns its choice into an order or a recommendation."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kubepace.api.amounts import format_rate
 from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec
@@ -44,16 +43,12 @@ class Market:
             spec.strategy,
             spec.quorum_percent,
             holding,
-            _as_limited(self.loads, holding.rate),
+            self.loads,
             self.phase,
         )
         choice = choose(situation, group.memory, now)
         group.memory = choice.memory
         return choice
-
-
-def _as_limited(loads: Sequence[Load | None], rate: int) -> tuple[Load | None, ...]:
-    return tuple(load and replace(load, rate=min(load.rate, rate)) for load in loads)
 
 
 def _holding(group: GroupStatus) -> Holding | None:

@@ -33,8 +33,9 @@ def plan_by_demand(situation: Situation, run: Run, vote: Vote | None) -> Plan | 
     holding = situation.holding
     peak = recent_peak(run, vote, situation.period)
     best = cheapest_with_headroom(safe_offers(situation, run, peak), peak)
-    is_on_offer = any(offer.rate == holding.rate for offer in situation.offers)
-    if is_on_offer and (best.rate == holding.rate or best.price >= holding.price):
+    if situation.is_on_offer(holding.rate) and (
+        best.rate == holding.rate or best.price >= holding.price
+    ):
         return None
     message = (
         f"the load has lately peaked at {format_load(peak)},"

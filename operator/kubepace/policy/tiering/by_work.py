@@ -77,7 +77,7 @@ def _rest(staying: Decimal) -> str:
 def _down(situation: Situation, run: Run, held: Throughput) -> Plan | None:
     holding = situation.holding
     offers = list(situation.offers)
-    if any(offer.rate == holding.rate for offer in offers):
+    if situation.is_on_offer(holding.rate):
         offers = [each for each in better_value(situation, run, held) if each.price < holding.price]
     if not offers:
         return None

@@ -47,13 +47,9 @@ def _plan(situation: Situation, run: Run, vote: Vote | None, now: float) -> Plan
         plan = plan_by_work(situation, phase, run, vote, now) if vote else None
     else:
         plan = plan_by_demand(situation, run, vote)
-    if _is_on_offer(situation.holding.rate, situation) or (plan and plan.at_once):
+    if situation.is_on_offer(situation.holding.rate) or (plan and plan.at_once):
         return plan
     return _replacement(situation, plan)
-
-
-def _is_on_offer(rate: int, situation: Situation) -> bool:
-    return any(offer.rate == rate for offer in situation.offers)
 
 
 def _replacement(situation: Situation, plan: Plan | None) -> Plan:
@@ -71,7 +67,7 @@ def _order(plan: Plan, situation: Situation, vote: Vote | None, now: float) -> O
     yields = (
         plan.rate < holding.rate
         and not (vote and vote.is_saturated)
-        and _is_on_offer(holding.rate, situation)
+        and situation.is_on_offer(holding.rate)
     )
     until = now + UPGRADE_PATIENCE_SECONDS if plan.at_once else period_end(situation, now)
     replaces = (holding.rate, holding.since)
@@ -86,6 +82,6 @@ def _standing(
         return None
     is_cancelled = order.yields_to_saturation and vote and vote.is_saturated
     is_overtaken = plan and plan.at_once and order.rate < holding.rate
-    if is_cancelled or is_overtaken or not _is_on_offer(order.rate, situation):
+    if is_cancelled or is_overtaken or not situation.is_on_offer(order.rate):
         return None
     return order

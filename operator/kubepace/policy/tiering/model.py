@@ -58,6 +58,9 @@ class Situation:
     """Each worker's newest load, or None where it has no current one."""
     phase: Phase | None = None
 
+    def is_on_offer(self, rate: int) -> bool:
+        return any(offer.rate == rate for offer in self.offers)
+
 
 @dataclass(frozen=True, slots=True)
 class Move:

@@ -1,0 +1,27 @@
+"""The flags that `run` and `agent` share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+Kubeconfig = Annotated[
+    str | None, typer.Option(help="By default KUBECONFIG, the pod's account or ~/.kube/config.")
+]
+Context = Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")]
+Namespaces = Annotated[
+    list[str] | None,
+    typer.Option("--namespace", "-n", help="Serve only this namespace. May be repeated."),
+]
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
