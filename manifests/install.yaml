@@ -1378,6 +1378,36 @@ spec:
                 - message: must be a duration such as 90s or 1h30m
                   rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                 description: Aim to finish this much before the deadline.
+              reserve:
+                default: 1.0
+                description: How many more whole runs at full speed must still fit before the deadline,
+                  for a retry or a larger input. 0 means just in time. It has no effect with `chronos`
+                  or `marathon`.
+                maximum: 100
+                minimum: 0
+                type: number
+              nextRun:
+                properties:
+                  at:
+                    description: When it is scheduled.
+                    format: date-time
+                    type: string
+                  replaces:
+                    default: false
+                    description: 'It ends this job, as under `concurrencyPolicy: Replace`. Otherwise it
+                      waits for this job.'
+                    type: boolean
+                required:
+                - at
+                type: object
+                description: The next run of a schedule whose runs must not overlap. The job aims to end
+                  before it, but only `deadline` decides whether it was late. It has no effect with `chronos`
+                  or `marathon`.
+              evictable:
+                default: false
+                description: Unless this is true, node autoscalers are told not to evict a pod while it
+                  holds less CPU than it asked for.
+                type: boolean
               cpu:
                 properties:
                   max:
@@ -1397,13 +1427,15 @@ spec:
                       less.
                   limit:
                     enum:
+                    - Burst
                     - Follow
                     - None
                     - Keep
                     type: string
-                    description: '`Follow`: the limit moves with the request. `None`: no limit. `Keep`:
-                      the limit stays as written. By default `Follow` where the admitted container has
-                      a limit, else `None`.'
+                    description: '`Burst`: the limit is never below the written one, and above it only
+                      as far as the request is. `Follow`: the limit moves with the request. `None`: no
+                      limit. `Keep`: the limit stays as written. By default `Burst` where the admitted
+                      container has a limit, else `None`.'
                 required:
                 - max
                 type: object
@@ -1617,8 +1649,8 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
                 description: The container to pace. By default the one that the annotation `kubectl.kubernetes.io/default-container`
-                  names, else the first; with `podRef`, the customary one of Airflow, Argo Workflows or
-                  Tekton comes before the first.
+                  names, else the first of the Job's template; with `podRef`, the customary one of Airflow,
+                  Argo Workflows or Tekton comes before the first.
               deleteAfter:
                 maxLength: 40
                 minLength: 2
@@ -2374,6 +2406,13 @@ spec:
                   lastRunSeconds:
                     type: number
                     description: How long the last successful run ran.
+                  lastWaitSeconds:
+                    type: number
+                    description: For how much of that time it was not runnable.
+                  secondsSlowed:
+                    type: number
+                    description: How much longer the runs that have ended took because they held less
+                      than was written.
                   seenUntil:
                     format: date-time
                     type: string

@@ -9,6 +9,9 @@ UID_LABEL = f"{GROUP}/deadline-job-uid"
 
 SPEC_HASH_ANNOTATION = f"{GROUP}/spec-hash"
 WRITTEN_CPU_ANNOTATION = f"{GROUP}/written-cpu"
+"""On a Job or a pod: the request and the limit before pacing, as in `400m/0m`. Zero is none."""
+RESIZED_CONTAINER_ANNOTATION = f"{GROUP}/resized-container"
+"""On a pod: the container whose written CPU that is."""
 TTL_ANNOTATION = f"{GROUP}/ttl-seconds-after-finished"
 STOPPED_ANNOTATION = f"{GROUP}/stopped-at"
 

@@ -9,9 +9,10 @@ from kubepace.api.base import Json, Model, Name, exactly_one, rule, rules
 from kubepace.api.deadline import Deadline
 from kubepace.api.deadlinejob.mesos import ChronosSpec, Dimensions, MarathonSpec
 from kubepace.api.resource import Spec
-from kubepace.api.units import MAX_CORES, MAX_SIZE, Cpu, Duration, cel_cpu, cel_is_cpu
+from kubepace.api.units import MAX_CORES, MAX_SIZE, Cpu, Duration, Time, cel_cpu, cel_is_cpu
 
 DEFAULT_MIN_CPU = 0.1
+DEFAULT_RESERVE = 1.0
 
 Total = Annotated[float, Field(gt=0)]
 
@@ -19,6 +20,7 @@ _CPU_RANGE = f'must be an amount of CPU from 1m to {MAX_CORES}, such as 2, "1.5"
 
 
 class LimitMode(StrEnum):
+    BURST = "Burst"
     FOLLOW = "Follow"
     NONE = "None"
     KEEP = "Keep"
@@ -43,8 +45,9 @@ class CpuSpec(Model):
     min: Cpu | None = None
     """The least CPU that one pod holds. By default 100m, or `max` if that is less."""
     limit: LimitMode | None = None
-    """`Follow`: the limit moves with the request. `None`: no limit. `Keep`: the limit stays as
-    written. By default `Follow` where the admitted container has a limit, else `None`."""
+    """`Burst`: the limit is never below the written one, and above it only as far as the request
+    is. `Follow`: the limit moves with the request. `None`: no limit. `Keep`: the limit stays as
+    written. By default `Burst` where the admitted container has a limit, else `None`."""
 
     @property
     def least(self) -> float:
@@ -155,6 +158,13 @@ class PodRef(Model):
     one is gone."""
 
 
+class NextRun(Model):
+    at: Time
+    """When it is scheduled."""
+    replaces: bool = False
+    """It ends this job, as under `concurrencyPolicy: Replace`. Otherwise it waits for this job."""
+
+
 class DeadlineJobSpec(Spec):
     model_config = ConfigDict(
         json_schema_extra=rules(
@@ -186,6 +196,15 @@ class DeadlineJobSpec(Spec):
     """The IANA zone of a deadline that has no offset of its own. By default UTC."""
     margin: Duration | None = None
     """Aim to finish this much before the deadline."""
+    reserve: Annotated[float, Field(ge=0, le=100)] = DEFAULT_RESERVE
+    """How many more whole runs at full speed must still fit before the deadline, for a retry or a
+    larger input. 0 means just in time. It has no effect with `chronos` or `marathon`."""
+    next_run: NextRun | None = None
+    """The next run of a schedule whose runs must not overlap. The job aims to end before it, but
+    only `deadline` decides whether it was late. It has no effect with `chronos` or `marathon`."""
+    evictable: bool = False
+    """Unless this is true, node autoscalers are told not to evict a pod while it holds less CPU
+    than it asked for."""
     cpu: CpuSpec
     """The bounds on the CPU of the paced container, in each pod."""
     work: WorkSpec = WorkSpec()
@@ -198,8 +217,8 @@ class DeadlineJobSpec(Spec):
     """At the deadline, `Continue` runs on at `cpu.max`, and `Stop` ends the job."""
     container: Name | None = None
     """The container to pace. By default the one that the annotation
-    `kubectl.kubernetes.io/default-container` names, else the first; with `podRef`, the customary
-    one of Airflow, Argo Workflows or Tekton comes before the first."""
+    `kubectl.kubernetes.io/default-container` names, else the first of the Job's template; with
+    `podRef`, the customary one of Airflow, Argo Workflows or Tekton comes before the first."""
     delete_after: Duration | None = None
     """If present, this object is deleted that long after it has finished."""
     job: Json | None = None

@@ -115,6 +115,10 @@ class Ledger(Model):
     """How long the last successful run took to start."""
     last_run_seconds: float | None = None
     """How long the last successful run ran."""
+    last_wait_seconds: float | None = None
+    """For how much of that time it was not runnable."""
+    seconds_slowed: float | None = None
+    """How much longer the runs that have ended took because they held less than was written."""
     seen_until: Time | None = None
     """The creation time of the newest run that has been counted."""
     gain: Gain | None = None

@@ -3,8 +3,6 @@
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
 from kubepace.api.resource import Finding, Mode
-from kubepace.api.units import format_time
-from kubepace.policy.deadlinejob.outlook import Outlook
 from kubepace.policy.deadlinejob.workload import Cause, State, Workload
 
 
@@ -37,32 +35,6 @@ def _stall(status: DeadlineJobStatus, workload: Workload) -> Finding | None:
     return next(
         (why for run in workload.runs if run.active and (why := run.bounds.why_fixed)), None
     )
-
-
-def report_deadline(
-    status: DeadlineJobStatus, workload: Workload, outlook: Outlook, now: float
-) -> None:
-    deadline = status.deadline_at or now
-    missed = now > deadline
-    when = format_time(deadline)
-    if missed:
-        status.set_condition("DeadlineMet", False, Finding("Missed", f"Not done by {when}"), now)
-    else:
-        status.set_condition("DeadlineMet", None, Finding("NotYetDue", f"Due at {when}"), now)
-
-    if missed and status.holds("AtRisk"):
-        # The cause found before the miss is the one worth keeping.
-        return
-    if workload.obstacle:
-        obstacle = workload.obstacle
-        status.set_condition("AtRisk", True, Finding(obstacle.reason, obstacle.message), now)
-    elif outlook.risk:
-        status.set_condition("AtRisk", True, outlook.risk, now)
-    elif outlook.finish is None:
-        unknown = Finding("WorkUnknown", "With no estimate and no progress, there is no forecast")
-        status.set_condition("AtRisk", None, unknown, now)
-    else:
-        status.set_condition("AtRisk", False, Finding("OnTrack", "It can finish in time"), now)
 
 
 def report_definition(status: DeadlineJobStatus, spec_hash: str | None, now: float) -> None:

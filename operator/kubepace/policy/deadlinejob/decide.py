@@ -19,6 +19,7 @@ from kubepace.policy.deadlinejob.goals import pin_deadline
 from kubepace.policy.deadlinejob.ledger import Tracked, update_ledger
 from kubepace.policy.deadlinejob.lending import ALONE, Lending, Neighbours
 from kubepace.policy.deadlinejob.originals import within_admitted
+from kubepace.policy.deadlinejob.outlook import report_deadline
 from kubepace.policy.deadlinejob.remedy import advise
 from kubepace.policy.deadlinejob.reports import progress_mistake
 from kubepace.policy.deadlinejob.sizing import ANSWER_SECONDS, within
@@ -120,7 +121,7 @@ def decide(
     finish = course.outlook.finish if tracked or not (spec.suspend or stall) else None
     status.predicted_finish = None if finish is None else int(finish)
     conditions.report_readiness(spec, status, workload, stall or progress_mistake(spec), now)
-    conditions.report_deadline(status, workload, course.outlook, now)
+    report_deadline(status, workload, course.outlook, now)
     status.advice = advise(spec, status, course.outlook.remedy, now)
     extend_timeline(status, round(sum(record.cpu or 0.0 for _, record in tracked), 3), now)
     rest = next_look(spec, status, workload, tracked, now)

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from kubepace.api.deadlinejob.status import Pace, RunStatus
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Pace, RunStatus
 from kubepace.api.resource import Finding
-from kubepace.api.units import format_cpu, format_duration
+from kubepace.api.units import format_cpu, format_duration, format_time
 from kubepace.policy.deadlinejob.goals import Aim
 from kubepace.policy.deadlinejob.ledger import newest_usage
 from kubepace.policy.deadlinejob.remedy import NEVER, Remedy, for_all, remedy_for
@@ -78,6 +78,32 @@ def combine(outlooks: list[Outlook]) -> Outlook:
         risk=next((each.risk for each in outlooks if each.risk), None),
         remedy=for_all([each.remedy for each in outlooks if each.remedy]),
     )
+
+
+def report_deadline(
+    status: DeadlineJobStatus, workload: Workload, outlook: Outlook, now: float
+) -> None:
+    deadline = status.deadline_at or now
+    missed = now > deadline
+    when = format_time(deadline)
+    if missed:
+        status.set_condition("DeadlineMet", False, Finding("Missed", f"Not done by {when}"), now)
+    else:
+        status.set_condition("DeadlineMet", None, Finding("NotYetDue", f"Due at {when}"), now)
+
+    if missed and status.holds("AtRisk"):
+        # The cause found before the miss is the one worth keeping.
+        return
+    if workload.obstacle:
+        obstacle = workload.obstacle
+        status.set_condition("AtRisk", True, Finding(obstacle.reason, obstacle.message), now)
+    elif outlook.risk:
+        status.set_condition("AtRisk", True, outlook.risk, now)
+    elif outlook.finish is None:
+        unknown = Finding("WorkUnknown", "With no estimate and no progress, there is no forecast")
+        status.set_condition("AtRisk", None, unknown, now)
+    else:
+        status.set_condition("AtRisk", False, Finding("OnTrack", "It can finish in time"), now)
 
 
 def _outlook(

@@ -30,6 +30,8 @@ class Cause(StrEnum):
     RESIZE_REFUSED = "ResizeRefused"
     APP_LOCKED = "AppLocked"
     UNREACHABLE = "TargetUnreachable"
+    RESERVE_SPENT = "ReserveSpent"
+    SHRUNK = "ShrunkTooFar"
 
 
 class State(Enum):
@@ -65,6 +67,8 @@ class Bounds:
     why_highest: Finding | None = None
     why_fixed: Finding | None = None
     """Set if the size can never change."""
+    why_lowest: Finding | None = None
+    """Set if the owner should be told why the run is not given less than `lowest`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +123,8 @@ class Run:
     """When it will be killed."""
     requested: float
     held: float
+    written: Size | None = None
+    """What its pod asked for before anybody paced it. None for a task on Mesos."""
     capped: bool = False
     """It cannot use more than it holds."""
     limit: float | None = None
@@ -149,7 +155,7 @@ class Workload:
     spec_hash: str | None = None
     """Of the definition that it was started from, if the operator started it."""
     written: Size | None = None
-    """The size in that definition, where its runs start at another."""
+    """The size in that definition: before the first run, and where its runs start at another."""
     is_under_kueue: bool = False
     needs_release: bool = False
     """Something is left to do once its outcome is recorded."""
@@ -166,6 +172,10 @@ class Workload:
     ended_at: float | None = None
     cutoff: float | None = None
     """When it will be killed."""
+    cutoff_name: str = "the Job's activeDeadlineSeconds"
+    """The timer that sets `cutoff`."""
+    notices: tuple[Finding, ...] = ()
+    """What its owner should be told once, though nothing is wrong."""
     message: str = ""
     """Why it ended as it did."""
     completions: int = 1

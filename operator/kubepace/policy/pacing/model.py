@@ -7,6 +7,7 @@ epoch, CPU is in cores, and work is in CPU-seconds.
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from kubepace.api.deadlinejob.spec import DEFAULT_RESERVE
 from kubepace.policy.pacing.history import History
 from kubepace.policy.readings import Progress, Usage
 
@@ -60,6 +61,10 @@ class Goal:
     """When this run and all later ones must be done, with the user's margin taken off."""
     min_cpu: float
     max_cpu: float
+    written_cpu: float | None = None
+    """The request that the run would have without pacing, if that is known."""
+    reserve: float = DEFAULT_RESERVE
+    """How many more whole runs at full speed must still fit before the deadline."""
     estimate: float | None = None
     """The user's guess of the work of one run."""
     uncertainty: float | None = None
