@@ -40,7 +40,11 @@ def cron_job_view(cron_job: Json) -> CronJob:
     spec, created = cron_job["spec"], cron_job["metadata"]["creationTimestamp"]
     last = cron_job.get("status", {}).get("lastScheduleTime", created)
     return CronJob(
-        spec["schedule"], spec.get("timeZone"), bool(spec.get("suspend")), parse_time(last)
+        schedule=spec["schedule"],
+        time_zone=spec.get("timeZone"),
+        is_suspended=bool(spec.get("suspend")),
+        last_run=parse_time(last),
+        concurrency_policy=spec.get("concurrencyPolicy", "Allow"),
     )
 
 

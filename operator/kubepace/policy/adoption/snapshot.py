@@ -44,6 +44,7 @@ class CronJob:
     is_suspended: bool = False
     last_run: float = 0.0
     """Its last scheduled time, or else its creation."""
+    concurrency_policy: str = "Allow"
 
 
 @dataclass(frozen=True, slots=True)
