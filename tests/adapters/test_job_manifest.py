@@ -26,7 +26,7 @@ def environment(container):
 def test_defaults_from_a_limit_range_do_not_make_a_bare_template_guaranteed():
     both = {"cpu": "1", "memory": "1Gi"}
     container, bounds = built(sleeper(), {"default": both, "defaultRequest": both, "max": both})
-    assert container["resources"] == {"requests": {"cpu": "200m"}, "limits": {"cpu": "201m"}}
+    assert container["resources"] == {"requests": {"cpu": "200m"}, "limits": {"cpu": "1"}}
     assert bounds.highest == 0.999
 
 

@@ -7,7 +7,9 @@ from typing import Self
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs.limit_ranges import ContainerLimits, as_admitted
 from kubepace.adapters.jobs.managers import why_left_alone
+from kubepace.adapters.jobs.sizes import size_of, size_on_pod
 from kubepace.api.base import Json
+from kubepace.api.deadlinejob.gain import Size
 from kubepace.api.deadlinejob.spec import CpuSpec, DeadlineJobSpec, LimitMode
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_cpu, millicores, parse_amount
@@ -42,6 +44,8 @@ class CpuRules:
 
     cpu: CpuSpec
     container: Json
+    written: Size
+    """In cores: what the container asked for before anybody paced it."""
     limits: ContainerLimits
     qos: str
     gap: int
@@ -50,11 +54,15 @@ class CpuRules:
     left_alone: Finding | None = None
 
     @classmethod
-    def for_pod(cls, spec: DeadlineJobSpec, pod: Json, limits: ContainerLimits) -> Self:
+    def for_pod(
+        cls, spec: DeadlineJobSpec, pod: Json, limits: ContainerLimits, written: Size | None = None
+    ) -> Self:
+        """Pass `Run.written` where there is one. Without it, the pod's annotation is believed."""
         container, containers = paced_container(spec, pod), _all_containers(pod)
         qos = pod["status"].get("qosClass") or _qos(containers)
         gap, why = _gap(qos, container, containers), why_left_alone(pod, container["name"])
-        return cls(spec.cpu, container, limits, qos, gap, left_alone=why)
+        written = written or size_on_pod(pod, container, spec.cpu.max)
+        return cls(spec.cpu, container, written, limits, qos, gap, left_alone=why)
 
     @classmethod
     def for_template(cls, spec: DeadlineJobSpec, template: Json, limits: ContainerLimits) -> Self:
@@ -63,14 +71,23 @@ class CpuRules:
         containers = [as_admitted(each, limits) for each in written]
         qos = "Burstable" if _qos(written) == "BestEffort" else _qos(containers)
         gap, removable = _gap(qos, container, containers), "cpu" not in limits.default_limits
-        return cls(spec.cpu, container, limits, qos, gap, limit_is_removable=removable)
+        return cls(
+            spec.cpu, container, size_of(container), limits, qos, gap, limit_is_removable=removable
+        )
 
     @property
     def mode(self) -> LimitMode:
         if self.qos == "Guaranteed" and self.cpu.limit is not LimitMode.KEEP:
             return LimitMode.FOLLOW
-        has_limit = cpu_of(self.container, "limits") is not None
-        return self.cpu.limit or (LimitMode.FOLLOW if has_limit else LimitMode.NONE)
+        if self.cpu.limit not in (None, LimitMode.BURST):
+            return LimitMode(self.cpu.limit)
+        has_limit = self.written.limit and cpu_of(self.container, "limits")
+        return LimitMode.BURST if has_limit else LimitMode.NONE
+
+    @property
+    def written_limit(self) -> int:
+        """The limit that Burst keeps, as far as a LimitRange still allows it."""
+        return int(min(round((self.written.limit or 0.0) * 1000), self.limits.most))
 
     @property
     def limit_follows(self) -> bool:
@@ -82,6 +99,10 @@ class CpuRules:
             return request + self.gap
         if self.mode is LimitMode.KEEP:
             return present
+        if self.mode is LimitMode.BURST:
+            # A limit that was lowered earlier stays there while a quota has no room for more.
+            kept = min(self.written_limit, present or 0) if frugal else self.written_limit
+            return max(request + self.gap, kept)
         if present is None or self.limit_is_removable:
             return None
         # A limit that cannot be removed is put out of the way, unless a quota forbids that.
@@ -107,6 +128,8 @@ class CpuRules:
             least = max(least, math.ceil(limit / self.limits.ratio))
             why = Finding(Cause.LIMIT_TOO_LOW, message)
             return Bounds(least / 1000, (limit - self.gap) / 1000, why)
+        if self.mode is LimitMode.BURST:
+            least = max(least, math.ceil(self.written_limit / self.limits.ratio))
         if math.isfinite(most := self.limits.most):
             message = f"a LimitRange allows a container at most {format_cpu(most / 1000)}"
             return Bounds(

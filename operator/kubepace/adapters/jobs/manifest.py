@@ -12,7 +12,14 @@ from kubepace.adapters.jobs.template import JobShape
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.names import NAME_LABEL, SPEC_HASH_ANNOTATION, TTL_ANNOTATION, UID_LABEL
+from kubepace.api.names import (
+    NAME_LABEL,
+    RESIZED_CONTAINER_ANNOTATION,
+    SPEC_HASH_ANNOTATION,
+    TTL_ANNOTATION,
+    UID_LABEL,
+    WRITTEN_CPU_ANNOTATION,
+)
 from kubepace.api.units import format_cpu
 from kubepace.policy.deadlinejob.decide import definition_hash
 from kubepace.policy.progress import VISIBLE_PROGRESS_ENV
@@ -61,12 +68,18 @@ def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None) -> Json:
     template = definition["template"]
     template_meta = template["metadata"] = template.get("metadata") or {}
     template_meta["labels"] = (template_meta.get("labels") or {}) | labels
+    # A template that was copied from a paced pod would bring that pod's record with it.
+    for key in (WRITTEN_CPU_ANNOTATION, RESIZED_CONTAINER_ANNOTATION):
+        (template_meta.get("annotations") or {}).pop(key, None)
     if cpu is not None:
         container = paced_container(job.spec, template)
         _add_environment(container, job.spec)
         if not rules.bounds().why_fixed:
             _set_cpu(container, rules.resources(cpu))
-            annotations |= written_annotation(rules.container)
+            record = written_annotation(rules.container)
+            record[RESIZED_CONTAINER_ANNOTATION] = container["name"]
+            annotations |= record
+            template_meta["annotations"] = (template_meta.get("annotations") or {}) | record
     owner = {
         "apiVersion": API_VERSION,
         "kind": DEADLINE_JOB.name,

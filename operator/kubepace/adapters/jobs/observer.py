@@ -7,7 +7,7 @@ from kubepace.adapters.jobs import sources
 from kubepace.adapters.jobs.cpu_rules import CpuRules, cpu_of
 from kubepace.adapters.jobs.managers import is_under_kueue
 from kubepace.adapters.jobs.manifest import checked_definition, job_name
-from kubepace.adapters.jobs.pod_observer import PodObserver
+from kubepace.adapters.jobs.pod_observer import PodObserver, rules_for
 from kubepace.adapters.jobs.readings import PodReadings
 from kubepace.adapters.jobs.runs import runs_of
 from kubepace.adapters.jobs.surroundings import Surroundings
@@ -58,7 +58,7 @@ class JobObserver:
             if ref:
                 # On another's Job, the operator's own annotations are not the operator's.
                 workload = replace(workload, needs_release=False, written=None)
-            workload = await self._with_runs(job, subscriber, workload, pods, now)
+            workload = await self._with_runs(job, subscriber, workload, found, pods, now)
             if workload.ended_at is None:
                 await self.surroundings.require_resize()
                 self._readings.queried.server_for(job)
@@ -114,7 +114,8 @@ class JobObserver:
         bounds = await self.surroundings.first_bounds(namespace, template, rules, pods)
         if is_under_kueue(template) and (written := cpu_of(rules.container, "requests")):
             bounds = for_admission(bounds, min(written / 1000, job.spec.cpu.max))
-        return replace(shape, bounds=bounds, wrap_up=wrap_up_of(template["spec"]))
+        wrap_up = wrap_up_of(template["spec"])
+        return replace(shape, written=rules.written, bounds=bounds, wrap_up=wrap_up)
 
     async def _pods_of(self, found: Json, subscriber: Subscriber) -> list[Json]:
         namespace, selector = found["metadata"]["namespace"], sources.pod_selector(found)
@@ -129,17 +130,19 @@ class JobObserver:
         job: DeadlineJob,
         subscriber: Subscriber,
         workload: Workload,
+        found: Json,
         pods: list[Json],
         now: float,
     ) -> Workload:
         limits = await self.surroundings.limits(job.metadata.namespace, subscriber)
         name = workload.ref.name if workload.ref else ""
         runs: list[Run] = []
+        container = None
         for pod in pods:
-            rules = CpuRules.for_pod(job.spec, pod, limits)
+            rules = rules_for(job, pod, limits, found)
+            container = rules.container["name"]
             *earlier, run = runs_of(pod, rules, now)
             if run.state is State.RUNNING:
-                container = rules.container["name"]
                 run = replace(
                     run, readings=self._readings.read(job, subscriber, run, pod, container, name)
                 )
@@ -151,6 +154,7 @@ class JobObserver:
         return replace(
             workload,
             runs=tuple(runs),
+            notes={"container": container} if container else {},
             succeeded=succeeded,
             wrap_up=wrap_up,
             is_under_kueue=workload.is_under_kueue or any(map(is_under_kueue, pods)),

@@ -5,8 +5,10 @@ from dataclasses import replace
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs import sources
 from kubepace.adapters.jobs.bare_pods import lost_pod, require_bare, workload_of_pod
-from kubepace.adapters.jobs.cpu_rules import CpuRules
+from kubepace.adapters.jobs.cpu_rules import CpuRules, container_named, paced_container
+from kubepace.adapters.jobs.limit_ranges import ContainerLimits
 from kubepace.adapters.jobs.readings import PodReadings
+from kubepace.adapters.jobs.sizes import recorded_size
 from kubepace.adapters.jobs.surroundings import Surroundings
 from kubepace.adapters.kube.client import PODS, Kube
 from kubepace.adapters.kube.informers import DELETED, Informers, Source
@@ -15,17 +17,39 @@ from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PodRef
-from kubepace.api.names import PACED_LABEL
+from kubepace.api.names import PACED_LABEL, RESIZED_CONTAINER_ANNOTATION
 from kubepace.policy.deadlinejob.containers import main_container
 from kubepace.policy.deadlinejob.workload import State, Workload
 
 
-def spec_for(job: DeadlineJob, pod: Json) -> DeadlineJobSpec:
-    """With a bare pod's container named. The choice is kept, since a resize could change it."""
-    if job.spec.container or not job.spec.pod_ref:
+def spec_for(job: DeadlineJob, pod: Json, template: Json | None = None) -> DeadlineJobSpec:
+    """The job's spec, with the container to pace in this pod named.
+
+    `template` is that of the pod's Job, which has no injected sidecars. The first choice is kept
+    in the notes, since a resize could change it and a later caller may have no template.
+    """
+    if job.spec.container:
         return job.spec
-    chosen = job.status.target.get("container") or main_container(pod)
+    status, annotations = job.status, pod["metadata"].get("annotations") or {}
+    choices = [status.target.get("container") if status.workload or not template else None]
+    # A status with runs and no such note is from a release that went by the pod's own order.
+    if template and not status.runs:
+        choices.append(container_named(None, template)["name"])
+    choices.append(annotations.get(RESIZED_CONTAINER_ANNOTATION))
+    choices.append(main_container(pod) if job.spec.pod_ref else container_named(None, pod)["name"])
+    names = {each["name"] for each in pod["spec"]["containers"]}
+    chosen = next(name for name in choices if name in names)
     return job.spec.model_copy(update={"container": chosen})
+
+
+def rules_for(
+    job: DeadlineJob, pod: Json, limits: ContainerLimits, batch_job: Json | None = None
+) -> CpuRules:
+    """The rules for one of the job's pods. `batch_job` is the Job that controls it."""
+    spec = spec_for(job, pod, batch_job["spec"]["template"] if batch_job else None)
+    started_by_us = batch_job if job.spec.job else None
+    written = recorded_size(job, pod, paced_container(spec, pod), started_by_us)
+    return CpuRules.for_pod(spec, pod, limits, written)
 
 
 class PodObserver:
@@ -49,7 +73,7 @@ class PodObserver:
             require_bare(pod)
             await self._require_no_rival(job, pod)
             limits = await self._surroundings.limits(namespace, subscriber)
-            rules = CpuRules.for_pod(spec_for(job, pod), pod, limits)
+            rules = rules_for(job, pod, limits)
             workload = self._with_readings(job, subscriber, pod, rules, now)
             if workload.ended_at is None:
                 await self._surroundings.require_resize()

@@ -85,6 +85,7 @@ def _unstarted(pod: Json, rules: CpuRules, status: Json) -> Run:
         cutoff=started + allowed if started and allowed else None,
         requested=requested / 1000,
         held=held / 1000,
+        written=rules.written,
         capped=limit is not None and limit <= requested + rules.gap,
         limit=limit and limit / 1000,
         limit_follows=rules.limit_follows,

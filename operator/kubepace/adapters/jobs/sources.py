@@ -10,7 +10,8 @@ from kubepace.api.names import GROUP, PACED_LABEL, UID_LABEL
 from kubepace.policy.deadlinejob.containers import DEFAULT_CONTAINER
 
 JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
-_FOREIGN_KEYS = MARKS | {DEFAULT_CONTAINER}
+_EVICTION_MARKS = {"karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"}
+_FOREIGN_KEYS = MARKS | _EVICTION_MARKS | {DEFAULT_CONTAINER}
 
 
 def jobs(namespace: str | None, selector: str) -> Source:
@@ -55,23 +56,27 @@ def controller_uid(item: Json) -> str:
 
 
 def _trim_metadata(item: Json) -> Json:
-    whole = item["metadata"]
+    whole = item.get("metadata") or {}
     times = ("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
     kept = pick(whole, "name", "namespace", "uid", "resourceVersion", "generation", *times)
     for part in ("labels", "annotations"):
         entries = whole.get(part, {}).items()
         if ours := {k: v for k, v in entries if k.startswith(GROUP) or k in _FOREIGN_KEYS}:
             kept[part] = ours
-    if owner := controller_uid(item):
+    if whole and (owner := controller_uid(item)):
         kept["ownerReferences"] = [{"uid": owner, "controller": True}]
     return kept
 
 
 def trim_job(job: Json) -> Json:
     counts = ("parallelism", "completions")
+    spec = pick(job["spec"], *counts, "suspend", "activeDeadlineSeconds", "selector")
+    template = job["spec"]["template"]
+    names = [pick(each, "name") for each in template["spec"]["containers"]]
+    spec["template"] = {"metadata": _trim_metadata(template), "spec": {"containers": names}}
     return {
         "metadata": _trim_metadata(job),
-        "spec": pick(job["spec"], *counts, "suspend", "activeDeadlineSeconds", "selector"),
+        "spec": spec,
         "status": pick(job["status"], "startTime", "completionTime", "succeeded", "conditions"),
     }
 

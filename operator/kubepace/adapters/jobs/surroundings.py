@@ -13,6 +13,7 @@ from kubepace.adapters.kube.client import EVENTS, LIMIT_RANGES, QUOTAS, Kube
 from kubepace.adapters.kube.informers import DELETED, Informers
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
+from kubepace.api.deadlinejob.spec import LimitMode
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_cpu, millicores
 from kubepace.policy.deadlinejob.workload import Bounds, Cause
@@ -56,14 +57,17 @@ class Surroundings:
             if container["name"] != rules.container["name"]
         ]
         sides = {"cpu": "requests", "requests.cpu": "requests"}
-        if rules.limit_follows:
+        if rules.mode in (LimitMode.FOLLOW, LimitMode.BURST):
             sides["limits.cpu"] = "limits"
         for quota in (await self._kube.get(QUOTAS.path(namespace)))["items"]:
             hard, used = quota["spec"].get("hard", {}), quota["status"].get("used", {})
             for name in hard.keys() & sides:
                 free = millicores(hard[name]) - millicores(used.get(name, 0))
                 share = free // pods - sum(cpu_of(each, sides[name]) or 0 for each in others)
-                share -= rules.gap if sides[name] == "limits" else 0
+                if sides[name] == "limits":
+                    # Under Burst, no smaller request would lower the limit.
+                    kept = rules.written_limit if rules.mode is LimitMode.BURST else 0
+                    share = max(share, kept) - rules.gap
                 most = max(share / 1000, rules.cpu.least, bounds.lowest)
                 if most < bounds.highest and not bounds.why_fixed:
                     left = format_cpu(max(free, 0) / 1000)
