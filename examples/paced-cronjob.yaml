@@ -1,5 +1,5 @@
-# An ordinary CronJob that is done by 06:00 each night. From the second night on, it holds only
-# the CPU that its earlier runs say it needs.
+# An ordinary CronJob that is done by 06:00 each night. From the second night on, it requests only
+# the CPU that its earlier runs say it needs, and still uses idle CPU up to its limit.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -7,6 +7,7 @@ metadata:
 spec:
   schedule: "0 2 * * *"
   timeZone: Europe/Berlin
+  concurrencyPolicy: Forbid
   jobTemplate:
     metadata:
       labels:
@@ -24,5 +25,5 @@ spec:
               image: python:3.13-slim
               command: [python3, -c, "import time\nwhile time.process_time() < 1800: pass"]
               resources:
-                requests: {cpu: 100m}
-                limits: {cpu: 100m}
+                requests: {cpu: "1"}
+                limits: {cpu: "1"}

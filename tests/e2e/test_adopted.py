@@ -1,6 +1,6 @@
 """Ordinary Jobs, CronJobs and pods with the label. The others run while the CronJob ticks."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
@@ -26,7 +26,7 @@ def space(cluster, python_image, module_space):
     """The CronJob's first run is started by hand, which saves waiting for one period."""
     # Even at cpu.max, the work lasts long enough for the kubelet to sample it.
     template = {
-        "metadata": asking(None, deadline=f"{ALLOWED}s", cpu_max="950m"),
+        "metadata": asking(None, deadline=f"{ALLOWED}s", cpu_max="950m", reserve="0"),
         "spec": job_spec(worker(16, reports=False, resources=capped("500m"))),
     }
     spec = {"schedule": f"@every {ALLOWED + 2}s", "jobTemplate": template}
@@ -76,10 +76,43 @@ def test_the_cron_job_recipe_run_by_hand(cluster, space):
     space.delete("cronjobs", "nightly-report")
 
 
+def test_a_job_that_starts_just_after_its_clock_time_is_late_and_not_stopped(space):
+    passed = datetime.now(UTC) - timedelta(minutes=1)
+    asked = {"deadline": f"{passed:%H:%M}", "on_miss": "Stop", "cpu_seconds": "1"}
+    spec = job_spec(sleeper(15, resources=capped("20m")))
+    job = post(space, "jobs", paced_job("tardy", spec, **asked))
+    space.wait_cpu("tardy", 0.05, label="batch.kubernetes.io/job-name")
+    assert condition(finish(space, job), "DeadlineMet")["reason"] == "Late"
+    assert wait_told(space, job, "Late")["type"] == "Warning"
+
+
+def test_a_run_that_outlasts_the_next_one_is_neither_stopped_nor_late(space):
+    template = {
+        "metadata": asking(None, deadline="45m", on_miss="Stop"),
+        "spec": job_spec(sleeper(25, resources=capped("50m"))),
+    }
+    spec = {"schedule": "@every 10s", "concurrencyPolicy": "Forbid", "jobTemplate": template}
+    space.create("cronjobs", "slow", spec=spec)
+
+    def first_run():
+        runs = (job for job in space.items("jobs") if job["metadata"]["name"].startswith("slow"))
+        return next(runs, None)
+
+    job = space.wait("slow", first_run, "its first run")
+    status, paced = finish(space, job), wait_adopter(space, job)["spec"]
+    space.delete("cronjobs", "slow")
+    assert seconds(paced["deadline"]) == seconds(job["metadata"]["creationTimestamp"]) + 45 * 60
+    assert seconds(paced["nextRun"]["at"]) < seconds(status["finishedAt"])
+    assert condition(status, "DeadlineMet")["reason"] == "OnTime"
+
+
 def airflow_pod():
     """As KubernetesPodOperator makes it with do_xcom_push, whose sidecar outlasts the task."""
     k8s = SimpleNamespace(V1ResourceRequirements=dict)
-    task = eval(recipe("Airflow"), {"KubernetesPodOperator": dict, "k8s": k8s})
+    names = {"KubernetesPodOperator": dict, "k8s": k8s, "timedelta": timedelta}
+    task = eval(recipe("Airflow"), names)
+    timeout = task["active_deadline_seconds"]
+    assert timeout == task["execution_timeout"].total_seconds()
     marks = {"dag_id": "sales", "task_id": task["task_id"], "kubernetes_pod_operator": "True"}
     base = MEASURABLE | {"name": "base", "resources": task["container_resources"]}
     return {
@@ -88,7 +121,7 @@ def airflow_pod():
             "labels": task["labels"] | marks,
             "annotations": task["annotations"],
         },
-        "spec": pod_spec(base, sleeper(name="airflow-xcom-sidecar")),
+        "spec": pod_spec(base, sleeper(name="airflow-xcom-sidecar"), activeDeadlineSeconds=timeout),
     }
 
 

@@ -1,5 +1,6 @@
 """The deadlines of a CronJob's runs, and its schedule in Kubernetes' dialect."""
 
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,8 @@ from kubepace.policy.adoption.deadline import BY_HAND_ANNOTATION, SCHEDULED_ANNO
 from kubepace.policy.adoption.decide import needs_cron_job
 from kubepace.policy.adoption.schedule import last_run, next_run
 from kubepace.policy.adoption.snapshot import CronJob
-from tests.policy.adoption.candidates import adopted, job, owned_by, spec_of, verdict
+from tests.policy.adoption.candidates import NOW, adopted, job, owned_by, spec_of, verdict
+from tests.support.adoption import ours
 
 BERLIN = "Europe/Berlin"
 NIGHTLY = CronJob("0 2 * * *", BERLIN)
@@ -30,20 +32,24 @@ def run(created, marks, name="report-x", **annotations):
     [
         (run("00:00", SCHEDULED), NIGHTLY, "10T04:00"),
         (run("05:00", SCHEDULED), NIGHTLY, "10T04:00"),
-        (run("05:00", {}, name="report-29684160"), CronJob("0 0,5 * * *"), "10T05:00"),
+        (run("05:00", {}, name="report-29684160"), CronJob("0 0,5 * * *"), "10T06:00"),
         (run("00:00", SCHEDULED), CronJob("CRON_TZ=Europe/Berlin 0 2 * * *"), "10T04:00"),
         (run("00:00", SCHEDULED, time_zone="UTC"), NIGHTLY, "10T06:00"),
         (run("00:10", SCHEDULED, deadline="1h"), NIGHTLY, "10T01:10"),
-        (run("00:00", SCHEDULED, deadline="30h"), NIGHTLY, "11T00:00"),
-        (run("00:00", SCHEDULED), CronJob("@hourly", BERLIN), "10T01:00"),
+        (run("00:00", SCHEDULED, deadline="30h"), NIGHTLY, "11T06:00"),
+        (run("00:00", SCHEDULED), CronJob("@hourly", BERLIN), "10T04:00"),
         (run("00:00", SCHEDULED), None, "10T06:00"),
         (run("01:00", BY_HAND), NIGHTLY, "10T04:00"),
         (run("07:00", BY_HAND), NIGHTLY, "10T04:00"),
         (run("07:00", {}, name="report-2"), NIGHTLY, "10T04:00"),
-        (run("23:30", BY_HAND, deadline="1h"), NIGHTLY, "11T00:00"),
-        (run("07:00", BY_HAND), CronJob("* * * * *", is_suspended=True), "11T06:00"),
+        (run("23:30", BY_HAND, deadline="1h"), NIGHTLY, "11T00:30"),
+        (run("07:00", BY_HAND), CronJob("* * * * *", is_suspended=True), "10T06:00"),
+        (run("09:30", BY_HAND), CronJob("* * * * *", is_suspended=True), "11T06:00"),
+        (run("00:30", SCHEDULED, deadline="01:00"), NIGHTLY, "10T23:00"),
+        (run("00:30", BY_HAND, deadline="01:00"), NIGHTLY, "10T23:00"),
         (run("07:00", BY_HAND), CronJob("0 2 * * *", BERLIN, is_suspended=True), "10T04:00"),
-        (run("07:00", BY_HAND), CronJob("0 0 31 2 *"), "11T06:00"),
+        (run("07:00", BY_HAND), CronJob("0 0 31 2 *"), "10T06:00"),
+        (run("09:30", BY_HAND), CronJob("0 0 31 2 *"), "11T06:00"),
     ],
 )
 def test_the_deadline_of_a_run(candidate, cron_job, due):
@@ -60,9 +66,70 @@ def test_a_run_by_hand_after_the_deadline_is_not_stopped(created, marks, on_miss
     assert spec_of(run(created, marks, on_miss="Stop"), cron_job=NIGHTLY)["onMiss"] == on_miss
 
 
-def test_nor_is_one_whose_time_the_next_run_cuts_short():
-    rerun = run("23:30", BY_HAND, deadline="1h", on_miss="Stop")
-    assert spec_of(rerun, cron_job=NIGHTLY)["onMiss"] == "Continue"
+def hourly(policy, **more):
+    return CronJob("@hourly", concurrency_policy=policy, **more)
+
+
+def next_at(clock, *, replaces):
+    return {"at": f"2026-06-10T{clock}:00Z", "replaces": replaces}
+
+
+@pytest.mark.parametrize(
+    ("marks", "cron_job", "wanted"),
+    [
+        (SCHEDULED, hourly("Allow"), None),
+        (SCHEDULED, hourly("Forbid"), next_at("01:00", replaces=False)),
+        (SCHEDULED, hourly("Replace"), next_at("01:00", replaces=True)),
+        (SCHEDULED, hourly("Replace", is_suspended=True), None),
+        (SCHEDULED, None, None),
+        (BY_HAND, hourly("Allow"), None),
+        (BY_HAND, hourly("Forbid"), next_at("01:00", replaces=False)),
+        (BY_HAND, hourly("Replace"), next_at("01:00", replaces=False)),
+        (BY_HAND, CronJob("0 0 31 2 *", concurrency_policy="Forbid"), None),
+    ],
+)
+@pytest.mark.parametrize(("deadline", "due"), [("10m", "00:30"), ("3h", "03:20")])
+def test_the_next_run_is_set_beside_the_written_deadline(marks, cron_job, wanted, deadline, due):
+    candidate = run("00:20", marks, deadline=deadline, on_miss="Stop")
+    spec = spec_of(candidate, cron_job=cron_job)
+    assert spec.get("nextRun") == wanted
+    assert (spec["deadline"], spec["onMiss"]) == (f"2026-06-10T{due}:00Z", "Stop")
+
+    adopter = adopted(candidate, cron_job=cron_job)
+    assert not needs_cron_job(candidate, adopter)
+    assert verdict(candidate, adopter, NOW + 86400).write is None
+
+
+def test_a_next_run_that_is_taken_off_the_deadline_job_is_put_back():
+    candidate = run("00:00", SCHEDULED)
+    adopter = adopted(candidate, cron_job=hourly("Replace"))
+    del adopter.spec["nextRun"]
+    assert spec_of(candidate, adopter=adopter)["nextRun"] == next_at("01:00", replaces=True)
+
+
+def pinned_by_an_earlier_release(candidate, due):
+    adopter = adopted(candidate)
+    pin = f"{due} from {candidate.annotations['kubepace.io/deadline']}"
+    return replace(adopter, spec=adopter.spec | {"deadline": due}, annotations=ours(due=pin))
+
+
+def test_a_deadline_that_an_earlier_release_cut_short_is_given_back():
+    candidate = run("00:00", SCHEDULED, deadline="3h", on_miss="Stop")
+    adopter = pinned_by_an_earlier_release(candidate, "2026-06-10T01:00:00Z")
+    assert needs_cron_job(candidate, adopter)
+    made = verdict(candidate, adopter, cron_job=hourly("Forbid")).write
+    assert made["spec"]["deadline"] == "2026-06-10T03:00:00Z"
+    assert made["spec"]["nextRun"] == next_at("01:00", replaces=False)
+    upgraded = replace(adopter, spec=made["spec"], annotations=made["metadata"]["annotations"])
+    assert not needs_cron_job(candidate, upgraded)
+
+
+@pytest.mark.parametrize("cron_job", [None, CronJob("0 2 * * *", "Asia/Dubai")])
+def test_an_upgrade_keeps_the_deadline_if_the_cron_job_is_gone_or_would_advance_it(cron_job):
+    candidate = run("00:00", SCHEDULED)
+    adopter = pinned_by_an_earlier_release(candidate, "2026-06-10T04:00:00Z")
+    spec = spec_of(candidate, adopter=adopter, cron_job=cron_job)
+    assert spec["deadline"] == "2026-06-10T04:00:00Z"
 
 
 @pytest.mark.parametrize(("created", "due"), [("03:00", "10"), ("09:00", "10"), ("22:00", "11")])

@@ -1,25 +1,24 @@
 """Builds the DeadlineJob of a candidate."""
 
 import re
-from collections.abc import Mapping
 
 from pydantic import ValidationError
 
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.names import ADOPTED_UID_LABEL, DUE_ANNOTATION
+from kubepace.api.names import ADOPTED_UID_LABEL
 from kubepace.api.settings import Settings
-from kubepace.api.units import format_duration, format_time, parse_time
+from kubepace.api.units import format_duration, format_time
 from kubepace.policy.adoption.annotations import (
-    DEADLINE,
     PREFIX,
     UnfitError,
     in_annotations,
     quoted,
     read_spec,
 )
-from kubepace.policy.adoption.deadline import due_at, never_had_a_chance
+from kubepace.policy.adoption.deadline import never_had_a_chance
+from kubepace.policy.adoption.pin import current_pin, pin_annotation, read_pin
 from kubepace.policy.adoption.recurring import default_history_key
 from kubepace.policy.adoption.snapshot import JOB, Adopter, Candidate, CronJob, Ref
 from kubepace.policy.deadlinejob.reports import progress_mistake
@@ -42,13 +41,9 @@ def selector_keys(selector: str | None) -> list[str]:
 
 
 def pinned_deadline(candidate: Candidate, adopter: Adopter | None) -> float | None:
-    """It holds until the deadline is edited, whatever becomes of the CronJob or the clock."""
-    notes = adopter.annotations if adopter else {}
-    instant, _, written = notes.get(DUE_ANNOTATION, "").partition(" from ")
-    try:
-        return parse_time(instant) if written == _as_written(candidate.annotations) else None
-    except ValueError:
-        return None
+    """The deadline that was worked out before. While it is None, the CronJob must be read."""
+    pin = read_pin(candidate, adopter)
+    return pin.due if pin and not pin.is_outdated else None
 
 
 def build(
@@ -61,11 +56,13 @@ def build(
     """It has no owner, since it must outlive the candidate to record how that ended."""
     ref, spec = candidate.ref, read_spec(candidate)
     zone = spec.pop("timeZone", None)
-    due = pinned_deadline(candidate, adopter) or due_at(spec["deadline"], zone, candidate, cron_job)
+    pin = current_pin(spec["deadline"], zone, candidate, adopter, cron_job)
     adopted_at = (adopter and adopter.created_at) or now
-    if "onMiss" in spec and never_had_a_chance(candidate, spec["deadline"], due, adopted_at):
+    if "onMiss" in spec and never_had_a_chance(candidate, spec["deadline"], pin.due, adopted_at):
         spec["onMiss"] = "Continue"
-    spec["deadline"] = format_time(due)
+    spec["deadline"] = format_time(pin.due)
+    if pin.next_run:
+        spec["nextRun"] = {"at": format_time(pin.next_run.at), "replaces": pin.next_run.replaces}
     if key := default_history_key(candidate):
         spec.setdefault("work", {}).setdefault("historyKey", key)
     spec["deleteAfter"] = format_duration(settings.adoption.delete_after)
@@ -77,12 +74,11 @@ def build(
 
     keys = selector_keys(settings.selector)
     copied = {key: candidate.labels[key] for key in keys if key in candidate.labels}
-    pin = {DUE_ANNOTATION: f"{spec['deadline']} from {_as_written(candidate.annotations)}"}
     metadata = {
         "name": adopter_name(ref),
         "namespace": ref.namespace,
         "labels": copied | {ADOPTED_UID_LABEL: ref.uid},
-        "annotations": pin | (_NOT_FROM_GIT if copied else {}),
+        "annotations": pin_annotation(pin, candidate) | (_NOT_FROM_GIT if copied else {}),
     }
     head = {"apiVersion": API_VERSION, "kind": DEADLINE_JOB.name}
     return head | {"metadata": metadata, "spec": spec}
@@ -99,12 +95,6 @@ def is_up_to_date(adopter: Adopter, manifest: Json, selector: str | None) -> boo
         same
         and wanted["annotations"].items() <= adopter.annotations.items()
         and all(adopter.labels.get(key) == wanted["labels"].get(key) for key in keys)
-    )
-
-
-def _as_written(annotations: Mapping[str, str]) -> str:
-    return " ".join(
-        f"{annotations.get(DEADLINE, '')} {annotations.get(f'{PREFIX}time-zone', '')}".split()
     )
 
 
