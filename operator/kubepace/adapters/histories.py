@@ -11,9 +11,15 @@ from kubepace.adapters.kube.objects import name_of, namespace_of, pick
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DEADLINE_JOB
-from kubepace.api.workhistory import WORK_HISTORY, Record, WorkHistoryStatus, history_name
+from kubepace.api.workhistory import WORK_HISTORY, Failure, Record, history_name
 from kubepace.policy.workhistory.recall import Recall
-from kubepace.policy.workhistory.records import keys_in_use, last_written, records_in, with_record
+from kubepace.policy.workhistory.records import (
+    failure_in,
+    keys_in_use,
+    last_written,
+    records_in,
+    with_entry,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +44,7 @@ class Histories:
     def recall(self, subscriber: Subscriber, namespace: str, key: str, now: float) -> Recall:
         for item in self.follow(subscriber, namespace, key):
             if DELETED not in item and "deletionTimestamp" not in item["metadata"]:
-                return Recall(tuple(records_in(item, now)))
+                return Recall(tuple(records_in(item, now)), failure_in(item, now))
         source = self._source(namespace)
         if self._informers.is_starting(source, FIRST_LIST_SECONDS):
             return Recall(is_waiting=True)
@@ -47,7 +53,7 @@ class Histories:
     def _source(self, namespace: str) -> Source:
         return Source(HISTORIES, self._informers.widest(namespace), "", _trim, _place, wakes=False)
 
-    async def add(self, namespace: str, key: str, record: Record, now: float) -> None:
+    async def add(self, namespace: str, key: str, record: Record | Failure, now: float) -> None:
         """Safe to repeat."""
         # Jobs that end together take turns, and so conflict only with other processes.
         turn = self._turns.setdefault(f"{namespace}/{key}", asyncio.Lock())
@@ -62,18 +68,19 @@ class Histories:
         except TimeoutError:
             raise OutsideError("the API server did not answer in time") from None
 
-    async def _add_once(self, namespace: str, key: str, record: Record, now: float) -> None:
+    async def _add_once(
+        self, namespace: str, key: str, record: Record | Failure, now: float
+    ) -> None:
         name = history_name(key)
         found = await self._kube.find(HISTORIES.path(namespace, name))
-        before = records_in(found, now) if found else []
-        if (records := with_record(before, record)) == before:
+        if (status := with_entry(found or {}, record, now)) is None:
             return
         body = {
             "apiVersion": API_VERSION,
             "kind": WORK_HISTORY.name,
             "metadata": found["metadata"] if found else {"name": name},
             "spec": {"key": key},
-            "status": WorkHistoryStatus(count=len(records), records=records).to_json(),
+            "status": status.to_json(),
         }
         if found:
             written = await self._kube.replace(HISTORIES.path(namespace, name), body)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
@@ -16,10 +17,29 @@ MAX_CURVE_POINTS = 10
 LEAST_WORK = 0.001
 MOST_WORK = 10**12
 MOST_START_SECONDS = 10**7
+MOST_WALL_SECONDS = 10**9
 
 Work = Annotated[float, Field(ge=LEAST_WORK, le=MOST_WORK)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Point = Annotated[list[Share], Field(min_length=2, max_length=2)]
+Seconds = Annotated[float, Field(ge=0, le=MOST_WALL_SECONDS)]
+
+
+class Outcome(StrEnum):
+    ON_TIME = "OnTime"
+    LATE = "Late"
+    LATE_AFTER_SHRINK = "LateAfterShrink"
+    FAILED = "Failed"
+    FAILED_AFTER_SHRINK = "FailedAfterShrink"
+
+
+class Failure(Model):
+    job: Annotated[str, Field(max_length=253)]
+    """The DeadlineJob."""
+    finished_at: Time
+    """When it ended."""
+    outcome: Outcome
+    """`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`."""
 
 
 class Record(Model):
@@ -45,6 +65,15 @@ class Record(Model):
     """From the creation of a pod until its container ran, on average."""
     curve: Annotated[list[Point], Field(max_length=MAX_CURVE_POINTS)] = []
     """Pairs of trusted progress and the share of the run's CPU time that was used by then."""
+    wall_seconds: Seconds | None = None
+    """How long one run's container ran, on average."""
+    wait_seconds: Seconds | None = None
+    """The part of `wallSeconds` in which it was not runnable. Absent if that is unknown."""
+    waits: Annotated[list[Point], Field(max_length=MAX_CURVE_POINTS)] | None = None
+    """Pairs of the share of the run's CPU time that was used, and the share of its waiting that
+    fell at that point."""
+    outcome: Outcome | None = None
+    """`OnTime`, `Late`, or `LateAfterShrink` if it would have been on time as written."""
 
 
 class WorkHistorySpec(Model):
@@ -57,6 +86,8 @@ class WorkHistoryStatus(Model):
     """How many `records` there are."""
     records: Annotated[list[Record], Field(max_length=MAX_RECORDS)] = []
     """One for each of the last 20 jobs that succeeded and were measured, newest first."""
+    last_failure: Failure | None = None
+    """The newest job that failed or was stopped. Nothing is learnt of the work from it."""
 
 
 class WorkHistory(Model):
@@ -81,6 +112,9 @@ WORK_HISTORY = Kind(
         Column("Most cores", ".status.records[0].mostCores", type="number"),
         Column("Last finish", ".status.records[0].finishedAt", type="date"),
         Column("Age", ".metadata.creationTimestamp", type="date"),
+        Column("Wall seconds", ".status.records[0].wallSeconds", type="number", wide=True),
+        Column("Waiting", ".status.records[0].waitSeconds", type="number", wide=True),
+        Column("Outcome", ".status.records[0].outcome", wide=True),
         Column("Last job", ".status.records[0].job", wide=True),
     ),
 )

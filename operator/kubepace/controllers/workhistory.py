@@ -40,7 +40,7 @@ class HistoryKeeper:
         status, failure = verdict.status.model_copy(), None
         if not job.status.finished:
             conclude(job, status, time.time())
-        if not (status.history and (owed := status.history.owed)):
+        if not (status.history and (owed := status.history.entry_owed)):
             return replace(verdict, status=status)
         try:
             await self._histories.add(job.metadata.namespace, status.history.key, owed, time.time())

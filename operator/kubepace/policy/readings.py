@@ -9,6 +9,8 @@ class Usage:
 
     at: float
     cpu_seconds: float
+    stalled_seconds: float | None = None
+    """The cumulative time in which some task was runnable but got no CPU, where that is known."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,24 @@ from kubepace.adapters.usage.source import Meter, Meters, Samples
 from kubepace.policy.readings import Usage
 
 
+class _Stall(Struct, gc=False):
+    total: int = 0
+    """The kernel's own figure, in microseconds, although the kubelet's API says nanoseconds."""
+
+
+class _Pressure(Struct, gc=False):
+    some: _Stall | None = None
+
+
 class _Cpu(Struct, rename="camel", gc=False):
     time: SampleTime = None
     usage_core_nano_seconds: int | None = None
+    psi: _Pressure | None = None
+
+    @property
+    def stalled_seconds(self) -> float | None:
+        # A node without pressure stall information reports zeros, which no started program has.
+        return self.psi.some.total / 1e6 or None if self.psi and self.psi.some else None
 
 
 class _Memory(Struct, rename="camel", gc=False):
@@ -63,7 +78,7 @@ class KubeletUsage:
         return (
             (
                 (pod.pod_ref.namespace, pod.pod_ref.name, container.name),
-                Usage(cpu.time.timestamp(), cpu.usage_core_nano_seconds / 1e9),
+                Usage(cpu.time.timestamp(), cpu.usage_core_nano_seconds / 1e9, cpu.stalled_seconds),
                 container.memory,
             )
             for pod in summary.pods or ()

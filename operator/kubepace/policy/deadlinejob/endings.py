@@ -1,9 +1,12 @@
 """Records how an iteration ended. A finished DeadlineJob is final."""
 
+import math
+
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_duration
+from kubepace.policy.deadlinejob.slowdown import blame
 from kubepace.policy.deadlinejob.timeline import close_timeline
 from kubepace.policy.deadlinejob.workload import State, Workload
 
@@ -32,6 +35,8 @@ def succeed(status: DeadlineJobStatus, ended_at: float, now: float) -> None:
         if spare >= 0
         else Finding("Late", f"Finished {format_duration(-spare)} after the deadline")
     )
+    if spare < 0:
+        outcome = _with_blame(outcome, status, -spare)
     status.progress, status.progress_summary = 1.0, "100%"
     _close(status, Phase.SUCCEEDED, outcome, ended_at, now)
     status.set_condition("DeadlineMet", spare >= 0, outcome, now)
@@ -39,12 +44,19 @@ def succeed(status: DeadlineJobStatus, ended_at: float, now: float) -> None:
 
 def _fail(status: DeadlineJobStatus, workload: Workload, ended_at: float, now: float) -> None:
     outcome = Finding(_FAILURES[workload.state], workload.message)
+    if workload.state is not State.LOST and ended_at >= (status.deadline_at or math.inf):
+        outcome = _with_blame(outcome, status, 0.0)
     is_unknown = workload.state is State.LOST and not _ran_past_deadline(status, workload, now)
     _close(status, Phase.FAILED, outcome, ended_at, now)
     status.set_condition("DeadlineMet", None if is_unknown else False, outcome, now)
     # Stopping is what the spec asked for, and must not hold up a GitOps sync as a failure would.
     if workload.state is not State.STOPPED:
         status.set_stalled(outcome, now)
+
+
+def _with_blame(outcome: Finding, status: DeadlineJobStatus, seconds_late: float) -> Finding:
+    admission = blame(status, seconds_late)
+    return Finding(outcome.reason, f"{outcome.message}. {admission}") if admission else outcome
 
 
 def _ran_past_deadline(status: DeadlineJobStatus, workload: Workload, now: float) -> bool:

@@ -13,6 +13,7 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PolicySpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, PinnedDeadline
 from kubepace.policy.deadlinejob.workload import Bounds, Readings, Run, Workload
 from kubepace.policy.pacing import Goal, Policy, Predictive, Step
+from kubepace.policy.pacing.model import KillTimer
 from kubepace.policy.workhistory.lessons import history_for
 
 # A Job is marked complete, or followed by its next pod, a few seconds after a container exits.
@@ -23,14 +24,19 @@ WRAP_UP = 4.0
 class Aim:
     goal: Goal
     due: float
-    """The deadline that the goal is set against, before the margin."""
+    """The deadline or kill timer by which the run would be late, before the margin."""
+    is_before_next_run: bool = False
+    """The goal is to end before the schedule's next run, which comes before `due`."""
 
     def within(self, bounds: Bounds) -> Goal:
         """The goal as the policy must see it, so that it never counts on a size it cannot get."""
         most = min(self.goal.max_cpu, max(bounds.highest, 0.001))
-        if most == self.goal.max_cpu:
+        least = min(self.goal.min_cpu, most)
+        if bounds.why_lowest:
+            least, most = max(least, bounds.lowest), max(most, bounds.lowest)
+        if (least, most) == (self.goal.min_cpu, self.goal.max_cpu):
             return self.goal
-        return replace(self.goal, max_cpu=most, min_cpu=min(self.goal.min_cpu, most))
+        return replace(self.goal, max_cpu=most, min_cpu=least)
 
 
 def pin_deadline(job: DeadlineJob, clock_start: float | None, now: float) -> PinnedDeadline:
@@ -75,6 +81,9 @@ def aims_for(
         deadline=deadline,
         min_cpu=spec.cpu.least,
         max_cpu=spec.cpu.max,
+        reserve=0.0 if spec.mesos else spec.reserve,
+        runs_in_turn=math.ceil(workload.completions / width),
+        run_wait=ledger.last_wait_seconds,
         estimate=max(estimate or 0.0, ledger.lost_work or 0.0) or None,
         uncertainty=spec.work.uncertainty,
         past_runs=tuple(ledger.past_runs),
@@ -90,16 +99,50 @@ def aims_for(
     def aim(rank: int, run: Run | None) -> Aim:
         # The oldest runs will be the first to end, so the queued ones fall to them.
         in_iteration = queued // width + (rank < queued % width)
-        dues = [(deadline, in_iteration + after_this_iteration)]
-        dues += (
-            [(workload.cutoff, in_iteration)]
-            if workload.cutoff and not workload.is_wrapping_up
-            else []
+        in_all, start = in_iteration + after_this_iteration, run.created_at if run else now
+        timers = _kill_timers(spec, status, workload, run, (in_iteration, in_all), now)
+
+        def per_run(at: float, later_runs: int) -> float:
+            return (at - start) / (1 + later_runs)
+
+        dues = [(deadline, in_all), *((timer.at, timer.later_runs) for timer in timers)]
+        due, later_runs = min(dues, key=lambda each: per_run(*each))
+        end, next_run = due, None if spec.mesos else spec.next_run
+        if next_run and per_run(next_run.at, in_all) < per_run(due, later_runs):
+            end, later_runs = next_run.at, in_all
+        written = (run and run.written) or workload.written
+        goal = replace(
+            shared,
+            start=start,
+            deadline=end - (spec.margin or 0.0) - wrap_up,
+            later_runs=later_runs,
+            written_cpu=written.cpu if written else None,
+            timer=min(timers, key=lambda each: per_run(each.at, each.later_runs), default=None),
         )
-        dues += [(run.cutoff, 0)] if run and run.cutoff else []
-        start = run.created_at if run else now
-        due, later_runs = min(dues, key=lambda each: (each[0] - start) / (1 + each[1]))
-        target = due - (spec.margin or 0.0) - wrap_up
-        return Aim(replace(shared, start=start, deadline=target, later_runs=later_runs), due)
+        return Aim(goal, due, is_before_next_run=end != due)
 
     return [aim(rank, run) for rank, run in enumerate(runs)] or [aim(0, None)]
+
+
+def _kill_timers(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    run: Run | None,
+    later_runs: tuple[int, int],
+    now: float,
+) -> list[KillTimer]:
+    """`later_runs` counts those that follow this run in its iteration, and in the whole job."""
+    timers, (in_iteration, in_all) = [], later_runs
+    if workload.cutoff and not workload.is_wrapping_up:
+        name, since = workload.cutoff_name, workload.created_at or now
+        timers.append(
+            KillTimer(name=name, since=since, at=workload.cutoff, later_runs=in_iteration)
+        )
+    if run and run.cutoff:
+        name, since = "the pod's activeDeadlineSeconds", run.placed_at or run.created_at
+        timers.append(KillTimer(name=name, since=since, at=run.cutoff))
+    if spec.next_run and spec.next_run.replaces and not spec.mesos:
+        name, since = "the next run under concurrencyPolicy Replace", status.started_at or now
+        timers.append(KillTimer(name=name, since=since, at=spec.next_run.at, later_runs=in_all))
+    return timers

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import MAX_PAST_RUNS, MAX_RUNS, DeadlineJobStatus, RunStatus
+from kubepace.policy.deadlinejob.slowdown import activity_of
 from kubepace.policy.deadlinejob.workload import Rate, Run, State, Workload
+from kubepace.policy.pacing.activity import seconds_waited
 from kubepace.policy.readings import Usage
 
 KEPT_SAMPLES = 5
@@ -42,12 +44,23 @@ def update_ledger(
     for vanished in records.values():
         _settle_lost(status, vanished, used=_counted(vanished))
 
+    _note_slowdown(status, workload, {record.id for _, record in tracked})
     status.resizes = status.resizes if workload.resizes is None else workload.resizes
     status.runs = [record for _, record in tracked]
     if ledger.cpu_seconds_ended or any(record.samples for record in status.runs):
         running = sum(_counted(record) for record in status.runs)
         status.cpu_seconds_used = round(ledger.cpu_seconds_ended + running, 2)
     return tracked
+
+
+def _note_slowdown(status: DeadlineJobStatus, workload: Workload, active: set[str]) -> None:
+    """Adds the time lost by the runs that have just ended. Parallel runs lose it together."""
+    ended = (activity_of(record) for record in status.runs if record.id not in active)
+    if slowed := sum(each.seconds_slowed for each in ended if each):
+        width = max(1, min(workload.parallelism, workload.completions))
+        status.ledger.seconds_slowed = round(
+            (status.ledger.seconds_slowed or 0.0) + slowed / width, 1
+        )
 
 
 def usage_history(run: Run, record: RunStatus) -> list[Usage]:
@@ -126,6 +139,8 @@ def _settle(spec: DeadlineJobSpec, status: DeadlineJobStatus, run: Run, record: 
     ledger.past_runs = [*ledger.past_runs, round(max(used, 0.001), 3)][-MAX_PAST_RUNS:]
     ledger.lost_work = None
     ledger.last_run_seconds = round(ended_at - run.started_at, 1)
+    activity = activity_of(record)
+    ledger.last_wait_seconds = round(seconds_waited(activity, ended_at), 1) if activity else None
     ledger.start_seconds = max(0.0, run.started_at - run.created_at)
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Pace, RunStatus
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_cpu, format_duration, format_time
@@ -10,6 +11,7 @@ from kubepace.policy.deadlinejob.goals import Aim
 from kubepace.policy.deadlinejob.ledger import newest_usage
 from kubepace.policy.deadlinejob.remedy import NEVER, Remedy, for_all, remedy_for
 from kubepace.policy.deadlinejob.sizing import is_unconfirmed, within
+from kubepace.policy.deadlinejob.slowdown import blame
 from kubepace.policy.deadlinejob.workload import Bounds, Cause, Run, State, Workload
 from kubepace.policy.pacing import Forecast, Plan
 
@@ -21,6 +23,10 @@ DOUBT_SECONDS = 20.0
 # A job at risk must have this share of its time to spare before the warning is lifted.
 RECOVERY = 0.03
 AHEAD = 0.25
+# A job that never had time for its whole reserve is warned once this share of its slack is left.
+SLACK_LEFT = 0.75
+# These causes fit a late job only if it would be late as written too.
+_OWN_FAULTS = (Cause.CPU_MAX_TOO_LOW, Cause.CANNOT_USE_MORE, Cause.LIMIT_TOO_LOW)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +35,8 @@ class Outlook:
     pace: Pace | None
     risk: Finding | None
     remedy: Remedy | None = None
+    seconds_late: float | None = None
+    """By how much it is forecast to miss, at the most CPU that it can have."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +79,54 @@ def combine(outlooks: list[Outlook]) -> Outlook:
     """A job is as late as its latest run."""
     finishes = [each.finish for each in outlooks if each.finish is not None]
     paces = {each.pace for each in outlooks}
+    risks = [each.risk for each in outlooks if each.risk]
+    lateness = [each.seconds_late for each in outlooks if each.seconds_late is not None]
     order: tuple[Pace, ...] = ("Behind", "OnPlan", "Ahead")
     return Outlook(
         finish=max(finishes) if len(finishes) == len(outlooks) else None,
         pace=next((pace for pace in order if pace in paces), None),
-        risk=next((each.risk for each in outlooks if each.risk), None),
+        risk=min(risks, key=lambda risk: risk.reason == Cause.RESERVE_SPENT, default=None),
         remedy=for_all([each.remedy for each in outlooks if each.remedy]),
+        seconds_late=max(lateness, default=None),
     )
+
+
+def with_reserve(
+    outlook: Outlook,
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    aim: Aim,
+    plan: Plan,
+    now: float,
+) -> Outlook:
+    """Warns of a run that can still be on time, but could not if anything more went wrong."""
+    forecast = plan.forecast
+    if outlook.risk or not (forecast and forecast.full_speed and forecast.usual_seconds):
+        return outlook
+    usual = forecast.usual_seconds
+    slack = aim.due - (status.started_at or now) - usual * spec.work.iterations
+    spare = aim.due - now - forecast.seconds_left(forecast.full_speed)
+    # A warning is lifted only with clearly more to spare, so that it does not come and go.
+    is_warned = (trouble := status.trouble("AtRisk")) and trouble.reason == Cause.RESERVE_SPENT
+    wanted = min(spec.reserve * usual, SLACK_LEFT * slack) * (1.1 if is_warned else 1.0)
+    if slack <= 0 or spare >= wanted:
+        return outlook
+    message = (
+        f"Its reserve is spent: about {format_duration(max(spare, 0))} are left to spare, and a"
+        f" whole run takes about {format_duration(usual)}"
+    )
+    return replace(outlook, risk=Finding(Cause.RESERVE_SPENT, message))
+
+
+def with_blame(outlook: Outlook, status: DeadlineJobStatus) -> Outlook:
+    """Names pacing as the cause where the job would be on time as written."""
+    risk, late = outlook.risk, outlook.seconds_late
+    if risk is None or late is None or (admission := blame(status, late)) is None:
+        return outlook
+    if risk.reason in _OWN_FAULTS:
+        message = f"{admission}, and it will be about {format_duration(max(late, 0))} late"
+        return replace(outlook, risk=Finding(Cause.SHRUNK, message))
+    return replace(outlook, risk=Finding(risk.reason, f"{admission}. {risk.message}"))
 
 
 def report_deadline(
@@ -91,7 +140,8 @@ def report_deadline(
     else:
         status.set_condition("DeadlineMet", None, Finding("NotYetDue", f"Due at {when}"), now)
 
-    if missed and status.holds("AtRisk"):
+    earlier = status.trouble("AtRisk")
+    if missed and earlier and earlier.reason != Cause.RESERVE_SPENT:
         # The cause found before the miss is the one worth keeping.
         return
     if workload.obstacle:
@@ -114,10 +164,11 @@ def _outlook(
         # With the work unknown, only `cpu.max` counts as safe.
         held_back = ceiling.cpu < aim.goal.max_cpu or time_left <= 0
         return Outlook(None, None, ceiling.why if held_back else None)
-    risk = remedy = None
+    risk = remedy = late = None
     if forecast.seconds_left(ceiling.cpu) > time_left * (1 - RECOVERY * was_at_risk):
         message = f"{_shortfall(forecast, ceiling.cpu, time_left)}: {ceiling.why.message}"
         risk = Finding(ceiling.why.reason, message)
+        late = forecast.seconds_left(ceiling.cpu) - time_left
         remedy = remedy_for(
             forecast,
             aim,
@@ -134,7 +185,7 @@ def _outlook(
     elif at_present < planned * (1 - AHEAD):
         pace = "Ahead"
     seconds = min(forecast.seconds_left(min(plan.wish, ceiling.cpu)), NEVER)
-    return Outlook(now + seconds, pace, risk, remedy)
+    return Outlook(now + seconds, pace, risk, remedy, late)
 
 
 def _shortfall(forecast: Forecast, cpu: float, time_left: float) -> str:

@@ -90,6 +90,8 @@ def advise(
         else:
             deadline = due
             choices.append(f"move the deadline to {_clock(due, spec, now)}")
+    if risk.reason == Cause.SHRUNK:
+        choices.append("raise reserve for later runs")
     if not choices:
         return None
     message = ", or ".join(choices)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.deadlinejob.status import DeadlineJobStatus
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
+from kubepace.api.resource import Finding
+from kubepace.api.units import format_time
 from kubepace.policy import pacing
-from kubepace.policy.deadlinejob.goals import WRAP_UP, aims_for, choose_policy
+from kubepace.policy.deadlinejob.goals import WRAP_UP, Aim, aims_for, choose_policy
 from kubepace.policy.deadlinejob.hurry import hurry
 from kubepace.policy.deadlinejob.ledger import Tracked, newest_usage
 from kubepace.policy.deadlinejob.lending import (
@@ -15,15 +17,21 @@ from kubepace.policy.deadlinejob.lending import (
     shared_plan,
     shared_resize,
 )
-from kubepace.policy.deadlinejob.notes import Notes
 from kubepace.policy.deadlinejob.originals import awaits_first_size
-from kubepace.policy.deadlinejob.outlook import Outlook, combine, next_run_outlook, run_outlook
+from kubepace.policy.deadlinejob.outlook import (
+    Outlook,
+    combine,
+    next_run_outlook,
+    run_outlook,
+    with_blame,
+    with_reserve,
+)
 from kubepace.policy.deadlinejob.reports import read_report, summarise_progress
 from kubepace.policy.deadlinejob.sizing import planning_size, resize_for, review_request
+from kubepace.policy.deadlinejob.slowdown import PACING_NOTES
 from kubepace.policy.deadlinejob.workload import Resize, Run, Workload
+from kubepace.policy.readings import Usage
 from kubepace.policy.workhistory.measuring import measure
-
-_NOTES = Notes(pacing.Memory)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +69,15 @@ def steer(
         snapshot = pacing.Snapshot(
             goal=aim.within(run.bounds),
             held=None if is_new else planning_size(run, record, now),
-            usage=newest_usage(record),
+            started_at=run.started_at,
+            usage=_with_pressure(run, record),
             progress=report.progress,
             progress_read_at=run.readings.progress_read_at,
-            memory=_awaiting_raise(_NOTES.load(record.pacing), run, now),
+            memory=_awaiting_raise(PACING_NOTES.load(record.pacing), run, now),
         )
         plan = hurry(spec, run, snapshot.goal, policy.decide(snapshot, now), hurried)
-        record.pacing = _NOTES.dump(plan.memory)
+        plan = _for_next_run(aim, plan)
+        record.pacing = PACING_NOTES.dump(plan.memory)
         measured = plan.forecast if record.samples else None
         record.expected_work = round(measured.run_work, 2) if measured else None
         told = lending.share_for(run, record, aim, plan, now)
@@ -79,6 +89,7 @@ def steer(
             )
         plans.append(plan)
         outlook = run_outlook(run, record, aim, plan, was_at_risk=was_at_risk, now=now)
+        outlook = with_reserve(outlook, spec, status, aim, plan, now)
         outlooks.append(shared_outlook(outlook, told))
     if workload.is_wrapping_up and status.iterations_done + 1 >= spec.work.iterations:
         outlooks.append(Outlook(now + WRAP_UP, status.pace, None))
@@ -87,7 +98,49 @@ def steer(
         plans.append(plan)
         outlooks.append(next_run_outlook(workload, aims[0], plan, was_at_risk=was_at_risk, now=now))
     summarise_progress(spec, status, workload, tracked, reports)
-    return Course(plans, resizes, combine(outlooks))
+    if spec.may_act:
+        _tell_once(status, _notices(workload, tracked, aims), now)
+    return Course(plans, resizes, with_blame(combine(outlooks), status))
+
+
+def _with_pressure(run: Run, record: RunStatus) -> Usage | None:
+    """The newest sample on record, with its CPU pressure while the source still shows that one."""
+    usage, shown = newest_usage(record), run.readings.usage
+    if usage and isinstance(shown, Usage) and round(shown.at, 2) == usage.at:
+        return replace(usage, stalled_seconds=shown.stalled_seconds)
+    return usage
+
+
+def _for_next_run(aim: Aim, plan: pacing.Plan) -> pacing.Plan:
+    """The policy takes the next run's time for the deadline, which would mislead the reader."""
+    if aim.is_before_next_run and plan.reason == "PastDeadline":
+        return replace(plan, reason="NextRunDue", message="The schedule's next run is waiting")
+    return plan
+
+
+def _notices(workload: Workload, tracked: Tracked, aims: list[Aim]) -> list[Finding]:
+    """What shapes the plan without calling for a resize, and so would otherwise go unsaid."""
+    notices = [*workload.notices]
+    for (run, _), aim in zip(tracked, aims, strict=False):
+        if run.bounds.why_lowest:
+            notices.append(run.bounds.why_lowest)
+        if timer := aim.goal.timer:
+            message = (
+                f"It is kept far clear of {timer.name}, which kills it at {format_time(timer.at)}"
+            )
+            notices.append(Finding("KillTimerSeen", message))
+        if aim.is_before_next_run:
+            message = "It aims to end before its schedule's next run, which would have to wait"
+            notices.append(Finding("BeforeNextRun", message))
+    return notices
+
+
+def _tell_once(status: DeadlineJobStatus, notices: list[Finding], now: float) -> None:
+    told = {each.reason for each in status.decisions}
+    for notice in notices:
+        if notice.reason not in told:
+            told.add(notice.reason)
+            status.record(notice, now)
 
 
 def _awaiting_raise(memory: pacing.Memory, run: Run, now: float) -> pacing.Memory:

@@ -18,6 +18,11 @@ class PastRun:
     """From being asked for until its container ran."""
     curve: tuple[tuple[float, float], ...] = ()
     """Reported progress, and the share of the whole CPU time that was used by then. Both rise."""
+    wall_seconds: float | None = None
+    wait_seconds: float | None = None
+    """The part of `wall_seconds` in which it was not runnable."""
+    waits: tuple[tuple[float, float], ...] = ()
+    """Pairs of the share of its work that was done, and the share of its waiting at that point."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,3 +31,5 @@ class History:
     """Oldest first."""
     size: float | None = None
     """The hint for the job that is being paced."""
+    was_late_after_shrink: bool = False
+    """The last job missed its deadline or failed, and pacing had slowed it."""

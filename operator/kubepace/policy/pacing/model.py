@@ -52,6 +52,17 @@ Resizing = InPlace | ByRestart | BetweenRuns
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class KillTimer:
+    """Something that ends the run by force, such as `activeDeadlineSeconds`."""
+
+    name: str
+    since: float
+    at: float
+    later_runs: int = 0
+    """The runs that must follow this one before it fires."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Goal:
     """What the user asked for, as it bears on this run."""
 
@@ -65,6 +76,7 @@ class Goal:
     """The request that the run would have without pacing, if that is known."""
     reserve: float = DEFAULT_RESERVE
     """How many more whole runs at full speed must still fit before the deadline."""
+    timer: KillTimer | None = None
     estimate: float | None = None
     """The user's guess of the work of one run."""
     uncertainty: float | None = None
@@ -75,6 +87,10 @@ class Goal:
     """Of earlier jobs. `past_runs` are this job's own, and came after them."""
     later_runs: int = 0
     """Runs like this one that must follow it, one after another, before the deadline."""
+    runs_in_turn: int = 1
+    """How many runs, one after another, make up one iteration."""
+    run_wait: float | None = None
+    """The seconds for which the last of `past_runs` was not runnable, if that was measured."""
     run_gap: float | None = None
     """Measured seconds from the end of one run to the start of the next."""
     expects_progress: bool = False
@@ -124,6 +140,32 @@ class Meter:
     """The last sample agreed with `use`. Otherwise use is moving, with or without a resize."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Activity:
+    """How a run has spent its time, up to its newest sample."""
+
+    at: float
+    cpu_seconds: float
+    stalled_seconds: float | None = None
+    rate: float | None = None
+    """The cores in use between the last two samples."""
+    is_saturated: bool = False
+    """It could then have used more than its request."""
+    waiting_share: float = 0.0
+    """The share of that time in which it was not runnable."""
+    peak: float = 0.0
+    """The highest `rate` so far."""
+    peak_was_saturated: bool = False
+    waits: tuple[tuple[float, float], ...] = ()
+    """Pairs of the CPU-seconds done, and the seconds for which it was then not runnable."""
+    seconds_slowed: float = 0.0
+    """How much further it would be by now with its written request."""
+
+    @property
+    def seconds_waited(self) -> float:
+        return sum(seconds for _, seconds in self.waits)
+
+
 @dataclass(frozen=True, slots=True)
 class Milestone:
     """The newest progress, and the CPU time that it took."""
@@ -149,6 +191,7 @@ class Memory:
 
     grant: Grant | None = None
     meter: Meter | None = None
+    activity: Activity | None = None
     milestone: Milestone | None = None
     planned_for: tuple[float, float, float] | None = None
     """The deadline and bounds for which the held cores were chosen."""
@@ -168,6 +211,8 @@ class Snapshot:
     goal: Goal
     held: float | None = None
     """Cores granted now. None before the run has any, when the answer is its first size."""
+    started_at: float | None = None
+    """When its container started, and so when its CPU time was zero."""
     usage: Usage | None = None
     """The newest sample, however old. None before the first."""
     progress: Progress | None = None
@@ -197,7 +242,11 @@ class Forecast:
     run_work: float
     """The whole work of this run, done and left."""
     idle_seconds: float = 0.0
-    """Time still to be spent starting runs, which no CPU shortens."""
+    """Time still to be spent starting runs and waiting, which no CPU shortens."""
+    full_speed: float | None = None
+    """The cores that it can be counted on to use. Set only where a run keeps a reserve."""
+    usual_seconds: float | None = None
+    """The wall time of a usual iteration at that speed."""
     delivery: float = 1.0
     """The share of the held CPU that turns into work."""
     usable_cpu: float | None = None

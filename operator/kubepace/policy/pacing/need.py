@@ -14,6 +14,8 @@ from kubepace.policy.pacing.work import GUESS_SPREAD
 # Reserves never take more of the time left, so they are spent as the deadline nears
 # instead of forcing a sprint towards an earlier one.
 MOST_RESERVED = 0.4
+# Room above a steady need, so that the next sample does not undo a resize.
+STEADY_RAISE, STEADY_SETTLE, STEADY_TOO_MUCH = 1.2, 1.1, 1.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,16 @@ class Need:
     """The size to start with, or to come down to."""
     too_much: float
     """Holding more than this calls for giving some back."""
+
+    def at_least(self, cores: float) -> "Need":
+        """The larger of this need and a steady one of that many cores."""
+        return Need(
+            cores=max(self.cores, cores),
+            floor=max(self.floor, cores),
+            raise_to=max(self.raise_to, cores * STEADY_RAISE),
+            settle_at=max(self.settle_at, cores * STEADY_SETTLE),
+            too_much=max(self.too_much, cores * STEADY_TOO_MUCH),
+        )
 
 
 def need(goal: Goal, memory: Memory, outlook: Outlook, now: float) -> Need:

@@ -4,13 +4,12 @@ import math
 from dataclasses import replace
 from statistics import median
 
+from kubepace.policy.pacing.activity import SHORTEST_INTERVAL, track_activity
 from kubepace.policy.pacing.extrapolate import FULL_USE, core_seconds_held
 from kubepace.policy.pacing.milestones import CpuClock, track_progress, track_unsampled_progress
 from kubepace.policy.pacing.model import ByRestart, Grant, Memory, Meter, Snapshot
 from kubepace.policy.readings import Usage
 
-# Over a shorter time, the scheduler's and the sampler's jitter drown the rate.
-SHORTEST_INTERVAL = 5.0
 # Use is averaged over this share of the time allowed, so that a pause for I/O is no slowdown.
 SMOOTHING_SHARE = 0.01
 # A smaller resize says nothing about whether use follows: noise would decide.
@@ -51,6 +50,7 @@ def observe(snapshot: Snapshot, now: float) -> Memory:
     return Memory(
         grant=grant,
         meter=meter,
+        activity=track_activity(snapshot, grant),
         milestone=milestone,
         planned_for=memory.planned_for,
         stepped_at=memory.stepped_at,

@@ -7,6 +7,7 @@ from kubepace.policy.pacing.cadence import STALE_AFTER, scaled
 from kubepace.policy.pacing.extrapolate import core_seconds_held, cpu_seconds_between
 from kubepace.policy.pacing.habits import as_share_of_work, usable_cores, usual_start
 from kubepace.policy.pacing.model import Forecast, Goal, InPlace, Memory
+from kubepace.policy.pacing.run_profile import Waits, expected_waits
 from kubepace.policy.pacing.work import (
     Work,
     expected_work,
@@ -24,6 +25,8 @@ IDLE_AT_MAX = 0.75
 EVEN_ODDS = 0.5
 # This many deviations past the usual work, a run is taken to be of the larger kind that was feared.
 FEAR_CONFIRMED = 1.8
+# Low use is taken for the usual waiting until a run has waited this many times as long.
+USUAL_WAITING = 1.5
 
 
 @dataclass(slots=True)
@@ -45,6 +48,11 @@ class Outlook:
     no_more_reports: bool = False
     feared: Work | None = None
     """What the run may turn out to be instead, once it has passed the usual amount."""
+    usual: Work | None = None
+    """What was expected before the run started."""
+    start_seconds: float = 0.0
+    wait_seconds: float | None = None
+    """For how long a whole run is not runnable. None until one has been timed."""
 
     def work_left(self, risk: float) -> float:
         """The work of this run and the later ones that is exceeded only with this chance."""
@@ -82,10 +90,16 @@ def look_ahead(
         idle_seconds += gap
     elif memory.grant.resumes_at is not None:
         idle_seconds += max(memory.grant.resumes_at - now, 0.0)
+    waits = _waits(goal, run.median)
+    waited = memory.activity.seconds_waited if memory.activity else 0.0
+    if waits:
+        idle_seconds += waits.left(done / run.median, waited) + goal.later_runs * waits.seconds
     meter, delivery, ceiling = memory.meter, 1.0, None
-    if meter and meter.ceiling is not None:
+    # The usual waiting is in `idle_seconds`, and must not count again as a slowdown.
+    waits_as_usual = waits is not None and 0 < waited < USUAL_WAITING * waits.seconds
+    if meter and meter.ceiling is not None and not waits_as_usual:
         ceiling = meter.ceiling
-    elif meter and meter.use is not None and meter.use_of:
+    elif meter and meter.use is not None and meter.use_of and not waits_as_usual:
         delivery = min(max(meter.use / meter.use_of, LEAST_DELIVERY), 1.0)
     slowed_for = max(now - meter.slow_since, 0.0) if meter and meter.slow_since is not None else 0.0
     later_run = _later_run(goal, expected, run, done) if goal.later_runs else run
@@ -102,7 +116,19 @@ def look_ahead(
         usable_cores(goal.history, meter),
         no_more_reports,
         feared,
+        expected,
+        gap,
+        waits.seconds if waits else None,
     )
+
+
+def _waits(goal: Goal, work: float) -> Waits | None:
+    if not isinstance(goal.resizing, InPlace):
+        return None
+    earlier = expected_waits(goal.history, work)
+    if goal.run_wait is None or (earlier and earlier.seconds >= goal.run_wait):
+        return earlier
+    return Waits(goal.run_wait)
 
 
 def _is_settled(goal: Goal, usual: Work, done: float) -> bool:

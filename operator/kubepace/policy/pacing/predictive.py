@@ -14,9 +14,16 @@ from kubepace.policy.pacing.model import (
     Plan,
     Snapshot,
 )
-from kubepace.policy.pacing.need import Need, need
+from kubepace.policy.pacing.need import STEADY_RAISE, STEADY_TOO_MUCH, Need, need
 from kubepace.policy.pacing.observe import observe
 from kubepace.policy.pacing.outlook import IDLE_AT_MAX, Outlook, forecast, is_blind, look_ahead
+from kubepace.policy.pacing.reserve import (
+    Minimum,
+    follow_use,
+    full_speed,
+    minimum_for,
+    whole_run_seconds,
+)
 from kubepace.policy.pacing.work import basis
 
 # A run this many deviations past its estimate has shown the estimate to be worthless.
@@ -55,7 +62,7 @@ class Predictive:
         answered = held is None or (wish >= held and not is_blind(goal, memory, now))
         if memory.planned_for is None or (answered and memory.was_edited(goal)):
             memory = replace(memory, planned_for=goal.terms)
-        expected = forecast(outlook, goal, held) if outlook else None
+        expected = _forecast(goal, memory, outlook, held) if outlook else None
         message = choice.message
         if expected and now < goal.deadline:
             message += _figures(expected, goal.deadline - now) + basis(goal)
@@ -69,6 +76,14 @@ class Predictive:
         )
 
 
+def _forecast(goal: Goal, memory: Memory, outlook: Outlook, held: float | None) -> Forecast:
+    expected = forecast(outlook, goal, held)
+    if not goal.reserve:
+        return expected
+    usual = whole_run_seconds(goal, memory, outlook, (outlook.usual or outlook.run).median)
+    return replace(expected, full_speed=full_speed(goal, memory), usual_seconds=usual)
+
+
 def _figures(expected: Forecast, seconds: float) -> str:
     return f": about {expected.work_left:.1f} CPU-seconds are left for {seconds:.0f} s"
 
@@ -80,17 +95,40 @@ def _choose(
     if now >= goal.deadline:
         return _Choice(most, most, "PastDeadline", "The deadline has passed")
     if outlook is None:
-        return _Choice(most, most, "WorkUnknown", "Nothing tells how much work there is")
+        size = follow_use(goal, memory, goal.written_cpu or 0.0, held, now)
+        message = "Nothing tells how much work there is, so it holds all the CPU that it can use"
+        return _Choice(size, size, "WorkUnknown", message)
+    least = minimum_for(goal, memory, outlook, now)
     if memory.milestone is None and outlook.run.surprise(outlook.done) > OUTRUN:
         message = f"The run has used {outlook.done:.1f} CPU-seconds, well over what was expected"
         choice = _Choice(most, most, "EstimateExceeded", message)
     else:
-        choice = _follow(need(goal, memory, outlook, now), goal, memory, held, now)
-    if held is None:
+        needed = need(goal, memory, outlook, now)
+        if least and not least.is_full_speed and least.cores > needed.cores:
+            choice = _follow(needed.at_least(least.cores), goal, memory, held, now)
+            choice = replace(choice, message=f"{choice.message}. {least.message}")
+        else:
+            choice = _follow(needed, goal, memory, held, now)
+    if held is not None and is_blind(goal, memory, now):
+        return _without_metrics(_at_least(choice, least, held), held)
+    if held is not None:
+        choice = _within_use(choice, goal, memory, outlook, held, now)
+    return _at_least(choice, least, held)
+
+
+def _at_least(choice: _Choice, least: Minimum | None, held: float | None) -> _Choice:
+    """Low use may be a wait, so it never takes a run under its minimum."""
+    if least is None:
         return choice
-    if is_blind(goal, memory, now):
-        return _without_metrics(choice, held)
-    return _within_use(choice, goal, memory, outlook, held, now)
+    floor = max(choice.floor, least.cores)
+    if choice.wish > least.cores:
+        return replace(choice, floor=floor)
+    wish = least.cores
+    if not least.is_full_speed:
+        # Exactly the minimum would call for another resize with every sample.
+        is_enough = held is not None and least.cores <= held <= least.cores * STEADY_TOO_MUCH
+        wish = held if held and is_enough else least.cores * STEADY_RAISE
+    return _Choice(wish, floor, least.reason, least.message)
 
 
 def _follow(needed: Need, goal: Goal, memory: Memory, held: float | None, now: float) -> _Choice:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from kubepace.policy.pacing import restart_gate, window_rule
 from kubepace.policy.pacing.cores import within_bounds
 from kubepace.policy.pacing.model import BetweenRuns, ByRestart, Goal, Memory, Meter, Plan, Snapshot
+from kubepace.policy.pacing.need import STEADY_RAISE
 from kubepace.policy.pacing.observe import observe
 from kubepace.policy.pacing.outlook import Outlook, forecast, is_blind, look_ahead
+from kubepace.policy.pacing.reserve import for_timer
 from kubepace.policy.pacing.work import basis, expected_work
 
 DEFAULT_SIZE = 0.4
@@ -51,6 +53,9 @@ class Step:
         memory = observe(snapshot, now)
         outlook = look_ahead(goal, memory, now, snapshot.progress_read_at)
         verdict = self._judge(goal, memory, outlook, held, now)
+        least = for_timer(goal, memory, outlook, now) if outlook else None
+        if least and least.cores > verdict.cores:
+            verdict = _Verdict(least.cores * STEADY_RAISE, least.reason, least.message, True)
         wish = within_bounds(verdict.cores, goal)
         if verdict.compared:
             memory = replace(memory, stepped_at=now, stepped_to=wish, planned_for=goal.terms)

@@ -4,10 +4,12 @@ from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.history import UNAVAILABLE, HistoryStatus
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase
 from kubepace.api.resource import Finding
-from kubepace.api.workhistory import Record, history_name
+from kubepace.api.workhistory import Failure, Outcome, Record, history_name
 from kubepace.policy.deadlinejob.attention import IDLE_SECONDS
+from kubepace.policy.deadlinejob.slowdown import blame
 from kubepace.policy.deadlinejob.workload import Workload
 from kubepace.policy.workhistory.recall import Recall
+from kubepace.policy.workhistory.records import was_late_after_shrink
 from kubepace.policy.workhistory.totals import TOTALS, record_of, with_ended_runs
 
 LIST_POLL_SECONDS = 0.2
@@ -54,6 +56,7 @@ def _take(
             _report(status, Finding("CannotRead", message), now)
         return
     records = [each for each in recall.records if each.uid != job.metadata.uid]
+    history.was_late_after_shrink = was_late_after_shrink(records, recall.last_failure) or None
     if (len(records), records) != (history.learnt_from, history.records):
         history.learnt_from, history.records = len(records), records
         status.record(_lesson(history.name, records), now)
@@ -85,32 +88,47 @@ def conclude(job: DeadlineJob, status: DeadlineJobStatus, now: float) -> None:
     if (known := status.history) is None:
         return
     history = status.history = known.model_copy(update={"records": [], "totals": {}})
-    if status.phase is not Phase.SUCCEEDED:
-        return
-    history.owed = record_of(job, TOTALS.load(known.totals), status.finished_at or now)
-    if history.owed:
+    ended_at = status.finished_at or now
+    outcome = _outcome(status, ended_at)
+    if status.phase is Phase.SUCCEEDED:
+        history.owed = record_of(job, TOTALS.load(known.totals), ended_at, outcome)
+    elif (met := status.condition("DeadlineMet")) and met.status == "False":
+        # A job that was deleted before its deadline has no outcome.
+        history.owed_failure = Failure(job=job.metadata.name, finished_at=ended_at, outcome=outcome)
+    if history.entry_owed:
         history.owed_until = int(now) + OWED_SECONDS
-    else:
+    elif status.phase is Phase.SUCCEEDED:
         message = "Too little of its CPU time was measured for later jobs to learn from"
         status.record(Finding("NotRecorded", message), now)
 
 
+def _outcome(status: DeadlineJobStatus, ended_at: float) -> Outcome:
+    if status.phase is not Phase.SUCCEEDED:
+        # A starved program fails in many ways, so any slowdown is suspect.
+        return Outcome.FAILED_AFTER_SHRINK if blame(status, 0.0) else Outcome.FAILED
+    if (late := ended_at - (status.deadline_at or ended_at)) <= 0:
+        return Outcome.ON_TIME
+    return Outcome.LATE_AFTER_SHRINK if blame(status, late) else Outcome.LATE
+
+
 def after_writing(status: DeadlineJobStatus, failure: str | None, now: float) -> float | None:
     """Enters how a try at writing the owed record went. Returns the seconds until the next."""
-    if status.history is None or status.history.owed is None:
+    if status.history is None or (owed := status.history.entry_owed) is None:
         return None
-    name, owed = status.history.name, status.history.owed
+    name = status.history.name
     left = (status.history.owed_until or now) - now
     if failure and left > 0:
         message = f"Its record is still to be written to WorkHistory {name}: {failure}"
         _report(status, Finding("CannotWrite", message), now)
         return min(max((OWED_SECONDS - left) / 2, RETRY_SECONDS[0]), RETRY_SECONDS[1], left)
-    status.history = status.history.model_copy(update={"owed": None, "owed_until": None})
+    settled = {"owed": None, "owed_failure": None, "owed_until": None}
+    status.history = status.history.model_copy(update=settled)
     if failure:
         message = f"Its record could not be written to WorkHistory {name}, and is lost: {failure}"
         _report(status, Finding("NotRecorded", message), now)
     else:
-        message = f"Left {owed.cpu_seconds:,.1f} CPU-seconds a run in WorkHistory {name}"
-        status.record(Finding("Recorded", message), now)
+        if isinstance(owed, Record):
+            message = f"Left {owed.cpu_seconds:,.1f} CPU-seconds a run in WorkHistory {name}"
+            status.record(Finding("Recorded", message), now)
         _report(status, None, now)
     return None

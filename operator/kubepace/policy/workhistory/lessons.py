@@ -22,7 +22,8 @@ def history_for(spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Work
     records = list(takewhile(is_comparable, records)) or records
     in_turn = spec.work.iterations * math.ceil(completions / max(1, workload.parallelism))
     runs = [_past_run(each, completions, in_turn, size) for each in reversed(records)]
-    return History(tuple(runs), _per_run(size, completions))
+    was_late = bool(status.history.was_late_after_shrink)
+    return History(tuple(runs), _per_run(size, completions), was_late)
 
 
 def _past_run(record: Record, completions: int, in_turn: int, size: float | None) -> PastRun:
@@ -32,6 +33,12 @@ def _past_run(record: Record, completions: int, in_turn: int, size: float | None
     if None in (size, record.size):
         # Nothing says whether more pods share the same work or bring more, so the dearer is taken.
         work *= max(1.0, record.completions / completions)
+    waited = record.wait_seconds
+    if record.wall_seconds is None or waited is None:
+        wall = None
+    else:
+        # More work takes longer at the speed that was measured.
+        wall = waited + max(record.wall_seconds - waited, 0.0) * work / record.cpu_seconds
     return PastRun(
         cpu_seconds=work,
         size=_per_run(record.size, record.completions),
@@ -39,6 +46,9 @@ def _past_run(record: Record, completions: int, in_turn: int, size: float | None
         had_spare_cores=record.had_spare_cores and record.most_cores is not None,
         start_seconds=record.start_seconds,
         curve=_rising(record.curve),
+        wall_seconds=wall,
+        wait_seconds=waited,
+        waits=tuple((at, share) for at, share in record.waits or ()),
     )
 
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from kubepace.api.base import Json
 from kubepace.api.units import parse_time
-from kubepace.api.workhistory import MAX_RECORDS, Record
+from kubepace.api.workhistory import MAX_RECORDS, Failure, Outcome, Record, WorkHistoryStatus
 
 # Beyond what a wrong clock explains. Such a record would stay the newest, and never expire.
 FURTHEST_AHEAD = 86400.0
@@ -20,6 +20,33 @@ def records_in(history: Json, now: float) -> list[Record]:
         with suppress(ValidationError):
             records.append(Record.model_validate(entry))
     return _in_order(each for each in records if 0 < each.finished_at < now + FURTHEST_AHEAD)
+
+
+def failure_in(history: Json, now: float) -> Failure | None:
+    with suppress(ValidationError):
+        failure = Failure.model_validate(history.get("status", {}).get("lastFailure"))
+        return failure if failure.finished_at < now + FURTHEST_AHEAD else None
+    return None
+
+
+def with_entry(history: Json, new: Record | Failure, now: float) -> WorkHistoryStatus | None:
+    """The status with that job's end in it, or None if that changes nothing."""
+    before = records, failure = records_in(history, now), failure_in(history, now)
+    if isinstance(new, Record):
+        records = with_record(records, new)
+    elif failure is None or failure.finished_at <= new.finished_at:
+        failure = new
+    if (records, failure) == before:
+        return None
+    return WorkHistoryStatus(count=len(records), records=records, last_failure=failure)
+
+
+def was_late_after_shrink(records: list[Record], failure: Failure | None) -> bool:
+    """Whether the newest job, failed or not, went wrong after pacing had slowed it."""
+    ends: list[Record | Failure] = [*records[:1], *([failure] if failure else [])]
+    newest = max(ends, key=lambda each: each.finished_at, default=None)
+    blamed = (Outcome.LATE_AFTER_SHRINK, Outcome.FAILED_AFTER_SHRINK)
+    return newest is not None and newest.outcome in blamed
 
 
 def with_record(records: list[Record], new: Record) -> list[Record]:
