@@ -1,4 +1,4 @@
-"""The shipped `Predictive` policy, with its defaults, in the form that the pacing judge calls."""
+"""The shipped `Predictive` policy, with `reserve: 0`, in the form that the pacing judge calls."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -25,6 +25,11 @@ class Sample(Protocol):
     progress: float | None
 
 
+def never_waited(work: float, cores: float) -> PastRun:
+    """The record of one of the judge's earlier runs, which only compute."""
+    return PastRun(cpu_seconds=work, wall_seconds=work / cores, wait_seconds=0.0)
+
+
 def make_policy(spec: Spec) -> Callable[[Sample], float]:
     policy, memory = Predictive(), Memory()
     goal = Goal(
@@ -32,9 +37,10 @@ def make_policy(spec: Spec) -> Callable[[Sample], float]:
         deadline=spec.deadline,
         min_cpu=spec.min_cpu,
         max_cpu=spec.max_cpu,
+        reserve=0,
         estimate=spec.estimate,
         uncertainty=spec.uncertainty,
-        history=History(tuple(PastRun(cpu_seconds=work) for work in spec.past_runs)),
+        history=History(tuple(never_waited(work, spec.max_cpu) for work in spec.past_runs)),
     )
 
     def decide(sample: Sample) -> float:

@@ -1,0 +1,191 @@
+"""One labelled Job on a node whose neighbours take all idle CPU, so a pod gets only its request.
+
+The operator's own decision steers it, and writes the records that later runs learn from.
+"""
+
+import math
+import random
+from dataclasses import dataclass, field, replace
+
+from benchmarks.do_no_harm.jobs import Job
+from benchmarks.pacing_simulator import FIRST_SAMPLE, SAMPLE_INTERVAL
+from benchmarks.sharing.kubelet import RESIZE_SECONDS
+from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.gain import Size
+from kubepace.api.deadlinejob.status import WorkloadRef
+from kubepace.api.workhistory import Record
+from kubepace.policy.deadlinejob.decide import decide
+from kubepace.policy.deadlinejob.results import after_success
+from kubepace.policy.deadlinejob.workload import (
+    Cause,
+    Obstacle,
+    Readings,
+    Resize,
+    Run,
+    State,
+    Workload,
+)
+from kubepace.policy.readings import Progress, Usage
+from kubepace.policy.workhistory.learning import conclude
+from kubepace.policy.workhistory.recall import Recall
+
+START = 1_800_000_000
+# Seconds until a pod's container runs, and until the Job controller replaces a pod that failed.
+POD_START, BACK_OFF = 3.0, 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    seconds: float
+    was_killed: bool
+    is_on_time: bool
+    mean_request: float
+    resource: DeadlineJob
+    """As the operator left it."""
+
+    @property
+    def record(self) -> Record | None:
+        history = self.resource.status.history
+        return history.owed if history else None
+
+
+@dataclass
+class _Pod:
+    job: Job
+    name: str
+    created_at: float
+    last_work: float
+    """The work after which it ends or is lost."""
+    held: float
+    requested: float
+    done: float = 0.0
+    waited: float = 0.0
+    granted_at: float = math.inf
+    readings: Readings = field(default_factory=Readings)
+
+    def advance(self, now: float, until: float) -> float | None:
+        """Works and waits until then. Returns the time of its end, if that comes first."""
+        job, now = self.job, max(now, self.created_at + POD_START)
+        speed, pause = min(self.held, job.threads), job.wait_at * job.work
+        while now < until:
+            if self.done >= pause and self.waited < job.wait:
+                step = min(job.wait - self.waited, until - now)
+                self.waited = job.wait if step < until - now else self.waited + step
+            elif self.done >= self.last_work:
+                return now
+            else:
+                stop = min(pause, self.last_work) if self.done < pause else self.last_work
+                step = min((stop - self.done) / speed, until - now)
+                self.done = stop if step < until - now else self.done + speed * step
+            now += step
+        return None
+
+    def sample(self, now: float) -> None:
+        progress, shown = self.readings.value, self.job.shown(self.done)
+        if shown and shown != (progress and progress.fraction):
+            progress = Progress(START + now, shown)
+        usage = Usage(START + now, self.done)
+        self.readings = Readings(usage=usage, value=progress, progress_read_at=START + now)
+
+    def view(self, now: float) -> Run:
+        has_started = now >= self.created_at + POD_START
+        is_refused = self.requested > self.held and self.granted_at == math.inf
+        return Run(
+            id=self.name,
+            name=self.name,
+            state=State.RUNNING if has_started else State.WAITING,
+            created_at=START + self.created_at,
+            placed_at=START + self.created_at,
+            started_at=START + self.created_at + POD_START if has_started else None,
+            requested=self.requested,
+            held=self.held,
+            written=Size(cpu=self.job.written, limit=self.job.written),
+            obstacle=Obstacle(Cause.NODE_FULL, "Deferred", self.held, True) if is_refused else None,
+            readings=self.readings,
+        )
+
+
+@dataclass
+class Trial:
+    """One run of a job, paced unless `is_paced` is false."""
+
+    job: Job
+    rng: random.Random
+    is_paced: bool = True
+    records: tuple[Record, ...] = ()
+    """Of its earlier runs, newest first."""
+    loses_freed_cpu: bool = False
+    """Pending pods take for good all that it gives back, and there is no other room."""
+
+    def run(self) -> Outcome:
+        job, self._resource = self.job, _resource(self.job, f"run-{len(self.records)}")
+        self._now = self._core_seconds = 0.0
+        self._ended: list[Run] = []
+        if job.fails_at is not None and self._run_pod(job.fails_at * job.work, State.FAILED):
+            self._now += BACK_OFF
+        has_succeeded = self._run_pod(job.work, State.SUCCEEDED)
+        state = State.SUCCEEDED if has_succeeded else State.FAILED
+        self._decide(None, state=state, ended_at=START + self._now, succeeded=int(has_succeeded))
+        conclude(self._resource, self._resource.status, START + self._now)
+        is_on_time = has_succeeded and self._now <= job.deadline
+        mean = self._core_seconds / self._now
+        return Outcome(self._now, not has_succeeded, is_on_time, mean, self._resource)
+
+    def _run_pod(self, last_work: float, ending: State) -> bool:
+        """Returns false if the timer kills it."""
+        job, timer = self.job, self.job.timer or math.inf
+        pod = _Pod(job, f"pod-{len(self._ended)}", self._now, last_work, job.written, job.written)
+        started_at = self._now + POD_START
+        sample_at = started_at + self.rng.uniform(*FIRST_SAMPLE)
+        while self._now < timer:
+            until = min(sample_at, pod.granted_at, timer)
+            until = min(until, started_at) if self._now < started_at else until
+            ended_at = pod.advance(self._now, until)
+            self._core_seconds += pod.held * ((ended_at or until) - self._now)
+            self._now = ended_at or until
+            if ended_at:
+                self._ended.append(
+                    replace(pod.view(ended_at), state=ending, ended_at=START + ended_at)
+                )
+                return True
+            if until == sample_at:
+                pod.sample(until)
+                sample_at += self.rng.uniform(*SAMPLE_INTERVAL)
+            elif until == pod.granted_at:
+                pod.held, pod.granted_at = pod.requested, math.inf
+            self._decide(pod, state=State.RUNNING)
+        return False
+
+    def _decide(self, pod: _Pod | None, **fields: object) -> None:
+        if not self.is_paced:
+            return
+        now, timer = START + self._now, self.job.timer
+        workload = Workload(
+            ref=WorkloadRef(name="job", uid="job"),
+            created_at=START,
+            cutoff=timer and START + timer,
+            runs=(*self._ended, *([pod.view(self._now)] if pod else [])),
+            recall=Recall(self.records),
+            **fields,  # type: ignore[arg-type]
+        )
+        verdict = decide(self._resource, workload, now)
+        status = verdict.status
+        for action in verdict.actions:
+            if pod and isinstance(action, Resize):
+                is_granted = action.cpu <= pod.held or not self.loses_freed_cpu
+                pod.requested = action.cpu
+                pod.granted_at = self._now + RESIZE_SECONDS if is_granted else math.inf
+                status = after_success(status, action, now)
+        self._resource.status = status
+
+
+def _resource(job: Job, name: str) -> DeadlineJob:
+    spec = {
+        "deadline": f"{math.floor(job.deadline)}s",
+        "cpu": {"max": f"{round(job.cpu_max * 1000)}m"},
+        "work": {"cpuSeconds": job.estimate, "historyKey": "nightly"},
+        "progress": None if job.first_stage is None else {"http": {"port": 80}},
+        "jobRef": {"name": "job"},
+    } | ({} if job.reserve is None else {"reserve": job.reserve})
+    metadata = {"name": name, "namespace": "team", "uid": name, "creationTimestamp": START}
+    return DeadlineJob.model_validate({"metadata": metadata, "spec": spec})
