@@ -25,7 +25,7 @@ rules:
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-  # Only for deletion costs, and for pools with enforcement.type: Annotations.
+  # For annotations: a pod's written size, its eviction marks, deletion costs and bandwidth.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   # Only for LoadScalers. The first two name each of scalableKinds.
   - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get]}

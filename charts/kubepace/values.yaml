@@ -242,9 +242,14 @@ admission:
   # only if they could patch its pods, and a LoadScaler only if they could scale its target. Lets the
   # operator change only its own marks on a pod or a node, and an agent only the report of its own node.
   enabled: true
-  # The ceiling on cpu.max: a whole number, or a quantity in a string.
-  # With the Supervisor's routes, at least their cpu.max.
+  # The ceiling on cpu.max, and on the size that a pod is restored to: a whole number, or a quantity in
+  # a string. With the Supervisor's routes, at least their cpu.max.
   maxCpu: 64
+uninstall:
+  # `helm uninstall` first stops all pacing, and gives every pod its written size back.
+  restorePods: true
+  # How long it waits for that. A pod on a full node then gets its size once there is room.
+  timeoutSeconds: 60
 userRoles:
   # ClusterRoles for those who read and write kubepace's resources.
   enabled: true

@@ -64,4 +64,4 @@ def test_the_optional_rights_are_those_that_the_charts_values_add():
     options = {"power": POWER | {"drain": True}, "pools": {"annotatePods": True}}
     granted, needs = granted_and_needed(VALUES["least"] | options)
     assert granted == needs.keys()
-    assert len(set(filter(None, needs.values()))) == 4
+    assert len(set(filter(None, needs.values()))) == 3

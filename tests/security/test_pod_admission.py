@@ -2,7 +2,12 @@
 
 import pytest
 
-from kubepace.api.names import LIMITED_AT_ANNOTATION, POOL_UID_LABEL
+from kubepace.api.names import (
+    EVICTION_MARKS,
+    LIMITED_AT_ANNOTATION,
+    OWN_MARKS_ANNOTATION,
+    POOL_UID_LABEL,
+)
 from tests.security.users import UserSpace, assert_answer, refusal, rendered
 from tests.support.helm import NAMESPACE
 from tests.support.manifests import pod_spec, sleeper
@@ -23,6 +28,8 @@ POOLING = {
     "annotations": dict.fromkeys([*RATES, LIMITED_AT_ANNOTATION], "10M"),
     "labels": {POOL_UID_LABEL: "1"},
 }
+MARKS = EVICTION_MARKS | {OWN_MARKS_ANNOTATION: ",".join(EVICTION_MARKS)}
+RECORD = {"kubepace.io/written-cpu": "400m/0m", "kubepace.io/resized-container": "main"}
 RELEASES = {
     "kubepace-scales": {},
     "kubepace-pools": {"scalableKinds": [], "pools": {"annotatePods": True}},
@@ -46,6 +53,8 @@ def guarded(cluster, api):
     theirs = {"labels": {"team": "a"}, "annotations": {"team": "a", COST: "5"}}
     space.create("pods", "bare", spec=spec)
     space.create("pods", "marked", metadata={"name": "marked"} | theirs, spec=spec)
+    for name, marks in {"ours": MARKS, "users": EVICTION_MARKS}.items():
+        space.create("pods", name, metadata={"name": name, "annotations": marks}, spec=spec)
     text = "".join(
         rendered(release, "admission-pods", namespaces=[space.name], **values)
         for release, values in RELEASES.items()
@@ -73,6 +82,9 @@ def guarded(cluster, api):
     [
         (SCALES, SCALING, None),
         (SCALES, {"annotations": {COST: None}}, None),
+        (SCALES, {"annotations": RECORD | MARKS}, None),
+        (POOLS, {"annotations": RECORD | MARKS}, None),
+        (SCALES, {"annotations": {"kubepace.io/deadline": "1h"}}, "kubepace.io/deadline"),
         (SCALES, POOLING, "pools.annotatePods"),
         (POOLS, POOLING, None),
         (POOLS, SCALING, "scalableKinds"),
@@ -90,6 +102,18 @@ def test_it_writes_only_the_marks_that_the_values_call_for(guarded, pod, user, m
 @pytest.mark.parametrize("field", ["labels", "annotations"])
 def test_it_removes_nobody_elses(guarded, field):
     assert_answer(guarded.patch_as(SCALES, "marked", metadata={field: None}), FOREIGN)
+
+
+@pytest.mark.parametrize("mark", EVICTION_MARKS)
+def test_it_removes_only_its_own_eviction_marks_and_never_invites_an_eviction(guarded, mark):
+    def write(pod, value):
+        return guarded.patch_as(SCALES, pod, metadata={"annotations": {mark: value}})
+
+    opposite = {"true": "false", "false": "true"}[EVICTION_MARKS[mark]]
+    assert_answer(write("ours", None), None)
+    assert_answer(write("users", None), "where it has added it")
+    for pod in ("bare", "ours", "users"):
+        assert_answer(write(pod, opposite), "may only add")
 
 
 def test_it_resizes_but_changes_no_image(guarded):

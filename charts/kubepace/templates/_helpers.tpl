@@ -80,6 +80,7 @@ app.kubernetes.io/component: operator
 {{- if eq (toString $values.adoption.enabled) "auto" -}}
   {{- $_ := set $values.adoption "enabled" (and $values.admission.enabled (not (empty $values.admission.maxCpu))) -}}
 {{- end -}}
+{{- with and $values.admission.enabled $values.admission.maxCpu }}{{ $_ := set $settings "maxCpu" . }}{{ end -}}
 {{- $_ := set $settings "adoption" $values.adoption -}}
 {{- $settings = mergeOverwrite $settings $values.extraSettings -}}
 {{- include "kubepace.power.check" $settings -}}

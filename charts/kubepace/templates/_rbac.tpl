@@ -10,7 +10,8 @@
 - {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status, loadscalers/status], verbs: [patch]}
 - {apiGroups: [kubepace.io], resources: [workhistories], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch{{ if or .pools.annotatePods .scalableKinds }}, patch{{ end }}]}
+# patch is for annotations. An admission policy keeps it to those of the operator.
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
@@ -44,10 +45,9 @@
 
 {{/* In the operator's own namespace. */}}
 {{- define "kubepace.rules.own" -}}
-{{- if .leaderElection.enabled }}
+# The Lease also says whether jobs are released, so it is needed without an election too.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote .leaderElection.name }}], verbs: [get, update]}
-{{- end }}
 {{- with include "kubepace.secretNames" .connections | splitList "\n" | compact | uniq }}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
 {{- end }}

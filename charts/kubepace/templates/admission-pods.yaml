@@ -1,10 +1,12 @@
 {{- /* The right to patch a pod also covers its images and labels, and a role cannot narrow it. */}}
 {{- if .Values.admission.enabled }}
 {{- $policy := dict "root" . "resource" "pods" "scope" "Namespaced" "core" true }}
-{{- $annotations := list }}
+{{- $marks := dict "karpenter.sh/do-not-disrupt" "true" "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" }}
+{{- $annotations := list "kubepace.io/written-cpu" "kubepace.io/resized-container" "kubepace.io/eviction-marks" }}
+{{- $annotations = concat $annotations (keys $marks | sortAlpha) }}
 {{- $labels := list }}
 {{- if (include "kubepace.settings" . | fromYaml).scalableKinds }}
-{{- $annotations = list "controller.kubernetes.io/pod-deletion-cost" "kubepace.io/idlest" }}
+{{- $annotations = concat $annotations (list "controller.kubernetes.io/pod-deletion-cost" "kubepace.io/idlest") }}
 {{- end }}
 {{- if .Values.pools.annotatePods }}
 {{- $labels = list "kubepace.io/bandwidth-pool-uid" }}
@@ -40,7 +42,16 @@
       reason: Forbidden
       messageExpression: >-
         'the operator may not change ' + (variables.annotations + variables.labels)[0]
-        + ' on a pod, only what the chart values scalableKinds and pools.annotatePods call for'
+        + ' on a pod, only what pacing and the chart values scalableKinds and pools.annotatePods call for'
+    {{- range $key, $value := $marks }}
+    - expression: >-
+        object.metadata.?annotations[?'{{ $key }}'] == oldObject.metadata.?annotations[?'{{ $key }}']
+        || (!oldObject.metadata.?annotations[?'{{ $key }}'].hasValue() && object.metadata.annotations['{{ $key }}'] == '{{ $value }}')
+        || (!object.metadata.?annotations[?'{{ $key }}'].hasValue()
+        && '{{ $key }}' in oldObject.metadata.annotations[?'kubepace.io/eviction-marks'].orValue('').split(','))
+      reason: Forbidden
+      message: the operator may only add {{ $key }} as "{{ $value }}", and remove it where it has added it
+    {{- end }}
 ---
 {{ include "kubepace.policy.binding" $policy }}
 {{- end }}

@@ -1,57 +1,11 @@
 {{- /* Once the operator has gone, nothing would wake the machines or remove their taints. */}}
 {{- if (include "kubepace.settings" . | fromYaml).power.enabled }}
-{{- $timeout := int .Values.power.releaseTimeoutSeconds }}
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: {{ include "kubepace.fullname" . }}-release
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "kubepace.labels" . | nindent 4 }}
-  annotations:
-    helm.sh/hook: pre-delete
-    # One that failed stays, for its log.
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-spec:
-  backoffLimit: 0
-  # With time to pull the image.
-  activeDeadlineSeconds: {{ add $timeout 120 }}
-  ttlSecondsAfterFinished: 86400
-  template:
-    metadata:
-      {{- /* The component keeps it out of the operator's Services and budget. */}}
-      {{- $labels := merge (dict "app.kubernetes.io/component" "release") (include "kubepace.selectorLabels" . | fromYaml) }}
-      labels: {{- merge $labels .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
-    spec:
-      restartPolicy: Never
-      serviceAccountName: {{ include "kubepace.serviceAccountName" . }}
-      enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      containers:
-        - name: release
-          image: {{ include "kubepace.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [release, --config, /etc/kubepace/config/config.yaml, --timeout={{ $timeout }}s]
-          {{- with .Values.extraEnv }}
-          env: {{- toYaml . | nindent 12 }}
-          {{- end }}
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - {name: config, mountPath: /etc/kubepace/config, readOnly: true}
-      volumes:
-        - name: config
-          configMap: {name: {{ include "kubepace.fullname" . }}-config}
-      {{- /* The operator's pod anti-affinity could leave it no node beside the operator. */}}
-      {{- with .Values.affinity.nodeAffinity }}
-      affinity: {nodeAffinity: {{ toJson . }}}
-      {{- end }}
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+{{- include "kubepace.hook" (list . "release" list .Values.power.releaseTimeoutSeconds) }}
+{{- end }}
+{{- /*
+Nor would anything restore the pods. Only a live cluster lists its kinds, so this hook is left out
+of a plain `helm template`, whose output would run it as soon as it is applied.
+*/}}
+{{- if and .Values.uninstall.restorePods (.Capabilities.APIVersions.Has "batch/v1/Job") }}
+{{- include "kubepace.hook" (list . "restore" (list "--jobs" "--uninstall") .Values.uninstall.timeoutSeconds) }}
 {{- end }}

@@ -12,6 +12,15 @@ WRITTEN_CPU_ANNOTATION = f"{GROUP}/written-cpu"
 """On a Job or a pod: the request and the limit before pacing, as in `400m/0m`. Zero is none."""
 RESIZED_CONTAINER_ANNOTATION = f"{GROUP}/resized-container"
 """On a pod: the container whose written CPU that is."""
+EVICTION_MARKS = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+"""The annotations that keep Karpenter and Cluster Autoscaler from evicting a pod."""
+OWN_MARKS_ANNOTATION = f"{GROUP}/eviction-marks"
+"""On a pod: those of its eviction marks that kubepace has set, with commas between them."""
+JOBS_RELEASED_ANNOTATION = f"{GROUP}/jobs-released"
+"""On an operator's Lease: `true`, or the RFC 3339 time until which it paces no pod."""
 TTL_ANNOTATION = f"{GROUP}/ttl-seconds-after-finished"
 STOPPED_ANNOTATION = f"{GROUP}/stopped-at"
 

@@ -8,7 +8,7 @@ from kubepace.cli.crds import crds
 from kubepace.cli.demo import demo
 from kubepace.cli.doctor import doctor
 from kubepace.cli.mistakes import explained
-from kubepace.cli.release import release
+from kubepace.cli.release import release, resume
 from kubepace.cli.run import run
 from kubepace.cli.simulate import simulate
 from kubepace.cli.status import status
@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
-for command in (run, status, doctor, agent, release, demo, crds, convert, trace, simulate):
+for command in (run, status, doctor, agent, release, resume, demo, crds, convert, trace, simulate):
     app.command()(command)
 
 

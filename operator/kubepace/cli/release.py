@@ -1,4 +1,4 @@
-"""`kubepace release`"""
+"""`kubepace release` and `kubepace resume`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,45 +8,97 @@ import typer
 from kubepace.cli.flags import Context, Kubeconfig
 
 MAX_TIMEOUT = 24 * 3600
-_ADVICE = {
-    401: "The credentials may have expired; log in to the cluster again",
-    403: "Releasing needs list and patch on powerpools, and list on powernodes and nodes",
-}
+_EXPIRED = "The credentials may have expired; log in to the cluster again"
+_POOL_RIGHTS = "Releasing needs list and patch on powerpools, and list on powernodes and nodes"
+_JOB_RIGHTS = (
+    "This is for an administrator: it needs list, get and update on leases, list on deadlinejobs"
+    " and admission policies, list, get and patch on pods, and patch on pods/resize"
+)
+
+Jobs = Annotated[bool, typer.Option("--jobs", help="Act on paced jobs, and not on PowerPools.")]
+Selector = Annotated[
+    str | None,
+    typer.Option(
+        "--selector",
+        "-l",
+        help="Only the pools with these labels; with --jobs, only the operator with this selector.",
+    ),
+]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="KUBEPACE_CONFIG", help="An operator's settings, to act only on what it serves."
+    ),
+]
 
 
 def release(
     timeout: Annotated[str, typer.Option(help="How long to wait, such as 90s or 20m.")] = "10m",
-    undo: Annotated[
-        bool, typer.Option("--undo", help="Let the pools manage their machines again.")
+    undo: Annotated[bool, typer.Option("--undo", help="The same as kubepace resume.")] = False,
+    jobs: Jobs = False,
+    uninstall: Annotated[
+        bool,
+        typer.Option(
+            "--uninstall",
+            help="With --jobs: let the release lapse 5 minutes after the timeout, and succeed"
+            " even if a pod is not restored by then.",
+        ),
     ] = False,
-    selector: Annotated[
-        str | None, typer.Option("--selector", "-l", help="Only the pools with these labels.")
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(envvar="KUBEPACE_CONFIG", help="The operator's settings, for their selector."),
-    ] = None,
+    selector: Selector = None,
+    config: Config = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Have the operator wake the machines of every PowerPool, before you remove it."""
+    """Wake every PowerPool's machines, or with --jobs stop pacing and restore every pod."""
     import asyncio
 
     from kubepace.adapters.errors import MistakeError
     from kubepace.adapters.kube.client import ApiError
     from kubepace.cli.configuration import load_settings
     from kubepace.runtime.release import run_release
+    from kubepace.runtime.release_jobs import Scope, release_jobs, resume_jobs
 
-    seconds = _seconds(timeout)
-    selector = load_settings(config, {"selector": selector} if selector else {}).selector
-    try:
-        asyncio.run(
-            run_release(kubeconfig, context, selector, patience=seconds, undo=undo, say=typer.echo)
+    seconds, say = _seconds(timeout), typer.echo
+    if uninstall and (undo or not jobs):
+        raise typer.BadParameter(
+            "needs --jobs, and cannot go with --undo", param_hint="--uninstall"
         )
+    settings = load_settings(config, {"selector": selector} if selector else {})
+    is_one_operator = bool(config or settings.selector or settings.namespaces)
+    scope = Scope(kubeconfig, context, settings, is_one_operator)
+    if not jobs:
+        work = run_release(
+            kubeconfig, context, settings.selector, patience=seconds, undo=undo, say=say
+        )
+    elif undo:
+        work = resume_jobs(scope, say)
+    else:
+        work = release_jobs(scope, patience=seconds, uninstall=uninstall, say=say)
+    try:
+        asyncio.run(work)
     except ApiError as error:
-        if error.code not in _ADVICE:
+        advice = {401: _EXPIRED, 403: _JOB_RIGHTS if jobs else _POOL_RIGHTS}
+        if error.code not in advice:
             raise
-        raise MistakeError("Refused", f"{error}. {_ADVICE[error.code]}") from None
+        raise MistakeError("Refused", f"{error}. {advice[error.code]}") from None
+
+
+def resume(
+    jobs: Jobs = False,
+    selector: Selector = None,
+    config: Config = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Undo a release: let PowerPools manage their machines, or with --jobs let pacing go on."""
+    release(
+        undo=True,
+        jobs=jobs,
+        selector=selector,
+        config=config,
+        kubeconfig=kubeconfig,
+        context=context,
+    )
 
 
 def _seconds(timeout: str) -> float:

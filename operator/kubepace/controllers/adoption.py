@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from kubepace.adapters.adoption.cluster import AdoptionScope
-from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.kube.client import ApiError
 from kubepace.adapters.kube.events import Events
 from kubepace.api.settings import Settings
 from kubepace.policy.adoption.deadline import cron_job_of
 from kubepace.policy.adoption.decide import Verdict, decide, needs_cron_job
-from kubepace.policy.adoption.notices import Notice, not_restored, refused
-from kubepace.policy.adoption.snapshot import JOB, Original, Ref, Snapshot
+from kubepace.policy.adoption.notices import Notice, refused
+from kubepace.policy.adoption.snapshot import JOB, Snapshot
 
 # No watch tells when a right is granted, a quota freed or the ceiling raised.
 REFUSED_RETRY_SECONDS = 60.0
@@ -29,8 +28,6 @@ class AdoptionController:
             verdict = decide(await _with_cron_job(scope, seen), self._settings, time.time())
             self._report(key, verdict.notices)
             await _act(scope, seen, verdict)
-            if seen.candidate:
-                await self._restore(scope, key, seen.candidate.ref, verdict.restore)
         except ApiError as error:
             if not error.is_refusal or seen.candidate is None:
                 raise
@@ -42,16 +39,6 @@ class AdoptionController:
 
     def forget(self) -> None:
         self._told.clear()
-
-    async def _restore(
-        self, scope: AdoptionScope, key: str, about: Ref, originals: Iterable[Original]
-    ) -> None:
-        """After the deletion, or the pod would be paced again. Nothing is left to retry from."""
-        for original in originals:
-            try:
-                await scope.restore(about.namespace, original)
-            except (MistakeError, OutsideError) as error:
-                self._report(key, [not_restored(about, original, str(error))])
 
     def _report(self, key: str, notices: Iterable[Notice]) -> None:
         for notice in notices:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from kubepace.adapters.claims import Claims
 from kubepace.adapters.errors import MistakeError, NotSentError, OutsideError, UnobservedError
+from kubepace.adapters.jobs.release_switch import ReleaseSwitch
 from kubepace.adapters.kube.client import ApiError, Kube
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.kube.rivals import DEADLINE_JOBS
@@ -34,8 +35,9 @@ from kubepace.policy.deadlinejob.decide import (
 from kubepace.policy.deadlinejob.expiry import deletion_due
 from kubepace.policy.deadlinejob.hurry import paced_pods
 from kubepace.policy.deadlinejob.originals import erases_original
+from kubepace.policy.deadlinejob.restoring import as_released
 from kubepace.policy.deadlinejob.results import after_no_attempt, after_refusal, after_success
-from kubepace.policy.deadlinejob.workload import Action, Obstacle, Resize, starts_something
+from kubepace.policy.deadlinejob.workload import Action, Amend, Obstacle, Resize, starts_something
 
 _ESSENTIAL = (
     *("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "ledger"),
@@ -44,14 +46,15 @@ _ESSENTIAL = (
 
 
 def essence(status: Json) -> object:
-    runs = [(run["id"], run.get("requestedAt")) for run in status.get("runs", ())]
+    kept = ("id", "requestedAt", "original", "resized")
+    runs = [[run.get(field) for field in kept] for run in status.get("runs", ())]
     return [status.get(field) for field in _ESSENTIAL], runs
 
 
 def _must_be_stored_first(action: Action, stored: Json) -> bool:
     if isinstance(action, Resize):
         return starts_something(action) or erases_original(action, stored)
-    return True
+    return not isinstance(action, Amend)
 
 
 class DeadlineJobController:
@@ -68,10 +71,11 @@ class DeadlineJobController:
         publish: Callable[[DeadlineJob, float], None],
         pacers: Pacers,
         histories: HistoryKeeper,
+        switch: ReleaseSwitch,
     ) -> None:
         self._events, self._target_for, self._publish = events, target_for, publish
         self._pacers, self._claims = pacers, Claims()
-        self._histories, self._kube = histories, kube
+        self._histories, self._kube, self._switch = histories, kube, switch
         self._reporter = Reporter(
             kube, events, refreshes, selector, self.kind, essence, count_written
         )
@@ -115,12 +119,14 @@ class DeadlineJobController:
             if error.code == 403:
                 raise MistakeError("Forbidden", str(error)) from error
             raise
+        released = None if job.spec.mesos else self._switch.read(stored.subscriber)
+        job = as_released(job) if released else job
         hurried = self._pacers.pace(stored.subscriber, paced_pods(job.spec, workload))
         workload = self._histories.add_recall(workload, job, stored.subscriber)
         nodes, now = {run.pod.node for run in workload.runs if run.pod and run.active}, time.time()
         neighbours = self._claims.read(stored.subscriber, job.metadata.namespace, nodes, now)
         stored.subscriber.drop_unread()
-        verdict = decide(job, workload, now, hurried, neighbours=neighbours)
+        verdict = decide(job, workload, now, hurried, neighbours=neighbours, released=released)
         if verdict.claims is not None:
             self._claims.post(stored.subscriber, verdict.claims, now)
         return verdict

@@ -19,7 +19,7 @@ from kubepace.doctor.installation import (
     check_settings,
     find_deployments,
 )
-from kubepace.doctor.leader import check_leader
+from kubepace.doctor.leader import check_leader, check_pacing
 from kubepace.doctor.rights import check_rights
 from kubepace.doctor.subject import Subject
 from kubepace.doctor.usage import check_kubelets_if_read, check_metrics_server
@@ -128,6 +128,7 @@ async def _checks(kube: Kube, subject: Subject, here: KubeletSettings) -> list[C
         "crds": check_crds(kube, settings),
         "rights": check_rights(kube, subject),
         "leader": check_leader(kube, subject),
+        "pacing": check_pacing(kube, subject),
         "kubelets": check_kubelets_if_read(kube, subject, here),
     }
     if settings.usage.source == "metrics-server":

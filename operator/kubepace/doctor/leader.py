@@ -1,9 +1,10 @@
-"""Checks that the Lease is being renewed. As in the operator, no clocks are compared."""
+"""Checks that the Lease is being renewed, and whether it says that jobs are released."""
 
 import asyncio
 import time
 from contextlib import suppress
 
+from kubepace.adapters.jobs.release_switch import release_on
 from kubepace.adapters.kube.client import ApiError, Kube, Resource
 from kubepace.doctor.check import Check, Result
 from kubepace.doctor.subject import Subject
@@ -36,8 +37,16 @@ async def check_leader(kube: Kube, subject: Subject) -> Check:
     return Check("leader", Result.WARNING, message, "Start one with `kubepace run`, or install it.")
 
 
+async def check_pacing(kube: Kube, subject: Subject) -> Check:
+    lease = await kube.find(LEASES.path(subject.namespace, lease_name(subject.settings)))
+    if released := release_on(lease, time.time()):
+        fix = "Run `kubepace resume --jobs` to pace them again."
+        return Check("pacing", Result.WARNING, released.message, fix)
+    return Check("pacing", Result.PASSED, "jobs are not released")
+
+
 async def _watch(kube: Kube, path: str) -> tuple[str | None, bool]:
-    """The holder, and whether it renews within the time for which a leader may act."""
+    """The holder, and whether it renews while a leader may act. No clocks are compared."""
     give_up_at, first = time.monotonic() + ACTING_SECONDS, None
     while True:
         spec = (await kube.find(path) or {}).get("spec", {})

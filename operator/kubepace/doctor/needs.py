@@ -31,7 +31,6 @@ Needs = dict[Right, str | None]
 def needed_rights(settings: Settings, own: str) -> Needs:
     needs: Needs = {}
     for namespace in settings.namespaces or [""]:
-        needs |= _optional(_rights("patch", "pods", namespace), "enforcement.type: Annotations")
         needs |= dict.fromkeys(_served(settings, namespace))
     needs |= _optional(_rights("get", "nodes nodes/stats"), "BandwidthPools of pods")
     needs |= dict.fromkeys(_rights("list watch", f"bandwidthreports.{GROUP}"))
@@ -61,7 +60,7 @@ def _served(settings: Settings, namespace: str) -> Iterator[Right]:
         ("patch", _statuses("deadlinejobs", "bandwidthpools", "loadscalers")),
         ("get list watch create update delete", f"workhistories.{GROUP}"),
         ("get list watch create patch", "jobs.batch"),
-        ("patch", "pods/resize"),
+        ("patch", "pods pods/resize"),
         ("get", "pods/log"),
         ("list watch", "limitranges"),
         ("list", "resourcequotas"),
@@ -73,7 +72,7 @@ def _served(settings: Settings, namespace: str) -> Iterator[Right]:
         rules += [("get", f"{kind.resource}.{kind.group}")]
         rules += [("get patch", f"{kind.resource}/scale.{kind.group}")]
     if settings.scalable_kinds:
-        rules += [("patch", "pods"), ("list watch", "horizontalpodautoscalers.autoscaling")]
+        rules += [("list watch", "horizontalpodautoscalers.autoscaling")]
     if settings.usage.source == "metrics-server":
         rules += [("list", "pods.metrics.k8s.io")]
     for verbs, resources in rules:
@@ -94,9 +93,8 @@ def _power(settings: Settings, own: str) -> Iterator[Right]:
 
 
 def _own(settings: Settings, own: str) -> Iterator[Right]:
-    if settings.leader_election.enabled:
-        yield from _rights("create", LEASES, own)
-        yield from _rights("get update", LEASES, own, lease_name(settings))
+    yield from _rights("create", LEASES, own)
+    yield from _rights("get update", LEASES, own, lease_name(settings))
     for connection in settings.connections.values():
         for source in sources(connection):
             if isinstance(source, SecretKey):

@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from kubepace.adapters.errors import MistakeError, OutsideError, describe
+from kubepace.adapters.jobs.release_switch import ReleaseSwitch
 from kubepace.adapters.kube.client import ApiError, Kube, Resource
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
@@ -43,7 +44,8 @@ def _elapsed() -> float:
 
 
 class Leadership:
-    def __init__(self, kube: Kube, settings: Settings) -> None:
+    def __init__(self, kube: Kube, settings: Settings, switch: ReleaseSwitch) -> None:
+        self._switch = switch
         self._kube, self._enabled = kube, settings.leader_election.enabled
         self._name, self._namespace = lease_name(settings), kube.credentials.namespace
         self._identity = settings.leader_election.identity or own_identity()
@@ -64,8 +66,12 @@ class Leadership:
         try:
             if self._enabled:
                 await self._try_to_hold()
+            else:
+                await self._read_switch()
         except ApiError as error:
-            if error.code in (403, 404):
+            if not self._enabled:
+                logger.warning("`kubepace release --jobs` cannot reach this operator: %s", error)
+            elif error.code in (403, 404):
                 message = f"Cannot hold Lease {self._namespace}/{self._name}: {error}"
                 raise MistakeError(
                     "NoLease", f"{message}. Or set leaderElection.enabled"
@@ -73,8 +79,12 @@ class Leadership:
 
     async def run(self, on_replaced: Callable[[], None]) -> None:
         """Losing the Lease is no reason to exit: the API server may only be away."""
+        while not self._enabled:
+            await asyncio.sleep(RENEW_SECONDS)
+            with suppress(OutsideError):
+                await self._read_switch()
         has_led = False
-        while self._enabled:
+        while True:
             has_led = has_led or self._acts_until > 0
             self._log_change()
             await asyncio.sleep(RENEW_SECONDS)
@@ -97,9 +107,18 @@ class Leadership:
                 if lease and lease["spec"].pop("holderIdentity", None) == self._identity:
                     await self._kube.replace(self._path(), lease)
 
+    async def _read_switch(self) -> None:
+        """Without an election nobody holds the Lease, but it still carries the switch."""
+        lease = await self._kube.find(self._path())
+        self._switch.update(lease, time.time())
+        if lease is None:
+            body = {"metadata": {"name": self._name}, "spec": {"leaseTransitions": 0}}
+            await self._kube.create(LEASES.path(self._namespace), body)
+
     async def _try_to_hold(self) -> bool:
         asked_at = _elapsed()
         lease = await self._kube.find(self._path())
+        self._switch.update(lease, time.time())
         if lease is None and self._is_vacant(None):
             body = {"metadata": {"name": self._name}, "spec": self._spec({})}
             await self._kube.create(LEASES.path(self._namespace), body)

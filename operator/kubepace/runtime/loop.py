@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -39,6 +39,8 @@ class Loop:
         self.selection = {"labelSelector": settings.selector or ""}
         self._cache: dict[Key, Stored] = {}
         self.queue: WorkQueue[Key] = WorkQueue()
+        self.on_gone: dict[str, Callable[[Json], None]] = {}
+        """By plural, who is shown the last state of a resource that is no longer ours to serve."""
 
     def statuses(self, plural: str) -> Iterator[Json]:
         return (
@@ -125,12 +127,14 @@ class Loop:
         """Lets the reconciles that are under way end, then stops every watch and poll."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self.queue.close(), seconds)
-        for key in list(self._cache):
-            self._evict(key)
+        while self._cache:
+            self._cache.popitem()[1].subscriber.close()
 
     def _evict(self, key: Key) -> None:
         if stored := self._cache.pop(key, None):
             stored.subscriber.close()
+            if tell := self.on_gone.get(key.plural):
+                tell(stored.current())
 
 
 def log_failure(name: str, error: Exception) -> None:

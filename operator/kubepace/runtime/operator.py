@@ -22,6 +22,7 @@ from kubepace.runtime.board import LiveBoard
 from kubepace.runtime.lease import Leadership
 from kubepace.runtime.loop import Loop
 from kubepace.runtime.monitoring import monitoring
+from kubepace.runtime.restorer import Restorer
 from kubepace.runtime.wiring import Wiring
 from kubepace.runtime.work import Work
 from kubepace.web.clues.service import clues_interface
@@ -64,12 +65,14 @@ async def _serve(
         settings = settings.granting(own_connections, kube.credentials.namespace)
         events = Events(kube)
         wiring = Wiring(settings, kube, events, cleanup)
-        loop, leadership = Loop(kube, wiring.controllers(), settings), Leadership(kube, settings)
+        loop = Loop(kube, wiring.controllers(), settings)
+        leadership = Leadership(kube, settings, wiring.switch)
         await check_access(kube, loop, settings.namespaces)
         listeners = await cleanup.enter_async_context(AsyncExitStack())
         duties = [wiring.histories.expire]
         adoption, senders = AdoptionLoop(kube, events, settings), (events, wiring.publisher)
-        work = Work(loop, adoption, leadership, senders, settings.workers, duties)
+        restorer = Restorer(kube, events, settings, loop, leadership.is_leading)
+        work = Work(loop, adoption, restorer, leadership, senders, settings.workers, duties)
         await listeners.enter_async_context(supervisor_routes(settings, kube, events))
         board = LiveBoard(kube, loop, leadership, wiring.lookout, settings)
         cleanup.callback(board.close)

@@ -10,6 +10,7 @@ from kubepace.adapters.frameworks.readings import TaskReadings
 from kubepace.adapters.histories import Histories
 from kubepace.adapters.jobs.observer import JobObserver
 from kubepace.adapters.jobs.readings import PodReadings
+from kubepace.adapters.jobs.release_switch import ReleaseSwitch
 from kubepace.adapters.jobs.target import JobTarget
 from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.kube.events import Events
@@ -73,6 +74,7 @@ class Wiring:
         refreshes = RefreshBudget(settings.refreshes_per_second)
         self._reporting = kube, events, refreshes, settings.selector or ""
         self.publisher = Publisher(self._connections)
+        self.switch = ReleaseSwitch()
         self.lookout = Lookout(self._informers)
         self.histories = HistoryKeeper(
             Histories(kube, self._informers), settings.namespaces, settings.history.expire_after
@@ -87,7 +89,8 @@ class Wiring:
         progress = QueriedProgress(poller, self._connections)
         pods = PodReadings(kube, poller, self._usage, progress, self._settings.usage.period)
         self._cleanup.push_async_callback(pods.close)
-        jobs = JobTarget(kube, informers, JobObserver(kube, informers, poller, pods))
+        observer = JobObserver(kube, informers, poller, pods)
+        jobs = JobTarget(kube, informers, observer, self._settings.max_cpu)
 
         def access(kind: str, name_pattern: str) -> Access:
             return Access(kind, name_pattern, kube, self._connections, self._settings.namespaces)
@@ -100,7 +103,12 @@ class Wiring:
             return chronos if spec.chronos else marathon if spec.marathon else jobs
 
         return DeadlineJobController(
-            *self._reporting, target_for, self.publisher.publish, self._pacers, self.histories
+            *self._reporting,
+            target_for,
+            self.publisher.publish,
+            self._pacers,
+            self.histories,
+            self.switch,
         )
 
     def _bandwidth_pools(self) -> Controller:

@@ -10,6 +10,7 @@ from kubepace.adapters.fence import may_act
 from kubepace.runtime.adoption import AdoptionLoop
 from kubepace.runtime.lease import Leadership
 from kubepace.runtime.loop import Loop
+from kubepace.runtime.restorer import Restorer
 
 FLUSH_SECONDS = 2.0
 
@@ -28,6 +29,7 @@ class Work:
         self,
         loop: Loop,
         adoption: AdoptionLoop,
+        restorer: Restorer,
         leadership: Leadership,
         senders: Sequence[Sender],
         workers: int,
@@ -39,7 +41,8 @@ class Work:
             senders,
             workers,
         )
-        self._adoption, self._duties = adoption, [*duties, adoption.run]
+        self._adoption, self._restorer = adoption, restorer
+        self._duties = [*duties, adoption.run, restorer.run]
         self.tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
@@ -61,6 +64,7 @@ class Work:
     def _stand_down(self) -> None:
         self._loop.stand_down()
         self._adoption.stand_down()
+        self._restorer.stand_down()
 
     async def stop(self) -> None:
         await self._loop.finish(FLUSH_SECONDS)

@@ -171,11 +171,12 @@ def test_a_job_that_is_labelled_after_its_deadline_is_not_stopped():
     assert (adopter.spec["onMiss"], verdict(strict, adopter, later)) == ("Stop", NOTHING)
 
 
-@pytest.mark.parametrize(("resizes", "restored"), [(0, []), (1, [("p", "u", 2.0, 4.0)])])
-def test_letting_go_gives_back_what_was_resized(resizes, restored):
+@pytest.mark.parametrize("resizes", [0, 1])
+def test_letting_go_says_that_what_was_resized_goes_back(resizes):
     runs = [{"id": "u/0", "name": "p", "original": {"cpu": "2", "limit": "4"}}]
     found = verdict(job({"labels": {}}), adopted(job(), {"runs": runs, "resizes": resizes}))
-    assert [(o.pod, o.uid, o.size.cpu, o.size.limit) for o in found.restore] == restored
+    [notice] = found.notices
+    assert (found.delete, "go back" in notice.finding.message) == (True, bool(resizes))
 
 
 def test_a_shrunk_step_of_tekton_is_not_taken_for_one_that_has_ended():

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from kubepace.adapters.adoption.restoring import restore
 from kubepace.adapters.adoption.views import adopter_view, cron_job_view, job_view, pod_view
 from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.kube.client import JOBS, JSON_PATCH, PODS, ApiError, Kube, Resource
@@ -15,16 +14,7 @@ from kubepace.adapters.kube.standing import StandingWatch
 from kubepace.api.base import Json
 from kubepace.api.names import ADOPTED_UID_LABEL, PACED_LABEL
 from kubepace.policy.adoption.manifest import selector_keys
-from kubepace.policy.adoption.snapshot import (
-    JOB,
-    POD,
-    Adopter,
-    Candidate,
-    CronJob,
-    Original,
-    Ref,
-    Snapshot,
-)
+from kubepace.policy.adoption.snapshot import JOB, POD, Adopter, Candidate, CronJob, Ref, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -111,9 +101,6 @@ class AdoptionScope:
     async def delete(self, adopter: Adopter) -> None:
         path = DEADLINE_JOBS.path(adopter.target.namespace, adopter.name)
         await self._kube.delete(path, adopter.uid)
-
-    async def restore(self, namespace: str, original: Original) -> None:
-        await restore(self._kube, namespace, original)
 
     async def _fresh(self, ref: Ref) -> Candidate | None:
         resource, view = _KINDS[ref.kind]

@@ -1,8 +1,8 @@
 """Reads Jobs, pods, CronJobs and DeadlineJobs as adoption sees them."""
 
+from kubepace.adapters.jobs.restoring import resized_by
 from kubepace.adapters.kube.objects import controller_of
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.gain import Size
 from kubepace.api.names import ADOPTED_UID_LABEL, STOPPED_ANNOTATION
 from kubepace.api.resource import Condition
 from kubepace.api.units import parse_time
@@ -10,9 +10,8 @@ from kubepace.policy.adoption import recurring, values
 from kubepace.policy.adoption.annotations import DEADLINE, PREFIX
 from kubepace.policy.adoption.deadline import BY_HAND_ANNOTATION, SCHEDULED_ANNOTATION
 from kubepace.policy.adoption.manifest import adopter_name
-from kubepace.policy.adoption.snapshot import JOB, POD, Adopter, Candidate, CronJob, Original, Ref
+from kubepace.policy.adoption.snapshot import JOB, POD, Adopter, Candidate, CronJob, Ref
 from kubepace.policy.deadlinejob.containers import main_container, steps_of
-from kubepace.policy.deadlinejob.originals import pod_of
 
 _FOREIGN = {SCHEDULED_ANNOTATION, BY_HAND_ANNOTATION, *recurring.ANNOTATIONS}
 _JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
@@ -68,22 +67,10 @@ def adopter_view(job: Json) -> Adopter | None:
         annotations=meta.get("annotations", {}),
         conditions=conditions if is_current else (),
         has_pods=bool(status.get("runs")),
-        originals=_originals(spec, status),
+        has_resized=any(resized_by(job)),
         created_at=parse_time(meta["creationTimestamp"]),
         steered_uid=status.get("workload", {}).get("uid"),
         finished_at=parse_time(status["finishedAt"]) if "finishedAt" in status else None,
-    )
-
-
-def _originals(spec: Json, status: Json) -> tuple[Original, ...]:
-    runs = status.get("runs", ())
-    if not status.get("resizes") and not any("requestedAt" in run for run in runs):
-        return ()
-    container = spec.get("container") or status.get("target", {}).get("container")
-    sizes = ((run, Size(**run["original"])) for run in runs if "original" in run)
-    # A resize cannot remove a request.
-    return tuple(
-        Original(run["name"], pod_of(run["id"]), container, size) for run, size in sizes if size.cpu
     )
 
 

@@ -1,38 +1,64 @@
-"""Starts, resizes and stops Kubernetes Jobs, and resizes bare pods."""
+"""Starts and stops Kubernetes Jobs, and resizes, marks and restores their pods and bare pods."""
+
+from dataclasses import replace
 
 from kubepace.adapters.errors import OutsideError
+from kubepace.adapters.jobs import sources
 from kubepace.adapters.jobs.cpu_rules import CpuRules
 from kubepace.adapters.jobs.manifest import build_job, checked_definition
 from kubepace.adapters.jobs.observer import JobObserver
+from kubepace.adapters.jobs.paced_pods import apply_change, resize_container, view_of
 from kubepace.adapters.jobs.pod_observer import spec_for
 from kubepace.adapters.jobs.refusals import api_refusal
-from kubepace.adapters.jobs.sources import controller_uid
+from kubepace.adapters.jobs.sizes import size_of, written_size
 from kubepace.adapters.jobs.stopping import way_to_stop
-from kubepace.adapters.kube.client import JOBS, PODS, STRATEGIC_PATCH, ApiError, Kube
+from kubepace.adapters.kube.client import JOBS, PODS, ApiError, Kube
 from kubepace.adapters.kube.informers import Informers
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import WorkloadRef
-from kubepace.api.names import STOPPED_ANNOTATION, TTL_ANNOTATION
+from kubepace.api.names import (
+    RESIZED_CONTAINER_ANNOTATION,
+    STOPPED_ANNOTATION,
+    TTL_ANNOTATION,
+    UID_LABEL,
+)
+from kubepace.api.resource import Finding
 from kubepace.api.units import format_time
+from kubepace.policy.deadlinejob.originals import pod_of
+from kubepace.policy.deadlinejob.pod_changes import PodGoal, change_for, mark_changes
 from kubepace.policy.deadlinejob.workload import (
     Action,
+    Amend,
+    Cause,
     Launch,
     Obstacle,
     Release,
     Resize,
+    Run,
     Stop,
     Workload,
 )
 
 
 class JobTarget:
-    def __init__(self, kube: Kube, informers: Informers, observer: JobObserver) -> None:
+    def __init__(
+        self, kube: Kube, informers: Informers, observer: JobObserver, ceiling: float | None = None
+    ) -> None:
+        """`ceiling` is the most CPU that a restore gives a container."""
         self._kube, self._informers, self._observer = kube, informers, observer
+        self._ceiling = ceiling
 
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
-        return await self._observer.observe(job, subscriber, now)
+        workload = await self._observer.observe(job, subscriber, now)
+        pods = await self._watched_pods(job, workload, subscriber)
+        paced, runs = (workload.notes or {}).get("container"), list(workload.runs)
+        newest = {pod_of(run.id): index for index, run in enumerate(runs)}
+        for pod in pods:
+            if (index := newest.get(pod["metadata"]["uid"])) is not None:
+                runs[index] = replace(runs[index], view=view_of(pod, paced, self._ceiling))
+        return replace(workload, runs=tuple(runs))
 
     async def perform(self, job: DeadlineJob, action: Action, now: float) -> Obstacle | None:
         namespace = job.metadata.namespace
@@ -41,7 +67,11 @@ class JobTarget:
                 case Launch():
                     await self._launch(job, action)
                 case Resize():
-                    await self._resize(job, action)
+                    return await self._resize(job, action)
+                case Amend():
+                    pod = await self._pod_of(job, action.run)
+                    why = await self._amend(pod, job.status.target.get("container"), action.goal)
+                    return Obstacle(why.reason, why.message) if why else None
                 case Stop():
                     await self._stop(namespace, action.workload, now)
                 case Release():
@@ -54,39 +84,73 @@ class JobTarget:
             return Obstacle("JobRefused", str(error))
         return None
 
+    async def _watched_pods(
+        self, job: DeadlineJob, workload: Workload, subscriber: Subscriber
+    ) -> list[Json]:
+        """The workload's pods, from the caches that the observer has just read."""
+        if workload.ref is None or not workload.runs:
+            return []
+        read, namespace = self._informers.read, job.metadata.namespace
+        widest, name = self._informers.widest(namespace), f"{namespace}/{workload.ref.name}"
+        if job.spec.pod_ref and (workload.notes or {}).get("ownWatch"):
+            return await read(subscriber, sources.named_pod(namespace, workload.ref.name), name)
+        if job.spec.pod_ref:
+            return await read(subscriber, sources.labelled_pods(widest), name)
+        source = sources.pods(widest, UID_LABEL)
+        if job.spec.job_ref:
+            for found in await read(subscriber, sources.jobs(namespace, ""), name):
+                if found["metadata"]["uid"] == workload.ref.uid:
+                    source = sources.pods(namespace, sources.pod_selector(found))
+        return await read(subscriber, source, workload.ref.uid)
+
     async def _launch(self, job: DeadlineJob, launch: Launch) -> None:
         namespace, template = job.metadata.namespace, checked_definition(job.spec)["template"]
         limits = await self._observer.surroundings.fresh_limits(namespace)
         manifest = build_job(job, CpuRules.for_template(job.spec, template, limits), launch.cpu)
+        if launch.protects:
+            _mark_if_smaller(manifest["spec"]["template"])
         try:
             await self._kube.create(JOBS.path(namespace), manifest)
         except ApiError as error:
             if error.code != 409:
                 raise
             there = await self._kube.get(JOBS.path(namespace, manifest["metadata"]["name"]))
-            if controller_uid(there) != job.metadata.uid:
+            if sources.controller_uid(there) != job.metadata.uid:
                 raise ApiError(403, f"{error}, and is not this DeadlineJob's") from error
 
-    async def _resize(self, job: DeadlineJob, resize: Resize) -> None:
-        namespace = job.metadata.namespace
-        pod = await self._kube.get(PODS.path(namespace, resize.run.name))
-        if not resize.run.id.startswith(pod["metadata"]["uid"]):
-            raise OutsideError(f"pod {resize.run.name} has been replaced")
-        limits = await self._observer.surroundings.fresh_limits(namespace)
-        rules = CpuRules.for_pod(spec_for(job, pod), pod, limits)
+    async def _resize(self, job: DeadlineJob, resize: Resize) -> Obstacle | None:
+        run, pod = resize.run, await self._pod_of(job, resize.run)
+        limits = await self._observer.surroundings.fresh_limits(job.metadata.namespace)
+        rules = CpuRules.for_pod(spec_for(job, pod), pod, limits, run.written)
+        container = rules.container["name"]
+        protect = resize.protects and min(resize.cpu, run.held) < rules.written.cpu
+        refusal = await self._amend(pod, container, PodGoal(rules.written, protect=protect))
+        # Only a shrink needs the record, since without it the pod could be left too small for good.
+        if refusal and resize.cpu < min(run.requested, rules.written.cpu):
+            return Obstacle(Cause.RESIZE_REFUSED, f"It is not shrunk. {refusal.message}")
         generous, frugal = rules.resources(resize.cpu), rules.resources(resize.cpu, frugal=True)
         try:
-            await self._patch_resources(pod, rules, generous)
+            pod = await resize_container(self._kube, pod, container, generous)
         except ApiError as error:
             if frugal == generous or "limits.cpu" not in str(error):
                 raise
-            await self._patch_resources(pod, rules, frugal)
+            pod = await resize_container(self._kube, pod, container, frugal)
+        self._informers.written(PODS, pod)
+        return None
 
-    async def _patch_resources(self, pod: Json, rules: CpuRules, resources: Json) -> None:
-        meta, container = pod["metadata"], {"name": rules.container["name"], "resources": resources}
-        patch = {"metadata": {"uid": meta["uid"]}, "spec": {"containers": [container]}}
-        path = PODS.path(meta["namespace"], meta["name"], "resize")
-        self._informers.written(PODS, await self._kube.patch(path, patch, STRATEGIC_PATCH))
+    async def _pod_of(self, job: DeadlineJob, run: Run) -> Json:
+        pod = await self._kube.get(PODS.path(job.metadata.namespace, run.name))
+        if pod["metadata"]["uid"] != pod_of(run.id):
+            raise OutsideError(f"pod {run.name} has been replaced")
+        return pod
+
+    async def _amend(self, pod: Json, container: str | None, goal: PodGoal) -> Finding | None:
+        """Works out the change again from a fresh pod, since the decision saw only a cache."""
+        view, refusal = view_of(pod, container, self._ceiling), None
+        if change := change_for(view, goal):
+            pod, refusal = await apply_change(self._kube, pod, view, goal, change)
+        self._informers.written(PODS, pod)
+        return refusal
 
     async def _stop(self, namespace: str, ref: WorkloadRef, now: float) -> None:
         """Deleting the Job would make a GitOps tool start it again."""
@@ -113,3 +177,13 @@ class JobTarget:
         patch = {"metadata": unchanged | {"annotations": annotations}, "spec": spec}
         changed = await self._kube.patch(JOBS.path(meta["namespace"], meta["name"]), patch)
         self._informers.written(JOBS, changed)
+
+
+def _mark_if_smaller(template: Json) -> None:
+    """Puts the eviction marks on the template of a Job whose pods start smaller than written."""
+    annotations = template["metadata"].get("annotations") or {}
+    paced, written = annotations.get(RESIZED_CONTAINER_ANNOTATION), written_size(annotations)
+    for container in template["spec"]["containers"]:
+        if written and container["name"] == paced and size_of(container).cpu < written.cpu:
+            marks = mark_changes(annotations, protect=True)
+            annotations |= {key: text for key, text in marks.items() if text}

@@ -73,7 +73,9 @@ class RunStatus(Model):
     cpu: Cpu | None = None
     """The CPU that it holds, once it has a node."""
     original: Size | None = None
-    """What its pod asked for when it was first seen. Under Kueue, it never gets more."""
+    """What its pod asked for before it was paced. Under Kueue, it never gets more."""
+    resized: bool | None = None
+    """Its pod has been given another size than `original`, and has not been restored since."""
     cpu_seconds_held: float | None = None
     """Its share of the job's `cpuSecondsHeld`."""
     requested_at: float | None = None
@@ -185,6 +187,8 @@ class DeadlineJobStatus(Status):
     """The target's private notes."""
     refusal: Refusal | None = None
     """Why the Job could not be started or stopped."""
+    pod_refusal: Refusal | None = None
+    """Why a pod could not be annotated or restored."""
     pinned_deadline: PinnedDeadline | None = None
     """Keeps a clock time from moving on to the next day."""
     runs: Annotated[list[RunStatus], Field(max_length=MAX_RUNS)] = []

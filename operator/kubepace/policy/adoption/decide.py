@@ -12,7 +12,7 @@ from kubepace.policy.adoption.annotations import UnfitError, quoted
 from kubepace.policy.adoption.deadline import cron_job_of
 from kubepace.policy.adoption.manifest import build, is_up_to_date, pinned_deadline
 from kubepace.policy.adoption.notices import Notice, mirrored, unfit
-from kubepace.policy.adoption.snapshot import JOB, POD, Adopter, Candidate, Original, Snapshot
+from kubepace.policy.adoption.snapshot import JOB, POD, Adopter, Candidate, Snapshot
 
 _SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Node")
 
@@ -22,7 +22,6 @@ class Verdict:
     write: Json | None = None
     """The DeadlineJob to create, or to bring the present one in line with."""
     delete: bool = False
-    restore: tuple[Original, ...] = ()
     notices: tuple[Notice, ...] = ()
     wake_in: float | None = None
 
@@ -78,10 +77,10 @@ def _is_stranded(adopter: Adopter) -> bool:
 
 def _let_go(candidate: Candidate, adopter: Adopter) -> Verdict:
     message = f"It no longer asks to be paced, so {adopter.name} is deleted"
-    if adopter.originals:
+    if adopter.has_resized:
         message += " and its pods go back to the CPU that they asked for"
     notice = Notice(candidate.ref, Finding("LetGo", message), warning=False, occasion=adopter.uid)
-    return Verdict(delete=True, restore=adopter.originals, notices=(notice,))
+    return Verdict(delete=True, notices=(notice,))
 
 
 def _hints(job: Candidate | None) -> tuple[Notice, ...]:

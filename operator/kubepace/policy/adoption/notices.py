@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubepace.api.resource import Finding
-from kubepace.api.units import format_cpu, parse_time
+from kubepace.api.units import parse_time
 from kubepace.policy.adoption.annotations import in_annotations
 from kubepace.policy.adoption.deadline import is_late_rerun
-from kubepace.policy.adoption.snapshot import Adopter, Candidate, Original, Ref
+from kubepace.policy.adoption.snapshot import Adopter, Candidate, Ref
 
 # An older outcome has been told, perhaps by another process and in an Event that has expired.
 OUTCOME_IS_NEWS_SECONDS = 600.0
 
-_ALARMS = {"Stalled": "True", "AtRisk": "True", "DeadlineMet": "False"}
+_ALARMS = {"Stalled": "True", "AtRisk": "True", "DeadlineMet": "False", "Restored": "False"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +37,13 @@ def refused(about: Ref, answer: str, adopter: Adopter | None) -> Notice:
     return unfit(about, Finding("AdoptionRefused", in_annotations(cause)), adopter)
 
 
-def not_restored(about: Ref, original: Original, cause: str) -> Notice:
-    message = f"Pod {original.pod} cannot go back to {format_cpu(original.size.cpu)} CPU: {cause}"
-    return Notice(about, Finding("NotRestored", message), warning=True, occasion=message)
-
-
 def mirrored(candidate: Candidate, adopter: Adopter, now: float) -> Iterator[Notice]:
     if adopter.finished_at and now - adopter.finished_at > OUTCOME_IS_NEWS_SECONDS:
         return
     for each in adopter.conditions:
         is_alarm = _ALARMS.get(each.type) == each.status
-        if is_alarm or (each.type, each.status) == ("DeadlineMet", "True"):
+        is_good_news = each.type in ("DeadlineMet", "Restored") and each.status == "True"
+        if is_alarm or is_good_news or (each.type, each.reason) == ("Ready", "Released"):
             message = f"{in_annotations(each.message)} (DeadlineJob {adopter.name})"
             occasion = f"{each.reason} {each.last_transition_time}"
             yield Notice(candidate.ref, Finding(each.reason, message), is_alarm, occasion)

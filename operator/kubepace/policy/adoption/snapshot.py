@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.gain import Size
 from kubepace.api.resource import Condition
 
 JOB, POD, CRON_JOB = "Job", "Pod", "CronJob"
@@ -48,16 +47,6 @@ class CronJob:
 
 
 @dataclass(frozen=True, slots=True)
-class Original:
-    """What a running pod asked for before it was resized."""
-
-    pod: str
-    uid: str
-    container: str | None
-    size: Size
-
-
-@dataclass(frozen=True, slots=True)
 class Adopter:
     """The DeadlineJob that was made for a candidate."""
 
@@ -71,7 +60,7 @@ class Adopter:
     conditions: tuple[Condition, ...] = ()
     """Empty while they describe an earlier spec."""
     has_pods: bool = False
-    originals: tuple[Original, ...] = ()
+    has_resized: bool = False
     created_at: float | None = None
     steered_uid: str | None = None
     finished_at: float | None = None

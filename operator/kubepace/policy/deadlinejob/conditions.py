@@ -12,12 +12,15 @@ def report_readiness(
     workload: Workload,
     mistake: Finding | None,
     now: float,
+    released: Finding | None = None,
 ) -> None:
     """Ready means that the job is being looked after, not that it will be on time."""
     if stall := mistake or _stall(status, workload):
         status.set_stalled(stall, now)
+    elif released:
+        status.set_ready(released, now)
     elif spec.suspend:
-        status.set_ready(Finding("Suspended", "Nothing is started, resized or stopped"), now)
+        status.set_ready(Finding("Suspended", "Nothing is started, paced or stopped"), now)
     elif workload.state is State.ABSENT and not status.iterations_done:
         status.set_ready(Finding("Starting", "The job is being started"), now, ready=False)
     elif spec.mode is Mode.RECOMMEND:
@@ -27,8 +30,8 @@ def report_readiness(
 
 
 def _stall(status: DeadlineJobStatus, workload: Workload) -> Finding | None:
-    if status.refusal:
-        return Finding(status.refusal.reason, status.refusal.message)
+    if refusal := status.refusal or status.pod_refusal:
+        return Finding(refusal.reason, refusal.message)
     for record in status.runs:
         if record.refusal and record.refusal.reason == Cause.RESIZE_REFUSED:
             return Finding(record.refusal.reason, f"{record.name}: {record.refusal.message}")

@@ -18,10 +18,11 @@ from kubepace.policy.deadlinejob.gain import update_gain
 from kubepace.policy.deadlinejob.goals import pin_deadline
 from kubepace.policy.deadlinejob.ledger import Tracked, update_ledger
 from kubepace.policy.deadlinejob.lending import ALONE, Lending, Neighbours
-from kubepace.policy.deadlinejob.originals import within_admitted
+from kubepace.policy.deadlinejob.originals import note_written, with_written, within_admitted
 from kubepace.policy.deadlinejob.outlook import report_deadline
 from kubepace.policy.deadlinejob.remedy import advise
 from kubepace.policy.deadlinejob.reports import progress_mistake
+from kubepace.policy.deadlinejob.restoring import with_pod_changes
 from kubepace.policy.deadlinejob.sizing import ANSWER_SECONDS, within
 from kubepace.policy.deadlinejob.steering import Course, steer
 from kubepace.policy.deadlinejob.timeline import extend_timeline
@@ -75,8 +76,12 @@ def decide(
     hurried: frozenset[str] = frozenset(),
     *,
     neighbours: Neighbours = ALONE,
+    released: Finding | None = None,
 ) -> Verdict:
-    """`hurried` names the nodes that paced jobs alone keep awake."""
+    """`hurried` names the nodes that paced jobs alone keep awake.
+
+    `released` goes with a job from `as_released`, and is what its status says of that.
+    """
     if _awaits_first_poll(job.status, workload, now):
         return decide_unobserved(job, None, now)
     if learning.awaits_history(workload):
@@ -86,8 +91,11 @@ def decide(
     status.phase = status.phase or Phase.PENDING
     mistake = _settle_deadline(job, status, workload, now)
     _note_workload(status, workload)
+    workload, resized = with_written(job, workload)
     workload = within_admitted(status, workload)
     tracked = update_ledger(spec, status, workload, now)
+    for run, record in tracked:
+        note_written(run, record, resized)
     update_gain(job, status, workload, tracked, now)
     learning.learn(job, status, workload, now)
     if job.status.observed_generation != job.metadata.generation:
@@ -96,7 +104,7 @@ def decide(
 
     if workload.ended_at is not None:
         end_iteration(spec, status, workload, now)
-        return Verdict(status, wake_in=0.0)
+        return Verdict(status, with_pod_changes(spec, status, workload, (), now), wake_in=0.0)
     if workload.state is State.ABSENT and status.iterations_done >= spec.work.iterations:
         succeed(status, now, now)
         return Verdict(status, wake_in=0.0)
@@ -114,18 +122,21 @@ def decide(
         end_iteration(spec, status, Workload(state=State.STOPPED, message=message), now)
         return Verdict(status, wake_in=0.0)
 
+    actions = with_pod_changes(spec, status, workload, actions, now)
     if any(map(starts_something, actions)):
         status.launched_at = now
     _report_size(spec, status, tracked, course)
     # With nothing running and nothing to start it, a forecast would only follow the clock.
     finish = course.outlook.finish if tracked or not (spec.suspend or stall) else None
     status.predicted_finish = None if finish is None else int(finish)
-    conditions.report_readiness(spec, status, workload, stall or progress_mistake(spec), now)
+    mistake = stall or progress_mistake(spec)
+    conditions.report_readiness(spec, status, workload, mistake, now, released)
     report_deadline(status, workload, course.outlook, now)
     status.advice = advise(spec, status, course.outlook.remedy, now)
     extend_timeline(status, round(sum(record.cpu or 0.0 for _, record in tracked), 3), now)
     rest = next_look(spec, status, workload, tracked, now)
     rest = learning.longest_rest(status, workload, rest, now)
+    rest = min(rest, IDLE_SECONDS) if status.pod_refusal else rest
     return Verdict(status, actions, rest, lending.claims)
 
 
@@ -171,6 +182,7 @@ def _note_workload(status: DeadlineJobStatus, workload: Workload) -> None:
 
 def _retry_now(status: DeadlineJobStatus, now: float) -> None:
     """An edit may have mended what was refused, or made it urgent."""
+    status.pod_refusal = None
     holders: list[DeadlineJobStatus | RunStatus] = [status, *status.runs]
     for holder in holders:
         if holder.refusal:

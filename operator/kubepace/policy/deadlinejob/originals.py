@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from kubepace.api.base import Json
+from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.gain import Size
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_cpu
+from kubepace.policy.deadlinejob.pod_changes import PodView, is_restored, within_ceiling
 from kubepace.policy.deadlinejob.workload import Bounds, Cause, Resize, Run, Workload
 
 
@@ -17,7 +19,44 @@ def original_sizes(status: DeadlineJobStatus) -> dict[str, Size]:
 
 
 def original_of(run: Run, known: dict[str, Size]) -> Size:
-    return known.get(pod_of(run.id)) or Size(cpu=run.requested, limit=run.limit)
+    return run.written or known.get(pod_of(run.id)) or Size(cpu=run.requested, limit=run.limit)
+
+
+def with_written(job: DeadlineJob, workload: Workload) -> tuple[Workload, set[str]]:
+    """Settles each pod's written size. Also returns the IDs of the runs that we have resized."""
+    records = {pod_of(record.id): record for record in job.status.runs}
+    paced = (workload.notes or {}).get("container")
+    runs, resized = [], set()
+    for run in workload.runs:
+        pod, record, written = run.view, records.get(pod_of(run.id)), run.written
+        if pod and written and pod.container == paced:
+            if pod.recorded and not record and job.spec.job is None:
+                written = within_ceiling(pod, pod.recorded)
+            if pod.recorded or _lacks_its_record(job, pod, written, record):
+                resized.add(run.id)
+            else:
+                # Any other size is the owner's doing, and so is the new written size.
+                written = pod.requested
+        runs.append(run if written is run.written else replace(run, written=written))
+    return replace(workload, runs=tuple(runs)), resized
+
+
+def note_written(run: Run, record: RunStatus, resized: set[str]) -> None:
+    record.original = run.written or record.original
+    if run.view:
+        record.resized = run.id in resized
+
+
+def _lacks_its_record(
+    job: DeadlineJob, pod: PodView, written: Size, record: RunStatus | None
+) -> bool:
+    """Whether we resized a pod that has no annotation to say so, as earlier releases did."""
+    if record and record.resized is not None:
+        is_ours = record.resized
+    else:
+        was_resized = record is not None and bool(job.status.resizes or record.requested_at)
+        is_ours = was_resized or job.spec.job is not None
+    return is_ours and not is_restored(pod, written)
 
 
 def within_admitted(status: DeadlineJobStatus, workload: Workload) -> Workload:

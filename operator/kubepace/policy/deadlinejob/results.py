@@ -6,6 +6,7 @@ from kubepace.api.units import format_cpu
 from kubepace.policy.deadlinejob.sizing import refuse
 from kubepace.policy.deadlinejob.workload import (
     Action,
+    Amend,
     Launch,
     Obstacle,
     Release,
@@ -27,7 +28,8 @@ def after_success(status: DeadlineJobStatus, action: Action, now: float) -> Dead
             )
             status.refusal = None
         case Resize(run, cpu, why):
-            next(record for record in status.runs if record.id == run.id).requested_at = now
+            record = next(record for record in status.runs if record.id == run.id)
+            record.requested_at, record.resized = now, True if run.written else None
             if why:
                 change = f"{run.name}: {format_cpu(run.held)} to {format_cpu(cpu)} CPU"
                 status.record(Finding(why.reason, f"{change}: {why.message}"), now)
@@ -52,9 +54,11 @@ def after_refusal(
         time_left = (status.deadline_at or now) - now
         if news := refuse(action.run, record, obstacle, action.cpu, time_left, now):
             status.record(news, now)
+        return status
+    retry_at = int(now) + RETRY_SECONDS
+    refusal = Refusal(reason=obstacle.reason, message=obstacle.message, retry_at=retry_at)
+    if isinstance(action, Amend):
+        status.pod_refusal = refusal
     else:
-        retry_at = int(now) + RETRY_SECONDS
-        status.refusal = Refusal(
-            reason=obstacle.reason, message=obstacle.message, retry_at=retry_at
-        )
+        status.refusal = refusal
     return status

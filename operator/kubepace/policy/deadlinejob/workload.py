@@ -8,6 +8,7 @@ from kubepace.api.base import Json
 from kubepace.api.deadlinejob.gain import Size
 from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.resource import Finding
+from kubepace.policy.deadlinejob.pod_changes import PodGoal, PodView
 from kubepace.policy.pacing import InPlace, Resizing
 from kubepace.policy.progress import LogLine
 from kubepace.policy.readings import Progress, Usage
@@ -125,6 +126,8 @@ class Run:
     held: float
     written: Size | None = None
     """What its pod asked for before anybody paced it. None for a task on Mesos."""
+    view: PodView | None = None
+    """Its pod's record and marks. Only the newest run of a pod has one."""
     capped: bool = False
     """It cannot use more than it holds."""
     limit: float | None = None
@@ -205,6 +208,8 @@ class Launch:
     cpu: float | None
     """None starts it as written."""
     why: Finding
+    protects: bool = False
+    """Pods that start smaller than written are to be marked against eviction."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,6 +219,16 @@ class Resize:
     why: Finding | None
     """None for a retry, which is not a new decision."""
     restarts: bool = False
+    protects: bool = False
+    """A pod that this leaves smaller than written is first marked against eviction."""
+
+
+@dataclass(frozen=True, slots=True)
+class Amend:
+    """Brings a pod's record and eviction marks up to date, or takes a step of its restore."""
+
+    run: Run
+    goal: PodGoal
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,7 +243,7 @@ class Release:
     """The DeadlineJob is being deleted before its end."""
 
 
-Action = Launch | Resize | Stop | Release
+Action = Launch | Resize | Amend | Stop | Release
 
 
 def starts_something(action: Action) -> bool:
