@@ -142,11 +142,11 @@ def owned_by(api_version, kind):
 
 
 def test_only_a_pod_that_can_end_and_is_no_jobs_is_taken():
-    require_bare(owned_by("argoproj.io/v1alpha1", "Workflow"))
+    require_bare(owned_by("argoproj.io/v1alpha1", "Workflow"), "base")
     with pytest.raises(MistakeError, match="use jobRef"):
-        require_bare(owned_by("batch/v1", "Job"))
+        require_bare(owned_by("batch/v1", "Job"), "base")
     with pytest.raises(MistakeError, match="never ends"):
-        require_bare(pod(LIVE, policy="Always"))
+        require_bare(pod(LIVE, policy="Always"), "base")
 
 
 def vpa(first, second):

@@ -67,6 +67,23 @@ def test_with_no_record_of_the_manifest_it_does_not_guess(metadata):
         way_to_stop(job)
 
 
+def under_kueue(job, **annotations):
+    job["metadata"] |= {"labels": {"kueue.x-k8s.io/queue-name": "q"}, "annotations": annotations}
+    return job
+
+
+def test_a_job_that_kueue_would_resume_is_never_suspended():
+    assert way_to_stop(under_kueue(server_side())) == {"activeDeadlineSeconds": 1}
+    assert way_to_stop(under_kueue(server_side(activeDeadlineSeconds=60))) == {"parallelism": 0}
+    partial = {"kueue.x-k8s.io/job-min-parallelism": "1"}
+    for job in (
+        under_kueue(server_side(activeDeadlineSeconds=60, parallelism=2)),
+        under_kueue(server_side(activeDeadlineSeconds=60), **partial),
+    ):
+        with pytest.raises(MistakeError, match="Kueue"):
+            way_to_stop(job)
+
+
 async def test_a_job_is_not_stopped_twice():
     job, kube = server_side(activeDeadlineSeconds=1) | {"status": {}}, AsyncMock()
     job["metadata"] |= {"name": "a", "namespace": "b", "uid": "c", "resourceVersion": "1"}

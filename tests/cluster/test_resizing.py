@@ -17,9 +17,11 @@ def restarts(pod):
     ("name", "resources", "mode", "qos", "limits"),
     [
         ("bare", None, None, "Burstable", (None, None)),
-        ("follow", capped("50m"), None, "Burstable", (0.1, 0.15)),
-        ("guaranteed", capped("50m", **MEMORY), None, "Guaranteed", (0.1, 0.15)),
-        ("guaranteed-none", capped("50m", **MEMORY), "None", "Guaranteed", (0.1, 0.15)),
+        ("burst", capped("120m"), None, "Burstable", (0.12, 0.15)),
+        ("burst-no-limit", None, "Burst", "Burstable", (None, None)),
+        ("follow", capped("120m"), "Follow", "Burstable", (0.1, 0.15)),
+        ("guaranteed", capped("100m", **MEMORY), None, "Guaranteed", (0.1, 0.15)),
+        ("guaranteed-none", capped("100m", **MEMORY), "None", "Guaranteed", (0.1, 0.15)),
         (
             "nearly",
             capped("50m", **MEMORY) | {"requests": {"cpu": "10m"}},
@@ -48,6 +50,32 @@ def test_a_pod_is_resized_in_place_and_keeps_its_class(
     assert status["resizes"] == 1
     assert "100m to 150m" in status["decisions"][-1]["message"]
     space.delete("jobs", status["workload"]["name"])
+
+
+def test_a_burst_limit_rises_with_the_request_and_returns_to_the_written_one(module_space):
+    space = module_space
+    resources = {"requests": {"cpu": "50m"}, "limits": {"cpu": "150m"}}
+    space.create("jobs", "bursting", spec=job_spec(sleeper(resources=resources)))
+    space.submit("bursting", jobRef={"name": "bursting"}, cpu={"max": "250m"})
+    assert held_cpu(space.wait_cpu("bursting", 0.25, label="job-name"), "limits") == 0.25
+    space.edit("bursting", cpu={"max": "20m"})
+    assert held_cpu(space.wait_cpu("bursting", 0.02, label="job-name"), "limits") == 0.15
+    space.delete("jobs", "bursting")
+
+
+def test_a_guaranteed_pod_is_shrunk_only_under_follow(module_space):
+    space = module_space
+    job = job_spec(sleeper(resources=capped("200m", **MEMORY)))
+    space.submit("pinned", cpu={"max": "300m"}, job=job)
+    space.wait_cpu("pinned", 0.3)
+    [started] = space.jobs("pinned")
+    resources = started["spec"]["template"]["spec"]["containers"][0]["resources"]
+    assert resources == capped("200m", **MEMORY)
+    space.edit("pinned", cpu={"max": "50m"})
+    assert held_cpu(space.wait_cpu("pinned", 0.2), "limits") == 0.2
+    space.edit("pinned", cpu={"limit": "Follow"})
+    assert held_cpu(space.wait_cpu("pinned", 0.05), "limits") == 0.05
+    space.delete("jobs", started["metadata"]["name"])
 
 
 def test_the_named_container_is_paced_and_told_its_maximum(module_space):
@@ -170,6 +198,30 @@ def test_a_limit_from_a_limit_range_follows_up_to_its_maximum(space):
     space.edit("ranged", cpu={"max": "1"})
     assert held_cpu(space.wait_cpu("ranged", 0.3), "limits") == 0.3
     assert "LimitRange" in space.wait_condition("ranged", "AtRisk", "LimitTooLow")["message"]
+
+
+def test_a_limit_range_on_the_pod_counts_its_other_containers(space):
+    limits = {"type": "Pod", "max": {"cpu": "400m"}, "maxLimitRequestRatio": {"cpu": "2"}}
+    space.create("limitranges", "limits", spec={"limits": [limits]})
+    job = job_spec(sleeper(resources=capped("200m")), sleeper(name="b", resources=capped("100m")))
+    space.submit("whole", cpu={"max": "10m"}, job=job)
+    assert held_cpu(space.wait_cpu("whole", 0.05), "limits") == 0.2
+    space.edit("whole", cpu={"max": "1"})
+    assert held_cpu(space.wait_cpu("whole", 0.3), "limits") == 0.3
+    space.edit("whole", cpu={"max": "10m"})
+    assert held_cpu(space.wait_cpu("whole", 0.05), "limits") == 0.2
+
+
+def test_a_quota_for_other_pods_is_passed_over(space):
+    scoped = {"hard": {"requests.cpu": "120m"}, "scopes": ["Terminating"]}
+    space.create("resourcequotas", "cpu", spec=scoped)
+    space.wait("quota", lambda: space.find("resourcequotas", "cpu")["status"], "the quota")
+    timed = job_spec(sleeper(), pod={"activeDeadlineSeconds": 3600})
+    for name, job, first in (("outside", job_spec(sleeper()), 0.2), ("inside", timed, 0.12)):
+        space.submit(name, cpu={"max": "200m"}, job=job)
+        space.wait_cpu(name, first)
+        [container] = space.jobs(name)[0]["spec"]["template"]["spec"]["containers"]
+        assert container["resources"]["requests"]["cpu"] == format_cpu(first)
 
 
 def test_a_kept_limit_is_named_as_the_cause(space):

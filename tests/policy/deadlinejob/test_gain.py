@@ -31,7 +31,7 @@ def live(
 
     The job is given its estimate at `told_at`, and runs at `cpu.max` until then.
     """
-    life = Life(jobRef={"name": "theirs"}, **spec)
+    life = Life(jobRef={"name": "theirs"}, reserve=0, **spec)
     at = done = held = 0.0
 
     def pod(**more):

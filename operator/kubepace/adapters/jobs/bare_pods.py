@@ -5,7 +5,8 @@ from dataclasses import replace
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs.cpu_rules import CpuRules
 from kubepace.adapters.jobs.deletions import was_ended_by_deletion
-from kubepace.adapters.jobs.managers import is_under_kueue
+from kubepace.adapters.jobs.managers import is_under_kueue, with_kueues_timer
+from kubepace.adapters.jobs.restarts import is_restarted, restart_policy
 from kubepace.adapters.jobs.runs import starts_of, state_of
 from kubepace.adapters.kube.informers import DELETED
 from kubepace.adapters.kube.objects import controller_of
@@ -16,12 +17,12 @@ from kubepace.policy.deadlinejob.containers import steps_of
 from kubepace.policy.deadlinejob.workload import Run, State, Workload
 
 
-def require_bare(pod: Json) -> None:
+def require_bare(pod: Json, container: str) -> None:
     name, owner = pod["metadata"]["name"], controller_of(pod)
     if (owner.get("apiVersion"), owner.get("kind")) == ("batch/v1", "Job"):
         message = f"spec.podRef: Job {owner['name']} controls pod {name}; use jobRef"
         raise MistakeError("PodOfAJob", message)
-    if pod["spec"].get("restartPolicy") == "Always":
+    if restart_policy(pod, container) == "Always":
         message = f"spec.podRef: pod {name} never ends; set its restartPolicy to Never or OnFailure"
         raise MistakeError("PodNeverEnds", message)
 
@@ -37,7 +38,7 @@ def workload_of_pod(pod: Json, rules: CpuRules, now: float) -> Workload:
         run = replace(run, state=State.FAILED)
     elif run.active and ended_at is not None:
         run = replace(run, state=State.FAILED, ended_at=ended_at)
-    return Workload(
+    workload = Workload(
         state=state,
         ref=WorkloadRef(name=meta["name"], uid=meta["uid"]),
         created_at=parse_time(meta["creationTimestamp"]),
@@ -47,6 +48,7 @@ def workload_of_pod(pod: Json, rules: CpuRules, now: float) -> Workload:
         succeeded=int(run.state is State.SUCCEEDED),
         runs=(*earlier, replace(run, locked=run.locked or "deletionTimestamp" in meta)),
     )
+    return with_kueues_timer(workload, pod, workload.created_at)
 
 
 def lost_pod(name: str, now: float) -> Workload:
@@ -76,11 +78,12 @@ def _outcome(pod: Json, steps: list[str], now: float) -> tuple[State, float | No
         message = f"Pod {name} failed: {status['reason']}: {status.get('message', '')}"
         return State.FAILED, max(ends.values(), default=now), message
     codes = {step: state_of(pod, step)["terminated"].get("exitCode") for step in ends}
-    if len(ends) == len(steps) and not any(codes.values()):
+    if not is_deleted:
+        codes = {step: code for step, code in codes.items() if not is_restarted(pod, step, code)}
+    if len(codes) == len(steps) and not any(codes.values()):
         return State.SUCCEEDED, max(ends.values()), ""
-    is_retried = pod["spec"].get("restartPolicy") == "OnFailure" and not (is_over or is_deleted)
     for step, code in codes.items():
-        if code and not is_retried:
+        if code:
             return State.FAILED, ends[step], f"Pod {name} failed: {step} exited with {code}"
     # While it is being deleted, the kubelet may yet report an end that came before.
     if DELETED in pod or (is_over and is_deleted):

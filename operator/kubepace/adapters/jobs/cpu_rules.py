@@ -1,18 +1,21 @@
 """The requests and limits that a container may be given without changing its pod's QoS class."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Self
 
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs.limit_ranges import ContainerLimits, as_admitted
 from kubepace.adapters.jobs.managers import why_left_alone
+from kubepace.adapters.jobs.qos import limit_gap, qos_class
 from kubepace.adapters.jobs.sizes import size_of, size_on_pod
+from kubepace.adapters.jobs.unresizable import why_unresizable
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.gain import Size
 from kubepace.api.deadlinejob.spec import CpuSpec, DeadlineJobSpec, LimitMode
 from kubepace.api.resource import Finding
-from kubepace.api.units import format_cpu, millicores, parse_amount
+from kubepace.api.units import format_cpu, millicores
 from kubepace.policy.deadlinejob.containers import DEFAULT_CONTAINER
 from kubepace.policy.deadlinejob.workload import Bounds, Cause
 
@@ -51,6 +54,7 @@ class CpuRules:
     gap: int
     """1 if a limit equal to the request would make a Burstable pod Guaranteed."""
     limit_is_removable: bool = False
+    unresizable: Finding | None = None
     left_alone: Finding | None = None
 
     @classmethod
@@ -58,21 +62,37 @@ class CpuRules:
         cls, spec: DeadlineJobSpec, pod: Json, limits: ContainerLimits, written: Size | None = None
     ) -> Self:
         """Pass `Run.written` where there is one. Without it, the pod's annotation is believed."""
-        container, containers = paced_container(spec, pod), _all_containers(pod)
-        qos = pod["status"].get("qosClass") or _qos(containers)
-        gap, why = _gap(qos, container, containers), why_left_alone(pod, container["name"])
-        written = written or size_on_pod(pod, container, spec.cpu.max)
-        return cls(spec.cpu, container, written, limits, qos, gap, left_alone=why)
+        container, pod_spec = paced_container(spec, pod), pod["spec"]
+        name, qos = container["name"], pod["status"].get("qosClass") or qos_class(pod_spec)
+        limits = limits.in_pod(pod_spec, name)
+        return cls(
+            cpu=spec.cpu,
+            container=container,
+            written=written or size_on_pod(pod, container, spec.cpu.max),
+            limits=limits,
+            qos=qos,
+            gap=limit_gap(qos, name, pod_spec),
+            unresizable=why_unresizable(pod_spec, container, qos)
+            or _why_one_way(container, limits),
+            left_alone=why_left_alone(pod, name),
+        )
 
     @classmethod
     def for_template(cls, spec: DeadlineJobSpec, template: Json, limits: ContainerLimits) -> Self:
-        container = as_admitted(paced_container(spec, template), limits)
-        written = _all_containers(template)
-        containers = [as_admitted(each, limits) for each in written]
-        qos = "Burstable" if _qos(written) == "BestEffort" else _qos(containers)
-        gap, removable = _gap(qos, container, containers), "cpu" not in limits.default_limits
+        pod_spec = as_admitted(template["spec"], limits)
+        container = paced_container(spec, template | {"spec": pod_spec})
+        # The request that it is started with makes a template with no resources Burstable.
+        is_bare = qos_class(template["spec"]) == "BestEffort"
+        name, qos = container["name"], "Burstable" if is_bare else qos_class(pod_spec)
         return cls(
-            spec.cpu, container, size_of(container), limits, qos, gap, limit_is_removable=removable
+            cpu=spec.cpu,
+            container=container,
+            written=size_of(container),
+            limits=limits.in_pod(pod_spec, name),
+            qos=qos,
+            gap=limit_gap(qos, name, pod_spec),
+            limit_is_removable=not limits.requires_limit,
+            unresizable=why_unresizable(pod_spec, container, qos),
         )
 
     @property
@@ -107,7 +127,7 @@ class CpuRules:
             return None
         # A limit that cannot be removed is put out of the way, unless a quota forbids that.
         wanted = present if frugal else max(present, round(self.cpu.max * 1000) + self.gap)
-        allowed = min(wanted, self.limits.most, request * self.limits.ratio)
+        allowed = min(wanted, self.limits.most, self.limits.limit_by_ratio(request))
         return max(request + self.gap, int(allowed))
 
     def resources(self, cores: float, *, frugal: bool = False) -> dict[str, dict[str, str]]:
@@ -116,74 +136,47 @@ class CpuRules:
         return {side: {"cpu": format_cpu(size / 1000)} for side, size in sides.items() if size}
 
     def bounds(self) -> Bounds:
-        limit, least = cpu_of(self.container, "limits"), self.limits.least
-        if why := self.left_alone or self._why_fixed():
+        """The requests that the API server and the kubelet would accept."""
+        limit = cpu_of(self.container, "limits")
+        if why := self.left_alone or self.unresizable or self._why_limit_cannot_follow():
             size = (cpu_of(self.container, "requests") or 0) / 1000
             # Without a limit, it may well get more than it asked for.
             most = limit / 1000 if limit else math.inf
             cause = self.left_alone or Finding(Cause.LIMIT_TOO_LOW, why.message)
             return Bounds(size, most, cause, why)
+        least = self._least_request() / 1000
         if limit and self.mode is LimitMode.KEEP:
             message = f"cpu.limit is Keep, and the container's limit is {format_cpu(limit / 1000)}"
-            least = max(least, math.ceil(limit / self.limits.ratio))
-            why = Finding(Cause.LIMIT_TOO_LOW, message)
-            return Bounds(least / 1000, (limit - self.gap) / 1000, why)
-        if self.mode is LimitMode.BURST:
-            least = max(least, math.ceil(self.written_limit / self.limits.ratio))
+            return Bounds(least, (limit - self.gap) / 1000, Finding(Cause.LIMIT_TOO_LOW, message))
         if math.isfinite(most := self.limits.most):
-            message = f"a LimitRange allows a container at most {format_cpu(most / 1000)}"
-            return Bounds(
-                least / 1000, (most - self.gap) / 1000, Finding(Cause.LIMIT_TOO_LOW, message)
-            )
-        return Bounds(least / 1000)
+            most = max(most, 1 + self.gap)
+            message = f"a LimitRange allows the container at most {format_cpu(most / 1000)}"
+            return Bounds(least, (most - self.gap) / 1000, Finding(Cause.LIMIT_TOO_LOW, message))
+        return Bounds(least)
 
-    def _why_fixed(self) -> Finding | None:
-        if self.qos == "BestEffort":
-            message = "A BestEffort pod can never be resized; give it a CPU request in its template"
-            return Finding("BestEffortPod", message)
+    def _least_request(self) -> int:
+        """The lowest that a LimitRange allows, given the limit that would go with it."""
+        least = self.limits.least
+        if not self.limits.has_ratio:
+            return least
+
+        def is_allowed(request: int) -> bool:
+            return (self.limit_for(request) or 0) <= self.limits.limit_by_ratio(request)
+
+        most = max(self.written.limit or self.written.cpu, self.cpu.max)
+        requests = range(least, round(most * 1000))
+        return least + bisect_left(requests, True, key=is_allowed)
+
+    def _why_limit_cannot_follow(self) -> Finding | None:
         if self.qos == "Guaranteed" and self.mode is LimitMode.KEEP:
             message = "A Guaranteed pod cannot be resized under cpu.limit Keep; use Follow"
             return Finding("GuaranteedPodKeepsLimit", message)
-        for policy in self.container.get("resizePolicy") or ():
-            if (policy.get("resourceName"), policy.get("restartPolicy")) == (
-                "cpu",
-                "RestartContainer",
-            ):
-                message = (
-                    "A resize would restart the container; set its resizePolicy to NotRequired"
-                )
-                return Finding("ResizeWouldRestart", message)
         return None
 
 
-def _all_containers(pod: Json) -> list[Json]:
-    return [*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())]
-
-
-def _amounts(container: Json, resource: str) -> tuple[object, object]:
-    resources = container.get("resources") or {}
-    request, limit = (
-        parse_amount((resources.get(side) or {}).get(resource, 0))
-        for side in ("requests", "limits")
-    )
-    return request, limit
-
-
-def _is_pinned(container: Json, resource: str) -> bool:
-    request, limit = _amounts(container, resource)
-    return bool(limit) and request == limit
-
-
-def _qos(containers: list[Json]) -> str:
-    pairs = [(container, resource) for container in containers for resource in ("cpu", "memory")]
-    if not any(any(_amounts(*pair)) for pair in pairs):
-        return "BestEffort"
-    return "Guaranteed" if all(_is_pinned(*pair) for pair in pairs) else "Burstable"
-
-
-def _gap(qos: str, paced: Json, containers: list[Json]) -> int:
-    only_cpu_differs = all(
-        _is_pinned(each, "memory") and (each["name"] == paced["name"] or _is_pinned(each, "cpu"))
-        for each in containers
-    )
-    return int(qos == "Burstable" and only_cpu_differs)
+def _why_one_way(container: Json, limits: ContainerLimits) -> Finding | None:
+    """A LimitRange that is newer than the pod may allow it to shrink, but not to grow back."""
+    if max(cpu_of(container, side) or 0 for side in ("requests", "limits")) <= limits.most:
+        return None
+    message = "The pod is larger than a LimitRange now allows, so it could never grow back"
+    return Finding("AboveLimitRange", message)

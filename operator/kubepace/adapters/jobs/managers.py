@@ -1,16 +1,20 @@
 """Reads the marks of others who have a say in a pod's CPU: Kueue and the VerticalPodAutoscaler."""
 
 import re
+from dataclasses import replace
 
+from kubepace.adapters.kube.objects import pick
 from kubepace.api.base import Json
 from kubepace.api.resource import Finding
-from kubepace.policy.deadlinejob.workload import Cause
+from kubepace.policy.deadlinejob.workload import Cause, Workload
 
 _KUEUE = "kueue.x-k8s.io/"
 _QUEUE, _POD_SET, _MANAGED = (_KUEUE + key for key in ("queue-name", "podset", "managed"))
 _POD_GROUP = _KUEUE + "pod-group-name"
 _VPA_UPDATES, _VPA_OBSERVED = "vpaUpdates", "vpaObservedContainers"
-MARKS = frozenset((_QUEUE, _POD_SET, _MANAGED, _POD_GROUP, _VPA_UPDATES, _VPA_OBSERVED))
+_PRIORITY, _MAX_TIME = _KUEUE + "priority-class", _KUEUE + "max-exec-time-seconds"
+_MIN_PARALLELISM = _KUEUE + "job-min-parallelism"
+MARKS = frozenset((_QUEUE, _POD_SET, _MANAGED, _POD_GROUP, _MAX_TIME, _VPA_UPDATES, _VPA_OBSERVED))
 
 # As in "Pod resources updated by NAME: container 0: cpu request, memory request; container 1: ".
 _VPA_ENTRY = re.compile(r"[:;] container (\d+):([^;]*)")
@@ -19,6 +23,30 @@ _VPA_ENTRY = re.compile(r"[:;] container (\d+):([^;]*)")
 def is_under_kueue(item: Json) -> bool:
     """Of a Job, a template or a pod."""
     return not _marks(item, "labels").keys().isdisjoint((_QUEUE, _POD_SET, _MANAGED))
+
+
+def kueue_labels(template: Json) -> dict[str, str]:
+    """Those of a pod template's labels that Kueue reads only from the Job."""
+    return pick(_marks(template, "labels"), _QUEUE, _PRIORITY, _MAX_TIME)
+
+
+def fields_kueue_sets(job: Json) -> tuple[str, ...]:
+    """The fields of a Job's spec that Kueue would set back, or would not let anybody change."""
+    if not is_under_kueue(job):
+        return ()
+    is_partly_admitted = _MIN_PARALLELISM in _marks(job, "annotations")
+    return ("suspend", "parallelism") if is_partly_admitted else ("suspend",)
+
+
+def with_kueues_timer(workload: Workload, item: Json, admitted_at: float | None) -> Workload:
+    """Brings the cutoff forward to when Kueue would evict the Job or the pod for good."""
+    text = _marks(item, "labels").get(_MAX_TIME, "")
+    seconds = int(text) if text.isdecimal() and len(text) <= 10 else 0
+    if not (admitted_at and seconds and is_under_kueue(item)):
+        return workload
+    if workload.cutoff and workload.cutoff <= admitted_at + seconds:
+        return workload
+    return replace(workload, cutoff=admitted_at + seconds, cutoff_name=f"the label {_MAX_TIME}")
 
 
 def why_left_alone(pod: Json, container: str) -> Finding | None:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs.cpu_rules import CpuRules, paced_container
+from kubepace.adapters.jobs.managers import kueue_labels
 from kubepace.adapters.jobs.sizes import written_annotation
 from kubepace.adapters.jobs.template import JobShape
 from kubepace.api.base import API_VERSION, Json
@@ -91,7 +92,7 @@ def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None) -> Json:
         "kind": "Job",
         "metadata": {
             "name": job_name(job),
-            "labels": labels,
+            "labels": kueue_labels(template) | labels,
             "annotations": annotations,
             "ownerReferences": [owner | {"controller": True}],
         },

@@ -5,11 +5,15 @@ from dataclasses import replace
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs import sources
 from kubepace.adapters.jobs.cpu_rules import CpuRules, cpu_of
+from kubepace.adapters.jobs.floors import first_bounds
 from kubepace.adapters.jobs.managers import is_under_kueue
 from kubepace.adapters.jobs.manifest import checked_definition, job_name
 from kubepace.adapters.jobs.pod_observer import PodObserver, rules_for
+from kubepace.adapters.jobs.quotas import within_quotas
 from kubepace.adapters.jobs.readings import PodReadings
 from kubepace.adapters.jobs.runs import runs_of
+from kubepace.adapters.jobs.safeguards import with_safeguards
+from kubepace.adapters.jobs.sizes import size_of
 from kubepace.adapters.jobs.surroundings import Surroundings
 from kubepace.adapters.jobs.workloads import lost, shape_of, workload_of, wrap_up_of
 from kubepace.adapters.kube.client import JOBS, Kube
@@ -21,6 +25,7 @@ from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.names import NAME_LABEL, UID_LABEL
 from kubepace.api.resource import Finding
+from kubepace.api.units import format_cpu
 from kubepace.policy.deadlinejob.originals import for_admission
 from kubepace.policy.deadlinejob.workload import Cause, Obstacle, Run, State, Workload
 
@@ -111,7 +116,10 @@ class JobObserver:
             job.spec, template, await self.surroundings.limits(namespace, subscriber)
         )
         pods = min(shape.parallelism, shape.completions)
-        bounds = await self.surroundings.first_bounds(namespace, template, rules, pods)
+        quotas = await self.surroundings.quotas(namespace)
+        bounds = within_quotas(
+            first_bounds(rules, template["spec"]), quotas, template["spec"], rules, pods
+        )
         if is_under_kueue(template) and (written := cpu_of(rules.container, "requests")):
             bounds = for_admission(bounds, min(written / 1000, job.spec.cpu.max))
         wrap_up = wrap_up_of(template["spec"])
@@ -137,11 +145,14 @@ class JobObserver:
         limits = await self.surroundings.limits(job.metadata.namespace, subscriber)
         name = workload.ref.name if workload.ref else ""
         runs: list[Run] = []
+        paced = [(pod, rules_for(job, pod, limits, found)) for pod in pods]
+        is_queued = workload.is_under_kueue or any(map(is_under_kueue, pods))
         container = None
-        for pod in pods:
-            rules = rules_for(job, pod, limits, found)
+        for pod, rules in paced:
             container = rules.container["name"]
             *earlier, run = runs_of(pod, rules, now)
+            if is_queued and workload.written:
+                run = _within_template(run, found["spec"]["template"], container)
             if run.state is State.RUNNING:
                 run = replace(
                     run, readings=self._readings.read(job, subscriber, run, pod, container, name)
@@ -151,14 +162,15 @@ class JobObserver:
         # The Job counts a pod only some time after its paced container has succeeded.
         succeeded = max(workload.succeeded, sum(run.state is State.SUCCEEDED for run in runs))
         wrap_up = max((wrap_up_of(pod["spec"]) for pod in pods), default=0.0)
-        return replace(
+        workload = replace(
             workload,
             runs=tuple(runs),
             notes={"container": container} if container else {},
             succeeded=succeeded,
             wrap_up=wrap_up,
-            is_under_kueue=workload.is_under_kueue or any(map(is_under_kueue, pods)),
+            is_under_kueue=is_queued,
         )
+        return await with_safeguards(self._informers, subscriber, job, workload, paced, now)
 
     def _with_missing_pods(
         self, job: DeadlineJob, subscriber: Subscriber, workload: Workload
@@ -181,3 +193,13 @@ class JobObserver:
             return replace(workload, obstacle=Obstacle(Cause.QUOTA, message))
         obstacle = Obstacle(Cause.POD_PENDING, message)
         return replace(workload, obstacle=obstacle, stall=Finding("PodRefused", message))
+
+
+def _within_template(run: Run, template: Json, container: str) -> Run:
+    """Kueue admits a Job that the operator started at the size in its template, not as written."""
+    sizes = {each["name"]: size_of(each).cpu for each in template["spec"]["containers"]}
+    bounds, admitted = run.bounds, sizes.get(container, 0.0)
+    if bounds.why_fixed or not bounds.lowest <= admitted < bounds.highest:
+        return run
+    why = Finding(Cause.KUEUE, f"Kueue has admitted the pod with {format_cpu(admitted)}")
+    return replace(run, bounds=replace(bounds, highest=admitted, why_highest=why))

@@ -8,6 +8,7 @@ from kubepace.adapters.jobs.bare_pods import lost_pod, require_bare, workload_of
 from kubepace.adapters.jobs.cpu_rules import CpuRules, container_named, paced_container
 from kubepace.adapters.jobs.limit_ranges import ContainerLimits
 from kubepace.adapters.jobs.readings import PodReadings
+from kubepace.adapters.jobs.safeguards import with_safeguards
 from kubepace.adapters.jobs.sizes import recorded_size
 from kubepace.adapters.jobs.surroundings import Surroundings
 from kubepace.adapters.kube.client import PODS, Kube
@@ -70,11 +71,14 @@ class PodObserver:
                     return lost_pod(ref.name, now)
                 message = f"spec.podRef: there is no pod {ref.name} in namespace {namespace}"
                 raise MistakeError("PodNotFound", message)
-            require_bare(pod)
-            await self._require_no_rival(job, pod)
             limits = await self._surroundings.limits(namespace, subscriber)
             rules = rules_for(job, pod, limits)
+            require_bare(pod, rules.container["name"])
+            await self._require_no_rival(job, pod)
             workload = self._with_readings(job, subscriber, pod, rules, now)
+            workload = await with_safeguards(
+                self._informers, subscriber, job, workload, [(pod, rules)], now
+            )
             if workload.ended_at is None:
                 await self._surroundings.require_resize()
                 self._readings.queried.server_for(job)

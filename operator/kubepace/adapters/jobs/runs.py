@@ -5,6 +5,7 @@ from dataclasses import replace
 from kubepace.adapters.jobs.cpu_rules import CpuRules, cpu_of
 from kubepace.adapters.jobs.deletions import was_ended_by_deletion
 from kubepace.adapters.jobs.refusals import node_refusal
+from kubepace.adapters.jobs.restarts import is_restarted
 from kubepace.adapters.jobs.sizes import memory_of
 from kubepace.adapters.jobs.workloads import sidecars_of
 from kubepace.adapters.kube.informers import DELETED
@@ -24,29 +25,31 @@ def runs_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
 
 
 def state_of(pod: Json, container: str) -> Json:
-    return _status_of(pod, container).get("state") or {}
+    return status_of(pod, container).get("state") or {}
 
 
-def _status_of(pod: Json, container: str) -> Json:
+def status_of(pod: Json, container: str) -> Json:
     return next((s for s in pod["status"]["containerStatuses"] if s["name"] == container), {})
 
 
 def starts_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
     """As the container's own status tells them, whatever has become of the pod."""
-    status = _status_of(pod, rules.container["name"])
+    name = rules.container["name"]
+    status = status_of(pod, name)
     state, restarts = status.get("state", {}), status.get("restartCount", 0)
     run = _unstarted(pod, rules, status)
     runs = []
     if previous := status.get("lastState", {}).get("terminated"):
         # While it waits to be restarted, the count still belongs to the start that ended.
         restarts += "waiting" in state
-        runs.append(_ended(replace(run, id=f"{run.id}/{restarts - 1}"), previous, now))
+        runs.append(_ended(replace(run, id=f"{run.id}/{restarts - 1}"), previous, now, True))
         since = runs[0].ended_at or now
         run = replace(run, created_at=since, placed_at=since)
     run = replace(run, id=f"{run.id}/{restarts}")
 
     if "terminated" in state:
-        run = _ended(run, state["terminated"], now)
+        is_repeated = is_restarted(pod, name, state["terminated"].get("exitCode"))
+        run = _ended(run, state["terminated"], now, is_repeated)
     elif "running" in state:
         started_at = _time(state["running"], "startedAt") or now
         run = replace(run, state=State.RUNNING, started_at=started_at)
@@ -96,10 +99,13 @@ def _unstarted(pod: Json, rules: CpuRules, status: Json) -> Run:
     )
 
 
-def _ended(run: Run, terminated: Json, now: float) -> Run:
+def _ended(run: Run, terminated: Json, now: float, is_repeated: bool) -> Run:
+    """A start that a restart rule repeats has not done the work, whatever it exited with."""
     return replace(
         run,
-        state=State.SUCCEEDED if terminated.get("exitCode") == 0 else State.FAILED,
+        state=State.SUCCEEDED
+        if terminated.get("exitCode") == 0 and not is_repeated
+        else State.FAILED,
         started_at=_time(terminated, "startedAt"),
         ended_at=_time(terminated, "finishedAt") or now,
     )

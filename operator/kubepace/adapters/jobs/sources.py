@@ -2,6 +2,8 @@
 
 from kubepace.adapters.jobs.deletions import note_deletion
 from kubepace.adapters.jobs.managers import MARKS
+from kubepace.adapters.jobs.restarts import ALL_RESTARTING
+from kubepace.adapters.jobs.unresizable import is_for_windows
 from kubepace.adapters.kube.client import JOBS, LIMIT_RANGES, PODS
 from kubepace.adapters.kube.informers import Source
 from kubepace.adapters.kube.objects import controller_of, namespace_of, pick
@@ -72,7 +74,7 @@ def trim_job(job: Json) -> Json:
     counts = ("parallelism", "completions")
     spec = pick(job["spec"], *counts, "suspend", "activeDeadlineSeconds", "selector")
     template = job["spec"]["template"]
-    names = [pick(each, "name") for each in template["spec"]["containers"]]
+    names = [pick(each, "name", "resources") for each in template["spec"]["containers"]]
     spec["template"] = {"metadata": _trim_metadata(template), "spec": {"containers": names}}
     return {
         "metadata": _trim_metadata(job),
@@ -88,27 +90,48 @@ def _trim_pod(pod: Json) -> Json:
         "hostNetwork",
         "activeDeadlineSeconds",
         "terminationGracePeriodSeconds",
+        "restartPolicy",
+        "resources",
     )
+    if is_for_windows(pod["spec"]):
+        spec["os"] = {"name": "windows"}
     for part in ("containers", "initContainers"):
         if containers := pod["spec"].get(part):
-            fields = ("name", "resources", "resizePolicy", "restartPolicy")
-            spec[part] = [pick(each, *fields) for each in containers]
+            spec[part] = list(map(_trim_container, containers))
     status = pick(pod["status"], "phase", "qosClass", "podIP", "startTime")
     status["conditions"] = [
         condition
         for condition in pod["status"].get("conditions", ())
-        if condition["type"].startswith(("PodScheduled", "PodResize"))
+        if condition["type"].startswith(("PodScheduled", "PodResize", ALL_RESTARTING))
     ]
-    kept = ("name", "state", "lastState", "restartCount", "resources", "allocatedResources")
+    kept = (
+        "name",
+        "state",
+        "lastState",
+        "restartCount",
+        "started",
+        "resources",
+        "allocatedResources",
+    )
     for part in ("containerStatuses", "initContainerStatuses"):
         status[part] = [pick(each, *kept) for each in pod["status"].get(part, ())]
     return {"metadata": _trim_metadata(pod), "spec": spec, "status": status}
 
 
+def _trim_container(container: Json) -> Json:
+    kept = pick(
+        container, "name", "resources", "resizePolicy", "restartPolicy", "restartPolicyRules"
+    )
+    timing = ("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold")
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        if probe in container:
+            kept[probe] = pick(container[probe], *timing)
+    return kept
+
+
 def trim_bare_pod(pod: Json) -> Json:
     kept = _trim_pod(pod)
     kept["metadata"] |= pick(pod["metadata"], "ownerReferences")
-    kept["spec"] |= pick(pod["spec"], "restartPolicy")
     kept["status"] |= pick(pod["status"], "reason", "message")
     return kept
 

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 
 from kubepace.adapters.errors import MistakeError
+from kubepace.adapters.jobs.managers import fields_kueue_sets
 from kubepace.api.base import Json
 from kubepace.api.names import UID_LABEL
 
@@ -23,9 +24,16 @@ def way_to_stop(job: Json) -> Json:
             "onMiss is Stop, but the Job sets activeDeadlineSeconds and has no record of which"
             " other fields its manifest sets. Leave that field out, or use kubectl apply",
         )
+    kueues = fields_kueue_sets(job)
     for field, value in (("suspend", True), ("parallelism", 0)):
-        if field not in applied:
+        if field not in applied and field not in kueues:
             return {field: value}
+    if kueues:
+        raise MistakeError(
+            "CannotStop",
+            "onMiss is Stop, but the Job's manifest sets activeDeadlineSeconds, and Kueue or the"
+            " manifest sets suspend and parallelism. Leave activeDeadlineSeconds out",
+        )
     raise MistakeError(
         "CannotStop",
         "onMiss is Stop, but the Job's manifest sets activeDeadlineSeconds, suspend and"

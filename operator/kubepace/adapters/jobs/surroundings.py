@@ -2,21 +2,14 @@
 
 import math
 import time
-from dataclasses import replace
 
 from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs import sources
-from kubepace.adapters.jobs.cpu_rules import CpuRules, cpu_of
-from kubepace.adapters.jobs.limit_ranges import ContainerLimits, as_admitted, container_limits
-from kubepace.adapters.jobs.workloads import sidecars_of
+from kubepace.adapters.jobs.limit_ranges import ContainerLimits, container_limits
 from kubepace.adapters.kube.client import EVENTS, LIMIT_RANGES, QUOTAS, Kube
 from kubepace.adapters.kube.informers import DELETED, Informers
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.spec import LimitMode
-from kubepace.api.resource import Finding
-from kubepace.api.units import format_cpu, millicores
-from kubepace.policy.deadlinejob.workload import Bounds, Cause
 
 DISCOVERY_SECONDS = 30.0
 
@@ -46,36 +39,8 @@ class Surroundings:
     async def fresh_limits(self, namespace: str) -> ContainerLimits:
         return container_limits((await self._kube.get(LIMIT_RANGES.path(namespace)))["items"])
 
-    async def first_bounds(
-        self, namespace: str, template: Json, rules: CpuRules, pods: int
-    ) -> Bounds:
-        """A pod over quota is never created, and so could never be brought down to size."""
-        bounds = rules.bounds()
-        others = [
-            as_admitted(container, rules.limits)
-            for container in template["spec"]["containers"] + sidecars_of(template["spec"])
-            if container["name"] != rules.container["name"]
-        ]
-        sides = {"cpu": "requests", "requests.cpu": "requests"}
-        if rules.mode in (LimitMode.FOLLOW, LimitMode.BURST):
-            sides["limits.cpu"] = "limits"
-        for quota in (await self._kube.get(QUOTAS.path(namespace)))["items"]:
-            hard, used = quota["spec"].get("hard", {}), quota["status"].get("used", {})
-            for name in hard.keys() & sides:
-                free = millicores(hard[name]) - millicores(used.get(name, 0))
-                share = free // pods - sum(cpu_of(each, sides[name]) or 0 for each in others)
-                if sides[name] == "limits":
-                    # Under Burst, no smaller request would lower the limit.
-                    kept = rules.written_limit if rules.mode is LimitMode.BURST else 0
-                    share = max(share, kept) - rules.gap
-                most = max(share / 1000, rules.cpu.least, bounds.lowest)
-                if most < bounds.highest and not bounds.why_fixed:
-                    left = format_cpu(max(free, 0) / 1000)
-                    message = f"quota {quota['metadata']['name']} has {left} of {name} left"
-                    bounds = replace(
-                        bounds, highest=most, why_highest=Finding(Cause.QUOTA, message)
-                    )
-        return bounds
+    async def quotas(self, namespace: str) -> list[Json]:
+        return list((await self._kube.get(QUOTAS.path(namespace)))["items"])
 
     async def why_no_pod(self, namespace: str, job_uid: str) -> str:
         """The Job controller reports a refused pod only in an Event."""

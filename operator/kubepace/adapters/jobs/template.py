@@ -32,7 +32,42 @@ class _Container(Model):
     resize_policy: list[Json] | None = None
 
 
+class _Requirement(Model):
+    values: list[str] | None = None
+
+
+class _NodeTerm(Model):
+    match_expressions: list[_Requirement] | None = None
+
+
+class _NodeTerms(Model):
+    node_selector_terms: list[_NodeTerm] | None = None
+
+
+class _NodeAffinity(Model):
+    required_during_scheduling_ignored_during_execution: _NodeTerms | None = None
+
+
+class _WeightedPodTerm(Model):
+    pod_affinity_term: Json | None = None
+
+
+class _PodAffinity(Model):
+    required_during_scheduling_ignored_during_execution: list[Json] | None = None
+    preferred_during_scheduling_ignored_during_execution: list[_WeightedPodTerm] | None = None
+
+
+class _Affinity(Model):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _PodAffinity | None = None
+    pod_anti_affinity: _PodAffinity | None = None
+
+
 class _PodSpec(Model):
+    affinity: _Affinity | None = None
+    node_selector: dict[str, str] | None = None
+    os: Json | None = None
+    resources: _Resources | None = None
     containers: Annotated[list[_Container], Field(min_length=1)]
     init_containers: list[_Container] | None = None
     termination_grace_period_seconds: Count | None = None

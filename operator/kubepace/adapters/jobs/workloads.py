@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kubepace.adapters.jobs.managers import is_under_kueue
+from kubepace.adapters.jobs.managers import is_under_kueue, with_kueues_timer
 from kubepace.adapters.jobs.sizes import written_size
 from kubepace.adapters.kube.informers import DELETED
 from kubepace.api.base import Json
@@ -38,9 +38,9 @@ def workload_of(job: Json, now: float) -> Workload:
     meta, spec, status = job["metadata"], job["spec"], job["status"]
     annotations = meta.get("annotations", {})
     # Stopping sets `activeDeadlineSeconds`, which is then no deadline of the user's.
-    started = status.get("startTime", meta["creationTimestamp"])
+    started = parse_time(status.get("startTime", meta["creationTimestamp"]))
     workload = replace(
-        shape_of(spec, None if STOPPED_ANNOTATION in annotations else parse_time(started)),
+        shape_of(spec, None if STOPPED_ANNOTATION in annotations else started),
         state=State.RUNNING,
         ref=WorkloadRef(name=meta["name"], uid=meta["uid"]),
         spec_hash=annotations.get(SPEC_HASH_ANNOTATION),
@@ -53,6 +53,8 @@ def workload_of(job: Json, now: float) -> Workload:
     if spec.get("suspend") or spec.get("parallelism") == 0:
         obstacle = Obstacle(Cause.POD_PENDING, f"Job {meta['name']} is suspended")
         workload = replace(workload, obstacle=obstacle)
+    else:
+        workload = with_kueues_timer(workload, job, started)
     return _with_ending(workload, job, now)
 
 

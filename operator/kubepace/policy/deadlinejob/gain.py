@@ -1,13 +1,13 @@
 """Adds up what the runs have held, beside what they would have held as written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.gain import Gain, Holding
+from kubepace.api.deadlinejob.gain import Gain, Holding, Size
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
 from kubepace.policy.deadlinejob import advice
-from kubepace.policy.deadlinejob.baseline import Baseline, advance, under_limit
+from kubepace.policy.deadlinejob.baseline import Baseline, advance, at_size
 from kubepace.policy.deadlinejob.ledger import Tracked, usage_history, used_by_the_end
 from kubepace.policy.deadlinejob.notes import Notes
 from kubepace.policy.deadlinejob.originals import original_of, original_sizes
@@ -55,10 +55,15 @@ def _note_samples(
     workload: Workload, run: Run, record: RunStatus, old: RunStatus | None
 ) -> Baseline:
     written = workload.written or record.original
-    baseline = under_limit(_NOTES.load(record.baseline or {}), run.limit)
+    size, reading = Size(cpu=run.held, limit=run.limit), run.readings.usage
+    baseline = at_size(_NOTES.load(record.baseline or {}), size)
     if written and record.samples and not (old and old.samples == record.samples):
         for last, newest in pairwise(usage_history(run, record)[-2:]):
-            baseline = advance(baseline, written, run.limit, last, newest)
+            # The samples on record leave out CPU pressure.
+            stalled = reading.stalled_seconds if isinstance(reading, Usage) else None
+            baseline = advance(
+                baseline, written, size, last, replace(newest, stalled_seconds=stalled)
+            )
     record.baseline = _NOTES.dump(baseline) or None
     return baseline
 
@@ -74,8 +79,9 @@ def _settle(
     if (written := workload.written or record.original) is None:
         return
     end, ledger = Usage(ended_at, used_by_the_end(run, record, ended_at)), status.ledger
-    baseline = under_limit(_NOTES.load(record.baseline or {}), run.limit)
-    delay = advance(baseline, written, run.limit, usage_history(run, record)[-1], end).delay
+    size = Size(cpu=run.held, limit=run.limit)
+    baseline = at_size(_NOTES.load(record.baseline or {}), size)
+    delay = advance(baseline, written, size, usage_history(run, record)[-1], end).delay
     real, as_written = _stays(workload, run, record, delay, ended_at)
     paced = real
     if advice.is_only_advised(job, run, record):
