@@ -42,6 +42,9 @@ def test_the_same_seed_gives_the_same_output_with_no_cluster_in_sight(tmp_path):
 def test_options_reach_the_assumptions():
     found = assumed(*FEW, "--slack", "3", "--estimate-error", "10%", "--idle-after", "5m")
     assert (found["--slack"], found["--estimate-error"], found["--idle-after"]) == (3, 0.1, 300)
+    assert (found["--reserve"], found["--earlier-runs"]) == (1, 0)
+    found = assumed(*FEW, "--reserve", "0", "--earlier-runs", "5")
+    assert (found["--reserve"], found["--earlier-runs"]) == (0, 5)
 
 
 def test_a_report_is_written_beside_the_table(tmp_path):
@@ -63,6 +66,7 @@ def test_a_failed_replay_leaves_the_last_report(tmp_path):
     [
         ("--slack 0.5", "not between 1 and 1000"),
         ("--slack nan", "not a number"),
+        ("--reserve -1", "not between 0 and 100"),
         ("--cpu-max lots", "--cpu-max"),
         ("--node-memory 64", "give a unit"),
         ("--boot soon", "not a duration"),

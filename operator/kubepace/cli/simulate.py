@@ -40,6 +40,8 @@ def simulate(
     ] = None,
     slack: flags.Slack = None,
     estimate_error: flags.EstimateError = None,
+    earlier_runs: flags.EarlierRuns = None,
+    reserve: flags.Reserve = None,
     cpu_max: flags.CpuMax = None,
     cpu_min: flags.CpuMin = None,
     cpu_use: flags.CpuUse = None,

@@ -105,6 +105,18 @@ EstimateError = Annotated[
         metavar="SHARE",
     ),
 ]
+EarlierRuns = Annotated[
+    int | None, _job("How many runs each job has in its history.", "0", min=0, metavar="N")
+]
+Reserve = Annotated[
+    float | None,
+    _job(
+        "How many more whole runs must still fit before a deadline. 0 is just in time.",
+        "1",
+        parser=_within(_number, 0, 100),
+        metavar="RUNS",
+    ),
+]
 CpuMax = Annotated[
     str | None,
     _job("A task's cpu.max: cores, or a multiple of its request such as 2x.", "1x", metavar="CPU"),

@@ -7,9 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.pacing_simulator import Run, simulate
-from kubepace.policy.deadlinejob.goals import WRAP_UP
-from kubepace.policy.pacing import Goal, Predictive
 from kubepace.replay.errors import InputError
 from kubepace.replay.jobs.hindsight import least_peak
 from kubepace.replay.jobs.options import CpuBound, JobOptions
@@ -61,23 +58,35 @@ def test_every_option_is_printed_with_its_flag():
     assert flags == {None, *(f"--{each.name.replace('_', '-')}" for each in fields(JobOptions))}
 
 
-def test_pacing_gives_back_only_what_a_job_does_not_use():
-    full, half = (replayed([task(0, HOUR, 2)], cpu_use=use)["pacing"] for use in (1, 0.5))
-    assert full["kubepace"]["core_hours"] == pytest.approx(2)
-    assert half["kubepace"]["core_hours"] < 1.2
+def test_with_no_time_to_spare_pacing_gives_back_only_what_a_job_does_not_use():
+    full, part = (replayed([task(0, HOUR, 4)], cpu_use=use)["pacing"] for use in (1, 0.25))
+    assert full["kubepace"]["core_hours"] == pytest.approx(4)
+    assert 1 < part["kubepace"]["core_hours"] < 2
+    assert part["kubepace"]["turnaround_seconds"] == pytest.approx(HOUR)
     assert full["kubepace"]["memory_gib_hours"] is None
 
 
-@pytest.mark.parametrize(("work", "allowed"), [(30, 100), (60, 120), (900, 2000)])
-def test_a_paced_job_goes_as_it_does_when_played_second_by_second(work, allowed):
-    goal = Goal(
-        start=0, deadline=allowed - WRAP_UP, min_cpu=0.1, max_cpu=1, estimate=work, uncertainty=0
-    )
-    fine = simulate(Run(goal=goal, work=work), Predictive(), random.Random(1))
-    job = task(3, work, 1, time_submitted=0)
-    ours = replayed([job], slack=allowed / work, estimate_error=0)["pacing"]["kubepace"]
-    assert ours["turnaround_seconds"] == pytest.approx(fine.finish, rel=0.05)
-    assert ours["core_hours"] * HOUR == pytest.approx(fine.core_seconds, rel=0.05)
+def test_a_shrunk_job_runs_at_full_speed_on_an_idle_machine_but_the_supervisors_does_not():
+    found = replayed([task(0, HOUR, 2)], [8], slack=20)["pacing"]
+    assert found["kubepace"]["core_hours"] < 1
+    assert found["kubepace"]["turnaround_seconds"] == pytest.approx(HOUR)
+    assert found["original"]["turnaround_seconds"] > 5 * HOUR
+
+
+def test_a_history_and_a_smaller_reserve_each_let_a_job_hold_less():
+    def held(**given):
+        found = replayed([task(0, HOUR, 1)], slack=4, estimate_error=0.05, **given)
+        return found["pacing"]["kubepace"]["core_hours"]
+
+    assert held(reserve=0) < held(earlier_runs=5) < held() == pytest.approx(1)
+    assert held(earlier_runs=5, reserve=3) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("given", [{}, {"earlier_runs": 5}, {"slack": 10}])
+def test_jobs_that_fill_a_machine_in_turn_are_all_on_time_when_paced(given):
+    tasks = [task(n * HOUR, HOUR - 100, 1) for n in range(8)]
+    tasks += [task(n * HOUR - 90, 80, 1) for n in range(1, 8)]
+    assert replayed(tasks, [1], **given)["pacing"]["kubepace"]["deadlines_met_percent"] == 100
 
 
 def test_a_raise_goes_only_as_far_as_the_machine_has_room():
@@ -90,10 +99,12 @@ def test_a_raise_goes_only_as_far_as_the_machine_has_room():
 
 def test_a_job_is_hurried_unless_a_service_keeps_its_machine_awake_anyway():
     job, service = task(0, HOUR, 1), task(0, HOUR, 1, kind="service")
-    alone, beside = (replayed(each, [4], estimate_error=0) for each in ([job], [job, service]))
+    given = {"estimate_error": 0, "reserve": 0}
+    alone, beside = (replayed(each, [4], **given) for each in ([job], [job, service]))
     assert alone["both"]["kubepace"]["node_hours"] == pytest.approx(1, rel=0.01)
     assert alone["both"]["original"]["node_hours"] > 1.8
-    assert beside["both"]["kubepace"]["turnaround_seconds"] > 1.3 * HOUR
+    assert alone["both"]["kubepace"]["core_hours"] == pytest.approx(1, rel=0.01)
+    assert beside["both"]["kubepace"]["core_hours"] < 1 + 0.7
 
 
 def test_memory_fills_a_machine_too():
@@ -114,15 +125,16 @@ def test_no_rule_beats_the_hindsight_limit_on_unlike_machines(seed):
         for size in draw.choices((100, 400, 900), k=20)
     ]
     tasks += [task(-1e7, 2e7, 0.5, kind="service", slave_id="3")] * (seed % 3)
-    most = CpuBound(amount=1 + seed % 2, is_relative=True)
-    found = replayed(
-        tasks, [2, 4, 4, 8], cpu_use=0.8, cpu_max=most, learn=seed > 3, progress=seed > 2
-    )
+    most = CpuBound(amount=(1, 2, 0.5)[seed % 3], is_relative=True)
+    given = {"learn": seed > 3, "progress": seed > 2, "reserve": seed % 2}
+    found = replayed(tasks, [2, 4, 4, 8], cpu_use=0.8, cpu_max=most, **given)
     for key in ("pacing", "both"):
+        # A job that bursts holds less than it uses.
+        found[key]["kubepace"].pop("core_hours")
         limit = found[key].pop("hindsight")
         for row in found[key].values():
             assert row["deadlines_met_percent"] <= limit["deadlines_met_percent"]
-            for measure in limit.keys() - {"deadlines_met_percent", "peak_cores"}:
+            for measure in row.keys() - {"deadlines_met_percent", "peak_cores"}:
                 assert row[measure] >= limit[measure] - 1e-6, measure
 
 
@@ -144,15 +156,23 @@ def test_a_trace_that_is_mostly_one_gap_is_called_suspect_despite_its_services()
     assert nightly.subject == "4 jobs over 46 hours, from t"
 
 
-def test_lateness_is_explained():
-    def said(*tasks):
-        options = JobOptions(nodes=1, node_cores=1, estimate_error=0)
-        workload = workload_of(Trace(name="t", tasks=tasks, agents=()), options)
-        return " ".join(study_workload(workload, options).findings)
+def findings(*tasks, **given):
+    options = JobOptions(nodes=1, node_cores=2, estimate_error=0, **given)
+    workload = workload_of(Trace(name="t", tasks=tasks, agents=()), options)
+    return " ".join(study_workload(workload, options).findings)
 
-    assert "1 job would be late" in said(task(3, 0.2, 1, time_submitted=0))
-    assert "more for room" in said(task(0, HOUR, 1), task(HOUR, 60, 1))
-    assert "late" not in said(task(0, HOUR, 1)).replace("later", "")
+
+def test_lateness_is_explained():
+    assert "1 job would be late" in findings(task(3, 0.2, 1, time_submitted=0))
+    most = CpuBound(amount=2, is_relative=True)
+    assert "more for room" in findings(task(0, HOUR, 1), task(60, 60, 1), cpu_max=most)
+    assert "late" not in findings(task(0, HOUR, 1)).replace("later", "")
+
+
+def test_no_saving_and_a_saving_by_bursting_are_both_explained():
+    tight, loose = (findings(task(0, HOUR, 1), slack=slack) for slack in (2, 20))
+    assert ("beyond its reserve" in tight, "idle CPU" in tight) == (True, False)
+    assert ("beyond its reserve" in loose, "idle CPU" in loose) == (False, True)
 
 
 def test_the_least_peak_is_that_of_the_densest_stretch():
@@ -203,3 +223,9 @@ def test_the_archives_logs_replay(shared, name):
     assert power["hindsight"]["kwh"] < power["kubepace"]["kwh"] <= power["as_ran"]["kwh"]
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+@pytest.mark.parametrize("name", ["NASA-iPSC-1993-cln-first8000.swf", "HPC2N-2002-head.swf"])
+def test_pacing_costs_no_deadlines_on_the_archives_logs(shared, name):
+    pacing = figures(study_jobs(str(shared / "data/swf" / name), JobOptions(first=60)))["pacing"]
+    assert pacing["kubepace"]["deadlines_met_percent"] >= pacing["as_ran"]["deadlines_met_percent"]

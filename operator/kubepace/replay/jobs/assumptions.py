@@ -8,6 +8,7 @@ from kubepace.replay.jobs.hosts import describe
 from kubepace.replay.jobs.model import KIB_PER_MIB, MILLI, Kind, Workload
 from kubepace.replay.jobs.options import JobOptions
 from kubepace.replay.jobs.rack import Timings
+from kubepace.replay.series.wording import counted
 from kubepace.replay.study import Assumption
 
 
@@ -36,6 +37,19 @@ def _jobs(workload: Workload, options: JobOptions) -> list[Assumption]:
             " ln(work / estimate), and kubepace is told that uncertainty.",
         ),
         _option(
+            "earlier_runs",
+            options.earlier_runs,
+            f"Each job has {counted(options.earlier_runs, 'earlier run')} in its history, whose"
+            " work is as far from the estimate as its own."
+            if options.earlier_runs
+            else "No job has a history, so kubepace keeps time for waits that it has not measured.",
+        ),
+        _option(
+            "reserve",
+            options.reserve,
+            f"kubepace keeps time for {options.reserve:g} times a job's whole run at full speed.",
+        ),
+        _option(
             "cpu_max",
             f"{bound.amount:g}x" if bound.is_relative else bound.amount,
             f"A task may hold up to {most}, if its machine has room. More than it had speeds it"
@@ -46,8 +60,7 @@ def _jobs(workload: Workload, options: JobOptions) -> list[Assumption]:
             "cpu_use",
             options.cpu_use,
             f"The trace has the CPU time of {measured:,} of {len(jobs):,} jobs. Any other used"
-            f" {options.cpu_use:.0%} of what it asked for. Use is even, and never above what a"
-            " paced task holds.",
+            f" {options.cpu_use:.0%} of what it asked for. Use is even.",
         ),
         _option(
             "progress",
@@ -123,10 +136,16 @@ def _machines(workload: Workload, options: JobOptions, timings: Timings) -> list
 
 _MODEL = (
     Assumption(
+        "limit",
+        "burst",
+        "kubepace lowers a task's request and not its limit. A machine's cores are shared in"
+        " proportion to requests, and a task uses idle ones up to its written size.",
+    ),
+    Assumption(
         "queue",
         "fifo",
         "No job starts sooner than it did. One that finds no room waits, first in, first out, and"
-        " the tasks of a parallel job start and are sized together. Jobs lend each other no CPU.",
+        " the tasks of a parallel job start and are sized together. No job lends its request.",
     ),
     Assumption(
         "period",
@@ -137,13 +156,14 @@ _MODEL = (
         "original",
         "model",
         "The originals are models of their rules: the Supervisor's steps of 0.4 cores every 120 s,"
-        " here with no restart, and CLUES's first fit and fixed idle time.",
+        " which cap a task, here with no restart, and CLUES's first fit and fixed idle time.",
     ),
     Assumption(
         "hindsight",
         "limit",
-        "Each hindsight figure is a limit by itself, for a rule that knows the future. The peak is"
-        " the least that meets every deadline that can be met. For power alone, the limit is for"
-        " jobs that run as they did; with pacing, for machines that are full whenever on.",
+        "Each hindsight figure is a limit by itself, for a rule that knows the future. Core-hours"
+        " and the peak are the least that meet every deadline that can be met with no use of idle"
+        " CPU, so bursting can go below them. For power alone, the limit is for jobs that run as"
+        " they did; with pacing, for machines that are full whenever on.",
     ),
 )

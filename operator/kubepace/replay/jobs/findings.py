@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from kubepace.replay.jobs.model import DAY, MILLI, Kind, Workload
+from kubepace.replay.jobs.model import DAY, Kind
 from kubepace.replay.jobs.scores import ON_THE_DOT, Score, Scorer
 from kubepace.replay.series.wording import counted, lasting
 
 NOTICEABLE = 0.0005
-# Jobs that use this much of what they hold leave pacing next to nothing to give back.
-FULL_USE = 0.95
+# Core-hours that are at least this share of others are as good as the same.
+NEARLY_ALL = 0.99
 # A quiet stretch longer than a long weekend, and than the rest of the trace, is suspect.
 LONG_QUIET = 4 * DAY
 
@@ -54,7 +54,7 @@ def _cost(new: Score, old: Score) -> str:
     )
 
 
-def findings_of(workload: Workload, scores: Mapping[str, Mapping[str, Score]]) -> list[str]:
+def findings_of(scorer: Scorer, scores: Mapping[str, Mapping[str, Score]]) -> list[str]:
     """`scores` is by comparison, and then by rule."""
     pacing, power, both = (scores[key]["kubepace"] for key in ("pacing", "power", "both"))
     as_ran = scores["power"]["as_ran"]
@@ -63,8 +63,7 @@ def findings_of(workload: Workload, scores: Mapping[str, Mapping[str, Score]]) -
         f"Switching machines off {_change('node-hours', power.node_hours, as_ran.node_hours)} and"
         f" {_change('energy', power.kwh, as_ran.kwh)}. {_cost(power, as_ran)}"
     )
-    paced = [job for job in workload.jobs if job.kind is Kind.FINISHED]
-    if not paced:
+    if not any(scorer.terms):
         return ["No job ran to its end with a CPU request, so there is none to pace.", switching]
     changes = [
         _change("core-hours", pacing.core_hours, as_ran.core_hours),
@@ -76,16 +75,19 @@ def findings_of(workload: Workload, scores: Mapping[str, Mapping[str, Score]]) -
     is_later = (pacing.deadlines_met_percent or 0.0) < (as_ran.deadlines_met_percent or 0.0)
     if is_later and pacing.added_wait_seconds >= 1:
         found.append(
-            "Paced jobs keep their places for longer, so a job waits"
+            "Paced jobs hold more, or hold it for longer, so a job waits"
             f" {pacing.added_wait_seconds:,.0f} s more for room on average, which can make it late."
             " Try more room, with --nodes or --node-cores."
         )
-    held = sum(job.width * job.run_time * job.size.cpu / MILLI for job in paced)
-    if sum(job.width * job.work for job in paced) >= FULL_USE * held:
-        is_measured = all(job.is_measured for job in paced)
+    if scorer.options.reserve and pacing.core_hours >= NEARLY_ALL * as_ran.core_hours:
         found.append(
-            f"These jobs {'use' if is_measured else 'use, or are assumed to use,'} nearly all the"
-            " CPU that they hold, so pacing can spread their core-hours but hardly save any."
+            "A job is shrunk only if its deadline leaves time beyond its reserve, and few of these"
+            " deadlines do. Set --slack to what your jobs have, and --earlier-runs if they recur."
+        )
+    if pacing.core_hours < NEARLY_ALL * scores["pacing"]["hindsight"].core_hours:
+        found.append(
+            "Core-hours count requests. These jobs also use idle CPU above theirs, so the cut is"
+            " room that other pods could have, and only node-hours show what is saved."
         )
     together = (
         f"Doing both {_change('node-hours', both.node_hours, as_ran.node_hours)} and"

@@ -20,11 +20,12 @@ Demand = tuple[float, float, float]
 
 
 def pacing_limit(scorer: Scorer) -> Score:
-    """No job waits. It holds only what it uses, and where time counts it runs at `cpu.max`."""
+    """No job waits. It holds just what it uses, and where time counts it runs at full speed."""
     ends, held, memory = [], 0.0, 0.0
     demands: list[Demand] = []
     for job, terms in zip(scorer.workload.jobs, scorer.terms, strict=True):
-        seconds = job.startup + (job.work / job.speed(terms.most) if terms else job.run_time)
+        speed = job.speed(max(terms.most, job.limit)) if terms else job.use
+        seconds = job.startup + job.work / speed
         amount = job.width * (job.work if terms else job.size.cpu / MILLI * seconds)
         ends.append(end := job.released + seconds)
         held += amount
@@ -61,9 +62,14 @@ def power_limit(scorer: Scorer, timings: Timings) -> Score:
 
 
 def joint_limit(scorer: Scorer, pacing: Score) -> Score:
-    """A machine is on only while it is full of work."""
-    largest = max(host.size.cpu for host in scorer.workload.hosts) / MILLI
-    return _with_node_hours(pacing, pacing.core_hours / largest, scorer)
+    """A machine is on only while it is full, of work or of the requests that nothing lowers."""
+    jobs, largest = scorer.workload.jobs, max(host.size.cpu for host in scorer.workload.hosts)
+    used = requested = 0.0
+    for job, terms in zip(jobs, scorer.terms, strict=True):
+        held = job.width * job.size.cpu / MILLI * job.run_time
+        used += job.width * job.work if terms else min(job.width * job.work, held)
+        requested += 0.0 if terms else held
+    return _with_node_hours(pacing, max(used, requested) / HOUR / (largest / MILLI), scorer)
 
 
 def _with_node_hours(score: Score, hours: float, scorer: Scorer) -> Score:

@@ -65,6 +65,11 @@ class Job:
         """The CPU-seconds of each task."""
         return self.use * self.run_time
 
+    @property
+    def limit(self) -> float:
+        """The cores that each task was allowed. One that used more than its size had those."""
+        return max(self.size.cpu / MILLI, self.use)
+
     def speed(self, cores: float) -> float:
         """Only a task that kept its cores busy is taken to have a use for more."""
         share = min(self.use * MILLI / self.size.cpu, 1.0)

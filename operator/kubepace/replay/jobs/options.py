@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from kubepace.api.deadlinejob.spec import DEFAULT_RESERVE
 from kubepace.api.powerpool.spec import MAX_MACHINES
+from kubepace.api.workhistory import MAX_RECORDS
 from kubepace.replay.errors import InputError
 
 _WEEK = 604_800
@@ -24,6 +26,10 @@ class JobOptions:
     """A job is due this many times its run time after it was submitted."""
     estimate_error: float = 0.25
     """The deviation of ln(work / estimate)."""
+    earlier_runs: int = 0
+    """How many timed runs each job has in its history."""
+    reserve: float = DEFAULT_RESERVE
+    """How many more whole runs at full speed must still fit before a deadline."""
     cpu_max: CpuBound = CpuBound(amount=1.0, is_relative=True)
     cpu_min: float = 0.1
     cpu_use: float = 1.0
@@ -48,6 +54,8 @@ class JobOptions:
         ranges = {
             "slack": (self.slack, 0.01, 1000),
             "estimate-error": (self.estimate_error, 0, 3),
+            "earlier-runs": (self.earlier_runs, 0, MAX_RECORDS),
+            "reserve": (self.reserve, 0, 100),
             "cpu-max": (self.cpu_max.amount, 0.001, 10_000),
             "cpu-min": (self.cpu_min, 0.001, 10_000),
             "cpu-use": (self.cpu_use, 0.001, 1),

@@ -9,8 +9,11 @@ from typing import Protocol
 from kubepace.policy.deadlinejob.goals import WRAP_UP
 from kubepace.policy.deadlinejob.twin import STRIDE
 from kubepace.policy.pacing import Goal, Memory, Predictive, Snapshot
+from kubepace.policy.pacing.activity import ONE_THREAD
+from kubepace.policy.pacing.history import History, PastRun
 from kubepace.policy.pacing.observe import observe
 from kubepace.policy.readings import Progress, Usage
+from kubepace.policy.workhistory.measuring import BUSY_SHARE
 from kubepace.replay.jobs.model import MILLI, Job, Kind, Workload
 from kubepace.replay.jobs.options import JobOptions
 
@@ -28,6 +31,8 @@ class Terms:
     least: float
     most: float
     estimate: float
+    earlier_work: tuple[float, ...] = ()
+    """The work of each earlier run in its history."""
 
     def bounded(self, cores: float) -> float:
         return min(max(cores, self.least), self.most)
@@ -37,17 +42,40 @@ def terms_of(workload: Workload, options: JobOptions) -> Sequence[Terms | None]:
     """For each job, drawn once so that every rule is told the same. None if it is not paced."""
     draw, largest = random.Random(options.seed), max(host.size.cpu for host in workload.hosts)
 
+    # Drawn apart, so that a history does not change the estimates.
+    draw_earlier, error = random.Random(f"earlier {options.seed}"), options.estimate_error
+
     def terms(job: Job) -> Terms:
-        most = options.cpu_max.of(max(job.size.cpu / MILLI, job.use))
+        estimate = job.work / math.exp(draw.gauss(0.0, error))
+        most = options.cpu_max.of(job.limit)
         most = min(max(math.ceil(most * MILLI - 1e-6), 1), largest) / MILLI
         return Terms(
             due=job.submitted + options.slack * job.run_time,
             least=min(max(round(options.cpu_min, 3), 1 / MILLI), most),
             most=most,
-            estimate=job.work / math.exp(draw.gauss(0.0, options.estimate_error)),
+            estimate=estimate,
+            earlier_work=tuple(
+                estimate * math.exp(draw_earlier.gauss(0.0, error))
+                for _ in range(options.earlier_runs)
+            ),
         )
 
     return [terms(job) if job.kind is Kind.FINISHED else None for job in workload.jobs]
+
+
+def past_run(job: Job, work: float) -> PastRun:
+    """What the operator would record of a run of that much work at the job's written size."""
+    written, seconds = job.size.cpu / MILLI, work / job.use
+    # From CPU time alone, it takes a run that uses less than one thread could to be waiting.
+    runnable = min(work / min(written, ONE_THREAD), seconds)
+    return PastRun(
+        cpu_seconds=work,
+        most_cores=job.use,
+        had_spare_cores=job.use < BUSY_SHARE * written,
+        start_seconds=job.startup,
+        wall_seconds=seconds,
+        wait_seconds=seconds - runnable,
+    )
 
 
 class Pacer(Protocol):
@@ -59,18 +87,26 @@ class Pacer(Protocol):
     def settle(self, held: float, done: float, now: float) -> float:
         """Learns what was granted, and says in how many seconds to ask again."""
 
+    def limit(self, held: float) -> float:
+        """The most cores that a task with that request may use."""
+
 
 class ShippedPacer:
     def __init__(self, job: Job, terms: Terms, options: JobOptions) -> None:
         self.terms, self._memory = terms, Memory()
+        self._written_limit = job.limit
+        self._started_at: float | None = None
         self._reported_work = job.work if options.progress else None
         self._goal = Goal(
             start=job.released,
             deadline=terms.due - WRAP_UP,
             min_cpu=terms.least,
             max_cpu=terms.most,
+            written_cpu=job.size.cpu / MILLI,
+            reserve=options.reserve,
             estimate=terms.estimate,
             uncertainty=options.estimate_error,
+            history=History(tuple(past_run(job, work) for work in terms.earlier_work)),
             expects_progress=options.progress,
         )
 
@@ -88,11 +124,18 @@ class ShippedPacer:
         stride = max(SAMPLE_PERIOD if done else FIRST_SAMPLE, STRIDE * abs(left))
         return min(stride, left) if left > 1 else stride
 
+    def limit(self, held: float) -> float:
+        """As with `cpu.limit: Burst`."""
+        return max(held, self._written_limit)
+
     def _snapshot(self, held: float | None, done: float, now: float) -> Snapshot:
+        if held is not None and self._started_at is None:
+            self._started_at = now
         percent = min(int(100 * done / self._reported_work), 99) if self._reported_work else 0
         return Snapshot(
             goal=self._goal,
             held=held,
+            started_at=self._started_at,
             usage=Usage(now, done) if done else None,
             progress=Progress(now, percent / 100) if percent else None,
             memory=self._memory,
@@ -126,3 +169,7 @@ class Supervisor:
         # A job that has outrun its estimate counts as ahead for good, so nothing changes any more.
         is_stuck = done > AHEAD * self.terms.estimate and held <= self.terms.least
         return math.inf if is_stuck else PERIOD
+
+    def limit(self, held: float) -> float:
+        """A task is capped at its size."""
+        return held

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import groupby
 
 from kubepace.policy.power.model import Stage
+from kubepace.replay.jobs.contention import Contention
 from kubepace.replay.jobs.gauge import Gauge
 from kubepace.replay.jobs.model import MILLI, Size, Workload
 from kubepace.replay.jobs.pacers import Pacer
@@ -41,6 +42,7 @@ class _Queue:
         self._head: Gang | None = None
         self._pacers: dict[Gang, Pacer] = {}
         self._runs: dict[Gang, PacedRun] = {}
+        self._contention = Contention(self._update_speed)
 
     def release(self, number: int) -> None:
         self._queued.append(number)
@@ -104,13 +106,21 @@ class _Queue:
         rack, job, end = self.rack, gang.job, partial(self._end, gang)
         self.waits[gang.number] = rack.now - job.released
         if pacer := self._pacers.pop(gang, None):
-            self._runs[gang] = PacedRun(rack, gang, pacer, end)
-        else:
-            rack.at(rack.now + job.startup + job.run_time, end)
+            self._runs[gang] = PacedRun(rack, self._contention, gang, pacer, end)
+            return
+        rack.at(rack.now + job.startup + job.run_time, end)
+        if self.pacing:
+            # It takes as long as it did, but paced jobs cannot have the CPU that it uses.
+            self._contention.claim(gang, job.use)
+
+    def _update_speed(self, gang: Gang) -> None:
+        if run := self._runs.get(gang):
+            run.update_speed()
 
     def _end(self, gang: Gang) -> None:
         self.rack.remove(gang)
         self._runs.pop(gang, None)
+        self._contention.release(gang)
         self.ends[gang.number] = self.rack.now
         self.ended += 1
 

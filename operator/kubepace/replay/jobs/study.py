@@ -73,7 +73,7 @@ def study_workload(
     return Study(
         kind="jobs",
         subject=f"{counted(len(workload.jobs), 'job')} over {span}, from {workload.name}",
-        findings=[*cautions_of(scorer), *findings_of(workload, scores)],
+        findings=[*cautions_of(scorer), *findings_of(scorer, scores)],
         comparisons=comparisons,
         assumptions=assumptions_of(workload, options, timings),
         notes=[*workload.notes, *_notes(scorer)],
