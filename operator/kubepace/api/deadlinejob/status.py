@@ -200,7 +200,7 @@ class DeadlineJobStatus(Status):
 
     @property
     def owes_record(self) -> bool:
-        return self.history is not None and self.history.owed is not None
+        return self.history is not None and self.history.entry_owed is not None
 
     @property
     def share_done(self) -> float | None:
