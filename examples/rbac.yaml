@@ -36,8 +36,8 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
-  # Only an Event says why a Job's pod was refused.
-  - {apiGroups: [""], resources: [events], verbs: [create, list]}
+  # Only an Event says why a Job's pod was refused, or that a probe has failed.
+  - {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
   # Only for usage.source: kubelet, and for pools of pods.
   - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
   # Only for power, which is served unless power.enabled is false.

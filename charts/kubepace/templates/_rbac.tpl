@@ -16,8 +16,8 @@
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
 - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
-# Only an Event says why a Job's pod was refused.
-- {apiGroups: [""], resources: [events], verbs: [create, list]}
+# Only an Event says why a Job's pod was refused, or that a probe has failed.
+- {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
 {{- if .adoption.enabled }}
 - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}

@@ -64,7 +64,7 @@ def _served(settings: Settings, namespace: str) -> Iterator[Right]:
         ("get", "pods/log"),
         ("list watch", "limitranges"),
         ("list", "resourcequotas"),
-        ("create list", "events"),
+        ("create list watch", "events"),
     ]
     if settings.adoption.enabled:
         rules += [("create", f"deadlinejobs.{GROUP}"), ("get", "cronjobs.batch")]
