@@ -97,6 +97,16 @@ def test_the_status_outranks_the_pods_annotation():
     assert found.limit_for(100, frugal=True) == 100
 
 
+@pytest.mark.parametrize(
+    ("limit", "mode", "is_low"),
+    [("100m", None, True), ("4", None, False), ("100m", "Follow", False), ("100m", "Keep", False)],
+)
+def test_a_limit_that_was_lowered_earlier_is_noticed_under_burst(limit, mode, is_low):
+    shrunk = pod(sized("100m", limit))
+    found = rules(shrunk, cpu={"max": 2, "limit": mode}, status=on_record(3, 4))
+    assert runs_of(shrunk, found, START)[-1].limit_is_low == is_low
+
+
 def test_an_annotation_about_another_container_is_passed_over():
     notes = {WRITTEN_CPU_ANNOTATION: "1000m/0m", RESIZED_CONTAINER_ANNOTATION: "b"}
     both = pod(sized("100m"), sized("50m", name="b"), annotations=notes)
@@ -292,6 +302,13 @@ def test_which_failures_count(probe, at, held, counts):
 def test_after_a_failed_probe_neither_request_nor_limit_is_below_the_written(mode, lowest):
     spec = {"cpu": {"max": "200m", "limit": mode}, "status": on_record(0.5, 3)}
     assert bounds(pod(sized("100m", "100m")), risk=PROBE_FAILED, **spec).lowest == lowest
+
+
+def test_after_a_failed_probe_a_following_limit_returns_without_the_request():
+    shrunk, follow = pod(sized("100m", "100m")), {"max": 2, "limit": "Follow"}
+    assert rules(shrunk, cpu=follow, status=on_record(0.5, 3)).limit_for(100) == 100
+    found = rules(shrunk, cpu=follow, status=on_record(0.5, 3) | {"target": {"probeFailed": True}})
+    assert (found.limit_for(100), found.limit_is_low) == (3000, True)
 
 
 def restart_on(operator, *codes):

@@ -63,6 +63,17 @@ def test_a_burst_limit_rises_with_the_request_and_returns_to_the_written_one(mod
     space.delete("jobs", "bursting")
 
 
+def test_a_lowered_limit_comes_back_while_the_request_stays(module_space):
+    space = module_space
+    job = job_spec(sleeper(resources=capped("150m")))
+    space.submit("lowered", cpu={"max": "50m", "limit": "Follow"}, job=job)
+    assert held_cpu(space.wait_cpu("lowered", 0.05), "limits") == 0.05
+    space.edit("lowered", cpu={"limit": None})
+    space.wait("lowered", lambda: held_cpu(space.pods("lowered")[0], "limits") == 0.15, "the limit")
+    assert held_cpu(space.pods("lowered")[0]) == 0.05
+    space.delete("jobs", space.status("lowered")["workload"]["name"])
+
+
 def test_a_guaranteed_pod_is_shrunk_only_under_follow(module_space):
     space = module_space
     job = job_spec(sleeper(resources=capped("200m", **MEMORY)))
@@ -73,6 +84,8 @@ def test_a_guaranteed_pod_is_shrunk_only_under_follow(module_space):
     assert resources == capped("200m", **MEMORY)
     space.edit("pinned", cpu={"max": "50m"})
     assert held_cpu(space.wait_cpu("pinned", 0.2), "limits") == 0.2
+    said = {each["reason"]: each["message"] for each in space.status("pinned")["decisions"]}
+    assert "set cpu.limit to Follow" in said["GuaranteedPod"]
     space.edit("pinned", cpu={"limit": "Follow"})
     assert held_cpu(space.wait_cpu("pinned", 0.05), "limits") == 0.05
     space.delete("jobs", started["metadata"]["name"])

@@ -6,6 +6,11 @@ from tests.support.manifests import capped, job_spec, pod_spec, shell, sleeper
 from tests.support.space import held_cpu, seconds
 
 WRITTEN = {"requests": {"cpu": "200m"}}
+PROBE = {
+    "exec": {"command": ["test", "!", "-e", "/ill"]},
+    "periodSeconds": 1,
+    "failureThreshold": 600,
+}
 
 
 def requested(pod):
@@ -50,12 +55,24 @@ def test_a_job_with_pod_level_resources_starts_as_written(module_space):
     space.delete("jobs", space.status("whole")["workload"]["name"])
 
 
-@pytest.mark.parametrize("probe", ["livenessProbe", "readinessProbe"])
-def test_a_pod_whose_probe_fails_is_raised_for_good(module_space, cluster, probe):
+def test_a_sidecars_failing_liveness_probe_raises_the_pod(module_space, cluster):
+    space = module_space
+    job = job_spec(sleeper(resources=WRITTEN), sleeper(name="proxy", livenessProbe=PROBE))
+    space.submit("proxied", cpu={"max": "50m"}, job=job)
+    pod = space.wait_cpu("proxied", 0.05)["metadata"]["name"]
+    cluster.kubectl("exec", "-n", space.name, pod, "-c", "proxy", "--", "touch", "/ill")
+    space.wait_cpu("proxied", 0.2)
+    space.delete("jobs", space.status("proxied")["workload"]["name"])
+
+
+@pytest.mark.parametrize(
+    ("probe", "limit"), [("livenessProbe", "Follow"), ("readinessProbe", None)]
+)
+def test_a_pod_whose_probe_fails_is_raised_for_good(module_space, cluster, probe, limit):
     space, name = module_space, probe.lower()
-    check = {"exec": {"command": ["test", "!", "-e", "/ill"]}, "periodSeconds": 1}
-    main = shell("sleep 3600", resources=WRITTEN, **{probe: check | {"failureThreshold": 600}})
-    space.submit(name, cpu={"max": "50m"}, job=job_spec(main))
+    main = shell("sleep 3600", resources=capped("200m"), **{probe: PROBE})
+    cpu = {"max": "50m"} | ({"limit": limit} if limit else {})
+    space.submit(name, cpu=cpu, job=job_spec(main))
     pod = space.wait_cpu(name, 0.05)["metadata"]["name"]
     cluster.kubectl("exec", "-n", space.name, pod, "--", "touch", "/ill")
     space.wait_cpu(name, 0.2)
@@ -67,6 +84,7 @@ def test_a_pod_whose_probe_fails_is_raised_for_good(module_space, cluster, probe
     space.edit(name, cpu={"max": "60m"})
     status = space.wait_status(name, lambda status: status["observedGeneration"] == 2)
     assert status["target"]["probeFailed"]
-    assert held_cpu(space.pods(name)[0]) == 0.2
+    assert [held_cpu(space.pods(name)[0], side) for side in ("requests", "limits")] == [0.2, 0.2]
+    assert "ProbeFailed" in {each["reason"] for each in status["decisions"]}
     assert requested(space.pods(name)[0]) == {"main": "200m"}
     space.delete("jobs", status["workload"]["name"])

@@ -25,6 +25,14 @@ def test_a_resize_is_asked_for_once_and_counted_when_confirmed():
     assert (life.status.resizes, life.status.cpu) == (1, 2)
 
 
+def test_a_lowered_limit_is_asked_back_now_and_then_though_the_request_is_right():
+    life, throttled = Life(), run(2, limit_is_low=True)
+    assert sizes(life.see(0, throttled)) == [2]
+    assert life.see(5, throttled) == ()
+    assert sizes(life.see(40, throttled)) == [2]
+    assert life.see(80, run(2)) == ()
+
+
 def test_a_resize_that_overtakes_the_start_is_counted_once():
     life = Life()
     life.see(0, run(0.5, state=State.WAITING))

@@ -6,8 +6,7 @@ from kubepace.adapters.errors import MistakeError
 from kubepace.adapters.jobs.cpu_rules import CpuRules
 from kubepace.adapters.jobs.deletions import was_ended_by_deletion
 from kubepace.adapters.jobs.managers import is_under_kueue, with_kueues_timer
-from kubepace.adapters.jobs.restarts import is_restarted, restart_policy
-from kubepace.adapters.jobs.runs import starts_of, state_of
+from kubepace.adapters.jobs.runs import is_restarted, restart_policy, starts_of, state_of
 from kubepace.adapters.kube.informers import DELETED
 from kubepace.adapters.kube.objects import controller_of
 from kubepace.api.base import Json

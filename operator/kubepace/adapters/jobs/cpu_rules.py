@@ -113,6 +113,12 @@ class CpuRules:
     def limit_follows(self) -> bool:
         return self.mode is LimitMode.FOLLOW
 
+    @property
+    def limit_is_low(self) -> bool:
+        """The limit was lowered earlier, and Burst would now have it as written."""
+        present = cpu_of(self.container, "limits") or 0
+        return self.mode is LimitMode.BURST and present < self.written_limit
+
     def limit_for(self, request: int, *, frugal: bool = False) -> int | None:
         present = cpu_of(self.container, "limits")
         if self.limit_follows:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kubepace.adapters.errors import MistakeError
-from kubepace.adapters.jobs import sources
+from kubepace.adapters.jobs import probes, sources
 from kubepace.adapters.jobs.bare_pods import lost_pod, require_bare, workload_of_pod
 from kubepace.adapters.jobs.cpu_rules import CpuRules, container_named, paced_container
 from kubepace.adapters.jobs.limit_ranges import ContainerLimits
@@ -17,7 +17,7 @@ from kubepace.adapters.kube.rivals import require_no_rival
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PodRef
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec, LimitMode, PodRef
 from kubepace.api.names import PACED_LABEL, RESIZED_CONTAINER_ANNOTATION
 from kubepace.policy.deadlinejob.containers import main_container
 from kubepace.policy.deadlinejob.workload import State, Workload
@@ -29,8 +29,9 @@ def spec_for(job: DeadlineJob, pod: Json, template: Json | None = None) -> Deadl
     `template` is that of the pod's Job, which has no injected sidecars. The first choice is kept
     in the notes, since a resize could change it and a later caller may have no template.
     """
-    if job.spec.container:
-        return job.spec
+    spec = _unthrottled(job, pod)
+    if spec.container:
+        return spec
     status, annotations = job.status, pod["metadata"].get("annotations") or {}
     choices = [status.target.get("container") if status.workload or not template else None]
     # A status with runs and no such note is from a release that went by the pod's own order.
@@ -40,7 +41,16 @@ def spec_for(job: DeadlineJob, pod: Json, template: Json | None = None) -> Deadl
     choices.append(main_container(pod) if job.spec.pod_ref else container_named(None, pod)["name"])
     names = {each["name"] for each in pod["spec"]["containers"]}
     chosen = next(name for name in choices if name in names)
-    return job.spec.model_copy(update={"container": chosen})
+    return spec.model_copy(update={"container": chosen})
+
+
+def _unthrottled(job: DeadlineJob, pod: Json) -> DeadlineJobSpec:
+    """After a failed probe, Follow gives way to Burst: a limit can rise even on a full node."""
+    spec, has_failed = job.spec, job.status.target.get(probes.FAILED_NOTE)
+    is_guaranteed = pod["status"].get("qosClass") == "Guaranteed"
+    if spec.cpu.limit is not LimitMode.FOLLOW or not has_failed or is_guaranteed:
+        return spec
+    return spec.model_copy(update={"cpu": spec.cpu.model_copy(update={"limit": LimitMode.BURST})})
 
 
 def rules_for(

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.jobs.runs import status_of
+from kubepace.adapters.jobs.workloads import sidecars_of
 from kubepace.adapters.kube.client import EVENTS
 from kubepace.adapters.kube.informers import Informers, Source
 from kubepace.adapters.kube.objects import pick
@@ -20,6 +21,8 @@ from kubepace.policy.deadlinejob.workload import Run
 # The Event must reach the operator, and the kubelet must apply the resize, with time to spare.
 REACTION_SECONDS = 15
 
+# Events expire, so the status remembers a failure. All of a job's pods have the same probes.
+FAILED_NOTE = "probeFailed"
 PROBE_FAILED = Finding(
     "ProbeFailed", "A probe has failed, so this job's pods are not shrunk below their written CPU"
 )
@@ -33,15 +36,20 @@ def unhealthy_events(namespace: str | None) -> Source:
 async def read_failures(
     informers: Informers, subscriber: Subscriber, pod: Json, container: Json
 ) -> list[Json] | None:
-    """The Events about a container's failed probes, or None if those cannot be followed."""
-    if not (container.get("livenessProbe") or container.get("readinessProbe")):
+    """The Events about a container's failed probes, or None if those cannot be followed.
+
+    The other containers' liveness probes count too, since they share the whole pod's CPU weight.
+    """
+    meta, spec = pod["metadata"], pod["spec"]
+    is_probed = any("livenessProbe" in each for each in spec["containers"] + sidecars_of(spec))
+    if not (is_probed or "readinessProbe" in container):
         return []
-    meta = pod["metadata"]
     source = unhealthy_events(informers.widest(meta["namespace"]))
-    subject = f"{meta['namespace']}/{meta['uid']}/spec.containers{{{container['name']}}}"
+    own = f"spec.containers{{{container['name']}}}"
     with suppress(MistakeError, OutsideError):
-        events = await informers.read(subscriber, source, subject)
-        return None if informers.doubt(source) else events
+        events = await informers.read(subscriber, source, f"{meta['namespace']}/{meta['uid']}")
+        if not informers.doubt(source):
+            return [each for each in events if each["probe"] == "Liveness" or each["of"] == own]
     return None
 
 
@@ -116,12 +124,12 @@ def _trim_event(event: Json) -> Json:
     named = [(message.find(f"{kind} probe"), kind) for kind in kinds if f"{kind} probe" in message]
     return {
         "metadata": pick(meta, "namespace", "uid", "resourceVersion"),
-        "involvedObject": pick(event["involvedObject"], "uid", "fieldPath"),
+        "involvedObject": pick(event["involvedObject"], "uid"),
+        "of": event["involvedObject"].get("fieldPath"),
         "probe": min(named)[1] if named else None,
         "at": parse_time(last),
     }
 
 
 def _subject(event: Json) -> str:
-    about = event["involvedObject"]
-    return f"{event['metadata']['namespace']}/{about.get('uid')}/{about.get('fieldPath')}"
+    return f"{event['metadata']['namespace']}/{event['involvedObject'].get('uid')}"

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from kubepace.adapters.jobs.cpu_rules import CpuRules, cpu_of
+from kubepace.adapters.jobs.cpu_rules import CpuRules, container_named, cpu_of
 from kubepace.adapters.jobs.deletions import was_ended_by_deletion
 from kubepace.adapters.jobs.refusals import node_refusal
-from kubepace.adapters.jobs.restarts import is_restarted
 from kubepace.adapters.jobs.sizes import memory_of
 from kubepace.adapters.jobs.workloads import sidecars_of
 from kubepace.adapters.kube.informers import DELETED
@@ -13,6 +12,7 @@ from kubepace.api.base import Json
 from kubepace.api.units import parse_time
 from kubepace.policy.deadlinejob.workload import BoundPod, Cause, Obstacle, Run, State
 
+ALL_RESTARTING = "AllContainersRestarting"
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -42,7 +42,8 @@ def starts_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
     if previous := status.get("lastState", {}).get("terminated"):
         # While it waits to be restarted, the count still belongs to the start that ended.
         restarts += "waiting" in state
-        runs.append(_ended(replace(run, id=f"{run.id}/{restarts - 1}"), previous, now, True))
+        earlier = replace(run, id=f"{run.id}/{restarts - 1}")
+        runs.append(_ended(earlier, previous, now, is_repeated=True))
         since = runs[0].ended_at or now
         run = replace(run, created_at=since, placed_at=since)
     run = replace(run, id=f"{run.id}/{restarts}")
@@ -54,6 +55,28 @@ def starts_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
         started_at = _time(state["running"], "startedAt") or now
         run = replace(run, state=State.RUNNING, started_at=started_at)
     return [*runs, run]
+
+
+def restart_policy(pod: Json, name: str) -> str | None:
+    """The container's own policy, or else its pod's."""
+    policy: str | None = container_named(name, pod).get("restartPolicy")
+    return policy or pod["spec"].get("restartPolicy")
+
+
+def is_restarted(pod: Json, name: str, exit_code: int | None) -> bool:
+    """Whether that exit leads to a restart. The status shows the container as terminated first."""
+    status = pod["status"]
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return False
+    if any((c["type"], c["status"]) == (ALL_RESTARTING, "True") for c in status["conditions"]):
+        return True
+    # Every action that a rule can have restarts at least this container.
+    for rule in container_named(name, pod).get("restartPolicyRules") or ():
+        codes = rule.get("exitCodes") or {}
+        if (exit_code in (codes.get("values") or ())) == (codes.get("operator") == "In"):
+            return True
+    policy = restart_policy(pod, name)
+    return policy == "Always" or (policy == "OnFailure" and exit_code != 0)
 
 
 def _was_cut_short(pod: Json, container: str, run: Run) -> bool:
@@ -92,6 +115,7 @@ def _unstarted(pod: Json, rules: CpuRules, status: Json) -> Run:
         capped=limit is not None and limit <= requested + rules.gap,
         limit=limit and limit / 1000,
         limit_follows=rules.limit_follows,
+        limit_is_low=rules.limit_is_low,
         memory=memory_of(spec["containers"] + sidecars_of(spec)),
         bounds=rules.bounds(),
         obstacle=_obstacle(pod, conditions, requested / 1000, held / 1000),
@@ -101,11 +125,10 @@ def _unstarted(pod: Json, rules: CpuRules, status: Json) -> Run:
 
 def _ended(run: Run, terminated: Json, now: float, is_repeated: bool) -> Run:
     """A start that a restart rule repeats has not done the work, whatever it exited with."""
+    is_done = terminated.get("exitCode") == 0 and not is_repeated
     return replace(
         run,
-        state=State.SUCCEEDED
-        if terminated.get("exitCode") == 0 and not is_repeated
-        else State.FAILED,
+        state=State.SUCCEEDED if is_done else State.FAILED,
         started_at=_time(terminated, "startedAt"),
         ended_at=_time(terminated, "finishedAt") or now,
     )

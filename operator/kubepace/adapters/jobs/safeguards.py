@@ -14,9 +14,6 @@ from kubepace.api.resource import Finding
 from kubepace.policy.deadlinejob.originals import pod_of
 from kubepace.policy.deadlinejob.workload import Run, Workload
 
-# Events expire, so the status remembers a failure. All of a job's pods have the same probes.
-PROBE_FAILED_NOTE = "probeFailed"
-
 
 async def with_safeguards(
     informers: Informers,
@@ -29,7 +26,7 @@ async def with_safeguards(
     """The workload with its floors, its notices and the note of a failed probe."""
     active = {pod_of(run.id): run for run in workload.runs if run.active}
     resized_at = {record.id: record.requested_at for record in job.status.runs}
-    has_failed = bool(job.status.target.get(PROBE_FAILED_NOTE))
+    has_failed = bool(job.status.target.get(probes.FAILED_NOTE))
     watched: list[tuple[Run, Json, CpuRules, bool]] = []
     for pod, rules in pods:
         if run := active.get(pod["metadata"]["uid"]):
@@ -50,5 +47,5 @@ async def with_safeguards(
         workload,
         runs=tuple(guarded.get(run.id, run) for run in workload.runs),
         notices=(*workload.notices, *notices),
-        notes=(workload.notes or {}) | ({PROBE_FAILED_NOTE: True} if has_failed else {}),
+        notes=(workload.notes or {}) | ({probes.FAILED_NOTE: True} if has_failed else {}),
     )

@@ -2,7 +2,7 @@
 
 from kubepace.adapters.jobs.deletions import note_deletion
 from kubepace.adapters.jobs.managers import MARKS
-from kubepace.adapters.jobs.restarts import ALL_RESTARTING
+from kubepace.adapters.jobs.runs import ALL_RESTARTING
 from kubepace.adapters.jobs.unresizable import is_for_windows
 from kubepace.adapters.kube.client import JOBS, LIMIT_RANGES, PODS
 from kubepace.adapters.kube.informers import Source

@@ -108,9 +108,21 @@ def resize_for(run: Run, record: RunStatus, plan: Plan, least: float, now: float
         or _just_refused(run, record, cpu, now)
         or _shrinks_blindly(run, cpu)
     ):
-        return None
+        return _limit_back(run, record, now)
     # Withdrawing a request was explained when it was refused.
     return Resize(run, cpu, None if run.obstacle and cpu == run.held else why)
+
+
+def _limit_back(run: Run, record: RunStatus, now: float) -> Resize | None:
+    """Asks again for the present request, which needs no room on the node, to raise the limit.
+
+    A quota may keep the limit where it is, so this is tried only now and then.
+    """
+    is_due = now - (record.requested_at or 0.0) > CONFIRM_SECONDS
+    is_refused = record.refusal is not None and now < record.refusal.retry_at
+    if run.limit_is_low and is_due and not is_refused and run.requested == run.held:
+        return Resize(run, run.requested, None)
+    return None
 
 
 def _just_refused(run: Run, record: RunStatus, cpu: float, now: float) -> bool:

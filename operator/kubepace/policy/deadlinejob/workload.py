@@ -133,6 +133,8 @@ class Run:
     limit: float | None = None
     limit_follows: bool = False
     """A resize would move its limit too."""
+    limit_is_low: bool = False
+    """Any resize, even to the same request, would put its limit back up to the written one."""
     memory: float | None = None
     """The bytes that its whole pod requests."""
     locked: bool = False
