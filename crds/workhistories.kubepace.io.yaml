@@ -39,6 +39,18 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Wall seconds
+      type: number
+      jsonPath: .status.records[0].wallSeconds
+      priority: 1
+    - name: Waiting
+      type: number
+      jsonPath: .status.records[0].waitSeconds
+      priority: 1
+    - name: Outcome
+      type: string
+      jsonPath: .status.records[0].outcome
+      priority: 1
     - name: Last job
       type: string
       jsonPath: .status.records[0].job
@@ -136,6 +148,40 @@ spec:
                         type: array
                       maxItems: 10
                       type: array
+                    wallSeconds:
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                      description: How long one run's container ran, on average.
+                    waitSeconds:
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                      description: The part of `wallSeconds` in which it was not runnable. Absent if that
+                        is unknown.
+                    waits:
+                      items:
+                        items:
+                          maximum: 1
+                          minimum: 0
+                          type: number
+                        maxItems: 2
+                        minItems: 2
+                        type: array
+                      maxItems: 10
+                      type: array
+                      description: Pairs of the share of the run's CPU time that was used, and the share
+                        of its waiting that fell at that point.
+                    outcome:
+                      enum:
+                      - OnTime
+                      - Late
+                      - LateAfterShrink
+                      - Failed
+                      - FailedAfterShrink
+                      type: string
+                      description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on time
+                        as written.'
                   required:
                   - job
                   - uid
@@ -144,6 +190,32 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              lastFailure:
+                properties:
+                  job:
+                    description: The DeadlineJob.
+                    maxLength: 253
+                    type: string
+                  finishedAt:
+                    description: When it ended.
+                    format: date-time
+                    type: string
+                  outcome:
+                    enum:
+                    - OnTime
+                    - Late
+                    - LateAfterShrink
+                    - Failed
+                    - FailedAfterShrink
+                    type: string
+                    description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
+                required:
+                - job
+                - finishedAt
+                - outcome
+                type: object
+                description: The newest job that failed or was stopped. Nothing is learnt of the work
+                  from it.
             type: object
             default: {}
             description: What was measured.

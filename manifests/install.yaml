@@ -60,6 +60,7 @@ data:
     log:
       format: json
       level: info
+    maxCpu: 64
     monitoring:
       address: 0.0.0.0
       port: 8080
@@ -2189,6 +2190,38 @@ spec:
                 - retryAt
                 type: object
                 description: Why the Job could not be started or stopped.
+              podRefusal:
+                properties:
+                  reason:
+                    description: The cause, as one token.
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  asked:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The CPU that was refused.
+                  fits:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The most CPU that is thought to fit.
+                  retryAt:
+                    description: When the operator asks again.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - retryAt
+                type: object
+                description: Why a pod could not be annotated or restored.
               pinnedDeadline:
                 properties:
                   written:
@@ -2235,8 +2268,12 @@ spec:
                       required:
                       - cpu
                       type: object
-                      description: What its pod asked for when it was first seen. Under Kueue, it never
-                        gets more.
+                      description: What its pod asked for before it was paced. Under Kueue, it never gets
+                        more.
+                    resized:
+                      type: boolean
+                      description: Its pod has been given another size than `original`, and has not been
+                        restored since.
                     cpuSecondsHeld:
                       type: number
                       description: Its share of the job's `cpuSecondsHeld`.
@@ -2543,6 +2580,40 @@ spec:
                             type: array
                           maxItems: 10
                           type: array
+                        wallSeconds:
+                          maximum: 1000000000
+                          minimum: 0
+                          type: number
+                          description: How long one run's container ran, on average.
+                        waitSeconds:
+                          maximum: 1000000000
+                          minimum: 0
+                          type: number
+                          description: The part of `wallSeconds` in which it was not runnable. Absent
+                            if that is unknown.
+                        waits:
+                          items:
+                            items:
+                              maximum: 1
+                              minimum: 0
+                              type: number
+                            maxItems: 2
+                            minItems: 2
+                            type: array
+                          maxItems: 10
+                          type: array
+                          description: Pairs of the share of the run's CPU time that was used, and the
+                            share of its waiting that fell at that point.
+                        outcome:
+                          enum:
+                          - OnTime
+                          - Late
+                          - LateAfterShrink
+                          - Failed
+                          - FailedAfterShrink
+                          type: string
+                          description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
+                            time as written.'
                       required:
                       - job
                       - uid
@@ -2551,6 +2622,10 @@ spec:
                       type: object
                     maxItems: 20
                     type: array
+                  wasLateAfterShrink:
+                    type: boolean
+                    description: The last of them was late, or a later job failed, after pacing had slowed
+                      it.
                   totals:
                     description: Private notes on this job's own successful runs.
                     type: object
@@ -2619,6 +2694,40 @@ spec:
                           type: array
                         maxItems: 10
                         type: array
+                      wallSeconds:
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                        description: How long one run's container ran, on average.
+                      waitSeconds:
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                        description: The part of `wallSeconds` in which it was not runnable. Absent if
+                          that is unknown.
+                      waits:
+                        items:
+                          items:
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                          maxItems: 2
+                          minItems: 2
+                          type: array
+                        maxItems: 10
+                        type: array
+                        description: Pairs of the share of the run's CPU time that was used, and the share
+                          of its waiting that fell at that point.
+                      outcome:
+                        enum:
+                        - OnTime
+                        - Late
+                        - LateAfterShrink
+                        - Failed
+                        - FailedAfterShrink
+                        type: string
+                        description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
+                          time as written.'
                     required:
                     - job
                     - uid
@@ -2626,6 +2735,31 @@ spec:
                     - cpuSeconds
                     type: object
                     description: This job's own record, for as long as it is still to be written there.
+                  owedFailure:
+                    properties:
+                      job:
+                        description: The DeadlineJob.
+                        maxLength: 253
+                        type: string
+                      finishedAt:
+                        description: When it ended.
+                        format: date-time
+                        type: string
+                      outcome:
+                        enum:
+                        - OnTime
+                        - Late
+                        - LateAfterShrink
+                        - Failed
+                        - FailedAfterShrink
+                        type: string
+                        description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
+                    required:
+                    - job
+                    - finishedAt
+                    - outcome
+                    type: object
+                    description: The same for a job that has failed.
                   owedUntil:
                     format: date-time
                     type: string
@@ -4466,6 +4600,18 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Wall seconds
+      type: number
+      jsonPath: .status.records[0].wallSeconds
+      priority: 1
+    - name: Waiting
+      type: number
+      jsonPath: .status.records[0].waitSeconds
+      priority: 1
+    - name: Outcome
+      type: string
+      jsonPath: .status.records[0].outcome
+      priority: 1
     - name: Last job
       type: string
       jsonPath: .status.records[0].job
@@ -4563,6 +4709,40 @@ spec:
                         type: array
                       maxItems: 10
                       type: array
+                    wallSeconds:
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                      description: How long one run's container ran, on average.
+                    waitSeconds:
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                      description: The part of `wallSeconds` in which it was not runnable. Absent if that
+                        is unknown.
+                    waits:
+                      items:
+                        items:
+                          maximum: 1
+                          minimum: 0
+                          type: number
+                        maxItems: 2
+                        minItems: 2
+                        type: array
+                      maxItems: 10
+                      type: array
+                      description: Pairs of the share of the run's CPU time that was used, and the share
+                        of its waiting that fell at that point.
+                    outcome:
+                      enum:
+                      - OnTime
+                      - Late
+                      - LateAfterShrink
+                      - Failed
+                      - FailedAfterShrink
+                      type: string
+                      description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on time
+                        as written.'
                   required:
                   - job
                   - uid
@@ -4571,6 +4751,32 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              lastFailure:
+                properties:
+                  job:
+                    description: The DeadlineJob.
+                    maxLength: 253
+                    type: string
+                  finishedAt:
+                    description: When it ended.
+                    format: date-time
+                    type: string
+                  outcome:
+                    enum:
+                    - OnTime
+                    - Late
+                    - LateAfterShrink
+                    - Failed
+                    - FailedAfterShrink
+                    type: string
+                    description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
+                required:
+                - job
+                - finishedAt
+                - outcome
+                type: object
+                description: The newest job that failed or was stopped. Nothing is learnt of the work
+                  from it.
             type: object
             default: {}
             description: What was measured.
@@ -4681,6 +4887,7 @@ rules:
   verbs:
   - create
   - list
+  - watch
 - apiGroups:
   - kubepace.io
   resources:
@@ -4980,7 +5187,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: 71c522abbfe10a0b744d4c3d482d398689676a855fbd76304e73c8cda58176ab
+        checksum/config: 26eee280c9baaf061e7f5679a91f0920fac8b13e96decb66e6bf3544c433fcda
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false
@@ -5109,7 +5316,7 @@ spec:
   matchConditions:
   - name: pacing-changes
     expression: object.metadata.?labels[?'kubepace.io/paced'] != oldObject.metadata.?labels[?'kubepace.io/paced']
-      || ["deadline","cpu-max","cpu-min","cpu-limit","time-zone","margin","cpu-seconds","uncertainty","history-key","size","on-miss","container","mode","suspend","policy","step-size","step-period","step-tolerance","progress","progress-total","progress-pattern","progress-port","progress-path","progress-connection","progress-query","progress-metric","progress-dimensions"].exists(name,
+      || ["deadline","cpu-max","cpu-min","cpu-limit","time-zone","margin","cpu-seconds","uncertainty","history-key","size","on-miss","container","mode","suspend","policy","step-size","step-period","step-tolerance","progress","reserve","evictable","progress-total","progress-pattern","progress-port","progress-path","progress-connection","progress-query","progress-metric","progress-dimensions"].exists(name,
       object.metadata.?annotations[?('kubepace.io/' + name)] != oldObject.metadata.?annotations[?('kubepace.io/'
       + name)])
   variables:
@@ -5166,7 +5373,7 @@ spec:
   variables:
   - name: annotations
     expression: (object.metadata.?annotations.orValue({}).map(key, key) + oldObject.metadata.?annotations.orValue({}).map(key,
-      key)) .filter(key, !(key in ["controller.kubernetes.io/pod-deletion-cost","kubepace.io/idlest"])
+      key)) .filter(key, !(key in ["kubepace.io/written-cpu","kubepace.io/resized-container","kubepace.io/eviction-marks","cluster-autoscaler.kubernetes.io/safe-to-evict","karpenter.sh/do-not-disrupt","controller.kubernetes.io/pod-deletion-cost","kubepace.io/idlest"])
       && object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: labels
     expression: (object.metadata.?labels.orValue({}).map(key, key) + oldObject.metadata.?labels.orValue({}).map(key,
@@ -5179,7 +5386,22 @@ spec:
   - expression: size(variables.annotations + variables.labels) == 0
     reason: Forbidden
     messageExpression: '''the operator may not change '' + (variables.annotations + variables.labels)[0]
-      + '' on a pod, only what the chart values scalableKinds and pools.annotatePods call for'''
+      + '' on a pod, only what pacing and the chart values scalableKinds and pools.annotatePods call for'''
+  - expression: object.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'] == oldObject.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict']
+      || (!oldObject.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'].hasValue()
+      && object.metadata.annotations['cluster-autoscaler.kubernetes.io/safe-to-evict'] == 'false') ||
+      (!object.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'].hasValue() &&
+      'cluster-autoscaler.kubernetes.io/safe-to-evict' in oldObject.metadata.annotations[?'kubepace.io/eviction-marks'].orValue('').split(','))
+    reason: Forbidden
+    message: the operator may only add cluster-autoscaler.kubernetes.io/safe-to-evict as "false", and
+      remove it where it has added it
+  - expression: object.metadata.?annotations[?'karpenter.sh/do-not-disrupt'] == oldObject.metadata.?annotations[?'karpenter.sh/do-not-disrupt']
+      || (!oldObject.metadata.?annotations[?'karpenter.sh/do-not-disrupt'].hasValue() && object.metadata.annotations['karpenter.sh/do-not-disrupt']
+      == 'true') || (!object.metadata.?annotations[?'karpenter.sh/do-not-disrupt'].hasValue() && 'karpenter.sh/do-not-disrupt'
+      in oldObject.metadata.annotations[?'kubepace.io/eviction-marks'].orValue('').split(','))
+    reason: Forbidden
+    message: the operator may only add karpenter.sh/do-not-disrupt as "true", and remove it where it has
+      added it
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -13,6 +13,7 @@ leaderElection:
 log:
   format: json
   level: info
+maxCpu: 64
 monitoring:
   address: 0.0.0.0
   port: 8080

@@ -2108,6 +2108,38 @@ spec:
                 - retryAt
                 type: object
                 description: Why the Job could not be started or stopped.
+              podRefusal:
+                properties:
+                  reason:
+                    description: The cause, as one token.
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  asked:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The CPU that was refused.
+                  fits:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The most CPU that is thought to fit.
+                  retryAt:
+                    description: When the operator asks again.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - retryAt
+                type: object
+                description: Why a pod could not be annotated or restored.
               pinnedDeadline:
                 properties:
                   written:
@@ -2154,8 +2186,12 @@ spec:
                       required:
                       - cpu
                       type: object
-                      description: What its pod asked for when it was first seen. Under Kueue, it never
-                        gets more.
+                      description: What its pod asked for before it was paced. Under Kueue, it never gets
+                        more.
+                    resized:
+                      type: boolean
+                      description: Its pod has been given another size than `original`, and has not been
+                        restored since.
                     cpuSecondsHeld:
                       type: number
                       description: Its share of the job's `cpuSecondsHeld`.
@@ -2462,6 +2498,40 @@ spec:
                             type: array
                           maxItems: 10
                           type: array
+                        wallSeconds:
+                          maximum: 1000000000
+                          minimum: 0
+                          type: number
+                          description: How long one run's container ran, on average.
+                        waitSeconds:
+                          maximum: 1000000000
+                          minimum: 0
+                          type: number
+                          description: The part of `wallSeconds` in which it was not runnable. Absent
+                            if that is unknown.
+                        waits:
+                          items:
+                            items:
+                              maximum: 1
+                              minimum: 0
+                              type: number
+                            maxItems: 2
+                            minItems: 2
+                            type: array
+                          maxItems: 10
+                          type: array
+                          description: Pairs of the share of the run's CPU time that was used, and the
+                            share of its waiting that fell at that point.
+                        outcome:
+                          enum:
+                          - OnTime
+                          - Late
+                          - LateAfterShrink
+                          - Failed
+                          - FailedAfterShrink
+                          type: string
+                          description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
+                            time as written.'
                       required:
                       - job
                       - uid
@@ -2470,6 +2540,10 @@ spec:
                       type: object
                     maxItems: 20
                     type: array
+                  wasLateAfterShrink:
+                    type: boolean
+                    description: The last of them was late, or a later job failed, after pacing had slowed
+                      it.
                   totals:
                     description: Private notes on this job's own successful runs.
                     type: object
@@ -2538,6 +2612,40 @@ spec:
                           type: array
                         maxItems: 10
                         type: array
+                      wallSeconds:
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                        description: How long one run's container ran, on average.
+                      waitSeconds:
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                        description: The part of `wallSeconds` in which it was not runnable. Absent if
+                          that is unknown.
+                      waits:
+                        items:
+                          items:
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                          maxItems: 2
+                          minItems: 2
+                          type: array
+                        maxItems: 10
+                        type: array
+                        description: Pairs of the share of the run's CPU time that was used, and the share
+                          of its waiting that fell at that point.
+                      outcome:
+                        enum:
+                        - OnTime
+                        - Late
+                        - LateAfterShrink
+                        - Failed
+                        - FailedAfterShrink
+                        type: string
+                        description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
+                          time as written.'
                     required:
                     - job
                     - uid
@@ -2545,6 +2653,31 @@ spec:
                     - cpuSeconds
                     type: object
                     description: This job's own record, for as long as it is still to be written there.
+                  owedFailure:
+                    properties:
+                      job:
+                        description: The DeadlineJob.
+                        maxLength: 253
+                        type: string
+                      finishedAt:
+                        description: When it ended.
+                        format: date-time
+                        type: string
+                      outcome:
+                        enum:
+                        - OnTime
+                        - Late
+                        - LateAfterShrink
+                        - Failed
+                        - FailedAfterShrink
+                        type: string
+                        description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
+                    required:
+                    - job
+                    - finishedAt
+                    - outcome
+                    type: object
+                    description: The same for a job that has failed.
                   owedUntil:
                     format: date-time
                     type: string
@@ -4385,6 +4518,18 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Wall seconds
+      type: number
+      jsonPath: .status.records[0].wallSeconds
+      priority: 1
+    - name: Waiting
+      type: number
+      jsonPath: .status.records[0].waitSeconds
+      priority: 1
+    - name: Outcome
+      type: string
+      jsonPath: .status.records[0].outcome
+      priority: 1
     - name: Last job
       type: string
       jsonPath: .status.records[0].job
@@ -4482,6 +4627,40 @@ spec:
                         type: array
                       maxItems: 10
                       type: array
+                    wallSeconds:
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                      description: How long one run's container ran, on average.
+                    waitSeconds:
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                      description: The part of `wallSeconds` in which it was not runnable. Absent if that
+                        is unknown.
+                    waits:
+                      items:
+                        items:
+                          maximum: 1
+                          minimum: 0
+                          type: number
+                        maxItems: 2
+                        minItems: 2
+                        type: array
+                      maxItems: 10
+                      type: array
+                      description: Pairs of the share of the run's CPU time that was used, and the share
+                        of its waiting that fell at that point.
+                    outcome:
+                      enum:
+                      - OnTime
+                      - Late
+                      - LateAfterShrink
+                      - Failed
+                      - FailedAfterShrink
+                      type: string
+                      description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on time
+                        as written.'
                   required:
                   - job
                   - uid
@@ -4490,6 +4669,32 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              lastFailure:
+                properties:
+                  job:
+                    description: The DeadlineJob.
+                    maxLength: 253
+                    type: string
+                  finishedAt:
+                    description: When it ended.
+                    format: date-time
+                    type: string
+                  outcome:
+                    enum:
+                    - OnTime
+                    - Late
+                    - LateAfterShrink
+                    - Failed
+                    - FailedAfterShrink
+                    type: string
+                    description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
+                required:
+                - job
+                - finishedAt
+                - outcome
+                type: object
+                description: The newest job that failed or was stopped. Nothing is learnt of the work
+                  from it.
             type: object
             default: {}
             description: What was measured.

@@ -138,6 +138,7 @@ rules:
   verbs:
   - create
   - list
+  - watch
 - apiGroups:
   - kubepace.io
   resources:
@@ -437,7 +438,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: 71c522abbfe10a0b744d4c3d482d398689676a855fbd76304e73c8cda58176ab
+        checksum/config: 26eee280c9baaf061e7f5679a91f0920fac8b13e96decb66e6bf3544c433fcda
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false
@@ -566,7 +567,7 @@ spec:
   matchConditions:
   - name: pacing-changes
     expression: object.metadata.?labels[?'kubepace.io/paced'] != oldObject.metadata.?labels[?'kubepace.io/paced']
-      || ["deadline","cpu-max","cpu-min","cpu-limit","time-zone","margin","cpu-seconds","uncertainty","history-key","size","on-miss","container","mode","suspend","policy","step-size","step-period","step-tolerance","progress","progress-total","progress-pattern","progress-port","progress-path","progress-connection","progress-query","progress-metric","progress-dimensions"].exists(name,
+      || ["deadline","cpu-max","cpu-min","cpu-limit","time-zone","margin","cpu-seconds","uncertainty","history-key","size","on-miss","container","mode","suspend","policy","step-size","step-period","step-tolerance","progress","reserve","evictable","progress-total","progress-pattern","progress-port","progress-path","progress-connection","progress-query","progress-metric","progress-dimensions"].exists(name,
       object.metadata.?annotations[?('kubepace.io/' + name)] != oldObject.metadata.?annotations[?('kubepace.io/'
       + name)])
   variables:
@@ -623,7 +624,7 @@ spec:
   variables:
   - name: annotations
     expression: (object.metadata.?annotations.orValue({}).map(key, key) + oldObject.metadata.?annotations.orValue({}).map(key,
-      key)) .filter(key, !(key in ["controller.kubernetes.io/pod-deletion-cost","kubepace.io/idlest"])
+      key)) .filter(key, !(key in ["kubepace.io/written-cpu","kubepace.io/resized-container","kubepace.io/eviction-marks","cluster-autoscaler.kubernetes.io/safe-to-evict","karpenter.sh/do-not-disrupt","controller.kubernetes.io/pod-deletion-cost","kubepace.io/idlest"])
       && object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: labels
     expression: (object.metadata.?labels.orValue({}).map(key, key) + oldObject.metadata.?labels.orValue({}).map(key,
@@ -636,7 +637,22 @@ spec:
   - expression: size(variables.annotations + variables.labels) == 0
     reason: Forbidden
     messageExpression: '''the operator may not change '' + (variables.annotations + variables.labels)[0]
-      + '' on a pod, only what the chart values scalableKinds and pools.annotatePods call for'''
+      + '' on a pod, only what pacing and the chart values scalableKinds and pools.annotatePods call for'''
+  - expression: object.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'] == oldObject.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict']
+      || (!oldObject.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'].hasValue()
+      && object.metadata.annotations['cluster-autoscaler.kubernetes.io/safe-to-evict'] == 'false') ||
+      (!object.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict'].hasValue() &&
+      'cluster-autoscaler.kubernetes.io/safe-to-evict' in oldObject.metadata.annotations[?'kubepace.io/eviction-marks'].orValue('').split(','))
+    reason: Forbidden
+    message: the operator may only add cluster-autoscaler.kubernetes.io/safe-to-evict as "false", and
+      remove it where it has added it
+  - expression: object.metadata.?annotations[?'karpenter.sh/do-not-disrupt'] == oldObject.metadata.?annotations[?'karpenter.sh/do-not-disrupt']
+      || (!oldObject.metadata.?annotations[?'karpenter.sh/do-not-disrupt'].hasValue() && object.metadata.annotations['karpenter.sh/do-not-disrupt']
+      == 'true') || (!object.metadata.?annotations[?'karpenter.sh/do-not-disrupt'].hasValue() && 'karpenter.sh/do-not-disrupt'
+      in oldObject.metadata.annotations[?'kubepace.io/eviction-marks'].orValue('').split(','))
+    reason: Forbidden
+    message: the operator may only add karpenter.sh/do-not-disrupt as "true", and remove it where it has
+      added it
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
