@@ -20,6 +20,8 @@ from kubepace.policy.pacing.run_profile import best_speed
 DEVIATIONS, WIDEST_SPREAD = 3.0, 0.1
 # Until a run has been timed, it may wait for this many times its CPU time at full speed.
 UNMEASURED_WAITS = 4.0
+# Beyond this many seconds only the reserve covers such waits, or no long first run would save.
+LONGEST_UNMEASURED_WAIT = 3600.0
 # A run aims to use at most this share of a kill timer, with a whole run in reserve even then.
 TIMER_SHARE, TIMER_RESERVE = 0.5, 1.0
 # A request that follows use is this many times the use, and is lowered from this many times it.
@@ -28,7 +30,8 @@ USE_HEADROOM, USE_SURPLUS = 1.4, 1.75
 PEAK_HEADROOM = 1.25
 # A run's own peak counts once it has done this share of its work, and so is past any opening wait.
 SHARE_OBSERVED = 0.1
-NO_RAISE = 1.0
+# Progress that nothing else confirms may cover one stage, with this many like it to follow.
+UNSEEN_STAGES = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +127,8 @@ def _cores(
     kept = whole * ((1 + reserve) * long_run - 1)
     if outlook.wait_seconds is None:
         working = (1 + later_runs) * (outlook.done + left) / speed
-        kept = max(kept, working * ((1 + UNMEASURED_WAITS) * long_run - 1))
+        waiting = min(working * UNMEASURED_WAITS * long_run, LONGEST_UNMEASURED_WAIT)
+        kept = max(kept, working * (long_run - 1) + waiting)
     # Trouble shows only in the next sample, and a retry's pod takes time to start.
     seconds -= outlook.idle_seconds
     early = seconds - kept - scaled(STALE_AFTER, goal)
@@ -132,7 +136,8 @@ def _cores(
     if work >= speed * early:
         return None
     # CPU that is given back may go to another pod for good, so a larger input must fit as it is.
-    larger = work + NO_RAISE * reserve * goal.runs_in_turn * (outlook.done + left)
+    more = reserve if outlook.usual else max(reserve, UNSEEN_STAGES)
+    larger = work + more * goal.runs_in_turn * (outlook.done + left)
     return min(max(work / early, larger / seconds), speed)
 
 
