@@ -66,7 +66,7 @@ def kubepace(cluster, space, *words):
 
 
 def test_suspend_recommend_and_a_deletion_each_restore_the_pod(module_space):
-    space, names = module_space, ("suspended", "advised", "deleted")
+    space, names = module_space, ("suspended", "advised", "deleted", "held")
     for name in names:
         pace(space, name)
     for name in names:
@@ -74,8 +74,11 @@ def test_suspend_recommend_and_a_deletion_each_restore_the_pod(module_space):
     space.edit("suspended", suspend=True)
     space.edit("advised", mode="Recommend")
     space.delete("deadlinejobs", "deleted")
+    mark(space, "deadlinejobs", "held", finalizers=["example.com/hold"])
+    space.delete("deadlinejobs", "held")
     for name in names:
         wait_restored(space, name)
+    mark(space, "deadlinejobs", "held", finalizers=None)
     assert "back at 80m" in space.wait_condition("suspended", "Restored")["message"]
     wait_told(space, space.find("pods", "deleted"), "Restored")
     space.edit("suspended", suspend=False)

@@ -40,7 +40,7 @@ class Loop:
         self._cache: dict[Key, Stored] = {}
         self.queue: WorkQueue[Key] = WorkQueue()
         self.on_gone: dict[str, Callable[[Json], None]] = {}
-        """By plural, who is shown the last state of a resource that is no longer ours to serve."""
+        """By plural, who is shown the last state of a deleted or no longer served resource."""
 
     def statuses(self, plural: str) -> Iterator[Json]:
         return (
@@ -76,6 +76,10 @@ class Loop:
             self.queue.add(key, urgent=observed != meta["generation"])
         elif self._cache[key].update(body):
             self.queue.add(key, urgent=True)
+        # Somebody else's finalizer can keep a deleted resource for any length of time.
+        is_held = "deletionTimestamp" in meta and key in self._cache
+        if is_held and (tell := self.on_gone.get(plural)):
+            tell(body)
 
     async def work(self, leadership: Leadership) -> None:
         while True:

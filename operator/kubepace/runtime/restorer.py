@@ -75,7 +75,8 @@ class Restorer:
             await until_leading()
             self._search_is_due.clear()
             pause, jobs = SEARCH_SECONDS, self._loop.bodies(DEADLINE_JOB.plural)
-            paced = {pod.uid for job in jobs for pod in resized_by(job)}
+            present = (job for job in jobs if "deletionTimestamp" not in job["metadata"])
+            paced = {pod.uid for job in present for pod in resized_by(job)}
             for namespace in self._settings.namespaces or [""]:
                 try:
                     async for pod in recorded_pods(self._kube, namespace):
