@@ -2,10 +2,12 @@
 
 import json
 import re
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
+from kubepace.adapters.jobs.ceilings import read_ceilings
 from kubepace.api.deadlinejob.mesos import SUPERVISOR_CPU_MAX
 from kubepace.api.settings import Settings
 from kubepace.sandbox import ClusterError
@@ -185,10 +187,43 @@ def test_a_change_of_settings_rolls_the_pods(plain, values):
     assert pod(changed)["metadata"]["annotations"] != pod(plain)["metadata"]["annotations"]
 
 
-def test_without_a_lease_two_pods_never_overlap():
+def test_without_an_election_two_pods_never_overlap_and_a_release_is_still_heard():
     alone = render({"leaderElection": {"enabled": False}, "replicas": 1})
     assert named(alone, "Deployment")["spec"]["strategy"] == {"type": "Recreate"}
-    assert "leases" not in {right[2] for right in rights(alone)}
+    assert (NAMESPACE, "coordination.k8s.io", "leases", "get", "kubepace") in rights(alone)
+
+
+def test_an_uninstall_restores_pods_within_a_time_limit_but_a_plain_template_does_not():
+    def hooks(values, *args):
+        return [each for each in render(values, *args) if each["kind"] == "Job"]
+
+    live = "--api-versions=batch/v1/Job"
+    [job] = hooks({"uninstall": {"timeoutSeconds": 30}}, live)
+    args = job["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert job["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"
+    assert (args[:3], args[-1]) == (["release", "--jobs", "--uninstall"], "--timeout=30s")
+    assert job["spec"]["activeDeadlineSeconds"] == 150
+    assert hooks({"uninstall": {"restorePods": False}}, live) == hooks({}) == []
+
+
+@pytest.mark.parametrize(
+    ("values", "in_batch", "elsewhere"),
+    [
+        ({}, 64, 64),
+        ({"admission": {"maxCpu": "1500m"}, "namespaces": ["batch"]}, 1.5, None),
+        ({"admission": {"enabled": False}}, None, None),
+    ],
+)
+async def test_the_operator_and_a_release_find_the_same_ceiling(values, in_batch, elsewhere):
+    rendered = render(values)
+
+    async def get(path, _):
+        kind = "ValidatingAdmissionPolicy" + "Binding" * path.endswith("bindings")
+        return {"items": [each for each in rendered if each["kind"] == kind]}
+
+    found = await read_ceilings(Mock(get=get), None, has_settings=False)
+    assert (found.of("batch"), found.of("shop")) == (in_batch, elsewhere)
+    assert settings(rendered).max_cpu == in_batch
 
 
 def test_selectors_and_ports_find_their_targets(full):
@@ -258,18 +293,17 @@ def test_rights_follow_the_usage_source(usage, groups):
 
 
 @pytest.mark.parametrize(
-    ("values", "patches_pods"),
+    "values",
     [
-        ({"agent": {"enabled": True}}, False),
-        ({"pools": {"readKubelets": True}}, False),
-        ({"pools": {"annotatePods": True}}, True),
+        {"agent": {"enabled": True}},
+        {"pools": {"readKubelets": True}},
+        {"pools": {"annotatePods": True}},
     ],
 )
-def test_pools_of_pods_need_the_kubelets_and_only_annotations_patch_pods(values, patches_pods):
+def test_pools_of_pods_need_the_kubelets(values):
     rendered = render(values | {"usage": {"source": "metrics-server"}, "scalableKinds": []})
     granted = {right[2:4] for right in rights(rendered, "kubepace")}
     assert {("nodes", "get"), ("nodes/stats", "get")} <= granted
-    assert (("pods", "patch") in granted) == patches_pods
 
 
 def test_the_example_grants_what_the_chart_does():

@@ -9,6 +9,7 @@ import requests
 from kubepace.api.names import FINALIZER
 from kubepace.sandbox import throwaway_cluster
 from kubepace.sandbox.commands import run
+from tests.cluster.test_backing_out import PACING, RESOURCES, SHRUNK, WRITTEN, shrunk
 from tests.e2e.faults.scenarios import jobs
 from tests.support.agent import qdiscs
 from tests.support.api import Api
@@ -97,6 +98,8 @@ def site(own_cluster):
             space.remove()
         if site.pods():  # after a failure
             run(helm(), "uninstall", "kubepace", "-n", NAMESPACE, env=own_cluster.env, check=False)
+        # An uninstall's release would keep the next test's operator from pacing.
+        site.kubectl("delete", "leases", "--all", "--namespace", NAMESPACE)
 
 
 def start_early_job(space):
@@ -179,8 +182,22 @@ def test_helm_installs_upgrades_under_running_jobs_and_uninstalls(site, major):
     site.helm(major, "uninstall")
     site.assert_gone()
     assert space.status("early")["phase"] == "Running"
-    assert held_cpu(space.pods("early")[0]) == 0.25
     site.kubectl(*patch, json.dumps({"metadata": {"finalizers": None}}))
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_an_uninstall_gives_pods_their_written_size_back(site, major):
+    site.helm(major, "install", {"replicas": 1})
+    space = site.space()
+    shrunk(space, "bare")
+    space.submit("own", job=job_spec(sleeper(resources=RESOURCES)), **PACING)
+    started_small = space.wait_cpu("own", SHRUNK)["metadata"]["name"]
+    site.assert_well(replicas=1)
+    site.helm(major, "uninstall")
+    for name in ("bare", started_small):
+        pod = space.find("pods", name)
+        assert (held_cpu(pod), pod["metadata"].get("annotations", {})) == (WRITTEN, {})
+    site.assert_gone()
 
 
 def test_a_release_is_limited_to_its_namespaces(site):

@@ -48,7 +48,6 @@ def test_all_three_follow_the_list(without, values, kinds):
         for part, verb in [("", "get"), ("/scale", "get"), ("/scale", "patch")]
     }
     if kinds:
-        expected |= {(where, "", "pods", "patch")}
         expected |= {
             (where, "autoscaling", "horizontalpodautoscalers", v) for v in ("list", "watch")
         }

@@ -37,7 +37,8 @@ class Jobs(World):
         return requested(self.api.items("jobs")[-1]["spec"]["template"])
 
     def remember(self):
-        self.api.create("workhistories", work_history("nightly", record(WORK, now=self.clock.now)))
+        earlier = record(WORK, now=self.clock.now, wall_seconds=WORK / 2, wait_seconds=0)
+        self.api.create("workhistories", work_history("nightly", earlier))
 
 
 @pytest.fixture

@@ -2,7 +2,10 @@
 
 import pytest
 
+from kubepace.api.names import EVICTION_MARKS
 from tests.model import test_interleavings
+from tests.model.cluster import requested
+from tests.model.link import WRITE_FAULTS
 from tests.model.referee import outcome_of
 from tests.support.manifests import job_spec
 
@@ -56,3 +59,22 @@ def test_a_job_that_ends_while_the_operator_is_down_is_not_lost(machine):
     machine.submit_anew("a", spec(work=5), pause=4)
     machine.restart(down=100, versions_behind=0, pause=2)
     assert ending(machine) == ("Succeeded", 1, "OnTime")
+
+
+@pytest.mark.parametrize("fault", WRITE_FAULTS)
+@pytest.mark.parametrize("edit", [{"suspend": True}, {"mode": "Recommend"}], ids=str)
+def test_a_restore_is_completed_whatever_befalls_its_writes(machine, edit, fault):
+    paced = spec("900s")
+    paced["job"]["template"]["spec"]["containers"][0] |= {
+        "command": ["400"],
+        "resources": {"requests": {"cpu": "1"}},
+    }
+    machine.submit_anew("a", paced, pause=6)
+    [pod] = machine.api.items("pods")
+    assert requested(pod) < 1
+    assert pod["metadata"]["annotations"].items() >= EVICTION_MARKS.items()
+    machine.fail_writes("pods", [fault] * 3)
+    machine.edit("a", edit, pause=2)
+    machine.restart(down=4, versions_behind=0, pause=120)
+    [pod] = machine.api.items("pods")
+    assert (requested(pod), pod["metadata"]["annotations"]) == (1, {})
