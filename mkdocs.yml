@@ -27,6 +27,7 @@ nav:
       - Troubleshooting: troubleshooting.md
       - Monitoring: monitoring.md
       - Failure modes: failure-modes.md
+      - Backing out: backing-out.md
   - Deadlines:
       - DeadlineJob: deadlinejob.md
       - Progress: progress.md
