@@ -73,10 +73,10 @@ def test_a_shrunk_job_runs_at_full_speed_on_an_idle_machine_but_the_supervisors_
     assert found["original"]["turnaround_seconds"] > 5 * HOUR
 
 
-def test_a_history_and_a_smaller_reserve_each_let_a_job_hold_less():
+def test_a_history_and_a_smaller_reserve_each_let_a_short_job_hold_less():
     def held(**given):
-        found = replayed([task(0, HOUR, 1)], slack=4, estimate_error=0.05, **given)
-        return found["pacing"]["kubepace"]["core_hours"]
+        found = replayed([task(0, 600, 1)], slack=4, estimate_error=0.05, **given)["pacing"]
+        return found["kubepace"]["core_hours"] / found["as_ran"]["core_hours"]
 
     assert held(reserve=0) < held(earlier_runs=5) < held() == pytest.approx(1)
     assert held(earlier_runs=5, reserve=3) == pytest.approx(1)
@@ -226,6 +226,9 @@ def test_the_archives_logs_replay(shared, name):
 
 
 @pytest.mark.parametrize("name", ["NASA-iPSC-1993-cln-first8000.swf", "HPC2N-2002-head.swf"])
-def test_pacing_costs_no_deadlines_on_the_archives_logs(shared, name):
-    pacing = figures(study_jobs(str(shared / "data/swf" / name), JobOptions(first=60)))["pacing"]
-    assert pacing["kubepace"]["deadlines_met_percent"] >= pacing["as_ran"]["deadlines_met_percent"]
+@pytest.mark.parametrize(("slack", "share_held"), [(2, 1), (8, 0.8)])
+def test_pacing_costs_no_deadlines_on_the_archives_logs(shared, name, slack, share_held):
+    study = study_jobs(str(shared / "data/swf" / name), JobOptions(first=60, slack=slack))
+    paced, as_ran = (figures(study)["pacing"][rule] for rule in ("kubepace", "as_ran"))
+    assert paced["deadlines_met_percent"] >= as_ran["deadlines_met_percent"]
+    assert paced["core_hours"] <= share_held * as_ran["core_hours"] + 1e-6

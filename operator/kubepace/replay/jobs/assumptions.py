@@ -47,7 +47,8 @@ def _jobs(workload: Workload, options: JobOptions) -> list[Assumption]:
         _option(
             "reserve",
             options.reserve,
-            f"kubepace keeps time for {options.reserve:g} times a job's whole run at full speed.",
+            f"kubepace keeps time for {options.reserve:g} more"
+            f" {'run' if options.reserve == 1 else 'runs'} of each job at full speed.",
         ),
         _option(
             "cpu_max",
