@@ -22,6 +22,11 @@ TEMPLATES = [
     "time=00:{m:02d}:07",
     "{n}%|█| {n}/{m} " + '█"' * 200,
     " " * 40,
+    "task {m} of 7, {n}%",
+    "[{n}/7] Tile {m}",
+    "stage {m} map {n}% reduce {m}%",
+    "{m} left, to-chk={n}/100",
+    '{{"stage":{m},"done":{n},"total":97}}',
 ]
 texts = st.one_of(
     st.builds(
@@ -69,7 +74,7 @@ def test_chunks_overlap_and_storage_do_not_change_the_result(lines, rule, size, 
     for begin in range(0, len(lines), size):
         memory = read_log(memory, lines[max(begin - overlap, 0) : begin + size], rule, usage)
         stored = STORED.dump_json(memory, exclude_none=True)
-        assert len(stored) <= 1200
+        assert len(stored) <= 1600
         assert len(memory.line or "") <= 200
         memory = STORED.validate_json(stored)
     assert memory == read_log(Memory(), lines, rule, usage)
@@ -80,3 +85,22 @@ def test_series_stored_in_another_form_are_learnt_again():
     rule = read_log(Memory(), [], LogRule(), samples(0)).rule
     memory = Memory(rule=rule, series=("[1]", "{"), leader=1)
     assert read_log(memory, lines, LogRule(), samples(6)).progress.fraction == 0.06
+
+
+def test_notes_of_the_previous_release_carry_on():
+    memory = STORED.validate_python(
+        {
+            "read_until": 1800000040.0,
+            "rule": 323779,
+            "series": [
+                "[987183,2,1800000002.0,0.0,0,null,0,[1800000002.0,0.0,2.0],null,[1800000002.0,0.0,2.0],null,null]",
+                "[498738,3,1800000002.0,0.0025,19,null,1,[1800000002.0,0.0025,2.0],null,[1800000040.0,0.05,null],null,[0,0.2,false]]",
+            ],
+            "loop": {"rounds": 4},
+            "leader": 498738,
+            "report": {"at": 1800000040.0, "fraction": 0.05},
+            "text": "Epoch 1/4 step 20/100",
+        }
+    )
+    lines = every(42, ["Epoch 1/4 step 21/100"])
+    assert read_log(memory, lines, LogRule(), samples(45)).progress.fraction == 21 / 400

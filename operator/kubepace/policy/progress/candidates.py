@@ -9,13 +9,19 @@ from kubepace.policy.progress.formats import Sighting
 from kubepace.policy.progress.log_lines import LogLine, excerpt
 from kubepace.policy.progress.loops import Loop
 from kubepace.policy.progress.memory import Memory
-from kubepace.policy.progress.series import Point, Series, Step
+from kubepace.policy.progress.points import Point
+from kubepace.policy.progress.series import Row, Series, Step
+from kubepace.policy.progress.stage_costs import weigh
+from kubepace.policy.progress.stages import Stage
 from kubepace.policy.progress.trust import Doubt
 from kubepace.policy.progress.wording import Form
 from kubepace.policy.readings import Progress, Usage
 
 MAX_SERIES = 5
 MAX_TEXT_BYTES = 200
+TABLE_SECONDS = 2
+"""The rows of one table are printed within this time."""
+DISAGREEMENT = 0.05
 
 
 def key_of(text: str) -> int:
@@ -30,32 +36,63 @@ class Candidates:
         self._usage = usage
         self._series = {each.key: each for each in map(Series.unpack, memory.series) if each}
 
-    def observe(self, sighting: Sighting, line: LogLine, loop: Loop | None = None) -> None:
-        """Take in one report, which was printed inside `loop` if one is given."""
-        key = key_of(sighting.shape)
+    def observe(
+        self,
+        sighting: Sighting,
+        line: LogLine,
+        loop: Loop | None = None,
+        stage: Stage | None = None,
+    ) -> None:
+        """Take in one report, which was printed inside `loop` and `stage` if they are given."""
+        sighting, backlog = self._counted_up(sighting)
+        # Each stage may draw a bar of another length.
+        key = key_of(f"stage {stage.last} {sighting.form}" if stage else sighting.shape)
         known = self._series.get(key)
         if known is None and sighting.fraction > trust.OVERRUN and sighting.form < Form.NAMED:
             return
-        fraction, step = _in_whole_job(sighting.fraction, known, loop)
+        fraction, step = _in_whole_job(sighting.fraction, known, loop, stage)
         share = sighting.fraction if fraction is None else fraction
         point = Point(round(line.at, 1), round(min(share, 2.0), 6)).measured(self._usage)
         if known is None:
+            series = trust.begin(key, sighting.form, point, sighting.labels)
+            series = series if step else self._after_finished(series, line)
             self._make_room(line.at)
-            series = trust.begin(key, sighting.form, point)
         else:
-            series = trust.advance(known, point, self._usage)
-        doubt = Doubt.ONE_EPOCH if fraction is None else trust.doubt_in(series)
-        series = self._series[key] = replace(series, step=step, trusted=doubt is None)
+            unordered = sighting.is_unordered and step is None
+            series = trust.advance(known, point, sighting.labels, unordered, self._usage)
+        series = replace(series, step=step, backlog=backlog)
+        if sighting.row and step is None:
+            series = self._in_table(series, Row(*sighting.row, int(line.at)), point, line)
+
+        discount = None if fraction is None else 1.0
+        if (
+            stage
+            and stage.loop.rounds
+            and not stage.is_even
+            and (loop or not (step and step.overall))
+        ):
+            costs = weigh(series.costs, point, stage.loop.rounds, stage.is_foreseeable, self._usage)
+            series, discount = replace(series, costs=costs), discount and costs.discount
+        if discount is None:
+            doubt: Doubt | None = Doubt.ONE_STAGE if stage else Doubt.ONE_EPOCH
+        else:
+            doubt = trust.doubt_in(series)
+        series = self._series[key] = replace(series, trusted=doubt is None)
         if doubt is None and self._should_lead(series, line.at):
-            self._show(line, None, key, Progress(line.at, min(series.peak.fraction, 1.0)))
+            self._show(line, None, key, Progress(line.at, series.fraction * (discount or 0.0)))
         elif doubt and (key == self._memory.leader or self._is_likeliest(series, line.at)):
             self._show(line, doubt)
+
+    def observe_stage(self, line: LogLine) -> None:
+        """A first stage heading shows that what was followed so far was not the whole job."""
+        if self._leader():
+            self._show(line, Doubt.ONE_STAGE)
 
     def observe_measurement(self, line: LogLine) -> None:
         if not self._series:
             self._show(line, Doubt.MEASUREMENT)
 
-    def close(self, read_until: float | None, loop: Loop | None) -> Memory:
+    def close(self, read_until: float | None, loop: Loop | None, stage: Stage | None) -> Memory:
         memory = self._memory
         if leader := self._leader():
             # Judged afresh in every call, since the next line may clear it.
@@ -63,7 +100,57 @@ class Candidates:
             doubt = trust.doubt_since(leader, self._usage, now)
             memory = replace(memory, doubt=doubt.name if doubt else None)
         packed = tuple(trust.measured(each, self._usage).pack() for each in self._series.values())
-        return replace(memory, series=packed, read_until=read_until, loop=loop)
+        return replace(memory, series=packed, read_until=read_until, loop=loop, stage=stage)
+
+    def _counted_up(self, sighting: Sighting) -> tuple[Sighting, float | None]:
+        """A countdown as the share that is done, and what it began at if it has no total."""
+        known = self._series.get(key_of(sighting.shape))
+        if sighting.backlog is not None:
+            backlog = max(sighting.backlog, (known and known.backlog) or 1.0)
+            return replace(sighting, fraction=1 - sighting.backlog / backlog), backlog
+        if sighting.count is None or sighting.is_left:
+            return sighting, None
+        # No word says that this counts down, so it has to prove itself against CPU time.
+        mirror = Sighting(f"{sighting.shape} down", 1 - sighting.fraction, Form.SENTENCE)
+        mirror = replace(mirror, labels=sighting.labels, row=sighting.row)
+        if falling := self._series.get(key_of(mirror.shape)):
+            if mirror.fraction >= falling.peak.fraction or falling.rises >= 2:
+                return mirror, None
+            del self._series[falling.key]
+        elif known and known.rises == 0 and known.first > sighting.fraction >= 0.7:
+            del self._series[known.key]
+            return mirror, None
+        return sighting, None
+
+    def _after_finished(self, series: Series, line: LogLine) -> Series:
+        """A series that begins when another has ended is the next stage, like a bar that fell."""
+        for other in self._series.values():
+            is_work = min(other.form, series.form) > Form.CHORE and series.form is not Form.EPOCH
+            has_ended = other.rises >= 2 and other.peak.fraction >= trust.FINISHED
+            if is_work and has_ended and series.first < 0.35:
+                if other.key == self._memory.leader and series.form >= other.form:
+                    self._show(line, Doubt.FELL)
+                fall = trust.fall_of(other, line.at, self._usage)
+                if series.fall is None or fall.pass_seconds > series.fall.pass_seconds:
+                    series = replace(series, fall=fall)
+        return series
+
+    def _in_table(self, series: Series, row: Row, point: Point, line: LogLine) -> Series:
+        """Marks the rows that are ahead of another row of their table."""
+        for other in list(self._series.values()):
+            if other.row is None or other.row.layout != row.layout or other.row.name == row.name:
+                continue
+            if row.at - other.row.at > TABLE_SECONDS or _rank(other) != _rank(series):
+                continue
+            lead = other.peak.fraction - point.fraction
+            if lead < -DISAGREEMENT:
+                series = replace(series, outran=True)
+            elif lead > DISAGREEMENT and other.peak.fraction < 1:
+                if other.key == self._memory.leader:
+                    self._show(line, Doubt.OUTRAN)
+                self._series[other.key] = replace(other, outran=True)
+                series = replace(series, outran=series.outran or other.key == series.key)
+        return replace(series, row=row)
 
     def _leader(self) -> Series | None:
         return None if self._memory.leader is None else self._series.get(self._memory.leader)
@@ -94,7 +181,7 @@ class Candidates:
         # Of two that disagree, the slower is the safer: the other may be a part of it.
         lag = leader.peak.fraction - series.peak.fraction
         if series.form == leader.form:
-            return lag > 0.05
+            return lag > DISAGREEMENT
         return series.form > leader.form and (lag > -0.25 or leader.form <= Form.SENTENCE)
 
     def _is_likeliest(self, series: Series, now: float) -> bool:
@@ -115,11 +202,17 @@ class Candidates:
         return now - series.peak.at < patience, has_moved, series.form, -series.since
 
 
+def _rank(series: Series) -> tuple[bool, bool]:
+    """Rows of one table may differ in form, since a small total makes a count less plain."""
+    return series.form is Form.CHORE, series.form >= Form.PLAIN
+
+
 def _in_whole_job(
-    fraction: float, known: Series | None, loop: Loop | None
+    fraction: float, known: Series | None, loop: Loop | None, stage: Stage | None
 ) -> tuple[float | None, Step | None]:
     """A report as a share of the whole job; None inside a loop of unknown length."""
-    if loop is None:
+    outer = loop or (stage.loop if stage else None)
+    if outer is None:
         return fraction, None
     last = known.step if known else None
     if last is None:
@@ -128,10 +221,14 @@ def _in_whole_job(
     elif last.overall:
         runs_on = fraction >= last.fraction
     else:
-        runs_on = loop.done > last.round and 0 < last.fraction <= fraction < 1
-    step = Step(loop.done, round(fraction, 4), runs_on and loop.could_be_overall(fraction))
-    share = fraction if step.overall else loop.share(fraction)
-    if share is not None and known and last and loop.done >= last.round:
+        runs_on = outer.done > last.round and 0 < last.fraction <= fraction < 1
+        # Stages that run at once take turns in the log, and one may seem to continue another.
+        runs_on = runs_on and (loop is not None or (known is not None and known.fall is None))
+    step = Step(outer.done, round(fraction, 4), runs_on and outer.could_be_overall(fraction))
+    share = fraction if step.overall else outer.share(fraction)
+    if share is not None and loop and stage:
+        share = stage.loop.share(share)
+    if share is not None and known and last and loop and loop.rounds and loop.done >= last.round:
         # Steps start again for validation, or in an epoch whose heading was missed.
-        share = max(share, known.peak.fraction) if loop.rounds else share
+        share = max(share, known.peak.fraction)
     return share, step

@@ -5,12 +5,14 @@ Every repeat in these patterns is bounded, so a search is linear in the length o
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from kubepace.policy.progress.amounts import NUMBER, POSITION, parse_amount, parse_percent
-from kubepace.policy.progress.wording import Form, Wording
+from kubepace.policy.progress.wording import TIME_UNIT, Form, Wording
 
-MAX_SIGHTINGS = 3
+MAX_FIGURES = 8
+MAX_COUNTERS = 3
 
 # A number that continues a word, a path, a date or another number is none of ours.
 _START = r"(?<![\w/\\+-])(?<!\d[.,:])(?<!\w\.)"
@@ -28,7 +30,9 @@ _STAMP = re.compile(
     r"\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?"
 )
 _URL = re.compile(r"://\S{1,1000}")
-_BYTE_RATE = re.compile(r"\d[kMG]?i?B/s|\?B/s")
+_BYTE_RATE = re.compile(r"\d ?[kMG]?i?B/s|\?B/s")
+_SIZE = re.compile(r"(?<=[MG])| ?[kKMGT]i?B\b")
+_LEFT_HINT = re.compile(r"(?i)left|remain|outstanding|pending|to ?[dg]o")
 _NOT_A_POSITION = re.compile(r"(?i)(?:duration|elapsed|eta|left|remaining|total|uptime)\W{0,3}$")
 _POSITION_WORDS = {"time", "position", "pos"}
 # ffmpeg's other figures rise with its position, and would pass for a count of its seconds.
@@ -45,6 +49,28 @@ class Sighting:
     form: Form
     of_total: bool = False
     """Measured against the user's total, which spans the whole job."""
+    start: int = 0
+    end: int = 0
+    noun: str = ""
+    """The word before it."""
+    count: tuple[float, float] | None = None
+    """The two numbers of a count, as they were printed."""
+    steps: float | None = None
+    """The length of a bar."""
+    backlog: float | None = None
+    """What is left of an unknown total. The fraction is then not known from the line alone."""
+    is_left: bool = False
+    is_overall: bool = False
+    is_restated: bool = False
+    """A percentage beside the count says the same."""
+    is_unordered: bool = False
+    """Threads may print such reports out of order."""
+    labels: tuple[int, ...] = ()
+    row: tuple[int, int] | None = None
+
+    @property
+    def is_bar(self) -> bool:
+        return self.steps is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,55 +91,88 @@ def find_bar(text: str) -> Bar | None:
     if done is None or not total or abs(done / total - int(match[1]) / 100) > 0.01:
         done, total = float(match[1]), 100.0
     description = text[: match.start()]
-    is_chore = Wording.around(text, match.start(), len(text)).is_chore or _BYTE_RATE.search(text)
-    form = Form.CHORE if is_chore else Form.PLAIN
+    wording = Wording.around(text, match.start(), len(text))
+    form = Form.CHORE if wording.is_chore or _BYTE_RATE.search(text) else Form.PLAIN
     # Programs rewrite the description as they go, so it is no part of the shape.
-    return Bar(Sighting(f"bar {match[3]} {form}", done / total, form), description, done, total)
+    sighting = Sighting(
+        f"bar {match[3]} {form}",
+        done / total,
+        form,
+        start=match.start(),
+        end=match.end(1),
+        steps=total,
+        is_overall=wording.is_overall,
+    )
+    return Bar(sighting, description, done, total)
 
 
-def find_sightings(text: str, total: float | None) -> list[Sighting]:
-    """The likeliest reports in a line that is no bar, each of a different shape."""
-    text = _URL.sub(" ", _STAMP.sub(" ", text))
-    found = list(_counts(text))
-    found += [
-        percent
-        for percent in _percents(text)
-        if not any(_restates(percent, count) for count in found)
-    ]
-    if total is not None and not any(sighting.form >= Form.BARE for sighting in found):
-        found += list(_positions(text, total)) or _counters(text, total)
+def without_stamps(text: str) -> str:
+    return _URL.sub(" ", _STAMP.sub(" ", text))
+
+
+def find_figures(text: str, total: float | None) -> list[Sighting]:
+    """The reports in a line that is no bar and has no stamps."""
+    found = sorted([*find_counts(text), *_percents(text)], key=lambda sighting: sighting.start)
+    if len(found) == 1 and found[0].form is not Form.PLAIN and _BYTE_RATE.search(text):
+        found = [replace(found[0], form=Form.CHORE)]
+    # A count beside a position is its pass.
+    is_unsaid = all(each.form < (Form.PLAIN if each.count else Form.BARE) for each in found)
+    if total is not None and is_unsaid and (positions := list(_positions(text, total))):
+        return found + positions
+    if any(sighting.form >= Form.BARE for sighting in found):
+        return found
     by_shape: dict[str, Sighting] = {}
-    for sighting in sorted(found, key=lambda sighting: -sighting.form):
+    for sighting in sorted(_counters(text, total), key=lambda sighting: -sighting.form):
         by_shape.setdefault(sighting.shape, sighting)
-    return list(by_shape.values())[:MAX_SIGHTINGS]
+    return found + list(by_shape.values())[:MAX_COUNTERS]
 
 
 def has_measurement(text: str) -> bool:
     return any(_wording(match).is_measurement for match in _PERCENT.finditer(text))
 
 
-def _restates(percent: Sighting, count: Sighting) -> bool:
-    # A bare percentage beside a count is that count again, or the share of something else.
-    return percent.form <= Form.BARE <= count.form and abs(percent.fraction - count.fraction) < 0.01
-
-
-def _counts(text: str) -> Iterator[Sighting]:
-    for match in _COUNT.finditer(text):
+def find_counts(text: str) -> Iterator[Sighting]:
+    for match in islice(_COUNT.finditer(text), MAX_FIGURES):
         done, total, wording = parse_amount(match[1]), parse_amount(match[2]), _wording(match)
-        if done is None or total is None or total < 2 or done > total or wording.is_measurement:
+        if done is None or not total or done > total or wording.is_measurement:
+            continue
+        # A size that nothing names, such as `680M / 692M`, is most often memory in use.
+        is_named = wording.before or wording.progress_word or _BYTE_RATE.search(text)
+        if _SIZE.match(text, match.end()) and not is_named:
             continue
         # A count to three or four is more often tries or stages than even steps of work.
         form = wording.form(Form.BARE if total >= 5 else Form.SENTENCE)
-        yield Sighting(f"count {total} {form}", done / total, form)
+        sighting = _sighting(f"count {total} {form}", done / total, form, match, wording)
+        yield replace(sighting, count=(done, total), is_unordered=True)
 
 
 def _percents(text: str) -> Iterator[Sighting]:
-    for match in _PERCENT.finditer(text):
+    for match in islice(_PERCENT.finditer(text), MAX_FIGURES):
         fraction, wording = parse_percent(match[1]), _wording(match)
         if fraction is None or fraction > 1 or wording.is_measurement:
             continue
         form = wording.form(Form.SENTENCE if wording.label else Form.BARE)
-        yield Sighting(f"percent {wording.label} {form}", fraction, form)
+        # After `[ 42%]` a build tool names its target, which is no label of the figure.
+        is_tag = not wording.before and text.startswith("]", match.end())
+        form, label = (Form.BARE, "") if is_tag and form is Form.SENTENCE else (form, wording.label)
+        sighting = _sighting(f"percent {label} {form}", fraction, form, match, wording)
+        yield replace(sighting, is_unordered=is_tag)
+
+
+def _sighting(
+    shape: str, fraction: float, form: Form, match: re.Match[str], wording: Wording
+) -> Sighting:
+    is_left = wording.is_left
+    return Sighting(
+        f"{shape} left" if is_left else shape,
+        1 - fraction if is_left else fraction,
+        form,
+        start=match.start(),
+        end=match.end(),
+        noun="".join(wording.before[-1:]),
+        is_left=is_left,
+        is_overall=wording.is_overall,
+    )
 
 
 def _positions(text: str, total: float) -> Iterator[Sighting]:
@@ -127,15 +186,19 @@ def _positions(text: str, total: float) -> Iterator[Sighting]:
         return
 
 
-def _counters(text: str, total: float) -> Iterator[Sighting]:
-    if _FFMPEG_FIGURE.match(text):
+def _counters(text: str, total: float | None) -> Iterator[Sighting]:
+    if _FFMPEG_FIGURE.match(text) or (total is None and not _LEFT_HINT.search(text)):
         return
-    for match in _COUNTER.finditer(_COUNT.sub(",", text)):
+    for match in islice(_COUNTER.finditer(_COUNT.sub(",", text)), 2 * MAX_FIGURES):
         done, wording = parse_amount(match[1]), _wording(match)
         if done is None or "." in match[1] or wording.is_measurement:
             continue
-        form = wording.form(Form.BARE if wording.is_step else Form.SENTENCE)
-        yield Sighting(f"counter {wording.label}", done / total, form, of_total=True)
+        if wording.is_left:
+            shape = f"backlog {wording.label}"
+            yield Sighting(shape, 0.0, Form.SENTENCE, of_total=True, backlog=done)
+        elif total is not None and not any(map(TIME_UNIT.fullmatch, wording.after[:1])):
+            form = wording.form(Form.BARE if wording.is_step else Form.SENTENCE)
+            yield Sighting(f"counter {wording.label}", done / total, form, of_total=True)
 
 
 def _wording(match: re.Match[str]) -> Wording:

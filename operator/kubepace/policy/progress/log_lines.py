@@ -6,6 +6,7 @@ from datetime import datetime
 
 MAX_LINES = 2000
 MAX_LINE_LENGTH = 1000
+MAX_JSON_LENGTH = 8000
 
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?(Z|[+-]\d\d:\d\d)(?: |\r?$)")
 _REDRAW = re.compile(r"[\r\b]|\x1b\[[01]?G")
@@ -34,7 +35,10 @@ def visible_text(text: str) -> str:
     """The last redraw of a line, without escapes, and without the middle if it is very long."""
     for drawing in reversed(_REDRAW.split(text)):
         if shown := _INVISIBLE.sub("", _ESCAPE.sub("", drawing)):
-            return _without_middle(_SPACE.sub(" ", shown))
+            shown = _SPACE.sub(" ", shown)
+            # JSON cannot be parsed without its middle.
+            is_json = len(shown) <= MAX_JSON_LENGTH and shown.endswith("}")
+            return shown if is_json else without_middle(shown)
     return ""
 
 
@@ -57,7 +61,7 @@ def _parse_row(row: str) -> LogLine | None:
     return LogLine(whole_seconds + float(stamp[2] or 0), visible_text(row[stamp.end() :]))
 
 
-def _without_middle(text: str) -> str:
+def without_middle(text: str) -> str:
     if len(text) <= MAX_LINE_LENGTH:
         return text
     half = MAX_LINE_LENGTH // 2 - 3

@@ -10,7 +10,7 @@ from zlib import crc32
 from kubepace.policy.progress.formats import Bar
 
 _EPOCH = re.compile(
-    r"(?i)(?<![a-z])(epoch|fold|pass|phase|round|stage)[ :=#\[(]{0,6}(\d{1,6})"
+    r"(?i)(?<![a-z])(epoch)[ :=#\[(]{0,6}(\d{1,6})"
     r"(?:\]? ?(?:/| of ) {0,4}(\d{1,6}))?\]?(?![\d%/]|\.\d)"
 )
 _ERASED = " " * 20
@@ -39,15 +39,14 @@ class Loop:
 
 
 def find_epoch(text: str, loop: Loop | None, total: float | None) -> tuple[Loop, str] | None:
-    """The loop that a line such as `Epoch 2/10` tells of, and the rest of the line."""
-    matches = (match for match in _EPOCH.finditer(text) if match[3] or match[1].lower() == "epoch")
-    match = next(matches, None)
+    """The loop that a line such as `Epoch 2/10` tells of, and the line with that blanked."""
+    match = _EPOCH.search(text)
     if match is None:
         return None
     number, last = int(match[2]), int(match[3]) if match[3] else None
     if last is not None and number > last:
         return None
-    rest = f"{text[: match.start()]}, {text[match.end() :]}"
+    rest = f"{text[: match.start()]}{','.ljust(len(match[0]))}{text[match.end() :]}"
     if loop and loop.bar is not None and loop.entered and last is None:
         return loop, rest
     known = loop if loop and loop.bar is None else Loop()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kubepace.policy.progress.loops import Loop
+from kubepace.policy.progress.stages import Stage
 from kubepace.policy.progress.trust import Doubt
 from kubepace.policy.readings import Progress
 
@@ -17,6 +18,7 @@ class Memory:
     """Identifies the rule under which the rest was learnt."""
     series: tuple[str, ...] = ()
     loop: Loop | None = None
+    stage: Stage | None = None
     leader: int | None = None
     """The key of the series that is followed."""
     report: Progress | None = None

@@ -1,13 +1,37 @@
 """Feeds new log lines and polled values to the series that they belong to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubepace.policy.progress.candidates import Candidates, key_of
-from kubepace.policy.progress.formats import Sighting, find_bar, find_sightings, has_measurement
-from kubepace.policy.progress.log_lines import MAX_LINES, LogLine, excerpt, visible_text
+from kubepace.policy.progress.fields import as_text
+from kubepace.policy.progress.formats import (
+    Sighting,
+    find_bar,
+    find_counts,
+    find_figures,
+    has_measurement,
+    without_stamps,
+)
+from kubepace.policy.progress.log_lines import (
+    MAX_LINES,
+    LogLine,
+    excerpt,
+    visible_text,
+    without_middle,
+)
 from kubepace.policy.progress.loops import Loop, find_epoch, follow_bar, follow_erasure
 from kubepace.policy.progress.memory import Memory
+from kubepace.policy.progress.neighbours import with_neighbours
 from kubepace.policy.progress.rule import LogRule, check_rule, match_rule
+from kubepace.policy.progress.stages import (
+    STAGE_WORDS,
+    Stage,
+    slowest,
+    split_stage,
+    takes_over,
+    within,
+)
 from kubepace.policy.progress.wording import Form
 from kubepace.policy.readings import Progress, Usage
 
@@ -22,16 +46,17 @@ def read_log(
     if fault := check_rule(rule):
         return Memory(fault=excerpt(fault, 300))
     memory = _under_rule(memory, f"{rule.pattern} {float(rule.total or 0)}")
-    candidates, loop, read_until = Candidates(memory, usage), memory.loop, memory.read_until
+    candidates, read_until = Candidates(memory, usage), memory.read_until
+    reader = _Lines(candidates, memory, rule.total)
     unread = [line for line in lines if read_until is None or line.at > read_until]
     # Standard output and standard error are stamped apart, and may be out of order.
     for raw in sorted(unread, key=lambda line: line.at)[-MAX_LINES:]:
         line, read_until = LogLine(raw.at, visible_text(raw.text)), raw.at
         if rule.pattern is None:
-            loop = _read_line(candidates, line, loop, rule.total)
+            reader.read(line)
         elif (fraction := match_rule(rule, line.text)) is not None:
-            candidates.observe(Sighting("pattern", fraction, Form.NAMED), line)
-    return candidates.close(read_until, loop)
+            candidates.observe(Sighting("pattern", fraction, Form.NAMED, is_unordered=True), line)
+    return candidates.close(read_until, reader.loop, reader.stage)
 
 
 def read_value(memory: Memory, progress: Progress, usage: Sequence[Usage]) -> Memory:
@@ -42,7 +67,7 @@ def read_value(memory: Memory, progress: Progress, usage: Sequence[Usage]) -> Me
     if progress.fraction >= 0 and (read_until is None or progress.at > read_until):
         line, read_until = LogLine(progress.at, f"{progress.fraction:.1%}"), progress.at
         candidates.observe(Sighting("value", progress.fraction, Form.NAMED), line)
-    return candidates.close(read_until, None)
+    return candidates.close(read_until, None, None)
 
 
 def _under_rule(memory: Memory, rule: str) -> Memory:
@@ -51,24 +76,75 @@ def _under_rule(memory: Memory, rule: str) -> Memory:
     return memory if memory.rule == key else Memory(rule=key)
 
 
-def _read_line(
-    candidates: Candidates, line: LogLine, loop: Loop | None, total: float | None
-) -> Loop | None:
-    bar = find_bar(line.text)
-    # An epoch in a bar's postfix is only a remark on a bar that spans all epochs.
-    text = bar.description if bar else line.text
-    if epoch := find_epoch(text, loop, total):
-        loop, text = epoch
+class _Lines:
+    """Reads lines with no pattern, and keeps the loop and the stage that they are printed in."""
+
+    def __init__(self, candidates: Candidates, memory: Memory, total: float | None) -> None:
+        self._candidates, self._total = candidates, total
+        self.loop, self.stage = memory.loop, memory.stage
+
+    def read(self, line: LogLine) -> None:
+        whole = without_stamps(without_middle(as_text(line.text, self._total is not None)))
+        bar = find_bar(whole)
+        # An epoch in a bar's postfix is only a remark on a bar that spans all epochs.
+        head = bar.description if bar else whole
+        epoch = find_epoch(head, self.loop, self._total)
+        text = epoch[1] if epoch else head
+        figures = [*find_counts(text), bar.sighting] if bar else find_figures(text, self._total)
+        if bar:
+            remarks = (count for count in find_counts(whole) if count.start > bar.sighting.end)
+            figures += [count for count in remarks if count.noun in STAGE_WORDS]
+        start = min((figure.start for figure in figures), default=0)
+        named, figures = split_stage(text, figures, self.stage)
+        if named:
+            # `Epoch 1/9, step 1/20` has steps in epochs; `Fold 1/5, epoch 1/9` has epochs in folds.
+            is_in_epoch = head.lower().find("epoch") < _place(named, head)
+            if not takes_over(named, self.stage, epoch[0] if epoch and is_in_epoch else self.loop):
+                figures = within(named, figures)
+            elif named != self.stage:
+                heading = Sighting("stage", 0.0, Form.EPOCH, start=start, end=start)
+                is_heading = not figures and not epoch
+                self._enter_stage(
+                    named, line, with_neighbours(heading, text) if is_heading else None
+                )
+                epoch = epoch and find_epoch(head, None, self._total)
+        if epoch:
+            self._enter_epoch(epoch[0], line)
+        if bar:
+            self.loop, is_inner = follow_bar(self.loop, bar)
+        else:
+            is_inner = self.loop is not None and self.loop.entered
+            self.loop = follow_erasure(self.loop, line.text)
+        for figure in slowest(figures):
+            sighting = with_neighbours(figure, text + whole[len(text) : figure.end])
+            self._observe(sighting, line, self.loop if is_inner and not figure.of_total else None)
+        if not figures and has_measurement(text):
+            self._candidates.observe_measurement(line)
+
+    def _enter_stage(self, stage: Stage, line: LogLine, heading: Sighting | None) -> None:
+        if self.stage is None and stage.loop.done == 0:
+            self._candidates.observe_stage(line)
+        self.loop, self.stage = None, stage
+        if heading:
+            self._candidates.observe(heading, line, None, stage)
+
+    def _enter_epoch(self, loop: Loop, line: LogLine) -> None:
+        self.loop = loop
         if loop.bar is None and (share := loop.share(0.0)) is not None:
-            candidates.observe(Sighting("epoch", share, Form.EPOCH), line)
-    if bar:
-        loop, is_inner = follow_bar(loop, bar)
-        candidates.observe(bar.sighting, line, loop if is_inner else None)
-        return loop
-    sightings = find_sightings(text, total)
-    for sighting in sightings:
-        is_inner = loop is not None and loop.entered and not sighting.of_total
-        candidates.observe(sighting, line, loop if is_inner else None)
-    if not sightings and has_measurement(text):
-        candidates.observe_measurement(line)
-    return follow_erasure(loop, line.text)
+            if self.stage:
+                self._candidates.observe(Sighting("epoch", 0.0, Form.EPOCH), line, loop, self.stage)
+            else:
+                self._candidates.observe(Sighting("epoch", share, Form.EPOCH), line)
+
+    def _observe(self, sighting: Sighting, line: LogLine, loop: Loop | None) -> None:
+        if loop:
+            # The loop accounts for labels such as `phase=train`.
+            sighting = replace(sighting, labels=())
+        # A counter runs up to the user's total once, but each pass goes through all positions.
+        spans_stages = sighting.is_overall or sighting.shape.startswith("counter")
+        self._candidates.observe(sighting, line, loop, None if spans_stages else self.stage)
+
+
+def _place(stage: Stage | None, text: str) -> int:
+    """Where a stage is named. One with no known name counts as named last."""
+    return text.lower().find(stage.name) if stage and stage.name else len(text)

@@ -1,26 +1,12 @@
 """What is remembered of one series of reports."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kubepace.policy.progress.cpu_time import cpu_at
+from kubepace.policy.progress.points import Point
+from kubepace.policy.progress.stage_costs import Costs
 from kubepace.policy.progress.wording import Form
-from kubepace.policy.readings import Usage
-
-
-class Point(NamedTuple):
-    """One report. Its CPU time is filled in when a later sample arrives."""
-
-    at: float
-    fraction: float
-    cpu: float | None = None
-
-    def measured(self, usage: Sequence[Usage]) -> "Point":
-        if self.cpu is not None or (cpu := cpu_at(usage, self.at)) is None:
-            return self
-        return self._replace(cpu=round(cpu, 2))
 
 
 class Fall(NamedTuple):
@@ -39,6 +25,14 @@ class Step(NamedTuple):
     fraction: float
     overall: bool
     """It ran on from one round into the next, so it counts the whole job."""
+
+
+class Row(NamedTuple):
+    """The last report as a row of a table. Rows have one layout and different names."""
+
+    layout: int
+    name: int
+    at: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,6 +54,24 @@ class Series:
     since: float
     first: float
     """The fraction at `since`, when this pass was first seen."""
+    burst: float = 0.0
+    """How far it rose in its first second, as when each thread begins an item."""
+    lag: float | None = None
+    """How far the recent reports were below the peak, on average. None while they are in order."""
+    labels: tuple[int, ...] = ()
+    """The labels that have stood beside every report of this pass."""
+    row: Row | None = None
+    outran: bool = False
+    """Another row of its table was slower."""
+    costs: Costs | None = None
+    backlog: float | None = None
+    """What a countdown with no total began at."""
+
+    @property
+    def fraction(self) -> float:
+        """The peak, less the items that were begun or overtaken and have not ended."""
+        unfinished = 0.0 if self.lag is None else max(self.lag, self.burst) + self.lag / 2
+        return max(min(self.peak.fraction, 1.0) - unfinished, 0.0)
 
     @property
     def pass_seconds(self) -> float | None:
@@ -72,14 +84,18 @@ class Series:
         flags = [None if self.in_step is None else int(self.in_step), int(self.trusted)]
         start = [self.key, self.form, self.since, self.first, self.rises]
         points = [self.anchor, self.mark, self.peak, self.fall, self.step]
-        return json.dumps([*start, *flags, *points], separators=(",", ":"))
+        rest = [self.row, self.labels, self.burst, self.lag, self.outran, self.costs, self.backlog]
+        while rest and rest[-1] in (None, (), 0):
+            rest.pop()
+        return json.dumps([*start, *flags, *points, *rest], separators=(",", ":"))
 
     @classmethod
     def unpack(cls, packed: str) -> "Series | None":
         """None for what another version wrote; the series is then learnt again."""
         try:
             key, form, since, first, rises, in_step, trusted, *points = json.loads(packed)
-            anchor, mark, peak, fall, step = points
+            anchor, mark, peak, fall, step, *rest = points
+            row, labels, burst, lag, outran, costs, backlog = rest + [None] * (7 - len(rest))
             return cls(
                 key=key,
                 form=Form(form),
@@ -93,6 +109,13 @@ class Series:
                 peak=Point(*peak),
                 fall=fall and Fall(*fall),
                 step=step and Step(*step),
+                row=row and Row(*row),
+                labels=tuple(labels or ()),
+                burst=burst or 0.0,
+                lag=lag,
+                outran=bool(outran),
+                costs=costs and Costs(Point(*costs[0]), costs[1] and Point(*costs[1]), *costs[2:]),
+                backlog=backlog,
             )
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, LookupError):
             return None

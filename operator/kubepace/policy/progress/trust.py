@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
 
-from kubepace.policy.progress.cpu_time import cpu_at
-from kubepace.policy.progress.series import Fall, Point, Series
+from kubepace.policy.progress.points import Point, cpu_at
+from kubepace.policy.progress.series import Fall, Series
 from kubepace.policy.progress.wording import Form
 from kubepace.policy.readings import Usage
 
 JITTER = 0.01
 """Threads report slightly out of order. A dip this small is no fall."""
+MAX_LAG = 0.2
+"""Reports that are further below their peak on average have started again."""
+FINISHED = 0.95
+DWARFING = 6.0
+"""A pass that is this many times longer than the one before is the job, and that was set-up."""
 OVERRUN = 1.05
 """A total may be a little off. A number further beyond it counts something else."""
 QUICK_PASS_SECONDS = 15.0
@@ -32,28 +37,48 @@ class Doubt(StrEnum):
     OUT_OF_STEP = "it does not rise in step with CPU time"
     OVERRUN = "it is beyond the total"
     ONE_EPOCH = "it may cover one epoch only; set total to the number of epochs"
+    ONE_STAGE = "it may cover one stage of the job only"
+    OUTRAN = "a slower task is listed beside it"
     MEASUREMENT = "it measures something else"
     STALLED = "it stands still while the program uses CPU"
     OUTLIVED = "it reached 100% and the program goes on using CPU"
 
 
-def begin(key: int, form: Form, point: Point) -> Series:
+def begin(key: int, form: Form, point: Point, labels: tuple[int, ...]) -> Series:
     # Scores start high and progress starts low, so a high start must prove itself.
     if form is Form.BARE and point.fraction > 0.35:
         form = Form.SENTENCE
     return Series(
-        key=key, form=form, since=point.at, first=point.fraction, anchor=point, peak=point
+        key=key,
+        form=form,
+        since=point.at,
+        first=point.fraction,
+        anchor=point,
+        peak=point,
+        labels=labels,
     )
 
 
-def advance(series: Series, point: Point, usage: Sequence[Usage]) -> Series:
+def advance(
+    series: Series, point: Point, labels: tuple[int, ...], unordered: bool, usage: Sequence[Usage]
+) -> Series:
     """The series after one more report."""
     series = measured(series, usage)
-    jitter = JITTER if series.form > Form.SENTENCE else 0.0
-    if point.fraction < series.peak.fraction - jitter:
-        return _restart(series, point, usage)
+    dip = max(series.peak.fraction - point.fraction, 0.0)
+    has_dipped = dip > (JITTER if series.form > Form.SENTENCE else 0.0)
+    if has_dipped or series.lag is not None:
+        lag = round(0.8 * (series.lag or 0.0) + 0.2 * dip, 4)
+        is_back_at_start = point.fraction <= series.first and dip > 0.35 + series.burst
+        may_lag = unordered and series.form > Form.SENTENCE and not series.labels
+        if has_dipped and (not may_lag or is_back_at_start or lag > MAX_LAG):
+            return _restart(series, point, labels, usage)
+        series = replace(series, lag=lag or None)
     if point.fraction > series.peak.fraction:
-        series = replace(series, peak=point, rises=series.rises + 1)
+        # A label that changes while the figure runs on does not name a stage.
+        kept = tuple(label for label in series.labels if label in labels)
+        series = replace(series, peak=point, rises=series.rises + 1, labels=kept)
+        if unordered and series.fall is None and point.at - series.since <= 1:
+            series = replace(series, burst=round(point.fraction - series.first, 4))
     return _compare_with_cpu(series, usage) if series.form <= Form.SENTENCE else series
 
 
@@ -64,6 +89,7 @@ def measured(series: Series, usage: Sequence[Usage]) -> Series:
         anchor=series.anchor.measured(usage),
         mark=series.mark and series.mark.measured(usage),
         peak=series.peak.measured(usage),
+        costs=series.costs and series.costs.measured(usage),
     )
 
 
@@ -71,6 +97,13 @@ def doubt_in(series: Series) -> Doubt | None:
     """Why the reports themselves do not convince."""
     if series.peak.fraction > OVERRUN:
         return Doubt.OVERRUN
+    if series.outran:
+        return Doubt.OUTRAN
+    if series.labels:
+        return Doubt.ONE_STAGE
+    # A gauge wanders as far as it climbs.
+    if series.lag and series.peak.fraction - series.first - series.burst < 3 * series.lag:
+        return Doubt.FELL
     if series.form <= Form.SENTENCE and series.in_step is False:
         return Doubt.OUT_OF_STEP
     if series.trusted:
@@ -119,23 +152,36 @@ def _is_small_part(series: Series) -> bool:
     return anchor.cpu > 5 * (end.cpu - anchor.cpu) / (end.fraction - anchor.fraction)
 
 
-def _restart(series: Series, point: Point, usage: Sequence[Usage]) -> Series:
-    seconds = series.pass_seconds or point.at - (usage[0].at if usage else series.since)
+def fall_of(series: Series, now: float, usage: Sequence[Usage]) -> Fall:
+    """What a series leaves to the pass that follows it."""
+    seconds = series.pass_seconds or now - (usage[0].at if usage else series.since)
     earlier = series.fall or Fall(0, 0.0, 0)
-    fall = Fall(earlier.times + 1, series.peak.fraction, max(earlier.pass_seconds, round(seconds)))
-    return replace(begin(series.key, series.form, point), fall=fall)
+    return Fall(earlier.times + 1, series.peak.fraction, max(earlier.pass_seconds, round(seconds)))
+
+
+def _restart(
+    series: Series, point: Point, labels: tuple[int, ...], usage: Sequence[Usage]
+) -> Series:
+    fresh = begin(series.key, series.form, point, labels)
+    return replace(fresh, fall=fall_of(series, point.at, usage), outran=series.outran)
 
 
 def _has_recovered(series: Series, fall: Fall) -> bool:
     """Whether this pass is unlike the one that fell, so that it is no mere repeat."""
+    seconds, pass_seconds = series.peak.at - series.since, series.pass_seconds or 0.0
     if series.rises < 2:
         return False
-    if series.peak.at - series.since > 3 * max(fall.pass_seconds, QUICK_PASS_SECONDS):
+    before = max(fall.pass_seconds, QUICK_PASS_SECONDS)
+    if fall.peak < FINISHED and seconds > 3 * before:
+        return True
+    if seconds > before and pass_seconds > DWARFING * before:
         return True
     if series.form <= Form.SENTENCE:
         return False
-    was_set_up = fall.pass_seconds < min(QUICK_PASS_SECONDS, (series.pass_seconds or 0.0) / 4)
-    was_slip = fall.peak < min(0.75, series.peak.fraction)
+    was_set_up = fall.pass_seconds < min(QUICK_PASS_SECONDS, pass_seconds / 4)
+    # After a slip the figure is soon back, while a new pass has to climb all the way.
+    is_back = series.first > fall.peak / 2 or pass_seconds < max(before / 4, 2 * QUICK_PASS_SECONDS)
+    was_slip = is_back and fall.peak < min(0.75, series.peak.fraction)
     return (was_set_up or was_slip) and (fall.times == 1 or series.form is Form.NAMED)
 
 

@@ -26,13 +26,29 @@ _QUALITY = re.compile(
     r"acc|accuracy|auc|bleu|confidence|correct|coverage|efficiency|err|errors?|loss|m?iou"
     r"|precision|rate|ratio|recall|score|top|usage|util|utili[sz]ation|wer"
 )
+RESOURCE = re.compile(
+    r"battery|budget|buffers?|cache|connections?|cores?|cpus?|disk|gpus?|heap|mem|memory|pool"
+    r"|queue|quota|ram|rss|space|swap|vram"
+)
 _GAUGE = re.compile(
-    r"attempts?|battery|cpu|disk|failed|failures?|gpu|heap|hits?|id|load|mem|memory|pid|port|ram"
-    r"|rank|reconnect(ing)?|retr(y|ies|ying)|rss|seed|swap|thread|try|version|worker"
+    r"attempts?|chk|failed|failures?|free|hits?|id|invalid|load|peak|pid|port|rank"
+    r"|reconnect(ing)?|retr(y|ies|ying)|seed|skipped|thread|try|used|using|version|worker"
 )
 _GAUGE_AFTER = re.compile(
-    r"accuracy|accurate|attempts|correct|cpu|errors|failed|faster|free|full|idle|left|remaining"
-    r"|retries|slower|used"
+    r"accuracy|accurate|attempts|correct|cpu|errors|failed|faster|free|full|idle|retries|slower"
+    r"|tries|used"
+)
+LEFT = re.compile(r"left|outstanding|pending|remaining|remain|todo")
+OVERALL = re.compile(r"overall|total")
+TIME_UNIT = re.compile(r"days?|elapsed|eta|hours?|hrs?|min(ute)?s?|ms|sec(ond)?s?|time")
+UNIT = re.compile(
+    r"batch|chunk|file|fold|frame|job|part|partition|pass|phase|round|stage|step|table|task|video"
+)
+"""Words for one part of a job, which is then numbered."""
+_IDENTITY = re.compile(
+    r"and|app|build|code|device|executor|for|from|host|job|level|line|main|node|pod|process"
+    r"|python|replica|run|shard|size|status|the|total|with"
+    r"|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 )
 _PROGRESS = re.compile(
     r"completed?|completion|converted|done|encoded|finished|handled|indexed|overall|processed"
@@ -42,10 +58,10 @@ _CHORE = re.compile(
     r"(down|pre)?load(ing|ed)|(download|extract|fetch|install|pull|unpack)(ing|ed)?"
     r"|initiali[sz]ing|preparing|receiving|resolving|sanity|setting|setup|warm(ing|up)?"
 )
-_STEP_WORDS = {"batch", "frame", "item", "iter", "iteration", "record", "row", "step"}
+STEP_WORDS = {"batch", "frame", "item", "iter", "iteration", "record", "row", "step"}
 _LEVEL = re.compile(r"debug|eta|info|notice|trace|utc|warn|warning")
 _CLAUSE_END = re.compile(r"[,;|%]|\. ")
-_FILE_NAME = re.compile(r"\S{0,80}[a-z][./\\][a-z]\S{0,80}")
+_FILE_OR_THREAD = re.compile(r"\S{0,80}[a-z][./\\][a-z]\S{0,80}|\[\w{1,20}-[\w-]{1,40}\]")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _REACH = 60
 
@@ -75,13 +91,29 @@ class Wording:
             return True
         if self.progress_word or self.is_step:
             return False
-        return any(map(_QUALITY.fullmatch, self.before)) or any(
-            map(_GAUGE.fullmatch, self.before[-1:])
+        if any(map(RESOURCE.fullmatch, self.before[-2:] + self.after)) and not self.is_chore:
+            return not any(map(UNIT.fullmatch, self.before[-1:]))
+        return any(map(_QUALITY.fullmatch, self.before)) or (
+            any(map(_GAUGE.fullmatch, self.before[-1:])) and not self.is_left
         )
 
     @property
+    def is_left(self) -> bool:
+        """Whether the number counts what is still to do."""
+        phrases = {" ".join(self.before[-2:]), " ".join(self.after)}
+        if phrases & {"to go", "to do", "to chk", "to check"}:
+            return True
+        is_time = any(map(TIME_UNIT.fullmatch, self.before[-2:] + self.after))
+        near = self.before[-1:] + self.after
+        return any(map(LEFT.fullmatch, near)) and not is_time and not self.progress_word
+
+    @property
+    def is_overall(self) -> bool:
+        return any(map(OVERALL.fullmatch, self.before[-2:])) or "overall" in self.after
+
+    @property
     def is_step(self) -> bool:
-        return self.label in _STEP_WORDS
+        return self.label in STEP_WORDS
 
     @property
     def is_chore(self) -> bool:
@@ -98,6 +130,13 @@ class Wording:
         return Form.PLAIN if self.progress_word else otherwise
 
 
+def names_a_part(word: str) -> bool:
+    """Whether `word 3` may be the third part of a job, and no tally, gauge or name of a process."""
+    is_tally = word.endswith(("ed", "s")) and not word.endswith("ss")
+    kinds = (_IDENTITY, _GAUGE, _QUALITY, _PROGRESS, _LEVEL, RESOURCE, LEFT, TIME_UNIT)
+    return not is_tally and not any(kind.fullmatch(word) for kind in kinds)
+
+
 def _words(text: str) -> tuple[str, ...]:
-    words = _WORD.findall(_FILE_NAME.sub(" ", text.lower()))
+    words = _WORD.findall(_FILE_OR_THREAD.sub(" ", text.lower()))
     return tuple(word for word in words if not _LEVEL.fullmatch(word))

@@ -1,9 +1,23 @@
-"""A run's CPU time at moments between its samples."""
+"""A report's moment, and the run's CPU time at moments between its samples."""
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from kubepace.policy.readings import Usage
+
+
+class Point(NamedTuple):
+    """One report. Its CPU time is filled in when a later sample arrives."""
+
+    at: float
+    fraction: float
+    cpu: float | None = None
+
+    def measured(self, usage: Sequence[Usage]) -> "Point":
+        if self.cpu is not None or (cpu := cpu_at(usage, self.at)) is None:
+            return self
+        return self._replace(cpu=round(cpu, 2))
 
 
 def cpu_at(usage: Sequence[Usage], at: float) -> float | None:
