@@ -30,7 +30,10 @@ def following(
     unit = (run.goal.estimate or 0.0) / typical[-1]
     *earlier, work = (unit * each * rng.lognormvariate(0, scatter) for each in typical)
     *earlier_sizes, size = [None] * len(typical) if sizes is None else sizes
-    runs = (PastRun(cpu_seconds=w, size=s) for w, s in zip(earlier, earlier_sizes, strict=True))
+    runs = (
+        PastRun(cpu_seconds=each, size=hint, wall_seconds=each / run.goal.max_cpu, wait_seconds=0)
+        for each, hint in zip(earlier, earlier_sizes, strict=True)
+    )
     goal = replace(run.goal, estimate=None, history=History(tuple(runs), size))
     return replace(run, goal=goal, work=work, phases=())
 

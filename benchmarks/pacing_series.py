@@ -40,7 +40,7 @@ def site_job(rng: random.Random) -> Job:
     declared = rng.uniform(0.6, 0.9) * 1800 / runs
     seconds, fixed_share = declared * 2 ** rng.uniform(-1, 1), rng.uniform(0, 0.3)
     return Job(
-        goal=Goal(start=0, deadline=1800, min_cpu=0.1, max_cpu=2),
+        goal=Goal(start=0, deadline=1800, min_cpu=0.1, max_cpu=2, reserve=0),
         runs=runs,
         work=seconds * (1 - fixed_share) * written,
         fixed=seconds * fixed_share,
@@ -58,7 +58,7 @@ def uncapped_job(rng: random.Random) -> Job:
 def short_job(rng: random.Random) -> Job:
     work, written = rng.uniform(3, 5), rng.choice([0.1, 0.2, 0.3, 0.5])
     return Job(
-        goal=Goal(start=0, deadline=rng.uniform(90, 130), min_cpu=0.1, max_cpu=0.6),
+        goal=Goal(start=0, deadline=rng.uniform(90, 130), min_cpu=0.1, max_cpu=0.6, reserve=0),
         runs=rng.randint(5, 6),
         work=work,
         fixed=1.0,

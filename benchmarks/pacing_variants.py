@@ -28,7 +28,9 @@ def ordinary(rng: random.Random, deadline: float | None = None, cores: int | Non
     estimate = rng.uniform(0.1, 0.5) * cores * deadline
     slow_from = rng.random() * deadline
     return Run(
-        goal=Goal(start=0, deadline=deadline, min_cpu=0.1, max_cpu=cores, estimate=estimate),
+        goal=Goal(
+            start=0, deadline=deadline, min_cpu=0.1, max_cpu=cores, estimate=estimate, reserve=0
+        ),
         work=estimate * math.exp(rng.gauss(0, 0.4)),
         startup=rng.uniform(2, 45),
         usable_cpu=cores * min(rng.uniform(0.5, 2.0), 1.0),

@@ -24,6 +24,7 @@ def job(
     """`truth` is what the operator is not told. A job with `phases` reports its progress."""
     written: dict[str, Any] = {
         "deadline": f"{deadline}s",
+        "reserve": 0,
         "cpu": {"max": f"{round(most * 1000)}m", "min": "20m"},
         "work": {"cpuSeconds": estimate},
         "progress": {"http": {"port": 80}} if truth.get("phases") else None,
@@ -31,7 +32,7 @@ def job(
     }
     metadata = {"name": name, "namespace": namespace, "uid": name, "creationTimestamp": START}
     resource = DeadlineJob.model_validate({"metadata": metadata, "spec": written | (spec or {})})
-    goal = Goal(start=0, deadline=deadline, min_cpu=0.02, max_cpu=most)
+    goal = Goal(start=0, deadline=deadline, min_cpu=0.02, max_cpu=most, reserve=0)
     return Job(resource, Run(goal=goal, **truth), random.Random(f"{seed} {name}"))
 
 

@@ -2,7 +2,7 @@
 
 from kubepace.adapters.chronos import target as chronos
 from kubepace.adapters.marathon import target as marathon
-from kubepace.policy.deadlinejob import advice, gain, reports, steering
+from kubepace.policy.deadlinejob import advice, gain, reports, slowdown
 from kubepace.policy.loadscaler.orders import STREAKS
 from kubepace.policy.powerpool.steering import DEMAND, IDLENESS
 from kubepace.policy.tiering import memory as tiering
@@ -11,7 +11,7 @@ from kubepace.policy.workhistory.totals import TOTALS
 
 # By its path, and the field of the spec that chooses among several readers.
 READERS = {
-    ("DeadlineJob.status.runs[].pacing", None): steering._NOTES,
+    ("DeadlineJob.status.runs[].pacing", None): slowdown.PACING_NOTES,
     ("DeadlineJob.status.runs[].reader", None): reports._NOTES,
     ("DeadlineJob.status.runs[].measures", None): MEASURES,
     ("DeadlineJob.status.runs[].baseline", None): gain._NOTES,

@@ -1,12 +1,14 @@
 """Builders for WorkHistories and their records."""
 
 from kubepace.api.units import format_time
-from kubepace.api.workhistory import Record, history_name
+from kubepace.api.workhistory import MOST_WALL_SECONDS, Record, history_name
 from tests.support.snapshots import START
 
 
 def record(cpu_seconds=100.0, *, ago=3600, now=START, **more):
+    """By default, of a run on two cores that never waited."""
     fields = {"job": f"job-{ago}", "uid": f"uid-{ago}", "finished_at": now - ago}
+    fields |= {"wall_seconds": min(cpu_seconds / 2, MOST_WALL_SECONDS), "wait_seconds": 0.0}
     return Record(cpu_seconds=cpu_seconds, **fields | more)
 
 

@@ -69,6 +69,8 @@ def deadline_job(name: str, suspend: bool = False) -> Manifest:
         "spec": {
             "suspend": suspend,
             "deadline": f"{DEADLINE_SECONDS}s",
+            # So short a deadline has no room for a second run, and it would not be slowed at all.
+            "reserve": 0,
             "cpu": {"max": MAX_CPU},
             "work": {"cpuSeconds": GUESSED_CPU_SECONDS},
             "progress": {"log": {}},

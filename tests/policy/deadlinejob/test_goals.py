@@ -66,7 +66,7 @@ def test_a_bad_zone_in_an_edit_leaves_the_job_paced_to_its_old_deadline():
     "edit", [{"deadline": "500s"}, {"margin": "500s"}, {"cpu": {"min": "1", "max": "2"}}]
 )
 def test_an_edit_is_acted_on_at_once(edit):
-    life = Life(work={"cpuSeconds": 300})
+    life = Life(work={"cpuSeconds": 300}, reserve=0)
     [launch] = life.see(0, state=State.ABSENT, ref=None)
     assert life.see(1, run(launch.cpu)) == ()
     life.edit(**edit)

@@ -17,7 +17,7 @@ def on(node, held=0.4, **more):
 
 
 def test_it_goes_at_the_maximum_says_why_and_is_paced_again_afterwards():
-    life = Life(work=WORK)
+    life = Life(reserve=0, work=WORK)
     assert life.see(10, on("n1", used=(10, 4))) == ()
     assert life.see(11, on("n1", used=(10, 4)), hurried=frozenset({"n2"})) == ()
     [resize] = life.see(12, on("n1", used=(10, 4)), hurried=N1)
@@ -33,14 +33,14 @@ def test_it_goes_at_the_maximum_says_why_and_is_paced_again_afterwards():
 
 
 def test_only_the_run_on_that_node_is_hurried():
-    life = Life(work=WORK | {"cpuSeconds": 600})
+    life = Life(reserve=0, work=WORK | {"cpuSeconds": 600})
     runs = on("n1", used=(10, 4)), on("n2", used=(10, 4))
     actions = life.see(10, *runs, completions=2, parallelism=2, hurried=N1)
     assert [(action.run.name, action.cpu) for action in actions] == [("pod-n1", 2)]
 
 
 def test_it_takes_what_fits_and_is_not_at_risk_for_the_rest():
-    life = Life(work=WORK)
+    life = Life(reserve=0, work=WORK)
     [resize] = life.see(10, on("n1", used=(10, 4), bounds=Bounds(highest=1.5)), hurried=N1)
     assert resize.cpu == 1.5
     full = on("n1", used=(10, 4), requested=1.5, obstacle=Obstacle("NodeFull", "Deferred", 0.9))
@@ -51,7 +51,7 @@ def test_it_takes_what_fits_and_is_not_at_risk_for_the_rest():
 
 @pytest.mark.parametrize("spec", [{"suspend": True}, {"mode": "Recommend"}])
 def test_a_job_that_is_not_steered_is_neither_paced_nor_hurried(spec):
-    life = Life(work=WORK, **spec)
+    life = Life(reserve=0, work=WORK, **spec)
     assert life.see(10, on("n1", used=(10, 4)), hurried=N1) == ()
     assert (life.status.recommended_cpu or 0) < 2
     assert paced_pods(life.job.spec, Workload(state=State.RUNNING, runs=(on("n1"),))) == {}

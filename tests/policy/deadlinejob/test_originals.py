@@ -13,7 +13,7 @@ KUEUE = {"is_under_kueue": True}
 
 @pytest.mark.parametrize("later_start", ["pod/0", "pod/1"], ids=["same", "restarted"])
 def test_under_kueue_a_shrunk_pod_grows_back_only_to_what_was_admitted(later_start):
-    life = Life(work={"cpuSeconds": 100})
+    life = Life(work={"cpuSeconds": 100}, reserve=0)
     [shrink] = life.see(15, run(0.8, id="pod/0", used=(15, 12)), **KUEUE)
     assert shrink.cpu < 0.3
     life.edit(work={"cpuSeconds": 1500})

@@ -9,7 +9,7 @@ from tests.support.snapshots import START, Life, run
 
 
 def test_a_job_that_can_catch_up_is_behind_but_not_at_risk():
-    life = Life(work={"cpuSeconds": 600})
+    life = Life(work={"cpuSeconds": 600}, reserve=0)
     life.see(300, run(0.1, used=(295, 29)))
     assert (life.status.pace, life.reason("AtRisk")) == ("Behind", "OnTrack")
     assert life.status.predicted_finish < life.status.deadline_at
@@ -58,7 +58,7 @@ def test_a_run_that_is_met_late_is_not_judged_before_its_first_poll():
 
 
 def test_a_slow_start_is_blamed_on_the_pod_not_on_the_maximum():
-    life = Life(work={"cpuSeconds": 600})
+    life = Life(work={"cpuSeconds": 600}, reserve=0)
     life.see(100, run(2, state=State.WAITING))
     assert life.reason("AtRisk") == "OnTrack"
     life.see(800, run(2, state=State.WAITING))

@@ -142,7 +142,7 @@ def test_a_refusal_is_not_answered_with_a_storm_of_requests(stuck, reason):
 
 
 def test_a_raise_does_not_feed_on_itself_between_two_reads_of_the_progress():
-    life = Life(deadline="130s", work={"cpuSeconds": 7}, progress={"http": {"port": 80}})
+    life = Life(deadline="130s", work={"cpuSeconds": 7}, progress={"http": {"port": 80}}, reserve=0)
     size, raises = 0.06, []
     for at in (10, 15, 20, 21, 22, 23, 24):
         read_at = min(at, 20)

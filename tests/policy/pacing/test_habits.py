@@ -12,9 +12,14 @@ FRONT_LOADED = {"curve": ((0.9, 0.5),)}
 
 
 def decide(*notes, now=0, held=None, used=None, fraction=None, memory=None, work=700):
-    history = History(tuple(PastRun(**{"cpu_seconds": work} | note) for note in notes))
+    history = History(
+        tuple(
+            PastRun(**{"cpu_seconds": work, "wall_seconds": work / 8, "wait_seconds": 0} | note)
+            for note in notes
+        )
+    )
     snapshot = Snapshot(
-        goal=Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=8, history=history),
+        goal=Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=8, history=history, reserve=0),
         held=held,
         usage=None if used is None else Usage(now, used),
         progress=None if fraction is None else Progress(now, fraction),

@@ -15,8 +15,16 @@ STEADY = [1000, 1020, 980, 1010, 990]
 
 def goal_after(works, sizes=None, size=None, **terms):
     pairs = zip(works, sizes or [None] * len(works), strict=True)
-    history = History(tuple(PastRun(cpu_seconds=work, size=hint) for work, hint in pairs), size)
-    return Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=16, history=history, **terms)
+    history = History(
+        tuple(
+            PastRun(cpu_seconds=work, size=hint, wall_seconds=work / 16, wait_seconds=0)
+            for work, hint in pairs
+        ),
+        size,
+    )
+    return Goal(
+        start=0, deadline=1000, min_cpu=0.1, max_cpu=16, history=history, reserve=0, **terms
+    )
 
 
 def expected(*args, **terms):

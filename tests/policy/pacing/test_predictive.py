@@ -5,7 +5,7 @@ import pytest
 from kubepace.policy.pacing import Goal, Memory, Predictive, Snapshot
 from kubepace.policy.readings import Progress, Usage
 
-GOAL = Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=8, estimate=1000)
+GOAL = Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=8, estimate=1000, reserve=0)
 
 
 def decide(now, held=None, used=None, fraction=None, memory=None, age=0, **goal):

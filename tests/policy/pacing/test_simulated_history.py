@@ -12,13 +12,22 @@ from kubepace.policy.pacing.history import History, PastRun
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_short_recurring_job_is_on_time_and_soon_holds_under_half(seed):
-    rng, goal, peaks = random.Random(seed), Goal(start=0, deadline=60, min_cpu=0.1, max_cpu=2), []
+    rng, goal, peaks = (
+        random.Random(seed),
+        Goal(start=0, deadline=60, min_cpu=0.1, max_cpu=2, reserve=0),
+        [],
+    )
     for _ in range(3):
         outcome = simulate(Run(goal=goal, work=20), Predictive(), rng)
         assert outcome.finish <= goal.deadline
         peaks.append(max(outcome.sizes))
         # The last seconds of a short run are never sampled.
-        measured = PastRun(cpu_seconds=20 * rng.uniform(0.95, 1.2), start_seconds=3)
+        measured = PastRun(
+            cpu_seconds=20 * rng.uniform(0.95, 1.2),
+            start_seconds=3,
+            wall_seconds=12,
+            wait_seconds=0,
+        )
         goal = replace(goal, history=History((*goal.history.runs, measured)))
     assert peaks[0] == 2
     assert peaks[2] < 1

@@ -26,6 +26,7 @@ def short_runs(deadline, factor, room, *, progress):
             max_cpu=1.0,
             estimate=deadline / room,
             expects_progress=progress,
+            reserve=0,
         )
         run = Run(
             goal=goal,
@@ -37,7 +38,7 @@ def short_runs(deadline, factor, room, *, progress):
 
 
 def long_run(**truth):
-    goal = Goal(start=0, deadline=3600, min_cpu=0.1, max_cpu=8, estimate=1800)
+    goal = Goal(start=0, deadline=3600, min_cpu=0.1, max_cpu=8, estimate=1800, reserve=0)
     return Run(**{"goal": goal, "work": 1800, "phases": EVEN} | truth)
 
 
@@ -131,6 +132,7 @@ def test_hundreds_of_short_runs_share_the_time():
             min_cpu=0.05,
             max_cpu=4,
             estimate=10,
+            reserve=0,
             past_runs=past,
             later_runs=count - 1 - index,
             run_gap=4.0 if past else None,

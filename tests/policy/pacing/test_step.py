@@ -5,7 +5,7 @@ import pytest
 from kubepace.policy.pacing import Goal, Memory, Snapshot, Step
 from kubepace.policy.readings import Usage
 
-GOAL = Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=4, estimate=1000)
+GOAL = Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=4, estimate=1000, reserve=0)
 
 
 def decide(now, held, usage=None, memory=None, policy=None, **goal):

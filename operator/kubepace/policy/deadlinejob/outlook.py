@@ -25,6 +25,8 @@ RECOVERY = 0.03
 AHEAD = 0.25
 # A job that never had time for its whole reserve is warned once this share of its slack is left.
 SLACK_LEFT = 0.75
+# These causes rest on the forecast alone.
+_FORECAST_CAUSES = (Cause.CPU_MAX_TOO_LOW, Cause.CANNOT_USE_MORE, Cause.RESERVE_SPENT)
 # These causes fit a late job only if it would be late as written too.
 _OWN_FAULTS = (Cause.CPU_MAX_TOO_LOW, Cause.CANNOT_USE_MORE, Cause.LIMIT_TOO_LOW)
 
@@ -48,19 +50,27 @@ class Ceiling:
 
 
 def run_outlook(
-    run: Run, record: RunStatus, aim: Aim, plan: Plan, *, was_at_risk: bool, now: float
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    run: Run,
+    record: RunStatus,
+    aim: Aim,
+    plan: Plan,
+    now: float,
 ) -> Outlook:
+    was_at_risk = status.holds("AtRisk")
     ceiling = _lowest_ceiling(aim, plan, run.bounds, _refused(run, record, now))
-    outlook = _outlook(aim, plan, ceiling, held=run.held, was_at_risk=was_at_risk, now=now)
+    forecast = _outlook(aim, plan, ceiling, held=run.held, was_at_risk=was_at_risk, now=now)
+    outlook = _with_reserve(forecast, spec, status, aim, plan, now)
     record.late_since = (record.late_since or now) if outlook.risk else None
     in_doubt = (
         outlook.risk is not None
-        and outlook.risk.reason in (Cause.CPU_MAX_TOO_LOW, Cause.CANNOT_USE_MORE)
+        and outlook.risk.reason in _FORECAST_CAUSES
         and run.state is State.RUNNING
         and not was_at_risk
         and now - (record.late_since or now) < min(DOUBT_SECONDS, (aim.due - now) / 4)
     )
-    if risk := _not_starting(run, aim, outlook, plan, now) or _blind(run, record, now):
+    if risk := _not_starting(run, aim, forecast, plan, now) or _blind(run, record, now):
         # No figure can be promised for a run that does not start or cannot be measured.
         return Outlook(outlook.finish, outlook.pace, risk)
     return Outlook(outlook.finish, outlook.pace, None) if in_doubt else outlook
@@ -91,7 +101,7 @@ def combine(outlooks: list[Outlook]) -> Outlook:
     )
 
 
-def with_reserve(
+def _with_reserve(
     outlook: Outlook,
     spec: DeadlineJobSpec,
     status: DeadlineJobStatus,

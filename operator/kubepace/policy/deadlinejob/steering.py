@@ -24,7 +24,6 @@ from kubepace.policy.deadlinejob.outlook import (
     next_run_outlook,
     run_outlook,
     with_blame,
-    with_reserve,
 )
 from kubepace.policy.deadlinejob.reports import read_report, summarise_progress
 from kubepace.policy.deadlinejob.sizing import planning_size, resize_for, review_request
@@ -88,8 +87,7 @@ def steer(
                 replace(resize, restarts=isinstance(workload.resizing, pacing.ByRestart))
             )
         plans.append(plan)
-        outlook = run_outlook(run, record, aim, plan, was_at_risk=was_at_risk, now=now)
-        outlook = with_reserve(outlook, spec, status, aim, plan, now)
+        outlook = run_outlook(spec, status, run, record, aim, plan, now)
         outlooks.append(shared_outlook(outlook, told))
     if workload.is_wrapping_up and status.iterations_done + 1 >= spec.work.iterations:
         outlooks.append(Outlook(now + WRAP_UP, status.pace, None))

@@ -8,7 +8,7 @@ from kubepace.api.workhistory import MAX_CURVE_POINTS
 from kubepace.policy.deadlinejob.ledger import usage_history
 from kubepace.policy.deadlinejob.notes import Notes
 from kubepace.policy.deadlinejob.workload import Run
-from kubepace.policy.progress.cpu_time import cpu_at
+from kubepace.policy.progress.points import cpu_at
 from kubepace.policy.readings import Progress, Usage
 
 # Over less time, the jitter of the samples' clocks would pass for a burst.
