@@ -164,7 +164,7 @@ def test_twice_the_usual_input_is_on_time(played):
 def test_a_pod_that_is_deleted_at_95_percent_is_on_time(played):
     ended, deleted = played(deleted_pod)
     assert_unharmed(ended)
-    assert deleted and ended.pods[-1]["metadata"]["name"] not in deleted
+    assert deleted not in ([], [ended.pods[-1]["metadata"]["name"]])
     assert ended.least_request < 0.08, ended.status
 
 

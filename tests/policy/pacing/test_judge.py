@@ -40,3 +40,14 @@ def test_five_earlier_runs_meet_the_goals_for_learning(shared):
     assert mean <= 1.14
     assert peak <= 1.5
     assert resizes <= 4
+
+
+@pytest.mark.shared
+def test_the_cluster_judge_finds_jobs_on_time_on_fewer_node_hours(shared):
+    policy = POLICY.with_name("judge_cluster.py")
+    case = ["--jobs", "surf", "--deadlines", "4x", "--levers", "1", "--no-admission"]
+    judge = [sys.executable, shared / "bench/cluster_judge.py", shared / "data/clusters"]
+    output = subprocess.check_output([*judge, *case, "--policy", policy], text=True, timeout=300)
+    means = re.search(r"^\| judge_cluster \| ([\d.]+) \| [\d.]+ \| (\S+)%", output, re.MULTILINE)
+    assert float(means[1]) >= 99.5
+    assert float(means[2]) <= -5

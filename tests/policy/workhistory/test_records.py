@@ -6,8 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubepace.api.units import format_time
-from kubepace.api.workhistory import history_name
-from kubepace.policy.workhistory.records import keys_in_use, last_written, records_in, with_record
+from kubepace.api.workhistory import Failure, Outcome, history_name
+from kubepace.policy.workhistory.records import (
+    failure_in,
+    keys_in_use,
+    last_written,
+    records_in,
+    was_late_after_shrink,
+    with_entry,
+    with_record,
+)
 from tests.support.histories import record, work_history
 from tests.support.snapshots import START
 
@@ -51,3 +59,13 @@ def test_a_job_uses_its_key_until_long_after_its_end():
     job = {"spec": {"work": {"historyKey": "key"}}}
     assert keys_in_use(job, START) == keys_in_use(job | ended(START + 1), START) == {"key"}
     assert keys_in_use(job | ended(START - 1), START) == keys_in_use({"spec": {}}, START) == set()
+
+
+def test_a_failure_after_a_shrink_counts_until_a_later_job_succeeds():
+    failure = Failure(job="broken", finished_at=START - 60, outcome=Outcome.FAILED_AFTER_SHRINK)
+    stored = work_history("nightly", record(ago=3600))
+    stored["status"] = with_entry(stored, failure, START).to_json()
+    assert with_entry(stored, failure, START) is None
+    assert was_late_after_shrink(records_in(stored, START), failure_in(stored, START))
+    stored["status"] = with_entry(stored, record(ago=1), START).to_json()
+    assert not was_late_after_shrink(records_in(stored, START), failure_in(stored, START))
