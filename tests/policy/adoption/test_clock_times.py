@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kubepace.api.units import parse_time
-from tests.policy.adoption.candidates import adopted, job, pod, spec_of, verdict
+from tests.policy.adoption.candidates import adopted, condition, job, pod, spec_of, verdict
 from tests.support.adoption import ours
 
 
@@ -71,6 +71,16 @@ def test_an_edit_counts_from_when_it_was_made_and_its_result_stays(edited, due, 
     assert (made["spec"]["deadline"], made["spec"]["onMiss"]) == (instant(due), on_miss)
     adopter = replace(adopter, spec=made["spec"], annotations=made["metadata"]["annotations"])
     assert verdict(candidate, adopter, now + 86400).write is None
+
+
+@pytest.mark.parametrize(
+    ("created", "said"), [("05:59", "to finish by"), ("06:01", "Started after its deadline of")]
+)
+def test_the_event_says_if_the_time_had_passed(created, said):
+    candidate = started(f"06-10T{created}", deadline="06:00")
+    status = {"conditions": [condition("Ready", "Steering")], "runs": [{"id": "pod/0"}]}
+    [notice] = verdict(candidate, adopted(candidate, status), candidate.created_at).notices
+    assert f"{said} {instant('06-10T06:00')}" in notice.finding.message
 
 
 def test_the_time_that_an_earlier_release_pinned_stays():

@@ -62,10 +62,6 @@ def never_had_a_chance(candidate: Candidate, text: str, due: float, adopted_at: 
     return due <= max(adopted_at, known_at)
 
 
-def is_late_rerun(candidate: Candidate, deadline: float) -> bool:
-    return _is_by_hand(candidate) and deadline <= candidate.created_at
-
-
 def _clock_counts_from(candidate: Candidate, cron_job: CronJob | None) -> float:
     """The instant after which the first occurrence of a clock time is the deadline."""
     if scheduled := scheduled_at(candidate):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from kubepace.api.resource import Finding
 from kubepace.api.units import parse_time
 from kubepace.policy.adoption.annotations import in_annotations
-from kubepace.policy.adoption.deadline import is_late_rerun
 from kubepace.policy.adoption.snapshot import Adopter, Candidate, Ref
 
 # An older outcome has been told, perhaps by another process and in an Event that has expired.
@@ -60,6 +59,6 @@ def _paced(candidate: Candidate, adopter: Adopter) -> Finding:
         return Finding("PacingSuspended", f"{by} watches it, but is suspended")
     if spec.get("mode") == "Recommend":
         return Finding("Recommending", f"{by} reports the CPU that it needs to finish by {due}")
-    if is_late_rerun(candidate, parse_time(due)):
-        return Finding("Paced", f"Started by hand after {due}, so {by} gives it {most} CPU")
+    if parse_time(due) <= candidate.created_at:
+        return Finding("Paced", f"Started after its deadline of {due}, so {by} gives it {most} CPU")
     return Finding("Paced", f"{by} paces it to finish by {due}, on at most {most} CPU")
