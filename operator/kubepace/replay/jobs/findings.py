@@ -8,7 +8,7 @@ from kubepace.replay.series.wording import counted, lasting
 
 NOTICEABLE = 0.0005
 # Core-hours that are at least this share of others are as good as the same.
-NEARLY_ALL = 0.99
+NEARLY_ALL = 0.95
 # A quiet stretch longer than a long weekend, and than the rest of the trace, is suspect.
 LONG_QUIET = 4 * DAY
 
