@@ -94,3 +94,9 @@ def test_a_run_aims_for_the_next_one_but_is_judged_by_its_own_deadline(replaces)
     assert life.see(90, run(2.0, used=(90, 60))) == ()
     life.see(130, run(end=130, state=State.SUCCEEDED), state=State.SUCCEEDED, ended_at=START + 130)
     assert life.reason("DeadlineMet") == "OnTime"
+
+
+def test_a_job_that_is_created_after_its_deadline_does_not_blame_the_maximum():
+    life = Life(deadline="2027-01-15T07:59:00Z", work={"cpuSeconds": 100})
+    life.see(15, run(2.0, used=(15, 30)))
+    assert life.reason("AtRisk") == "StartedLate"

@@ -157,6 +157,9 @@ def report_deadline(
     if workload.obstacle:
         obstacle = workload.obstacle
         status.set_condition("AtRisk", True, Finding(obstacle.reason, obstacle.message), now)
+    elif (workload.created_at or 0.0) >= deadline and not status.iterations_done:
+        late = Finding(Cause.STARTED_LATE, f"It was created after its deadline of {when}")
+        status.set_condition("AtRisk", True, late, now)
     elif outlook.risk:
         status.set_condition("AtRisk", True, outlook.risk, now)
     elif outlook.finish is None:

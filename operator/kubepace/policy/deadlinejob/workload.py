@@ -33,6 +33,7 @@ class Cause(StrEnum):
     UNREACHABLE = "TargetUnreachable"
     RESERVE_SPENT = "ReserveSpent"
     SHRUNK = "ShrunkTooFar"
+    STARTED_LATE = "StartedLate"
 
 
 class State(Enum):

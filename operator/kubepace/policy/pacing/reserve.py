@@ -118,8 +118,8 @@ def _cores(
 ) -> float | None:
     """The cores that end the work within `seconds`, less the reserve. None if no size would."""
     run, speed = outlook.run, full_speed(goal, memory)
-    if outlook.usual and goal.history.runs and outlook.usual.median > run.median:
-        # Progress that promises less work than earlier runs had may cover only one stage.
+    if outlook.usual and outlook.usual.median > run.median:
+        # Progress that promises less work than was expected may cover only one stage.
         run = outlook.usual
     left = run.left(outlook.done, EVEN_ODDS)
     whole = whole_run_seconds(goal, memory, outlook, outlook.done + left)
