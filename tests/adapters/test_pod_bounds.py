@@ -240,6 +240,7 @@ def test_init_containers_set_a_floor():
     found = bounds(pod(sized("1"), sized("200m", name="b"), initContainers=inits))
     assert (found.lowest, found.why_lowest.reason) == (0.5, "InitContainerFloor")
     assert bounds(pod(sized("300m"), initContainers=inits)).lowest == 0.3
+    assert bounds(pod(sized("20m"), initContainers=inits)).why_lowest is None
 
 
 def test_a_container_that_waits_for_an_init_container_is_not_raised():

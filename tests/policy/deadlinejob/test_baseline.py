@@ -1,4 +1,4 @@
-"""The time that a shrunk request has cost a run whose limit stayed as written."""
+"""The time that a shrunk request or a lowered limit has cost a run."""
 
 import pytest
 
@@ -47,3 +47,13 @@ def test_a_run_that_had_what_it_wanted_lost_nothing(spans):
 
 def test_no_more_is_lost_than_cpu_pressure_shows():
     assert delay((2, 1.5, 0), (0.1, 0.4, 0.05), (0.1, 0.6, 0)) == pytest.approx(0.05 * SPAN)
+
+
+@pytest.mark.parametrize("limit", [0.05, 0.15, 0.25])
+def test_under_a_lowered_limit_only_the_computing_between_waits_is_slower(limit):
+    work, wait, written = 3.0, 14.0, Size(cpu=0.25, limit=0.25)
+    size, span, baseline = Size(cpu=limit, limit=limit), wait + work / limit, Baseline()
+    for n in range(4):
+        before, after = (Usage(each * span, each * work) for each in (n, n + 1))
+        baseline = advance(at_size(baseline, size), written, size, before, after)
+    assert 4 * span - baseline.delay == pytest.approx(4 * (wait + work / 0.25))

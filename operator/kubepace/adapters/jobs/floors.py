@@ -64,7 +64,7 @@ def _may_throttle(rules: CpuRules) -> bool:
 
 def _above_init_containers(bounds: Bounds, rules: CpuRules) -> Bounds:
     others = rules.limits.rest.requests
-    if not (size := min(others.covered / 1000, rules.written.cpu, rules.cpu.max)):
+    if (size := min(others.covered / 1000, rules.written.cpu, rules.cpu.max)) <= rules.cpu.least:
         return bounds
     message = (
         f"The pod reserves {format_cpu(others.init / 1000)} CPU for an init container until it"

@@ -47,26 +47,33 @@ def advance(baseline: Baseline, written: Size, size: Size, before: Usage, after:
         return baseline
     rate, usable = work / seconds, baseline.usable
     lowest, allowed = baseline.limit or math.inf, written.limit or math.inf
-    is_throttled = rate >= THROTTLED * lowest
-    stalled = _seconds_stalled(baseline, after)
-    is_crowded = _may_be_crowded_out(baseline, written, rate)
-    is_free = not (is_throttled or is_crowded)
+    is_at_limit, is_unhindered = rate >= THROTTLED * lowest, _is_unhindered(baseline, rate)
+    # A program that computes and waits in turn is throttled even if its average is low.
+    is_throttled = lowest < allowed and (is_at_limit or not is_unhindered)
+    # Busy neighbours cannot hold a run below its present request.
+    request = baseline.request or math.inf
+    is_crowded = request < written.cpu and THROTTLED * request <= rate < written.cpu
+    is_crowded = is_crowded and not is_unhindered
+    is_free = not (is_at_limit or is_throttled or is_crowded)
     if usable and rate > usable * (1 + AGREEING):
         usable = None
     if is_free and math.isclose(rate, baseline.free_rate or 0.0, rel_tol=AGREEING):
         usable = max(usable or 0.0, rate) or None
 
-    if is_throttled and lowest < allowed:
-        wanted = max(usable or written.limit or written.cpu, rate)
-        as_written = work / min(wanted, allowed)
+    if is_throttled and is_at_limit and usable:
+        as_written = work / min(max(usable, rate), allowed)
+    elif is_throttled:
+        waited = max(seconds - work / lowest, 0.0)
+        as_written = waited + work / min(max(written.limit or written.cpu, lowest, rate), allowed)
     elif is_crowded:
         # Beside the same neighbours, the written request would have been honoured.
         as_written = work / min(max(min(usable or math.inf, written.cpu), rate), allowed)
-        as_written = as_written if stalled is None else max(as_written, seconds - stalled)
     elif baseline.limit == size.limit == written.limit:
         as_written = seconds
     else:
         as_written = max(seconds, work / allowed)
+    if (stalled := _seconds_stalled(baseline, after)) is not None:
+        as_written = max(as_written, seconds - stalled)
     return Baseline(
         delay=round(baseline.delay + seconds - as_written, 3),
         limit=size.limit,
@@ -77,17 +84,10 @@ def advance(baseline: Baseline, written: Size, size: Size, before: Usage, after:
     )
 
 
-def _may_be_crowded_out(baseline: Baseline, written: Size, rate: float) -> bool:
-    """Whether busy neighbours may have held a shrunk run below what its written request assures.
-
-    They cannot hold it below its present request. A run that keeps a whole number of threads
-    busy, or goes as fast as when it was last free, is taken to have all that it wants.
-    """
-    request = baseline.request or math.inf
-    if request >= written.cpu or not THROTTLED * request <= rate < written.cpu:
-        return False
+def _is_unhindered(baseline: Baseline, rate: float) -> bool:
+    """Whether it keeps a whole number of threads busy, or goes as fast as when it was last free."""
     free_rates = (round(rate), baseline.free_rate or 0.0, baseline.usable or 0.0)
-    return not any(math.isclose(rate, each, rel_tol=STEADY) for each in free_rates)
+    return any(math.isclose(rate, each, rel_tol=STEADY) for each in free_rates)
 
 
 def _seconds_stalled(baseline: Baseline, after: Usage) -> float | None:
