@@ -90,7 +90,12 @@ def few_threads(rng: random.Random, *, known: bool) -> Run:
     run = growing(0, EARLIER_RUNS, rng)
     usable = run.goal.max_cpu * rng.uniform(0.25, 0.5)
     run = replace(run, usable_cpu=usable)
-    return remembering(run, lambda past: replace(past, most_cores=usable, had_spare_cores=known))
+
+    def note(past: PastRun) -> PastRun:
+        seconds = past.cpu_seconds / usable
+        return replace(past, most_cores=usable, had_spare_cores=known, wall_seconds=seconds)
+
+    return remembering(run, note)
 
 
 def slow_start(rng: random.Random, *, known: bool) -> Run:

@@ -1,5 +1,7 @@
 """What earlier jobs tell of a program's start, its cores and its progress."""
 
+from dataclasses import replace
+
 import pytest
 
 from kubepace.policy.pacing import Goal, Memory, Predictive, Snapshot
@@ -12,12 +14,9 @@ FRONT_LOADED = {"curve": ((0.9, 0.5),)}
 
 
 def decide(*notes, now=0, held=None, used=None, fraction=None, memory=None, work=700):
-    history = History(
-        tuple(
-            PastRun(**{"cpu_seconds": work, "wall_seconds": work / 8, "wait_seconds": 0} | note)
-            for note in notes
-        )
-    )
+    runs = (PastRun(**{"cpu_seconds": work, "wait_seconds": 0} | note) for note in notes)
+    timed = (replace(each, wall_seconds=each.cpu_seconds / (each.most_cores or 8)) for each in runs)
+    history = History(tuple(timed))
     snapshot = Snapshot(
         goal=Goal(start=0, deadline=1000, min_cpu=0.1, max_cpu=8, history=history, reserve=0),
         held=held,

@@ -114,3 +114,9 @@ def test_pressure_tells_a_run_that_is_held_back_from_one_that_waits():
     )
     assert waiting.seconds_waited == pytest.approx(0.8 * 150, abs=1)
     assert (stalled.seconds_waited, stalled.is_saturated) == (0, True)
+
+
+def test_short_waits_between_the_work_do_not_count_twice():
+    in_turn = replace(earlier(500, wait=500).runs[0], most_cores=0.5, had_spare_cores=True)
+    forecast = first_plan(history=History((in_turn,) * 5)).forecast
+    assert forecast.seconds_left(1) == pytest.approx(1000, rel=0.05)
