@@ -83,7 +83,15 @@ def test_what_is_not_paced_says_why_once_across_a_restart(space):
     space.operator.start()
     defaults = {"type": "Container", "defaultRequest": SMALL["requests"]}
     space.create("limitranges", "defaults", spec={"limits": [defaults]})
-    wait_told(space, post(space, "pods", paced_pod("admitted", pod_spec(sleeper()))), "Paced")
+    admitted = paced_pod("admitted", pod_spec(sleeper()))
+
+    def gets_the_default():
+        """The API server admits pods from a cache of LimitRanges."""
+        tried = space.api.call("POST", "pods", space.name, json=admitted, params={"dryRun": "All"})
+        return tried["status"]["qosClass"] == "Burstable"
+
+    space.wait("admitted", gets_the_default, "the LimitRange to take effect")
+    wait_told(space, post(space, "pods", admitted), "Paced")
     assert [len(told(space, *case)) for case in cases] == [1] * len(cases)
     assert [len(adopters(space, item)) for item, _ in cases] == [0, 0, 1, 0]
 
