@@ -120,3 +120,9 @@ def test_short_waits_between_the_work_do_not_count_twice():
     in_turn = replace(earlier(500, wait=500).runs[0], most_cores=0.5, had_spare_cores=True)
     forecast = first_plan(history=History((in_turn,) * 5)).forecast
     assert forecast.seconds_left(1) == pytest.approx(1000, rel=0.05)
+
+
+def test_a_program_that_has_lost_its_threads_is_not_counted_on_to_catch_up():
+    serial = replace(earlier().runs[0], most_cores=1, had_spare_cores=True)
+    history = History((*earlier(cores=8).runs, *[serial] * 3))
+    assert first_plan(history=history, max_cpu=8).forecast.full_speed == 1

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from kubepace.policy.pacing.cadence import STALE_AFTER, scaled
 from kubepace.policy.pacing.extrapolate import core_seconds_held, cpu_seconds_between
-from kubepace.policy.pacing.habits import as_share_of_work, usable_cores, usual_start
+from kubepace.policy.pacing.habits import as_share_of_work, usual_start
 from kubepace.policy.pacing.model import Forecast, Goal, InPlace, Memory
-from kubepace.policy.pacing.run_profile import Waits, best_speed, expected_waits
+from kubepace.policy.pacing.run_profile import Waits, expected_waits, top_speed
 from kubepace.policy.pacing.work import (
     Work,
     expected_work,
@@ -102,9 +102,6 @@ def look_ahead(
     elif meter and meter.use is not None and meter.use_of and not waits_as_usual:
         delivery = min(max(meter.use / meter.use_of, LEAST_DELIVERY), 1.0)
     slowed_for = max(now - meter.slow_since, 0.0) if meter and meter.slow_since is not None else 0.0
-    if (usable := usable_cores(goal.history, meter)) and waits:
-        # A run that works and waits in turn is faster between its waits than any sample shows.
-        usable = max(usable, best_speed(goal.history) or 0.0)
     later_run = _later_run(goal, expected, run, done) if goal.later_runs else run
     return Outlook(
         run,
@@ -116,7 +113,7 @@ def look_ahead(
         slowed_for,
         ceiling,
         meter.use_of if meter else None,
-        usable,
+        top_speed(goal.history, meter),
         no_more_reports,
         feared,
         expected,

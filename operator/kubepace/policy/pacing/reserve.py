@@ -13,7 +13,7 @@ from kubepace.policy.pacing.cadence import STALE_AFTER, scaled
 from kubepace.policy.pacing.habits import usable_cores
 from kubepace.policy.pacing.model import Goal, Memory
 from kubepace.policy.pacing.outlook import EVEN_ODDS, Outlook, is_blind
-from kubepace.policy.pacing.run_profile import best_speed
+from kubepace.policy.pacing.run_profile import best_speed, top_speed
 
 # The run and its reserve must both fit if they come out this many deviations long. Wider doubt
 # than that between ordinary runs is left to the padding for uncertainty.
@@ -104,7 +104,7 @@ def full_speed(goal: Goal, memory: Memory) -> float:
     seen = best_speed(goal.history)
     if seen is None:
         seen = max(ONE_THREAD, memory.activity.peak if memory.activity else 0.0)
-    return min(seen, goal.max_cpu)
+    return min(seen, top_speed(goal.history, memory.meter) or math.inf, goal.max_cpu)
 
 
 def whole_run_seconds(goal: Goal, memory: Memory, outlook: Outlook, work: float) -> float:
