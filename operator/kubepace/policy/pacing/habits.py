@@ -7,6 +7,7 @@ from statistics import median, median_low
 from kubepace.policy.pacing.history import History, PastRun
 from kubepace.policy.pacing.model import Meter, Milestone
 from kubepace.policy.pacing.observe import CEILING_TOLERANCE
+from kubepace.policy.pacing.run_profile import best_speed
 from kubepace.policy.pacing.work import FINEST_REPORT
 
 # Enough for a median to pass over one odd run, and few enough to follow a new release.
@@ -35,6 +36,14 @@ def usable_cores(history: History, meter: Meter | None) -> float | None:
             return max(cores, most)
         most = max(most, cores)
     return None
+
+
+def top_speed(history: History, meter: Meter | None) -> float | None:
+    """The most that the program can use while it is runnable, if it has shown such a limit."""
+    if (usable := usable_cores(history, meter)) is None:
+        return None
+    # A run that works and waits in turn is faster between its waits than any sample shows.
+    return max(usable, best_speed(History(history.runs[-RECENT_RUNS:])) or 0.0)
 
 
 def _full_runs(history: History) -> list[PastRun]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from kubepace.policy.pacing.cadence import STALE_AFTER, scaled
 from kubepace.policy.pacing.extrapolate import core_seconds_held, cpu_seconds_between
-from kubepace.policy.pacing.habits import as_share_of_work, usual_start
+from kubepace.policy.pacing.habits import as_share_of_work, top_speed, usual_start
 from kubepace.policy.pacing.model import Forecast, Goal, InPlace, Memory
-from kubepace.policy.pacing.run_profile import Waits, expected_waits, top_speed
+from kubepace.policy.pacing.run_profile import Waits, expected_waits
 from kubepace.policy.pacing.work import (
     Work,
     expected_work,

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from kubepace.policy.pacing.activity import ONE_THREAD
 from kubepace.policy.pacing.cadence import STALE_AFTER, scaled
-from kubepace.policy.pacing.habits import usable_cores
+from kubepace.policy.pacing.habits import top_speed, usable_cores
 from kubepace.policy.pacing.model import Goal, Memory
 from kubepace.policy.pacing.outlook import EVEN_ODDS, Outlook, is_blind
-from kubepace.policy.pacing.run_profile import best_speed, top_speed
+from kubepace.policy.pacing.run_profile import best_speed
 
 # The run and its reserve must both fit if they come out this many deviations long. Wider doubt
 # than that between ordinary runs is left to the padding for uncertainty.

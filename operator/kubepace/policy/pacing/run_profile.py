@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from kubepace.policy.pacing.habits import usable_cores
 from kubepace.policy.pacing.history import History, PastRun
-from kubepace.policy.pacing.model import Meter
 
 # The longest wait among this many last runs is expected again.
 RECENT_RUNS = 3
@@ -33,14 +31,6 @@ def best_speed(history: History) -> float | None:
     slowed runs are on record, this is low, and the next run goes fast enough to measure it anew.
     """
     return max(map(_speed, _timed(history)), default=None)
-
-
-def top_speed(history: History, meter: Meter | None) -> float | None:
-    """The most that the program can use while it is runnable, if it has shown such a limit."""
-    if (usable := usable_cores(history, meter)) is None:
-        return None
-    # A run that works and waits in turn is faster between its waits than any sample shows.
-    return max([usable, *map(_speed, _timed(history)[-RECENT_RUNS:])])
 
 
 def expected_waits(history: History, work: float) -> Waits | None:
