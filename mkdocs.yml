@@ -1,5 +1,5 @@
 site_name: kubepace
-site_description: A Kubernetes operator that finishes batch jobs on time on the least CPU
+site_description: A Kubernetes operator that finishes batch jobs on time on fewer nodes
 # So that site/index.html can be read with no server.
 use_directory_urls: false
 theme:

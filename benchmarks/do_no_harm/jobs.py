@@ -28,6 +28,8 @@ class Job:
     wait: float = 0.0
     wait_at: float = 1.0
     """The share of the work that comes before the wait."""
+    pauses: float = 0.0
+    """Seconds of waits that are too short to show in a sample, for each CPU-second."""
     first_stage: float | None = None
     """If it reports progress, the share of the work over which the first bar runs."""
     fails_at: float | None = None
@@ -36,7 +38,10 @@ class Job:
 
     @property
     def seconds_as_written(self) -> float:
-        return self.work / min(self.threads, self.written) + self.wait
+        return self.work / self.speed_with(self.written) + self.wait
+
+    def speed_with(self, cores: float) -> float:
+        return 1 / (1 / min(self.threads, cores) + self.pauses)
 
     def shown(self, done: float) -> float | None:
         """Its progress bar, which starts again with a second stage and names neither."""
@@ -99,6 +104,12 @@ def waiting(position: float) -> Change:
     return change
 
 
+def in_turns(job: Job, rng: random.Random) -> Job:
+    share = rng.uniform(0, MOST_WAITING)
+    work = job.work * (1 - share)
+    return replace(job, work=work, pauses=share * job.seconds_as_written / work)
+
+
 def twice_the_work(job: Job, rng: random.Random) -> Job:
     return replace(job, work=2 * job.work)
 
@@ -133,6 +144,7 @@ SUITES = {
     "wait-at-start": Suite(waiting(0.0)),
     "wait-in-middle": Suite(waiting(0.5)),
     "wait-at-end": Suite(waiting(1.0)),
+    "waits-throughout": Suite(in_turns),
     "twice-the-work": Suite(today=twice_the_work),
     "one-retry": Suite(today=one_retry),
     "two-stages": Suite(two_stages),

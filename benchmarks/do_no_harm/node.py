@@ -7,7 +7,7 @@ import math
 import random
 from dataclasses import dataclass, field, replace
 
-from benchmarks.do_no_harm.jobs import Job
+from benchmarks.do_no_harm.jobs import HISTORY, Job
 from benchmarks.pacing_simulator import FIRST_SAMPLE, SAMPLE_INTERVAL
 from benchmarks.sharing.kubelet import RESIZE_SECONDS
 from kubepace.api.deadlinejob import DeadlineJob
@@ -66,7 +66,7 @@ class _Pod:
     def advance(self, now: float, until: float) -> float | None:
         """Works and waits until then. Returns the time of its end, if that comes first."""
         job, now = self.job, max(now, self.created_at + POD_START)
-        speed, pause = min(self.held, job.threads), job.wait_at * job.work
+        speed, pause = job.speed_with(self.held), job.wait_at * job.work
         while now < until:
             if self.done >= pause and self.waited < job.wait:
                 step = min(job.wait - self.waited, until - now)
@@ -180,10 +180,11 @@ class Trial:
 
 
 def _resource(job: Job, name: str) -> DeadlineJob:
+    key = "nightly" if job.knows == HISTORY else None
     spec = {
         "deadline": f"{math.floor(job.deadline)}s",
         "cpu": {"max": f"{round(job.cpu_max * 1000)}m"},
-        "work": {"cpuSeconds": job.estimate, "historyKey": "nightly"},
+        "work": {"cpuSeconds": job.estimate, "historyKey": key},
         "progress": None if job.first_stage is None else {"http": {"port": 80}},
         "jobRef": {"name": "job"},
     } | ({} if job.reserve is None else {"reserve": job.reserve})

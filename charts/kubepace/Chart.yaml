@@ -1,6 +1,6 @@
 apiVersion: v2
 name: kubepace
-description: A Kubernetes operator that finishes batch jobs on time on the least CPU
+description: A Kubernetes operator that finishes batch jobs on time on fewer nodes
 type: application
 version: 0.1.0
 appVersion: 0.1.0

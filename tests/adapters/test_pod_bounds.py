@@ -15,6 +15,7 @@ from kubepace.adapters.jobs.pod_observer import rules_for
 from kubepace.adapters.jobs.probes import PROBE_FAILED, has_failed, why_unsafe_to_shrink
 from kubepace.adapters.jobs.quotas import applies_to
 from kubepace.adapters.jobs.runs import runs_of
+from kubepace.adapters.jobs.sizes import size_on_pod
 from kubepace.adapters.jobs.sources import trim_bare_pod, trim_job
 from kubepace.adapters.jobs.workloads import workload_of
 from kubepace.api.deadlinejob.gain import Size
@@ -391,3 +392,17 @@ def test_kueues_time_limit_is_a_cutoff(text, spec, seconds, name):
     workload = workload_of(queued, START)
     assert workload.cutoff == (seconds and START + seconds)
     assert name in workload.cutoff_name
+
+
+def test_a_claimed_request_does_not_reach_up_to_a_large_limit():
+    container = sized("100m", "200")
+    claimed = pod(container, annotations={WRITTEN_CPU_ANNOTATION: "150000m/200000m"})
+    assert size_on_pod(claimed, container, cpu_max=1) == Size(cpu=1, limit=200)
+
+
+def test_a_job_whose_pods_come_in_waves_starts_as_written():
+    job = resource(job=job_spec(sized("2", "4")), cpu={"max": "2"})
+    template = job.spec.job["template"]
+    found = CpuRules.for_template(job.spec, template, ranges())
+    assert first_bounds(found, template["spec"]).lowest < 0.1
+    assert first_bounds(found, template["spec"], has_later_pods=True).lowest == 2

@@ -197,7 +197,8 @@ def test_marks_follow_evictable_and_the_deadline_and_spare_the_users_own(space):
 
     space.submit("small", job=job_spec(sleeper(8, resources=RESOURCES)), **PACING)
     name = space.wait_cpu("small", SHRUNK)["metadata"]["name"]
-    assert space.jobs("small")[0]["spec"]["template"]["metadata"]["annotations"] == MARKED
+    assert space.jobs("small")[0]["spec"]["template"]["metadata"]["annotations"] == RECORD
+    wait_pod(space, name, SHRUNK, MARKED)
     space.wait_finished("small")
     wait_pod(space, name, None, RECORD)
 

@@ -64,7 +64,7 @@ async def test_it_runs_at_the_maximum_while_its_node_is_hurried(namespace, pacer
 
     burner = shell("while true; do :; done", resources=capped("100m"))
     work = {"cpuSeconds": 40, "uncertainty": 0.05}
-    namespace.submit("slow", deadline="10m", work=work, job=job_spec(burner))
+    namespace.submit("slow", deadline="10m", reserve=0, work=work, job=job_spec(burner))
     running = await eventually(pod, lambda pod: pod and held_cpu(pod))
     assert held_cpu(running) < 0.2
     await eventually(paced, lambda uids: uids == {running["metadata"]["uid"]})

@@ -9,7 +9,8 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.e2e
 
-SMALL = {"min": "20m", "max": "200m"}
+# The pods are Guaranteed, and so are shrunk only with `Follow`.
+SMALL = {"min": "20m", "max": "200m", "limit": "Follow"}
 LITTLE, FAR_TOO_MUCH = {"cpuSeconds": 1}, {"cpuSeconds": 100_000}
 SIZED = {"resources": capped("100m", memory="64Mi")}
 QUEUED = {"kueue.x-k8s.io/queue-name": "team"}

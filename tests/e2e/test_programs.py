@@ -53,6 +53,7 @@ def test_a_request_only_job_beside_a_busy_neighbour(space, free_cpu):
     space.submit(
         "modest",
         deadline="120s",
+        reserve=0,
         cpu={"max": "700m"},
         work={"cpuSeconds": 18},
         progress=LOG,
@@ -72,7 +73,7 @@ def test_a_request_only_job_beside_a_busy_neighbour(space, free_cpu):
 def test_a_job_with_two_threads(space):
     job = job_spec(python(TWO_THREADS, resources=capped("1")))
     spec = {"cpu": {"max": "1700m"}, "work": {"cpuSeconds": 70}, "progress": LOG}
-    space.submit("threads", deadline="110s", job=job, **spec)
+    space.submit("threads", deadline="110s", reserve=0, job=job, **spec)
     space.wait(
         "threads",
         lambda: any((held_cpu(p) or 0) > 1 for p in space.pods("threads")),
@@ -94,7 +95,8 @@ class TestSmallJobsSideBySide:
     @pytest.fixture(scope="class")
     @classmethod
     def space(cls, open_space):
-        small = {"deadline": "130s", "cpu": {"max": "400m", "min": "20m"}, "progress": LOG}
+        cpu = {"max": "400m", "min": "20m", "limit": "Follow"}
+        small = {"deadline": "130s", "reserve": 0, "cpu": cpu, "progress": LOG}
         with open_space() as space:
             job = job_spec(python(TQDM, resources=capped("100m")))
             space.submit("tqdm", work={"cpuSeconds": 8}, job=job, **small)
@@ -129,7 +131,8 @@ class TestManyRuns:
     @pytest.fixture(scope="class")
     @classmethod
     def space(cls, open_space):
-        small = {"deadline": "170s", "cpu": {"max": "300m", "min": "20m"}}
+        cpu = {"max": "300m", "min": "20m", "limit": "Follow"}
+        small = {"deadline": "170s", "reserve": 0, "cpu": cpu}
         limited = {"resources": capped("100m")}
         with open_space() as space:
             job = job_spec(worker(6, reports=False, **limited), completions=5, parallelism=2)

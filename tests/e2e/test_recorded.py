@@ -62,7 +62,7 @@ def test_a_paced_job_is_predicted_from_its_unpaced_run(cluster, space, python_im
     spec = {"deadline": f"{deadline:g}s", "cpu": {"max": CPU}, "progress": {"log": {}}}
     work = {"cpuSeconds": plain["cpu_seconds"], "uncertainty": 0}
     with recording(cluster, space, paced):
-        space.submit("paced", job=job, work=work, **spec)
+        space.submit("paced", job=job, work=work, reserve=0, **spec)
         status = space.wait_finished("paced", timeout=deadline + 60)
     real = only_task(paced)
     assert status["resizes"] > 0, space.explain("paced")
@@ -71,7 +71,7 @@ def test_a_paced_job_is_predicted_from_its_unpaced_run(cluster, space, python_im
 
     options = ["--slack", str(SLACK), "--estimate-error", "0", "--cpu-max", CPU, "--progress"]
     replay = subprocess.run(
-        [*KUBEPACE, "simulate", as_written, "--json", *options],
+        [*KUBEPACE, "simulate", as_written, "--json", "--reserve", "0", *options],
         capture_output=True,
         text=True,
         timeout=60,
@@ -86,4 +86,4 @@ def test_a_paced_job_is_predicted_from_its_unpaced_run(cluster, space, python_im
     for name, (simulated, measured) in figures.items():
         assert simulated == pytest.approx(measured, rel=0.1), (name, space.explain("paced"))
     # Otherwise a simulator that did not pace at all would pass.
-    assert finish > 1.5 * between(plain, "time_submitted", "time_ended")
+    assert held < 0.7 * plain["cpu_seconds_held"]

@@ -32,7 +32,8 @@ def submit(space, name, deadline, estimate, work, most):
     space.submit(
         name,
         deadline=f"{deadline}s",
-        cpu={"max": most, "min": "20m"},
+        reserve=0,
+        cpu={"max": most, "min": "20m", "limit": "Follow"},
         work={"cpuSeconds": estimate},
         progress={"log": {}},
         job=job_spec(worker(work, resources=capped("100m"))),

@@ -34,7 +34,7 @@ def test_the_second_job_of_a_key_starts_below_the_maximum(cluster, space, python
 
     def run(name):
         job = job_spec(worker(WORK, resources=capped("100m")))
-        spec = {"deadline": "80s", "cpu": {"max": "600m"}, "progress": {"log": {}}}
+        spec = {"deadline": "80s", "reserve": 0, "cpu": {"max": "600m"}, "progress": {"log": {}}}
         space.submit(name, job=job, work={"historyKey": KEY}, **spec)
         status = space.wait_finished(name, timeout=120)
         assert condition(status, "DeadlineMet")["status"] == "True", space.explain(name)

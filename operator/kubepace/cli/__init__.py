@@ -15,7 +15,7 @@ from kubepace.cli.status import status
 from kubepace.cli.trace import trace
 
 app = typer.Typer(
-    help="Finish batch jobs on time on the least CPU.",
+    help="Finish batch jobs on time on fewer nodes.",
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.do_no_harm.jobs import HISTORY, SUITES, Job
+from benchmarks.do_no_harm.jobs import ESTIMATE, HISTORY, SUITES, Job
 from benchmarks.do_no_harm.node import Trial
 from benchmarks.do_no_harm.score import Score, pairs_of
 from kubepace.api.deadlinejob.gain import Size
@@ -100,3 +100,30 @@ def test_a_job_that_is_created_after_its_deadline_does_not_blame_the_maximum():
     life = Life(deadline="2027-01-15T07:59:00Z", work={"cpuSeconds": 100})
     life.see(15, run(2.0, used=(15, 30)))
     assert life.reason("AtRisk") == "StartedLate"
+
+
+def test_threads_that_work_and_wait_in_turn_are_not_taken_for_idle_cpu():
+    bursts = Job(
+        work=600, pauses=0.75, threads=4, written=4, cpu_max=4, deadline=700, knows=HISTORY
+    )
+    assert [outcome.is_on_time for outcome in series(*[bursts] * 3)] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"work": 60, "wait": 800, "deadline": 1200},
+        {"work": 2160, "wait": 8640, "deadline": 14_400},
+        {"work": 60, "wait": 1500, "deadline": 86_400, "timer": 1800, "knows": ESTIMATE},
+    ],
+)
+def test_a_first_run_with_an_estimate_and_a_long_closing_wait_is_on_time(terms):
+    [outcome] = series(replace(ETL, estimate=terms["work"], **terms))
+    assert outcome.is_on_time
+
+
+def test_threads_that_showed_only_after_a_raise_count_towards_the_blame():
+    job = Job(work=7600, threads=4, written=4, cpu_max=4, deadline=2000, knows=ESTIMATE)
+    [late] = series(replace(job, estimate=250))
+    assert not late.is_on_time
+    assert "Holding less CPU" in late.resource.status.condition("DeadlineMet").message

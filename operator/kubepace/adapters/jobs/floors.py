@@ -19,7 +19,7 @@ _GUARANTEED = Finding(
 )
 
 
-def first_bounds(rules: CpuRules, pod_spec: Json) -> Bounds:
+def first_bounds(rules: CpuRules, pod_spec: Json, *, has_later_pods: bool = False) -> Bounds:
     """The sizes at which a template's pod may be created."""
     bounds = _above_init_containers(rules.bounds(), rules)
     if bounds.why_fixed:
@@ -32,7 +32,8 @@ def first_bounds(rules: CpuRules, pod_spec: Json) -> Bounds:
         return no_worse_than_written(bounds, rules, why)
     # Init containers share the CPU weight of the whole pod, and cannot be measured. A runtime
     # class may stand for Windows, or for a sandbox that keeps the CPUs that it started with.
-    if plain_init_containers(pod_spec) or pod_spec.get("runtimeClassName"):
+    # A Job's template is immutable, and its later pods may come when no operator is left.
+    if plain_init_containers(pod_spec) or pod_spec.get("runtimeClassName") or has_later_pods:
         return _at_least(bounds, min(rules.written.cpu, rules.cpu.max), None)
     return bounds
 

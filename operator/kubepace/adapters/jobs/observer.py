@@ -117,9 +117,8 @@ class JobObserver:
         )
         pods = min(shape.parallelism, shape.completions)
         quotas = await self.surroundings.quotas(namespace)
-        bounds = within_quotas(
-            first_bounds(rules, template["spec"]), quotas, template["spec"], rules, pods
-        )
+        first = first_bounds(rules, template["spec"], has_later_pods=shape.completions > pods)
+        bounds = within_quotas(first, quotas, template["spec"], rules, pods)
         if is_under_kueue(template) and (written := cpu_of(rules.container, "requests")):
             bounds = for_admission(bounds, min(written / 1000, job.spec.cpu.max))
         wrap_up = wrap_up_of(template["spec"])

@@ -70,8 +70,9 @@ def _within_reach(claimed: Size, container: Json, cpu_max: float) -> Size:
     The administrator's ceiling bounds `cpu.max`, and the present size has passed admission.
     """
     present = size_of(container)
-    most = max(cpu_max, present.cpu, present.limit or 0.0)
-    return Size(cpu=min(claimed.cpu, most), limit=claimed.limit and min(claimed.limit, most))
+    request = max(cpu_max, present.cpu)
+    limit = max(request, present.limit or 0.0)
+    return Size(cpu=min(claimed.cpu, request), limit=claimed.limit and min(claimed.limit, limit))
 
 
 def memory_of(containers: list[Json]) -> float | None:

@@ -10,7 +10,6 @@ from kubepace.adapters.jobs.observer import JobObserver
 from kubepace.adapters.jobs.paced_pods import apply_change, resize_container, view_of
 from kubepace.adapters.jobs.pod_observer import spec_for
 from kubepace.adapters.jobs.refusals import api_refusal
-from kubepace.adapters.jobs.sizes import size_of, written_size
 from kubepace.adapters.jobs.stopping import way_to_stop
 from kubepace.adapters.kube.client import JOBS, PODS, ApiError, Kube
 from kubepace.adapters.kube.informers import Informers
@@ -19,7 +18,6 @@ from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.names import (
-    RESIZED_CONTAINER_ANNOTATION,
     STOPPED_ANNOTATION,
     TTL_ANNOTATION,
     UID_LABEL,
@@ -27,7 +25,7 @@ from kubepace.api.names import (
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_time
 from kubepace.policy.deadlinejob.originals import pod_of
-from kubepace.policy.deadlinejob.pod_changes import PodGoal, change_for, mark_changes
+from kubepace.policy.deadlinejob.pod_changes import PodGoal, change_for
 from kubepace.policy.deadlinejob.workload import (
     Action,
     Amend,
@@ -107,8 +105,6 @@ class JobTarget:
         namespace, template = job.metadata.namespace, checked_definition(job.spec)["template"]
         limits = await self._observer.surroundings.fresh_limits(namespace)
         manifest = build_job(job, CpuRules.for_template(job.spec, template, limits), launch.cpu)
-        if launch.protects:
-            _mark_if_smaller(manifest["spec"]["template"])
         try:
             await self._kube.create(JOBS.path(namespace), manifest)
         except ApiError as error:
@@ -177,13 +173,3 @@ class JobTarget:
         patch = {"metadata": unchanged | {"annotations": annotations}, "spec": spec}
         changed = await self._kube.patch(JOBS.path(meta["namespace"], meta["name"]), patch)
         self._informers.written(JOBS, changed)
-
-
-def _mark_if_smaller(template: Json) -> None:
-    """Puts the eviction marks on the template of a Job whose pods start smaller than written."""
-    annotations = template["metadata"].get("annotations") or {}
-    paced, written = annotations.get(RESIZED_CONTAINER_ANNOTATION), written_size(annotations)
-    for container in template["spec"]["containers"]:
-        if written and container["name"] == paced and size_of(container).cpu < written.cpu:
-            marks = mark_changes(annotations, protect=True)
-            annotations |= {key: text for key, text in marks.items() if text}

@@ -14,6 +14,7 @@ from kubepace.policy.deadlinejob.sizing import is_unconfirmed, within
 from kubepace.policy.deadlinejob.slowdown import blame
 from kubepace.policy.deadlinejob.workload import Bounds, Cause, Run, State, Workload
 from kubepace.policy.pacing import Forecast, Plan
+from kubepace.policy.pacing.model import InPlace
 
 # Short waits and single failed polls are normal, and would only raise false alarms.
 PENDING_SECONDS = 10.0
@@ -151,13 +152,14 @@ def report_deadline(
         status.set_condition("DeadlineMet", None, Finding("NotYetDue", f"Due at {when}"), now)
 
     earlier = status.trouble("AtRisk")
+    is_first_in_place = not status.iterations_done and isinstance(workload.resizing, InPlace)
     if missed and earlier and earlier.reason != Cause.RESERVE_SPENT:
         # The cause found before the miss is the one worth keeping.
         return
     if workload.obstacle:
         obstacle = workload.obstacle
         status.set_condition("AtRisk", True, Finding(obstacle.reason, obstacle.message), now)
-    elif (workload.created_at or 0.0) >= deadline and not status.iterations_done:
+    elif (workload.created_at or 0.0) >= deadline and is_first_in_place:
         late = Finding(Cause.STARTED_LATE, f"It was created after its deadline of {when}")
         status.set_condition("AtRisk", True, late, now)
     elif outlook.risk:

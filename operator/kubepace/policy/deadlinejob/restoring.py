@@ -15,7 +15,7 @@ from kubepace.policy.deadlinejob.pod_changes import (
     is_restored,
     restore_obstacle,
 )
-from kubepace.policy.deadlinejob.workload import Action, Amend, Launch, Resize, Run, Workload
+from kubepace.policy.deadlinejob.workload import Action, Amend, Resize, Run, Workload
 
 RESTORED = "Restored"
 RESTORE_REFUSED = "RestoreRefused"
@@ -43,7 +43,7 @@ def with_pod_changes(
     # A pod has one record, so a container that is no longer the paced one is restored first.
     held_back = {run.id for run, _, goal in goals if goal.restore}
     actions = tuple(
-        replace(action, protects=protects) if isinstance(action, Launch | Resize) else action
+        replace(action, protects=protects) if isinstance(action, Resize) else action
         for action in actions
         if not (isinstance(action, Resize) and action.run.id in held_back)
     )

@@ -211,8 +211,6 @@ class Launch:
     cpu: float | None
     """None starts it as written."""
     why: Finding
-    protects: bool = False
-    """Pods that start smaller than written are to be marked against eviction."""
 
 
 @dataclass(frozen=True, slots=True)

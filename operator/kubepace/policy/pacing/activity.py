@@ -12,8 +12,8 @@ ONE_THREAD = 1.0
 SHORTEST_INTERVAL = 5.0
 # A run that uses this share of its request, or is stalled for this share of the time, wants more.
 SATURATED_USE, SATURATED_PRESSURE = 0.85, 0.15
-# Two rates this close are the same peak.
-SAME_PEAK = 0.9
+# Two rates or sizes this close are the same.
+NEARLY = 0.9
 MAX_WAITS = 10
 
 
@@ -42,7 +42,11 @@ def track_activity(snapshot: Snapshot, grant: Grant | None) -> Activity | None:
         is_saturated = is_saturated or stalled >= SATURATED_PRESSURE * seconds
     runnable, peak = min(runnable, seconds), max(last.peak, rate)
     as_written = _speed_as_written(snapshot.goal, peak)
-    slowed = max(runnable - work / as_written, 0.0) if held < as_written else 0.0
+    is_shrunk = held < NEARLY * (snapshot.goal.written_cpu or 0.0)
+    lost, done = last.held_back
+    if held < as_written or (is_shrunk and is_saturated):
+        lost, done = lost + runnable, done + work
+    has_fallen = is_shrunk and rate < NEARLY * (last.unshrunk_rate or 0.0)
     return replace(
         last,
         at=usage.at,
@@ -52,9 +56,13 @@ def track_activity(snapshot: Snapshot, grant: Grant | None) -> Activity | None:
         is_saturated=is_saturated,
         waiting_share=round(1 - runnable / seconds, 3),
         peak=round(peak, 4),
-        peak_was_saturated=is_saturated if rate >= SAME_PEAK * peak else last.peak_was_saturated,
+        peak_was_saturated=is_saturated if rate >= NEARLY * peak else last.peak_was_saturated,
         waits=_with_wait(last.waits, usage.cpu_seconds, seconds - runnable),
-        seconds_slowed=round(last.seconds_slowed + slowed, 1),
+        unshrunk_rate=last.unshrunk_rate if is_shrunk else round(rate, 4),
+        was_slowed=last.was_slowed or has_fallen,
+        held_back=(round(lost, 1), round(done, 3)),
+        # A later raise can show that it had more threads all along.
+        seconds_slowed=round(max(lost - done / as_written, 0.0), 1) if done else 0.0,
     )
 
 

@@ -33,3 +33,5 @@ class History:
     """The hint for the job that is being paced."""
     was_late_after_shrink: bool = False
     """The last job missed its deadline or failed, and pacing had slowed it."""
+    is_kept: bool = False
+    """The job has a key, so later ones will learn from this one."""

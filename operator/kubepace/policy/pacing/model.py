@@ -158,6 +158,12 @@ class Activity:
     peak_was_saturated: bool = False
     waits: tuple[tuple[float, float], ...] = ()
     """Pairs of the CPU-seconds done, and the seconds for which it was then not runnable."""
+    unshrunk_rate: float | None = None
+    """The last `rate` with its whole written request."""
+    was_slowed: bool = False
+    """Its rate fell after a shrink, so it may work in bursts that no sample shows."""
+    held_back: tuple[float, float] = (0.0, 0.0)
+    """The seconds for which a shrink has set its speed, and the work that it did in them."""
     seconds_slowed: float = 0.0
     """How much further it would be by now with its written request."""
 

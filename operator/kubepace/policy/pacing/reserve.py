@@ -19,9 +19,10 @@ from kubepace.policy.pacing.run_profile import best_speed
 # than that between ordinary runs is left to the padding for uncertainty.
 DEVIATIONS, WIDEST_SPREAD = 3.0, 0.1
 # Until a run has been timed, it may wait for this many times its CPU time at full speed.
-UNMEASURED_WAITS = 4.0
-# Beyond this many seconds only the reserve covers such waits, or no long first run would save.
-LONGEST_UNMEASURED_WAIT = 3600.0
+UNMEASURED_WAITS = 20.0
+# A job that runs only once is never timed. It would save nothing if it kept more time than this
+# multiple, or these seconds.
+ONE_OFF_WAITS, LONGEST_ONE_OFF_WAIT = 4.0, 3600.0
 # A run aims to use at most this share of a kill timer, with a whole run in reserve even then.
 TIMER_SHARE, TIMER_RESERVE = 0.5, 1.0
 # A request that follows use is this many times the use, and is lowered from this many times it.
@@ -127,8 +128,7 @@ def _cores(
     kept = whole * ((1 + reserve) * long_run - 1)
     if outlook.wait_seconds is None:
         working = (1 + later_runs) * (outlook.done + left) / speed
-        waiting = min(working * UNMEASURED_WAITS * long_run, LONGEST_UNMEASURED_WAIT)
-        kept = max(kept, working * (long_run - 1) + waiting)
+        kept = max(kept, working * (long_run - 1) + _unmeasured_waits(goal, working * long_run))
     # Trouble shows only in the next sample, and a retry's pod takes time to start.
     seconds -= outlook.idle_seconds
     early = seconds - kept - scaled(STALE_AFTER, goal)
@@ -141,9 +141,17 @@ def _cores(
     return min(max(work / early, larger / seconds), speed)
 
 
+def _unmeasured_waits(goal: Goal, working_seconds: float) -> float:
+    if goal.history.is_kept or goal.history.runs or goal.timer:
+        return UNMEASURED_WAITS * working_seconds
+    return min(ONE_OFF_WAITS * working_seconds, LONGEST_ONE_OFF_WAIT)
+
+
 def _most_used(goal: Goal, memory: Memory, outlook: Outlook) -> float:
     """The request above which the program is known to leave CPU idle."""
     activity, known = memory.activity, usable_cores(goal.history, memory.meter)
+    if activity and activity.was_slowed:
+        return math.inf
     if activity and activity.peak_was_saturated and activity.peak > (known or 0.0):
         return math.inf
     if known is None and not (activity and outlook.done >= SHARE_OBSERVED * outlook.run.median):

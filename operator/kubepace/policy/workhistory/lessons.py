@@ -23,7 +23,7 @@ def history_for(spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Work
     in_turn = spec.work.iterations * math.ceil(completions / max(1, workload.parallelism))
     runs = [_past_run(each, completions, in_turn, size) for each in reversed(records)]
     was_late = bool(status.history.was_late_after_shrink)
-    return History(tuple(runs), _per_run(size, completions), was_late)
+    return History(tuple(runs), _per_run(size, completions), was_late, is_kept=True)
 
 
 def _past_run(record: Record, completions: int, in_turn: int, size: float | None) -> PastRun:

@@ -17,7 +17,7 @@ def start_paced(space, pod=None):
     space.submit(
         NAME,
         deadline="3600s",
-        cpu={"min": f"{LEAST}", "max": f"{MOST}"},
+        cpu={"min": f"{LEAST}", "max": f"{MOST}", "limit": "Follow"},
         work={"cpuSeconds": WORK / 2},
         progress={"log": {}},
         job=job_spec(worker(WORK, resources=capped("100m")), pod=pod),
