@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.manifests import job_spec, shell, sleeper
-from tests.support.space import condition, seconds
+from tests.support.space import condition, held_cpu, seconds
 
 SMALL = {"max": "50m", "min": "10m"}
 
@@ -131,7 +131,8 @@ def test_the_jobs_own_deadline_counts_when_it_is_earlier(space):
     pod = space.wait_cpu("own")
     due = seconds(space.jobs("own")[0]["status"]["startTime"]) + 600
     space.wait_status("own", lambda status: seconds(status["deadlineAt"]) == due)
-    assert int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"].rstrip("m")) >= 30
+    # Its work and a retry fit in half of that time.
+    assert held_cpu(pod) >= 2 * 18 / 300
 
 
 def test_on_miss_continue_runs_on_at_the_maximum(space):

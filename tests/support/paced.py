@@ -1,4 +1,4 @@
-"""Jobs with wrong estimates, and what must be true of them once they have been paced."""
+"""Jobs with wrong estimates that are paced just in time, and what must be true of them once they have been paced."""
 
 from tests.support.manifests import capped, job_spec, worker
 from tests.support.space import condition, held_cpu, seconds
@@ -19,7 +19,8 @@ def submit_wrong_guesses(space):
         space.submit(
             name,
             deadline=f"{ALLOWED}s",
-            cpu={"max": most, "min": "20m"},
+            reserve=0,
+            cpu={"max": most, "min": "20m", "limit": "Follow"},
             work={"cpuSeconds": estimate},
             progress={"log": {}} if reports else None,
             job=job_spec(worker(work, reports=reports, resources=capped("100m"))),
