@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from kubepace.api.units import parse_cpu
 from tests.support.manifests import capped, job_spec, worker
 from tests.support.space import seconds
 from tests.support.waiting import wait_for
@@ -86,4 +87,4 @@ def test_a_paced_job_is_predicted_from_its_unpaced_run(cluster, space, python_im
     for name, (simulated, measured) in figures.items():
         assert simulated == pytest.approx(measured, rel=0.1), (name, space.explain("paced"))
     # Otherwise a simulator that did not pace at all would pass.
-    assert held < 0.7 * plain["cpu_seconds_held"]
+    assert held < 0.7 * parse_cpu(CPU) * between(plain, "time_started", "time_ended")

@@ -1,4 +1,4 @@
-"""Jobs with wrong estimates that are paced just in time, and what must be true of them once they have been paced."""
+"""Jobs with wrong estimates, and what must be true once they have been paced just in time."""
 
 from tests.support.manifests import capped, job_spec, worker
 from tests.support.space import condition, held_cpu, seconds
