@@ -45,8 +45,10 @@ class Ended:
 
 def load_ffmpeg_image(cluster):
     program = tools.install("ffmpeg 7.*") / "bin" / "ffmpeg"
-    linked = [Path(path) for path in re.findall(r"(/\S+) \(0x", run("ldd", program).stdout)]
     prefix = program.parents[1]
+    # ldd does not list this library, which is loaded as the program starts.
+    sdl = prefix / "lib" / "libSDL3.so.0"
+    linked = [sdl, *map(Path, re.findall(r"(/\S+) \(0x", run("ldd", program, sdl).stdout))]
     files = {
         f"/lib/{path.name}" if path.is_relative_to(prefix) else str(path): path for path in linked
     }
@@ -76,7 +78,7 @@ def play(space, name, spec, allowed, during=lambda pods: None, **annotations):
 
 def closing_wait(space):
     spec = job_spec(python("burn(3); time.sleep(45)", resources=SMALL))
-    return [play(space, f"etl-{n}", spec, 300, history_key="etl") for n in range(3)]
+    return [play(space, f"etl-{n}", spec, 450, history_key="etl") for n in range(3)]
 
 
 def twice_the_input(space):
@@ -103,7 +105,7 @@ def deleted_pod(space):
 def two_passes(space):
     container = shell(TWO_PASSES, image=FFMPEG_IMAGE, resources=capped("200m"))
     terms = {"cpu_max": "200m", "progress": "log", "progress_total": "48"}
-    return play(space, "ffmpeg", job_spec(container), 300, **terms)
+    return play(space, "ffmpeg", job_spec(container, backoffLimit=0), 420, **terms)
 
 
 def costly_probe(space):

@@ -235,3 +235,10 @@ def test_the_history_key_names_recurring_work(labels, annotations, key):
 def test_long_names_of_airflow_give_keys_that_fit_and_differ():
     marks = [{"annotations": {"dag_id": "d" * 250, "task_id": "t" * 9 + end}} for end in "ab"]
     assert len({spec_of(pod(each))["work"]["historyKey"] for each in marks}) == 2
+
+
+def test_the_owner_is_told_what_in_the_manifest_keeps_a_job_from_shrinking():
+    told = {"at": CREATED, "reason": "GuaranteedPod", "message": "Set cpu.limit to Follow"}
+    decisions = [told, told | {"reason": "Ahead"}]
+    [notice] = verdict(job(), adopted(job(), {"decisions": decisions})).notices
+    assert notice.finding.message.startswith("Set kubepace.io/cpu-limit to Follow")

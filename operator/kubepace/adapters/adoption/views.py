@@ -4,7 +4,7 @@ from kubepace.adapters.jobs.restoring import resized_by
 from kubepace.adapters.kube.objects import controller_of
 from kubepace.api.base import Json
 from kubepace.api.names import ADOPTED_UID_LABEL, STOPPED_ANNOTATION
-from kubepace.api.resource import Condition
+from kubepace.api.resource import Condition, Decision
 from kubepace.api.units import parse_time
 from kubepace.policy.adoption import recurring, values
 from kubepace.policy.adoption.annotations import DEADLINE, PREFIX
@@ -66,6 +66,7 @@ def adopter_view(job: Json) -> Adopter | None:
         labels=meta["labels"],
         annotations=meta.get("annotations", {}),
         conditions=conditions if is_current else (),
+        decisions=tuple(Decision(**each) for each in status.get("decisions", ())),
         has_pods=bool(status.get("runs")),
         has_resized=any(resized_by(job)),
         created_at=parse_time(meta["creationTimestamp"]),

@@ -14,7 +14,7 @@ from kubepace.policy.deadlinejob.workload import Bounds, Run, State
 _GUARANTEED = Finding(
     "GuaranteedPod",
     "A Guaranteed pod cannot lower its CPU request without its limit, so it is only ever raised."
-    " To have it shrunk, set cpu.limit to Follow (the annotation kubepace.io/cpu-limit), or make"
+    " To have it shrunk, set cpu.limit to Follow, or make"
     " its template Burstable with a CPU request below the limit",
 )
 

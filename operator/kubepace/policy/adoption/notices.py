@@ -13,6 +13,14 @@ from kubepace.policy.adoption.snapshot import Adopter, Candidate, Ref
 OUTCOME_IS_NEWS_SECONDS = 600.0
 
 _ALARMS = {"Stalled": "True", "AtRisk": "True", "DeadlineMet": "False", "Restored": "False"}
+# These decisions say what in the owner's manifest keeps the job from being shrunk.
+_FOR_THE_OWNER = (
+    "KillTimerSeen",
+    "GuaranteedPod",
+    "WorkInInitContainer",
+    "InitContainerFloor",
+    "ProbeFailed",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +58,10 @@ def mirrored(candidate: Candidate, adopter: Adopter, now: float) -> Iterator[Not
         elif (each.type, each.status) == ("Ready", "True") and adopter.has_pods:
             occasion = f"{adopter.uid} {adopter.generation}"
             yield Notice(candidate.ref, _paced(candidate, adopter), False, occasion)
+    for decision in adopter.decisions:
+        if decision.reason in _FOR_THE_OWNER and now - decision.at <= OUTCOME_IS_NEWS_SECONDS:
+            message = f"{in_annotations(decision.message)} (DeadlineJob {adopter.name})"
+            yield Notice(candidate.ref, Finding(decision.reason, message), False, decision.reason)
 
 
 def _paced(candidate: Candidate, adopter: Adopter) -> Finding:

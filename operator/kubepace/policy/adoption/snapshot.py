@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kubepace.api.base import Json
-from kubepace.api.resource import Condition
+from kubepace.api.resource import Condition, Decision
 
 JOB, POD, CRON_JOB = "Job", "Pod", "CronJob"
 
@@ -59,6 +59,7 @@ class Adopter:
     annotations: Mapping[str, str] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     """Empty while they describe an earlier spec."""
+    decisions: tuple[Decision, ...] = ()
     has_pods: bool = False
     has_resized: bool = False
     created_at: float | None = None

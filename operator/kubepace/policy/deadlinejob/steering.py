@@ -75,7 +75,7 @@ def steer(
             memory=_awaiting_raise(PACING_NOTES.load(record.pacing), run, now),
         )
         plan = hurry(spec, run, snapshot.goal, policy.decide(snapshot, now), hurried)
-        plan = _for_next_run(aim, plan)
+        plan = _with_true_cause(run, aim, plan)
         record.pacing = PACING_NOTES.dump(plan.memory)
         measured = plan.forecast if record.samples else None
         record.expected_work = round(measured.run_work, 2) if measured else None
@@ -109,8 +109,10 @@ def _with_pressure(run: Run, record: RunStatus) -> Usage | None:
     return usage
 
 
-def _for_next_run(aim: Aim, plan: pacing.Plan) -> pacing.Plan:
-    """The policy takes the next run's time for the deadline, which would mislead the reader."""
+def _with_true_cause(run: Run, aim: Aim, plan: pacing.Plan) -> pacing.Plan:
+    """The policy takes a floor for `cpu.min`, and the next run's time for the deadline."""
+    if (why := run.bounds.why_lowest) and run.requested < plan.wish <= run.bounds.lowest:
+        return replace(plan, reason=why.reason, message=why.message)
     if aim.is_before_next_run and plan.reason == "PastDeadline":
         return replace(plan, reason="NextRunDue", message="The schedule's next run is waiting")
     return plan
