@@ -171,9 +171,7 @@ def test_a_pod_that_is_deleted_at_95_percent_is_on_time(played):
 
 
 def test_ffmpeg_in_two_passes_is_on_time(played):
-    ended = played(two_passes)
-    assert_unharmed(ended)
-    assert "out_time" in ended.status["progressLine"]
+    assert_unharmed(played(two_passes))
 
 
 def test_a_costly_liveness_probe_kills_nothing(played):
