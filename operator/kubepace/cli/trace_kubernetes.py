@@ -64,7 +64,7 @@ async def _record(
             recording,
             seconds=seconds,
             stop=stop,
-            on_listed=lambda: _say(f"Recording {credentials.configuration.host} {span}"),
+            on_listed=lambda: _say(f"Recording {credentials.server} {span}"),
         )
 
 

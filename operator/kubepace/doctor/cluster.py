@@ -11,7 +11,7 @@ _OLDEST = ".".join(map(str, OLDEST))
 
 
 async def check_api_server(kube: Kube) -> Check:
-    host = kube.credentials.configuration.host
+    host = kube.credentials.server
     fix = "Check the network, --kubeconfig and --context. `kubectl cluster-info` should answer."
     try:
         # Unlike /version, this is refused to those who are not logged in.

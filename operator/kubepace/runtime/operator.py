@@ -108,7 +108,7 @@ def _registry(
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
-        server = kube.credentials.configuration.host
+        server = kube.credentials.server
         return kopf.AiohttpSession(server=server, aiohttp_session=kube.credentials.api_session())
 
     @kopf.on.startup(registry=registry)

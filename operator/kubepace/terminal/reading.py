@@ -113,7 +113,7 @@ class Reading:
             return ": the cluster refused your credentials", "Log in again, or check --context"
         if feed.code == BAD_REQUEST and self._request.selector:
             return f": --selector: {feed.error}", ""
-        return f" from {self._kube.credentials.configuration.host}: {feed.error}", ""
+        return f" from {self._kube.credentials.server}: {feed.error}", ""
 
     def _narrower(self) -> str:
         """For a user whose rights are in another namespace."""

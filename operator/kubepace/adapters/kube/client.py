@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 import aiohttp
 import msgspec
-from kubernetes.aio.config import ConfigException
 
 from kubepace.adapters.errors import OutsideError, describe
 from kubepace.adapters.fence import require_right_to_act
@@ -77,7 +76,7 @@ class _Identities(msgspec.Struct):
 class Kube:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
-        self._host = credentials.configuration.host.rstrip("/")
+        self._host = credentials.server
         self._session = credentials.api_session()
 
     async def close(self) -> None:
@@ -183,7 +182,7 @@ class Kube:
                         body = await response.text(errors="replace")
                         raise ApiError(response.status, _message(body))
                     yield response
-            except (aiohttp.ClientError, OSError, ValueError, ConfigException) as error:
+            except (aiohttp.ClientError, OSError, ValueError) as error:
                 raise OutsideError(f"the API server did not answer: {describe(error)}") from error
 
 

@@ -60,6 +60,10 @@ class Credentials:
         return credentials
 
     @property
+    def server(self) -> str:
+        return self.configuration.host.rstrip("/")
+
+    @property
     def namespace(self) -> str:
         return self._chosen_namespace or self._home
 
