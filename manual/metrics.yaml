@@ -51,6 +51,8 @@ kubepace_queue_depth: Resources that wait for a reconcile. 0 on a standby.
 kubepace_queue_oldest_seconds: How long the first of them has waited.
 kubepace_reconcile_seconds: The time of one reconcile, which ends `ok` or in an `error`. The kind `Adoption`
   is for labelled Jobs and pods.
+kubepace_unreadable_objects_total: Objects that could not be read or handled, by the plural of their kind.
+  Each has the condition `Stalled` or the Event `Unreadable`, and all others are served as usual.
 kubepace_outside_calls_total: Calls to `kubernetes`, a `kubelet`, a `pod` for `progress.http`, a power
   driver (`ipmi`, `redfish` or `plugin`), or a type of connection, such as `command` or `webhook`. Marathon's
   event stream counts each time it is opened. `failed` is no usable answer, 429 or 5xx; `refused` is

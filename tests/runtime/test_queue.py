@@ -88,3 +88,31 @@ async def test_closing_waits_for_keys_that_are_out_and_hands_out_no_more():
     assert not closing.done()
     queue.done("a", None)
     await closing
+
+
+async def test_namespaces_take_turns_however_urgent_one_of_them_is():
+    queue = WorkQueue(lambda key: key[0])
+    for key in ("a1", "a2", "a3"):
+        queue.add(key, urgent=True)
+    queue.add("b1")
+    queue.add("c1")
+    assert await drain(queue) == ["a1", "b1", "c1", "a2", "a3"]
+
+
+async def test_a_slow_namespace_leaves_workers_to_the_others():
+    queue = WorkQueue(lambda key: key[0], workers=4)
+    for key in ("a1", "a2", "a3", "a4"):
+        queue.add(key)
+    assert [await queue.take() for _ in range(3)] == ["a1", "a2", "a3"]
+    await assert_nothing_to_take(queue)
+    queue.add("b1")
+    assert await queue.take() == "b1"
+    queue.done("a2", None)
+    assert await queue.take() == "a4"
+
+
+async def test_a_retry_waits_as_long_as_the_server_asks(delays):
+    queue = WorkQueue()
+    queue.add("a")
+    queue.failed(await queue.take(), at_least=30)
+    assert [delay for delay, _ in delays] == [30]

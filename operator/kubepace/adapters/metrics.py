@@ -33,6 +33,10 @@ RECONCILES = Histogram(
     buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60),
 )
 OUTSIDE_CALLS = Counter("kubepace_outside_calls", "Calls to other systems.", ["system", "result"])
+UNREADABLE = Counter(
+    "kubepace_unreadable_objects", "Objects that could not be read or handled.", ["resource"]
+)
+UNWRITTEN = Counter("kubepace_refused_statuses", "Status writes that were refused.", ["kind"])
 LEADER = Gauge("kubepace_leader", "1 on the replica that holds the Lease.")
 
 # A series that is born with its first count would hide that count from `increase`.
@@ -40,6 +44,8 @@ for _result in ("met", "missed"):
     DEADLINES.labels(_result)
 for _result in ("requested", "confirmed", "refused"):
     RESIZES.labels(_result)
+for _resource in ("deadlinejobs", "jobs", "pods"):
+    UNREADABLE.labels(_resource)
 for _labels in product(("Enforce", "Recommend"), ("paced", "written")):
     GAIN_CPU.labels(*_labels)
     GAIN_MEMORY.labels(*_labels)

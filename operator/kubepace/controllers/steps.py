@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from kubepace.adapters.kube.decoding import NOT_READ
 from kubepace.adapters.kube.events import Events
 from kubepace.api.base import Json
 from kubepace.api.kind import Kind
@@ -14,10 +15,13 @@ from kubepace.controllers.stored import Stored
 
 T = TypeVar("T")
 
+INVALID_SPEC = "InvalidSpec"
+
 
 def invalid_spec(error: ValidationError) -> Finding:
     first = error.errors()[0]
-    return Finding("InvalidSpec", f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+    cause = first["input"] if first["input"] in NOT_READ else first["msg"]
+    return Finding(INVALID_SPEC, f"{'.'.join(map(str, first['loc']))}: {cause}")
 
 
 async def parse_or_stall(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from kubepace.adapters.kube.client import is_older
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import Json
+from kubepace.api.deadlinejob.definitions import packed
 from kubepace.api.names import FINALIZER, GROUP
 from kubepace.api.resource import condition_of
 
@@ -22,12 +23,14 @@ _KEPT_METADATA = (
 
 
 class Stored:
-    __slots__ = ("body", "draft", "subscriber", "written_at")
+    __slots__ = ("body", "draft", "served_by", "subscriber", "written_at")
 
     def __init__(self, body: Json, wake: Callable[[], None]) -> None:
         self.body = _trim(body)
         self.draft: Json | None = None
         """A status that is newer than the stored one, but not yet worth a write."""
+        self.served_by: Json | None = None
+        """What each write puts into `status.servedBy`."""
         self.subscriber = Subscriber(wake)
         self.written_at = time.time()
 
@@ -75,7 +78,8 @@ def _trim(body: Json) -> Json:
         entries = body["metadata"].get(part, {}).items()
         if ours := {key: value for key, value in entries if key.startswith(GROUP)}:
             metadata[part] = ours
-    return {"metadata": metadata, "spec": body.get("spec", {}), "status": body.get("status", {})}
+    spec = packed(body.get("spec", {}))
+    return {"metadata": metadata, "spec": spec, "status": body.get("status", {})}
 
 
 def _substance(body: Json) -> object:

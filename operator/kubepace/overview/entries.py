@@ -63,7 +63,7 @@ def entry_of(kind: str, body: Json) -> Entry:
         standing, trouble = _judge(status, has_ended)
         deadline = None if has_ended else status.get("deadlineAt")
         due_at = parse_time(deadline) if deadline else None
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         # One odd resource must not hide the others.
         state, summary, standing, due_at = "Unknown", "", Standing.WARNING, None
         trouble = Finding("Unreadable", f"Its status is not understood: {error!r}")

@@ -1,11 +1,12 @@
 """Checks that our own kinds can be listed, since kopf would wait for them in silence."""
 
+import asyncio
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from kubepace.adapters.errors import MistakeError, OutsideError
-from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.kube.client import ApiError, BackOff, Kube, Resource
 from kubepace.api.base import API_VERSION
 from kubepace.api.capacityrequest import CAPACITY_REQUEST
 from kubepace.api.names import GROUP
@@ -13,6 +14,20 @@ from kubepace.api.powerpool import POWER_POOL
 from kubepace.runtime.loop import Loop
 
 logger = logging.getLogger(__name__)
+
+
+async def patiently(check: Callable[[], Awaitable[None]]) -> None:
+    """Repeats a check at start-up for as long as the API server is too busy to answer it."""
+    back_off = BackOff()
+    while True:
+        try:
+            return await check()
+        except ApiError as error:
+            if error.code != 429:
+                raise
+            pause = back_off.after(error)
+            logger.warning("The API server is busy; trying again in %.0f s: %s", pause, error)
+            await asyncio.sleep(pause)
 
 
 async def check_access(kube: Kube, loop: Loop, namespaces: Sequence[str]) -> None:
@@ -24,6 +39,8 @@ async def check_access(kube: Kube, loop: Loop, namespaces: Sequence[str]) -> Non
         try:
             await kube.get(path, loop.selection | {"limit": "1"})
         except ApiError as error:
+            if error.code == 429:
+                raise
             if error.code != 403:
                 raise _explained(error, plural) from error
             refusals.setdefault(namespace, error)

@@ -6,9 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from kubepace.adapters.adoption.cluster import AdoptionScope
+from kubepace.adapters.adoption.cluster import AdoptionScope, namespace_in
 from kubepace.adapters.errors import MistakeError
-from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.client import Kube, asked_wait
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.metrics import RECONCILES
 from kubepace.api.settings import Settings
@@ -24,12 +24,16 @@ WORKERS = 4
 UntilLeading = Callable[[], Awaitable[None]]
 
 
+def _new_queue() -> WorkQueue[tuple[str, str]]:
+    return WorkQueue(lambda entry: namespace_in(entry[1]), WORKERS)
+
+
 class AdoptionLoop:
     def __init__(self, kube: Kube, events: Events, settings: Settings) -> None:
-        self._kube, self._settings = kube, settings
+        self._kube, self._events, self._settings = kube, events, settings
         self._controller = AdoptionController(settings, events)
         self._scopes: dict[str, AdoptionScope] = {}
-        self._queue: WorkQueue[tuple[str, str]] = WorkQueue()
+        self._queue = _new_queue()
         self._deposed = asyncio.Event()
 
     def stand_down(self) -> None:
@@ -39,7 +43,7 @@ class AdoptionLoop:
         while self._settings.adoption.enabled:
             await until_leading()
             self._deposed.clear()
-            self._queue = WorkQueue()
+            self._queue = _new_queue()
             self._scopes = {each: self._open(each) for each in self._settings.namespaces or [""]}
             try:
                 await self._serve(until_leading)
@@ -50,7 +54,9 @@ class AdoptionLoop:
 
     def _open(self, namespace: str) -> AdoptionScope:
         wake = partial(self._wake, namespace)
-        return AdoptionScope(self._kube, namespace or None, self._settings.selector, wake)
+        return AdoptionScope(
+            self._kube, self._events, namespace or None, self._settings.selector, wake
+        )
 
     def _wake(self, namespace: str, key: str) -> None:
         self._queue.wake((namespace, key))
@@ -76,7 +82,7 @@ class AdoptionLoop:
                 self._queue.done(entry, REFUSED_RETRY_SECONDS)
             except Exception as error:
                 log_failure(key, error)
-                self._queue.failed(entry)
+                self._queue.failed(entry, asked_wait(error))
             else:
                 self._queue.done(entry, again_in)
                 result = "ok"

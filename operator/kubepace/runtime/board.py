@@ -41,7 +41,7 @@ class LiveBoard:
         return Reading(
             bodies=bodies,
             pods=sight.pods,
-            doubt=contact or sight.doubt or backlog,
+            doubt=contact or loop.doubt() or sight.doubt or backlog,
             is_standby=not is_leading,
             namespaces=self._settings.namespaces,
             selector=self._settings.selector,

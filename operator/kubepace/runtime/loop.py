@@ -9,11 +9,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.kube.client import ApiError, Kube, Resource
-from kubepace.adapters.metrics import RECONCILES
+from kubepace.adapters.kube.client import SHORTEST_WATCH, ApiError, Kube, Resource, asked_wait
+from kubepace.adapters.kube.unreadable import REASON, cause_of
+from kubepace.adapters.metrics import RECONCILES, UNREADABLE
 from kubepace.api.base import API_VERSION, Json
+from kubepace.api.kind import Kind
+from kubepace.api.resource import Finding, condition_of
 from kubepace.api.settings import Settings
 from kubepace.controllers.controller import Controller, GoneError
+from kubepace.controllers.reporter import Reporter
+from kubepace.controllers.steps import INVALID_SPEC
 from kubepace.controllers.stored import Stored
 from kubepace.runtime.lease import Leadership
 from kubepace.runtime.queue import WorkQueue
@@ -33,12 +38,20 @@ class Key(NamedTuple):
 
 
 class Loop:
-    def __init__(self, kube: Kube, controllers: Sequence[Controller], settings: Settings) -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        controllers: Sequence[Controller],
+        settings: Settings,
+        reporter_for: Callable[[Kind], Reporter] | None = None,
+    ) -> None:
+        self._reporter_for = reporter_for
+        self._doubt, self._doubted_until = "", 0.0
         self.controllers = {controller.kind.plural: controller for controller in controllers}
         self._kube, self._namespaces = kube, settings.namespaces
         self.selection = {"labelSelector": settings.selector or ""}
         self._cache: dict[Key, Stored] = {}
-        self.queue: WorkQueue[Key] = WorkQueue()
+        self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace, settings.workers)
         self.on_gone: dict[str, Callable[[Json], None]] = {}
         """By plural, who is shown the last state of a deleted or no longer served resource."""
 
@@ -57,6 +70,15 @@ class Loop:
             path = Resource(API_VERSION, plural).path(namespace)
             listed |= await self._kube.uids(path, self.selection)
         return listed <= {key.uid for key in self._cache}
+
+    def on_watch_failed(self, error: OutsideError, pause: float) -> None:
+        """The cache is doubted until the next watch has had the time to fail in its turn."""
+        self._doubt = f"the operator cannot watch its resources: {error}"
+        until = time.monotonic() + pause + 2 * SHORTEST_WATCH
+        self._doubted_until = max(self._doubted_until, until)
+
+    def doubt(self) -> str | None:
+        return self._doubt if time.monotonic() < self._doubted_until else None
 
     def stand_down(self) -> None:
         """Another replica leads now, so what we remember is void and nothing need be polled."""
@@ -93,6 +115,7 @@ class Loop:
     async def _reconcile(self, key: Key) -> None:
         stored, controller = self._cache.get(key), self.controllers[key.plural]
         began, result = time.monotonic(), "ok"
+        was_unreadable = _is_unreadable(stored)
         try:
             again_in = await controller.reconcile(stored) if stored else None
         except GoneError:
@@ -100,13 +123,27 @@ class Loop:
             self.queue.done(key, None)
         except Exception as error:
             log_failure(f"{key.plural} {key.namespace}/{key.name}", error)
-            self.queue.failed(key)
+            if stored and not isinstance(error, OutsideError):
+                await self._stall(controller.kind, stored, error)
+            self.queue.failed(key, asked_wait(error))
             result = "error"
         else:
             self.queue.done(key, again_in)
+        if not was_unreadable and _is_unreadable(stored):
+            UNREADABLE.labels(key.plural).inc()
         RECONCILES.labels(controller.kind.name, result).observe(time.monotonic() - began)
         if stored and key not in self._cache:
             stored.subscriber.close()
+
+    async def _stall(self, kind: Kind, stored: Stored, error: Exception) -> None:
+        """Or a resource whose reconcile always fails would go on showing its last good status."""
+        if self._reporter_for is None:
+            return
+        why = Finding(REASON, f"It, or an object that it needs, cannot be read: {cause_of(error)}")
+        try:
+            await self._reporter_for(kind).stall(stored, why)
+        except Exception as failure:
+            logger.debug("The failure of %s was not reported: %s", stored.uid, failure)
 
     async def prune(self) -> None:
         """kopf never reports a deletion that happened while its watch was down."""
@@ -139,6 +176,11 @@ class Loop:
             stored.subscriber.close()
             if tell := self.on_gone.get(key.plural):
                 tell(stored.current())
+
+
+def _is_unreadable(stored: Stored | None) -> bool:
+    stalled = condition_of(stored.body["status"], "Stalled") if stored else {}
+    return stalled.get("status") == "True" and stalled["reason"] in (INVALID_SPEC, REASON)
 
 
 def log_failure(name: str, error: Exception) -> None:

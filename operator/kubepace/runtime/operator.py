@@ -7,18 +7,20 @@ import logging
 import signal
 from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from typing import Any, cast
 
+import aiohttp
 import kopf
 
-from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.client import PAGE_SIZE, Kube
 from kubepace.adapters.kube.credentials import Credentials
 from kubepace.adapters.kube.events import Events
 from kubepace.api.names import GROUP, VERSION
 from kubepace.api.settings import Settings
-from kubepace.runtime.access import check_access
+from kubepace.runtime.access import check_access, patiently
 from kubepace.runtime.adoption import AdoptionLoop
 from kubepace.runtime.board import LiveBoard
+from kubepace.runtime.kopf_session import KopfSession
 from kubepace.runtime.lease import Leadership
 from kubepace.runtime.loop import Loop
 from kubepace.runtime.monitoring import monitoring
@@ -65,9 +67,11 @@ async def _serve(
         settings = settings.granting(own_connections, kube.credentials.namespace)
         events = Events(kube)
         wiring = Wiring(settings, kube, events, cleanup)
-        loop = Loop(kube, wiring.controllers(), settings)
         leadership = Leadership(kube, settings, wiring.switch)
-        await check_access(kube, loop, settings.namespaces)
+        loop = Loop(
+            kube, wiring.exclusive_controllers(leadership.scope), settings, wiring.reporter_for
+        )
+        await patiently(lambda: check_access(kube, loop, settings.namespaces))
         listeners = await cleanup.enter_async_context(AsyncExitStack())
         duties = [wiring.histories.expire]
         adoption, senders = AdoptionLoop(kube, events, settings), (events, wiring.publisher)
@@ -109,7 +113,8 @@ def _registry(
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         server = kube.credentials.server
-        return kopf.AiohttpSession(server=server, aiohttp_session=kube.credentials.api_session())
+        session = cast("aiohttp.ClientSession", KopfSession(kube, loop.on_watch_failed))
+        return kopf.AiohttpSession(server=server, aiohttp_session=session)
 
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
@@ -156,13 +161,10 @@ def _kopf_settings(loop: Loop) -> kopf.OperatorSettings:
     settings.persistence.diffbase_storage = _NoDiffs()
     # Scanning would need the right to watch every CRD and namespace.
     settings.scanning.disabled = True
-    # Without both timeouts, a dropped connection goes unnoticed for over a minute.
-    settings.watching.server_timeout = 20
-    settings.watching.client_timeout = 25
     if selector := loop.selection["labelSelector"]:
         for plural in loop.controllers:
             settings.watching.label_selectors[GROUP, VERSION, plural] = selector
-    settings.watching.chunk_size = 500
+    settings.watching.chunk_size = PAGE_SIZE
     settings.networking.connect_timeout = 5
     settings.networking.request_timeout = 60
     settings.networking.error_backoffs = _Patience()

@@ -1,10 +1,14 @@
-"""A work queue that holds each key once, and never hands one key to two workers."""
+"""A work queue that holds each key once, and never hands one key to two workers.
+
+Namespaces take turns, and none gets all the workers, so a crowded or slow one delays only itself.
+"""
 
 import asyncio
+import math
 import random
 import time
-from collections import deque
-from collections.abc import Hashable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Mapping
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -14,6 +18,8 @@ LONGEST_BACK_OFF = 15.0
 # Looks that were planned together drift apart, and are never later than planned.
 JITTER = 0.1
 JITTER_ABOVE = 10.0
+# The part of the workers that one namespace must leave to the others.
+SPARE_WORKERS = 0.25
 
 
 def _age(since: Mapping[K, float]) -> float:
@@ -23,9 +29,13 @@ def _age(since: Mapping[K, float]) -> float:
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self) -> None:
-        self._urgent: deque[K] = deque()
-        self._routine: deque[K] = deque()
+    def __init__(self, namespace_of: Callable[[K], str] = lambda _: "", workers: int = 0) -> None:
+        self._namespace_of = namespace_of
+        self._share = max(workers - math.ceil(workers * SPARE_WORKERS), 1) if workers else math.inf
+        self._turns: dict[str, tuple[deque[K], deque[K]]] = {}
+        """The urgent and the routine keys of each namespace. The first namespace is next."""
+        self._taken_from: dict[K, str] = {}
+        self._out: Counter[str] = Counter()
         self._wanted: dict[K, bool] = {}
         """Keys that need a look, and whether urgently."""
         self._waiting_since: dict[K, float] = {}
@@ -46,7 +56,7 @@ class WorkQueue(Generic[K]):
         return _age(self._busy)
 
     def add(self, key: K, *, urgent: bool = False) -> None:
-        """Urgent keys, which are new or edited resources, go ahead of the others."""
+        """Urgent keys, which are new or edited resources, go first in their namespace."""
         was_urgent = self._wanted.get(key)
         if was_urgent or (was_urgent is not None and not urgent):
             return
@@ -63,12 +73,25 @@ class WorkQueue(Generic[K]):
     async def take(self) -> K:
         while True:
             await self._available.acquire()
-            key = (self._urgent or self._routine).popleft()
-            # A key that became urgent has left its old place behind.
-            if key in self._wanted and key not in self._busy and not self._closed:
+            if not self._closed and (key := self._next()) is not None:
                 del self._wanted[key], self._waiting_since[key]
                 self._busy[key] = time.monotonic()
                 self._cancel_timer(key)
+                return key
+
+    def _next(self) -> K | None:
+        while True:
+            namespace = next((each for each in self._turns if self._out[each] < self._share), None)
+            if namespace is None:
+                return None
+            urgent, routine = keys = self._turns.pop(namespace)
+            key = (urgent or routine).popleft()
+            if urgent or routine:
+                self._turns[namespace] = keys
+            # A key that became urgent has left its old place behind.
+            if key in self._wanted and key not in self._busy:
+                self._taken_from[key] = namespace
+                self._out[namespace] += 1
                 return key
 
     def done(self, key: K, again_in: float | None) -> None:
@@ -80,10 +103,10 @@ class WorkQueue(Generic[K]):
             self._add_after(key, again_in * (1 - jitter))
         self._release(key)
 
-    def failed(self, key: K) -> None:
+    def failed(self, key: K, at_least: float = 0.0) -> None:
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         delay = min(FIRST_BACK_OFF * 2 ** min(failures - 1, 16), LONGEST_BACK_OFF)
-        self._add_after(key, delay * random.uniform(0.5, 1))
+        self._add_after(key, max(delay * random.uniform(0.5, 1), at_least))
         if self._wanted.get(key) is False:
             del self._wanted[key], self._waiting_since[key]
         self._release(key)
@@ -96,13 +119,18 @@ class WorkQueue(Generic[K]):
 
     def _release(self, key: K) -> None:
         self._busy.pop(key, None)
+        if (namespace := self._taken_from.pop(key, None)) is not None:
+            self._out -= Counter([namespace])
+            if namespace in self._turns:
+                self._available.release()
         if self._closed and not self._busy:
             self._drained.set()
         if key in self._wanted:
             self._enqueue(key)
 
     def _enqueue(self, key: K) -> None:
-        (self._urgent if self._wanted[key] else self._routine).append(key)
+        urgent, routine = self._turns.setdefault(self._namespace_of(key), (deque(), deque()))
+        (urgent if self._wanted[key] else routine).append(key)
         self._available.release()
 
     def _add_after(self, key: K, delay: float) -> None:

@@ -18,7 +18,7 @@ from kubepace.adapters.jobs.restoring import (
     resized_by,
     restore_step,
 )
-from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.client import Kube, asked_wait
 from kubepace.adapters.kube.events import Events
 from kubepace.adapters.kube.objects import controller_of, pick
 from kubepace.api.base import Json
@@ -49,9 +49,12 @@ class Restorer:
         self._loop, self._is_leading = loop, is_leading
         self._pods: dict[str, ResizedPod] = {}
         self._told: dict[str, str] = {}
-        self._queue: WorkQueue[str] = WorkQueue()
+        self._queue: WorkQueue[str] = WorkQueue(self._namespace_of, WORKERS)
         self._search_is_due = asyncio.Event()
         loop.on_gone[DEADLINE_JOB.plural] = self._on_gone
+
+    def _namespace_of(self, uid: str) -> str:
+        return self._pods[uid].namespace if uid in self._pods else ""
 
     def _on_gone(self, job: Json) -> None:
         """Takes the last state of a DeadlineJob that was deleted, or is no longer served here."""
@@ -98,7 +101,7 @@ class Restorer:
                 again_in = await self._restore(resized) if resized else None
             except Exception as error:
                 log_failure(f"The restore of pod {uid}", error)
-                self._queue.failed(uid)
+                self._queue.failed(uid, asked_wait(error))
                 continue
             if again_in is None and self._pods.get(uid) is resized:
                 self._pods.pop(uid, None)

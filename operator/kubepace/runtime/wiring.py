@@ -41,6 +41,7 @@ from kubepace.adapters.traffic.pods import PodTraffic
 from kubepace.adapters.usage import usage_source
 from kubepace.api.deadlinejob.mesos import CHRONOS_NAME, MARATHON_ID
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.kind import Kind
 from kubepace.api.loadscaler.spec import LoadScalerSpec
 from kubepace.api.settings import Settings
 from kubepace.controllers.answers import Answers
@@ -51,7 +52,10 @@ from kubepace.controllers.deadlinejob import DeadlineJobController
 from kubepace.controllers.loadscaler import LoadScalerController
 from kubepace.controllers.powerpool import PowerPoolController
 from kubepace.controllers.refreshes import RefreshBudget
+from kubepace.controllers.reporter import Reporter
 from kubepace.controllers.workhistory import HistoryKeeper
+from kubepace.policy.instances import Scope
+from kubepace.runtime.exclusive import Exclusive
 
 
 class Wiring:
@@ -65,7 +69,8 @@ class Wiring:
         cleanup.callback(self._connections.close)
         self._kubelets = Kubelets(kube, settings.kubelet)
         cleanup.push_async_callback(self._kubelets.close)
-        self._informers = Informers(kube, cluster_wide=not settings.namespaces)
+        self._informers = Informers(kube, cluster_wide=not settings.namespaces, events=events)
+        cleanup.callback(self._informers.close)
         self._poller, self._masters = Poller(), Masters()
         self._pacers = Pacers()
         self._usage = usage_source(settings, kube, self._kubelets, self._connections)
@@ -84,6 +89,17 @@ class Wiring:
         power = self._power() if self._settings.serves_power else []
         return [self._deadline_jobs(), self._bandwidth_pools(), self._load_scalers(), *power]
 
+    def reporter_for(self, kind: Kind) -> Reporter:
+        return Reporter(*self._reporting, kind, essence=lambda status: status)
+
+    def exclusive_controllers(self, own: Scope) -> list[Controller]:
+        """The same, for running beside other instances."""
+        kube, _, refreshes, _ = self._reporting
+        return [
+            Exclusive(each, own, kube, Reporter(*self._reporting, each.kind, dict), refreshes)
+            for each in self.controllers()
+        ]
+
     def _deadline_jobs(self) -> Controller:
         kube, poller, informers = self._kube, self._poller, self._informers
         progress = QueriedProgress(poller, self._connections)
@@ -93,7 +109,9 @@ class Wiring:
         jobs = JobTarget(kube, informers, observer, self._settings.max_cpu)
 
         def access(kind: str, name_pattern: str) -> Access:
-            return Access(kind, name_pattern, kube, self._connections, self._settings.namespaces)
+            return Access(
+                kind, name_pattern, informers, self._connections, self._settings.namespaces
+            )
 
         tasks = TaskReadings(poller, self._connections, progress, self._masters)
         chronos = ChronosTarget(access("chronos", CHRONOS_NAME), poller, tasks)
@@ -134,7 +152,9 @@ class Wiring:
     def _power(self) -> list[Controller]:
         kube, informers, poller = self._kube, self._informers, self._poller
         settings, connections, programs = self._settings.power, self._connections, self._programs
-        switches = Switches(kube, connections, programs, poller, informers, settings.period)
+        switches = Switches(
+            kube, connections, programs, poller, informers, settings.period, settings.secret_names
+        )
         self._cleanup.callback(switches.close)
         hooks = Hooks(connections, programs, self._events)
         self._cleanup.push_async_callback(hooks.close)

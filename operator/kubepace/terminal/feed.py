@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.kube.client import ApiError, Kube, Resource, asked_wait
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.kind import Kind
 from kubepace.overview.entries import Entry, entry_of
@@ -65,7 +65,7 @@ class Feed:
                 self._version = self._version if self.code == TOO_MANY_REQUESTS else ""
                 self.error = None if self.code == EXPIRED else error
                 delay = min(delay * 2, LONGEST_RETRY)
-            await asyncio.sleep(delay)
+            await asyncio.sleep(max(delay, asked_wait(self.error) if self.error else 0))
 
     async def _list(self) -> None:
         missing = set(self.items)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from kubepace.adapters.adoption.views import adopter_view, cron_job_view, job_view, pod_view
 from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.adapters.kube.client import JOBS, JSON_PATCH, PODS, ApiError, Kube, Resource
+from kubepace.adapters.kube.events import Events
 from kubepace.adapters.kube.informers import Source
 from kubepace.adapters.kube.objects import VIEW, with_view
 from kubepace.adapters.kube.rivals import DEADLINE_JOBS
@@ -27,16 +28,25 @@ def key_of(ref: Ref) -> str:
     return f"{ref.kind}/{ref.namespace}/{ref.name}/{ref.uid}"
 
 
+def namespace_in(key: str) -> str:
+    return key.split("/")[1]
+
+
 class AdoptionScope:
     def __init__(
-        self, kube: Kube, namespace: str | None, selector: str | None, wake: Callable[[str], None]
+        self,
+        kube: Kube,
+        events: Events,
+        namespace: str | None,
+        selector: str | None,
+        wake: Callable[[str], None],
     ) -> None:
         self._kube, self._namespace, self._selector = kube, namespace, selector
 
         def watch(resource: Resource, label: str, view: Callable[[Json], object]) -> StandingWatch:
             labels = ",".join(filter(None, (label, selector)))
             source = Source(resource, namespace, labels, lambda it: with_view(it, view(it)), _key)
-            return StandingWatch(kube, source, wake)
+            return StandingWatch(kube, source, wake, events)
 
         self._adopters = watch(DEADLINE_JOBS, ADOPTED_UID_LABEL, adopter_view)
         self._candidates = {

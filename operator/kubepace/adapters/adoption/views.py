@@ -3,6 +3,7 @@
 from kubepace.adapters.jobs.restoring import resized_by
 from kubepace.adapters.kube.objects import controller_of
 from kubepace.api.base import Json
+from kubepace.api.deadlinejob.definitions import packed
 from kubepace.api.names import ADOPTED_UID_LABEL, STOPPED_ANNOTATION
 from kubepace.api.resource import Condition, Decision
 from kubepace.api.units import parse_time
@@ -61,7 +62,7 @@ def adopter_view(job: Json) -> Adopter | None:
         name=meta["name"],
         uid=meta["uid"],
         target=target,
-        spec=spec,
+        spec=packed(spec),
         generation=meta["generation"],
         labels=meta["labels"],
         annotations=meta.get("annotations", {}),

@@ -52,7 +52,7 @@ class ChronosTarget:
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
         spec = _spec(job)
         server, name = self._access.grant(job, spec)
-        await self._access.require_no_rival(job, spec)
+        await self._access.require_no_rival(job)
         tally, report = replace(_NOTES.load(job.status.target), name=name), _report(job)
         chronos = self._client(server)
         feed: Feed[Listing] = self._poller.follow(

@@ -6,10 +6,9 @@ from typing import TypeVar
 from kubepace.adapters.connections import Connections, Server
 from kubepace.adapters.errors import MistakeError, UnobservedError
 from kubepace.adapters.frameworks.turns import Turns
-from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.informers import Informers
 from kubepace.adapters.kube.rivals import require_no_rival
 from kubepace.adapters.poller import Feed
-from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.mesos import ChronosSpec, MarathonSpec
 from kubepace.api.resource import Finding
@@ -29,12 +28,12 @@ class Access:
         self,
         kind: str,
         name_pattern: str,
-        kube: Kube,
+        informers: Informers,
         connections: Connections,
         namespaces: list[str],
     ) -> None:
         self._kind, self._name_pattern = kind, name_pattern
-        self._kube, self._connections, self._namespaces = kube, connections, namespaces
+        self._informers, self._connections, self._namespaces = informers, connections, namespaces
         self.turn = Turns().take
 
     def grant(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> tuple[Server, str]:
@@ -49,15 +48,8 @@ class Access:
             spec.connection, self._kind, namespace, name, create=creates
         ), name
 
-    async def require_no_rival(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> None:
-        def steers_the_same(rival: Json) -> bool:
-            pinned = rival.get("status", {}).get("target", {}).get("name")
-            written = type(spec).model_validate(rival["spec"][self._kind]).job_name
-            return (pinned or written) == spec.job_name
-
-        fields = {f"spec.{self._kind}.connection": spec.connection}
-        for namespace in self._namespaces or [""]:
-            await require_no_rival(self._kube, job, fields, namespace, steers_the_same)
+    async def require_no_rival(self, job: DeadlineJob) -> None:
+        await require_no_rival(self._informers, job, namespaces=self._namespaces)
 
     def renaming(self, spec: ChronosSpec | MarathonSpec, name: str) -> Finding | None:
         if spec.job_name == name:

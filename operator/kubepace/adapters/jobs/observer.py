@@ -51,8 +51,7 @@ class JobObserver:
         workload = Workload(state=State.ABSENT)
         try:
             if ref := job.spec.job_ref:
-                same_job = {"spec.jobRef.name": ref.name}
-                await require_no_rival(self._kube, job, same_job, job.metadata.namespace)
+                await require_no_rival(self._informers, job)
             found = await self._find_job(job, subscriber)
             if found is None:
                 return await self._observe_absent(job, subscriber, now)

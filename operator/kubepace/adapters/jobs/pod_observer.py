@@ -84,7 +84,7 @@ class PodObserver:
             limits = await self._surroundings.limits(namespace, subscriber)
             rules = rules_for(job, pod, limits)
             require_bare(pod, rules.container["name"])
-            await self._require_no_rival(job, pod)
+            await require_no_rival(self._informers, job, pod_uid=pod["metadata"]["uid"])
             workload = self._with_readings(job, subscriber, pod, rules, now)
             workload = await with_safeguards(
                 self._informers, subscriber, job, workload, [(pod, rules)], now
@@ -123,16 +123,6 @@ class PodObserver:
         if pod and _is_labelled(pod):
             return pod
         return await watched(own) or pod
-
-    async def _require_no_rival(self, job: DeadlineJob, pod: Json) -> None:
-        meta = pod["metadata"]
-
-        def steers_the_same(rival: Json) -> bool:
-            known = rival.get("status", {}).get("workload") or rival["spec"]["podRef"]
-            return known.get("uid") in (None, meta["uid"])
-
-        same_name = {"spec.podRef.name": meta["name"]}
-        await require_no_rival(self._kube, job, same_name, meta["namespace"], steers_the_same)
 
     def _with_readings(
         self, job: DeadlineJob, subscriber: Subscriber, pod: Json, rules: CpuRules, now: float

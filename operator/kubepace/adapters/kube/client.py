@@ -1,18 +1,21 @@
 """Calls the API server with plain JSON, since building the client's models costs too much."""
 
+import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+import random
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
-import msgspec
 
 from kubepace.adapters.errors import OutsideError, describe
 from kubepace.adapters.fence import require_right_to_act
 from kubepace.adapters.kube.credentials import Credentials
+from kubepace.adapters.kube.decoding import decode, decode_event
 from kubepace.adapters.metrics import counted
 from kubepace.api.base import Json
 from kubepace.api.names import FIELD_MANAGER
@@ -21,7 +24,14 @@ TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
 # The server ends each watch after this long, so a silent connection is noticed soon after.
 WATCH_SECONDS = 20
 WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=WATCH_SECONDS + 5)
+# A watch that ends sooner has failed, and proves nothing about a cache.
+SHORTEST_WATCH = 1.0
 PAGE_SIZE = 500
+MAX_PAGE_BYTES = 16 * 2**20
+FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
+# A call sits out `Retry-After` for this long in all. A longer wait is left to its caller.
+THROTTLED_SECONDS = 5.0
+LONGEST_RETRY_AFTER = 300.0
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -50,9 +60,9 @@ JOBS = Resource("batch/v1", "jobs")
 
 
 class ApiError(OutsideError):
-    def __init__(self, code: int, message: str) -> None:
+    def __init__(self, code: int, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.retry_after = code, retry_after
 
     @property
     def is_refusal(self) -> bool:
@@ -60,17 +70,23 @@ class ApiError(OutsideError):
         return self.code in (400, 403, 405, 413, 422)
 
 
-class _Identity(msgspec.Struct):
-    uid: str
+def asked_wait(error: Exception) -> float:
+    """The seconds for which the API server has asked to be left alone."""
+    return error.retry_after if isinstance(error, ApiError) else 0.0
 
 
-class _Identified(msgspec.Struct):
-    metadata: _Identity
+class BackOff:
+    """The growing pauses between the attempts at one thing."""
 
+    def __init__(self) -> None:
+        self._delay = FIRST_RETRY
 
-class _Identities(msgspec.Struct):
-    metadata: Json
-    items: list[_Identified] | None = None
+    def reset(self) -> None:
+        self._delay = FIRST_RETRY
+
+    def after(self, error: Exception) -> float:
+        delay, self._delay = self._delay, min(self._delay * 2, LONGEST_RETRY)
+        return max(delay * random.uniform(0.5, 1), asked_wait(error))
 
 
 class Kube:
@@ -78,6 +94,8 @@ class Kube:
         self.credentials = credentials
         self._host = credentials.server
         self._session = credentials.api_session()
+        self._page_sizes: dict[str, int] = {}
+        """Of the lists under way whose pages have had to be made smaller."""
 
     async def close(self) -> None:
         await self._session.close()
@@ -87,8 +105,8 @@ class Kube:
             return await response.read()
 
     async def get(self, path: str, query: Query | None = None) -> Json:
-        body: Json = json.loads(await self.read(path, query))
-        return body
+        async with self._request("GET", path, params=query) as response:
+            return decode(await response.read())
 
     async def find(self, path: str) -> Json | None:
         try:
@@ -98,12 +116,33 @@ class Kube:
                 return None
             raise
 
-    async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Json]:
-        params = {**(query or {}), "limit": str(PAGE_SIZE)}
+    async def page(self, path: str, query: Query, **options: Any) -> Json:
+        """One page of a list. It has fewer items than usual where they are large."""
+        limit = self._page_sizes.pop(path, PAGE_SIZE)
         while True:
-            async with self._request("GET", path, params=params) as response:
-                page = json.loads(await response.read())
-            page["items"] = page.get("items") or []
+            params, body = {**query, "limit": str(limit)}, bytearray()
+            async with self._request("GET", path, params=params, **options) as response:
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > MAX_PAGE_BYTES:
+                        break
+                else:
+                    page = decode(bytes(body))
+                    page["items"] = page.get("items") or []
+                    if limit < PAGE_SIZE and page["metadata"].get("continue"):
+                        has_room = len(body) < MAX_PAGE_BYTES // 2
+                        self._page_sizes[path] = min(limit * 2, PAGE_SIZE) if has_room else limit
+                    return page
+            if limit == 1:
+                raise OutsideError(f"a page of {path} is larger than {MAX_PAGE_BYTES >> 20} MiB")
+            limit = max(limit // 8, 1)
+
+    async def pages(
+        self, path: str, query: Query | None = None, **options: Any
+    ) -> AsyncIterator[Json]:
+        params = dict(query or {})
+        while True:
+            page = await self.page(path, params, **options)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -111,18 +150,11 @@ class Kube:
 
     async def uids(self, path: str, query: Query) -> set[str]:
         """Of all that a list holds, for a fraction of the work of reading it."""
-        found: set[str] = set()
-        params = {**query, "limit": str(PAGE_SIZE)}
         headers = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
-        while True:
-            async with self._request("GET", path, params=params, headers=headers) as response:
-                page = msgspec.json.decode(await response.read(), type=_Identities)
-            found.update(item.metadata.uid for item in page.items or ())
-            if not (token := page.metadata.get("continue")):
-                return found
-            params["continue"] = token
+        pages = self.pages(path, query, headers=headers)
+        return {item["metadata"]["uid"] async for page in pages for item in page["items"]}
 
-    async def watch(self, path: str, query: Query, since: str) -> AsyncIterator[Json]:
+    async def watch(self, path: str, query: Query, since: str) -> AsyncGenerator[Json]:
         params = {
             **query,
             "watch": "true",
@@ -131,14 +163,18 @@ class Kube:
             "timeoutSeconds": str(WATCH_SECONDS),
         }
         async with self._request("GET", path, params=params, timeout=WATCH_TIMEOUT) as response:
-            rest = b""
+            rest, began = b"", time.monotonic()
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
-                    event = json.loads(line)
+                    event = decode_event(line)
                     if event["type"] == "ERROR":
-                        raise ApiError(event["object"]["code"], event["object"].get("message", ""))
+                        status = event["object"]
+                        wait = _seconds((status.get("details") or {}).get("retryAfterSeconds"))
+                        raise ApiError(status["code"], status.get("message", ""), wait)
                     yield event
+            if rest or time.monotonic() - began < SHORTEST_WATCH:
+                raise OutsideError("the watch was ended early")
 
     async def create(self, path: str, body: Json) -> Json:
         return await self._write("POST", path, body, "application/json")
@@ -165,11 +201,30 @@ class Kube:
         params |= {"fieldValidation": "Strict"} if method == "POST" else {}
         headers, data = {"Content-Type": kind}, json.dumps(body, allow_nan=False)
         async with self._request(method, path, params=params, headers=headers, data=data) as reply:
-            written: Json = json.loads(await reply.read())
-            return written
+            return decode(await reply.read())
 
     @asynccontextmanager
     async def _request(
+        self, method: str, path: str, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        # An eviction gets 429 from a disruption budget, and that is its answer.
+        patience = 0.0 if path.endswith("/eviction") else THROTTLED_SECONDS
+        async with AsyncExitStack() as stack:
+            while True:
+                try:
+                    response = await stack.enter_async_context(self._send(method, path, **options))
+                    break
+                except ApiError as error:
+                    if error.code != 429 or not 0 < error.retry_after <= patience:
+                        raise
+                    patience -= error.retry_after
+                    await asyncio.sleep(error.retry_after)
+                if method != "GET":
+                    require_right_to_act()
+            yield response
+
+    @asynccontextmanager
+    async def _send(
         self, method: str, path: str, timeout: aiohttp.ClientTimeout = TIMEOUT, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         with counted("kubernetes") as call:
@@ -180,16 +235,23 @@ class Kube:
                     call.status = response.status
                     if response.status >= 300:
                         body = await response.text(errors="replace")
-                        raise ApiError(response.status, _message(body))
+                        wait = _seconds(response.headers.get("Retry-After"))
+                        raise ApiError(response.status, _message(body), wait)
                     yield response
             except (aiohttp.ClientError, OSError, ValueError) as error:
                 raise OutsideError(f"the API server did not answer: {describe(error)}") from error
 
 
+def _seconds(retry_after: object) -> float:
+    """The API server gives whole seconds, never a date."""
+    text = str(retry_after)
+    return min(float(text), LONGEST_RETRY_AFTER) if text.isdecimal() else 0.0
+
+
 def _message(body: str) -> str:
     try:
         return str(json.loads(body)["message"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         return body.strip()[:200]
 
 

@@ -2,24 +2,27 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from kubepace.adapters.errors import MistakeError, OutsideError, describe
-from kubepace.adapters.kube.client import WATCH_SECONDS, ApiError, Kube, Resource, is_older
-from kubepace.adapters.kube.objects import VIEW
+from kubepace.adapters.kube.client import WATCH_SECONDS, ApiError, BackOff, Kube, Resource, is_older
+from kubepace.adapters.kube.events import Events
+from kubepace.adapters.kube.objects import MISREAD, VIEW
+from kubepace.adapters.kube.unreadable import UnreadableObjects
 from kubepace.adapters.topics import Subscriber, Topic
 from kubepace.api.base import Json
 
 logger = logging.getLogger(__name__)
 
 SYNC_SECONDS = 10.0
+CATCH_UP_SECONDS = 2.0
 # An object's last state often comes only with its deletion, so that is kept for a while.
 KEEP_DELETED_SECONDS = 60.0
-LONGEST_RETRY = 5.0
 LONGEST_SILENCE = WATCH_SECONDS + 5.0
 DELETED = "deleted"
 
@@ -32,19 +35,31 @@ class Source:
     trim: Callable[[Json], Json]
     """Keeps only the fields in use."""
     group: Callable[[Json], str]
-    """What objects are looked up by. It must never change for an object."""
+    """What objects are looked up by."""
     fields: str = ""
     """A field selector."""
     wakes: bool = True
     """False where the readers look for themselves, and too much changes to wake them for."""
     carry: Callable[[Json, Json], None] | None = None
     """Is shown each version with the next, and may note in that one what it no longer tells."""
+    needs_all: bool = False
+    """An object that cannot be read is left out. With this, reading its group fails instead."""
 
 
 class Informer:
-    def __init__(self, kube: Kube, source: Source, on_unused: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        source: Source,
+        on_unused: Callable[[], None],
+        events: Events | None = None,
+    ) -> None:
         self._kube, self._source, self._on_unused = kube, source, on_unused
         self._groups: dict[str, dict[str, Json]] = {}
+        self._homes: dict[str, str] = {}
+        """The group of each object, by its UID."""
+        self._unreadable = UnreadableObjects(source.resource, events)
+        self._changed = asyncio.Event()
         self._topics: dict[str, Topic] = {}
         self._answered = asyncio.Event()
         self._listed = False
@@ -55,16 +70,33 @@ class Informer:
 
     async def read(self, subscriber: Subscriber, group: str) -> list[Json]:
         """Objects that were just deleted are included, with the key `DELETED`."""
-        self._subscribe(subscriber, group)
+        self.subscribe(subscriber, group)
         if not self._listed:
             await self._wait_for_list()
+        if self._source.needs_all:
+            self._unreadable.require_none_in(group)
         return list(self._groups.get(group, {}).values())
+
+    async def group_of(self, uid: str, is_current: Callable[[Json], bool]) -> str:
+        """Waits until the cache has caught up with an object that is known to exist."""
+        if not self._listed:
+            await self._wait_for_list()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                while uid not in self._homes or not is_current(self._groups[self._homes[uid]][uid]):
+                    self._changed.clear()
+                    await self._changed.wait()
+                return self._homes[uid]
+        raise OutsideError(f"the watch of {self._source.resource.plural} is behind")
+
+    def close(self) -> None:
+        self._task.cancel()
 
     def peek(self, subscriber: Subscriber, group: str) -> list[Json]:
-        self._subscribe(subscriber, group)
+        self.subscribe(subscriber, group)
         return list(self._groups.get(group, {}).values())
 
-    def _subscribe(self, subscriber: Subscriber, group: str) -> None:
+    def subscribe(self, subscriber: Subscriber, group: str) -> None:
         if group not in self._topics:
             self._topics[group] = Topic(lambda: self._drop_topic(group))
         subscriber.read(self._topics[group])
@@ -73,25 +105,52 @@ class Informer:
         return not self._answered.is_set() and abs(time.time() - self._began_at) < patience
 
     def put(self, full: Json, *, deleted: bool = False) -> None:
-        item = self._source.trim(full)
-        group, uid = self._source.group(item), item["metadata"]["uid"]
-        members = self._groups.setdefault(group, {})
-        known = members.get(uid)
+        uid = full["metadata"]["uid"]
+        known = self._known(uid)
         # Only a later version brings back an object, which then had merely left the selector.
-        if known and (not is_older(known, item) if DELETED in known else is_older(item, known)):
+        if known and (not is_older(known, full) if DELETED in known else is_older(full, known)):
             return
-        if known and self._source.carry:
-            self._source.carry(known, item)
-        members[uid] = item
+        try:
+            item = self._source.trim(full)
+            group = self._source.group(item)
+            if known and self._source.carry:
+                self._source.carry(known, item)
+        except Exception as error:
+            # Whatever is wrong with one object, the watch must go on for the others.
+            if deleted or uid not in self._unreadable:
+                self._remove(uid)
+            if not deleted:
+                home = self._group_of_unreadable(full)
+                self._unreadable.add(full, home, error)
+                self._announce(home)
+            return
+        if MISREAD in full:
+            item[MISREAD] = True
+            if not (deleted or (known and MISREAD in known)):
+                self._unreadable.report(full, full[MISREAD])
+        if self._homes.get(uid) != group:
+            self._remove(uid)
+        self._groups.setdefault(group, {})[uid] = item
+        self._homes[uid] = group
         if deleted:
             item[DELETED] = True
-            asyncio.get_running_loop().call_later(KEEP_DELETED_SECONDS, self._expire, group, item)
+            asyncio.get_running_loop().call_later(KEEP_DELETED_SECONDS, self._expire, item)
+        self._changed.set()
         self._announce(group)
 
     def refresh(self, full: Json) -> None:
-        known = self._groups.get(self._source.group(full), {}).get(full["metadata"]["uid"])
+        known = self._known(full["metadata"]["uid"])
         if known and DELETED not in known:
             self.put(full)
+
+    def _known(self, uid: str) -> Json | None:
+        return self._groups[self._homes[uid]][uid] if uid in self._homes else None
+
+    def _group_of_unreadable(self, full: Json) -> str:
+        try:
+            return self._source.group(full)
+        except (LookupError, TypeError):
+            return ""
 
     def doubt(self) -> str | None:
         plural = self._source.resource.plural
@@ -122,16 +181,23 @@ class Informer:
         if not self._listed:
             raise OutsideError(f"cannot list {self._source.resource.plural}: {self._error}")
 
-    def _expire(self, group: str, deleted: Json) -> None:
-        uid = deleted["metadata"]["uid"]
-        if self._groups.get(group, {}).get(uid) is deleted:
-            self._forget(group, uid)
+    def _expire(self, deleted: Json) -> None:
+        if self._known(uid := deleted["metadata"]["uid"]) is deleted:
+            self._forget(uid)
 
-    def _forget(self, group: str, uid: str) -> None:
-        members = self._groups.get(group, {})
-        members.pop(uid, None)
-        if not members:
-            self._groups.pop(group, None)
+    def _forget(self, uid: str) -> str | None:
+        """Returns the group that it was in."""
+        if uid not in self._homes:
+            return self._unreadable.discard(uid)
+        group = self._homes.pop(uid)
+        del self._groups[group][uid]
+        if not self._groups[group]:
+            del self._groups[group]
+        return group
+
+    def _remove(self, uid: str) -> None:
+        if (group := self._forget(uid)) is not None:
+            self._announce(group)
 
     def _drop_topic(self, group: str) -> None:
         del self._topics[group]
@@ -140,7 +206,7 @@ class Informer:
             self._on_unused()
 
     async def _run(self) -> None:
-        source, version, delay = self._source, "", 0.25
+        source, version, back_off = self._source, "", BackOff()
         path, query = source.resource.path(source.namespace), {"labelSelector": source.selector}
         query |= {"fieldSelector": source.fields} if source.fields else {}
         while True:
@@ -153,7 +219,7 @@ class Informer:
                         self.put(event["object"], deleted=event["type"] == "DELETED")
                     self._hear(began)
                 self._hear(began)
-                delay = 0.25
+                back_off.reset()
                 continue
             except OutsideError as error:
                 logger.debug("Watching %s: %s", path, error)
@@ -165,23 +231,25 @@ class Informer:
                 logger.exception("Watching %s failed", path)
                 version, self._error = "", OutsideError(describe(error))
             self._answered.set()
-            await asyncio.sleep(delay * random.uniform(0.5, 1))
-            delay = min(delay * 2, LONGEST_RETRY)
+            await asyncio.sleep(back_off.after(self._error))
 
     async def _list(self, path: str, query: dict[str, str]) -> str:
         began = time.time()
         missing = {uid: item for members in self._groups.values() for uid, item in members.items()}
+        unreadable = set(self._unreadable)
         async for page in self._kube.pages(path, query):
+            self._unreadable.kind = page.get("kind", "").removesuffix("List")
             version: str = page["metadata"]["resourceVersion"]
             for item in page["items"]:
                 missing.pop(item["metadata"]["uid"], None)
+                unreadable.discard(item["metadata"]["uid"])
                 self.put(item)
         # No event will ever report what was deleted while nobody was watching.
         for uid, item in missing.items():
             if int(item["metadata"]["resourceVersion"]) <= int(version):
-                group = self._source.group(item)
-                self._forget(group, uid)
-                self._announce(group)
+                self._remove(uid)
+        for uid in unreadable:
+            self._remove(uid)
         self._listed, self._error, self._heard_at = True, None, began
         self._answered.set()
         return version
@@ -190,8 +258,9 @@ class Informer:
 class Informers:
     """One informer for each kind, namespace and selector."""
 
-    def __init__(self, kube: Kube, *, cluster_wide: bool) -> None:
-        self._kube, self._cluster_wide = kube, cluster_wide
+    def __init__(self, kube: Kube, *, cluster_wide: bool, events: Events | None = None) -> None:
+        self._kube, self._cluster_wide, self._events = kube, cluster_wide, events
+        self._keeper = Subscriber(lambda: None)
         self._running: dict[Source, Informer] = {}
 
     def widest(self, namespace: str) -> str | None:
@@ -205,13 +274,33 @@ class Informers:
         """Like `read`, but with only what has come so far."""
         return self._started(source).peek(subscriber, group)
 
+    async def look_up(self, source: Source, group: str) -> list[Json]:
+        """For an index that is asked now and then. Its watch stays, to spare a list each time."""
+        reader = Subscriber(lambda: None)
+        try:
+            return await self._kept(source).read(reader, group)
+        finally:
+            reader.close()
+
+    async def group_of(self, source: Source, uid: str, is_current: Callable[[Json], bool]) -> str:
+        return await self._kept(source).group_of(uid, is_current)
+
+    def close(self) -> None:
+        self._keeper.close()
+
+    def _kept(self, source: Source) -> Informer:
+        informer = self._started(source)
+        informer.subscribe(self._keeper, "")
+        return informer
+
     def is_starting(self, source: Source, patience: float) -> bool:
         """Its first list is unanswered, and was asked for less than `patience` ago."""
         return source in self._running and self._running[source].is_starting(patience)
 
     def _started(self, source: Source) -> Informer:
         if source not in self._running:
-            self._running[source] = Informer(self._kube, source, lambda: self._remove(source))
+            remove = partial(self._remove, source)
+            self._running[source] = Informer(self._kube, source, remove, self._events)
         return self._running[source]
 
     async def views(self, subscriber: Subscriber, source: Source, group: str) -> list[Any]:

@@ -5,6 +5,8 @@ from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.resource import condition_of
 
 VIEW = "seen"
+MISREAD = "misread"
+"""Where a reader that puts a stand-in in an object's place leaves the error, to be reported."""
 
 
 def pick(whole: Json, *keys: str) -> Json:

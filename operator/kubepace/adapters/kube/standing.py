@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kubepace.adapters.kube.client import Kube
+from kubepace.adapters.kube.events import Events
 from kubepace.adapters.kube.informers import DELETED, Informer, Source
 from kubepace.adapters.kube.objects import VIEW
 
@@ -11,8 +12,10 @@ from kubepace.adapters.kube.objects import VIEW
 class StandingWatch(Informer):
     """For a source that trims `with_view`."""
 
-    def __init__(self, kube: Kube, source: Source, on_change: Callable[[str], None]) -> None:
-        super().__init__(kube, source, on_unused=lambda: None)
+    def __init__(
+        self, kube: Kube, source: Source, on_change: Callable[[str], None], events: Events
+    ) -> None:
+        super().__init__(kube, source, lambda: None, events)
         self._on_change = on_change
         self._shown: dict[str, object] = {}
 
@@ -21,9 +24,6 @@ class StandingWatch(Informer):
         if not self._listed:
             await self._wait_for_list()
         return self._shown.get(group)
-
-    def close(self) -> None:
-        self._task.cancel()
 
     def _announce(self, group: str) -> None:
         items = self._groups.get(group, {}).values()

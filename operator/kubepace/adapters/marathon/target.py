@@ -44,7 +44,7 @@ class MarathonTarget:
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
         spec = _spec(job)
         server, name = self._access.grant(job, spec)
-        await self._access.require_no_rival(job, spec)
+        await self._access.require_no_rival(job)
         marathon, history = self._client(server), replace(_NOTES.load(job.status.target), name=name)
         history = note_ask(history, job.status.launched_at, now)
         created = job.metadata.creation_timestamp

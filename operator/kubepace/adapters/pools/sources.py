@@ -46,7 +46,7 @@ class Watched:
         return await self._read(Source(POOLS, scope, "", _trim_pool, namespace_of), self._namespace)
 
     async def pods(self, selector: str) -> list[SeenPod]:
-        source = Source(PODS, self._namespace, selector, _trim_pod, namespace_of)
+        source = Source(PODS, self._namespace, selector, _trim_pod, namespace_of, needs_all=True)
         return await self._read(source, self._namespace)
 
     async def job(self, uid: str) -> list[Batch]:

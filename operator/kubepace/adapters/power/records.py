@@ -131,4 +131,4 @@ def _trim_claim(item: Json) -> Json:
 
 
 _RECORDS = Source(MACHINES, None, "", _trim_record, lambda _: _ALL, wakes=False)
-_CLAIMS = Source(POOLS, None, "", _trim_claim, lambda _: _ALL, wakes=False)
+_CLAIMS = Source(POOLS, None, "", _trim_claim, lambda _: _ALL, wakes=False, needs_all=True)

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from kubepace.api.base import Json, Model, Name, rule, rules
+from kubepace.api.base import Model, Name, rule, rules
+from kubepace.api.deadlinejob.definitions import Definition
 from kubepace.api.units import Duration
 
 # The bounds that the Supervisor kept its jobs within, which their owners rely on.
@@ -37,7 +38,7 @@ class Publishing(Model):
 class MesosTarget(Model):
     connection: Name
     """The connection to the framework."""
-    definition: Json | None = None
+    definition: Definition | None = None
     """What to create, as the framework takes it. Without it, the job must exist."""
     usage: MesosUsage | None = None
     """Where its CPU time is read from."""

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from kubepace.api.base import Json, Model, Name, exactly_one, rule, rules
 from kubepace.api.deadline import Deadline
+from kubepace.api.deadlinejob.definitions import Definition
 from kubepace.api.deadlinejob.mesos import ChronosSpec, Dimensions, MarathonSpec
 from kubepace.api.resource import Spec
 from kubepace.api.units import MAX_CORES, MAX_SIZE, Cpu, Duration, Time, cel_cpu, cel_is_cpu
@@ -221,7 +222,7 @@ class DeadlineJobSpec(Spec):
     `podRef`, the customary one of Airflow, Argo Workflows or Tekton comes before the first."""
     delete_after: Duration | None = None
     """If present, this object is deleted that long after it has finished."""
-    job: Json | None = None
+    job: Definition | None = None
     """A batch/v1 JobSpec, which the operator starts once for each iteration."""
     job_ref: JobRef | None = None
     """An existing Job to steer."""

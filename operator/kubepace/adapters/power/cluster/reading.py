@@ -1,15 +1,13 @@
 """What the readers of all kinds share."""
 
-import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 from kubepace.adapters.errors import describe
+from kubepace.adapters.kube.objects import MISREAD
 from kubepace.api.base import Json
 from kubepace.policy.power.model import LabelTest, Term
-
-logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Hashable)
@@ -36,7 +34,7 @@ def or_else(
             try:
                 return read(item)
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-                logger.warning("Cannot read %s: %s", full_name(item), describe(error))
+                item[MISREAD] = error
                 return stand_in(item, describe(error))
 
         return guarded

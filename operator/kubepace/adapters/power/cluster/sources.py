@@ -20,7 +20,7 @@ def _everywhere(resource: Resource, read: Callable[[Json], object], fields: str 
     def trim(item: Json) -> Json:
         return with_view(item, read(item))
 
-    return Source(resource, None, "", trim, lambda _item: ALL, fields, wakes=False)
+    return Source(resource, None, "", trim, lambda _item: ALL, fields, wakes=False, needs_all=True)
 
 
 NODES = _everywhere(client.NODES, read_node)

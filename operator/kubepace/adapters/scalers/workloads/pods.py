@@ -42,7 +42,7 @@ class Pod:
 async def watched_pods(
     informers: Informers, subscriber: Subscriber, namespace: str, selector: str
 ) -> list[Pod]:
-    source = Source(PODS, namespace, selector, _trim, namespace_of)
+    source = Source(PODS, namespace, selector, _trim, namespace_of, needs_all=True)
     items = await informers.read(subscriber, source, namespace)
     return [item["seen"] for item in items if DELETED not in item]
 

@@ -1,0 +1,138 @@
+"""Decodes the API server's JSON within limits, so that one object cannot spoil a list or a watch.
+
+A field beyond the limits is never built. In its place stands a text that says why, which no model
+accepts, so the object reads as invalid and not as one that lacks the field.
+"""
+
+import re
+from typing import Any
+
+import msgspec
+
+from kubepace.api.base import Json
+from kubepace.api.names import GROUP
+
+MAX_DEPTH = 64
+# A value takes up to 200 bytes of memory, however short its text is.
+MAX_VALUES = 50_000
+MAX_STATUS_VALUES = 250_000
+
+TOO_DEEP = f"not read, since it is nested more than {MAX_DEPTH} levels deep"
+TOO_LARGE = "not read, since it has too many values"
+OUT_OF_RANGE = "not read, since it holds a number that is out of range"
+NOT_READ = TOO_DEEP, TOO_LARGE, OUT_OF_RANGE
+
+_Fields = dict[str, msgspec.Raw]
+_ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
+_NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
+_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+(?:([\[{])|[\]}])', re.DOTALL)
+# A backslash or a pair of surrogates, which stay, or else a surrogate by itself.
+_ESCAPE = re.compile(rb"(?i)\\(?:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)")
+# Far enough beyond the limit that what is cut here is still found to be too deep.
+_CUT_DEPTH = 2 * MAX_DEPTH
+
+
+def decode(data: bytes) -> Json:
+    """An object, or a list of them. Raises `ValueError` if it is not JSON."""
+    if (whole := _at_once(data)) is not None:
+        return whole
+    fields = _fields(_valid_unicode(data))
+    if "items" not in fields or not _text(fields, "kind").endswith("List"):
+        return _within_limits(fields)
+    items = msgspec.json.decode(fields.pop("items"), type=list[msgspec.Raw] | None) or []
+    return _within_limits(fields) | {"items": [_object(bytes(each)) for each in items]}
+
+
+def decode_event(line: bytes) -> Json:
+    if (event := _at_once(line)) is not None:
+        return event
+    fields = _fields(_valid_unicode(line))
+    return {"type": _text(fields, "type"), "object": _object(bytes(fields["object"]))}
+
+
+def _at_once(data: bytes) -> Json | None:
+    """None if it must be taken apart, which few objects need."""
+    try:
+        return None if _excess(data, MAX_VALUES) else msgspec.json.decode(data, type=dict)
+    except ValueError:
+        return None
+
+
+def _object(data: bytes) -> Json:
+    return _at_once(data) or _within_limits(_fields(data))
+
+
+def _within_limits(parts: _Fields) -> Json:
+    # Other kinds have no free-form fields to swell, and only a little of them is kept.
+    is_ours = _text(parts, "apiVersion").startswith(f"{GROUP}/")
+    most = {"spec": MAX_VALUES, "status": MAX_STATUS_VALUES} if is_ours else {}
+    return {name: _part(name, bytes(raw), most.get(name)) for name, raw in parts.items()}
+
+
+def _part(name: str, data: bytes, most: int | None) -> Any:
+    if not data.startswith(b"{"):
+        return _value(data, most)
+    fields = {key: bytes(raw) for key, raw in _fields(data).items()}
+    # Anybody may write anything here, and an object is whole without it.
+    managers = _value(fields.pop("managedFields", b"null"), MAX_VALUES) if name == "metadata" else 0
+    part = {key: _value(raw, most) for key, raw in fields.items()}
+    return part | {"managedFields": managers} if isinstance(managers, list) else part
+
+
+def _value(data: bytes, most: int | None) -> Any:
+    try:
+        return _excess(data, most) or msgspec.json.decode(data)
+    except ValueError:
+        return OUT_OF_RANGE
+
+
+def _valid_unicode(data: bytes) -> bytes:
+    """The API server passes some fields on byte for byte, with whatever they hold."""
+    if not data.isascii():
+        data = data.decode(errors="replace").encode()
+    return _ESCAPE.sub(lambda found: found[0] if found[1] else rb"\ufffd", data)
+
+
+def _excess(data: bytes, most: int | None) -> str | None:
+    """Which limit the text is beyond. It takes a few passes of `bytes` methods, and no decoding."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(_ONE_BRACKET, _NO_STRUCTURE).replace(b'""', b"")
+    marks = b"".join(marks.split(b'"')[::2])
+    brackets = marks.replace(b",", b"")
+    if most is not None and len(marks) - len(brackets) // 2 > most:
+        return TOO_LARGE
+    for _ in range(MAX_DEPTH):
+        if not brackets:
+            break
+        brackets = brackets.replace(b"[]", b"")
+    return TOO_DEEP if brackets else None
+
+
+def _fields(data: bytes) -> _Fields:
+    try:
+        return msgspec.json.decode(data, type=_Fields)
+    except RecursionError:
+        return msgspec.json.decode(_cut(data), type=_Fields)
+
+
+def _text(fields: _Fields, name: str) -> str:
+    return msgspec.json.decode(fields[name], type=str) if name in fields else ""
+
+
+def _cut(data: bytes) -> bytes:
+    """Without its deepest levels, since even skipping over a value recurses."""
+    kept, depth, start, at = [], 0, 0, 0
+    while found := _NEXT_BRACKET.match(data, at):
+        at = found.end()
+        if found.lastindex:
+            depth += 1
+            if depth == _CUT_DEPTH:
+                kept.append(data[start:at])
+        else:
+            if depth == _CUT_DEPTH:
+                start = at - 1
+            depth -= 1
+    if depth:
+        raise ValueError("the JSON ends too soon")
+    return b"".join((*kept, data[start:]))
