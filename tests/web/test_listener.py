@@ -1,7 +1,7 @@
 """The listener's guards, and the replies of the routes, over real sockets."""
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from unittest.mock import AsyncMock
 
 import aiohttp
@@ -172,10 +172,38 @@ async def test_one_client_holds_only_so_many_connections(listen, monkeypatch):
     monkeypatch.setattr(sockets, "MAX_PER_CLIENT", 1)
     url = await listen(timeout=600)
     reader, writer = await connect(url)
-    assert await until_closed(*await connect(url)) == b""
+    idle, (reader, writer) = (reader, writer), await connect(url)
+    assert await until_closed(*idle) == b""
     writer.write(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
     assert (await until_closed(reader, writer)).endswith(b"Welcome\n")
     assert (await ask(url)).status == 200
+
+
+@pytest.mark.parametrize("clients", [1, 4, 16])
+@pytest.mark.parametrize("sent", [b"", b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n"])
+async def test_idle_connections_keep_nobody_out_and_end_no_request(
+    listen, store, monkeypatch, clients, sent
+):
+    monkeypatch.setattr(sockets, "MAX_CONNECTIONS", 16)
+    monkeypatch.setattr(sockets, "MAX_PER_CLIENT", 4)
+    url, began, may_end = await listen(timeout=600), asyncio.Event(), asyncio.Event()
+
+    async def slowly(*_):
+        began.set()
+        await may_end.wait()
+
+    store.app_reported.side_effect = slowly
+    under_way = asyncio.create_task(ask(url, "initMarathonApp", STARTED, JSON))
+    await began.wait()
+    with ExitStack() as idle:
+        for number in range(32):
+            source, port = (f"127.0.0.{1 + number % clients}", 0), int(url.rpartition(":")[2])
+            _, writer = await asyncio.open_connection("127.0.0.1", port, local_addr=source)
+            idle.callback(writer.close)
+            writer.write(sent)
+        assert (await ask(url)).status == 200
+        may_end.set()
+        assert (await under_way).status == 200
 
 
 async def test_a_port_in_use_and_a_missing_token_file_stop_the_start(listen, tmp_path):

@@ -4,9 +4,8 @@ import asyncio
 import logging
 import os
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from http import HTTPStatus
 
@@ -19,7 +18,7 @@ from kubepace.api.settings import ListenerSettings
 from kubepace.web.gate import Gate, read_tokens
 from kubepace.web.rate_limit import RateLimit
 from kubepace.web.replies import RefusedError, plain_text
-from kubepace.web.sockets import BoundedConnection
+from kubepace.web.sockets import BoundedConnection, OpenConnections
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +36,19 @@ def keep_open(request: web.Request) -> bool:
     _work_limit.get().reschedule(asyncio.get_running_loop().time() + WORK_SECONDS)
     connection.allow(2 * WORK_SECONDS)
     return True
+
+
+@contextmanager
+def _being_served(request: web.Request) -> Iterator[None]:
+    connection = request.transport and request.transport.get_protocol()
+    if not isinstance(connection, BoundedConnection):
+        yield
+        return
+    connection.is_being_served = True
+    try:
+        yield
+    finally:
+        connection.is_being_served = False
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -62,7 +74,8 @@ class _Guard:
             await self._receive(request)
             async with asyncio.timeout(WORK_SECONDS) as limit:
                 _work_limit.set(limit)
-                response = await handler(request)
+                with _being_served(request):
+                    response = await handler(request)
         except RefusedError as refusal:
             response = self._refuse(request, refusal)
         except web.HTTPException as error:
@@ -137,7 +150,7 @@ async def listening(
 
 
 async def _bind(settings: ListenerSettings, http: web.Server) -> asyncio.Server:
-    open_now: Counter[bytes] = Counter()
+    open_now = OpenConnections()
     try:
         return await asyncio.get_running_loop().create_server(
             lambda: BoundedConnection(http(), open_now, settings.timeout),
