@@ -12,7 +12,7 @@ from kubepace.api.workhistory import WorkHistory
 from kubepace.policy.deadlinejob.workload import Obstacle, Readings, State
 from kubepace.policy.pacing import BetweenRuns, ByRestart
 from kubepace.policy.powerpool.actions import Result
-from kubepace.policy.progress import LogLine
+from kubepace.policy.progress import LogLine, LogRule, Memory, read_log
 from kubepace.policy.readings import Usage
 from kubepace.policy.workhistory.learning import conclude
 from kubepace.policy.workhistory.recall import Recall
@@ -29,11 +29,14 @@ WORK = {"cpuSeconds": 400, "historyKey": "nightly"}
 def _work(life, cpu_seconds, until, start=0, cores=None, name="pod", run_has=None, **workload):
     """A program that prints its progress, and is granted what is asked. Returns its last run."""
     used, held = 0.0, cores or 0.5
+    log, samples = Memory(), [Usage(START + start, 0.0)]
     for at in range(start + 15, until + 1, 15):
         used += 15 * held
         line = LogLine(START + at, f"frame {int(used * 25)}, {100 * used / cpu_seconds:.0f}%")
         usage = Usage(START + at, used)
-        readings = Readings(usage=usage, log=(line,), progress_read_at=START + at)
+        samples.append(usage)
+        log = read_log(log, [line], LogRule(), samples)
+        readings = Readings(usage=usage, log=log, progress_read_at=START + at)
         seen = {"name": name, "start": start, "readings": readings, "memory": 2.0**30}
         for action in life.see(at, run(held, **seen | (run_has or {})), **workload):
             held = cores or getattr(action, "cpu", held)

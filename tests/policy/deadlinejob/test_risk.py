@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from kubepace.api.resource import Finding
 from kubepace.policy.deadlinejob.workload import Obstacle, Readings, State
-from kubepace.policy.progress import LogLine
+from kubepace.policy.progress import LogLine, LogRule, Memory, read_log
 from kubepace.policy.readings import Progress, Usage
 from tests.support.snapshots import START, Life, run
 
@@ -90,7 +90,8 @@ def test_stop_starts_nothing_after_the_deadline():
 
 def test_status_says_when_no_progress_line_was_seen():
     life = Life(progress={"log": {}})
-    life.see(20, run(readings=Readings(log=(LogLine(START + 5, "accuracy 97%"),))))
+    log = read_log(Memory(), [LogLine(START + 5, "accuracy 97%")], LogRule(), [])
+    life.see(20, run(readings=Readings(log=log)))
     assert (life.status.progress, life.status.progress_line) == (None, None)
     assert life.status.progress_note
 

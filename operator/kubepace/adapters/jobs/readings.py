@@ -1,14 +1,16 @@
 """Gathers the CPU time and the progress of running pods."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 import aiohttp
 from yarl import URL
 
 from kubepace.adapters.errors import OutsideError, describe
+from kubepace.adapters.jobs.log_tails import LogTails
 from kubepace.adapters.jobs.lookout import Lookout
-from kubepace.adapters.kube.client import PODS, Kube
+from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.metrics import counted
 from kubepace.adapters.poller import Feed, Poller
 from kubepace.adapters.queried_progress import QueriedProgress, progress_period, with_progress_feed
@@ -17,13 +19,12 @@ from kubepace.adapters.usage.source import Samples, UsageSource
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import HttpProgress
-from kubepace.api.units import format_time
-from kubepace.policy.deadlinejob.workload import Readings, Run
-from kubepace.policy.progress import LogLine, parse_fraction, parse_log
-from kubepace.policy.readings import Progress
+from kubepace.api.deadlinejob.status import RunStatus
+from kubepace.policy.deadlinejob.reports import LogReading
+from kubepace.policy.deadlinejob.workload import Rate, Readings, Run
+from kubepace.policy.progress import Memory, parse_fraction
+from kubepace.policy.readings import Progress, Usage
 
-LOG_LINES = 500
-LOG_BYTES = 512 * 1024
 HTTP_TIMEOUT = aiohttp.ClientTimeout(total=2)
 HTTP_BYTES = 4096
 
@@ -37,13 +38,14 @@ class PodReadings:
         queried: QueriedProgress,
         period: float,
     ) -> None:
-        self._kube, self._poller, self._usage = kube, poller, usage
+        self._tails, self._poller, self._usage = LogTails(kube), poller, usage
         self.queried, self._period = queried, period
         self._session = aiohttp.ClientSession(
             timeout=HTTP_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar()
         )
 
     async def close(self) -> None:
+        self._tails.close()
         await self._session.close()
 
     def read(
@@ -76,10 +78,16 @@ class PodReadings:
         if progress is None:
             return readings
         period, source = progress_period(job, self._period), progress.model_dump_json()
+        if progress.log and usage.is_waiting:
+            # Lines are judged against CPU time as they are read.
+            return readings
         if progress.log:
-            tail = partial(self._log_tail, PODS.path(namespace, run.name, "log"), container)
+            reading = LogReading(progress, run, record or RunStatus(id=run.id, name=run.name))
+            tail = partial(
+                self._read_log, pod, container, reading, lambda: (usage.value or {}).get(key)
+            )
             log = self._poller.follow(subscriber, (run.id, source), tail, period)
-            return with_progress_feed(readings, log, log=log.value or ())
+            return with_progress_feed(readings, log, log=log.value)
         if progress.http:
             fetch = partial(self._ask_pod, pod, progress.http)
             feed = self._poller.follow(subscriber, (run.id, source), fetch, period)
@@ -87,21 +95,17 @@ class PodReadings:
         names = {"job": job_name, "pod": run.name}
         return self.queried.add_to(readings, job, subscriber, run.started_at or 0.0, names)
 
-    async def _log_tail(
-        self, path: str, container: str, before: tuple[LogLine, ...] | None
-    ) -> tuple[LogLine, ...]:
-        query = {
-            "container": container,
-            "timestamps": "true",
-            "tailLines": str(LOG_LINES),
-            "limitBytes": str(LOG_BYTES),
-        }
-        if before:
-            query["sinceTime"] = format_time(before[-1].at)
-        try:
-            return tuple(parse_log(await self._kube.read(path, query))) or before or ()
-        except OutsideError as error:
-            raise OutsideError(f"The log cannot be read: {error}") from error
+    async def _read_log(
+        self,
+        pod: Json,
+        container: str,
+        reading: LogReading,
+        newest: Callable[[], Usage | Rate | None],
+        before: Memory | None,
+    ) -> Memory:
+        memory = reading.latest(before)
+        reader = partial(reading.read, memory, newest())
+        return await self._tails.read(pod, container, memory.read_until, reader)
 
     async def _ask_pod(self, pod: Json, http: HttpProgress, _: Progress | None) -> Progress:
         # A host-network pod has the node's address, where other services listen.

@@ -91,10 +91,10 @@ def _count(status: DeadlineJobStatus, run: Run, record: RunStatus, until: float)
         was_premature = record.cpu == run.requested and not record.samples
         status.resizes = max(0, status.resizes + (-1 if was_premature else 1))
     record.cpu = run.held
-    _add_sample(run, record)
+    add_sample(run, record)
 
 
-def _add_sample(run: Run, record: RunStatus) -> None:
+def add_sample(run: Run, record: RunStatus) -> None:
     sample, history = run.readings.usage, usage_history(run, record)
     if sample is None or not history:
         return

@@ -10,7 +10,7 @@ from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.resource import Finding
 from kubepace.policy.deadlinejob.pod_changes import PodGoal, PodView
 from kubepace.policy.pacing import InPlace, Resizing
-from kubepace.policy.progress import LogLine
+from kubepace.policy.progress import Memory
 from kubepace.policy.readings import Progress, Usage
 from kubepace.policy.workhistory.recall import Recall
 
@@ -92,7 +92,8 @@ class Readings:
     stale_after: float = 60.0
     """The age at which a sample from this source is overdue."""
     sample_period: float = 15.0
-    log: tuple[LogLine, ...] = ()
+    log: Memory | None = None
+    """What the log has said so far. Its poll reads it, since that can take long."""
     value: Progress | None = None
     """A polled report."""
     of_whole: bool = False

@@ -23,7 +23,7 @@ from kubepace.policy.progress.log_lines import (
 from kubepace.policy.progress.loops import Loop, find_epoch, follow_bar, follow_erasure
 from kubepace.policy.progress.memory import Memory
 from kubepace.policy.progress.neighbours import with_neighbours
-from kubepace.policy.progress.rule import LogRule, check_rule, match_rule
+from kubepace.policy.progress.rule import LogRule, affordable_characters, check_rule, match_rule
 from kubepace.policy.progress.stages import (
     STAGE_WORDS,
     Stage,
@@ -49,14 +49,26 @@ def read_log(
     candidates, read_until = Candidates(memory, usage), memory.read_until
     reader = _Lines(candidates, memory, rule.total)
     unread = [line for line in lines if read_until is None or line.at > read_until]
-    # Standard output and standard error are stamped apart, and may be out of order.
-    for raw in sorted(unread, key=lambda line: line.at)[-MAX_LINES:]:
-        line, read_until = LogLine(raw.at, visible_text(raw.text)), raw.at
+    for line in _newest(unread, rule):
+        read_until = line.at
         if rule.pattern is None:
             reader.read(line)
         elif (fraction := match_rule(rule, line.text)) is not None:
             candidates.observe(Sighting("pattern", fraction, Form.NAMED, is_unordered=True), line)
     return candidates.close(read_until, reader.loop, reader.stage)
+
+
+def _newest(lines: Sequence[LogLine], rule: LogRule) -> list[LogLine]:
+    """The lines that one tail may cost, oldest first. The others are a gap like any other."""
+    kept: list[LogLine] = []
+    left = affordable_characters(rule) if lines else 0
+    # Standard output and standard error are stamped apart, and may be out of order.
+    for raw in reversed(sorted(lines, key=lambda line: line.at)[-MAX_LINES:]):
+        if left <= 0:
+            break
+        kept.append(LogLine(raw.at, visible_text(raw.text)))
+        left -= len(kept[-1].text)
+    return kept[::-1]
 
 
 def read_value(memory: Memory, progress: Progress, usage: Sequence[Usage]) -> Memory:

@@ -10,6 +10,9 @@ import re2
 from kubepace.policy.progress.amounts import parse_amount, parse_percent
 
 MAX_PATTERN_LENGTH = 1000
+MAX_TAIL_CHARACTERS = 128 * 1024
+MAX_TAIL_STEPS = 500 * MAX_TAIL_CHARACTERS
+"""At worst, RE2 takes one step for each character and each instruction of the pattern."""
 _NEEDS_GROUPS = (
     "the pattern needs a group named percent or done, or else one unnamed group (a percentage) "
     "or two (done and total); write other groups as (?:...)"
@@ -23,6 +26,7 @@ class LogRule:
     """A count, or seconds for a position."""
 
 
+@lru_cache(maxsize=4096)
 def check_rule(rule: LogRule) -> str | None:
     """What is wrong with the rule, in plain words, or None."""
     if rule.total is not None and not 0 < rule.total < math.inf:
@@ -38,6 +42,12 @@ def check_rule(rule: LogRule) -> str | None:
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(error)
         return f"the pattern is not valid RE2, which has no lookaround or backreferences: {cause}"
     return _check_groups(set(compiled.groupindex), compiled.groups, rule.total)
+
+
+def affordable_characters(rule: LogRule) -> int:
+    """How much of one tail is read under a valid rule."""
+    instructions: int = 1 if rule.pattern is None else _compile(rule.pattern).programsize
+    return min(MAX_TAIL_CHARACTERS, MAX_TAIL_STEPS // instructions)
 
 
 def match_rule(rule: LogRule, text: str) -> float | None:
