@@ -36,10 +36,10 @@ def scene(cluster, api, open_space, python_image, tmp_path_factory):
             settings["connections"] = connections or {}
             return cleanup.enter_context(open_space(settings, env))
 
-        def behind_a_stranger(names, **settings):
+        def behind_a_stranger(names, env=None, **settings):
             relay = cleanup.enter_context(serving(real, identity))
-            env = {"KUBEPACE_KUBELET__ENDPOINTS": json.dumps({node: relay.address})}
-            space = opened(env, settings)
+            endpoints = {"KUBEPACE_KUBELET__ENDPOINTS": json.dumps({node: relay.address})}
+            space = opened((env or {}) | endpoints, settings)
             space.relay, space.submitted_at = relay, time.monotonic()
             for name in names:
                 space.submit(name, cpu=SMALL)
@@ -58,6 +58,7 @@ def scene(cluster, api, open_space, python_image, tmp_path_factory):
         scene.ca_file = behind_a_stranger(CROWD, caFile=str(stranger.own.certificate))
         scene.unchecked = behind_a_stranger(CROWD[:1], insecureSkipTlsVerify=True)
         scene.untrusted = behind_a_stranger(CROWD[:1])
+        scene.fallen_back = behind_a_stranger(CROWD[:1], proxy.env)
         scene.absent = opened(source="metrics-server")
         scene.absent.submit(
             "job", deadline="10m", cpu={"max": "200m", "min": "10m"}, work={"cpuSeconds": 40}
@@ -80,6 +81,11 @@ def test_an_untrusted_kubelet_is_sent_nothing_and_the_settings_are_named(scene):
     assert "kubelet.caFile" in message
     assert "kubelet.insecureSkipTlsVerify" in message
     assert scene.untrusted.relay.requests == []
+
+
+def test_metrics_server_stands_in_for_an_untrusted_kubelet(scene):
+    assert measured(scene.fallen_back, "first", samples=2)["cpuSecondsUsed"] < 5
+    assert scene.fallen_back.relay.requests == []
 
 
 @pytest.mark.parametrize("cure", ["ca_file", "unchecked"])

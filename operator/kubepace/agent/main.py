@@ -37,6 +37,7 @@ async def run_agent(
             loop = Loop(kube, node, namespaces, wakes=wakes)
             if health_port:
                 await cleanup.enter_async_context(serving_health(health_port, loop.is_turning))
+            logger.info("Using %s", kube.credentials)
             logger.info("Serving %s on %s", ", ".join(namespaces) or "all namespaces", node)
             await loop.run()
     logger.info("Stopped. The limits stay in place")

@@ -8,7 +8,7 @@ import typer
 from kubepace.cli.status_completion import complete_context
 
 Kubeconfig = Annotated[
-    str | None, typer.Option(help="By default KUBECONFIG, the pod's account or ~/.kube/config.")
+    str | None, typer.Option(help="By default KUBECONFIG, ~/.kube/config or the pod's account.")
 ]
 Context = Annotated[
     str | None,

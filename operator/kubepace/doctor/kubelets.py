@@ -11,11 +11,14 @@ from msgspec.json import Decoder
 
 from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import NODES, PAGE_SIZE, PODS, ApiError, Kube
-from kubepace.adapters.kube.kubelets import Kubelets
+from kubepace.adapters.kube.kubelets import ClosedKubeletError, Kubelets
 from kubepace.adapters.kube.objects import is_usable_node
+from kubepace.adapters.usage.metrics_server import MetricsServerUsage
 from kubepace.api.base import Json
 from kubepace.api.settings import KubeletSettings, Settings
 from kubepace.doctor.check import Check, Result, is_forbidden, listed
+from kubepace.doctor.needs import Right
+from kubepace.doctor.rights import is_allowed
 from kubepace.doctor.subject import Subject
 
 MOST_TRIED = 50
@@ -61,7 +64,23 @@ async def check_kubelets(kube: Kube, subject: Subject, here: KubeletSettings) ->
     if subject.settings.usage.source != "kubelet":
         message += ". Only BandwidthPools of pods need them"
         return Check("kubelets", Result.WARNING, message, FIX)
+    closed = [error for error in certain if isinstance(error, ClosedKubeletError)]
+    if closed == certain and await _has_metrics_server(kube, subject):
+        message = (
+            f"{count}; {closed[0].brief}. CPU time on {listed(failures)} comes from metrics-server"
+            " instead, which is coarser, and has no traffic for BandwidthPools of pods"
+        )
+        return Check("kubelets", Result.WARNING, message, FIX)
     return Check("kubelets", Result.FAILED, message, FIX)
+
+
+async def _has_metrics_server(kube: Kube, subject: Subject) -> bool:
+    namespace = next(iter(subject.settings.namespaces), subject.namespace)
+    try:
+        await MetricsServerUsage(kube).fetch(namespace)
+    except OutsideError:
+        return False
+    return await is_allowed(kube, subject, Right("list", "metrics.k8s.io", "pods", namespace))
 
 
 def _from_outside(

@@ -46,7 +46,8 @@ def _listed(flags: Flags, paths: Callable[[str], list[str]]) -> list[str]:
                 found.extend(map(name_of, page["items"]))
 
     async def read_all() -> None:
-        credentials = await Credentials.load(flags.get("kubeconfig"), flags.get("context"))
+        chosen = flags.get("kubeconfig"), flags.get("context")
+        credentials = await Credentials.load(*chosen, may_prompt=False)
         kube = Kube(credentials)
         try:
             await asyncio.gather(*(read(kube, path) for path in paths(credentials.namespace)))

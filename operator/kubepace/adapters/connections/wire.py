@@ -14,10 +14,13 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
 from urllib3.connection import HTTPConnection
 from urllib3.exceptions import HTTPError, ReadTimeoutError
+from yarl import URL
 
 from kubepace.adapters.errors import NotSentError, OutsideError
+from kubepace.adapters.proxies import is_direct
 
 TRANSPORT_ERRORS = (OSError, UnicodeError, HTTPError)
 
@@ -76,6 +79,8 @@ _WIRE: ContextVar[Wire | None] = ContextVar("wire", default=None)
 def _cause(error: Exception) -> str:
     """In our own words, since the text of an exception may quote a header."""
     match error:
+        case _SocksError():
+            return "is behind a SOCKS proxy, which is not supported; name it in NO_PROXY"
         case requests.Timeout() | TimeoutError() | Exception(args=(ReadTimeoutError(), *_)):
             return "timed out"
         case requests.exceptions.SSLError():
@@ -115,6 +120,19 @@ def _watched(plain: type) -> type:
     return plain if issubclass(plain, _Watched) else type(plain.__name__, (_Watched, plain), {})
 
 
+class _SocksError(OSError):
+    """A call was to go through a SOCKS proxy."""
+
+
+def _usable(url: str, proxies: dict[str, str]) -> dict[str, str]:
+    """requests knows neither loopback nor IPv6 networks in NO_PROXY."""
+    if not (proxy := select_proxy(url, proxies)) or is_direct(URL(url)):
+        return {}
+    if proxy.lower().startswith("socks"):
+        raise _SocksError
+    return proxies
+
+
 class _Adapter(HTTPAdapter):
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         super().__init__()
@@ -126,6 +144,10 @@ class _Adapter(HTTPAdapter):
         # It would add the roots of requests to those of the context.
         if not self._tls:
             super().cert_verify(*arguments, **options)  # type: ignore[no-untyped-call]
+
+    def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> Any:
+        options["proxies"] = _usable(str(request.url), options.get("proxies") or {})
+        return super().send(request, *arguments, **options)
 
     def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
         pool: Any = super().get_connection_with_tls_context(*arguments, **options)

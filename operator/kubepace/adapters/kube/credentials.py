@@ -1,140 +1,158 @@
-"""Finds the cluster, and keeps the credentials for it fresh."""
+"""The one cluster and user of this process, and the sessions that call as that user."""
 
-import asyncio
 import copy
-import logging
 import os
-import re
 import socket
-import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from functools import partial
 from typing import Self
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote
 
 import aiohttp
-import yaml
-from kubernetes.aio import config
-from kubernetes.aio.client import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
 from yarl import URL
 
-from kubepace.adapters.errors import MistakeError, OutsideError, describe
-
-_DEFAULT_KUBECONFIG = "~/.kube/config"
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+from kubepace.adapters.errors import MistakeError, OutsideError
+from kubepace.adapters.kube.issuers import Identity
+from kubepace.adapters.kube.kubeconfig import DEFAULT_KUBECONFIG, Context, User, find_context
+from kubepace.adapters.kube.login import Login
+from kubepace.adapters.kube.tls import Content, Tls
+from kubepace.adapters.proxies import http_proxy, proxy_for
 
 
 class Credentials:
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
-        self._context = context
-        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
-        self._in_cluster = in_pod and not self._kubeconfig and not context
-        self.configuration = Configuration()
-        self._home = "default"
-        self._chosen_namespace: str | None = None
+    """The context is resolved once, so no later edit of a kubeconfig leads to another cluster."""
+
+    def __init__(self, context: Context, *, may_prompt: bool = True) -> None:
+        self._context, cluster = context, context.cluster
+        self.server = cluster.server.rstrip("/")
+        self._origin = _origin(URL(self.server))
+        self.namespace = context.namespace or "default"
+        self.impersonated = context.user.as_user
+        self._impersonation = list(_impersonation(context.user))
+        # Looked up once, where aiohttp's `trust_env` would use two threads for every request.
+        proxy = cluster.proxy_url or proxy_for(URL(self.server))
+        self._proxy = http_proxy(proxy) if proxy else None
+        self._authority = Content(cluster.certificate_authority, cluster.certificate_authority_data)
+        self._login = Login(context, may_prompt=may_prompt)
+        self._tls = self.tls(verify=not cluster.insecure_skip_tls_verify)
 
     @classmethod
-    async def load(cls, kubeconfig: str | None = None, context: str | None = None) -> Self:
-        credentials = cls(kubeconfig, context)
+    async def load(
+        cls, kubeconfig: str | None = None, context: str | None = None, *, may_prompt: bool = True
+    ) -> Self:
+        origin = kubeconfig or os.environ.get("KUBECONFIG") or DEFAULT_KUBECONFIG
         try:
-            with _complaints() as complaints:
-                await credentials._reload()
-            credentials.ssl_context()
-            _require_address(credentials.configuration.host)
-        except Exception as error:  # The loader lets YAML, key and file errors through as they are.
-            raise MistakeError(
-                "NoCluster",
-                f"{credentials._origin()} cannot be loaded: {_cause(error)}."
-                " Set --kubeconfig or KUBECONFIG",
-            ) from error
-        loaded = credentials.configuration
-        if complaints and not (loaded.api_key or loaded.cert_file):
-            raise MistakeError(
-                "NoLogin",
-                f"{credentials._origin()} has a log-in program that failed: {complaints[0]}."
-                " Install it, or log in again",
-            )
+            credentials = cls(find_context(kubeconfig, context), may_prompt=may_prompt)
+            await credentials._login.identity()
+        except (OSError, ValueError) as error:
+            message = f"The kubeconfig {origin} cannot be loaded: {error}"
+            raise MistakeError("NoCluster", f"{message}. Set --kubeconfig or KUBECONFIG") from None
+        except OutsideError as error:
+            message = f"The kubeconfig {origin} has {error}. Mend that, or log in again"
+            raise MistakeError("NoLogin", message) from None
         return credentials
 
-    @property
-    def server(self) -> str:
-        return self.configuration.host.rstrip("/")
-
-    @property
-    def namespace(self) -> str:
-        return self._chosen_namespace or self._home
+    def __str__(self) -> str:
+        """Names the server and the user, for a log."""
+        context, server = self._context, URL(self.server).with_user(None)
+        if not context.files:
+            return f"{server} as the pod's service account"
+        user = f"user {context.user_name!r}" if context.user_name else "no user"
+        acting = f", acting as {self.impersonated!r}" if self.impersonated else ""
+        return f"{server} (context {context.name!r}, {user}{acting})"
 
     def within(self, namespace: str) -> Self:
         """The same user, as if the context named that namespace."""
         moved = copy.copy(self)
-        moved._chosen_namespace = namespace
+        moved.namespace = namespace
         return moved
 
     @property
     def own_pod(self) -> str | None:
         """As `namespace/name`, if the operator runs in the cluster."""
-        return f"{self.namespace}/{socket.gethostname()}" if self._in_cluster else None
+        return None if self._context.files else f"{self.namespace}/{socket.gethostname()}"
 
-    def _origin(self) -> str:
-        if self._in_cluster:
-            return "The pod's service account"
-        return f"The kubeconfig {self._kubeconfig or _DEFAULT_KUBECONFIG}"
-
-    async def _reload(self) -> None:
-        if self._in_cluster:
-            config.load_incluster_config(self.configuration)  # type: ignore[no-untyped-call]
-            self._home = (await asyncio.to_thread(_OWN_NAMESPACE.read_text)).strip()
-            return
-        # The loader would only warn, and then complain of a missing key.
-        if not _any_exists(self._kubeconfig or _DEFAULT_KUBECONFIG):
-            raise FileNotFoundError("it is missing")
-        loader = await config.load_kube_config(  # type: ignore[no-untyped-call]
-            self._kubeconfig, self._context, self.configuration, persist_config=False
-        )
-        self._home = loader.current_context["context"].get("namespace", "default")
-
-    def ssl_context(self) -> ssl.SSLContext:
-        """A new one, which trusts the cluster's CA and holds any client certificate."""
-        return RESTClientObject(self.configuration).ssl_context
+    def tls(self, *, verify: bool, beside: Content | None = None) -> Tls:
+        """Trusts the cluster's CA and those `beside` it. A ValueError says what cannot be used."""
+        tls = Tls(self._authority, verify=verify, beside=beside)
+        tls.context(self._login.written().certificate)
+        return tls
 
     def api_session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self.ssl_context()),
-            middlewares=(_refuse_web_pages, self._name_the_server, self.authorize),
+            connector=aiohttp.TCPConnector(limit=0),
+            middlewares=(_refuse_web_pages, self._address, self.authorizer(self._tls)),
             headers={"User-Agent": "kubepace"},
-            proxy=self.configuration.proxy or _proxy_for(URL(self.configuration.host)),
+            proxy=self._proxy,
         )
 
-    async def _name_the_server(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        request.server_hostname = self.configuration.tls_server_name
-        return await send(request)
+    def authorizer(self, tls: Tls) -> aiohttp.ClientMiddlewareType:
+        """A middleware that sends each request with the user's present token and certificate."""
+        return partial(self._authorize, tls)
 
-    async def authorize(
+    async def _address(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        token = await self.configuration.get_api_key_with_prefix("BearerToken")
-        if not token:
+        # kopf follows redirects, and each would be given the token anew.
+        if _origin(request.url) != self._origin:
+            raise aiohttp.ClientConnectionError("it redirects to another server")
+        request.server_hostname = self._context.cluster.tls_server_name
+        request.headers.extend(self._impersonation)
+        try:
             return await send(request)
-        request.headers["Authorization"] = token
-        response = await send(request)
-        if response.status == 401:
-            # Tokens from a kubeconfig's plug-in expire, and only loading it again renews them.
-            try:
-                await self._reload()
-            except Exception as error:
-                response.release()
-                raise OutsideError(f"the token cannot be renewed: {_cause(error)}") from None
-            renewed = await self.configuration.get_api_key_with_prefix("BearerToken")
-            if renewed and renewed != token:
-                response.release()
-                request.headers["Authorization"] = renewed
-                return await send(request)
-        return response
+        except aiohttp.ClientHttpProxyError as error:
+            # Its own text has the proxy's URL, with any password.
+            raise aiohttp.ClientConnectionError(f"the proxy answered {error.status}") from None
+
+    async def _authorize(
+        self, tls: Tls, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        async def send_as(identity: Identity) -> aiohttp.ClientResponse:
+            if identity.authorization:
+                request.headers["Authorization"] = identity.authorization
+            # A middleware has no public way to set it. Connections are pooled by their context,
+            # so none that was opened with an old certificate is used again.
+            request._ssl = tls.context(identity.certificate)
+            return await send(request)
+
+        identity = await self._identity()
+        response = await send_as(identity)
+        if response.status != 401:
+            return response
+        try:
+            renewed = await self._identity(refused=identity)
+        except BaseException:
+            response.release()
+            raise
+        if renewed == identity:
+            return response
+        response.release()
+        request.headers.popall("Authorization", None)
+        return await send_as(renewed)
+
+    async def _identity(self, refused: Identity | None = None) -> Identity:
+        try:
+            return await (self._login.instead_of(refused) if refused else self._login.identity())
+        except (OutsideError, OSError, ValueError) as error:
+            # kopf tries again after this kind of error, and would stop at any other.
+            message = f"the credentials cannot be renewed: {error}"
+            raise aiohttp.ClientConnectionError(message) from None
+
+
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.raw_host, url.port
+
+
+def _impersonation(user: User) -> Iterator[tuple[str, str]]:
+    if user.as_user:
+        yield "Impersonate-User", user.as_user
+    if user.as_uid:
+        yield "Impersonate-Uid", user.as_uid
+    for group in user.as_groups:
+        yield "Impersonate-Group", group
+    for key, values in user.as_user_extra.items():
+        for value in values:
+            yield f"Impersonate-Extra-{quote(key, safe='')}", value
 
 
 async def _refuse_web_pages(
@@ -146,48 +164,3 @@ async def _refuse_web_pages(
         response.close()
         raise aiohttp.ClientConnectionError("a web page came instead; check the server's address")
     return response
-
-
-@contextmanager
-def _complaints() -> Iterator[list[str]]:
-    """The loader only logs that a log-in program failed, and goes on as nobody."""
-    heard: list[str] = []
-
-    def hear(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            heard.append(record.getMessage().rstrip("."))
-        return record.levelno < logging.ERROR
-
-    loader_log = logging.getLogger(config.load_kube_config.__module__)
-    loader_log.addFilter(hear)
-    try:
-        yield heard
-    finally:
-        loader_log.removeFilter(hear)
-
-
-def _require_address(server: str) -> None:
-    with suppress(ValueError):
-        if (url := URL(server)).scheme in ("http", "https") and url.host:
-            return
-    raise ValueError("its server is not an address such as https://host:6443")
-
-
-def _proxy_for(server: URL) -> str | None:
-    """Looked up once, where aiohttp's `trust_env` would use two threads for every request."""
-    return None if proxy_bypass(server.host or "") else getproxies().get(server.scheme)
-
-
-def _any_exists(paths: str) -> bool:
-    return any(Path(path).expanduser().exists() for path in paths.split(os.pathsep) if path)
-
-
-def _cause(error: Exception) -> str:
-    # The parser's own message may quote the line, and with it a token.
-    if isinstance(error, yaml.YAMLError | UnicodeError):
-        return "it is not valid YAML in UTF-8"
-    if isinstance(error, TypeError | AttributeError):
-        return "it is empty, or not laid out as a kubeconfig"
-    if unknown := re.search(r"Expected object with name (.*) in .*/(\w+)s list", str(error)):
-        return f"it has no {unknown[2]} {unknown[1]!r}"
-    return describe(error).rstrip(".")

@@ -1,6 +1,5 @@
 """Asks each kubelet directly, which needs `nodes/stats` and not `nodes/proxy`."""
 
-import ssl
 from datetime import datetime
 from typing import TypeVar
 
@@ -10,7 +9,8 @@ from msgspec.json import Decoder
 from yarl import URL
 
 from kubepace.adapters.errors import MistakeError, OutsideError, describe
-from kubepace.adapters.kube.client import NODES, Kube
+from kubepace.adapters.kube.client import NODES, ApiError, Kube
+from kubepace.adapters.kube.tls import Content, Tls
 from kubepace.adapters.metrics import counted
 from kubepace.api.settings import KubeletSettings
 
@@ -18,6 +18,14 @@ TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=3)
 
 T = TypeVar("T")
 SampleTime = datetime | None
+
+
+class ClosedKubeletError(OutsideError):
+    """A kubelet cannot be asked safely, and trying again will not change that."""
+
+    def __init__(self, brief: str, fix: str) -> None:
+        super().__init__(f"{brief}. {fix}")
+        self.brief = brief
 
 
 class PodReference(Struct, gc=False):
@@ -30,22 +38,22 @@ class Kubelets:
     def __init__(self, kube: Kube, settings: KubeletSettings) -> None:
         self._kube, self._settings = kube, settings
         self._addresses: dict[str, URL] = {}
+        authorize = kube.credentials.authorizer(_tls(kube, settings))
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_tls(kube, settings)),
-            middlewares=(kube.credentials.authorize,),
+            connector=aiohttp.TCPConnector(limit=0),
+            middlewares=(authorize,),
             timeout=TIMEOUT,
         )
 
     async def summary(self, node: str, decoder: Decoder[T], *, only_cpu_and_memory: bool) -> T:
         """`decoder` names the fields to keep. Building the rest would be most of the work."""
+        query = {"only_cpu_and_memory": str(only_cpu_and_memory).lower()}
+        if self._kube.credentials.impersonated:
+            return _decoded(node, decoder, await self._read_impersonating(node, query))
         # The address is looked up again after any failure, since the node may have moved.
         address = self._addresses.pop(node, None) or await self._look_up(node)
         with counted("kubelet"):
-            body = await self._read(node, address, only_cpu_and_memory)
-            try:
-                summary = decoder.decode(body)
-            except DecodeError as error:
-                raise OutsideError(f"the kubelet of {node} sent no summary: {error}") from error
+            summary = _decoded(node, decoder, await self._read(node, address, query))
         self._addresses[node] = address
         return summary
 
@@ -63,12 +71,24 @@ class Kubelets:
                 return URL.build(scheme="https", host=address["address"], port=port or 10250)
         raise OutsideError(f"node {node} has no {wanted} address; set kubelet.addressType")
 
-    async def _read(self, node: str, address: URL, only_cpu_and_memory: bool) -> bytes:
+    async def _read_impersonating(self, node: str, query: dict[str, str]) -> bytes:
+        """A kubelet ignores impersonation, and would grant the rights of the real user."""
+        try:
+            return await self._kube.read(NODES.path(None, node, "proxy", "stats", "summary"), query)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            raise ClosedKubeletError(
+                f"the kubelet of {node} cannot be read by a context with `as`",
+                "Grant that user get on nodes/proxy",
+            ) from error
+
+    async def _read(self, node: str, address: URL, query: dict[str, str]) -> bytes:
         kubelet = f"the kubelet of {node}"
         try:
             async with self._session.get(
                 address / "stats/summary",
-                params={"only_cpu_and_memory": str(only_cpu_and_memory).lower()},
+                params=query,
                 server_hostname=node if node in self._settings.endpoints else None,
                 allow_redirects=False,
             ) as response:
@@ -79,25 +99,26 @@ class Kubelets:
                 return await response.read()
         except aiohttp.ClientConnectorCertificateError as error:
             cause = getattr(error.certificate_error, "verify_message", "verification failed")
-            raise OutsideError(
-                f"the certificate of {kubelet} is not trusted ({cause}). Set kubelet.caFile to its"
-                " CA, or give the kubelet serverTLSBootstrap: true, or set usage.source to"
-                " metrics-server. kubelet.insecureSkipTlsVerify turns the check off"
+            raise ClosedKubeletError(
+                f"the certificate of {kubelet} is not trusted ({cause})",
+                "Set kubelet.caFile to its CA, or give the kubelet serverTLSBootstrap: true, or"
+                " install metrics-server. kubelet.insecureSkipTlsVerify turns the check off",
             ) from error
         except (aiohttp.ClientError, TimeoutError) as error:
             raise OutsideError(f"{kubelet} did not answer: {describe(error)}") from error
 
 
-def _tls(kube: Kube, settings: KubeletSettings) -> ssl.SSLContext:
-    context = kube.credentials.ssl_context()
+def _decoded(node: str, decoder: Decoder[T], body: bytes) -> T:
+    try:
+        return decoder.decode(body)
+    except DecodeError as error:
+        raise OutsideError(f"the kubelet of {node} sent no summary: {error}") from error
+
+
+def _tls(kube: Kube, settings: KubeletSettings) -> Tls:
     # A kubeconfig that skips the check for the API server must not skip it here too.
-    context.check_hostname = not settings.insecure_skip_tls_verify
-    context.verify_mode = ssl.CERT_REQUIRED if context.check_hostname else ssl.CERT_NONE
-    if settings.ca_file:
-        try:
-            context.load_verify_locations(settings.ca_file)
-        except OSError as error:
-            raise MistakeError(
-                "BadSetting", f"kubelet.caFile: {settings.ca_file}: {error}"
-            ) from None
-    return context
+    verify = not settings.insecure_skip_tls_verify
+    try:
+        return kube.credentials.tls(verify=verify, beside=Content(settings.ca_file))
+    except (OSError, ValueError) as error:
+        raise MistakeError("BadSetting", f"kubelet.caFile: {settings.ca_file}: {error}") from None

@@ -3,6 +3,7 @@
 from kubepace.adapters.connections import Connections
 from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.kube.kubelets import Kubelets
+from kubepace.adapters.usage.fallback import KubeletsOrMetricsServer
 from kubepace.adapters.usage.kubelet import KubeletUsage
 from kubepace.adapters.usage.metrics_server import MetricsServerUsage
 from kubepace.adapters.usage.prometheus import PrometheusUsage
@@ -15,7 +16,7 @@ def usage_source(
 ) -> UsageSource:
     match settings.usage.source:
         case "kubelet":
-            return KubeletUsage(kubelets)
+            return KubeletsOrMetricsServer(KubeletUsage(kubelets), MetricsServerUsage(kube))
         case "metrics-server":
             return MetricsServerUsage(kube)
         case "prometheus":

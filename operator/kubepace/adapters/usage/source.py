@@ -23,11 +23,13 @@ Meters = dict[tuple[str, str, str], Meter]
 
 
 class UsageSource(Protocol):
-    stale_after: float
-    """The age at which a sample is overdue."""
+    @property
+    def stale_after(self) -> float:
+        """The age at which a sample is overdue."""
 
-    sample_period: float
-    """The usual seconds between two samples."""
+    @property
+    def sample_period(self) -> float:
+        """The usual seconds between two samples."""
 
     def batch(self, namespace: str, node: str) -> str:
         """Names the one call that covers a pod, and as many others as possible."""

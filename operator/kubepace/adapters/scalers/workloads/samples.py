@@ -29,8 +29,11 @@ Tracks = dict[tuple[str, str, str], Track]
 class PodSamples:
     def __init__(self, poller: Poller, usage: UsageSource, period: float) -> None:
         self._poller, self._usage, self._period = poller, usage, period
+
+    @property
+    def stale_after(self) -> float:
         # A reading is seen up to one poll late.
-        self.stale_after = usage.stale_after + period
+        return self._usage.stale_after + self._period
 
     def read(
         self, subscriber: Subscriber, namespace: str, ready: Sequence[Pod], container: str | None

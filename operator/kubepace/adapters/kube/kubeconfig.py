@@ -1,0 +1,286 @@
+"""Resolves a kubeconfig's context as kubectl does.
+
+Every mistake is a ValueError or an OSError whose text quotes no value, since many are secret.
+"""
+
+import base64
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from yarl import URL
+
+DEFAULT_KUBECONFIG = "~/.kube/config"
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+MAX_BYTES = 16 * 2**20
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(os.path.normpath((info.context or Path()) / path))
+
+
+def _program(command: str, info: ValidationInfo) -> str:
+    """A bare name is looked for in PATH."""
+    return str(_beside_the_file(Path(command), info)) if os.sep in command else command
+
+
+def _decoded(text: object) -> bytes:
+    if not isinstance(text, str):
+        raise ValueError("it is not text")
+    return base64.b64decode(text)
+
+
+File = Annotated[Path, AfterValidator(_beside_the_file)]
+Data = Annotated[bytes, BeforeValidator(_decoded)]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.replace("_", "-"), frozen=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value not in (None, "")}
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return []
+
+
+class Variable(_Entry):
+    name: str
+    value: str = ""
+
+
+class Exec(_Entry):
+    api_version: str = Field(alias="apiVersion")
+    command: Annotated[str, AfterValidator(_program)]
+    args: list[str] = []
+    env: list[Variable] = []
+    install_hint: str = Field("", alias="installHint")
+    provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
+    interactive_mode: Literal["Never", "IfAvailable", "Always"] = Field(
+        "IfAvailable", alias="interactiveMode"
+    )
+
+
+class AuthProvider(_Entry):
+    name: str
+    config: dict[str, Any] = {}
+
+
+class Extension(_Entry):
+    name: str = ""
+    extension: Any = None
+
+
+class Cluster(_Entry):
+    server: str = ""
+    tls_server_name: str | None = None
+    insecure_skip_tls_verify: bool = False
+    certificate_authority: File | None = None
+    certificate_authority_data: Data | None = None
+    proxy_url: str | None = None
+    extensions: list[Extension] = []
+
+    @property
+    def address(self) -> tuple[str, str | None, str | None]:
+        return self.server, self.tls_server_name, self.proxy_url
+
+
+class User(_Entry):
+    token: str = ""
+    token_file: File | None = Field(None, alias="tokenFile")
+    username: str = ""
+    password: str = ""
+    client_certificate: File | None = None
+    client_certificate_data: Data | None = None
+    client_key: File | None = None
+    client_key_data: Data | None = None
+    exec: Exec | None = None
+    auth_provider: AuthProvider | None = None
+    as_user: str = Field("", alias="as")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+    @property
+    def has_certificate(self) -> bool:
+        return bool(self.client_certificate or self.client_certificate_data)
+
+
+class _Choice(_Entry):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _Named(_Entry):
+    name: str = ""
+    cluster: dict[str, Any] = {}
+    user: dict[str, Any] = {}
+    context: dict[str, Any] = {}
+
+
+class _Document(_Entry):
+    current_context: str = ""
+    clusters: list[_Named] = []
+    users: list[_Named] = []
+    contexts: list[_Named] = []
+
+
+E = TypeVar("E", bound=_Entry)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """One cluster and one user. A pod's service account has no `files`."""
+
+    cluster: Cluster
+    user: User
+    namespace: str
+    name: str = ""
+    user_name: str = ""
+    files: Sequence[Path] = ()
+
+    @classmethod
+    def of_the_pod(cls, namespace: str = "") -> Self | None:
+        host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+        if not (host and port and (SERVICE_ACCOUNT / "token").is_file()):
+            return None
+        server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        cluster = {"server": server, "certificate-authority": SERVICE_ACCOUNT / "ca.crt"}
+        return cls(
+            Cluster.model_validate(cluster),
+            User.model_validate({"tokenFile": SERVICE_ACCOUNT / "token"}),
+            namespace or (SERVICE_ACCOUNT / "namespace").read_text(encoding="utf-8").strip(),
+        )
+
+    def rewritten_user(self) -> User | None:
+        """The user as a new log-in has left it, unless the context now means somebody else."""
+        with suppress(OSError, ValueError):
+            now = _resolve(self.files, self.name)
+            if (now.cluster.address, now.user_name) == (self.cluster.address, self.user_name):
+                return now.user
+        return None
+
+
+def find_context(kubeconfig: str | None, name: str | None) -> Context:
+    """From the flag's file, those of KUBECONFIG or the default one, or else the pod's account."""
+    listed = os.environ.get("KUBECONFIG") or DEFAULT_KUBECONFIG
+    paths = [kubeconfig] if kubeconfig else [each for each in listed.split(os.pathsep) if each]
+    if len(paths) == 1:
+        paths = [os.path.expanduser(paths[0])]  # noqa: PTH111 (pathlib fails without a home.)
+    files = [Path(path).absolute() for path in paths if os.access(path, os.F_OK)]
+    if kubeconfig and not files:
+        raise ValueError("it is missing")
+    context = _resolve(files, name or "")
+    if context.cluster.server:
+        _check(context.cluster, context.user)
+        return context
+    if own := Context.of_the_pod(context.namespace):
+        return own
+    if not files:
+        raise ValueError("it is missing")
+    if context.name:
+        raise ValueError(f"its context {context.name!r} names no cluster with a server")
+    raise ValueError("it is empty, or has no current-context")
+
+
+def _resolve(files: Sequence[Path], name: str) -> Context:
+    """The first file to set a value, or to hold an entry of some name, wins."""
+    documents = {file: _read(file) for file in files}
+    name = name or next((d.current_context for d in documents.values() if d.current_context), "")
+
+    def entries(kind: str, wanted: str, model: type[E]) -> Iterator[E]:
+        for file, document in documents.items():
+            found = [each for each in getattr(document, f"{kind}s") if each.name == wanted]
+            if len(found) > 1:
+                raise ValueError(f"it has the {kind} {wanted!r} twice")
+            yield from (_parsed(model, getattr(each, kind), file) for each in found)
+
+    choice = next(entries("context", name, _Choice), None)
+    if name and files and not choice:
+        raise ValueError(f"it has no context {name!r}")
+    if name and not choice:
+        raise ValueError("it is missing")
+    choice = choice or _Choice.model_validate({})
+    cluster = next(entries("cluster", choice.cluster, Cluster), None)
+    if choice.cluster and not cluster:
+        raise ValueError(f"it has no cluster {choice.cluster!r}")
+    user = next(entries("user", choice.user, User), None) or User.model_validate({})
+    return Context(cluster or Cluster(), user, choice.namespace, name, choice.user, files)
+
+
+def _read(file: Path) -> _Document:
+    with file.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError("it is larger than 16 MiB")
+    try:
+        try:
+            tree = json.loads(content)  # YAML refuses JSON that is indented with tabs.
+        except ValueError:
+            tree = next(yaml.safe_load_all(content), None)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise ValueError("it is not valid YAML in UTF-8") from None
+    return _parsed(_Document, tree or {}, file)
+
+
+def _parsed(model: type[E], tree: object, file: Path) -> E:
+    try:
+        return model.model_validate(tree, context=file.parent)
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        where = f"; see {field}" if field else ""
+        raise ValueError(f"it is not laid out as a kubeconfig{where}") from None
+
+
+def _check(cluster: Cluster, user: User) -> None:
+    """Refuses what kubectl refuses, where a guess could mean more trust or more rights."""
+    try:
+        url = URL(cluster.server)
+    except ValueError:
+        url = URL()
+    authorities = cluster.certificate_authority, cluster.certificate_authority_data
+    mistakes = {
+        "its server is not an address such as https://host:6443": (
+            url.scheme not in ("http", "https") or not url.host
+        ),
+        "it has both certificate-authority and its data": all(authorities),
+        "it has both a certificate authority and insecure-skip-tls-verify": (
+            url.scheme == "https" and any(authorities) and cluster.insecure_skip_tls_verify
+        ),
+        "it has both client-certificate and its data": (
+            user.client_certificate and user.client_certificate_data
+        ),
+        "it has a client certificate without a key": (
+            user.has_certificate and not (user.client_key or user.client_key_data)
+        ),
+        "it has both a token and a username": user.username and (user.token or user.token_file),
+        "it has both exec and auth-provider": user.exec and user.auth_provider,
+        "it has as-uid, as-groups or as-user-extra without as": (
+            not user.as_user and (user.as_uid or user.as_groups or user.as_user_extra)
+        ),
+    }
+    for mistake, is_made in mistakes.items():
+        if is_made:
+            raise ValueError(mistake)
