@@ -57,4 +57,6 @@ kubepace_outside_calls_total: Calls to `kubernetes`, a `kubelet`, a `pod` for `p
   driver (`ipmi`, `redfish` or `plugin`), or a type of connection, such as `command` or `webhook`. Marathon's
   event stream counts each time it is opened. `failed` is no usable answer, 429 or 5xx; `refused` is
   any other 4xx, routine 404s and 409s included; the rest are `ok`.
+kubepace_refused_statuses_total: Status writes that were too large, or that the API server refused. The resource
+  has the condition or the Event `StatusNotWritten`.
 kubepace_leader: 1 on the replica that acts, else 0.

@@ -11,6 +11,7 @@ from kubepace.api.units import Time
 
 MAX_DECISIONS = 20
 MAX_MESSAGE = 1000
+NOT_WRITTEN = "StatusNotWritten"
 
 Truth = Literal["True", "False", "Unknown"]
 
@@ -73,6 +74,24 @@ class Retry(Model):
     """When the next is made."""
 
 
+class Instance(Model):
+    lease: str
+    """Its Lease, as `namespace/name`."""
+    account: str | None = None
+    """Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's credentials."""
+    namespaced: bool = False
+    """It serves only some namespaces."""
+    selector: str | None = None
+    """Its label selector."""
+
+
+class ServedBy(Instance):
+    asked_at: Time | None = None
+    """When another instance last asked whether this one still serves the resource."""
+    answered: bool | None = None
+    """Whether it has said so. If it does not, the other takes over."""
+
+
 class Spec(Model):
     suspend: bool = False
     """While true, the operator keeps reporting, but starts, changes and stops nothing."""
@@ -93,6 +112,8 @@ class Status(Model):
     """`Ready` and `Stalled`, as kstatus reads them, and those of the kind."""
     decisions: Annotated[list[Decision], Field(max_length=MAX_DECISIONS)] = []
     """The last 20 decisions, oldest first."""
+    served_by: ServedBy | None = None
+    """The one instance of the operator that acts on it."""
 
     def condition(self, kind: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == kind), None)

@@ -135,20 +135,24 @@ class DeadlineJobController:
         status = job.status = verdict.status
         if any(_must_be_stored_first(each, stored.body["status"]) for each in verdict.actions):
             await self._commit(stored, status, verdict.actions[0])
-        for action in verdict.actions:
-            try:
-                obstacle = await self._perform(job, action)
-            except NotSentError:
-                stored.draft = after_no_attempt(status, action).to_json()
-                raise
-            RESIZES.labels("requested").inc(isinstance(action, Resize))
-            now = time.time()
-            status = (
-                after_refusal(status, action, obstacle, now)
-                if obstacle
-                else after_success(status, action, now)
-            )
-            stored.draft = status.to_json()
+        try:
+            for action in verdict.actions:
+                try:
+                    obstacle = await self._perform(job, action)
+                except NotSentError:
+                    status = after_no_attempt(status, action)
+                    raise
+                RESIZES.labels("requested").inc(isinstance(action, Resize))
+                now = time.time()
+                status = (
+                    after_refusal(status, action, obstacle, now)
+                    if obstacle
+                    else after_success(status, action, now)
+                )
+        finally:
+            # Once, since a wide Job has both a large status and many actions.
+            if status is not verdict.status:
+                stored.draft = status.to_json()
         return status
 
     async def _commit(self, stored: Stored, status: DeadlineJobStatus, action: Action) -> None:

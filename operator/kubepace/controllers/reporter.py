@@ -4,18 +4,31 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import msgspec
+
 from kubepace.adapters.kube.client import JSON_PATCH, ApiError, Kube, Resource
 from kubepace.adapters.kube.events import Events
+from kubepace.adapters.metrics import UNWRITTEN
 from kubepace.api.alarms import alarms
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.kind import Kind
 from kubepace.api.names import FINALIZER
-from kubepace.api.resource import Finding, Metadata, Status
+from kubepace.api.resource import NOT_WRITTEN, Finding, Metadata, Status, condition_of
 from kubepace.controllers.controller import GoneError
 from kubepace.controllers.refreshes import RefreshBudget
 from kubepace.controllers.stored import Stored
 
 REFRESH_SECONDS = 10.0
+# etcd takes 1.5 MiB by default, and that includes the spec.
+MAX_STATUS_BYTES = 1024 * 1024
+# An Event expires after an hour.
+REMIND_SECONDS = 1800
+
+
+def _is_for_good(error: ApiError) -> bool:
+    """The API server passes on the refusals of etcd as errors of its own."""
+    is_too_large = "too large" in str(error) or "larger than max" in str(error)
+    return error.is_refusal or (error.code == 500 and is_too_large)
 
 
 class Reporter:
@@ -46,11 +59,13 @@ class Reporter:
 
     async def write(self, stored: Stored, new: Json) -> None:
         """Succeeds only if the resource is still exactly as it was last seen."""
-        meta, old = stored.body["metadata"], stored.body["status"]
         stored.draft = new
-        stored.written(await self._replace(stored, "/status", new, subresource="/status"))
-        self._on_written(old, new)
-        self._announce(Metadata.model_validate(meta), old, new)
+        try:
+            await self._store(stored, new)
+        except ApiError as error:
+            if _is_for_good(error):
+                await self._report_unwritten(stored, error)
+            raise
 
     async def stall(self, stored: Stored, why: Finding) -> None:
         """Leaves every other field of the status as it is, understood or not."""
@@ -66,6 +81,35 @@ class Reporter:
         if (FINALIZER in present) != wanted:
             finalizers = [each for each in present if each != FINALIZER] + [FINALIZER] * wanted
             stored.update(await self._replace(stored, "/metadata/finalizers", finalizers))
+
+    async def _store(self, stored: Stored, new: Json) -> None:
+        meta, old = stored.body["metadata"], stored.body["status"]
+        marked = new | {"servedBy": stored.served_by} if stored.served_by else new
+        if (size := len(msgspec.json.encode(marked))) > MAX_STATUS_BYTES:
+            raise ApiError(413, f"it has {size} bytes, and may have {MAX_STATUS_BYTES}")
+        stored.written(await self._replace(stored, "/status", marked, subresource="/status"))
+        self._on_written(old, new)
+        self._announce(Metadata.model_validate(meta), old, new)
+
+    async def _report_unwritten(self, stored: Stored, error: ApiError) -> None:
+        """Stalls the status that is stored, and keeps the newer one in memory."""
+        UNWRITTEN.labels(self._kind.name).inc()
+        meta, old, draft = stored.body["metadata"], stored.body["status"], stored.draft
+        why = Finding(NOT_WRITTEN, f"The status is out of date, since it was refused: {error}")
+        if condition_of(old, "Stalled").get("reason") == NOT_WRITTEN:
+            return
+        status = Status.model_validate(old)
+        status.set_stalled(why, time.time())
+        try:
+            await self._store(stored, old | status.to_json())
+        except ApiError as again:
+            if not _is_for_good(again):
+                raise
+            subject = {"apiVersion": API_VERSION, "kind": self._kind.name}
+            subject |= {key: meta.get(key, "") for key in ("name", "namespace", "uid")}
+            self._events.post_once(subject, why, str(time.time() // REMIND_SECONDS), warning=True)
+        else:
+            stored.draft = draft
 
     async def _replace(
         self, stored: Stored, part: str, value: object, subresource: str = ""

@@ -3,12 +3,13 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from kubepace.api.base import Json, Model
 from kubepace.api.deadlinejob.gain import Gain, Size
 from kubepace.api.deadlinejob.history import HistoryStatus
 from kubepace.api.deadlinejob.loan import Loan
+from kubepace.api.deadlinejob.packing import packed, unpacked
 from kubepace.api.resource import Status
 from kubepace.api.units import Cpu, Time
 
@@ -193,10 +194,20 @@ class DeadlineJobStatus(Status):
     """Keeps a clock time from moving on to the next day."""
     runs: Annotated[list[RunStatus], Field(max_length=MAX_RUNS)] = []
     """The pods that have not ended."""
+    packed_runs: str | None = None
+    """Where `runs` would take more than 384 KiB, their readings and notes, compressed."""
     ledger: Ledger = Ledger()
     """What ended runs have left behind."""
     history: HistoryStatus | None = None
     """With `work.historyKey`, what it has learnt from, and any record that it still owes."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unpack(cls, given: object) -> object:
+        return unpacked(given) if isinstance(given, dict) and "packedRuns" in given else given
+
+    def to_json(self) -> Json:
+        return packed(super().to_json())
 
     @property
     def owes_record(self) -> bool:

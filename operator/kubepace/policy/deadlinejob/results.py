@@ -1,6 +1,6 @@
 """Enters the result of an action in the status."""
 
-from kubepace.api.deadlinejob.status import DeadlineJobStatus, Refusal
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Refusal, RunStatus
 from kubepace.api.resource import Finding
 from kubepace.api.units import format_cpu
 from kubepace.policy.deadlinejob.sizing import refuse
@@ -19,7 +19,7 @@ RETRY_SECONDS = 15
 
 
 def after_success(status: DeadlineJobStatus, action: Action, now: float) -> DeadlineJobStatus:
-    status = status.model_copy(deep=True)
+    status = status.model_copy()
     match action:
         case Launch(cpu, why):
             size = "as written" if cpu is None else f"with {format_cpu(cpu)} CPU: {why.message}"
@@ -28,7 +28,7 @@ def after_success(status: DeadlineJobStatus, action: Action, now: float) -> Dead
             )
             status.refusal = None
         case Resize(run, cpu, why):
-            record = next(record for record in status.runs if record.id == run.id)
+            record = _own_record(status, run.id)
             record.requested_at, record.resized = now, True if run.written else None
             if why:
                 change = f"{run.name}: {format_cpu(run.held)} to {format_cpu(cpu)} CPU"
@@ -48,9 +48,9 @@ def after_no_attempt(status: DeadlineJobStatus, action: Action) -> DeadlineJobSt
 def after_refusal(
     status: DeadlineJobStatus, action: Action, obstacle: Obstacle, now: float
 ) -> DeadlineJobStatus:
-    status = after_no_attempt(status, action).model_copy(deep=True)
+    status = after_no_attempt(status, action).model_copy()
     if isinstance(action, Resize):
-        record = next(record for record in status.runs if record.id == action.run.id)
+        record = _own_record(status, action.run.id)
         time_left = (status.deadline_at or now) - now
         if news := refuse(action.run, record, obstacle, action.cpu, time_left, now):
             status.record(news, now)
@@ -62,3 +62,11 @@ def after_refusal(
     else:
         status.refusal = refusal
     return status
+
+
+def _own_record(status: DeadlineJobStatus, run_id: str) -> RunStatus:
+    """Copies this one alone, since a wide Job has a result to enter for each of its runs."""
+    status.runs = [
+        each.model_copy(deep=True) if each.id == run_id else each for each in status.runs
+    ]
+    return next(each for each in status.runs if each.id == run_id)

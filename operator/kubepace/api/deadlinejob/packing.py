@@ -1,0 +1,58 @@
+"""Compresses the records of a wide Job's runs, so that its status fits into the API server."""
+
+import base64
+import zlib
+
+import msgspec
+
+from kubepace.api.base import Json
+
+PACK_ABOVE_BYTES = 384 * 1024
+MAX_PACKED_BYTES = 512 * 1024
+MAX_UNPACKED_BYTES = 32 * 1024 * 1024
+
+# What a restore, a metric or a person reads without the model.
+_PLAIN = ("id", "name", "cpu", "original", "resized", "requestedAt")
+# These only sharpen a decision or a figure. They are given up in this order.
+_SPARE = ("reader", "twin", "baseline", "measures", "pacing")
+
+
+def packed(status: Json) -> Json:
+    runs = status.get("runs", ())
+    if len(msgspec.json.encode(runs)) <= PACK_ABOVE_BYTES:
+        return status
+    for count in range(len(_SPARE) + 1):
+        left_out = {*_PLAIN, *_SPARE[:count]}
+        # Like fields compress far better side by side than run by run.
+        fields = sorted({field for run in runs for field in run} - left_out)
+        columns = {field: [run.get(field) for run in runs] for field in fields}
+        table = msgspec.json.encode({"id": [run["id"] for run in runs]} | columns)
+        text = base64.b64encode(zlib.compress(table, 3)).decode()
+        if len(text) <= MAX_PACKED_BYTES:
+            break
+    return status | {"runs": list(map(_plain, runs)), "packedRuns": text}
+
+
+def unpacked(status: Json) -> Json:
+    """What cannot be unpacked is learnt again from the readings."""
+    rest = {field: value for field, value in status.items() if field != "packedRuns"}
+    try:
+        raw = base64.b64decode(status["packedRuns"])
+        table = zlib.decompressobj().decompress(raw, MAX_UNPACKED_BYTES)
+        columns = msgspec.json.decode(table, type=dict[str, list[object]])
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        by_id = {row["id"]: {k: v for k, v in row.items() if v is not None} for row in rows}
+        return rest | {"runs": [run | by_id.get(run["id"], {}) for run in rest.get("runs", ())]}
+    except (ValueError, TypeError, KeyError, RecursionError, zlib.error, msgspec.DecodeError):
+        return rest
+
+
+def _plain(run: Json) -> Json:
+    kept = {field: run[field] for field in _PLAIN if field in run}
+    if refusal := run.get("refusal"):
+        kept["refusal"] = {
+            "reason": refusal["reason"],
+            "message": "",
+            "retryAt": refusal["retryAt"],
+        }
+    return kept
