@@ -21,6 +21,9 @@ OWN_MARKS_ANNOTATION = f"{GROUP}/eviction-marks"
 """On a pod: those of its eviction marks that kubepace has set, with commas between them."""
 JOBS_RELEASED_ANNOTATION = f"{GROUP}/jobs-released"
 """On an operator's Lease: `true`, or the RFC 3339 time until which it paces no pod."""
+INSTANCE_LABEL = f"{GROUP}/instance"
+SCOPE_ANNOTATION = f"{GROUP}/scope"
+"""On an operator's Lease, which has that label: its account, and what it serves."""
 TTL_ANNOTATION = f"{GROUP}/ttl-seconds-after-finished"
 STOPPED_ANNOTATION = f"{GROUP}/stopped-at"
 
@@ -49,6 +52,8 @@ DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"
 
 POWER_OFF_TAINT = f"{GROUP}/power-off"
 IDLE_TAINT = f"{GROUP}/idle"
+BMC_LABEL = f"{GROUP}/bmc"
+"""With the value `true`, a Secret may be named by a PowerPool."""
 RELEASE_ANNOTATION = f"{GROUP}/release-until"
 """On a PowerPool: until this RFC 3339 time it lets its machines go, as if it were deleted."""
 

@@ -14,14 +14,21 @@ from datetime import UTC, datetime
 
 from kubepace.adapters.errors import MistakeError, OutsideError, describe
 from kubepace.adapters.jobs.release_switch import ReleaseSwitch
-from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.kube.client import ApiError, Kube
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
+from kubepace.policy.instances import Scope
 from kubepace.runtime.identity import is_surely_dead, own_identity
+from kubepace.runtime.instances import (
+    LEASES,
+    describing,
+    held_leases,
+    is_installed_over,
+    own_account,
+)
 
 logger = logging.getLogger(__name__)
 
-LEASES = Resource("coordination.k8s.io/v1", "leases")
 LEASE_SECONDS = 15
 ACTING_SECONDS = 10.0
 RENEW_SECONDS = 2.0
@@ -36,6 +43,15 @@ def lease_name(settings: Settings) -> str:
         return "kubepace"
     scope = f"{sorted(set(settings.namespaces))} {settings.selector or ''}"
     return f"kubepace-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
+
+
+def scope_of(settings: Settings, namespace: str) -> Scope:
+    return Scope(
+        lease=f"{namespace}/{lease_name(settings)}",
+        namespaced=bool(settings.namespaces),
+        namespaces=settings.namespaces,
+        selector=settings.selector or None,
+    )
 
 
 def _elapsed() -> float:
@@ -53,6 +69,10 @@ class Leadership:
         self._renewed = asyncio.Event()
         self._seen_version, self._seen_at = "", 0.0
         self._was_leading: bool | None = None
+        self.scope = scope_of(settings, self._namespace)
+        self._others: dict[str, tuple[str, float]] = {}
+        """The version of each other instance's Lease, and since when it has been seen."""
+        self._gives_way_to: str | None = None
 
     def is_leading(self) -> bool:
         return not self._enabled or _elapsed() < self._acts_until
@@ -63,8 +83,10 @@ class Leadership:
             await self._renewed.wait()
 
     async def check_access(self) -> None:
+        self.scope.account = await own_account(self._kube)
         try:
             if self._enabled:
+                await self._look_for_installed()
                 await self._try_to_hold()
             else:
                 await self._read_switch()
@@ -87,7 +109,7 @@ class Leadership:
         while True:
             has_led = has_led or self._acts_until > 0
             self._log_change()
-            await asyncio.sleep(RENEW_SECONDS)
+            await asyncio.gather(asyncio.sleep(RENEW_SECONDS), self._look_for_installed())
             try:
                 async with asyncio.timeout(ATTEMPT_SECONDS):
                     is_ours = await self._try_to_hold()
@@ -115,15 +137,46 @@ class Leadership:
             body = {"metadata": {"name": self._name}, "spec": {"leaseTransitions": 0}}
             await self._kube.create(LEASES.path(self._namespace), body)
 
+    async def _look_for_installed(self) -> None:
+        """Where this cannot be told, `status.servedBy` still keeps the two apart."""
+        if self.scope.account:
+            return
+        found = None
+        with suppress(OutsideError, TimeoutError):
+            async with asyncio.timeout(RENEW_SECONDS):
+                found = await self._installed()
+        if found and found != self._gives_way_to:
+            logger.warning("The installed operator of Lease %s serves all that this would", found)
+        self._gives_way_to = found
+
+    async def _installed(self) -> str | None:
+        leases, before, self._others = await held_leases(self._kube), self._others, {}
+        for other, lease in leases:
+            version, known = lease["metadata"]["resourceVersion"], before.get(other.lease)
+            is_same = known and known[0] == version
+            self._others[other.lease] = known if known and is_same else (version, _elapsed())
+        for other, _ in leases:
+            is_renewed = _elapsed() - self._others[other.lease][1] <= LEASE_SECONDS
+            if is_renewed and await is_installed_over(self._kube, other, self.scope):
+                return other.lease
+        return None
+
     async def _try_to_hold(self) -> bool:
+        if self._gives_way_to:
+            await self.release()
+            return False
         asked_at = _elapsed()
         lease = await self._kube.find(self._path())
         self._switch.update(lease, time.time())
         if lease is None and self._is_vacant(None):
-            body = {"metadata": {"name": self._name}, "spec": self._spec({})}
+            body = {
+                "metadata": describing({"name": self._name}, self.scope),
+                "spec": self._spec({}),
+            }
             await self._kube.create(LEASES.path(self._namespace), body)
         elif lease and self._is_vacant(lease):
-            await self._kube.replace(self._path(), lease | {"spec": self._spec(lease["spec"])})
+            metadata, spec = describing(lease["metadata"], self.scope), self._spec(lease["spec"])
+            await self._kube.replace(self._path(), lease | {"metadata": metadata, "spec": spec})
         else:
             self._acts_until = 0.0
             return False

@@ -119,6 +119,7 @@ def _registry(
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
         work.start()
+        logger.info("Using %s", kube.credentials)
         logger.info("Serving %s", ", ".join(settings.namespaces) or "all namespaces")
 
     @kopf.on.cleanup(registry=registry)

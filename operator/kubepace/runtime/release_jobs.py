@@ -24,7 +24,8 @@ from kubepace.api.base import Json
 from kubepace.api.names import FIELD_MANAGER, JOBS_RELEASED_ANNOTATION
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_duration, format_time
-from kubepace.runtime.lease import LEASES, RENEW_SECONDS, lease_name
+from kubepace.runtime.instances import LEASES
+from kubepace.runtime.lease import RENEW_SECONDS, lease_name
 from kubepace.runtime.release import MARGIN, PERIOD, Say
 
 # A running operator may shrink a pod until it has next read its Lease.

@@ -8,7 +8,7 @@ from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import Kube
 from kubepace.api.base import Json
 from kubepace.api.units import parse_time
-from kubepace.runtime.lease import LEASES
+from kubepace.runtime.instances import LEASES
 from kubepace.terminal.times import Clock
 
 # Several lives of a Lease, since this machine's clock is not the operator's.

@@ -1,0 +1,104 @@
+"""Decides which instance of the operator serves what, where their scopes overlap."""
+
+import re
+from dataclasses import dataclass
+
+from kubepace.api.resource import Instance, ServedBy
+
+# Longer than a silent watch lasts, and than a standby needs to take over.
+ANSWER_SECONDS = 30.0
+ASK_EVERY_SECONDS = 120.0
+
+_BETWEEN_TERMS = re.compile(r",(?![^(]*\))")
+_EQUALITY = re.compile(r"([^\s!=]+)\s*(!=|==?)\s*(\S*)")
+_SET = re.compile(r"(\S+)\s+(in|notin)\s*\((.*)\)")
+
+
+class Scope(Instance):
+    """An instance as its Lease describes it."""
+
+    namespaces: list[str] = []
+
+    def covers(self, other: "Scope") -> bool:
+        """Whether it surely serves all that the other does."""
+        is_wider = bool(other.namespaces) and set(other.namespaces) <= set(self.namespaces)
+        return (is_wider or not self.namespaces) and _terms(self) <= _terms(other)
+
+    def overlaps(self, other: "Scope") -> bool:
+        """Whether a resource could be in both."""
+        is_apart = self.namespaces and other.namespaces
+        if is_apart and set(self.namespaces).isdisjoint(other.namespaces):
+            return False
+        return not _exclude_each_other(self, other)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    serves: bool
+    write: ServedBy | None = None
+    """To be stored before anything else is done."""
+    wait: float | None = None
+
+
+def mark_of(instance: Instance) -> ServedBy:
+    return ServedBy(**instance.model_dump(include=set(Instance.model_fields)))
+
+
+def turn_for(own: Instance, found: ServedBy | None, now: float) -> Turn:
+    """An instance that comes second asks through the status, which is all that both can reach."""
+    if found is None:
+        return Turn(serves=True)
+    if found.lease == own.lease:
+        is_asked = found.answered is False
+        answer = mark_of(own).model_copy(update={"asked_at": found.asked_at, "answered": True})
+        return Turn(serves=True, write=answer if is_asked else None)
+    # With selectors that exclude each other, the resource has been relabelled.
+    if _rank(own) > _rank(found) or _exclude_each_other(own, found):
+        return Turn(serves=True, write=mark_of(own))
+    waited = None if found.asked_at is None else now - found.asked_at
+    if waited is not None and found.answered is False:
+        if waited >= ANSWER_SECONDS:
+            return Turn(serves=True, write=mark_of(own))
+        return Turn(serves=False, wait=min(ANSWER_SECONDS - waited, ANSWER_SECONDS))
+    if waited is not None and 0 <= waited < ASK_EVERY_SECONDS:
+        return Turn(serves=False, wait=ASK_EVERY_SECONDS - waited)
+    question = found.model_copy(update={"asked_at": int(now), "answered": False})
+    return Turn(serves=False, write=question, wait=ANSWER_SECONDS)
+
+
+def _rank(instance: Instance) -> tuple[bool, bool, bool, str]:
+    """An installed one comes first, and then the one that was set up for less."""
+    return bool(instance.account), instance.namespaced, bool(instance.selector), instance.lease
+
+
+Term = tuple[str, bool, frozenset[str] | None]
+"""A label, whether it must be among the values or must not, and those values. None is any."""
+
+
+def _terms(instance: Instance) -> set[Term]:
+    terms: set[Term] = set()
+    for text in filter(None, map(str.strip, _BETWEEN_TERMS.split(instance.selector or ""))):
+        if found := _SET.fullmatch(text) or _EQUALITY.fullmatch(text):
+            values = frozenset(map(str.strip, found[3].split(",")))
+            terms.add((found[1], found[2] not in ("!=", "notin"), values))
+        else:
+            terms.add((text.removeprefix("!").strip(), not text.startswith("!"), None))
+    return terms
+
+
+def _exclude_each_other(one: Instance, other: Instance) -> bool:
+    terms = _terms(one) | _terms(other)
+    for label in {label for label, _, _ in terms}:
+        tests = [(wanted, values) for each, wanted, values in terms if each == label]
+        named = {value for _, values in tests for value in values or ()}
+        # No label has a space in its value, so that stands for every value that no term names.
+        if not any(
+            all(_is_among(value, values) == wanted for wanted, values in tests)
+            for value in (None, " ", *named)
+        ):
+            return True
+    return False
+
+
+def _is_among(value: str | None, values: frozenset[str] | None) -> bool:
+    return value is not None and (values is None or value in values)

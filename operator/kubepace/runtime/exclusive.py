@@ -1,0 +1,78 @@
+"""Lets one instance of the operator act on a resource, however many have it in their scope."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from prometheus_client.metrics_core import Metric
+from pydantic import ValidationError
+
+from kubepace.adapters.kube.client import Kube
+from kubepace.api.base import Json
+from kubepace.api.resource import ServedBy
+from kubepace.controllers.controller import Controller
+from kubepace.controllers.refreshes import RefreshBudget
+from kubepace.controllers.reporter import Reporter
+from kubepace.controllers.stored import Stored
+from kubepace.policy.instances import Scope, Turn, mark_of, turn_for
+from kubepace.runtime.instances import has_stopped
+
+logger = logging.getLogger(__name__)
+
+
+class Exclusive:
+    """A controller that reconciles only what `status.servedBy` leaves to this instance."""
+
+    def __init__(
+        self, inner: Controller, own: Scope, kube: Kube, reporter: Reporter, budget: RefreshBudget
+    ) -> None:
+        self.kind = inner.kind
+        self._inner, self._own, self._kube = inner, own, kube
+        self._reporter, self._budget = reporter, budget
+        self._told_of: set[str] = set()
+
+    def census(self, statuses: Iterable[Json]) -> Iterator[Metric]:
+        return self._inner.census(filter(self._is_ours, statuses))
+
+    async def reconcile(self, stored: Stored) -> float | None:
+        found = _served_by(stored.body["status"])
+        turn = turn_for(self._own, found, time.time())
+        if found and not turn.serves:
+            stored.draft = None
+            stored.subscriber.close()
+            if not (turn.write and await has_stopped(self._kube, found.lease)):
+                self._tell(found)
+                if turn.write:
+                    await self._budget.spend(partial(self._write, stored, turn.write))
+                return turn.wait
+            turn = Turn(serves=True, write=mark_of(self._own))
+        if turn.write:
+            await self._write(stored, turn.write)
+        else:
+            asked = found.model_dump(include={"asked_at", "answered"}) if found else {}
+            stored.served_by = ServedBy(**mark_of(self._own).to_json() | asked).to_json()
+        return await self._inner.reconcile(stored)
+
+    async def _write(self, stored: Stored, mark: ServedBy) -> None:
+        stored.served_by = mark.to_json()
+        await self._reporter.write(stored, stored.body["status"])
+
+    def _is_ours(self, status: Json) -> bool:
+        return bool(status.get("servedBy", {}).get("lease", self._own.lease) == self._own.lease)
+
+    def _tell(self, other: ServedBy) -> None:
+        if other.lease not in self._told_of:
+            self._told_of.add(other.lease)
+            logger.warning(
+                "Some %s are left to the instance of Lease %s, for as long as it serves them too",
+                self.kind.plural,
+                other.lease,
+            )
+
+
+def _served_by(status: Json) -> ServedBy | None:
+    try:
+        return ServedBy.model_validate(status["servedBy"])
+    except (KeyError, ValidationError):
+        return None
