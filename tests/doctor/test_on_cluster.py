@@ -6,12 +6,11 @@ import sys
 
 import pytest
 import yaml
-from kubernetes.aio.config import incluster_config
 
-from kubepace.adapters.kube import credentials
 from kubepace.api.crds import crd_files
 from kubepace.api.names import POWER_OFF_TAINT
-from kubepace.doctor import examine, leader
+from kubepace.api.resource import Finding, Status
+from kubepace.doctor import examine, leader, resources
 from kubepace.sandbox import BUSYBOX_IMAGE
 from kubepace.sandbox.pki import Authority
 from tests.support.api_proxy import api_proxy, api_server, write_kubeconfig
@@ -19,6 +18,7 @@ from tests.support.fixtures import install_crds
 from tests.support.helm import render
 from tests.support.loopback import Answer, dead_address, serving
 from tests.support.service import Service
+from tests.support.space import Space
 
 pytestmark = pytest.mark.e2e
 
@@ -88,8 +88,30 @@ def test_a_healthy_cluster_passes_and_is_not_changed(run, api, tmp_path):
     writes = {each.path.rpartition("/")[2] for each in proxy.requests if each.method != "GET"}
     assert writes == {"selfsubjectaccessreviews"}
     passed = ("api-server", "version", "resize", "settings", "crds", "rights", "kubelets")
-    passed += ("pacing",)
-    assert run("-l", "a=b").results == dict.fromkeys(passed, "passed") | {"leader": "warning"}
+    passed += ("pacing", "resources", "instances")
+    assert run("-l", "a=b").results == dict.fromkeys(passed, "passed") | {"leader": "failed"}
+
+
+def test_resources_that_are_unserved_unreadable_or_out_of_date(run, cluster, api, monkeypatch):
+    space = Space(api)
+    try:
+        space.submit("job", suspend=True)
+        run("--local", "-n", space.name).expect("resources", "passed")
+        monkeypatch.setattr(resources, "UNSERVED_SECONDS", -5)
+        run("--local", "-n", space.name).expect("resources", "failed", "no status", "/job")
+        for reason, result in (("InvalidSpec", "warning"), ("StatusNotWritten", "failed")):
+            status = Status(observed_generation=1)
+            status.set_stalled(Finding(reason, ""), 0)
+            patch = json.dumps({"status": status.to_json()})
+            job = ("-n", space.name, "deadlinejob/job", "--subresource=status")
+            cluster.kubectl("patch", *job, "--type=merge", "-p", patch)
+            run("--local", "-n", space.name).expect("resources", result, f"{space.name}/job")
+        pod = {"kind": "Pod", "namespace": space.name, "name": "odd"}
+        event = {"involvedObject": pod, "reason": "Unreadable", "source": {"component": "kubepace"}}
+        space.create("events", "odd", **event)
+        run("--local", "-n", space.name).expect("resources", "failed", f"Pod {space.name}/odd")
+    finally:
+        space.remove()
 
 
 def test_an_old_cluster(run, api, tmp_path):
@@ -170,7 +192,7 @@ def test_a_lease_that_is_stale_or_has_no_namespace(run, api, tmp_path, monkeypat
     monkeypatch.setattr(leader, "ACTING_SECONDS", 1)
     spec = {"holderIdentity": "gone", "renewTime": "2999-01-01T00:00:00.000000Z"}
     api.call("POST", "leases", "default", json={"metadata": {"name": "stale"}, "spec": spec})
-    run(settings={"leaderElection": {"name": "stale"}}).expect("leader", "warning", "gone has stop")
+    run(settings={"leaderElection": {"name": "stale"}}).expect("leader", "failed", "gone has stop")
     with api_proxy(api, tmp_path) as proxy:
         lost = write_kubeconfig(tmp_path / "lost", proxy.url, namespace="lost")
         run("--local", kubeconfig=lost).expect("leader", "failed", "create namespace lost")
@@ -204,9 +226,8 @@ def test_an_installed_operator_from_outside_and_from_its_pod(
         for name in ("token", "ca.crt", "namespace"):
             file = f"/var/run/secrets/kubernetes.io/serviceaccount/{name}"
             (tmp_path / name).write_text(cluster.kubectl(*kubectl, "--", "cat", file).stdout)
-        monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-        monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
-        monkeypatch.setattr(credentials, "_OWN_NAMESPACE", tmp_path / "namespace")
+        monkeypatch.setattr("kubepace.adapters.kube.kubeconfig.SERVICE_ACCOUNT", tmp_path)
+        monkeypatch.setenv("HOME", str(tmp_path))
         monkeypatch.setattr(examine, "CHART_CONFIG", config)
         host, _, port = api.settings.host.removeprefix("https://").rpartition(":")
         env = {"KUBECONFIG": None, "KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}

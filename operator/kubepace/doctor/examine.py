@@ -19,7 +19,8 @@ from kubepace.doctor.installation import (
     check_settings,
     find_deployments,
 )
-from kubepace.doctor.leader import check_leader, check_pacing
+from kubepace.doctor.leader import check_instances, check_leader, check_pacing
+from kubepace.doctor.resources import check_resources
 from kubepace.doctor.rights import check_rights
 from kubepace.doctor.subject import Subject
 from kubepace.doctor.usage import check_kubelets_if_read, check_metrics_server
@@ -106,7 +107,9 @@ async def _installed(
     served = subject.settings.namespaces if subject else []
     if wanted and served and wanted.isdisjoint([installed.namespace, *served]):
         return None
-    checks, name = [installation.check_pods(), settings], f"{installed.namespace}/{installed.name}"
+    restarts = await attempt("restarts", installation.check_restarts())
+    checks = [installation.check_pods(), restarts, settings]
+    name = f"{installed.namespace}/{installed.name}"
     note = "Without its settings, nothing else was checked."
     if subject:
         # Connections read their Secrets from the namespace of the credentials.
@@ -129,8 +132,12 @@ async def _checks(kube: Kube, subject: Subject, here: KubeletSettings) -> list[C
         "rights": check_rights(kube, subject),
         "leader": check_leader(kube, subject),
         "pacing": check_pacing(kube, subject),
+        "resources": check_resources(kube, subject),
         "kubelets": check_kubelets_if_read(kube, subject, here),
     }
+    if subject.installed or not subject.should_run:
+        # The operator's own account may not list Leases.
+        checking["instances"] = check_instances(kube, subject)
     if settings.usage.source == "metrics-server":
         checking["metrics-server"] = check_metrics_server(kube, subject)
     for name in settings.connections:

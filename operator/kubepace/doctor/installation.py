@@ -1,13 +1,15 @@
 """Finds the installed operators, and reads their settings as their pods would."""
 
 import argparse
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from kubepace.adapters.errors import MistakeError, OutsideError
-from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.kube.client import PODS, ApiError, Kube, Resource
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
+from kubepace.api.units import parse_time
 from kubepace.doctor.check import Check, Result, is_forbidden, listed
 from kubepace.doctor.subject import Installed, Subject
 
@@ -15,6 +17,8 @@ DEPLOYMENTS = Resource("apps/v1", "deployments")
 CONFIG_MAPS = Resource("v1", "configmaps")
 LABEL = "app.kubernetes.io/name=kubepace"
 USUAL_NAMESPACE = "kubepace-system"
+RECENT_SECONDS = 3600
+NEVER = "1970-01-01T00:00:00Z"
 
 ParseSettings = Callable[[str, Mapping[str, str], Json], Settings]
 """Takes the file's text, the environment and the flags."""
@@ -79,6 +83,24 @@ class Installation:
             return Check("deployment", Result.PASSED, message)
         fix = f"Read why with `{kubectl('describe')}` and `{kubectl('logs')}`."
         return Check("deployment", Result.WARNING if ready else Result.FAILED, message, fix)
+
+    async def check_restarts(self) -> Check:
+        """A pod that is killed again and again is ready most of the time."""
+        labels = self._deployment["spec"]["selector"].get("matchLabels", {})
+        query = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())}
+        pods = await self._kube.get(PODS.path(self.installed.namespace), query)
+        ended = [
+            f"{pod['metadata']['name']} ({last.get('reason') or last['exitCode']})"
+            for pod in pods["items"]
+            for each in pod["status"].get("containerStatuses", ())
+            if (last := each.get("lastState", {}).get("terminated"))
+            and time.time() - parse_time(last.get("finishedAt") or NEVER) < RECENT_SECONDS
+        ]
+        if not ended:
+            return Check("restarts", Result.PASSED, "no replica was restarted in the last hour")
+        logs = self.installed.kubectl("logs", "--previous")
+        fix = f"Read why with `{logs}`. After OOMKilled, raise its memory limit."
+        return Check("restarts", Result.WARNING, f"restarted lately: {listed(ended)}", fix)
 
     async def read(self, parse: ParseSettings) -> tuple[Subject | None, Check]:
         from_the_pod = f"Try from the pod: {self.installed.from_the_pod}"

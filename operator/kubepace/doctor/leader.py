@@ -1,4 +1,4 @@
-"""Checks that the Lease is being renewed, and whether it says that jobs are released."""
+"""Checks that the Lease is renewed, whether jobs are released, and what other instances serve."""
 
 import asyncio
 import time
@@ -6,10 +6,12 @@ from contextlib import suppress
 
 from kubepace.adapters.jobs.release_switch import release_on
 from kubepace.adapters.kube.client import ApiError, Kube, Resource
-from kubepace.doctor.check import Check, Result
+from kubepace.doctor.check import MOST_LISTED, Check, Result, listed
 from kubepace.doctor.subject import Subject
+from kubepace.policy.instances import Scope
 from kubepace.runtime.identity import is_surely_dead
-from kubepace.runtime.lease import ACTING_SECONDS, LEASES, lease_name
+from kubepace.runtime.instances import LEASES, held_leases
+from kubepace.runtime.lease import ACTING_SECONDS, lease_name, scope_of
 
 NAMESPACES = Resource("v1", "namespaces")
 PERIOD = 0.5
@@ -33,8 +35,13 @@ async def check_leader(kube: Kube, subject: Subject) -> Check:
     if await _is_missing(kube, subject.namespace):
         fix = f"Run `kubectl create namespace {subject.namespace}`, or use another --context."
         return Check("leader", Result.FAILED, f"the namespace of {lease} does not exist", fix)
+    for other in await _covering(kube, subject):
+        holder, is_renewed = await _watch(kube, LEASES.path(*other.lease.split("/")))
+        if is_renewed:
+            message = f"{holder} holds and renews Lease {other.lease}, and serves all of this"
+            return Check("leader", Result.PASSED, message)
     message = f"no operator runs with these settings: {state}"
-    return Check("leader", Result.WARNING, message, "Start one with `kubepace run`, or install it.")
+    return Check("leader", Result.FAILED, message, "Start one with `kubepace run`, or install it.")
 
 
 async def check_pacing(kube: Kube, subject: Subject) -> Check:
@@ -43,6 +50,28 @@ async def check_pacing(kube: Kube, subject: Subject) -> Check:
         fix = "Run `kubepace resume --jobs` to pace them again."
         return Check("pacing", Result.WARNING, released.message, fix)
     return Check("pacing", Result.PASSED, "jobs are not released")
+
+
+async def check_instances(kube: Kube, subject: Subject) -> Check:
+    own = scope_of(subject.settings, subject.namespace)
+    held = [scope for scope, _ in await held_leases(kube)]
+    near = [each for each in held if each.lease != own.lease and each.overlaps(own)]
+    watched = await asyncio.gather(
+        *(_watch(kube, LEASES.path(*each.lease.split("/"))) for each in near[:MOST_LISTED])
+    )
+    if live := [each.lease for each, (_, renews) in zip(near, watched, strict=False) if renews]:
+        message = f"its scope overlaps that of Lease {listed(live)}; only one acts on a resource"
+        fix = "Stop one of them, or give them separate namespaces or selectors."
+        return Check("instances", Result.WARNING, message, fix)
+    return Check("instances", Result.PASSED, "no other that runs has an overlapping scope")
+
+
+async def _covering(kube: Kube, subject: Subject) -> list[Scope]:
+    own = scope_of(subject.settings, subject.namespace)
+    with suppress(ApiError):
+        held = [scope for scope, _ in await held_leases(kube)]
+        return [each for each in held if each.lease != own.lease and each.covers(own)][:MOST_LISTED]
+    return []
 
 
 async def _watch(kube: Kube, path: str) -> tuple[str | None, bool]:
