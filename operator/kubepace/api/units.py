@@ -25,6 +25,10 @@ _SUFFIXES = {
 _QUANTITY = re.compile(rf"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{{1,2}})?)({'|'.join(_SUFFIXES)})")
 
 
+class QuantityError(ValueError):
+    """Kubernetes admits quantities, such as 1e102, that nothing can be worked out from."""
+
+
 def parse_duration(text: str) -> float:
     match = re.fullmatch(DURATION, text)
     if not text or not match:
@@ -46,7 +50,7 @@ def parse_amount(quantity: str | int | float) -> Decimal:
     # Importing the Kubernetes client for this would cost every command most of a second.
     match = _QUANTITY.fullmatch(str(quantity))
     if not match:
-        raise ValueError(f"{quantity!r} is not a quantity such as 2, 1.5 or 1500m")
+        raise QuantityError(f"{quantity!r} is not a quantity such as 2, 1.5 or 1500m")
     return Decimal(match[1]) * _SUFFIXES[match[2]]
 
 

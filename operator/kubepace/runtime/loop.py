@@ -16,6 +16,7 @@ from kubepace.api.base import API_VERSION, Json
 from kubepace.api.kind import Kind
 from kubepace.api.resource import Finding, condition_of
 from kubepace.api.settings import Settings
+from kubepace.api.units import QuantityError
 from kubepace.controllers.controller import Controller, GoneError
 from kubepace.controllers.reporter import Reporter
 from kubepace.controllers.steps import INVALID_SPEC
@@ -122,7 +123,9 @@ class Loop:
             self._evict(key)
             self.queue.done(key, None)
         except Exception as error:
-            log_failure(f"{key.plural} {key.namespace}/{key.name}", error)
+            # Its condition already says so, and a tenant must not be able to fill the log.
+            if not was_unreadable or isinstance(error, OutsideError):
+                log_failure(f"{key.plural} {key.namespace}/{key.name}", error)
             if stored and not isinstance(error, OutsideError):
                 await self._stall(controller.kind, stored, error)
             self.queue.failed(key, asked_wait(error))
@@ -186,7 +189,7 @@ def _is_unreadable(stored: Stored | None) -> bool:
 def log_failure(name: str, error: Exception) -> None:
     if isinstance(error, ApiError) and error.code in (404, 409):
         logger.debug("%s: the view was out of date: %s", name, error)
-    elif isinstance(error, OutsideError):
+    elif isinstance(error, OutsideError | QuantityError):
         logger.warning("%s: trying again: %s", name, error)
     else:
         logger.error("%s: reconcile failed", name, exc_info=error)
