@@ -207,15 +207,21 @@ async def test_a_pod_uses_its_account_only_without_a_kubeconfig(site, monkeypatc
             pass
 
 
-async def test_an_expired_oidc_token_is_refreshed(site):
+async def test_an_expired_oidc_token_is_refreshed_and_saved_for_kubectl(site):
     claims = base64.urlsafe_b64encode(json.dumps({"exp": time.time() + 900}).encode()).decode()
     fresh = f"e30.{claims.rstrip('=')}.e30"
     with serving(None) as provider:
-        provider.answer = lambda _: Answer({"token_endpoint": provider.url, "id_token": fresh})
+        reply = {"token_endpoint": provider.url, "id_token": fresh, "refresh_token": "next"}
+        provider.answer = lambda _: Answer(reply)
         config = {"idp-issuer-url": provider.url, "client-id": "c", "refresh-token": "r"}
-        user = {"auth-provider": {"name": "oidc", "config": config}}
-        async with connected(with_user(site, user)) as kube:
-            assert await crowd(kube) == {f"Bearer {fresh}"}
+        user = {"auth-provider": {"name": "oidc", "config": config | {"id-token": "old"}}}
+        path = with_user(site, user)
+        before = (site.folder / "config").read_text()
+        for _ in range(2):
+            async with connected(path) as kube:
+                assert await crowd(kube) == {f"Bearer {fresh}"}
+    after = before.replace("token: r\n", "token: next\n").replace("token: old", f"token: {fresh}")
+    assert (site.folder / "config").read_text() == after
     _, refresh = provider.requests
     assert parse_qs(refresh.body.decode())["refresh_token"] == ["r"]
 

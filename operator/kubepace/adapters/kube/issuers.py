@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import json
+import logging
 import math
 import os
+import re
 import time
 from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import suppress
@@ -18,10 +20,12 @@ import msgspec
 from yarl import URL
 
 from kubepace.adapters.errors import OutsideError, describe
-from kubepace.adapters.kube.kubeconfig import AuthProvider, Cluster, Exec
+from kubepace.adapters.kube.kubeconfig import AuthProvider, Cluster, Context, Exec
 from kubepace.adapters.kube.tls import Content, KeyPair, Tls
 from kubepace.adapters.proxies import http_proxy, proxy_for
 from kubepace.api.base import Json
+
+logger = logging.getLogger(__name__)
 
 # Somebody may have to log in with a browser meanwhile.
 PLUG_IN_SECONDS = 300
@@ -143,16 +147,19 @@ def _has_tty() -> bool:
 
 
 class OpenIdProvider:
-    """The one auth-provider that kubectl still has. New tokens are kept in memory only."""
+    """The one auth-provider that kubectl still has. It shares its tokens with kubectl."""
 
-    def __init__(self, provider: AuthProvider) -> None:
+    def __init__(self, provider: AuthProvider, context: Context) -> None:
         if provider.name != "oidc":
             raise ValueError(
                 f"its auth-provider {provider.name!r} is no longer in kubectl; use an exec plug-in"
             )
-        self._config = {name: str(value) for name, value in provider.config.items() if value}
+        self._context, self._written, self._config = context, provider, _texts(provider)
 
     async def issue(self) -> Identity:
+        user = self._context.rewritten_user()
+        if user and user.auth_provider and user.auth_provider != self._written:
+            self._written, self._config = user.auth_provider, _texts(user.auth_provider)
         # A refresh token may be good for one use, so it is not spent early.
         if _expiry(self._config.get("id-token", "")) < time.time() + 10:
             try:
@@ -184,8 +191,22 @@ class OpenIdProvider:
             issuer = config["idp-issuer-url"].rstrip("/")
             found = await call("GET", f"{issuer}/.well-known/openid-configuration")
             tokens = await call("POST", found["token_endpoint"], data=form, allow_redirects=False)
-        config["id-token"] = tokens["id_token"]
-        config["refresh-token"] = tokens.get("refresh_token") or config["refresh-token"]
+        self._keep("id-token", tokens["id_token"])
+        self._keep("refresh-token", tokens.get("refresh_token") or config["refresh-token"])
+
+    def _keep(self, key: str, token: str) -> None:
+        """Unless it is saved, a refresh token that serves once leaves kubectl logged out."""
+        old, self._config[key] = self._config.get(key), token
+        try:
+            # Any other character might mean something in YAML.
+            if old and re.fullmatch(r"[\w.~+/=-][\w.~+/=*!$-]*", token):
+                self._context.save_token(key, old, token)
+        except OSError as error:
+            logger.warning("The new %s cannot be saved in the kubeconfig: %s", key, error)
+
+
+def _texts(provider: AuthProvider) -> dict[str, str]:
+    return {name: str(value) for name, value in provider.config.items() if value}
 
 
 def _expiry(token: str) -> float:

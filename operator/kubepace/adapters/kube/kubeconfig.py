@@ -6,6 +6,7 @@ Every mistake is a ValueError or an OSError whose text quotes no value, since ma
 import base64
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -181,6 +182,18 @@ class Context:
             if (now.cluster.address, now.user_name) == (self.cluster.address, self.user_name):
                 return now.user
         return None
+
+    def save_token(self, key: str, old: str, new: str) -> None:
+        """Replaces that one value, and leaves the rest of the file as its owner wrote it."""
+        entry = re.compile(rf"""({key}["']?:\s*["']?){re.escape(old)}(?=["'\s,}}]|$)""".encode())
+        for file in self.files:
+            content = file.read_bytes()
+            changed = entry.sub(lambda found: found[1] + new.encode(), content)
+            if changed != content:
+                # In place, as kubectl does, which keeps the file's owner, mode and links.
+                with file.open("r+b") as stream:
+                    stream.write(changed)
+                    stream.truncate()
 
 
 def find_context(kubeconfig: str | None, name: str | None) -> Context:

@@ -77,7 +77,7 @@ class Login:
         # kubectl prefers what is written to what a plug-in would give.
         if not (token.read() or user.username):
             if user.auth_provider:
-                issuer = OpenIdProvider(user.auth_provider)
+                issuer = OpenIdProvider(user.auth_provider, self._context)
             elif user.exec and not user.has_certificate:
                 issuer = ExecPlugIn(user.exec, self._context.cluster, may_prompt=self._may_prompt)
         self._user, self._issuer = user, issuer
