@@ -27,8 +27,8 @@ FROM ${BASE}
 COPY --from=build /opt/kubepace /opt/kubepace
 # ssh refuses to run for a number that no account has.
 RUN echo 'kubepace:x:65532:65532::/tmp:/usr/sbin/nologin' >> /etc/passwd
-# USER is for libraries that ask for the user's name, where a platform runs it as another number.
-ENV PATH=/opt/kubepace/bin:$PATH PYTHONUNBUFFERED=1 USER=kubepace
+# USER and HOME are for a platform that runs it as another number, as OpenShift does.
+ENV PATH=/opt/kubepace/bin:$PATH PYTHONUNBUFFERED=1 USER=kubepace HOME=/tmp
 USER 65532:65532
 ENTRYPOINT ["kubepace"]
 CMD ["run"]

@@ -53,8 +53,8 @@ rules:
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   # Only for CLUES's interface.
   - {apiGroups: [kubepace.io], resources: [powernodes], verbs: [patch]}
-  # For usage.source: metrics-server, add:
-  # - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  # For usage.source: metrics-server, and for kubelets that are not trusted.
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

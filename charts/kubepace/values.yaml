@@ -33,7 +33,7 @@ log:
   # debug, info, warning or error
   level: info
 usage:
-  # kubelet, metrics-server or prometheus. The rights follow it.
+  # kubelet (with metrics-server as its fall-back), metrics-server or prometheus. The rights follow it.
   source: kubelet
   # With prometheus, one of `connections`.
   connection: ""
@@ -202,7 +202,8 @@ power:
   # Lets the operator taint nodes and switch their machines. It cannot go with `namespaces`.
   # Run `kubepace release` before you switch it off again, or sleeping machines stay off.
   enabled: false
-  # The Secrets in the release's namespace that pools may name. By default any there.
+  # The only Secrets in the release's namespace that pools may name. By default those with the
+  # label kubepace.io/bmc=true.
   secretNames: []
   # Lets the operator evict pods, for pools with `drain`.
   drain: false
@@ -268,8 +269,8 @@ resources:
   requests: {cpu: 100m, memory: 192Mi}
   # The most that it may use.
   limits: {memory: 1Gi}
-# It meets the restricted Pod Security profile. Where the platform assigns users, set runAsUser and
-# runAsGroup to null.
+# It meets the restricted Pod Security profile. On OpenShift, which assigns users, the default user
+# and group are left out.
 podSecurityContext:
   # Refuses to start as user 0.
   runAsNonRoot: true

@@ -75,7 +75,8 @@ async def test_a_web_hook_gets_no_request(login, tmp_path, monkeypatch):
         assert (await tried(hook | {"bearerTokenFile": str(tmp_path / "no")})).result == "failed"
         with monkeypatch.context() as patch:
             patch.setenv("http_proxy", server.url)
-            assert (await tried(hook)).result == "unchecked"
+            assert (await tried(hook)).result == "passed"
+            assert (await tried(hook | {"url": "http://hooks.invalid/a"})).result == "unchecked"
     assert server.requests == []
     assert (await tried(hook)).result == "failed"
 

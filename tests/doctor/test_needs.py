@@ -27,7 +27,7 @@ VALUES = {
     "listeners": {
         "power": POWER,
         "clues": CLUES | {"settings": {"namespace": "hpc"}},
-        "supervisor": {"enabled": True, "settings": {"namespace": "jobs"}},
+        "supervisor": {"enabled": True, "settings": {"namespace": "jobs", "tokenFile": "/t"}},
         "scalableKinds": [{"group": "", "kind": "ReplicationController", "resource": "rcs"}],
     },
 }
@@ -56,6 +56,7 @@ def granted_and_needed(values):
 def test_the_needed_rights_are_the_charts(values):
     granted, needs = granted_and_needed(values)
     required = {right for right, purpose in needs.items() if not purpose}
+    required |= {right for right in needs if right.group == "metrics.k8s.io"}
     # Which Secrets the BMCs use is not in the settings.
     assert granted - {Right("get", "", "secrets", NAMESPACE)} == required
 

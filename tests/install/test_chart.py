@@ -112,6 +112,7 @@ def test_helm_3_renders_the_same(full):
         ({"supervisor": {"enabled": True, "port": 8080}}, "must differ"),
         ({"supervisor": {"enabled": True}, "namespaces": ["batch"]}, "one of namespaces"),
         ({"supervisor": {"tokenSecret": {"name": "callers"}}}, "key"),
+        ({"supervisor": {"enabled": True}}, "supervisor.settings.allowedNetworks="),
     ],
 )
 def test_wrong_values_are_refused(values, cause):
@@ -120,7 +121,8 @@ def test_wrong_values_are_refused(values, cause):
 
 
 def routes(**cpu):
-    return {"supervisor": {"enabled": True, "settings": {"cpu": cpu} if cpu else {}}}
+    given = {"allowedNetworks": ["192.0.2.0/24"]} | ({"cpu": cpu} if cpu else {})
+    return {"supervisor": {"enabled": True, "settings": given}}
 
 
 @pytest.mark.parametrize(
@@ -272,10 +274,27 @@ def test_named_namespaces_confine_the_rights(full):
 
 
 def test_without_adoption_only_the_supervisors_routes_create_deadline_jobs():
-    routes = {"enabled": True, "settings": {"namespace": "batch"}}
+    routes = {"enabled": True, "settings": {"namespace": "batch", "tokenFile": "/tokens"}}
     values = {"namespaces": ["batch", "other"], "adoption": {"enabled": False}}
     granted = rights(render(values | {"supervisor": routes, "connections": CONNECTIONS}))
     assert {right[0] for right in granted if right[2:4] == ("deadlinejobs", "create")} == {"batch"}
+
+
+@pytest.mark.parametrize(
+    ("apis", "given", "user"),
+    [
+        ("apps/v1", {}, {"runAsUser": 65532, "runAsGroup": 65532}),
+        ("security.openshift.io/v1", {}, {}),
+        ("security.openshift.io/v1", {"runAsUser": 1000680000}, {"runAsUser": 1000680000}),
+    ],
+)
+def test_openshift_is_left_to_assign_the_user(apis, given, user):
+    values = {"podSecurityContext": given, "power": {"enabled": True}}
+    rendered = render(values, f"--api-versions={apis}")
+    pods = [each["spec"]["template"] for each in rendered if each["kind"] in ("Deployment", "Job")]
+    restricted = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    assert len(pods) > 1
+    assert [pod["spec"]["securityContext"] for pod in pods] == [restricted | user] * len(pods)
 
 
 @pytest.mark.parametrize(
@@ -312,6 +331,6 @@ def test_the_example_grants_what_the_chart_does():
     def loosely(granted):
         return {right[:4] if right[2] in {"secrets", "leases"} else right for right in granted}
 
-    chart = render({"connections": CONNECTIONS, "supervisor": {"enabled": True}} | POWER)
+    chart = render({"connections": CONNECTIONS} | routes() | POWER)
     example = objects((ROOT / "examples" / "rbac.yaml").read_text())
     assert loosely(rights(example)) == loosely(rights(chart))

@@ -41,6 +41,17 @@ app.kubernetes.io/component: operator
 {{- end -}}
 {{- end }}
 
+{{/* OpenShift assigns a user to each namespace, and refuses a pod that asks for the image's. */}}
+{{- define "kubepace.podSecurityContext" -}}
+{{- $context := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
+  {{- range $key := list "runAsUser" "runAsGroup" -}}
+    {{- if eq (int (get $context $key)) 65532 }}{{ $_ := unset $context $key }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- toYaml $context -}}
+{{- end }}
+
 {{/* The operator's configuration file. The rights, ports and Services are derived from it. */}}
 {{- define "kubepace.settings" -}}
 {{- $values := deepCopy .Values -}}
@@ -72,6 +83,7 @@ app.kubernetes.io/component: operator
 {{- end -}}
 {{- /* Written out even if false, since the operator's default is to serve power. */ -}}
 {{- $_ := set $settings "power" (pick $values.power "enabled") -}}
+{{- with $values.power.secretNames }}{{ $_ := set $settings.power "secretNames" . }}{{ end -}}
 {{- if $values.clues.enabled -}}
   {{- $calls := dict "address" $values.monitoring.address "port" $values.clues.port "pool" $values.clues.pool -}}
   {{- if $values.clues.tokenSecret }}{{ $_ := set $calls "tokenFile" "/etc/kubepace/clues/tokens" }}{{ end -}}
@@ -106,6 +118,9 @@ app.kubernetes.io/component: operator
     {{- if gt (include "kubepace.millicores" $most | int64) (include "kubepace.millicores" $values.admission.maxCpu | int64) -}}
       {{- fail (printf "admission.maxCpu (%v) must be at least supervisor.settings.cpu.max (%v), or the Supervisor's jobs would be refused" $values.admission.maxCpu $most) -}}
     {{- end -}}
+  {{- end -}}
+  {{- if not (or .tokenFile .allowedNetworks (regexMatch "^(127[.].*|::1|localhost)$" (.address | default "127.0.0.1"))) -}}
+    {{- fail "supervisor.tokenSecret or supervisor.settings.allowedNetworks is required, since callers can start and delete jobs. Add, with your callers' network: --set 'supervisor.settings.allowedNetworks={10.0.0.0/16}'" -}}
   {{- end -}}
 {{- end -}}
 {{- toYaml $settings -}}

@@ -32,7 +32,7 @@ spec:
       restartPolicy: Never
       serviceAccountName: {{ include "kubepace.serviceAccountName" . }}
       enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      securityContext: {{- include "kubepace.podSecurityContext" . | nindent 8 }}
       containers:
         - name: release
           image: {{ include "kubepace.image" . | quote }}

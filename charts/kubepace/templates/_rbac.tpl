@@ -29,7 +29,8 @@
 {{- if .scalableKinds }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 {{- end }}
-{{- if eq .usage.source "metrics-server" }}
+{{- /* It also stands in for kubelets that are not trusted. */}}
+{{- if ne .usage.source "prometheus" }}
 - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
 {{- end }}
 {{- end }}

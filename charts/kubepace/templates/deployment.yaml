@@ -30,7 +30,7 @@ spec:
       serviceAccountName: {{ include "kubepace.serviceAccountName" . }}
       # A Service's variables could be taken for settings.
       enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      securityContext: {{- include "kubepace.podSecurityContext" . | nindent 8 }}
       containers:
         - name: operator
           image: {{ include "kubepace.image" . | quote }}

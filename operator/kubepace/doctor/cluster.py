@@ -24,7 +24,8 @@ async def check_api_server(kube: Kube) -> Check:
             fix = "Log in to the cluster again, or choose another --context."
     if cause:
         return Check("api-server", Result.FAILED, f"{host}: {cause}", fix)
-    return Check("api-server", Result.PASSED, f"{host} answers and accepts the credentials")
+    message = f"{kube.credentials} answers and accepts the credentials"
+    return Check("api-server", Result.PASSED, message)
 
 
 async def check_version(kube: Kube) -> Check:

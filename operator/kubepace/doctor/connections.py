@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, get_environ_proxies, select_proxy
+from yarl import URL
 
 from kubepace.adapters.chronos.client import Chronos
 from kubepace.adapters.connections import Server
@@ -20,6 +21,7 @@ from kubepace.adapters.kube.client import Kube
 from kubepace.adapters.mesos import Mesos
 from kubepace.adapters.monasca import Monasca
 from kubepace.adapters.prometheus import query
+from kubepace.adapters.proxies import is_direct
 from kubepace.api.connections import Connection
 from kubepace.doctor.check import Check, Result
 from kubepace.doctor.needs import sources
@@ -115,7 +117,7 @@ async def _monasca(server: Server) -> str:
 async def _webhook(server: Server) -> str:
     """Any request might set a hook off, so the connection is closed before one."""
     url, label = server.settings.url, f"connection {server.name}"
-    if select_proxy(str(url), get_environ_proxies(str(url))):
+    if select_proxy(str(url), get_environ_proxies(str(url))) and not is_direct(URL(str(url))):
         raise _UnknownError("it is behind a proxy, and only a request would reach it")
     ca_file = server.settings.ca_file or os.environ.get("REQUESTS_CA_BUNDLE")
     try:

@@ -35,6 +35,9 @@ def needed_rights(settings: Settings, own: str) -> Needs:
     needs |= _optional(_rights("get", "nodes nodes/stats"), "BandwidthPools of pods")
     needs |= dict.fromkeys(_rights("list watch", f"bandwidthreports.{GROUP}"))
     if settings.usage.source == "kubelet":
+        for namespace in settings.namespaces or [""]:
+            metrics = _rights("list", "pods.metrics.k8s.io", namespace)
+            needs |= _optional(metrics, "kubelets that are not trusted")
         needs |= dict.fromkeys(_rights("get", "nodes nodes/stats"))
     if settings.serves_power:
         needs |= _optional(_rights("create", "pods/eviction"), "PowerPools with drain")
