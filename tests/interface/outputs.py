@@ -45,6 +45,7 @@ def trace():
     with TemporaryDirectory() as folder:
         file = Path(folder, "trace.json")
         with writing_trace(str(file), "kubernetes") as writer:
+            writer.recording_started = 1.5
             incomplete = _filled(Task, time_ended=None), _filled(Task, cpus=None)
             for entry in (_filled(Task), _filled(Agent), *incomplete):
                 writer.add(entry)

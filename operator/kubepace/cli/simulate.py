@@ -90,7 +90,7 @@ def simulate(
         # Opened first, so that a wrong path does not cost the whole replay.
         page = stack.enter_context(replacing(report)) if report else None
         with _progress_bar() as on_progress:
-            study = run(on_progress)
+            study = _within_memory(run, on_progress)
         if page:
             page.write(study_page(study))
     with replacing("-"):  # for its message if the output cannot be written
@@ -100,6 +100,15 @@ def simulate(
             print_study(study)
     if report and report != "-":
         typer.echo(f"The report is in {report}", err=True)
+
+
+def _within_memory(run: Callable[[OnProgress], "Study"], on_progress: OnProgress) -> "Study":
+    from kubepace.replay.errors import InputError
+
+    # The refusal is raised only once the error, and all that its frames hold, has been let go.
+    with suppress(MemoryError):
+        return run(on_progress)
+    raise InputError("The input does not fit in this process's memory. Replay a shorter period.")
 
 
 def _jobs(context: typer.Context, file: str | None) -> Callable[[OnProgress], "Study"]:

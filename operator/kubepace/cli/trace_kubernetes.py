@@ -14,7 +14,7 @@ from kubepace.replay.recorder.recording import Recording
 from kubepace.replay.recorder.saved import read_saved
 from kubepace.replay.recorder.selection import Selection
 from kubepace.replay.recorder.summary import printable
-from kubepace.replay.traces.writer import writing_trace
+from kubepace.replay.traces.writer import TraceWriter, writing_trace
 
 
 def trace_kubernetes(
@@ -33,7 +33,7 @@ def trace_kubernetes(
         return
     if duration is not None:
         raise InputError("--for is how long to watch a live cluster, so it does not go with files")
-    with _recording(output, selection) as recording:
+    with _recording(output, selection) as (recording, _):
         for path in files:
             read_saved(path, recording)
         recording.summary.note("meters", "Saved output has no CPU time; record live to get it")
@@ -57,14 +57,15 @@ async def _record(
     for number in _stop_signals():
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     span = "until Ctrl-C" if seconds is None else f"for {format_duration(seconds)}, or until Ctrl-C"
-    with _recording(output, selection) as recording:
+    with _recording(output, selection) as (recording, writer):
         await record_live(
             credentials,
             kubelet,
             recording,
+            writer,
             seconds=seconds,
             stop=stop,
-            on_listed=lambda: _say(f"Recording {credentials.server} {span}"),
+            on_listed=lambda: _say(f"Recording {credentials} {span}"),
         )
 
 
@@ -76,10 +77,10 @@ def _stop_signals() -> Iterator[signal.Signals]:
 
 
 @contextmanager
-def _recording(output: str, selection: Selection) -> Iterator[Recording]:
+def _recording(output: str, selection: Selection) -> Iterator[tuple[Recording, TraceWriter]]:
     with writing_trace(output, "kubernetes") as writer:
         recording = Recording(writer.add, selection)
-        yield recording
+        yield recording, writer
         recording.close()
         if not recording.summary.tasks:
             where = " that --namespace and --selector match" if selection.is_narrow else ""

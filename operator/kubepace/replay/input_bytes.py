@@ -1,19 +1,125 @@
-"""Reads a file, or standard input for `-`, with a limit."""
+"""Opens a file or standard input for every reader, unpacks it, and refuses decompression bombs."""
 
+import bz2
+import codecs
 import errno
+import gzip
+import json
+import lzma
 import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
+
+CHUNK = 2**16
+STRETCH = 16 * 2**20
+"""The ratio of packing is judged over each stretch of so many unpacked bytes."""
+_PACKED_CHUNK = 4096
+"""Small, so that what an unpacker reads ahead hardly changes a stretch's ratio."""
+# gzip packs zeros by 229 at its fastest, and the others by thousands.
+_PACKINGS: dict[bytes, tuple[Callable[[Any], Any], int]] = {
+    b"\x1f\x8b": (gzip.open, 200),
+    b"BZh": (bz2.open, 1000),
+    b"\xfd7zXZ": (lzma.open, 1000),
+}
+_OTHER_PACKINGS = {
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd; pipe it in with `zstdcat FILE`",
+    b"\x04\x22\x4d\x18": "is compressed with lz4; pipe it in with `lz4cat FILE`",
+    b"PK\x03\x04": (
+        "is a zip archive or a workbook; pipe it in with `unzip -p FILE`, or save the sheet as CSV"
+    ),
+    b"\xd0\xcf\x11\xe0": "is a workbook; save the sheet as CSV",
+    b"LPKSHHRH": "is a binary journal; pipe it in with `journalctl --file FILE -o json`",
+}
 
 
-def standard_input() -> BinaryIO:
-    if not sys.stdin:
-        raise OSError(errno.EBADF, "it is closed")
-    return sys.stdin.buffer
+class UnreadableError(Exception):
+    """The input cannot be read. Its text continues a sentence that begins with the file's name."""
 
 
-def read_at_most(path: str, count: int) -> bytes:
-    if path == "-":
-        return standard_input().read(count)
-    with Path(path).open("rb") as stream:
-        return stream.read(count)
+class _Source:
+    """A stream that counts the bytes taken from it, and whose first bytes can be looked at."""
+
+    def __init__(self, stream: Any, advance: Callable[[int], None]) -> None:
+        self._stream, self._advance = stream, advance
+        self.head: bytes = stream.read(8)
+        self.taken = 0
+
+    def take(self, count: int) -> bytes:
+        data: bytes = self.head[self.taken : self.taken + count] or self._stream.read1(count)
+        self.taken += len(data)
+        self._advance(len(data))
+        return data
+
+    def read(self, count: int) -> bytes:
+        """For an unpacker, which may need a few bytes of a header in one piece."""
+        data, wanted = b"", min(count, _PACKED_CHUNK)
+        while len(data) < wanted and (more := self.take(wanted - len(data))):
+            data += more
+        return data
+
+
+def read_chunks(path: str, advance: Callable[[int], None] = lambda _: None) -> Iterator[bytes]:
+    """The unpacked bytes, piece by piece. `-` is standard input. `advance` gets the bytes taken."""
+    try:
+        with ExitStack() as opened:
+            if path == "-" and not sys.stdin:
+                raise OSError(errno.EBADF, "it is closed")
+            stream = (
+                sys.stdin.buffer if path == "-" else opened.enter_context(Path(path).open("rb"))
+            )
+            yield from _unpacked(_Source(stream, advance))
+    except IsADirectoryError as error:
+        raise UnreadableError("is a directory; name a file in it") from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if cause := getattr(error, "strerror", None):
+            raise UnreadableError(f"cannot be read: {cause}") from error
+        raise UnreadableError(
+            "is compressed, but cut short or damaged; to use the part that can be read, pipe it in"
+            " with its own tool, such as `zcat FILE`"
+        ) from error
+
+
+def read_at_most(path: str, mebibytes: int) -> list[bytes]:
+    chunks, size = [], 0
+    for chunk in read_chunks(path):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > mebibytes << 20:
+            raise UnreadableError(f"holds over {mebibytes} MiB, which is the limit")
+    return chunks
+
+
+def decoded(chunks: Iterable[bytes]) -> Iterator[str]:
+    """UTF-8 or UTF-16. Only names and comments hold more than ASCII, so errors change no figure."""
+    rest = iter(chunks)
+    head = b""
+    while len(head) < 4 and (chunk := next(rest, b"")):
+        head += chunk
+    # A log that was truncated while open begins with NUL, which would pass for UTF-32.
+    encoding = json.detect_encoding(head) if head[:2].strip(b"\0") else "utf-8"
+    return codecs.iterdecode(chain([head], rest), encoding, errors="replace")
+
+
+def _unpacked(source: _Source) -> Iterator[bytes]:
+    for magic, advice in _OTHER_PACKINGS.items():
+        if source.head.startswith(magic):
+            raise UnreadableError(advice)
+    packing = next((how for magic, how in _PACKINGS.items() if source.head.startswith(magic)), None)
+    if packing is None:
+        yield from iter(lambda: source.take(CHUNK), b"")
+        return
+    unpack, most = packing
+    size = taken_before = 0
+    with unpack(source) as stream:
+        while chunk := stream.read(CHUNK):
+            yield chunk
+            if (size := size + len(chunk)) >= STRETCH:
+                if size > most * (source.taken - taken_before):
+                    raise UnreadableError(
+                        f"unpacks to over {most:,} times its size, which is the limit; if it is"
+                        " what you expect, unpack it first"
+                    )
+                size, taken_before = 0, source.taken

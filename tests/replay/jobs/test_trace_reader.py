@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kubepace.replay.errors import InputError
-from kubepace.replay.traces import reader_text
+from kubepace.replay.traces import reader
 from kubepace.replay.traces.reader import read_trace
 from kubepace.replay.traces.writer import writing_trace
 
@@ -80,7 +80,7 @@ def test_a_dash_is_standard_input(monkeypatch):
         ('{"tasks": [{"cpus": NaN}]}', r"tasks\[0\].cpus is nan"),
         ('{"tasks": [{"time_ended": 5}]}', "must be a time"),
         ('{"tasks": [', "not whole JSON"),
-        pytest.param('{"tasks":' + "[" * 200_000, "nested too deeply", id="deep"),
+        pytest.param('{"tasks":' + "[" * 200_000, "nested hundreds of levels", id="deep"),
         pytest.param(gzip.compress(b"; x" * 99)[:-9], "cut short", id="cut"),
     ],
 )
@@ -90,7 +90,7 @@ def test_a_wrong_file_is_refused_with_the_cause(read, data, cause):
 
 
 def test_the_limit_holds_for_what_a_file_unpacks_to(read, monkeypatch):
-    monkeypatch.setattr(reader_text, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(reader, "MAX_MIB", 1)
     with pytest.raises(InputError, match="over 1 MiB"):
         read(gzip.compress(b";" * 2**21))
 

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import time
 from collections import Counter
 
@@ -10,9 +12,11 @@ import pytest
 
 from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.replay.recorder import watching
+from kubepace.replay.traces.reader import read_trace
 from tests.replay.recorder.objects import listing, pod, traced
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, dead_address, serving
+from tests.support.waiting import wait_for
 
 FORBIDDEN = Answer({"message": "forbidden\x1b[2J"}, 403)
 
@@ -67,9 +71,34 @@ def test_it_outlives_broken_watches_and_ends_on_a_signal(tmp_path, monkeypatch, 
     [running] = trace["incomplete_tasks"]
     assert not running.keys() & {"time_ended", "cpu_seconds"}
     summary = capsys.readouterr().err
-    for said in ("Cannot list nodes", "watch of pods: 3", "Pod odd", "CPU time could not be read"):
+    for said in ("Cannot list nodes", "watch of pods", "Pod odd", "CPU time could not be read"):
         assert said in summary
     assert "\x1b" not in summary
+
+
+def test_a_recording_that_is_killed_leaves_a_whole_trace(tmp_path):
+    watches = [events(("ADDED", pod("late", end=40, version=6)))]
+    output = tmp_path / "trace.json"
+
+    def answer(request):
+        if request.path != "/api/v1/pods":
+            return FORBIDDEN
+        if "watch=true" not in request.target:
+            return Answer(listing(pod("early", end=20), pod("runs")))
+        return watches.pop() if watches else events()
+
+    with serving(answer) as server:
+        kubeconfig = write_kubeconfig(tmp_path / "kubeconfig", server.url)
+        command = ["-m", "kubepace", "trace", "--kubernetes", "--kubeconfig", kubeconfig]
+        with subprocess.Popen([sys.executable, *command], cwd=tmp_path) as recorder:
+            try:
+                wait_for(lambda: output.exists() and "late" in output.read_text(), "a checkpoint")
+            finally:
+                recorder.kill()
+    trace = read_trace(str(output))
+    ended = [(task.task_id, task.is_complete) for task in trace.tasks]
+    assert ended == [("early", True), ("late", True), ("runs", False)]
+    assert trace.time_recording_started
 
 
 @pytest.mark.parametrize("under_nohup", [False, True])

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from kubepace.replay import input_bytes, json_stream
 from kubepace.replay.errors import InputError
-from kubepace.replay.recorder import json_stream, saved
 from tests.replay.recorder.objects import job, listing, node, pod, traced
 
 ITEMS = [job(), pod(end=70, labels={"app": "etl", "é": "😀"}), pod("two"), node()]
@@ -42,12 +42,12 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("chunk", [1, saved.CHUNK])
+@pytest.mark.parametrize("chunk", [1, input_bytes.CHUNK])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_trace(tmp_path, monkeypatch, form, chunk):
     clean = traced(tmp_path, saved_as(tmp_path, CLEAN))
     assert [len(clean[key]) for key in ("tasks", "incomplete_tasks", "slaves")] == [2, 1, 1]
-    monkeypatch.setattr(saved, "CHUNK", chunk)
+    monkeypatch.setattr(input_bytes, "CHUNK", chunk)
     assert traced(tmp_path, saved_as(tmp_path, FORMS[form])) == clean
 
 
@@ -83,7 +83,7 @@ WRONG = {
     "kubectl's table": "NAME   READY   STATUS\n",
     "without --kubernetes": "I0102 03:04:05.000006 7 master.cpp:1] Elected\n",
     "message from kubectl": "Error from server (Forbidden): no\n",
-    "is not text": b"PK\x03\x04",
+    "is not text": b"\x7fELF\0\1\2",
     "is a trace already": '{"tasks": [], "slaves": []}',
     "objects of kind 'Deployment'": json.dumps(listing({"kind": "Deployment"})),
     "some other kind": '{"a": 1}',
@@ -95,7 +95,7 @@ WRONG = {
     r"Pod \(object 1\).*'lots'": json.dumps(pod(cpu="lots")),
     "out of range": json.dumps(pod(cpu="-1")),
     r"\$.spec.containers": json.dumps(pod(spec={"containers": 3})),
-    "cannot be read": gzip.compress(CLEAN.encode())[:-20],
+    "cut short or damaged": gzip.compress(CLEAN.encode())[:-20],
     "Found no pod or Job": json.dumps(listing(node())),
 }
 

@@ -52,6 +52,7 @@ def megabits(series):
         CLEAN.encode("utf-16"),
         CLEAN.replace("traffic", "d\xe9bit").encode("latin-1"),
         CLEAN + CLEAN,
+        gzip.compress(CLEAN.encode(), mtime=0),
         table(values=["12,5", "1250", "0,0"], header=("time", "Mbps"), separator=" "),
         "time Mbps\n1710374100 12,5\n1710374400 1250\n1710374700 0,0\n",
         "time Mbps\n12:55:00 PM 12.5\n01:00:00 PM 1250\n01:05:00 PM 0\n",
@@ -122,7 +123,7 @@ def test_what_is_not_stated_is_asked_for(read, content, complaint, answer):
     ("content", "complaint"),
     [
         ("", "no rows of numbers"),
-        (gzip.compress(CLEAN.encode(), mtime=0), "compressed"),
+        (b"PK\x03\x04", "save the sheet as CSV"),
         ('{"a": 1}', "JSON"),
         (table(values=["1", "lots\x1b", "2"]), r"line 3: 'lots\\x1b' .* not a number"),
         (table(values=["1", "1e999", "2"]), "line 3: .* not a number"),
@@ -168,7 +169,7 @@ def test_amounts_and_counters_become_rates(read):
     ("heading", "bits"),
     [
         ("received [KB/s]", 8000),
-        ("rxkB/s", 8000),
+        ("rxkB/s", 8192),
         ("out (MiB/s)", 8 * 2**20),
         ("NetworkInMbps", 10**6),
         ("rx_bytes_per_second", 8),
@@ -191,5 +192,5 @@ def test_standard_input_is_read(monkeypatch):
 
 def test_closed_standard_input_is_refused(monkeypatch):
     monkeypatch.setattr("sys.stdin", None)
-    with pytest.raises(InputError, match="standard input: it is closed"):
+    with pytest.raises(InputError, match=r"standard input: .*it is closed"):
         read_traffic("-", SeriesOptions())

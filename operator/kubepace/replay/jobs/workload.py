@@ -9,7 +9,7 @@ from kubepace.replay.errors import InputError
 from kubepace.replay.jobs.hosts import hosts_of_agents, hosts_of_swf, size_of
 from kubepace.replay.jobs.model import DAY, KIB_PER_MIB, MILLI, Job, Kind, Workload
 from kubepace.replay.jobs.options import JobOptions
-from kubepace.replay.traces.model import FINISHED, Task
+from kubepace.replay.traces.model import CONTROL_PLANE, FINISHED, Agent, Task
 from kubepace.replay.traces.reader_json import Trace
 from kubepace.replay.traces.swf import SwfLog
 
@@ -26,6 +26,7 @@ def workload_of(trace: Trace | SwfLog, options: JobOptions) -> Workload:
         jobs = _from_swf(trace, options, notes)
         hosts, source = hosts_of_swf(trace, jobs, options)
     else:
+        trace = _on_workers(_as_recorded(trace, notes), notes)
         jobs = _from_tasks(trace, options, notes)
         hosts, source = hosts_of_agents(trace.agents, jobs, options)
     notes["Tasks that used more than they asked for, and so hold more when paced"] = sum(
@@ -70,6 +71,40 @@ def _from_swf(log: SwfLog, options: JobOptions, notes: Counter[str]) -> list[Job
 
 def _or(cpu_seconds: float | None, seconds: float, assumed: float) -> float:
     return assumed if cpu_seconds is None else cpu_seconds / seconds
+
+
+def _as_recorded(trace: Trace, notes: Counter[str]) -> Trace:
+    """A cluster keeps only some of its old pods, so the time before a recording would look idle."""
+    if (since := trace.time_recording_started) is None:
+        return trace
+    kept = tuple(
+        task for task in trace.tasks if task.time_ended is None or task.time_ended >= since
+    )
+    if not any(task.is_complete and task.kind != "service" for task in kept):
+        return trace
+    notes["Tasks left out, since they ended before the recording"] = len(trace.tasks) - len(kept)
+    return replace(trace, tasks=kept)
+
+
+def _on_workers(trace: Trace, notes: Counter[str]) -> Trace:
+    """Leaves out the control plane, and the room that DaemonSets hold, if the tasks still fit."""
+    closed = {agent.slave_id for agent in trace.agents if agent.kind == CONTROL_PLANE}
+    workers = tuple(_less_reserved(each) for each in trace.agents if each.slave_id not in closed)
+    tasks = tuple(t for t in trace.tasks if t.kind != "service" or t.slave_id not in closed)
+    rooms = {size_of(agent.cpus, agent.mem) for agent in workers if agent.cpus}
+    needs = {size_of(t.cpus, t.mem) for t in tasks if t.cpus is not None and t.time_started}
+    if not all(any(room.holds(need) for room in rooms) for need in needs):
+        return trace
+    notes["Control-plane nodes left out, with their services"] = len(closed)
+    return replace(trace, tasks=tasks, agents=workers)
+
+
+def _less_reserved(agent: Agent) -> Agent:
+    return replace(
+        agent,
+        cpus=agent.cpus and max(agent.cpus - (agent.cpus_reserved or 0), 0),
+        mem=agent.mem and max(agent.mem - (agent.mem_reserved or 0), 1),
+    )
 
 
 def _from_tasks(trace: Trace, options: JobOptions, notes: Counter[str]) -> list[Job]:

@@ -101,6 +101,8 @@ def _promising_lines(file: LogFile) -> Iterator[tuple[int, Unwrapped]]:
     begun = ""
     for block in file.blocks():
         is_promising = (_PROMISING_OR_HEADER if _CREATED in block else _PROMISING).search
+        if not (begun or is_promising(block)):
+            continue
         for number, line in enumerate(block.split("\n"), file.lines + 1):
             if not (begun or is_promising(line)):
                 continue

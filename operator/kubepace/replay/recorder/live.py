@@ -1,6 +1,7 @@
 """Records a live cluster. It only ever reads."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
@@ -14,12 +15,19 @@ from kubepace.replay.recorder.meters import Meters
 from kubepace.replay.recorder.recording import Recording
 from kubepace.replay.recorder.summary import printable
 from kubepace.replay.recorder.watching import Watcher
+from kubepace.replay.traces.model import Task
+from kubepace.replay.traces.writer import TraceWriter
+
+CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_BYTES_A_SECOND = 500_000
+"""Each checkpoint writes the whole trace, so those of a large one are further apart."""
 
 
 async def record_live(
     credentials: Credentials,
     kubelet: KubeletSettings,
     recording: Recording,
+    writer: TraceWriter,
     *,
     seconds: float | None,
     stop: asyncio.Event,
@@ -37,9 +45,30 @@ async def record_live(
         if seconds == 0:
             await _until_first(meters.read(), stop.wait())
             return
+        writer.recording_started = time.time()
+        size = _checkpoint(recording, writer)
         on_listed()
         following = (watcher.follow() for watcher in watchers)
-        await _until_first(*following, meters.follow(), stop.wait(), timeout=seconds)
+        saving = _keep_saving(recording, writer, size)
+        await _until_first(*following, meters.follow(), saving, stop.wait(), timeout=seconds)
+
+
+async def _keep_saving(recording: Recording, writer: TraceWriter, size: int) -> None:
+    while True:
+        await asyncio.sleep(max(CHECKPOINT_SECONDS, size / CHECKPOINT_BYTES_A_SECOND))
+        size = _checkpoint(recording, writer) or size
+
+
+def _checkpoint(recording: Recording, writer: TraceWriter) -> int:
+    """Gives the size of what was saved. An older trace is not replaced by an empty one."""
+    unfinished = list(recording.unfinished())
+    if recording.summary.tasks or any(isinstance(entry, Task) for entry in unfinished):
+        try:
+            return writer.checkpoint(unfinished)
+        except OSError as error:
+            # The disk may have room again by the end.
+            recording.summary.note("saving", f"A save along the way failed: {error.strerror}")
+    return 0
 
 
 async def _list_all(kube: Kube, recording: Recording, listed: list[Watcher]) -> None:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from kubepace.replay.recorder.objects import MIB, Node, amount, seconds
-from kubepace.replay.traces.model import Agent
+from kubepace.replay.traces.model import CONTROL_PLANE, Agent
+
+_CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 class NodeRecord:
@@ -25,6 +27,10 @@ class NodeRecord:
         else:
             since = self.stay.time_started if self.stay else changed if is_ready else None
         self._version = meta.version
+        is_control_plane = any(
+            taint.key in _CONTROL_PLANE_TAINTS and taint.effect != "PreferNoSchedule"
+            for taint in node.spec.taints or ()
+        )
         if since is not None:
             self.stay = Agent(
                 slave_id=meta.name,
@@ -32,6 +38,7 @@ class NodeRecord:
                 time_started=since,
                 cpus=cpus,
                 mem=memory and round(memory / MIB, 3),
+                kind=CONTROL_PLANE if is_control_plane else None,
             )
         return None if is_ready else self.leave(changed)
 

@@ -169,8 +169,18 @@ class NodeStatus(Conditioned, frozen=True):
     allocatable: Amounts = {}
 
 
+class Taint(Part, frozen=True):
+    key: str = ""
+    effect: str = ""
+
+
+class NodeSpec(Part, frozen=True):
+    taints: tuple[Taint, ...] | None = None
+
+
 class Node(Part, frozen=True):
     metadata: Metadata
+    spec: NodeSpec = field(default_factory=NodeSpec)
     status: NodeStatus = field(default_factory=NodeStatus)
 
 

@@ -1,11 +1,13 @@
 """Turns versions of pods, Jobs and nodes into a trace. It remembers only those that still exist."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import msgspec
 
 from kubepace.adapters.usage.source import Samples
 from kubepace.api.base import Json
+from kubepace.replay.recorder import sizes
 from kubepace.replay.recorder.jobs import JobRecord, read_job
 from kubepace.replay.recorder.nodes import NodeRecord
 from kubepace.replay.recorder.objects import KINDS, Job, Node, Pod, seconds
@@ -26,6 +28,8 @@ class Recording:
         self._jobs: dict[str, JobRecord] = {}
         self._jobs_with_pods: set[str] = set()
         self._nodes: dict[str, NodeRecord] = {}
+        self._reserved: dict[str, dict[tuple[str, str], tuple[float, float]]] = {}
+        """By node, the CPU and memory of each DaemonSet's latest pod, and of each static pod."""
 
     def see(self, kind: str, item: Json, now: float | None, *, deleted: bool = False) -> None:
         """Raises ValueError for an object that no API server would send."""
@@ -56,7 +60,9 @@ class Recording:
         if uid in self._jobs:
             self._close_job(uid)
         if node := self._nodes.pop(uid, None):
+            name = node.stay and node.stay.slave_id
             self._add(node.leave(now))
+            self._reserved.pop(name or "", None)
 
     def places(self) -> dict[str, set[str]]:
         """The namespaces that have running pods, by node."""
@@ -71,6 +77,14 @@ class Recording:
             if (pod := self._by_name.get((namespace, name))) and container in pod.containers:
                 pod.containers[container].add(sample)
 
+    def unfinished(self) -> Iterator[Task | Agent]:
+        """What `close` would write if the recording ended now."""
+        yield from (pod.result() for pod in self._live.values())
+        for uid, job in self._jobs.items():
+            if uid not in self._jobs_with_pods:
+                yield from job.tasks()
+        yield from (self._with_reserved(node.stay) for node in self._nodes.values() if node.stay)
+
     def close(self) -> None:
         for uid in list(self._live):
             self._close_pod(uid)
@@ -81,6 +95,11 @@ class Recording:
 
     def _see_pod(self, pod: Pod, now: float | None, *, deleted: bool) -> None:
         meta, uid = pod.metadata, pod.metadata.key
+        if belongs_to_its_node(pod) and pod.spec.node_name and (owner := meta.controller):
+            name = meta.namespace, owner.name if owner.kind == "DaemonSet" else meta.name
+            size = sizes.cores(pod.spec, {}), sizes.mebibytes(pod.spec, {})
+            if not deleted:
+                self._reserved.setdefault(pod.spec.node_name, {})[name] = size
         if uid in self._dealt_with:
             return
         if belongs_to_its_node(pod):
@@ -127,4 +146,10 @@ class Recording:
     def _add(self, entry: Task | Agent | None) -> None:
         if entry:
             self.summary.count(entry)
-            self._write(entry)
+            self._write(self._with_reserved(entry) if isinstance(entry, Agent) else entry)
+
+    def _with_reserved(self, stay: Agent) -> Agent:
+        if not (pods := self._reserved.get(stay.slave_id)):
+            return stay
+        cpus, mem = (round(sum(amounts), 3) for amounts in zip(*pods.values(), strict=True))
+        return replace(stay, cpus_reserved=cpus, mem_reserved=mem)

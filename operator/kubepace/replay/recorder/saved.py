@@ -1,27 +1,20 @@
 """Reads what `kubectl get -o json` printed, however it was saved."""
 
-import codecs
-import gzip
-import json
 import re
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
-from io import BufferedIOBase
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from kubepace.replay.errors import InputError
-from kubepace.replay.input_bytes import standard_input
-from kubepace.replay.recorder.json_stream import BrokenJsonError, CutShortError, JsonStream
+from kubepace.replay.input_bytes import UnreadableError, decoded, read_chunks
+from kubepace.replay.json_stream import BrokenJsonError, CutShortError, JsonStream
 from kubepace.replay.recorder.objects import KINDS
 from kubepace.replay.recorder.recording import Recording
 from kubepace.replay.recorder.summary import printable
 
-CHUNK = 2**18
 HOW = "Save the output of: kubectl get jobs,pods,nodes -A -o json"
 _VERSIONS = {"Pod": "v1", "Node": "v1", "Job": "batch/v1"}
 _MOST_FIELDS = 100
+_MOST_WITHOUT_KIND = 10_000
 _LOOKS = {
     r"\A\Z": "is empty",
     r"[IWEF]\d{4} \d\d:\d\d:\d\d\.\d+ ": "looks like a log. Read a Mesos log without --kubernetes",
@@ -30,7 +23,7 @@ _LOOKS = {
     r"\AName: ": "looks like the output of kubectl describe",
     r"\A(Error from server|error:|No resources|The connection)": "holds a message from kubectl",
     r"\A;": "looks like Standard Workload Format, which kubepace simulate reads as it is",
-    r"[\x00-\x08]": "is not text. Only gzip is unpacked",
+    r"[\x00-\x08]": "is not text",
     "": "is not JSON",
 }
 
@@ -52,6 +45,7 @@ class _Reader:
     def __init__(self, stream: JsonStream, recording: Recording) -> None:
         self._stream, self._recording = stream, recording
         self.taken, self.other = 0, ""
+        self._without_kind = 0
         self.is_watch = False
         """Objects follow one another, so those before a cut are whole."""
 
@@ -97,6 +91,9 @@ class _Reader:
         if event == "BOOKMARK":
             return
         kind = str(item.get("kind", usual_kind)) if isinstance(item, dict) else ""
+        self._without_kind += not kind
+        if self._without_kind > _MOST_WITHOUT_KIND:
+            raise BrokenJsonError("is JSON of some other kind")
         # Other projects have kinds of the same names.
         if kind not in KINDS or item.get("apiVersion", _VERSIONS[kind]) != _VERSIONS[kind]:
             self.other = f"objects of kind {kind[:60]!r}" if kind else "JSON of some other kind"
@@ -111,20 +108,10 @@ class _Reader:
 
 def _text_of(path: str, name: str) -> Iterator[str]:
     try:
-        with ExitStack() as opened:
-            file = standard_input() if path == "-" else opened.enter_context(Path(path).open("rb"))
-            source = cast(BufferedIOBase, file)
-            if cast(Any, file).peek(2).startswith(b"\x1f\x8b"):
-                source = opened.enter_context(gzip.GzipFile(fileobj=file))
-            head = source.read(4)
-            decoder = codecs.getincrementaldecoder(json.detect_encoding(head))(errors="replace")
-            yield decoder.decode(head)
-            while chunk := source.read1(CHUNK):
-                yield decoder.decode(chunk)
+        yield from decoded(read_chunks(path))
     except KeyboardInterrupt:
         # That is how a watch that is piped in comes to its end.
         if path != "-":
             raise
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{name} cannot be read: {cause}") from error
+    except UnreadableError as error:
+        raise InputError(f"{name} {error}") from error

@@ -6,13 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kubepace.replay.errors import InputError
-from kubepace.replay.input_bytes import read_at_most
-
-_OTHER_FILES = {
-    b"PK\x03\x04": "a workbook or an archive; save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
-    b"\x1f\x8b": "compressed; unpack it, or pipe it in with zcat",
-}
+from kubepace.replay.input_bytes import UnreadableError, read_at_most
 
 
 def name_of(path: str) -> str:
@@ -29,16 +23,10 @@ def naming(path: str) -> Iterator[None]:
 
 
 def read_text(path: str, most_mib: int) -> str:
-    limit = most_mib * 2**20
     try:
-        raw = read_at_most(path, limit + 1)
-    except OSError as error:
-        raise InputError(error.strerror or "it cannot be read") from None
-    if len(raw) > limit:
-        raise InputError(f"it is larger than the limit of {most_mib} MiB")
-    for signature, what in _OTHER_FILES.items():
-        if raw.startswith(signature):
-            raise InputError(f"it is {what}")
+        raw = b"".join(read_at_most(path, most_mib))
+    except UnreadableError as error:
+        raise InputError(f"it {error}") from None
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 FORMAT_VERSION = 1
 FINISHED = "TASK_FINISHED"
+CONTROL_PLANE = "control-plane"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,3 +51,8 @@ class Agent:
     cpus: float | None = None
     mem: float | None = None
     hostname: str | None = None
+    kind: str | None = None
+    """`control-plane` for a node that is tainted as one, and so takes no ordinary work."""
+    cpus_reserved: float | None = None
+    """The part of `cpus` that its DaemonSet and static pods ask for."""
+    mem_reserved: float | None = None

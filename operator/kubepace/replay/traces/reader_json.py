@@ -1,16 +1,19 @@
 """Reads our traces, and the original tracer's, which have no version."""
 
-import json
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from kubepace.replay.errors import InputError
+from kubepace.replay.json_stream import BrokenJsonError, CutShortError, JsonStream
 from kubepace.replay.traces.model import FORMAT_VERSION, Agent, Task
 
 MAX_AMOUNT = 1e15
-_AMOUNTS = frozenset({"cpus", "mem", "cpu_limit", "cpu_seconds", "cpu_seconds_held"})
+MAX_KEYS = 1000
+_AMOUNTS = {"cpus", "mem", "cpu_limit", "cpu_seconds", "cpu_seconds_held"}
+_AMOUNTS |= {"cpus_reserved", "mem_reserved"}
 _KEYS = {kind: tuple(field.name for field in fields(kind)) for kind in (Task, Agent)}
 
 
@@ -20,11 +23,53 @@ class Trace:
     tasks: tuple[Task, ...]
     """With the incomplete ones."""
     agents: tuple[Agent, ...]
+    time_recording_started: float | None = None
 
 
-def parse_trace(text: str, name: str) -> Trace:
-    document = _document(text, name)
-    version = document.get("format_version")
+def parse_trace(texts: Iterator[str], name: str) -> Trace:
+    """Entry by entry, so that only what is kept takes memory."""
+    stream = JsonStream(texts)
+    try:
+        found = _document(stream, name) if stream.peek() == "{" else {}
+        if found and stream.peek():
+            raise BrokenJsonError("is not valid JSON: more follows its first object")
+    except CutShortError as error:
+        raise InputError(f"{name} is not whole JSON: it {error}") from error
+    except BrokenJsonError as error:
+        raise InputError(
+            f"{name} {error}. If it is a log, turn it into a trace with `kubepace trace` first."
+        ) from error
+    if not {"tasks", "format_version"} & found.keys():
+        raise InputError(f"{name} is JSON, but has no `tasks` as a trace from `kubepace trace` has")
+    tasks = (*found.get("tasks", ()), *found.get("incomplete_tasks", ()))
+    agents = tuple(found.get("slaves", ()))
+    if found.get("format_version") is None:
+        tasks, agents = tuple(map(_without_zeros, tasks)), tuple(map(_without_zeros, agents))
+    return Trace(name, tasks, agents, **_values(found, ("time_recording_started",), name))
+
+
+def _document(stream: JsonStream, name: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for count, key in enumerate(stream.keys()):
+        if count > MAX_KEYS:
+            raise InputError(f"{name} has over {MAX_KEYS:,} keys, so it is no trace")
+        if key in ("apiVersion", "items"):
+            raise InputError(
+                f"{name} looks like the output of kubectl. Turn it into a trace with"
+                " `kubepace trace --kubernetes` first."
+            )
+        if key in ("tasks", "incomplete_tasks", "slaves"):
+            found[key] = list(_entries(stream, key, f"{name}: {key}"))
+        elif key == "format_version":
+            found[key] = _version(stream.value(), name)
+        elif key == "time_recording_started":
+            found[key] = stream.value()
+        else:
+            stream.value()
+    return found
+
+
+def _version(version: Any, name: str) -> Any:
     if version is not None and (type(version) is not int or version < 1):
         raise InputError(f"{name} has format_version {version!r:.20}, which is no version")
     if version is not None and version > FORMAT_VERSION:
@@ -32,47 +77,27 @@ def parse_trace(text: str, name: str) -> Trace:
             f"{name} has format version {version}, and this kubepace reads up to"
             f" {FORMAT_VERSION}. Upgrade kubepace."
         )
-
-    def entries(section: str, kind: type[Task] | type[Agent]) -> Iterator[dict[str, Any]]:
-        listed = document.get(section) or []
-        if not isinstance(listed, list):
-            raise InputError(f"{name}: {section} must be a list")
-        for index, entry in enumerate(listed):
-            values = _values(entry, _KEYS[kind], f"{name}: {section}[{index}]")
-            # The original writes 0 for an amount that it could not read.
-            yield {k: v for k, v in values.items() if version or k not in _AMOUNTS or v}
-
-    tasks = tuple(
-        Task(**{"task_id": "unnamed", "framework_id": "", **values})
-        for section in ("tasks", "incomplete_tasks")
-        for values in entries(section, Task)
-    )
-    agents = tuple(
-        Agent(**{"slave_id": "", **values})
-        for values in entries("slaves", Agent)
-        if "time_started" in values
-    )
-    return Trace(name, tasks, agents)
+    return version
 
 
-def _document(text: str, name: str) -> dict[str, Any]:
-    try:
-        document = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{name} is not whole JSON: line {error.lineno}, column {error.colno}: {error.msg}."
-            " If it is a log, turn it into a trace with `kubepace trace` first."
-        ) from error
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{name} is nested too deeply, or has too long a number") from error
-    if isinstance(document, dict) and "apiVersion" in document:
-        raise InputError(
-            f"{name} looks like the output of kubectl. Turn it into a trace with"
-            " `kubepace trace --kubernetes` first."
-        )
-    if not isinstance(document, dict) or not {"tasks", "format_version"} & document.keys():
-        raise InputError(f"{name} is JSON, but has no `tasks` as a trace from `kubepace trace` has")
-    return document
+def _entries(stream: JsonStream, section: str, where: str) -> Iterator[Task | Agent]:
+    if stream.peek() != "[":
+        if stream.value():
+            raise InputError(f"{where} must be a list")
+        return
+    for index, entry in enumerate(stream.elements()):
+        values = _values(entry, _KEYS[Agent if section == "slaves" else Task], f"{where}[{index}]")
+        if not entry:
+            raise InputError(f"{where}[{index}] is empty")
+        if section != "slaves":
+            yield Task(**{"task_id": "unnamed", "framework_id": "", **values})
+        elif "time_started" in values:
+            yield Agent(**{"slave_id": "", **values})
+
+
+def _without_zeros(entry: Any) -> Any:
+    """The original writes 0 for an amount that it could not read."""
+    return replace(entry, **{key: None for key in _AMOUNTS if getattr(entry, key, None) == 0})
 
 
 def _values(entry: object, keys: tuple[str, ...], where: str) -> dict[str, Any]:
@@ -83,12 +108,17 @@ def _values(entry: object, keys: tuple[str, ...], where: str) -> dict[str, Any]:
         if (value := entry.get(key)) is None:
             continue
         try:
-            read = _time if key.startswith("time_") else _amount if key in _AMOUNTS else str
+            read = _time if key.startswith("time_") else _amount if key in _AMOUNTS else _text
             values[key] = read(value)
         except (TypeError, ValueError, OverflowError) as error:
             wanted = "a number from 0 up" if key in _AMOUNTS else "a time like 2026-03-04T09:00:00"
             raise InputError(f"{where}.{key} is {value!r:.40}, and must be {wanted}") from error
     return values
+
+
+def _text(value: Any) -> str:
+    # Most names are repeated in many entries.
+    return sys.intern(str(value))
 
 
 def _time(value: Any) -> float:

@@ -1,12 +1,15 @@
 """Reads job logs in the Standard Workload Format."""
 
+import io
 import math
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kubepace.replay.errors import InputError
 
 COLUMNS = 18
+MAX_LINE = 1_000_000
 MAX_NUMBER = 1e12
 MAX_PROCESSORS = 200_000
 SHORTEST_RUN = 0.001
@@ -42,10 +45,10 @@ class SwfLog:
     """Lines of jobs that never ran, or whose size or times are unknown."""
 
 
-def parse_swf(text: str, name: str) -> SwfLog:
+def parse_swf(texts: Iterable[str], name: str) -> SwfLog:
     sizes: dict[str, int] = {}
     rows: list[SwfJob | None] = []
-    for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
+    for number, raw in enumerate(_lines(texts, name), 1):
         line = raw.strip(" \t\x1a\ufeff\xa0")
         if size := _SIZE.match(line):
             sizes.setdefault(size[1].lower(), int(size[2]))
@@ -55,6 +58,16 @@ def parse_swf(text: str, name: str) -> SwfLog:
     if not jobs:
         raise InputError(f"{name} holds no job that ran")
     return SwfLog(name, sizes.get("procs"), sizes.get("nodes"), tuple(jobs), len(rows) - len(jobs))
+
+
+def _lines(texts: Iterable[str], name: str) -> Iterator[str]:
+    rest = ""
+    for text in map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts):
+        *lines, rest = (rest + text).split("\n")
+        if len(rest) > MAX_LINE:
+            raise InputError(f"{name} has a line of over {MAX_LINE:,} characters")
+        yield from lines
+    yield rest
 
 
 def _job(line: str, size: int | None, where: str) -> SwfJob | None:

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from datetime import datetime, timedelta
@@ -19,38 +19,64 @@ EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - the format has no zones
 _KEYS = {kind: tuple(field.name for field in fields(kind)) for kind in (Task, Agent)}
 
 
+def _section_of(entry: Task | Agent) -> str:
+    """Incomplete tasks are kept apart, since older readers expect every key of a task."""
+    if isinstance(entry, Agent):
+        return "slaves"
+    return "tasks" if entry.is_complete else "incomplete_tasks"
+
+
+def _line(entry: Task | Agent, position: int) -> str:
+    values = {
+        key: format_time(value) if key.startswith("time_") else value
+        for key in _KEYS[type(entry)]
+        if (value := getattr(entry, key)) is not None
+    }
+    return f"{',' if position else ''}\n{json.dumps(values, allow_nan=False)}"
+
+
 class _Section:
     def __init__(self, spool: IO[str]) -> None:
         self.spool, self.count = spool, 0
 
-    def add(self, entry: Task | Agent) -> None:
-        values = {
-            key: format_time(value) if key.startswith("time_") else value
-            for key in _KEYS[type(entry)]
-            if (value := getattr(entry, key)) is not None
-        }
-        self.spool.write(f"{',' if self.count else ''}\n{json.dumps(values, allow_nan=False)}")
-        self.count += 1
-
 
 class TraceWriter:
-    def __init__(self, spools: list[IO[str]]) -> None:
-        self.tasks, self.agents, self.incomplete = map(_Section, spools)
+    def __init__(self, output: str, source: str, spools: list[IO[str]]) -> None:
+        self._output, self._source = output, source
+        self.tasks, self.agents, self.incomplete = sections = [*map(_Section, spools)]
+        self._sections = dict(zip(("tasks", "slaves", "incomplete_tasks"), sections, strict=True))
+        self.recording_started: float | None = None
 
     def add(self, entry: Task | Agent) -> None:
-        """Incomplete tasks are kept apart, since older readers expect every key of a task."""
-        if isinstance(entry, Agent):
-            self.agents.add(entry)
-        else:
-            (self.tasks if entry.is_complete else self.incomplete).add(entry)
+        section = self._sections[_section_of(entry)]
+        section.spool.write(_line(entry, section.count))
+        section.count += 1
 
-    def copy_to(self, out: IO[str], source: str) -> None:
-        out.write(f'{{"format_version": {FORMAT_VERSION}, "source": {json.dumps(source)}')
-        sections = {"tasks": self.tasks, "slaves": self.agents, "incomplete_tasks": self.incomplete}
-        for key, section in sections.items():
+    def checkpoint(self, unfinished: Sequence[Task | Agent]) -> int:
+        """Replaces the output with a whole trace of all that is known, and gives its size.
+
+        A pipe cannot be replaced, and gets nothing. Raises OSError.
+        """
+        if not _is_replaceable(self._output):
+            return 0
+        with _drafting(Path(self._output).resolve()) as out:
+            self.copy_to(out, unfinished)
+            return out.tell()
+
+    def copy_to(self, out: IO[str], unfinished: Sequence[Task | Agent] = ()) -> None:
+        out.write(f'{{"format_version": {FORMAT_VERSION}, "source": {json.dumps(self._source)}')
+        if self.recording_started is not None:
+            out.write(f', "time_recording_started": "{format_time(self.recording_started)}"')
+        for key, section in self._sections.items():
             out.write(f',\n"{key}": [')
             section.spool.seek(0)
-            shutil.copyfileobj(section.spool, out)
+            try:
+                shutil.copyfileobj(section.spool, out)
+            finally:
+                # Entries are still added after a checkpoint, even one that failed.
+                section.spool.seek(0, os.SEEK_END)
+            more = (entry for entry in unfinished if _section_of(entry) == key)
+            out.writelines(_line(entry, at) for at, entry in enumerate(more, section.count))
             out.write("\n]")
         out.write("}\n")
         out.flush()
@@ -62,11 +88,11 @@ def format_time(seconds: float) -> str:
 
 @contextmanager
 def writing_trace(output: str, source: str) -> Iterator[TraceWriter]:
-    """Nothing is written to `output`, or to standard output for `-`, unless the block succeeds."""
+    """Only checkpoints reach `output`, or standard output for `-`, unless the block succeeds."""
     with replacing(output) as out, _spool(output) as a, _spool(output) as b, _spool(output) as c:
-        writer = TraceWriter([a, b, c])
+        writer = TraceWriter(output, source, [a, b, c])
         yield writer
-        writer.copy_to(out, source)
+        writer.copy_to(out)
 
 
 def _spool(output: str) -> IO[str]:
@@ -98,18 +124,24 @@ def replacing(output: str) -> Iterator[IO[str]]:
 
 
 def _swap(path: Path) -> Iterator[IO[str]]:
+    # Nameless until it is whole, so that a process that is killed leaves nothing behind.
+    with _spool(str(path)) as spool:
+        yield spool
+        spool.seek(0)
+        with _drafting(path) as stream:
+            shutil.copyfileobj(spool, stream)
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[IO[str]]:
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.part")
     try:
-        # Nameless until it is whole, so that a process that is killed leaves nothing behind.
-        with _spool(str(path)) as spool:
-            yield spool
-            spool.seek(0)
-            with draft.open("w", encoding="utf-8") as stream:
-                shutil.copyfileobj(spool, stream)
-                stream.flush()
-                os.fsync(stream.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
+        with draft.open("w", encoding="utf-8") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

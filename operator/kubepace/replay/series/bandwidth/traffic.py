@@ -1,10 +1,13 @@
 """Reads one worker's traffic from CSV."""
 
 import re
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from itertools import accumulate, pairwise
 
+from kubepace.replay.series.csvfile.cells import NUMBER
 from kubepace.replay.series.csvfile.sheet import Column, Sheet
 from kubepace.replay.series.csvfile.spans import Span
+from kubepace.replay.series.csvfile.table import Table
 from kubepace.replay.series.csvfile.units import TRAFFIC
 from kubepace.replay.series.model import Point, Series
 from kubepace.replay.series.options import SeriesOptions
@@ -12,9 +15,11 @@ from kubepace.replay.series.source import name_of, naming
 from kubepace.replay.series.wording import listed
 
 _IN = re.compile(r"receiv|recv|ingress|inbound|incoming|download|\b(rx|(net|network)?in\b)")
-_OUT = re.compile(r"transmit|sent|egress|outbound|outgoing|upload|\b(tx|(net|network)?out\b)")
+_OUT = re.compile(
+    r"transmit|sent|egress|outbound|outgoing|upload|\b(tx|send|trans\b|(net|network)?out\b)"
+)
 _EITHER = re.compile(r"\bnet|traffic|bandwidth")
-_OTHER = re.compile(r"disk|packet|pck|pkt|err|drop|cpu|mem|swap|cmp|mcst|limit|capacity")
+_OTHER = re.compile(r"disk|packet|pck|pkt|err|drop|cpu|mem|swap|paging|cmp|mcst|limit|capacity")
 _NOT_TRAFFIC = re.compile(r"(?<![a-z])(disk|packets?|errors?|cpu|memory)(?![a-z])")
 RISING_ROWS = 10
 
@@ -23,7 +28,7 @@ def read_traffic(path: str, options: SeriesOptions) -> Series:
     """In bits a second: the largest of the chosen columns, such as in and out."""
     with naming(path):
         sheet = Sheet(path, options)
-        chosen, why = sheet.choose("traffic", _likely(sheet), _NOT_TRAFFIC)
+        chosen, why = sheet.choose("traffic", _likely, _NOT_TRAFFIC)
         labels = listed([sheet.table.label(column) for column in chosen])
         sheet.remarks.assume(
             "columns",
@@ -32,11 +37,13 @@ def read_traffic(path: str, options: SeriesOptions) -> Series:
             "--column",
         )
         spans, bases = sheet.read([Column(column, TRAFFIC, options.unit) for column in chosen])
-    columns = [_rates(spans, index, basis) for index, basis in enumerate(bases)]
     points = [
-        Point(span.seconds, None if None in rates else options.scale * max(rates))
-        for span, rates in zip(spans, zip(*columns, strict=True), strict=True)
+        Point(span.seconds, rate and options.scale * rate)
+        for span, rate in zip(spans, _largest(spans), strict=True)
     ]
+    # One direction may outlast the other by a moment, which must not start a billing period.
+    while points and points[-1].demand is None and any(spans[len(points) - 1].values):
+        points.pop()
     series = Series(name_of(path), points, sheet.remarks)
     demands = series.demands
     rises = sum(later > earlier for earlier, later in pairwise(demands))
@@ -47,30 +54,59 @@ def read_traffic(path: str, options: SeriesOptions) -> Series:
     return series
 
 
-def _likely(sheet: Sheet) -> list[int]:
-    """One column, or one for each direction."""
+def _likely(table: Table, columns: list[int]) -> list[int]:
+    """One column, or one for each direction. Empty if it is unclear."""
     words = {
-        column: re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", sheet.table.headings[column]).lower()
-        for column in sheet.numeric
+        column: re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", table.headings[column]).lower()
+        for column in columns
     }
     incoming, outgoing, either = (
         [c for c, text in words.items() if pattern.search(text) and not _OTHER.search(text)]
         for pattern in (_IN, _OUT, _EITHER)
     )
-    if len(incoming) == len(outgoing) == 1:
-        return sorted({*incoming, *outgoing})
+    if len(pair := _narrowed(table, incoming, outgoing)) == 2:
+        return pair
     found = {*incoming, *outgoing, *either}
-    return list(found) if len(found) == 1 == len(words) or found == {*either[:1]} else []
+    if len(incoming) == len(outgoing) == 1 or len(found) == 1 == len(words):
+        return sorted({*incoming, *outgoing} or found)
+    return list(found) if found == {*either[:1]} else []
 
 
-def _rates(spans: list[Span], index: int, basis: str) -> list[float | None]:
-    values = [span.values[index] for span in spans]
-    if basis == "counter":
-        # A counter that falls was reset, and what passed meanwhile is unknown.
-        values = [
-            None if earlier is None or later is None or later < earlier else later - earlier
-            for earlier, later in pairwise([*values, None])
-        ]
-    if basis == "second":
-        return values
-    return [value and value / span.seconds for value, span in zip(values, spans, strict=True)]
+def _narrowed(table: Table, incoming: list[int], outgoing: list[int]) -> list[int]:
+    """Passes over amounts beside rates, rounded copies of raw values, loopback and idle devices."""
+
+    def numbers(column: int) -> Iterator[re.Match[str]]:
+        return filter(None, (NUMBER.fullmatch(row.cell(column)) for row in table.rows))
+
+    def is_rate(column: int) -> bool:
+        first = next(numbers(column), None)
+        return bool(
+            TRAFFIC.search(table.headings[column]) or TRAFFIC.parse((first and first[3]) or "")
+        )
+
+    tests: list[Callable[[int], object]] = [
+        is_rate,
+        lambda column: "(RAW)" in table.headings[column],
+        lambda column: not re.search(r"\blo\b", table.headings[column]),
+        lambda column: any(re.search("[1-9]", number[1]) for number in numbers(column)),
+    ]
+    for test in tests:
+        incoming, outgoing = ([*filter(test, each)] or each for each in (incoming, outgoing))
+    return sorted({*incoming, *outgoing}) if len(incoming) == len(outgoing) == 1 else []
+
+
+def _largest(spans: list[Span]) -> Iterator[float | None]:
+    """Where a column is unknown, another counts only if it is above that one's nearest values.
+
+    So a peak is never dropped, and a quiet direction never stands in for a busy one.
+    """
+
+    def latest(earlier: float | None, later: float | None) -> float | None:
+        return earlier if later is None else later
+
+    nearest = []
+    for column in zip(*(span.values for span in spans), strict=True):
+        nearest += [[*accumulate(column, latest)], [*accumulate(column[::-1], latest)][::-1]]
+    for span, around in zip(spans, zip(*nearest, strict=True), strict=True):
+        known = max((value for value in span.values if value is not None), default=None)
+        yield known if known is not None and known >= max(x or 0 for x in around) else None

@@ -5,11 +5,11 @@ from enum import Enum
 
 MAX_LENGTH = 80
 NUMBER = re.compile(
-    r"([-+\u2212]?[.,]?\d(?:[\d.,]|[ '\u2019\u00a0\u202f](?=\d{3}))*)([eE][-+]?\d+)?"
+    r"(?:< ?)?([-+\u2212]?[.,]?\d(?:[\d.,]|[ '\u2019\u00a0\u202f](?=\d{3}))*)([eE][-+]?\d+)?"
     r"\s*((?:%|[A-Za-z])[\w/ ]*)?",
     re.ASCII,
 )
-"""The digits, the exponent and the unit."""
+"""The digits, the exponent and the unit. `< 1`, for a value too small to show, is read as 1."""
 NUMERIC_DATE = re.compile(r"(?<![\d.:])(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?!\d|\.\d)")
 CLOCK = re.compile(r"(?<![\d.])\d{1,2}:\d\d(?!\d)")
 MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)

@@ -25,11 +25,23 @@ _HOURS_EAST |= {"EET": 2, "EEST": 3, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -
 _HOURS_EAST |= {"CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 # dateutil reads GMT+2 as two hours west, and JavaScript and Go add the zone's name to its offset.
 _ZONE_NAME_AT_OFFSET = re.compile(r"(UTC|GMT)(?=[-+]\d)| \(.*\)$|\[.*\]$|(?<=[-+]\d{4}) [A-Z]+$")
+# An offset from UTC has no space after its sign.
+_END_OF_RANGE = re.compile(r"(:\d\d(?: ?[AaPp][Mm])?) (?:[-\u2013]|to) .*\d:\d\d.*")
+_DAY_AND_MONTH = re.compile(r"^(\d{1,2})([./-])(\d{1,2})\.?,? +(?=\d{1,2}:\d\d)")
 _CLOCK_AND_OFFSET = re.compile(r"\d{1,2}:\d\d[\d:.,]*(?: ?[-+][\d:]{2,5})?")
 
 
-def read_dates(cells: Cells, given_order: str | None, remarks: Remarks) -> list[float]:
-    order = _date_order(cells, given_order, remarks)
+def read_dates(
+    cells: Cells, given_order: str | None, usual_order: str | None, remarks: Remarks
+) -> list[float]:
+    """`usual_order` is that in which the file's tool writes dates that have no year."""
+    cells = [(line, _END_OF_RANGE.sub(r"\1", cell)) for line, cell in cells]
+    is_yearless = all(_DAY_AND_MONTH.match(cell) for _, cell in cells)
+    if is_yearless:
+        dated = rf"\1\2\3\g<2>{_UNDATED.year} "
+        cells = [(line, _DAY_AND_MONTH.sub(dated, cell)) for line, cell in cells]
+        given_order = "mdy" if given_order == "ymd" else given_order
+    order = _date_order(cells, given_order, usual_order if is_yearless else None, remarks)
     unknown: set[str] = set()
     moments = [_moment(line, cell, order, unknown) for line, cell in cells]
     if len(unknown) > 1:
@@ -38,7 +50,7 @@ def read_dates(cells: Cells, given_order: str | None, remarks: Remarks) -> list[
     if any(moment.tzinfo is None for moment in moments):
         text = "Times with no zone are taken as UTC, so a change of clocks is a gap or a repeat."
         remarks.assume("time_zone", "UTC", text)
-    if all(_lacks_year(cell) for _, cell in cells):
+    if is_yearless or all(_lacks_year(cell) for _, cell in cells):
         moments = _in_years(moments)
         remarks.notes.append("The dates have no year, so each is taken as nearest to the last.")
     times = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
@@ -75,13 +87,15 @@ def _has_date(cell: str) -> bool:
     return bool(NUMERIC_DATE.search(cell) or MONTH.search(cell))
 
 
-def _date_order(cells: Cells, given: str | None, remarks: Remarks) -> str:
+def _date_order(cells: Cells, given: str | None, usual: str | None, remarks: Remarks) -> str:
     dates: dict[str, tuple[int, re.Match[str]]] = {}
     for line, cell in cells:
         if (match := NUMERIC_DATE.search(cell)) and (given == "ymd" or len(match[1]) < 4):
             dates.setdefault(match[0], (line, match))
     if not dates:
         order, why = "ymd", "as they name the month or begin with the year"
+    elif usual and not given:
+        order, why = usual, "as the tool that made the file writes them"
     else:
         order, why = (given, "as given") if given else _only_order(list(dates.values()))
     if any(_has_date(cell) for _, cell in cells[:1]):
@@ -100,6 +114,8 @@ def _only_order(dates: list[tuple[int, re.Match[str]]]) -> tuple[str, str]:
             return orders[0], f"as {quoted(match[0])} on line {line} shows"
     if first[2] == ".":
         return "dmy", "as is usual with dots"
+    if len(dates) == 1:
+        return orders[0], "though all rows are of one day, so that the order changes nothing"
     flags = " or ".join(f"--date-order {order}" for order in orders)
     raise InputError(
         f"line {first_line}: {quoted(first[0])} does not show which is the day and which the"

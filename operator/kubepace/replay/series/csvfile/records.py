@@ -9,12 +9,16 @@ from kubepace.replay.series.csvfile.cells import CLOCK, NUMBER, NUMERIC_DATE
 
 MAX_LINES = 500_000
 MAX_LINE_LENGTH = 100_000
+MAX_COLUMNS = 10_000
+MAX_CELLS = 8_000_000
 SAMPLE = 400
 SEPARATORS = ";\t|,"
 """The comma is last, since it is also a decimal mark."""
 _NO_SEPARATOR = "\0"
 _QUOTED_OR_PADDING = re.compile(r'"[^"]*"|(?<=[;,|])[ \t]+')
 
+SAR_HEADINGS = re.compile(r"\d\d:\d\d:\d\d(?=.*(?:[ a-z]%|/s|kb|-))(?: +[%A-Za-z][\w%/-]*){2,} *")
+"""sar starts its headings with a time, as it does its rows."""
 _SPACED_COMMAS = re.compile(r"(?:[^,]*:\d\d(?: [AP]M)?|\d{4,}) +\d{1,3},\d")
 
 
@@ -43,8 +47,17 @@ def split_records(text: str) -> tuple[str, list[Record]]:
     return separator, _records(lines, separator)
 
 
+def check_size(columns: int, cells: int) -> None:
+    if columns > MAX_COLUMNS or cells > MAX_CELLS:
+        raise InputError(
+            f"it has more than {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells; export fewer series"
+        )
+
+
 def _separator(lines: list[str]) -> str:
     filled = [line for line in lines if line.strip()]
+    if any(SAR_HEADINGS.fullmatch(line) for line in filled[:4]):
+        return " "
     sample = [
         _QUOTED_OR_PADDING.sub("", line).strip(" ")
         for line in filled[:: len(filled) // SAMPLE + 1]
@@ -73,7 +86,7 @@ def _is_one_column(lines: list[str], sample: list[str]) -> bool:
 
 
 def _records(lines: list[str], separator: str) -> list[Record]:
-    records, line = [], 1
+    records, line, count = [], 1, 0
     try:
         reader = csv.reader((f"{x}\n" for x in lines), delimiter=separator, skipinitialspace=True)
         for cells in reader:
@@ -81,6 +94,7 @@ def _records(lines: list[str], separator: str) -> list[Record]:
                 each[:1].isdigit() and separator in each for each in lines[line : reader.line_num]
             ):
                 raise InputError(f"line {line}: a quotation mark is not closed")
+            check_size(len(cells), count := count + len(cells))
             cells = [cell.strip() for cell in cells]
             if separator == " " and len(cells) > 2 and _is_date_and_clock(*cells[:2]):
                 cells[:2] = [" ".join(cells[:2])]

@@ -1,16 +1,17 @@
 """A CSV file, from which chosen columns are read as spans of time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from kubepace.replay.errors import InputError
 from kubepace.replay.series.csvfile.cells import Kind, is_missing
 from kubepace.replay.series.csvfile.numbers import find_decimal, parse_number
 from kubepace.replay.series.csvfile.records import Record
+from kubepace.replay.series.csvfile.several import check_one_series
 from kubepace.replay.series.csvfile.spans import Reading, Span, spans_of
-from kubepace.replay.series.csvfile.table import read_table
+from kubepace.replay.series.csvfile.table import Table, read_table
 from kubepace.replay.series.csvfile.times import read_times, time_columns
 from kubepace.replay.series.csvfile.units import Unit, Units
 from kubepace.replay.series.model import Remarks
@@ -38,16 +39,21 @@ class Sheet:
         self._time_columns = time_columns(self.table, options.time_column)
 
     def choose(
-        self, what: str, likely: list[int], unlikely: re.Pattern[str]
+        self, what: str, pick: Callable[[Table, list[int]], list[int]], unlikely: re.Pattern[str]
     ) -> tuple[list[int], str]:
-        """The columns of `what`, and how they were picked. `likely` goes by their headings.
+        """The columns of `what`, and how they were picked. `pick` goes by their headings.
 
         A heading that has `unlikely` in it is of something else, even if it is the only one.
         """
         if self._options.columns:
-            named = (self.table.find(name, "--column") for name in self._options.columns)
+            named = []
+            for name in self._options.columns:
+                # A name such as eth0 stands for all the columns of that device.
+                found = self.table.matching(name)
+                picked = found[1:] and pick(self.table, [c for c in found if c in self.numeric])
+                named += picked or [self.table.find(name, "--column")]
             return list(dict.fromkeys(named)), "as given"
-        if likely:
+        if likely := pick(self.table, self.numeric):
             return likely, "going by the headings"
         headings = [self.table.headings[column].lower() for column in self.numeric]
         if len(headings) == 1 and not unlikely.search(headings[0]):
@@ -57,19 +63,19 @@ class Sheet:
         choices = self.table.choices(self.numeric)
         raise InputError(f"say which column holds the {what} with --column: {choices}")
 
-    @property
+    @cached_property
     def numeric(self) -> list[int]:
         found = [c for c in self.table.columns_of(Kind.NUMBER) if c not in self._time_columns]
         # A data frame is saved with its row numbers, under no heading.
         return [column for column in found if self.table.headings[column]] or found
 
     def read(self, columns: Sequence[Column]) -> tuple[list[Span], list[str]]:
-        """Values are multiplied by their unit's factor. Also gives each column's basis."""
+        """Values are multiplied by their unit's factor, and traffic is a rate. Also gives bases."""
         table, options = self.table, self._options
         timed = [c for c in self._time_columns if table.kinds[c] is Kind.NUMBER]
         decimal, why = find_decimal(table, [c.index for c in columns] + timed, options.decimal)
         rows = read_times(table, self._time_columns, decimal, options, self.remarks)
-        self._check_one_series(rows)
+        check_one_series(table, rows, sorted({*self.numeric} - {c.index for c in columns}))
         self.remarks.assume(
             "decimal", decimal, f"The decimal mark is a {decimal}, {why}.", "--decimal"
         )
@@ -77,18 +83,12 @@ class Sheet:
         for key in dict.fromkeys(column.key for column in columns):
             self._assume_units(key, [(c, *r[1:]) for c, r in zip(columns, read, strict=True)])
         values = zip(*(each[0] for each in read), strict=True)
-        readings = [Reading(at, row.line, v) for (at, row), v in zip(rows, values, strict=True)]
-        return spans_of(readings, options.step, self.remarks), [each[1].basis for each in read]
-
-    def _check_one_series(self, rows: list[tuple[float, Record]]) -> None:
-        """A row for each pod or direction is no repeat, and their mean would be too low."""
-        times = len({at for at, _ in rows})
-        for column in self.table.columns_of(Kind.TEXT):
-            if len({(at, row.cell(column)) for at, row in rows}) > 1.5 * times:
-                raise InputError(
-                    f"it holds several series, which {self.table.label(column)} tells apart;"
-                    " export only one, or each as a column of its own"
-                )
+        readings = [
+            Reading(at, row.line, each, all(is_missing(row.cell(c)) for c in self.numeric))
+            for (at, row), each in zip(rows, values, strict=True)
+        ]
+        bases: list[str] = [each[1].basis for each in read]
+        return spans_of(readings, bases, options.step, self.remarks), bases
 
     def _assume_units(self, key: str, found: list[tuple[Column, Unit, str]]) -> None:
         ours = [

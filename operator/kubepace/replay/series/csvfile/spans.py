@@ -1,16 +1,18 @@
-"""Puts timed rows in order, joins those of one time, and marks the gaps."""
+"""Puts timed rows in order, joins those of one time, and marks each column's gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import fmean, median_low
 from typing import NamedTuple
 
 from kubepace.replay.errors import InputError
 from kubepace.replay.series.model import Remarks
-from kubepace.replay.series.wording import counted, lasting
+from kubepace.replay.series.wording import counted, lasting, listed
 
 GAP_STEPS = 1.5
-"""Rows that are further apart than this many steps have a gap between them."""
+"""Values that are further apart than this many steps have a gap between them."""
+STEADY_RUN = 3
+"""So many like intervals in a row are a step of their own, and not gaps."""
 
 Values = tuple[float | None, ...]
 
@@ -19,6 +21,8 @@ class Reading(NamedTuple):
     at: float
     line: int
     values: Values
+    is_blank: bool
+    """The row has no value in any column of the file, so it is not another series' sample."""
 
 
 class Span(NamedTuple):
@@ -27,41 +31,106 @@ class Span(NamedTuple):
     """For each column. None where it is not known."""
 
 
-def spans_of(readings: Sequence[Reading], given: float | None, remarks: Remarks) -> list[Span]:
+class _Hold(NamedTuple):
+    start: float
+    end: float
+    value: float | None
+
+
+def spans_of(
+    readings: Sequence[Reading], bases: list[str], given: float | None, remarks: Remarks
+) -> list[Span]:
+    """Each column keeps its own step. Amounts and counters become rates."""
     if any(later.at < earlier.at for earlier, later in pairwise(readings)):
         remarks.notes.append("The rows were not in order of time, and were sorted.")
     rows = _distinct(sorted(readings, key=lambda each: each.at), remarks)
-    lengths = [later.at - earlier.at for earlier, later in pairwise(rows)]
-    if not lengths and not given:
+    if len(rows) < 2 and not given:
         raise InputError("it needs rows of at least two different times")
-    step = given or median_low(lengths)
+    usual = given or median_low(b.at - a.at for a, b in pairwise(rows))
+    steps, columns = [], []
+    for index, basis in enumerate(bases):
+        own = [(r.at, r.values[index]) for r in rows if r.is_blank or r.values[index] is not None]
+        lengths = [later[0] - earlier[0] for earlier, later in pairwise(own)]
+        step = median_low(lengths) if lengths and not given else usual
+        longest = [step] * len(own) if given else _local_steps(lengths, step)
+        steps.append(step)
+        columns.append(list(_holds(own, longest, basis)))
+    apart = listed([lasting(step) for step in sorted(set(steps))])
     remarks.assume(
         "step_seconds",
-        step,
-        f"Rows are {lasting(step)} apart, {'as given' if given else 'going by their times'}."
+        min(steps),
+        f"Rows are {apart} apart, {'as given' if given else 'going by their times'}."
         " Each holds until the next, so bursts shorter than that are not seen. Over"
         f" {GAP_STEPS:g} steps is a gap, in which nothing is sampled or scored.",
         "--step",
     )
-    spans, gaps = [], []
-    for row, length in zip(rows, [*lengths, step], strict=True):
-        if length > GAP_STEPS * step:
-            spans += [Span(step, row.values), Span(length - step, (None,) * len(row.values))]
-            gaps.append((length - step, row.line))
-        else:
-            spans.append(Span(length, row.values))
+    lines = {row.at: row.line for row in rows}
+    edges = sorted({*lines, *(hold.end for holds in columns for hold in holds)})
+    held = list(zip(*(_holds_at(edges[:-1], holds) for holds in columns), strict=True))
+    _note_unknown(edges, held, lines, remarks)
+    return [
+        Span(round(end - start, 6), tuple(hold.value if hold else None for hold in holds))
+        for (start, end), holds in zip(pairwise(edges), held, strict=True)
+    ]
+
+
+def _local_steps(lengths: list[float], step: float) -> list[float]:
+    """The step at each value. Stores thin out older samples, so it may change within a file."""
+    steps = [step] * (len(lengths) + 1)
+    for first in range(len(lengths) - STEADY_RUN + 1):
+        run = lengths[first : first + STEADY_RUN]
+        if min(run) > GAP_STEPS * step and max(run) <= 1.1 * min(run):
+            steps[first : first + STEADY_RUN + 1] = [*run, run[-1]]
+    return steps
+
+
+def _holds(
+    own: list[tuple[float, float | None]], steps: list[float], basis: str
+) -> Iterator[_Hold]:
+    following = [*own[1:], (float("inf"), None)]
+    for (at, value), (then, later), step in zip(own, following, steps, strict=False):
+        end = then if then - at <= GAP_STEPS * step else at + step
+        amount = value
+        if basis == "counter" and value is not None:
+            # A counter that falls was reset, and what passed meanwhile is unknown.
+            amount = later - value if later is not None and end == then and later >= value else None
+        if basis in ("counter", "row") and amount:
+            amount /= end - at
+        yield _Hold(at, end, amount)
+
+
+def _holds_at(times: list[float], holds: list[_Hold]) -> Iterator[_Hold | None]:
+    index = 0
+    for at in times:
+        while index < len(holds) and holds[index].end <= at:
+            index += 1
+        yield holds[index] if index < len(holds) and holds[index].start <= at else None
+
+
+def _note_unknown(
+    edges: list[float],
+    held: list[tuple[_Hold | None, ...]],
+    lines: dict[float, int],
+    remarks: Remarks,
+) -> None:
+    gaps, empty, line = [], [], 0
+    for (start, end), holds in zip(pairwise(edges), held, strict=True):
+        line = lines.get(start, line)
+        if start not in lines and not any(holds):
+            gaps.append((end - start, line))
+        elif start in lines and any(not hold or hold.value is None for hold in holds):
+            empty.append(line)
     if gaps:
         longest, line = max(gaps, key=lambda gap: gap[0])
         remarks.notes.append(
             f"Left out {counted(len(gaps), 'gap')}, {lasting(sum(gap[0] for gap in gaps))} in all."
             f" The longest, of {lasting(longest)}, follows line {line}."
         )
-    if empty := [row.line for row in rows if None in row.values]:
+    if empty:
         remarks.notes.append(
             f"A value is missing in {counted(len(empty), 'row')}, first on line {min(empty)}."
             " It counts as unknown, not as zero."
         )
-    return spans
 
 
 def _distinct(readings: list[Reading], remarks: Remarks) -> list[Reading]:
@@ -72,7 +141,8 @@ def _distinct(readings: list[Reading], remarks: Remarks) -> list[Reading]:
             repeats += [each.line for each in others]
             versions = dict.fromkeys(each.values for each in (first, *others))
             conflicts += len(versions) > 1
-            first = Reading(at, first.line, tuple(map(mean_of_known, zip(*versions, strict=True))))
+            values = tuple(map(mean_of_known, zip(*versions, strict=True)))
+            first = Reading(at, first.line, values, all(x.is_blank for x in (first, *others)))
         rows.append(first)
     if repeats:
         note = (

@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 
 from kubepace.replay.errors import InputError
-from kubepace.replay.series.csvfile.cells import Kind, kind_of
-from kubepace.replay.series.csvfile.records import SAMPLE, Record, split_records
+from kubepace.replay.series.csvfile.cells import Kind, is_missing, kind_of
+from kubepace.replay.series.csvfile.exports import rearranged
+from kubepace.replay.series.csvfile.records import SAMPLE, Record, check_size, split_records
 from kubepace.replay.series.model import Remarks
 from kubepace.replay.series.wording import counted, listed, quoted
 
@@ -20,6 +22,8 @@ class Table:
     kinds: list[Kind]
     """What each column mostly holds."""
     rows: list[Record]
+    date_order: str | None
+    """Of the tool that wrote the file, if that is known."""
 
     def columns_of(self, kind: Kind) -> list[int]:
         return [column for column, each in enumerate(self.kinds) if each is kind]
@@ -32,15 +36,22 @@ class Table:
         every = range(len(self.headings))
         return listed([f"{c + 1} {quoted(self.headings[c])}" for c in columns or every])
 
-    def find(self, name: str, flag: str) -> int:
-        """By its heading, its number from 1, or a part of only one heading."""
+    def matching(self, name: str) -> list[int]:
+        """By heading, by number from 1, or else by a word or a part of the heading."""
         wanted = name.strip().casefold()
         headings = [heading.casefold() for heading in self.headings]
         found = [column for column, heading in enumerate(headings) if heading == wanted]
         if not found and wanted.isdecimal():
-            found = [column for column in range(len(headings)) if str(column + 1) == wanted]
-        elif not found:
-            found = [column for column, heading in enumerate(headings) if wanted in heading]
+            return [column for column in range(len(headings)) if str(column + 1) == wanted]
+        word = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)")
+        return (
+            found
+            or [column for column, heading in enumerate(headings) if word.search(heading)]
+            or [column for column, heading in enumerate(headings) if wanted in heading]
+        )
+
+    def find(self, name: str, flag: str) -> int:
+        found = self.matching(name)
         if len(found) != 1:
             raise InputError(
                 f"{flag} {quoted(name)} names {counted(len(found), 'column')};"
@@ -51,6 +62,7 @@ class Table:
 
 def read_table(text: str, remarks: Remarks) -> Table:
     separator, records = split_records(text)
+    records, dropped, date_order = rearranged(records)
     kinds = _kinds(records)
     # The column by which a row of data is known.
     anchor = kinds.index(Kind.TIME if Kind.TIME in kinds else Kind.NUMBER)
@@ -58,15 +70,22 @@ def read_table(text: str, remarks: Remarks) -> Table:
     top, start, headings = _header(records[:first], kinds)
     rows, skipped = _rows(records[start:], kinds[anchor], anchor, headings)
     _check_widths(rows, len(headings) or len(kinds), separator)
-    if skipped := records[:top] + skipped:
+    if skipped := sorted(dropped + records[:top] + skipped):
         examples = [f"line {each.line} {quoted(' '.join(each.cells).strip())}" for each in skipped]
         remarks.notes.append(
             f"Skipped {counted(len(skipped), 'row')} of titles, comments or totals:"
             f" {', '.join(examples[:3])}{', ...' if examples[3:] else '.'}"
         )
     width = max(len(headings), len(kinds))
+    check_size(width, width * len(rows))
     headings += [""] * (width - len(headings))
-    return Table(separator, headings, kinds + [Kind.MISSING] * (width - len(kinds)), rows)
+    kinds += [Kind.MISSING] * (width - len(kinds))
+    for column in (column for column, kind in enumerate(kinds) if kind is Kind.MISSING):
+        # The sample can miss every value of a series that has a step of its own.
+        cells = (cell for row in rows if not is_missing(cell := row.cell(column)))
+        found = Counter(map(kind_of, islice(cells, SAMPLE)))
+        kinds[column] = max(found, key=found.__getitem__, default=Kind.MISSING)
+    return Table(separator, headings, kinds, rows, date_order)
 
 
 def _kinds(records: list[Record]) -> list[Kind]:

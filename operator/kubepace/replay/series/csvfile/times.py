@@ -84,7 +84,7 @@ def read_times(
     if table.kinds[columns[0]] is Kind.NUMBER and not is_compact:
         times = _read_numbers(cells, heading, decimal, options.time_unit, remarks)
     else:
-        times = read_dates(cells, options.date_order, remarks)
+        times = read_dates(cells, options.date_order, table.date_order, remarks)
     return list(zip(times, rows, strict=True))
 
 

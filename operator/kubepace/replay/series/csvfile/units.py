@@ -65,7 +65,10 @@ def _rate(match: re.Match[str] | None) -> Unit | None:
 def _rate_in_heading(heading: str) -> Unit | None:
     if _PROMETHEUS_RATE.fullmatch(heading):
         return Unit("B/s", 8, "second")
-    # sar writes rxkB/s, and others NetworkInMbps.
+    if re.search(r"\b[rt]xkB/s", heading):
+        # sar's kilobyte has 1,024 bytes.
+        return Unit("KiB/s", 8 * 1024, "second")
+    # A unit may be joined to a word, as in rxMB/s and NetworkInMbps.
     starts = re.finditer(r"(?<![A-Za-z])|(?<=[rt]x)|(?<=[A-Za-z][a-z])(?=[A-Z])", heading)
     match = next(filter(None, (_RATE.match(heading, each.start()) for each in starts)), None)
     if match and heading.islower() and match["what"] == "b" and match["per"]:

@@ -4,14 +4,14 @@ import re
 
 from kubepace.replay.errors import InputError
 from kubepace.replay.series.csvfile.sheet import Column, Sheet
-from kubepace.replay.series.csvfile.spans import Values, mean_of_known
+from kubepace.replay.series.csvfile.spans import Span, Values, mean_of_known
 from kubepace.replay.series.csvfile.units import UTILISATION
+from kubepace.replay.series.load.columns import are_modes, is_idle, likely_columns
 from kubepace.replay.series.model import Point, Series
 from kubepace.replay.series.options import SeriesOptions
 from kubepace.replay.series.source import name_of, naming
 from kubepace.replay.series.wording import listed
 
-_NOT_USE = re.compile(r"idle|capacity|provisioned|limit|request|wait|steal|throttl|credit|count")
 _NOT_CPU_USE = re.compile(r"(?<![a-z])(idle|mem|memory|disk|iowait|steal)(?![a-z])")
 
 
@@ -21,14 +21,19 @@ def read_utilisation(
     """In replicas' worth. It was measured on `replicas`, which each asked for `request` cores."""
     with naming(path):
         sheet = Sheet(path, options)
-        chosen, why = sheet.choose("CPU use", _likely(sheet), _NOT_CPU_USE)
+        chosen, why = sheet.choose("CPU use", likely_columns, _NOT_CPU_USE)
         columns = [Column(column, UTILISATION, options.unit) for column in chosen]
         if options.memory_column is not None:
             columns.append(_memory_column(sheet, options.memory_column, options.unit))
         spans, bases = sheet.read(columns)
         is_cores = _is_in_cores(bases[: len(chosen)], bases[len(chosen) :], request)
     labels = listed([sheet.table.label(column) for column in chosen])
-    joined = f"the {'sum' if is_cores else 'mean'} of " if chosen[1:] else ""
+    is_parts = are_modes(sheet.table, chosen)
+    is_rest = not is_cores and all(is_idle(sheet.table, column) for column in chosen)
+    joined = f"the {'sum' if is_cores or is_parts else 'mean'} of " if chosen[1:] else ""
+    joined = f"100% less {joined}" if is_rest else joined
+    if is_cores and not is_parts:
+        spans = _without_absent_pods(spans, len(chosen), sheet)
     sheet.remarks.assume(
         "columns",
         ", ".join(sheet.table.headings[column] or str(column + 1) for column in chosen),
@@ -42,7 +47,9 @@ def read_utilisation(
         sheet.remarks.assume("request_cores", request, text)
     points = []
     for seconds, values in spans:
-        cpu = (_total if is_cores else mean_of_known)(values[: len(chosen)])
+        cpu = (_total if is_cores or is_parts else mean_of_known)(values[: len(chosen)])
+        if is_rest and cpu is not None:
+            cpu = max(0.0, 1 - cpu)
         memory = values[len(chosen) :]
         if cpu is None or None in memory:
             points.append(Point(seconds, None))
@@ -61,13 +68,24 @@ def _total(values: Values) -> float | None:
     return None if None in values else sum(value or 0 for value in values)
 
 
-def _likely(sheet: Sheet) -> list[int]:
-    headings = {column: sheet.table.headings[column] for column in sheet.numeric}
-    found = [
-        c for c, x in headings.items() if "cpu" in x.lower() and not _NOT_USE.search(x.lower())
+def _without_absent_pods(spans: list[Span], count: int, sheet: Sheet) -> list[Span]:
+    """A pod uses nothing before its first value and after its last, while others are measured."""
+    known = [
+        [i for i, span in enumerate(spans) if span.values[c] is not None] for c in range(count)
     ]
-    shares = [c for c in found if (u := UTILISATION.search(headings[c])) and u.basis == "share"]
-    return next((each for each in (found, shares) if len(each) == 1), [])
+    filled = []
+    for index, (seconds, values) in enumerate(spans):
+        cpu = values[:count]
+        if any(value is not None for value in cpu):
+            pairs = zip(cpu, known, strict=True)
+            cpu = tuple(value if own[0] <= index <= own[-1] else 0.0 for value, own in pairs)
+        filled.append(Span(seconds, cpu + values[count:]))
+    if filled != spans:
+        sheet.remarks.notes.append(
+            "A column adds nothing before its first value and after its last, like a pod that is"
+            " not running."
+        )
+    return filled
 
 
 def _memory_column(sheet: Sheet, name: str, unit: str | None) -> Column:

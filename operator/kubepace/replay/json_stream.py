@@ -46,6 +46,8 @@ class JsonStream:
                     raise self._invalid(error.pos) from None
             except RecursionError:
                 raise BrokenJsonError("is nested hundreds of levels deep") from None
+            except MemoryError:
+                raise BrokenJsonError("has a single value that does not fit in memory") from None
             except ValueError:
                 raise BrokenJsonError("has a number with thousands of digits") from None
             else:
@@ -92,7 +94,7 @@ class JsonStream:
         rest, more, size = self._text[self._at :], [], 0
         for chunk in self._chunks:
             more.append(chunk)
-            if (size := size + len(chunk)) > len(rest):
+            if (size := size + len(chunk)) > min(len(rest), LARGEST_VALUE - len(rest)):
                 break
         self._lines_before += self._text.count("\n", 0, self._at)
         self._text, self._at = rest + "".join(more), 0
