@@ -41,6 +41,9 @@ spec:
     - name: Status
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Problem
+      type: string
+      jsonPath: .status.problem
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -88,8 +91,8 @@ spec:
                           pattern: ^([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$
                           type: string
                         secretName:
-                          description: A Secret in the operator's namespace, with the keys `username`
-                            and `password`.
+                          description: A Secret that is marked for BMCs, with the keys `username` and
+                            `password`.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -201,8 +204,8 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
-                          description: A Secret in the operator's namespace, whose keys are handed to
-                            the driver.
+                          description: A Secret that is marked for BMCs, whose keys are handed to the
+                            driver.
                       required:
                       - driver
                       type: object
@@ -434,8 +437,8 @@ spec:
                 description: How long each step may take.
               attempts:
                 default: 3
-                description: After this many failures in a row, a machine stays in its error until it
-                  is reset.
+                description: After this many failures in a row, retries slow down, and those of ignored
+                  stops end.
                 maximum: 100
                 minimum: 1
                 type: integer
@@ -609,6 +612,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               machines:
                 type: integer
                 description: How many machines the pool has.
@@ -648,6 +678,15 @@ spec:
                     type: integer
                 type: object
                 description: How many of them are in each state.
+              problem:
+                type: string
+                description: The reason of the most urgent condition that says something is amiss.
+              shuttingDown:
+                items:
+                  type: string
+                type: array
+                description: The machines that a stop may take off at any moment. The scheduler binds
+                  no pod to them.
               minOn:
                 type: integer
                 description: The `minOn` that holds now.

@@ -520,6 +520,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               groups:
                 description: One entry for each group, oldest first.
                 items:
@@ -1218,6 +1245,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               phase:
                 enum:
                 - Pending
@@ -1947,6 +2001,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               phase:
                 enum:
                 - Pending
@@ -2419,6 +2500,9 @@ spec:
                   type: object
                 maxItems: 1000
                 type: array
+              packedRuns:
+                type: string
+                description: Where `runs` would take more than 384 KiB, their readings and notes, compressed.
               ledger:
                 properties:
                   cpuSecondsEnded:
@@ -3176,6 +3260,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               target:
                 type: string
                 description: The target, for `kubectl get`.
@@ -3488,6 +3599,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               pool:
                 type: string
                 description: The PowerPool that switches it.
@@ -3506,8 +3644,7 @@ spec:
                         pattern: ^([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$
                         type: string
                       secretName:
-                        description: A Secret in the operator's namespace, with the keys `username` and
-                          `password`.
+                        description: A Secret that is marked for BMCs, with the keys `username` and `password`.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -3619,8 +3756,7 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
-                        description: A Secret in the operator's namespace, whose keys are handed to the
-                          driver.
+                        description: A Secret that is marked for BMCs, whose keys are handed to the driver.
                     required:
                     - driver
                     type: object
@@ -3758,6 +3894,19 @@ spec:
                 format: date-time
                 type: string
                 description: Since when it has said so.
+              wokenIdentity:
+                properties:
+                  uuid:
+                    type: string
+                    description: The system UUID that the BMC gave.
+                  serial:
+                    type: string
+                    description: The serial number that it gave.
+                  nodeUuid:
+                    type: string
+                    description: The system UUID that the Node had.
+                type: object
+                description: Which machine its BMC said it was, at the last wake that worked.
               stoppedByPool:
                 default: false
                 description: It is off, or going off, because the pool stopped it.
@@ -3796,6 +3945,10 @@ spec:
                 default: 0
                 description: How many stops in a row have failed.
                 type: integer
+              stopCommandFailed:
+                type: boolean
+                description: True if the last of those failed in its command, and was not ignored by the
+                  machine.
               boots:
                 default: 0
                 description: How often it has come up.
@@ -3910,6 +4063,9 @@ spec:
     - name: Status
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Problem
+      type: string
+      jsonPath: .status.problem
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -3957,8 +4113,8 @@ spec:
                           pattern: ^([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$
                           type: string
                         secretName:
-                          description: A Secret in the operator's namespace, with the keys `username`
-                            and `password`.
+                          description: A Secret that is marked for BMCs, with the keys `username` and
+                            `password`.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -4070,8 +4226,8 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
-                          description: A Secret in the operator's namespace, whose keys are handed to
-                            the driver.
+                          description: A Secret that is marked for BMCs, whose keys are handed to the
+                            driver.
                       required:
                       - driver
                       type: object
@@ -4303,8 +4459,8 @@ spec:
                 description: How long each step may take.
               attempts:
                 default: 3
-                description: After this many failures in a row, a machine stays in its error until it
-                  is reset.
+                description: After this many failures in a row, retries slow down, and those of ignored
+                  stops end.
                 maximum: 100
                 minimum: 1
                 type: integer
@@ -4478,6 +4634,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               machines:
                 type: integer
                 description: How many machines the pool has.
@@ -4517,6 +4700,15 @@ spec:
                     type: integer
                 type: object
                 description: How many of them are in each state.
+              problem:
+                type: string
+                description: The reason of the most urgent condition that says something is amiss.
+              shuttingDown:
+                items:
+                  type: string
+                type: array
+                description: The machines that a stop may take off at any moment. The scheduler binds
+                  no pod to them.
               minOn:
                 type: integer
                 description: The `minOn` that holds now.
@@ -4946,6 +5138,12 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - metrics.k8s.io
+  resources:
+  - pods
+  verbs:
+  - list
 - apiGroups:
   - kubepace.io
   resources:
@@ -5503,6 +5701,34 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: shutdown.kubepace:kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: kubepace.io/v1alpha1
+    kind: PowerPool
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods/binding
+      - bindings
+  validations:
+  - expression: '!(object.target.name in params.?status.?shuttingDown.orValue([]))'
+    messageExpression: object.target.name + ' is in status.shuttingDown of the PowerPool ' + params.metadata.name
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: deadlinejobs.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
@@ -5567,6 +5793,10 @@ spec:
     reason: Forbidden
     message: spec.progress.http with spec.jobRef or spec.podRef needs the right to get pods/proxy in this
       namespace
+  - expression: '!has(object.spec.job) || (oldObject != null && oldObject.spec.?job == object.spec.?job)
+      || (has(object.spec.job.template) && object.spec.job.all(field, type(object.spec.job[field]) !=
+      list))'
+    message: spec.job must be a JobSpec, which has a template and no field that is a list
   - expression: '!quantity(string(object.spec.cpu.max)).isGreaterThan(quantity(''64''))'
     reason: Forbidden
     messageExpression: '''spec.cpu.max is '' + string(object.spec.cpu.max) + '', but the administrator
@@ -5621,6 +5851,22 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: loadscalers.kubepace.kubepace-system
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: shutdown.kubepace:kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: shutdown.kubepace:kubepace-system
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
   validationActions:
   - Deny
 ---

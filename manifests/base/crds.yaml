@@ -438,6 +438,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               groups:
                 description: One entry for each group, oldest first.
                 items:
@@ -1136,6 +1163,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               phase:
                 enum:
                 - Pending
@@ -1865,6 +1919,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               phase:
                 enum:
                 - Pending
@@ -2337,6 +2418,9 @@ spec:
                   type: object
                 maxItems: 1000
                 type: array
+              packedRuns:
+                type: string
+                description: Where `runs` would take more than 384 KiB, their readings and notes, compressed.
               ledger:
                 properties:
                   cpuSecondsEnded:
@@ -3094,6 +3178,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               target:
                 type: string
                 description: The target, for `kubectl get`.
@@ -3406,6 +3517,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               pool:
                 type: string
                 description: The PowerPool that switches it.
@@ -3424,8 +3562,7 @@ spec:
                         pattern: ^([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$
                         type: string
                       secretName:
-                        description: A Secret in the operator's namespace, with the keys `username` and
-                          `password`.
+                        description: A Secret that is marked for BMCs, with the keys `username` and `password`.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -3537,8 +3674,7 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
-                        description: A Secret in the operator's namespace, whose keys are handed to the
-                          driver.
+                        description: A Secret that is marked for BMCs, whose keys are handed to the driver.
                     required:
                     - driver
                     type: object
@@ -3676,6 +3812,19 @@ spec:
                 format: date-time
                 type: string
                 description: Since when it has said so.
+              wokenIdentity:
+                properties:
+                  uuid:
+                    type: string
+                    description: The system UUID that the BMC gave.
+                  serial:
+                    type: string
+                    description: The serial number that it gave.
+                  nodeUuid:
+                    type: string
+                    description: The system UUID that the Node had.
+                type: object
+                description: Which machine its BMC said it was, at the last wake that worked.
               stoppedByPool:
                 default: false
                 description: It is off, or going off, because the pool stopped it.
@@ -3714,6 +3863,10 @@ spec:
                 default: 0
                 description: How many stops in a row have failed.
                 type: integer
+              stopCommandFailed:
+                type: boolean
+                description: True if the last of those failed in its command, and was not ignored by the
+                  machine.
               boots:
                 default: 0
                 description: How often it has come up.
@@ -3828,6 +3981,9 @@ spec:
     - name: Status
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Problem
+      type: string
+      jsonPath: .status.problem
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -3875,8 +4031,8 @@ spec:
                           pattern: ^([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$
                           type: string
                         secretName:
-                          description: A Secret in the operator's namespace, with the keys `username`
-                            and `password`.
+                          description: A Secret that is marked for BMCs, with the keys `username` and
+                            `password`.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -3988,8 +4144,8 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
-                          description: A Secret in the operator's namespace, whose keys are handed to
-                            the driver.
+                          description: A Secret that is marked for BMCs, whose keys are handed to the
+                            driver.
                       required:
                       - driver
                       type: object
@@ -4221,8 +4377,8 @@ spec:
                 description: How long each step may take.
               attempts:
                 default: 3
-                description: After this many failures in a row, a machine stays in its error until it
-                  is reset.
+                description: After this many failures in a row, retries slow down, and those of ignored
+                  stops end.
                 maximum: 100
                 minimum: 1
                 type: integer
@@ -4396,6 +4552,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               machines:
                 type: integer
                 description: How many machines the pool has.
@@ -4435,6 +4618,15 @@ spec:
                     type: integer
                 type: object
                 description: How many of them are in each state.
+              problem:
+                type: string
+                description: The reason of the most urgent condition that says something is amiss.
+              shuttingDown:
+                items:
+                  type: string
+                type: array
+                description: The machines that a stop may take off at any moment. The scheduler binds
+                  no pod to them.
               minOn:
                 type: integer
                 description: The `minOn` that holds now.

@@ -198,6 +198,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - metrics.k8s.io
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
   - kubepace.io
   resources:
   - bandwidthreports
@@ -754,6 +760,34 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: shutdown.kubepace:kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: kubepace.io/v1alpha1
+    kind: PowerPool
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods/binding
+      - bindings
+  validations:
+  - expression: '!(object.target.name in params.?status.?shuttingDown.orValue([]))'
+    messageExpression: object.target.name + ' is in status.shuttingDown of the PowerPool ' + params.metadata.name
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: deadlinejobs.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
@@ -818,6 +852,10 @@ spec:
     reason: Forbidden
     message: spec.progress.http with spec.jobRef or spec.podRef needs the right to get pods/proxy in this
       namespace
+  - expression: '!has(object.spec.job) || (oldObject != null && oldObject.spec.?job == object.spec.?job)
+      || (has(object.spec.job.template) && object.spec.job.all(field, type(object.spec.job[field]) !=
+      list))'
+    message: spec.job must be a JobSpec, which has a template and no field that is a list
   - expression: '!quantity(string(object.spec.cpu.max)).isGreaterThan(quantity(''64''))'
     reason: Forbidden
     messageExpression: '''spec.cpu.max is '' + string(object.spec.cpu.max) + '', but the administrator
@@ -872,6 +910,22 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: loadscalers.kubepace.kubepace-system
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: shutdown.kubepace:kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: shutdown.kubepace:kubepace-system
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
   validationActions:
   - Deny
 ---

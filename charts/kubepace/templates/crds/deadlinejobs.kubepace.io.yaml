@@ -687,6 +687,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               phase:
                 enum:
                 - Pending
@@ -1159,6 +1186,9 @@ spec:
                   type: object
                 maxItems: 1000
                 type: array
+              packedRuns:
+                type: string
+                description: Where `runs` would take more than 384 KiB, their readings and notes, compressed.
               ledger:
                 properties:
                   cpuSecondsEnded:

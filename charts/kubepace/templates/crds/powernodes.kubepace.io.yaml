@@ -168,6 +168,33 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              servedBy:
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+                description: The one instance of the operator that acts on it.
               pool:
                 type: string
                 description: The PowerPool that switches it.
@@ -186,8 +213,7 @@ spec:
                         pattern: ^([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$
                         type: string
                       secretName:
-                        description: A Secret in the operator's namespace, with the keys `username` and
-                          `password`.
+                        description: A Secret that is marked for BMCs, with the keys `username` and `password`.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -299,8 +325,7 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
-                        description: A Secret in the operator's namespace, whose keys are handed to the
-                          driver.
+                        description: A Secret that is marked for BMCs, whose keys are handed to the driver.
                     required:
                     - driver
                     type: object
@@ -438,6 +463,19 @@ spec:
                 format: date-time
                 type: string
                 description: Since when it has said so.
+              wokenIdentity:
+                properties:
+                  uuid:
+                    type: string
+                    description: The system UUID that the BMC gave.
+                  serial:
+                    type: string
+                    description: The serial number that it gave.
+                  nodeUuid:
+                    type: string
+                    description: The system UUID that the Node had.
+                type: object
+                description: Which machine its BMC said it was, at the last wake that worked.
               stoppedByPool:
                 default: false
                 description: It is off, or going off, because the pool stopped it.
@@ -476,6 +514,10 @@ spec:
                 default: 0
                 description: How many stops in a row have failed.
                 type: integer
+              stopCommandFailed:
+                type: boolean
+                description: True if the last of those failed in its command, and was not ignored by the
+                  machine.
               boots:
                 default: 0
                 description: How often it has come up.
