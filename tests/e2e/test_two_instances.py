@@ -8,10 +8,10 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from kubepace.api.names import INSTANCE_LABEL, SCOPE_ANNOTATION
+from kubepace.api.names import ADOPTED_UID_LABEL, INSTANCE_LABEL, SCOPE_ANNOTATION
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.helm import render
-from tests.support.manifests import deadline_job
+from tests.support.manifests import deadline_job, job_spec, sleeper
 from tests.support.service import Service
 from tests.support.space import Space
 from tests.support.waiting import wait_for
@@ -42,7 +42,9 @@ def world(cluster, api, tmp_path):
             token = cluster.kubectl("-n", home.name, "create", "token", "kubepace").stdout.strip()
             host, ca = api.settings.host, api.settings.ssl_ca_cert
             account = write_kubeconfig(tmp_path / "account", host, ca, token, home.name)
-            (tmp_path / "config").write_text("leaderElection: {name: kubepace}")
+            (tmp_path / "config").write_text(
+                "{leaderElection: {name: kubepace}, adoption: {deleteAfter: 1h}}"
+            )
             flags = ("--kubeconfig", account, "--config", tmp_path / "config", "-n", home.name)
             return start("installed", *flags)
 
@@ -95,6 +97,19 @@ def test_a_wider_instance_leaves_alone_only_what_the_installed_one_serves(world,
         space.edit("job", deadline="2h")
         space.wait_status("job", lambda status: status["observedGeneration"] == 2)
         assert space.status("job")["servedBy"]["lease"].startswith(f"{by}/")
+    labelled = {"kubepace.io/paced": "true", "pair": "yes"}
+    asked = {"kubepace.io/deadline": "1h", "kubepace.io/cpu-max": "100m"}
+    meta = {"name": "labelled", "labels": labelled, "annotations": asked}
+    pod = sleeper(resources={"requests": {"cpu": "50m"}})
+    home.create("jobs", "", metadata=meta, spec=job_spec(pod) | {"suspend": True})
+
+    def settled():
+        for each in home.items("deadlinejobs", labelSelector=ADOPTED_UID_LABEL):
+            if each.get("status", {}).get("servedBy", {}).get("answered"):
+                return each
+        return None
+
+    assert wait_for(settled, "its adoption")["metadata"]["generation"] < 10
     assert f"left to the instance of Lease {home.name}/kubepace" in laptop.log
     assert "Traceback" not in laptop.log + installed.log
 

@@ -18,12 +18,16 @@ REFUSED_RETRY_SECONDS = 60.0
 
 
 class AdoptionController:
-    def __init__(self, settings: Settings, events: Events) -> None:
-        self._settings, self._events = settings, events
+    def __init__(self, settings: Settings, events: Events, own_lease: str) -> None:
+        self._settings, self._events, self._own_lease = settings, events, own_lease
         self._told: dict[str, set[str]] = {}
 
     async def reconcile(self, scope: AdoptionScope, key: str) -> float | None:
         seen = await scope.observe(key)
+        # Instances with other settings would undo each other's edits without end.
+        if seen.adopter and seen.adopter.served_by not in (None, self._own_lease):
+            self._told.pop(key, None)
+            return None
         try:
             verdict = decide(await _with_cron_job(scope, seen), self._settings, time.time())
             self._report(key, verdict.notices)

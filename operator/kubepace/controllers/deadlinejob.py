@@ -17,7 +17,7 @@ from kubepace.adapters.target import Target
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.deadlinejob.status import DeadlineJobStatus
+from kubepace.api.deadlinejob.status import MAX_RUNS, DeadlineJobStatus
 from kubepace.controllers.deadlinejob_metrics import census, count_written
 from kubepace.controllers.refreshes import RefreshBudget
 from kubepace.controllers.reporter import Reporter
@@ -38,6 +38,10 @@ from kubepace.policy.deadlinejob.originals import erases_original
 from kubepace.policy.deadlinejob.restoring import as_released
 from kubepace.policy.deadlinejob.results import after_no_attempt, after_refusal, after_success
 from kubepace.policy.deadlinejob.workload import Action, Amend, Obstacle, Resize, starts_something
+
+# Every poll of every pod wakes a Job, so a wide one would keep the event loop to itself.
+WIDE_RUNS = 20
+PAUSE_PER_RUN = 0.005
 
 _ESSENTIAL = (
     *("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "ledger"),
@@ -84,6 +88,8 @@ class DeadlineJobController:
         if stored.is_deleted:
             await self._let_go(stored)
             return None
+        if (pause := stored.not_before - time.monotonic()) > 0:
+            return pause
         job = await parse_or_stall(DeadlineJob.model_validate, stored, self._reporter)
         if job is None:
             return None
@@ -127,6 +133,9 @@ class DeadlineJobController:
         neighbours = self._claims.read(stored.subscriber, job.metadata.namespace, nodes, now)
         stored.subscriber.drop_unread()
         verdict = decide(job, workload, now, hurried, neighbours=neighbours, released=released)
+        if len(workload.runs) > WIDE_RUNS:
+            pause = min(len(workload.runs), MAX_RUNS) * PAUSE_PER_RUN
+            stored.not_before = time.monotonic() + pause
         if verdict.claims is not None:
             self._claims.post(stored.subscriber, verdict.claims, now)
         return verdict

@@ -23,12 +23,14 @@ _KEPT_METADATA = (
 
 
 class Stored:
-    __slots__ = ("body", "draft", "served_by", "subscriber", "written_at")
+    __slots__ = ("body", "draft", "not_before", "served_by", "subscriber", "written_at")
 
     def __init__(self, body: Json, wake: Callable[[], None]) -> None:
         self.body = _trim(body)
         self.draft: Json | None = None
         """A status that is newer than the stored one, but not yet worth a write."""
+        self.not_before = 0.0
+        """The monotonic time until which another look would cost others too much."""
         self.served_by: Json | None = None
         """What each write puts into `status.servedBy`."""
         self.subscriber = Subscriber(wake)

@@ -29,9 +29,9 @@ def _new_queue() -> WorkQueue[tuple[str, str]]:
 
 
 class AdoptionLoop:
-    def __init__(self, kube: Kube, events: Events, settings: Settings) -> None:
+    def __init__(self, kube: Kube, events: Events, settings: Settings, own_lease: str) -> None:
         self._kube, self._events, self._settings = kube, events, settings
-        self._controller = AdoptionController(settings, events)
+        self._controller = AdoptionController(settings, events, own_lease)
         self._scopes: dict[str, AdoptionScope] = {}
         self._queue = _new_queue()
         self._deposed = asyncio.Event()

@@ -74,7 +74,8 @@ async def _serve(
         await patiently(lambda: check_access(kube, loop, settings.namespaces))
         listeners = await cleanup.enter_async_context(AsyncExitStack())
         duties = [wiring.histories.expire]
-        adoption, senders = AdoptionLoop(kube, events, settings), (events, wiring.publisher)
+        adoption = AdoptionLoop(kube, events, settings, leadership.scope.lease)
+        senders = events, wiring.publisher
         restorer = Restorer(kube, events, settings, loop, leadership.is_leading)
         work = Work(loop, adoption, restorer, leadership, senders, settings.workers, duties)
         await listeners.enter_async_context(supervisor_routes(settings, kube, events))

@@ -71,6 +71,7 @@ def adopter_view(job: Json) -> Adopter | None:
         has_pods=bool(status.get("runs")),
         has_resized=any(resized_by(job)),
         created_at=parse_time(meta["creationTimestamp"]),
+        served_by=status.get("servedBy", {}).get("lease"),
         steered_uid=status.get("workload", {}).get("uid"),
         finished_at=parse_time(status["finishedAt"]) if "finishedAt" in status else None,
     )

@@ -64,6 +64,8 @@ class Adopter:
     has_resized: bool = False
     created_at: float | None = None
     steered_uid: str | None = None
+    served_by: str | None = None
+    """The Lease of the instance that paces it."""
     finished_at: float | None = None
 
 
