@@ -1,6 +1,7 @@
 # Five machines, one for each driver. The Secrets go in the operator's namespace:
 #   kubectl -n kubepace-system create secret generic bmc \
 #     --from-literal=username=admin --from-file=password=./password
+#   kubectl -n kubepace-system label secret bmc kubepace.io/bmc=true
 # `shutdown` and `pdu` are connections in the operator's configuration.
 apiVersion: kubepace.io/v1alpha1
 kind: PowerPool

@@ -5701,7 +5701,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: shutdown.kubepace:kubepace-system
+  name: shutdown.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
     app.kubernetes.io/instance: kubepace
@@ -5857,13 +5857,13 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: shutdown.kubepace:kubepace-system
+  name: shutdown.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
     app.kubernetes.io/instance: kubepace
     app.kubernetes.io/version: 0.1.0
 spec:
-  policyName: shutdown.kubepace:kubepace-system
+  policyName: shutdown.kubepace.kubepace-system
   paramRef:
     selector: {}
     parameterNotFoundAction: Allow

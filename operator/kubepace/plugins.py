@@ -17,6 +17,8 @@ __all__ = [
     "POWER_DRIVERS",
     "BadSettingsError",
     "DriverError",
+    "IdentifyingDriver",
+    "Identity",
     "Machine",
     "Power",
     "PowerDriver",
@@ -75,6 +77,22 @@ class PowerDriver(Protocol):
         """Cuts the power."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """Which machine a driver has reached. None for what it cannot tell."""
+
+    uuid: str | None = None
+    """The system UUID, in any byte order."""
+    serial: str | None = None
+
+
+class IdentifyingDriver(PowerDriver, Protocol):
+    """A driver that can also tell which machine it reaches, so that no other is stopped."""
+
+    def system_identity(self) -> Identity:
+        """Is asked after `power`, in each poll and before each stop."""
 
 
 class DriverError(Exception):

@@ -28,7 +28,7 @@ startlan 1
   addr {host} {port}
   priv_limit admin
   allowed_auths_admin md5
-  guid 0123456789abcdef0123456789abcdef
+  guid {guid}
 endlan
 chassis_control "{control}"
 user 2 true "{username}" "{password}" admin 30 md5
@@ -36,6 +36,7 @@ user 2 true "{username}" "{password}" admin 30 md5
 _EMULATION = """mc_setbmc 0x20
 mc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02 persist_sdr
 sel_enable 0x20 100 0x0a
+{inventory}
 mc_enable 0x20
 """
 # The emulator runs its configuration as Python, which wires its fake systems to the cable.
@@ -127,22 +128,21 @@ def cable_to(machine):
 
 
 @contextmanager
-def ipmi_sim(machine, host="127.0.0.1"):
+def ipmi_sim(machine, host="127.0.0.1", guid="0" * 32, serial=None):
     """Yields a Bmc: OpenIPMI's simulator. For pods, `host` is an address of the sandbox."""
     with cable_to(machine) as cable:
         folder, port = Path(cable[-1]).parent, _free_port(socket.SOCK_DGRAM)
-        lan = _LAN.format(
-            host=host, port=port, control=" ".join(cable), username=USERNAME, password=PASSWORD
-        )
+        login = {"username": USERNAME, "password": PASSWORD}
+        lan = _LAN.format(host=host, port=port, control=" ".join(cable), guid=guid, **login)
         (folder / "lan.conf").write_text(lan)
-        (folder / "sim.emu").write_text(_EMULATION)
+        (folder / "sim.emu").write_text(_EMULATION.format(inventory=_inventory(serial)))
         files = ["-c", folder / "lan.conf", "-f", folder / "sim.emu", "-s", folder]
         command = [*_ipmi_sim(), *files, "-n"]
         yield from _running(Bmc(f"{host}:{port}", command, folder, lambda: _is_bound(port)))
 
 
 @contextmanager
-def sushy_emulator(machine, identity=None, systems=1):
+def sushy_emulator(machine, identity=None, systems=1, uuid=None):
     """Yields a Bmc, with TLS if given a KeyPair. All its systems are the one machine."""
     import bcrypt
 
@@ -151,7 +151,7 @@ def sushy_emulator(machine, identity=None, systems=1):
         digest = bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)).decode()
         (folder / "users").write_text(f"{USERNAME}:{digest}\n")
         listed = [
-            {"uuid": f"{each:08}-0000-4000-8000-000000000000", "name": f"system{each}"}
+            {"uuid": uuid or f"{each:08}-0000-4000-8000-000000000000", "name": f"system{each}"}
             | {"power_state": "Off", "external_notifier": False, "nics": []}
             for each in range(systems)
         ]
@@ -165,6 +165,17 @@ def sushy_emulator(machine, identity=None, systems=1):
             command += ["--ssl-certificate", identity.certificate, "--ssl-key", identity.key]
         address = f"{'https' if identity else 'http'}://127.0.0.1:{port}"
         yield from _running(Bmc(address, command, folder, lambda: _accepts(port)))
+
+
+def _inventory(serial):
+    """A FRU inventory with only a product area."""
+    if serial is None:
+        return ""
+    texts = (b"Maker", b"Model", b"", b"v2", serial.encode())
+    fields = b"".join(bytes([0xC0 | len(text)]) + text for text in texts)
+    area = (b"\x01\x08\x00" + fields + b"\xc1").ljust(63, b"\0")
+    data = [1, 0, 0, 0, 1, 0, 0, 0xFE, *area, -sum(area) % 256]
+    return f"mc_add_fru_data 0x20 0 {len(data)} data {' '.join(map(str, data))}"
 
 
 def _running(bmc):

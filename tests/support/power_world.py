@@ -8,6 +8,7 @@ from kubepace.api.powerpool import PowerPool
 from kubepace.api.powerpool.spec import PowerPoolSpec
 from kubepace.api.powerpool.status import PowerPoolStatus
 from kubepace.api.resource import Metadata
+from kubepace.plugins import Identity
 from kubepace.policy import capacityrequest
 from kubepace.policy.power.model import Needs, Pod, Role, Shape
 from kubepace.policy.powerpool.actions import Evict, Outcome, Prepare, Result, Start, Stop
@@ -50,6 +51,8 @@ class Box:
     bmc_says: bool | None = None
     answered_at: float | None = None
     has_bmc: bool = True
+    identity: Identity = Identity()
+    unmarked: object = None
     lost: list = field(default_factory=list)
     """The pods that were on it when it was told to stop."""
 
@@ -195,7 +198,8 @@ class World:
         if box.bmc_error:
             return PowerReading(error=box.bmc_error)
         is_on = box.is_on if box.bmc_says is None else box.bmc_says
-        return PowerReading(box.answered_at or self.now, is_on if box.has_bmc else None)
+        at, is_on = box.answered_at or self.now, is_on if box.has_bmc else None
+        return PowerReading(at, is_on, None, box.identity, box.unmarked)
 
     def _hear(self, box, since):
         alive_after = box.alive_at - TICK if box.alive_at > since else None

@@ -59,7 +59,10 @@ class Rack:
 
     def create_secret(self, name, password):
         keys = {"username": USERNAME, "password": password}
-        body = {"metadata": {"name": name}, "stringData": keys}
+        body = {
+            "metadata": {"name": name, "labels": {"kubepace.io/bmc": "true"}},
+            "stringData": keys,
+        }
         self.api.call("POST", "secrets", "default", json=body)
 
     def entry(self, node, secret="bmc"):

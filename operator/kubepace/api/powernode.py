@@ -92,6 +92,15 @@ class Cause(Model):
     """In plain words."""
 
 
+class WokenIdentity(Model):
+    uuid: str | None = None
+    """The system UUID that the BMC gave."""
+    serial: str | None = None
+    """The serial number that it gave."""
+    node_uuid: str | None = None
+    """The system UUID that the Node had."""
+
+
 class PowerNodeStatus(Status):
     pool: str | None = None
     """The PowerPool that switches it."""
@@ -115,6 +124,8 @@ class PowerNodeStatus(Status):
     """What its BMC last said."""
     power_since: Time | None = None
     """Since when it has said so."""
+    woken_identity: WokenIdentity | None = None
+    """Which machine its BMC said it was, at the last wake that worked."""
     stopped_by_pool: bool = False
     """It is off, or going off, because the pool stopped it."""
     fenced_until: Time | None = None
@@ -133,6 +144,8 @@ class PowerNodeStatus(Status):
     """How many starts in a row have failed."""
     stop_failures: int = 0
     """How many stops in a row have failed."""
+    stop_command_failed: bool | None = None
+    """True if the last of those failed in its command, and was not ignored by the machine."""
     boots: int = 0
     """How often it has come up."""
     seconds_off: int = 0

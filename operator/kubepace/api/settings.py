@@ -129,6 +129,17 @@ class SupervisorSettings(ListenerSettings):
     policy: PolicySettings = PolicySettings()
     restart_time: Seconds = 45.0
 
+    @model_validator(mode="after")
+    def _is_guarded_off_loopback(self) -> Self:
+        if not (self.token_file or self.allowed_networks or is_loopback(self.address)):
+            raise ValueError(
+                f"whoever reaches {self.address} could start and delete jobs, so say who may call."
+                " Set supervisor.allowedNetworks to the networks of your launchers and Mesos"
+                " agents, as with KUBEPACE_SUPERVISOR__ALLOWED_NETWORKS='[\"10.0.0.0/16\"]', or"
+                " set supervisor.tokenFile, as with KUBEPACE_SUPERVISOR__TOKEN_FILE=/path/to/token"
+            )
+        return self
+
 
 class CluesSettings(PrivateListenerSettings):
     port: Annotated[int, Field(ge=1, le=65535)] = 8000
@@ -182,6 +193,8 @@ class PowerSettings(Section):
     """The node that the operator runs on, which is never stopped."""
     period: Annotated[Seconds, Field(ge=1, le=600)] = 30.0
     """How often each BMC is asked, while its machine is not starting or stopping."""
+    secret_names: list[Name] = []
+    """Secrets that pools may name, beside those that are labelled for BMCs."""
 
 
 class AdoptionSettings(Section):

@@ -55,11 +55,11 @@ def test_another_is_tried_when_one_fails(fault):
     assert world[first].start_failures == 1
 
 
-def test_after_three_failures_it_stays_in_its_error_until_it_is_seen_up():
+def test_after_three_failures_it_is_stalled_until_it_is_seen_up():
     world = asleep()
     box = world.boxes["n1"]
     box.ignores, world.pending = {"on"}, [pod("work")]
-    world.run(3000)
+    world.run(1000)
     assert (world["n1"].state, commands(world)) == ("OffError", ["on"] * 3)
     assert world["n1"].holds("Stalled")
     box.is_on = True

@@ -65,6 +65,31 @@ def test_a_pod_that_is_bound_after_the_command_wakes_it():
     assert world.boxes["n1"].commands == ["soft", "on"]
 
 
+def test_it_is_listed_as_shutting_down_from_before_the_command_until_it_is_off():
+    world = World(1)
+    world.until("n1", "Idle", "Settling")
+    assert world.status.shutting_down is None
+    world.until("n1", "PoweringOff", "Ordered")
+    assert world.boxes["n1"].commands == []
+    while world["n1"].state != "Off":
+        assert world.status.shutting_down == ["n1"]
+        world.tick()
+    assert world.status.shutting_down is None
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+@pytest.mark.parametrize("step", ["Sent", "CutOrdered"])
+def test_a_pod_that_lands_during_a_shutdown_cancels_the_cut(step, hangs):
+    world = World(1, allowHardOff=True)
+    box = world.boxes["n1"]
+    box.ignores = {"soft"}
+    world.until("n1", "PoweringOff", "Sent")
+    box.up_at = float("inf") if hangs else 0
+    world.until("n1", "PoweringOff", step)
+    box.pods = [pod("late")]
+    assert (world.run(900).boxes["n1"].commands, world.status.shutting_down) == (["soft"], None)
+
+
 def protect(world):
     world.change_node("n1", protection=Finding("ControlPlane", "it is a control-plane node"))
 

@@ -87,7 +87,7 @@ class Vault:
         namespace = self._kube.credentials.namespace
         try:
             secret = await self._kube.get(SECRETS.path(namespace, source.name))
-            return _decode(base64.b64decode(secret["data"][source.key]), _place(source))
+            return decode(base64.b64decode(secret["data"][source.key]), _place(source))
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
@@ -111,10 +111,11 @@ def read_text(path: Path) -> str:
         raise NotSentError(f"cannot read {path} ({error.strerror})") from None
     if len(content) > MAX_FILE_BYTES:
         raise NotSentError(f"{path} is larger than 64 KiB")
-    return _decode(content, str(path))
+    return decode(content, str(path))
 
 
-def _decode(content: bytes, place: str) -> str:
+def decode(content: bytes, place: str) -> str:
+    """Without the byte-order mark that Windows' editors and shells put first."""
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return content.decode("utf-16" if wide else "utf-8-sig")

@@ -108,7 +108,7 @@ class PowerActor:
         if stop.is_hard:
             await self._check(pool, node)
         await self._switches.switch(
-            pool.metadata.name, stop.machine, _operation_of(stop), last_look
+            pool.metadata.name, stop.machine, _operation_of(stop), last_look, stop.identity
         )
 
     async def _check(self, pool: PowerPool, node: str) -> None:

@@ -14,6 +14,7 @@ from kubepace.api.powerpool import PowerPool
 from kubepace.api.powerpool.hooks import HookEvent
 from kubepace.api.powerpool.spec import PowerPoolSpec
 from kubepace.api.resource import Finding
+from kubepace.policy.powerpool.inheritance import inherits_secret
 from kubepace.policy.powerpool.ownership import holdings_of
 from kubepace.policy.powerpool.sighting import IN_TRANSITION, needs_heartbeat
 from kubepace.policy.powerpool.snapshot import Snapshot
@@ -39,7 +40,9 @@ class PowerObserver:
         for name, machine in holdings_of(pool, nodes, books.claims).machines.items():
             status = nodes[name].status if name in nodes else _UNSEEN
             closely = status.state in IN_TRANSITION
-            readings[name] = self._switches.follow(subscriber, machine, closely=closely)
+            readings[name] = self._switches.follow(
+                subscriber, machine, closely=closely, inherits=inherits_secret(status, machine)
+            )
             if needs_heartbeat(status, cluster.nodes.get(name), readings[name]):
                 heartbeats[name] = self._cluster.heartbeat(subscriber, name, now)
         snapshot = Snapshot(

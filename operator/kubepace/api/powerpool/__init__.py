@@ -29,6 +29,7 @@ POWER_POOL = Kind(
         Column("Off", ".status.states.off", type="integer"),
         Column("kWh", ".status.kwhSaved", type="number"),
         Column("Status", '.status.conditions[?(@.type=="Ready")].reason'),
+        Column("Problem", ".status.problem"),
         Column("Age", ".metadata.creationTimestamp", type="date"),
         Column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
     ),

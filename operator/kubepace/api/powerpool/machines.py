@@ -16,7 +16,7 @@ class Ipmi(Model):
     address: Annotated[str, Field(max_length=261, pattern=f"^{_HOST}$")]
     """The BMC, as `host` or `host:port`. The port is 623 by default."""
     secret_name: Name
-    """A Secret in the operator's namespace, with the keys `username` and `password`."""
+    """A Secret that is marked for BMCs, with the keys `username` and `password`."""
 
 
 class Redfish(Model):
@@ -60,7 +60,7 @@ class Plugin(Model):
     options: Annotated[dict[str, Annotated[str, Field(max_length=1024)]], Field(max_length=16)] = {}
     """Handed to the driver as they are."""
     secret_name: Name | None = None
-    """A Secret in the operator's namespace, whose keys are handed to the driver."""
+    """A Secret that is marked for BMCs, whose keys are handed to the driver."""
 
 
 class Watts(Model):

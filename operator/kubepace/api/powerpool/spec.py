@@ -102,7 +102,7 @@ class PowerPoolSpec(Spec):
     timeouts: Timeouts = Timeouts()
     """How long each step may take."""
     attempts: Annotated[int, Field(ge=1, le=100)] = 3
-    """After this many failures in a row, a machine stays in its error until it is reset."""
+    """After this many failures in a row, retries slow down, and those of ignored stops end."""
     hooks: Hooks = Hooks()
     """Connections of type `command` or `webhook` that are told of events."""
     watts: Watts | None = None

@@ -37,6 +37,10 @@ class PowerPoolStatus(Status):
     """How many machines the pool has."""
     states: StateCounts | None = None
     """How many of them are in each state."""
+    problem: str | None = None
+    """The reason of the most urgent condition that says something is amiss."""
+    shutting_down: list[str] | None = None
+    """The machines that a stop may take off at any moment. The scheduler binds no pod to them."""
     min_on: int | None = None
     """The `minOn` that holds now."""
     waiting_pods: int | None = None

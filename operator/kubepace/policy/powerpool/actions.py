@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from kubepace.api.powerpool.machines import MachineSpec
+from kubepace.plugins import Identity
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class Stop:
 
     machine: MachineSpec
     is_hard: bool = False
+    identity: Identity = Identity()
+    """What the decision knew of the BMC. One that now gives another is sent nothing."""
 
 
 Action = Mark | Start | Evict | Prepare | Stop

@@ -5,12 +5,13 @@ from collections.abc import Collection, Mapping
 
 from pydantic.alias_generators import to_snake
 
-from kubepace.api.powernode import State
+from kubepace.api.powernode import Power, State
 from kubepace.api.powerpool.spec import PowerPoolSpec
 from kubepace.api.powerpool.status import PowerPoolStatus, StateCounts
 from kubepace.api.resource import Finding
+from kubepace.api.units import format_duration
 from kubepace.policy.powerpool.guards import against_automation, against_starting, protection
-from kubepace.policy.powerpool.lifecycle import contradicts_its_bmc
+from kubepace.policy.powerpool.lifecycle import contradicts_its_bmc, is_given_up, rest_after
 from kubepace.policy.powerpool.track import ERRORS, UP, Track
 
 NAMED = 5
@@ -22,8 +23,8 @@ def describe_machine(track: Track, needed: Finding | None, advice: Finding | Non
     why = advice or _standing(track, needed)
     failures = status.stop_failures if status.state is State.ON_ERROR else status.start_failures
     if status.state in ERRORS and failures >= track.pool.attempts:
-        given_up = f"{why.message}. After {failures} failures it is left until it is reset"
-        status.set_stalled(Finding(why.reason, given_up), now)
+        outlook = f"{why.message}. After {failures} failures {_outlook(track, failures)}"
+        status.set_stalled(Finding(why.reason, outlook), now)
     else:
         status.set_ready(why, now, ready=status.state not in (State.UNKNOWN, *ERRORS))
     contest = Finding("InTwoPools", f"Pool {track.rival} lists it too") if track.rival else None
@@ -46,8 +47,7 @@ def describe_pool(
     summary = ", ".join(
         f"{states[state]} {to_snake(state).replace('_', ' ')}" for state in State if states[state]
     )
-    reason = "Suspended" if spec.suspend else "Managing" if spec.may_act else "Recommending"
-    status.set_ready(Finding(reason, summary or "It has no machines"), now)
+    status.shutting_down = sorted(each.name for each in tracks if each.is_shutting_down) or None
     contests = {
         node: Finding("InTwoPools", f"pool {pool} lists it too, so it is not stopped")
         for node, pool in rivals.items()
@@ -59,6 +59,11 @@ def describe_pool(
     status.set_trouble("DriverFailing", sum_up(drivers), "Answering", now)
     failing = {each.name: found for each in tracks if (found := _failure(each))}
     status.set_trouble("MachinesFailing", sum_up(failing), "NoFailure", now)
+    trouble = sum_up(failing) or sum_up(drivers) or sum_up(contests)
+    status.problem = trouble.reason if trouble else None
+    reason = "Suspended" if spec.suspend else "Managing" if spec.may_act else "Recommending"
+    message = f"{summary}. {trouble.message}" if trouble else summary or "It has no machines"
+    status.set_ready(Finding(reason, message), now)
 
 
 def sum_up(findings: Mapping[str, Finding]) -> Finding | None:
@@ -66,12 +71,21 @@ def sum_up(findings: Mapping[str, Finding]) -> Finding | None:
     if not findings:
         return None
     names = sorted(findings)
-    causes = [
-        text if name in (text := findings[name].message[:180]) else f"{name}: {text}"
-        for name in names[:NAMED]
-    ]
+    # The first is given more room, since it may end in a command to copy.
+    texts = {
+        name: findings[name].message[: 180 if i else 500] for i, name in enumerate(names[:NAMED])
+    }
+    causes = [text if name in text else f"{name}: {text}" for name, text in texts.items()]
     more = [f"and {len(names) - NAMED} more"] if len(names) > NAMED else []
     return Finding(findings[names[0]].reason, "; ".join(causes + more))
+
+
+def _outlook(track: Track, failures: int) -> str:
+    if is_given_up(track):
+        return "it is left until it is reset"
+    if track.status.state is State.OFF_ERROR and track.status.power is Power.ON:
+        return "it is not started again while it has power"
+    return f"it rests for {format_duration(rest_after(track, failures))}, and is then tried again"
 
 
 def _standing(track: Track, needed: Finding | None) -> Finding:
@@ -91,8 +105,12 @@ def _standing(track: Track, needed: Finding | None) -> Finding:
 
 
 def _driver_trouble(track: Track) -> Finding | None:
-    return against_starting(track) or (_MISMATCH if contradicts_its_bmc(track) else None)
+    doubt = track.mismatch or (_MISMATCH if contradicts_its_bmc(track) else None)
+    return against_starting(track) or doubt or track.seen.reading.unmarked
 
 
 def _failure(track: Track) -> Finding | None:
-    return track.cause if track.status.state in ERRORS else track.status.trouble("TaintFailed")
+    status = track.status
+    if status.state is State.POWERING_ON and status.start_failures:
+        return Finding("WouldNotStart", f"{track.name} would not start, and is being tried again")
+    return track.cause if status.state in ERRORS else status.trouble("TaintFailed")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from kubepace.api.capacityrequest import Phase
 from kubepace.api.powernode import PowerNodeStatus, State
 from kubepace.api.powerpool import PowerPool
-from kubepace.api.powerpool.status import RELEASED, PowerPoolStatus
+from kubepace.api.powerpool.status import GIVEN_UP, RELEASED, PowerPoolStatus
 from kubepace.api.resource import Finding
 from kubepace.policy.power.plans import Answer
 from kubepace.policy.powerpool import bookings, conditions, marks, release
@@ -93,6 +93,7 @@ def decide_unobserved(pool: PowerPool, why: Finding, now: float, *, stalled: boo
     else:
         status.set_ready(why, now, ready=False)
     status.set_trouble("Blind", why, "Current", now)
+    status.problem = why.reason
     return Verdict(status, wake_in=LONG_TICK_SECONDS)
 
 
@@ -143,6 +144,8 @@ def _report(
     spot = snapshot.cluster.blind_spot
     blind = Finding("Blind", f"No machine is stopped: {spot}") if spot else None
     status.set_trouble("Blind", blind, "Current", now)
+    if not status.problem and (other := blind or status.trouble(GIVEN_UP)):
+        status.problem = other.reason
     news: dict[str, dict[str, Finding]] = {}
     for name, track in tracks.items():
         if track.news:

@@ -35,6 +35,8 @@ def protection(track: Track) -> Finding | None:
         return Finding("Contested", f"pool {track.rival} lists it too")
     if failure := against_starting(track):
         return Finding(failure.reason, f"it might not be woken again: {failure.message}")
+    if doubt := track.mismatch or track.seen.reading.unmarked:
+        return doubt
     if track.status.power is Power.OFF:
         return Finding("Mismatch", "its BMC says that it is off already")
     return None

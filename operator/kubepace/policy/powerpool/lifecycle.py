@@ -2,11 +2,14 @@
 
 import math
 
-from kubepace.api.powernode import Power, State, Step
+from kubepace.api.powernode import Power, State, Step, WokenIdentity
 from kubepace.api.powerpool.hooks import HookEvent
 from kubepace.api.units import format_duration
 from kubepace.policy.powerpool.sighting import LAST_BREATH_SECONDS
 from kubepace.policy.powerpool.track import UP, Track
+
+LONGEST_REST_SECONDS = 240.0
+_UNEXPECTED = "UnexpectedPowerOn"
 
 
 def advance(track: Track) -> None:
@@ -36,11 +39,27 @@ def fail_to_start(track: Track, cause: str) -> None:
     track.announce(HookEvent.OFF_ERROR, failures=track.status.start_failures)
 
 
-def fail_to_stop(track: Track, cause: str) -> None:
+def fail_to_stop(track: Track, cause: str, *, in_command: bool = False) -> None:
     track.status.stop_failures += 1
+    track.status.stop_command_failed = in_command or None
     track.enter(State.ON_ERROR)
     track.explain(track.record("WouldNotStop", f"{track.name} would not stop: {cause}"))
     track.announce(HookEvent.ON_ERROR, failures=track.status.stop_failures)
+
+
+def rest_after(track: Track, failures: int) -> float:
+    """From a failure until the next try. It doubles once the pool's attempts are used up."""
+    recovery, beyond = track.pool.timeouts.recovery, failures - track.pool.attempts
+    if beyond < 0:
+        return recovery
+    return max(recovery, min(max(recovery, 1) * 2.0 ** min(beyond + 1, 8), LONGEST_REST_SECONDS))
+
+
+def is_given_up(track: Track) -> bool:
+    """Stops that are accepted and have no effect may be reaching another machine."""
+    status = track.status
+    is_ignored = status.state is State.ON_ERROR and not status.stop_command_failed
+    return is_ignored and status.stop_failures >= track.pool.attempts
 
 
 def resume(track: Track) -> None:
@@ -90,7 +109,7 @@ def _while_off(track: Track) -> None:
     is_up = track.seen.is_up_since(track.status.since, LAST_BREATH_SECONDS)
     if not is_up and not track.seen.power_since(track.status.since):
         return
-    why = track.record("UnexpectedPowerOn", f"{track.name} has gone on by itself")
+    why = track.record(_UNEXPECTED, f"{track.name} has gone on by itself")
     track.announce(HookEvent.UNEXPECTED_POWER_ON)
     if is_up:
         _come_up(track)
@@ -105,6 +124,7 @@ def _while_powering_on(track: Track) -> None:
         return
     is_late = track.has_waited(status.step_since, limit)
     if track.seen.is_up_since(status.since):
+        _note_identity(track)
         _finish_starting(track)
     elif status.step is Step.SENT and is_late and not track.blind_spot:
         bmc = f"; its BMC says {status.power.lower()}" if status.power else ""
@@ -145,8 +165,8 @@ _BY_STATE = {
 
 
 def _may_recover(track: Track, failures: int) -> bool:
-    has_rested = track.has_waited(track.status.since, track.pool.timeouts.recovery)
-    return has_rested and failures < track.pool.attempts and not track.may_still_go_off
+    has_rested = track.has_waited(track.status.since, rest_after(track, failures))
+    return has_rested and not is_given_up(track) and not track.may_still_go_off
 
 
 def _has_lost_power(track: Track) -> bool:
@@ -177,6 +197,16 @@ def _follow_work(track: Track) -> None:
         track.announce(HookEvent.USED if track.seen.work else HookEvent.IDLE)
 
 
+def _note_identity(track: Track) -> None:
+    """A BMC is the node's if it went from off to on at our command, and the node came up."""
+    status, bmc = track.status, track.seen.reading.identity
+    was_ours = status.step is Step.SENT and not (track.cause and track.cause.reason == _UNEXPECTED)
+    went_on = status.power is Power.ON and (status.power_since or 0) >= (status.since or 0)
+    if was_ours and went_on and (bmc.uuid or bmc.serial):
+        node_uuid = track.seen.system_uuid
+        status.woken_identity = WokenIdentity(uuid=bmc.uuid, serial=bmc.serial, node_uuid=node_uuid)
+
+
 def _finish_starting(track: Track) -> None:
     track.record("PoweredOn", f"{track.name} is up")
     track.announce(HookEvent.POWERED_ON)
@@ -193,7 +223,7 @@ def _come_up(track: Track) -> None:
 def _go_off(track: Track) -> None:
     status = track.status
     if status.state in (State.POWERING_OFF, State.ON_ERROR) or track.may_still_go_off:
-        status.stopped_by_pool, status.stop_failures = True, 0
+        status.stopped_by_pool, status.stop_failures, status.stop_command_failed = True, 0, None
         track.record("PoweredOff", f"{track.name} is off")
         track.announce(HookEvent.POWERED_OFF)
     elif _was_last_seen_up(track):

@@ -12,7 +12,7 @@ def marks_for(track: Track, *, shunned: bool) -> Marks:
     """They follow from the state alone, so whatever a crash has left is cleared."""
     status = track.status
     is_away = status.stopped_by_pool and status.state not in UP
-    is_going = track.is_leaving or status.state is State.POWERING_OFF or track.may_still_go_off
+    is_going = track.is_leaving or track.is_shutting_down
     # Until a new PowerNode has a state, the taint is all that says who stopped the machine.
     is_untold = status.state is State.UNKNOWN and track.seen.is_fenced
     fenced = is_away or is_going or is_untold

@@ -72,7 +72,7 @@ def parting(track: Track) -> Parting | None:
     if not is_to_be_woken(track):
         # While it still counts as Ready, only our taint keeps pods off it.
         return None if track.seen.is_ready and track.seen.is_fenced else Parting()
-    if status.start_failures >= track.pool.attempts:
+    if status.start_failures >= track.pool.attempts and is_overdue(track):
         return Parting(f"it has failed to start {status.start_failures} times")
     is_stuck = failure is not None or status.state is State.UNKNOWN
     if is_stuck and is_overdue(track):

@@ -69,7 +69,7 @@ def _after_soft_stop(track: Track, outcome: Outcome) -> None:
     if outcome.result is Result.DONE:
         track.take(Step.SENT)
     else:
-        fail_to_stop(track, outcome.cause)
+        fail_to_stop(track, outcome.cause, in_command=True)
 
 
 def _after_cut(track: Track, outcome: Outcome) -> None:

@@ -30,6 +30,10 @@ class Sighting:
         return self.node is not None and self.node.marks.fenced
 
     @property
+    def system_uuid(self) -> str | None:
+        return self.node.system_uuid if self.node else None
+
+    @property
     def is_unread(self) -> bool:
         return self.reading.at is None and self.reading.error is None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powernode import PowerNode
 from kubepace.api.resource import Finding
+from kubepace.plugins import Identity
 from kubepace.policy.power.model import Needs, Pod, Shape
 from kubepace.policy.powerpool.actions import Outcome
 
@@ -29,6 +30,7 @@ class NodeView:
     is_cordoned: bool = False
     protection: Finding | None = None
     """Why it must never be stopped, being cordoned aside."""
+    system_uuid: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,10 @@ class PowerReading:
     """None from a driver that cannot tell."""
     error: Finding | None = None
     """Why the last read failed."""
+    identity: Identity = Identity()
+    """The last that it gave."""
+    unmarked: Finding | None = None
+    """Set if it was read with an inherited Secret, which may wake it but not stop it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,7 +102,7 @@ def _continue_leaving(track: Track) -> None:
         status.step_since, CLEARED_FOR_SECONDS
     ):
         track.enter(State.POWERING_OFF, Step.ORDERED)
-        track.action = Stop(track.machine)
+        track.action = Stop(track.machine, identity=track.seen.reading.identity)
     elif status.step is not Step.SETTLING or track.has_waited(status.step_since, settle):
         track.take(Step.CHECKING)
         track.action = Prepare()
@@ -145,4 +145,4 @@ def _outwait(track: Track) -> None:
         if status.step is not Step.CUT_ORDERED:
             track.take(Step.CUT_ORDERED)
             track.news = track.record("Cutting", f"Cutting {track.name} off: {late} a soft stop")
-        track.action = Stop(track.machine, is_hard=True)
+        track.action = Stop(track.machine, is_hard=True, identity=track.seen.reading.identity)

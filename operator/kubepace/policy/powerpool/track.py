@@ -45,6 +45,8 @@ class Track:
     """Another pool that lists it."""
     twin: str | None = None
     """Another machine that is switched at the same address."""
+    mismatch: Finding | None = None
+    """Why its BMC is taken for another machine's."""
     is_sender: bool = False
     booked_for: str | None = None
     blind_spot: str | None = None
@@ -75,6 +77,10 @@ class Track:
     @property
     def may_still_go_off(self) -> bool:
         return self.now < (self.status.fenced_until or 0)
+
+    @property
+    def is_shutting_down(self) -> bool:
+        return self.status.state is State.POWERING_OFF or self.may_still_go_off
 
     @property
     def cause(self) -> Finding | None:

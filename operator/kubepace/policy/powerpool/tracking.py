@@ -7,6 +7,8 @@ from kubepace.api.powerpool import PowerPool
 from kubepace.policy.power.model import Role
 from kubepace.policy.powerpool import results
 from kubepace.policy.powerpool.bookings import booked_machines
+from kubepace.policy.powerpool.identity import mismatch, nodes_by_uuid
+from kubepace.policy.powerpool.inheritance import note_inheritance
 from kubepace.policy.powerpool.lifecycle import advance
 from kubepace.policy.powerpool.ownership import Holdings, senders_of, twins_among
 from kubepace.policy.powerpool.release import request_in
@@ -57,11 +59,15 @@ def track_machines(
             mistake=snapshot.mistake,
             refusal=old.trouble("OrderRefused") if old.observed_generation == generation else None,
         )
+        note_inheritance(tracks[name], old)
     for outcome in snapshot.outcomes:
         if track := tracks.get(outcome.node):
             results.enter(track, outcome)
-    for track in tracks.values():
+    nodes = nodes_by_uuid((name, node.system_uuid) for name, node in snapshot.cluster.nodes.items())
+    for name, track in tracks.items():
         advance(track)
+        seen, woken = track.seen, track.status.woken_identity
+        track.mismatch = mismatch(name, seen.reading.identity, seen.system_uuid, woken, nodes)
         review_stop(track)
     return tracks
 

@@ -22,13 +22,16 @@ class Rack:
     def __init__(self, cleanup):
         self.cleanup, self.secrets, self.gets, self.is_away, self.wakes = cleanup, {}, [], False, 0
         self.subscriber = cleanup.enter_context(closing(Subscriber(self._wake)))
+        self.labels = {"kubepace.io/bmc": "true"}
         self.connect()
 
-    def connect(self, period=0.05, informers=None, **settings):
+    def connect(self, period=0.05, informers=None, secret_names=(), **settings):
         each = {name: Connection(**fields) for name, fields in settings.items()}
         self.connections = self.cleanup.enter_context(closing(Connections(each)))
         programs = Programs(self.connections)
-        switches = Switches(self, self.connections, programs, Poller(), informers, period)
+        switches = Switches(
+            self, self.connections, programs, Poller(), informers, period, secret_names
+        )
         self.switches = self.cleanup.enter_context(closing(switches))
 
     async def get(self, path):
@@ -38,8 +41,11 @@ class Rack:
             raise OutsideError("the API server did not answer")
         if name not in self.secrets:
             raise ApiError(404, "not found")
-        keys = self.secrets[name].items()
-        return {"data": {key: base64.b64encode(text.encode()).decode() for key, text in keys}}
+        data = {
+            key: base64.b64encode(value.encode() if isinstance(value, str) else value).decode()
+            for key, value in self.secrets[name].items()
+        }
+        return {"metadata": {"labels": self.labels}, "data": data}
 
     def follow(self, machine, closely=False):
         return self.switches.follow(self.subscriber, machine, closely=closely)

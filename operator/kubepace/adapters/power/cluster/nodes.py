@@ -78,8 +78,15 @@ def _seen(item: Json, allocatable: dict[str, int], protection: Finding | None) -
         marks=Marks((FENCE.key, FENCE.effect) in present, (SHUN.key, SHUN.effect) in present),
         is_cordoned=bool(spec.get("unschedulable")),
         protection=protection or _protection(item["metadata"], taints),
+        system_uuid=_system_uuid(item.get("status", {}).get("nodeInfo", {})),
     )
     return SeenNode(name_of(item), view, taints)
+
+
+def _system_uuid(info: Json) -> str | None:
+    """Where the firmware has none, the kubelet reports the machine ID, which no BMC knows."""
+    uuid: str | None = info.get("systemUUID")
+    return uuid if uuid and uuid != info.get("machineID") else None
 
 
 def _protection(meta: Json, taints: tuple[Taint, ...]) -> Finding | None:

@@ -2,22 +2,24 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import replace
 
 from kubepace.adapters.errors import MistakeError, NotSentError
 from kubepace.adapters.fence import LastLook, require_right_to_act
 from kubepace.adapters.metrics import counted
 from kubepace.adapters.power.drivers.catalog import Choice, choice_of
 from kubepace.adapters.power.drivers.conversation import Conversation
-from kubepace.adapters.power.drivers.driver import is_needed
+from kubepace.adapters.power.drivers.driver import Answer, Call, is_needed
 from kubepace.adapters.power.drivers.failures import failure
 from kubepace.adapters.power.drivers.lockout import Lockouts
-from kubepace.adapters.power.drivers.secrets import Secrets
+from kubepace.adapters.power.drivers.secrets import Secret, Secrets
 from kubepace.adapters.power.lanes import Lane, Lanes
 from kubepace.api.powerpool.machines import MachineSpec
-from kubepace.plugins import Machine, Power, PowerDriver, WrongPasswordError
+from kubepace.plugins import Identity, Machine, Power, PowerDriver, WrongPasswordError
 from kubepace.policy.powerpool.calls import Operation
+from kubepace.policy.powerpool.identity import usable
 
 _METHODS = {
     Operation.ON: "power_on",
@@ -25,8 +27,8 @@ _METHODS = {
     Operation.HARD_OFF: "power_off",
 }
 
-Opened = tuple[Power, Callable[[Operation], Awaitable[None]]]
-"""The power, and what sends a command in the same conversation."""
+Opened = tuple[Answer, Callable[[Operation], Awaitable[None]]]
+"""What was read, and what sends a command in the same conversation."""
 
 
 class BlockingDriver:
@@ -41,35 +43,34 @@ class BlockingDriver:
         except MistakeError:
             return False
 
-    async def read(self, machine: MachineSpec, lane: Lane) -> Power:
+    async def read(self, call: Call) -> Answer:
         async with AsyncExitStack() as cleanup:
-            power, _ = await self._open(machine, lane, cleanup)
-        return power
+            answer, _ = await self._open(call, None, cleanup)
+        return answer
 
     async def switch(
-        self,
-        pool: str,
-        machine: MachineSpec,
-        operation: Operation,
-        lane: Lane,
-        last_look: LastLook | None,
+        self, pool: str, call: Call, operation: Operation, last_look: LastLook | None
     ) -> None:
         async with AsyncExitStack() as cleanup:
-            power, send = await self._open(machine, lane, cleanup)
-            if is_needed(operation, power):
+            answer, send = await self._open(call, operation, cleanup)
+            if is_needed(call, operation, answer):
                 if last_look:
                     await last_look()
                 await send(operation)
 
-    async def _open(self, machine: MachineSpec, lane: Lane, cleanup: AsyncExitStack) -> Opened:
-        choice = choice_of(machine)
+    async def _open(self, call: Call, purpose: Operation | None, cleanup: AsyncExitStack) -> Opened:
+        """`purpose` is None for a poll."""
+        choice = choice_of(call.machine)
         if (key := (choice.system, choice.name)) not in self._classes:
             self._classes[key] = await asyncio.to_thread(choice.load)
 
-        async def attempt(secret: Mapping[str, str]) -> Opened:
-            given = Machine(machine.name, choice.options, secret)
-            talk = self._conversation(self._classes[key], choice, given, lane)
-            return await cleanup.enter_async_context(talk)
+        async def attempt(secret: Secret) -> Opened:
+            if secret.unmarked and not (call.inherits_secret and purpose in (None, Operation.ON)):
+                raise MistakeError(secret.unmarked.reason, secret.unmarked.message)
+            given = Machine(call.machine.name, choice.options, secret.keys)
+            talk = self._conversation(self._classes[key], choice, given, call.lane, purpose)
+            answer, send = await cleanup.enter_async_context(talk)
+            return replace(answer, unmarked=secret.unmarked), send
 
         secret = await self._secret(choice, in_doubt=False)
         try:
@@ -80,13 +81,18 @@ class BlockingDriver:
                 raise
         return await attempt(newer)
 
-    async def _secret(self, choice: Choice, *, in_doubt: bool) -> Mapping[str, str]:
+    async def _secret(self, choice: Choice, *, in_doubt: bool) -> Secret:
         name = choice.secret_name
-        return await self._secrets.read(name, in_doubt=in_doubt) if name else {}
+        return await self._secrets.read(name, in_doubt=in_doubt) if name else Secret({})
 
     @asynccontextmanager
     async def _conversation(
-        self, driver: type[PowerDriver], choice: Choice, machine: Machine, lane: Lane
+        self,
+        driver: type[PowerDriver],
+        choice: Choice,
+        machine: Machine,
+        lane: Lane,
+        purpose: Operation | None,
     ) -> AsyncIterator[Opened]:
         owner = f"driver {choice.name}"
         label = owner if choice.system == "plugin" else f"BMC {machine.options['address']}"
@@ -120,8 +126,22 @@ class BlockingDriver:
         with closing(Conversation(lambda: driver(machine), leave)) as conversation:
             with counted(choice.system):
                 try:
-                    power = await conversation.take(lambda opened: Power(opened.power()))
+                    answer = await conversation.take(lambda opened: _ask(opened, purpose))
                 except Exception as error:
                     raise failed(error, in_command=False) from None
             self._lockouts.accepted(device)
-            yield power, send
+            yield answer, send
+
+
+def _ask(driver: PowerDriver, purpose: Operation | None) -> Answer:
+    power, identify = Power(driver.power()), getattr(driver, "system_identity", None)
+    if identify is None or purpose is Operation.ON:
+        return Answer(power)
+    try:
+        identity: Identity = identify()
+        return Answer(power, usable(identity.uuid, identity.serial))
+    except Exception:
+        # A poll that failed would keep the machine from being woken. A stop can wait.
+        if purpose:
+            raise
+        return Answer(power)

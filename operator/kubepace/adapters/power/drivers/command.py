@@ -5,11 +5,12 @@ from dataclasses import replace
 from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.fence import LastLook
 from kubepace.adapters.power.caller import Caller
-from kubepace.adapters.power.drivers.driver import UnreadError, is_needed
+from kubepace.adapters.power.drivers.driver import Answer, Call, UnreadError, is_needed
 from kubepace.adapters.power.lanes import Lane
 from kubepace.api.powerpool.machines import Command, MachineSpec
 from kubepace.plugins import Power
 from kubepace.policy.powerpool.calls import Operation
+from kubepace.policy.powerpool.identity import usable
 
 READS_AT_ONCE = 8
 """For each lane. A process costs far more than a thread."""
@@ -23,25 +24,20 @@ class CommandDriver:
     def can_cut(self, machine: MachineSpec) -> bool:
         return True
 
-    async def read(self, machine: MachineSpec, lane: Lane) -> Power:
-        return await self._status("", machine, replace(lane, width=READS_AT_ONCE))
+    async def read(self, call: Call) -> Answer:
+        return await self._status("", call.machine, replace(call.lane, width=READS_AT_ONCE))
 
     async def switch(
-        self,
-        pool: str,
-        machine: MachineSpec,
-        operation: Operation,
-        lane: Lane,
-        last_look: LastLook | None,
+        self, pool: str, call: Call, operation: Operation, last_look: LastLook | None
     ) -> None:
-        if is_needed(operation, await self._status(pool, machine, lane)):
-            await self._call(pool, machine, operation.value, lane, last_look)
+        if is_needed(call, operation, await self._status(pool, call.machine, call.lane)):
+            await self._call(pool, call.machine, operation.value, call.lane, last_look)
 
-    async def _status(self, pool: str, machine: MachineSpec, lane: Lane) -> Power:
+    async def _status(self, pool: str, machine: MachineSpec, lane: Lane) -> Answer:
         command = _command_of(machine)
         self._caller.server(command.connection)
         if not command.reports_power:
-            return Power.UNKNOWN
+            return Answer(Power.UNKNOWN)
         try:
             words = (await self._call(pool, machine, "status", lane)).lower().split()
         except OutsideError as error:
@@ -50,7 +46,8 @@ class CommandDriver:
         if not words or (power := _ANSWERS.get(words[-1].strip('"'))) is None:
             message = f"connection {command.connection} answered status with neither on nor off"
             raise UnreadError("CommandFailed", message)
-        return power
+        named = dict(word.split("=", 1) for word in words if "=" in word)
+        return Answer(power, usable(named.get("uuid"), named.get("serial")))
 
     async def _call(
         self,

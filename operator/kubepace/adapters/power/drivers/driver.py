@@ -1,5 +1,6 @@
 """What all drivers have in common."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 from kubepace.adapters.errors import NotSentError
@@ -7,7 +8,7 @@ from kubepace.adapters.fence import LastLook
 from kubepace.adapters.power.lanes import Lane
 from kubepace.api.powerpool.machines import MachineSpec
 from kubepace.api.resource import Finding
-from kubepace.plugins import Power
+from kubepace.plugins import Identity, Power
 from kubepace.policy.powerpool.calls import Operation
 
 
@@ -19,23 +20,41 @@ class UnreadError(NotSentError):
         self.finding = Finding(reason, message)
 
 
+@dataclass(frozen=True, slots=True)
+class Answer:
+    power: Power
+    identity: Identity = Identity()
+    unmarked: Finding | None = None
+    """Set if its Secret is not marked for BMCs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One read or command."""
+
+    machine: MachineSpec
+    lane: Lane
+    inherits_secret: bool = False
+    """Its Secret may be used without a mark, though not for a stop."""
+    identity: Identity | None = None
+    """What was known of the machine when a stop was decided on."""
+
+
 class Driver(Protocol):
     def can_cut(self, machine: MachineSpec) -> bool: ...
 
-    async def read(self, machine: MachineSpec, lane: Lane) -> Power: ...
+    async def read(self, call: Call) -> Answer: ...
 
     async def switch(
-        self,
-        pool: str,
-        machine: MachineSpec,
-        operation: Operation,
-        lane: Lane,
-        last_look: LastLook | None,
+        self, pool: str, call: Call, operation: Operation, last_look: LastLook | None
     ) -> None: ...
 
 
-def is_needed(operation: Operation, power: Power) -> bool:
+def is_needed(call: Call, operation: Operation, answer: Answer) -> bool:
     """A soft stop presses the power button, which starts some machines that are off."""
+    power, found, known = answer.power, answer.identity, call.identity
+    if known and not (found.uuid in (None, known.uuid) and found.serial in (None, known.serial)):
+        raise NotSentError("another machine answers at its address than when the stop was decided")
     if operation is Operation.ON and power is Power.STOPPING:
         raise NotSentError("the machine is still going off")
     if operation is Operation.ON:

@@ -8,7 +8,7 @@ from sushy.resources.system.system import System, SystemCollection
 
 from kubepace.adapters.power.drivers.bmc import address_of
 from kubepace.adapters.power.drivers.redfish_link import Link
-from kubepace.plugins import BadSettingsError, DriverError, Machine, Power, RefusedError
+from kubepace.plugins import BadSettingsError, DriverError, Identity, Machine, Power, RefusedError
 
 SYSTEMS = "/redfish/v1/Systems"
 NAMED_SYSTEMS = 3
@@ -37,6 +37,9 @@ class RedfishDriver:
         if self._system.power_state not in _POWERS:
             raise DriverError("it reports no power state")
         return _POWERS[self._system.power_state]
+
+    def system_identity(self) -> Identity:
+        return Identity(self._system.uuid, self._system.serial_number)
 
     def power_on(self) -> None:
         self._reset(ResetType.ON, ResetType.FORCE_ON)

@@ -4,13 +4,15 @@ import asyncio
 import base64
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from kubepace.adapters.connections.vault import PATIENCE, SECRETS
-from kubepace.adapters.errors import MistakeError, OutsideError, describe
+from kubepace.adapters.connections.vault import PATIENCE, SECRETS, decode
+from kubepace.adapters.errors import MistakeError, NotSentError, OutsideError, describe
 from kubepace.adapters.kube.client import ApiError, Kube
 from kubepace.adapters.power.drivers.driver import UnreadError
+from kubepace.api.names import BMC_LABEL
+from kubepace.api.resource import Finding
 
 TRUSTED_SECONDS = 300.0
 """Long, since each of 2,000 machines may have its own."""
@@ -19,9 +21,16 @@ AT_ONCE = 8
 FIRST_PATIENCE = 60.0
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class Secret:
+    keys: Mapping[str, str]
+    unmarked: Finding | None = None
+    """Set unless it is meant for BMCs. A pool can have a Secret sent to any address."""
+
+
 @dataclass(slots=True, repr=False)
 class _Cached:
-    keys: Mapping[str, str] | None = None
+    secret: Secret | None = None
     problem: str = ""
     is_mistake: bool = False
     asked_at: float = -math.inf
@@ -29,21 +38,22 @@ class _Cached:
 
 
 class Secrets:
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
+    def __init__(self, kube: Kube, listed: Collection[str]) -> None:
+        self._kube, self._listed = kube, frozenset(listed)
         self._cache: dict[str, _Cached] = {}
         self._slots = asyncio.Semaphore(AT_ONCE)
 
-    async def read(self, name: str, *, in_doubt: bool = False) -> Mapping[str, str]:
+    async def read(self, name: str, *, in_doubt: bool = False) -> Secret:
         """The last keys stand while the API server is away."""
         cached = self._cache.setdefault(name, _Cached())
         async with cached.reading:
-            lifetime = DOUBTED_SECONDS if in_doubt or cached.keys is None else TRUSTED_SECONDS
+            is_trusted = cached.secret and not cached.secret.unmarked and not in_doubt
+            lifetime = TRUSTED_SECONDS if is_trusted else DOUBTED_SECONDS
             if time.monotonic() - cached.asked_at >= lifetime:
                 await self._refresh(name, cached)
                 cached.asked_at = time.monotonic()
-        if cached.keys is not None:
-            return cached.keys
+        if cached.secret is not None:
+            return cached.secret
         if cached.is_mistake:
             raise MistakeError("SecretMissing", cached.problem)
         raise UnreadError("SecretUnread", cached.problem)
@@ -52,7 +62,7 @@ class Secrets:
         namespace = self._kube.credentials.namespace
         try:
             async with (
-                asyncio.timeout(FIRST_PATIENCE if cached.keys is None else PATIENCE),
+                asyncio.timeout(FIRST_PATIENCE if cached.secret is None else PATIENCE),
                 self._slots,
             ):
                 secret = await self._kube.get(SECRETS.path(namespace, name))
@@ -62,10 +72,23 @@ class Secrets:
             cached.problem = f"Secret {namespace}/{name} cannot be read: {why or describe(error)}"
             cached.is_mistake = why is not None
             if why:
-                cached.keys = None
+                cached.secret = None
             return
-        cached.keys = {key: _text(value) for key, value in (secret.get("data") or {}).items()}
+        keys = {key: _text(value) for key, value in (secret.get("data") or {}).items()}
+        labels = secret.get("metadata", {}).get("labels") or {}
+        is_marked = name in self._listed or labels.get(BMC_LABEL) == "true"
+        cached.secret = Secret(keys, None if is_marked else _unmarked(namespace, name))
+
+
+def _unmarked(namespace: str, name: str) -> Finding:
+    command = f"kubectl -n {namespace} label --overwrite secret {name} {BMC_LABEL}=true"
+    return Finding("SecretNotMarked", f"its Secret is not marked for BMCs. Run: {command}")
 
 
 def _text(encoded: str) -> str:
-    return base64.b64decode(encoded).decode(errors="replace").rstrip("\r\n")
+    content = base64.b64decode(encoded)
+    try:
+        return decode(content, "it").rstrip("\r\n")
+    except NotSentError:
+        # A key that no driver reads may hold anything.
+        return content.decode(errors="replace").rstrip("\r\n")

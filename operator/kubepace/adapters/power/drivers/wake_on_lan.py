@@ -10,13 +10,11 @@ from kubepace.adapters.kube.informers import Informers, Source
 from kubepace.adapters.kube.objects import name_of, with_view
 from kubepace.adapters.pools.sources import REPORTS
 from kubepace.adapters.power.drivers.command import CommandDriver
-from kubepace.adapters.power.drivers.driver import UnreadError
-from kubepace.adapters.power.lanes import Lane
+from kubepace.adapters.power.drivers.driver import Answer, Call, UnreadError
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.bandwidthreport import SILENT_AFTER_SECONDS, BandwidthReportStatus
 from kubepace.api.base import Json
 from kubepace.api.powerpool.machines import MachineSpec
-from kubepace.plugins import Power
 from kubepace.policy.powerpool.calls import Operation
 
 
@@ -39,21 +37,16 @@ class WakeOnLanDriver:
     def can_cut(self, machine: MachineSpec) -> bool:
         return False
 
-    async def read(self, machine: MachineSpec, lane: Lane) -> Power:
-        await self._require_sender(machine)
-        return await self._command.read(machine, lane)
+    async def read(self, call: Call) -> Answer:
+        await self._require_sender(call.machine)
+        return await self._command.read(call)
 
     async def switch(
-        self,
-        pool: str,
-        machine: MachineSpec,
-        operation: Operation,
-        lane: Lane,
-        last_look: LastLook | None,
+        self, pool: str, call: Call, operation: Operation, last_look: LastLook | None
     ) -> None:
         async def look() -> None:
             # Before a stop too, or the machine could never be woken.
-            await self._require_sender(machine)
+            await self._require_sender(call.machine)
             if last_look:
                 await last_look()
 
@@ -61,7 +54,7 @@ class WakeOnLanDriver:
             await look()
             require_right_to_act()
         else:
-            await self._command.switch(pool, machine, operation, lane, look)
+            await self._command.switch(pool, call, operation, look)
 
     def close(self) -> None:
         self._subscriber.close()
