@@ -1,5 +1,6 @@
 """The Supervisor's flags, beside the configuration file and the environment."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -35,8 +36,17 @@ def test_the_listener_is_off_until_configured_and_then_on_loopback(load):
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "2001:db8::1", "master-1.example"])
 def test_flags_outrank_the_file_and_leave_the_rest_of_it(load, address):
     config = {"supervisor": {"address": "localhost", "port": 1, "cpu": {"max": 8}}}
+    config["supervisor"]["tokenFile"] = "/tokens"
     listener = load(config, address=address).supervisor
     assert (listener.address, listener.port, listener.cpu.max) == (address, 1, 8)
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1", "master-1.example"])
+def test_off_loopback_the_message_has_the_setting_that_opens_the_routes(load, monkeypatch, address):
+    with pytest.raises(MistakeError, match="say who may call") as refusal:
+        load(address=address)
+    monkeypatch.setenv(*re.search(r"(KUBEPACE_\w+)='(.+?)'", str(refusal.value)).groups())
+    assert load(address=address).supervisor.allowed_networks
 
 
 def test_the_file_refines_the_connections_of_flags_and_only_those_are_granted(load):

@@ -24,7 +24,8 @@ def arguments(rendered):
 @pytest.fixture(scope="module")
 def beside():
     """In the operator's namespace."""
-    optional = {"supervisor": {"enabled": True}, "networkPolicy": {"enabled": True}}
+    routes = {"enabled": True, "tokenSecret": {"name": "callers", "key": "tokens"}}
+    optional = {"supervisor": routes, "networkPolicy": {"enabled": True}}
     labels = {"app.kubernetes.io/component": "operator"}
     return with_agent(optional | {"imagePullSecrets": PULL}, podLabels=labels)
 

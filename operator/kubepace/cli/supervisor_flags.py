@@ -24,7 +24,14 @@ ChronosFile = Annotated[
 MarathonFile = Annotated[
     Path | None, _flag("-m", "--credentials-marathon", "A JSON file for Marathon.")
 ]
-Address = Annotated[str | None, _flag("-i", "--rest-ip", "Where to listen. By default 127.0.0.1.")]
+Address = Annotated[
+    str | None,
+    _flag(
+        "-i",
+        "--rest-ip",
+        "Where to listen. By default 127.0.0.1; any other needs a token or allowed networks.",
+    ),
+]
 Port = Annotated[int | None, _flag("-p", "--rest-port", "By default 30000.")]
 
 
