@@ -22,7 +22,7 @@ def test_pods_are_annotated_while_they_belong_and_restored_afterwards(module_spa
         start_pod(space, name, "cilium")
     pool = Pool(space, "cilium", enforcement=CILIUM, billingPeriod="1h")
     pool.wait_group(rate="400M", confirmed=2)
-    pool.wait_condition("Enforced")
+    pool.wait_condition("Enforced", "Unknown", "Annotated")
     assert limits(space, "stays") == dict.fromkeys(STANDARD, "400M")
 
     relabel(space, "leaves", "other")
@@ -105,7 +105,7 @@ def test_recommend_changes_no_pod(module_space):
 def test_a_pool_whose_spec_has_become_invalid_still_cleans_up(module_space):
     start_pod(module_space, "invalid", "invalid")
     pool = Pool(module_space, "invalid", enforcement=CILIUM)
-    pool.wait_condition("Enforced")
+    pool.wait_condition("Enforced", "Unknown", "Annotated")
     pool.edit(groups=[{"name": "invalid", "selector": {"matchLabels": {"app name": "x"}}}])
     pool.wait_condition("Stalled", reason="InvalidSpec")
     pool.delete()

@@ -11,7 +11,7 @@ WITH_A_POD = ("enforced", "no-agent", "capped", "recommending")
 
 # A spec, the condition that it comes to, and what Argo CD should then show.
 CASES = {
-    "enforced": (ANNOTATED, ("Enforced", "True"), "Healthy", "Confirmed: 1 of 1"),
+    "enforced": (ANNOTATED, ("Enforced", "Unknown", "Annotated"), "Healthy", "Annotated: 1 of 1"),
     "empty": ({}, ("Enforced", "Unknown", "NoWorkers"), "Healthy", "NoWorkers: "),
     "recommending": ({"mode": "Recommend"}, ("Ready", "True"), "Healthy", "Recommending: "),
     "capped": (ANNOTATED | {"budget": 10}, ("BudgetCapped", "True"), "Healthy", "BudgetReached: "),

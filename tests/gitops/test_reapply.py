@@ -109,7 +109,8 @@ def test_a_pool_and_the_pod_that_it_annotates(cluster, space):
     pool = bandwidth_pool("web", enforcement={"type": "Annotations", "cni": "Cilium"})
     synced = Synced(cluster, space, [pool, pod])
     synced.kubectl("apply")
-    cluster.kubectl("wait", "-n", space.name, "bandwidthpool/web", "--for=condition=Enforced")
+    annotated = '--for=jsonpath={.status.conditions[?(@.type=="Enforced")].reason}=Annotated'
+    cluster.kubectl("wait", "-n", space.name, "bandwidthpool/web", annotated)
     limited = space.find("pods", "web")["metadata"]
     assert POOL_UID_LABEL in limited["labels"]
 

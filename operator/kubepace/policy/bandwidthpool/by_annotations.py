@@ -51,7 +51,7 @@ def standing(worker: Worker, pool: BandwidthPool, group: GroupStatus) -> Standin
     except (KeyError, ValueError):
         return Standing(worker, obstacle=failure)
     if _is_annotated(pod, pool, rate):
-        return Standing(worker, rate, since, obstacle=failure)
+        return Standing(worker, rate, since, obstacle=failure, is_verified=False)
     return Standing(worker, obstacle=failure)
 
 

@@ -38,11 +38,15 @@ def set_enforced(
     ]
     count = f"{workers - len(missing)} of {workers} workers are confirmed at their rate"
     obstacles = [(each.worker.label, obstacle) for each, obstacle in missing if obstacle]
+    unverified = sum(not each.is_verified for group in standings.values() for each in group)
     holds: bool | None = None
     if not any(group.desired_rate for group in status.groups):
         why = Finding("Recommending", "No tier has been ordered")
     elif not workers:
         why = Finding("NoWorkers", "No group has a running worker")
+    elif not missing and unverified:
+        doubt = "kubepace cannot tell whether the network plug-in applies them"
+        why = Finding("Annotated", f"{unverified} of {workers} workers have annotations; {doubt}")
     elif not missing:
         holds, why = True, Finding("Confirmed", count)
     elif obstacles:

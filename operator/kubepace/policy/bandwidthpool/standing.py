@@ -17,6 +17,8 @@ class Standing:
     obstacle: Finding | None = None
     answers_alone: bool = True
     """False where one answer stands for the whole group, so that none is worth waiting for."""
+    is_verified: bool = True
+    """False where the rate has been asked for, and nothing reports that it is applied."""
 
     def confirms(self, rate: int | None) -> bool:
         return rate is not None and self.rate == rate and self.is_current
