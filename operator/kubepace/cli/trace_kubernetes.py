@@ -14,6 +14,7 @@ from kubepace.replay.recorder.recording import Recording
 from kubepace.replay.recorder.saved import read_saved
 from kubepace.replay.recorder.selection import Selection
 from kubepace.replay.recorder.summary import printable
+from kubepace.replay.traces.reader import MAX_ENTRIES
 from kubepace.replay.traces.writer import TraceWriter, writing_trace
 
 
@@ -36,6 +37,12 @@ def trace_kubernetes(
     with _recording(output, selection) as (recording, _):
         for path in files:
             read_saved(path, recording)
+        # A Job of a few hundred bytes can stand for 100,000 tasks.
+        if recording.pods_of_jobs() > MAX_ENTRIES:
+            raise InputError(
+                f"The Jobs stand for over {MAX_ENTRIES:,} pods, which is the limit;"
+                " narrow them with --namespace or --selector"
+            )
         recording.summary.note("meters", "Saved output has no CPU time; record live to get it")
 
 

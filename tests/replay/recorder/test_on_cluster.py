@@ -57,7 +57,7 @@ def test_it_only_reads_and_agrees_with_kubectl(cluster, api, busy, tmp_path):
 
     printed = cluster.kubectl("get", "jobs,pods,nodes", "-A", "-o", "json").stdout
     saved, _ = trace(cluster.env, "-n", busy.name, "-", input=printed)
-    del service["cpu_seconds"]
+    del service["cpu_seconds"], live["time_recording_started"]
     assert saved == live
 
 

@@ -96,6 +96,9 @@ WRONG = {
     "out of range": json.dumps(pod(cpu="-1")),
     r"\$.spec.containers": json.dumps(pod(spec={"containers": 3})),
     "cut short or damaged": gzip.compress(CLEAN.encode())[:-20],
+    "stand for over": json.dumps(
+        listing(*(job(f"j{n}", 10**5, succeeded=10**5) for n in range(21)))
+    ),
     "Found no pod or Job": json.dumps(listing(node())),
 }
 

@@ -207,6 +207,11 @@ def test_each_series_holds_until_its_own_next_value(traffic, step, offset):
     assert points[-1][1] is not None
 
 
+def test_the_times_of_an_empty_series_are_no_gaps(traffic):
+    known, empty = dict.fromkeys(range(0, 3600, 300), 20), dict.fromkeys(range(7, 3600, 300), "")
+    assert seconds_at(traffic(joined("rx_mbps,tx_mbps", known, empty)), 20) == 3600
+
+
 def test_counters_at_different_steps_each_give_their_own_rate(traffic):
     fast, slow = (
         {at: at * rate for at in range(0, 901, step)} for step, rate in ((60, 1), (300, 4))

@@ -77,6 +77,10 @@ class Recording:
             if (pod := self._by_name.get((namespace, name))) and container in pod.containers:
                 pod.containers[container].add(sample)
 
+    def pods_of_jobs(self) -> int:
+        """How many tasks the Jobs stand in for."""
+        return sum(job.pods for uid, job in self._jobs.items() if uid not in self._jobs_with_pods)
+
     def unfinished(self) -> Iterator[Task | Agent]:
         """What `close` would write if the recording ended now."""
         yield from (pod.result() for pod in self._live.values())

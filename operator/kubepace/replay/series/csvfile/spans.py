@@ -47,9 +47,16 @@ def spans_of(
     if len(rows) < 2 and not given:
         raise InputError("it needs rows of at least two different times")
     usual = given or median_low(b.at - a.at for a, b in pairwise(rows))
+    # Blank rows are missed samples, unless they are so many as to be those of an empty series.
+    blanks = sum(row.is_blank for row in rows)
+    are_missed = blanks < max(STEADY_RUN, len(rows) / 3)
     steps, columns = [], []
     for index, basis in enumerate(bases):
-        own = [(r.at, r.values[index]) for r in rows if r.is_blank or r.values[index] is not None]
+        own = [
+            (r.at, r.values[index])
+            for r in rows
+            if (r.is_blank and are_missed) or r.values[index] is not None
+        ]
         lengths = [later[0] - earlier[0] for earlier, later in pairwise(own)]
         step = median_low(lengths) if lengths and not given else usual
         longest = [step] * len(own) if given else _local_steps(lengths, step)
