@@ -75,13 +75,18 @@ def test_rounds_end_when_they_stop_placing_pods():
 
 def test_a_stream_of_pods_like_it_does_not_keep_a_stuck_pod_waking():
     world = World(machines(5), [pod()], lambda pod, _: pod.name != "shop/web")
-    for index in range(20):
+    for index in range(16):
         world.pending.append(pod(f"short{index}", created_at=world.now))
         world.run(200)
         for name in world.machines:
             world.change(name, pods=())
-    assert "pod shop/web:" in world.plan.given_up.message
-    assert len(world.woken) <= 21
+    assert "pod shop/web for now:" in world.plan.given_up.message
+    assert len(world.woken) <= 17
+
+
+def test_a_pod_that_can_run_nowhere_is_tried_ever_more_seldom():
+    world = World(machines(3), [pod()], never).run(24 * 3600, step=30)
+    assert len(world.woken) == 6
 
 
 def test_a_pod_whose_machine_was_filled_by_others_gets_another():
@@ -118,6 +123,7 @@ def test_a_refused_pod_does_not_call_off_a_drain_for_ever():
 def test_a_full_memory_causes_no_loop_and_lets_new_pods_in(monkeypatch):
     monkeypatch.setattr(pending, "MAX_CASES", 3)
     monkeypatch.setattr(pending, "MAX_TRIALS", 2)
+    monkeypatch.setattr(pending, "SHORTEST_REST", 6 * LONG)
     monkeypatch.setattr(crowds, "MAX_WRITE_OFFS", 2)
     stuck = [pod(f"p{each}", needs(3 + each / 100), NOW - 20 + each) for each in range(12)]
     world = World(machines(20), stuck, lambda pod, _: pod.name == "shop/new").run(4 * LONG)

@@ -52,6 +52,17 @@ def test_the_tries_slow_down_and_end_with_the_demand():
     assert (world.run(1200)["n1"].start_failures, world["n1"].state) == (failures, "Off")
 
 
+def test_a_pod_that_was_given_up_gets_another_trial_on_another_machine():
+    world = World(2).run(200)
+    world._schedule = lambda: None
+    world.pending = [pod("work", created_at=world.now)]
+    assert world.run(3000).status.problem == "StillUnschedulable"
+    assert sorted(box.commands.count("on") for box in world.boxes.values()) == [0, 1]
+    del world._schedule
+    assert not world.run(900).pending
+    assert [box.commands.count("on") for box in world.boxes.values()] == [1, 1]
+
+
 def test_a_pool_that_is_deleted_in_an_outage_still_wakes_its_machines():
     world = in_outage()
     world.meta.deletion_timestamp = world.now

@@ -55,6 +55,8 @@ class DemandMemory:
     written_off_until: int | None = None
     """Stands for the write-offs that there was no space for, whatever their needs."""
     rollouts: tuple[Rollout, ...] = ()
+    retry_at: int | None = None
+    """When all write-offs end."""
 
 
 def digest(text: str) -> str:

@@ -20,6 +20,8 @@ from kubepace.policy.power.masks import mask_of
 from kubepace.policy.power.model import Pod, Stage
 from kubepace.policy.power.packing import Batch, pack
 
+SHORTEST_REST, LONGEST_REST = 3600.0, 86400.0
+
 
 @dataclass(frozen=True, slots=True)
 class Attendance:
@@ -31,8 +33,10 @@ class Attendance:
 def attend_pods(
     fleet: Fleet, pending: Sequence[Pod], memory: DemandMemory, now: float
 ) -> Attendance:
+    if not pending or (memory.retry_at is not None and now >= memory.retry_at):
+        memory = replace(memory, write_offs=(), written_off_until=None, retry_at=None)
     if not pending:
-        return Attendance(replace(memory, cases=(), write_offs=(), written_off_until=None))
+        return Attendance(replace(memory, cases=()))
     places = {digest(name): place for name, place in fleet.places.items()}
     crowds = Crowds(memory)
     crowds.gather(pending, fleet, places, now)
@@ -57,7 +61,15 @@ def attend_pods(
         for place, count in crowd.counted.items()
         if starting >> place & 1
     )
-    return Attendance(crowds.remembered(ledger.cases), waiting, _given_up(crowds.given_up))
+    retry_at = (memory.retry_at or _next_trial(crowds.given_up, now)) if crowds.given_up else None
+    memory = replace(crowds.remembered(ledger.cases), retry_at=retry_at)
+    return Attendance(memory, waiting, _given_up(crowds.given_up))
+
+
+def _next_trial(given_up: Sequence[Pod], now: float) -> int:
+    """The obstacle may pass, or be one machine's. A rest as long as their age backs off."""
+    age = now - max(pod.created_at for pod in given_up)
+    return math.ceil(now + min(max(age, SHORTEST_REST), LONGEST_REST))
 
 
 def _keep_trials(fleet: Fleet, crowd: Crowd, places: Mapping[str, int]) -> None:
@@ -143,6 +155,6 @@ def _given_up(pods: Sequence[Pod]) -> Finding | None:
     who = f"pod {name}" if len(pods) == 1 else f"pod {name} and {len(pods) - 1} more"
     return Finding(
         "StillUnschedulable",
-        f"Nothing more is woken for {who}: room on a running machine did not help."
+        f"Nothing more is woken for {who} for now: room on a running machine did not help."
         " A pod's events say what the scheduler objects to.",
     )
