@@ -1,7 +1,10 @@
 """The DeadlineJob controller: observe, decide, act, report."""
 
+import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -80,6 +83,7 @@ class DeadlineJobController:
         self._events, self._target_for, self._publish = events, target_for, publish
         self._pacers, self._claims = pacers, Claims()
         self._histories, self._kube, self._switch = histories, kube, switch
+        self._thread = ThreadPoolExecutor(1, "wide-jobs")
         self._reporter = Reporter(
             kube, events, refreshes, selector, self.kind, essence, count_written
         )
@@ -132,8 +136,15 @@ class DeadlineJobController:
         nodes, now = {run.pod.node for run in workload.runs if run.pod and run.active}, time.time()
         neighbours = self._claims.read(stored.subscriber, job.metadata.namespace, nodes, now)
         stored.subscriber.drop_unread()
-        verdict = decide(job, workload, now, hurried, neighbours=neighbours, released=released)
-        if len(workload.runs) > WIDE_RUNS:
+        deciding = partial(
+            decide, job, workload, now, hurried, neighbours=neighbours, released=released
+        )
+        is_wide = len(workload.runs) > WIDE_RUNS
+        # On a contended node, no other job may decide between reading the claims and posting ours.
+        is_aside = is_wide and not neighbours.contended
+        loop = asyncio.get_running_loop()
+        verdict = await loop.run_in_executor(self._thread, deciding) if is_aside else deciding()
+        if is_wide:
             pause = min(len(workload.runs), MAX_RUNS) * PAUSE_PER_RUN
             stored.not_before = time.monotonic() + pause
         if verdict.claims is not None:
