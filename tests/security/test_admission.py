@@ -117,6 +117,11 @@ def test_the_ceiling_holds_however_the_amount_is_written(guarded, target):
         assert_answer(guarded.create_as("edit", cpu={"max": most}, **target), cause)
 
 
+@pytest.mark.parametrize("job", [{"x": {}}, job_spec(sleeper(), x=[[]])])
+def test_what_cannot_be_a_job_spec_is_refused(guarded, job):
+    assert "must be a JobSpec" in guarded.create_as("edit", job=job).text
+
+
 def test_metadata_and_deletion_stay_free_above_a_lowered_ceiling(guarded):
     def patch(user, **body):
         return guarded.send(user, "PATCH", "from-before", json=body)

@@ -58,6 +58,11 @@
         || variables.pods.subresource('proxy').check('get').allowed() || variables.isAnOperator
       reason: Forbidden
       message: spec.progress.http with spec.jobRef or spec.podRef needs the right to get pods/proxy in this namespace
+    # CEL cannot measure nesting, so the operator has limits of its own. A stored one stays editable.
+    - expression: >-
+        !has(object.spec.job) || (oldObject != null && oldObject.spec.?job == object.spec.?job)
+        || (has(object.spec.job.template) && object.spec.job.all(field, type(object.spec.job[field]) != list))
+      message: spec.job must be a JobSpec, which has a template and no field that is a list
     {{- with .Values.admission.maxCpu }}
     - expression: "!quantity(string(object.spec.cpu.max)).isGreaterThan(quantity('{{ . }}'))"
       reason: Forbidden

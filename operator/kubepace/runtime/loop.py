@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import SHORTEST_WATCH, ApiError, Kube, Resource, asked_wait
+from kubepace.adapters.kube.decoding import NOT_READ
 from kubepace.adapters.kube.unreadable import REASON, cause_of
 from kubepace.adapters.metrics import RECONCILES, UNREADABLE
 from kubepace.api.base import API_VERSION, Json
@@ -27,6 +28,8 @@ from kubepace.runtime.queue import WorkQueue
 logger = logging.getLogger(__name__)
 
 PRUNE_SECONDS = 120.0
+# A write to a resource that is beyond the limits can cost the API server many seconds.
+OVERSIZED_RETRY_SECONDS = 300.0
 
 
 class Key(NamedTuple):
@@ -128,7 +131,7 @@ class Loop:
                 log_failure(f"{key.plural} {key.namespace}/{key.name}", error)
             if stored and not isinstance(error, OutsideError):
                 await self._stall(controller.kind, stored, error)
-            self.queue.failed(key, asked_wait(error))
+            self.queue.failed(key, max(asked_wait(error), _least_pause(stored)))
             result = "error"
         else:
             self.queue.done(key, again_in)
@@ -179,6 +182,11 @@ class Loop:
             stored.subscriber.close()
             if tell := self.on_gone.get(key.plural):
                 tell(stored.current())
+
+
+def _least_pause(stored: Stored | None) -> float:
+    fields = stored.body["spec"].values() if stored and not stored.is_deleted else ()
+    return OVERSIZED_RETRY_SECONDS if any(each in NOT_READ for each in fields) else 0.0
 
 
 def _is_unreadable(stored: Stored | None) -> bool:
