@@ -14,6 +14,7 @@ from kubepace.replay.input_bytes import STRETCH, UnreadableError, read_chunks
 from kubepace.replay.mesos.tracing import trace_logs
 from kubepace.replay.series.csvfile.records import split_records
 from kubepace.replay.traces.reader import read_trace
+from tests.replay.mesos.test_input import LOG
 
 POOL = str(Path(__file__).parents[2] / "examples" / "bandwidthpool.yaml")
 MIB = 2**20
@@ -78,6 +79,12 @@ def test_a_trace_of_too_many_small_parts_is_refused(tmp_path, start, filling, ca
 def test_a_table_of_too_many_columns_is_refused():
     with pytest.raises(InputError, match="more than 10,000 columns"):
         split_records("1," * 10_001)
+
+
+def test_a_log_that_repeats_itself_is_refused(tmp_path):
+    (tmp_path / "log").write_bytes(gzip.compress(LOG.encode() * 1000) * 4000)
+    with pytest.raises(InputError, match="repeats the same events"):
+        trace_logs([str(tmp_path / "log")], str(tmp_path / "trace.json"))
 
 
 def test_a_log_whose_line_never_ends_is_refused(tmp_path):

@@ -19,6 +19,7 @@ Show = Callable[[str, int, int | None], None]
 """Takes the stage, how much of it is done, and out of how much if that is known."""
 
 _NAMED_STRANGERS = 5
+REPEATS_AMONG, FEWEST_DISTINCT = 20_000, 1000
 
 
 def trace_logs(
@@ -31,7 +32,7 @@ def trace_logs(
         events, strangers = 0, list[str]()
         for file in _files(sizes, show):
             puzzles = summary.not_understood
-            found = spool.add(scanner.rows(file))
+            found = spool.add(_unless_repeated(scanner.rows(file), file))
             events += found
             summary.files += 1
             summary.lines += file.lines
@@ -81,6 +82,23 @@ def _files(sizes: dict[str, int | None], show: Show) -> Iterator[LogFile]:
         show("Reading", done, total)
 
     return (LogFile(name, advance) for name in sizes)
+
+
+def _unless_repeated(
+    rows: Iterator[tuple[object, ...]], file: LogFile
+) -> Iterator[tuple[object, ...]]:
+    """A few lines that are repeated for gigabytes can pack less tightly than other bombs."""
+    distinct = set()
+    for count, row in enumerate(rows, 1):
+        distinct.add(row[1:])
+        if count % REPEATS_AMONG == 0:
+            if len(distinct) < FEWEST_DISTINCT:
+                raise InputError(
+                    f"{file.label} repeats the same events: under {FEWEST_DISTINCT:,} of"
+                    f" {REPEATS_AMONG:,} in a row differ, even in their times"
+                )
+            distinct.clear()
+        yield row
 
 
 def _stranger(file: LogFile) -> str:
