@@ -87,7 +87,7 @@ async def _serve(
         await listeners.enter_async_context(
             monitoring(settings.monitoring, loop, leadership, work.tasks)
         )
-        await leadership.check_access()
+        await patiently(leadership.check_access)
         try:
             await kopf.operator(
                 registry=_registry(kube, loop, work, settings, listeners),
