@@ -10,7 +10,7 @@ from kubepace.doctor.check import MOST_LISTED, Check, Result, listed
 from kubepace.doctor.subject import Subject
 from kubepace.policy.instances import Scope
 from kubepace.runtime.identity import is_surely_dead
-from kubepace.runtime.instances import LEASES, held_leases
+from kubepace.runtime.instances import LEASES, held_leases, is_installed_over
 from kubepace.runtime.lease import ACTING_SECONDS, lease_name, scope_of
 
 NAMESPACES = Resource("v1", "namespaces")
@@ -70,7 +70,8 @@ async def _covering(kube: Kube, subject: Subject) -> list[Scope]:
     own = scope_of(subject.settings, subject.namespace)
     with suppress(ApiError):
         held = [scope for scope, _ in await held_leases(kube)]
-        return [each for each in held if each.lease != own.lease and each.covers(own)][:MOST_LISTED]
+        others = [each for each in held if each.lease != own.lease]
+        return [each for each in others if await is_installed_over(kube, each, own)]
     return []
 
 
