@@ -9,6 +9,7 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.e2e]
 SCENARIOS = [
     mistakes.listed_by_two_pools,
     mistakes.drivers_fail,
+    mistakes.secret_is_not_marked,
     mistakes.some_are_never_stopped,
 ]
 

@@ -44,8 +44,9 @@ def will_not_start(bay, first, second):
     bay.chassis[sound].ignores.clear()
     bay.wait_state(broken, "PoweringOn", step="Sent")
     # The limit is short for this start alone, so that a slow boot of the other is no failure.
+    timeouts = {"powerOn": "1s", "recovery": NEVER}
     with bay.board.holding(sound, "prePowerOn"):
-        bay.edit_pool(timeouts={"powerOn": "1s"}, hooks={"prePowerOn": CONNECTION})
+        bay.edit_pool(timeouts=timeouts, hooks={"prePowerOn": CONNECTION})
         bay.wait_state(broken, "OffError")
         bay.edit_pool(timeouts={"powerOn": NEVER})
     assert bay.wait_running("work")["spec"]["nodeName"] == sound

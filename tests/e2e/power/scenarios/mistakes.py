@@ -55,6 +55,22 @@ def drivers_fail(bay, secretless, mistyped, dead, sound):
     bay.wait_condition("powerpools", bay.name, "DriverFailing", truth="False")
 
 
+def secret_is_not_marked(bay, node):
+    def mark(value):
+        labels = {"metadata": {"labels": {"kubepace.io/bmc": value}}}
+        bay.api.call("PATCH", "secrets", "default", "unmarked", json=labels, headers=MERGE)
+
+    bay.create_secret("unmarked", PASSWORD)
+    mark(None)
+    bay.create_pool(nodes=[bay.entry(node, "unmarked")])
+    trouble = bay.wait_condition("powerpools", bay.name, "DriverFailing", "SecretNotMarked")
+    assert trouble["message"].endswith("secret unmarked kubepace.io/bmc=true")
+    assert bay.order(node, "PowerOff")["reason"] == "SecretNotMarked"
+    assert "power" not in bay.status("powernodes", node)
+    mark("true")
+    bay.wait_asleep(node)
+
+
 def some_are_never_stopped(bay, control_plane, cordoned, busy, plain):
     role = {"node-role.kubernetes.io/control-plane": ""}
     bay.patch_node(control_plane, metadata={"labels": role})
