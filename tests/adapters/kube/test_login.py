@@ -161,6 +161,22 @@ async def test_another_clusters_token_is_never_taken_up(site, monkeypatch, name)
     assert site.prod.callers == []
 
 
+@pytest.mark.parametrize("change", ["authority", "as", "as-groups"])
+async def test_a_log_in_for_another_ca_or_with_fewer_rights_is_not_taken_up(site, change):
+    """Tunnels give two clusters one address, and a new token must not be used without its `as`."""
+    entry, user = site.dev.entry, {"token": "old", "as": "viewer"}
+    async with connected(with_user(site, user)) as kube:
+        if change == "authority":
+            other = Authority(site.folder / "other").own.certificate
+            entry = {"server": site.dev.url, "certificate-authority": str(other)}
+        more = {"as": {"as": "guest"}, "as-groups": {"as-groups": ["guests"]}}.get(change, {})
+        write_context(site.folder / "config", "dev", entry, user | {"token": "new"} | more)
+        site.dev.refuses = lambda caller: caller["authorization"] == "Bearer old"
+        with pytest.raises(ApiError):
+            await kube.get("/who")
+    assert {caller["authorization"] for caller in site.dev.callers} == {"Bearer old"}
+
+
 async def test_a_new_log_in_of_the_same_context_is_taken_up(site):
     async with connected(with_user(site, {"token": "old", "as": "viewer"})) as kube:
         with_user(site, {"token": "new"})

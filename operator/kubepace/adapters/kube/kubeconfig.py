@@ -103,8 +103,10 @@ class Cluster(_Entry):
     extensions: list[Extension] = []
 
     @property
-    def address(self) -> tuple[str, str | None, str | None]:
-        return self.server, self.tls_server_name, self.proxy_url
+    def identity(self) -> tuple[object, ...]:
+        """With the CA, since tunnels and local clusters often share one address."""
+        authority = self.certificate_authority, self.certificate_authority_data
+        return self.server, self.tls_server_name, self.proxy_url, authority
 
 
 class User(_Entry):
@@ -126,6 +128,10 @@ class User(_Entry):
     @property
     def has_certificate(self) -> bool:
         return bool(self.client_certificate or self.client_certificate_data)
+
+    @property
+    def acts_as(self) -> tuple[object, ...]:
+        return self.as_user, self.as_uid, self.as_groups, self.as_user_extra
 
 
 class _Choice(_Entry):
@@ -179,7 +185,10 @@ class Context:
         """The user as a new log-in has left it, unless the context now means somebody else."""
         with suppress(OSError, ValueError):
             now = _resolve(self.files, self.name)
-            if (now.cluster.address, now.user_name) == (self.cluster.address, self.user_name):
+            if (now.cluster.identity, now.user_name) != (self.cluster.identity, self.user_name):
+                return None
+            # Our `as` is pinned, so a token that comes with another would exceed its rights.
+            if not now.user.as_user or now.user.acts_as == self.user.acts_as:
                 return now.user
         return None
 
