@@ -62,9 +62,17 @@ async def test_a_plugin_that_fails_to_say_is_still_woken_but_not_stopped(
     first = await rack.reading(plugged())
     monkeypatch.setattr(pdu.Pdu, "system_identity", lambda _: 1 / 0)
     with pytest.raises(NotSentError, match="ZeroDivisionError"):
-        await rack.switch(plugged(), Operation.SOFT_OFF)
+        await rack.switches.switch("rack", plugged(), Operation.SOFT_OFF, None, first.identity)
     outlets["node2"].power = pdu.Power.OFF
     later = await rack.reading(plugged(), lambda seen: seen.is_on is False)
     assert (first.identity, later.identity, later.error) == (Identity(OURS), Identity(OURS), None)
     await rack.switch(plugged(), Operation.ON)
     assert {"on", "soft"} & set(outlets["node2"].calls) == {"on"}
+
+
+async def test_a_bmc_that_has_never_managed_to_say_is_stopped(rack, outlets, monkeypatch):
+    """Some answer a request that they do not know with an unspecified error, or not at all."""
+    monkeypatch.setattr(pdu.Pdu, "system_identity", lambda _: 1 / 0, raising=False)
+    seen = await rack.reading(plugged())
+    await rack.switches.switch("rack", plugged(), Operation.SOFT_OFF, None, seen.identity)
+    assert "soft" in outlets["node2"].calls

@@ -15,7 +15,7 @@ from kubepace.adapters.power.drivers.driver import Answer, Call, is_needed
 from kubepace.adapters.power.drivers.failures import failure
 from kubepace.adapters.power.drivers.lockout import Lockouts
 from kubepace.adapters.power.drivers.secrets import Secret, Secrets
-from kubepace.adapters.power.lanes import Lane, Lanes
+from kubepace.adapters.power.lanes import Lanes
 from kubepace.api.powerpool.machines import MachineSpec
 from kubepace.plugins import Identity, Machine, Power, PowerDriver, WrongPasswordError
 from kubepace.policy.powerpool.calls import Operation
@@ -68,7 +68,7 @@ class BlockingDriver:
             if secret.unmarked and not (call.inherits_secret and purpose in (None, Operation.ON)):
                 raise MistakeError(secret.unmarked.reason, secret.unmarked.message)
             given = Machine(call.machine.name, choice.options, secret.keys)
-            talk = self._conversation(self._classes[key], choice, given, call.lane, purpose)
+            talk = self._conversation(self._classes[key], choice, given, call, purpose)
             answer, send = await cleanup.enter_async_context(talk)
             return replace(answer, unmarked=secret.unmarked), send
 
@@ -91,7 +91,7 @@ class BlockingDriver:
         driver: type[PowerDriver],
         choice: Choice,
         machine: Machine,
-        lane: Lane,
+        call: Call,
         purpose: Operation | None,
     ) -> AsyncIterator[Opened]:
         owner = f"driver {choice.name}"
@@ -122,18 +122,18 @@ class BlockingDriver:
                     raise failed(error, in_command=True) from None
 
         self._lockouts.check(device, machine.secret)
-        leave = await self._lanes.enter(owner, lane)
+        leave = await self._lanes.enter(owner, call.lane)
         with closing(Conversation(lambda: driver(machine), leave)) as conversation:
             with counted(choice.system):
                 try:
-                    answer = await conversation.take(lambda opened: _ask(opened, purpose))
+                    answer = await conversation.take(lambda opened: _ask(opened, call, purpose))
                 except Exception as error:
                     raise failed(error, in_command=False) from None
             self._lockouts.accepted(device)
             yield answer, send
 
 
-def _ask(driver: PowerDriver, purpose: Operation | None) -> Answer:
+def _ask(driver: PowerDriver, call: Call, purpose: Operation | None) -> Answer:
     power, identify = Power(driver.power()), getattr(driver, "system_identity", None)
     if identify is None or purpose is Operation.ON:
         return Answer(power)
@@ -141,7 +141,8 @@ def _ask(driver: PowerDriver, purpose: Operation | None) -> Answer:
         identity: Identity = identify()
         return Answer(power, usable(identity.uuid, identity.serial))
     except Exception:
-        # A poll that failed would keep the machine from being woken. A stop can wait.
-        if purpose:
+        # A poll that failed would keep the machine from being woken. A stop can wait, but
+        # not for an answer that the BMC has never given.
+        if purpose and call.identity != Identity():
             raise
         return Answer(power)
