@@ -781,9 +781,14 @@ spec:
       resources:
       - pods/binding
       - bindings
+  matchConditions:
+  - name: not-our-own-pod
+    expression: request.namespace != 'kubepace-system' || !object.metadata.name.startsWith('kubepace-')
   validations:
-  - expression: '!(object.target.name in params.?status.?shuttingDown.orValue([]))'
-    messageExpression: object.target.name + ' is in status.shuttingDown of the PowerPool ' + params.metadata.name
+  - expression: has(params.metadata.deletionTimestamp) || !(object.target.name in params.?status.?shuttingDown.orValue([]))
+    messageExpression: 'object.target.name + '' is being shut down by the PowerPool '' + params.metadata.name
+      + ''. If no operator runs, clear that with: kubectl patch powerpool '' + params.metadata.name +
+      '' --subresource=status --type=merge -p \''{"status":{"shuttingDown":null}}\'''''
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

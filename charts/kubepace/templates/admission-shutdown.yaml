@@ -14,11 +14,22 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding, bindings]}
+  # Only the operator clears the list, so it must be able to come back wherever there is room.
+  matchConditions:
+    - name: not-our-own-pod
+      expression: >-
+        request.namespace != '{{ .Release.Namespace }}'
+        || !object.metadata.name.startsWith('{{ include "kubepace.fullname" . }}-')
   validations:
     # A taint does not keep off a pod that tolerates it, which would start and then lose its power.
-    - expression: "!(object.target.name in params.?status.?shuttingDown.orValue([]))"
+    # With no operator, a deleted pool keeps its finalizer and its list for good.
+    - expression: >-
+        has(params.metadata.deletionTimestamp)
+        || !(object.target.name in params.?status.?shuttingDown.orValue([]))
       messageExpression: >-
-        object.target.name + ' is in status.shuttingDown of the PowerPool ' + params.metadata.name
+        object.target.name + ' is being shut down by the PowerPool ' + params.metadata.name
+        + '. If no operator runs, clear that with: kubectl patch powerpool ' + params.metadata.name
+        + ' --subresource=status --type=merge -p \'{"status":{"shuttingDown":null}}\''
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
