@@ -26,11 +26,23 @@ MIB = 2**20
     ids=["gzip", "fastest gzip", "bzip2", "xz"],
 )
 def test_unpacking_stops_early(tmp_path, pack):
-    (tmp_path / "bomb").write_bytes(pack(bytes(4 * MIB)) * 1024)
+    (tmp_path / "bomb").write_bytes(pack(b" " * 4 * MIB) * 1024)
     sizes = []
     with pytest.raises(UnreadableError, match="times its size"):
         sizes.extend(map(len, read_chunks(str(tmp_path / "bomb"))))
     assert sum(sizes) <= 2 * STRETCH
+
+
+def test_a_trace_of_like_tasks_opens_however_well_it_packs(tmp_path):
+    task = b'{"task_id": "%s", "cpus": 1},' % (b"nightly-" * 500)
+    parts = [b'{"format_version": 1, "tasks": [', task * 5000, b'{"cpus": 1}]}']
+    (tmp_path / "trace").write_bytes(lzma.compress(b"".join(parts), preset=1))
+    assert len(read_trace(str(tmp_path / "trace")).tasks) == 5001
+
+
+def test_a_log_that_was_truncated_while_open_is_no_bomb(tmp_path):
+    (tmp_path / "log").write_bytes(gzip.compress(bytes(2 * STRETCH) + LOG.encode()))
+    assert b"".join(read_chunks(str(tmp_path / "log"))).lstrip(b"\0") == LOG.encode()
 
 
 def test_a_long_and_monotonous_log_is_no_bomb(tmp_path):
@@ -45,8 +57,9 @@ def test_a_long_and_monotonous_log_is_no_bomb(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "start", "filling", "cause"),
     [
-        (["simulate"], b'{"format_version":1,"tasks":[', b"{},", "times its size"),
-        (["simulate", "-f", POOL], b"", b"\0", "times its size"),
+        (["simulate"], b'{"format_version":1,"tasks":[', b"{},", "over 256 MiB"),
+        (["simulate", "-f", POOL], b"", b"\0", "over 32 MiB"),
+        (["trace"], b"", b"\0", "a line of over"),
         (["trace"], b"", b"\n", "times its size"),
         (["trace", "--kubernetes"], b'{"items":[', b"{},", "some other kind"),
     ],

@@ -17,6 +17,8 @@ from typing import Any
 CHUNK = 2**16
 STRETCH = 16 * 2**20
 """The ratio of packing is judged over each stretch of so many unpacked bytes."""
+LONGEST_HOLE = 256 * 2**20
+"""A log that was truncated while open begins with NUL, and so many of them are not judged."""
 _PACKED_CHUNK = 4096
 """Small, so that what an unpacker reads ahead hardly changes a stretch's ratio."""
 # gzip packs zeros by 229 at its fastest, and the others by thousands.
@@ -62,7 +64,9 @@ class _Source:
         return data
 
 
-def read_chunks(path: str, advance: Callable[[int], None] = lambda _: None) -> Iterator[bytes]:
+def read_chunks(
+    path: str, advance: Callable[[int], None] = lambda _: None, *, any_ratio: bool = False
+) -> Iterator[bytes]:
     """The unpacked bytes, piece by piece. `-` is standard input. `advance` gets the bytes taken."""
     try:
         with ExitStack() as opened:
@@ -71,7 +75,7 @@ def read_chunks(path: str, advance: Callable[[int], None] = lambda _: None) -> I
             stream = (
                 sys.stdin.buffer if path == "-" else opened.enter_context(Path(path).open("rb"))
             )
-            yield from _unpacked(_Source(stream, advance))
+            yield from _unpacked(_Source(stream, advance), any_ratio)
     except IsADirectoryError as error:
         raise UnreadableError("is a directory; name a file in it") from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -84,8 +88,9 @@ def read_chunks(path: str, advance: Callable[[int], None] = lambda _: None) -> I
 
 
 def read_at_most(path: str, mebibytes: int) -> list[bytes]:
+    """The limit bounds the work, so a file may be packed as tightly as a quiet one is."""
     chunks, size = [], 0
-    for chunk in read_chunks(path):
+    for chunk in read_chunks(path, any_ratio=True):
         chunks.append(chunk)
         if (size := size + len(chunk)) > mebibytes << 20:
             raise UnreadableError(f"holds over {mebibytes} MiB, which is the limit")
@@ -103,7 +108,7 @@ def decoded(chunks: Iterable[bytes]) -> Iterator[str]:
     return codecs.iterdecode(chain([head], rest), encoding, errors="replace")
 
 
-def _unpacked(source: _Source) -> Iterator[bytes]:
+def _unpacked(source: _Source, any_ratio: bool) -> Iterator[bytes]:
     for magic, advice in _OTHER_PACKINGS.items():
         if source.head.startswith(magic):
             raise UnreadableError(advice)
@@ -113,10 +118,12 @@ def _unpacked(source: _Source) -> Iterator[bytes]:
         return
     unpack, most = packing
     size = taken_before = 0
+    hole = LONGEST_HOLE
     with unpack(source) as stream:
         while chunk := stream.read(CHUNK):
             yield chunk
-            if (size := size + len(chunk)) >= STRETCH:
+            hole = hole - len(chunk) if hole > 0 and not chunk.strip(b"\0") else 0
+            if not any_ratio and hole <= 0 and (size := size + len(chunk)) >= STRETCH:
                 if size > most * (source.taken - taken_before):
                     raise UnreadableError(
                         f"unpacks to over {most:,} times its size, which is the limit; if it is"

@@ -13,6 +13,7 @@ import pytest
 from kubepace.adapters.errors import MistakeError, OutsideError
 from kubepace.replay.recorder import watching
 from kubepace.replay.traces.reader import read_trace
+from kubepace.replay.traces.writer import writing_trace
 from tests.replay.recorder.objects import listing, pod, traced
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, dead_address, serving
@@ -79,6 +80,8 @@ def test_it_outlives_broken_watches_and_ends_on_a_signal(tmp_path, monkeypatch, 
 def test_a_recording_that_is_killed_leaves_a_whole_trace(tmp_path):
     watches = [events(("ADDED", pod("late", end=40, version=6)))]
     output = tmp_path / "trace.json"
+    output.write_text("last week")
+    (tmp_path / "trace.json.earlier-1").write_text("the week before")
 
     def answer(request):
         if request.path != "/api/v1/pods":
@@ -92,6 +95,7 @@ def test_a_recording_that_is_killed_leaves_a_whole_trace(tmp_path):
         command = ["-m", "kubepace", "trace", "--kubernetes", "--kubeconfig", kubeconfig]
         with subprocess.Popen([sys.executable, *command], cwd=tmp_path) as recorder:
             try:
+                wait_for((tmp_path / "trace.json.earlier-2").exists, "the earlier file")
                 wait_for(lambda: output.exists() and "late" in output.read_text(), "a checkpoint")
             finally:
                 recorder.kill()
@@ -99,6 +103,17 @@ def test_a_recording_that_is_killed_leaves_a_whole_trace(tmp_path):
     ended = [(task.task_id, task.is_complete) for task in trace.tasks]
     assert ended == [("early", True), ("late", True), ("runs", False)]
     assert trace.time_recording_started
+    kept = [path.read_text() for path in sorted(tmp_path.glob("trace.json.*"))]
+    assert kept == ["the week before", "last week"]
+
+
+def test_the_earlier_file_goes_once_the_trace_is_finished(tmp_path):
+    (tmp_path / "trace.json").write_text("last week")
+    with writing_trace(str(tmp_path / "trace.json"), "kubernetes") as writer:
+        writer.checkpoint([])
+        writer.checkpoint([])
+        assert [path.read_text() for path in tmp_path.glob("*.earlier-*")] == ["last week"]
+    assert [path.name for path in tmp_path.iterdir()] == ["trace.json"]
 
 
 @pytest.mark.parametrize("under_nohup", [False, True])

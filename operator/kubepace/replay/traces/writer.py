@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from datetime import datetime, timedelta
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -46,6 +47,9 @@ class TraceWriter:
         self.tasks, self.agents, self.incomplete = sections = [*map(_Section, spools)]
         self._sections = dict(zip(("tasks", "slaves", "incomplete_tasks"), sections, strict=True))
         self.recording_started: float | None = None
+        self.earlier: Path | None = None
+        """Where the file that checkpoints replace is kept, until the trace is finished."""
+        self._is_output_ours = False
 
     def add(self, entry: Task | Agent) -> None:
         section = self._sections[_section_of(entry)]
@@ -59,8 +63,13 @@ class TraceWriter:
         """
         if not _is_replaceable(self._output):
             return 0
-        with _drafting(Path(self._output).resolve()) as out:
+        path = Path(self._output).resolve()
+        with _drafting(path) as out:
             self.copy_to(out, unfinished)
+            if not self._is_output_ours and path.exists():
+                names = (path.with_name(f"{path.name}.earlier-{n}") for n in count(1))
+                self.earlier = path.rename(next(name for name in names if not name.exists()))
+            self._is_output_ours = True
             return out.tell()
 
     def copy_to(self, out: IO[str], unfinished: Sequence[Task | Agent] = ()) -> None:
@@ -93,6 +102,8 @@ def writing_trace(output: str, source: str) -> Iterator[TraceWriter]:
         writer = TraceWriter(output, source, [a, b, c])
         yield writer
         writer.copy_to(out)
+    if writer.earlier:
+        writer.earlier.unlink(missing_ok=True)
 
 
 def _spool(output: str) -> IO[str]:
