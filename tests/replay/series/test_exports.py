@@ -128,7 +128,13 @@ def test_modes_that_are_named_add_up_and_idle_time_is_what_is_left(cpu):
 
 @pytest.mark.parametrize(
     ("headings", "number"),
-    [("CPU,usage", 3), ("cpu,load", -1), ("cpu_id,x", 1), ("CPU cores,use", 4)],
+    [
+        ("CPU,usage", 3),
+        ("cpu,load", -1),
+        ("cpu_id,x", 1),
+        ("CPU cores,use", 4),
+        *((f"{name},work", 3) for name in ("CPU", "cpu_core", "cpuid", "vCPU", "cpu_mhz")),
+    ],
 )
 def test_a_number_of_a_processor_is_not_a_load(cpu, headings, number):
     content = each_row(f"time,{headings}", lambda at, load: f"{at},{number},{load}")
@@ -243,10 +249,74 @@ def test_pods_that_come_and_go_add_up(cpu):
 
 
 @pytest.mark.parametrize(
-    ("labels", "step", "offset"), [("ab", 300, 0), ("ab", 60, 7), ("12", 60, 0)]
+    ("labels", "step", "offset"),
+    [("ab", 300, 0), ("ab", 60, 7), ("12", 60, 0), ("12", 300, 0), ("12", 60, 7)],
 )
 def test_series_that_share_a_column_are_not_averaged(traffic, labels, step, offset):
     rows = [f"{at},{labels[0]},180" for at in range(0, 3600, 60)]
     rows += [f"{at},{labels[1]},5" for at in range(offset, 3600, step)]
     with pytest.raises(InputError, match=r"several series.*'port'"):
         traffic("\n".join(["time [s],port,rx_mbps", *rows]), columns=("rx",))
+
+
+@pytest.mark.parametrize("heading", ["net_id", "network", "bandwidth"])
+def test_a_number_of_a_network_is_not_traffic(traffic, heading):
+    with pytest.raises(InputError, match="--column"):
+        traffic(each_row(f"time,{heading},value", lambda at, x: f"{at},3,{x}"), unit="Mbit/s")
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [("core,state", "3,up"), ("pid,state", "3,up"), ("CPU system,user", "2.5,8.5")],
+)
+def test_an_identifier_or_one_mode_of_several_is_not_the_load(cpu, headings, cells):
+    with pytest.raises(InputError, match="--column"):
+        cpu(each_row(f"time,{headings}", lambda at, _: f"{at},{cells}"), unit="percent")
+
+
+def test_a_series_may_be_named_after_its_node(cpu):
+    assert cpu(each_row("time,node", lambda at, x: f"{at},{x}"), unit="percent") == EXPECTED
+
+
+def test_a_count_of_users_leaves_the_cpu_column_clear(cpu):
+    assert cpu(each_row("time,cpu,users", lambda at, x: f"{at},{x},5"), unit="percent") == EXPECTED
+
+
+@pytest.mark.parametrize("names", [("CPU Load", "Coverage"), ("Total", "Processor 1")])
+def test_cpu_use_is_read_from_prtg(cpu, names):
+    headings = ",".join(f"{name},{name}(RAW)" for name in ("Date Time", *names))
+    assert cpu(each_row(headings, lambda at, x: f"{at},46083.5,{x} %,{x}.0000,3 %,3.0")) == EXPECTED
+
+
+def test_series_of_one_name_do_not_overwrite_each_other(traffic):
+    with pytest.raises(InputError, match="several series are named 'in'"):
+        traffic(each_row("Time,Metric,Value", lambda at, x: f"{at},in,{x} Mb/s\n{at},in,1 Mb/s"))
+    once = each_row("Time,Metric,Value", lambda at, x: f"{at},in,{x} Mb/s")
+    assert traffic(f"{once}{START},in,0 Mb/s\n")[0] == (300, 10)
+
+
+def test_series_with_times_of_their_own_must_keep_step(traffic):
+    def side_by_side(then):
+        return each_row("Time,in,Time,out", lambda at, x: f"{at},1 Mb/s,{then(at)},{x} Mb/s")
+
+    assert traffic(side_by_side(lambda at: at + timedelta(seconds=7))) == EXPECTED
+    with pytest.raises(InputError, match="column 3 holds other times"):
+        traffic(side_by_side(lambda at: START + 4 * (at - START)))
+
+
+@pytest.mark.parametrize("known", [(0, 30, 59), (0, 2, 5, 6, 10, 13, 15, 20, 22, 23)])
+def test_missed_samples_stay_gaps_however_many_they_are(traffic, known):
+    values = {60 * minute: 60 if minute in known else "NaN" for minute in range(60)}
+    points = traffic(joined("rx", values), unit="Mbit/row")
+    assert [point for point in points if point[1]] == [(60, 1)] * len(known)
+
+
+def test_two_stray_values_do_not_make_a_step(traffic):
+    steady = dict.fromkeys(range(0, 3600, 60), 80)
+    assert seconds_at(traffic(joined("rx_mbps,tx_mbps", steady, {0: 1, 3540: 200})), 200) == 60
+
+
+@pytest.mark.parametrize("times", [range(100, 3600, 300), range(0, 3601, 900)])
+def test_a_pod_that_is_sampled_at_other_times_never_counts_as_zero(cpu, times):
+    content = joined("a,b", dict.fromkeys(range(0, 3600, 300), 1), dict.fromkeys(times, 9))
+    assert {load for _, load in cpu(content, columns=("a", "b"), unit="cores")} == {1000}

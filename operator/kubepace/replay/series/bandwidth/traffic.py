@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 
 from kubepace.replay.series.csvfile.cells import NUMBER
+from kubepace.replay.series.csvfile.several import IDENTIFIER
 from kubepace.replay.series.csvfile.sheet import Column, Sheet
 from kubepace.replay.series.csvfile.spans import Span
 from kubepace.replay.series.csvfile.table import Table
@@ -59,6 +60,7 @@ def _likely(table: Table, columns: list[int]) -> list[int]:
     words = {
         column: re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", table.headings[column]).lower()
         for column in columns
+        if not IDENTIFIER.fullmatch(table.headings[column])
     }
     incoming, outgoing, either = (
         [c for c, text in words.items() if pattern.search(text) and not _OTHER.search(text)]
@@ -69,7 +71,13 @@ def _likely(table: Table, columns: list[int]) -> list[int]:
     found = {*incoming, *outgoing, *either}
     if len(incoming) == len(outgoing) == 1 or len(found) == 1 == len(words):
         return sorted({*incoming, *outgoing} or found)
-    return list(found) if found == {*either[:1]} else []
+    return [c for c in found if not _is_label(table, c)] if found == {*either[:1]} else []
+
+
+def _is_label(table: Table, column: int) -> bool:
+    """One whole number throughout, with no unit, names a network or gives its speed."""
+    first, *others = {row.cell(column) for row in table.rows} - {""}
+    return first.isdecimal() and not others and not TRAFFIC.search(table.headings[column])
 
 
 def _narrowed(table: Table, incoming: list[int], outgoing: list[int]) -> list[int]:

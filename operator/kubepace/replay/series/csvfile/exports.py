@@ -9,6 +9,7 @@ from kubepace.replay.errors import InputError
 from kubepace.replay.series.csvfile.cells import Kind, kind_of
 from kubepace.replay.series.csvfile.dates import DAY
 from kubepace.replay.series.csvfile.records import SAR_HEADINGS, Record, check_size
+from kubepace.replay.series.wording import quoted
 
 _TOP = 12
 """The rows in which a tool's headings are looked for."""
@@ -72,14 +73,17 @@ def _widened(leading: list[str], found: Iterable[_Sample]) -> list[Record]:
         starts[device, names] = len(headings)
         is_plain = siblings[names] == 1 or device in _ALL_PROCESSORS
         headings += [(name if is_plain else f"{device} {name}").strip() for name in names]
-    rows: dict[tuple[str, ...], Record] = {}
+    rows: dict[tuple[tuple[str, ...], int], Record] = {}
+    seen = Counter[tuple[tuple[str, ...], int]]()
     for each in samples:
-        if each.when not in rows:
+        start = starts[each.device, each.names]
+        # A time that comes again, as at the end of summer time, must not overwrite the first.
+        seen[each.when, start] += 1
+        if (key := (each.when, seen[each.when, start])) not in rows:
             check_size(len(headings), len(headings) * len(rows))
             blank = [""] * (len(headings) - len(leading))
-            rows[each.when] = Record(each.line, [*each.when, *blank])
-        start = starts[each.device, each.names]
-        rows[each.when].cells[start : start + len(each.names)] = each.values
+            rows[key] = Record(each.line, [*each.when, *blank])
+        rows[key].cells[start : start + len(each.names)] = each.values
     return [Record(1, headings), *rows.values()]
 
 
@@ -173,6 +177,11 @@ def _sadf_fields(records: list[Record], skipped: list[Record]) -> Iterator[_Samp
 def _grafana(records: list[Record]) -> Iterator[_Sample]:
     """Series as rows."""
     time = [cell.lower() for cell in records[0].cells].index("time")
+    distinct = {(each.cell(0), each.cell(1), each.cell(2)) for each in records[1:]}
+    names = Counter(cells[1 - time] for cells in distinct)
+    times = Counter(cells[1 - time] for cells in {cells[:2] for cells in distinct})
+    if shared := [name for name in sorted(names) if names[name] > 1.5 * times[name]]:
+        raise InputError(f"several series are named {quoted(shared[0])}; give each its own legend")
     for record in records[1:]:
         if any(record.cells[3:]):
             raise InputError(f"line {record.line} has more values than headings")

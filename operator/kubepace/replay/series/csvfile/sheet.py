@@ -9,7 +9,7 @@ from kubepace.replay.errors import InputError
 from kubepace.replay.series.csvfile.cells import Kind, is_missing
 from kubepace.replay.series.csvfile.numbers import find_decimal, parse_number
 from kubepace.replay.series.csvfile.records import Record
-from kubepace.replay.series.csvfile.several import check_one_series
+from kubepace.replay.series.csvfile.several import IDENTIFIER, check_one_series
 from kubepace.replay.series.csvfile.spans import Reading, Span, spans_of
 from kubepace.replay.series.csvfile.table import Table, read_table
 from kubepace.replay.series.csvfile.times import read_times, time_columns
@@ -37,6 +37,8 @@ class Sheet:
         self.remarks, self._options = Remarks(), options
         self.table = read_table(read_text(path, MAX_MIB), self.remarks)
         self._time_columns = time_columns(self.table, options.time_column)
+        self.steps: list[float] = []
+        """Of each column that was read."""
 
     def choose(
         self, what: str, pick: Callable[[Table, list[int]], list[int]], unlikely: re.Pattern[str]
@@ -56,12 +58,19 @@ class Sheet:
         if likely := pick(self.table, self.numeric):
             return likely, "going by the headings"
         headings = [self.table.headings[column].lower() for column in self.numeric]
-        if len(headings) == 1 and not unlikely.search(headings[0]):
+        if len(headings) == 1 and not (unlikely.search(headings[0]) or self._is_identifier()):
             return self.numeric, "the only column of numbers"
         if not self.numeric:
             raise InputError(f"it has no column of numbers for the {what}")
         choices = self.table.choices(self.numeric)
         raise InputError(f"say which column holds the {what} with --column: {choices}")
+
+    def _is_identifier(self) -> bool:
+        """Of the only column of numbers. A series too may be headed `node`, but its values vary."""
+        [column] = self.numeric
+        cells = {row.cell(column) for row in self.table.rows}
+        is_few = len(cells) < len(self.table.rows) / 2 and all(map(str.isdecimal, cells))
+        return is_few and bool(IDENTIFIER.fullmatch(self.table.headings[column]))
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -88,7 +97,27 @@ class Sheet:
             for (at, row), each in zip(rows, values, strict=True)
         ]
         bases: list[str] = [each[1].basis for each in read]
-        return spans_of(readings, bases, options.step, self.remarks), bases
+        spans, self.steps = spans_of(readings, bases, options.step, self.remarks)
+        self._check_own_times(columns, rows, decimal)
+        return spans, bases
+
+    def _check_own_times(
+        self, columns: Sequence[Column], rows: list[tuple[float, Record]], decimal: str
+    ) -> None:
+        """Series that stand side by side, each after its own times, must keep step."""
+        table, ours = self.table, self._time_columns
+        if len(ours) != 1 or self._options.time_column is not None:
+            return
+        names = [heading.rstrip(" 0123456789") for heading in table.headings]
+        for other in range(ours[0] + 2, max(column.index for column in columns)):
+            if names[other] == names[ours[0]] and table.kinds[other] is table.kinds[ours[0]]:
+                theirs = read_times(table, [other], decimal, self._options, Remarks())
+                pairs = zip(rows, theirs, strict=False)
+                if any(abs(a[0] - b[0]) > max(self.steps) for a, b in pairs):
+                    raise InputError(
+                        f"column {other + 1} holds other times for the series after it; join the"
+                        " series by time, or pick one with --time-column and --column"
+                    )
 
     def _assume_units(self, key: str, found: list[tuple[Column, Unit, str]]) -> None:
         ours = [

@@ -6,6 +6,7 @@ from statistics import fmean, median_low
 from typing import NamedTuple
 
 from kubepace.replay.errors import InputError
+from kubepace.replay.series.csvfile.several import is_steady
 from kubepace.replay.series.model import Remarks
 from kubepace.replay.series.wording import counted, lasting, listed
 
@@ -39,26 +40,22 @@ class _Hold(NamedTuple):
 
 def spans_of(
     readings: Sequence[Reading], bases: list[str], given: float | None, remarks: Remarks
-) -> list[Span]:
-    """Each column keeps its own step. Amounts and counters become rates."""
+) -> tuple[list[Span], list[float]]:
+    """Each column keeps its own step, which is also given. Amounts and counters become rates."""
     if any(later.at < earlier.at for earlier, later in pairwise(readings)):
         remarks.notes.append("The rows were not in order of time, and were sorted.")
     rows = _distinct(sorted(readings, key=lambda each: each.at), remarks)
     if len(rows) < 2 and not given:
         raise InputError("it needs rows of at least two different times")
     usual = given or median_low(b.at - a.at for a, b in pairwise(rows))
-    # Blank rows are missed samples, unless they are so many as to be those of an empty series.
-    blanks = sum(row.is_blank for row in rows)
-    are_missed = blanks < max(STEADY_RUN, len(rows) / 3)
+    samples = [_samples(rows, index) for index in range(len(bases))]
+    intervals = [[b[0] - a[0] for a, b in pairwise(own)] for own in samples]
+    # Two or three stray values show no step, and must not hold for all the time between them.
+    shown = [median_low(lengths) for lengths in intervals if len(lengths) >= STEADY_RUN]
+    slowest = max(shown, default=float("inf"))
     steps, columns = [], []
-    for index, basis in enumerate(bases):
-        own = [
-            (r.at, r.values[index])
-            for r in rows
-            if (r.is_blank and are_missed) or r.values[index] is not None
-        ]
-        lengths = [later[0] - earlier[0] for earlier, later in pairwise(own)]
-        step = median_low(lengths) if lengths and not given else usual
+    for own, lengths, basis in zip(samples, intervals, bases, strict=True):
+        step = min(median_low(lengths), slowest) if lengths and not given else usual
         longest = [step] * len(own) if given else _local_steps(lengths, step)
         steps.append(step)
         columns.append(list(_holds(own, longest, basis)))
@@ -75,9 +72,22 @@ def spans_of(
     edges = sorted({*lines, *(hold.end for holds in columns for hold in holds)})
     held = list(zip(*(_holds_at(edges[:-1], holds) for holds in columns), strict=True))
     _note_unknown(edges, held, lines, remarks)
-    return [
+    spans = [
         Span(round(end - start, 6), tuple(hold.value if hold else None for hold in holds))
         for (start, end), holds in zip(pairwise(edges), held, strict=True)
+    ]
+    return spans, steps
+
+
+def _samples(rows: list[Reading], index: int) -> list[tuple[float, float | None]]:
+    """Blank rows are missed samples, unless they are many and the values keep a step among them."""
+    known = [row.at for row in rows if row.values[index] is not None]
+    are_many = sum(row.is_blank for row in rows) >= max(STEADY_RUN, len(rows) / 3)
+    are_missed = not (are_many and len(known) > STEADY_RUN and is_steady(known, 0.75))
+    return [
+        (row.at, row.values[index])
+        for row in rows
+        if (row.is_blank and are_missed) or row.values[index] is not None
     ]
 
 

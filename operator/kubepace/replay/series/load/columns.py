@@ -10,7 +10,8 @@ _NOT_USE = re.compile(
     r"idle|capacity|provisioned|limit|request|wait|steal|throttl|credit|count|temp|freq|#"
     r"|(?<![a-z])(id|idl|no|nr|num|number|index|[nv]?cpus)(?![a-z])"
 )
-_USE = re.compile(r"us(e|age|r)|util|busy|load|idle|value|%|percent|pct")
+_USE = re.compile(r"us(e(?!rs)|age|r)|util|busy|load|idle|value|%|percent|pct")
+_HARDWARE = re.compile(r"core|socket|processor|thread|share|quota|hz|cpu_?(id|n)|(num|v)cpu")
 _OTHER_RESOURCE = re.compile(r"mem|ram|disk|swap|net")
 _MODE = re.compile(
     r"(?P<processor>.*?)(?<![a-z])(?:(?P<user>user|usr|us)|(?P<system>system|sys|sy)"
@@ -24,11 +25,18 @@ def likely_columns(table: Table, columns: list[int]) -> list[int]:
     if modes := _busy_modes(table, columns):
         return modes
     headings = {column: table.headings[column].lower() for column in columns}
+    # PRTG repeats each column without its unit, and heads the mean of the processors `Total`.
+    copies = {f"{heading}{space}(raw)" for heading in headings.values() for space in ("", " ")}
+    headings = {column: heading for column, heading in headings.items() if heading not in copies}
+    if {"total", "processor 1"} <= {*headings.values()}:
+        return [column for column, heading in headings.items() if heading == "total"]
+    parts = [c for c in headings if (mode := _mode(table, c)) and not mode["idle"]]
     found = [
         column
         for column, heading in headings.items()
         if "cpu" in heading
         and not _NOT_USE.search(heading)
+        and not (column in parts and parts[1:])
         and not _may_number_processors(table, column, headings)
     ]
     shares = [column for column in found if _is_share(table.headings[column])]
@@ -79,8 +87,9 @@ def _may_number_processors(table: Table, column: int, headings: dict[int, str]) 
     cells = {row.cell(column) for row in table.rows} - {""}
     if _USE.search(headings[column]) or not all(re.fullmatch(r"-?\d+|all", x) for x in cells):
         return False
+    is_suspect = len(cells) == 1 or _HARDWARE.search(headings[column])
     return "-1" in cells or any(
-        _USE.search(heading) and not _OTHER_RESOURCE.search(heading)
+        (is_suspect or _USE.search(heading)) and not _OTHER_RESOURCE.search(heading)
         for other, heading in headings.items()
         if other != column
     )

@@ -69,21 +69,42 @@ def _total(values: Values) -> float | None:
 
 
 def _without_absent_pods(spans: list[Span], count: int, sheet: Sheet) -> list[Span]:
-    """A pod uses nothing before its first value and after its last, while others are measured."""
+    """A pod uses nothing before its first value and after its last, while others are measured.
+
+    One that only starts or ends between the others' samples was running, and keeps its value.
+    """
     known = [
         [i for i, span in enumerate(spans) if span.values[c] is not None] for c in range(count)
+    ]
+    slowest = max(sheet.steps[:count])
+
+    def beyond(column: int, outside: list[Span], nearest: int) -> float | None:
+        seconds = sum(span.seconds for span in outside)
+        was_running = seconds < 2 * slowest - sheet.steps[column]
+        return spans[nearest].values[column] if was_running else 0.0
+
+    ends = [
+        (
+            own[0],
+            beyond(c, spans[: own[0]], own[0]),
+            own[-1],
+            beyond(c, spans[own[-1] + 1 :], own[-1]),
+        )
+        for c, own in enumerate(known)
     ]
     filled = []
     for index, (seconds, values) in enumerate(spans):
         cpu = values[:count]
         if any(value is not None for value in cpu):
-            pairs = zip(cpu, known, strict=True)
-            cpu = tuple(value if own[0] <= index <= own[-1] else 0.0 for value, own in pairs)
+            cpu = tuple(
+                before if index < first else after if index > last else value
+                for value, (first, before, last, after) in zip(cpu, ends, strict=True)
+            )
         filled.append(Span(seconds, cpu + values[count:]))
     if filled != spans:
         sheet.remarks.notes.append(
             "A column adds nothing before its first value and after its last, like a pod that is"
-            " not running."
+            " not running, unless that is within a step of the file's start or end."
         )
     return filled
 
