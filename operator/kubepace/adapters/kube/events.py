@@ -1,9 +1,13 @@
-"""Posts Events in the background, since a decision must never wait for its own announcement."""
+"""Posts Events in the background, since a decision must never wait for its own announcement.
+
+Namespaces take turns, so one with a flood of Events delays and loses only its own.
+"""
 
 import asyncio
 import hashlib
 import logging
 import time
+from collections import deque
 
 from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import EVENTS, Kube
@@ -20,7 +24,10 @@ MAX_WAITING = 10_000
 class Events:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
-        self._waiting: asyncio.Queue[Json] = asyncio.Queue(MAX_WAITING)
+        self._waiting: dict[str, deque[Json]] = {}
+        """By namespace. The first is next."""
+        self._count: asyncio.Queue[None] = asyncio.Queue(MAX_WAITING)
+        """Holds one entry for each Event that waits."""
 
     def post(self, kind: str, about: Metadata, what: Finding, *, warning: bool) -> None:
         subject = {"apiVersion": API_VERSION, "kind": kind}
@@ -40,12 +47,10 @@ class Events:
         level = logging.WARNING if warning else logging.INFO
         fields = {"kind": kind, "object": name, "reason": what.reason}
         logger.log(level, "%s %s: %s: %s", kind, name, what.reason, what.message, extra=fields)
-        if self._waiting.full():
-            return
         now = format_time(time.time())
         # Kubernetes keeps the Events of what has no namespace in this one.
         namespace = subject["namespace"] or "default"
-        self._waiting.put_nowait(
+        self._waiting.setdefault(namespace, deque()).append(
             {
                 "metadata": naming | {"namespace": namespace},
                 "involvedObject": subject,
@@ -58,15 +63,30 @@ class Events:
                 "count": 1,
             }
         )
+        if not self._count.full():
+            self._count.put_nowait(None)
+            return
+        longest = max(self._waiting, key=lambda each: len(self._waiting[each]))
+        self._waiting[longest].pop()
+        if not self._waiting[longest]:
+            del self._waiting[longest]
+
+    def _next(self) -> Json:
+        namespace = next(iter(self._waiting))
+        events = self._waiting.pop(namespace)
+        if len(events) > 1:
+            self._waiting[namespace] = events
+        return events.popleft()
 
     async def run(self) -> None:
         while True:
-            event = await self._waiting.get()
+            await self._count.get()
+            event = self._next()
             try:
                 await self._kube.create(EVENTS.path(event["metadata"]["namespace"]), event)
             except OutsideError as error:
                 logger.debug("An Event was not posted: %s", error)
-            self._waiting.task_done()
+            self._count.task_done()
 
     async def flush(self) -> None:
-        await self._waiting.join()
+        await self._count.join()
