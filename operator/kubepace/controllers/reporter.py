@@ -8,6 +8,7 @@ import msgspec
 
 from kubepace.adapters.kube.client import JSON_PATCH, ApiError, Kube, Resource
 from kubepace.adapters.kube.events import Events
+from kubepace.adapters.kube.objects import pick
 from kubepace.adapters.metrics import UNWRITTEN
 from kubepace.api.alarms import alarms
 from kubepace.api.base import API_VERSION, Json
@@ -48,7 +49,9 @@ class Reporter:
         self._on_written, self._refreshes = on_written, refreshes
 
     async def report(self, stored: Stored, status: Status, now: float) -> None:
-        new, old = status.to_json(), stored.body["status"]
+        old = stored.body["status"]
+        # A decision may build its status afresh, and the missing mark is no change.
+        new = status.to_json() | pick(old, "servedBy")
         stored.draft = None if new == old else new
         if stored.draft is None:
             return

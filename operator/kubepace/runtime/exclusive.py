@@ -1,6 +1,7 @@
 """Lets one instance of the operator act on a resource, however many have it in their scope."""
 
 import logging
+import math
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -20,6 +21,9 @@ from kubepace.runtime.instances import has_stopped
 
 logger = logging.getLogger(__name__)
 
+# In an upgrade that changes the scope, the old instance answers and then exits.
+LOOK_SECONDS = 5.0
+
 
 class Exclusive:
     """A controller that reconciles only what `status.servedBy` leaves to this instance."""
@@ -31,6 +35,8 @@ class Exclusive:
         self._inner, self._own, self._kube = inner, own, kube
         self._reporter, self._budget = reporter, budget
         self._told_of: set[str] = set()
+        self._held_at: dict[str, float] = {}
+        """When each Lease was last found held, so that one read serves all its resources."""
 
     def census(self, statuses: Iterable[Json]) -> Iterator[Metric]:
         return self._inner.census(filter(self._is_ours, statuses))
@@ -41,11 +47,11 @@ class Exclusive:
         if found and not turn.serves:
             stored.draft = None
             stored.subscriber.close()
-            if not (turn.write and await has_stopped(self._kube, found.lease)):
+            if not await self._has_stopped(found.lease):
                 self._tell(found)
                 if turn.write:
                     await self._budget.spend(partial(self._write, stored, turn.write))
-                return turn.wait
+                return min(turn.wait or LOOK_SECONDS, LOOK_SECONDS)
             turn = Turn(serves=True, write=mark_of(self._own))
         if turn.write:
             await self._write(stored, turn.write)
@@ -53,6 +59,14 @@ class Exclusive:
             asked = found.model_dump(include={"asked_at", "answered"}) if found else {}
             stored.served_by = ServedBy(**mark_of(self._own).to_json() | asked).to_json()
         return await self._inner.reconcile(stored)
+
+    async def _has_stopped(self, lease: str) -> bool:
+        if time.monotonic() - self._held_at.get(lease, -math.inf) < LOOK_SECONDS:
+            return False
+        if await has_stopped(self._kube, lease):
+            return True
+        self._held_at[lease] = time.monotonic()
+        return False
 
     async def _write(self, stored: Stored, mark: ServedBy) -> None:
         stored.served_by = mark.to_json()

@@ -1,0 +1,59 @@
+"""The mark of the serving instance costs no writes, and does not outlast that instance."""
+
+import time
+from unittest.mock import AsyncMock, Mock
+
+from kubepace.api.loadscaler import LOAD_SCALER, LoadScaler
+from kubepace.api.resource import Finding, ServedBy, Status
+from kubepace.controllers.reporter import REFRESH_SECONDS, Reporter
+from kubepace.controllers.stored import Stored
+from kubepace.policy.instances import Scope
+from kubepace.policy.loadscaler.decide import TARGET_NOT_FOUND, decide_stalled
+from kubepace.runtime import exclusive
+
+META = {"name": "a", "namespace": "b", "uid": "1", "generation": 1, "resourceVersion": "7"}
+HELD = {"spec": {"leaseDurationSeconds": 15, "holderIdentity": "elsewhere"}}
+GIVEN_UP = {"spec": {"leaseDurationSeconds": 15}}
+
+
+def marked(mark):
+    return Stored({"metadata": META, "status": Status(served_by=mark).to_json()}, Mock())
+
+
+async def test_a_scaler_whose_target_stays_missing_is_not_written_again():
+    body = {"metadata": META | {"creationTimestamp": "2026-01-01T00:00:00Z"}}
+    body["spec"] = {
+        "marathon": {
+            "connection": "marathon",
+            "id": "/shop/storefront",
+            "usage": {"connection": "mesos"},
+        },
+        "replicas": {"min": 2, "max": 10},
+    }
+
+    def decided():
+        scaler = LoadScaler.model_validate(body)
+        return decide_stalled(scaler, Finding(TARGET_NOT_FOUND, ""), 0).status
+
+    body["status"] = decided().to_json() | {"servedBy": ServedBy(lease="ns/own").to_json()}
+    stored, budget = Stored(body, Mock()), AsyncMock()
+    reporter = Reporter(AsyncMock(), Mock(), budget, "", LOAD_SCALER, lambda _: None)
+    await reporter.report(stored, decided(), time.time() + REFRESH_SECONDS)
+    assert (stored.draft, budget.spend.call_count) == (None, 0)
+
+
+async def test_an_instance_that_answered_and_then_exited_is_succeeded_at_the_next_look(monkeypatch):
+    old = ServedBy(lease="ns/old", namespaced=True, asked_at=int(time.time()), answered=True)
+    inner, kube = AsyncMock(), Mock(find=AsyncMock(return_value=HELD))
+    new = exclusive.Exclusive(inner, Scope(lease="ns/new"), kube, AsyncMock(), AsyncMock())
+    waits = [await new.reconcile(marked(old)) for _ in range(3)]
+    assert waits == [exclusive.LOOK_SECONDS] * 3
+    assert (kube.find.call_count, inner.reconcile.call_count) == (1, 0)
+
+    kube.find.return_value, later = GIVEN_UP, time.monotonic() + exclusive.LOOK_SECONDS
+    monkeypatch.setattr(exclusive, "time", Mock(time=time.time, monotonic=lambda: later))
+    resources = [marked(old), marked(old)]
+    for each in resources:
+        await new.reconcile(each)
+    assert [each.served_by["lease"] for each in resources] == ["ns/new"] * 2
+    assert inner.reconcile.call_count == 2
