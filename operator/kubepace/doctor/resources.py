@@ -26,14 +26,12 @@ from kubepace.policy.instances import ASK_EVERY_SECONDS
 UNSERVED_SECONDS = 120.0
 
 _DESCRIBE = "Read why with `kubectl describe`."
-_UNSERVED, _REFUSED, _SHARED = "Unserved", "Refused", "Shared"
+_READ_LOG = "See that an operator leads, and read its log and kubepace_queue_oldest_seconds."
+_UNSERVED, _BEHIND, _REFUSED, _SHARED = "Unserved", "Behind", "Refused", "Shared"
 _FAULTS = {
     NOT_WRITTEN: (Result.FAILED, "the status cannot be written", _DESCRIBE),
-    _UNSERVED: (
-        Result.FAILED,
-        "no status after two minutes",
-        "See that an operator leads, and read its log and kubepace_queue_oldest_seconds.",
-    ),
+    _UNSERVED: (Result.FAILED, "no status after two minutes", _READ_LOG),
+    _BEHIND: (Result.FAILED, "the status has not followed an edit after two minutes", _READ_LOG),
     _REFUSED: (Result.WARNING, "a status was refused lately", _DESCRIBE),
     UNREADABLE: (Result.WARNING, "cannot be read", _DESCRIBE),
     _SHARED: (
@@ -89,13 +87,24 @@ def _fault_of(item: Json, now: float) -> str | None:
     reason = stalled.get("reason") if stalled.get("status") == "True" else None
     if reason == NOT_WRITTEN:
         return NOT_WRITTEN
+    meta, observed = item["metadata"], status.get("observedGeneration", -1)
+    if observed < 0 and now - parse_time(meta["creationTimestamp"]) > UNSERVED_SECONDS:
+        return _UNSERVED
+    # A write that times out, or fails at a web hook, leaves neither a condition nor an Event.
+    is_behind = 0 <= observed < meta["generation"] and "deletionTimestamp" not in meta
+    if is_behind and now - _edited_at(meta) > UNSERVED_SECONDS:
+        return _BEHIND
     if reason in (INVALID_SPEC, UNREADABLE):
         return UNREADABLE
-    age = now - parse_time(item["metadata"]["creationTimestamp"])
-    if status.get("observedGeneration", -1) < 0 and age > UNSERVED_SECONDS:
-        return _UNSERVED
     asked_at = status.get("servedBy", {}).get("askedAt")
     return _SHARED if asked_at and now - parse_time(asked_at) < 2 * ASK_EVERY_SECONDS else None
+
+
+def _edited_at(meta: Json) -> float:
+    """The last write of anything but the status. Where none is on record, its creation."""
+    edits = (each for each in meta.get("managedFields", ()) if each.get("subresource") != "status")
+    times = [each["time"] for each in edits if each.get("time")]
+    return parse_time(max([meta["creationTimestamp"], *times]))
 
 
 def _name(kind: str, meta: Json) -> str:
