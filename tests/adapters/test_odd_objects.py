@@ -2,24 +2,29 @@
 
 import asyncio
 import copy
+import json
 from unittest.mock import Mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from kubepace.adapters.adoption import views
 from kubepace.adapters.errors import MistakeError
+from kubepace.adapters.jobs import probes
 from kubepace.adapters.jobs import sources as jobs
 from kubepace.adapters.kube import decoding, rivals
 from kubepace.adapters.kube.informers import Informers, Source
-from kubepace.adapters.kube.objects import VIEW, namespace_of, with_view
+from kubepace.adapters.kube.objects import VIEW, name_of, namespace_of, with_view
 from kubepace.adapters.metrics import UNREADABLE
+from kubepace.adapters.pools import sources as pools
 from kubepace.adapters.power import records
 from kubepace.adapters.power.cluster import sources as power
+from kubepace.adapters.power.drivers import wake_on_lan
 from kubepace.adapters.scalers import rivals as scalers
 from kubepace.adapters.scalers.workloads.pods import watched_pods
 from kubepace.adapters.topics import Subscriber
+from kubepace.api.powerpool.spec import MAX_MACHINES
 from tests.support.cluster_objects import container, node, pod
 from tests.support.manifests import job_spec
 
@@ -28,6 +33,15 @@ POD = pod(containers=[container(cpu="1")], nodeName="n1")
 JOB = {"spec": job_spec(container(cpu="1")), "status": {}}
 SELECTOR = {"matchLabels": {"a": "b"}}
 TARGET = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}
+TIME = "2026-01-01T00:00:00Z"
+WAKING = {"mac": "00:00:5e:00:53:04", "senders": ["n0"], "port": 9, "stopConnection": "c"}
+MACHINES = [
+    {"name": "n1", "ipmi": {"address": "192.0.2.1", "secretName": "s"}, "watts": {"idle": 1}},
+    {"name": "n2", "wakeOnLan": WAKING},
+]
+SHAPED = {"uid": "u", "namespace": "a", "name": "a", "poolUid": "p", "group": "g", "since": TIME}
+REPORT = {"status": {"heartbeatAt": TIME, "shaped": 1, "pods": [SHAPED | {"rate": "1M"}]}}
+EVENT = {"involvedObject": {"uid": "u"}, "message": "Liveness probe failed", "lastTimestamp": TIME}
 
 
 def adoption(view):
@@ -51,6 +65,10 @@ CACHES = {
     "volumes": (power.VOLUMES, {"spec": {"nodeAffinity": {"required": {}}}}),
     "PowerNodes": (records._RECORDS, {"spec": {}, "status": {"pool": "p"}}),
     "requests": (records.Records(Mock(), Mock(), "")._requests, {"spec": {"pool": "p"}}),
+    "PowerPools": (records._CLAIMS, {"spec": {"nodes": MACHINES}}),
+    "BandwidthReports": (Source(pools.REPORTS, None, "", pools._trim_report, name_of), REPORT),
+    "waking agents": (wake_on_lan._AGENTS, REPORT),
+    "Events": (probes.unhealthy_events(None), EVENT),
 }
 
 
@@ -95,6 +113,8 @@ def test_the_healthy_object_is_served_and_the_cache_is_trusted(cache, data):
     odd["status"] = odd.get("status", {}) | {"conditions": [{"type": "Ready", "status": "True"}]}
     owner, key = data.draw(st.sampled_from(list(leaves(odd))))
     owner[key] = data.draw(st.sampled_from(ODD_VALUES))
+    # The API server admits only text as the name of a pool's machine.
+    assume(cache != "PowerPools" or key != "name" or isinstance(owner[key], str))
 
     async def check():
         server, reader = Listing(odd), Subscriber(lambda: None)
@@ -107,6 +127,15 @@ def test_the_healthy_object_is_served_and_the_cache_is_trusted(cache, data):
         assert informers.doubt(source) is None
 
     asyncio.run(check())
+
+
+def test_the_largest_pool_that_is_admitted_is_read_since_every_other_pool_needs_it():
+    plugin = {"driver": "d", "secretName": "s", "options": dict.fromkeys("abcdefghijklmnop", "")}
+    machine = {"plugin": plugin, "watts": {"idle": 1, "standby": 1}}
+    nodes = [machine | {"name": f"n{number}"} for number in range(MAX_MACHINES)]
+    pool = named("a", {"apiVersion": "kubepace.io/v1alpha1", "spec": {"nodes": nodes}})
+    claim = records._CLAIMS.trim(decoding.decode(json.dumps(pool).encode()))[VIEW]
+    assert len(claim.nodes) == MAX_MACHINES
 
 
 def with_cpu(cpu, version="1"):
