@@ -34,7 +34,7 @@ def test_unpacking_stops_early(tmp_path, pack):
 
 
 def test_a_trace_of_like_tasks_opens_however_well_it_packs(tmp_path):
-    task = b'{"task_id": "%s", "cpus": 1},' % (b"nightly-" * 500)
+    task = b'{"task_id": "%s", "time_started": "2026-03-04T09:00:00"},' % (b"nightly-" * 500)
     parts = [b'{"format_version": 1, "tasks": [', task * 5000, b'{"cpus": 1}]}']
     (tmp_path / "trace").write_bytes(lzma.compress(b"".join(parts), preset=1))
     assert len(read_trace(str(tmp_path / "trace")).tasks) == 5001
@@ -57,7 +57,7 @@ def test_a_long_and_monotonous_log_is_no_bomb(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "start", "filling", "cause"),
     [
-        (["simulate"], b'{"format_version":1,"tasks":[', b"{},", "over 256 MiB"),
+        (["simulate"], b'{"format_version":1,"tasks":[', b"{},", "times its size"),
         (["simulate", "-f", POOL], b"", b"\0", "over 32 MiB"),
         (["trace"], b"", b"\0", "a line of over"),
         (["trace"], b"", b"\n", "times its size"),

@@ -36,6 +36,8 @@ _OTHER_PACKINGS = {
     b"\xd0\xcf\x11\xe0": "is a workbook; save the sheet as CSV",
     b"LPKSHHRH": "is a binary journal; pipe it in with `journalctl --file FILE -o json`",
 }
+Exempt = Callable[[bytes], bool]
+"""Whether a piece of the unpacked input may have been packed by any ratio."""
 
 
 class UnreadableError(Exception):
@@ -65,7 +67,7 @@ class _Source:
 
 
 def read_chunks(
-    path: str, advance: Callable[[int], None] = lambda _: None, *, any_ratio: bool = False
+    path: str, advance: Callable[[int], None] = lambda _: None, is_exempt: Exempt = lambda _: False
 ) -> Iterator[bytes]:
     """The unpacked bytes, piece by piece. `-` is standard input. `advance` gets the bytes taken."""
     try:
@@ -75,7 +77,7 @@ def read_chunks(
             stream = (
                 sys.stdin.buffer if path == "-" else opened.enter_context(Path(path).open("rb"))
             )
-            yield from _unpacked(_Source(stream, advance), any_ratio)
+            yield from _unpacked(_Source(stream, advance), is_exempt)
     except IsADirectoryError as error:
         raise UnreadableError("is a directory; name a file in it") from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -87,10 +89,10 @@ def read_chunks(
         ) from error
 
 
-def read_at_most(path: str, mebibytes: int) -> list[bytes]:
-    """The limit bounds the work, so a file may be packed as tightly as a quiet one is."""
+def read_at_most(path: str, mebibytes: int, is_exempt: Exempt = lambda _: True) -> list[bytes]:
+    """A small limit bounds the work by itself, so by default any ratio of packing will do."""
     chunks, size = [], 0
-    for chunk in read_chunks(path, any_ratio=True):
+    for chunk in read_chunks(path, is_exempt=is_exempt):
         chunks.append(chunk)
         if (size := size + len(chunk)) > mebibytes << 20:
             raise UnreadableError(f"holds over {mebibytes} MiB, which is the limit")
@@ -108,7 +110,7 @@ def decoded(chunks: Iterable[bytes]) -> Iterator[str]:
     return codecs.iterdecode(chain([head], rest), encoding, errors="replace")
 
 
-def _unpacked(source: _Source, any_ratio: bool) -> Iterator[bytes]:
+def _unpacked(source: _Source, is_exempt: Exempt) -> Iterator[bytes]:
     for magic, advice in _OTHER_PACKINGS.items():
         if source.head.startswith(magic):
             raise UnreadableError(advice)
@@ -123,7 +125,7 @@ def _unpacked(source: _Source, any_ratio: bool) -> Iterator[bytes]:
         while chunk := stream.read(CHUNK):
             yield chunk
             hole = hole - len(chunk) if hole > 0 and not chunk.strip(b"\0") else 0
-            if not any_ratio and hole <= 0 and (size := size + len(chunk)) >= STRETCH:
+            if hole <= 0 and not is_exempt(chunk) and (size := size + len(chunk)) >= STRETCH:
                 if size > most * (source.taken - taken_before):
                     raise UnreadableError(
                         f"unpacks to over {most:,} times its size, which is the limit; if it is"

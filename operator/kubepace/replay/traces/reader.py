@@ -32,7 +32,7 @@ def read_trace(path: str) -> Trace | SwfLog:
     """`-` is standard input."""
     name = "standard input" if path == "-" else path
     try:
-        chunks = deque(read_at_most(path, MAX_MIB))
+        chunks = deque(read_at_most(path, MAX_MIB, _holds_tasks))
     except UnreadableError as error:
         raise InputError(f"{name} {error}") from error
     # Counting takes a moment, where parsing too many would take minutes and all the memory.
@@ -58,6 +58,11 @@ def read_trace(path: str) -> Trace | SwfLog:
     raise InputError(
         f"{name} is neither a trace from `kubepace trace` nor in the Standard Workload Format"
     )
+
+
+def _holds_tasks(chunk: bytes) -> bool:
+    """The tasks of a wide Job are alike and pack very well, but unlike filler they have times."""
+    return 2 * chunk.count(b'"time_') > chunk.count(b"{") + chunk.count(b"[")
 
 
 def _check_count(count: int, what: str, name: str) -> None:
