@@ -4,7 +4,7 @@
 MARKS ?= not e2e
 ARGS ?=
 # How many processes share the tests, each with a cluster of its own. The tests mostly wait.
-PROCESSES ?= 3
+PROCESSES ?= 4
 
 # What `make image` builds, and with which program: docker, podman or buildah.
 IMAGE ?= kubepace:$(shell sed -n 's/^appVersion: //p' charts/kubepace/Chart.yaml)

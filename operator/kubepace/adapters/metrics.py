@@ -46,6 +46,8 @@ for _result in ("requested", "confirmed", "refused"):
     RESIZES.labels(_result)
 for _resource in ("deadlinejobs", "jobs", "pods"):
     UNREADABLE.labels(_resource)
+for _kind in ("DeadlineJob", "BandwidthPool", "LoadScaler", "PowerPool", "CapacityRequest"):
+    UNWRITTEN.labels(_kind)
 for _labels in product(("Enforce", "Recommend"), ("paced", "written")):
     GAIN_CPU.labels(*_labels)
     GAIN_MEMORY.labels(*_labels)

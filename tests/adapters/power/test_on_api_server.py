@@ -5,7 +5,6 @@ import time
 import pytest
 
 from kubepace.adapters.errors import MistakeError, OutsideError
-from kubepace.adapters.kube import informers
 from kubepace.policy.power.fit import suits
 from kubepace.policy.power.model import Role, Shape
 from kubepace.policy.powerpool.snapshot import Heartbeat, Marks
@@ -153,7 +152,7 @@ async def test_a_watch_that_fails_is_a_blind_spot_and_forgets_no_pod(
     rack, site, relay, monkeypatch
 ):
     monkeypatch.setattr("kubepace.adapters.kube.client.WATCH_SECONDS", 1)
-    monkeypatch.setattr(informers, "LONGEST_RETRY", 0.25)
+    monkeypatch.setattr("kubepace.adapters.kube.client.LONGEST_RETRY", 0.25)
     rack.place("work")
     await site.view(lambda view: rack.name in view.pods and not view.blind_spot)
     relay.intercept = failing("pods")

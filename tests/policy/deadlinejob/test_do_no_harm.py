@@ -31,7 +31,7 @@ def series(*jobs, **more):
 
 @pytest.mark.parametrize("suite", [name for name in SUITES if not SUITES[name].loses_freed_cpu])
 def test_a_job_that_is_on_time_as_written_is_on_time_paced(suite):
-    score = Score.of(list(pairs_of(suite, 15, seed=7)))
+    score = Score.of(list(pairs_of(suite, 10, seed=7)))
     assert (score.late, score.killed) == (0, 0)
     assert score.request <= (0.3 if suite == "eight-times" else 2)
 

@@ -33,7 +33,7 @@ def test_a_trace_is_read_as_fractions_of_its_peak_with_no_gaps(file, text, rows)
 def test_the_command_names_a_missing_file(file, capsys):
     with pytest.raises(SystemExit, match="1"):
         main(["compare", str(file)])
-    assert "load.csv: No such file" in capsys.readouterr().err
+    assert "load.csv: it cannot be read: No such file" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("report", ["compare", "sweep", "search"])

@@ -15,7 +15,7 @@ from kubepace.replay.series.options import SeriesOptions
 def test_the_command_names_a_missing_file(tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["traces", str(tmp_path / "gone.csv")])
-    assert "gone.csv: No such file" in capsys.readouterr().err
+    assert "gone.csv: it cannot be read: No such file" in capsys.readouterr().err
 
 
 def test_a_replay_matches_a_worked_example():

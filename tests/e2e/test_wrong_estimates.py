@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import paced
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(scope="module")
 def sizes(module_space, python_image):
