@@ -11,23 +11,24 @@ from kubepace.doctor.check import Result
 from kubepace.doctor.resources import check_resources
 
 
-def written(seconds_ago, **more):
-    return {"time": format_time(time.time() - seconds_ago), **more}
+def written(seconds_ago, subresource=None):
+    at = None if seconds_ago is None else format_time(time.time() - seconds_ago)
+    return {"time": at} | ({"subresource": subresource} if subresource else {})
 
 
 @pytest.mark.parametrize(
     ("generation", "writes", "result"),
     [
-        (2, [written(600), written(1, subresource="status")], Result.FAILED),
+        (2, [(600,), (1, "status")], Result.FAILED),
         (2, [], Result.FAILED),
-        (2, [{"time": None}], Result.FAILED),
-        (2, [written(600), written(5)], Result.PASSED),
-        (1, [written(600)], Result.PASSED),
+        (2, [(None,)], Result.FAILED),
+        (2, [(600,), (5,)], Result.PASSED),
+        (1, [(600,)], Result.PASSED),
     ],
 )
 async def test_a_status_must_follow_an_edit(generation, writes, result):
     meta = {"name": "a", "namespace": "b", "creationTimestamp": written(900)["time"]}
-    meta |= {"generation": generation, "managedFields": writes}
+    meta |= {"generation": generation, "managedFields": [written(*write) for write in writes]}
 
     async def pages(path, _query):
         job = {"metadata": meta, "status": {"observedGeneration": 1}}
