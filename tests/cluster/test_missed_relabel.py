@@ -8,8 +8,7 @@ import pytest
 from kubepace.adapters.kube.client import ApiError, Kube
 from kubepace.adapters.kube.credentials import Credentials
 from kubepace.api.settings import Settings
-from kubepace.controllers.controller import GoneError
-from kubepace.controllers.stored import Stored
+from kubepace.controllers.stored import GoneError, Stored
 from kubepace.runtime.wiring import Wiring
 from tests.support.manifests import deadline_job
 from tests.support.space import Space

@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from kubepace.adapters.monasca import Publisher, monasca_for, outbox
+from kubepace.adapters.monasca import monasca_for, outbox
 from kubepace.adapters.monasca import publisher as publishing
+from kubepace.adapters.monasca.publisher import Publisher
 from tests.support.loopback import Answer, dead_address
 from tests.support.monasca import measurement
 from tests.support.monasca.jobs import UID, published_job

@@ -5,12 +5,11 @@ import logging
 from weakref import WeakValueDictionary
 
 from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.kube.client import ApiError, Kube, Resource
+from kubepace.adapters.kube.client import DEADLINE_JOBS, ApiError, Kube, Resource
 from kubepace.adapters.kube.informers import DELETED, Informers, Source
 from kubepace.adapters.kube.objects import name_of, namespace_of, pick
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import API_VERSION, Json
-from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.workhistory import WORK_HISTORY, Failure, Record, history_name
 from kubepace.policy.workhistory.recall import Recall
 from kubepace.policy.workhistory.records import (
@@ -24,7 +23,6 @@ from kubepace.policy.workhistory.records import (
 logger = logging.getLogger(__name__)
 
 HISTORIES = Resource(API_VERSION, WORK_HISTORY.plural)
-DEADLINE_JOBS = Resource(API_VERSION, DEADLINE_JOB.plural)
 FIRST_LIST_SECONDS = 5.0
 # The status of a job that has ended waits for this write.
 WRITE_SECONDS = 3.0

@@ -10,10 +10,6 @@ from kubepace.api.kind import Kind
 from kubepace.controllers.stored import Stored
 
 
-class GoneError(Exception):
-    """The resource has been deleted, or no longer matches this instance's selector."""
-
-
 class Controller(Protocol):
     kind: Kind
 

@@ -10,10 +10,9 @@ from kubepace.adapters.errors import OutsideError
 from kubepace.adapters.kube.client import ApiError
 from kubepace.adapters.power.records import Record, Records
 from kubepace.api.powernode import PowerNodeStatus
-from kubepace.controllers.controller import GoneError
 from kubepace.controllers.refreshes import RefreshBudget
 from kubepace.controllers.reporter import Reporter
-from kubepace.controllers.stored import Stored
+from kubepace.controllers.stored import GoneError, Stored
 from kubepace.policy.powerpool.decide import MachineVerdict
 
 logger = logging.getLogger(__name__)

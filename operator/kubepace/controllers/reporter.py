@@ -15,9 +15,8 @@ from kubepace.api.base import API_VERSION, Json
 from kubepace.api.kind import Kind
 from kubepace.api.names import FINALIZER
 from kubepace.api.resource import NOT_WRITTEN, Finding, Metadata, Status, condition_of
-from kubepace.controllers.controller import GoneError
 from kubepace.controllers.refreshes import RefreshBudget
-from kubepace.controllers.stored import Stored
+from kubepace.controllers.stored import GoneError, Stored
 
 REFRESH_SECONDS = 10.0
 # etcd takes 1.5 MiB by default, and that includes the spec.

@@ -22,6 +22,10 @@ _KEPT_METADATA = (
 )
 
 
+class GoneError(Exception):
+    """The resource has been deleted, or no longer matches this instance's selector."""
+
+
 class Stored:
     __slots__ = ("body", "draft", "not_before", "served_by", "subscriber", "written_at")
 

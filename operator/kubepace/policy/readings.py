@@ -19,3 +19,13 @@ class Progress:
 
     at: float
     fraction: float
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """The cores in use up to a time, from a source that has no counter."""
+
+    at: float
+    cores: float
+    window: float = 60.0
+    """The seconds before `at` that it speaks for."""

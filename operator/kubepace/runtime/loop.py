@@ -18,10 +18,10 @@ from kubepace.api.kind import Kind
 from kubepace.api.resource import Finding, condition_of
 from kubepace.api.settings import Settings
 from kubepace.api.units import QuantityError
-from kubepace.controllers.controller import Controller, GoneError
+from kubepace.controllers.controller import Controller
 from kubepace.controllers.reporter import Reporter
 from kubepace.controllers.steps import INVALID_SPEC
-from kubepace.controllers.stored import Stored
+from kubepace.controllers.stored import GoneError, Stored
 from kubepace.runtime.lease import Leadership
 from kubepace.runtime.queue import WorkQueue
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubepace.adapters.errors import MistakeError, OutsideError
@@ -26,7 +27,12 @@ from kubepace.api.settings import Settings
 from kubepace.api.units import format_duration, format_time
 from kubepace.runtime.instances import LEASES
 from kubepace.runtime.lease import RENEW_SECONDS, lease_name
-from kubepace.runtime.release import MARGIN, PERIOD, Say
+
+# An uninstall gets this long to remove the operator. The release then lapses by itself.
+MARGIN = 300.0
+PERIOD = 1.0
+
+Say = Callable[[str], None]
 
 # A running operator may shrink a pod until it has next read its Lease.
 NOTICE_SECONDS = 2 * RENEW_SECONDS

@@ -18,7 +18,7 @@ from kubepace.adapters.kube.informers import Informers
 from kubepace.adapters.kube.kubelets import Kubelets
 from kubepace.adapters.marathon.target import MarathonTarget
 from kubepace.adapters.mesos import Masters
-from kubepace.adapters.monasca import Publisher
+from kubepace.adapters.monasca.publisher import Publisher
 from kubepace.adapters.poller import Poller
 from kubepace.adapters.pools.actor import PoolActor
 from kubepace.adapters.pools.observer import PoolObserver

@@ -17,7 +17,7 @@ from kubepace.adapters.fence import require_right_to_act
 from kubepace.adapters.kube.credentials import Credentials
 from kubepace.adapters.kube.decoding import decode, decode_event
 from kubepace.adapters.metrics import counted
-from kubepace.api.base import Json
+from kubepace.api.base import API_VERSION, Json
 from kubepace.api.names import FIELD_MANAGER
 
 TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
@@ -57,6 +57,8 @@ EVENTS = Resource("v1", "events")
 LIMIT_RANGES = Resource("v1", "limitranges")
 QUOTAS = Resource("v1", "resourcequotas")
 JOBS = Resource("batch/v1", "jobs")
+DEADLINE_JOBS = Resource(API_VERSION, "deadlinejobs")
+REPORTS = Resource(API_VERSION, "bandwidthreports")
 
 
 class ApiError(OutsideError):

@@ -5,15 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kubepace.adapters.errors import MistakeError
-from kubepace.adapters.kube.client import Resource
+from kubepace.adapters.kube.client import DEADLINE_JOBS
 from kubepace.adapters.kube.informers import DELETED, Informers, Source
 from kubepace.adapters.kube.objects import VIEW, with_view
-from kubepace.api.base import API_VERSION, Json
-from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
+from kubepace.api.base import Json
+from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.mesos import ChronosSpec, MarathonSpec
 from kubepace.api.units import parse_time
-
-DEADLINE_JOBS = Resource(API_VERSION, DEADLINE_JOB.plural)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,5 @@
 
 from kubepace.adapters.monasca.client import Monasca, monasca_for
 from kubepace.adapters.monasca.counters import Counters
-from kubepace.adapters.monasca.publisher import Publisher
 
-__all__ = ["Counters", "Monasca", "Publisher", "monasca_for"]
+__all__ = ["Counters", "Monasca", "monasca_for"]

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 from kubepace.adapters.errors import OutsideError
 
+# Series are named in the URL, and gunicorn refuses a request line of more than 4094 bytes.
+CHARACTERS_PER_QUERY = 3000
+
 Dimensions = Mapping[str, str | tuple[str, ...]]
 """A tuple matches any of its values."""
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kubepace.adapters.kube.client import JOBS, PODS, Resource
+from kubepace.adapters.kube.client import JOBS, PODS, REPORTS, Resource
 from kubepace.adapters.kube.informers import Informers, Source
 from kubepace.adapters.kube.objects import controller_of, name_of, namespace_of, pick, with_view
 from kubepace.adapters.topics import Subscriber
 from kubepace.api.bandwidthpool import BANDWIDTH_POOL, BandwidthPool
-from kubepace.api.bandwidthreport import BANDWIDTH_REPORT, BandwidthReport
+from kubepace.api.bandwidthreport import BandwidthReport
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.names import PHASE_DONE_ANNOTATION, PHASE_TOTAL_ANNOTATION, POOL_UID_LABEL
 from kubepace.api.units import parse_time
@@ -21,7 +21,6 @@ from kubepace.policy.bandwidthpool.phases import Batch, Task
 from kubepace.policy.bandwidthpool.snapshot import NodeReport, Pod
 
 POOLS = Resource(API_VERSION, BANDWIDTH_POOL.plural)
-REPORTS = Resource(API_VERSION, BANDWIDTH_REPORT.plural)
 
 
 @dataclass(frozen=True, slots=True)

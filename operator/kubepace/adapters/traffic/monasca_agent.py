@@ -8,7 +8,7 @@ from urllib.parse import quote
 from kubepace.adapters.connections import Server
 from kubepace.adapters.monasca import monasca_for
 from kubepace.adapters.monasca.counters import SAME_ROUND, SeriesKey
-from kubepace.adapters.monasca.names import Dimensions
+from kubepace.adapters.monasca.names import CHARACTERS_PER_QUERY, Dimensions
 from kubepace.adapters.traffic.devices import LOOPBACK, Device, busiest
 from kubepace.adapters.traffic.reading import Round
 from kubepace.api.bandwidthpool.spec import HostMetrics
@@ -16,8 +16,6 @@ from kubepace.policy.tiering.model import Load
 
 RECEIVED = "net.in_bytes_sec"
 SENT = "net.out_bytes_sec"
-# Hosts are named in the URL, and gunicorn refuses a request line of more than 4094 bytes.
-CHARACTERS_PER_QUERY = 3000
 MAX_BATCHES = 10
 
 

@@ -11,7 +11,7 @@ from kubepace.api.resource import Finding
 from kubepace.policy.deadlinejob.pod_changes import PodGoal, PodView
 from kubepace.policy.pacing import InPlace, Resizing
 from kubepace.policy.progress import Memory
-from kubepace.policy.readings import Progress, Usage
+from kubepace.policy.readings import Progress, Rate, Usage
 from kubepace.policy.workhistory.recall import Recall
 
 
@@ -71,16 +71,6 @@ class Bounds:
     """Set if the size can never change."""
     why_lowest: Finding | None = None
     """Set if the owner should be told why the run is not given less than `lowest`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Rate:
-    """The cores in use up to a time, from a source that has no counter."""
-
-    at: float
-    cores: float
-    window: float = 60.0
-    """The seconds before `at` that it speaks for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
