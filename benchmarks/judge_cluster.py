@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from kubepace.api.deadlinejob.spec import CpuSpec
-from kubepace.policy.pacing import Goal, Memory, Predictive, Snapshot
-from kubepace.policy.readings import Usage
+from kubepace.common.samples import Usage
+from kubepace.deadlinejob.pacing.model import Goal, PacingState, Snapshot
+from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 
 
 class Pod(Protocol):
@@ -40,9 +41,9 @@ class Order(NamedTuple):
 
 
 def make_policy() -> Callable[[View], dict[int, Order]]:
-    policy = Predictive()
+    policy = PredictivePolicy()
     goals: dict[int, Goal] = {}
-    memories: dict[int, Memory] = {}
+    memories: dict[int, PacingState] = {}
 
     def size(pod: Pod, view: View) -> Order:
         if pod.id not in goals:
@@ -51,21 +52,21 @@ def make_policy() -> Callable[[View], dict[int, Order]]:
                 deadline=pod.due,
                 min_cpu=CpuSpec(max=pod.asked_cpu).least,
                 max_cpu=pod.asked_cpu,
-                written_cpu=pod.asked_cpu,
+                original_cpu=pod.asked_cpu,
                 estimate=pod.work_guess,
                 uncertainty=view.error,
             )
         has_run = pod.age > 0
         snapshot = Snapshot(
             goal=goals[pod.id],
-            held=pod.request if has_run else None,
+            allocated=pod.request if has_run else None,
             started_at=view.now - pod.age if has_run else None,
             usage=Usage(view.now, pod.used) if has_run else None,
-            memory=memories.get(pod.id, Memory()),
+            state=memories.get(pod.id, PacingState()),
         )
         plan = policy.decide(snapshot, view.now)
-        memories[pod.id] = plan.memory
-        return Order(plan.wish, limit=pod.asked_cpu)
+        memories[pod.id] = plan.state
+        return Order(plan.desired, limit=pod.asked_cpu)
 
     def decide(view: View) -> dict[int, Order]:
         placed = [pod for node in view.nodes for pod in node.pods]

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from kubepace.policy.pacing import Goal, Memory, Predictive, Snapshot
-from kubepace.policy.pacing.history import History, PastRun
-from kubepace.policy.readings import Progress, Usage
+from kubepace.common.samples import Progress, Usage
+from kubepace.deadlinejob.pacing.model import Goal, History, PacingState, PastRun, Snapshot
+from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 
 
 class Spec(Protocol):
@@ -31,7 +31,7 @@ def never_waited(work: float, cores: float) -> PastRun:
 
 
 def make_policy(spec: Spec) -> Callable[[Sample], float]:
-    policy, memory = Predictive(), Memory()
+    policy, state = PredictivePolicy(), PacingState()
     goal = Goal(
         start=0.0,
         deadline=spec.deadline,
@@ -44,17 +44,17 @@ def make_policy(spec: Spec) -> Callable[[Sample], float]:
     )
 
     def decide(sample: Sample) -> float:
-        nonlocal memory
+        nonlocal state
         at, used, fraction = sample.sampled_at, sample.cpu_seconds, sample.progress
         snapshot = Snapshot(
             goal=goal,
-            held=sample.cpu or None,
+            allocated=sample.cpu or None,
             usage=None if at is None or used is None else Usage(at, used),
             progress=None if at is None or fraction is None else Progress(at, fraction),
-            memory=memory,
+            state=state,
         )
         plan = policy.decide(snapshot, sample.now)
-        memory = plan.memory
-        return plan.wish
+        state = plan.state
+        return plan.desired
 
     return decide

@@ -12,7 +12,7 @@ from operator import mul
 
 from benchmarks.pacing_simulator import Run
 from benchmarks.pacing_variants import Suite, ordinary, print_table
-from kubepace.policy.pacing.history import History, PastRun
+from kubepace.deadlinejob.pacing.model import History, PastRun
 
 # The deviation of one run from the job's typical work at the time.
 SCATTER = 0.05

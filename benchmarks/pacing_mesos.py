@@ -13,13 +13,15 @@ from statistics import fmean
 from benchmarks import pacing_restarts as restarts
 from benchmarks import pacing_series as series
 from benchmarks.pacing_simulator import Outcome
-from kubepace.policy.pacing import Policy, Predictive, Step
+from kubepace.deadlinejob.pacing.model import Policy
+from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
+from kubepace.deadlinejob.pacing.step import StepPolicy
 
 Job = series.Job | restarts.App
 # None stands for the Supervisor's rule.
 POLICIES: dict[str, Policy | None] = {
-    "Predictive": Predictive(),
-    "Step": Step(),
+    "Predictive": PredictivePolicy(),
+    "Step": StepPolicy(),
     "Supervisor": None,
 }
 SUITES: dict[str, Callable[[random.Random], Job]] = {

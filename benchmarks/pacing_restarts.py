@@ -4,9 +4,9 @@ import random
 from dataclasses import dataclass, replace
 
 from benchmarks.pacing_simulator import PATIENCE, Outcome, Run
-from kubepace.policy.pacing import ByRestart, Goal, Memory, Policy, Snapshot
-from kubepace.policy.readings import Progress, Usage
-from kubepace.replay.jobs.pacers import PERIOD, supervisor_step
+from kubepace.common.samples import Progress, Usage
+from kubepace.deadlinejob.pacing.model import ByRestart, Goal, PacingState, Policy, Snapshot
+from kubepace.simulate.jobs.pacers import PERIOD, supervisor_step
 
 # Ticks in the time allowed, and ticks from one decision to the next.
 TICKS, DECISION_TICKS = 240, 4
@@ -63,24 +63,24 @@ def short_app(rng: random.Random, *, reports: bool) -> App:
     return App(Run(goal=goal, work=work, startup=2, phases=_phases(rng) if reports else ()), price)
 
 
-def _supervisor_size(goal: Goal, held: float | None, used: float, now: float) -> float:
+def _supervisor_size(goal: Goal, allocated: float | None, used: float, now: float) -> float:
     owed = goal.estimate or 0.0
-    if held is None:
+    if allocated is None:
         # The Supervisor starts at whatever size was written. The even rate is a fair choice.
         cpu = owed / goal.deadline
     else:
         ratio = used / (owed * min(now / goal.deadline, 1.0))
-        cpu = held + supervisor_step(ratio)
+        cpu = allocated + supervisor_step(ratio)
     return min(max(cpu, goal.min_cpu), goal.max_cpu)
 
 
 def simulate(app: App, policy: Policy | None, rng: random.Random) -> Outcome:
     """With no policy, the Supervisor's rule decides."""
-    run, goal, outcome, memory = app.run, app.goal, Outcome(), Memory()
+    run, goal, outcome, state = app.run, app.goal, Outcome(), PacingState()
     tick = goal.deadline / TICKS
     now = done = resumes_at = next_decision = 0.0
     next_sample = run.startup + goal.sample_period
-    held: float | None = None
+    allocated: float | None = None
     usage: Usage | None = None
     progress: Progress | None = None
     while done < run.work and now < PATIENCE * goal.deadline:
@@ -90,25 +90,29 @@ def simulate(app: App, policy: Policy | None, rng: random.Random) -> Outcome:
             progress = Progress(now, fraction)
         if now >= next_decision:
             if policy is None:
-                wish = _supervisor_size(goal, held, usage.cpu_seconds if usage else 0.0, now)
+                desired = _supervisor_size(
+                    goal, allocated, usage.cpu_seconds if usage else 0.0, now
+                )
                 next_decision = now + PERIOD
             else:
-                seen = Snapshot(goal=goal, held=held, usage=usage, progress=progress, memory=memory)
+                seen = Snapshot(
+                    goal=goal, allocated=allocated, usage=usage, progress=progress, state=state
+                )
                 plan = policy.decide(seen, now)
                 outcome.plans.append(plan)
-                wish, memory = plan.wish, plan.memory
-                next_decision = now + tick * (DECISION_TICKS if wish == held else 1)
-            if held is not None and wish != held:
+                desired, state = plan.desired, plan.state
+                next_decision = now + tick * (DECISION_TICKS if desired == allocated else 1)
+            if allocated is not None and desired != allocated:
                 resumes_at = now + app.price.seconds * rng.uniform(*RESTART_ERROR)
                 if not app.price.keeps_work:
-                    done, usage, progress, memory = 0.0, None, None, Memory()
+                    done, usage, progress, state = 0.0, None, None, PacingState()
                     goal, next_sample = replace(goal, start=now), resumes_at + goal.sample_period
-            if wish != held:
-                held = wish
-                outcome.sizes.append(wish)
+            if desired != allocated:
+                allocated = desired
+                outcome.sizes.append(desired)
         if now >= resumes_at:
-            done += run.speed(now, held or 0.0) * tick
-        outcome.core_seconds += (held or 0.0) * tick
+            done += run.speed(now, allocated or 0.0) * tick
+        outcome.core_seconds += (allocated or 0.0) * tick
         now += tick
     outcome.finish = now
     return outcome

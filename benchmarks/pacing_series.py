@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from benchmarks.pacing_simulator import Outcome
-from kubepace.policy.pacing import BetweenRuns, Goal, Policy, Snapshot, Timing
+from kubepace.deadlinejob.pacing.model import BetweenRuns, Goal, Policy, Snapshot, Timing
 
 # The deviation of ln(wall time) between runs of one size.
 SCATTER = 0.07
@@ -21,7 +21,7 @@ class Job:
     work: float
     fixed: float
     gaps: tuple[float, float]
-    written_cpu: float
+    original_cpu: float
     declared_seconds: float
     usable_cpu: float = math.inf
     capped: bool = True
@@ -45,7 +45,7 @@ def site_job(rng: random.Random) -> Job:
         work=seconds * (1 - fixed_share) * written,
         fixed=seconds * fixed_share,
         gaps=(5, 25),
-        written_cpu=written,
+        original_cpu=written,
         declared_seconds=declared,
         usable_cpu=rng.choice([1.0, math.inf]),
     )
@@ -63,14 +63,14 @@ def short_job(rng: random.Random) -> Job:
         work=work,
         fixed=1.0,
         gaps=(3, 5),
-        written_cpu=written,
+        original_cpu=written,
         declared_seconds=work / written * rng.uniform(2, 3) ** rng.choice([-1, 1]),
     )
 
 
 def _supervisor_size(job: Job, timings: list[Timing], now: float) -> float:
     if not timings:
-        return job.written_cpu
+        return job.original_cpu
     finish = now + (job.runs - len(timings)) * (job.declared_seconds + ALLOWANCE)
     direction = (finish > LATE * job.goal.deadline) - (finish < EARLY * job.goal.deadline)
     return min(max(timings[-1].cpu + direction * STEP, job.goal.min_cpu), job.goal.max_cpu)
@@ -87,7 +87,7 @@ def simulate(job: Job, policy: Policy | None, rng: random.Random) -> Outcome:
         else:
             resizing = BetweenRuns(
                 window_start=0,
-                written_cpu=job.written_cpu,
+                original_cpu=job.original_cpu,
                 declared_seconds=job.declared_seconds,
                 timings=tuple(timings),
             )
@@ -95,7 +95,7 @@ def simulate(job: Job, policy: Policy | None, rng: random.Random) -> Outcome:
             goal = replace(job.goal, start=now, later_runs=later_runs, run_gap=gap)
             plan = policy.decide(Snapshot(goal=replace(goal, resizing=resizing)), now)
             outcome.plans.append(plan)
-            cpu = plan.wish
+            cpu = plan.desired
         if not timings or cpu != timings[-1].cpu:
             outcome.sizes.append(cpu)
         gaps.append(rng.uniform(*job.gaps))

@@ -5,8 +5,8 @@ import random
 from collections import deque
 from dataclasses import dataclass, field
 
-from kubepace.policy.pacing import Goal, Memory, Plan, Policy, Snapshot
-from kubepace.policy.readings import Progress, Usage
+from kubepace.common.samples import Progress, Usage
+from kubepace.deadlinejob.pacing.model import Goal, PacingState, Plan, Policy, Snapshot
 
 # Seconds, as measured on a real node.
 SAMPLE_INTERVAL = (10.0, 18.0)
@@ -62,9 +62,9 @@ def simulate(
     run: Run, policy: Policy, rng: random.Random, *, tick: float = 1.0, repeats: int = 1
 ) -> Outcome:
     """Run to the end, asking the policy `repeats` times for every decision."""
-    outcome, memory = Outcome(), Memory()
+    outcome, state = Outcome(), PacingState()
     now, done = run.goal.start, 0.0
-    held: float | None = None
+    allocated: float | None = None
     usage: Usage | None = None
     progress: Progress | None = None
     resizes: deque[tuple[float, float]] = deque()
@@ -77,21 +77,21 @@ def simulate(
         # A granted resize is a watch event, which brings a decision of its own.
         granted = bool(resizes) and now >= resizes[0][0]
         if granted:
-            held = resizes.popleft()[1]
-            outcome.sizes.append(held)
+            allocated = resizes.popleft()[1]
+            outcome.sizes.append(allocated)
         if granted or now >= next_decision:
             for _ in range(repeats):
                 seen = Snapshot(
-                    goal=run.goal, held=held, usage=usage, progress=progress, memory=memory
+                    goal=run.goal, allocated=allocated, usage=usage, progress=progress, state=state
                 )
                 plan = policy.decide(seen, now)
-                memory = plan.memory
+                state = plan.state
             outcome.plans.append(plan)
-            if plan.wish != held and not resizes:
-                resizes.append((now + RESIZE_LATENCY, plan.wish))
+            if plan.desired != allocated and not resizes:
+                resizes.append((now + RESIZE_LATENCY, plan.desired))
             next_decision = now + rng.uniform(*DECISION_INTERVAL)
-        done += run.speed(now, held or 0.0) * tick
-        outcome.core_seconds += (held or 0.0) * tick
+        done += run.speed(now, allocated or 0.0) * tick
+        outcome.core_seconds += (allocated or 0.0) * tick
         now += tick
     outcome.finish = now
     return outcome

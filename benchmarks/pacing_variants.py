@@ -12,7 +12,8 @@ from functools import partial
 from statistics import fmean
 
 from benchmarks.pacing_simulator import Run, simulate
-from kubepace.policy.pacing import Goal, Predictive
+from kubepace.deadlinejob.pacing.model import Goal
+from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 
 # Only jobs that the maximum would finish within this share of their time are scored.
 FEASIBLE_WITHIN = 0.8
@@ -96,7 +97,7 @@ def score(name: str, jobs: int, seed: int, suites: dict[str, Suite] = SUITES) ->
     for _ in range(jobs):
         run = feasible_run(suites[name], rng)
         deadline = run.goal.deadline
-        outcome = simulate(run, Predictive(), rng, tick=min(deadline / 200, 3.0))
+        outcome = simulate(run, PredictivePolicy(), rng, tick=min(deadline / 200, 3.0))
         least = run.least_cpu(deadline)
         mean = outcome.core_seconds / outcome.finish / least
         resizes = len(outcome.sizes) - 1

@@ -8,20 +8,27 @@ import statistics
 import time
 
 from kubepace.api.powernode import PowerNode, PowerNodeStatus, State
-from kubepace.api.powerpool import PowerPool
-from kubepace.api.powerpool.machines import Command, MachineSpec
-from kubepace.api.powerpool.spec import Drain, PowerPoolSpec
+from kubepace.api.powerpool import Command, Drain, MachineSpec, PowerPool, PowerPoolSpec
 from kubepace.api.resource import Metadata
-from kubepace.policy.power.model import LabelTest, Needs, Pod, Role, Shape, Toleration
-from kubepace.policy.powerpool.decide import decide
-from kubepace.policy.powerpool.snapshot import ClusterView, NodeView, PowerReading, Snapshot
+from kubepace.powerpool.policy.autoscaler.model import (
+    LabelRequirement,
+    NodeCapacity,
+    Pod,
+    PodRequirements,
+    PodRole,
+    Toleration,
+)
+from kubepace.powerpool.policy.decide import decide
+from kubepace.powerpool.policy.snapshot import ClusterView, NodeView, PowerReading, Snapshot
 
 NOW = 1_800_000_000.0
 GIB = 2**30
 ZONES = "abc"
 HOST = "kubernetes.io/hostname"
 ROUNDS = 9
-DAEMON = Needs((("cpu", 100), ("memory", GIB // 8), ("pods", 1)), tolerations=(Toleration(),))
+DAEMON = PodRequirements(
+    (("cpu", 100), ("memory", GIB // 8), ("pods", 1)), tolerations=(Toleration(),)
+)
 
 
 def build(nodes: int) -> tuple[PowerPool, Snapshot]:
@@ -31,7 +38,9 @@ def build(nodes: int) -> tuple[PowerPool, Snapshot]:
     shapes = {name: _shape(dice, name) for name in names}
     asleep = set(dice.sample(names, nodes * 3 // 10))
     awake = [name for name in names if name not in asleep]
-    pods = {name: [Pod(f"d-{name}", f"system/{name}", DAEMON, role=Role.DAEMON)] for name in names}
+    pods = {
+        name: [Pod(f"d-{name}", f"system/{name}", DAEMON, role=PodRole.DAEMON)] for name in names
+    }
     running = [_needs(dice, 2, None) for _ in range(nodes)]
     # The running machines are about nine tenths full, or the pending pods would be on them.
     weights = [shapes[name].allocatable["cpu"] for name in awake]
@@ -71,21 +80,21 @@ def _record(name: str, is_asleep: bool) -> PowerNode:
     return PowerNode(metadata=_metadata(name), status=status)
 
 
-def _shape(dice: random.Random, name: str) -> Shape:
+def _shape(dice: random.Random, name: str) -> NodeCapacity:
     cores = dice.choice((32, 48, 64))
     offered = {"cpu": 1000 * cores, "memory": 4 * GIB * cores - dice.randrange(2**20), "pods": 110}
     gpus = {"nvidia.com/gpu": 4} if dice.random() < 0.1 else {}
-    return Shape(offered | gpus, {HOST: name, "zone": dice.choice(ZONES)})
+    return NodeCapacity(offered | gpus, {HOST: name, "zone": dice.choice(ZONES)})
 
 
-def _needs(dice: random.Random, most_cores: int, host: str | None) -> Needs:
+def _needs(dice: random.Random, most_cores: int, host: str | None) -> PodRequirements:
     cpu = 50 * dice.randint(1, 20 * most_cores)
     requests = {"cpu": cpu, "memory": cpu * dice.randint(1, 4) * 2**20, "pods": 1}
     if most_cores > 2 and dice.random() < 0.05:
         requests["nvidia.com/gpu"] = 1
-    zone = LabelTest("zone", "In", frozenset(dice.sample(ZONES, 2)))
-    test = LabelTest(HOST, "In", frozenset([host])) if host else zone
-    return Needs(tuple(sorted(requests.items())), (((test,),),))
+    zone = LabelRequirement("zone", "In", frozenset(dice.sample(ZONES, 2)))
+    test = LabelRequirement(HOST, "In", frozenset([host])) if host else zone
+    return PodRequirements(tuple(sorted(requests.items())), (((test,),),))
 
 
 def main() -> None:

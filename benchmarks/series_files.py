@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from kubepace.replay.errors import InputError
+from kubepace.trace.input_files import InputError
 
 
 def csv_files(paths: Iterable[Path]) -> list[str]:

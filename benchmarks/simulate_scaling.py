@@ -7,10 +7,9 @@ import argparse
 import time
 from collections.abc import Sequence
 
-from kubepace.replay.jobs.example import JOBS_PER_DAY, example
-from kubepace.replay.jobs.options import JobOptions
-from kubepace.replay.jobs.study import study_workload
-from kubepace.replay.jobs.workload import workload_of
+from kubepace.simulate.jobs.model import JobOptions
+from kubepace.simulate.jobs.simulation import JOBS_PER_DAY, example, simulate_workload
+from kubepace.simulate.jobs.workload import workload_of
 
 GOAL = 12
 SETTINGS = {
@@ -21,7 +20,7 @@ SETTINGS = {
 
 def cpu_seconds(days: int, options: JobOptions) -> float:
     trace, began = example(days), time.process_time()
-    study_workload(workload_of(trace, options), options)
+    simulate_workload(workload_of(trace, options), options)
     return time.process_time() - began
 
 

@@ -13,15 +13,15 @@ from typing import cast
 
 from aiohttp.test_utils import make_mocked_request
 
-from kubepace.adapters.kube.client import Kube
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_time
-from kubepace.runtime.loop import Loop
-from kubepace.runtime.operator import COLLECT_AFTER_OBJECTS
-from kubepace.web.status.board import Reading
-from kubepace.web.status.site import SURVEY_SECONDS, Site
+from kubepace.app.operator import COLLECT_AFTER_OBJECTS
+from kubepace.kube.client import KubeClient
+from kubepace.reconcile.manager import Manager
+from kubepace.status.web.server import SNAPSHOT_MAX_AGE_SECONDS, StatusPage
+from kubepace.status.web.snapshot import Snapshot
 
 JOBS, CHANGED, ROUNDS = 10_000, 1_000, 5
 
@@ -53,14 +53,14 @@ class CachedBoard:
     """The operator's own cache, with no cluster behind it."""
 
     def __init__(self) -> None:
-        self._loop = Loop(cast(Kube, None), [], Settings())
+        self._loop = Manager(cast(KubeClient, None), [], Settings())
 
     def write(self, count: int, version: int) -> None:
         for number in range(count):
             self._loop.on_event(DEADLINE_JOB.plural, None, job(number, version))
 
-    async def read(self) -> Reading:
-        return Reading(bodies={DEADLINE_JOB.name: self._loop.bodies(DEADLINE_JOB.plural)})
+    async def read(self) -> Snapshot:
+        return Snapshot(bodies={DEADLINE_JOB.name: self._loop.bodies(DEADLINE_JOB.plural)})
 
 
 async def cost_of(show: Callable[[], Awaitable[object]]) -> tuple[float, float]:
@@ -87,7 +87,7 @@ async def main() -> None:
     parsing = statistics.median(parsing_seconds() for _ in range(3))
     board = CachedBoard()
     board.write(JOBS, 1)
-    handler = next(r.handler for r in Site(board).routes(None) if r.path == "/status/jobs")
+    handler = next(r.handler for r in StatusPage(board).routes(None) if r.path == "/status/jobs")
 
     def show() -> Awaitable[object]:
         return cast(Awaitable[object], handler(make_mocked_request("GET", "/status/jobs")))
@@ -95,7 +95,7 @@ async def main() -> None:
     first, later = await cost_of(show), []
     for version in range(2, 2 + ROUNDS):
         board.write(CHANGED, version)
-        await asyncio.sleep(SURVEY_SECONDS)
+        await asyncio.sleep(SNAPSHOT_MAX_AGE_SECONDS)
         later.append(await cost_of(show))
     usual = statistics.median(cpu for cpu, _ in later), max(pause for _, pause in later)
     print(f"Parsing {JOBS:,} jobs takes {parsing * 1000:.0f} ms of CPU. As shares of that:")

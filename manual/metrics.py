@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any
 
 import yaml
 from prometheus_client import REGISTRY
 
-from kubepace import controllers
 from manual.markdown import ROOT, codes, page, table
 
 INTRODUCTION = """\
@@ -41,13 +39,13 @@ def exported() -> dict[str, Exported]:
 
 
 def _families() -> Iterator[tuple[Any, Any]]:
-    import_module("kubepace.runtime.operator")
+    import_module("kubepace.app.operator")
     for collector in list(REGISTRY._collector_to_names):
         for family in collector.describe() if hasattr(collector, "describe") else ():
             yield family, collector
-    for module in iter_modules(controllers.__path__, f"{controllers.__name__}."):
-        for name, member in vars(import_module(module.name)).items():
-            if name.startswith("census") and callable(member):
+    for kind in ("deadlinejob", "bandwidthpool", "loadscaler", "powerpool"):
+        for name, member in vars(import_module(f"kubepace.{kind}.metrics")).items():
+            if name.startswith("collect_") and callable(member):
                 yield from ((family, family) for family in member([]))
 
 

@@ -9,20 +9,18 @@ from statistics import mean
 from benchmarks.bandwidth.phases import PERIODS, PRICE_LISTS, cases, simulate
 from benchmarks.bandwidth.timings import TIMINGS, pooled, score
 from benchmarks.series_files import csv_files
-from kubepace.api.bandwidthpool.spec import Strategy
-from kubepace.policy.tiering.choose import choose
-from kubepace.replay.errors import InputError
-from kubepace.replay.series.bandwidth.market import Policy
-from kubepace.replay.series.bandwidth.original import original_rule
-from kubepace.replay.series.bandwidth.traffic import read_traffic
-from kubepace.replay.series.model import Series
-from kubepace.replay.series.options import SeriesOptions
+from kubepace.api.bandwidthpool import Strategy
+from kubepace.bandwidthpool.policy.tiering.choose import choose_tier
+from kubepace.simulate.bandwidth.replay import Policy, original_rule
+from kubepace.simulate.bandwidth.traffic import read_traffic
+from kubepace.simulate.series import Series, SeriesOptions
+from kubepace.trace.input_files import InputError
 
 DEFAULT_TRACES = Path(__file__).resolve().parents[3] / "shared" / "data" / "network"
 RULES: dict[str, tuple[Policy, Strategy]] = {
     "original": (original_rule, Strategy.PERFORMANCE),
-    "Performance": (choose, Strategy.PERFORMANCE),
-    "Cost": (choose, Strategy.COST),
+    "Performance": (choose_tier, Strategy.PERFORMANCE),
+    "Cost": (choose_tier, Strategy.COST),
 }
 
 
@@ -59,9 +57,9 @@ def report_phases(periods: int) -> None:
     )
     for tasks, overlaps in (("overlap", True), ("in turn", False)):
         for start, index in (("top", -1), ("bottom", 0)):
-            for name, offers in PRICE_LISTS.items():
+            for name, tiers in PRICE_LISTS.items():
                 outcomes = [
-                    simulate(case) for case in cases(offers, offers[index], overlaps, periods)
+                    simulate(case) for case in cases(tiers, tiers[index], overlaps, periods)
                 ]
                 costs = [outcome.cost for outcome in outcomes]
                 print(

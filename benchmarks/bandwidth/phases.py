@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from benchmarks.bandwidth.prices import MBIT, ORIGINAL_TIERS, PERIOD, price_list
-from kubepace.api.bandwidthpool.spec import Strategy
-from kubepace.policy.tiering.choose import choose
-from kubepace.policy.tiering.model import Load, Offer, Phase
-from kubepace.replay.series.bandwidth.market import Market, Terms
+from kubepace.api.bandwidthpool import Strategy
+from kubepace.bandwidthpool.policy.tiering.choose import choose_tier
+from kubepace.bandwidthpool.policy.tiering.model import Load, Phase, Tier
+from kubepace.simulate.bandwidth.replay import PoolSettings, SimulatedPool
 
 PRICE_LISTS = {
     "original": ORIGINAL_TIERS,
@@ -31,11 +31,11 @@ GOODPUT = 0.96
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    offers: tuple[Offer, ...]
+    tiers: tuple[Tier, ...]
     demand: float
     workers: int
     tasks: int
-    first: Offer
+    first: Tier
     overlaps: bool = True
     """Whether a task computes while it transfers. If not, every tier slows it somewhat."""
     periods: int = PERIODS
@@ -49,7 +49,7 @@ class Case:
     def bits(self) -> float:
         """For each worker."""
         best = min(
-            self.offers, key=lambda o: (round(float(o.price) / self.speed(o.rate), 15), -o.rate)
+            self.tiers, key=lambda o: (round(float(o.price) / self.speed(o.rate), 15), -o.rate)
         )
         return self.speed(best.rate) * self.periods * PERIOD
 
@@ -63,30 +63,30 @@ class Outcome:
     changes: int
 
 
-def cases(offers: tuple[Offer, ...], first: Offer, overlaps: bool, periods: int) -> list[Case]:
+def cases(tiers: tuple[Tier, ...], first: Tier, overlaps: bool, periods: int) -> list[Case]:
     return [
-        Case(offers, demand * MBIT, workers, tasks, first, overlaps, periods)
+        Case(tiers, demand * MBIT, workers, tasks, first, overlaps, periods)
         for demand, (workers, tasks) in itertools.product(DEMANDS_MBIT, WORKERS_AND_TASKS)
     ]
 
 
 def simulate(case: Case) -> Outcome:
-    market = Market(choose, Terms(case.offers, case.first, PERIOD, Strategy.COST))
+    market = SimulatedPool(choose_tier, PoolSettings(case.tiers, case.first, PERIOD, Strategy.COST))
     noise, bits = random.Random(f"{case.demand} {case.workers}"), case.bits
     read = seen = tuple[Load | None, ...]([None] * case.workers)
     now, moved, moved_at_reading = 0, 0.0, 0.0
     ordered, due = case.first.rate, math.inf
     while True:
         now += 1
-        moved += case.speed(market.holding.rate)
+        moved += case.speed(market.current.rate)
         if moved >= bits * (1 - 1e-9):
             break
-        if ordered != market.holding.rate:
+        if ordered != market.current.rate:
             market.buy(ordered, now)
         if now % SAMPLE_SECONDS == 0:
             mean, moved_at_reading = (moved - moved_at_reading) / SAMPLE_SECONDS, moved
             # A shaper evens out what fills it.
-            spread = NOISE if mean < 0.9 * market.holding.rate else NOISE / 10
+            spread = NOISE if mean < 0.9 * market.current.rate else NOISE / 10
             rates = (mean * noise.uniform(1 - spread, 1 + spread) for _ in range(case.workers))
             read = tuple(Load(now - SAMPLE_SECONDS, now, rate) for rate in rates)
         if now % SAMPLE_SECONDS == DELAY_SECONDS or now >= due:
@@ -105,5 +105,5 @@ def simulate(case: Case) -> Outcome:
 def _cheapest_fixed(case: Case, bits: float) -> Decimal:
     return min(
         offer.price * math.ceil(round(bits / case.speed(offer.rate) / PERIOD, 6))
-        for offer in case.offers
+        for offer in case.tiers
     )

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.bandwidth.prices import ORIGINAL_TIERS, PERIOD
-from kubepace.api.bandwidthpool.spec import Strategy
-from kubepace.policy.tiering.model import Load
-from kubepace.policy.tiering.timing import lead
-from kubepace.replay.series.bandwidth.hindsight import in_hindsight
-from kubepace.replay.series.bandwidth.market import Market, Policy, Terms
-from kubepace.replay.series.bandwidth.replay import Sampling, replay
-from kubepace.replay.series.model import Point
+from kubepace.api.bandwidthpool import Strategy
+from kubepace.bandwidthpool.policy.tiering.model import Load, lead_time
+from kubepace.simulate.bandwidth.replay import (
+    Policy,
+    PoolSettings,
+    Sampling,
+    SimulatedPool,
+    in_hindsight,
+    replay,
+)
+from kubepace.simulate.series import Point
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,9 @@ def pooled(scores: Sequence[Score]) -> Score:
 
 def score(rows: Sequence[float], timing: Timing, policy: Policy, strategy: Strategy) -> Score:
     points = [Point(timing.periods_a_row * PERIOD, demand) for demand in rows]
-    market = Market(policy, Terms(ORIGINAL_TIERS, ORIGINAL_TIERS[-1], PERIOD, strategy))
+    market = SimulatedPool(
+        policy, PoolSettings(ORIGINAL_TIERS, ORIGINAL_TIERS[-1], PERIOD, strategy)
+    )
     if timing.sampling:
         carried = replay(points, market, timing.sampling).carried
     else:
@@ -65,14 +71,14 @@ def score(rows: Sequence[float], timing: Timing, policy: Policy, strategy: Strat
     return Score(float(market.paid), best.paid, carried, best.carried)
 
 
-def _in_lockstep(demands: Sequence[float], market: Market) -> float:
+def _in_lockstep(demands: Sequence[float], market: SimulatedPool) -> float:
     """No cluster is timed like this, so the simulator has no such mode."""
-    carried, rate = 0.0, market.holding.rate
+    carried, rate = 0.0, market.current.rate
     for index, demand in enumerate(demands):
         start = index * PERIOD
-        if rate != market.holding.rate:
+        if rate != market.current.rate:
             market.buy(rate, start)
-        through, asked_at = min(demand, rate), start + PERIOD - lead(PERIOD)
+        through, asked_at = min(demand, rate), start + PERIOD - lead_time(PERIOD)
         carried += through * PERIOD
         rate = market.ask((Load(start, asked_at, through),), asked_at).rate
     market.renew(len(demands) * PERIOD)

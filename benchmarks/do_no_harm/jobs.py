@@ -18,7 +18,7 @@ class Job:
     work: float
     """In CPU-seconds."""
     threads: int
-    written: float
+    original: float
     cpu_max: float
     deadline: float
     """In seconds from its creation, as is `timer`."""
@@ -38,7 +38,7 @@ class Job:
 
     @property
     def seconds_as_written(self) -> float:
-        return self.work / self.speed_with(self.written) + self.wait
+        return self.work / self.speed_with(self.original) + self.wait
 
     def speed_with(self, cores: float) -> float:
         return 1 / (1 / min(self.threads, cores) + self.pauses)
@@ -75,14 +75,14 @@ class Suite:
 def cpu_bound(rng: random.Random) -> Job:
     """Two to twenty minutes on up to four threads. Most have no more than was written."""
     threads, seconds = rng.choice((1, 1, 2, 4)), 120 * 10 ** rng.random()
-    written = threads * rng.choice((0.5, 1, 1, 2))
-    work = seconds * min(threads, written)
+    original = threads * rng.choice((0.5, 1, 1, 2))
+    work = seconds * min(threads, original)
     knows = rng.choices((HISTORY, ESTIMATE, PROGRESS, NOTHING), (5, 2, 2, 1))[0]
     return Job(
         work=work,
         threads=threads,
-        written=written,
-        cpu_max=written * rng.choice((1, 1, 2)),
+        original=original,
+        cpu_max=original * rng.choice((1, 1, 2)),
         deadline=seconds * 1.1 * 12 ** rng.random(),
         knows=knows,
         first_stage=1.0 if knows == PROGRESS else None,
@@ -132,7 +132,7 @@ def far_deadline(job: Job, rng: random.Random) -> Job:
     """Written with what it uses, and due in eight times its run."""
     seconds, cores = job.work / job.threads, float(job.threads)
     known = replace(job, knows=HISTORY, first_stage=None)
-    return replace(known, written=cores, cpu_max=cores, deadline=8 * seconds)
+    return replace(known, original=cores, cpu_max=cores, deadline=8 * seconds)
 
 
 def any_of(*changes: Change) -> Change:

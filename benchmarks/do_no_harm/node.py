@@ -11,23 +11,22 @@ from benchmarks.do_no_harm.jobs import HISTORY, Job
 from benchmarks.pacing_simulator import FIRST_SAMPLE, SAMPLE_INTERVAL
 from benchmarks.sharing.kubelet import RESIZE_SECONDS
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.gain import Size
-from kubepace.api.deadlinejob.status import WorkloadRef
+from kubepace.api.deadlinejob.status import Size, WorkloadRef
 from kubepace.api.workhistory import Record
-from kubepace.policy.deadlinejob.decide import decide
-from kubepace.policy.deadlinejob.results import after_success
-from kubepace.policy.deadlinejob.workload import (
-    Cause,
+from kubepace.common.samples import Progress, Usage
+from kubepace.deadlinejob.history.policy.learning import prepare_record
+from kubepace.deadlinejob.history.policy.records import HistorySnapshot
+from kubepace.deadlinejob.policy.action_results import after_success
+from kubepace.deadlinejob.policy.decide import decide
+from kubepace.deadlinejob.policy.workload import (
     Obstacle,
     Readings,
     Resize,
+    RiskReason,
     Run,
-    State,
+    RunState,
     Workload,
 )
-from kubepace.policy.readings import Progress, Usage
-from kubepace.policy.workhistory.learning import conclude
-from kubepace.policy.workhistory.recall import Recall
 
 START = 1_800_000_000
 # Seconds until a pod's container runs, and until the Job controller replaces a pod that failed.
@@ -56,7 +55,7 @@ class _Pod:
     created_at: float
     last_work: float
     """The work after which it ends or is lost."""
-    held: float
+    allocated: float
     requested: float
     done: float = 0.0
     waited: float = 0.0
@@ -66,7 +65,7 @@ class _Pod:
     def advance(self, now: float, until: float) -> float | None:
         """Works and waits until then. Returns the time of its end, if that comes first."""
         job, now = self.job, max(now, self.created_at + POD_START)
-        speed, pause = job.speed_with(self.held), job.wait_at * job.work
+        speed, pause = job.speed_with(self.allocated), job.wait_at * job.work
         while now < until:
             if self.done >= pause and self.waited < job.wait:
                 step = min(job.wait - self.waited, until - now)
@@ -89,18 +88,20 @@ class _Pod:
 
     def view(self, now: float) -> Run:
         has_started = now >= self.created_at + POD_START
-        is_refused = self.requested > self.held and self.granted_at == math.inf
+        is_refused = self.requested > self.allocated and self.granted_at == math.inf
         return Run(
             id=self.name,
             name=self.name,
-            state=State.RUNNING if has_started else State.WAITING,
+            state=RunState.RUNNING if has_started else RunState.WAITING,
             created_at=START + self.created_at,
             placed_at=START + self.created_at,
             started_at=START + self.created_at + POD_START if has_started else None,
             requested=self.requested,
-            held=self.held,
-            written=Size(cpu=self.job.written, limit=self.job.written),
-            obstacle=Obstacle(Cause.NODE_FULL, "Deferred", self.held, True) if is_refused else None,
+            allocated=self.allocated,
+            original=Size(cpu=self.job.original, limit=self.job.original),
+            obstacle=Obstacle(RiskReason.NODE_FULL, "Deferred", self.allocated, True)
+            if is_refused
+            else None,
             readings=self.readings,
         )
 
@@ -121,27 +122,27 @@ class Trial:
         job, self._resource = self.job, _resource(self.job, f"run-{len(self.records)}")
         self._now = self._core_seconds = 0.0
         self._ended: list[Run] = []
-        if job.fails_at is not None and self._run_pod(job.fails_at * job.work, State.FAILED):
+        if job.fails_at is not None and self._run_pod(job.fails_at * job.work, RunState.FAILED):
             self._now += BACK_OFF
-        has_succeeded = self._run_pod(job.work, State.SUCCEEDED)
-        state = State.SUCCEEDED if has_succeeded else State.FAILED
+        has_succeeded = self._run_pod(job.work, RunState.SUCCEEDED)
+        state = RunState.SUCCEEDED if has_succeeded else RunState.FAILED
         self._decide(None, state=state, ended_at=START + self._now, succeeded=int(has_succeeded))
-        conclude(self._resource, self._resource.status, START + self._now)
+        prepare_record(self._resource, self._resource.status, START + self._now)
         is_on_time = has_succeeded and self._now <= job.deadline
         mean = self._core_seconds / self._now
         return Outcome(self._now, not has_succeeded, is_on_time, mean, self._resource)
 
-    def _run_pod(self, last_work: float, ending: State) -> bool:
+    def _run_pod(self, last_work: float, ending: RunState) -> bool:
         """Returns false if the timer kills it."""
         job, timer = self.job, self.job.timer or math.inf
-        pod = _Pod(job, f"pod-{len(self._ended)}", self._now, last_work, job.written, job.written)
+        pod = _Pod(job, f"pod-{len(self._ended)}", self._now, last_work, job.original, job.original)
         started_at = self._now + POD_START
         sample_at = started_at + self.rng.uniform(*FIRST_SAMPLE)
         while self._now < timer:
             until = min(sample_at, pod.granted_at, timer)
             until = min(until, started_at) if self._now < started_at else until
             ended_at = pod.advance(self._now, until)
-            self._core_seconds += pod.held * ((ended_at or until) - self._now)
+            self._core_seconds += pod.allocated * ((ended_at or until) - self._now)
             self._now = ended_at or until
             if ended_at:
                 self._ended.append(
@@ -152,8 +153,8 @@ class Trial:
                 pod.sample(until)
                 sample_at += self.rng.uniform(*SAMPLE_INTERVAL)
             elif until == pod.granted_at:
-                pod.held, pod.granted_at = pod.requested, math.inf
-            self._decide(pod, state=State.RUNNING)
+                pod.allocated, pod.granted_at = pod.requested, math.inf
+            self._decide(pod, state=RunState.RUNNING)
         return False
 
     def _decide(self, pod: _Pod | None, **fields: object) -> None:
@@ -163,16 +164,16 @@ class Trial:
         workload = Workload(
             ref=WorkloadRef(name="job", uid="job"),
             created_at=START,
-            cutoff=timer and START + timer,
+            kill_at=timer and START + timer,
             runs=(*self._ended, *([pod.view(self._now)] if pod else [])),
-            recall=Recall(self.records),
+            history_snapshot=HistorySnapshot(self.records),
             **fields,  # type: ignore[arg-type]
         )
         verdict = decide(self._resource, workload, now)
         status = verdict.status
         for action in verdict.actions:
             if pod and isinstance(action, Resize):
-                is_granted = action.cpu <= pod.held or not self.loses_freed_cpu
+                is_granted = action.cpu <= pod.allocated or not self.loses_freed_cpu
                 pod.requested = action.cpu
                 pod.granted_at = self._now + RESIZE_SECONDS if is_granted else math.inf
                 status = after_success(status, action, now)

@@ -38,7 +38,7 @@ class Score:
             jobs=len(fair),
             late=sum(not pair.paced.is_on_time for pair in fair),
             killed=sum(pair.paced.was_killed for pair in fair),
-            request=fmean(pair.paced.mean_request / pair.job.written for pair in fair),
+            request=fmean(pair.paced.mean_request / pair.job.original for pair in fair),
         )
 
 

@@ -8,7 +8,7 @@ from benchmarks.power.curves import CLUES, POOLS, Point, Setup, hours_at, measur
 from benchmarks.power.logs import Log, read_logs
 from benchmarks.power.plot import draw
 from kubepace.api.units import format_duration, parse_duration
-from kubepace.replay.errors import InputError
+from kubepace.trace.input_files import InputError
 
 HEADINGS = ("idle time", "busy", "on", "idle hours", "wait", "task wait", "boots")
 COMPARISONS = ("at equal wait", "at task wait")

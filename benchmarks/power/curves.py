@@ -7,12 +7,11 @@ from itertools import pairwise
 from statistics import fmean
 
 from benchmarks.power.logs import Log
-from kubepace.api.powerpool.spec import MAX_MACHINES, PowerPoolSpec
-from kubepace.replay.jobs.model import HOUR
-from kubepace.replay.jobs.rack import Timings
-from kubepace.replay.jobs.replay import replay
-from kubepace.replay.jobs.rules import AlwaysOn, CluesRule, Rule
-from kubepace.replay.jobs.shipped import ShippedRule
+from kubepace.api.powerpool import MAX_MACHINES, PowerPoolSpec
+from kubepace.simulate.jobs.cluster import Timings
+from kubepace.simulate.jobs.model import HOUR
+from kubepace.simulate.jobs.power_rules import AlwaysOn, CluesRule, PowerPoolRule, PowerRule
+from kubepace.simulate.jobs.replay import replay
 
 CLUES = "CLUES"
 CLUES_IDLE_TIMES = (30.0, 120.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 7200.0)
@@ -52,7 +51,7 @@ class Score:
         return self.hours_on - self.hours_of_work
 
 
-def score_of(log: Log, rule: Rule, setup: Setup) -> Score:
+def score_of(log: Log, rule: PowerRule, setup: Setup) -> Score:
     workload = log.on_machines_of(setup.cores)
     outcome = replay(workload, rule, Timings(boot=setup.boot))
     return Score(
@@ -84,7 +83,7 @@ def measure(
     """CLUES comes first."""
     base = score_of(log, AlwaysOn(), setup)
 
-    def point(name: str, idle_time: float, rule: Rule) -> Point:
+    def point(name: str, idle_time: float, rule: PowerRule) -> Point:
         score = score_of(log, rule, setup)
         return Point(
             name,
@@ -102,7 +101,7 @@ def measure(
     for idle_time in idle_times:
         for name in pools:
             spec = PowerPoolSpec(nodes=[], idle_after=idle_time).model_copy(update=POOLS[name])
-            yield point(name, idle_time, ShippedRule(spec, setup.seed))
+            yield point(name, idle_time, PowerPoolRule(spec, setup.seed))
 
 
 def hours_at(wait: float, curve: Sequence[tuple[float, float]]) -> float | None:

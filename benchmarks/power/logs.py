@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubepace.replay.errors import InputError
-from kubepace.replay.jobs.model import MILLI, Host, Job, Size, Workload
-from kubepace.replay.traces.reader import read_trace
-from kubepace.replay.traces.swf import SwfLog
+from kubepace.simulate.jobs.model import MILLI, Host, Job, Size, Workload
+from kubepace.trace.input_files import InputError
+from kubepace.trace.reader import read_trace
+from kubepace.trace.swf import SwfLog
 
 
 @dataclass(frozen=True, slots=True)

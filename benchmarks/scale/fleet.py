@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from benchmarks.scale import manifests
 from benchmarks.scale.client import Client, path
 from benchmarks.scale.nodes import node_of
-from kubepace.adapters.jobs.cpu_rules import CpuRules
-from kubepace.adapters.jobs.limit_ranges import container_limits
-from kubepace.adapters.jobs.manifest import build_job, checked_definition
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
+from kubepace.deadlinejob.targets.kubernetes.manifest import build_job, validated_job_spec
+from kubepace.deadlinejob.targets.kubernetes.namespace_limits import parse_limit_ranges
 
 TEAMS = [f"team{number}" for number in range(10)]
 PROBES = "probes"
@@ -60,8 +60,8 @@ class Fleet:
         owner = DeadlineJob.model_validate(
             await client.create("deadlinejobs", namespace, manifests.deadline_job(name))
         )
-        template = checked_definition(owner.spec)["template"]
-        rules = CpuRules.for_template(owner.spec, template, container_limits([]))
+        template = validated_job_spec(owner.spec)["template"]
+        rules = CpuRules.for_template(owner.spec, template, parse_limit_ranges([]))
         job = await client.create("jobs", namespace, build_job(owner, rules, self._first_cores))
         pod = await client.create("pods", namespace, manifests.bound_pod(job, node))
         await client.set_status("pods", pod, manifests.pod_status(pod, finished=finished))

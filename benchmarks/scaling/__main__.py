@@ -9,10 +9,8 @@ from benchmarks.scaling.experiment import Conditions, Trace, misses, read_trace,
 from benchmarks.scaling.search import search
 from benchmarks.scaling.settings import Settings, shipped_rule
 from benchmarks.series_files import csv_files
-from kubepace.replay.errors import InputError
-from kubepace.replay.series.load.hpa import HPA_TARGET, HpaModel
-from kubepace.replay.series.load.original import OriginalRule
-from kubepace.replay.series.load.replay import Rule, Score
+from kubepace.simulate.load.replay import HPA_TARGET, HpaModel, OriginalRule, ScalingRule, Score
+from kubepace.trace.input_files import InputError
 
 DEFAULT_TRACES = Path(__file__).resolve().parents[3] / "shared" / "data" / "utilisation"
 DOCUMENTED = Settings(
@@ -39,7 +37,7 @@ def compare(traces: Sequence[Trace]) -> None:
     )
     for trace in traces:
         print(f"\n{trace.name:44}{COLUMNS}")
-        rivals: dict[str, Rule] = {
+        rivals: dict[str, ScalingRule] = {
             "original, as intended": OriginalRule(),
             "original, never resetting": OriginalRule(resets=False),
             "LoadScaler, defaults": shipped_rule(setup),

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kubepace.replay.errors import InputError
-from kubepace.replay.series.csvfile.times import NoTimesError
-from kubepace.replay.series.load.replay import Rule, Score, Setup, replay
-from kubepace.replay.series.load.utilisation import read_utilisation
-from kubepace.replay.series.model import Point
-from kubepace.replay.series.options import SeriesOptions
+from kubepace.simulate.csvfile.times import NoTimesError
+from kubepace.simulate.load.replay import FleetSettings, ScalingRule, Score, replay
+from kubepace.simulate.load.utilisation import read_utilisation
+from kubepace.simulate.series import Point, SeriesOptions
+from kubepace.trace.input_files import InputError
 
 UNTIMED_PERIOD = 30.0
 FIRST_UTILISATION = 0.7
@@ -56,11 +55,11 @@ def read_trace(path: str) -> Trace:
     return Trace(Path(path).stem, rows)
 
 
-def score(trace: Trace, rule: Rule, conditions: Conditions) -> Score:
+def score(trace: Trace, rule: ScalingRule, conditions: Conditions) -> Score:
     size = conditions.size
     first = max(1, math.ceil(trace.rows[0][1] * size / FIRST_UTILISATION))
     points = [Point(seconds, share * size) for seconds, share in trace.rows]
-    return replay(points, rule, Setup(first, 1, conditions.most, conditions.start_up))
+    return replay(points, rule, FleetSettings(first, 1, conditions.most, conditions.start_up))
 
 
 def misses(ours: Score, rival: Score) -> list[str]:

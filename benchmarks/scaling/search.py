@@ -8,8 +8,7 @@ from itertools import product
 
 from benchmarks.scaling.experiment import Conditions, Trace, misses, score
 from benchmarks.scaling.settings import Settings, shipped_rule
-from kubepace.replay.series.load.hpa import HPA_TARGET, HpaModel
-from kubepace.replay.series.load.replay import Score
+from kubepace.simulate.load.replay import HPA_TARGET, HpaModel, Score
 
 # Around the best of coarser grids, which take many minutes.
 CANDIDATES = [

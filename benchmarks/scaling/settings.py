@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from benchmarks.scaling.experiment import Conditions
-from kubepace.api.loadscaler.spec import Bounds, LoadScalerSpec, ScaleDown, ScaleUp, Step
-from kubepace.replay.series.load.shipped import ShippedRule, without_memory
+from kubepace.api.loadscaler import Bounds, LoadScalerSpec, ScaleDown, ScaleUp, StepMode
+from kubepace.simulate.load.replay import LoadScalerRule, without_memory
 
 SATURATED_PERCENT = 99
 """Not searched for: a replica here is limited to its allocation."""
@@ -38,14 +38,14 @@ class Settings:
         )
 
 
-def shipped_rule(conditions: Conditions, settings: Settings | None = None) -> ShippedRule:
+def shipped_rule(conditions: Conditions, settings: Settings | None = None) -> LoadScalerRule:
     """With no settings, the defaults."""
     bounds = Bounds(max=conditions.most)
     if settings is None:
-        return ShippedRule(without_memory(LoadScalerSpec(replicas=bounds)))
+        return LoadScalerRule(without_memory(LoadScalerSpec(replicas=bounds)))
     spec = LoadScalerSpec(
         replicas=bounds,
-        step=Step.PROPORTIONAL,
+        step=StepMode.PROPORTIONAL,
         target_cpu_percent=settings.target_percent,
         scale_up=ScaleUp(
             cpu_percent=settings.up_percent,
@@ -58,4 +58,4 @@ def shipped_rule(conditions: Conditions, settings: Settings | None = None) -> Sh
             look_back=settings.look_back or None,
         ),
     )
-    return ShippedRule(spec)
+    return LoadScalerRule(spec)

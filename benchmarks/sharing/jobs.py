@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.pacing_simulator import Run
 from benchmarks.sharing.node import START, Job
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.policy.pacing import Goal
+from kubepace.deadlinejob.pacing.model import Goal
 
 
 def job(

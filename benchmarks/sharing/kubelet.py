@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kubepace.policy.deadlinejob.workload import Cause, Obstacle
+from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason
 
 # Seconds, as measured on a real node.
 RESIZE_SECONDS = 2.0
@@ -10,7 +10,7 @@ RESIZE_SECONDS = 2.0
 
 @dataclass(eq=False)
 class Pod:
-    held: float
+    allocated: float
     requested: float
     asked_at: float = 0.0
     obstacle: Obstacle | None = None
@@ -23,7 +23,7 @@ class Kubelet:
 
     def place(self, cpu: float) -> Pod | None:
         """The scheduler counts a raise from when it is asked for."""
-        taken = sum(max(pod.held, pod.requested) for pod in self.pods)
+        taken = sum(max(pod.allocated, pod.requested) for pod in self.pods)
         if round(self.capacity - taken - cpu, 3) < 0:
             return None
         self.pods.append(Pod(cpu, cpu))
@@ -35,14 +35,20 @@ class Kubelet:
     def sync(self, now: float) -> list[Pod]:
         """Grants each resize whole or not at all, oldest first. Returns the pods that changed."""
         changed = []
-        due = [p for p in self.pods if p.requested != p.held and now >= p.asked_at + RESIZE_SECONDS]
+        due = [
+            p
+            for p in self.pods
+            if p.requested != p.allocated and now >= p.asked_at + RESIZE_SECONDS
+        ]
         for pod in sorted(due, key=lambda pod: pod.asked_at):
-            fits = round(self.capacity - sum(each.held for each in self.pods) + pod.held, 3)
+            fits = round(
+                self.capacity - sum(each.allocated for each in self.pods) + pod.allocated, 3
+            )
             if pod.requested <= fits:
-                pod.held, pod.obstacle = pod.requested, None
+                pod.allocated, pod.obstacle = pod.requested, None
                 changed.append(pod)
             elif pod.obstacle is None:
                 # The figure in its message is not kept up to date.
-                pod.obstacle = Obstacle(Cause.NODE_FULL, "Deferred", fits, is_queued=True)
+                pod.obstacle = Obstacle(RiskReason.NODE_FULL, "Deferred", fits, is_queued=True)
                 changed.append(pod)
         return changed

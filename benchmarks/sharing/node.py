@@ -6,25 +6,25 @@ from dataclasses import dataclass, field
 
 from benchmarks import pacing_simulator
 from benchmarks.sharing.kubelet import Kubelet, Pod
-from kubepace.adapters.claims import Claims
-from kubepace.adapters.topics import Subscriber
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.resource import Decision
-from kubepace.policy.deadlinejob.attention import IDLE_SECONDS, has_overrun, has_strayed
-from kubepace.policy.deadlinejob.decide import decide
-from kubepace.policy.deadlinejob.lending import ALONE
-from kubepace.policy.deadlinejob.results import after_success
-from kubepace.policy.deadlinejob.workload import (
+from kubepace.common.samples import Progress, Usage
+from kubepace.common.subscriptions import Subscriber
+from kubepace.deadlinejob.lending.claim_index import ClaimIndex
+from kubepace.deadlinejob.lending.policy.lend import ALONE
+from kubepace.deadlinejob.policy.action_results import after_success
+from kubepace.deadlinejob.policy.decide import decide
+from kubepace.deadlinejob.policy.requeue import IDLE_SECONDS, has_overrun, usage_has_changed
+from kubepace.deadlinejob.policy.workload import (
     BoundPod,
     Launch,
     Readings,
     Resize,
     Run,
-    State,
+    RunState,
     Workload,
 )
-from kubepace.policy.readings import Progress, Usage
 
 START = 1_800_000_000
 NODE = "node"
@@ -49,12 +49,12 @@ class Job:
     readings: Readings = field(default_factory=Readings)
 
     def __post_init__(self) -> None:
-        [launch] = decide(self.resource, Workload(state=State.ABSENT), START).actions
+        [launch] = decide(self.resource, Workload(state=RunState.ABSENT), START).actions
         assert isinstance(launch, Launch)
         self.pod = Pod(launch.cpu or 0.0, launch.cpu or 0.0)
         self.subscriber = Subscriber(self.wake)
         self._sample_at = self.truth.startup + self.rng.uniform(*pacing_simulator.FIRST_SAMPLE)
-        self._cores = self.pod.held
+        self._cores = self.pod.allocated
 
     @property
     def is_late(self) -> bool:
@@ -70,7 +70,7 @@ class Job:
         if now >= self._sample_at:
             self._sample_at = now + self.rng.uniform(*pacing_simulator.SAMPLE_INTERVAL)
             self.take_sample(Usage(START + now, self.done))
-        self.done += self.truth.speed(now, self.pod.held)
+        self.done += self.truth.speed(now, self.pod.allocated)
 
     def take_sample(self, usage: Usage) -> None:
         before, progress = self.readings.usage, self.readings.value
@@ -83,7 +83,7 @@ class Job:
         elif (
             not self.subscriber.is_resting
             or has_overrun(self.resource.status.runs[0].expected_work, usage)
-            or has_strayed(self._cores, self.pod.held, before, usage)
+            or usage_has_changed(self._cores, self.pod.allocated, before, usage)
         ):
             self._cores = (usage.cpu_seconds - before.cpu_seconds) / (usage.at - before.at)
             self.wake()
@@ -93,19 +93,19 @@ class Job:
         run = Run(
             id=name,
             name=name,
-            state=State.RUNNING,
+            state=RunState.RUNNING,
             created_at=START,
             placed_at=START,
             started_at=START + self.truth.startup,
             pod=BoundPod(name, NODE),
             requested=self.pod.requested,
-            held=self.pod.held,
+            allocated=self.pod.allocated,
             capped=True,
             obstacle=self.pod.obstacle,
             readings=self.readings,
         )
         ref = WorkloadRef(name=name, uid=name)
-        return Workload(state=State.RUNNING, ref=ref, created_at=START, runs=(run,))
+        return Workload(state=RunState.RUNNING, ref=ref, created_at=START, runs=(run,))
 
 
 @dataclass
@@ -122,12 +122,12 @@ class Node:
 
     def __post_init__(self) -> None:
         pods = [job.pod for job in self.jobs]
-        self.kubelet = Kubelet(round((1 + self.room) * sum(pod.held for pod in pods), 3), pods)
-        self._claims = Claims()
+        self.kubelet = Kubelet(round((1 + self.room) * sum(pod.allocated for pod in pods), 3), pods)
+        self._claims = ClaimIndex()
         self._leaving: dict[Pod, float] = {}
 
     def restart_operator(self) -> None:
-        self._claims = Claims()
+        self._claims = ClaimIndex()
         for job in self.jobs:
             job.subscriber = Subscriber(job.wake)
             job.wake()
@@ -168,7 +168,7 @@ class Node:
         subscriber.drop_unread()
         hurried = frozenset([NODE] * self.hurried)
         verdict = decide(resource, job.workload(), at, hurried, neighbours=neighbours)
-        rest = 0.0 if verdict.actions else verdict.wake_in or 0.0
+        rest = 0.0 if verdict.actions else verdict.requeue_after or 0.0
         job.look_at, job.looks, subscriber.is_resting = (
             now + rest,
             job.looks + 1,

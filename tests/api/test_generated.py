@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from kubepace.api.crds import crd_files
-from kubepace.api.reference import field_reference
+from kubepace.api.crds import crd_files, field_reference
 
 ROOT = Path(__file__).parents[2]
 

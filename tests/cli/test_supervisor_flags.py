@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubepace.adapters.errors import MistakeError
-from kubepace.cli.configuration import load_settings
-from kubepace.cli.supervisor_flags import as_settings
+from kubepace.cli.run import supervisor_settings
+from kubepace.common.configuration import load_settings
+from kubepace.common.errors import TerminalError
 from tests.support.supervisor import credential_flags
 
 
@@ -17,7 +17,9 @@ def load(tmp_path):
     def loaded(config=None, *, address=None, port=None, **urls):
         files = {kind: Path(credential_flags(tmp_path, **{kind: urls[kind]})[1]) for kind in urls}
         (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
-        settings = load_settings(tmp_path / "config.yaml", as_settings(files, address, port))
+        settings = load_settings(
+            tmp_path / "config.yaml", supervisor_settings(files, address, port)
+        )
         return settings.granting(files, "own")
 
     return loaded
@@ -43,7 +45,7 @@ def test_flags_outrank_the_file_and_leave_the_rest_of_it(load, address):
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1", "master-1.example"])
 def test_off_loopback_the_message_has_the_setting_that_opens_the_routes(load, monkeypatch, address):
-    with pytest.raises(MistakeError, match="say who may call") as refusal:
+    with pytest.raises(TerminalError, match="say who may call") as refusal:
         load(address=address)
     monkeypatch.setenv(*re.search(r"(KUBEPACE_\w+)='(.+?)'", str(refusal.value)).groups())
     assert load(address=address).supervisor.allowed_networks
@@ -86,5 +88,5 @@ def test_the_environment_can_open_the_routes_but_a_services_variables_cannot(loa
     ],
 )
 def test_a_wrong_setting_is_named(load, section, cause):
-    with pytest.raises(MistakeError, match=f"supervisor.{cause}"):
+    with pytest.raises(TerminalError, match=f"supervisor.{cause}"):
         load({"supervisor": section})

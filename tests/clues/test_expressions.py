@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubepace.api.powernode import PowerNode
-from kubepace.web.clues.arguments import DeclinedError
-from kubepace.web.clues.expressions import parse
-from kubepace.web.clues.keywords import holds, keywords_of, matching
+from kubepace.clues.arguments import DeclinedError
+from kubepace.clues.expressions import holds, keywords_of, matching, parse
 
 LABELS = {
     "kubernetes.io/os": "linux",
@@ -101,7 +100,7 @@ def test_a_bad_expression_is_refused_with_its_cause(text, cause):
 
 
 def test_matching_has_a_budget(monkeypatch):
-    monkeypatch.setattr("kubepace.web.clues.keywords.MAX_CPU_SECONDS", 0.05)
+    monkeypatch.setattr("kubepace.clues.expressions.MAX_CPU_SECONDS", 0.05)
     costly = parse(f"[{'1,' * 490}1] subset [{'0,' * 490}1]")
     with pytest.raises(DeclinedError, match="to match"):
         matching(costly, {f"n{n}": KEYWORDS for n in range(2000)})

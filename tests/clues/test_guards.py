@@ -11,17 +11,17 @@ import aiohttp
 import pytest
 from pydantic import ValidationError
 
-from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.kube.client import Kube
-from kubepace.api.powernode import Errand
+from kubepace.api.powernode import OnceAction
 from kubepace.api.settings import CluesSettings, Settings
-from kubepace.web import listener
-from kubepace.web.clues import machines, waiting
-from kubepace.web.clues.arguments import DeclinedError
-from kubepace.web.clues.machines import Machines
-from kubepace.web.clues.methods import Backing
-from kubepace.web.clues.queue import Queue
-from kubepace.web.clues.routes import routes
+from kubepace.clues import capacity_requests, machines
+from kubepace.clues.arguments import DeclinedError
+from kubepace.clues.capacity_requests import RequestStore
+from kubepace.clues.machines import Machines
+from kubepace.clues.methods import Backend
+from kubepace.clues.server import routes
+from kubepace.common import listener
+from kubepace.common.errors import TransientError
+from kubepace.kube.client import KubeClient
 from tests.support.supervisor import free_port
 from tests.support.waiting import until
 
@@ -35,9 +35,9 @@ ENTITY = '<!DOCTYPE m [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]>' + LOGIN.format(
 
 @pytest.fixture
 async def site(caplog):
-    queue = AsyncMock(Queue)
-    room = waiting.WaitingRoom(queue.is_pending)
-    backing = Backing(AsyncMock(Machines), queue, room, 1)
+    queue = AsyncMock(RequestStore)
+    room = capacity_requests.RequestWaiters(queue.is_pending)
+    backing = Backend(AsyncMock(Machines), queue, room, 1)
     settings = CluesSettings(pool="rack", port=free_port())
     async with AsyncExitStack() as cleanup:
         url = await cleanup.enter_async_context(listener.listening(settings, routes(backing, None)))
@@ -144,16 +144,16 @@ async def test_what_is_written_is_escaped(site):
 
 async def test_an_order_that_gets_no_answer_stands_unless_it_is_replaced(monkeypatch):
     monkeypatch.setattr(machines, "ANSWER_SECONDS", 0.05)
-    monkeypatch.setattr(machines, "LOOK_SECONDS", 0.01)
-    kube = AsyncMock(Kube)
+    monkeypatch.setattr(machines, "POLL_SECONDS", 0.01)
+    kube = AsyncMock(KubeClient)
     metadata = {"name": "n1", "uid": "u", "creationTimestamp": 0}
     kube.find.return_value = machine = {"metadata": metadata, "status": {"pool": "rack"}}
     kube.patch.side_effect = lambda _, patch: machine.update(patch)
-    assert await Machines(kube, "rack").order("n1", Errand.POWER_OFF) is False
+    assert await Machines(kube, "rack").order("n1", OnceAction.POWER_OFF) is False
     assert machine["spec"]["once"]["action"] == "PowerOff"
     kube.patch.side_effect = lambda *_: machine.update(spec={"once": {"action": "PowerOn"}})
     with pytest.raises(DeclinedError, match="a later order"):
-        await Machines(kube, "rack").order("n1", Errand.POWER_OFF)
+        await Machines(kube, "rack").order("n1", OnceAction.POWER_OFF)
 
 
 async def test_a_wait_outlasts_the_limit_on_work_and_blocks_nobody(site, monkeypatch):
@@ -167,7 +167,7 @@ async def test_a_wait_outlasts_the_limit_on_work_and_blocks_nobody(site, monkeyp
 
 
 async def test_waiters_are_bounded_and_leave_with_their_client(site, monkeypatch):
-    monkeypatch.setattr(waiting, "MAX_WAITERS", 1)
+    monkeypatch.setattr(capacity_requests, "MAX_WAITERS", 1)
     site.queue.is_pending.return_value = True
     first = asyncio.create_task(site.call("request_wait", "", 1, 0))
     await until(lambda: site.queue.is_pending.called)
@@ -179,7 +179,7 @@ async def test_waiters_are_bounded_and_leave_with_their_client(site, monkeypatch
 
 
 async def test_an_outage_does_not_pass_for_an_answer(site):
-    site.queue.is_pending.side_effect = OutsideError("the API server did not answer")
+    site.queue.is_pending.side_effect = TransientError("the API server did not answer")
     assert await site.call("request_wait", "", 1, 0.1) == [True, False]
     assert await site.call("request_pending", "", 1) == [False, "the API server did not answer"]
 

@@ -13,9 +13,9 @@ from xmlrpc.client import ServerProxy
 
 import pytest
 
-from kubepace.adapters.kube.client import MERGE_PATCH
 from kubepace.api.base import API_VERSION
 from kubepace.api.units import format_time
+from kubepace.kube.client import MERGE_PATCH
 from tests.support.api_proxy import api_proxy
 from tests.support.operator import Operator
 from tests.support.space import Space

@@ -6,13 +6,13 @@ import shutil
 import pytest
 import yaml
 
-from kubepace.adapters.errors import MistakeError
-from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec
+from kubepace.api.bandwidthpool import BandwidthPoolSpec
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
-from kubepace.api.loadscaler.spec import LoadScalerSpec
-from kubepace.api.powerpool.spec import PowerPoolSpec
-from kubepace.cli.configuration import load_settings
+from kubepace.api.loadscaler import LoadScalerSpec
+from kubepace.api.powerpool import PowerPoolSpec
+from kubepace.common.configuration import load_settings
+from kubepace.common.errors import TerminalError
 from tests.support.helm import render
 from tests.support.manual import PAGES, ROOT, blocks
 
@@ -188,5 +188,5 @@ def test_any_other_block_is_settings_or_chart_values(text, tmp_path):
         text = yaml.dump(merged(flags, written))
     try:
         settings_from(text, tmp_path)
-    except MistakeError:
+    except TerminalError:
         check_values(text, tmp_path)

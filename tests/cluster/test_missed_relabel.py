@@ -5,11 +5,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from kubepace.adapters.kube.client import ApiError, Kube
-from kubepace.adapters.kube.credentials import Credentials
 from kubepace.api.settings import Settings
-from kubepace.controllers.stored import GoneError, Stored
-from kubepace.runtime.wiring import Wiring
+from kubepace.app.wiring import Wiring
+from kubepace.kube.auth import Credentials
+from kubepace.kube.client import ApiError, KubeClient
+from kubepace.reconcile.cached_object import CachedObject, GoneError
 from tests.support.manifests import deadline_job
 from tests.support.space import Space
 
@@ -25,12 +25,14 @@ def unserved(api):
 async def test_after_a_conflict_it_is_kept_only_if_it_matches(cluster, unserved, shard, is_kept):
     job = deadline_job("moved", suspend=True)
     job["metadata"]["labels"] = {"shard": "a"}
-    stored = Stored(unserved.api.call("POST", "deadlinejobs", unserved.name, json=job), Mock())
+    stored = CachedObject(
+        unserved.api.call("POST", "deadlinejobs", unserved.name, json=job), Mock()
+    )
     cluster.kubectl(
         "label", "-n", unserved.name, "deadlinejob/moved", f"shard={shard}", "--overwrite"
     )
     async with AsyncExitStack() as cleanup:
-        kube = Kube(await Credentials.load(str(cluster.kubeconfig)))
+        kube = KubeClient(await Credentials.load(str(cluster.kubeconfig)))
         cleanup.push_async_callback(kube.close)
         settings = Settings(namespaces=[unserved.name], selector="shard in (a, b)")
         controller, *_ = Wiring(settings, kube, Mock(), cleanup).controllers()

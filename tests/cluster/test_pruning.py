@@ -3,11 +3,11 @@
 import asyncio
 from types import SimpleNamespace
 
-from kubepace.adapters.kube import client
-from kubepace.adapters.kube.credentials import Credentials
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.settings import Settings
-from kubepace.runtime.loop import Loop
+from kubepace.kube import client
+from kubepace.kube.auth import Credentials
+from kubepace.reconcile.manager import Manager
 from tests.support.api_proxy import api_proxy
 from tests.support.loopback import Answer
 from tests.support.space import Space
@@ -15,7 +15,7 @@ from tests.support.waiting import until
 
 
 async def test_only_what_is_known_to_be_gone_is_forgotten(api, tmp_path, monkeypatch):
-    monkeypatch.setattr("kubepace.runtime.loop.PRUNE_SECONDS", 0.01)
+    monkeypatch.setattr("kubepace.reconcile.manager.PRUNE_SECONDS", 0.01)
     monkeypatch.setattr(client, "PAGE_SIZE", 2)
     space = Space(api)
     jobs = [space.submit(name) | {"status": {"name": name}} for name in "abcd"]
@@ -26,9 +26,9 @@ async def test_only_what_is_known_to_be_gone_is_forgotten(api, tmp_path, monkeyp
         return Answer({"message": "no Role"}, 403) if "/closed/" in request.path else None
 
     with api_proxy(api, tmp_path, refuse) as proxy:
-        kube = client.Kube(await Credentials.load(str(proxy.env["KUBECONFIG"])))
+        kube = client.KubeClient(await Credentials.load(str(proxy.env["KUBECONFIG"])))
         settings = Settings(namespaces=["closed", space.name])
-        loop = Loop(kube, [SimpleNamespace(kind=DEADLINE_JOB)], settings)
+        loop = Manager(kube, [SimpleNamespace(kind=DEADLINE_JOB)], settings)
         for job in (*jobs, unlisted):
             loop.on_event("deadlinejobs", None, job)
         pruning = asyncio.create_task(loop.prune())

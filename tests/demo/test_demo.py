@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from kubepace.demo.contestants import PACED
-from kubepace.sandbox.cache import cache_folder
+from kubepace.demo.jobs import PACED
+from kubepace.sandbox.tools import cache_folder
 from tests.sandbox.leftovers import heed_ctrl_c, leftovers_of
 
 DEMO = [Path(sys.executable).with_name("kubepace"), "demo"]

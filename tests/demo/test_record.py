@@ -4,9 +4,9 @@ import pytest
 from rich.console import Console
 
 from kubepace.api.units import format_time
-from kubepace.demo import view
-from kubepace.demo.contestants import DEADLINE_SECONDS, PACED
-from kubepace.demo.record import Record
+from kubepace.demo import run
+from kubepace.demo.jobs import DEADLINE_SECONDS, PACED
+from kubepace.demo.tracking import Record
 
 CREATED = 1_800_000_000
 
@@ -67,7 +67,7 @@ def test_a_pod_that_has_not_started_holds_nothing(record):
 def test_a_job_that_was_not_waited_for_gets_no_finish_time(record):
     see(record, 126, "150m")
     record.see_log_line("93%")
-    row = next(line for line in printed(view.results([record])).splitlines() if "late" in line)
+    row = next(line for line in printed(run.results([record])).splitlines() if "late" in line)
     assert PACED.title in row
     assert "93% at 126 s" in row
 
@@ -75,6 +75,6 @@ def test_a_job_that_was_not_waited_for_gets_no_finish_time(record):
 def test_the_live_view_fits_80_columns(record):
     see(record, 60, "250m")
     record.see_log_line("71%")
-    shown = printed(view.live_view([record], ["20 s  [raised]"]))
+    shown = printed(run.live_view([record], ["20 s  [raised]"]))
     assert "…" not in shown
     assert all(part in shown for part in ("71%", "0.25", "running", "[raised]"))

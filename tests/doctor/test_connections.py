@@ -6,13 +6,13 @@ import pytest
 
 from kubepace.api.settings import Settings
 from kubepace.doctor.connections import check_connection
-from kubepace.doctor.subject import Installed, Subject
+from kubepace.doctor.installation import CheckedOperator, OperatorDeployment
 from kubepace.sandbox import pki
 from tests.support.loopback import Answer, dead_address, serving
 from tests.support.mesos import mesos_site
 from tests.support.prometheus import prometheus
 
-INSTALLED = Installed("ops", "kubepace", "operator", "kubepace", (), ())
+INSTALLED = OperatorDeployment("ops", "kubepace", "operator", "kubepace", (), ())
 SECRET = "open-sesame-0815"
 
 pytestmark = pytest.mark.usefixtures("invoke")
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("invoke")
 
 async def tried(connection, installed=None, **more):
     settings = Settings.model_validate({"connections": {"it": connection}} | more)
-    check = await check_connection(None, Subject(settings, "ops", installed), "it")
+    check = await check_connection(None, CheckedOperator(settings, "ops", installed), "it")
     assert SECRET not in repr(check)
     assert check.fix or check.result == "passed"
     return check

@@ -9,8 +9,9 @@ import yaml
 
 from kubepace.api.crds import crd_files
 from kubepace.api.names import POWER_OFF_TAINT
-from kubepace.api.resource import Finding, Status
-from kubepace.doctor import examine, leader, resources
+from kubepace.api.resource import Reason, Status
+from kubepace.doctor import command as examine
+from kubepace.doctor import leases, resources
 from kubepace.sandbox import BUSYBOX_IMAGE
 from kubepace.sandbox.pki import Authority
 from tests.support.api_proxy import api_proxy, api_server, write_kubeconfig
@@ -101,7 +102,7 @@ def test_resources_that_are_unserved_unreadable_or_out_of_date(run, cluster, api
         run("--local", "-n", space.name).expect("resources", "failed", "no status", "/job")
         for reason, result in (("InvalidSpec", "warning"), ("StatusNotWritten", "failed")):
             status = Status(observed_generation=1)
-            status.set_stalled(Finding(reason, ""), 0)
+            status.set_stalled(Reason(reason, ""), 0)
             patch = json.dumps({"status": status.to_json()})
             job = ("-n", space.name, "deadlinejob/job", "--subresource=status")
             cluster.kubectl("patch", *job, "--type=merge", "-p", patch)
@@ -189,7 +190,7 @@ def test_a_metrics_server_that_answers(run, api, tmp_path):
 
 
 def test_a_lease_that_is_stale_or_has_no_namespace(run, api, tmp_path, monkeypatch):
-    monkeypatch.setattr(leader, "ACTING_SECONDS", 1)
+    monkeypatch.setattr(leases, "ACTING_SECONDS", 1)
     spec = {"holderIdentity": "gone", "renewTime": "2999-01-01T00:00:00.000000Z"}
     api.call("POST", "leases", "default", json={"metadata": {"name": "stale"}, "spec": spec})
     run(settings={"leaderElection": {"name": "stale"}}).expect("leader", "failed", "gone has stop")
@@ -226,7 +227,7 @@ def test_an_installed_operator_from_outside_and_from_its_pod(
         for name in ("token", "ca.crt", "namespace"):
             file = f"/var/run/secrets/kubernetes.io/serviceaccount/{name}"
             (tmp_path / name).write_text(cluster.kubectl(*kubectl, "--", "cat", file).stdout)
-        monkeypatch.setattr("kubepace.adapters.kube.kubeconfig.SERVICE_ACCOUNT", tmp_path)
+        monkeypatch.setattr("kubepace.kube.kubeconfig.SERVICE_ACCOUNT", tmp_path)
         monkeypatch.setenv("HOME", str(tmp_path))
         monkeypatch.setattr(examine, "CHART_CONFIG", config)
         host, _, port = api.settings.host.removeprefix("https://").rpartition(":")

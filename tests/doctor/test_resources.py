@@ -7,7 +7,7 @@ import pytest
 
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_time
-from kubepace.doctor.check import Result
+from kubepace.doctor.report import Result
 from kubepace.doctor.resources import check_resources
 
 

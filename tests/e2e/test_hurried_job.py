@@ -7,13 +7,13 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from kubepace.adapters.kube.client import Kube, Resource
-from kubepace.adapters.kube.credentials import Credentials
-from kubepace.adapters.topics import Subscriber
 from kubepace.api.base import API_VERSION
 from kubepace.api.settings import Settings
-from kubepace.runtime.loop import Loop
-from kubepace.runtime.wiring import Wiring
+from kubepace.app.wiring import Wiring
+from kubepace.common.subscriptions import Subscriber
+from kubepace.kube.auth import Credentials
+from kubepace.kube.client import KubeClient, Resource
+from kubepace.reconcile.manager import Manager
 from tests.support.manifests import capped, job_spec, shell
 from tests.support.space import Space, held_cpu
 from tests.support.waiting import eventually
@@ -34,10 +34,10 @@ async def pacers(cluster, namespace):
     endpoints = json.loads(cluster.operator_env.get("KUBEPACE_KUBELET__ENDPOINTS", "{}"))
     settings = Settings(namespaces=[namespace.name], kubelet={"endpoints": endpoints})
     async with AsyncExitStack() as cleanup:
-        kube = Kube(await Credentials.load(str(cluster.kubeconfig)))
+        kube = KubeClient(await Credentials.load(str(cluster.kubeconfig)))
         cleanup.push_async_callback(kube.close)
         wiring = Wiring(settings, kube, Mock(), cleanup)
-        loop = Loop(kube, wiring.controllers(), settings)
+        loop = Manager(kube, wiring.controllers(), settings)
         cleanup.push_async_callback(loop.finish, 1)
 
         path = Resource(API_VERSION, PLURAL).path(namespace.name)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from kubepace.policy.powerpool.snapshot import Marks
+from kubepace.powerpool.policy.snapshot import OwnTaints
 from kubepace.sandbox import throwaway_cluster
 from tests.support.api import Api
 from tests.support.cluster_power import lookout
@@ -44,7 +44,7 @@ async def sleep_through_an_update(cluster):
     async with lookout(cluster.kubeconfig) as site:
         await site.view(all_at(plain=(2, 2, 2), tolerant=(2, 2, 2)))
         await site.heartbeat("node2", lambda beat: beat.alive_after)
-        await site.actor.mark("node2", Marks(fenced=True))
+        await site.actor.mark("node2", OwnTaints(fenced=True))
         assert await site.actor.objection("node2") is None
         cluster.power_off("node2")
         await site.heartbeat("node2", lambda beat: beat.silent_for > 15)
@@ -67,7 +67,7 @@ async def sleep_through_an_update(cluster):
 
         cluster.power_on("node2")
         await site.view(lambda view: view.nodes["node2"].is_ready)
-        await site.actor.mark("node2", Marks())
+        await site.actor.mark("node2", OwnTaints())
         await site.view(all_at(plain=(2, 2, 2), tolerant=(2, 2, 2)))
         await site.view(lambda view: not view.rollouts)
 

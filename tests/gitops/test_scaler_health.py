@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubepace.api.loadscaler.status import TROUBLES
+from kubepace.api.loadscaler import TROUBLES
 from tests.gitops.argo import argo_health
 
 WORKING = {"Ready": ("True", "Scaling")}

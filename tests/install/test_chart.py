@@ -7,9 +7,9 @@ from unittest.mock import Mock
 import pytest
 import yaml
 
-from kubepace.adapters.jobs.ceilings import read_ceilings
-from kubepace.api.deadlinejob.mesos import SUPERVISOR_CPU_MAX
+from kubepace.api.deadlinejob.spec import SUPERVISOR_CPU_MAX
 from kubepace.api.settings import Settings
+from kubepace.deadlinejob.release import read_ceilings
 from kubepace.sandbox import ClusterError
 from kubepace.sandbox.commands import run
 from tests.install.rendered import named, rights

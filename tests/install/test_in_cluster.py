@@ -9,7 +9,7 @@ import requests
 from kubepace.api.names import FINALIZER
 from kubepace.sandbox import throwaway_cluster
 from kubepace.sandbox.commands import run
-from tests.cluster.test_backing_out import PACING, RESOURCES, SHRUNK, WRITTEN, shrunk
+from tests.deadlinejob.test_restore_and_release import PACING, RESOURCES, SHRUNK, WRITTEN, shrunk
 from tests.e2e.faults.scenarios import jobs
 from tests.support.agent import qdiscs
 from tests.support.api import Api

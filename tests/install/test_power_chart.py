@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubepace.cli.configuration import load_settings
+from kubepace.common.configuration import load_settings
 from kubepace.sandbox import ClusterError
 from tests.install.rendered import named, rights
 from tests.install.test_chart import PEERS, POWER, pod, settings

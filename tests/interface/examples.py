@@ -7,9 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from kubepace.api.base import API_VERSION, Json
+from kubepace.api.base import API_VERSION, Json, Kind
 from kubepace.api.crds import KINDS
-from kubepace.api.kind import Kind
 from kubepace.api.units import format_time, parse_time
 
 FOLDER = Path(__file__).with_name("stored")

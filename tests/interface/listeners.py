@@ -4,14 +4,14 @@ import asyncio
 import inspect
 from unittest.mock import AsyncMock, MagicMock, patch
 
-from kubepace.agent import health
 from kubepace.api.settings import Settings
-from kubepace.runtime import monitoring
-from kubepace.web.clues import service as clues
-from kubepace.web.clues.methods import METHODS
-from kubepace.web.status import service as page
-from kubepace.web.status.site import Site
-from kubepace.web.supervisor import routes as supervisor
+from kubepace.app import probes
+from kubepace.bandwidthpool.agent import main
+from kubepace.clues import server as clues
+from kubepace.clues.methods import METHODS
+from kubepace.status.web import server as page
+from kubepace.status.web.server import StatusPage
+from kubepace.supervisor import server as supervisor
 
 
 async def _enter(function, *arguments):
@@ -28,20 +28,20 @@ def _listened_to(module, function, *arguments):
 
 
 def _of_monitoring():
-    with patch.multiple(monitoring, REGISTRY=MagicMock(), metrics=MagicMock()):
-        return _listened_to(monitoring, monitoring.monitoring)
+    with patch.multiple(probes, REGISTRY=MagicMock(), metrics=MagicMock()):
+        return _listened_to(probes, probes.monitoring)
 
 
 def _of_agent():
     runner, site = (MagicMock(return_value=AsyncMock()) for _ in range(2))
-    with patch.multiple(health.web, AppRunner=runner, TCPSite=site):
-        asyncio.run(_enter(health.serving_health))
+    with patch.multiple(main.web, AppRunner=runner, TCPSite=site):
+        asyncio.run(_enter(main.serving_health))
     served = runner.call_args.args[0].router.routes()
     return [(each.method, each.resource.canonical) for each in served if each.method != "HEAD"]
 
 
 def routes():
-    site, settings = Site(MagicMock()), Settings(clues={"pool": "rack"}, status_page={})
+    site, settings = StatusPage(MagicMock()), Settings(clues={"pool": "rack"}, status_page={})
     served = {
         "agent": _of_agent(),
         "clues": _listened_to(clues, clues.clues_interface, settings, MagicMock(), site),

@@ -1,28 +1,27 @@
 """Who reads each private note in a status. A reader forgets, in silence, what it cannot read."""
 
-from kubepace.adapters.chronos import target as chronos
-from kubepace.adapters.marathon import target as marathon
-from kubepace.policy.deadlinejob import advice, gain, reports, slowdown
-from kubepace.policy.loadscaler.orders import STREAKS
-from kubepace.policy.powerpool.steering import DEMAND, IDLENESS
-from kubepace.policy.tiering import memory as tiering
-from kubepace.policy.workhistory.measuring import MEASURES
-from kubepace.policy.workhistory.totals import TOTALS
+from kubepace.bandwidthpool.policy.tiering import state as tiering
+from kubepace.deadlinejob.history.policy.measuring import MEASURES, TOTALS
+from kubepace.deadlinejob.policy import accounting, gain, progress_status, recommend
+from kubepace.deadlinejob.targets.chronos import target as chronos
+from kubepace.deadlinejob.targets.marathon import target as marathon
+from kubepace.loadscaler.policy.decide import SCALING_CODEC
+from kubepace.powerpool.policy.autoscale import DEMAND_STATE, IDLE_STATE
 
 # By its path, and the field of the spec that chooses among several readers.
 READERS = {
-    ("DeadlineJob.status.runs[].pacing", None): slowdown.PACING_NOTES,
-    ("DeadlineJob.status.runs[].reader", None): reports._NOTES,
+    ("DeadlineJob.status.runs[].pacing", None): accounting.PACING_CODEC,
+    ("DeadlineJob.status.runs[].reader", None): progress_status.READER_CODEC,
     ("DeadlineJob.status.runs[].measures", None): MEASURES,
-    ("DeadlineJob.status.runs[].baseline", None): gain._NOTES,
-    ("DeadlineJob.status.runs[].twin", None): advice._NOTES,
+    ("DeadlineJob.status.runs[].baseline", None): gain.BASELINE_CODEC,
+    ("DeadlineJob.status.runs[].twin", None): recommend.SHADOW_RUN_CODEC,
     ("DeadlineJob.status.history.totals", None): TOTALS,
-    ("DeadlineJob.status.target", "chronos"): chronos._NOTES,
-    ("DeadlineJob.status.target", "marathon"): marathon._NOTES,
-    ("BandwidthPool.status.groups[].memory", None): tiering.NOTES,
-    ("LoadScaler.status.memory", None): STREAKS,
-    ("PowerPool.status.demandMemory", None): DEMAND,
-    ("PowerPool.status.idleMemory", None): IDLENESS,
+    ("DeadlineJob.status.target", "chronos"): chronos.STATE_CODEC,
+    ("DeadlineJob.status.target", "marathon"): marathon.STATE_CODEC,
+    ("BandwidthPool.status.groups[].memory", None): tiering.TIERING_CODEC,
+    ("LoadScaler.status.memory", None): SCALING_CODEC,
+    ("PowerPool.status.demandMemory", None): DEMAND_STATE,
+    ("PowerPool.status.idleMemory", None): IDLE_STATE,
 }
 
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from typer.testing import CliRunner
 
 from kubepace.cli import app
-from kubepace.replay.traces.model import Agent, Task
-from kubepace.replay.traces.writer import writing_trace
+from kubepace.trace.model import Agent, Task
+from kubepace.trace.writer import writing_trace
 from tests.support.helm import ROOT
 
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number"}

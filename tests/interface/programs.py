@@ -15,7 +15,7 @@ from kubepace import plugins
 from kubepace.api.base import API_VERSION
 from kubepace.api.names import GROUP
 from kubepace.cli import app, kubectl
-from kubepace.policy.adoption.annotations import FIELDS
+from kubepace.deadlinejob.adoption.policy.annotations import FIELDS
 from tests.support.helm import ROOT
 
 PACKAGE = Path(kubepace.__file__).parent
@@ -108,7 +108,11 @@ def metrics():
         for name, thing in vars(module).items():
             if isinstance(thing, MetricWrapperBase):
                 interface |= of_metric(thing.describe()[0], thing._labelnames)
-            elif name.startswith("census") and inspect.isfunction(thing):
+            elif (
+                name.startswith("collect_")
+                and name.endswith("metrics")
+                and inspect.isfunction(thing)
+            ):
                 for family in thing([]):
                     interface |= of_metric(family, family._labelnames)
     return interface

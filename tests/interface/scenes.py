@@ -2,23 +2,25 @@
 
 import yaml
 
-from kubepace.adapters.chronos import target as chronos
-from kubepace.adapters.marathon import history as apps
-from kubepace.adapters.marathon import target as marathon
-from kubepace.adapters.marathon.client import App, Task
 from kubepace.api.bandwidthreport import BandwidthReport, BandwidthReportStatus
 from kubepace.api.powerpool import PowerPool
 from kubepace.api.workhistory import WorkHistory
-from kubepace.policy.deadlinejob.workload import Obstacle, Readings, State
-from kubepace.policy.pacing import BetweenRuns, ByRestart
-from kubepace.policy.powerpool.actions import Result
-from kubepace.policy.progress import LogLine, LogRule, Memory, read_log
-from kubepace.policy.readings import Usage
-from kubepace.policy.workhistory.learning import conclude
-from kubepace.policy.workhistory.recall import Recall
-from kubepace.policy.workhistory.records import with_record
-from tests.mesos import test_tally as tallies
-from tests.policy.loadscaler.test_scaler_decisions import World as ScalerWorld
+from kubepace.clients.marathon import App, Task
+from kubepace.common.samples import Usage
+from kubepace.deadlinejob.history.policy.learning import prepare_record
+from kubepace.deadlinejob.history.policy.records import HistorySnapshot, with_record
+from kubepace.deadlinejob.pacing.model import BetweenRuns, ByRestart
+from kubepace.deadlinejob.policy.workload import Obstacle, Readings, RunState
+from kubepace.deadlinejob.progress.candidates import ReaderState
+from kubepace.deadlinejob.progress.log_lines import LogLine
+from kubepace.deadlinejob.progress.reader import read_log
+from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.targets.chronos import target as chronos
+from kubepace.deadlinejob.targets.marathon import app_state as apps
+from kubepace.deadlinejob.targets.marathon import target as marathon
+from kubepace.powerpool.policy.actions import ActionStatus
+from tests.deadlinejob.targets.chronos import test_run_state as tallies
+from tests.loadscaler.policy.test_decide import World as ScalerWorld
 from tests.support import pool_world, power_world
 from tests.support.helm import ROOT
 from tests.support.snapshots import START, Life, run
@@ -29,7 +31,7 @@ WORK = {"cpuSeconds": 400, "historyKey": "nightly"}
 def _work(life, cpu_seconds, until, start=0, cores=None, name="pod", run_has=None, **workload):
     """A program that prints its progress, and is granted what is asked. Returns its last run."""
     used, held = 0.0, cores or 0.5
-    log, samples = Memory(), [Usage(START + start, 0.0)]
+    log, samples = ReaderState(), [Usage(START + start, 0.0)]
     for at in range(start + 15, until + 1, 15):
         used += 15 * held
         line = LogLine(START + at, f"frame {int(used * 25)}, {100 * used / cpu_seconds:.0f}%")
@@ -43,15 +45,15 @@ def _work(life, cpu_seconds, until, start=0, cores=None, name="pod", run_has=Non
         if used + 15 * held >= cpu_seconds:
             break
     end = at + round((cpu_seconds - used) / held)
-    return run(held, name=name, start=start, end=end, state=State.SUCCEEDED)
+    return run(held, name=name, start=start, end=end, state=RunState.SUCCEEDED)
 
 
 def _finished(cpu_seconds):
     life = Life(work=WORK, progress={"log": {}})
-    last = _work(life, cpu_seconds, 2000, recall=Recall())
-    ended = {"state": State.SUCCEEDED, "ended_at": last.ended_at, "succeeded": 1}
+    last = _work(life, cpu_seconds, 2000, history_snapshot=HistorySnapshot())
+    ended = {"state": RunState.SUCCEEDED, "ended_at": last.ended_at, "succeeded": 1}
     life.see(last.ended_at - START, last, **ended)
-    conclude(life.job, life.status, last.ended_at)
+    prepare_record(life.job, life.status, last.ended_at)
     life.store(life.status)
     return life.job, last.ended_at
 
@@ -68,7 +70,7 @@ def _jobs():
     yield "nightly", WorkHistory(metadata=metadata, spec={"key": "nightly"}, status=status), START
 
     life = Life(work=WORK, progress={"log": {}}, deadline="30m", margin="2m")
-    shape = {"completions": 2, "recall": Recall(tuple(records))}
+    shape = {"completions": 2, "recall": HistorySnapshot(tuple(records))}
     first = _work(life, 420, 2000, **shape)
     start = int(first.ended_at - START)
     life.see(start, first, succeeded=1, **shape)
@@ -93,12 +95,12 @@ def _mesos_jobs():
     life = Life(chronos={"connection": "chronos", "name": "job"}, work={"iterations": 3})
     states = ((110, 0, "running"), (170, 1, "idle"), (190, 1, "running"))
     views = [(START + at, tallies.job(n, n and START + 168, state)) for at, n, state in states]
-    notes = chronos._NOTES.dump(tallies.follow(*views))
+    notes = chronos.STATE_CODEC.dump(tallies.follow(*views))
     life.see(
         205,
         run(0.5, start=190),
         notes=notes,
-        resizing=BetweenRuns(window_start=START, written_cpu=0.5),
+        resizing=BetweenRuns(window_start=START, original_cpu=0.5),
         spec_hash=None,
     )
     yield "chronos", life.job, START + 205
@@ -106,8 +108,10 @@ def _mesos_jobs():
     life = Life(marathon={"connection": "marathon", "id": "/render"}, work={"cpuSeconds": 400})
     task = Task(id="render.1", slave_id="agent-1", started_at=START + 2)
     app = App(id="/render", cpus=0.5, instances=1, tasks=[task], deployments=[])
-    history = apps.note_view(apps.History(name="render"), app, START + 5, keeps_work=False)
-    notes = marathon._NOTES.dump(history)
+    history = apps.with_observation(
+        apps.MarathonAppState(name="render"), app, START + 5, keeps_work=False
+    )
+    notes = marathon.STATE_CODEC.dump(history)
     _work(life, 400, 120, cores=0.5, notes=notes, resizing=ByRestart(45, False), spec_hash=None)
     yield "marathon", life.job, START + 120
 
@@ -138,7 +142,7 @@ def _power():
     world.boxes["n1"].pods.append(power_world.pod("database", 3500))
     world.run(200).pending.append(power_world.pod("report", 3000))
     world.run(100).boxes["n2"].pods.clear()
-    world.boxes["n4"].fails_with = Result.NOT_SENT
+    world.boxes["n4"].fails_with = ActionStatus.NOT_SENT
     world.run(200).request("nightly", count=2, resources={"cpu": "3"}, holdFor="10m")
     world.run(60).pending += [power_world.pod(f"late-{n}", 3800) for n in range(3)]
     world.run(4).request("backfill", count=1, resources={"cpu": "3"})

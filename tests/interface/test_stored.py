@@ -6,16 +6,15 @@ import pytest
 
 from kubepace.api.crds import KINDS
 from kubepace.api.powernode import State
-from kubepace.policy import capacityrequest
-from kubepace.policy.deadlinejob.decide import decide_finished
-from kubepace.policy.deadlinejob.workload import Launch, Readings
-from kubepace.policy.readings import Usage
-from kubepace.policy.workhistory.recall import Recall
-from kubepace.policy.workhistory.records import records_in
+from kubepace.common.samples import Usage
+from kubepace.deadlinejob.history.policy.records import HistorySnapshot, records_in
+from kubepace.deadlinejob.policy.decide import decide_finished
+from kubepace.deadlinejob.policy.workload import Launch, Readings
+from kubepace.powerpool.capacityrequest import policy
 from tests.interface.examples import lost, store, stored
 from tests.interface.notes import READERS, notes_in
 from tests.interface.schemas import resources
-from tests.policy.loadscaler.test_scaler_decisions import World as ScalerWorld
+from tests.loadscaler.policy.test_decide import World as ScalerWorld
 from tests.support import pool_world, power_world
 from tests.support.snapshots import START, Life, run
 
@@ -126,7 +125,7 @@ def test_a_job_goes_on_where_it_was(example):
 def test_a_new_job_learns_from_every_record(example):
     records = records_in(example.body, example.stored_at)
     life = Life(work={"historyKey": example.body["spec"]["key"]})
-    life.see(15, run(used=(15, 15)), recall=Recall(tuple(records)))
+    life.see(15, run(used=(15, 15)), history_snapshot=HistorySnapshot(tuple(records)))
     assert life.status.history.learnt_from == example.body["status"]["count"]
     assert life.status.runs[0].expected_work == pytest.approx(records[0].cpu_seconds, rel=0.3)
 
@@ -187,5 +186,5 @@ def test_a_pool_finds_its_machines_and_requests_as_it_left_them(example):
 
 @each_example("CapacityRequest")
 def test_a_request_stays_as_it_was_until_its_pool_answers(example):
-    verdict = capacityrequest.decide(example.load(), capacityrequest.Snapshot(), example.stored_at)
+    verdict = policy.decide(example.load(), policy.Snapshot(), example.stored_at)
     assert lost(example.body["status"], verdict.status.to_json()) == []

@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 from typing import NamedTuple
 
-from kubepace.adapters.kube.client import ApiError
 from kubepace.api.units import format_time
+from kubepace.kube.client import ApiError
 
 NAMESPACE = "model"
 

@@ -1,8 +1,8 @@
 """Stand-ins for the Job controller, the garbage collectors and one kubelet with endless room."""
 
-from kubepace.adapters.jobs.sources import controller_uid
 from kubepace.api.units import format_time, parse_cpu, parse_time
-from kubepace.policy.readings import Usage
+from kubepace.common.samples import Usage
+from kubepace.deadlinejob.targets.kubernetes.watches import controller_uid
 from tests.model.api_server import NAMESPACE
 
 SAMPLE_PERIOD = 15.0

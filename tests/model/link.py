@@ -4,9 +4,9 @@ import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from kubepace.adapters.errors import OutsideError
-from kubepace.adapters.kube.client import JSON_PATCH, STRATEGIC_PATCH, ApiError, Kube
-from kubepace.adapters.usage.kubelet import KubeletUsage
+from kubepace.clients.usage import KubeletUsage
+from kubepace.common.errors import TransientError
+from kubepace.kube.client import JSON_PATCH, STRATEGIC_PATCH, ApiError, KubeClient
 from tests.model.api_server import NAMESPACE, clone
 
 LATENCY = 0.01
@@ -26,7 +26,7 @@ class Faults:
     kubelet_away_until: float = 0.0
 
 
-class Client(Kube):
+class Client(KubeClient):
     def __init__(self, api, clock, faults):
         self._api, self._clock, self._faults = api, clock, faults
         self._news = asyncio.Event()
@@ -102,7 +102,7 @@ class Client(Kube):
         self.is_killed |= fault == "killed"
         await self._travel()
         if fault:
-            raise OutsideError("the API server did not answer")
+            raise TransientError("the API server did not answer")
         return clone(written)
 
     async def _travel(self):
@@ -110,7 +110,7 @@ class Client(Kube):
         if self.is_killed:
             await asyncio.Future()
         if self._clock.now < self._faults.api_away_until:
-            raise OutsideError("the API server did not answer")
+            raise TransientError("the API server did not answer")
 
 
 class Kubelet:
@@ -126,7 +126,7 @@ class Kubelet:
     async def fetch(self, batch):
         await asyncio.sleep(LATENCY)
         if self._clock.now < self._faults.kubelet_away_until:
-            raise OutsideError("the kubelet did not answer")
+            raise TransientError("the kubelet did not answer")
         self.served |= self._cluster.samples
         return dict(self._cluster.samples)
 

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 from unittest.mock import Mock, patch
 
 from kubepace.api.settings import Settings
-from kubepace.runtime import wiring
-from kubepace.runtime.loop import Loop
+from kubepace.app import wiring
+from kubepace.reconcile.manager import Manager
 from tests.model.api_server import clone
 from tests.model.link import Client
 
@@ -54,13 +54,13 @@ class Process(logging.Handler):
 
     async def _start(self, kubelet, since):
         with (
-            patch.object(wiring, "Kubelets", return_value=kubelet),
+            patch.object(wiring, "KubeletClient", return_value=kubelet),
             patch.object(wiring, "usage_source", return_value=kubelet),
         ):
             controllers = wiring.Wiring(
                 Settings(), self.client, Mock(), self._cleanup
             ).controllers()
-        loop = Loop(self.client, controllers, Settings())
+        loop = Manager(self.client, controllers, Settings())
         work = [self._deliver(loop, since), *(loop.work(_Leading()) for _ in range(WORKERS))]
         return [asyncio.create_task(each) for each in work]
 

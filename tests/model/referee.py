@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from kubepace.adapters.jobs.sources import controller_uid
 from kubepace.api.names import STOPPED_ANNOTATION, UID_LABEL
 from kubepace.api.units import parse_cpu, parse_time
-from kubepace.policy.pacing.cadence import STALE_AFTER
+from kubepace.deadlinejob.pacing.parameters import STALE_AFTER
+from kubepace.deadlinejob.targets.kubernetes.watches import controller_uid
 from tests.model.api_server import NAMESPACE
 from tests.model.cluster import ending, requested
 from tests.support.space import condition

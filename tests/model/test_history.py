@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from kubepace.adapters.kube.client import ApiError
+from kubepace.kube.client import ApiError
 from tests.model.cluster import requested
 from tests.model.link import WRITE_FAULTS, Client
 from tests.model.world import World

@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from kubepace.api.names import TTL_ANNOTATION
 from kubepace.api.units import parse_cpu
-from kubepace.runtime.queue import LONGEST_BACK_OFF
+from kubepace.reconcile.queue import LONGEST_BACK_OFF
 from tests.model.cluster import ending
 from tests.model.link import WRITE_FAULTS
 from tests.model.referee import deadline_of

@@ -2,7 +2,7 @@
 
 from prometheus_client import REGISTRY
 
-from kubepace.controllers.loadscaler_metrics import census, count_written
+from kubepace.loadscaler.metrics import collect_metrics, count_written
 
 
 def test_the_census_adds_up_statuses_of_any_age():
@@ -13,7 +13,9 @@ def test_the_census_adds_up_statuses_of_any_age():
         {"replicas": 4, "recommendedReplicas": 6, "conditions": [contested]},
         {"conditions": [{"type": "Stalled", "status": "True"}, contested | {"status": "False"}]},
     ]
-    samples = [sample for metric in census(statuses) for sample in metric.samples if sample.value]
+    samples = [
+        sample for metric in collect_metrics(statuses) for sample in metric.samples if sample.value
+    ]
     assert {next(iter(s.labels.values()), s.name): s.value for s in samples} == {
         "kubepace_loadscalers": 4,
         "kubepace_loadscalers_stalled": 1,

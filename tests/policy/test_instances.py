@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from kubepace.policy.instances import ANSWER_SECONDS, ASK_EVERY_SECONDS, Scope, mark_of, turn_for
+from kubepace.reconcile.ownership import ANSWER_SECONDS, ASK_EVERY_SECONDS, Scope, mark_of, turn_for
 
 LAPTOP = Scope(lease="zebra/kubepace", namespaced=True, namespaces=["a"], selector="x=1")
 WIDE = Scope(lease="system/kubepace", account="system/kubepace")

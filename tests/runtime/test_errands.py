@@ -2,13 +2,13 @@
 
 import asyncio
 
-from kubepace.controllers.errands import ErrandBook
-from kubepace.controllers.stored import Stored
+from kubepace.reconcile.background_tasks import BackgroundTaskIndex
+from kubepace.reconcile.cached_object import CachedObject
 
 
 async def test_the_end_of_an_errand_wakes_its_resource_and_frees_its_lane():
-    woken, book = asyncio.Event(), ErrandBook()
-    stored = Stored({"metadata": {"uid": "u"}}, woken.set)
+    woken, book = asyncio.Event(), BackgroundTaskIndex()
+    stored = CachedObject({"metadata": {"uid": "u"}}, woken.set)
     book.of(stored).start("quick", asyncio.sleep(0, "done"))
     book.of(stored).start("slow", asyncio.sleep(3600))
     await asyncio.wait_for(woken.wait(), 30)
@@ -17,7 +17,7 @@ async def test_the_end_of_an_errand_wakes_its_resource_and_frees_its_lane():
 
 
 async def test_errands_are_cancelled_when_their_resource_is_dropped():
-    book, stored = ErrandBook(), Stored({"metadata": {"uid": "u"}}, lambda: None)
+    book, stored = BackgroundTaskIndex(), CachedObject({"metadata": {"uid": "u"}}, lambda: None)
     answer = asyncio.get_running_loop().create_future()
 
     async def call():

@@ -4,12 +4,13 @@ import time
 from unittest.mock import AsyncMock, Mock
 
 from kubepace.api.loadscaler import LOAD_SCALER, LoadScaler
-from kubepace.api.resource import Finding, ServedBy, Status
-from kubepace.controllers.reporter import REFRESH_SECONDS, Reporter
-from kubepace.controllers.stored import Stored
-from kubepace.policy.instances import Scope
-from kubepace.policy.loadscaler.decide import TARGET_NOT_FOUND, decide_stalled
-from kubepace.runtime import exclusive
+from kubepace.api.resource import Reason, ServedBy, Status
+from kubepace.loadscaler.policy.decide import decide_stalled
+from kubepace.loadscaler.policy.snapshot import TARGET_NOT_FOUND
+from kubepace.reconcile import exclusive
+from kubepace.reconcile.cached_object import CachedObject
+from kubepace.reconcile.ownership import Scope
+from kubepace.reconcile.status_writer import REFRESH_SECONDS, StatusWriter
 
 META = {"name": "a", "namespace": "b", "uid": "1", "generation": 1, "resourceVersion": "7"}
 HELD = {"spec": {"leaseDurationSeconds": 15, "holderIdentity": "elsewhere"}}
@@ -17,7 +18,7 @@ GIVEN_UP = {"spec": {"leaseDurationSeconds": 15}}
 
 
 def marked(mark):
-    return Stored({"metadata": META, "status": Status(served_by=mark).to_json()}, Mock())
+    return CachedObject({"metadata": META, "status": Status(served_by=mark).to_json()}, Mock())
 
 
 async def test_a_scaler_whose_target_stays_missing_is_not_written_again():
@@ -33,13 +34,13 @@ async def test_a_scaler_whose_target_stays_missing_is_not_written_again():
 
     def decided():
         scaler = LoadScaler.model_validate(body)
-        return decide_stalled(scaler, Finding(TARGET_NOT_FOUND, ""), 0).status
+        return decide_stalled(scaler, Reason(TARGET_NOT_FOUND, ""), 0).status
 
     body["status"] = decided().to_json() | {"servedBy": ServedBy(lease="ns/own").to_json()}
-    stored, budget = Stored(body, Mock()), AsyncMock()
-    reporter = Reporter(AsyncMock(), Mock(), budget, "", LOAD_SCALER, lambda _: None)
+    stored, budget = CachedObject(body, Mock()), AsyncMock()
+    reporter = StatusWriter(AsyncMock(), Mock(), budget, "", LOAD_SCALER, lambda _: None)
     await reporter.report(stored, decided(), time.time() + REFRESH_SECONDS)
-    assert (stored.draft, budget.spend.call_count) == (None, 0)
+    assert (stored.pending_status, budget.spend.call_count) == (None, 0)
 
 
 async def test_an_instance_that_answered_and_then_exited_is_succeeded_at_the_next_look(monkeypatch):

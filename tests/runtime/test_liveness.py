@@ -7,13 +7,13 @@ from aiohttp.test_utils import unused_port
 from prometheus_client import CollectorRegistry
 
 from kubepace.api.settings import MonitoringSettings
-from kubepace.runtime.monitoring import STUCK_SECONDS, monitoring, trouble
-from kubepace.runtime.queue import WorkQueue
+from kubepace.app.probes import STUCK_SECONDS, monitoring, trouble
+from kubepace.reconcile.queue import WorkQueue
 
 
 def much_later(monkeypatch):
     later = time.monotonic() + STUCK_SECONDS + 1
-    monkeypatch.setattr("kubepace.runtime.queue.time", SimpleNamespace(monotonic=lambda: later))
+    monkeypatch.setattr("kubepace.reconcile.queue.time", SimpleNamespace(monotonic=lambda: later))
 
 
 async def test_a_reconcile_that_never_ends_is_trouble(monkeypatch):
@@ -26,7 +26,7 @@ async def test_a_reconcile_that_never_ends_is_trouble(monkeypatch):
 
 
 async def test_the_probe_fails_while_there_is_trouble(monkeypatch):
-    monkeypatch.setattr("kubepace.runtime.monitoring.REGISTRY", CollectorRegistry())
+    monkeypatch.setattr("kubepace.app.probes.REGISTRY", CollectorRegistry())
     loop, port = SimpleNamespace(queue=WorkQueue()), unused_port()
     loop.queue.add("job")
     await loop.queue.take()

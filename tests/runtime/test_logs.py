@@ -1,6 +1,6 @@
 import logging
 
-from kubepace.runtime.logs import _TextFormatter
+from kubepace.app.logs import _TextFormatter
 
 
 def test_text_in_a_traceback_cannot_pass_for_a_record_or_drive_a_terminal():

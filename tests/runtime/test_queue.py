@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from kubepace.runtime.queue import WorkQueue
+from kubepace.reconcile.queue import WorkQueue
 
 
 async def drain(queue):

@@ -4,11 +4,11 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from kubepace.adapters.kube.client import ApiError
 from kubepace.api.loadscaler import LOAD_SCALER
-from kubepace.api.resource import NOT_WRITTEN, Finding, Status, condition_of
-from kubepace.controllers.reporter import MAX_STATUS_BYTES, Reporter
-from kubepace.controllers.stored import Stored
+from kubepace.api.resource import NOT_WRITTEN, Reason, Status, condition_of
+from kubepace.kube.client import ApiError
+from kubepace.reconcile.cached_object import CachedObject
+from kubepace.reconcile.status_writer import MAX_STATUS_BYTES, StatusWriter
 
 META = {"name": "a", "namespace": "b", "uid": "1", "generation": 1, "resourceVersion": "7"}
 META |= {"creationTimestamp": "2026-01-01T00:00:00Z"}
@@ -21,17 +21,17 @@ async def write(refusal, size=0, is_refused=lambda status: "memory" in status):
         return {"metadata": META, "status": changes[-1]["value"]}
 
     ready, events = Status(), Mock()
-    ready.set_ready(Finding("Steady", ""), 0)
-    stored = Stored({"metadata": META, "status": ready.to_json()}, Mock())
-    reporter = Reporter(
+    ready.set_ready(Reason("Steady", ""), 0)
+    stored = CachedObject({"metadata": META, "status": ready.to_json()}, Mock())
+    reporter = StatusWriter(
         Mock(patch=AsyncMock(side_effect=patch)), events, Mock(), "", LOAD_SCALER, dict
     )
     new = ready.to_json() | {"memory": {"notes": "x" * size}}
     for _ in range(2):
         with pytest.raises(ApiError):
             await reporter.write(stored, new)
-    assert stored.draft is not None
-    return condition_of(stored.body["status"], "Ready"), stored.draft == new, events
+    assert stored.pending_status is not None
+    return condition_of(stored.body["status"], "Ready"), stored.pending_status == new, events
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ import pytest
 
 from kubepace.api.names import FINALIZER
 from kubepace.api.resource import condition_of
-from kubepace.controllers.bandwidthpool import BandwidthPoolController
-from kubepace.controllers.capacityrequest import CapacityRequestController
-from kubepace.controllers.deadlinejob import DeadlineJobController
-from kubepace.controllers.loadscaler import LoadScalerController
-from kubepace.controllers.powerpool import PowerPoolController
-from kubepace.controllers.stored import Stored
+from kubepace.bandwidthpool.controller import BandwidthPoolController
+from kubepace.deadlinejob.controller import DeadlineJobController
+from kubepace.loadscaler.controller import LoadScalerController
+from kubepace.powerpool.capacityrequest.controller import CapacityRequestController
+from kubepace.powerpool.controller import PowerPoolController
+from kubepace.reconcile.cached_object import CachedObject
 
 LONG_AGO = "2026-01-01T00:00:00Z"
 HELD = {"deletionTimestamp": LONG_AGO, "finalizers": ["example.org/other", FINALIZER]}
@@ -28,7 +28,7 @@ async def reconcile(controller, metadata, status):
     }
     parts = {name: Mock() for name in inspect.signature(controller).parameters}
     parts["kube"].patch = AsyncMock(return_value=body)
-    await controller(**parts).reconcile(Stored(body, lambda: None))
+    await controller(**parts).reconcile(CachedObject(body, lambda: None))
     changes = [call.args[1][-1] for call in parts["kube"].patch.call_args_list]
     warnings = [call.args[2] for call in parts["events"].post.call_args_list]
     return {each["path"]: each["value"] for each in changes}, warnings

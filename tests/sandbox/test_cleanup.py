@@ -9,7 +9,7 @@ import pytest
 
 from kubepace.sandbox import cgroups
 from kubepace.sandbox.commands import wait_until
-from kubepace.sandbox.workspace import workspace
+from kubepace.sandbox.launch import workspace
 from tests.sandbox.leftovers import heed_ctrl_c, leftovers_of, processes_of
 
 OWNER = """

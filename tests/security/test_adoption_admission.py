@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from kubepace.policy.adoption.annotations import FIELDS, PREFIX
+from kubepace.deadlinejob.adoption.policy.annotations import FIELDS, PREFIX
 from tests.security.users import UserSpace, allow, assert_answer, guarding, refusal, rendered
 from tests.support.adoption import (
     LABEL,

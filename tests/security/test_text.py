@@ -8,12 +8,11 @@ from urllib.parse import unquote
 import pytest
 from pydantic import ValidationError
 
-from kubepace.adapters.chronos.client import Chronos
-from kubepace.adapters.connections import Server
-from kubepace.adapters.kube.client import PODS
 from kubepace.api.connections import Connection
-from kubepace.api.deadlinejob.mesos import MarathonSpec
-from kubepace.api.deadlinejob.spec import HttpProgress
+from kubepace.api.deadlinejob.spec import HttpProgress, MarathonSpec
+from kubepace.clients.chronos import ChronosClient
+from kubepace.clients.connections import Server
+from kubepace.kube.client import PODS
 from tests.support.loopback import Answer, serving
 
 AWKWARD = ["a/../b", "a?force=true", "a#b c", "a%2Fb", "a\r\nX-Forged: 1"]
@@ -33,7 +32,7 @@ async def test_a_name_is_one_segment_of_a_chronos_path(monkeypatch, name):
     with serving(lambda _: Answer(status=204)) as web:
         server = Server("main", Connection(type="chronos", url=web.url), None)
         try:
-            await Chronos(server).start(name)
+            await ChronosClient(server).start(name)
         finally:
             server.close()
     [request] = web.requests
@@ -59,7 +58,7 @@ def logged(log_format):
     program = (
         "import logging\n"
         "from kubepace.api.settings import LogSettings\n"
-        "from kubepace.runtime.logs import configure_logs\n"
+        "from kubepace.app.logs import configure_logs\n"
         f"configure_logs(LogSettings(format={log_format!r}))\n"
         f"logging.getLogger('kubepace').warning('%s', {FORGED!r})"
     )

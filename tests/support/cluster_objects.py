@@ -1,11 +1,10 @@
 """Objects as the API server gives them, and the view that node power makes of them."""
 
-from kubepace.adapters.power.cluster.budgets import read_budget
-from kubepace.adapters.power.cluster.daemons import read_daemon_set
-from kubepace.adapters.power.cluster.nodes import Home, read_node
-from kubepace.adapters.power.cluster.pods import read_pod
-from kubepace.adapters.power.cluster.view import Seen, assemble
 from kubepace.api.units import format_time
+from kubepace.powerpool.cluster.daemon_sets import read_daemon_set
+from kubepace.powerpool.cluster.nodes import OperatorLocation, read_node
+from kubepace.powerpool.cluster.observer import ClusterObjects, assemble
+from kubepace.powerpool.cluster.pods import read_budget, read_pod
 
 BORN = 1_800_000_000
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -48,11 +47,11 @@ def node(name="n1", meta=None, allocatable=None, **spec):
 
 
 def view_of(*pods, nodes=None, daemon_sets=(), budgets=(), storage=None, home=None, age=0):
-    seen = Seen(
+    seen = ClusterObjects(
         nodes=[read_node(each) for each in nodes or [node()]],
         pods=[read_pod(each) for each in pods],
         daemon_sets=[read_daemon_set(each) for each in daemon_sets],
         budgets=[read_budget(each) for each in budgets],
         storage=storage,
     )
-    return assemble(seen, home or Home(), BORN + age)
+    return assemble(seen, home or OperatorLocation(), BORN + age)

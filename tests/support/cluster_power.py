@@ -3,12 +3,13 @@
 import time
 from contextlib import asynccontextmanager
 
-from kubepace.adapters.kube.client import Kube
-from kubepace.adapters.kube.credentials import Credentials
-from kubepace.adapters.kube.informers import Informers
-from kubepace.adapters.poller import Poller
-from kubepace.adapters.power.cluster import ClusterObserver, NodeActor
-from kubepace.adapters.topics import Subscriber
+from kubepace.common.poller import Poller
+from kubepace.common.subscriptions import Subscriber
+from kubepace.kube.auth import Credentials
+from kubepace.kube.client import KubeClient
+from kubepace.kube.informer import Informers
+from kubepace.powerpool.actor import NodeActor
+from kubepace.powerpool.cluster.observer import ClusterObserver
 from tests.support.waiting import eventually
 
 
@@ -36,7 +37,7 @@ class Lookout:
 
 @asynccontextmanager
 async def lookout(kubeconfig, own_node=None):
-    kube = Kube(await Credentials.load(str(kubeconfig)))
+    kube = KubeClient(await Credentials.load(str(kubeconfig)))
     opened = Lookout(kube, own_node)
     try:
         yield opened

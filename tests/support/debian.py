@@ -4,8 +4,8 @@ import shutil
 from functools import cache
 
 from kubepace.sandbox import host_network
-from kubepace.sandbox.cache import cache_folder, locked
 from kubepace.sandbox.commands import run
+from kubepace.sandbox.tools import cache_folder, locked
 
 DOWNLOAD_TIMEOUT = 600
 

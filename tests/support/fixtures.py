@@ -1,4 +1,4 @@
-"""Fixtures for tests that run the operator against the real cluster."""
+"""MERGED: Fixtures for tests that run the operator against the real cluster."""
 
 from contextlib import ExitStack, contextmanager
 
@@ -7,6 +7,9 @@ import pytest
 from kubepace.api.crds import crd_files
 from kubepace.api.units import parse_cpu
 from tests.support.api import Api
+from tests.support.frameworks import connections
+from tests.support.mesos import mesos_site
+from tests.support.mesos.scaled import onlooker
 from tests.support.operator import Operator
 from tests.support.space import Space
 
@@ -73,3 +76,19 @@ def free_cpu(api):
         return parse_cpu(node["status"]["allocatable"]["cpu"]) - taken
 
     return measure
+
+
+@pytest.fixture
+def two_agents():
+    with mesos_site(agents=2, agent_cpus=0.4) as site:
+        yield site
+
+
+@pytest.fixture
+async def web(two_agents, tmp_path):
+    """The adapter's eye on the app /web, which the test has yet to add."""
+    settings = connections(two_agents, tmp_path)
+    settings["marathon"]["grants"] = [{"namespace": "team", "prefix": "web"}]
+    with onlooker(settings) as looking:
+        looking.aim("/web")
+        yield looking

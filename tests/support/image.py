@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from kubepace.sandbox import host_network
-from kubepace.sandbox.cache import cache_folder, locked
 from kubepace.sandbox.commands import run
+from kubepace.sandbox.tools import cache_folder, locked
 
 ROOT = Path(__file__).resolve().parents[2]
 REPOSITORY, TAG = "localhost/kubepace", "test"

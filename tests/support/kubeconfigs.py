@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import yaml
 from aiohttp import web
 
-from kubepace.adapters.kube.client import Kube
-from kubepace.adapters.kube.credentials import Credentials
+from kubepace.kube.auth import Credentials
+from kubepace.kube.client import KubeClient
 
 EXEC_VERSION = "client.authentication.k8s.io/v1"
 # It notes each start, and answers with the next of the statuses, or else the last.
@@ -116,7 +116,7 @@ async def noting_server(name, identity=None, clients=None):
 
 @asynccontextmanager
 async def connected(kubeconfig=None, context=None):
-    kube = Kube(await Credentials.load(kubeconfig, context))
+    kube = KubeClient(await Credentials.load(kubeconfig, context))
     try:
         yield kube
     finally:

@@ -9,13 +9,12 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from kubepace.adapters.power.lookout import WaitingPod
 from kubepace.api.settings import StatusPageSettings
 from kubepace.api.units import format_time
-from kubepace.web.status import site
-from kubepace.web.status.board import Reading
-from kubepace.web.status.service import status_page
-from kubepace.web.status.site import Site
+from kubepace.powerpool.status_watch import WaitingPod
+from kubepace.status.web import server
+from kubepace.status.web.server import StatusPage, status_page
+from kubepace.status.web.snapshot import Snapshot
 
 NOW = time.time()
 PATHS = (
@@ -126,7 +125,7 @@ def everything(name=str, **said):
         "CapacityRequest": [resource(name("render"), {"pool": "rack", "count": 2}, booked, **said)],
     }
     pod = WaitingPod(NOW - 40, "batch", name("render-0"), text or "0/3 nodes are available")
-    return Reading(bodies=bodies, pods=[pod])
+    return Snapshot(bodies=bodies, pods=[pod])
 
 
 class WrittenBoard:
@@ -156,7 +155,7 @@ def serving_page(board, port=None, **settings):
     started, stop = threading.Event(), threading.Event()
 
     async def serve():
-        async with status_page(settings, Site(board)):
+        async with status_page(settings, StatusPage(board)):
             started.set()
             await asyncio.to_thread(stop.wait)
 
@@ -166,7 +165,7 @@ def serving_page(board, port=None, **settings):
     thread.start()
     try:
         assert started.wait(10), "the page did not start"
-        with patch.object(site, "time", clock):
+        with patch.object(server, "time", clock):
             yield f"http://127.0.0.1:{settings.port}"
     finally:
         stop.set()

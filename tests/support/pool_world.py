@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from kubepace.api.bandwidthpool import BandwidthPool
-from kubepace.api.bandwidthpool.spec import BandwidthPoolSpec
+from kubepace.api.bandwidthpool import BandwidthPool, BandwidthPoolSpec
 from kubepace.api.bandwidthreport import PodReport
-from kubepace.policy.bandwidthpool.decide import decide
-from kubepace.policy.bandwidthpool.results import Outcome, enter
-from kubepace.policy.bandwidthpool.snapshot import (
+from kubepace.bandwidthpool.policy.actions import Outcome, record_outcome
+from kubepace.bandwidthpool.policy.decide import decide
+from kubepace.bandwidthpool.policy.snapshot import (
     GroupView,
     NodeReport,
     Pod,
     Snapshot,
     Worker,
-    lane_of,
+    task_key,
 )
-from kubepace.policy.tiering.model import Load
+from kubepace.bandwidthpool.policy.tiering.model import Load
 from tests.support.pools import bandwidth_pool, group
 
 START = 1_800_000_000
@@ -91,7 +90,7 @@ class World:
     def _look(self):
         for outcome in [each for each in self._under_way if each.at <= self.now]:
             self._under_way.remove(outcome)
-            enter(self.status, outcome)
+            record_outcome(self.status, outcome)
         verdict = decide(self.pool, self._snapshot(), self.now)
         for action in verdict.actions:
             self.calls.append((self.now - START, action))
@@ -100,7 +99,9 @@ class World:
         self.decisions += [d for d in verdict.status.decisions if d not in self.status.decisions]
         # Through JSON, as after a restart.
         self.pool.status = type(self.status).model_validate(verdict.status.to_json())
-        self._look_at = min([self.now + verdict.wake_in, *(each.at for each in self._under_way)])
+        self._look_at = min(
+            [self.now + verdict.requeue_after, *(each.at for each in self._under_way)]
+        )
 
     def _obey(self):
         self.heartbeat = self.now
@@ -147,5 +148,5 @@ class World:
             )
             for name, m in self.machines.items()
         }
-        busy = frozenset(lane_of(each.action) for each in self._under_way)
+        busy = frozenset(task_key(each.action) for each in self._under_way)
         return Snapshot(views, {"node": NodeReport(self.heartbeat, pods)}, busy=busy)

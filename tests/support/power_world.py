@@ -4,32 +4,30 @@ from dataclasses import dataclass, field, replace
 
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powernode import PowerNode, PowerNodeSpec, PowerNodeStatus
-from kubepace.api.powerpool import PowerPool
-from kubepace.api.powerpool.spec import PowerPoolSpec
-from kubepace.api.powerpool.status import PowerPoolStatus
+from kubepace.api.powerpool import PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Metadata
 from kubepace.plugins import Identity
-from kubepace.policy import capacityrequest
-from kubepace.policy.power.model import Needs, Pod, Role, Shape
-from kubepace.policy.powerpool.actions import Evict, Outcome, Prepare, Result, Start, Stop
-from kubepace.policy.powerpool.decide import decide
-from kubepace.policy.powerpool.sighting import needs_heartbeat
-from kubepace.policy.powerpool.snapshot import (
+from kubepace.powerpool.capacityrequest import policy
+from kubepace.powerpool.policy.actions import ActionStatus, Evict, Outcome, Prepare, Start, Stop
+from kubepace.powerpool.policy.autoscaler.model import NodeCapacity, Pod, PodRequirements, PodRole
+from kubepace.powerpool.policy.decide import decide
+from kubepace.powerpool.policy.snapshot import (
     ClusterView,
     Heartbeat,
-    Marks,
     NodeView,
+    OwnTaints,
     PowerReading,
     Snapshot,
+    needs_heartbeat,
 )
 
 START, TICK = 1_800_000_000.0, 2
 BOOT, SHUTDOWN, READY_LAG, RENEWAL = 30, 10, 50, 10
-SHAPE = Shape({"cpu": 4000, "pods": 100}, {"rack": "a"})
+SHAPE = NodeCapacity({"cpu": 4000, "pods": 100}, {"rack": "a"})
 
 
 def pod(name, cpu=1000, **more):
-    return Pod(name, f"ns/{name}", Needs((("cpu", cpu), ("pods", 1))), **more)
+    return Pod(name, f"ns/{name}", PodRequirements((("cpu", cpu), ("pods", 1))), **more)
 
 
 def meta(name, **more):
@@ -46,7 +44,7 @@ class Box:
     pods: list = field(default_factory=list)
     commands: list = field(default_factory=list)
     ignores: set = field(default_factory=set)
-    fails_with: Result | None = None
+    fails_with: ActionStatus | None = None
     bmc_error: object = None
     bmc_says: bool | None = None
     answered_at: float | None = None
@@ -58,7 +56,7 @@ class Box:
 
     @property
     def work(self):
-        return [each for each in self.pods if each.role is Role.WORK]
+        return [each for each in self.pods if each.role is PodRole.WORK]
 
 
 class World:
@@ -68,7 +66,7 @@ class World:
         self.spec = {"nodes": nodes, "idleAfter": "1m"} | spec
         self.meta, self.status = meta("rack"), PowerPoolStatus()
         self.records, self.requests, self.pending, self.calls = {}, {}, [], []
-        self.claims, self.blind_spot, self.veto, self.mistake = (), None, None, None
+        self.memberships, self.blind_spot, self.veto, self.mistake = (), None, None, None
         self.is_slow = False
         """Then no action ends."""
         self.verdict, self._under_way, self._outcomes, self._followed = None, {}, [], {}
@@ -154,17 +152,20 @@ class World:
             record = self.records.setdefault(name, PowerNode(metadata=meta(name)))
             record.status = PowerNodeStatus(**machine.status.to_json())
             self.calls += machine.calls
-            if machine.mark:
-                self.change_node(name, marks=Marks(machine.mark.fenced, machine.mark.shunned))
+            if machine.set_taints:
+                self.change_node(
+                    name,
+                    marks=OwnTaints(machine.set_taints.fenced, machine.set_taints.idle_tainted),
+                )
             if machine.action:
                 self._under_way[name] = machine.action
             if machine.is_gone:
                 del self.records[name]
-        for name in verdict.strays:
-            self.change_node(name, marks=Marks())
+        for name in verdict.orphaned_nodes:
+            self.change_node(name, marks=OwnTaints())
         for name, request in self.requests.items():
-            seen = capacityrequest.Snapshot(verdict.answers.get(name), True)
-            request.status = capacityrequest.decide(request, seen, self.now).status
+            seen = policy.Snapshot(verdict.answers.get(name), True)
+            request.status = policy.decide(request, seen, self.now).status
 
     def _snapshot(self):
         boxes = self.boxes
@@ -187,7 +188,7 @@ class World:
             readings=readings,
             heartbeats={n: self._hear(boxes[n], since) for n, since in self._followed.items()},
             requests=tuple(self.requests.values()),
-            claims=self.claims,
+            memberships=self.memberships,
             busy=frozenset(self._under_way),
             outcomes=tuple(self._outcomes),
             answered=frozenset(self.verdict.answers if self.verdict else ()),
@@ -213,18 +214,18 @@ class World:
     def _perform(self, box, action):
         asks = isinstance(action, Prepare | Evict) or getattr(action, "is_hard", False)
         if asks and self.veto:
-            return Result.CALLED_OFF, self.veto
+            return ActionStatus.CALLED_OFF, self.veto
         if isinstance(action, Evict):
             self.pending += box.work
-            box.pods = [each for each in box.pods if each.role is not Role.WORK]
+            box.pods = [each for each in box.pods if each.role is not PodRole.WORK]
         elif isinstance(action, Stop) and (box.work or not box.view.marks.fenced):
-            return Result.CALLED_OFF, "the last look has found something"
+            return ActionStatus.CALLED_OFF, "the last look has found something"
         elif isinstance(action, Start | Stop):
-            if box.fails_with is not Result.NOT_SENT:
+            if box.fails_with is not ActionStatus.NOT_SENT:
                 self._switch(box, action)
             if box.fails_with:
                 return box.fails_with, "the command failed"
-        return Result.DONE, ""
+        return ActionStatus.DONE, ""
 
     def _switch(self, box, action):
         command = "on" if isinstance(action, Start) else "off" if action.is_hard else "soft"

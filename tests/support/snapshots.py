@@ -2,10 +2,10 @@
 
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import WorkloadRef
-from kubepace.policy.deadlinejob.decide import decide, definition_hash
-from kubepace.policy.deadlinejob.results import after_success
-from kubepace.policy.deadlinejob.workload import Readings, Run, State, Workload
-from kubepace.policy.readings import Usage
+from kubepace.common.samples import Usage
+from kubepace.deadlinejob.policy.action_results import after_success
+from kubepace.deadlinejob.policy.decide import decide, definition_hash
+from kubepace.deadlinejob.policy.workload import Readings, Run, RunState, Workload
 from tests.support.manifests import deadline_job
 
 START = 1_800_000_000
@@ -17,7 +17,7 @@ def resource(**spec):
     return DeadlineJob.model_validate(body)
 
 
-def run(held=1.0, *, used=None, name="pod", start=0, end=None, state=State.RUNNING, **more):
+def run(allocated=1.0, *, used=None, name="pod", start=0, end=None, state=RunState.RUNNING, **more):
     """`used` is a time and the CPU-seconds by then."""
     usage = used and Usage(START + used[0], used[1])
     fields = {
@@ -26,10 +26,10 @@ def run(held=1.0, *, used=None, name="pod", start=0, end=None, state=State.RUNNI
         "state": state,
         "created_at": START + start,
         "placed_at": START + start,
-        "started_at": None if state is State.WAITING else START + start,
+        "started_at": None if state is RunState.WAITING else START + start,
         "ended_at": end and START + end,
-        "requested": held,
-        "held": held,
+        "requested": allocated,
+        "held": allocated,
         "capped": True,
         "readings": Readings(usage=usage),
     }
@@ -56,7 +56,12 @@ class Life:
     def see(self, at, *runs, hurried=frozenset(), **workload):
         """Returns the actions, which are taken to succeed."""
         ref = WorkloadRef(name="job-1", uid="job-1")
-        fields = {"state": State.RUNNING, "ref": ref, "created_at": START, "spec_hash": self._hash}
+        fields = {
+            "state": RunState.RUNNING,
+            "ref": ref,
+            "created_at": START,
+            "spec_hash": self._hash,
+        }
         before = self.job.to_json()
         verdict = decide(self.job, Workload(runs=runs, **fields | workload), START + at, hurried)
         assert self.job.to_json() == before, "a decision changed its snapshot"

@@ -1,15 +1,15 @@
 """Which conditions mean that something is amiss, for Events and for the status views alike."""
 
-from kubepace.api.bandwidthpool.status import TROUBLES as POOL_TROUBLES
+from kubepace.api.bandwidthpool import TROUBLES as POOL_TROUBLES
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.history import UNAVAILABLE
-from kubepace.api.loadscaler.status import TROUBLES as SCALER_TROUBLES
+from kubepace.api.deadlinejob.status import HISTORY_UNAVAILABLE
+from kubepace.api.loadscaler import TROUBLES as SCALER_TROUBLES
 from kubepace.api.powernode import TROUBLES as MACHINE_TROUBLES
-from kubepace.api.powerpool.status import GIVEN_UP
-from kubepace.api.powerpool.status import TROUBLES as POWER_TROUBLES
+from kubepace.api.powerpool import GIVEN_UP
+from kubepace.api.powerpool import TROUBLES as POWER_TROUBLES
 
 _ALARMS = {
-    **dict.fromkeys(("Stalled", "AtRisk", "EditIgnored", UNAVAILABLE, GIVEN_UP), "True"),
+    **dict.fromkeys(("Stalled", "AtRisk", "EditIgnored", HISTORY_UNAVAILABLE, GIVEN_UP), "True"),
     **dict.fromkeys((*POOL_TROUBLES, *SCALER_TROUBLES, *POWER_TROUBLES, *MACHINE_TROUBLES), "True"),
     **dict.fromkeys(("DeadlineMet", "Enforced"), "False"),
 }

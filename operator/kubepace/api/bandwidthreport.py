@@ -4,11 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubepace.api.amounts import Rate
-from kubepace.api.base import Model
-from kubepace.api.kind import Column, Kind
+from kubepace.api.base import Column, Kind, Model
 from kubepace.api.resource import MAX_MESSAGE, Metadata
-from kubepace.api.units import Time
+from kubepace.api.units import Rate, Time
 
 HEARTBEAT_SECONDS = 30.0
 SILENT_AFTER_SECONDS = 3 * HEARTBEAT_SECONDS

@@ -5,11 +5,10 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from kubepace.api.base import Model, Name, rule, rules
-from kubepace.api.kind import Column, Kind
-from kubepace.api.powerpool.spec import MAX_MACHINES
+from kubepace.api.base import Column, Kind, Model, Name, rule, rules
+from kubepace.api.pod_resources import PodToleration, Quantities
+from kubepace.api.powerpool import MAX_MACHINES
 from kubepace.api.resource import Metadata, Spec, Status
-from kubepace.api.resources import PodToleration, Quantities
 from kubepace.api.selector import LabelSelector
 from kubepace.api.units import Duration, Time
 

@@ -5,11 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubepace.api.base import Model
-from kubepace.api.kind import Column, Kind
-from kubepace.api.powerpool.machines import MachineSpec
+from kubepace.api.base import Column, Kind, Model
+from kubepace.api.pod_resources import NodeTaint
+from kubepace.api.powerpool import MachineSpec
 from kubepace.api.resource import Metadata, Status
-from kubepace.api.resources import NodeTaint
 from kubepace.api.units import Time
 
 MAX_HISTORY = 48
@@ -47,14 +46,14 @@ class Power(StrEnum):
     OFF = "Off"
 
 
-class Errand(StrEnum):
+class OnceAction(StrEnum):
     POWER_ON = "PowerOn"
     POWER_OFF = "PowerOff"
     RESET = "Reset"
 
 
 class Once(Model):
-    action: Errand
+    action: OnceAction
     """`Reset` forgets the machine's failures, and has its state told afresh."""
     id: Annotated[str, Field(max_length=64)] = ""
     """Any text. Change it to have the same action done again."""
@@ -69,7 +68,7 @@ class PowerNodeSpec(Model):
     """An order that is carried out or refused once, after which the pool's rules apply again."""
 
 
-class Remembered(Model):
+class RememberedNode(Model):
     allocatable: dict[str, int] = {}
     """What pods may request: `cpu` in millicores, and the rest in whole units."""
     labels: dict[str, str] = {}
@@ -78,7 +77,7 @@ class Remembered(Model):
     """Its taints, but for those that come and go with its power."""
 
 
-class Earlier(Model):
+class PastState(Model):
     state: State
     """The state."""
     since: Time
@@ -110,9 +109,9 @@ class PowerNodeStatus(Status):
     """`OnError` would not stop, and `OffError` would not start."""
     since: Time | None = None
     """When that state began."""
-    previous: Earlier | None = None
+    previous: PastState | None = None
     """The state before."""
-    history: Annotated[list[Earlier], Field(max_length=MAX_HISTORY)] = []
+    history: Annotated[list[PastState], Field(max_length=MAX_HISTORY)] = []
     """The last 48 states before this one, oldest first."""
     step: Step | None = None
     """How far a start or a stop has got."""
@@ -150,7 +149,7 @@ class PowerNodeStatus(Status):
     """How often it has come up."""
     seconds_off: int = 0
     """For how long it has been off in all, the present stretch aside."""
-    remembered: Remembered | None = None
+    remembered: RememberedNode | None = None
     """The node as it was when it was last up."""
     requested: dict[str, int] = {}
     """What its work requests, in the same units. It is refreshed within a budget."""

@@ -22,7 +22,7 @@ class Mode(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Reason:
     """A cause: one token for programs, and plain words for people."""
 
     reason: str
@@ -122,14 +122,14 @@ class Status(Model):
         condition = self.condition(kind)
         return condition is not None and condition.status == "True"
 
-    def trouble(self, kind: str) -> Finding | None:
+    def trouble(self, kind: str) -> Reason | None:
         """What `set_trouble` was last given."""
         found = self.condition(kind)
-        return Finding(found.reason, found.message) if found and found.status == "True" else None
+        return Reason(found.reason, found.message) if found and found.status == "True" else None
 
     # These replace the lists, so a shallow copy of a status can be changed safely.
 
-    def set_condition(self, kind: str, holds: bool | None, why: Finding, now: float) -> None:
+    def set_condition(self, kind: str, holds: bool | None, why: Reason, now: float) -> None:
         truth: Truth = "Unknown" if holds is None else "True" if holds else "False"
         old = self.condition(kind)
         new = Condition(
@@ -146,18 +146,18 @@ class Status(Model):
     def drop_condition(self, kind: str) -> None:
         self.conditions = [each for each in self.conditions if each.type != kind]
 
-    def set_ready(self, why: Finding, now: float, *, ready: bool = True) -> None:
+    def set_ready(self, why: Reason, now: float, *, ready: bool = True) -> None:
         self.set_condition("Ready", ready, why, now)
-        self.set_condition("Stalled", False, Finding(why.reason, ""), now)
+        self.set_condition("Stalled", False, Reason(why.reason, ""), now)
 
-    def set_stalled(self, why: Finding, now: float) -> None:
+    def set_stalled(self, why: Reason, now: float) -> None:
         self.set_condition("Ready", False, why, now)
         self.set_condition("Stalled", True, why, now)
 
-    def set_trouble(self, kind: str, trouble: Finding | None, otherwise: str, now: float) -> None:
-        self.set_condition(kind, trouble is not None, trouble or Finding(otherwise, ""), now)
+    def set_trouble(self, kind: str, trouble: Reason | None, otherwise: str, now: float) -> None:
+        self.set_condition(kind, trouble is not None, trouble or Reason(otherwise, ""), now)
 
-    def record(self, why: Finding, now: float) -> None:
+    def record(self, why: Reason, now: float) -> None:
         decision = Decision(at=int(now), reason=why.reason, message=why.message[:MAX_MESSAGE])
         self.decisions = [*self.decisions, decision][-MAX_DECISIONS:]
 

@@ -9,11 +9,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, IPvAnyNetwork, model_validator
 
 from kubepace.api.base import Name
-from kubepace.api.connections import Connection, Grant, Seconds, Section
-from kubepace.api.connections.section import LongSeconds
-from kubepace.api.deadlinejob.mesos import SUPERVISOR_CPU_MAX, SUPERVISOR_CPU_MIN
-from kubepace.api.loadscaler.spec import KindName
-from kubepace.api.resources import PodToleration
+from kubepace.api.connections import Connection, Grant, LongSeconds, Seconds, Section
+from kubepace.api.deadlinejob.spec import SUPERVISOR_CPU_MAX, SUPERVISOR_CPU_MIN
+from kubepace.api.loadscaler import KindName
+from kubepace.api.pod_resources import PodToleration
 from kubepace.api.units import MAX_CORES, Cpu
 
 

@@ -7,8 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubepace.api.base import Model
-from kubepace.api.kind import Column, Kind
+from kubepace.api.base import Column, Kind, Model
 from kubepace.api.resource import Metadata
 from kubepace.api.units import MAX_CORES, MAX_SIZE, Time
 

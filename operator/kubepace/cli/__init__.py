@@ -7,7 +7,7 @@ from kubepace.cli.convert import convert
 from kubepace.cli.crds import crds
 from kubepace.cli.demo import demo
 from kubepace.cli.doctor import doctor
-from kubepace.cli.mistakes import explained
+from kubepace.cli.errors import one_line_errors
 from kubepace.cli.release import release, resume
 from kubepace.cli.run import run
 from kubepace.cli.simulate import simulate
@@ -25,5 +25,5 @@ for command in (run, status, doctor, agent, release, resume, demo, crds, convert
 
 
 def main() -> None:
-    with explained():
+    with one_line_errors():
         app()

@@ -45,18 +45,20 @@ def agent(
     import asyncio
     import logging
 
-    from kubepace.adapters.errors import MistakeError, OutsideError
     from kubepace.api.settings import LogSettings
-    from kubepace.runtime.logs import configure_logs
+    from kubepace.app.logs import configure_logs
+    from kubepace.common.errors import TerminalError, TransientError
 
     configure_logs(LogSettings(format=log_format.value, level=log_level.value))
     try:
         if sys.platform != "linux":
-            raise MistakeError("NotLinux", "The agent runs only on Linux")
+            raise TerminalError("NotLinux", "The agent runs only on Linux")
         if not find_spec("pyroute2"):
-            raise MistakeError("NoExtra", "The agent needs pyroute2: pip install 'kubepace[agent]'")
+            raise TerminalError(
+                "NoExtra", "The agent needs pyroute2: pip install 'kubepace[agent]'"
+            )
 
-        from kubepace.agent.main import run_agent, run_clean_up
+        from kubepace.bandwidthpool.agent.main import run_agent, run_clean_up
 
         if node and not clean_up:
             served = namespace or []
@@ -65,7 +67,7 @@ def agent(
             )
         else:
             asyncio.run(run_clean_up())
-    except (MistakeError, OutsideError) as error:
+    except (TerminalError, TransientError) as error:
         # Through the log, so that a JSON log ends in JSON.
         logging.getLogger(__name__).error("%s", error)
         raise typer.Exit(1) from None

@@ -49,10 +49,10 @@ def convert(
     ] = False,
 ) -> None:
     """Print DeadlineJobs for Chronos and Marathon job files that have a `qos` block."""
-    from kubepace.convert.converter import Converter
-    from kubepace.convert.fields import ConversionError
-    from kubepace.convert.options import Options, cpu_bounds
-    from kubepace.convert.reading import MAX_BYTES
+    from kubepace.supervisor.convert.converter import Converter
+    from kubepace.supervisor.convert.fields import ConversionError
+    from kubepace.supervisor.convert.job_file import MAX_BYTES
+    from kubepace.supervisor.convert.options import Options, cpu_bounds
 
     try:
         least, most = cpu_bounds(cpu_min, cpu_max)

@@ -15,8 +15,7 @@ def crds(
     ] = False,
 ) -> None:
     """Print the CustomResourceDefinitions, for `kubectl apply -f -`."""
-    from kubepace.api.crds import crd_files
-    from kubepace.api.reference import field_reference
+    from kubepace.api.crds import crd_files, field_reference
 
     if reference:
         typer.echo(field_reference(), nl=False)

@@ -17,12 +17,12 @@ def demo(
     # Imported here, so that the other commands do not pay for them.
     from rich.console import Console
 
-    from kubepace.demo.show import show
+    from kubepace.demo.run import run_demo
     from kubepace.sandbox import ClusterError
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
-        show(Console(highlight=False), keep_open)
+        run_demo(Console(highlight=False), keep_open)
     except ClusterError as error:
         typer.echo(error, err=True)
         raise typer.Exit(1) from None

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kubepace.cli.flags import Context, Kubeconfig
-from kubepace.cli.status_completion import complete_namespace
+from kubepace.cli.flags import Context, Kubeconfig, complete_namespace
 
 
 class Output(StrEnum):
@@ -43,13 +42,13 @@ def doctor(
     """Check the cluster and the operator, and print the fix for each failure. Changes nothing."""
     import asyncio
 
-    from kubepace.cli.configuration import load_settings, parse_settings
-    from kubepace.doctor.examine import Request, examine
+    from kubepace.common.configuration import load_settings, parse_settings
+    from kubepace.doctor.command import Arguments, run_checks
     from kubepace.doctor.report import as_json, as_text, has_failed
 
     given = {"namespaces": namespace, "selector": selector}
     flags = {key: value for key, value in given.items() if value}
-    request = Request(
+    request = Arguments(
         kubeconfig,
         context,
         namespace or [],
@@ -58,7 +57,7 @@ def doctor(
         load_settings=lambda file: load_settings(file, flags),
         parse_settings=parse_settings,
     )
-    sections = asyncio.run(examine(request))
+    sections = asyncio.run(run_checks(request))
     report = as_json(sections) if output is Output.JSON else as_text(sections)
     typer.echo(report, color=False if os.environ.get("NO_COLOR") else None)
     if has_failed(sections):

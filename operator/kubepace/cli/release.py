@@ -52,11 +52,11 @@ def release(
     """Wake every PowerPool's machines, or with --jobs stop pacing and restore every pod."""
     import asyncio
 
-    from kubepace.adapters.errors import MistakeError
-    from kubepace.adapters.kube.client import ApiError
-    from kubepace.cli.configuration import load_settings
-    from kubepace.runtime.release import run_release
-    from kubepace.runtime.release_jobs import Scope, release_jobs, resume_jobs
+    from kubepace.common.configuration import load_settings
+    from kubepace.common.errors import TerminalError
+    from kubepace.deadlinejob.release import ReleaseScope, release_jobs, resume_jobs
+    from kubepace.kube.client import ApiError
+    from kubepace.powerpool.release import run_release
 
     seconds, say = _seconds(timeout), typer.echo
     if uninstall and (undo or not jobs):
@@ -65,7 +65,7 @@ def release(
         )
     settings = load_settings(config, {"selector": selector} if selector else {})
     is_one_operator = bool(config or settings.selector or settings.namespaces)
-    scope = Scope(kubeconfig, context, settings, is_one_operator)
+    scope = ReleaseScope(kubeconfig, context, settings, is_one_operator)
     if not jobs:
         work = run_release(
             kubeconfig, context, settings.selector, patience=seconds, undo=undo, say=say
@@ -80,7 +80,7 @@ def release(
         advice = {401: _EXPIRED, 403: _JOB_RIGHTS if jobs else _POOL_RIGHTS}
         if error.code not in advice:
             raise
-        raise MistakeError("Refused", f"{error}. {advice[error.code]}") from None
+        raise TerminalError("Refused", f"{error}. {advice[error.code]}") from None
 
 
 def resume(

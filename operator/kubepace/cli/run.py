@@ -1,12 +1,73 @@
-"""`kubepace run`"""
+"""MERGED: `kubepace run`
 
+The Supervisor's flags, and the settings that they stand for.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
-from kubepace.cli import supervisor_flags
 from kubepace.cli.flags import Context, Kubeconfig, LogFormat, LogLevel, Namespaces
+
+ConnectionType = Literal["monasca", "chronos", "marathon"]
+
+_PANEL = "The Supervisor's flags (any of them opens its routes)"
+
+
+def _flag(short: str, long: str, text: str) -> Any:
+    return typer.Option(long, short, help=text, rich_help_panel=_PANEL)
+
+
+OpenStackFile = Annotated[
+    Path | None, _flag("-o", "--credentials-openstack", "A JSON file for Keystone and Monasca.")
+]
+ChronosFile = Annotated[
+    Path | None, _flag("-c", "--credentials-chronos", "A JSON file for Chronos.")
+]
+MarathonFile = Annotated[
+    Path | None, _flag("-m", "--credentials-marathon", "A JSON file for Marathon.")
+]
+Address = Annotated[
+    str | None,
+    _flag(
+        "-i",
+        "--rest-ip",
+        "Where to listen. By default 127.0.0.1; any other needs a token or allowed networks.",
+    ),
+]
+Port = Annotated[int | None, _flag("-p", "--rest-port", "By default 30000.")]
+
+
+def credential_files(
+    openstack: Path | None, chronos: Path | None, marathon: Path | None
+) -> dict[ConnectionType, Path]:
+    """Each file becomes a connection that is named as its type."""
+    files: dict[ConnectionType, Path | None] = {
+        "monasca": openstack,
+        "chronos": chronos,
+        "marathon": marathon,
+    }
+    return {name: file for name, file in files.items() if file}
+
+
+def supervisor_settings(
+    files: Mapping[ConnectionType, Path], address: str | None, port: int | None
+) -> dict[str, object]:
+    listener = {"address": address, "port": port}
+    given = {key: value for key, value in listener.items() if value is not None}
+    if not files and not given:
+        return {}
+    connections = {name: _connection(name, file) for name, file in files.items()}
+    return {"supervisor": given, "connections": connections}
+
+
+def _connection(kind: ConnectionType, file: Path) -> dict[str, object]:
+    from kubepace.clients.login import connection_from_credentials_file
+
+    # Without the defaults, which would outrank what the configuration file refines.
+    return connection_from_credentials_file(file, kind).model_dump(exclude_defaults=True)
 
 
 def run(
@@ -21,36 +82,34 @@ def run(
     ] = None,
     log_format: Annotated[LogFormat | None, typer.Option(help="By default text.")] = None,
     log_level: Annotated[LogLevel | None, typer.Option(help="By default info.")] = None,
-    credentials_openstack: supervisor_flags.OpenStackFile = None,
-    credentials_chronos: supervisor_flags.ChronosFile = None,
-    credentials_marathon: supervisor_flags.MarathonFile = None,
-    rest_ip: supervisor_flags.Address = None,
-    rest_port: supervisor_flags.Port = None,
+    credentials_openstack: OpenStackFile = None,
+    credentials_chronos: ChronosFile = None,
+    credentials_marathon: MarathonFile = None,
+    rest_ip: Address = None,
+    rest_port: Port = None,
 ) -> None:
     """Run the operator until it gets SIGTERM or Ctrl-C."""
     import asyncio
     import logging
 
-    from kubepace.adapters.errors import MistakeError, OutsideError
-    from kubepace.cli.configuration import load_settings
-    from kubepace.runtime.logs import configure_logs
+    from kubepace.app.logs import configure_logs
+    from kubepace.common.configuration import load_settings
+    from kubepace.common.errors import TerminalError, TransientError
 
     log = {"format": log_format, "level": log_level}
     flags: dict[str, object] = {"log": {key: each.value for key, each in log.items() if each}}
-    files = supervisor_flags.by_connection(
-        credentials_openstack, credentials_chronos, credentials_marathon
-    )
-    flags |= supervisor_flags.as_settings(files, rest_ip, rest_port)
+    files = credential_files(credentials_openstack, credentials_chronos, credentials_marathon)
+    flags |= supervisor_settings(files, rest_ip, rest_port)
     flags |= {"selector": selector} if selector else {}
     settings = load_settings(config, flags | ({"namespaces": namespace} if namespace else {}))
     configure_logs(settings.log)
 
     # The slowest import comes last, so that a wrong setting is reported at once.
-    from kubepace.runtime.operator import run_operator
+    from kubepace.app.operator import run_operator
 
     try:
         asyncio.run(run_operator(settings, kubeconfig, context, own_connections=files))
-    except (MistakeError, OutsideError) as error:
+    except (TerminalError, TransientError) as error:
         # Through the log, so that a JSON log ends in JSON.
         logging.getLogger(__name__).error("Cannot start: %s", error)
         raise typer.Exit(1) from None

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kubepace.cli.flags import Context
-from kubepace.cli.status_completion import complete_name, complete_namespace
+from kubepace.cli.flags import Context, complete_name, complete_namespace
 
 
 class Output(StrEnum):
@@ -58,11 +57,11 @@ def status(
     """List every kind with trouble first, or show one resource and what to do about it."""
     import asyncio
 
-    from kubepace.terminal.request import Request, wanted_by
-    from kubepace.terminal.show import show
+    from kubepace.status.terminal.arguments import Arguments, parse_selection
+    from kubepace.status.terminal.command import show
 
-    request = Request(
-        wanted=wanted_by(words or []),
+    request = Arguments(
+        wanted=parse_selection(words or []),
         namespace=namespace,
         all_namespaces=all_namespaces,
         selector=selector,

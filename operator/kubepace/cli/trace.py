@@ -59,14 +59,14 @@ def trace(
     ] = None,
 ) -> None:
     """Turn Mesos master logs, or a Kubernetes cluster's work, into a trace to simulate."""
-    from kubepace.replay.errors import InputError
+    from kubepace.trace.input_files import InputError
 
     files = files or []
     _keep_inputs(files, output)
     if kubernetes or _are_kubectl_output(files):
         if year is not None:
             raise InputError("--year is for Mesos logs; Kubernetes objects state their year")
-        from kubepace.cli.trace_kubernetes import trace_kubernetes
+        from kubepace.trace.kubernetes.command import trace_kubernetes
 
         trace_kubernetes(
             files,
@@ -97,8 +97,8 @@ def _trace_mesos(files: list[str], output: str, year: int | None) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from kubepace.replay.errors import InputError
-    from kubepace.replay.mesos.tracing import trace_logs
+    from kubepace.trace.input_files import InputError
+    from kubepace.trace.mesos.convert import trace_logs
 
     if not files and (not sys.stdin or sys.stdin.isatty()):
         raise InputError("name a Mesos master's log, or record a cluster with --kubernetes")
@@ -123,7 +123,7 @@ def _keep_inputs(files: list[str], output: str) -> None:
     import os
     from contextlib import suppress
 
-    from kubepace.replay.errors import InputError
+    from kubepace.trace.input_files import InputError
 
     for file in files or ["-"]:
         with suppress(OSError):
@@ -134,6 +134,6 @@ def _keep_inputs(files: list[str], output: str) -> None:
 
 
 def _are_kubectl_output(files: list[str]) -> bool:
-    from kubepace.replay.mesos.strangers import is_kubectl_file
+    from kubepace.trace.mesos.log_files import is_kubectl_file
 
     return bool(files) and all(file != "-" and is_kubectl_file(Path(file)) for file in files)

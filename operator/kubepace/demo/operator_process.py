@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kubepace.demo.contestants import deadline_job
+from kubepace.demo.jobs import deadline_job
 from kubepace.sandbox import Cluster, ClusterError
 from kubepace.sandbox.commands import run, wait_until
 

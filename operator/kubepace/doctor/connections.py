@@ -12,20 +12,19 @@ from pathlib import Path
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, get_environ_proxies, select_proxy
 from yarl import URL
 
-from kubepace.adapters.chronos.client import Chronos
-from kubepace.adapters.connections import Server
-from kubepace.adapters.connections.login import Login
-from kubepace.adapters.errors import OutsideError, describe
-from kubepace.adapters.frameworks.replies import failure
-from kubepace.adapters.kube.client import Kube
-from kubepace.adapters.mesos import Mesos
-from kubepace.adapters.monasca import Monasca
-from kubepace.adapters.prometheus import query
-from kubepace.adapters.proxies import is_direct
 from kubepace.api.connections import Connection
-from kubepace.doctor.check import Check, Result
-from kubepace.doctor.needs import sources
-from kubepace.doctor.subject import Subject
+from kubepace.clients.chronos import ChronosClient
+from kubepace.clients.connections import Server, reply_error
+from kubepace.clients.login import Login
+from kubepace.clients.mesos import MesosClient
+from kubepace.clients.monasca.client import MonascaClient
+from kubepace.clients.prometheus import query
+from kubepace.common.errors import TransientError, describe
+from kubepace.doctor.installation import CheckedOperator
+from kubepace.doctor.rbac import sources
+from kubepace.doctor.report import Check, Result
+from kubepace.kube.client import KubeClient
+from kubepace.kube.proxies import is_direct
 
 PATIENCE = 20.0
 # How the adapters word the failures that a pod, with its own network and account, may not meet.
@@ -42,7 +41,7 @@ class _UnknownError(Exception):
     """There is no harmless way to find out."""
 
 
-async def check_connection(kube: Kube | None, subject: Subject, name: str) -> Check:
+async def check_connection(kube: KubeClient | None, subject: CheckedOperator, name: str) -> Check:
     settings, title = subject.settings.connections[name], f"connection/{name}"
     installed = subject.installed
     from_the_pod = f"Try from the pod: {installed.from_the_pod}" if installed else None
@@ -61,7 +60,7 @@ async def check_connection(kube: Kube | None, subject: Subject, name: str) -> Ch
                 found = await probe(server)
         except _UnknownError as error:
             return Check(title, Result.UNCHECKED, str(error), "Call the receiver by hand.")
-        except (OutsideError, TimeoutError) as error:
+        except (TransientError, TimeoutError) as error:
             cause = server.scrub(describe(error))
             if installed and any(words in cause for words in _OF_THIS_MACHINE):
                 return Check(title, Result.UNCHECKED, f"from here, {cause}", from_the_pod)
@@ -86,31 +85,31 @@ async def _cpu_counters(server: Server) -> str:
     metric = "container_cpu_usage_seconds_total"
     _, series = await query(server, f'count({metric}{{namespace!="",pod!="",container!=""}})')
     if not series:
-        raise OutsideError(f"Prometheus has no {metric}; have it scrape the kubelets' cAdvisor")
+        raise TransientError(f"Prometheus has no {metric}; have it scrape the kubelets' cAdvisor")
     return "Prometheus has the CPU time of containers"
 
 
 async def _chronos(server: Server) -> str:
-    await Chronos(server).listing()
+    await ChronosClient(server).listing()
     return "Chronos lists its jobs"
 
 
 async def _marathon(server: Server) -> str:
     reply = await server.call("GET", "/v2/deployments")
     if reply.status != 200:
-        raise failure(server, reply)
+        raise reply_error(server, reply)
     if not isinstance(reply.json(), list):
-        raise OutsideError(f"connection {server.name} does not answer as Marathon does")
+        raise TransientError(f"connection {server.name} does not answer as Marathon does")
     return "Marathon lists its deployments"
 
 
 async def _mesos(server: Server) -> str:
-    await Mesos(server).figures(None)
+    await MesosClient(server).figures(None)
     return "the Mesos master lists its agents, and if any is active, at least one answers"
 
 
 async def _monasca(server: Server) -> str:
-    await Monasca(server).history("kubepace.doctor", {}, time.time())
+    await MonascaClient(server).history("kubepace.doctor", {}, time.time())
     return "Keystone accepts the log-in and Monasca answers a query; writing was not tried"
 
 
@@ -124,14 +123,14 @@ async def _webhook(server: Server) -> str:
         roots = ca_file or DEFAULT_CA_BUNDLE_PATH
         tls = ssl.create_default_context(cafile=roots) if url.scheme == "https" else None
     except OSError:
-        raise OutsideError(f"{label} cannot read certificates from {ca_file}") from None
+        raise TransientError(f"{label} cannot read certificates from {ca_file}") from None
     try:
         async with asyncio.timeout(server.settings.timeout):
             _, writer = await asyncio.open_connection(str(url.host).strip("[]"), url.port, ssl=tls)
     except ssl.SSLCertVerificationError:
-        raise OutsideError(f"{label} has a certificate that is not trusted") from None
+        raise TransientError(f"{label} has a certificate that is not trusted") from None
     except (OSError, UnicodeError):
-        raise OutsideError(f"{label} cannot be reached") from None
+        raise TransientError(f"{label} cannot be reached") from None
     writer.transport.abort()
     return "its server takes connections; no request was sent, so path and log-in are untried"
 
@@ -140,7 +139,7 @@ async def _command(server: Server) -> str:
     # Its arguments may hold a secret.
     program = (server.settings.command or ("",))[0]
     if not shutil.which(program):
-        raise OutsideError(f"{program} is missing or not executable")
+        raise TransientError(f"{program} is missing or not executable")
     return f"{program} is executable; it was not run"
 
 

@@ -1,17 +1,57 @@
-"""Finds the installed operators, and reads their settings as their pods would."""
+"""MERGED: Finds the installed operators, and reads their settings as their pods would.
+
+The operator that is examined: an installed one, or the one that would run here.
+"""
 
 import argparse
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from kubepace.adapters.errors import MistakeError, OutsideError
-from kubepace.adapters.kube.client import PODS, ApiError, Kube, Resource
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
 from kubepace.api.units import parse_time
-from kubepace.doctor.check import Check, Result, is_forbidden, listed
-from kubepace.doctor.subject import Installed, Subject
+from kubepace.common.errors import TerminalError, TransientError
+from kubepace.doctor.report import Check, Result, is_forbidden, listed
+from kubepace.kube.client import PODS, ApiError, KubeClient, Resource
+
+
+@dataclass(frozen=True, slots=True)
+class OperatorDeployment:
+    """A Deployment, seen from outside its pods."""
+
+    namespace: str
+    name: str
+    container: str
+    account: str
+    flags: tuple[str, ...]
+    """Those of its `kubepace run` that the doctor takes too."""
+    kubectl_flags: tuple[str, ...]
+    """The user's, so that a printed command reaches the same cluster."""
+
+    def kubectl(self, verb: str, *rest: str) -> str:
+        words = (*self.kubectl_flags, "-n", self.namespace, verb, f"deploy/{self.name}", *rest)
+        return shlex.join(("kubectl", *words))
+
+    @property
+    def from_the_pod(self) -> str:
+        doctor = ("kubepace", "doctor", *(self.flags or ["--local"]))
+        return self.kubectl("exec", "-c", self.container, "--", *doctor)
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedOperator:
+    settings: Settings
+    namespace: str
+    """Its own, which holds its Lease and Secrets."""
+    installed: OperatorDeployment | None = None
+    """Absent if it has the doctor's own credentials, files and network."""
+    should_run: bool = False
+    kubelet_ca: str | None = None
+    """The text of an installed one's `kubelet.caFile`, if a ConfigMap holds it."""
+
 
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 CONFIG_MAPS = Resource("v1", "configmaps")
@@ -24,7 +64,7 @@ ParseSettings = Callable[[str, Mapping[str, str], Json], Settings]
 """Takes the file's text, the environment and the flags."""
 
 
-async def find_deployments(kube: Kube, hints: Sequence[str]) -> tuple[list[Json], bool]:
+async def find_deployments(kube: KubeClient, hints: Sequence[str]) -> tuple[list[Json], bool]:
     """The operators' Deployments, and whether every namespace could be searched."""
     if (everywhere := await _list(kube, "")) is not None:
         return everywhere, True
@@ -32,7 +72,7 @@ async def find_deployments(kube: Kube, hints: Sequence[str]) -> tuple[list[Json]
     return [each for name in namespaces for each in await _list(kube, name) or ()], False
 
 
-async def _list(kube: Kube, namespace: str) -> list[Json] | None:
+async def _list(kube: KubeClient, namespace: str) -> list[Json] | None:
     try:
         listing = await kube.get(DEPLOYMENTS.path(namespace), {"labelSelector": LABEL})
     except ApiError as error:
@@ -51,8 +91,8 @@ def _words(container: Json) -> list[str]:
     return [*container.get("command", ()), *container.get("args", ())]
 
 
-class Installation:
-    def __init__(self, kube: Kube, deployment: Json, kubectl_flags: tuple[str, ...]) -> None:
+class DeploymentReader:
+    def __init__(self, kube: KubeClient, deployment: Json, kubectl_flags: tuple[str, ...]) -> None:
         self._kube, self._deployment = kube, deployment
         self._pod = deployment["spec"]["template"]["spec"]
         self._container = _operator(deployment) or {}
@@ -62,7 +102,7 @@ class Installation:
         self._config = self._flags.config or self._environment.get("KUBEPACE_CONFIG")
         flags = [("--config", self._config), ("--selector", self._flags.selector)]
         flags += [("--namespace", name) for name in self._flags.namespace]
-        self.installed = Installed(
+        self.installed = OperatorDeployment(
             deployment["metadata"]["namespace"],
             deployment["metadata"]["name"],
             self._container["name"],
@@ -102,22 +142,24 @@ class Installation:
         fix = f"Read why with `{logs}`. After OOMKilled, raise its memory limit."
         return Check("restarts", Result.WARNING, f"restarted lately: {listed(ended)}", fix)
 
-    async def read(self, parse: ParseSettings) -> tuple[Subject | None, Check]:
+    async def read(self, parse: ParseSettings) -> tuple[CheckedOperator | None, Check]:
         from_the_pod = f"Try from the pod: {self.installed.from_the_pod}"
         flags = {"namespaces": self._flags.namespace, "selector": self._flags.selector}
         try:
             text = await self._mounted(self._config) if self._config else ""
             if text is None:
-                raise OutsideError(f"{self._config} does not come from a ConfigMap")
+                raise TransientError(f"{self._config} does not come from a ConfigMap")
             settings = parse(text, self._environment, {k: v for k, v in flags.items() if v})
             ca_file = settings.kubelet.ca_file
             kubelet_ca = await self._mounted(str(ca_file)) if ca_file else None
-        except MistakeError as error:
+        except TerminalError as error:
             fix = "Mend the chart's values or the ConfigMap, or use the kubepace of its release."
             return None, Check("settings", Result.FAILED, str(error), fix)
-        except OutsideError as error:
+        except TransientError as error:
             return None, Check("settings", Result.UNCHECKED, str(error), from_the_pod)
-        subject = Subject(settings, self.installed.namespace, self.installed, True, kubelet_ca)
+        subject = CheckedOperator(
+            settings, self.installed.namespace, self.installed, True, kubelet_ca
+        )
         if unread := self._unread():
             message = f"they are valid without {listed(unread)}, which only the pod can read"
             return subject, Check("settings", Result.UNCHECKED, message, from_the_pod)
@@ -140,7 +182,7 @@ class Installation:
         key = next((i["key"] for i in source.get("items", ()) if i["path"] == inside), inside)
         found = await self._kube.find(CONFIG_MAPS.path(self.installed.namespace, source["name"]))
         if not found or key not in found.get("data", ()):
-            raise MistakeError(
+            raise TerminalError(
                 "BadSetting", f"ConfigMap {source['name']} is missing or lacks {key}"
             )
         return str(found["data"][key])

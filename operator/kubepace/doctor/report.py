@@ -1,14 +1,69 @@
-"""Shows the checks, for people and for programs."""
+"""MERGED: What a check found.
+
+Shows the checks, for people and for programs.
+"""
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum
 
 import typer
 
-from kubepace.adapters.connections.reply import one_line
-from kubepace.doctor.check import Result, Section
+from kubepace.clients.http import one_line
+from kubepace.common.errors import TerminalError, TransientError
+from kubepace.kube.client import ApiError
+
+MOST_LISTED = 8
+
+
+class Result(StrEnum):
+    PASSED = "passed"
+    WARNING = "warning"
+    FAILED = "failed"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    result: Result
+    message: str
+    fix: str | None = None
+    """For what is unchecked, the way to check it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    checks: list[Check]
+    operator: str | None = None
+    """As `namespace/name`, if the checks are about an installed one."""
+    note: str | None = None
+
+
+async def attempt(name: str, checking: Awaitable[Check]) -> Check:
+    """A check that cannot get its facts must neither pass nor stop the others."""
+    try:
+        return await checking
+    except TerminalError as error:
+        return Check(name, Result.FAILED, str(error), "Mend that setting.")
+    except TransientError as error:
+        if is_forbidden(error):
+            return Check(name, Result.UNCHECKED, str(error), "Run this as a user who may do that.")
+        return Check(name, Result.FAILED, str(error), "Check the API server, and run this again.")
+
+
+def is_forbidden(error: Exception) -> bool:
+    return isinstance(error, ApiError) and error.code == 403
+
+
+def listed(names: Iterable[str], separator: str = ", ") -> str:
+    every = list(names)
+    rest = len(every) - MOST_LISTED
+    return separator.join(every[:MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+
 
 _MARKS = {
     Result.PASSED: ("ok", "green"),

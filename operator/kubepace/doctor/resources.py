@@ -4,8 +4,6 @@ import itertools
 import time
 from collections.abc import AsyncIterator
 
-from kubepace.adapters.kube.client import EVENTS, ApiError, Kube, Resource
-from kubepace.adapters.kube.unreadable import REASON as UNREADABLE
 from kubepace.api.bandwidthpool import BANDWIDTH_POOL
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.capacityrequest import CAPACITY_REQUEST
@@ -15,12 +13,14 @@ from kubepace.api.names import FIELD_MANAGER
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.resource import NOT_WRITTEN, condition_of
 from kubepace.api.settings import Settings
-from kubepace.api.text import printable
 from kubepace.api.units import parse_time
-from kubepace.controllers.steps import INVALID_SPEC
-from kubepace.doctor.check import Check, Result, listed
-from kubepace.doctor.subject import Subject
-from kubepace.policy.instances import ASK_EVERY_SECONDS
+from kubepace.common.text import printable
+from kubepace.doctor.installation import CheckedOperator
+from kubepace.doctor.report import Check, Result, listed
+from kubepace.kube.client import EVENTS, ApiError, KubeClient, Resource
+from kubepace.kube.informer import UNREADABLE_REASON as UNREADABLE
+from kubepace.reconcile.controller import INVALID_SPEC
+from kubepace.reconcile.ownership import ASK_EVERY_SECONDS
 
 # Far longer than a healthy queue takes, and than clocks differ.
 UNSERVED_SECONDS = 120.0
@@ -42,7 +42,7 @@ _FAULTS = {
 }
 
 
-async def check_resources(kube: Kube, subject: Subject) -> Check:
+async def check_resources(kube: KubeClient, subject: CheckedOperator) -> Check:
     found: dict[str, dict[str, None]] = {fault: {} for fault in _FAULTS}
     count = 0
     async for kind, item in _resources(kube, subject.settings):
@@ -67,7 +67,7 @@ async def check_resources(kube: Kube, subject: Subject) -> Check:
     return Check("resources", faults[0][0], message, " ".join(fixes))
 
 
-async def _resources(kube: Kube, settings: Settings) -> AsyncIterator[tuple[str, Json]]:
+async def _resources(kube: KubeClient, settings: Settings) -> AsyncIterator[tuple[str, Json]]:
     kinds = [DEADLINE_JOB, BANDWIDTH_POOL, LOAD_SCALER]
     kinds += [POWER_POOL, CAPACITY_REQUEST] if settings.serves_power else []
     for kind, namespace in itertools.product(kinds, settings.namespaces or [""]):

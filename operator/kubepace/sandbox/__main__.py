@@ -8,7 +8,9 @@ from typing import Annotated
 
 import typer
 
-from kubepace.sandbox import Cluster, ClusterError, throwaway_cluster
+from kubepace.sandbox.cluster import Cluster
+from kubepace.sandbox.commands import ClusterError
+from kubepace.sandbox.launch import throwaway_cluster
 from kubepace.sandbox.network import MAX_NODES
 
 

@@ -4,8 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from kubepace.sandbox.commands import wait_until
-from kubepace.sandbox.errors import ClusterUnavailableError
+from kubepace.sandbox.commands import ClusterUnavailableError, wait_until
 
 ROOT = Path("/sys/fs/cgroup")
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from kubepace.sandbox.commands import run, wait_until
-from kubepace.sandbox.namespaces import host_network
+from kubepace.sandbox.network import host_network
 
 # Not `latest`, for which the kubelet would always try to pull.
 BUSYBOX_IMAGE = "localhost/kubepace-busybox:1"

@@ -1,4 +1,7 @@
-"""Running programs and waiting for things, always with a time limit."""
+"""MERGED: Running programs and waiting for things, always with a time limit.
+
+What can go wrong with a throwaway cluster.
+"""
 
 import shlex
 import subprocess
@@ -6,7 +9,13 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from kubepace.sandbox.errors import ClusterError
+
+class ClusterError(RuntimeError):
+    """A cluster, or a command run for it, failed. The message is written for people."""
+
+
+class ClusterUnavailableError(ClusterError):
+    """This machine lacks something. The message says what, and how to get it."""
 
 
 def run(

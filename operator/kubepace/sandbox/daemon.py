@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from kubepace.sandbox.errors import ClusterError
-from kubepace.sandbox.namespaces import network_of
+from kubepace.sandbox.commands import ClusterError
+from kubepace.sandbox.network import network_of
 
 # This shell is the first process of a PID namespace, so the kernel kills all the others when it
 # ends. It ends with its program, or when its input closes: on request, or because the parent died,

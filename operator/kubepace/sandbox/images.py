@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from kubepace.sandbox import requirements, tools
-from kubepace.sandbox.cache import cache_folder, locked
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE
 from kubepace.sandbox.commands import run
+from kubepace.sandbox.tools import cache_folder, locked
 
 PYTHON_PACKAGES = ("python 3.12.*", "tqdm")
 

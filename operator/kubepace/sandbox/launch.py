@@ -1,21 +1,92 @@
-"""Choosing a kind of cluster, starting it, and making sure that it goes away."""
+"""MERGED: Choosing a kind of cluster, starting it, and making sure that it goes away.
+
+A folder for each cluster, locked while its owner lives, so that orphans can be told apart.
+
+Turning requests to stop into exceptions, so that clean-up code runs, and runs to its end.
+"""
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import secrets
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from types import FrameType
 from typing import Literal
 
-from kubepace.sandbox import requirements
+from kubepace.sandbox import cgroups, kind, requirements
 from kubepace.sandbox.cluster import Cluster
-from kubepace.sandbox.errors import ClusterUnavailableError
+from kubepace.sandbox.commands import ClusterError, ClusterUnavailableError
 from kubepace.sandbox.kind import KindCluster
 from kubepace.sandbox.native import Sandbox
 from kubepace.sandbox.network import MAX_NODES
-from kubepace.sandbox.signals import interrupt_on_termination, uninterrupted
-from kubepace.sandbox.workspace import workspace
+from kubepace.sandbox.tools import cache_folder, locked, try_lock
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def workspace() -> Iterator[Path]:
+    """A private folder. Its name is the cluster's, and starts the names of all else it owns."""
+    clusters = cache_folder("clusters")
+    folder = clusters / f"kubepace-{secrets.token_hex(4)}"
+    with ExitStack() as stack:
+        # Nobody may sweep between the making of a folder and its locking.
+        with locked(clusters):
+            _sweep(clusters)
+            folder.mkdir(mode=0o700)
+            stack.enter_context(locked(folder))
+        stack.callback(_remove, folder)
+        yield folder
+
+
+def _sweep(clusters: Path) -> None:
+    for folder in clusters.glob("kubepace-*"):
+        try:
+            with try_lock(folder) as orphaned:
+                if orphaned:
+                    _remove(folder)
+        except FileNotFoundError:
+            continue  # its owner has just removed it
+        except ClusterError as error:
+            log.warning("Cannot remove what is left of %s: %s", folder.name, error)
+
+
+def _remove(folder: Path) -> None:
+    # The folder goes last: it is the record that the rest may exist.
+    kind.delete_if_created(folder)
+    cgroups.remove(folder.name)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def interrupt_on_termination() -> AbstractContextManager[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, unless the program has its own plan for them."""
+    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    return _handling(fatal, signal.default_int_handler)
+
+
+def uninterrupted() -> AbstractContextManager[None]:
+    """Let a second, impatient Ctrl-C pass."""
+    return _handling([signal.SIGINT, signal.SIGTERM, signal.SIGHUP], signal.SIG_IGN)
+
+
+@contextmanager
+def _handling(
+    numbers: list[signal.Signals],
+    handler: Callable[[int, FrameType | None], object] | signal.Handlers,
+) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []  # only the main thread has handlers
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
 
 Backend = Literal["kind", "sandbox"]
 BACKEND_VARIABLE = "KUBEPACE_CLUSTER"

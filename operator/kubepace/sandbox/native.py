@@ -1,16 +1,19 @@
-"""The sandbox: Kubernetes's own programs, run in private namespaces of this machine."""
+"""MERGED: The sandbox: Kubernetes's own programs, run in private namespaces of this machine.
+
+The command lines of etcd, the API server, the controllers and the scheduler.
+"""
 
 import shutil
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubepace.sandbox import images, tools
+from kubepace.sandbox import images, network, tools
 from kubepace.sandbox.cluster import Cluster
-from kubepace.sandbox.commands import wait_until
+from kubepace.sandbox.commands import ClusterError, wait_until
 from kubepace.sandbox.daemon import Daemon
-from kubepace.sandbox.errors import ClusterError
 from kubepace.sandbox.network import Port, Switch
+from kubepace.sandbox.pki import Authority
 
 if TYPE_CHECKING:
     from kubepace.sandbox.node import Node
@@ -28,7 +31,6 @@ class Sandbox(Cluster):
 
     def __init__(self, folder: Path, nodes: int, cleanup: ExitStack) -> None:
         # These need the `sandbox` extra, whose absence has been explained by now.
-        from kubepace.sandbox import control_plane
         from kubepace.sandbox.node import Node
         from kubepace.sandbox.pki import Authority
 
@@ -38,7 +40,7 @@ class Sandbox(Cluster):
         (folder / "logs").mkdir()
         (folder / "images").mkdir()
         authority = Authority(folder / "pki")
-        self._commands = control_plane.commands(self._programs, folder, authority)
+        self._commands = commands(self._programs, folder, authority)
         self._daemons: dict[str, Daemon] = {}
         self._switch = Switch()
         self._machines = {
@@ -128,3 +130,68 @@ class Sandbox(Cluster):
         for daemon in self._daemons.values():
             daemon.kill()
         self._switch.namespace.close()
+
+
+_ETCD_URL = "http://127.0.0.1:2379"
+
+
+def commands(programs: Path, folder: Path, authority: Authority) -> dict[str, list[str]]:
+    """Issue the control plane's credentials and the administrator's, and say how to start it."""
+    ca = authority.own
+    admin = authority.issue("admin", "system:masters")
+    tokens = authority.issue("service-accounts")
+    serving = authority.issue(
+        "kube-apiserver",
+        names=["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost"],
+        addresses=[network.CONTROL_PLANE_ADDRESS, network.KUBERNETES_SERVICE_ADDRESS, "127.0.0.1"],
+    )
+    authority.write_kubeconfig(folder / "kubeconfig", network.API_SERVER_URL, admin)
+    client: dict[str, object] = {
+        "kubeconfig": folder / "kubeconfig",
+        "leader-elect": "false",
+        "secure-port": 0,
+    }
+    flags: dict[str, dict[str, object]] = {
+        "etcd": {
+            "data-dir": folder / "etcd",
+            "listen-client-urls": _ETCD_URL,
+            "advertise-client-urls": _ETCD_URL,
+            "unsafe-no-fsync": "true",
+            # This etcd is too old to be asked for progress, so it must volunteer it.
+            "experimental-watch-progress-notify-interval": "2s",
+        },
+        "kube-apiserver": {
+            "etcd-servers": _ETCD_URL,
+            "advertise-address": network.CONTROL_PLANE_ADDRESS,
+            "secure-port": 443,
+            "service-cluster-ip-range": network.SERVICE_RANGE,
+            "tls-cert-file": serving.certificate,
+            "tls-private-key-file": serving.key,
+            "client-ca-file": ca.certificate,
+            "authorization-mode": "Node,RBAC",
+            "enable-admission-plugins": "NodeRestriction",
+            "allow-privileged": "true",
+            "service-account-issuer": "https://kubernetes.default.svc",
+            "service-account-key-file": tokens.certificate,
+            "service-account-signing-key-file": tokens.key,
+            "kubelet-certificate-authority": ca.certificate,
+            "kubelet-client-certificate": admin.certificate,
+            "kubelet-client-key": admin.key,
+            "kubelet-preferred-address-types": "InternalIP",
+        },
+        "kube-controller-manager": {
+            **client,
+            "root-ca-file": ca.certificate,
+            "service-account-private-key-file": tokens.key,
+            # Its default is a folder of the host's, which it would create.
+            "flex-volume-plugin-dir": folder / "volume-plugins",
+        },
+        "kube-scheduler": client,
+    }
+    lines = {
+        name: [str(programs / name), *(f"--{flag}={value}" for flag, value in values.items())]
+        for name, values in flags.items()
+    }
+    # etcd 3.4 starts on Arm only when told that this is meant.
+    lines["etcd"][:0] = ["env", "ETCD_UNSUPPORTED_ARCH=arm64"]
+    return lines

@@ -7,11 +7,9 @@ from pathlib import Path
 
 from kubepace.sandbox import cgroups, requirements
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE
-from kubepace.sandbox.commands import run, wait_until
+from kubepace.sandbox.commands import ClusterError, run, wait_until
 from kubepace.sandbox.daemon import Daemon
-from kubepace.sandbox.errors import ClusterError
-from kubepace.sandbox.namespaces import NetworkNamespace
-from kubepace.sandbox.network import API_SERVER_URL, Port, Switch
+from kubepace.sandbox.network import API_SERVER_URL, NetworkNamespace, Port, Switch
 from kubepace.sandbox.pki import Authority
 
 # Not the usual path: until a booting node has its own /run, that would lead to the host's.

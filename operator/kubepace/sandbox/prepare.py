@@ -9,8 +9,8 @@ import shutil
 import subprocess
 import sys
 
-from kubepace.sandbox import ClusterError, chosen_backend
-from kubepace.sandbox.commands import run
+from kubepace.sandbox.commands import ClusterError, run
+from kubepace.sandbox.launch import chosen_backend
 from kubepace.sandbox.requirements import missing_debian_packages
 
 

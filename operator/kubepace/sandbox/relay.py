@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from kubepace.sandbox.cluster import Cluster
-from kubepace.sandbox.namespaces import host_network
 from kubepace.sandbox.native import Sandbox
+from kubepace.sandbox.network import host_network
 
 logger = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 import time
 from contextlib import contextmanager
 
-from kubepace.adapters.connections import Connections
-from kubepace.adapters.errors import MistakeError, UnobservedError
-from kubepace.adapters.mesos import Masters
-from kubepace.adapters.poller import Poller
-from kubepace.adapters.scalers.apps import AppTarget
-from kubepace.adapters.topics import Subscriber
 from kubepace.api.connections import Connection
 from kubepace.api.loadscaler import LoadScaler
-from kubepace.policy.loadscaler.snapshot import Rescale, TargetView
+from kubepace.clients.connections import Connections
+from kubepace.clients.mesos import MesosClients
+from kubepace.common.errors import TerminalError, UnobservedError
+from kubepace.common.poller import Poller
+from kubepace.common.subscriptions import Subscriber
+from kubepace.loadscaler.policy.snapshot import Rescale, TargetView
+from kubepace.loadscaler.targets.marathon import MarathonAppTarget
 from tests.support.waiting import eventually
 
 
@@ -27,7 +27,7 @@ def samples(view):
 
 class Onlooker:
     def __init__(self, connections):
-        self.target = AppTarget(connections, Poller(), Masters())
+        self.target = MarathonAppTarget(connections, Poller(), MesosClients())
         self.wakes = 0
         self.subscriber = Subscriber(self._wake)
         self.subscriber.is_resting = True
@@ -45,7 +45,7 @@ class Onlooker:
         """The view, or the error that is raised in its place."""
         try:
             return await self.target.observe(self.scaler, self.subscriber, time.time())
-        except (MistakeError, UnobservedError) as error:
+        except (TerminalError, UnobservedError) as error:
             return error
         finally:
             self.subscriber.drop_unread()

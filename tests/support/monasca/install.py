@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from kubepace.sandbox import host_network
-from kubepace.sandbox.cache import cache_folder, locked
 from kubepace.sandbox.commands import run
+from kubepace.sandbox.tools import cache_folder, locked
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 TIMEOUT = 900

@@ -2,10 +2,9 @@
 
 from pydantic import ConfigDict
 
-from kubepace.api.base import Model, rule, rules
+from kubepace.api.base import Column, Kind, Model, rule, rules
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
-from kubepace.api.kind import Column, Kind
 from kubepace.api.resource import Metadata
 
 _NOT_STARTED = "!has(oldSelf.status) || !has(oldSelf.status.startedAt)"

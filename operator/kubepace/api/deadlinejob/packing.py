@@ -1,9 +1,17 @@
-"""Compresses the records of a wide Job's runs, so that its status fits into the API server."""
+"""MERGED: Compresses the records of a wide Job's runs, so that its status fits into the API server.
+
+The free-form parts of a DeadlineJob's spec, which the caches keep as text.
+
+Decoded, such a part can take forty times the room of its text, and it is needed only while its
+own resource is reconciled.
+"""
 
 import base64
 import zlib
+from typing import Annotated
 
 import msgspec
+from pydantic import BeforeValidator
 
 from kubepace.api.base import Json
 
@@ -17,7 +25,7 @@ _PLAIN = ("id", "name", "cpu", "original", "resized", "requestedAt")
 _SPARE = ("reader", "twin", "baseline", "measures", "pacing")
 
 
-def packed(status: Json) -> Json:
+def pack_runs(status: Json) -> Json:
     runs = status.get("runs", ())
     if len(msgspec.json.encode(runs)) <= PACK_ABOVE_BYTES:
         return status
@@ -33,7 +41,7 @@ def packed(status: Json) -> Json:
     return status | {"runs": list(map(_plain, runs)), "packedRuns": text}
 
 
-def unpacked(status: Json) -> Json:
+def unpack_runs(status: Json) -> Json:
     """What cannot be unpacked is learnt again from the readings."""
     rest = {field: value for field, value in status.items() if field != "packedRuns"}
     try:
@@ -56,3 +64,24 @@ def _plain(run: Json) -> Json:
             "retryAt": refusal["retryAt"],
         }
     return kept
+
+
+def _unpack_definition(value: object) -> object:
+    return msgspec.json.decode(value) if isinstance(value, bytes) else value
+
+
+Definition = Annotated[Json, BeforeValidator(_unpack_definition)]
+
+
+def pack_definitions(spec: Json) -> Json:
+    """The spec of any kind, with each definition in the form that `Definition` also reads."""
+    kept = _pack(spec, "job")
+    for framework in ("chronos", "marathon"):
+        if isinstance(spec.get(framework), dict):
+            kept = kept | {framework: _pack(spec[framework], "definition")}
+    return kept
+
+
+def _pack(owner: Json, field: str) -> Json:
+    value = owner.get(field)
+    return owner | {field: msgspec.json.encode(value)} if isinstance(value, dict) else owner

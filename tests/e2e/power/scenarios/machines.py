@@ -1,6 +1,6 @@
 """Machines that do not do as they are told, and what hooks and checks hear of it."""
 
-from kubepace.api.powerpool.hooks import HookEvent
+from kubepace.api.powerpool import HookEvent
 from tests.e2e.power.bay import NEVER
 from tests.e2e.power.switchboard import CONNECTION
 

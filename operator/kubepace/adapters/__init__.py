@@ -1,1 +1,0 @@
-"""One outside system each. All I/O lives here."""

@@ -1,1 +1,0 @@
-"""Watches labelled Jobs and pods, and writes their DeadlineJobs."""

@@ -1,1 +1,0 @@
-"""The target for Kubernetes Jobs and bare pods, which are resized in place."""

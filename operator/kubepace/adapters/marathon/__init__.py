@@ -1,1 +1,0 @@
-"""The target for Marathon apps, whose task is replaced by every resize."""

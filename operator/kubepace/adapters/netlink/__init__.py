@@ -1,1 +1,0 @@
-"""A node's devices, routes and traffic control, through netlink."""

@@ -1,1 +1,0 @@
-"""Observes the workers of BandwidthPools, and applies their rates."""

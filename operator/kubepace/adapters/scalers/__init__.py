@@ -1,1 +1,0 @@
-"""Observes and scales the targets of LoadScalers."""

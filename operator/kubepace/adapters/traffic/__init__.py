@@ -1,1 +1,0 @@
-"""Reads how much each worker sends and receives."""

@@ -1,1 +1,0 @@
-"""The node agent, which holds pods to their BandwidthPools' rates and wakes sleeping machines."""

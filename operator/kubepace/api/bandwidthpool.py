@@ -1,0 +1,350 @@
+"""MERGED: The BandwidthPool kind.
+
+What a user asks of a BandwidthPool.
+
+What the operator reports of a BandwidthPool, and all that it must remember across a restart.
+"""
+
+from decimal import Decimal
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from kubepace.api.base import (
+    Column,
+    ConnectionName,
+    Json,
+    Kind,
+    Model,
+    exactly_one,
+    list_map,
+    rule,
+    rules,
+)
+from kubepace.api.names import PHASE_LABEL
+from kubepace.api.resource import Metadata, Retry, Spec, Status
+from kubepace.api.selector import LabelKey, LabelSelector
+from kubepace.api.units import NOT_A_RATE, Duration, Money, Price, Rate, Time, cel_is_rate, cel_rate
+
+MAX_TIERS = 32
+MAX_GROUPS = 32
+MAX_HOSTS = 1000
+MAX_EXCEPTIONS = 32
+
+_TOO_SHORT = "billingPeriod must be at least 1s"
+
+GroupName = Annotated[str, Field(max_length=63, pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*)$")]
+# No host can pass for an option, or break a line in two.
+Host = Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9:][-A-Za-z0-9_.:]*$")]
+Device = Annotated[str, Field(max_length=15, pattern="^[-A-Za-z0-9_.@]+$")]
+Cidr = Annotated[
+    str,
+    Field(
+        max_length=43,
+        json_schema_extra=rules(rule("isCIDR(self)", "must be a network such as 10.96.0.0/12")),
+    ),
+]
+
+
+def _whole_seconds(period: float) -> float:
+    if period < 1:
+        raise ValueError(_TOO_SHORT)
+    return round(period)
+
+
+class Strategy(StrEnum):
+    COST = "Cost"
+    PERFORMANCE = "Performance"
+
+
+class Enforcer(StrEnum):
+    AGENT = "Agent"
+    ANNOTATIONS = "Annotations"
+    COMMAND = "Command"
+
+
+class TierSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(rule(cel_is_rate("self.rate"), NOT_A_RATE, "rate"))
+    )
+
+    rate: Rate
+    """Bits a second, for each worker and in each direction."""
+    price: Price
+    """What one worker costs for one billing period."""
+
+
+class Group(Model):
+    model_config = ConfigDict(json_schema_extra=rules(exactly_one("selector", "hosts")))
+
+    name: GroupName
+    """Its name, by which its purchases are kept."""
+    selector: LabelSelector | None = None
+    """Its workers are these pods of the pool's namespace."""
+    hosts: (
+        Annotated[
+            list[Host],
+            Field(
+                min_length=1,
+                max_length=MAX_HOSTS,
+                json_schema_extra={"x-kubernetes-list-type": "set"},
+            ),
+        ]
+        | None
+    ) = None
+    """Its workers are these machines outside the cluster, by name or address."""
+
+
+class HostMetrics(Model):
+    connection: ConnectionName
+    """A connection of type `prometheus` (node_exporter's counters) or `monasca`."""
+    host_label: Annotated[str, Field(max_length=63, pattern="^[A-Za-z_][A-Za-z0-9_]*$")] | None = (
+        None
+    )
+    """The label or dimension that names the host. By default `instance` or `hostname`."""
+    device: Device | None = None
+    """The interface to count. By default each host's busiest, loopback aside."""
+
+
+class Enforcement(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(
+                "!has(self.type) || self.type != 'Command' || has(self.connection)",
+                "type Command needs a connection",
+                "connection",
+            ),
+            rule(
+                "self.type == 'Agent' || !has(self.exceptCIDRs) || size(self.exceptCIDRs) == 0",
+                "only type Agent can leave networks unshaped",
+                "exceptCIDRs",
+            ),
+            rule("self.type == 'Annotations' || !has(self.cni)", "cni is for Annotations", "cni"),
+        )
+    )
+
+    type: Enforcer = Enforcer.AGENT
+    """How pods are held to their rate."""
+    except_cidrs: Annotated[list[Cidr], Field(alias="exceptCIDRs", max_length=MAX_EXCEPTIONS)] = []
+    """`Agent`: traffic to and from these networks stays unshaped."""
+    cni: Literal["Cilium", "Calico"] | None = None
+    """`Annotations`: the network plug-in. Without it, no annotation counts as confirmed."""
+    connection: ConnectionName | None = None
+    """A connection of type `command` or `webhook` that sets a group's rate. It serves every
+    group under `Command`, and groups of `hosts` under any type."""
+
+
+class Hook(Model):
+    connection: ConnectionName
+    """A connection of type `command` or `webhook`."""
+    format: Literal["Json", "Lines"] = "Json"
+    """`Lines` is one `address:Nmbit` for each worker."""
+
+
+def _same_rate(one: str, other: str) -> str:
+    return f"{cel_rate(one)}.compareTo({cel_rate(other)}) == 0"
+
+
+_RATES_ARE_VALID = f"self.tiers.all(t, {cel_is_rate('t.rate')})"
+
+
+class BandwidthPoolSpec(Spec):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(
+                f"!{_RATES_ARE_VALID} || self.tiers.all(a,"
+                f" self.tiers.exists_one(b, {_same_rate('a.rate', 'b.rate')}))",
+                "two tiers have the same rate",
+                "tiers",
+            ),
+            rule(
+                f"!has(self.initialRate) || !{_RATES_ARE_VALID} ||"
+                f" ({cel_is_rate('self.initialRate')}"
+                f" && self.tiers.exists(t, {_same_rate('t.rate', 'self.initialRate')}))",
+                "initialRate must be the rate of one of the tiers",
+                "initialRate",
+            ),
+            rule(
+                "!self.billingPeriod.matches('^(0+([.]0+)?[dhms])*(0+[.][0-9]+s)?"
+                "(0*[0-9]{1,3}([.][0-9]+)?ms)?$')",
+                _TOO_SHORT,
+                "billingPeriod",
+            ),
+        )
+    )
+
+    tiers: Annotated[list[TierSpec], Field(min_length=1, max_length=MAX_TIERS)]
+    """The price list, in any order."""
+    billing_period: Annotated[Duration, AfterValidator(_whole_seconds)] = 60.0
+    """What a price pays for. Each change of tier starts a new one."""
+    strategy: Strategy = Strategy.COST
+    """When a group is saturated, `Performance` buys the top tier at once, and `Cost` buys a
+    higher one only if the remaining work is cheaper there."""
+    initial_rate: Rate | None = None
+    """The tier at which a group starts. By default the top one."""
+    budget: Price | None = None
+    """The most that one period may cost, over all groups and workers."""
+    quorum_percent: Annotated[int, Field(ge=1, le=100)] = 51
+    """The share of a group's workers that must call for a move."""
+    phase_label: LabelKey = PHASE_LABEL
+    """The label that names a pod's phase. Without it, a pod's Job is its phase."""
+    groups: Annotated[
+        list[Group], Field(min_length=1, max_length=MAX_GROUPS, json_schema_extra=list_map("name"))
+    ]
+    """The sets of workers. Each holds one tier at a time."""
+    metrics: HostMetrics | None = None
+    """Where the traffic of `hosts` is read."""
+    enforcement: Enforcement = Enforcement()
+    """How the rates are applied."""
+    on_change: Hook | None = None
+    """Called after a change of tier, unless all groups were equal before and after."""
+    on_start: Hook | None = None
+    """Called once the first tiers are bought."""
+    on_end: Hook | None = None
+    """Called when a pool that has started is deleted."""
+
+    def enforcer_of(self, group: Group) -> Enforcer:
+        return Enforcer.COMMAND if group.hosts else self.enforcement.type
+
+
+TROUBLES = ("BudgetCapped", "Contested", "NoMetrics", "HookFailed")
+"""The conditions that are true while something is amiss."""
+
+
+class Meter(Model):
+    paid_from: Time
+    """When the newest period that is on the bill began."""
+    paid_until: Time
+    """When it ends."""
+    period_seconds: int
+    """The length of the next period."""
+    renewal: Money | None = None
+    """What the next period will cost. Absent if there is no worker to pay for."""
+
+
+class Scheduled(Model):
+    rate: Rate
+    """The tier that the group will move to."""
+    at: Time
+    """When that is checked again and ordered."""
+
+
+class Shadow(Model):
+    rate: Rate
+    """The tier that the group would hold."""
+    since: Time
+    """When it would have been bought."""
+
+
+class Commanded(Model):
+    rate: Rate
+    """The rate that was last set."""
+    at: Time
+    """When that call succeeded."""
+    workers: int
+    """For how many workers."""
+    joined_by: Time | None = None
+    """When the newest pod among them had started."""
+    connection: str
+    """Which connection was called."""
+    digest: str
+    """Which workers that was for. Empty once a later call may have set another rate."""
+
+
+class GroupStatus(Model):
+    name: str
+    """The group's name."""
+    rate: Rate | None = None
+    """The tier that is paid for. Absent until one has been enforced."""
+    price: Money | None = None
+    """That tier's price."""
+    purchased_at: Time | None = None
+    """When it took effect."""
+    scheduled: Scheduled | None = None
+    """A move that waits for the end of the paid period."""
+    workers: int = 0
+    """How many workers it has."""
+    confirmed: int = 0
+    """How many of them are confirmed at `desiredRate`."""
+    saturated: int = 0
+    """How many of them use 90% of the tier or more."""
+    load: Rate | None = None
+    """The median load of the workers that have a sample."""
+    phase: str | None = None
+    """The phase that most of its workers are in."""
+    cost: Money = Decimal(0)
+    """Its share of the pool's `cost`."""
+    desired_rate: Rate | None = None
+    """The tier that has been ordered, and that agents enforce."""
+    ordered_at: Time | None = None
+    """When it was ordered."""
+    recommended_rate: Rate | None = None
+    """The tier that it would order, while the pool is suspended or only recommends."""
+    cause: str | None = None
+    """The reason that the policy last gave, as one token."""
+    blind_since: Time | None = None
+    """Since when too few of its workers have had a sample."""
+    meter: Meter | None = None
+    """The periods of the tier that is paid for."""
+    top_meter: Meter | None = None
+    """The periods of a top tier that was never left."""
+    shadow: Shadow | None = None
+    """What is recommended from, while no tier has been bought."""
+    commanded: Commanded | None = None
+    """What `enforcement.connection` last confirmed."""
+    retry: Retry | None = None
+    """Set while that connection, or the annotating of its pods, fails."""
+    memory: Json = {}
+    """What the policy has learnt of loads and phases."""
+
+
+class BandwidthPoolStatus(Status):
+    groups: Annotated[list[GroupStatus], Field(max_length=MAX_GROUPS)] = []
+    """One entry for each group, oldest first."""
+    summary: str | None = None
+    """Each group's tier, for `kubectl get`."""
+    cost: Money = Decimal(0)
+    """The bill so far, removed groups included."""
+    top_tier_cost: Money = Decimal(0)
+    """What the same workers would have cost at the top tier throughout."""
+    started_at: Time | None = None
+    """When the first tiers were bought and announced."""
+    announced: dict[str, Rate] = {}
+    """Each group's rate as the hooks last had it, or had no need to."""
+    hook_retry: Retry | None = None
+    """Set while a hook fails."""
+    annotates: bool = False
+    """Pods may carry annotations of this pool, which must be removed when it ends."""
+    release_retry: Retry | None = None
+    """Set while they cannot be removed from pods that have left it."""
+
+    def group(self, name: str) -> GroupStatus | None:
+        return next((each for each in self.groups if each.name == name), None)
+
+
+class BandwidthPool(Model):
+    """Groups of workers, each held to the cheapest bandwidth tier that carries its traffic."""
+
+    metadata: Metadata
+    spec: BandwidthPoolSpec
+    """The price list, the groups, and how their rates are enforced."""
+    status: BandwidthPoolStatus = BandwidthPoolStatus()
+    """What the operator has seen, bought and billed."""
+
+
+BANDWIDTH_POOL = Kind(
+    model=BandwidthPool,
+    plural="bandwidthpools",
+    short_name="bwp",
+    columns=(
+        Column("Strategy", ".spec.strategy"),
+        Column("Tiers", ".status.summary"),
+        Column("Enforced", '.status.conditions[?(@.type=="Enforced")].status'),
+        Column("Cost", ".status.cost"),
+        Column("At top tier", ".status.topTierCost"),
+        Column("Status", '.status.conditions[?(@.type=="Ready")].reason'),
+        Column("Age", ".metadata.creationTimestamp", type="date"),
+        Column("Message", '.status.conditions[?(@.type=="Enforced")].message', wide=True),
+    ),
+)

@@ -1,0 +1,105 @@
+"""The HTTP session that kopf is given. Its lists and watches go through our own client.
+
+kopf decodes a page or an event in one piece, and exits if that fails. It also reopens a watch
+without a pause. So it gets only objects that are within the limits, and failures only after a wait.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from kubepace.api.base import Json
+from kubepace.common.errors import TransientError
+from kubepace.kube.client import ApiBackoff, ApiError, KubeClient
+
+logger = logging.getLogger(__name__)
+
+OnFailure = Callable[[TransientError, float], None]
+"""Is told of a failure, and of the pause that follows it."""
+
+_LIST_AGAIN = b'{"type": "ERROR", "object": {"code": 410}}\n'
+
+
+class KopfSession:
+    """As much of `aiohttp.ClientSession` as kopf uses."""
+
+    def __init__(self, kube: KubeClient, on_failure: OnFailure) -> None:
+        self._on_failure = on_failure
+        self._kube, self._session = kube, kube.credentials.api_session()
+        self.headers = self._session.headers
+        self._back_offs: dict[str, ApiBackoff] = {}
+
+    @property
+    def closed(self) -> bool:
+        return self._session.closed
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def request(self, method: str, url: str, **options: Any) -> object:
+        target = URL(url.removeprefix(self._kube.credentials.server))
+        if "watch" not in target.query and "limit" not in target.query:
+            return await self._session.request(method, url, **options)
+        back_off = self._back_offs.setdefault(target.path, ApiBackoff())
+        return _Response(self._kube, target, back_off, self._on_failure)
+
+
+class _Response:
+    """As much of `aiohttp.ClientResponse` as kopf uses. The call is made when it is read."""
+
+    status = 200
+
+    def __init__(
+        self, kube: KubeClient, target: URL, back_off: ApiBackoff, on_failure: OnFailure
+    ) -> None:
+        self._kube, self._back_off, self._on_failure = kube, back_off, on_failure
+        self._path, self._query = target.path, dict(target.query)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """The connection is closed with the generator that reads it."""
+
+    @property
+    def content(self) -> Self:
+        return self
+
+    async def json(self) -> Json:
+        try:
+            return await self._kube.page(self._path, self._query)
+        except TransientError as error:
+            if isinstance(error, ApiError) and error.code == 404:
+                raise
+            await self._wait(error)
+            # On this error, kopf begins its list again.
+            raise aiohttp.ClientConnectionError(str(error)) from error
+
+    async def iter_chunked(self, _size: int) -> AsyncIterator[bytes]:
+        events = self._kube.watch(self._path, self._query, self._query["resourceVersion"])
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    event["object"]["metadata"].pop("managedFields", None)
+                    yield msgspec.json.encode(event) + b"\n"
+            self._back_off.reset()
+        except TransientError as error:
+            await self._wait(error)
+            if isinstance(error, ApiError) and error.code != 429:
+                yield _LIST_AGAIN
+
+    async def _wait(self, error: TransientError) -> None:
+        pause = self._back_off.after(error)
+        if not (isinstance(error, ApiError) and error.code == 410):
+            logger.warning("Watching %s: trying again: %s", self._path, error)
+            self._on_failure(error, pause)
+        await asyncio.sleep(pause)

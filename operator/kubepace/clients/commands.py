@@ -1,0 +1,188 @@
+"""MERGED: Runs the programs of `command` connections, a few at a time, whatever they are for.
+
+One run of a program, which leaves no process of its group behind.
+
+asyncio's own subprocesses kill only the leader when they are cancelled while starting, and wait
+for every child that has inherited a pipe.
+"""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO, cast
+
+from kubepace.clients.connections import Connections, Server
+from kubepace.clients.http import MAX_MESSAGE_LENGTH, one_line, scrub
+from kubepace.common.errors import NotSentError, TransientError
+from kubepace.common.fencing import require_leader
+from kubepace.common.metrics import count_call
+
+KEPT_BYTES = 2**17
+"""Twice the longest credential, so that one near the end is whole and can be recognised."""
+POLL_PERIOD = 0.02
+# A process that is stuck in the kernel outlives SIGKILL, and must not hold up its caller.
+REAPING_PATIENCE = 5.0
+
+
+class Process:
+    """Starts at once, or raises OSError. The caller must await `end`."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        body: bytes,
+        *,
+        keeps_output: bool = False,
+    ) -> None:
+        self._unsent = memoryview(body)
+        self._loop = asyncio.get_running_loop()
+        self._leader = subprocess.Popen(
+            command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE if keeps_output else subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
+        )
+        self._stdin = cast("IO[bytes]", self._leader.stdin)
+        self._stderr = cast("IO[bytes]", self._leader.stderr)
+        self._tails = {pipe: b"" for pipe in (self._leader.stdout, self._stderr) if pipe}
+        for pipe in (self._stdin, *self._tails):
+            os.set_blocking(pipe.fileno(), False)
+        self._loop.add_writer(self._stdin, self._write)
+        for pipe in self._tails:
+            self._loop.add_reader(pipe, self._read, pipe)
+
+    @property
+    def errors(self) -> bytes:
+        """The end of what it wrote to standard error."""
+        return self._tails[self._stderr]
+
+    @property
+    def output(self) -> bytes:
+        """The same of standard output, if that is kept."""
+        return self._tails[self._leader.stdout] if self._leader.stdout else b""
+
+    async def exit_status(self) -> int:
+        """Negative if a signal ended it."""
+        # Polled, since no way to be told works on every system without a thread.
+        while (status := self._leader.poll()) is None:  # noqa: ASYNC110
+            await asyncio.sleep(POLL_PERIOD)
+        return status
+
+    async def end(self) -> None:
+        # Nothing is awaited before the kill, so a second cancellation cannot prevent it.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._leader.pid, signal.SIGKILL)
+        self._close_stdin()
+        for pipe in self._tails:
+            self._read(pipe)
+            self._loop.remove_reader(pipe)
+            pipe.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REAPING_PATIENCE):
+                await self.exit_status()
+                await self._reap_orphans()
+
+    async def _reap_orphans(self) -> None:
+        """As a container's first process, the operator inherits the program's children."""
+        with suppress(ChildProcessError):
+            while True:
+                reaped, _ = os.waitpid(-self._leader.pid, os.WNOHANG)  # noqa: ASYNC222
+                await asyncio.sleep(0 if reaped else POLL_PERIOD)
+
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:  # A program need not read its input.
+            self._close_stdin()
+        if not self._unsent:
+            self._close_stdin()
+
+    def _close_stdin(self) -> None:
+        if not self._stdin.closed:
+            self._loop.remove_writer(self._stdin)
+            self._stdin.close()
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with suppress(BlockingIOError):
+            if chunk := os.read(pipe.fileno(), 2**20):
+                self._tails[pipe] = (self._tails[pipe] + chunk)[-KEPT_BYTES:]
+            else:
+                self._loop.remove_reader(pipe)
+
+
+AT_ONCE = 4
+"""For each connection, so that one that hangs delays no other."""
+INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+"""Any other variable may hold a secret: the operator's settings, or a proxy's password."""
+
+
+class CommandRunner:
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(AT_ONCE)
+        )
+
+    async def run(self, server: Server, command: Sequence[str], body: bytes = b"") -> None:
+        """Returns if it exits with 0. NotSentError means that it never started."""
+        slots = self._slots[server.name]
+        try:
+            async with asyncio.timeout(2 * server.settings.timeout):
+                await slots.acquire()
+        except TimeoutError:
+            raise NotSentError(f"connection {server.name} has too many calls waiting") from None
+        try:
+            await self._fenced(server, command, body, keeps_output=False)
+        finally:
+            slots.release()
+
+    async def ask(self, server: Server, command: Sequence[str], body: bytes) -> bytes:
+        """The same at once, for a caller with queues of its own. Returns the end of its output."""
+        return await self._fenced(server, command, body, keeps_output=True)
+
+    async def _fenced(
+        self, server: Server, command: Sequence[str], body: bytes, *, keeps_output: bool
+    ) -> bytes:
+        # Only now, since a call may have waited for longer than a Lease lasts.
+        require_leader()
+        with count_call("command"):
+            return await self._run_now(server, command, body, keeps_output)
+
+    async def _run_now(
+        self, server: Server, command: Sequence[str], body: bytes, keeps_output: bool
+    ) -> bytes:
+        label, timeout = f"connection {server.name}", server.settings.timeout
+        environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        try:
+            process = Process(command, environment, body, keeps_output=keeps_output)
+        except OSError as error:
+            raise NotSentError(f"{label} cannot run {command[0]} ({error.strerror})") from None
+        status: int | None
+        try:
+            async with asyncio.timeout(timeout):
+                status = await process.exit_status()
+            outcome = f"exited with {status}" if status > 0 else f"was ended by signal {-status}"
+        except TimeoutError:
+            status, outcome = None, f"timed out after {timeout:g} s"
+        finally:
+            await process.end()
+        if status == 0:
+            return process.output
+        cause = self._last_words(process.errors) or self._last_words(process.output)
+        raise TransientError(f"{label} {outcome}: {cause}" if cause else f"{label} {outcome}")
+
+    def _last_words(self, errors: bytes) -> str:
+        # A program can read the files of every connection. Scrubbing comes before the cut, which
+        # could leave half a secret unrecognised.
+        line = one_line(scrub(errors.decode(errors="replace"), self._connections.secrets))
+        return line if len(line) <= MAX_MESSAGE_LENGTH else "…" + line[1 - MAX_MESSAGE_LENGTH :]

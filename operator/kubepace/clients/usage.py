@@ -1,0 +1,331 @@
+"""MERGED: What every source of CPU time and memory offers.
+
+Reads CPU time and memory from the kubelets' summaries.
+
+Reads CPU use and memory from metrics-server, which has rates but no counters.
+
+Reads CPU time and memory from a Prometheus that scrapes the kubelets.
+
+Reads from the kubelets, and from metrics-server for each node whose kubelet is not trusted.
+
+Where a container's CPU time and memory are read from.
+"""
+
+import asyncio
+import logging
+import math
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from kubepace.api.base import Json
+from kubepace.api.settings import Settings
+from kubepace.api.units import parse_amount, parse_duration, parse_time
+from kubepace.clients.connections import Connections, Server
+from kubepace.clients.prometheus import fill_in, query
+from kubepace.common.errors import TransientError
+from kubepace.common.samples import Rate, Usage
+from kubepace.kube.client import ApiError, KubeClient, Resource
+from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime, UntrustedKubeletError
+
+Samples = dict[tuple[str, str, str], Usage | Rate]
+"""By namespace, pod and container."""
+
+
+@dataclass(frozen=True, slots=True)
+class CpuAndMemory:
+    """A container's CPU use, and its working set at about the same time."""
+
+    cpu: Usage | Rate
+    memory_bytes: float | None
+
+
+CpuAndMemorySamples = dict[tuple[str, str, str], CpuAndMemory]
+"""By namespace, pod and container."""
+
+
+class UsageSource(Protocol):
+    @property
+    def stale_after(self) -> float:
+        """The age at which a sample is overdue."""
+
+    @property
+    def sample_period(self) -> float:
+        """The usual seconds between two samples."""
+
+    def batch(self, namespace: str, node: str) -> str:
+        """Names the one call that covers a pod, and as many others as possible."""
+
+    async def fetch(self, batch: str) -> Samples: ...
+
+    async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
+        """A call of its own, so that those who need only CPU time do not pay for it."""
+
+
+class _Stall(Struct, gc=False):
+    total: int = 0
+    """The kernel's own figure, in microseconds, although the kubelet's API says nanoseconds."""
+
+
+class _Pressure(Struct, gc=False):
+    some: _Stall | None = None
+
+
+class _Cpu(Struct, rename="camel", gc=False):
+    time: SampleTime = None
+    usage_core_nano_seconds: int | None = None
+    psi: _Pressure | None = None
+
+    @property
+    def stalled_seconds(self) -> float | None:
+        # A node without pressure stall information reports zeros, which no started program has.
+        return self.psi.some.total / 1e6 or None if self.psi and self.psi.some else None
+
+
+class _Memory(Struct, rename="camel", gc=False):
+    working_set_bytes: int | None = None
+
+
+class _Container(Struct, gc=False):
+    name: str
+    cpu: _Cpu | None = None
+    memory: _Memory | None = None
+
+
+class _Pod(Struct, rename="camel", gc=False):
+    pod_ref: PodReference
+    containers: tuple[_Container, ...] | None = None
+
+
+class _Summary(Struct, gc=False):
+    pods: tuple[_Pod, ...] | None = None
+
+
+_DECODER = Decoder(_Summary)
+
+
+class KubeletUsage:
+    stale_after = 50.0
+    sample_period = 15.0
+
+    def __init__(self, kubelets: KubeletClient) -> None:
+        self._kubelets = kubelets
+
+    def batch(self, namespace: str, node: str) -> str:
+        return node
+
+    async def fetch(self, batch: str) -> Samples:
+        return {key: usage for key, usage, _ in await self._containers(batch)}
+
+    async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
+        return {
+            key: CpuAndMemory(usage, memory.working_set_bytes if memory else None)
+            for key, usage, memory in await self._containers(batch)
+        }
+
+    async def _containers(
+        self, node: str
+    ) -> Iterator[tuple[tuple[str, str, str], Usage, _Memory | None]]:
+        summary = await self._kubelets.summary(node, _DECODER, only_cpu_and_memory=True)
+        return (
+            (
+                (pod.pod_ref.namespace, pod.pod_ref.name, container.name),
+                Usage(cpu.time.timestamp(), cpu.usage_core_nano_seconds / 1e9, cpu.stalled_seconds),
+                container.memory,
+            )
+            for pod in summary.pods or ()
+            for container in pod.containers or ()
+            if (cpu := container.cpu) and cpu.time and cpu.usage_core_nano_seconds is not None
+        )
+
+
+POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
+
+
+class MetricsServerUsage:
+    # Its default resolution is 60 s, and a rate takes two samples.
+    stale_after = 150.0
+    sample_period = 40.0
+
+    def __init__(self, kube: KubeClient) -> None:
+        self._kube = kube
+
+    def batch(self, namespace: str, node: str) -> str:
+        return namespace
+
+    async def fetch(self, batch: str) -> Samples:
+        return {
+            key: Rate(parse_time(pod["timestamp"]), float(parse_amount(used["cpu"])))
+            for key, pod, used in await self._containers(batch)
+        }
+
+    async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
+        return {key: _meter(pod, used) for key, pod, used in await self._containers(batch)}
+
+    async def _containers(
+        self, namespace: str
+    ) -> Iterator[tuple[tuple[str, str, str], Json, Json]]:
+        try:
+            listing = await self._kube.get(POD_METRICS.path(namespace))
+        except ApiError as error:
+            cause = "it is not installed; set usage.source" if error.code == 404 else error
+            raise TransientError(f"metrics-server did not answer: {cause}") from error
+        return (
+            ((namespace, pod["metadata"]["name"], container["name"]), pod, container["usage"])
+            for pod in listing.get("items") or ()
+            for container in pod.get("containers") or ()
+            if "cpu" in container.get("usage", ())
+        )
+
+
+def _meter(pod: Json, used: Json) -> CpuAndMemory:
+    cores = float(parse_amount(used["cpu"]))
+    # Go writes a duration to the nanosecond, and ours end at the millisecond.
+    window = parse_duration(re.sub(r"(\.\d{3})\d+", r"\1", pod["window"]))
+    rate = Rate(parse_time(pod["timestamp"]), cores, window)
+    return CpuAndMemory(rate, float(parse_amount(used["memory"])) if "memory" in used else None)
+
+
+# A range keeps each sample's own time, where an instant query would stamp it with the present.
+_QUERY = '$metric{namespace="$namespace",container!=""}[2m]'
+_CPU_METRIC = "container_cpu_usage_seconds_total"
+_MEMORY_METRIC = "container_memory_working_set_bytes"
+
+
+class PrometheusUsage:
+    stale_after = 120.0
+    sample_period = 30.0
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    def batch(self, namespace: str, node: str) -> str:
+        return namespace
+
+    async def fetch(self, batch: str) -> Samples:
+        return {
+            key: Usage(*sample) for key, sample in (await self._newest(_CPU_METRIC, batch)).items()
+        }
+
+    async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
+        cpu, memory = (
+            await self._newest(_CPU_METRIC, batch),
+            await self._newest(_MEMORY_METRIC, batch),
+        )
+        meters = {}
+        for key, (at, cpu_seconds) in cpu.items():
+            memory_at, size = memory.get(key, (at, None))
+            # A series that has ended must not borrow the freshness of the other.
+            is_current = at - memory_at <= self.sample_period
+            meters[key] = CpuAndMemory(Usage(at, cpu_seconds), size if is_current else None)
+        return meters
+
+    async def _newest(
+        self, metric: str, namespace: str
+    ) -> dict[tuple[str, str, str], tuple[float, float]]:
+        """Each container's last time and value."""
+        _, matrix = await query(self._server, fill_in(_QUERY, metric=metric, namespace=namespace))
+        samples = {}
+        # A restarted container has several series, of which the newest must win.
+        for series in sorted(matrix, key=lambda each: each["values"][-1][0]):
+            labels, (at, value) = series["metric"], series["values"][-1]
+            if math.isfinite(float(value)):
+                samples[namespace, labels.get("pod"), labels["container"]] = at, float(value)
+        return samples
+
+
+logger = logging.getLogger(__name__)
+
+# How long a kubelet that is not trusted, or a metrics-server that failed, is left alone.
+KUBELET_REST_SECONDS = 60.0
+SERVER_REST_SECONDS = 15.0
+# No node's name begins so.
+_BY_NAMESPACE = "namespace/"
+
+T = TypeVar("T")
+
+
+class KubeletsOrMetricsServer:
+    def __init__(self, kubelets: UsageSource, server: UsageSource) -> None:
+        self._kubelets, self._server = kubelets, server
+        self._closed: dict[str, float] = {}
+        """When each kubelet that metrics-server stands in for was last tried."""
+        self._namespaces: dict[str, str] = {}
+        """For each node, a namespace in which to try metrics-server."""
+        self._server_failure: tuple[float, str] | None = None
+
+    @property
+    def stale_after(self) -> float:
+        return (self._server if self._closed else self._kubelets).stale_after
+
+    @property
+    def sample_period(self) -> float:
+        return (self._server if self._closed else self._kubelets).sample_period
+
+    def batch(self, namespace: str, node: str) -> str:
+        self._namespaces[node] = namespace
+        return _BY_NAMESPACE + namespace if node in self._closed else node
+
+    async def fetch(self, batch: str) -> Samples:
+        return await self._read(batch, lambda source, each: source.fetch(each))
+
+    async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
+        return await self._read(batch, lambda source, each: source.fetch_with_memory(each))
+
+    async def _read(self, batch: str, read: Callable[[UsageSource, str], Awaitable[T]]) -> T:
+        if batch.startswith(_BY_NAMESPACE):
+            reading = read(self._server, batch.removeprefix(_BY_NAMESPACE))
+            return (await asyncio.gather(reading, self._try_a_kubelet_again()))[0]
+        try:
+            return await read(self._kubelets, batch)
+        except UntrustedKubeletError as error:
+            closed = error
+        failed_at, failure = self._server_failure or (0.0, None)
+        if failure is None or time.monotonic() - failed_at >= SERVER_REST_SECONDS:
+            try:
+                # Those who wait for this poll then look again, and are given the other batch.
+                found = await read(self._server, self._namespaces[batch])
+            except TransientError as error:
+                self._server_failure = time.monotonic(), (failure := str(error))
+            else:
+                self._fall_back(batch, closed)
+                return found
+        raise TransientError(f"{closed}. As a fall-back, {failure}") from closed
+
+    def _fall_back(self, node: str, cause: UntrustedKubeletError) -> None:
+        if node not in self._closed:
+            level = logging.INFO if self._closed else logging.WARNING
+            logger.log(level, "CPU time on %s now comes from metrics-server: %s", node, cause.brief)
+        self._closed[node], self._server_failure = time.monotonic(), None
+
+    async def _try_a_kubelet_again(self) -> None:
+        """Its certificate, or `caFile`, may have been replaced."""
+        node = min(self._closed, key=self._closed.__getitem__, default=None)
+        if node is None or time.monotonic() - self._closed[node] < KUBELET_REST_SECONDS:
+            return
+        self._closed[node] = time.monotonic()
+        try:
+            await self._kubelets.fetch(node)
+            logger.info("CPU time on %s comes from its kubelet again", node)
+        except UntrustedKubeletError:
+            return
+        except TransientError:
+            pass  # The node may be gone. If it is not, its next poll finds out afresh.
+        self._closed.pop(node, None)
+
+
+def usage_source(
+    settings: Settings, kube: KubeClient, kubelets: KubeletClient, connections: Connections
+) -> UsageSource:
+    match settings.usage.source:
+        case "kubelet":
+            return KubeletsOrMetricsServer(KubeletUsage(kubelets), MetricsServerUsage(kube))
+        case "metrics-server":
+            return MetricsServerUsage(kube)
+        case "prometheus":
+            return PrometheusUsage(connections.for_operator(settings.usage.connection or ""))

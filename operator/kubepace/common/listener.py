@@ -1,0 +1,258 @@
+"""MERGED: Serves routes behind the limits of a listener's settings.
+
+Bounds how many connections are open and for how long, which aiohttp leaves to its user.
+"""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from http import HTTPStatus
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from kubepace.api.settings import ListenerSettings
+from kubepace.common.access_control import (
+    Gate,
+    HttpError,
+    RateLimiter,
+    client_of,
+    plain_text,
+    read_tokens,
+)
+from kubepace.common.errors import TerminalError, TransientError, describe
+
+MAX_CONNECTIONS = 512
+MAX_PER_CLIENT = 128
+
+
+class OpenConnections:
+    """The connections of one listener. Idle ones give way, so that they cannot keep a probe out."""
+
+    def __init__(self) -> None:
+        self._by_client: dict[bytes, list[BoundedConnection]] = {}
+
+    def admit(self, client: bytes, connection: "BoundedConnection") -> bool:
+        own = self._by_client.get(client, [])
+        if len(own) >= MAX_PER_CLIENT:
+            has_room = _drop_an_idle_one([own])
+        elif sum(map(len, self._by_client.values())) >= MAX_CONNECTIONS:
+            has_room = _drop_an_idle_one(sorted(self._by_client.values(), key=len, reverse=True))
+        else:
+            has_room = True
+        if has_room:
+            # The client goes last, so that among equals the one that called longest ago gives way.
+            self._by_client[client] = [*self._by_client.pop(client, ()), connection]
+        return has_room
+
+    def remove(self, client: bytes, connection: "BoundedConnection") -> None:
+        if connection in (own := self._by_client.get(client, [])):
+            own.remove(connection)
+            if not own:
+                del self._by_client[client]
+
+
+def _drop_an_idle_one(clients: list[list["BoundedConnection"]]) -> bool:
+    idle = next((each for own in clients for each in own if not each.is_being_served), None)
+    if idle:
+        idle.drop()
+    return idle is not None
+
+
+class BoundedConnection(asyncio.Protocol):
+    """Hands a connection to `http`, and drops it when its time is up."""
+
+    def __init__(self, http: asyncio.Protocol, open_now: OpenConnections, seconds: float) -> None:
+        self._http, self._open_now, self._seconds = http, open_now, seconds
+        self._timer: asyncio.TimerHandle | None = None
+        self.is_being_served = False
+        """Its whole request has arrived, and a route is working on it."""
+
+    def allow(self, seconds: float) -> None:
+        """Replaces the time that is left."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self.drop)
+
+    def drop(self) -> None:
+        self._open_now.remove(self._client, self)
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        peer = transport.get_extra_info("peername")
+        self._transport, self._client = transport, client_of(peer[0]) if peer else b""
+        if not peer or not self._open_now.admit(self._client, self):
+            transport.abort()
+            return
+        self.allow(self._seconds)
+        self._http.connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._open_now.remove(self._client, self)
+            self._http.connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._http.data_received(data)
+
+    def eof_received(self) -> bool | None:
+        return self._http.eof_received()
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
+
+
+logger = logging.getLogger(__name__)
+
+WORK_SECONDS = 20.0
+SHUTDOWN_SECONDS = 2.0
+
+_work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")
+
+
+def keep_open(request: web.Request) -> bool:
+    """Gives a route that waits on purpose its time afresh. False once the client has gone."""
+    connection = request.transport and request.transport.get_protocol()
+    if not isinstance(connection, BoundedConnection):
+        return False
+    _work_limit.get().reschedule(asyncio.get_running_loop().time() + WORK_SECONDS)
+    connection.allow(2 * WORK_SECONDS)
+    return True
+
+
+@contextmanager
+def _being_served(request: web.Request) -> Iterator[None]:
+    connection = request.transport and request.transport.get_protocol()
+    if not isinstance(connection, BoundedConnection):
+        yield
+        return
+    connection.is_being_served = True
+    try:
+        yield
+    finally:
+        connection.is_being_served = False
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request with a traceback that may quote a token."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
+
+_server_logger = logging.getLogger("aiohttp.server.kubepace")
+_server_logger.addFilter(_is_our_fault)
+
+
+class _Guard:
+    """Admits a request, reads its body, and turns every failure into a plain reply."""
+
+    def __init__(self, settings: ListenerSettings) -> None:
+        self._settings, self._gate = settings, Gate(settings)
+        self._log_rate = RateLimiter(per_second=1, burst=100)
+
+    async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            await self._gate.admit(request.remote or "::", request.headers.get("Authorization", ""))
+            await self._receive(request)
+            async with asyncio.timeout(WORK_SECONDS) as limit:
+                _work_limit.set(limit)
+                with _being_served(request):
+                    response = await handler(request)
+        except HttpError as refusal:
+            response = self._refuse(request, refusal)
+        except web.HTTPException as error:
+            allow = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
+            response = self._refuse(request, HttpError(error.status, "no such route", allow))
+        except (TransientError, TerminalError, TimeoutError) as error:
+            cause = "the call was not stored; send it again"
+            unavailable = HttpError(503, cause, {"Retry-After": "5"})
+            response = self._refuse(request, unavailable, f" ({describe(error)})")
+        # One request for each connection, so that the connection's time limit is the request's.
+        response.force_close()
+        return response
+
+    async def _receive(self, request: web.Request) -> None:
+        most = self._settings.max_body_bytes
+        too_large = HttpError(413, f"the body may have at most {most} bytes")
+        if (request.content_length or 0) > most:
+            raise too_large
+        try:
+            await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            raise too_large from None
+        except (OSError, HttpProcessingError, web.RequestPayloadError):
+            raise HttpError(400, "the body did not arrive whole and in time") from None
+        connection = request.transport and request.transport.get_protocol()
+        if isinstance(connection, BoundedConnection):
+            connection.allow(WORK_SECONDS + self._settings.timeout)
+
+    def _refuse(self, request: web.Request, refusal: HttpError, detail: str = "") -> web.Response:
+        text = f"{refusal.status} {HTTPStatus(refusal.status).phrase}: {refusal}"
+        # Callers ignore replies, so the log is where a refusal gets noticed. It must not flood.
+        if not self._log_rate.take(refusal.status, time.monotonic()):
+            call = f"{request.method[:20]} {request.path[:100]}"
+            logger.warning("%s from %s: %s%s", call, request.remote, text, detail)
+        return plain_text(f"{text}\n", refusal.status, refusal.headers)
+
+
+@asynccontextmanager
+async def listening(
+    settings: ListenerSettings, routes: Iterable[web.RouteDef]
+) -> AsyncIterator[str]:
+    """Yields its URL. A route finds the body already read."""
+    if settings.token_file:
+        read_tokens(settings.token_file)
+    guard = _Guard(settings)
+
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        return await guard.answer(request, handler)
+
+    app = web.Application(middlewares=[guarded], client_max_size=settings.max_body_bytes)
+    app.add_routes(routes)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        logger=_server_logger,
+        auto_decompress=False,
+        shutdown_timeout=SHUTDOWN_SECONDS,
+    )
+    await runner.setup()
+    try:
+        assert runner.server is not None
+        server = await _bind(settings, runner.server)
+        try:
+            yield f"http://{_endpoint(settings)}"
+        finally:
+            server.close()
+    finally:
+        await runner.cleanup()
+
+
+async def _bind(settings: ListenerSettings, http: web.Server) -> asyncio.Server:
+    open_now = OpenConnections()
+    try:
+        return await asyncio.get_running_loop().create_server(
+            lambda: BoundedConnection(http(), open_now, settings.timeout),
+            settings.address,
+            settings.port,
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        message = f"cannot listen on {_endpoint(settings)}: {cause or error}"
+        raise TerminalError("CannotListen", message) from None
+
+
+def _endpoint(settings: ListenerSettings) -> str:
+    host = f"[{settings.address}]" if ":" in settings.address else settings.address
+    return f"{host}:{settings.port}"

@@ -1,1 +1,0 @@
-"""One controller per kind: observe, decide, act, report."""

@@ -1,1 +1,0 @@
-"""Turns the Supervisor's Chronos and Marathon job files into DeadlineJobs. It does no I/O."""

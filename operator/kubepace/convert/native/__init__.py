@@ -1,1 +1,0 @@
-"""The batch/v1 JobSpec that does what a Chronos job or a Marathon app did."""

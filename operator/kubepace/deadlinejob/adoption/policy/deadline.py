@@ -1,0 +1,231 @@
+"""MERGED: Works out the instant that a candidate's deadline means, and when its CronJob runs next.
+
+The annotation in which a DeadlineJob keeps the times that were worked out for it.
+
+They hold until the deadline is edited, whatever becomes of the CronJob or the clock. The value is
+`DUE from WRITTEN`. A CronJob's run adds `; no next run`, `; next run at TIME` or
+`; replaced at TIME`.
+
+When a CronJob runs. cronsim reads Debian's dialect, so Kubernetes' is translated for it.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from cronsim import CronSim, CronSimError
+
+from kubepace.api.deadline import resolve_deadline, zone_named
+from kubepace.api.deadlinejob.spec import NextRun
+from kubepace.api.names import DUE_ANNOTATION
+from kubepace.api.units import format_time, parse_time
+from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX
+from kubepace.deadlinejob.adoption.policy.snapshot import CRON_JOB, Adopter, Candidate, CronJob, Ref
+
+_MACROS = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
+_ZONE = re.compile(r"\s*(?:CRON_)?TZ=(\S*)\s+")
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+def zone_of(cron_job: CronJob) -> str | None:
+    written = _ZONE.match(cron_job.schedule)
+    return written[1] if written else cron_job.time_zone
+
+
+def next_scheduled_time(cron_job: CronJob, after: float) -> float | None:
+    """None for a schedule that never comes, such as 31 February."""
+    if period := _period(cron_job):
+        return _last_tick(cron_job, period, after) + period
+    return _search(cron_job, int(after), backwards=False)
+
+
+def last_scheduled_time(cron_job: CronJob, until: float) -> float | None:
+    if period := _period(cron_job):
+        return _last_tick(cron_job, period, until)
+    return _search(cron_job, int(until) + 1, backwards=True)
+
+
+def _text(cron_job: CronJob) -> str:
+    return _ZONE.sub("", cron_job.schedule).strip()
+
+
+def _period(cron_job: CronJob) -> int | None:
+    if not (text := _text(cron_job)).startswith("@every "):
+        return None
+    parts = re.findall(r"([0-9]*\.?[0-9]+)\.?(h|m(?!s)|s)", text)
+    return max(1, int(sum(float(amount) * _SECONDS[unit] for amount, unit in parts)))
+
+
+def _last_tick(cron_job: CronJob, period: int, until: float) -> float:
+    return until - (until - cron_job.last_run) % period
+
+
+def _search(cron_job: CronJob, start: int, *, backwards: bool) -> float | None:
+    text = _text(cron_job)
+    written = zip(_MACROS.get(text, text).lower().split(), _RANGES, strict=True)
+    fields = [_field(each, *bounds) for each, bounds in written]
+    moment = datetime.fromtimestamp(start, zone_named(zone_of(cron_job)))
+    try:
+        # With seconds, it skips and repeats the hour of a clock change, as Kubernetes does.
+        found = next(CronSim(" ".join(["0", *fields]), moment, backwards), None)
+    except CronSimError:
+        return None
+    return found.timestamp() if found else None
+
+
+def _field(text: str, first: int, last: int) -> str:
+    """Starts with a star only if it is one, since that makes both kinds of day have to match."""
+    terms = []
+    for term in filter(None, text.replace("sat", "6").split(",")):
+        span, _, step = term.partition("/")
+        low, _, high = span.partition("-")
+        if low in ("*", "?"):
+            if int(step or 1) == 1:
+                return "*"
+            low, high = str(first), str(last)
+        high = high or (str(last) if step else low)
+        terms.append(low if low == high else f"{low}-{high}/{step or 1}")
+    return ",".join(terms)
+
+
+SCHEDULED_ANNOTATION = "batch.kubernetes.io/cronjob-scheduled-timestamp"
+BY_HAND_ANNOTATION = "cronjob.kubernetes.io/instantiate"
+# A job that starts this soon after its clock time is late for today's, not early for tomorrow's.
+RECENTLY_PASSED = 3 * 3600
+HALF_A_DAY = 12 * 3600
+
+
+def cron_job_of(candidate: Candidate) -> Ref | None:
+    owner = candidate.controller
+    return owner if owner and owner.kind == CRON_JOB else None
+
+
+def scheduled_at(candidate: Candidate) -> float | None:
+    """The time that a CronJob scheduled this run for. None if it was started in any other way."""
+    owner = cron_job_of(candidate)
+    if owner is None or BY_HAND_ANNOTATION in candidate.annotations:
+        return None
+    try:
+        return parse_time(candidate.annotations.get(SCHEDULED_ANNOTATION, ""))
+    except ValueError:
+        # The controller names a Job after its minute since the epoch.
+        named = re.fullmatch(re.escape(owner.name) + "-([23][0-9]{7})", candidate.ref.name)
+        return int(named[1]) * 60 if named else None
+
+
+def due_at(text: str, zone: str | None, candidate: Candidate, cron_job: CronJob | None) -> float:
+    """The instant that the written deadline means. No later run of a CronJob shortens it."""
+    zone = zone or (zone_of(cron_job) if cron_job else None)
+    since = _clock_counts_from(candidate, cron_job)
+    return resolve_deadline(text, zone, created=candidate.created_at, since=since)
+
+
+def next_run_of(candidate: Candidate, cron_job: CronJob | None) -> NextRun | None:
+    """The CronJob's next run, if it must not overlap this one."""
+    if cron_job is None or cron_job.is_suspended or cron_job.concurrency_policy == "Allow":
+        return None
+    # Kubernetes neither waits for a run that was started by hand nor replaces it. So only
+    # ending in time keeps such a run from overlapping the next.
+    scheduled = scheduled_at(candidate)
+    at = next_scheduled_time(cron_job, scheduled or candidate.created_at)
+    replaces = scheduled is not None and cron_job.concurrency_policy == "Replace"
+    return None if at is None else NextRun(at=at, replaces=replaces)
+
+
+def never_had_a_chance(candidate: Candidate, text: str, due: float, adopted_at: float) -> bool:
+    """Whether it was late from the outset, and so is not stopped. A late scheduled run is."""
+    if scheduled_at(candidate) is not None:
+        return False
+    # Whoever writes a clock time that has just passed may have meant tomorrow's.
+    is_clock_time = re.fullmatch("[0-9:]+", text) is not None
+    known_at = _written_at(candidate) if is_clock_time else candidate.created_at
+    return due <= max(adopted_at, known_at)
+
+
+def _clock_counts_from(candidate: Candidate, cron_job: CronJob | None) -> float:
+    """The instant after which the first occurrence of a clock time is the deadline."""
+    if scheduled := scheduled_at(candidate):
+        return scheduled
+    recently = _written_at(candidate) - RECENTLY_PASSED
+    if cron_job is None:
+        # A rerun with no schedule to go by means the nearer of two clock times.
+        return _written_at(candidate) - HALF_A_DAY if _is_by_hand(candidate) else recently
+    # A run by hand stands in for the last scheduled one, but a suspended CronJob may have had none.
+    last = last_scheduled_time(cron_job, candidate.created_at)
+    if last is None:
+        return recently
+    return min(last, recently) if cron_job.is_suspended else last
+
+
+def _written_at(candidate: Candidate) -> float:
+    return max(candidate.created_at, candidate.deadline_written_at or 0.0)
+
+
+def _is_by_hand(candidate: Candidate) -> bool:
+    is_a_run = cron_job_of(candidate) is not None or BY_HAND_ANNOTATION in candidate.annotations
+    return is_a_run and scheduled_at(candidate) is None
+
+
+_NO_NEXT_RUN, _NEXT_RUN, _REPLACED = "no next run", "next run", "replaced"
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    due: float
+    next_run: NextRun | None = None
+    is_outdated: bool = False
+    """An earlier release wrote it for a CronJob's run, and may have cut `due` short."""
+
+
+def read_pin(candidate: Candidate, adopter: Adopter | None) -> Pin | None:
+    """None if there is none, or the deadline has been edited since."""
+    text = adopter.annotations.get(DUE_ANNOTATION, "") if adopter else ""
+    deadline, _, following = text.partition("; ")
+    due, _, written = deadline.partition(" from ")
+    if written != _as_written(candidate):
+        return None
+    effect, _, at = following.partition(" at ")
+    try:
+        next_run = NextRun(at=parse_time(at), replaces=effect == _REPLACED) if at else None
+        return Pin(parse_time(due), next_run, bool(cron_job_of(candidate)) and not following)
+    except ValueError:
+        return None
+
+
+def current_pin(
+    text: str,
+    zone: str | None,
+    candidate: Candidate,
+    adopter: Adopter | None,
+    cron_job: CronJob | None,
+) -> Pin:
+    """The stored pin while it holds, or else a new one for the deadline `text`."""
+    stored = read_pin(candidate, adopter)
+    if stored and not (stored.is_outdated and cron_job):
+        return stored
+    # An upgrade must not bring a running job's deadline forward.
+    due = max(due_at(text, zone, candidate, cron_job), stored.due if stored else 0.0)
+    return Pin(due, next_run_of(candidate, cron_job))
+
+
+def pin_annotation(pin: Pin, candidate: Candidate) -> dict[str, str]:
+    text = f"{format_time(pin.due)} from {_as_written(candidate)}"
+    if run := pin.next_run:
+        text += f"; {_REPLACED if run.replaces else _NEXT_RUN} at {format_time(run.at)}"
+    elif cron_job_of(candidate):
+        text += f"; {_NO_NEXT_RUN}"
+    return {DUE_ANNOTATION: text}
+
+
+def _as_written(candidate: Candidate) -> str:
+    parts = (candidate.annotations.get(key, "") for key in (DEADLINE, f"{PREFIX}time-zone"))
+    return " ".join(" ".join(parts).split())

@@ -1,0 +1,88 @@
+"""MERGED: The list that a WorkHistory holds: what is believed of it, how it grows, and when it expires.
+
+What a look at a job's WorkHistory has brought.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from kubepace.api.base import Json
+from kubepace.api.units import parse_time
+from kubepace.api.workhistory import MAX_RECORDS, Failure, Outcome, Record, WorkHistoryStatus
+
+# Beyond what a wrong clock explains. Such a record would stay the newest, and never expire.
+FURTHEST_AHEAD = 86400.0
+
+
+def records_in(history: Json, now: float) -> list[Record]:
+    """Newest first. One that cannot be used does not spoil the others."""
+    records = []
+    for entry in history.get("status", {}).get("records", ()):
+        with suppress(ValidationError):
+            records.append(Record.model_validate(entry))
+    return _in_order(each for each in records if 0 < each.finished_at < now + FURTHEST_AHEAD)
+
+
+def failure_in(history: Json, now: float) -> Failure | None:
+    with suppress(ValidationError):
+        failure = Failure.model_validate(history.get("status", {}).get("lastFailure"))
+        return failure if failure.finished_at < now + FURTHEST_AHEAD else None
+    return None
+
+
+def with_entry(history: Json, new: Record | Failure, now: float) -> WorkHistoryStatus | None:
+    """The status with that job's end in it, or None if that changes nothing."""
+    before = records, failure = records_in(history, now), failure_in(history, now)
+    if isinstance(new, Record):
+        records = with_record(records, new)
+    elif failure is None or failure.finished_at <= new.finished_at:
+        failure = new
+    if (records, failure) == before:
+        return None
+    return WorkHistoryStatus(count=len(records), records=records, last_failure=failure)
+
+
+def was_late_after_shrink(records: list[Record], failure: Failure | None) -> bool:
+    """Whether the newest job, failed or not, went wrong after pacing had slowed it."""
+    ends: list[Record | Failure] = [*records[:1], *([failure] if failure else [])]
+    newest = max(ends, key=lambda each: each.finished_at, default=None)
+    blamed = (Outcome.LATE_AFTER_SHRINK, Outcome.FAILED_AFTER_SHRINK)
+    return newest is not None and newest.outcome in blamed
+
+
+def with_record(records: list[Record], new: Record) -> list[Record]:
+    """Adding it again changes nothing, even once later ones have pushed it out."""
+    return records if any(each.uid == new.uid for each in records) else _in_order([new, *records])
+
+
+def _in_order(records: Iterable[Record]) -> list[Record]:
+    return sorted(records, key=lambda each: (each.finished_at, each.uid))[::-1][:MAX_RECORDS]
+
+
+def last_written(history: Json, now: float) -> float:
+    records = records_in(history, now)
+    created_at = parse_time(history["metadata"]["creationTimestamp"])
+    return max([created_at, *(each.finished_at for each in records)])
+
+
+def keys_in_use(job: Json, since: float) -> set[str]:
+    """A job uses its key until it ends, however long that takes and however it ends."""
+    status = job.get("status", {})
+    if "finishedAt" in status and parse_time(status["finishedAt"]) < since:
+        return set()
+    keys = job["spec"].get("work", {}).get("historyKey"), status.get("history", {}).get("key")
+    return set(filter(None, keys))
+
+
+@dataclass(frozen=True, slots=True)
+class HistorySnapshot:
+    records: tuple[Record, ...] = ()
+    """Newest first."""
+    last_failure: Failure | None = None
+    is_waiting: bool = False
+    """The first list has been asked for a moment ago, and has yet to come."""
+    trouble: str | None = None
+    """Why there is no telling what it holds."""

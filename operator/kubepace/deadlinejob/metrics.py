@@ -1,0 +1,69 @@
+"""What the statuses of DeadlineJobs add up to."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+
+from kubepace.api.base import Json
+from kubepace.api.resource import Mode, condition_of
+from kubepace.common import metrics
+from kubepace.deadlinejob.policy.gain import GIB, HOUR
+
+
+def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
+    jobs: Counter[tuple[str, str]] = Counter()
+    risks: Counter[str] = Counter()
+    stalled = 0
+    for status in statuses:
+        jobs[status.get("phase", "Pending"), status.get("pace", "None")] += 1
+        if (risk := condition_of(status, "AtRisk")).get("status") == "True":
+            risks[risk["reason"]] += 1
+        # A job that has failed stays Stalled, but there is nothing left to mend.
+        stalled += (
+            "finishedAt" not in status and condition_of(status, "Stalled").get("status") == "True"
+        )
+    by_phase = GaugeMetricFamily("kubepace_deadlinejobs", "DeadlineJobs.", labels=["phase", "pace"])
+    for labels, count in jobs.items():
+        by_phase.add_metric(labels, count)
+    at_risk = GaugeMetricFamily(
+        "kubepace_deadlinejobs_at_risk", "Those at risk.", labels=["reason"]
+    )
+    for reason, count in risks.items():
+        at_risk.add_metric([reason], count)
+    yield from (by_phase, at_risk)
+    yield GaugeMetricFamily(
+        "kubepace_deadlinejobs_stalled", "Unfinished ones that are stalled.", stalled
+    )
+
+
+def count_status_change(old: Json, new: Json) -> None:
+    """Counts from what was stored, so that a failed write or a new leader counts nothing twice."""
+    counters = {
+        "cpuSecondsHeld": metrics.CPU_HELD,
+        "cpuSecondsUsed": metrics.CPU_USED,
+        "resizes": metrics.RESIZES.labels("confirmed"),
+    }
+    for field, counter in counters.items():
+        counter.inc(max(0, new.get(field, 0) - old.get(field, 0)))
+    if "finishedAt" in new and "finishedAt" not in old:
+        _count_gain(new.get("gain", {}), is_advice="recommendedCpu" in new)
+    before, after = (condition_of(status, "DeadlineMet").get("status") for status in (old, new))
+    if after != before and after in ("True", "False"):
+        metrics.DEADLINES.labels("met" if after == "True" else "missed").inc()
+    refusals = {run["id"]: run.get("refusal", {}).get("retryAt") for run in old.get("runs", ())}
+    for run in new.get("runs", ()):
+        if "refusal" in run and run["refusal"]["retryAt"] > (refusals.get(run["id"]) or ""):
+            metrics.RESIZES.labels("refused").inc()
+
+
+def _count_gain(gain: Json, *, is_advice: bool) -> None:
+    """Only at the end, since the estimates of a running job may also fall."""
+    for field, counter, unit in (
+        ("coreHours", metrics.GAIN_CPU, HOUR),
+        ("memoryGibHours", metrics.GAIN_MEMORY, HOUR * GIB),
+    ):
+        if holding := gain.get(field):
+            mode = Mode.RECOMMEND if is_advice or "ifPaced" in holding else Mode.ENFORCE
+            counter.labels(mode, "paced").inc(holding.get("ifPaced", holding["held"]) * unit)
+            counter.labels(mode, "written").inc(holding["asWritten"] * unit)

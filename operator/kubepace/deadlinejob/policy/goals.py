@@ -1,0 +1,149 @@
+"""Turns a DeadlineJob into a goal for each of its runs.
+
+Every run is paced by itself, knowing how many runs must follow it. That one idea covers
+iterations, parallel pods, and pods that queue for a place.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from kubepace.api.deadline import is_duration, resolve_deadline
+from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PolicySpec
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, PinnedDeadline
+from kubepace.deadlinejob.history.policy.past_runs import history_for
+from kubepace.deadlinejob.pacing.model import Goal, KillTimer, Policy
+from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
+from kubepace.deadlinejob.pacing.step import StepPolicy
+from kubepace.deadlinejob.policy.workload import CpuBounds, Readings, Run, Workload
+
+# A Job is marked complete, or followed by its next pod, a few seconds after a container exits.
+WRAP_UP = 4.0
+
+
+@dataclass(frozen=True, slots=True)
+class RunGoal:
+    goal: Goal
+    due: float
+    """The deadline or kill timer by which the run would be late, before the margin."""
+    is_before_next_run: bool = False
+    """The goal is to end before the schedule's next run, which comes before `due`."""
+
+    def within(self, bounds: CpuBounds) -> Goal:
+        """The goal as the policy must see it, so that it never counts on a size it cannot get."""
+        most = min(self.goal.max_cpu, max(bounds.highest, 0.001))
+        least = min(self.goal.min_cpu, most)
+        if bounds.why_lowest:
+            least, most = max(least, bounds.lowest), max(most, bounds.lowest)
+        if (least, most) == (self.goal.min_cpu, self.goal.max_cpu):
+            return self.goal
+        return replace(self.goal, max_cpu=most, min_cpu=least)
+
+
+def pin_deadline(job: DeadlineJob, clock_start: float | None, now: float) -> PinnedDeadline:
+    spec, pinned, created = job.spec, job.status.pinned_deadline, job.metadata.creation_timestamp
+    written = f"{spec.deadline} {spec.time_zone or ''}".strip()
+    start = int(clock_start or created)
+    has_moved = pinned and is_duration(spec.deadline) and pinned.counted_from != start
+    if pinned and pinned.written == written and not has_moved:
+        return pinned
+    since = now if pinned or job.status.observed_generation > 0 else created
+    at = resolve_deadline(spec.deadline, spec.time_zone, created=start, since=since)
+    return PinnedDeadline(written=written, at=at, counted_from=start)
+
+
+def choose_policy(spec: PolicySpec) -> Policy:
+    if spec.type == "Predictive":
+        return PredictivePolicy()
+    given = {"size": spec.size, "period": spec.period, "tolerance": spec.tolerance}
+    return StepPolicy(**{name: value for name, value in given.items() if value is not None})
+
+
+def goals_for(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    runs: list[Run],
+    deadline: float,
+    now: float,
+) -> list[RunGoal]:
+    """One for each run; with no runs, one for the run that comes next."""
+    width = max(1, min(workload.parallelism, workload.completions))
+    queued = max(0, workload.completions - workload.succeeded - max(len(runs), width))
+    iterations_left = max(0, spec.work.iterations - status.iterations_done - 1)
+    after_this_iteration = iterations_left * math.ceil(workload.completions / width)
+    if workload.is_wrapping_up:
+        # The run that comes next belongs to the next iteration.
+        after_this_iteration = max(0, after_this_iteration - 1)
+    ledger, wrap_up = status.ledger, WRAP_UP + workload.wrap_up
+    estimate = spec.work.cpu_seconds and spec.work.cpu_seconds / workload.completions
+    shared = Goal(
+        start=now,
+        deadline=deadline,
+        min_cpu=spec.cpu.least,
+        max_cpu=spec.cpu.max,
+        reserve=0.0 if spec.mesos else spec.reserve,
+        runs_in_turn=math.ceil(workload.completions / width),
+        run_wait=ledger.last_wait_seconds,
+        estimate=max(estimate or 0.0, ledger.lost_work or 0.0) or None,
+        uncertainty=spec.work.uncertainty,
+        past_runs=tuple(ledger.past_runs),
+        history=history_for(spec, status, workload),
+        run_gap=None if ledger.start_seconds is None else ledger.start_seconds + wrap_up,
+        expects_progress=spec.progress is not None,
+        resizing=workload.resizing,
+        sample_period=max(
+            (run.readings.sample_period for run in runs), default=Readings().sample_period
+        ),
+    )
+
+    def aim(rank: int, run: Run | None) -> RunGoal:
+        # The oldest runs will be the first to end, so the queued ones fall to them.
+        in_iteration = queued // width + (rank < queued % width)
+        in_all, start = in_iteration + after_this_iteration, run.created_at if run else now
+        timers = _kill_timers(spec, status, workload, run, (in_iteration, in_all), now)
+
+        def per_run(at: float, later_runs: int) -> float:
+            return (at - start) / (1 + later_runs)
+
+        dues = [(deadline, in_all), *((timer.at, timer.later_runs) for timer in timers)]
+        due, later_runs = min(dues, key=lambda each: per_run(*each))
+        end, next_run = due, None if spec.mesos else spec.next_run
+        if next_run and per_run(next_run.at, in_all) < per_run(due, later_runs):
+            end, later_runs = next_run.at, in_all
+        written = (run and run.original) or workload.original
+        goal = replace(
+            shared,
+            start=start,
+            deadline=end - (spec.margin or 0.0) - wrap_up,
+            later_runs=later_runs,
+            original_cpu=written.cpu if written else None,
+            timer=min(timers, key=lambda each: per_run(each.at, each.later_runs), default=None),
+        )
+        return RunGoal(goal, due, is_before_next_run=end != due)
+
+    return [aim(rank, run) for rank, run in enumerate(runs)] or [aim(0, None)]
+
+
+def _kill_timers(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    run: Run | None,
+    later_runs: tuple[int, int],
+    now: float,
+) -> list[KillTimer]:
+    """`later_runs` counts those that follow this run in its iteration, and in the whole job."""
+    timers, (in_iteration, in_all) = [], later_runs
+    if workload.kill_at and not workload.is_wrapping_up:
+        name, since = workload.kill_timer_name, workload.created_at or now
+        timers.append(
+            KillTimer(name=name, since=since, at=workload.kill_at, later_runs=in_iteration)
+        )
+    if run and run.kill_at:
+        name, since = "the pod's activeDeadlineSeconds", run.placed_at or run.created_at
+        timers.append(KillTimer(name=name, since=since, at=run.kill_at))
+    if spec.next_run and spec.next_run.replaces and not spec.mesos:
+        name, since = "the next run under concurrencyPolicy Replace", status.started_at or now
+        timers.append(KillTimer(name=name, since=since, at=spec.next_run.at, later_runs=in_all))
+    return timers

@@ -1,0 +1,49 @@
+"""What the statuses of LoadScalers add up to."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from prometheus_client import Counter
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+
+from kubepace.api.base import Json
+from kubepace.api.loadscaler import TROUBLES
+from kubepace.common.metrics import labelled_gauge
+from kubepace.reconcile.cached_object import count_holding
+
+STEPS = Counter("kubepace_scaling_steps", "Changes of a count that were made.", ["direction"])
+for _direction in ("up", "down"):
+    STEPS.labels(_direction)
+
+
+def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
+    scalers = list(statuses)
+
+    count = partial(count_holding, scalers)
+
+    def total(field: str) -> int:
+        return sum(each.get(field) or 0 for each in scalers)
+
+    yield GaugeMetricFamily("kubepace_loadscalers", "LoadScalers.", len(scalers))
+    yield GaugeMetricFamily("kubepace_loadscalers_stalled", "Those stalled.", count("Stalled"))
+    troubles = {kind: count(kind) for kind in TROUBLES}
+    yield labelled_gauge(
+        "kubepace_loadscalers_troubled", "Those in trouble.", "condition", troubles
+    )
+    replicas = {
+        "wanted": total("replicas"),
+        "ready": total("readyReplicas"),
+        "measured": total("measuredReplicas"),
+        # One with no advice adds its count, so that this can be compared with `wanted`.
+        "recommended": sum(
+            each.get("recommendedReplicas") or each.get("replicas") or 0 for each in scalers
+        ),
+    }
+    yield labelled_gauge("kubepace_scaling_replicas", "Those of all targets.", "state", replicas)
+
+
+def count_written(old: Json, new: Json) -> None:
+    """Counts from what was stored, so that a failed write or a new leader counts nothing twice."""
+    change = new.get("lastChange")
+    if change and change != old.get("lastChange"):
+        STEPS.labels("up" if change["replicas"] > change["previous"] else "down").inc()

@@ -1,1 +1,0 @@
-"""What a BandwidthPool does next."""

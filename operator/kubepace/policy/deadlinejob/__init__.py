@@ -1,1 +1,0 @@
-"""What to do about a DeadlineJob, whatever runs it."""

@@ -1,1 +1,0 @@
-"""The decisions of a LoadScaler: whether it may act, and what it reports."""

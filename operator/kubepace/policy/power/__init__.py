@@ -1,1 +1,0 @@
-"""Which machines to wake, and which to stop."""

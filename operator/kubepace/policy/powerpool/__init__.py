@@ -1,1 +1,0 @@
-"""The decisions of a PowerPool: each machine's state, its next step, and what is reported."""

@@ -1,1 +1,0 @@
-"""When to add and remove replicas, and how many."""

@@ -1,1 +1,0 @@
-"""Chooses the bandwidth tier of one group."""

@@ -1,0 +1,218 @@
+"""Holds the Lease that makes one replica the leader.
+
+Clocks are never compared between machines. A leader stops acting some time after it last asked
+for a renewal, and a standby takes over only a longer time after it last saw one.
+"""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from kubepace.api.base import Json
+from kubepace.api.settings import Settings
+from kubepace.common.errors import TerminalError, TransientError, describe
+from kubepace.kube.client import ApiError, KubeClient
+from kubepace.reconcile.instances import (
+    LEASES,
+    describing,
+    held_leases,
+    is_installed_over,
+    is_surely_dead,
+    own_account,
+    own_identity,
+)
+from kubepace.reconcile.ownership import Scope
+from kubepace.reconcile.release_switch import ReleaseSwitch
+
+logger = logging.getLogger(__name__)
+
+LEASE_SECONDS = 15
+ACTING_SECONDS = 10.0
+RENEW_SECONDS = 2.0
+ATTEMPT_SECONDS = 5.0
+
+
+def lease_name(settings: Settings) -> str:
+    """Instances that serve different parts of the cluster must not compete."""
+    if settings.leader_election.name:
+        return settings.leader_election.name
+    if not settings.namespaces and not settings.selector:
+        return "kubepace"
+    scope = f"{sorted(set(settings.namespaces))} {settings.selector or ''}"
+    return f"kubepace-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
+
+
+def scope_of(settings: Settings, namespace: str) -> Scope:
+    return Scope(
+        lease=f"{namespace}/{lease_name(settings)}",
+        namespaced=bool(settings.namespaces),
+        namespaces=settings.namespaces,
+        selector=settings.selector or None,
+    )
+
+
+def _elapsed() -> float:
+    # Unlike the monotonic clock, this one also runs while the machine is suspended.
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class Leadership:
+    def __init__(self, kube: KubeClient, settings: Settings, switch: ReleaseSwitch) -> None:
+        self._switch = switch
+        self._kube, self._enabled = kube, settings.leader_election.enabled
+        self._name, self._namespace = lease_name(settings), kube.credentials.namespace
+        self._identity = settings.leader_election.identity or own_identity()
+        self._acts_until = 0.0
+        self._renewed = asyncio.Event()
+        self._seen_version, self._seen_at = "", 0.0
+        self._was_leading: bool | None = None
+        self.scope = scope_of(settings, self._namespace)
+        self._others: dict[str, tuple[str, float]] = {}
+        """The version of each other instance's Lease, and since when it has been seen."""
+        self._gives_way_to: str | None = None
+
+    def is_leading(self) -> bool:
+        return not self._enabled or _elapsed() < self._acts_until
+
+    async def wait_until_leading(self) -> None:
+        while not self.is_leading():
+            self._renewed.clear()
+            await self._renewed.wait()
+
+    async def check_access(self) -> None:
+        self.scope.account = await own_account(self._kube)
+        try:
+            if self._enabled:
+                await self._look_for_installed()
+                await self._try_to_hold()
+            else:
+                await self._read_switch()
+        except ApiError as error:
+            if not self._enabled:
+                logger.warning("`kubepace release --jobs` cannot reach this operator: %s", error)
+            elif error.code in (403, 404):
+                message = f"Cannot hold Lease {self._namespace}/{self._name}: {error}"
+                raise TerminalError(
+                    "NoLease", f"{message}. Or set leaderElection.enabled"
+                ) from error
+
+    async def run(self, on_replaced: Callable[[], None]) -> None:
+        """Losing the Lease is no reason to exit: the API server may only be away."""
+        while not self._enabled:
+            await asyncio.sleep(RENEW_SECONDS)
+            with suppress(TransientError):
+                await self._read_switch()
+        has_led = False
+        while True:
+            has_led = has_led or self._acts_until > 0
+            self._log_change()
+            await asyncio.gather(asyncio.sleep(RENEW_SECONDS), self._look_for_installed())
+            try:
+                async with asyncio.timeout(ATTEMPT_SECONDS):
+                    is_ours = await self._try_to_hold()
+            except (TransientError, TimeoutError) as error:
+                logger.debug("The Lease was not renewed: %s", describe(error))
+                continue
+            if has_led and not is_ours:
+                has_led = False
+                on_replaced()
+
+    async def release(self) -> None:
+        """Lets a standby take over at once."""
+        was_leading, self._acts_until = self._enabled and self.is_leading(), 0.0
+        with suppress(TransientError, TimeoutError):
+            async with asyncio.timeout(RENEW_SECONDS):
+                lease = await self._kube.find(self._path()) if was_leading else None
+                if lease and lease["spec"].pop("holderIdentity", None) == self._identity:
+                    await self._kube.replace(self._path(), lease)
+
+    async def _read_switch(self) -> None:
+        """Without an election nobody holds the Lease, but it still carries the switch."""
+        lease = await self._kube.find(self._path())
+        self._switch.update(lease, time.time())
+        if lease is None:
+            body = {"metadata": {"name": self._name}, "spec": {"leaseTransitions": 0}}
+            await self._kube.create(LEASES.path(self._namespace), body)
+
+    async def _look_for_installed(self) -> None:
+        """Where this cannot be told, `status.servedBy` still keeps the two apart."""
+        if self.scope.account:
+            return
+        found = None
+        with suppress(TransientError, TimeoutError):
+            async with asyncio.timeout(RENEW_SECONDS):
+                found = await self._installed()
+        if found and found != self._gives_way_to:
+            logger.warning("The installed operator of Lease %s serves all that this would", found)
+        self._gives_way_to = found
+
+    async def _installed(self) -> str | None:
+        leases, before, self._others = await held_leases(self._kube), self._others, {}
+        for other, lease in leases:
+            version, known = lease["metadata"]["resourceVersion"], before.get(other.lease)
+            is_same = known and known[0] == version
+            self._others[other.lease] = known if known and is_same else (version, _elapsed())
+        for other, _ in leases:
+            is_renewed = _elapsed() - self._others[other.lease][1] <= LEASE_SECONDS
+            if is_renewed and await is_installed_over(self._kube, other, self.scope):
+                return other.lease
+        return None
+
+    async def _try_to_hold(self) -> bool:
+        if self._gives_way_to:
+            await self.release()
+            return False
+        asked_at = _elapsed()
+        lease = await self._kube.find(self._path())
+        self._switch.update(lease, time.time())
+        if lease is None and self._is_vacant(None):
+            body = {
+                "metadata": describing({"name": self._name}, self.scope),
+                "spec": self._spec({}),
+            }
+            await self._kube.create(LEASES.path(self._namespace), body)
+        elif lease and self._is_vacant(lease):
+            metadata, spec = describing(lease["metadata"], self.scope), self._spec(lease["spec"])
+            await self._kube.replace(self._path(), lease | {"metadata": metadata, "spec": spec})
+        else:
+            self._acts_until = 0.0
+            return False
+        self._acts_until, self._seen_version = asked_at + ACTING_SECONDS, ""
+        self._renewed.set()
+        return True
+
+    def _is_vacant(self, lease: Json | None) -> bool:
+        if lease is not None:
+            holder = lease["spec"].get("holderIdentity")
+            if not holder or holder == self._identity or is_surely_dead(holder):
+                return True
+            if (version := lease["metadata"]["resourceVersion"]) != self._seen_version:
+                self._seen_version, self._seen_at = version, _elapsed()
+        # Deleting a Lease does not stop its holder, so one that was seen is waited out too.
+        return not self._seen_version or _elapsed() - self._seen_at > LEASE_SECONDS
+
+    def _spec(self, old: Json) -> Json:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": LEASE_SECONDS,
+            "renewTime": now,
+        }
+        if old.get("holderIdentity") == self._identity:
+            return old | spec
+        return spec | {"acquireTime": now, "leaseTransitions": old.get("leaseTransitions", -1) + 1}
+
+    def _path(self) -> str:
+        return LEASES.path(self._namespace, self._name)
+
+    def _log_change(self) -> None:
+        if (leading := self.is_leading()) != self._was_leading:
+            state = "Leading" if leading else "Standing by"
+            logger.info(
+                "%s, as %s on Lease %s/%s", state, self._identity, self._namespace, self._name
+            )
+        self._was_leading = leading

@@ -1,1 +1,0 @@
-"""Traces of past work, and the simulator that replays them through `policy`."""

@@ -1,1 +1,0 @@
-"""Replays jobs under pacing and power."""

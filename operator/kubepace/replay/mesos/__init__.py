@@ -1,1 +1,0 @@
-"""Turns the log of a Mesos master into a trace."""

@@ -1,1 +1,0 @@
-"""A study as a table, as JSON and as a page."""

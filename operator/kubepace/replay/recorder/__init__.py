@@ -1,1 +1,0 @@
-"""Turns the Jobs, pods and nodes of a cluster into a trace."""

@@ -1,1 +1,0 @@
-"""Replays traffic against a BandwidthPool, and utilisation against a LoadScaler."""

@@ -1,1 +1,0 @@
-"""Reads a time series from CSV, as people export it."""

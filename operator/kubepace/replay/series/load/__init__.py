@@ -1,1 +1,0 @@
-"""Replays utilisation against a LoadScaler."""

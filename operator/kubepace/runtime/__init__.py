@@ -1,1 +1,0 @@
-"""The running operator: kopf handlers, the cache and the work queue."""

@@ -1,0 +1,184 @@
+"""A CSV file, from which chosen columns are read as spans of time."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from kubepace.simulate.csvfile.cells import CellKind, is_missing
+from kubepace.simulate.csvfile.records import Record
+from kubepace.simulate.csvfile.several import IDENTIFIER, check_one_series
+from kubepace.simulate.csvfile.spans import Reading, Span, spans_of
+from kubepace.simulate.csvfile.table import Table, find_decimal, parse_number, read_table
+from kubepace.simulate.csvfile.times import read_times, time_columns
+from kubepace.simulate.csvfile.units import Unit, Units
+from kubepace.simulate.series import Remarks, SeriesOptions
+from kubepace.simulate.wording import listed, quoted
+from kubepace.trace.input_files import InputError, read_text
+
+MAX_MIB = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    index: int
+    units: Units
+    given: str | None
+    """Its unit, by the user's word."""
+    key: str = "unit"
+    """Of the assumption that names its unit."""
+
+
+class CsvReader:
+    def __init__(self, path: str, options: SeriesOptions) -> None:
+        self.remarks, self._options = Remarks(), options
+        self.table = read_table(read_text(path, MAX_MIB), self.remarks)
+        self._time_columns = time_columns(self.table, options.time_column)
+        self.steps: list[float] = []
+        """Of each column that was read."""
+
+    def choose(
+        self, what: str, pick: Callable[[Table, list[int]], list[int]], unlikely: re.Pattern[str]
+    ) -> tuple[list[int], str]:
+        """The columns of `what`, and how they were picked. `pick` goes by their headings.
+
+        A heading that has `unlikely` in it is of something else, even if it is the only one.
+        """
+        if self._options.columns:
+            named = []
+            for name in self._options.columns:
+                # A name such as eth0 stands for all the columns of that device.
+                found = self.table.matching(name)
+                picked = found[1:] and pick(self.table, [c for c in found if c in self.numeric])
+                named += picked or [self.table.find(name, "--column")]
+            return list(dict.fromkeys(named)), "as given"
+        if likely := pick(self.table, self.numeric):
+            return likely, "going by the headings"
+        headings = [self.table.headings[column].lower() for column in self.numeric]
+        if len(headings) == 1 and not (unlikely.search(headings[0]) or self._is_identifier()):
+            return self.numeric, "the only column of numbers"
+        if not self.numeric:
+            raise InputError(f"it has no column of numbers for the {what}")
+        choices = self.table.choices(self.numeric)
+        raise InputError(f"say which column holds the {what} with --column: {choices}")
+
+    def _is_identifier(self) -> bool:
+        """Of the only column of numbers. A series too may be headed `node`, but its values vary."""
+        [column] = self.numeric
+        cells = {row.cell(column) for row in self.table.rows}
+        is_few = len(cells) < len(self.table.rows) / 2 and all(map(str.isdecimal, cells))
+        return is_few and bool(IDENTIFIER.fullmatch(self.table.headings[column]))
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        found = [c for c in self.table.columns_of(CellKind.NUMBER) if c not in self._time_columns]
+        # A data frame is saved with its row numbers, under no heading.
+        return [column for column in found if self.table.headings[column]] or found
+
+    def read(self, columns: Sequence[Column]) -> tuple[list[Span], list[str]]:
+        """Values are multiplied by their unit's factor, and traffic is a rate. Also gives bases."""
+        table, options = self.table, self._options
+        timed = [c for c in self._time_columns if table.kinds[c] is CellKind.NUMBER]
+        decimal, why = find_decimal(table, [c.index for c in columns] + timed, options.decimal)
+        rows = read_times(table, self._time_columns, decimal, options, self.remarks)
+        check_one_series(table, rows, sorted({*self.numeric} - {c.index for c in columns}))
+        self.remarks.assume(
+            "decimal", decimal, f"The decimal mark is a {decimal}, {why}.", "--decimal"
+        )
+        read = [self._values(column, [row for _, row in rows], decimal) for column in columns]
+        for key in dict.fromkeys(column.key for column in columns):
+            self._assume_units(key, [(c, *r[1:]) for c, r in zip(columns, read, strict=True)])
+        values = zip(*(each[0] for each in read), strict=True)
+        readings = [
+            Reading(at, row.line, each, all(is_missing(row.cell(c)) for c in self.numeric))
+            for (at, row), each in zip(rows, values, strict=True)
+        ]
+        bases: list[str] = [each[1].basis for each in read]
+        spans, self.steps = spans_of(readings, bases, options.step, self.remarks)
+        self._check_own_times(columns, rows, decimal)
+        return spans, bases
+
+    def _check_own_times(
+        self, columns: Sequence[Column], rows: list[tuple[float, Record]], decimal: str
+    ) -> None:
+        """Series that stand side by side, each after its own times, must keep step."""
+        table, ours = self.table, self._time_columns
+        if len(ours) != 1 or self._options.time_column is not None:
+            return
+        names = [heading.rstrip(" 0123456789") for heading in table.headings]
+        for other in range(ours[0] + 2, max(column.index for column in columns)):
+            if names[other] == names[ours[0]] and table.kinds[other] is table.kinds[ours[0]]:
+                theirs = read_times(table, [other], decimal, self._options, Remarks())
+                pairs = zip(rows, theirs, strict=False)
+                if any(abs(a[0] - b[0]) > max(self.steps) for a, b in pairs):
+                    raise InputError(
+                        f"column {other + 1} holds other times for the series after it; join the"
+                        " series by time, or pick one with --time-column and --column"
+                    )
+
+    def _assume_units(self, key: str, found: list[tuple[Column, Unit, str]]) -> None:
+        ours = [
+            (self.table.label(c.index), unit.name, why) for c, unit, why in found if c.key == key
+        ]
+        text = "; ".join(f"{label} is in {name}, {why}" for label, name, why in ours)
+        names = ", ".join(dict.fromkeys(name for _, name, _ in ours))
+        self.remarks.assume(key, names, f"{text[0].upper()}{text[1:]}.", "--unit")
+
+    def _values(
+        self, column: Column, rows: list[Record], decimal: str
+    ) -> tuple[list[float | None], Unit, str]:
+        label, parse = self.table.label(column.index), cache(column.units.parse)
+        usual, why = self._usual_unit(column)
+        headings = [heading.lower() for heading in self.table.headings]
+        beside = headings.index("unit") if "unit" in headings and not usual else None
+        values: list[float | None] = []
+        units: dict[Unit, None] = {}
+        for row in rows:
+            if is_missing(cell := row.cell(column.index)):
+                values.append(None)
+                continue
+            place = f"line {row.line}: {quoted(cell)} in {label}"
+            if not (number := parse_number(cell, decimal)):
+                raise InputError(f"{place} is not a number with a decimal {decimal} (--decimal)")
+            if number[1] and not parse(number[1]):
+                raise InputError(f"{place} is in none of these units: {column.units.choices}")
+            unit = parse(number[1] or ("" if beside is None else row.cell(beside))) or usual
+            if unit is None:
+                raise InputError(
+                    f"the unit of {label} is not stated, or not clearly;"
+                    f" give --unit: {column.units.choices}"
+                )
+            units[unit] = None
+            values.append(number[0] * unit.factor)
+        if not units:
+            raise InputError(f"{label} holds no values")
+        first = next(iter(units))
+        if any(unit.basis != first.basis for unit in units):
+            raise InputError(f"{label} mixes {listed([unit.name for unit in units])}")
+        if list(units) != [usual]:
+            names = " or ".join(unit.name for unit in units)
+            first, why = Unit(names, first.factor, first.basis), "as its rows say"
+        return self._not_negative(values, rows, label), first, why
+
+    def _usual_unit(self, column: Column) -> tuple[Unit | None, str]:
+        stated = column.units.search(self.table.headings[column.index])
+        if column.given is None:
+            return stated, "as its heading says"
+        if not (given := column.units.parse(column.given.strip())):
+            raise InputError(f"--unit {quoted(column.given)} is none of {column.units.choices}")
+        differs = f", though its heading says {stated.name}" if stated and stated != given else ""
+        return given, f"as given{differs}"
+
+    def _not_negative(
+        self, values: list[float | None], rows: list[Record], label: str
+    ) -> list[float | None]:
+        pairs = zip(values, rows, strict=True)
+        line = next((row.line for value, row in pairs if value and value < 0), None)
+        if line is None:
+            return values
+        if any(value and value > 0 for value in values):
+            raise InputError(
+                f"line {line}: {label} is negative; leave a cell empty if it is unknown"
+            )
+        self.remarks.notes.append(f"{label} is mirrored, as in a chart, so its sign was dropped.")
+        return [value and -value for value in values]

@@ -1,0 +1,227 @@
+"""MERGED: Finds the headings and the rows of data among titles, comments and totals.
+
+Reads numbers with either decimal mark, and with marks between the thousands.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from kubepace.simulate.csvfile.cells import MAX_LENGTH, NUMBER, CellKind, is_missing, kind_of
+from kubepace.simulate.csvfile.exports import rearranged
+from kubepace.simulate.csvfile.records import SAMPLE, Record, check_size, split_records
+from kubepace.simulate.series import Remarks
+from kubepace.simulate.wording import counted, listed, quoted
+from kubepace.trace.input_files import InputError
+
+_UNIT = re.compile(r"[\[(].*[\])]|%|percent|\w*(/s|ps)|m?s|utc|", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    separator: str
+    headings: list[str]
+    kinds: list[CellKind]
+    """What each column mostly holds."""
+    rows: list[Record]
+    date_order: str | None
+    """Of the tool that wrote the file, if that is known."""
+
+    def columns_of(self, kind: CellKind) -> list[int]:
+        return [column for column, each in enumerate(self.kinds) if each is kind]
+
+    def label(self, column: int) -> str:
+        heading = self.headings[column]
+        return quoted(heading) if heading else f"column {column + 1}"
+
+    def choices(self, columns: list[int] | None = None) -> str:
+        every = range(len(self.headings))
+        return listed([f"{c + 1} {quoted(self.headings[c])}" for c in columns or every])
+
+    def matching(self, name: str) -> list[int]:
+        """By heading, by number from 1, or else by a word or a part of the heading."""
+        wanted = name.strip().casefold()
+        headings = [heading.casefold() for heading in self.headings]
+        found = [column for column, heading in enumerate(headings) if heading == wanted]
+        if not found and wanted.isdecimal():
+            return [column for column in range(len(headings)) if str(column + 1) == wanted]
+        word = re.compile(rf"(?<!\w){re.escape(wanted)}(?!\w)")
+        return (
+            found
+            or [column for column, heading in enumerate(headings) if word.search(heading)]
+            or [column for column, heading in enumerate(headings) if wanted in heading]
+        )
+
+    def find(self, name: str, flag: str) -> int:
+        found = self.matching(name)
+        if len(found) != 1:
+            raise InputError(
+                f"{flag} {quoted(name)} names {counted(len(found), 'column')};"
+                f" give a heading or a number from {self.choices(found)}"
+            )
+        return found[0]
+
+
+def read_table(text: str, remarks: Remarks) -> Table:
+    separator, records = split_records(text)
+    records, dropped, date_order = rearranged(records)
+    kinds = _kinds(records)
+    # The column by which a row of data is known.
+    anchor = kinds.index(CellKind.TIME if CellKind.TIME in kinds else CellKind.NUMBER)
+    first = next((i for i, each in enumerate(records) if _is_data(each, kinds, anchor)), 0)
+    top, start, headings = _header(records[:first], kinds)
+    rows, skipped = _rows(records[start:], kinds[anchor], anchor, headings)
+    _check_widths(rows, len(headings) or len(kinds), separator)
+    if skipped := sorted(dropped + records[:top] + skipped):
+        examples = [f"line {each.line} {quoted(' '.join(each.cells).strip())}" for each in skipped]
+        remarks.notes.append(
+            f"Skipped {counted(len(skipped), 'row')} of titles, comments or totals:"
+            f" {', '.join(examples[:3])}{', ...' if examples[3:] else '.'}"
+        )
+    width = max(len(headings), len(kinds))
+    check_size(width, width * len(rows))
+    headings += [""] * (width - len(headings))
+    kinds += [CellKind.MISSING] * (width - len(kinds))
+    for column in (column for column, kind in enumerate(kinds) if kind is CellKind.MISSING):
+        # The sample can miss every value of a series that has a step of its own.
+        cells = (cell for row in rows if not is_missing(cell := row.cell(column)))
+        found = Counter(map(kind_of, islice(cells, SAMPLE)))
+        kinds[column] = max(found, key=found.__getitem__, default=CellKind.MISSING)
+    return Table(separator, headings, kinds, rows, date_order)
+
+
+def _kinds(records: list[Record]) -> list[CellKind]:
+    sample = ([*map(kind_of, each.cells)] for each in records[:: len(records) // SAMPLE + 1])
+    shapes = [shape for shape in sample if CellKind.NUMBER in shape]
+    if not shapes:
+        raise InputError("it has no rows of numbers")
+    # Ties go to the later rows, since titles come first.
+    shapes.reverse()
+    width = Counter(map(len, shapes)).most_common(1)[0][0]
+    kinds = []
+    for column in zip(*(shape for shape in shapes if len(shape) == width), strict=True):
+        counts = Counter(kind for kind in column if kind is not CellKind.MISSING)
+        kinds.append(counts.most_common(1)[0][0] if counts else CellKind.MISSING)
+    if CellKind.NUMBER not in kinds:
+        raise InputError("it has no column of numbers")
+    return kinds
+
+
+def _is_data(record: Record, kinds: list[CellKind], anchor: int) -> bool:
+    return kind_of(record.cell(anchor)) is kinds[anchor] and any(
+        kind is CellKind.NUMBER is kind_of(cell)
+        for cell, kind in zip(record.cells, kinds, strict=False)
+    )
+
+
+def _header(above: list[Record], kinds: list[CellKind]) -> tuple[int, int, list[str]]:
+    """Where it begins, where the data begins, and its cells."""
+    needed = min(2, len(kinds) - kinds.count(CellKind.MISSING))
+
+    def is_header(record: Record) -> bool:
+        found = [*map(kind_of, record.cells)]
+        return (
+            len(found) >= needed
+            and CellKind.TIME not in found
+            and any(
+                kind is CellKind.NUMBER and each is CellKind.TEXT
+                for each, kind in zip(found, kinds, strict=False)
+            )
+        )
+
+    candidates = [index for index, each in enumerate(above) if is_header(each)]
+    if not candidates:
+        return 0, 0, []
+    at = candidates[-1]
+    cells = list(above[at].cells)
+    if at - 1 in candidates and all(_UNIT.fullmatch(cell) for cell in cells):
+        names = above[at - 1].cells
+        return at - 1, at + 1, [f"{x} {above[at].cell(i)}".strip() for i, x in enumerate(names)]
+    cells[0] = cells[0].lstrip("# ")
+    return at, at + 1, cells
+
+
+def _rows(
+    records: list[Record], kind: CellKind, anchor: int, headings: list[str]
+) -> tuple[list[Record], list[Record]]:
+    """The rows of data and the others. A damaged row counts as data, so that it is refused."""
+    found = [kind_of(each.cell(anchor)) for each in records]
+    fitting = [index for index, each in enumerate(found) if each is kind] or [0]
+    rows: list[Record] = []
+    skipped: list[Record] = []
+    for index, (record, each) in enumerate(zip(records, found, strict=True)):
+        is_inside = fitting[0] < index < fitting[-1]
+        is_remark = record.cells[0].startswith("#") and each is not CellKind.MISSING
+        is_label = each is CellKind.TEXT and not record.cell(anchor)[:1].isdigit()
+        is_data = each is kind or (is_inside and not is_label and record.cells != headings)
+        (rows if is_data and not is_remark else skipped).append(record)
+    return rows, skipped
+
+
+def _check_widths(rows: list[Record], width: int, separator: str) -> None:
+    for row in rows:
+        if any(row.cells[width:]):
+            hint = "; quote numbers that have commas" if separator == "," else ""
+            raise InputError(
+                f"line {row.line} has {len(row.cells)} values for {counted(width, 'column')}{hint}"
+            )
+
+
+LARGEST = 1e20
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_FORMS = {
+    name: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{mark}]\d*)?"
+    )
+    for name, (mark, group) in _MARKS.items()
+}
+_PLAIN = str.maketrans("\u2212", "-", " '\u2019\u00a0\u202f")
+
+
+def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
+    """Its value and the unit behind it, unless it is no number with this decimal mark."""
+    match = NUMBER.fullmatch(cell) if len(cell) <= MAX_LENGTH else None
+    if not match or not _FORMS[decimal].fullmatch(digits := match[1].translate(_PLAIN)):
+        return None
+    mark, group = _MARKS[decimal]
+    value = float(digits.replace(group, "").replace(mark, ".") + (match[2] or ""))
+    return (value, match[3] or "") if abs(value) <= LARGEST else None
+
+
+def find_decimal(table: Table, columns: list[int], given: str | None) -> tuple[str, str]:
+    """The decimal mark, and how that is known."""
+    if given:
+        return given, "as given"
+    doubtful = None
+    for line, cell in _cells(table, columns, 1):
+        readings = _readings(cell)
+        if len(readings) == 1:
+            return next(iter(readings)), f"as {quoted(cell)} on line {line} shows"
+        if len(set(readings.values())) > 1:
+            doubtful = doubtful or (line, cell)
+    if doubtful is None:
+        return "point", "though no number has one"
+    for line, cell in _cells(
+        table, table.columns_of(CellKind.NUMBER), len(table.rows) // SAMPLE + 1
+    ):
+        if len(readings := _readings(cell)) == 1:
+            return next(iter(readings)), f"as {quoted(cell)} on line {line} shows"
+    if table.separator == "," and all("." in cell for _, cell in _cells(table, columns, 1)):
+        return "point", "since commas separate the columns and every number has a point"
+    line, cell = doubtful
+    readings = _readings(cell)
+    raise InputError(
+        f"line {line}: {quoted(cell)} may be {readings['point']:g} or {readings['comma']:g};"
+        " say which with --decimal point or --decimal comma"
+    )
+
+
+def _readings(cell: str) -> dict[str, float]:
+    return {name: found[0] for name in _MARKS if (found := parse_number(cell, name))}
+
+
+def _cells(table: Table, columns: list[int], stride: int) -> Iterator[tuple[int, str]]:
+    for row in table.rows[::stride]:
+        yield from ((row.line, cell) for column in columns if (cell := row.cell(column)))

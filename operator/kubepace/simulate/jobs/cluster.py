@@ -1,0 +1,269 @@
+"""MERGED: Machines that take time to boot and to stop, and the tasks on them, on virtual time.
+
+An amount that moves in steps.
+
+Shares each machine's cores among its tasks in proportion to their requests, as Linux does.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.simulate.jobs.model import MILLI, Host, Job, Size
+
+
+class Gauge:
+    def __init__(self, now: float, value: int = 0) -> None:
+        self.value = value
+        self._steps = [(now, value)]
+
+    def add(self, now: float, amount: int) -> None:
+        self.value += amount
+        if self._steps[-1][0] == now:
+            self._steps.pop()
+        self._steps.append((now, self.value))
+
+    @property
+    def peak(self) -> int:
+        return max(value for _, value in self._steps)
+
+    def spans(self, end: float) -> Iterator[tuple[float, float, int]]:
+        for (since, value), (until, _) in pairwise([*self._steps, (end, 0)]):
+            yield since, until, value
+
+    def total(self, end: float) -> float:
+        """The amount multiplied by the seconds that it stood."""
+        return math.fsum((until - since) * value for since, until, value in self.spans(end))
+
+    def means(self, end: float, step: float) -> list[tuple[float, float]]:
+        """For each stretch of that length, the seconds from the start and the mean."""
+        began = self._steps[0][0]
+        length = end - began
+        sums = [0.0] * max(1, math.ceil(length / step - 1e-6))
+        for since, until, value in self.spans(end):
+            first, last = since - began, until - began
+            for at in range(int(first / step), min(int(last / step) + 1, len(sums))):
+                sums[at] += value * max(0.0, min(last, (at + 1) * step) - max(first, at * step))
+        return [(at * step, each / min(step, length - at * step)) for at, each in enumerate(sums)]
+
+
+@dataclass(frozen=True)
+class Timings:
+    boot: float = 120.0
+    shutdown: float = 30.0
+    period: float = 5.0
+    """A rule looks only at multiples of this."""
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    name: str
+    size: Size
+    free_cpu: int
+    since: float
+    """When it became idle or used, began to boot, or went off."""
+    used_memory: int = 0
+    stage: Stage = Stage.AWAKE
+    gangs: "dict[Gang, int]" = field(default_factory=dict)
+    """With how many of their tasks."""
+    is_hurried: bool = False
+
+    def holds(self, task: Size) -> int:
+        """How many more."""
+        count = self.free_cpu // task.cpu
+        if count and task.memory and self.size.memory:
+            return min(count, (self.size.memory - self.used_memory) // task.memory)
+        return count
+
+
+@dataclass(eq=False, slots=True)
+class Gang:
+    """A job's tasks. They start together, once all have a place."""
+
+    job: Job
+    number: int
+    size: Size
+    unplaced: int
+    is_paced: bool = False
+    admitted: float = 0.0
+    places: dict[Node, int] = field(default_factory=dict)
+
+
+class Cluster:
+    def __init__(self, hosts: Sequence[Host], timings: Timings, now: float) -> None:
+        self.timings, self.now = timings, now
+        self.nodes = [
+            Node(f"n{index:04}", host.size, host.size.cpu, now) for index, host in enumerate(hosts)
+        ]
+        self.homes = {h.source: n for h, n in zip(hosts, self.nodes, strict=True) if h.source}
+        self.has_memory = any(host.size.memory for host in hosts)
+        self.waiting: list[Gang] = []
+        """Admitted, but not wholly placed."""
+        self.changed = set(self.nodes)
+        """The machines that have changed since a rule last emptied this."""
+        self.is_stirred = False
+        """Something has happened that a rule must look at."""
+        self.prodded: dict[Gang, None] = {}
+        """Those whose machines have begun or ceased to be hurried."""
+        self.boots = 0
+        self.cpu, self.memory, self.on = Gauge(now), Gauge(now), Gauge(now, len(hosts))
+        self._watched: Size | None = None
+        self._vacancies = 0
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def at(self, time: float, event: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (time, next(self._order), event))
+
+    @property
+    def next_event(self) -> float:
+        return self._events[0][0] if self._events else math.inf
+
+    def advance(self, time: float) -> None:
+        self.now = time
+        while self._events and self._events[0][0] <= time:
+            heapq.heappop(self._events)[2]()
+
+    def vacancies(self, task: Size) -> int:
+        """On machines that are on or off. The last answer is kept current, for a job that waits."""
+        if task != self._watched:
+            self._watched, self._vacancies = task, sum(node.holds(task) for node in self.nodes)
+        return self._vacancies
+
+    def place(self, gang: Gang, node: Node) -> None:
+        if not node.gangs:
+            node.since = self.now
+        node.gangs[gang] = gang.places[node] = gang.places.get(node, 0) + 1
+        gang.unplaced -= 1
+        self._take({node: 1}, gang.size.cpu, gang.size.memory or 0)
+        self.is_stirred = True
+
+    def remove(self, gang: Gang) -> None:
+        for node in gang.places:
+            del node.gangs[gang]
+            if not node.gangs:
+                node.since = self.now
+        self._take(gang.places, -gang.size.cpu, -(gang.size.memory or 0))
+        self.is_stirred = True
+
+    def resize(self, gang: Gang, cpu: int) -> None:
+        """A raise goes only as far as the fullest of its machines allows."""
+        more = cpu - gang.size.cpu
+        if more > 0:
+            more = min(more, *(node.free_cpu // tasks for node, tasks in gang.places.items()))
+        if more:
+            gang.size = Size(gang.size.cpu + more, gang.size.memory)
+            self._take(gang.places, more, 0)
+            self.is_stirred |= bool(self.waiting)
+
+    def _take(self, places: dict[Node, int], cpu: int, memory: int) -> None:
+        watched = self._watched
+        for node, tasks in places.items():
+            before = node.holds(watched) if watched else 0
+            node.free_cpu -= cpu * tasks
+            node.used_memory += memory * tasks
+            self._vacancies += node.holds(watched) - before if watched else 0
+        self.changed.update(places)
+        count = sum(places.values())
+        self.cpu.add(self.now, cpu * count)
+        if memory:
+            self.memory.add(self.now, memory * count)
+
+    def stop_watching(self) -> None:
+        self._watched = None
+
+    def mark(self, node: Node, stage: Stage) -> None:
+        node.stage = stage
+        self.changed.add(node)
+
+    def switch_on(self, node: Node) -> None:
+        """Booting and stopping count as on."""
+        if node.stage is not Stage.ASLEEP:
+            raise AssertionError(f"{node.name} was switched on while {node.stage.name}")
+        self.boots += 1
+        self.on.add(self.now, 1)
+        self._enter(node, Stage.BOOTING)
+        self.at(self.now + self.timings.boot, lambda: self._enter(node, Stage.AWAKE))
+
+    def switch_off(self, node: Node) -> None:
+        if node.gangs:
+            raise AssertionError(f"{node.name} was stopped with work on it")
+        self.mark(node, Stage.STOPPING)
+        self.at(self.now + self.timings.shutdown, lambda: self._enter(node, Stage.ASLEEP))
+
+    def _enter(self, node: Node, stage: Stage) -> None:
+        if stage is Stage.ASLEEP:
+            self.on.add(self.now, -1)
+        node.since = self.now
+        self.mark(node, stage)
+        self.is_stirred = True
+
+
+# Rounding must not slow the tasks of a machine that is exactly full.
+ROUNDING = 1e-9
+
+
+class CpuDemand(NamedTuple):
+    """The cores that some tasks request, and those that they would use on an idle machine."""
+
+    request: float
+    demand: float
+
+
+def cores_per_request(cores: float, claims: Iterable[CpuDemand]) -> float:
+    """The most that a task gets for each core that it requests. Infinite if all get their demand.
+
+    What one task leaves of its share goes to the others.
+    """
+    ordered = sorted(claims, key=lambda claim: claim.demand / claim.request)
+    requested = sum(claim.request for claim in ordered)
+    for claim in ordered:
+        if claim.demand / claim.request * requested > cores + ROUNDING:
+            return cores / requested
+        cores, requested = cores - claim.demand, requested - claim.request
+    return math.inf
+
+
+class Contention:
+    """How fast each running job works, beside the others on its machines."""
+
+    def __init__(self, on_change: Callable[[Gang], None]) -> None:
+        """`on_change` is called with each job whose speed another job may have changed."""
+        self._on_change = on_change
+        self._demands: dict[Gang, float] = {}
+        self._shares: dict[Node, float] = {}
+
+    def claim(self, gang: Gang, demand: float) -> None:
+        """Notes the cores that each task would use. Call it again after a resize."""
+        self._demands[gang] = demand
+        self._share_out(gang)
+
+    def release(self, gang: Gang) -> None:
+        if self._demands.pop(gang, None) is not None:
+            self._share_out(gang)
+
+    def speed(self, gang: Gang) -> float:
+        """The cores that each task uses. They keep step, so the busiest machine decides."""
+        share = min(self._shares[node] for node in gang.places)
+        return min(self._demands[gang], share * gang.size.cpu / MILLI)
+
+    def _share_out(self, changed: Gang) -> None:
+        affected: dict[Gang, int] = {}
+        for node in changed.places:
+            running = {gang: tasks for gang, tasks in node.gangs.items() if gang in self._demands}
+            claims = (
+                CpuDemand(tasks * gang.size.cpu / MILLI, tasks * self._demands[gang])
+                for gang, tasks in running.items()
+            )
+            share = cores_per_request(node.size.cpu / MILLI, claims)
+            if share != self._shares.get(node):
+                self._shares[node] = share
+                affected |= running
+        for gang in affected:
+            if gang is not changed:
+                self._on_change(gang)

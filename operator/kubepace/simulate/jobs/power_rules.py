@@ -1,0 +1,228 @@
+"""MERGED: Where tasks go, and which machines are on: the rules that ours is set against.
+
+The operator's own planning of wakes and stops.
+"""
+
+import math
+import random
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Protocol
+
+from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
+from kubepace.api.powerpool import PowerPoolSpec
+from kubepace.powerpool.policy.autoscaler.model import (
+    AutoscalerInput,
+    Machine,
+    NodeCapacity,
+    Pod,
+    PodRequirements,
+    Stage,
+    WakePlan,
+)
+from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
+from kubepace.powerpool.policy.autoscaler.stop import SHORTEST, IdleState, plan_stops
+from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
+from kubepace.simulate.jobs.cluster import Cluster, Gang, Node
+from kubepace.simulate.jobs.model import Size
+
+
+class PowerRule(Protocol):
+    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
+        """Where the next tasks go. Each is placed before the next is asked for."""
+
+    def look(self, cluster: Cluster) -> float:
+        """Switches machines, and says when it may next do so though nothing has happened."""
+
+
+class AlwaysOn:
+    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
+        """First fit."""
+        for node in cluster.nodes:
+            while node.stage is Stage.AWAKE and node.holds(task):
+                yield node
+
+    def look(self, cluster: Cluster) -> float:
+        return math.inf
+
+
+class Spreading(AlwaysOn):
+    """Places as the default scheduler of Kubernetes would."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = random.Random(seed)
+        self._shunned: frozenset[str] = frozenset()
+
+    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
+        """Untainted nodes first, of those the least allocated, and of equals any."""
+        slots = [
+            (
+                node.name in self._shunned,
+                (ahead * task.cpu - node.free_cpu) / node.size.cpu,
+                self._random.random(),
+                node,
+            )
+            for node in cluster.nodes
+            if node.stage is Stage.AWAKE
+            for ahead in range(min(node.holds(task), wanted))
+        ]
+        for slot in sorted(slots, key=lambda slot: slot[:3]):
+            yield slot[-1]
+
+
+class CluesRule(AlwaysOn):
+    """A model of the rule of CLUES: first in, first out, first fit, and a fixed idle time."""
+
+    def __init__(self, idle_time: float) -> None:
+        self._idle_time = idle_time
+
+    def look(self, cluster: Cluster) -> float:
+        if cluster.waiting:
+            self._wake(cluster)
+        again = math.inf
+        for node in cluster.nodes:
+            if not node.gangs and node.stage is Stage.AWAKE:
+                if cluster.now >= node.since + self._idle_time:
+                    cluster.switch_off(node)
+                else:
+                    again = min(again, node.since + self._idle_time)
+        return again
+
+    def _wake(self, cluster: Cluster) -> None:
+        """Counts the waiting tasks on machines that boot, and then on those that sleep."""
+        rooms = {
+            node: Node(node.name, node.size, node.size.cpu, node.since)
+            for stage in (Stage.BOOTING, Stage.ASLEEP)
+            for node in cluster.nodes
+            if node.stage is stage
+        }
+        for gang in cluster.waiting:
+            left = gang.unplaced
+            for node, room in rooms.items():
+                if count := min(left, room.holds(gang.size)):
+                    room.free_cpu -= count * gang.size.cpu
+                    room.used_memory += count * (gang.size.memory or 0)
+                    if node.stage is Stage.ASLEEP:
+                        cluster.switch_on(node)
+                    if not (left := left - count):
+                        break
+
+
+# A forecast fades with no event to mark it. A look is dear here, so it is followed this coarsely.
+LEARNING_PERIOD = 60.0
+# Traces do not say how many pods a machine takes, so that is never what fills it.
+ANY_NUMBER = 10**9
+# The planning asks of a bound pod's identity only whether it is paced.
+PACED, FIXED = "paced", "fixed"
+
+
+@lru_cache(maxsize=4096)
+def _needs(size: Size) -> PodRequirements:
+    amounts = ((CPU, size.cpu), (MEMORY, size.memory), (POD_SLOTS, 1))
+    return PodRequirements(tuple((name, amount) for name, amount in amounts if amount))
+
+
+@lru_cache(maxsize=4096)
+def _bound(size: Size, is_paced: bool) -> Pod:
+    return Pod(PACED if is_paced else FIXED, "jobs/bound", _needs(size))
+
+
+@lru_cache(maxsize=4096)
+def _shape(size: Size) -> NodeCapacity:
+    return NodeCapacity(
+        {CPU: size.cpu, MEMORY: size.memory or ANY_NUMBER**2, POD_SLOTS: ANY_NUMBER}
+    )
+
+
+class PowerPoolRule(Spreading):
+    def __init__(self, spec: PowerPoolSpec, seed: int) -> None:
+        super().__init__(seed)
+        self._spec = spec
+        self._demand, self._idleness = DemandState(), IdleState()
+        self._machines: dict[str, Machine] = {}
+        self._nodes: dict[str, Node] = {}
+        self._up_since: dict[str, float] = {}
+        self._hurried: frozenset[str] = frozenset()
+        self._settling: dict[Node, float] = {}
+        self._pending: dict[Gang, list[Pod]] = {}
+        self._paced: frozenset[str] = frozenset()
+
+    def look(self, cluster: Cluster) -> float:
+        site, now = self._site(cluster), cluster.now
+        wakes = self.plan_wakes(site, now)
+        stops, self._idleness = plan_stops(self._spec, site, wakes, self._idleness, now)
+        for name in wakes.wake:
+            cluster.switch_on(self._nodes[name])
+            self._up_since[name] = now + cluster.timings.boot
+        for node, until in list(self._settling.items()):
+            if node.name in wakes.needed:
+                del self._settling[node]
+                cluster.mark(node, Stage.AWAKE)
+            elif now >= until:
+                del self._settling[node]
+                cluster.switch_off(node)
+        for name in stops.stop:
+            cluster.mark(self._nodes[name], Stage.LEAVING)
+            self._settling[self._nodes[name]] = now + self._spec.timeouts.settle
+        for name in sorted(stops.paced_only ^ self._hurried):
+            self._nodes[name].is_hurried = name in stops.paced_only
+            cluster.prodded |= dict.fromkeys(self._nodes[name].gangs)
+        cluster.changed.update(self._nodes[name] for name in stops.idle_tainted ^ self._shunned)
+        self._shunned, self._hurried = stops.idle_tainted, stops.paced_only
+        return self.next_reconcile(cluster)
+
+    def plan_wakes(self, site: AutoscalerInput, now: float) -> WakePlan:
+        """It is skipped where it has nothing to go on, which halves the replay's time."""
+        if not site.pending and self._demand == DemandState():
+            return WakePlan()
+        wakes, self._demand = plan_wakes(self._spec, site, self._demand, now)
+        return wakes
+
+    def next_reconcile(self, cluster: Cluster) -> float:
+        if any(node.stage is Stage.AWAKE and self._was_leaving(node) for node in cluster.changed):
+            return cluster.now
+        idle = {
+            node.since for node in cluster.nodes if not node.gangs and node.stage is Stage.AWAKE
+        }
+        after = self._spec.idle_after
+        times = {since + after for since in idle} | set(self._settling.values())
+        if self._spec.learn and idle:
+            times |= {since + after * SHORTEST for since in idle} | {cluster.now + LEARNING_PERIOD}
+        return min((time for time in times if time > cluster.now), default=math.inf)
+
+    def _was_leaving(self, node: Node) -> bool:
+        """Whether its stop has just been called off, which changes what is open."""
+        return self._machines[node.name].stage is Stage.LEAVING
+
+    def _site(self, cluster: Cluster) -> AutoscalerInput:
+        if not self._nodes:
+            self._nodes = {node.name: node for node in cluster.nodes}
+            self._machines = {name: Machine(name, Stage.AWAKE, None) for name in self._nodes}
+        for node in cluster.changed:
+            is_up = node.stage in (Stage.AWAKE, Stage.LEAVING)
+            pods: list[Pod] = []
+            for gang, tasks in node.gangs.items():
+                pods += [_bound(gang.size, gang.is_paced)] * tasks
+                if gang.is_paced and not self._paced:
+                    self._paced = frozenset({PACED})
+            self._machines[node.name] = Machine(
+                node.name,
+                node.stage,
+                _shape(node.size),
+                node.since,
+                tuple(pods),
+                may_stop=is_up,
+                up_since=self._up_since.get(node.name) if is_up else None,
+                has_idle_taint=node.name in self._shunned,
+            )
+        cluster.changed.clear()
+        self._pending = {gang: self._pending.get(gang) or _pods(gang) for gang in cluster.waiting}
+        pending = (pod for gang, its in self._pending.items() for pod in its[-gang.unplaced :])
+        return AutoscalerInput(
+            tuple(self._machines.values()), pending=tuple(pending), paced=self._paced
+        )
+
+
+def _pods(gang: Gang) -> list[Pod]:
+    names = (f"{gang.number}-{index}" for index in range(gang.job.width))
+    return [Pod(name, f"jobs/{name}", _needs(gang.size), gang.admitted) for name in names]

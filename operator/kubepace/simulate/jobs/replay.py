@@ -1,0 +1,237 @@
+"""MERGED: A queue that admits jobs first in, first out, in front of machines that a rule switches.
+
+A paced job from the moment that all its tasks have a place.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang, Gauge, Timings
+from kubepace.simulate.jobs.model import MILLI, Size, Workload
+from kubepace.simulate.jobs.pacers import Pacer
+from kubepace.simulate.jobs.power_rules import PowerRule
+
+
+class PacedRun:
+    def __init__(
+        self,
+        cluster: Cluster,
+        contention: Contention,
+        gang: Gang,
+        pacer: Pacer,
+        end: Callable[[], None],
+    ) -> None:
+        self._rack, self._contention = cluster, contention
+        self._gang, self._pacer, self._end = gang, pacer, end
+        self._began = self._counted_at = self._next_decision = cluster.now + gang.job.startup
+        self._done = self._speed = 0.0
+        self._claimed: int | None = None
+        """The request that its share of its machines was last worked out for."""
+        self._turn = 0
+        """An event of an earlier turn has been overtaken."""
+        cluster.at(self._began, partial(self._decide, self._turn))
+
+    def prod(self) -> None:
+        if self._rack.now >= self._began:
+            self._decide(self._turn)
+
+    def update_speed(self) -> None:
+        """Goes on at the speed that its neighbours now leave it."""
+        if (speed := self._contention.speed(self._gang)) != self._speed:
+            self._count_work()
+            self._speed = speed
+            self._plan()
+
+    def _decide(self, turn: int) -> None:
+        if turn != self._turn:
+            return
+        gang, pacer, now = self._gang, self._pacer, self._rack.now
+        self._count_work()
+        held = gang.size.cpu / MILLI
+        is_hurried = any(node.is_hurried for node in gang.places)
+        desired = pacer.terms.most if is_hurried else pacer.desired(held, self._done, now)
+        self._rack.resize(gang, round(desired * MILLI))
+        held = gang.size.cpu / MILLI
+        if gang.size.cpu != self._claimed:
+            self._claimed = gang.size.cpu
+            self._contention.claim(gang, gang.job.speed(pacer.limit(held)))
+            self._speed = self._contention.speed(gang)
+        pause = pacer.settle(held, self._done, now)
+        self._next_decision = math.inf if is_hurried and held >= desired else now + pause
+        self._plan()
+
+    def _count_work(self) -> None:
+        self._done += self._speed * (self._rack.now - self._counted_at)
+        self._counted_at = self._rack.now
+
+    def _plan(self) -> None:
+        self._turn += 1
+        end = self._counted_at + max(self._gang.job.work - self._done, 0.0) / self._speed
+        event = self._finish if end <= self._next_decision else self._decide
+        self._rack.at(min(end, self._next_decision), partial(event, self._turn))
+
+    def _finish(self, turn: int) -> None:
+        if turn == self._turn:
+            self._end()
+
+
+Pacing = Callable[[int], Pacer | None]
+"""Makes the pacer of the job with that number."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    began: float
+    ended: float
+    waits: list[float]
+    """For each job, from its release until it had all its room."""
+    ends: list[float]
+    cpu: Gauge
+    memory: Gauge
+    on: Gauge
+    boots: int
+
+
+class _Queue:
+    def __init__(
+        self, workload: Workload, cluster: Cluster, rule: PowerRule, pacing: Pacing | None
+    ) -> None:
+        self.jobs, self.cluster, self.rule, self.pacing = workload.jobs, cluster, rule, pacing
+        self.waits, self.ends = [0.0] * len(self.jobs), [0.0] * len(self.jobs)
+        self.ended = 0
+        self._queued: deque[int] = deque()
+        self._head: Gang | None = None
+        self._pacers: dict[Gang, Pacer] = {}
+        self._runs: dict[Gang, PacedRun] = {}
+        self._contention = Contention(self._update_speed)
+
+    def release(self, number: int) -> None:
+        self._queued.append(number)
+        self.cluster.is_stirred = True
+
+    def prod(self) -> None:
+        while self.cluster.prodded:
+            if run := self._runs.get(self.cluster.prodded.popitem()[0]):
+                run.prod()
+
+    def admit(self) -> bool:
+        """A job is admitted once the pool has room for it, on machines that are on or off."""
+        before = len(self.cluster.waiting)
+        while self._head or self._queued:
+            gang = self._head = self._head or self._sized(self._queued.popleft())
+            if not self._has_room(gang):
+                break
+            self._head, gang.admitted = None, self.cluster.now
+            self.cluster.waiting.append(gang)
+            self.cluster.stop_watching()
+        return len(self.cluster.waiting) > before
+
+    def place(self) -> None:
+        cluster = self.cluster
+        for (size, home), alike in groupby(
+            cluster.waiting, lambda each: (each.size, each.job.home)
+        ):
+            gangs = list(alike)
+            node = cluster.homes.get(home or "")
+            for gang in gangs if node and node.stage is Stage.AWAKE else ():
+                if node and node.holds(size):
+                    cluster.place(gang, node)
+            places = self.rule.places(cluster, size, sum(gang.unplaced for gang in gangs))
+            for gang in gangs:
+                while gang.unplaced and (node := next(places, None)):
+                    cluster.place(gang, node)
+                if not gang.unplaced:
+                    self._start(gang)
+        cluster.waiting = [gang for gang in cluster.waiting if gang.unplaced]
+
+    def _sized(self, number: int) -> Gang:
+        job = self.jobs[number]
+        gang = Gang(job, number, job.size, job.width)
+        if pacer := self.pacing and self.pacing(number):
+            self._pacers[gang], gang.is_paced = pacer, True
+            gang.size = Size(
+                round(pacer.desired(None, 0.0, self.cluster.now) * MILLI), job.size.memory
+            )
+            # More than it had as it ran may never come free.
+            if gang.size.cpu > job.size.cpu and not self._has_room(gang):
+                gang.size = job.size
+        return gang
+
+    def _has_room(self, gang: Gang) -> bool:
+        """Wherever the tasks that are admitted already may go, so that no two gangs lock."""
+        size, spare = gang.size, self.cluster.vacancies(gang.size) - gang.unplaced
+        for other in self.cluster.waiting if spare >= 0 else ():
+            displaced = math.ceil(other.size.cpu / size.cpu)
+            if size.memory and other.size.memory and self.cluster.has_memory:
+                displaced = max(displaced, math.ceil(other.size.memory / size.memory))
+            spare -= other.unplaced * displaced
+        return spare >= 0
+
+    def _start(self, gang: Gang) -> None:
+        cluster, job, end = self.cluster, gang.job, partial(self._end, gang)
+        self.waits[gang.number] = cluster.now - job.released
+        if pacer := self._pacers.pop(gang, None):
+            self._runs[gang] = PacedRun(cluster, self._contention, gang, pacer, end)
+            return
+        cluster.at(cluster.now + job.startup + job.run_time, end)
+        if self.pacing:
+            # It takes as long as it did, but paced jobs cannot have the CPU that it uses.
+            self._contention.claim(gang, job.use)
+
+    def _update_speed(self, gang: Gang) -> None:
+        if run := self._runs.get(gang):
+            run.update_speed()
+
+    def _end(self, gang: Gang) -> None:
+        self.cluster.remove(gang)
+        self._runs.pop(gang, None)
+        self._contention.release(gang)
+        self.ends[gang.number] = self.cluster.now
+        self.ended += 1
+
+
+def replay(
+    workload: Workload,
+    rule: PowerRule,
+    timings: Timings,
+    pacing: Pacing | None = None,
+    *,
+    until: float = -math.inf,
+    on_progress: Callable[[float], None] | None = None,
+) -> Outcome:
+    """Runs until the last job has ended, and at least to `until`."""
+    jobs, period = workload.jobs, timings.period
+    cluster = Cluster(workload.hosts, timings, jobs[0].released)
+    queue = _Queue(workload, cluster, rule, pacing)
+    for number, job in enumerate(jobs):
+        cluster.at(job.released, partial(queue.release, number))
+    look, told = math.inf, 0
+    while queue.ended < len(jobs) or min(look, cluster.next_event) < until:
+        if (event := cluster.next_event) == look == math.inf:
+            raise AssertionError(f"Nothing was woken for job {cluster.waiting[0].job.name}")
+        if is_event := event <= look:
+            cluster.advance(event)
+        else:
+            cluster.advance(look)
+            wanted = rule.look(cluster)
+            steps = wanted if wanted == math.inf else math.ceil(wanted / period)
+            look = max(steps * period, look + period)
+            queue.prod()
+        is_new = queue.admit()
+        if cluster.waiting:
+            queue.place()
+        if is_event and (cluster.is_stirred or is_new):
+            look = min(look, math.ceil(cluster.now / period) * period)
+        elif is_new:
+            look = min(look, cluster.now + period)
+        cluster.is_stirred = False
+        if on_progress and (percent := 100 * queue.ended // len(jobs)) > told:
+            on_progress((told := percent) / 100)
+    began, ended = jobs[0].released, max(cluster.now, until)
+    gauges = cluster.cpu, cluster.memory, cluster.on
+    return Outcome(began, ended, queue.waits, queue.ends, *gauges, cluster.boots)

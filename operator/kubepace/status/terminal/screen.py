@@ -1,0 +1,211 @@
+"""MERGED: Lines of styled text, and the terminal or pipe that they go to.
+
+The parts from which the detailed view of any kind is put together.
+
+Times, as somebody who is short of time reads them.
+"""
+
+import io
+import locale
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+from rich.text import Text
+
+from kubepace.api.resource import Decision
+from kubepace.api.units import format_duration
+from kubepace.common.text import printable
+from kubepace.status.summary import Health
+
+# In a pipe the output must not depend on the window that it was started from.
+PIPED_WIDTH = 80
+NARROWEST_COLUMN = 24
+GAP = "  "
+
+STYLES = {
+    Health.TROUBLE: "bold red",
+    Health.WARNING: "yellow",
+    Health.FINE: "green",
+    Health.DONE: "dim",
+}
+
+Line = list[Segment]
+
+
+def span(text: str, style: str = "") -> Segment:
+    """The one way for text to reach the screen. It is never read as markup."""
+    return Segment(printable(text), Style.parse(style) if style else None)
+
+
+def column_widths(rows: Sequence[Sequence[Segment]]) -> list[int]:
+    """Of all but the last column, which takes the rest of the line."""
+    return [max(cell_len(cell.text) for cell in cells) for cells in zip(*rows, strict=True)][:-1]
+
+
+def padded(cells: Sequence[Segment], widths: Sequence[int]) -> Line:
+    return [
+        Segment(cell.text + " " * (width - cell_len(cell.text)) + GAP, cell.style)
+        for cell, width in zip(cells, widths, strict=False)
+    ]
+
+
+class Screen:
+    def __init__(self, console: Console, *, is_terminal: bool, is_ascii: bool) -> None:
+        self._console, self.is_terminal, self.is_ascii = console, is_terminal, is_ascii
+        self._drawn: object = None
+
+    @property
+    def width(self) -> int:
+        return self._console.width if self.is_terminal else PIPED_WIDTH
+
+    @property
+    def height(self) -> int:
+        return self._console.height
+
+    @property
+    def can_redraw(self) -> bool:
+        return self.is_terminal and not self._console.is_dumb_terminal
+
+    def wrapped(self, head: Line, text: Segment) -> Iterator[Line]:
+        """The text runs on below its own start or, if that leaves no room, below the head."""
+        indent = Segment.get_line_length(head)
+        if indent + cell_len(text.text) <= self.width:
+            yield [*head, text]
+            return
+        if self.width - indent < NARROWEST_COLUMN and indent > 2 * len(GAP):
+            yield head
+            head, indent = [Segment(2 * GAP)], 2 * len(GAP)
+        for part in Text(text.text).wrap(self._console, max(self.width - indent, 1)):
+            yield [*head, Segment(part.plain.rstrip(), text.style)]
+            head = [Segment(" " * indent)]
+
+    def table(self, rows: Sequence[Sequence[Segment]], indent: str = "") -> Iterator[Line]:
+        widths = column_widths(rows)
+        for row in rows:
+            yield from self.wrapped([Segment(indent), *padded(row, widths)], row[-1])
+
+    def write(self, lines: Iterable[Line]) -> None:
+        segments = (each for line in lines for each in (*_trimmed(line), Segment.line()))
+        self._console.print(Segments(segments), crop=False)
+
+    def write_data(self, text: str) -> None:
+        self._console.print(Segments([Segment(text)]), crop=False)
+
+    def note(self, text: str) -> None:
+        """On standard error, so that it is no part of what a script reads."""
+        if sys.stderr:
+            print(printable(text), file=sys.stderr, flush=True)
+
+    @contextmanager
+    def taken_over(self) -> Iterator[None]:
+        with self._console.screen():
+            yield
+
+    def draw(self, top: list[Line], lines: Iterable[Line]) -> None:
+        """As much as fits. An unchanged screen is left alone, so that text can be selected."""
+        shown, room = [], self.height - 2
+        for line in (each for part in (top, lines) for each in part):
+            room -= max(-(-Segment.get_line_length(_trimmed(line)) // self.width), 1)
+            if room < 0:
+                shown.append([span("... and more, without --watch", "dim")])
+                break
+            shown.append(line)
+        if self._drawn != (frame := (shown, self._console.size)):
+            self._drawn = frame
+            with self._console:
+                self._console.clear()
+                self.write(shown)
+
+
+def _trimmed(line: Line) -> Line:
+    if line and not line[-1].text.strip():
+        return _trimmed(line[:-1])
+    return [*line[:-1], Segment(line[-1].text.rstrip(), line[-1].style)] if line else line
+
+
+def standard_output() -> Screen:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    console = Console()
+    if console.no_color:
+        console = Console(color_system=None)
+    # Python writes UTF-8 even where the locale says that the terminal cannot show it.
+    is_ascii = console.options.ascii_only or "utf" not in locale.getencoding().lower()
+    return Screen(console, is_terminal=console.file.isatty(), is_ascii=is_ascii)
+
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
+
+
+def age(seconds: float) -> str:
+    """In one unit, for a narrow column."""
+    for unit, size in (("d", _DAY), ("h", _HOUR), ("m", _MINUTE)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
+def roughly(seconds: float) -> str:
+    if seconds >= 3 * _DAY:
+        return age(seconds)
+    return format_duration(seconds if seconds < 10 * _MINUTE else round(seconds / 60) * 60)
+
+
+@dataclass(frozen=True)
+class TimeFormatter:
+    now: float
+    zone: tzinfo = UTC
+
+    def short(self, at: float) -> str:
+        """With the date only if that is not today."""
+        moment, today = (datetime.fromtimestamp(each, self.zone) for each in (at, self.now))
+        return f"{moment:%H:%M:%S}" if moment.date() == today.date() else f"{moment:%b %d %H:%M}"
+
+    def zoned(self, at: float) -> str:
+        return f"{self.short(at)} {datetime.fromtimestamp(at, self.zone):%Z}"
+
+    def full(self, at: float) -> str:
+        distance = roughly(abs(at - self.now))
+        return f"{self.zoned(at)}, {f'in {distance}' if at > self.now else f'{distance} ago'}"
+
+
+LAST_DECISIONS = 8
+
+
+class DetailView:
+    def __init__(self, screen: Screen, clock: TimeFormatter) -> None:
+        self.screen, self.clock = screen, clock
+        self.lines: list[Line] = []
+
+    def section(self, title: str, lines: Iterable[Line]) -> None:
+        """One with no lines is left out."""
+        if body := list(lines):
+            heading = self.screen.wrapped([], span(title, "bold")) if title else ()
+            self.lines += [[], *heading, *body]
+
+    def facts(self, facts: Mapping[str, object]) -> None:
+        """Those that are None or empty are left out, and never shown as zero."""
+        known = {label: value for label, value in facts.items() if value not in (None, "")}
+        rows = [[span(label, "dim"), span(str(value))] for label, value in known.items()]
+        self.section("", self.screen.table(rows))
+
+    def table(self, title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        cells = [[span("-" if each is None else str(each)) for each in row] for row in rows]
+        heads = [[span(each, "dim") for each in head]] if head and cells else []
+        self.section(title, self.screen.table(heads + cells, GAP))
+
+    def decisions(self, decisions: Sequence[Decision]) -> None:
+        last = decisions[-LAST_DECISIONS:][::-1]
+        rows = ((self.clock.short(each.at), each.reason, each.message) for each in last)
+        self.table("Last decisions, newest first", (), rows)
+
+
+def joined(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)

@@ -1,0 +1,286 @@
+"""MERGED: What a job file promises: whose job it is, how much work it has, and by when.
+
+From the bytes of a file to its jobs, refusing JSON that readers would disagree about.
+
+Turns the numbers and booleans that a job file spells as strings into the real thing.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kubepace.api.base import Json
+from kubepace.api.units import MAX_CORES
+from kubepace.supervisor.convert.fields import ConversionError, Fields, child_path, shown
+
+# Going by name leaves alone what only looks like a number, such as the image tag or the owner.
+_NUMBERS = frozenset(
+    {
+        *("cpus", "mem", "disk", "gpus", "instances", "retries", "size", "maxSize"),
+        *("duration", "deadline", "desv_deadline", "successCount", "errorCount"),
+        *("errorsSinceLastSuccess", "backoffFactor", "maxConsecutiveFailures"),
+        *("port", "ports", "portIndex", "containerPort", "hostPort", "servicePort", "number"),
+        *("minimumHealthCapacity", "maximumOverCapacity", "httpStatusCodesForReady"),
+    }
+)
+_BOOLEANS = frozenset(
+    {
+        *("async", "shell", "disabled", "softError", "highPriority", "concurrent"),
+        *("dataProcessingJobType", "forcePullImage", "privileged", "requirePorts", "tty"),
+        *("executable", "extract", "cache", "ignoreHttp1xx", "preserveLastResponse"),
+    }
+)
+# Their keys are the user's own, or their values may be words such as "unlimited".
+_FREE_FORM = frozenset({"env", "labels", "secrets", "options", "resourceLimits"})
+_DECIMAL = re.compile(r"[+-]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+
+
+def with_proper_scalars(job: Json, path: str) -> Json:
+    return {key: _proper(key, value, child_path(path, key)) for key, value in job.items()}
+
+
+def _proper(key: str, value: Any, path: str) -> Any:
+    if key in _FREE_FORM:
+        return value
+    if isinstance(value, dict):
+        return with_proper_scalars(value, path)
+    if isinstance(value, list):
+        return [_proper(key, item, f"{path}[{n}]") for n, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+    if key in _NUMBERS or key.endswith("Seconds"):
+        return _number(value, path)
+    if key in _BOOLEANS:
+        return _boolean(value, path)
+    return value
+
+
+def _number(text: str, path: str) -> float:
+    if not _DECIMAL.fullmatch(text.strip()):
+        raise ConversionError(path, f"must be a plain number such as 2 or 0.5, not {shown(text)}")
+    return plain(float(text))
+
+
+def _boolean(text: str, path: str) -> bool:
+    word = text.strip().lower()
+    if word not in ("true", "false"):
+        raise ConversionError(path, f"must be true or false, not {shown(text)}")
+    return word == "true"
+
+
+def plain(number: float) -> float:
+    """Without a needless `.0`."""
+    return int(number) if number == int(number) and abs(number) < 2**53 else number
+
+
+Framework = Literal["chronos", "marathon"]
+
+MAX_ITERATIONS = 100_000
+# About 31 years, so that a time since the epoch is not taken for a duration.
+MAX_SECONDS = 10**9
+
+_DEFAULT_CPUS = {"chronos": 0.1, "marathon": 1.0}
+
+
+@dataclass(frozen=True)
+class MesosJob:
+    framework: Framework
+    fields: Fields
+    name: str
+    cpus: float
+    iterations: int
+    duration: float
+    """Chronos: the seconds that one run takes at `cpus`. Marathon: CPU-seconds."""
+    deadline: float
+    tolerance: float
+
+    @property
+    def name_field(self) -> str:
+        return _name_field(self.framework)
+
+
+def parse_job(written: Json, path: str) -> MesosJob:
+    job = Fields(with_proper_scalars(written, path), path)
+    if job.values.get("qos") is None:
+        raise job.error("qos", "is missing; add it, with duration, deadline and desv_deadline")
+    framework = _framework(job)
+    name = job.text(_name_field(framework))
+    if not name.strip("/ "):
+        raise job.error(_name_field(framework), "is missing")
+    _settle_container_type(job.section("container"))
+    qos = job.section("qos")
+    submission = MesosJob(
+        framework=framework,
+        fields=job,
+        name=name,
+        cpus=job.number("cpus", MAX_CORES) or _DEFAULT_CPUS[framework],
+        iterations=_runs(job) if framework == "chronos" else 1,
+        duration=_required(qos, "duration", "seconds", 0.001, MAX_SECONDS),
+        deadline=_required(qos, "deadline", "seconds from the start", 1, MAX_SECONDS),
+        tolerance=_required(qos, "desv_deadline", "a fraction such as 0.2", 0, 100),
+    )
+    for key in qos.values:
+        if key not in ("duration", "deadline", "desv_deadline"):
+            qos.drop(key, "qos has no such field")
+    if framework == "marathon" and (instances := job.count("instances")) not in (None, 1):
+        job.note("instances", f"{instances} becomes 1, as it did under the Supervisor")
+    return submission
+
+
+def _name_field(framework: Framework) -> str:
+    return "name" if framework == "chronos" else "id"
+
+
+def _framework(job: Fields) -> Framework:
+    if job.has("schedule") or job.has("parents"):
+        return "chronos"
+    if job.has("id") or job.has("cmd"):
+        return "marathon"
+    if job.has("name") or job.has("command"):
+        return "chronos"
+    raise ConversionError(job.path, "has neither a name (Chronos) nor an id (Marathon)")
+
+
+def _settle_container_type(container: Fields) -> None:
+    # A slip here would otherwise surface only when the operator submits the definition.
+    if written := container.text("type"):
+        container.values["type"] = written.strip().upper()
+        if container.values["type"] not in ("DOCKER", "MESOS"):
+            raise container.error("type", f"must be DOCKER or MESOS, not {shown(written)}")
+
+
+def _required(qos: Fields, key: str, meaning: str, least: float, most: float) -> float:
+    if not qos.has(key):
+        raise qos.error(key, f"is missing; give it as {meaning}")
+    value = qos.values[key]
+    if type(value) not in (int, float) or not least <= value <= most:
+        raise qos.error(key, f"must be {meaning}, from {least} to {most}, not {shown(value)}")
+    return qos.number(key, most) or 0
+
+
+def _runs(job: Fields) -> int:
+    if job.has("parents"):
+        raise job.error(
+            "parents", "a dependent job cannot be paced; use a schedule such as R1//PT5M instead"
+        )
+    schedule = job.text("schedule").strip()
+    if not schedule:
+        job.note("schedule", "is missing, so the job runs once")
+        return 1
+    match = re.fullmatch(r"R(-1|[0-9]{0,20})/([^/]*)/(P[0-9YMWDTHS.,]+)", schedule)
+    if not match:
+        raise job.error("schedule", f"{shown(schedule)} is not of the form R4//PT5M")
+    count, start, period = match.groups()
+    if count in ("", "-1"):
+        raise job.error(
+            "schedule",
+            f"{shown(schedule)} is unlimited; give the number of runs, as in R4//{period}",
+        )
+    if not 1 <= int(count) <= MAX_ITERATIONS:
+        raise job.error(
+            "schedule", f"{shown(schedule)} must ask for 1 to {MAX_ITERATIONS} runs, not {count}"
+        )
+    if start:
+        job.note("schedule", f"the start time {shown(start)} is dropped: it starts when applied")
+    if int(count) > 1:
+        job.note("schedule", f"the period {period} is dropped: each run starts when the last ends")
+    return int(count)
+
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+# Files that were joined with `cat` keep their byte-order marks.
+_GAP = re.compile(r"[\s\ufeff]*")
+
+
+class _Pairs(tuple[tuple[str, Any], ...]):
+    """An object as it was written, with any repeated keys."""
+
+
+def read_jobs(content: bytes) -> list[Json]:
+    if len(content) > MAX_BYTES:
+        raise ConversionError("", "is larger than 1 MiB, the limit for a job file")
+    found = [
+        job
+        for document in _documents(_decoded(content))
+        for job in (document if isinstance(document, list) else [document])
+    ]
+    if not found:
+        raise ConversionError("", "holds no job")
+    jobs = []
+    for index, job in enumerate(found):
+        path = job_path(index, len(found))
+        if not isinstance(job, _Pairs):
+            raise ConversionError(path, "a job must be a JSON object")
+        jobs.append(_checked(job, path, depth=1))
+    return jobs
+
+
+def job_path(index: int, jobs_in_file: int) -> str:
+    return f"[{index}]" if jobs_in_file > 1 else ""
+
+
+def _decoded(content: bytes) -> str:
+    encoding = json.detect_encoding(content)
+    try:
+        return re.sub(r"\r\n?", "\n", content.decode(encoding))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        problem = "is neither UTF-8 nor UTF-16; save the file as UTF-8"
+        raise ConversionError(f"line {line}", problem) from None
+
+
+def _documents(text: str) -> list[Any]:
+    decoder = json.JSONDecoder(object_pairs_hook=_Pairs, parse_int=_integer)
+    documents, position = [], 0
+    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+        try:
+            document, position = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            raise ConversionError(place, f"not valid JSON: {_cause(error)}") from None
+        except RecursionError:
+            raise ConversionError("", _TOO_DEEP) from None
+        documents.append(document)
+    return documents
+
+
+def _integer(digits: str) -> float:
+    # `int` raises on thousands of digits, before the field is known.
+    return int(digits) if len(digits) <= 20 else float(digits)
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return "remove the comma before this bracket"
+    if after.startswith(("//", "/*", "#")):
+        return "comments are not allowed"
+    if after.startswith("```"):
+        return "remove the Markdown fence"
+    if after.startswith(tuple("'\u2018\u2019\u201c\u201d")):
+        return 'use straight double quotes (")'
+    return error.msg.removesuffix(" at") if after else "the file ends too soon"
+
+
+def _checked(value: Any, path: str, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise ConversionError(path[:80], _TOO_DEEP)
+    if isinstance(value, _Pairs):
+        members: Json = {}
+        for key, member in value:
+            field = child_path(path, _checked(key, path, depth))
+            if key in members:
+                raise ConversionError(field, "is given twice; keep one")
+            members[key] = _checked(member, field, depth + 1)
+        return members
+    if isinstance(value, list):
+        return [_checked(item, f"{path}[{n}]", depth + 1) for n, item in enumerate(value)]
+    if isinstance(value, int | float) and not abs(value) < 2**63:
+        raise ConversionError(path, f"must be a finite number below 2^63, not {shown(value)}")
+    if isinstance(value, str) and re.search(r"[\x00\ud800-\udfff]", value):
+        raise ConversionError(path, f"{shown(value)} holds a NUL or half of a character")
+    return value

@@ -1,0 +1,164 @@
+"""MERGED: The DeadlineJob that a call to /initTask stands for.
+
+Where the routes put their DeadlineJobs, and which connections those name.
+
+Ends the DeadlineJob of an earlier launch, without touching the job that has replaced it.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from kubepace.api.base import API_VERSION, Json
+from kubepace.api.connections import Connection
+from kubepace.api.deadlinejob import DEADLINE_JOB
+from kubepace.api.deadlinejob.status import Phase
+from kubepace.api.names import GROUP, SUPERVISOR_UUID_LABEL
+from kubepace.api.resource import Reason, Status
+from kubepace.api.settings import PolicySettings, SupervisorSettings
+from kubepace.api.units import format_cpu, format_duration, format_time
+from kubepace.common.access_control import HttpError
+from kubepace.common.errors import TerminalError
+from kubepace.supervisor.bodies import ChronosTask, Framework, Task
+
+
+@dataclass(frozen=True)
+class RouteConfig:
+    settings: SupervisorSettings
+    namespace: str
+    names: Mapping[str, str]
+    """The name of the connection in use, by its type."""
+    connections: Mapping[str, Connection]
+
+    @classmethod
+    def of(
+        cls, settings: SupervisorSettings, connections: Mapping[str, Connection], own_namespace: str
+    ) -> Self:
+        namespace = settings.namespace or own_namespace
+        granted = {name: each for name, each in connections.items() if each.grants_to(namespace)}
+        asked = {
+            "chronos": settings.chronos,
+            "marathon": settings.marathon,
+            "monasca": settings.monasca,
+        }
+        chosen = {kind: _choose(kind, name, granted, namespace) for kind, name in asked.items()}
+        return cls(settings, namespace, {k: name for k, name in chosen.items() if name}, granted)
+
+    def require_granted(self, task: Task) -> None:
+        name = self.names.get(task.framework)
+        if name is None:
+            cause = f"no {task.framework} connection is granted to namespace {self.namespace}"
+            raise HttpError(400, f"framework: {cause}")
+        grants = self.connections[name].grants_to(self.namespace)
+        if not any(grant.covers(task.name) for grant in grants):
+            cause = f"{task.name} is outside the prefix that connection {name} grants"
+            raise HttpError(403, f"name: {cause} to namespace {self.namespace}")
+
+
+def _choose(
+    kind: str, asked: str | None, granted: Mapping[str, Connection], namespace: str
+) -> str | None:
+    fitting = [name for name, each in granted.items() if each.type == kind]
+    if (asked or kind) in fitting:
+        return asked or kind
+    if asked or len(fitting) > 1:
+        raise TerminalError(
+            "BadSetting",
+            f"supervisor.{kind} must name one connection of type {kind}"
+            f" that is granted to namespace {namespace}",
+        )
+    return next(iter(fitting), None)
+
+
+JOB_LABEL = f"{GROUP}/supervisor-job"
+"""The same on every launch of one job. A hash, since a label cannot hold every name."""
+
+
+def job_key(framework: Framework, name: str) -> str:
+    return _digest(f"{framework}/{name}")[:32]
+
+
+def resource_name(task: Task) -> str:
+    words = re.sub("[^a-z0-9]+", "-", task.name.lower()).strip("-")[:50].rstrip("-")
+    return f"{words or task.framework}-{_digest(f'{task.framework}/{task.name}/{task.uuid}')[:12]}"
+
+
+def deadline_job(task: Task, site: RouteConfig, annotations: dict[str, str]) -> Json:
+    labels = {SUPERVISOR_UUID_LABEL: task.uuid, JOB_LABEL: job_key(task.framework, task.name)}
+    cpu = site.settings.cpu
+    return {
+        "apiVersion": API_VERSION,
+        "kind": DEADLINE_JOB.name,
+        "metadata": {"name": resource_name(task), "labels": labels, "annotations": annotations},
+        "spec": {
+            "cpu": {"min": format_cpu(cpu.min), "max": format_cpu(cpu.max)},
+            "policy": _policy(site.settings.policy, task.desv_deadline),
+            **_work_and_target(task, site),
+        },
+    }
+
+
+def _work_and_target(task: Task, site: RouteConfig) -> Json:
+    target: Json = {"connection": site.names[task.framework]}
+    if monasca := site.names.get("monasca"):
+        target["usage"] = {"connection": monasca, "dimensions": {"name": task.uuid}}
+        target["publish"] = {"connection": monasca}
+    if isinstance(task, ChronosTask):
+        target |= {"name": task.name, "duration": _duration(task.job_duration)}
+        # The launcher's schedule starts a run before /initTask is sent.
+        target |= {"countEarlierRuns": True, "onFinish": "Delete"}
+        work = {"iterations": task.iterations}
+        return {"deadline": format_time(task.deadline), "work": work, "chronos": target}
+    target |= {"id": task.name, "checkpoints": True}
+    target |= {"restartTime": _duration(site.settings.restart_time)}
+    return {
+        "deadline": _duration(task.deadline),
+        "work": {"cpuSeconds": task.job_duration},
+        "marathon": target,
+    }
+
+
+def _policy(settings: PolicySettings, tolerance: float | None) -> Json:
+    if settings.type != "Step":
+        return {"type": settings.type}
+    step = {
+        "type": "Step",
+        "size": settings.size and format_cpu(settings.size),
+        "period": settings.period and _duration(settings.period),
+        "tolerance": tolerance,
+    }
+    return {key: value for key, value in step.items() if value is not None}
+
+
+def _duration(seconds: float) -> str:
+    whole, milliseconds = divmod(round(seconds * 1000), 1000)
+    return format_duration(whole) + (f"{milliseconds}ms" if milliseconds else "")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def replaced_by(successor: str) -> Reason:
+    return Reason("Replaced", f"The job was launched again, and DeadlineJob {successor} steers it")
+
+
+def handover_patch(earlier: Json, why: Reason, now: float) -> Json:
+    """A merge patch of its status, empty if there is nothing left to hand over.
+
+    Deleting it would apply its `onFinish` to the new job. So would what it has still to undo.
+    """
+    stored = earlier.get("status", {})
+    pending = dict.fromkeys(stored.keys() & {"toUndo", "toRelease", "refusal"})
+    if "finishedAt" in stored:
+        return pending
+    status = Status.model_validate(stored)
+    status.observed_generation = earlier["metadata"]["generation"]
+    status.record(why, now)
+    status.set_ready(why, now)
+    status.set_condition("AtRisk", False, Reason("Finished", ""), now)
+    status.set_condition("DeadlineMet", None, why, now)
+    ending = {"phase": Phase.FAILED, "finishedAt": format_time(now), "runs": []}
+    return status.to_json() | pending | ending | dict.fromkeys(("pace", "predictedFinish"))

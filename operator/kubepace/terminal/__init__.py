@@ -1,1 +1,0 @@
-"""`kubepace status`: reads the resources of every kind, and shows them on a terminal."""

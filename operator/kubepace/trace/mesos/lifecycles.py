@@ -1,0 +1,168 @@
+"""MERGED: Turns all that happened under one task id into tasks. Frameworks share ids, and reuse them.
+
+Turns all that happened to one agent into its stays in the cluster.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from kubepace.trace.mesos.messages import ADDED, LAUNCHED, LEFT, REFUSED, REMOVED, Event
+from kubepace.trace.model import FINISHED, Agent, Task
+
+_ENDINGS = ("FINISHED", "FAILED", "KILLED", "LOST", "ERROR", "DROPPED", "GONE", "GONE_BY_OPERATOR")
+TERMINAL = frozenset(f"TASK_{ending}" for ending in _ENDINGS)
+_DISORDER = 1.0
+"""Seconds by which a line's time may come before that of its cause."""
+_REMEMBERED = 1_000
+"""Ended tasks of one id whose repeated updates are still recognised."""
+
+
+@dataclass(slots=True)
+class _Run:
+    task: str
+    framework: str
+    first_seen: float
+    agent: str | None = None
+    cpus: float | None = None
+    mem: float | None = None
+    launched: float | None = None
+    was_starting: bool = False
+    started: float | None = None
+    ended: float | None = None
+    state: str | None = None
+
+    def matches(self, event: Event) -> bool:
+        is_elsewhere = self.agent and event.agent and self.agent != event.agent
+        return not is_elsewhere and event.framework in (None, self.framework)
+
+    def learn(self, event: Event | None) -> None:
+        if event and self.matches(event):
+            self.agent = self.agent or event.agent
+            if self.cpus is None:
+                self.cpus, self.mem = event.cpus, event.mem
+
+    def update(self, time: float, state: str | None) -> None:
+        if self.state is None:
+            self.state, self.ended = (state, time) if state in TERMINAL else (None, None)
+        if self.started is not None:
+            return
+        if state in ("TASK_STAGING", "TASK_STARTING"):
+            self.was_starting = True
+        elif state == "TASK_RUNNING":
+            # The master can learn of the end while earlier updates still wait their turn.
+            if self.ended is None:
+                self.started = time
+            elif self.state == FINISHED or time - self.ended < _DISORDER:
+                self.started = self.ended
+
+    def as_task(self) -> Task:
+        # Health checks repeat RUNNING, so the first in a log need not be the start.
+        started = self.started if self.launched is not None or self.was_starting else None
+        launched, ended = self.launched, self.ended
+        if started is not None:
+            launched = None if launched is None else min(launched, started)
+            ended = None if ended is None else max(ended, started)
+        return Task(
+            task_id=self.task,
+            framework_id=self.framework,
+            cpus=self.cpus,
+            mem=self.mem,
+            time_submitted=launched,
+            time_started=started,
+            time_ended=ended,
+            terminated=self.state,
+            slave_id=self.agent,
+        )
+
+
+class _Runs:
+    def __init__(self) -> None:
+        self.current: dict[str, _Run] = {}
+        """By framework, the one last heard of at the end."""
+        self.done: list[_Run] = []
+        self._ended: deque[_Run] = deque()
+        self._added: Event | None = None
+
+    def hear(self, time: float, event: Event) -> None:
+        if event.kind == ADDED or event.framework is None:
+            self._hear_of_resources(time, event)
+            return
+        run = self.current.pop(event.framework, None)
+        if run and event.kind == LAUNCHED and not _awaits_launch(run, time):
+            self.done.append(run)
+            run = None
+        if run is None:
+            run = _Run(event.subject, event.framework, time)
+        self.current[event.framework] = run
+        if event.kind == REFUSED:
+            self._refuse(run, time, event)
+        elif run.matches(event):  # or it is about an earlier run, on an agent that came back
+            run.learn(event)
+            run.learn(self._added)
+            self._added = None if event.kind == LAUNCHED else self._added
+            if event.kind == LAUNCHED:
+                run.launched = time
+            elif event.kind != REMOVED:
+                self._update(run, time, event.detail)
+
+    def _hear_of_resources(self, time: float, event: Event) -> None:
+        """Most versions leave the framework out of these lines."""
+        recent = islice(reversed(self.current.values()), _REMEMBERED)
+        run = next((run for run in recent if run.matches(event)), None)
+        if event.kind == ADDED:
+            self._added = event
+        if run and (event.kind == REMOVED or run.state is None):
+            run.learn(event)
+            if event.kind == REMOVED and run.state is None:
+                run.ended = time  # until 0.20, all that a framework's removal leaves in the log
+
+    def _refuse(self, run: _Run, time: float, event: Event) -> None:
+        """The master turned a launch down, which leaves a task that has the same id alone."""
+        if run.first_seen == time:
+            self._update(run, time, event.detail)
+        else:
+            self.done.append(_Run(run.task, run.framework, time, ended=time, state=event.detail))
+
+    def _update(self, run: _Run, time: float, state: str | None) -> None:
+        if run.state is None and state in TERMINAL:
+            self._ended.append(run)
+        run.update(time, state)
+        if len(self._ended) > _REMEMBERED:
+            oldest = self._ended.popleft()
+            if self.current.get(oldest.framework) is oldest:
+                self.done.append(self.current.pop(oldest.framework))
+
+
+def _awaits_launch(run: _Run, time: float) -> bool:
+    return run.launched is None and run.state is None and time - run.first_seen < _DISORDER
+
+
+def tasks_of(story: Iterable[tuple[float, Event]]) -> Iterator[Task]:
+    runs = _Runs()
+    for time, event in story:
+        runs.hear(time, event)
+        while runs.done:
+            yield runs.done.pop().as_task()
+    for run in runs.current.values():
+        yield run.as_task()
+
+
+def stays_of(story: Iterable[tuple[float, Event]]) -> Iterator[Agent]:
+    """Registering again, as after a failover, goes on with a stay unless the size has changed."""
+    stay: Agent | None = None
+    for time, event in story:
+        if stay and (event.kind == LEFT or _is_resized(stay, event)):
+            yield replace(stay, time_ended=max(time, stay.time_started))
+            stay = None
+        if event.kind != LEFT:
+            stay = stay or Agent(slave_id=event.subject, time_started=time, hostname=event.detail)
+            if event.cpus is not None:
+                stay = replace(stay, cpus=event.cpus, mem=event.mem)
+    if stay:
+        yield stay
+
+
+def _is_resized(stay: Agent, event: Event) -> bool:
+    return None not in (stay.cpus, event.cpus) and (stay.cpus, stay.mem) != (event.cpus, event.mem)

@@ -1,0 +1,110 @@
+"""Reads job logs in the Standard Workload Format."""
+
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kubepace.trace.input_files import InputError
+
+COLUMNS = 18
+MAX_LINE = 1_000_000
+MAX_NUMBER = 1e12
+MAX_PROCESSORS = 200_000
+SHORTEST_RUN = 0.001
+# Counted from 0. The memory columns and the CPU time are for each processor.
+SUBMITTED, WAIT, RUN_TIME, PROCESSORS, CPU_TIME, USED_KB, ASKED_PROCESSORS = range(1, 8)
+ASKED_KB, STATUS = 9, 10
+FAILED, CANCELLED = 0, 5
+# A job that was swapped out has a line for each part, beside the one for the whole.
+PARTS = (2, 3, 4)
+_SIZE = re.compile(r";\s*Max(Procs|Nodes)\s*:\s*([1-9][0-9]{0,7})\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class SwfJob:
+    number: str
+    submitted: float
+    run_time: float
+    processors: int
+    wait: float | None
+    cpu_seconds: float | None
+    kilobytes: float | None
+    has_failed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SwfLog:
+    name: str
+    processors: int | None
+    nodes: int | None
+    jobs: tuple[SwfJob, ...]
+    """In order of submission."""
+    left_out: int
+    """Lines of jobs that never ran, or whose size or times are unknown."""
+
+
+def parse_swf(texts: Iterable[str], name: str) -> SwfLog:
+    sizes: dict[str, int] = {}
+    rows: list[SwfJob | None] = []
+    for number, raw in enumerate(_lines(texts, name), 1):
+        line = raw.strip(" \t\x1a\ufeff\xa0")
+        if size := _SIZE.match(line):
+            sizes.setdefault(size[1].lower(), int(size[2]))
+        elif line and not line.startswith(";"):
+            rows.append(_job(line, sizes.get("procs"), f"{name}, line {number}"))
+    jobs = sorted(filter(None, rows), key=lambda job: job.submitted)
+    if not jobs:
+        raise InputError(f"{name} holds no job that ran")
+    return SwfLog(name, sizes.get("procs"), sizes.get("nodes"), tuple(jobs), len(rows) - len(jobs))
+
+
+def _lines(texts: Iterable[str], name: str) -> Iterator[str]:
+    rest = ""
+    for text in map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts):
+        *lines, rest = (rest + text).split("\n")
+        if len(rest) > MAX_LINE:
+            raise InputError(f"{name} has a line of over {MAX_LINE:,} characters")
+        yield from lines
+    yield rest
+
+
+def _job(line: str, size: int | None, where: str) -> SwfJob | None:
+    cells = line.partition(";")[0].split()
+    if len(cells) != COLUMNS:
+        raise InputError(f"{where} has {len(cells)} columns, and a job in SWF has {COLUMNS}")
+    row = [_number(cell, where) for cell in cells[: STATUS + 1]]
+    processors = row[PROCESSORS] if row[PROCESSORS] >= 0 else row[ASKED_PROCESSORS]
+    if (
+        row[SUBMITTED] < 0
+        or row[RUN_TIME] < SHORTEST_RUN
+        or processors <= 0
+        or row[STATUS] in PARTS
+    ):
+        return None
+    if processors > MAX_PROCESSORS:
+        raise InputError(f"{where} asks for over {MAX_PROCESSORS:,} processors, which is the limit")
+    if processors > (size or math.inf) or not processors.is_integer():
+        raise InputError(f"{where} asks for {processors:g} processors, of {size or 'whole ones'}")
+    return SwfJob(
+        number=cells[0],
+        submitted=row[SUBMITTED],
+        run_time=row[RUN_TIME],
+        processors=int(processors),
+        wait=row[WAIT] if row[WAIT] >= 0 else None,
+        # Logs write 0 where their accounting missed a job's processes.
+        cpu_seconds=row[CPU_TIME] if row[CPU_TIME] > 0 else None,
+        kilobytes=next((row[at] for at in (ASKED_KB, USED_KB) if row[at] > 0), None),
+        has_failed=row[STATUS] in (FAILED, CANCELLED),
+    )
+
+
+def _number(cell: str, where: str) -> float:
+    try:
+        number = float(cell)
+    except ValueError:
+        number = math.nan
+    if not abs(number) <= MAX_NUMBER:
+        raise InputError(f"{where} has {cell[:20]!r} in place of a number")
+    return number

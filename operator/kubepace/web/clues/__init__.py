@@ -1,1 +1,0 @@
-"""CLUES's XML-RPC interface, on top of PowerNodes and CapacityRequests."""

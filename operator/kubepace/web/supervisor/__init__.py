@@ -1,1 +1,0 @@
-"""The Supervisor's REST routes, which turn its calls into DeadlineJobs."""

@@ -1,0 +1,136 @@
+"""Labelled Jobs and pods on the real API server."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.adoption import (
+    LABEL,
+    SMALL,
+    adopters,
+    mark,
+    ours,
+    paced_job,
+    paced_pod,
+    post,
+    told,
+    wait_adopter,
+    wait_told,
+)
+from tests.support.api_proxy import api_proxy
+from tests.support.loopback import Answer
+from tests.support.manifests import job_spec, pod_spec, sleeper
+from tests.support.operator import Operator
+from tests.support.space import Space, seconds
+
+BY_JOB = "batch.kubernetes.io/job-name"
+# Kubernetes gives a Job with no label at all those of its template.
+OWN = {"team": "video"}
+
+
+def labelled_template():
+    spec = job_spec(sleeper(resources=SMALL))
+    spec["template"]["metadata"] = {"labels": LABEL}
+    return spec
+
+
+def test_a_job_is_paced_follows_edits_and_is_let_go(module_space):
+    space = module_space
+    job = post(space, "jobs", paced_job("encode", labelled_template(), margin="5m"))
+    name = wait_adopter(space, job)["metadata"]["name"]
+    space.wait_cpu("encode", 0.05, label=BY_JOB)
+    assert name in wait_told(space, job, "Paced")["message"]
+    assert [each["spec"].get("jobRef") for each in space.items("deadlinejobs")] == [
+        {"name": "encode"}
+    ]
+
+    mark(space, "jobs", "encode", annotations=ours(deadline="2 hours", margin=None))
+    spec = wait_adopter(space, job, lambda each: "margin" not in each["spec"])["spec"]
+    assert seconds(spec["deadline"]) == seconds(job["metadata"]["creationTimestamp"]) + 7200
+
+    after = mark(space, "jobs", "encode", labels=OWN | ours(paced=None))
+    space.wait(name, lambda: not adopters(space, job), "it to be deleted")
+    wait_told(space, job, "LetGo")
+    space.wait_cpu("encode", 0.01, label=BY_JOB)
+    assert after["spec"] == job["spec"]
+    assert "kubepace" not in {each["manager"] for each in after["metadata"]["managedFields"]}
+
+
+def test_a_refusal_is_told_once_and_mending_it_is_enough(module_space):
+    space, idle = module_space, job_spec(sleeper(), suspend=True)
+    job = post(space, "jobs", paced_job("refused", idle, cpu_min="2"))
+    warning = wait_told(space, job, "AdoptionRefused")
+    assert warning["type"] == "Warning"
+    assert "kubepace.io/cpu-min must not be above kubepace.io/cpu-max" in warning["message"]
+    mark(space, "jobs", "refused", labels={"looked-at": "again"})
+    mark(space, "jobs", "refused", annotations=ours(cpu_max="3"))
+    wait_adopter(space, job)
+    assert len(told(space, job, "AdoptionRefused")) == 1
+
+
+@pytest.mark.e2e
+def test_what_is_not_paced_says_why_once_across_a_restart(space):
+    spec = labelled_template() | {"parallelism": 2}
+    template_only = {"metadata": {"name": "hint", "labels": OWN}, "spec": spec}
+    cases = [
+        (post(space, "jobs", template_only), "LabelOnTemplate"),
+        (post(space, "jobs", paced_job("typo", deadlin="1h")), "BadAnnotation"),
+        (post(space, "jobs", paced_job("bare", job_spec(sleeper()))), "BestEffortPod"),
+        (post(space, "pods", paced_pod("lone", pod_spec(sleeper()))), "BestEffortPod"),
+    ]
+    for item, reason in cases:
+        assert wait_told(space, item, reason)["type"] == "Warning"
+    space.operator.stop()
+    space.operator.start()
+    defaults = {"type": "Container", "defaultRequest": SMALL["requests"]}
+    space.create("limitranges", "defaults", spec={"limits": [defaults]})
+    admitted = paced_pod("admitted", pod_spec(sleeper()))
+
+    def gets_the_default():
+        """The API server admits pods from a cache of LimitRanges."""
+        tried = space.api.call("POST", "pods", space.name, json=admitted, params={"dryRun": "All"})
+        return tried["status"]["qosClass"] == "Burstable"
+
+    space.wait("admitted", gets_the_default, "the LimitRange to take effect")
+    wait_told(space, post(space, "pods", admitted), "Paced")
+    assert [len(told(space, *case)) for case in cases] == [1] * len(cases)
+    assert [len(adopters(space, item)) for item, _ in cases] == [0, 0, 1, 0]
+
+
+@pytest.mark.e2e
+def test_the_outcome_outlives_the_job_and_then_goes(open_space):
+    settings = {"selector": "shard=a", "adoption": {"deleteAfter": "5s"}}
+    with open_space(settings) as space:
+        other = post(space, "jobs", paced_job("other", job_spec(sleeper(), suspend=True)))
+        brief = paced_job("brief", job_spec(sleeper(2, resources=SMALL), ttlSecondsAfterFinished=0))
+        brief["metadata"]["labels"]["shard"] = "a"
+        job = post(space, "jobs", brief)
+        name = wait_adopter(space, job)["metadata"]["name"]
+        space.wait(name, lambda: not space.find("jobs", "brief"), "the Job to be deleted")
+        assert space.wait_finished(name)["phase"] == "Succeeded"
+        space.wait(name, lambda: not adopters(space, job), "it to be deleted")
+        assert not adopters(space, other)
+
+
+@pytest.mark.e2e
+def test_it_can_be_switched_off(open_space):
+    with open_space({"adoption": {"enabled": False}}) as space:
+        job = post(space, "jobs", paced_job("ignored"))
+        space.submit("own", cpu={"max": "50m"})
+        space.wait_cpu("own", 0.05)
+        assert not adopters(space, job)
+
+
+@pytest.mark.e2e
+def test_a_missing_right_stops_only_what_needs_it(cluster, api, tmp_path):
+    def refuse(request):
+        is_refused = request.path.endswith("/pods") and "paced" in request.target
+        return Answer({"message": "no right to list pods"}, 403) if is_refused else None
+
+    with ExitStack() as cleanup:
+        proxy, space = cleanup.enter_context(api_proxy(api, tmp_path, refuse)), Space(api)
+        cleanup.callback(space.remove)
+        space.operator = Operator(cluster, tmp_path, "-n", space.name, env=proxy.env)
+        cleanup.callback(space.operator.start().stop)
+        wait_told(space, post(space, "jobs", paced_job("served")), "Paced")
+        assert space.operator.log.count("until this is mended: no right to list pods") == 1

@@ -1,0 +1,150 @@
+"""The gain, checked against the same simulated program run at its written size, or really paced."""
+
+import math
+from itertools import pairwise
+
+import pytest
+from prometheus_client import REGISTRY
+
+from kubepace.api.deadlinejob.status import Size
+from kubepace.api.resource import Reason
+from kubepace.deadlinejob.metrics import count_status_change
+from kubepace.deadlinejob.policy.workload import CpuBounds, RunState
+from tests.support.snapshots import START, Life, run
+
+GIB = 2**30
+
+
+def live(
+    cpu,
+    work,
+    *,
+    threads=math.inf,
+    capped=True,
+    memory=GIB,
+    looks=None,
+    view=None,
+    told_at=0,
+    **spec,
+):
+    """Returns the job after its end, and the core-seconds and seconds that its pod really took.
+
+    The job is given its estimate at `told_at`, and runs at `cpu.max` until then.
+    """
+    life = Life(jobRef={"name": "theirs"}, reserve=0, **spec)
+    at = done = held = 0.0
+
+    def pod(**more):
+        limit = cpu if capped else None
+        return run(cpu, limit=limit, capped=capped, limit_follows=capped, memory=memory, **more)
+
+    while True:
+        if at == told_at:
+            life.edit(work={"cpuSeconds": work})
+        for resize in life.see(at, pod(used=(at, done) if at else None), **view or {}):
+            cpu = resize.cpu
+            life.see(at, pod(used=(at, done) if at else None), **view or {})
+        if looks is not None:
+            looks.append(life.status)
+        speed = min(cpu, threads) if capped else threads
+        step = min(15, (work - done) / speed)
+        at, done, held = at + step, done + step * speed, held + step * cpu
+        if step < 15:
+            ended = pod(state=RunState.SUCCEEDED, end=at)
+            life.see(at, ended, state=RunState.SUCCEEDED, ended_at=START + at, **view or {})
+            return life, held, at
+
+
+def seconds(holding):
+    return [each * 3600 for each in holding.to_json().values()]
+
+
+def test_a_slowed_job_shows_the_memory_that_it_held_for_longer():
+    life, held, taken = live(2.0, 400)
+    gain = life.status.gain
+    assert taken > 700
+    assert seconds(gain.core_hours) == pytest.approx([held, 400], rel=0.03)
+    assert seconds(gain.memory_gib_hours) == pytest.approx([taken, 200], rel=0.03)
+    assert gain.summary == f"+0% CPU, {100 * (taken / 200 - 1):+.0f}% memory"
+
+
+def test_a_job_with_no_limit_saves_its_idle_request_and_takes_as_long():
+    life, held, taken = live(2.0, 400, threads=1, capped=False)
+    gain = life.status.gain
+    assert held < 400
+    assert seconds(gain.core_hours) == pytest.approx([held, 2 * taken], rel=0.01)
+    assert gain.summary.endswith("+0% memory")
+
+
+def test_cores_that_the_program_showed_it_cannot_use_do_not_shorten_the_baseline():
+    life, _, taken = live(2.0, 400, threads=1, told_at=60)
+    assert taken > 600
+    assert seconds(life.status.gain.core_hours)[1] == pytest.approx(2 * 400, rel=0.03)
+
+
+def test_a_raised_job_shows_that_it_cost_more():
+    life, held, taken = live(0.1, 400, threads=1, told_at=None)
+    gain = life.status.gain
+    assert seconds(gain.core_hours) == pytest.approx([held, 400], rel=0.03)
+    assert held > 1.9 * 400
+    assert seconds(gain.memory_gib_hours) == pytest.approx([taken, 4000], rel=0.03)
+
+
+def test_a_job_that_the_operator_started_is_compared_with_its_template():
+    life, *_ = live(0.5, 400, threads=1, capped=False, view={"written": Size(cpu=4)})
+    assert seconds(life.status.gain.core_hours)[1] == pytest.approx(4 * 400, rel=0.01)
+
+
+def test_what_is_unknown_is_absent():
+    assert live(2.0, 400, memory=None)[0].status.gain.memory_gib_hours is None
+    too_short_to_measure, *_ = live(2.0, 1)
+    assert too_short_to_measure.status.phase == "Succeeded"
+    assert too_short_to_measure.status.gain is None
+
+
+@pytest.mark.parametrize(
+    ("cpu", "program"),
+    [(2.0, {}), (2.0, {"threads": 1}), (2.0, {"threads": 1, "capped": False}), (0.1, {})],
+    ids=["large", "one-thread", "no-limit", "too-small"],
+)
+def test_recommend_foretells_what_enforce_holds(cpu, program):
+    advised, real, real_seconds = live(cpu, 400, mode="Recommend", **program)
+    _, paced, paced_seconds = live(cpu, 400, **program)
+    gain = advised.status.gain
+    assert real == pytest.approx(cpu * real_seconds)
+    assert seconds(gain.core_hours) == pytest.approx([real, real, paced], rel=0.1)
+    assert seconds(gain.memory_gib_hours)[2] == pytest.approx(paced_seconds, rel=0.1)
+    assert gain.summary.startswith("~")
+
+
+def test_what_it_would_hold_now_does_not_fall_as_the_real_pod_gets_ahead():
+    advised, paced = [], []
+    live(2.0, 400, mode="Recommend", looks=advised)
+    live(2.0, 400, looks=paced)
+    last = advised[-1]
+    assert last.cpu_if_paced == pytest.approx(paced[len(advised) - 1].cpu, rel=0.1)
+    assert last.recommended_cpu < 0.7 * last.cpu_if_paced
+    assert last.gain.core_hours.if_paced is None
+
+
+def test_a_pod_that_could_not_be_resized_is_promised_nothing():
+    life = Life(mode="Recommend", work={"cpuSeconds": 10})
+    fixed = CpuBounds(2, 2, why_fixed=Reason("Fixed", ""))
+    life.see(15, run(2.0, used=(15, 5), bounds=fixed))
+    ended = run(2.0, bounds=fixed, state=RunState.SUCCEEDED, end=30)
+    life.see(30, ended, state=RunState.SUCCEEDED, ended_at=START + 30)
+    assert seconds(life.status.gain.core_hours) == pytest.approx([60, 60], rel=0.001)
+
+
+@pytest.mark.parametrize("mode", ["Enforce", "Recommend"])
+def test_the_counters_move_only_with_the_write_that_ends_the_job(mode):
+    def counted():
+        labels = {"mode": mode, "size": "written"}
+        return REGISTRY.get_sample_value("kubepace_gain_cpu_seconds_total", labels)
+
+    looks, before = [], counted()
+    life, *_ = live(2.0, 400, mode=mode, looks=looks)
+    writes = [{}, *(each.to_json() for each in (*looks, life.status, life.status))]
+    for old, new in pairwise(writes):
+        count_status_change(old, new)
+    assert counted() - before == pytest.approx(400, rel=0.03)

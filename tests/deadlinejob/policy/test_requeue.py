@@ -1,0 +1,114 @@
+"""A steady job is left alone, but never past news."""
+
+import asyncio
+import time
+
+import pytest
+
+from kubepace.common.poller import Feed, Poller
+from kubepace.common.samples import Usage
+from kubepace.common.subscriptions import Subscriber
+from kubepace.deadlinejob.policy.decide import decide
+from kubepace.deadlinejob.policy.workload import Readings, RunState, Workload
+from kubepace.deadlinejob.targets.kubernetes.readings import SampleFilter
+from tests.support.snapshots import START, Life, run
+
+KEY = "team", "pod", "main"
+
+
+def next_look(last=None, **spec):
+    life = Life(cpu={"max": "1"}, **spec)
+    for at in (15, 30, 45):
+        life.see(at, run(used=(at, at)))
+    workload = Workload(state=RunState.RUNNING, runs=(last or run(used=(60, 60)),))
+    return decide(life.job, workload, START + 60).requeue_after
+
+
+@pytest.mark.parametrize(
+    ("spec", "seconds"),
+    [
+        ({"deadline": "10m"}, 15),
+        ({"deadline": "5060s"}, 100),
+        ({"deadline": "10060s", "margin": "5000s"}, 100),
+        ({"deadline": "10060s", "work": {"iterations": 2}}, 100),
+        ({"deadline": "2d"}, 300),
+        ({"deadline": "2d", "policy": {"type": "Step"}}, 15),
+    ],
+)
+def test_the_wait_follows_the_time_left(spec, seconds):
+    assert next_look(**spec) == seconds
+
+
+@pytest.mark.parametrize(
+    "unsteady",
+    [
+        run(used=(60, 60), requested=0.5),
+        run(readings=Readings(usage=Usage(START + 45, 45), usage_error="refused")),
+        run(),
+    ],
+    ids=["resizing", "failing", "no sample"],
+)
+def test_an_unsteady_job_is_not_left_alone(unsteady):
+    assert next_look(unsteady, deadline="2d") == 15
+
+
+@pytest.mark.parametrize(
+    ("cores", "is_news"),
+    [(0.95, False), (1.9, False), (0.7, True)],
+    ids=["steady", "burst", "slow"],
+)
+def test_a_slowdown_is_news_with_its_first_sample_however_long_the_calm(cores, should_wake):
+    now, feed = time.time(), Feed(None, None)
+    feed.value = {KEY: Usage(now - 300, 100)}
+    lookout = SampleFilter(feed, KEY, [[now - 315, 85]], held=1.0, stale_after=50)
+    feed.value = {KEY: Usage(now - 10, 390)}
+    assert not lookout.should_wake()
+    feed.value = {KEY: Usage(now, 390 + 10 * cores)}
+    assert lookout.should_wake() == should_wake
+
+
+@pytest.mark.parametrize(("expected_work", "is_news"), [(131, False), (129, True)])
+def test_a_burst_is_news_once_it_passes_the_expected_work(expected_work, should_wake):
+    now, feed = time.time(), Feed(None, None)
+    feed.value = {KEY: Usage(now - 10, 100)}
+    lookout = SampleFilter(feed, KEY, [], held=1.0, stale_after=50, expected_work=expected_work)
+    feed.value = {KEY: Usage(now, 130)}
+    assert lookout.should_wake() == should_wake
+
+
+def test_samples_that_stop_are_news():
+    feed = Feed(None, None)
+    feed.value = {KEY: Usage(time.time() - 60, 100)}
+    assert SampleFilter(feed, KEY, [], held=1.0, stale_after=50).should_wake()
+    assert not SampleFilter(feed, KEY, [], held=1.0, stale_after=600).should_wake()
+
+
+async def test_a_resting_job_is_woken_by_a_poll_that_brings_nothing_new():
+    woken, poller = asyncio.Event(), Poller()
+    subscriber = Subscriber(woken.set)
+
+    async def frozen(_):
+        return {KEY: Usage(1.0, 100)}
+
+    feed = poller.follow(subscriber, "node", frozen, 0.01)
+    await woken.wait()
+    woken.clear()
+    subscriber.filter(feed.topic, SampleFilter(feed, KEY, [], held=1.0, stale_after=50).should_wake)
+    subscriber.drop_unread()
+    subscriber.is_resting = True
+    await asyncio.wait([asyncio.ensure_future(woken.wait())], timeout=10)
+    subscriber.close()
+    assert woken.is_set()
+
+
+def test_the_status_of_a_job_that_is_suspended_before_its_start_stands_still():
+    life, statuses = Life(suspend=True, deadline="4h", work={"cpuSeconds": 7200}), []
+    for at in (10, 300):
+        life.see(at, state=RunState.ABSENT, ref=None)
+        statuses.append(life.status.to_json())
+    assert statuses[0] == statuses[1]
+
+
+def test_a_job_that_is_suspended_before_its_start_is_left_alone():
+    job, absent = Life(suspend=True, deadline="2d").job, Workload(state=RunState.ABSENT)
+    assert decide(job, absent, START + 60).requeue_after == 300

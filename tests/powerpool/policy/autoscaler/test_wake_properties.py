@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kubepace.api.capacityrequest import Booking
+from kubepace.powerpool.policy.autoscaler.capacity_requests import requirements_of
+from kubepace.powerpool.policy.autoscaler.fleet import Fleet
+from kubepace.powerpool.policy.autoscaler.model import (
+    NODE_NAME,
+    AutoscalerInput,
+    Stage,
+    Taint,
+    Toleration,
+)
+from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
+from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
+from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, node_allows
+from kubepace.powerpool.policy.scheduling.index import members
+from tests.powerpool.policy.autoscaler.inputs import (
+    NOW,
+    World,
+    machine,
+    needs,
+    pod,
+    pods,
+    request,
+    shape,
+    spec,
+    where,
+)
+
+TESTS = [where("rack", operator, "2") for operator in ("In", "NotIn", "Gt", "Lt")]
+TESTS += [where("rack", "Exists"), where("rack", "DoesNotExist"), where(NODE_NAME, "In", "n1")]
+NEEDS = st.builds(
+    needs,
+    st.sampled_from([0, 0.5, 1, 3, 6]),
+    st.integers(0, 12),
+    st.sampled_from([0, 0, 0, 1]),
+    choices=st.sampled_from([()] * 7 + TESTS),
+    tolerations=st.sampled_from([(), (Toleration("team"),)]),
+    exclusive=st.sampled_from([frozenset()] * 3 + [frozenset(["TCP/80"])]),
+)
+SHAPES = st.builds(
+    shape,
+    st.sampled_from([2, 4, 8]),
+    st.sampled_from([8, 16]),
+    st.sampled_from([0, 0, 2]),
+    st.sampled_from([{}, {"rack": "1"}, {"rack": "2"}, {"rack": "3"}]),
+    st.sampled_from([(), (), (Taint("team", "ml", "NoSchedule"),)]),
+)
+MACHINES = st.builds(
+    machine,
+    st.just(""),
+    st.sampled_from([*[Stage.ASLEEP] * 5, *Stage]),
+    SHAPES,
+    pods=st.lists(st.builds(pod, wants=NEEDS), max_size=1).map(tuple),
+    start_failures=st.integers(0, 1),
+)
+POOLS = st.lists(MACHINES, min_size=3, max_size=12).map(
+    lambda pool: tuple(replace(each, name=f"n{index}") for index, each in enumerate(pool))
+)
+PENDING = st.lists(st.tuples(st.integers(1, 5), NEEDS), max_size=5).map(
+    lambda groups: sum((pods(*group, f"p{index}") for index, group in enumerate(groups)), ())
+)
+REQUESTS = st.lists(st.tuples(*[st.integers(1, 5)] * 3), max_size=3).map(
+    lambda asked: tuple(
+        request(f"r{index}", count=count, resources={"cpu": cpu}, maxPerNode=most)
+        for index, (count, cpu, most) in enumerate(asked)
+    )
+)
+SITES = st.builds(AutoscalerInput, POOLS, pending=PENDING, requests=REQUESTS)
+SPECS = st.builds(
+    spec,
+    minOn=st.integers(0, 4),
+    maxBooting=st.sampled_from([1, 3, 20]),
+    spare=st.sampled_from([{}, {"nodes": 1}, {"resources": {"cpu": 6, "memory": 20}}]),
+)
+
+
+@given(POOLS, NEEDS, st.lists(st.tuples(st.integers(0, 2), NEEDS), max_size=3))
+def test_the_indexes_agree_with_trying_each_machine(pool, wants, taken):
+    fleet = Fleet(AutoscalerInput(pool), 1, NOW)
+    fleet.rooms.holding(wants, fleet.ours)
+    for place, other in taken:
+        fleet.rooms.take(place, other, 1)
+    levels = fleet.rooms.levels(wants, fleet.suiting(wants), 4)
+    assert {place: count for count, mask in levels for place in members(mask)} == {
+        place: min(4, count)
+        for place, each in enumerate(fleet.machines)
+        if node_allows(wants, each.name, each.shape) and (count := fleet.rooms[place].holds(wants))
+    }
+
+
+@given(SPECS, SITES)
+def test_a_plan_keeps_the_cap_and_the_floor_and_overbooks_nothing(rules, site):
+    plan, _ = plan_wakes(rules, site, DemandState(), NOW)
+    stages = {each.name: each.stage for each in site.machines}
+    booting = list(stages.values()).count(Stage.BOOTING)
+    assert len(plan.wake) <= max(0, rules.max_booting - booting)
+    assert all(stages[name] is Stage.ASLEEP for name in plan.wake)
+    usable = {name for name in stages if stages[name] is not Stage.UNAVAILABLE}
+    assert len(usable & set(plan.needed)) >= min(rules.min_on, len(usable))
+    rooms = {each.name: FreeCapacity.of(each, ()) for each in site.machines}
+    for asked in site.requests:
+        answer, wants = plan.answers[asked.metadata.uid], requirements_of(asked.spec)
+        assert sum(answer.bookings.values()) in (0, asked.spec.count)
+        for name, count in answer.bookings.items():
+            assert name in plan.needed
+            assert 0 < count <= min(asked.spec.max_per_node, rooms[name].holds(wants))
+            assert answer.phase != "Served" or stages[name] is Stage.AWAKE
+            rooms[name].take(wants, count)
+
+
+@settings(max_examples=25)
+@given(SPECS, SITES)
+def test_the_same_site_in_another_order_changes_nothing(rules, site):
+    plan, memory = plan_wakes(rules, site, DemandState(), NOW)
+    again = plan_wakes(rules, replace(site, machines=site.machines[::-1]), DemandState(), NOW)
+    assert again == (plan, memory)
+
+
+@given(SPECS, SITES)
+def test_no_further_machine_is_woken_while_the_first_ones_boot(rules, site):
+    rules = rules.model_copy(update={"max_booting": 20})
+    plan, memory = plan_wakes(rules, site, DemandState(), NOW)
+    for asked in site.requests:
+        booked = plan.answers[asked.metadata.uid].bookings.items()
+        asked.status.bookings = [Booking(node=node, tasks=tasks) for node, tasks in booked]
+    pool = tuple(
+        replace(each, stage=Stage.BOOTING, since=NOW) if each.name in plan.wake else each
+        for each in site.machines
+    )
+    for later in (5, 10):
+        before = memory
+        plan, memory = plan_wakes(rules, replace(site, machines=pool), memory, NOW + later)
+        assert not plan.wake
+    assert memory == before
+
+
+@settings(max_examples=25)
+@given(POOLS, PENDING)
+def test_hopeless_pods_get_one_wake_each_at_most_and_then_hold_nothing(pool, pending):
+    world = World(pool, pending, lambda pod, machine: False, maxBooting=3).run(2400, step=30)
+    assert len(world.woken) <= len(pending)
+    assert not world.plan.needed

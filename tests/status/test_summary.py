@@ -1,0 +1,79 @@
+"""What the status views say of a resource, and in which order."""
+
+import pytest
+
+from kubepace.api.crds import KINDS
+from kubepace.deadlinejob.policy.workload import RunState
+from kubepace.status.job_progress import job_progress
+from kubepace.status.summary import SUMMARIES, Health, as_of, summarize, trouble_first
+from tests.support.snapshots import START, Life, run
+
+META = {"name": "one", "creationTimestamp": "2027-01-15T08:00:00Z"}
+
+
+def job(work, ended_at=None, **spec):
+    life = Life(work={"cpuSeconds": work}, **spec)
+    for at in (15, 30, 45):
+        life.see(at, run(2, used=(at, 2 * at)))
+    if ended_at:
+        last = run(2, end=ended_at, state=RunState.SUCCEEDED)
+        life.see(ended_at, last, state=RunState.SUCCEEDED, ended_at=START + ended_at)
+    return life.job.to_json()
+
+
+def ready(reason, holds="True"):
+    return {"type": "Ready", "status": holds, "reason": reason, "message": "why"}
+
+
+def test_every_kind_has_a_summary():
+    assert SUMMARIES.keys() == {kind.name for kind in KINDS}
+
+
+def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last():
+    jobs = [job(100, 50), job(100, deadline="2h"), job(100), job(100, 2000), job(9000)]
+    entries = sorted((summarize("DeadlineJob", each) for each in jobs), key=trouble_first)
+    assert [(e.state, e.trouble and e.trouble.reason, e.due_at) for e in entries] == [
+        ("AtRisk", "CpuMaxTooLow", START + 1000),
+        ("Succeeded", "Late", None),
+        ("Running", None, START + 1000),
+        ("Running", None, START + 7200),
+        ("Succeeded", None, None),
+    ]
+    assert entries[0].summary.endswith(" late")
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "standing"),
+    [
+        ("DeadlineJob", {"observedGeneration": -1}, Health.WARNING),
+        ("LoadScaler", {}, Health.WARNING),
+        ("LoadScaler", {"conditions": [ready("Unobserved", "False")]}, Health.TROUBLE),
+        ("PowerNode", {"state": "OffError", "conditions": [ready("X", "False")]}, Health.TROUBLE),
+        ("PowerNode", {"state": "Off", "conditions": [ready("Idle")]}, Health.FINE),
+        ("PowerPool", {"conditions": [{"type": "Blind"}]}, Health.WARNING),
+    ],
+)
+def test_what_is_unknown_or_odd_is_never_called_fine(kind, status, standing):
+    entry = summarize(kind, {"metadata": META, "spec": {}, "status": status})
+    assert entry.standing is standing
+    assert (entry.trouble is None) == (standing is Health.FINE)
+
+
+@pytest.mark.parametrize(
+    ("body", "at", "state"),
+    [
+        (job(100), 1030, "Running"),
+        (job(100), 1100, "OutOfDate"),
+        (job(9000), 1100, "AtRisk"),
+        (job(100, 50), 1100, "Succeeded"),
+    ],
+)
+def test_a_status_that_has_outlived_its_deadline_is_out_of_date(body, at, state):
+    assert as_of(summarize("DeadlineJob", body), START + at).state == state
+
+
+def test_a_course_reaches_the_present_and_plans_for_the_margin():
+    course = job_progress(job(9000, margin="200s"), START + 400)
+    assert (course.points[-1].at, course.points[-1].cpu) == (START + 400, 2)
+    assert (course.planned(START + 400), course.is_guessed) == (0.5, True)
+    assert course.advice.cpu_max > 9

@@ -1,0 +1,187 @@
+"""What the page says and whom it admits, over HTTP."""
+
+import html
+import re
+
+import pytest
+import requests
+from pydantic import ValidationError
+
+from kubepace.api.settings import Settings
+from kubepace.status.web.snapshot import Snapshot
+from tests.support.page import PATHS, at, condition, job, job_at_risk, serving_page
+
+TOKEN = "a long token"
+
+
+@pytest.fixture
+def guarded(board, tmp_path):
+    (tmp_path / "tokens").write_text(f"older\n{TOKEN}\n")
+    with serving_page(board, token_file=tmp_path / "tokens") as address:
+        yield address
+
+
+def text_of(address, status=200):
+    reply = requests.get(address, timeout=20)
+    assert reply.status_code == status, reply.text
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", reply.text)).split())
+
+
+def status_of(address, method="GET", **how):
+    return requests.request(method, address, timeout=20, **how).status_code
+
+
+def test_it_is_off_until_configured_and_needs_a_token_off_loopback():
+    assert Settings().status_page is None
+    assert Settings.model_validate({"statusPage": {}}).status_page.port == 8090
+    with pytest.raises(ValidationError, match="tokenFile is required"):
+        Settings.model_validate({"statusPage": {"address": "0.0.0.0"}})
+
+
+OVERDUE = [condition("DeadlineMet", "False", "Missed")]
+BLIND = [condition("AtRisk", "Unknown", "NoForecast")]
+
+
+@pytest.mark.parametrize(
+    ("jobs", "headline"),
+    [
+        ([], "Nothing needs attention"),
+        ([job("a"), job("b")], "Every job is on course for its deadline"),
+        ([job("a"), job_at_risk("b")], "1 job is at risk of ending late"),
+        ([job("a", conditions=OVERDUE), job_at_risk("b")], "2 jobs are late or at risk"),
+        ([job("a"), job("b", conditions=BLIND)], "1 job has no firm forecast, 1 on course"),
+        ([job("a", predictedFinish=at(62))], "1 job has no firm forecast"),
+        ([job("a", due=-5)], "1 job is late or at risk"),
+        ([job("a") | {"status": {}}], "1 job has no firm forecast"),
+        ([job("a", phase="Failed", finishedAt=at(-1))], "and 1 ended late or failed"),
+    ],
+)
+def test_the_headline_says_whether_all_will_be_in_time(board, url, jobs, headline):
+    board.show_jobs(jobs)
+    assert headline in text_of(url)
+
+
+def test_a_doubtful_view_is_never_called_on_course(board, url):
+    board.show_jobs([job("a")])
+    board.change(stale_reason="the operator cannot reach the API server")
+    text = text_of(url)
+    assert "Cannot tell whether everything is on time" in text
+    assert "This may be out of date: the operator cannot reach the API server" in text
+
+
+def test_trouble_with_another_kind_is_at_the_top(board, url):
+    board.show_jobs([job("a")])
+    scaler = board.reading.bodies["LoadScaler"][0]
+    scaler["status"]["conditions"] = [condition("AtMaximum", "True", "AtMaximum", "It needs 7")]
+    text = text_of(url)
+    assert "but something else needs attention" in text
+    assert "It needs 7" in text
+
+
+def test_advice_comes_with_the_command_that_applies_it(board, url):
+    text = text_of(url)
+    assert "Raise cpu.max to 2.6, or move the deadline to 06:25" in text
+    assert "patch deadlinejob settlement" in text
+
+    # An edit of its DeadlineJob would be put back.
+    adopted = job_at_risk("job-report")
+    adopted["metadata"]["labels"] = {"kubepace.io/adopted-uid": "1"}
+    adopted["spec"] = {"deadline": "2h", "cpu": {"max": "2"}, "jobRef": {"name": "report"}}
+    board.show_jobs([adopted])
+    assert re.search("annotate job report .*kubepace.io/cpu-max=2", text_of(url))
+
+
+@pytest.mark.parametrize(
+    ("path", "facts"),
+    [
+        ("/", ["6 core-hours", "300.5 on bandwidth", "41.5 node-hours", "4.65 kWh"]),
+        ("/status/jobs", ["settlement At risk 31% plan 50%", "25m late", "render-0"]),
+        ("/job/batch/backup", ["52% copied", "Raised the CPU to 1.2"]),
+        ("/status/bandwidth", ["mappers shuffle 100 Mbit/s 61 Mbit/s 4 10 Mbit/s", "Bill 120"]),
+        ("/status/replicas", ["3 of 3 1 to 5 allowed 58% \N{EN DASH}"]),
+        ("/status/hosts", ["1 used 1 starting 1 off", "9.5 of 16 16 of 64 GiB", "render-0"]),
+        ("/host/node2", ["Used for 1h Idle for 1h Stopping for 1h Off for 1h"]),
+        ("/status/requests", ["render Attended", "node3", "0/3 nodes are available"]),
+        ("/reports/?show=1h", ["node2 Off for 1h 0% 0% 100%"]),
+    ],
+)
+def test_each_page_has_its_facts(url, path, facts):
+    text = text_of(url + path)
+    assert [each for each in facts if each not in text] == []
+
+
+def test_what_was_not_measured_is_not_shown_as_zero(board, url):
+    board.reading = Snapshot(bodies={})
+    assert all(f"\N{EN DASH} {unit}" in text_of(url) for unit in ("core-hours", "kWh"))
+
+
+def test_resources_that_no_operator_has_seen_yet_are_shown(board, url):
+    bodies = board.reading.bodies.items()
+    board.change(bodies={kind: [b | {"status": {}} for b in each] for kind, each in bodies})
+    assert {status_of(url + path) for path in PATHS} == {200}
+
+
+def test_a_job_that_cannot_be_read_hides_no_other(board, url):
+    board.show_jobs([job("odd") | {"spec": {"from": "a later release"}}, job("plain")])
+    assert "odd" in text_of(f"{url}/job/batch/odd")
+    assert "plain Running 52%" in text_of(f"{url}/status/jobs")
+
+
+def test_it_pages_filters_and_searches(board, url):
+    board.show_jobs([*(job(f"job-{n:03}") for n in range(120)), job_at_risk("z-last")])
+
+    def names(query):
+        return re.findall(r"batch/ (\S+)", text_of(f"{url}/status/jobs?{query}"))[:-1]
+
+    assert names("")[:2] == ["z-last", "job-000"]
+    assert names("page=3") == names("page=99") == [f"job-{n:03}" for n in range(99, 120)]
+    assert names("show=at-risk") == ["z-last"]
+    assert names("q=BATCH+b-11&show=on-course") == [f"job-{n}" for n in range(110, 120)]
+    assert "Nothing matches" in text_of(f"{url}/status/jobs?q=other")
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("/status/jobs?page=two", 400, "page: must be a number"),
+        (f"/status/jobs?q={'x' * 401}", 400, "at most 400 characters"),
+        ("/host/node9", 404, "no machine node9"),
+        ("/job/other/backup", 404, "no job other/backup"),
+        ("/assets/site.py", 404, "no such route"),
+    ],
+)
+def test_a_wrong_address_names_its_fault(url, path, status, cause):
+    assert cause in text_of(url + path, status)
+
+
+def test_it_only_reads(url):
+    assert status_of(url, "HEAD") == 200
+    assert {status_of(url, each) for each in ("POST", "PUT", "PATCH", "DELETE")} == {405}
+
+
+def test_without_a_token_only_loopback_may_be_named(url):
+    assert status_of(url, headers={"Host": "localhost:9999"}) == 200
+    assert status_of(url, headers={"Host": "pages.example"}) == 403
+
+
+def test_every_route_needs_the_token(guarded):
+    assert {status_of(guarded + path) for path in (*PATHS, "/assets/page.js")} == {401}
+    assert status_of(guarded, auth=("me", "wrong")) == 401
+    assert status_of(guarded, params={"secret": "wr\u00f6ng"}) == 401
+    assert status_of(guarded, auth=("me", TOKEN)) == 200
+    assert status_of(guarded, headers={"Authorization": "Bearer older"}) == 200
+
+
+def test_a_secret_leaves_no_trace_and_its_cookie_ends_with_it(guarded, tmp_path, caplog):
+    caplog.set_level("DEBUG")
+    visitor = requests.Session()
+    reply = visitor.get(f"{guarded}/status/jobs?secret=older", timeout=20)
+    assert visitor.get(f"{guarded}/status/jobs?secret=older&page=0", timeout=20).status_code == 400
+    ours = [each.getMessage() for each in caplog.records if not each.name.startswith("urllib3")]
+    assert ours
+    assert "older" not in f"{reply.text} {reply.headers} {ours}".replace("placeholder", "")
+    assert reply.headers["Referrer-Policy"] == "no-referrer"
+    assert visitor.get(guarded, timeout=20).status_code == 200
+
+    (tmp_path / "tokens").write_text(TOKEN)
+    assert visitor.get(guarded, timeout=20).status_code == 401
