@@ -29,7 +29,7 @@ def run(allocated=1.0, *, used=None, name="pod", start=0, end=None, state=RunSta
         "started_at": None if state is RunState.WAITING else START + start,
         "ended_at": end and START + end,
         "requested": allocated,
-        "held": allocated,
+        "allocated": allocated,
         "capped": True,
         "readings": Readings(usage=usage),
     }

@@ -55,9 +55,9 @@ def play(claims, meddle=None, rounds=ROUNDS):
 def _seen(first, pod, loan, now):
     waits = {"is_waiting": bool(pod.obstacle), "fits": pod.obstacle and pod.obstacle.fits}
     sizes = {
-        "held": pod.allocated,
+        "allocated": pod.allocated,
         "requested": pod.requested,
-        "wish": max(first.desired, pod.allocated),
+        "desired": max(first.desired, pod.allocated),
     }
     return replace(first, at=now, loan=loan, **sizes, **waits)
 

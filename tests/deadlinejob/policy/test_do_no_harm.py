@@ -64,7 +64,7 @@ def test_a_miss_that_would_have_come_anyway_is_not_blamed_on_pacing():
 
 
 def history(*records):
-    return {"recall": HistorySnapshot(records)}
+    return {"history_snapshot": HistorySnapshot(records)}
 
 
 def test_a_spent_reserve_is_reported_long_before_the_deadline():

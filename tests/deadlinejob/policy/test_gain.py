@@ -91,7 +91,7 @@ def test_a_raised_job_shows_that_it_cost_more():
 
 
 def test_a_job_that_the_operator_started_is_compared_with_its_template():
-    life, *_ = live(0.5, 400, threads=1, capped=False, view={"written": Size(cpu=4)})
+    life, *_ = live(0.5, 400, threads=1, capped=False, view={"original": Size(cpu=4)})
     assert seconds(life.status.gain.core_hours)[1] == pytest.approx(4 * 400, rel=0.01)
 
 

@@ -37,7 +37,7 @@ def test_later_iterations_count_with_all_their_waves():
     assert (first.later_runs, first.estimate) == (1 + 2 * 2, 25)
 
 
-@pytest.mark.parametrize(("cutoff", "deadline", "later"), [(200, 200, 0), (400, 1000, 2)])
+@pytest.mark.parametrize(("kill_at", "deadline", "later"), [(200, 200, 0), (400, 1000, 2)])
 def test_the_tighter_of_the_jobs_own_limit_and_the_deadline_is_the_goal(kill_at, deadline, later):
     [goal] = goals(1, {"work": {"iterations": 3}, "margin": "1m"}, kill_at=START + kill_at)
     assert (goal.deadline, goal.later_runs) == (START + deadline - 60 - WRAP_UP, later)

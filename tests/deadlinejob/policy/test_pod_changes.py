@@ -69,7 +69,7 @@ def test_a_pod_that_has_ended_only_loses_its_marks():
 
 
 @pytest.mark.parametrize(
-    ("present", "written", "restored"),
+    ("present", "original", "restored"),
     [
         (SMALL, Size(cpu=900, limit=900), Size(cpu=8, limit=8)),
         (SMALL, Size(cpu=900, limit=1000), Size(cpu=7.999, limit=8)),

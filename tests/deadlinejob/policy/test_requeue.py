@@ -53,7 +53,7 @@ def test_an_unsteady_job_is_not_left_alone(unsteady):
 
 
 @pytest.mark.parametrize(
-    ("cores", "is_news"),
+    ("cores", "should_wake"),
     [(0.95, False), (1.9, False), (0.7, True)],
     ids=["steady", "burst", "slow"],
 )
@@ -67,7 +67,7 @@ def test_a_slowdown_is_news_with_its_first_sample_however_long_the_calm(cores, s
     assert lookout.should_wake() == should_wake
 
 
-@pytest.mark.parametrize(("expected_work", "is_news"), [(131, False), (129, True)])
+@pytest.mark.parametrize(("expected_work", "should_wake"), [(131, False), (129, True)])
 def test_a_burst_is_news_once_it_passes_the_expected_work(expected_work, should_wake):
     now, feed = time.time(), Feed(None, None)
     feed.value = {KEY: Usage(now - 10, 100)}
