@@ -85,7 +85,7 @@ def on_record(cpu, limit=None):
 
 
 @pytest.mark.parametrize(
-    ("text", "written"),
+    ("text", "original"),
     [
         ("1000m/1500m", Size(cpu=1, limit=1.5)),
         ("1000m/0m", Size(cpu=1)),
