@@ -37,10 +37,10 @@ ENTITY = '<!DOCTYPE m [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]>' + LOGIN.format(
 async def site(caplog):
     queue = AsyncMock(RequestStore)
     room = capacity_requests.RequestWaiters(queue.is_pending)
-    backing = Backend(AsyncMock(Machines), queue, room, 1)
+    backend = Backend(AsyncMock(Machines), queue, room, 1)
     settings = CluesSettings(pool="rack", port=free_port())
     async with AsyncExitStack() as cleanup:
-        url = await cleanup.enter_async_context(listener.listening(settings, routes(backing, None)))
+        url = await cleanup.enter_async_context(listener.listening(settings, routes(backend, None)))
 
         async def post(body, headers=XML, path="/RPC2"):
             async with aiohttp.request("POST", url + path, data=body, headers=headers) as reply:
@@ -51,7 +51,7 @@ async def site(caplog):
             assert status == 200, text
             return xmlrpc.client.loads(text)[0][0]
 
-        yield SimpleNamespace(post=post, call=call, backing=backing, queue=queue, room=room)
+        yield SimpleNamespace(post=post, call=call, backend=backend, queue=queue, room=room)
     assert not [record for record in caplog.get_records("call") if record.exc_info]
 
 
@@ -138,7 +138,7 @@ async def test_a_bad_argument_is_named(site, call, cause):
 
 
 async def test_what_is_written_is_escaped(site):
-    site.backing.machines.order.side_effect = DeclinedError("<b> & \x1b é")
+    site.backend.machines.order.side_effect = DeclinedError("<b> & \x1b é")
     assert await site.call("poweroff", "", "n1") == [False, "<b> & \ufffd é"]
 
 

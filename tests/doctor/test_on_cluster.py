@@ -11,7 +11,7 @@ from kubepace.api.crds import crd_files
 from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.resource import Reason, Status
 from kubepace.doctor import command as examine
-from kubepace.doctor import leases, resources
+from kubepace.doctor import reconciliation
 from kubepace.sandbox import BUSYBOX_IMAGE
 from kubepace.sandbox.pki import Authority
 from tests.support.api_proxy import api_proxy, api_server, write_kubeconfig
@@ -98,7 +98,7 @@ def test_resources_that_are_unserved_unreadable_or_out_of_date(run, cluster, api
     try:
         space.submit("job", suspend=True)
         run("--local", "-n", space.name).expect("resources", "passed")
-        monkeypatch.setattr(resources, "UNSERVED_SECONDS", -5)
+        monkeypatch.setattr(reconciliation, "UNSERVED_SECONDS", -5)
         run("--local", "-n", space.name).expect("resources", "failed", "no status", "/job")
         for reason, result in (("InvalidSpec", "warning"), ("StatusNotWritten", "failed")):
             status = Status(observed_generation=1)
@@ -190,7 +190,7 @@ def test_a_metrics_server_that_answers(run, api, tmp_path):
 
 
 def test_a_lease_that_is_stale_or_has_no_namespace(run, api, tmp_path, monkeypatch):
-    monkeypatch.setattr(leases, "ACTING_SECONDS", 1)
+    monkeypatch.setattr(reconciliation, "ACTING_SECONDS", 1)
     spec = {"holderIdentity": "gone", "renewTime": "2999-01-01T00:00:00.000000Z"}
     api.call("POST", "leases", "default", json={"metadata": {"name": "stale"}, "spec": spec})
     run(settings={"leaderElection": {"name": "stale"}}).expect("leader", "failed", "gone has stop")

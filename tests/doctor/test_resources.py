@@ -7,8 +7,8 @@ import pytest
 
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_time
+from kubepace.doctor.reconciliation import check_resources
 from kubepace.doctor.report import Result
-from kubepace.doctor.resources import check_resources
 
 
 def written(seconds_ago, subresource=None):

@@ -31,15 +31,15 @@ def test_every_kind_has_a_summary():
 
 def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last():
     jobs = [job(100, 50), job(100, deadline="2h"), job(100), job(100, 2000), job(9000)]
-    entries = sorted((summarize("DeadlineJob", each) for each in jobs), key=trouble_first)
-    assert [(e.state, e.trouble and e.trouble.reason, e.due_at) for e in entries] == [
+    summaries = sorted((summarize("DeadlineJob", each) for each in jobs), key=trouble_first)
+    assert [(e.state, e.trouble and e.trouble.reason, e.due_at) for e in summaries] == [
         ("AtRisk", "CpuMaxTooLow", START + 1000),
         ("Succeeded", "Late", None),
         ("Running", None, START + 1000),
         ("Running", None, START + 7200),
         ("Succeeded", None, None),
     ]
-    assert entries[0].summary.endswith(" late")
+    assert summaries[0].summary.endswith(" late")
 
 
 @pytest.mark.parametrize(
@@ -53,10 +53,10 @@ def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last()
         ("PowerPool", {"conditions": [{"type": "Blind"}]}, Health.WARNING),
     ],
 )
-def test_what_is_unknown_or_odd_is_never_called_fine(kind, status, standing):
+def test_what_is_unknown_or_odd_is_never_called_fine(kind, status, health):
     entry = summarize(kind, {"metadata": META, "spec": {}, "status": status})
-    assert entry.standing is standing
-    assert (entry.trouble is None) == (standing is Health.FINE)
+    assert entry.health is health
+    assert (entry.trouble is None) == (health is Health.FINE)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_status_that_has_outlived_its_deadline_is_out_of_date(body, at, state)
 
 
 def test_a_course_reaches_the_present_and_plans_for_the_margin():
-    course = job_progress(job(9000, margin="200s"), START + 400)
-    assert (course.points[-1].at, course.points[-1].cpu) == (START + 400, 2)
-    assert (course.planned(START + 400), course.is_guessed) == (0.5, True)
-    assert course.advice.cpu_max > 9
+    progress = job_progress(job(9000, margin="200s"), START + 400)
+    assert (progress.points[-1].at, progress.points[-1].cpu) == (START + 400, 2)
+    assert (progress.planned(START + 400), progress.is_guessed) == (0.5, True)
+    assert progress.advice.cpu_max > 9

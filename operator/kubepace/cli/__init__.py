@@ -2,14 +2,13 @@
 
 import typer
 
-from kubepace.cli.agent import agent
 from kubepace.cli.convert import convert
 from kubepace.cli.crds import crds
 from kubepace.cli.demo import demo
 from kubepace.cli.doctor import doctor
 from kubepace.cli.errors import one_line_errors
 from kubepace.cli.release import release, resume
-from kubepace.cli.run import run
+from kubepace.cli.run import agent, run
 from kubepace.cli.simulate import simulate
 from kubepace.cli.status import status
 from kubepace.cli.trace import trace

@@ -62,21 +62,21 @@ def convert(
 
     converter = Converter(options)
     notes: list[str] = []
-    mistakes: list[str] = []
+    errors: list[str] = []
     for file in files:
         label = "standard input" if file == "-" else file
         try:
             # One byte more than the limit is enough to tell that a file is over it.
             notes += [f"{label}: {note}" for note in converter.add_file(_read(file, MAX_BYTES + 1))]
         except IsADirectoryError:
-            mistakes.append(f"{label}: is a directory; name its files, as in {Path(file)}/*.json")
+            errors.append(f"{label}: is a directory; name its files, as in {Path(file)}/*.json")
         except OSError as error:
-            mistakes.append(f"{label}: cannot be read: {error.strerror}")
+            errors.append(f"{label}: cannot be read: {error.strerror}")
         except ConversionError as error:
-            mistakes.append(f"{label}: {error}")
+            errors.append(f"{label}: {error}")
     # All or nothing, since the output may be on its way into kubectl.
-    if mistakes:
-        _fail(mistakes)
+    if errors:
+        _fail(errors)
     for note in notes:
         typer.echo(f"note: {note}", err=True)
     typer.echo(converter.to_yaml(), nl=False)
@@ -91,7 +91,7 @@ def _read(file: str, most: int) -> bytes:
         return stream.read(most)
 
 
-def _fail(mistakes: list[str]) -> NoReturn:
-    for mistake in mistakes:
-        typer.echo(f"kubepace: {mistake}", err=True)
+def _fail(errors: list[str]) -> NoReturn:
+    for error in errors:
+        typer.echo(f"kubepace: {error}", err=True)
     raise typer.Exit(1)

@@ -25,8 +25,7 @@ from kubepace.api.settings import CluesSettings
 from kubepace.api.units import MAX_CORES, parse_amount
 from kubepace.clues.arguments import DeclinedError, as_number, as_text, as_whole
 from kubepace.clues.expressions import Keywords, keywords_of, matching, parse
-from kubepace.clues.machines import Machines
-from kubepace.clues.node_formats import figure
+from kubepace.clues.machines import Machines, format_amount
 from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.client import ApiError, KubeClient
@@ -92,23 +91,23 @@ def selected_labels(selector: str, labels: dict[str, str]) -> dict[str, str]:
 
 def capacity_request(
     number: int,
-    wish: RequestArguments,
+    arguments: RequestArguments,
     node_names: list[str] | None,
     labels: dict[str, str],
     settings: CluesSettings,
 ) -> Json:
-    resources = {CPU: f"{wish.millicores}m"} if wish.millicores else {}
-    resources |= {MEMORY: str(wish.memory)} if wish.memory else {}
+    resources = {CPU: f"{arguments.millicores}m"} if arguments.millicores else {}
+    resources |= {MEMORY: str(arguments.memory)} if arguments.memory else {}
     spec = {
         "pool": settings.pool,
-        "count": wish.tasks,
+        "count": arguments.tasks,
         "resources": resources,
-        "maxPerNode": wish.per_node,
+        "maxPerNode": arguments.per_node,
         "nodeNames": node_names,
         "tolerations": [each.to_json() for each in settings.tolerations],
         "deleteAfter": KEEP,
     }
-    notes = {CLUES_EXPRESSION_ANNOTATION: wish.expression, JOB_ANNOTATION: wish.job}
+    notes = {CLUES_EXPRESSION_ANNOTATION: arguments.expression, JOB_ANNOTATION: arguments.job}
     return {
         "apiVersion": API_VERSION,
         "kind": CAPACITY_REQUEST.name,
@@ -131,7 +130,7 @@ def request_line(request: CapacityRequest, unit: int) -> str:
     return (
         f"[REQUEST {about.labels[CLUES_ID_LABEL]}] state: {_PHASES[status.phase]}@{since:.2f};"
         f" resources: {spec.count} tasks ({spec.max_per_node or spec.count} per node max.):"
-        f" {figure(amounts.get(CPU, 0) / 1000)} slots, {figure(amounts.get(MEMORY, 0) / unit)}"
+        f" {format_amount(amounts.get(CPU, 0) / 1000)} slots, {format_amount(amounts.get(MEMORY, 0) / unit)}"
         f" memory, ({[about.annotations.get(CLUES_EXPRESSION_ANNOTATION, '')]}) ;"
         f" attended @{attended:.2f}; job id: {about.annotations.get(JOB_ANNOTATION)}; \n"
     )
@@ -168,15 +167,15 @@ class RequestStore:
     def close(self) -> None:
         self._subscriber.close()
 
-    async def create(self, wish: RequestArguments) -> int:
-        steps = parse(wish.expression)
+    async def create(self, arguments: RequestArguments) -> int:
+        steps = parse(arguments.expression)
         async with self._creating:
             most = self._settings.max_open_requests
             if sum(map(self._is_open, (await self._known()).values())) >= most:
                 raise DeclinedError(f"{most} requests are open, which is clues.maxOpenRequests")
             await self._read_pool()
             names = await asyncio.to_thread(matching, steps, self._keywords) if steps else None
-            return await self._store(wish, names)
+            return await self._store(arguments, names)
 
     async def is_pending(self, number: int) -> bool:
         """An answer is final, so a watch that lags can only make a wait longer."""
@@ -196,12 +195,12 @@ class RequestStore:
         ours = [each for each in found if each.spec.pool == self._settings.pool]
         return sorted(ours, key=lambda each: each.metadata.creation_timestamp)
 
-    async def _store(self, wish: RequestArguments, node_names: list[str] | None) -> int:
+    async def _store(self, arguments: RequestArguments, node_names: list[str] | None) -> int:
         """Ids follow the clock, so a restart repeats none. Of two replicas, one gets a name."""
         for _ in range(ATTEMPTS):
             self._last_tick = max(self._last_tick + 1, int(time.time() * IDS_PER_SECOND))
             number = self._last_tick % MAX_ID + 1
-            body = capacity_request(number, wish, node_names, self._labels, self._settings)
+            body = capacity_request(number, arguments, node_names, self._labels, self._settings)
             try:
                 self._watch.put(await self._kube.create(REQUESTS.path(self.namespace), body))
             except ApiError as error:

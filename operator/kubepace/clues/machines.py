@@ -1,15 +1,23 @@
-"""Reads the pool's PowerNodes, and writes orders on them."""
+"""MERGED: Reads the pool's PowerNodes, and writes orders on them.
+
+The status table and the two descriptions of a node, laid out as CLUES's clients read them.
+"""
 
 import asyncio
 import logging
 import time
 import uuid
+import zlib
+from collections.abc import Iterable
+from xml.sax.saxutils import escape
 
 from pydantic import TypeAdapter, ValidationError
 
 from kubepace.api.base import Json, Name
-from kubepace.api.powernode import Once, OnceAction, PowerNode
+from kubepace.api.pod_resources import CPU, MEMORY
+from kubepace.api.powernode import Once, OnceAction, PowerNode, State
 from kubepace.clues.arguments import DeclinedError
+from kubepace.clues.expressions import Keywords, keywords_of
 from kubepace.kube.client import KubeClient
 from kubepace.powerpool.store import POOLS, POWER_NODES
 
@@ -71,3 +79,116 @@ class Machines:
     async def _edit(self, name: str, spec: Json) -> None:
         await self.one(name)
         await self._kube.patch(POWER_NODES.path(None, name), {"spec": spec})
+
+
+UNKNOWN_AMOUNT = -1
+
+_STATES = {
+    State.UNKNOWN: (-1, "unk"),
+    State.IDLE: (0, "idle"),
+    State.USED: (1, "used"),
+    State.OFF: (2, "off"),
+    State.POWERING_ON: (3, "powon"),
+    State.POWERING_OFF: (4, "powoff"),
+    State.ON_ERROR: (5, "on (err)"),
+    State.OFF_ERROR: (6, "off (err)"),
+}
+_GAP = "   "
+
+
+def status_table(machines: Iterable[PowerNode], memory_unit: int, now: float) -> str:
+    amounts = f"(cpu,mem) used{_GAP}(cpu,mem) total"
+    head = _row("node", "state", "enabled", "time stable", amounts)
+    lines = [head, "-" * len(head)]
+    for machine in sorted(machines, key=lambda each: each.metadata.name):
+        minutes, second = divmod(int(max(now - _since(machine), 0)), 60)
+        (cpu_used, cpu), (memory_used, memory) = (
+            [format_amount(each) for each in _amounts(machine, name, unit) or ()] or ["?", "?"]
+            for name, unit in ((CPU, 1000), (MEMORY, memory_unit))
+        )
+        lines.append(
+            _row(
+                machine.metadata.name,
+                _STATES[machine.status.state][1][:8],
+                "enabled" if machine.spec.enabled else "disabled",
+                f"{minutes // 60:02}h{minutes % 60:02}'{second:02}\"",
+                f"{cpu_used:>4},{memory_used:<9} {_GAP}{cpu:>3},{memory:<9}",
+            )
+        )
+    return "\n".join(lines) + "\n"
+
+
+def node_description(machine: PowerNode, memory_unit: int, *, as_xml: bool) -> str:
+    fields = _fields(machine, memory_unit).items()
+    if as_xml:
+        return f"<node>{''.join(f'<{k}>{escape(str(v))}</{k}>' for k, v in fields)}</node>"
+    return ";".join(f"{name}={value}" for name, value in fields)
+
+
+def format_amount(amount: float) -> str:
+    return f"{amount:.3f}".rstrip("0").rstrip(".")
+
+
+def _row(name: str, state: str, enabled: str, stable: str, amounts: str) -> str:
+    return _GAP.join((f"{name:<24}", f"{state:>8}", f"{enabled:>8}", f"{stable:>11}", amounts))
+
+
+def _since(machine: PowerNode) -> float:
+    return machine.status.since or machine.metadata.creation_timestamp
+
+
+def _amounts(machine: PowerNode, resource: str, unit: int) -> tuple[float, float] | None:
+    """What is used, and what there is."""
+    seen = machine.status.remembered
+    if seen is None or resource not in seen.allocatable:
+        return None
+    return machine.status.requested.get(resource, 0) / unit, seen.allocatable[resource] / unit
+
+
+def _total_and_free(machine: PowerNode, resource: str, unit: int) -> tuple[str, str]:
+    if not (amounts := _amounts(machine, resource, unit)):
+        return format_amount(UNKNOWN_AMOUNT), format_amount(UNKNOWN_AMOUNT)
+    used, total = amounts
+    return format_amount(total), format_amount(max(total - used, 0))
+
+
+def _fields(machine: PowerNode, memory_unit: int) -> dict[str, object]:
+    """The client fails on a number that is missing, so a time that never was is the creation."""
+    status, created = machine.status, machine.metadata.creation_timestamp
+    slots, slots_free = _total_and_free(machine, CPU, 1000)
+    memory, memory_free = _total_and_free(machine, MEMORY, memory_unit)
+    record = {
+        "timestamp_poweredon": status.powered_on_at or created,
+        "timestamp_poweredoff": status.powered_off_at or created,
+        "power_on_operation_failed": status.start_failures,
+        "power_off_operation_failed": status.stop_failures,
+    }
+    return {
+        "name": machine.metadata.name,
+        "slots_count": slots,
+        "slots_free": slots_free,
+        "slots_free_original": slots_free,
+        "memory_total": memory,
+        "memory_free": memory_free,
+        "memory_free_original": memory_free,
+        "state": _STATES[status.state][0],
+        "keywords": _written(keywords_of(machine)),
+        "id": zlib.crc32(machine.metadata.name.encode()) >> 1,
+        "timestamp_created": created,
+        "timestamp_state": _since(machine),
+        "timestamp_info": _since(machine),
+        **record,
+        "enabled": machine.spec.enabled,
+        "prev_state": _STATES[(status.previous or status).state][0],
+        "prev_timestamp_state": status.previous.since if status.previous else _since(machine),
+        **{f"prev_{name}": value for name, value in record.items()},
+    }
+
+
+def _written(keywords: Keywords) -> str:
+    def value(each: str | float | list[str]) -> str:
+        if isinstance(each, str):
+            return f'"{each}"'
+        return str(each) if isinstance(each, list) else format_amount(each)
+
+    return "".join(f"{name}={value(each)};" for name, each in keywords.items())

@@ -12,8 +12,7 @@ from kubepace.clues.capacity_requests import (
     RequestWaiters,
     request_line,
 )
-from kubepace.clues.machines import Machines
-from kubepace.clues.node_formats import description, status_table
+from kubepace.clues.machines import Machines, node_description, status_table
 
 Method = Callable[..., Awaitable[bool | int | str]]
 
@@ -28,7 +27,7 @@ class Backend:
 
 @dataclass(frozen=True)
 class Call:
-    backing: Backend
+    backend: Backend
     keep_open: Callable[[], bool]
 
 
@@ -38,12 +37,12 @@ async def login(call: Call, token: str) -> str:
 
 async def status(call: Call, token: str, node: object) -> str:
     """CLUES too ignores the node."""
-    return status_table(await call.backing.machines.all(), call.backing.memory_unit, time.time())
+    return status_table(await call.backend.machines.all(), call.backend.memory_unit, time.time())
 
 
 async def get_node_description(call: Call, token: str, node: object, xml: object = True) -> str:
-    machine = await call.backing.machines.one(as_text("node", node))
-    return description(machine, call.backing.memory_unit, as_xml=as_flag("xml", xml))
+    machine = await call.backend.machines.one(as_text("node", node))
+    return node_description(machine, call.backend.memory_unit, as_xml=as_flag("xml", xml))
 
 
 async def poweron(call: Call, token: str, node: object) -> str:
@@ -59,7 +58,7 @@ async def reset_node_state(call: Call, token: str, node: object) -> str:
 
 
 async def enable_node(call: Call, token: str, node: object, enable: object) -> str:
-    await call.backing.machines.enable(as_text("node", node), as_flag("enable", enable))
+    await call.backend.machines.enable(as_text("node", node), as_flag("enable", enable))
     return f"node {node} is {'enabled' if enable else 'disabled'}"
 
 
@@ -75,28 +74,28 @@ async def request_create(
     job_nodes: object = (),
 ) -> int:
     """CLUES too places a request without regard to `job_nodes`."""
-    wish = RequestArguments.read(
-        call.backing.memory_unit, cpu, memory, tasks, per_node, expression, job_id
+    arguments = RequestArguments.read(
+        call.backend.memory_unit, cpu, memory, tasks, per_node, expression, job_id
     )
-    return await call.backing.queue.create(wish)
+    return await call.backend.queue.create(arguments)
 
 
 async def request_wait(call: Call, token: str, request: object, timeout: object) -> bool:
     number, seconds = as_whole("id", request), as_number("timeout", timeout)
-    return await call.backing.room.wait(number, seconds, call.keep_open)
+    return await call.backend.room.wait(number, seconds, call.keep_open)
 
 
 async def request_pending(call: Call, token: str, request: object) -> bool:
-    return await call.backing.queue.is_pending(as_whole("id", request))
+    return await call.backend.queue.is_pending(as_whole("id", request))
 
 
 async def get_requests(call: Call, token: str) -> str:
-    requests = await call.backing.queue.all()
-    return "".join(request_line(each, call.backing.memory_unit) for each in requests)
+    requests = await call.backend.queue.all()
+    return "".join(request_line(each, call.backend.memory_unit) for each in requests)
 
 
 async def _order(call: Call, node: object, action: OnceAction, done: str) -> str:
-    if await call.backing.machines.order(as_text("node", node), action):
+    if await call.backend.machines.order(as_text("node", node), action):
         return f"node {node} is being {done}"
     return f"node {node} is to be {done}, but its pool has not yet taken up the order"
 

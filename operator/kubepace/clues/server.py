@@ -107,14 +107,14 @@ _HEADERS = {
 }
 
 
-def routes(backing: Backend, token_file: Path | None) -> list[web.RouteDef]:
-    answer = _Endpoint(backing, token_file).answer
+def routes(backend: Backend, token_file: Path | None) -> list[web.RouteDef]:
+    answer = _Endpoint(backend, token_file).answer
     return [web.post("/RPC2", answer), web.post("/", answer)]
 
 
 class _Endpoint:
-    def __init__(self, backing: Backend, token_file: Path | None) -> None:
-        self._backing, self._token_file = backing, token_file
+    def __init__(self, backend: Backend, token_file: Path | None) -> None:
+        self._backing, self._token_file = backend, token_file
         self._version = f"{CLUES_VERSION}+kubepace.{version('kubepace')}"
         self._log_rate = RateLimiter(per_second=1, burst=100)
 
@@ -179,10 +179,10 @@ async def clues_interface(
     machines = Machines(kube, clues.pool)
     with closing(RequestStore(kube, machines, clues, settings.selector)) as queue:
         room = RequestWaiters(queue.is_pending)
-        backing = Backend(machines, queue, room, memory_unit(clues))
+        backend = Backend(machines, queue, room, memory_unit(clues))
         # The token is an argument, so the listener must not look for it in a header.
         listener = clues.model_copy(update={"token_file": None})
-        served = [*routes(backing, clues.token_file), *site.routes(clues.token_file)]
+        served = [*routes(backend, clues.token_file), *site.routes(clues.token_file)]
         async with listening(listener, served) as url:
             logger.info("CLUES's interface is at %s/RPC2, for PowerPool %s", url, clues.pool)
             with closing(room):

@@ -16,10 +16,14 @@ from kubepace.doctor.installation import (
     check_settings,
     find_deployments,
 )
-from kubepace.doctor.leases import check_instances, check_leader, check_pacing
 from kubepace.doctor.rbac import check_rights
+from kubepace.doctor.reconciliation import (
+    check_instances,
+    check_leader,
+    check_pacing,
+    check_resources,
+)
 from kubepace.doctor.report import Check, Result, Section, attempt
-from kubepace.doctor.resources import check_resources
 from kubepace.doctor.usage import check_kubelets_if_read, check_metrics_server
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
@@ -45,9 +49,9 @@ class Arguments:
         return tuple(f"{flag}={value}" for flag, value in flags.items() if value)
 
 
-async def run_checks(request: Arguments) -> list[Section]:
+async def run_checks(arguments: Arguments) -> list[Section]:
     try:
-        credentials = await Credentials.load(request.kubeconfig, request.context)
+        credentials = await Credentials.load(arguments.kubeconfig, arguments.context)
     except TerminalError as error:
         fix = "Use the kubeconfig and context with which `kubectl cluster-info` answers."
         return _stopped_by(Check("api-server", Result.FAILED, str(error), fix))
@@ -57,7 +61,7 @@ async def run_checks(request: Arguments) -> list[Section]:
             return _stopped_by(reached)
         version = await attempt("version", check_version(kube))
         resize = await attempt("resize", check_resize(kube))
-        return [Section(CLUSTER, [reached, version, resize]), *await _operators(kube, request)]
+        return [Section(CLUSTER, [reached, version, resize]), *await _operators(kube, arguments)]
     finally:
         await kube.close()
 
@@ -66,55 +70,55 @@ def _stopped_by(failure: Check) -> list[Section]:
     return [Section(CLUSTER, [failure], note="Without the cluster, nothing else was checked.")]
 
 
-async def _operators(kube: KubeClient, request: Arguments) -> list[Section]:
+async def _operators(kube: KubeClient, arguments: Arguments) -> list[Section]:
     # In the operator's own pod, the doctor has its account, files and network.
     in_pod = bool(kube.credentials.own_pod) and await asyncio.to_thread(CHART_CONFIG.exists)
     try:
-        settings = request.load_settings(request.config or (CHART_CONFIG if in_pod else None))
+        settings = arguments.load_settings(arguments.config or (CHART_CONFIG if in_pod else None))
     except TerminalError as error:
         check = Check("settings", Result.FAILED, str(error), "See docs/configuration.md.")
         return [Section(HERE, [check], note="Without the settings, nothing else was checked.")]
     checks, note = [check_settings(settings)], None
-    if not (request.is_local or in_pod):
+    if not (arguments.is_local or in_pod):
         try:
-            deployments, saw_all = await find_deployments(kube, request.namespaces)
+            deployments, saw_all = await find_deployments(kube, arguments.namespaces)
         except TransientError:
             deployments, saw_all = [], False
-        found = [DeploymentReader(kube, each, request.kubectl_flags) for each in deployments]
+        found = [DeploymentReader(kube, each, arguments.kubectl_flags) for each in deployments]
         sections = await asyncio.gather(
-            *(_installed(kube, each, request, settings.kubelet) for each in found)
+            *(_installed(kube, each, arguments, settings.kubelet) for each in found)
         )
         if any(sections):
             return [section for section in sections if section]
-        where = f" for {', '.join(request.namespaces)}" if request.namespaces else ""
+        where = f" for {', '.join(arguments.namespaces)}" if arguments.namespaces else ""
         note = f"No operator is installed{where}."
         if not saw_all:
             message = "no installed operator was found, but not every namespace could be searched"
             fix = "Name its namespace with -n, as a user who may list Deployments there."
             checks, note = [Check("deployment", Result.UNCHECKED, message, fix), *checks], None
-    subject = CheckedOperator(settings, kube.credentials.namespace, should_run=in_pod)
-    checks += await _checks(kube, subject, settings.kubelet)
+    operator = CheckedOperator(settings, kube.credentials.namespace, should_run=in_pod)
+    checks += await _checks(kube, operator, settings.kubelet)
     return [Section("The operator of this pod" if in_pod else HERE, checks, note=note)]
 
 
 async def _installed(
-    kube: KubeClient, installation: DeploymentReader, request: Arguments, here: KubeletSettings
+    kube: KubeClient, installation: DeploymentReader, arguments: Arguments, here: KubeletSettings
 ) -> Section | None:
     """None if it is neither in a namespace that was asked for, nor serves one."""
-    installed, wanted = installation.installed, set(request.namespaces)
-    subject, settings = await installation.read(request.parse_settings)
-    served = subject.settings.namespaces if subject else []
+    installed, wanted = installation.installed, set(arguments.namespaces)
+    operator, settings = await installation.read(arguments.parse_settings)
+    served = operator.settings.namespaces if operator else []
     if wanted and served and wanted.isdisjoint([installed.namespace, *served]):
         return None
     restarts = await attempt("restarts", installation.check_restarts())
     checks = [installation.check_pods(), restarts, settings]
     name = f"{installed.namespace}/{installed.name}"
     note = "Without its settings, nothing else was checked."
-    if subject:
+    if operator:
         # Connections read their Secrets from the namespace of the credentials.
         there = KubeClient(kube.credentials.within(installed.namespace))
         try:
-            checks += await _checks(there, subject, here)
+            checks += await _checks(there, operator, here)
         finally:
             await there.close()
         note = (
@@ -124,21 +128,23 @@ async def _installed(
     return Section(f"Deployment {name}", checks, name, note)
 
 
-async def _checks(kube: KubeClient, subject: CheckedOperator, here: KubeletSettings) -> list[Check]:
-    settings = subject.settings
+async def _checks(
+    kube: KubeClient, operator: CheckedOperator, here: KubeletSettings
+) -> list[Check]:
+    settings = operator.settings
     checking = {
         "crds": check_crds(kube, settings),
-        "rights": check_rights(kube, subject),
-        "leader": check_leader(kube, subject),
-        "pacing": check_pacing(kube, subject),
-        "resources": check_resources(kube, subject),
-        "kubelets": check_kubelets_if_read(kube, subject, here),
+        "rights": check_rights(kube, operator),
+        "leader": check_leader(kube, operator),
+        "pacing": check_pacing(kube, operator),
+        "resources": check_resources(kube, operator),
+        "kubelets": check_kubelets_if_read(kube, operator, here),
     }
-    if subject.installed or not subject.should_run:
+    if operator.installed or not operator.should_run:
         # The operator's own account may not list Leases.
-        checking["instances"] = check_instances(kube, subject)
+        checking["instances"] = check_instances(kube, operator)
     if settings.usage.source == "metrics-server":
-        checking["metrics-server"] = check_metrics_server(kube, subject)
+        checking["metrics-server"] = check_metrics_server(kube, operator)
     for name in settings.connections:
-        checking[f"connection/{name}"] = check_connection(kube, subject, name)
+        checking[f"connection/{name}"] = check_connection(kube, operator, name)
     return await asyncio.gather(*(attempt(name, each) for name, each in checking.items()))

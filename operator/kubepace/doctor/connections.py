@@ -26,7 +26,7 @@ from kubepace.doctor.report import Check, Result
 from kubepace.kube.client import KubeClient
 from kubepace.kube.proxies import is_direct
 
-PATIENCE = 20.0
+TIMEOUT_SECONDS = 20.0
 # How the adapters word the failures that a pod, with its own network and account, may not meet.
 _OF_THIS_MACHINE = (
     "cannot be reached",
@@ -41,20 +41,20 @@ class _UnknownError(Exception):
     """There is no harmless way to find out."""
 
 
-async def check_connection(kube: KubeClient | None, subject: CheckedOperator, name: str) -> Check:
-    settings, title = subject.settings.connections[name], f"connection/{name}"
-    installed = subject.installed
+async def check_connection(kube: KubeClient | None, operator: CheckedOperator, name: str) -> Check:
+    settings, title = operator.settings.connections[name], f"connection/{name}"
+    installed = operator.installed
     from_the_pod = f"Try from the pod: {installed.from_the_pod}" if installed else None
     # A path in the cluster's configuration must never make this machine's file be read and sent.
     has_files = any(isinstance(each, Path) for each in sources(settings))
     if installed and (has_files or settings.command):
         return Check(title, Result.UNCHECKED, "it needs files that only the pod has", from_the_pod)
-    is_the_source = subject.settings.usage.source == "prometheus"
-    is_the_source &= subject.settings.usage.connection == name
+    is_the_source = operator.settings.usage.source == "prometheus"
+    is_the_source &= operator.settings.usage.connection == name
     with closing(Server(name, settings, kube)) as server:
         probe = _cpu_counters if is_the_source else _PROBES[settings.type]
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 if settings.type == "webhook":
                     await Login(f"connection {name}", settings, kube).header()
                 found = await probe(server)

@@ -157,13 +157,13 @@ class DeploymentReader:
             return None, Check("settings", Result.FAILED, str(error), fix)
         except TransientError as error:
             return None, Check("settings", Result.UNCHECKED, str(error), from_the_pod)
-        subject = CheckedOperator(
+        operator = CheckedOperator(
             settings, self.installed.namespace, self.installed, True, kubelet_ca
         )
         if unread := self._unread():
             message = f"they are valid without {listed(unread)}, which only the pod can read"
-            return subject, Check("settings", Result.UNCHECKED, message, from_the_pod)
-        return subject, check_settings(settings)
+            return operator, Check("settings", Result.UNCHECKED, message, from_the_pod)
+        return operator, check_settings(settings)
 
     def _unread(self) -> list[str]:
         names = [each["name"] for each in self._container.get("env", ()) if "valueFrom" in each]

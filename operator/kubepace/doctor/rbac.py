@@ -138,17 +138,17 @@ OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 AT_ONCE = 16
 
 
-async def check_rights(kube: KubeClient, subject: CheckedOperator) -> Check:
-    needs = required_permissions(subject.settings, subject.namespace)
+async def check_rights(kube: KubeClient, operator: CheckedOperator) -> Check:
+    needs = required_permissions(operator.settings, operator.namespace)
     rights, refused = list(needs), list[Permission]()
     for start in range(0, len(rights), AT_ONCE):
         batch = rights[start : start + AT_ONCE]
-        answers = await asyncio.gather(*(is_allowed(kube, subject, right) for right in batch))
+        answers = await asyncio.gather(*(is_allowed(kube, operator, right) for right in batch))
         refused += [right for right, allowed in zip(batch, answers, strict=True) if not allowed]
-    installed = subject.installed
+    installed = operator.installed
     who = f"ServiceAccount {installed.namespace}/{installed.account}" if installed else "this user"
     if lacking := [right for right in refused if not needs[right]]:
-        return Check("rights", Result.FAILED, f"{who} may not {_worded(lacking)}", _fix(subject))
+        return Check("rights", Result.FAILED, f"{who} may not {_worded(lacking)}", _fix(operator))
     message = f"{who} has all {sum(not purpose for purpose in needs.values())} that are needed"
     for purpose in dict.fromkeys(needs[right] for right in refused):
         spare = _worded(right for right in refused if needs[right] == purpose)
@@ -156,12 +156,12 @@ async def check_rights(kube: KubeClient, subject: CheckedOperator) -> Check:
     return Check("rights", Result.PASSED, message)
 
 
-async def is_allowed(kube: KubeClient, subject: CheckedOperator, right: Permission) -> bool:
+async def is_allowed(kube: KubeClient, operator: CheckedOperator, right: Permission) -> bool:
     resource, _, subresource = right.resource.partition("/")
     asked = {"verb": right.verb, "group": right.group, "resource": resource}
     asked |= {"subresource": subresource, "namespace": right.namespace, "name": right.name}
     spec: Json = {"resourceAttributes": asked}
-    if installed := subject.installed:
+    if installed := operator.installed:
         accounts = "system:serviceaccounts"
         spec["user"] = f"system:serviceaccount:{installed.namespace}:{installed.account}"
         spec["groups"] = [accounts, f"{accounts}:{installed.namespace}", "system:authenticated"]
@@ -179,8 +179,8 @@ def _worded(rights: Iterable[Permission]) -> str:
     return listed((f"{', '.join(each)} {what}" for what, each in verbs.items()), "; ")
 
 
-def _fix(subject: CheckedOperator) -> str:
-    if subject.should_run:
+def _fix(operator: CheckedOperator) -> str:
+    if operator.should_run:
         return (
             "Restore its roles: `helm upgrade` with rbac.create=true, or apply the manifests again."
             " Settings that were changed outside the chart's values need rules of their own;"

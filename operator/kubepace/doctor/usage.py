@@ -36,23 +36,23 @@ class _Summary(Struct):
 
 
 async def check_kubelets(
-    kube: KubeClient, subject: CheckedOperator, here: KubeletSettings
+    kube: KubeClient, operator: CheckedOperator, here: KubeletSettings
 ) -> Check:
     """`here` says how this machine reaches them."""
-    nodes = await _nodes(kube, subject.settings)
+    nodes = await _nodes(kube, operator.settings)
     if not (tried := nodes[:MOST_TRIED]):
         message = "no node is Ready, or this user sees none"
         return Check("kubelets", Result.UNCHECKED, message, "Run this again while a pod runs.")
     async with AsyncExitStack() as cleanup:
-        settings = subject.settings.kubelet
-        if subject.installed:
-            settings = _from_outside(subject, here, cleanup)
+        settings = operator.settings.kubelet
+        if operator.installed:
+            settings = _from_outside(operator, here, cleanup)
         kubelets = KubeletClient(kube, settings)
         cleanup.push_async_callback(kubelets.close)
         errors = await asyncio.gather(*(_try(kubelets, node) for node in tried))
     failures = {node: error for node, error in zip(tried, errors, strict=True) if error}
     count = f"{len(tried) - len(failures)} of {len(tried)} answered"
-    count += " from here" if subject.installed else ""
+    count += " from here" if operator.installed else ""
     count += f", and the other {len(nodes) - len(tried)} were not tried" if nodes != tried else ""
     if not failures:
         if settings.insecure_skip_tls_verify:
@@ -60,16 +60,16 @@ async def check_kubelets(
             fix = "Set kubelet.caFile in place of kubelet.insecureSkipTlsVerify."
             return Check("kubelets", Result.WARNING, message, fix)
         return Check("kubelets", Result.PASSED, count)
-    certain = [error for error in failures.values() if _holds_for_the_operator(subject, error)]
+    certain = [error for error in failures.values() if _holds_for_the_operator(operator, error)]
     message = f"{count}; not {listed(failures)}: {(certain or list(failures.values()))[0]}"
-    if subject.installed and not certain:
-        fix = f"Try from the pod: {subject.installed.from_the_pod}"
+    if operator.installed and not certain:
+        fix = f"Try from the pod: {operator.installed.from_the_pod}"
         return Check("kubelets", Result.UNCHECKED, message, fix)
-    if subject.settings.usage.source != "kubelet":
+    if operator.settings.usage.source != "kubelet":
         message += ". Only BandwidthPools of pods need them"
         return Check("kubelets", Result.WARNING, message, FIX)
     closed = [error for error in certain if isinstance(error, UntrustedKubeletError)]
-    if closed == certain and await _has_metrics_server(kube, subject):
+    if closed == certain and await _has_metrics_server(kube, operator):
         message = (
             f"{count}; {closed[0].brief}. CPU time on {listed(failures)} comes from metrics-server"
             " instead, which is coarser, and has no traffic for BandwidthPools of pods"
@@ -78,33 +78,33 @@ async def check_kubelets(
     return Check("kubelets", Result.FAILED, message, FIX)
 
 
-async def _has_metrics_server(kube: KubeClient, subject: CheckedOperator) -> bool:
-    namespace = next(iter(subject.settings.namespaces), subject.namespace)
+async def _has_metrics_server(kube: KubeClient, operator: CheckedOperator) -> bool:
+    namespace = next(iter(operator.settings.namespaces), operator.namespace)
     try:
         await MetricsServerUsage(kube).fetch(namespace)
     except TransientError:
         return False
-    return await is_allowed(kube, subject, Permission("list", "metrics.k8s.io", "pods", namespace))
+    return await is_allowed(kube, operator, Permission("list", "metrics.k8s.io", "pods", namespace))
 
 
 def _from_outside(
-    subject: CheckedOperator, here: KubeletSettings, cleanup: AsyncExitStack
+    operator: CheckedOperator, here: KubeletSettings, cleanup: AsyncExitStack
 ) -> KubeletSettings:
     """The user's own token is sent, so no ConfigMap may redirect it or turn the check off."""
     ca_file = None
-    if subject.kubelet_ca:
+    if operator.kubelet_ca:
         ca_file = Path(cleanup.enter_context(TemporaryDirectory()), "kubelet-ca.crt")
-        ca_file.write_text(subject.kubelet_ca, encoding="utf-8")
-    kind = subject.settings.kubelet.address_type
+        ca_file.write_text(operator.kubelet_ca, encoding="utf-8")
+    kind = operator.settings.kubelet.address_type
     return KubeletSettings(ca_file=ca_file, address_type=kind, endpoints=here.endpoints)
 
 
-def _holds_for_the_operator(subject: CheckedOperator, error: TransientError) -> bool:
+def _holds_for_the_operator(operator: CheckedOperator, error: TransientError) -> bool:
     """A pod has another network and account than this machine, but meets the same certificate."""
-    if not subject.installed:
+    if not operator.installed:
         return True
-    its = subject.settings.kubelet
-    trusts_more = its.insecure_skip_tls_verify or (its.ca_file and not subject.kubelet_ca)
+    its = operator.settings.kubelet
+    trusts_more = its.insecure_skip_tls_verify or (its.ca_file and not operator.kubelet_ca)
     is_untrusted = isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError)
     return is_untrusted and not trusts_more and not its.endpoints
 
@@ -137,8 +137,8 @@ async def _nodes(kube: KubeClient, settings: Settings) -> list[str]:
     return sorted(name for name in names if name)
 
 
-async def check_metrics_server(kube: KubeClient, subject: CheckedOperator) -> Check:
-    namespace = next(iter(subject.settings.namespaces), subject.namespace)
+async def check_metrics_server(kube: KubeClient, operator: CheckedOperator) -> Check:
+    namespace = next(iter(operator.settings.namespaces), operator.namespace)
     try:
         await kube.get(POD_METRICS.path(namespace))
     except ApiError as error:
@@ -151,11 +151,13 @@ async def check_metrics_server(kube: KubeClient, subject: CheckedOperator) -> Ch
 
 
 async def check_kubelets_if_read(
-    kube: KubeClient, subject: CheckedOperator, here: KubeletSettings
+    kube: KubeClient, operator: CheckedOperator, here: KubeletSettings
 ) -> Check:
-    source = subject.settings.usage.source
-    if source == "kubelet" or await is_allowed(kube, subject, Permission("get", "", "nodes/stats")):
-        return await check_kubelets(kube, subject, here)
+    source = operator.settings.usage.source
+    if source == "kubelet" or await is_allowed(
+        kube, operator, Permission("get", "", "nodes/stats")
+    ):
+        return await check_kubelets(kube, operator, here)
     message = f"CPU time comes from {source}, and the operator has no right to read kubelets"
     fix = "Only for BandwidthPools of pods: grant get on nodes and nodes/stats."
     return Check("kubelets", Result.UNCHECKED, message, fix)

@@ -171,7 +171,7 @@ class Summary:
     created_at: float
     state: str
     """One token."""
-    standing: Health
+    health: Health
     trouble: Reason | None
     """Set for TROUBLE and WARNING."""
     summary: str
@@ -182,9 +182,9 @@ class Summary:
 
 def trouble_first(entry: Summary) -> tuple[int, float, str, str, str]:
     """Then the nearest deadline; of what has ended, the newest."""
-    has_ended = entry.standing is Health.DONE
+    has_ended = entry.health is Health.DONE
     when = -entry.created_at if has_ended else entry.due_at or float("inf")
-    return entry.standing, when, entry.kind, entry.namespace, entry.name
+    return entry.health, when, entry.kind, entry.namespace, entry.name
 
 
 def summarize(kind: str, body: Json) -> Summary:
@@ -192,12 +192,12 @@ def summarize(kind: str, body: Json) -> Summary:
     trouble: Reason | None
     try:
         state, summary, has_ended = SUMMARIES[kind](body.get("spec") or {}, status)
-        standing, trouble = _judge(status, has_ended)
+        health, trouble = _judge(status, has_ended)
         deadline = None if has_ended else status.get("deadlineAt")
         due_at = parse_time(deadline) if deadline else None
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         # One odd resource must not hide the others.
-        state, summary, standing, due_at = "Unknown", "", Health.WARNING, None
+        state, summary, health, due_at = "Unknown", "", Health.WARNING, None
         trouble = Reason("Unreadable", f"Its status is not understood: {error!r}")
     return Summary(
         kind=kind,
@@ -206,7 +206,7 @@ def summarize(kind: str, body: Json) -> Summary:
         uid=meta.get("uid", ""),
         created_at=parse_time(meta["creationTimestamp"]),
         state=state,
-        standing=standing,
+        health=health,
         trouble=trouble,
         summary=summary,
         due_at=due_at,
@@ -216,11 +216,11 @@ def summarize(kind: str, body: Json) -> Summary:
 def as_of(entry: Summary, now: float) -> Summary:
     """The same entry, unless the clock shows that nobody keeps its status up to date."""
     # Trouble has its own cause, which may be why the operator cannot tell how the job went.
-    if entry.standing is Health.TROUBLE or not entry.due_at or now < entry.due_at + LAPSE_SECONDS:
+    if entry.health is Health.TROUBLE or not entry.due_at or now < entry.due_at + LAPSE_SECONDS:
         return entry
     why = "Its deadline has passed, and no operator has said how it went. Run `kubepace doctor`"
     trouble = Reason(OUT_OF_DATE, why)
-    return replace(entry, state=OUT_OF_DATE, standing=Health.TROUBLE, trouble=trouble, summary="")
+    return replace(entry, state=OUT_OF_DATE, health=Health.TROUBLE, trouble=trouble, summary="")
 
 
 def _judge(status: Json, has_ended: bool) -> tuple[Health, Reason | None]:

@@ -85,24 +85,24 @@ def resource_name(task: Task) -> str:
     return f"{words or task.framework}-{_digest(f'{task.framework}/{task.name}/{task.uuid}')[:12]}"
 
 
-def deadline_job(task: Task, site: RouteConfig, annotations: dict[str, str]) -> Json:
+def deadline_job(task: Task, config: RouteConfig, annotations: dict[str, str]) -> Json:
     labels = {SUPERVISOR_UUID_LABEL: task.uuid, JOB_LABEL: job_key(task.framework, task.name)}
-    cpu = site.settings.cpu
+    cpu = config.settings.cpu
     return {
         "apiVersion": API_VERSION,
         "kind": DEADLINE_JOB.name,
         "metadata": {"name": resource_name(task), "labels": labels, "annotations": annotations},
         "spec": {
             "cpu": {"min": format_cpu(cpu.min), "max": format_cpu(cpu.max)},
-            "policy": _policy(site.settings.policy, task.desv_deadline),
-            **_work_and_target(task, site),
+            "policy": _policy(config.settings.policy, task.desv_deadline),
+            **_work_and_target(task, config),
         },
     }
 
 
-def _work_and_target(task: Task, site: RouteConfig) -> Json:
-    target: Json = {"connection": site.names[task.framework]}
-    if monasca := site.names.get("monasca"):
+def _work_and_target(task: Task, config: RouteConfig) -> Json:
+    target: Json = {"connection": config.names[task.framework]}
+    if monasca := config.names.get("monasca"):
         target["usage"] = {"connection": monasca, "dimensions": {"name": task.uuid}}
         target["publish"] = {"connection": monasca}
     if isinstance(task, ChronosTask):
@@ -112,7 +112,7 @@ def _work_and_target(task: Task, site: RouteConfig) -> Json:
         work = {"iterations": task.iterations}
         return {"deadline": format_time(task.deadline), "work": work, "chronos": target}
     target |= {"id": task.name, "checkpoints": True}
-    target |= {"restartTime": _duration(site.settings.restart_time)}
+    target |= {"restartTime": _duration(config.settings.restart_time)}
     return {
         "deadline": _duration(task.deadline),
         "work": {"cpuSeconds": task.job_duration},

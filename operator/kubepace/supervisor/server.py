@@ -81,42 +81,42 @@ async def supervisor_routes(
     if settings.supervisor is None:
         yield
         return
-    site = RouteConfig.of(settings.supervisor, settings.connections, kube.credentials.namespace)
-    store = Store(kube, events, site)
-    async with listening(site.settings, routes(store)) as url:
-        logger.info("The Supervisor's routes are at %s, for namespace %s", url, site.namespace)
-        _warn_of_gaps(site, settings.namespaces, settings.selector)
-        sweeping = asyncio.create_task(_sweep(store, site))
+    config = RouteConfig.of(settings.supervisor, settings.connections, kube.credentials.namespace)
+    store = Store(kube, events, config)
+    async with listening(config.settings, routes(store)) as url:
+        logger.info("The Supervisor's routes are at %s, for namespace %s", url, config.namespace)
+        _warn_of_gaps(config, settings.namespaces, settings.selector)
+        sweeping = asyncio.create_task(_sweep(store, config))
         try:
             yield
         finally:
             sweeping.cancel()
 
 
-def _warn_of_gaps(site: RouteConfig, served: list[str], selector: str | None) -> None:
+def _warn_of_gaps(config: RouteConfig, served: list[str], selector: str | None) -> None:
     if selector:
         logger.warning(
             "What /initTask creates has none of your labels, so this operator steers it only if"
             " the selector %r matches that, as shard!=a does",
             selector,
         )
-    if served and site.namespace not in served:
+    if served and config.namespace not in served:
         logger.warning(
             "This operator does not serve namespace %s, so it will not steer what /initTask"
             " creates. Add it with --namespace, or set supervisor.namespace",
-            site.namespace,
+            config.namespace,
         )
-    if not site.names.keys() & {"chronos", "marathon"}:
+    if not config.names.keys() & {"chronos", "marathon"}:
         logger.warning(
             "No Chronos or Marathon connection is granted to namespace %s, so /initTask will"
             " refuse every job",
-            site.namespace,
+            config.namespace,
         )
 
 
-async def _sweep(store: Store, site: RouteConfig) -> None:
+async def _sweep(store: Store, config: RouteConfig) -> None:
     # A site with only Chronos has no early callbacks, and needs no right to their ConfigMap.
-    while "marathon" in site.names:
+    while "marathon" in config.names:
         try:
             await store.sweep()
         except TransientError as error:

@@ -60,7 +60,7 @@ def test_a_server_that_is_not_there(run, tmp_path):
 
 
 def test_completion_is_silent_when_it_cannot_help(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(completion, "PATIENCE", 0.1)
+    monkeypatch.setattr(completion, "TIMEOUT_SECONDS", 0.1)
     with dead_address(listening=True) as address:
         mute = write_kubeconfig(tmp_path / "config", f"http://{address}")
         for path in (mute, str(tmp_path / "missing")):

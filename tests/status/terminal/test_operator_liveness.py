@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from kubepace.status.terminal.operator_liveness import stale_reason_from
+from kubepace.status.terminal.reader import stale_reason_from
 from tests.status.terminal.objects import as_stored, job, lease
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, serving

@@ -11,11 +11,11 @@ from rich.console import Console
 from kubepace.api.crds import KINDS
 from kubepace.api.units import parse_time
 from kubepace.status.summary import summarize
-from kubepace.status.terminal import documents
+from kubepace.status.terminal import listing
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.details import details
 from kubepace.status.terminal.listing import Listing
-from kubepace.status.terminal.reader import ListedObject
+from kubepace.status.terminal.reader import CachedResource
 from kubepace.status.terminal.screen import Screen
 from tests.status.terminal.objects import HOSTILE, as_stored, every_kind, holds, job, job_at_risk
 
@@ -25,7 +25,7 @@ BODIES = {body["metadata"]["name"]: body for body in every_kind(NOW)}
 
 def seen(body):
     body = as_stored(body)
-    return ListedObject(summarize(body["kind"], body), "1", body)
+    return CachedResource(summarize(body["kind"], body), "1", body)
 
 
 def drawn(lines, width=80, is_ascii=False):
@@ -40,8 +40,8 @@ def detailed(body, request=None, **screen):
 
 
 def listed(bodies, request=None, **screen):
-    entries = [seen(body).entry for body in bodies]
-    return drawn(lambda on: Listing(on, request or Arguments()).table(entries, NOW), **screen)
+    summaries = [seen(body).entry for body in bodies]
+    return drawn(lambda on: Listing(on, request or Arguments()).table(summaries, NOW), **screen)
 
 
 def words(text):
@@ -161,7 +161,7 @@ def test_what_others_wrote_stays_text():
         assert r"[bold red]x[/] \x1b[2J\x1b]0;title\x07 \u202e café" in text
         assert text.replace("\n", "").isprintable()
     for form in ("json", "yaml"):
-        text = documents.whole([seen(body)], form, is_single=True)
+        text = listing.as_document([seen(body)], form, is_single=True)
         assert text.replace("\n", "").isprintable()
         assert yaml.safe_load(text) == as_stored(body)
 
@@ -169,4 +169,4 @@ def test_what_others_wrote_stays_text():
 @pytest.mark.parametrize("text", ["1e3", "12e45678", "y", "N", "On", "0o17", "089", "16:00"])
 def test_yaml_quotes_what_kubectl_would_not_take_for_text(text):
     body = job("a", NOW, progressLine=text)
-    assert f"progressLine: '{text}'" in documents.whole([seen(body)], "yaml", is_single=True)
+    assert f"progressLine: '{text}'" in listing.as_document([seen(body)], "yaml", is_single=True)

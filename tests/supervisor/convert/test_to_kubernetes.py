@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubepace.supervisor.convert.kubernetes_job import verbatim
+from kubepace.supervisor.convert.kubernetes_job import escape_expansion
 from tests.supervisor.convert.samples import (
     CHRONOS,
     FULL_CHRONOS,
@@ -107,7 +107,7 @@ def test_the_kubelet_expands_escaped_text_to_the_original(text):
     def expand(match):
         return "$" if match[0] == "$$" else "a value"
 
-    assert re.sub(r"\$\$|\$\([^)]*\)", expand, verbatim(text)) == text
+    assert re.sub(r"\$\$|\$\([^)]*\)", expand, escape_expansion(text)) == text
 
 
 def test_values_are_escaped_too():

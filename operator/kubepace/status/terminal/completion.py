@@ -14,7 +14,7 @@ from kubepace.status.terminal.arguments import Arguments, kinds_named
 from kubepace.status.terminal.reader import path_of
 
 # Somebody is waiting at the keyboard, so whatever has come by then is offered.
-PATIENCE = 2.0
+TIMEOUT_SECONDS = 2.0
 
 Flags = Mapping[str, Any]
 
@@ -55,5 +55,5 @@ def _listed(flags: Flags, paths: Callable[[str], list[str]]) -> list[str]:
             await kube.close()
 
     with suppress(TimeoutError):
-        asyncio.run(asyncio.wait_for(read_all(), PATIENCE))
+        asyncio.run(asyncio.wait_for(read_all(), TIMEOUT_SECONDS))
     return found

@@ -25,7 +25,7 @@ from kubepace.api.workhistory import WorkHistory
 from kubepace.status.summary import Summary, condition
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.job_details import describe_job
-from kubepace.status.terminal.reader import ListedObject
+from kubepace.status.terminal.reader import CachedResource
 from kubepace.status.terminal.screen import (
     STYLES,
     DetailView,
@@ -38,18 +38,18 @@ from kubepace.status.terminal.screen import (
 )
 
 
-def describe_bandwidth_pool(sheet: DetailView, pool: BandwidthPool) -> None:
+def describe_bandwidth_pool(view: DetailView, pool: BandwidthPool) -> None:
     spec, status = pool.spec, pool.status
     tiers = joined(*(f"{_rate(tier.rate)} at {format_money(tier.price)}" for tier in spec.tiers))
     bill = f"{format_money(status.cost)}, against {format_money(status.top_tier_cost)}"
-    sheet.facts(
+    view.facts(
         {
             "Strategy": spec.strategy,
             "Tiers": f"{tiers}; billed every {roughly(spec.billing_period)}",
             "Enforced by": spec.enforcement.type,
             "Bill": f"{bill} at the top tier" if status.groups or status.cost else None,
             "Budget": None if spec.budget is None else format_money(spec.budget),
-            "Started": status.started_at and sheet.clock.full(status.started_at),
+            "Started": status.started_at and view.clock.full(status.started_at),
         }
     )
     rows = (
@@ -59,11 +59,11 @@ def describe_bandwidth_pool(sheet: DetailView, pool: BandwidthPool) -> None:
             _rate(group.load),
             f"{group.confirmed}/{group.workers}",
             format_money(group.cost),
-            _outlook(group, sheet.clock),
+            _outlook(group, view.clock),
         )
         for group in status.groups
     )
-    sheet.table("Groups", ("NAME", "TIER", "LOAD", "CONFIRMED", "COST", ""), rows)
+    view.table("Groups", ("NAME", "TIER", "LOAD", "CONFIRMED", "COST", ""), rows)
 
 
 def _outlook(group: GroupStatus, clock: TimeFormatter) -> str:
@@ -78,15 +78,15 @@ def _outlook(group: GroupStatus, clock: TimeFormatter) -> str:
     )
 
 
-def describe_bandwidth_report(sheet: DetailView, report: BandwidthReport) -> None:
+def describe_bandwidth_report(view: DetailView, report: BandwidthReport) -> None:
     status = report.status
     shaped = f"{status.shaped} of {len(status.pods)} pods"
-    sheet.facts({"Heartbeat": sheet.clock.full(status.heartbeat_at), "Shaped": shaped})
+    view.facts({"Heartbeat": view.clock.full(status.heartbeat_at), "Shaped": shaped})
     rows = (
         (f"{pod.namespace}/{pod.name}", pod.group, _rate(pod.rate), pod.message or "")
         for pod in sorted(status.pods, key=lambda pod: pod.reason is None)
     )
-    sheet.table("Pods", ("NAME", "GROUP", "LIMIT", ""), rows)
+    view.table("Pods", ("NAME", "GROUP", "LIMIT", ""), rows)
 
 
 def _rate(bits: int | None) -> str | None:
@@ -103,8 +103,8 @@ def _rate(bits: int | None) -> str | None:
     )
 
 
-def describe_load_scaler(sheet: DetailView, scaler: LoadScaler) -> None:
-    spec, status, clock = scaler.spec, scaler.status, sheet.clock
+def describe_load_scaler(view: DetailView, scaler: LoadScaler) -> None:
+    spec, status, clock = scaler.spec, scaler.status, view.clock
     replicas = joined(
         status.replicas is not None and f"{status.replicas} wanted",
         status.ready_replicas is not None and f"{status.ready_replicas} ready",
@@ -121,7 +121,7 @@ def describe_load_scaler(sheet: DetailView, scaler: LoadScaler) -> None:
             ("Scales down", "under", spec.scale_down),
         )
     }
-    sheet.facts(
+    view.facts(
         {
             "Target": status.target,
             "Replicas": replicas,
@@ -139,11 +139,11 @@ def _percents(cpu: int | None, memory: int | None) -> str:
     return joined(cpu is not None and f"CPU {cpu}%", memory is not None and f"memory {memory}%")
 
 
-def describe_work_history(sheet: DetailView, history: WorkHistory) -> None:
-    sheet.facts({"Key": history.spec.key})
+def describe_work_history(view: DetailView, history: WorkHistory) -> None:
+    view.facts({"Key": history.spec.key})
     rows = (
         (
-            sheet.clock.short(record.finished_at),
+            view.clock.short(record.finished_at),
             f"{record.cpu_seconds:,.1f}",
             record.most_cores and f"{record.most_cores:g}",
             None if record.size is None else f"{record.size:,g}",
@@ -152,17 +152,17 @@ def describe_work_history(sheet: DetailView, history: WorkHistory) -> None:
         for record in history.status.records
     )
     head = ("ENDED (UTC)", "CPU-SECONDS", "MOST CORES", "SIZE", "JOB")
-    sheet.table("Jobs, newest first", head, rows)
+    view.table("Jobs, newest first", head, rows)
 
 
 MOST_MACHINES = 30
 LAST_STATES = 10
 
 
-def describe_power_pool(sheet: DetailView, pool: PowerPool, machines: Sequence[Summary]) -> None:
+def describe_power_pool(view: DetailView, pool: PowerPool, machines: Sequence[Summary]) -> None:
     spec, status = pool.spec, pool.status
     saved = status.kwh_saved and f"{status.kwh_saved:,.1f} kWh"
-    sheet.facts(
+    view.facts(
         {
             "Machines": len(spec.nodes),
             "Kept on": f"at least {spec.min_on if status.min_on is None else status.min_on}",
@@ -178,11 +178,11 @@ def describe_power_pool(sheet: DetailView, pool: PowerPool, machines: Sequence[S
         for each in machines[:MOST_MACHINES]
     )
     cut = f", {MOST_MACHINES} of {len(machines):,}" if len(machines) > MOST_MACHINES else ""
-    sheet.table(f"Machines{cut}", ("NAME", "STATE", ""), rows)
+    view.table(f"Machines{cut}", ("NAME", "STATE", ""), rows)
 
 
-def describe_power_node(sheet: DetailView, node: PowerNode) -> None:
-    spec, status, clock = node.spec, node.status, sheet.clock
+def describe_power_node(view: DetailView, node: PowerNode) -> None:
+    spec, status, clock = node.spec, node.status, view.clock
     orders = joined(
         not spec.enabled and "disabled", spec.power != Power.AUTO and f"held {spec.power}"
     )
@@ -190,7 +190,7 @@ def describe_power_node(sheet: DetailView, node: PowerNode) -> None:
         status.start_failures and f"{status.start_failures} to start",
         status.stop_failures and f"{status.stop_failures} to stop",
     )
-    sheet.facts(
+    view.facts(
         {
             "Pool": status.pool,
             "Since": status.since and clock.full(status.since),
@@ -209,7 +209,7 @@ def describe_power_node(sheet: DetailView, node: PowerNode) -> None:
         (clock.short(state.since), state.state, roughly(after.since - state.since))
         for state, after in pairwise(states)
     ]
-    sheet.table("Earlier states, newest first", ("FROM", "STATE", "FOR"), rows[::-1][:LAST_STATES])
+    view.table("Earlier states, newest first", ("FROM", "STATE", "FOR"), rows[::-1][:LAST_STATES])
 
 
 def _amounts(amounts: Mapping[str, int]) -> str:
@@ -222,10 +222,10 @@ def _amounts(amounts: Mapping[str, int]) -> str:
     return joined(*(f"{name} {shown(name, amount)}" for name, amount in amounts.items() if amount))
 
 
-def describe_capacity_request(sheet: DetailView, request: CapacityRequest) -> None:
-    spec, status, clock = request.spec, request.status, sheet.clock
+def describe_capacity_request(view: DetailView, request: CapacityRequest) -> None:
+    spec, status, clock = request.spec, request.status, view.clock
     expires_at = request.metadata.creation_timestamp + spec.expires_after
-    sheet.facts(
+    view.facts(
         {
             "Pool": spec.pool,
             "Tasks": spec.count,
@@ -237,38 +237,38 @@ def describe_capacity_request(sheet: DetailView, request: CapacityRequest) -> No
         }
     )
     rows = ((booking.node, booking.tasks) for booking in status.bookings)
-    sheet.table("Booked", ("MACHINE", "TASKS"), rows)
+    view.table("Booked", ("MACHINE", "TASKS"), rows)
 
 
 _MODELS = {kind.name: kind.model for kind in KINDS}
 
 
 def details(
-    found: Sequence[ListedObject],
-    machines: Sequence[ListedObject],
+    found: Sequence[CachedResource],
+    machines: Sequence[CachedResource],
     screen: Screen,
     request: Arguments,
     now: float,
 ) -> Iterator[Line]:
-    for index, seen in enumerate(found):
+    for index, cached in enumerate(found):
         if index:
             yield from ([], [span("-" * min(screen.width, 80), "dim")])
-        yield from _headline(seen, screen)
-        sheet = DetailView(screen, TimeFormatter(now))
+        yield from _headline(cached, screen)
+        view = DetailView(screen, TimeFormatter(now))
         try:
-            resource = _MODELS[seen.entry.kind].model_validate(seen.body)
-            _describe(sheet, resource, seen, machines, request)
+            resource = _MODELS[cached.entry.kind].model_validate(cached.body)
+            _describe(view, resource, cached, machines, request)
             if isinstance(status := getattr(resource, "status", None), Status):
-                sheet.decisions(status.decisions)
+                view.decisions(status.decisions)
         except (ValueError, OverflowError):
             more = "This release cannot read the rest of it. -o yaml shows everything."
-            sheet.section("", screen.wrapped([], span(more, "yellow")))
-        yield from sheet.lines
+            view.section("", screen.wrapped([], span(more, "yellow")))
+        yield from view.lines
 
 
-def _headline(seen: ListedObject, screen: Screen) -> Iterator[Line]:
-    entry, spec, status = seen.entry, seen.body.get("spec", {}), seen.body.get("status", {})
-    style, place = STYLES[entry.standing], entry.namespace and f" in {entry.namespace}"
+def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
+    entry, spec, status = cached.entry, cached.body.get("spec", {}), cached.body.get("status", {})
+    style, place = STYLES[entry.health], entry.namespace and f" in {entry.namespace}"
     title = span(f"{entry.kind} {entry.name}{place}: ", "bold")
     yield from screen.wrapped([title], span(entry.state, style))
 
@@ -283,9 +283,9 @@ def _headline(seen: ListedObject, screen: Screen) -> Iterator[Line]:
         ready.get("message", ""): all(ready.get("message") != each for _, each in troubles),
         "It is suspended, so nothing is changed.": spec.get("suspend"),
         "It only recommends, and changes nothing.": spec.get("mode") == "Recommend",
-        "It is being deleted.": "deletionTimestamp" in seen.body["metadata"],
+        "It is being deleted.": "deletionTimestamp" in cached.body["metadata"],
         "The operator has not yet seen the last edit.": (
-            0 <= seen_generation < seen.body["metadata"].get("generation", 0)
+            0 <= seen_generation < cached.body["metadata"].get("generation", 0)
         ),
     }
     for remark, holds in remarks.items():
@@ -294,26 +294,26 @@ def _headline(seen: ListedObject, screen: Screen) -> Iterator[Line]:
 
 
 def _describe(
-    sheet: DetailView,
+    view: DetailView,
     resource: Model,
-    seen: ListedObject,
-    machines: Sequence[ListedObject],
+    cached: CachedResource,
+    machines: Sequence[CachedResource],
     request: Arguments,
 ) -> None:
     match resource:
         case DeadlineJob():
-            describe_job(sheet, resource, seen.body, request.cluster_flags)
+            describe_job(view, resource, cached.body, request.cluster_flags)
         case BandwidthPool():
-            describe_bandwidth_pool(sheet, resource)
+            describe_bandwidth_pool(view, resource)
         case BandwidthReport():
-            describe_bandwidth_report(sheet, resource)
+            describe_bandwidth_report(view, resource)
         case LoadScaler():
-            describe_load_scaler(sheet, resource)
+            describe_load_scaler(view, resource)
         case WorkHistory():
-            describe_work_history(sheet, resource)
+            describe_work_history(view, resource)
         case PowerPool():
-            describe_power_pool(sheet, resource, [each.entry for each in machines])
+            describe_power_pool(view, resource, [each.entry for each in machines])
         case PowerNode():
-            describe_power_node(sheet, resource)
+            describe_power_node(view, resource)
         case CapacityRequest():
-            describe_capacity_request(sheet, resource)
+            describe_capacity_request(view, resource)

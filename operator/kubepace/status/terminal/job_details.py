@@ -69,42 +69,46 @@ MOST_RUNS = 8
 WIDEST_BAR = 40
 
 
-def describe_job(sheet: DetailView, job: DeadlineJob, body: Json, flags: Sequence[str]) -> None:
-    course = job_progress(body, sheet.clock.now)
+def describe_job(view: DetailView, job: DeadlineJob, body: Json, flags: Sequence[str]) -> None:
+    progress = job_progress(body, view.clock.now)
     with suppress(UnknownTimeZoneError):
-        sheet.clock = TimeFormatter(sheet.clock.now, zone_named(job.spec.time_zone))
-    if course.advice:
-        sheet.section("What to change", _advice(sheet, job, course.advice, flags))
-    sheet.facts(_times(sheet.clock, job, course) | _amounts(job))
-    sheet.section("Progress against plan", _progress(sheet, job, course))
-    chart = cpu_chart(sheet.screen, course.points, course.cpu_max, sheet.clock)
-    sheet.section("CPU held, in cores", chart)
-    _runs(sheet, job)
+        view.clock = TimeFormatter(view.clock.now, zone_named(job.spec.time_zone))
+    if progress.advice:
+        view.section("What to change", _advice(view, job, progress.advice, flags))
+    view.facts(_times(view.clock, job, progress) | _amounts(job))
+    view.section("Progress against plan", _progress(view, job, progress))
+    chart = cpu_chart(view.screen, progress.points, progress.cpu_max, view.clock)
+    view.section("CPU held, in cores", chart)
+    _runs(view, job)
 
 
 def _advice(
-    sheet: DetailView, job: DeadlineJob, advice: Advice, flags: Sequence[str]
+    view: DetailView, job: DeadlineJob, advice: Advice, flags: Sequence[str]
 ) -> Iterator[Line]:
-    yield from sheet.screen.wrapped([span(GAP)], span(advice.message))
+    yield from view.screen.wrapped([span(GAP)], span(advice.message))
     for index, (purpose, command) in enumerate(advice_commands(job, advice, flags)):
         yield [span(f"{GAP}{'Or, to' if index else 'To'} {purpose}:", "dim")]
         # Never wrapped, so that it is still one command when it is pasted.
         yield [span(2 * GAP), span(command, "cyan")]
 
 
-def _times(clock: TimeFormatter, job: DeadlineJob, course: JobProgress) -> dict[str, object]:
+def _times(clock: TimeFormatter, job: DeadlineJob, progress: JobProgress) -> dict[str, object]:
     status, margin = job.status, job.spec.margin
-    finish = status.finished_at if course.has_ended else course.predicted_finish
-    spare = None if finish is None or course.deadline is None else course.deadline - finish
+    finish = status.finished_at if progress.has_ended else progress.predicted_finish
+    spare = None if finish is None or progress.deadline is None else progress.deadline - finish
     verdict = spare is not None and (
         f"{roughly(abs(spare))} {'before' if spare >= 0 else 'after'} the deadline"
     )
-    due = clock.full(course.deadline) if course.deadline else job.spec.deadline
+    due = clock.full(progress.deadline) if progress.deadline else job.spec.deadline
     return {
         "Started": status.started_at and clock.full(status.started_at),
         "Deadline": joined(due, margin and f"with a margin of {roughly(margin)}"),
-        "Ended" if course.has_ended else "Forecast": (
-            joined(clock.zoned(finish), verdict) if finish else None if course.has_ended else "none"
+        "Ended" if progress.has_ended else "Forecast": (
+            joined(clock.zoned(finish), verdict)
+            if finish
+            else None
+            if progress.has_ended
+            else "none"
         ),
     }
 
@@ -129,19 +133,19 @@ def _amounts(job: DeadlineJob) -> dict[str, object]:
     }
 
 
-def _progress(sheet: DetailView, job: DeadlineJob, course: JobProgress) -> Iterator[Line]:
-    screen, status = sheet.screen, job.status
-    if not (status.started_at or course.points):
+def _progress(view: DetailView, job: DeadlineJob, progress: JobProgress) -> Iterator[Line]:
+    screen, status = view.screen, job.status
+    if not (status.started_at or progress.points):
         return
-    planned = course.planned(course.end)
+    planned = progress.planned(progress.end)
     width = max(min(screen.width - 38, WIDEST_BAR), 5)
-    if course.done is None:
+    if progress.done is None:
         unknown = "unknown, for want of reported progress or an estimate"
         yield from screen.wrapped([span(f"{GAP}Done  ")], span(unknown))
     else:
-        guess = ", guessed from CPU time" if course.is_guessed else ""
-        head = [span(f"{GAP}Done  "), *bar(screen, course.done, width, "green"), span(GAP)]
-        yield from screen.wrapped(head, span(f"{_percent(course.done)}{guess}"))
+        guess = ", guessed from CPU time" if progress.is_guessed else ""
+        head = [span(f"{GAP}Done  "), *bar(screen, progress.done, width, "green"), span(GAP)]
+        yield from screen.wrapped(head, span(f"{_percent(progress.done)}{guess}"))
     if planned is not None:
         head = [span(f"{GAP}Plan  "), *bar(screen, planned, width, "blue"), span(GAP)]
         yield from screen.wrapped(head, span(f"{_percent(planned)} at an even pace"))
@@ -155,7 +159,7 @@ def _percent(share: float) -> str:
     return f"{int(share * 100 + 1e-6)}%"
 
 
-def _runs(sheet: DetailView, job: DeadlineJob) -> None:
+def _runs(view: DetailView, job: DeadlineJob) -> None:
     runs = sorted(job.status.runs, key=lambda run: (run.refusal is None, run.loan is None))
     rows = (
         (
@@ -168,4 +172,4 @@ def _runs(sheet: DetailView, job: DeadlineJob) -> None:
         for run in runs[:MOST_RUNS]
     )
     title = "Pods" if len(runs) <= MOST_RUNS else f"Pods, {MOST_RUNS} of {len(runs):,}"
-    sheet.table("Runs" if job.spec.mesos else title, ("NAME", "CPU", ""), rows)
+    view.table("Runs" if job.spec.mesos else title, ("NAME", "CPU", ""), rows)

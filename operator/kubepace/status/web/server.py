@@ -104,7 +104,7 @@ class StatusPage:
     async def _current(self) -> Index:
         if self._survey is None or time.monotonic() - self._surveyed_at > SNAPSHOT_MAX_AGE_SECONDS:
             reading = await self._board.read()
-            self._survey = await asyncio.to_thread(self._surveyor.survey, reading, time.time())
+            self._survey = await asyncio.to_thread(self._surveyor.index, reading, time.time())
             self._surveyed_at = time.monotonic()
         return self._survey
 

@@ -1,11 +1,15 @@
-"""MERGED: Every resource in the order of a listing, and the answer to "will it be done in time?".
+"""MERGED: MERGED: Every resource in the order of a listing, and the answer to "will it be done in time?".
 
 All that the page may ask of the operator.
+
+What has been saved, over the resources that still exist. None where nothing was measured.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from statistics import median
 from typing import NamedTuple, Protocol
 
 from kubepace.api.base import Json
@@ -41,11 +45,17 @@ class SnapshotSource(Protocol):
 JOB, BANDWIDTH, SCALER = "DeadlineJob", "BandwidthPool", "LoadScaler"
 POOL, MACHINE, REQUEST = "PowerPool", "PowerNode", "CapacityRequest"
 
-AT_RISK, UNSURE, ON_COURSE, MISSED, FINISHED = "at-risk", "unsure", "on-course", "missed", "done"
-OUTLOOKS = {
+AT_RISK, NO_FORECAST, ON_TRACK, MISSED, FINISHED = (
+    "at-risk",
+    "unsure",
+    "on-course",
+    "missed",
+    "done",
+)
+JOB_GROUPS = {
     AT_RISK: "At risk",
-    UNSURE: "No firm forecast",
-    ON_COURSE: "On course",
+    NO_FORECAST: "No firm forecast",
+    ON_TRACK: "On course",
     MISSED: "Late or failed",
     FINISHED: "Done",
 }
@@ -91,7 +101,7 @@ class Index:
     @property
     def headline(self) -> Headline:
         jobs = self.counts[JOB]
-        at_risk, unsure, on_course = jobs[AT_RISK], jobs[UNSURE], jobs[ON_COURSE]
+        at_risk, unsure, on_course = jobs[AT_RISK], jobs[NO_FORECAST], jobs[ON_TRACK]
         if at_risk:
             is_late = any(each.entry.state in ("Overdue", OUT_OF_DATE) for each in self.troubles)
             plight = "late or at risk" if is_late else "at risk of ending late"
@@ -129,7 +139,7 @@ class Indexer:
             reading,
             items,
             {kind: Counter(each.group for each in found) for kind, found in items.items()},
-            [each for each in every if each.entry.standing is Health.TROUBLE],
+            [each for each in every if each.entry.health is Health.TROUBLE],
         )
 
     def _item(self, kind: str, body: Json, now: float) -> Item:
@@ -142,7 +152,7 @@ class Indexer:
         reason = entry.trouble.reason if entry.trouble else ""
         words = f"{entry.namespace}/{entry.name} {entry.state} {reason}".lower()
         # Jobs that ended badly are history, and must not push running ones off the first page.
-        rank = list(OUTLOOKS).index(group) if kind == JOB else 0
+        rank = list(JOB_GROUPS).index(group) if kind == JOB else 0
         return Item(entry, body, group, words, (rank, *trouble_first(entry)))
 
 
@@ -153,14 +163,61 @@ def _order(item: Item) -> tuple[object, ...]:
 def _outlook(entry: Summary, status: Json) -> str:
     if status.get("phase") in ("Succeeded", "Failed"):
         return MISSED if entry.trouble or status["phase"] == "Failed" else FINISHED
-    if entry.standing is Health.TROUBLE:
+    if entry.health is Health.TROUBLE:
         return AT_RISK
     is_cleared = (condition(status, "AtRisk") or {}).get("status") == "False"
     # AtRisk waits for a late forecast to last, and meanwhile the job is not on course.
     finish = status.get("predictedFinish")
     is_in_time = finish and entry.due_at and parse_time(finish) <= entry.due_at
-    return ON_COURSE if is_cleared and is_in_time else UNSURE
+    return ON_TRACK if is_cleared and is_in_time else NO_FORECAST
 
 
 def _jobs(count: int, one: str, many: str) -> str:
     return f"1 job {one}" if count == 1 else f"{count:,} jobs {many}"
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    saved: float | Decimal | None
+    covers: int
+    """How many resources it is the sum of."""
+    baseline: float | Decimal | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    core_hours: Total
+    money: Total
+    node_hours: Total
+    kwh: Total
+
+
+def totals_of(survey: Index) -> Totals:
+    gains = [gain for job in survey.items[JOB] if (gain := job.status.get("gain"))]
+    hours = [each["coreHours"] for each in gains if "coreHours" in each]
+    as_written = sum(each.get("asWritten", 0.0) for each in hours)
+    held = sum(each.get("held", 0.0) for each in hours)
+    bills = [each.status for each in survey.items[BANDWIDTH] if "startedAt" in each.status]
+    at_top = sum(Decimal(each.get("topTierCost", 0)) for each in bills)
+    paid = sum(Decimal(each.get("cost", 0)) for each in bills)
+    pools = [each for each in survey.items[POOL] if "hoursOff" in each.status]
+    metered = [each for each in pools if "watts" in each.spec or each.status.get("kwhSaved")]
+    return Totals(
+        core_hours=Total(as_written - held if hours else None, len(hours), as_written),
+        money=Total(at_top - paid if bills else None, len(bills), at_top),
+        node_hours=_sum_of(pools, "hoursOff"),
+        kwh=_sum_of(metered, "kwhSaved"),
+    )
+
+
+def median_wait(requests: Sequence[Item]) -> float | None:
+    waits = [
+        parse_time(served_at) - each.entry.created_at
+        for each in requests
+        if (served_at := each.status.get("servedAt"))
+    ]
+    return median(waits) if waits else None
+
+
+def _sum_of(pools: Sequence[Item], field: str) -> Total:
+    return Total(sum(each.status.get(field, 0.0) for each in pools) if pools else None, len(pools))

@@ -16,8 +16,14 @@ from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, DeadlineJobSpec
 from kubepace.api.units import format_cpu, format_duration
-from kubepace.supervisor.convert.fields import ConversionError, shown
-from kubepace.supervisor.convert.job_file import MesosJob, job_path, parse_job, plain, read_jobs
+from kubepace.supervisor.convert.fields import ConversionError, quoted
+from kubepace.supervisor.convert.job_file import (
+    MesosJob,
+    int_if_whole,
+    job_path,
+    parse_job,
+    read_jobs,
+)
 from kubepace.supervisor.convert.kubernetes_job import kubernetes_job_spec
 from kubepace.supervisor.convert.options import Options
 
@@ -49,16 +55,16 @@ def _duration(seconds: float) -> str:
 
 def _work(job: MesosJob, options: Options) -> Json:
     if job.framework == "marathon":
-        return {"cpuSeconds": plain(job.duration)}
+        return {"cpuSeconds": int_if_whole(job.duration)}
     if options.to == "mesos":
         return {"iterations": job.iterations}
-    cpu_seconds = plain(max(round(job.duration * job.cpus, 3), 0.001))
+    cpu_seconds = int_if_whole(max(round(job.duration * job.cpus, 3), 0.001))
     return {"iterations": job.iterations, "cpuSeconds": cpu_seconds}
 
 
 def _policy(job: MesosJob, options: Options) -> Json:
     if options.policy == "Step":
-        return {"type": "Step", "tolerance": plain(job.tolerance)}
+        return {"type": "Step", "tolerance": int_if_whole(job.tolerance)}
     job.fields.section("qos").note("desv_deadline", "is unused; only --policy Step has a tolerance")
     return {"type": "Predictive"}
 
@@ -93,7 +99,7 @@ def _check_name(job: MesosJob, pattern: str, allowed: str) -> None:
     if len(job.name) > 255 or not re.fullmatch(pattern, job.name):
         raise job.fields.error(
             job.name_field,
-            f"{shown(job.name)} is not valid in {job.framework.title()}; use up to 255 {allowed}",
+            f"{quoted(job.name)} is not valid in {job.framework.title()}; use up to 255 {allowed}",
         )
 
 

@@ -16,11 +16,11 @@ class ConversionError(Exception):
 
 
 def child_path(parent: str, key: str) -> str:
-    name = key if re.fullmatch(r"[\w./-]{1,80}", key) else shown(key)
+    name = key if re.fullmatch(r"[\w./-]{1,80}", key) else quoted(key)
     return f"{parent}.{name}" if parent else name
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
     text = json.dumps(value, ensure_ascii=False)
     if not text.isprintable():
         text = json.dumps(value)
@@ -74,7 +74,7 @@ class Fields:
     def number(self, key: str, most: float = 2**31 - 1) -> float | None:
         value = self._take(key, (int, float), "a number")
         if value is not None and (isinstance(value, bool) or not 0 <= value <= most):
-            raise self.error(key, f"must be a number from 0 to {most:.0f}, not {shown(value)}")
+            raise self.error(key, f"must be a number from 0 to {most:.0f}, not {quoted(value)}")
         return None if value is None else float(value)
 
     def count(self, key: str, most: int = 2**31 - 1) -> int | None:
@@ -93,7 +93,7 @@ class Fields:
     def texts(self, key: str) -> list[str]:
         items = self.items(key)
         if not all(isinstance(item, str | int | float) for item in items):
-            raise self.error(key, f"must be a list of strings, not {shown(items)}")
+            raise self.error(key, f"must be a list of strings, not {quoted(items)}")
         return [as_text(item) for item in items]
 
     def section(self, key: str) -> "Fields":
@@ -105,7 +105,7 @@ class Fields:
 
     def _child(self, path: str, values: object) -> "Fields":
         if not isinstance(values, dict):
-            raise ConversionError(path, f"must be an object, not {shown(values)}")
+            raise ConversionError(path, f"must be an object, not {quoted(values)}")
         return self._children.setdefault(path, Fields(values, path, self.notes))
 
     def _take(self, key: str, types: tuple[type, ...], wanted: str) -> Any:
@@ -113,7 +113,7 @@ class Fields:
         if not self.has(key):
             return None
         if not isinstance(self.values[key], types):
-            raise self.error(key, f"must be {wanted}, not {shown(self.values[key])}")
+            raise self.error(key, f"must be {wanted}, not {quoted(self.values[key])}")
         return self.values[key]
 
 

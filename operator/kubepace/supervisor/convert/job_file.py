@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from kubepace.api.base import Json
 from kubepace.api.units import MAX_CORES
-from kubepace.supervisor.convert.fields import ConversionError, Fields, child_path, shown
+from kubepace.supervisor.convert.fields import ConversionError, Fields, child_path, quoted
 
 # Going by name leaves alone what only looks like a number, such as the image tag or the owner.
 _NUMBERS = frozenset(
@@ -58,18 +58,18 @@ def _proper(key: str, value: Any, path: str) -> Any:
 
 def _number(text: str, path: str) -> float:
     if not _DECIMAL.fullmatch(text.strip()):
-        raise ConversionError(path, f"must be a plain number such as 2 or 0.5, not {shown(text)}")
-    return plain(float(text))
+        raise ConversionError(path, f"must be a plain number such as 2 or 0.5, not {quoted(text)}")
+    return int_if_whole(float(text))
 
 
 def _boolean(text: str, path: str) -> bool:
     word = text.strip().lower()
     if word not in ("true", "false"):
-        raise ConversionError(path, f"must be true or false, not {shown(text)}")
+        raise ConversionError(path, f"must be true or false, not {quoted(text)}")
     return word == "true"
 
 
-def plain(number: float) -> float:
+def int_if_whole(number: float) -> float:
     """Without a needless `.0`."""
     return int(number) if number == int(number) and abs(number) < 2**53 else number
 
@@ -147,7 +147,7 @@ def _settle_container_type(container: Fields) -> None:
     if written := container.text("type"):
         container.values["type"] = written.strip().upper()
         if container.values["type"] not in ("DOCKER", "MESOS"):
-            raise container.error("type", f"must be DOCKER or MESOS, not {shown(written)}")
+            raise container.error("type", f"must be DOCKER or MESOS, not {quoted(written)}")
 
 
 def _required(qos: Fields, key: str, meaning: str, least: float, most: float) -> float:
@@ -155,7 +155,7 @@ def _required(qos: Fields, key: str, meaning: str, least: float, most: float) ->
         raise qos.error(key, f"is missing; give it as {meaning}")
     value = qos.values[key]
     if type(value) not in (int, float) or not least <= value <= most:
-        raise qos.error(key, f"must be {meaning}, from {least} to {most}, not {shown(value)}")
+        raise qos.error(key, f"must be {meaning}, from {least} to {most}, not {quoted(value)}")
     return qos.number(key, most) or 0
 
 
@@ -170,19 +170,19 @@ def _runs(job: Fields) -> int:
         return 1
     match = re.fullmatch(r"R(-1|[0-9]{0,20})/([^/]*)/(P[0-9YMWDTHS.,]+)", schedule)
     if not match:
-        raise job.error("schedule", f"{shown(schedule)} is not of the form R4//PT5M")
+        raise job.error("schedule", f"{quoted(schedule)} is not of the form R4//PT5M")
     count, start, period = match.groups()
     if count in ("", "-1"):
         raise job.error(
             "schedule",
-            f"{shown(schedule)} is unlimited; give the number of runs, as in R4//{period}",
+            f"{quoted(schedule)} is unlimited; give the number of runs, as in R4//{period}",
         )
     if not 1 <= int(count) <= MAX_ITERATIONS:
         raise job.error(
-            "schedule", f"{shown(schedule)} must ask for 1 to {MAX_ITERATIONS} runs, not {count}"
+            "schedule", f"{quoted(schedule)} must ask for 1 to {MAX_ITERATIONS} runs, not {count}"
         )
     if start:
-        job.note("schedule", f"the start time {shown(start)} is dropped: it starts when applied")
+        job.note("schedule", f"the start time {quoted(start)} is dropped: it starts when applied")
     if int(count) > 1:
         job.note("schedule", f"the period {period} is dropped: each run starts when the last ends")
     return int(count)
@@ -280,7 +280,7 @@ def _checked(value: Any, path: str, depth: int) -> Any:
     if isinstance(value, list):
         return [_checked(item, f"{path}[{n}]", depth + 1) for n, item in enumerate(value)]
     if isinstance(value, int | float) and not abs(value) < 2**63:
-        raise ConversionError(path, f"must be a finite number below 2^63, not {shown(value)}")
+        raise ConversionError(path, f"must be a finite number below 2^63, not {quoted(value)}")
     if isinstance(value, str) and re.search(r"[\x00\ud800-\udfff]", value):
-        raise ConversionError(path, f"{shown(value)} holds a NUL or half of a character")
+        raise ConversionError(path, f"{quoted(value)} holds a NUL or half of a character")
     return value

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from kubepace.api.base import Json
 from kubepace.api.names import GROUP
 from kubepace.api.units import format_cpu
-from kubepace.supervisor.convert.fields import Fields, shown
+from kubepace.supervisor.convert.fields import Fields, quoted
 from kubepace.supervisor.convert.job_file import MesosJob
 from kubepace.supervisor.convert.options import DNS_LABEL, DNS_NAME
 
@@ -41,7 +41,7 @@ class PodBuilder:
         return ({"metadata": self.metadata} if self.metadata else {}) | {"spec": spec}
 
 
-def verbatim(text: str) -> str:
+def escape_expansion(text: str) -> str:
     """Keeps the kubelet from expanding `$(VAR)` and from halving `$$`, as Mesos did neither."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
@@ -101,7 +101,7 @@ def _add_port(pod: PodBuilder, mapping: Fields) -> None:
     port, host_port = mapping.count("containerPort", MAX_PORT), mapping.count("hostPort", MAX_PORT)
     protocols = (mapping.text("protocol") or "tcp").upper().split(",")
     if not set(protocols) <= {"TCP", "UDP"}:
-        raise mapping.error("protocol", f"must be tcp or udp, not {shown(','.join(protocols))}")
+        raise mapping.error("protocol", f"must be tcp or udp, not {quoted(','.join(protocols))}")
     if not port or pod.spec.get("hostNetwork"):
         mapping.drop_whole("it needs a fixed containerPort, on a network other than the host's")
         return
@@ -132,7 +132,9 @@ def _probe_action(check: Fields, job: Fields) -> Json | None:
     protocol = check.text("protocol").upper().removeprefix("MESOS_") or "HTTP"
     if protocol == "COMMAND":
         command = check.section("command").text("value")
-        return {"exec": {"command": ["/bin/sh", "-c", verbatim(command)]}} if command else None
+        return (
+            {"exec": {"command": ["/bin/sh", "-c", escape_expansion(command)]}} if command else None
+        )
     port = check.count("port", MAX_PORT) or _mapped_port(job, check.count("portIndex") or 0)
     if port and protocol == "TCP":
         return {"tcpSocket": {"port": port}}
@@ -163,11 +165,11 @@ def add_process(pod: PodBuilder, submission: MesosJob, *, docker_runtime: bool) 
         _add_marathon_environment(pod, job)
     for key, words in (("command", command), ("args", args)):
         if words:
-            pod.container[key] = [verbatim(word) for word in words]
+            pod.container[key] = [escape_expansion(word) for word in words]
     _note_lost_variables(pod, job, "command" if submission.framework == "chronos" else "cmd")
     key = "runAsUser" if submission.framework == "chronos" else "user"
     if (user := job.text(key)) and not set_user(pod, user):
-        job.drop(key, f"Kubernetes needs the number of the user {shown(user)}")
+        job.drop(key, f"Kubernetes needs the number of the user {quoted(user)}")
     if job.flag("tty"):
         pod.container["tty"] = True
 
@@ -177,7 +179,7 @@ def set_variable(pod: PodBuilder, name: str, value: str) -> bool:
     if not re.fullmatch("[ -<>-~]+", name):
         return False
     others = [each for each in pod.container.get("env", ()) if each["name"] != name]
-    pod.container["env"] = [*others, {"name": name, "value": verbatim(value)}]
+    pod.container["env"] = [*others, {"name": name, "value": escape_expansion(value)}]
     return True
 
 
@@ -238,7 +240,7 @@ def add_volumes(pod: PodBuilder, container: Fields) -> None:
             continue
         mode = volume.text("mode").upper() or "RW"
         if mode not in ("RO", "RW"):
-            raise volume.error("mode", f"must be RO or RW, not {shown(mode)}")
+            raise volume.error("mode", f"must be RO or RW, not {quoted(mode)}")
         source, target = volume.text("hostPath"), volume.text("containerPath")
         if obstacle := mount(pod, source, target, read_only=mode == "RO"):
             volume.drop_whole(obstacle)
@@ -252,7 +254,7 @@ def mount(pod: PodBuilder, source: str, target: str, *, read_only: bool) -> str 
     if ".." in source.split("/"):
         return "a host path must not contain .."
     if any(each["mountPath"] == target for each in mounts):
-        return f"{shown(target)} is mounted already"
+        return f"{quoted(target)} is mounted already"
     name = f"volume-{len(mounts) + 1}"
     origin: Json = {"hostPath": {"path": source}} if source else {"emptyDir": {}}
     pod.spec.setdefault("volumes", []).append({"name": name} | origin)
@@ -269,7 +271,7 @@ def add_docker_parameters(pod: PodBuilder, docker: Fields) -> None:
             if remark := set_label(pod, name, content):
                 parameter.note("value", remark)
         elif not _carry_over(pod, key, value):
-            parameter.drop_whole(f"Docker's option {shown(key)}")
+            parameter.drop_whole(f"Docker's option {quoted(key)}")
 
 
 def _carry_over(pod: PodBuilder, key: str, value: str) -> bool:
@@ -363,4 +365,6 @@ def _add_placement(pod: PodBuilder, job: Fields) -> None:
             ):
                 pod.spec["nodeSelector"] = {"kubernetes.io/hostname": host}
             case _:
-                job.note("constraints", f"not carried over: {shown(constraint)}; use node affinity")
+                job.note(
+                    "constraints", f"not carried over: {quoted(constraint)}; use node affinity"
+                )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from kubepace.api.deadlinejob.spec import SUPERVISOR_CPU_MAX, SUPERVISOR_CPU_MIN
 from kubepace.api.units import MAX_CORES, format_cpu, parse_cpu
-from kubepace.supervisor.convert.fields import ConversionError, shown
+from kubepace.supervisor.convert.fields import ConversionError, quoted
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"(?=[^/]{{1,253}}(/|$)){DNS_LABEL}(\.{DNS_LABEL})*"
@@ -28,7 +28,7 @@ class Options:
             ("--namespace", self.namespace, DNS_LABEL),
         ):
             if name is not None and not re.fullmatch(pattern, name):
-                problem = f"{shown(name)} is not a name of lower-case letters, digits and hyphens"
+                problem = f"{quoted(name)} is not a name of lower-case letters, digits and hyphens"
                 raise ConversionError(flag, problem)
         if self.cpu_min > self.cpu_max:
             raise ConversionError(
@@ -53,5 +53,5 @@ def _cores(flag: str, text: str) -> float:
         cores = 0
     if not 0 < cores <= MAX_CORES:
         wanted = f"an amount of CPU from 1m to {MAX_CORES}, such as 1.5 or 1500m"
-        raise ConversionError(flag, f"must be {wanted}, not {shown(text)}")
+        raise ConversionError(flag, f"must be {wanted}, not {quoted(text)}")
     return cores
