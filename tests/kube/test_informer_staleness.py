@@ -7,7 +7,7 @@ import pytest
 
 from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Subscriber
-from kubepace.kube import informer
+from kubepace.kube import informer, reflector
 from kubepace.kube.client import PODS, ApiError
 
 SOURCE = informer.WatchSpec(PODS, None, "", dict, lambda _: "")
@@ -51,7 +51,8 @@ class Script:
 @pytest.fixture
 async def script(monkeypatch):
     script, subscriber = Script(), Subscriber(lambda: None)
-    monkeypatch.setattr(informer, "time", SimpleNamespace(time=lambda: script.now))
+    for module in (informer, reflector):
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: script.now))
     assert script.stale_reason() == "pods are not watched"
     reading = asyncio.create_task(script.informers.read(subscriber, SOURCE, ""))
     await asyncio.sleep(0)
@@ -67,17 +68,17 @@ async def test_watches_that_end_on_time_vouch_for_a_quiet_kind(script):
         assert await script.answer(END, after=20) is None
 
 
-async def test_a_failed_watch_is_doubted_until_the_next_one_answers(script):
+async def test_a_failed_watch_is_stale_until_the_next_one_answers(script):
     assert await script.answer(TransientError("reset")) == "cannot watch pods: reset"
     assert await script.answer(BOOKMARK) is None
 
 
-async def test_a_relisting_is_doubted_until_it_is_complete(script):
+async def test_a_relisting_is_stale_until_it_is_complete(script):
     assert "too old" in await script.answer(ApiError(410, "too old"))
     assert await script.answer(END) is None
 
 
-async def test_what_a_frozen_process_finds_in_its_socket_lifts_no_doubt(script):
+async def test_what_a_frozen_process_finds_in_its_socket_is_not_taken_for_news(script):
     script.now += 120
     assert "silent" in script.stale_reason()
     assert "silent" in await script.answer(BOOKMARK)

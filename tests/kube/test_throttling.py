@@ -35,8 +35,8 @@ async def world(tmp_path, monkeypatch):
         pauses.append(seconds)
         await sleep(0)
 
-    for module in ("adapters.kube.client", "runtime.access", "runtime.kopf_session"):
-        monkeypatch.setattr(f"kubepace.{module}.asyncio", SimpleNamespace(sleep=note))
+    for module in (client.__name__, patiently.__module__, KopfSession.__module__):
+        monkeypatch.setattr(f"{module}.asyncio", SimpleNamespace(sleep=note))
     with serving(lambda _: Answer(EMPTY)) as server:
         kube = KubeClient(await Credentials.load(write_kubeconfig(tmp_path / "config", server.url)))
         yield SimpleNamespace(server=server, kube=kube, pauses=pauses)
@@ -85,7 +85,7 @@ async def test_kopf_gets_its_failures_after_growing_pauses(world):
         response = await session.request("get", f"{url}?watch=true&resourceVersion=1")
         assert [line async for line in response.content.iter_chunked(1)] == []
     assert failures == ["the watch was ended early"] * 7
-    assert world.pauses[0] <= client.FIRST_RETRY < client.LONGEST_RETRY / 2 <= world.pauses[-1]
+    assert world.pauses[0] <= client.RETRY.first < client.RETRY.longest / 2 <= world.pauses[-1]
 
     answer_in_turn(world, busy(30))
     with pytest.raises(aiohttp.ClientConnectionError):

@@ -1,15 +1,17 @@
 """Amounts of CPU, memory, GPUs and the like, by the names that pods use."""
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from kubepace.api.base import INT_OR_STRING, Model, Schema
+from kubepace.api.base import INT_OR_STRING, Json, Model, Schema
 from kubepace.api.units import millicores, parse_amount
 
 CPU, MEMORY, POD_SLOTS = "cpu", "memory", "pods"
+
+Amount = TypeVar("Amount", int, float)
 
 
 def parse_resources(written: Mapping[str, str | int]) -> dict[str, int]:
@@ -18,6 +20,29 @@ def parse_resources(written: Mapping[str, str | int]) -> dict[str, int]:
         name: millicores(amount) if name == CPU else math.ceil(parse_amount(amount))
         for name, amount in written.items()
     }
+
+
+def is_sidecar(init_container: Json) -> bool:
+    """Tell whether an init container keeps running beside the pod's containers."""
+    return init_container.get("restartPolicy") == "Always"
+
+
+def sum_containers(
+    containers: Iterable[Amount], init_containers: Iterable[tuple[Amount, bool]]
+) -> tuple[Amount, Amount]:
+    """Add up one resource of a pod as the scheduler does. The pod needs the larger result.
+
+    Each init container comes, in order, with whether it is a sidecar. The results are the amount
+    while the pod runs, and the peak before that: an init container and the sidecars before it.
+    """
+    sidecars: Amount = 0
+    peak: Amount = 0
+    for amount, keeps_running in init_containers:
+        if keeps_running:
+            sidecars += amount
+        else:
+            peak = max(peak, sidecars + amount)
+    return sidecars + sum(containers), peak
 
 
 def _parsable(written: dict[str, str | int]) -> dict[str, str | int]:

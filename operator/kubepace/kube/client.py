@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,6 +13,7 @@ import aiohttp
 
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.names import FIELD_MANAGER
+from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TransientError, describe
 from kubepace.common.fencing import require_leader
 from kubepace.common.metrics import count_call
@@ -28,7 +28,7 @@ WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=WATCH_SECONDS + 
 SHORTEST_WATCH = 1.0
 PAGE_SIZE = 500
 MAX_PAGE_BYTES = 16 * 2**20
-FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
+RETRY = Backoff(first=0.25, longest=5.0)
 # A call sits out `Retry-After` for this long in all. A longer wait is left to its caller.
 THROTTLED_SECONDS = 5.0
 LONGEST_RETRY_AFTER = 300.0
@@ -78,17 +78,18 @@ def retry_after_of(error: Exception) -> float:
 
 
 class ApiBackoff:
-    """The growing pauses between the attempts at one thing."""
+    """The growing pauses between the attempts at one list, watch or check."""
 
     def __init__(self) -> None:
-        self._delay = FIRST_RETRY
+        self._failures = 0
 
     def reset(self) -> None:
-        self._delay = FIRST_RETRY
+        self._failures = 0
 
     def after(self, error: Exception) -> float:
-        delay, self._delay = self._delay, min(self._delay * 2, LONGEST_RETRY)
-        return max(delay * random.uniform(0.5, 1), retry_after_of(error))
+        """Count a failure, and return the seconds to wait, which honour any `Retry-After`."""
+        self._failures += 1
+        return max(RETRY.jittered(self._failures), retry_after_of(error))
 
 
 class KubeClient:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubepace.clients.monasca import monasca_client
+from kubepace.clients.monasca import client
 from kubepace.clients.monasca.client import SYSTEM_TIME, USER_TIME
 from kubepace.common.errors import TransientError
 from kubepace.common.samples import Usage
@@ -98,9 +98,9 @@ async def test_paging_loses_no_sample_of_any_series_and_has_a_bound(
     # Every second sample ends a container, so each one that is lost shows in the total.
     sawtooth = {10 * step: 100 if step % 2 else 0 for step in range(20)}
     monasca.store([item for host in "abc" for item in ticks(sawtooth, hostname=host)])
-    monkeypatch.setattr(monasca_client, "PAGE_SIZE", 14)
+    monkeypatch.setattr(client, "PAGE_SIZE", 14)
     assert (await read()).usage == Usage(hour_ago + 190, 30.0)
 
-    monkeypatch.setattr(monasca_client, "MAX_REQUESTS", 3)
+    monkeypatch.setattr(client, "MAX_REQUESTS", 3)
     with pytest.raises(TransientError, match="too many samples"):
         await read()
