@@ -10,7 +10,7 @@ from kubepace.simulate.manifest import read_manifest, simulate_manifest
 from kubepace.simulate.series import SeriesOptions
 from kubepace.trace.input_files import InputError
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 TIERS = [{"rate": "100M", "price": 7}, {"rate": "10M", "price": 1}, {"rate": "50M", "price": 4}]
 BASES = {
     "BandwidthPool": {"tiers": TIERS, "groups": [{"name": "all", "hosts": ["a.example"]}]},

@@ -112,7 +112,7 @@ TITLE = "What kubepace would save"
 
 
 def report_page(study: SimulationReport) -> str:
-    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    style = files(__package__).joinpath("templates", "report.css").read_text(encoding="utf-8")
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',

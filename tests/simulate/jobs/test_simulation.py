@@ -15,7 +15,7 @@ from kubepace.trace.input_files import InputError
 from kubepace.trace.model import FINISHED, Agent, Task
 from kubepace.trace.reader import Trace
 
-STORED = str(Path(__file__).with_name("trace-v1.json"))
+STORED = str(Path(__file__).parents[2] / "trace" / "trace-v1.json")
 HOUR = 3600
 
 
@@ -205,7 +205,7 @@ def test_the_output_depends_on_the_seed_and_on_nothing_else():
     here = simulate_jobs(None, options)
     code = f"from {simulate_jobs.__module__} import *; from {JobOptions.__module__} import *;"
     there = subprocess.run(
-        [sys.executable, "-c", f"{code} print(study_jobs(None, {options!r}))"],
+        [sys.executable, "-c", f"{code} print(simulate_jobs(None, {options!r}))"],
         env=os.environ | {"PYTHONHASHSEED": "7"},
         capture_output=True,
         text=True,
