@@ -71,7 +71,7 @@ def test_the_last_run_keeps_more_in_hand():
     assert 1 < early.desired < last.desired
 
 
-@pytest.mark.parametrize(("estimate", "wish"), [(None, 2), (100, 0.3)])
+@pytest.mark.parametrize(("estimate", "desired"), [(None, 2), (100, 0.3)])
 def test_without_a_declared_time_the_estimate_or_the_maximum_serves(estimate, desired):
     plan = decide(PredictivePolicy(), 0, declared=None, estimate=estimate)
     assert plan.desired == pytest.approx(desired, abs=0.002)
@@ -93,12 +93,12 @@ def test_an_overrun_lengthens_the_later_runs():
     assert overdue.forecast.work_left > 600
 
 
-@pytest.mark.parametrize(("tolerance", "wish"), [(0, 1.6), (0.2, 1.6), (0.6, 1.6), (0.7, 2)])
+@pytest.mark.parametrize(("tolerance", "desired"), [(0, 1.6), (0.2, 1.6), (0.6, 1.6), (0.7, 2)])
 def test_a_larger_tolerance_shrinks_later(tolerance, desired):
     assert decide(StepPolicy(tolerance=tolerance), 200, [(2, 200)], later_runs=1).desired == desired
 
 
-@pytest.mark.parametrize(("seconds", "wish"), [(440, 1), (460, 1.4)])
+@pytest.mark.parametrize(("seconds", "desired"), [(440, 1), (460, 1.4)])
 def test_step_grows_beyond_95_percent_of_the_window(seconds, desired):
     assert decide(StepPolicy(), 500, [(1, seconds)]).desired == desired
 
@@ -111,7 +111,7 @@ def test_no_step_down_calls_for_a_step_up():
     assert decide(StepPolicy(), 200, [(0.5, 200)], later_runs=1).desired == 0.5
 
 
-@pytest.mark.parametrize(("cpu", "wish"), [(0.1, 0.5), (0.9, 1.3), (1.3, 1.7), (1.7, 2)])
+@pytest.mark.parametrize(("cpu", "desired"), [(0.1, 0.5), (0.9, 1.3), (1.3, 1.7), (1.7, 2)])
 def test_steps_do_not_drift(cpu, desired):
     assert decide(StepPolicy(), 600, [(cpu, 600)]).desired == desired
 

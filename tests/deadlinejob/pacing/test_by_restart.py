@@ -104,7 +104,7 @@ def test_an_app_that_would_lose_its_work_starts_cautiously(policy):
 
 @both_policies
 @pytest.mark.parametrize(
-    ("now", "held", "restarts"),
+    ("now", "allocated", "restarts"),
     [(130, 2, False), (200, 0.6, False), (130, 0.2, True), (1050, 0.45, False), (1050, 0.1, True)],
 )
 def test_work_is_lost_only_when_late_and_starting_again_is_sooner(policy, now, allocated, restarts):

@@ -74,7 +74,7 @@ def test_idle_cores_are_not_a_slowdown_as_well():
 
 @pytest.mark.parametrize(("used", "whole"), [(350, 700), (700, 1400)])
 def test_the_curve_turns_progress_into_work(used, whole):
-    seen = {"now": 400, "held": 2, "used": used, "fraction": 0.9}
+    seen = {"now": 400, "allocated": 2, "used": used, "fraction": 0.9}
     assert decide(FRONT_LOADED, **seen).forecast.run_work == pytest.approx(whole, rel=0.1)
     assert decide({}, **seen).forecast.run_work < 0.6 * whole
 
@@ -85,6 +85,6 @@ def test_work_after_the_last_report_is_expected():
 
 
 def test_one_odd_curve_is_outvoted():
-    seen = {"now": 400, "held": 1, "used": 350, "fraction": 0.9}
+    seen = {"now": 400, "allocated": 1, "used": 350, "fraction": 0.9}
     plan = decide(FRONT_LOADED, FRONT_LOADED, {"curve": ((0.1, 0.9),)}, **seen)
     assert plan.forecast.run_work == pytest.approx(700, rel=0.05)

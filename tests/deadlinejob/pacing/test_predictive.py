@@ -27,13 +27,13 @@ def decide(now, allocated=None, used=None, fraction=None, state=None, age=0, **g
         ({"now": 0, "estimate": None}, "WorkUnknown", 8, 8),
         ({"now": 0, "estimate": None, "past_runs": (2000, 2050, 1950)}, "FirstSize", 2.0, 2.5),
         ({"now": 0, "estimate": 100, "later_runs": 9, "run_gap": 50}, "FirstSize", 2.0, 3.0),
-        ({"now": 1001, "held": 1, "used": 990}, "PastDeadline", 8, 8),
-        ({"now": 500, "held": 4, "used": 1800}, "EstimateExceeded", 8, 8),
-        ({"now": 300, "held": 1.3, "used": 390, "fraction": 0.39}, "OnPlan", 1.3, 1.3),
-        ({"now": 300, "held": 1, "used": 300, "fraction": 0.1}, "Behind", 3.5, 6),
-        ({"now": 200, "held": 1, "used": 200, "fraction": 0.7}, "Ahead", 0.1, 0.3),
-        ({"now": 300, "held": 1, "used": 200, "fraction": 0.7, "age": 100}, "NoMetrics", 1, 1),
-        ({"now": 500, "held": 1.2}, "Behind", 2, 8),
+        ({"now": 1001, "allocated": 1, "used": 990}, "PastDeadline", 8, 8),
+        ({"now": 500, "allocated": 4, "used": 1800}, "EstimateExceeded", 8, 8),
+        ({"now": 300, "allocated": 1.3, "used": 390, "fraction": 0.39}, "OnPlan", 1.3, 1.3),
+        ({"now": 300, "allocated": 1, "used": 300, "fraction": 0.1}, "Behind", 3.5, 6),
+        ({"now": 200, "allocated": 1, "used": 200, "fraction": 0.7}, "Ahead", 0.1, 0.3),
+        ({"now": 300, "allocated": 1, "used": 200, "fraction": 0.7, "age": 100}, "NoMetrics", 1, 1),
+        ({"now": 500, "allocated": 1.2}, "Behind", 2, 8),
     ],
 )
 def test_decisions(seen, reason, least, most):
@@ -96,7 +96,7 @@ def test_progress_that_loses_trust_is_forgotten():
     ],
 )
 def test_an_edit_replans_at_once(edit, least, most):
-    seen = {"now": 300, "held": 1.3, "used": 390, "fraction": 0.39}
+    seen = {"now": 300, "allocated": 1.3, "used": 390, "fraction": 0.39}
     before = decide(**seen)
     assert before.desired == 1.3
     assert least <= decide(**seen, state=before.state, **edit).desired <= most

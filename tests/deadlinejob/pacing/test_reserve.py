@@ -60,7 +60,7 @@ def test_the_reserve_and_the_padding_for_uncertainty_do_not_add_up():
 
 
 def test_the_reserve_is_counted_at_the_cores_that_the_program_can_use():
-    terms = {"max_cpu": 8, "written_cpu": 8, "deadline": 1900}
+    terms = {"max_cpu": 8, "original_cpu": 8, "deadline": 1900}
     assert first_plan(history=earlier(cores=8), **terms).desired < 2
     assert first_plan(history=earlier(cores=1), **terms).floor >= 1
 

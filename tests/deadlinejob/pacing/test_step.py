@@ -17,7 +17,7 @@ def decide(now, allocated, usage=None, state=None, policy=None, **goal):
 
 
 @pytest.mark.parametrize(
-    ("used", "wish", "reason"),
+    ("used", "desired", "reason"),
     [(470, 1.4, "Behind"), (480, 1, "OnPlan"), (595, 1, "OnPlan"), (605, 0.6, "Ahead")],
 )
 def test_steps_by_the_ratio_of_used_to_due(used, desired, reason):
