@@ -29,7 +29,7 @@ def _listened_to(module, function, *arguments):
 
 def _of_monitoring():
     with patch.multiple(probes, REGISTRY=MagicMock(), metrics=MagicMock()):
-        return _listened_to(probes, probes.monitoring)
+        return _listened_to(probes, probes.serve_probes_and_metrics)
 
 
 def _of_agent():

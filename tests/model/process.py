@@ -60,16 +60,16 @@ class Process(logging.Handler):
             controllers = wiring.Wiring(
                 Settings(), self.client, Mock(), self._cleanup
             ).controllers()
-        loop = Manager(self.client, controllers, Settings())
-        work = [self._deliver(loop, since), *(loop.work(_Leading()) for _ in range(WORKERS))]
+        manager = Manager(self.client, controllers, Settings())
+        work = [self._deliver(manager, since), *(manager.work(_Leading()) for _ in range(WORKERS))]
         return [asyncio.create_task(each) for each in work]
 
-    async def _deliver(self, loop, since):
+    async def _deliver(self, manager, since):
         """Takes kopf's place."""
 
         def show(event_type, body):
             self.shown.append((self._clock.now, body))
-            loop.on_event(PLURAL, event_type, clone(body))
+            manager.on_event(PLURAL, event_type, clone(body))
 
         for body in self._api.items_at(PLURAL, since):
             show(None, body)

@@ -21,13 +21,13 @@ from kubepace.kube.client import ApiBackoff, ApiError, KubeClient
 logger = logging.getLogger(__name__)
 
 OnFailure = Callable[[TransientError, float], None]
-"""Is told of a failure, and of the pause that follows it."""
+"""A callback that gets a failure, and the pause that follows it."""
 
 _LIST_AGAIN = b'{"type": "ERROR", "object": {"code": 410}}\n'
 
 
 class KopfSession:
-    """As much of `aiohttp.ClientSession` as kopf uses."""
+    """A substitute for `aiohttp.ClientSession`, with only the methods that kopf uses."""
 
     def __init__(self, kube: KubeClient, on_failure: OnFailure) -> None:
         self._on_failure = on_failure
@@ -51,7 +51,7 @@ class KopfSession:
 
 
 class _Response:
-    """As much of `aiohttp.ClientResponse` as kopf uses. The call is made when it is read."""
+    """A substitute for `aiohttp.ClientResponse`. The call is made when it is read."""
 
     status = 200
 

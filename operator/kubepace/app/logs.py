@@ -1,4 +1,4 @@
-"""Readable or JSON logs, one line for each record."""
+"""The log format: plain text or JSON, with one line for each record."""
 
 import logging
 
@@ -24,6 +24,7 @@ def _visible(character: str) -> str:
 
 
 def configure_logs(settings: LogSettings) -> None:
+    """Sends all logs to standard error, in the configured format."""
     handler = logging.StreamHandler()
     if settings.format == "json":
         names = {"levelname": "level", "name": "logger"}

@@ -1,4 +1,4 @@
-"""Serves the probes and the metrics."""
+"""The listener for the liveness and readiness probes, and for Prometheus."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -20,45 +20,47 @@ from kubepace.reconcile.manager import Manager
 STUCK_SECONDS = 300.0
 
 
-def trouble(loop: Manager, tasks: Sequence[asyncio.Task[None]]) -> str | None:
-    """What only a restart can mend. An API server that is away is not such a thing."""
+def liveness_failure(manager: Manager, tasks: Sequence[asyncio.Task[None]]) -> str | None:
+    """Returns a fault that only a restart can mend. An absent API server is not one."""
     for task in tasks:
         if task.done() and not task.cancelled() and task.exception():
             return f"a task has died of {type(task.exception()).__name__}"
-    if loop.queue.longest_out() > STUCK_SECONDS:
+    if manager.queue.longest_running() > STUCK_SECONDS:
         return "a reconcile is stuck"
     return None
 
 
-class _Resources(Collector):
-    """Only the leader counts them, so that a sum over the replicas is right."""
+class _ResourceCollector(Collector):
+    """The gauges of all resources. Only the leader has them, so a sum over replicas is right."""
 
-    def __init__(self, loop: Manager, leadership: Leadership) -> None:
-        self._loop, self._leadership = loop, leadership
+    def __init__(self, manager: Manager, leadership: Leadership) -> None:
+        self._manager, self._leadership = manager, leadership
 
     def collect(self) -> Iterator[Metric]:
         if self._leadership.is_leading():
-            for plural, controller in self._loop.controllers.items():
-                yield from controller.collect_metrics(self._loop.statuses(plural))
+            for plural, controller in self._manager.controllers.items():
+                yield from controller.collect_metrics(self._manager.statuses(plural))
 
 
 @asynccontextmanager
-async def monitoring(
+async def serve_probes_and_metrics(
     settings: MonitoringSettings | None,
-    loop: Manager,
+    manager: Manager,
     leadership: Leadership,
     tasks: Sequence[asyncio.Task[None]],
 ) -> AsyncIterator[None]:
     if settings is None:
         yield
         return
-    REGISTRY.register(_Resources(loop, leadership))
+    REGISTRY.register(_ResourceCollector(manager, leadership))
     metrics.LEADER.set_function(leadership.is_leading)
-    metrics.QUEUE_DEPTH.set_function(lambda: len(loop.queue) * leadership.is_leading())
-    metrics.QUEUE_OLDEST.set_function(lambda: loop.queue.longest_wait() * leadership.is_leading())
+    metrics.QUEUE_DEPTH.set_function(lambda: len(manager.queue) * leadership.is_leading())
+    metrics.QUEUE_OLDEST.set_function(
+        lambda: manager.queue.longest_wait() * leadership.is_leading()
+    )
 
     async def alive(_: web.Request) -> web.Response:
-        cause = trouble(loop, tasks)
+        cause = liveness_failure(manager, tasks)
         return plain_text(f"{cause or 'ok'}\n", 500 if cause else 200)
 
     async def ready(_: web.Request) -> web.Response:

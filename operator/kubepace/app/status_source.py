@@ -1,4 +1,4 @@
-"""Shows the status page what this replica knows, and how far that can be trusted."""
+"""The status page's source of data: this replica's cache, and whether that is stale."""
 
 import asyncio
 import math
@@ -20,40 +20,49 @@ PATIENCE_SECONDS = 2.0
 BACKLOG_SECONDS = 60.0
 
 
-class LiveBoard:
+class LiveStatusSource:
+    """The reader that gives the status page a snapshot of the operator's cache."""
+
     def __init__(
         self,
         kube: KubeClient,
-        loop: Manager,
+        manager: Manager,
         leadership: Leadership,
-        lookout: StatusWatch,
+        power_watch: StatusWatch,
         settings: Settings,
     ) -> None:
-        self._kube, self._loop, self._leadership, self._lookout = kube, loop, leadership, lookout
+        self._kube, self._manager, self._leadership, self._power_watch = (
+            kube,
+            manager,
+            leadership,
+            power_watch,
+        )
         self._settings = settings
         self._check: asyncio.Task[str | None] | None = None
         self._checked_at, self._has_caught_up = -math.inf, False
 
     async def read(self) -> Snapshot:
         contact = await self._contact()
-        loop, is_leading = self._loop, self._leadership.is_leading()
-        bodies = {each.kind.name: loop.bodies(plural) for plural, each in loop.controllers.items()}
+        manager, is_leading = self._manager, self._leadership.is_leading()
+        bodies = {
+            each.kind.name: manager.bodies(plural) for plural, each in manager.controllers.items()
+        }
         pools = {each["metadata"]["name"] for each in bodies.get(POWER_POOL.name, ())}
-        sight = await self._lookout.read() if pools else PowerOverview()
-        bodies[POWER_NODE.name] = [m for m in sight.machines if m["status"].get("pool") in pools]
-        is_behind = is_leading and loop.queue.longest_wait() > BACKLOG_SECONDS
+        power = await self._power_watch.read() if pools else PowerOverview()
+        bodies[POWER_NODE.name] = [m for m in power.machines if m["status"].get("pool") in pools]
+        is_behind = is_leading and manager.queue.longest_wait() > BACKLOG_SECONDS
         backlog = "the operator is over a minute behind with its work" if is_behind else None
         return Snapshot(
             bodies=bodies,
-            pods=sight.pods,
-            stale_reason=contact or loop.stale_reason() or sight.stale_reason or backlog,
+            pods=power.pods,
+            stale_reason=contact or manager.stale_reason() or power.stale_reason or backlog,
             is_standby=not is_leading,
             namespaces=self._settings.namespaces,
             selector=self._settings.selector,
         )
 
     def close(self) -> None:
-        self._lookout.close()
+        self._power_watch.close()
         if self._check:
             self._check.cancel()
 
@@ -67,7 +76,7 @@ class LiveBoard:
     async def _ask(self) -> str | None:
         try:
             await self._kube.read("/version")
-            self._has_caught_up = self._has_caught_up or await self._loop.has_caught_up()
+            self._has_caught_up = self._has_caught_up or await self._manager.has_caught_up()
         except TransientError as error:
             self._has_caught_up = False
             return f"the operator cannot reach the API server: {error}"

@@ -1,8 +1,7 @@
-"""Builds the controllers and their adapters from the configuration."""
+"""The wiring, which builds every controller and its clients from the configuration."""
 
 from contextlib import AsyncExitStack
 
-from kubepace.api.base import Kind
 from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, DeadlineJobSpec
 from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.api.settings import Settings
@@ -46,17 +45,17 @@ from kubepace.powerpool.hooks import HookRunner
 from kubepace.powerpool.observer import PowerObserver
 from kubepace.powerpool.status_watch import StatusWatch
 from kubepace.powerpool.store import ResourceStore
-from kubepace.reconcile.controller import Controller
-from kubepace.reconcile.exclusive import Exclusive
+from kubepace.reconcile.controller import Reconciler
+from kubepace.reconcile.exclusive import ExclusiveController
 from kubepace.reconcile.ownership import Scope
 from kubepace.reconcile.paced_pods import PacedPodIndex
 from kubepace.reconcile.polled_targets import FrameworkAccess
 from kubepace.reconcile.release_switch import ReleaseSwitch
-from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
+from kubepace.reconcile.status_writer import ControllerContext, StatusRateLimiter
 
 
 class Wiring:
-    """Holds what the controllers share."""
+    """The factory of the controllers, which holds the clients and caches that they share."""
 
     def __init__(
         self, settings: Settings, kube: KubeClient, events: EventRecorder, cleanup: AsyncExitStack
@@ -68,38 +67,31 @@ class Wiring:
         cleanup.push_async_callback(self._kubelets.close)
         self._informers = Informers(kube, cluster_wide=not settings.namespaces, events=events)
         cleanup.callback(self._informers.close)
-        self._poller, self._masters = Poller(), MesosClients()
-        self._pacers = PacedPodIndex()
+        self._poller, self._mesos = Poller(), MesosClients()
+        self._paced_pods = PacedPodIndex()
         self._usage = usage_source(settings, kube, self._kubelets, self._connections)
-        self._programs = CommandRunner(self._connections)
-        self._callouts = HookClient(self._connections, self._programs)
-        refreshes = StatusRateLimiter(settings.refreshes_per_second)
-        self._reporting = kube, events, refreshes, settings.selector or ""
+        self._commands = CommandRunner(self._connections)
+        self._hook_client = HookClient(self._connections, self._commands)
+        rate_limiter = StatusRateLimiter(settings.refreshes_per_second)
+        self._context = ControllerContext(kube, events, rate_limiter, settings.selector or "")
         self.publisher = MonascaPublisher(self._connections)
         self.switch = ReleaseSwitch()
-        self.lookout = StatusWatch(self._informers)
+        self.power_watch = StatusWatch(self._informers)
         self.histories = HistoryController(
             WorkHistoryStore(kube, self._informers),
             settings.namespaces,
             settings.history.expire_after,
         )
 
-    def controllers(self) -> list[Controller]:
+    def controllers(self) -> list[Reconciler]:
         power = self._power() if self._settings.serves_power else []
         return [self._deadline_jobs(), self._bandwidth_pools(), self._load_scalers(), *power]
 
-    def reporter_for(self, kind: Kind) -> StatusWriter:
-        return StatusWriter(*self._reporting, kind, significant_fields=lambda status: status)
+    def exclusive_controllers(self, own: Scope) -> list[Reconciler]:
+        """Returns the controllers, guarded for running beside other instances."""
+        return [ExclusiveController(each, own, self._context) for each in self.controllers()]
 
-    def exclusive_controllers(self, own: Scope) -> list[Controller]:
-        """The same, for running beside other instances."""
-        kube, _, refreshes, _ = self._reporting
-        return [
-            Exclusive(each, own, kube, StatusWriter(*self._reporting, each.kind, dict), refreshes)
-            for each in self.controllers()
-        ]
-
-    def _deadline_jobs(self) -> Controller:
+    def _deadline_jobs(self) -> Reconciler:
         kube, poller, informers = self._kube, self._poller, self._informers
         progress = QueriedProgress(poller, self._connections)
         pods = PodReadings(kube, poller, self._usage, progress, self._settings.usage.period)
@@ -112,7 +104,7 @@ class Wiring:
                 kind, name_pattern, informers, self._connections, self._settings.namespaces
             )
 
-        tasks = TaskReadings(poller, self._connections, progress, self._masters)
+        tasks = TaskReadings(poller, self._connections, progress, self._mesos)
         chronos = ChronosTarget(access("chronos", CHRONOS_NAME), poller, tasks)
         marathon = MarathonTarget(access("marathon", MARATHON_ID), poller, tasks)
 
@@ -120,51 +112,48 @@ class Wiring:
             return chronos if spec.chronos else marathon if spec.marathon else jobs
 
         return DeadlineJobController(
-            *self._reporting,
+            self._context,
             target_for,
             self.publisher.publish,
-            self._pacers,
+            self._paced_pods,
             self.histories,
             self.switch,
         )
 
-    def _bandwidth_pools(self) -> Controller:
+    def _bandwidth_pools(self) -> Reconciler:
         pods = PodTraffic(self._poller, self._kubelets, self._settings.usage.period)
         hosts = HostTraffic(self._poller, self._connections)
         return BandwidthPoolController(
-            *self._reporting,
-            PoolObserver(self._informers, pods, hosts, self._callouts),
-            PoolActuator(self._kube, self._informers, self._callouts),
+            self._context,
+            PoolObserver(self._informers, pods, hosts, self._hook_client),
+            PoolActuator(self._kube, self._informers, self._hook_client),
         )
 
-    def _load_scalers(self) -> Controller:
+    def _load_scalers(self) -> Reconciler:
         settings, informers = self._settings, self._informers
         workloads = WorkloadTarget(self._kube, informers, self._poller, self._usage, settings)
-        apps = MarathonAppTarget(self._connections, self._poller, self._masters)
+        apps = MarathonAppTarget(self._connections, self._poller, self._mesos)
 
         def target_for(spec: LoadScalerSpec) -> ScaledTarget:
             return apps if spec.marathon else workloads
 
-        rivals = ScalerConflicts(informers, self._connections, settings.namespaces)
-        return LoadScalerController(*self._reporting, target_for, rivals)
+        conflicts = ScalerConflicts(informers, self._connections, settings.namespaces)
+        return LoadScalerController(self._context, target_for, conflicts)
 
-    def _power(self) -> list[Controller]:
+    def _power(self) -> list[Reconciler]:
         kube, informers, poller = self._kube, self._informers, self._poller
-        settings, connections, programs = self._settings.power, self._connections, self._programs
-        switches = PowerControl(
-            kube, connections, programs, poller, informers, settings.period, settings.secret_names
+        settings, connections, commands = self._settings.power, self._connections, self._commands
+        power_control = PowerControl(
+            kube, connections, commands, poller, informers, settings.period, settings.secret_names
         )
-        self._cleanup.callback(switches.close)
-        hooks = HookRunner(connections, programs, self._events)
+        self._cleanup.callback(power_control.close)
+        hooks = HookRunner(connections, commands, self._events)
         self._cleanup.push_async_callback(hooks.close)
         cluster = ClusterObserver(kube, informers, poller, settings.own_node)
-        records, answers = (
-            ResourceStore(kube, informers, self._settings.selector or ""),
-            AnswerIndex(),
-        )
-        observer = PowerObserver(cluster, records, switches, hooks)
-        actor = PowerActor(NodeActor(kube, informers, settings.own_node), switches, hooks)
+        store, answers = ResourceStore(kube, informers, self._context.selector), AnswerIndex()
+        observer = PowerObserver(cluster, store, power_control, hooks)
+        actor = PowerActor(NodeActor(kube, informers, settings.own_node), power_control, hooks)
         return [
-            PowerPoolController(*self._reporting, observer, actor, records, answers, self._pacers),
-            CapacityRequestController(*self._reporting, records, answers),
+            PowerPoolController(self._context, observer, actor, store, answers, self._paced_pods),
+            CapacityRequestController(self._context, store, answers),
         ]

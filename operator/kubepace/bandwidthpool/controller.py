@@ -1,4 +1,8 @@
-"""The BandwidthPool controller: observe, decide, act, report."""
+"""The BandwidthPool controller, which connects the observer and the actuator to the pure policy.
+
+For the node agents, the stored status is the order. Annotations, commands and hooks run as
+background tasks, so that a slow one holds up no decision.
+"""
 
 import asyncio
 import time
@@ -22,120 +26,97 @@ from kubepace.bandwidthpool.policy.decide import (
 from kubepace.bandwidthpool.policy.enforcement import remove_annotations
 from kubepace.bandwidthpool.policy.snapshot import Action, task_key
 from kubepace.common.errors import TerminalError, TransientError, describe
-from kubepace.kube.client import KubeClient
-from kubepace.kube.events import EventRecorder
 from kubepace.reconcile.background_tasks import BackgroundTaskIndex
 from kubepace.reconcile.cached_object import CachedObject
-from kubepace.reconcile.controller import invalid_spec, parse_or_stall, warn_left_behind
-from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
+from kubepace.reconcile.controller import Controller, invalid_spec
+from kubepace.reconcile.status_writer import ControllerContext
 
-# A deletion waits this long for its clean-up, or from the start of this process.
-LET_GO_SECONDS = 120.0
+# A deletion waits this long for its clean-up, counted from the start of this process at the latest.
+FINALIZE_SECONDS = 120.0
 
 _FIGURES = {"load", "saturated", "memory", "blindSince", "cause"}
 
 
-def significant_fields(status: Json) -> object:
-    groups = [
-        {key: value for key, value in group.items() if key not in _FIGURES}
-        for group in status.get("groups", ())
-    ]
-    return status | {"groups": groups, "conditions": None}
+class BandwidthPoolController(Controller[BandwidthPool, Result]):
+    """The controller of BandwidthPools."""
 
-
-class BandwidthPoolController:
-    kind = BANDWIDTH_POOL
+    kind, model = BANDWIDTH_POOL, BandwidthPool
     collect_metrics = staticmethod(collect_metrics)
+    on_status_written = staticmethod(count_written)
 
     def __init__(
-        self,
-        kube: KubeClient,
-        events: EventRecorder,
-        refreshes: StatusRateLimiter,
-        selector: str,
-        observer: PoolObserver,
-        actor: PoolActuator,
+        self, context: ControllerContext, observer: PoolObserver, actuator: PoolActuator
     ) -> None:
-        self._events, self._observer, self._actor = events, observer, actor
-        self._reporter = StatusWriter(
-            kube, events, refreshes, selector, self.kind, significant_fields, count_written
-        )
-        self._errands: BackgroundTaskIndex[Outcome] = BackgroundTaskIndex()
-        self._began = time.time()
+        super().__init__(context)
+        self._observer, self._actuator = observer, actuator
+        self._tasks: BackgroundTaskIndex[Outcome] = BackgroundTaskIndex()
+        self._started_at = time.time()
 
-    async def reconcile(self, stored: CachedObject) -> float | None:
-        errands = self._errands.of(stored)
-        if stored.is_deleted:
-            errands.collect()
-            if not errands.lanes:
-                await self._let_go(stored)
-            return None
-        pool = await parse_or_stall(BandwidthPool.model_validate, stored, self._reporter)
-        if pool is None:
-            return None
-        for outcome in errands.collect():
+    def significant_fields(self, status: Json) -> object:
+        groups = [
+            {key: value for key, value in group.items() if key not in _FIGURES}
+            for group in status.get("groups", ())
+        ]
+        return status | {"groups": groups, "conditions": None}
+
+    async def observe_and_decide(self, pool: BandwidthPool, cached: CachedObject) -> Result:
+        tasks = self._tasks.of(cached)
+        for outcome in tasks.collect():
             record_outcome(pool.status, outcome)
-            stored.pending_status = pool.status.to_json()
-        seen = stored.body
-        verdict = await self._observe_and_decide(pool, stored, errands.lanes)
-        if stored.differs_from(seen):
-            return 0.0
-        if verdict.actions:
-            # Nothing is done from a view that was out of date, or with no way to undo it.
-            await self._reporter.write(stored, verdict.status.to_json())
-        else:
-            await self._reporter.report(stored, verdict.status, time.time())
-        wanted = has_something_to_undo(pool.spec, verdict.status)
-        await self._reporter.set_finalizer(stored, wanted=wanted)
-        for action in verdict.actions:
-            errands.start(task_key(action), self._perform(pool, action))
-        return verdict.requeue_after
-
-    async def _observe_and_decide(
-        self, pool: BandwidthPool, stored: CachedObject, busy: frozenset[str]
-    ) -> Result:
-        # Samples never wake a pool, which looks for itself every few seconds.
-        stored.subscriber.is_resting = True
+            cached.pending_status = pool.status.to_json()
+        # A pool may span hundreds of nodes, so it is requeued by time and not for each sample.
+        cached.subscriber.is_resting = True
         try:
-            snapshot = await self._observer.observe(pool, stored.subscriber, time.time())
-        except TerminalError as mistake:
-            return decide_stalled(pool, mistake.why, time.time())
-        stored.subscriber.drop_unread()
-        return decide(pool, replace(snapshot, busy=busy), time.time())
+            snapshot = await self._observer.observe(pool, cached.subscriber, time.time())
+        except TerminalError as error:
+            return decide_stalled(pool, error.why, time.time())
+        cached.subscriber.drop_unread()
+        return decide(pool, replace(snapshot, busy=tasks.running), time.time())
+
+    async def act(self, pool: BandwidthPool, result: Result, cached: CachedObject) -> float | None:
+        await self.write_status(cached, result.status, acting=bool(result.actions))
+        wanted = has_something_to_undo(pool.spec, result.status)
+        await self.status_writer.set_finalizer(cached, wanted=wanted)
+        for action in result.actions:
+            self._tasks.of(cached).start(task_key(action), self._perform(pool, action))
+        return result.requeue_after
+
+    async def finalize(self, cached: CachedObject) -> None:
+        tasks = self._tasks.of(cached)
+        tasks.collect()
+        if tasks.running:
+            return
+        if cached.has_finalizer:
+            meta = Metadata.model_validate(cached.body["metadata"])
+            give_up_at = max(meta.deletion_timestamp or 0, self._started_at) + FINALIZE_SECONDS
+            try:
+                await asyncio.wait_for(self._undo(meta, cached), FINALIZE_SECONDS)
+            except (TransientError, TerminalError, TimeoutError) as error:
+                if isinstance(error, TransientError) and time.time() < give_up_at:
+                    raise
+                self.warn_left_behind(cached, f"It ends without its clean-up: {describe(error)}")
+            await self.status_writer.set_finalizer(cached, wanted=False)
+        await super().finalize(cached)
 
     async def _perform(self, pool: BandwidthPool, action: Action) -> Outcome:
         try:
-            await self._actor.perform(pool.metadata, action)
+            await self._actuator.perform(pool.metadata, action)
         except (TransientError, TerminalError) as error:
             return Outcome(action, time.time(), describe(error))
         return Outcome(action, time.time())
 
-    async def _let_go(self, stored: CachedObject) -> None:
-        if stored.has_finalizer:
-            meta = Metadata.model_validate(stored.body["metadata"])
-            give_up_at = max(meta.deletion_timestamp or 0, self._began) + LET_GO_SECONDS
-            try:
-                await asyncio.wait_for(self._undo(meta, stored), LET_GO_SECONDS)
-            except (TransientError, TerminalError, TimeoutError) as error:
-                if isinstance(error, TransientError) and time.time() < give_up_at:
-                    raise
-                left = f"It ends without its clean-up: {describe(error)}"
-                warn_left_behind(self._events, self.kind, stored, left)
-            await self._reporter.set_finalizer(stored, wanted=False)
-        stored.subscriber.close()
-
-    async def _undo(self, meta: Metadata, stored: CachedObject) -> None:
-        """The annotations go first, which needs no valid spec, and the end hook comes last."""
-        body = stored.current()
+    async def _undo(self, meta: Metadata, cached: CachedObject) -> None:
+        """Removes the pods' annotations, which needs no valid spec, and then calls `onEnd`."""
+        body = cached.current()
         if body["status"].get("annotates"):
-            while edits := remove_annotations(await self._actor.marked_pods(meta)):
-                await self._actor.perform(meta, edits)
+            while edits := remove_annotations(await self._actuator.marked_pods(meta)):
+                await self._actuator.perform(meta, edits)
         if "onEnd" not in body["spec"]:
             return
         try:
-            pool = BandwidthPool.model_validate(body)
+            pool = self.parse(body)
         except ValidationError as error:
             raise TerminalError("InvalidSpec", invalid_spec(error).message) from None
-        snapshot = await self._observer.observe(pool, stored.subscriber, time.time())
+        snapshot = await self._observer.observe(pool, cached.subscriber, time.time())
         if call := announce_end(pool, snapshot):
-            await self._actor.perform(meta, call)
+            await self._actuator.perform(meta, call)

@@ -1,4 +1,9 @@
-"""The DeadlineJob controller: observe, decide, act, report."""
+"""The DeadlineJob controller, which connects a job's target to the pure policy.
+
+A target observes the workload, `policy.decide` returns the next status and the actions, and the
+target performs them. The actions run within the reconcile, since the next decision needs their
+results.
+"""
 
 import asyncio
 import time
@@ -42,131 +47,128 @@ from kubepace.deadlinejob.policy.workload import (
     starts_something,
 )
 from kubepace.deadlinejob.targets import Target
-from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient
-from kubepace.kube.events import EventRecorder
+from kubepace.kube.client import DEADLINE_JOBS, ApiError
 from kubepace.reconcile.cached_object import CachedObject
-from kubepace.reconcile.controller import invalid_spec, parse_or_stall, warn_left_behind
+from kubepace.reconcile.controller import Controller, invalid_spec
 from kubepace.reconcile.paced_pods import PacedPodIndex
 from kubepace.reconcile.release_switch import ReleaseSwitch
-from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
+from kubepace.reconcile.status_writer import ControllerContext
 
-# Every poll of every pod wakes a Job, so a wide one would keep the event loop to itself.
+# Every poll of every pod requeues a Job, so a wide one would keep the event loop to itself.
 WIDE_RUNS = 20
 PAUSE_PER_RUN = 0.005
 
-_ESSENTIAL = (
+_SIGNIFICANT = (
     *("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "ledger"),
     *("workload", "toRelease", "toUndo", "launchedAt", "stoppedAt"),
 )
+_SIGNIFICANT_OF_RUN = ("id", "requestedAt", "original", "resized")
 
 
 def significant_fields(status: Json) -> object:
-    kept = ("id", "requestedAt", "original", "resized")
-    runs = [[run.get(field) for field in kept] for run in status.get("runs", ())]
-    return [status.get(field) for field in _ESSENTIAL], runs
+    """Returns the part of a status whose change is written at once."""
+    runs = [[run.get(field) for field in _SIGNIFICANT_OF_RUN] for run in status.get("runs", ())]
+    return [status.get(field) for field in _SIGNIFICANT], runs
 
 
-def _must_be_stored_first(action: Action, stored: Json) -> bool:
-    if isinstance(action, Resize):
-        return starts_something(action) or erases_original(action, stored)
-    return not isinstance(action, UpdatePod)
+class DeadlineJobController(Controller[DeadlineJob, Result]):
+    """The controller of DeadlineJobs, whatever their target."""
 
-
-class DeadlineJobController:
-    kind = DEADLINE_JOB
+    kind, model = DEADLINE_JOB, DeadlineJob
     collect_metrics = staticmethod(collect_metrics)
+    significant_fields = staticmethod(significant_fields)
+    on_status_written = staticmethod(count_status_change)
 
     def __init__(
         self,
-        kube: KubeClient,
-        events: EventRecorder,
-        refreshes: StatusRateLimiter,
-        selector: str,
+        context: ControllerContext,
         target_for: Callable[[DeadlineJobSpec], Target],
         publish: Callable[[DeadlineJob, float], None],
-        pacers: PacedPodIndex,
+        paced_pod_index: PacedPodIndex,
         histories: HistoryController,
         switch: ReleaseSwitch,
     ) -> None:
-        self._events, self._target_for, self._publish = events, target_for, publish
-        self._pacers, self._claims = pacers, ClaimIndex()
-        self._histories, self._kube, self._switch = histories, kube, switch
+        super().__init__(context)
+        self._target_for, self._publish = target_for, publish
+        self._paced_pods, self._claims = paced_pod_index, ClaimIndex()
+        self._histories, self._switch = histories, switch
         self._thread = ThreadPoolExecutor(1, "wide-jobs")
-        self._reporter = StatusWriter(
-            kube, events, refreshes, selector, self.kind, significant_fields, count_status_change
-        )
 
-    async def reconcile(self, stored: CachedObject) -> float | None:
-        if stored.is_deleted:
-            await self._let_go(stored)
-            return None
-        if (pause := stored.not_before - time.monotonic()) > 0:
+    async def reconcile(self, cached: CachedObject) -> float | None:
+        if not cached.is_deleted and (pause := cached.not_before - time.monotonic()) > 0:
             return pause
-        job = await parse_or_stall(DeadlineJob.model_validate, stored, self._reporter)
-        if job is None:
-            return None
-        seen, stored.subscriber.is_resting = stored.body, False
-        try:
-            verdict = await self._observe_and_decide(job, stored)
-        except TerminalError as mistake:
-            await self._reporter.stall(stored, mistake.why)
-            return IDLE_SECONDS
-        verdict = await self._histories.record(job, verdict)
-        if stored.differs_from(seen):
-            return 0.0
-        job.status = await self._act(job, stored, verdict)
-        await self._reporter.report(stored, job.status, time.time())
-        await self._reporter.set_finalizer(stored, wanted=job.status.to_undo is not None)
+        return await super().reconcile(cached)
+
+    async def observe_and_decide(self, job: DeadlineJob, cached: CachedObject) -> Result:
+        cached.subscriber.is_resting = False
+        return await self._histories.record(job, await self._decide(job, cached))
+
+    async def act(self, job: DeadlineJob, result: Result, cached: CachedObject) -> float | None:
+        job.status = await self._perform_all(job, result, cached)
+        await self.write_status(cached, job.status, acting=False)
+        await self.status_writer.set_finalizer(cached, wanted=job.status.to_undo is not None)
         self._publish(job, time.time())
         if (due := deletion_due(job)) is not None:
-            return await self._expire(job, stored, due)
-        stored.subscriber.is_resting = (
-            not verdict.actions and (verdict.requeue_after or 0.0) > IDLE_SECONDS
+            return await self._delete_when_due(job, cached, due)
+        cached.subscriber.is_resting = (
+            not result.actions and (result.requeue_after or 0.0) > IDLE_SECONDS
         )
-        return 0.0 if verdict.actions else verdict.requeue_after
+        return 0.0 if result.actions else result.requeue_after
 
-    async def _observe_and_decide(self, job: DeadlineJob, stored: CachedObject) -> Result:
+    async def finalize(self, cached: CachedObject) -> None:
+        await super().finalize(cached)
+        if not cached.has_finalizer:
+            return
+        body = cached.current()
+        failure = await self._undo(body)
+        if failure is not None and (to_undo := body["status"].get("toUndo")):
+            self.warn_left_behind(cached, f"{to_undo['name']} is left as it is: {failure}")
+        await self.status_writer.set_finalizer(cached, wanted=False)
+
+    async def _decide(self, job: DeadlineJob, cached: CachedObject) -> Result:
+        subscriber = cached.subscriber
         if job.status.finished:
-            stored.subscriber.close()
+            subscriber.close()
             return decide_finished(job, time.time())
         try:
-            workload = await self._target_for(job.spec).observe(job, stored.subscriber, time.time())
-        except UnobservedError as gap:
-            return decide_unobserved(job, gap.cause, time.time())
+            workload = await self._target_for(job.spec).observe(job, subscriber, time.time())
+        except UnobservedError as error:
+            return decide_unobserved(job, error.cause, time.time())
         except ApiError as error:
             if error.code == 403:
                 raise TerminalError("Forbidden", str(error)) from error
             raise
-        released = None if job.spec.mesos else self._switch.read(stored.subscriber)
+        released = None if job.spec.mesos else self._switch.read(subscriber)
         job = as_released(job) if released else job
-        hurried = self._pacers.pace(stored.subscriber, paced_pods(job.spec, workload))
-        workload = self._histories.add_history(workload, job, stored.subscriber)
+        run_at_max = self._paced_pods.pace(subscriber, paced_pods(job.spec, workload))
+        workload = self._histories.add_history(workload, job, subscriber)
         nodes, now = {run.pod.node for run in workload.runs if run.pod and run.active}, time.time()
-        neighbours = self._claims.read(stored.subscriber, job.metadata.namespace, nodes, now)
-        stored.subscriber.drop_unread()
+        neighbours = self._claims.read(subscriber, job.metadata.namespace, nodes, now)
+        subscriber.drop_unread()
         deciding = partial(
-            decide, job, workload, now, hurried, neighbours=neighbours, released=released
+            decide, job, workload, now, run_at_max, neighbours=neighbours, released=released
         )
         is_wide = len(workload.runs) > WIDE_RUNS
         # On a contended node, no other job may decide between reading the claims and posting ours.
-        is_aside = is_wide and not neighbours.contended
+        in_thread = is_wide and not neighbours.contended
         loop = asyncio.get_running_loop()
-        verdict = await loop.run_in_executor(self._thread, deciding) if is_aside else deciding()
+        result = await loop.run_in_executor(self._thread, deciding) if in_thread else deciding()
         if is_wide:
             pause = min(len(workload.runs), MAX_RUNS) * PAUSE_PER_RUN
-            stored.not_before = time.monotonic() + pause
-        if verdict.claims is not None:
-            self._claims.post(stored.subscriber, verdict.claims, now)
-        return verdict
+            cached.not_before = time.monotonic() + pause
+        if result.claims is not None:
+            self._claims.post(subscriber, result.claims, now)
+        return result
 
-    async def _act(
-        self, job: DeadlineJob, stored: CachedObject, verdict: Result
+    async def _perform_all(
+        self, job: DeadlineJob, result: Result, cached: CachedObject
     ) -> DeadlineJobStatus:
-        status = job.status = verdict.status
-        if any(_must_be_stored_first(each, stored.body["status"]) for each in verdict.actions):
-            await self._commit(stored, status, verdict.actions[0])
+        """Performs the actions in order, and returns the status with their results in it."""
+        status = job.status = result.status
+        if any(_must_be_stored_first(each, cached.body["status"]) for each in result.actions):
+            await self._write_before_acting(cached, status, result.actions[0])
         try:
-            for action in verdict.actions:
+            for action in result.actions:
                 try:
                     obstacle = await self._perform(job, action)
                 except NotSentError:
@@ -180,57 +182,54 @@ class DeadlineJobController:
                     else after_success(status, action, now)
                 )
         finally:
-            # Once, since a wide Job has both a large status and many actions.
-            if status is not verdict.status:
-                stored.pending_status = status.to_json()
+            # It is serialized only once, since a wide Job has a large status and many actions.
+            if status is not result.status:
+                cached.pending_status = status.to_json()
         return status
 
-    async def _commit(
-        self, stored: CachedObject, status: DeadlineJobStatus, action: Action
+    async def _write_before_acting(
+        self, cached: CachedObject, status: DeadlineJobStatus, action: Action
     ) -> None:
-        """What cannot be undone waits for this write, which fails if our view was out of date."""
         try:
-            await self._reporter.write(stored, status.to_json())
+            await self.write_status(cached, status, acting=True)
             if status.to_undo:
-                await self._reporter.set_finalizer(stored, wanted=True)
+                await self.status_writer.set_finalizer(cached, wanted=True)
         except TransientError:
-            if stored.pending_status is not None:
-                stored.pending_status = after_no_attempt(status, action).to_json()
+            if cached.pending_status is not None:
+                cached.pending_status = after_no_attempt(status, action).to_json()
             raise
 
     async def _perform(self, job: DeadlineJob, action: Action) -> Obstacle | None:
         try:
             return await self._target_for(job.spec).perform(job, action, time.time())
-        except TerminalError as mistake:
-            return Obstacle(mistake.why.reason, mistake.why.message)
+        except TerminalError as error:
+            return Obstacle(error.why.reason, error.why.message)
 
-    async def _expire(self, job: DeadlineJob, stored: CachedObject, due: float) -> float | None:
+    async def _delete_when_due(
+        self, job: DeadlineJob, cached: CachedObject, due: float
+    ) -> float | None:
         if (left := due - time.time()) > 0:
             return left
         # The write fails if `deleteAfter` has been edited meanwhile.
-        await self._reporter.write(stored, job.status.to_json())
+        await self.write_status(cached, job.status, acting=True)
         meta = job.metadata
-        await self._kube.delete(DEADLINE_JOBS.path(meta.namespace, meta.name), meta.uid)
+        await self.context.kube.delete(DEADLINE_JOBS.path(meta.namespace, meta.name), meta.uid)
         return None
 
-    async def _let_go(self, stored: CachedObject) -> None:
-        stored.subscriber.close()
-        if not stored.has_finalizer:
-            return
-        body = stored.current()
-        cause = await self._undo(body)
-        if cause is not None and (to_undo := body["status"].get("toUndo")):
-            left = f"{to_undo['name']} is left as it is: {cause}"
-            warn_left_behind(self._events, self.kind, stored, left)
-        await self._reporter.set_finalizer(stored, wanted=False)
-
     async def _undo(self, body: Json) -> str | None:
-        """Returns why it was not done."""
+        """Releases the target of a deleted job. Returns the cause if that could not be done."""
         try:
-            job = DeadlineJob.model_validate(body)
+            job = self.parse(body)
         except ValidationError as error:
             return invalid_spec(error).message
         if (release := decide_deleted(job, time.time())) is None:
             return "its server did not answer in time"
         obstacle = await self._perform(job, release)
         return obstacle.message if obstacle else None
+
+
+def _must_be_stored_first(action: Action, stored_status: Json) -> bool:
+    """Says whether an action cannot be undone, or would lose what only the status holds."""
+    if isinstance(action, Resize):
+        return starts_something(action) or erases_original(action, stored_status)
+    return not isinstance(action, UpdatePod)

@@ -1,4 +1,4 @@
-"""The LoadScaler controller: observe, decide, act, report."""
+"""The LoadScaler controller, which connects a scaler's target to the pure policy."""
 
 import time
 from collections.abc import Callable
@@ -12,9 +12,6 @@ from kubepace.common.errors import (
     UnobservedError,
     describe,
 )
-from kubepace.common.subscriptions import Subscriber
-from kubepace.kube.client import KubeClient
-from kubepace.kube.events import EventRecorder
 from kubepace.loadscaler.conflicts import ScalerConflicts
 from kubepace.loadscaler.metrics import collect_metrics, count_written
 from kubepace.loadscaler.policy.decide import (
@@ -29,74 +26,57 @@ from kubepace.loadscaler.policy.snapshot import Rescale, Snapshot
 from kubepace.loadscaler.targets.base import ScaledTarget
 from kubepace.reconcile.background_tasks import BackgroundTaskIndex
 from kubepace.reconcile.cached_object import CachedObject
-from kubepace.reconcile.controller import parse_or_stall
-from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
+from kubepace.reconcile.controller import Controller
+from kubepace.reconcile.status_writer import ControllerContext
 
 _FIGURES = {"cpuPercent", "memoryPercent", "measuredReplicas", "blindSince", "memory", "conditions"}
 
 
-def significant_fields(status: Json) -> object:
-    return {key: value for key, value in status.items() if key not in _FIGURES}
+class LoadScalerController(Controller[LoadScaler, Result]):
+    """The controller of LoadScalers, whatever their target."""
 
-
-class LoadScalerController:
-    kind = LOAD_SCALER
+    kind, model = LOAD_SCALER, LoadScaler
     collect_metrics = staticmethod(collect_metrics)
+    on_status_written = staticmethod(count_written)
 
     def __init__(
         self,
-        kube: KubeClient,
-        events: EventRecorder,
-        refreshes: StatusRateLimiter,
-        selector: str,
+        context: ControllerContext,
         target_for: Callable[[LoadScalerSpec], ScaledTarget],
-        rivals: ScalerConflicts,
+        conflicts: ScalerConflicts,
     ) -> None:
-        self._target_for, self._rivals = target_for, rivals
-        self._reporter = StatusWriter(
-            kube, events, refreshes, selector, self.kind, significant_fields, count_written
-        )
-        self._errands: BackgroundTaskIndex[Outcome] = BackgroundTaskIndex()
+        super().__init__(context)
+        self._target_for, self._conflicts = target_for, conflicts
+        self._tasks: BackgroundTaskIndex[Outcome] = BackgroundTaskIndex()
 
-    async def reconcile(self, stored: CachedObject) -> float | None:
-        if stored.is_deleted:
-            stored.subscriber.close()
-            return None
-        errands = self._errands.of(stored)
-        scaler = await parse_or_stall(LoadScaler.model_validate, stored, self._reporter)
-        if scaler is None:
-            return None
-        for outcome in errands.collect():
+    def significant_fields(self, status: Json) -> object:
+        return {key: value for key, value in status.items() if key not in _FIGURES}
+
+    async def observe_and_decide(self, scaler: LoadScaler, cached: CachedObject) -> Result:
+        tasks, subscriber = self._tasks.of(cached), cached.subscriber
+        for outcome in tasks.collect():
             record_outcome(scaler.status, outcome)
-            stored.pending_status = scaler.status.to_json()
-        seen = stored.body
-        verdict = await self._observe_and_decide(scaler, stored.subscriber, bool(errands.lanes))
-        if stored.differs_from(seen):
-            return 0.0
-        if verdict.action:
-            # The order is stored first, so that a successor knows the new count for ours.
-            await self._reporter.write(stored, verdict.status.to_json())
-            errands.start("scale", self._perform(scaler, verdict.action))
-        else:
-            await self._reporter.report(stored, verdict.status, time.time())
-        return verdict.requeue_after
-
-    async def _observe_and_decide(
-        self, scaler: LoadScaler, subscriber: Subscriber, is_acting: bool
-    ) -> Result:
-        # Samples never wake a scaler, which looks for itself every few seconds.
+            cached.pending_status = scaler.status.to_json()
+        # A scaler is requeued every few seconds, and not for each sample.
         subscriber.is_resting = True
         try:
-            older = await self._rivals.older_than(scaler, subscriber)
+            older = await self._conflicts.older_than(scaler, subscriber)
             view = await self._target_for(scaler.spec).observe(scaler, subscriber, time.time())
-        except TerminalError as mistake:
+        except TerminalError as error:
             subscriber.drop_unread()
-            return decide_stalled(scaler, mistake.why, time.time())
+            return decide_stalled(scaler, error.why, time.time())
         except UnobservedError as error:
             subscriber.keep_all()
             return decide_unobserved(scaler, error.cause, time.time())
         subscriber.drop_unread()
-        return decide(scaler, Snapshot(view, older, is_acting), time.time())
+        return decide(scaler, Snapshot(view, older, bool(tasks.running)), time.time())
+
+    async def act(self, scaler: LoadScaler, result: Result, cached: CachedObject) -> float | None:
+        # The new count is stored first, so that a successor does not take it for somebody else's.
+        await self.write_status(cached, result.status, acting=result.action is not None)
+        if result.action:
+            self._tasks.of(cached).start("scale", self._perform(scaler, result.action))
+        return result.requeue_after
 
     async def _perform(self, scaler: LoadScaler, change: Rescale) -> Outcome:
         try:

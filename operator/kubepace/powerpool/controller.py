@@ -1,4 +1,9 @@
-"""The PowerPool controller: observe, decide, act, report."""
+"""The PowerPool controller, which connects the observer and the actor to the pure policy.
+
+Each machine's PowerNode is written first, and only then is the machine tainted or switched, in a
+background task. A pool is the only writer of its PowerNodes' statuses, so those have no controller
+of their own.
+"""
 
 import asyncio
 import time
@@ -13,8 +18,6 @@ from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL, RELEASED, PowerPool
 from kubepace.api.resource import Metadata, Reason
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.kube.client import KubeClient
-from kubepace.kube.events import EventRecorder
 from kubepace.powerpool.actor import PowerActor
 from kubepace.powerpool.capacityrequest.answers import AnswerIndex
 from kubepace.powerpool.metrics import collect_pool_metrics
@@ -25,155 +28,147 @@ from kubepace.powerpool.policy.release import is_being_released
 from kubepace.powerpool.store import CachedPowerNode, PowerNodeWriter, ResourceStore
 from kubepace.reconcile.background_tasks import BackgroundTaskIndex, BackgroundTasks
 from kubepace.reconcile.cached_object import CachedObject
-from kubepace.reconcile.controller import parse_or_stall
+from kubepace.reconcile.controller import Controller
 from kubepace.reconcile.paced_pods import PacedPodIndex
-from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
+from kubepace.reconcile.status_writer import ControllerContext, StatusWriter
 
 _FIGURES = {"hoursOff", "kwhSaved", "countedUntil", "idleMemory", "conditions"}
 
-
-def significant_fields(status: Json) -> object:
-    return {key: value for key, value in status.items() if key not in _FIGURES}
+_Decided = tuple[Result, Mapping[str, CachedPowerNode] | None]
+"""A result, and the PowerNodes that it was decided from if the pool could be observed."""
 
 
 @dataclass(slots=True)
-class _Between:
-    """What one look at a pool leaves for the next, and for the actions that run meanwhile."""
+class _PoolState:
+    """What one reconcile of a pool leaves for the next, and for the tasks that run meanwhile."""
 
     outcomes: list[Outcome] = field(default_factory=list)
     machines: Mapping[str, MachineResult] = field(default_factory=dict)
 
     def abort_reason(self, node: str) -> str | None:
-        verdict = self.machines.get(node)
-        return verdict.abort_reason if verdict else "the pool no longer sees it"
+        result = self.machines.get(node)
+        return result.abort_reason if result else "the pool no longer sees it"
 
 
-class PowerPoolController:
-    kind = POWER_POOL
+class PowerPoolController(Controller[PowerPool, _Decided]):
+    """The controller of PowerPools and their PowerNodes."""
+
+    kind, model = POWER_POOL, PowerPool
     collect_metrics = staticmethod(collect_pool_metrics)
+    # Releasing the machines of a deleted pool takes many reconciles, under the usual guards.
+    decides_on_deleted = True
 
     def __init__(
         self,
-        kube: KubeClient,
-        events: EventRecorder,
-        refreshes: StatusRateLimiter,
-        selector: str,
+        context: ControllerContext,
         observer: PowerObserver,
         actor: PowerActor,
-        records: ResourceStore,
+        store: ResourceStore,
         answers: AnswerIndex,
-        pacers: PacedPodIndex,
+        paced_pods: PacedPodIndex,
     ) -> None:
-        self._observer, self._actor, self._answers, self._pacers = observer, actor, answers, pacers
-        self._reporter = StatusWriter(
-            kube, events, refreshes, selector, self.kind, significant_fields
-        )
-        of_machines = StatusWriter(kube, events, refreshes, "", POWER_NODE, significant_fields)
-        self._machines = PowerNodeWriter(records, of_machines, refreshes)
-        self._errands: BackgroundTaskIndex[Outcome] = BackgroundTaskIndex()
-        self._between: WeakKeyDictionary[BackgroundTasks[Outcome], _Between] = WeakKeyDictionary()
-        # Or two pools would each wake a machine for the same pod.
+        super().__init__(context)
+        self._observer, self._actor = observer, actor
+        self._answers, self._paced_pods = answers, paced_pods
+        # PowerNodes do not carry the labels by which this instance selects its pools.
+        writer = StatusWriter(replace(context, selector=""), POWER_NODE)
+        self._power_nodes = PowerNodeWriter(store, writer, context.rate_limiter)
+        self._tasks: BackgroundTaskIndex[Outcome] = BackgroundTaskIndex()
+        self._states: WeakKeyDictionary[BackgroundTasks[Outcome], _PoolState] = WeakKeyDictionary()
         self._one_at_a_time = asyncio.Lock()
 
-    async def reconcile(self, stored: CachedObject) -> float | None:
+    async def reconcile(self, cached: CachedObject) -> float | None:
+        # Two pools that were decided together would each wake a machine for the same pod.
         async with self._one_at_a_time:
-            errands, seen = self._errands.of(stored), stored.body
-            pool = await parse_or_stall(_parse, stored, self._reporter)
-            if pool is None:
-                return None
-            between = self._between.setdefault(errands, _Between())
-            between.outcomes += errands.collect()
-            verdict, records = await self._observe_and_decide(pool, stored, errands, between)
-            between.machines = verdict.machines
-            if stored.differs_from(seen):
-                return 0.0
-            self._answers.post(stored.subscriber, pool.metadata.name, verdict.answers)
-            self._pacers.hurry(stored.subscriber, verdict.paced_only)
-            if records is None:
-                stored.subscriber.keep_all()
-                await self._reporter.report(stored, verdict.status, time.time())
-            else:
-                stored.subscriber.drop_unread()
-                await self._carry_out(pool, stored, verdict, records, errands)
-            return verdict.requeue_after
+            return await super().reconcile(cached)
 
-    async def _observe_and_decide(
-        self,
-        pool: PowerPool,
-        stored: CachedObject,
-        errands: BackgroundTasks[Outcome],
-        between: _Between,
-    ) -> tuple[Result, Mapping[str, CachedPowerNode] | None]:
+    def parse(self, body: Json) -> PowerPool:
         try:
-            snapshot, records = await self._observer.observe(pool, stored.subscriber, time.time())
-        except TerminalError as mistake:
-            return decide_unobserved(pool, mistake.why, time.time(), stalled=True), None
+            return super().parse(body)
+        except ValidationError:
+            if not is_being_released(Metadata.model_validate(body["metadata"]), time.time()):
+                raise
+        # The PowerNodes hold all that it takes to release the machines.
+        spec = body["spec"]
+        kept = {key: spec[key] for key in ("onDelete", "mode", "suspend") if key in spec}
+        return super().parse(body | {"spec": kept | {"nodes": []}})
+
+    def significant_fields(self, status: Json) -> object:
+        return {key: value for key, value in status.items() if key not in _FIGURES}
+
+    async def observe_and_decide(self, pool: PowerPool, cached: CachedObject) -> _Decided:
+        tasks, power_nodes = self._tasks.of(cached), None
+        state = self._state_of(tasks)
+        state.outcomes += tasks.collect()
+        try:
+            snapshot, power_nodes = await self._observer.observe(
+                pool, cached.subscriber, time.time()
+            )
+        except TerminalError as error:
+            result = decide_unobserved(pool, error.why, time.time(), stalled=True)
         except TransientError as error:
             why = Reason("Unobserved", f"No machine is switched: {error}")
-            return decide_unobserved(pool, why, time.time(), stalled=False), None
-        snapshot = replace(
-            snapshot,
-            paced=self._pacers.paced(),
-            busy=errands.lanes,
-            outcomes=tuple(between.outcomes),
-            answered=frozenset(self._answers.of(pool.metadata.name)),
-        )
-        # For a thousand nodes it takes long enough to hold up the Lease and the other kinds.
-        return await asyncio.to_thread(decide, pool, snapshot, time.time()), records
-
-    async def _carry_out(
-        self,
-        pool: PowerPool,
-        stored: CachedObject,
-        verdict: Result,
-        records: Mapping[str, CachedPowerNode],
-        errands: BackgroundTasks[Outcome],
-    ) -> None:
-        """Nothing is done from a view that was out of date, or with no way to undo it."""
-        is_released = verdict.status.holds(RELEASED)
-        if any(isinstance(each.action, Start | Stop) for each in verdict.machines.values()):
-            await self._reporter.write(stored, verdict.status.to_json())
+            result = decide_unobserved(pool, why, time.time(), stalled=False)
         else:
-            await self._reporter.report(stored, verdict.status, time.time())
+            snapshot = replace(
+                snapshot,
+                paced=self._paced_pods.paced(),
+                busy=tasks.running,
+                outcomes=tuple(state.outcomes),
+                answered=frozenset(self._answers.of(pool.metadata.name)),
+            )
+            # For a thousand nodes, deciding takes long enough to hold up the Lease and other kinds.
+            result = await asyncio.to_thread(decide, pool, snapshot, time.time())
+        state.machines = result.machines
+        return result, power_nodes
+
+    async def act(self, pool: PowerPool, decided: _Decided, cached: CachedObject) -> float | None:
+        result, power_nodes = decided
+        self._answers.post(cached.subscriber, pool.metadata.name, result.answers)
+        self._paced_pods.hurry(cached.subscriber, result.paced_only)
+        if power_nodes is None:
+            cached.subscriber.keep_all()
+            await self.write_status(cached, result.status, acting=False)
+            return result.requeue_after
+        cached.subscriber.drop_unread()
+        tasks, is_released = self._tasks.of(cached), result.status.holds(RELEASED)
+        switches = any(isinstance(each.action, Start | Stop) for each in result.machines.values())
+        await self.write_status(cached, result.status, acting=switches)
         if not is_released and pool.metadata.deletion_timestamp is None:
-            await self._reporter.set_finalizer(stored, wanted=True)
-        settled, failure = await self._machines.store(verdict.machines, records)
-        between = self._between[errands]
-        unsettled = verdict.machines.keys() - settled
-        between.outcomes = [each for each in between.outcomes if each.node in unsettled]
-        calls = [call for name in settled for call in verdict.machines[name].calls]
-        for call in (*verdict.calls, *calls):
-            self._actor.announce(pool, call)
-        for name in settled:
-            machine = verdict.machines[name]
-            for action in filter(None, (machine.set_taints, machine.action)):
-                self._start(pool, name, action, errands)
-        for name in verdict.orphaned_nodes:
-            self._start(pool, name, SetTaints(), errands)
+            await self.status_writer.set_finalizer(cached, wanted=True)
+        written, failure = await self._power_nodes.store(result.machines, power_nodes)
+        unwritten, state = result.machines.keys() - written, self._state_of(tasks)
+        state.outcomes = [each for each in state.outcomes if each.node in unwritten]
+        self._start_actions(pool, result, written, tasks)
         if failure:
             raise failure
-        if is_released and not unsettled:
-            await self._reporter.set_finalizer(stored, wanted=False)
+        if is_released and not unwritten:
+            await self.status_writer.set_finalizer(cached, wanted=False)
+        return result.requeue_after
+
+    def _state_of(self, tasks: BackgroundTasks[Outcome]) -> _PoolState:
+        return self._states.setdefault(tasks, _PoolState())
+
+    def _start_actions(
+        self, pool: PowerPool, result: Result, written: set[str], tasks: BackgroundTasks[Outcome]
+    ) -> None:
+        """Starts the hooks and actions of the machines whose PowerNodes have been written."""
+        calls = [call for name in written for call in result.machines[name].calls]
+        for call in (*result.calls, *calls):
+            self._actor.announce(pool, call)
+        for name in written:
+            machine = result.machines[name]
+            for action in filter(None, (machine.set_taints, machine.action)):
+                self._start(pool, name, action, tasks)
+        for name in result.orphaned_nodes:
+            self._start(pool, name, SetTaints(), tasks)
 
     def _start(
-        self, pool: PowerPool, node: str, action: Action, errands: BackgroundTasks[Outcome]
+        self, pool: PowerPool, node: str, action: Action, tasks: BackgroundTasks[Outcome]
     ) -> None:
-        # A taint must be able to go while a slow hook still runs.
-        lane = f"{node}/taints" if isinstance(action, SetTaints) else node
-        between = self._between[errands]
-        if lane not in errands.lanes:
-            performing = self._actor.perform(pool, node, action, lambda: between.abort_reason(node))
-            errands.start(lane, performing)
-
-
-def _parse(body: Json) -> PowerPool:
-    try:
-        return PowerPool.model_validate(body)
-    except ValidationError:
-        if not is_being_released(Metadata.model_validate(body["metadata"]), time.time()):
-            raise
-    # The PowerNodes hold all that it takes to let the machines go.
-    kept = {
-        key: body["spec"][key] for key in ("onDelete", "mode", "suspend") if key in body["spec"]
-    }
-    return PowerPool.model_validate(body | {"spec": kept | {"nodes": []}})
+        # A taint has a key of its own, so that it can be removed while a slow hook still runs.
+        key = f"{node}/taints" if isinstance(action, SetTaints) else node
+        state = self._state_of(tasks)
+        if key not in tasks.running:
+            work = self._actor.perform(pool, node, action, lambda: state.abort_reason(node))
+            tasks.start(key, work)

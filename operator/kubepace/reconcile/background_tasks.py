@@ -1,4 +1,4 @@
-"""Runs a resource's slow actions beside its reconciles, so that they hold up no decision."""
+"""Background tasks, in which slow actions run so that they hold up no reconcile."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class BackgroundTasks(Generic[T]):
-    """Those of one resource, at most one in each lane. The end of one wakes the resource."""
+    """The background tasks of one resource, at most one for each key. The end of one requeues it."""
 
     def __init__(self, on_unused: Callable[[], object]) -> None:
         self.topic = Topic(self._cancel)
@@ -19,17 +19,18 @@ class BackgroundTasks(Generic[T]):
         self._tasks: dict[str, asyncio.Task[T]] = {}
 
     @property
-    def lanes(self) -> frozenset[str]:
+    def running(self) -> frozenset[str]:
+        """The keys of the tasks that have not been collected yet."""
         return frozenset(self._tasks)
 
-    def start(self, lane: str, errand: Coroutine[Any, Any, T]) -> None:
-        self._tasks[lane] = asyncio.create_task(errand)
-        self._tasks[lane].add_done_callback(lambda _: self.topic.publish())
+    def start(self, key: str, work: Coroutine[Any, Any, T]) -> None:
+        self._tasks[key] = asyncio.create_task(work)
+        self._tasks[key].add_done_callback(lambda _: self.topic.publish())
 
     def collect(self) -> list[T]:
-        """Frees the lanes of those that have ended."""
-        ended = [lane for lane, task in self._tasks.items() if task.done()]
-        return [self._tasks.pop(lane).result() for lane in ended]
+        """Returns the results of the tasks that have ended, and frees their keys."""
+        ended = [key for key, task in self._tasks.items() if task.done()]
+        return [self._tasks.pop(key).result() for key in ended]
 
     def _cancel(self) -> None:
         for task in self._tasks.values():
@@ -38,13 +39,15 @@ class BackgroundTasks(Generic[T]):
 
 
 class BackgroundTaskIndex(Generic[T]):
+    """The background tasks of all resources of one kind."""
+
     def __init__(self) -> None:
         self._by_uid: dict[str, BackgroundTasks[T]] = {}
 
-    def of(self, stored: CachedObject) -> BackgroundTasks[T]:
-        """They are cancelled when the resource goes, or this replica stops leading."""
-        uid = stored.uid
+    def of(self, cached: CachedObject) -> BackgroundTasks[T]:
+        """Returns a resource's tasks, which are cancelled when it goes or another replica leads."""
+        uid = cached.uid
         if uid not in self._by_uid:
             self._by_uid[uid] = BackgroundTasks(lambda: self._by_uid.pop(uid))
-        stored.subscriber.read(self._by_uid[uid].topic)
+        cached.subscriber.read(self._by_uid[uid].topic)
         return self._by_uid[uid]

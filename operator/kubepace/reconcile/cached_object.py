@@ -1,4 +1,4 @@
-"""A resource as the API server last showed it, and the status that is still to be written."""
+"""The cached copy of one of our own resources, with the status that is still to be written."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -27,6 +27,8 @@ class GoneError(Exception):
 
 
 class CachedObject:
+    """A resource as the API server last showed it, and what the operator keeps beside it."""
+
     __slots__ = ("body", "not_before", "pending_status", "served_by", "subscriber", "written_at")
 
     def __init__(self, body: Json, wake: Callable[[], None]) -> None:
@@ -34,7 +36,7 @@ class CachedObject:
         self.pending_status: Json | None = None
         """A status that is newer than the stored one, but not yet worth a write."""
         self.not_before = 0.0
-        """The monotonic time until which another look would cost others too much."""
+        """The monotonic time before which another reconcile would delay other resources."""
         self.served_by: Json | None = None
         """What each write puts into `status.servedBy`."""
         self.subscriber = Subscriber(wake)
@@ -53,7 +55,7 @@ class CachedObject:
         return FINALIZER in self.body["metadata"].get("finalizers", ())
 
     def update(self, body: Json) -> bool:
-        """Says whether anything has changed that calls for a new look."""
+        """Takes in a watch event, and says whether it calls for a reconcile."""
         if is_older(body, self.body):
             return False
         old, self.body = self.body, _trim(body)
@@ -63,14 +65,15 @@ class CachedObject:
         return self.differs_from(old)
 
     def differs_from(self, old: Json) -> bool:
-        return self.body is not old and _substance(self.body) != _substance(old)
+        return self.body is not old and _watched_fields(self.body) != _watched_fields(old)
 
-    def written(self, body: Json) -> None:
+    def record_write(self, body: Json) -> None:
         if not is_older(body, self.body):
             self.body = _trim(body)
         self.pending_status, self.written_at = None, time.time()
 
     def current(self) -> Json:
+        """Returns the body, with the pending status if there is one."""
         return (
             self.body
             if self.pending_status is None
@@ -79,6 +82,7 @@ class CachedObject:
 
 
 def count_holding(statuses: Iterable[Json], kind: str) -> int:
+    """Counts the statuses in which the condition of that type is true."""
     return sum(condition_of(each, kind).get("status") == "True" for each in statuses)
 
 
@@ -92,7 +96,7 @@ def _trim(body: Json) -> Json:
     return {"metadata": metadata, "spec": spec, "status": body.get("status", {})}
 
 
-def _substance(body: Json) -> object:
+def _watched_fields(body: Json) -> object:
     meta = body["metadata"]
     return (
         meta["generation"],

@@ -1,4 +1,4 @@
-"""Lets one instance of the operator act on a resource, however many have it in their scope."""
+"""The guard that lets only one instance of the operator act on a resource that several can see."""
 
 import logging
 import math
@@ -11,79 +11,71 @@ from pydantic import ValidationError
 
 from kubepace.api.base import Json
 from kubepace.api.resource import ServedBy
-from kubepace.kube.client import KubeClient
 from kubepace.reconcile.cached_object import CachedObject
-from kubepace.reconcile.controller import Controller
+from kubepace.reconcile.controller import Reconciler
 from kubepace.reconcile.instances import has_stopped
-from kubepace.reconcile.ownership import Scope, Turn, mark_of, turn_for
-from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
+from kubepace.reconcile.ownership import Ownership, Scope, decide_ownership, served_by_of
+from kubepace.reconcile.status_writer import ControllerContext
 
 logger = logging.getLogger(__name__)
 
 # In an upgrade that changes the scope, the old instance answers and then exits.
-LOOK_SECONDS = 5.0
+RECHECK_SECONDS = 5.0
 
 
-class Exclusive:
-    """A controller that reconciles only what `status.servedBy` leaves to this instance."""
+class ExclusiveController:
+    """A controller that reconciles only the resources that `status.servedBy` leaves to it."""
 
-    def __init__(
-        self,
-        inner: Controller,
-        own: Scope,
-        kube: KubeClient,
-        reporter: StatusWriter,
-        budget: StatusRateLimiter,
-    ) -> None:
-        self.kind = inner.kind
-        self._inner, self._own, self._kube = inner, own, kube
-        self._reporter, self._budget = reporter, budget
-        self._told_of: set[str] = set()
+    def __init__(self, inner: Reconciler, own: Scope, context: ControllerContext) -> None:
+        self.kind, self.status_writer = inner.kind, inner.status_writer
+        self._inner, self._own = inner, own
+        self._kube, self._rate_limiter = context.kube, context.rate_limiter
+        self._logged_leases: set[str] = set()
         self._held_at: dict[str, float] = {}
         """When each Lease was last found held, so that one read serves all its resources."""
 
     def collect_metrics(self, statuses: Iterable[Json]) -> Iterator[Metric]:
         return self._inner.collect_metrics(filter(self._is_ours, statuses))
 
-    async def reconcile(self, stored: CachedObject) -> float | None:
-        found = _served_by(stored.body["status"])
-        turn = turn_for(self._own, found, time.time())
-        if found and not turn.serves:
-            stored.pending_status = None
-            stored.subscriber.close()
+    async def reconcile(self, cached: CachedObject) -> float | None:
+        found = _served_by(cached.body["status"])
+        ownership = decide_ownership(self._own, found, time.time())
+        if found and not ownership.serves:
+            cached.pending_status = None
+            cached.subscriber.close()
             if not await self._has_stopped(found.lease):
-                self._tell(found)
-                if turn.write:
-                    await self._budget.spend(partial(self._write, stored, turn.write))
-                return min(turn.wait or LOOK_SECONDS, LOOK_SECONDS)
-            turn = Turn(serves=True, write=mark_of(self._own))
-        if turn.write:
-            await self._write(stored, turn.write)
+                self._log_once(found)
+                if ownership.write:
+                    await self._rate_limiter.spend(partial(self._write, cached, ownership.write))
+                return min(ownership.wait or RECHECK_SECONDS, RECHECK_SECONDS)
+            ownership = Ownership(serves=True, write=served_by_of(self._own))
+        if ownership.write:
+            await self._write(cached, ownership.write)
         else:
             asked = found.model_dump(include={"asked_at", "answered"}) if found else {}
-            stored.served_by = ServedBy(**mark_of(self._own).to_json() | asked).to_json()
-        return await self._inner.reconcile(stored)
+            cached.served_by = ServedBy(**served_by_of(self._own).to_json() | asked).to_json()
+        return await self._inner.reconcile(cached)
 
     async def _has_stopped(self, lease: str) -> bool:
-        if time.monotonic() - self._held_at.get(lease, -math.inf) < LOOK_SECONDS:
+        if time.monotonic() - self._held_at.get(lease, -math.inf) < RECHECK_SECONDS:
             return False
         if await has_stopped(self._kube, lease):
             return True
         self._held_at[lease] = time.monotonic()
         return False
 
-    async def _write(self, stored: CachedObject, mark: ServedBy) -> None:
-        stored.served_by = mark.to_json()
-        await self._reporter.write(stored, stored.body["status"])
+    async def _write(self, cached: CachedObject, served_by: ServedBy) -> None:
+        cached.served_by = served_by.to_json()
+        await self.status_writer.write(cached, cached.body["status"])
 
     def _is_ours(self, status: Json) -> bool:
         return bool(status.get("servedBy", {}).get("lease", self._own.lease) == self._own.lease)
 
-    def _tell(self, other: ServedBy) -> None:
-        if other.lease not in self._told_of:
-            self._told_of.add(other.lease)
+    def _log_once(self, other: ServedBy) -> None:
+        if other.lease not in self._logged_leases:
+            self._logged_leases.add(other.lease)
             logger.warning(
-                "Some %s are left to the instance of Lease %s, for as long as it serves them too",
+                "Some %s are not served here, since the operator with Lease %s serves them",
                 self.kind.plural,
                 other.lease,
             )

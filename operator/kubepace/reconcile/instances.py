@@ -1,6 +1,7 @@
-"""MERGED: Tells this instance of the operator from others, and finds those by their Leases.
+"""The identities of the operator's instances, and how one finds the others by their Leases.
 
-Names this process in a Lease, in a way that lets a successor see that it has died.
+A process is named so that a successor on the same machine can see that it has died, and need not
+wait for its Lease to expire.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ from kubepace.reconcile.ownership import Scope
 
 @cache
 def _machine() -> str:
-    """The same for two processes only if they see the same process ids."""
+    """Returns a name that two processes share only if they see the same process ids."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         place = f"{boot}{Path('/proc/self/ns/pid').stat().st_ino}"
@@ -60,8 +61,8 @@ async def own_account(kube: KubeClient) -> str | None:
     return user.removeprefix(ACCOUNT_PREFIX).replace(":", "/") if is_account else None
 
 
-def describing(metadata: Json, scope: Scope) -> Json:
-    """A Lease's metadata, with what other instances need to know of this one."""
+def with_scope(metadata: Json, scope: Scope) -> Json:
+    """Returns a Lease's metadata, with the scope that other instances need to know."""
     said = {SCOPE_ANNOTATION: scope.model_dump_json(exclude_defaults=True)}
     return metadata | {
         "labels": metadata.get("labels", {}) | {INSTANCE_LABEL: "true"},
@@ -69,26 +70,30 @@ def describing(metadata: Json, scope: Scope) -> Json:
     }
 
 
-def is_let_go(lease: Json) -> bool:
+def is_vacated(lease: Json) -> bool:
+    """Says whether a Lease has no holder, or one that has surely died."""
     holder = lease.get("spec", {}).get("holderIdentity")
     return not holder or is_surely_dead(holder)
 
 
 async def held_leases(kube: KubeClient) -> list[tuple[Scope, Json]]:
-    """Of all instances. Their holders may have died on another machine."""
+    """Lists the held Leases of all instances, whose holders may have died on another machine."""
     found = []
     async for page in kube.pages(LEASES.path(), {"labelSelector": INSTANCE_LABEL}):
         for lease in page["items"]:
             meta = lease["metadata"]
             with suppress(KeyError, ValidationError):
                 scope = Scope.model_validate_json(meta["annotations"][SCOPE_ANNOTATION])
-                if scope.lease == f"{meta['namespace']}/{meta['name']}" and not is_let_go(lease):
+                if scope.lease == f"{meta['namespace']}/{meta['name']}" and not is_vacated(lease):
                     found.append((scope, lease))
     return found
 
 
 async def is_installed_over(kube: KubeClient, other: Scope, own: Scope) -> bool:
-    """A tenant can write a Lease too, so its account must have an operator's rights."""
+    """Says whether an installed operator serves all that `own` would.
+
+    A tenant can write a Lease too, so the account that it names must have an operator's rights.
+    """
     home, _, name = (other.account or "").partition("/")
     if home != other.lease.partition("/")[0] or not other.covers(own):
         return False
@@ -102,11 +107,11 @@ async def is_installed_over(kube: KubeClient, other: Scope, own: Scope) -> bool:
 
 
 async def has_stopped(kube: KubeClient, lease_path: str) -> bool:
-    """False where that cannot be told, as without the right to read its Lease."""
+    """Says whether the instance of that Lease has stopped. It is False where that is unknown."""
     namespace, _, name = lease_path.partition("/")
     try:
         lease = await kube.find(LEASES.path(namespace, name))
     except TransientError:
         return False
     # Without an election, a Lease has neither a duration nor a holder.
-    return lease is None or ("leaseDurationSeconds" in lease["spec"] and is_let_go(lease))
+    return lease is None or ("leaseDurationSeconds" in lease["spec"] and is_vacated(lease))

@@ -1,7 +1,9 @@
-"""Holds the Lease that makes one replica the leader.
+"""Leader election by a Lease, which makes one replica the leader.
 
-Clocks are never compared between machines. A leader stops acting some time after it last asked
-for a renewal, and a standby takes over only a longer time after it last saw one.
+The leader renews the Lease every 2 seconds, and stops acting 10 seconds after it last asked to. A
+standby takes over 15 seconds after it last saw a renewal, so clocks are never compared between
+machines. Every write checks the leadership just before it is sent. kopf's peering is not used,
+since it is not a lock.
 """
 
 import asyncio
@@ -18,12 +20,12 @@ from kubepace.common.errors import TerminalError, TransientError, describe
 from kubepace.kube.client import ApiError, KubeClient
 from kubepace.reconcile.instances import (
     LEASES,
-    describing,
     held_leases,
     is_installed_over,
     is_surely_dead,
     own_account,
     own_identity,
+    with_scope,
 )
 from kubepace.reconcile.ownership import Scope
 from kubepace.reconcile.release_switch import ReleaseSwitch
@@ -37,7 +39,7 @@ ATTEMPT_SECONDS = 5.0
 
 
 def lease_name(settings: Settings) -> str:
-    """Instances that serve different parts of the cluster must not compete."""
+    """Returns the Lease's name, which differs between instances that serve different scopes."""
     if settings.leader_election.name:
         return settings.leader_election.name
     if not settings.namespaces and not settings.selector:
@@ -61,6 +63,8 @@ def _elapsed() -> float:
 
 
 class Leadership:
+    """This replica's part in the leader election."""
+
     def __init__(self, kube: KubeClient, settings: Settings, switch: ReleaseSwitch) -> None:
         self._switch = switch
         self._kube, self._enabled = kube, settings.leader_election.enabled
@@ -87,7 +91,7 @@ class Leadership:
         self.scope.account = await own_account(self._kube)
         try:
             if self._enabled:
-                await self._look_for_installed()
+                await self._check_for_installed()
                 await self._try_to_hold()
             else:
                 await self._read_switch()
@@ -96,12 +100,11 @@ class Leadership:
                 logger.warning("`kubepace release --jobs` cannot reach this operator: %s", error)
             elif error.code in (403, 404):
                 message = f"Cannot hold Lease {self._namespace}/{self._name}: {error}"
-                raise TerminalError(
-                    "NoLease", f"{message}. Or set leaderElection.enabled"
-                ) from error
+                advice = "Grant that right, or set leaderElection.enabled to false"
+                raise TerminalError("NoLease", f"{message}. {advice}") from error
 
     async def run(self, on_replaced: Callable[[], None]) -> None:
-        """Losing the Lease is no reason to exit: the API server may only be away."""
+        """Keeps trying to hold the Lease. Losing it is no reason to exit: the API may only be away."""
         while not self._enabled:
             await asyncio.sleep(RENEW_SECONDS)
             with suppress(TransientError):
@@ -110,7 +113,7 @@ class Leadership:
         while True:
             has_led = has_led or self._acts_until > 0
             self._log_change()
-            await asyncio.gather(asyncio.sleep(RENEW_SECONDS), self._look_for_installed())
+            await asyncio.gather(asyncio.sleep(RENEW_SECONDS), self._check_for_installed())
             try:
                 async with asyncio.timeout(ATTEMPT_SECONDS):
                     is_ours = await self._try_to_hold()
@@ -122,7 +125,7 @@ class Leadership:
                 on_replaced()
 
     async def release(self) -> None:
-        """Lets a standby take over at once."""
+        """Gives the Lease up, so that a standby takes over at once."""
         was_leading, self._acts_until = self._enabled and self.is_leading(), 0.0
         with suppress(TransientError, TimeoutError):
             async with asyncio.timeout(RENEW_SECONDS):
@@ -131,15 +134,15 @@ class Leadership:
                     await self._kube.replace(self._path(), lease)
 
     async def _read_switch(self) -> None:
-        """Without an election nobody holds the Lease, but it still carries the switch."""
+        """Reads the release switch, which the Lease carries even without an election."""
         lease = await self._kube.find(self._path())
         self._switch.update(lease, time.time())
         if lease is None:
             body = {"metadata": {"name": self._name}, "spec": {"leaseTransitions": 0}}
             await self._kube.create(LEASES.path(self._namespace), body)
 
-    async def _look_for_installed(self) -> None:
-        """Where this cannot be told, `status.servedBy` still keeps the two apart."""
+    async def _check_for_installed(self) -> None:
+        """Gives way to an installed operator. If this fails, `status.servedBy` still parts the two."""
         if self.scope.account:
             return
         found = None
@@ -171,12 +174,12 @@ class Leadership:
         self._switch.update(lease, time.time())
         if lease is None and self._is_vacant(None):
             body = {
-                "metadata": describing({"name": self._name}, self.scope),
+                "metadata": with_scope({"name": self._name}, self.scope),
                 "spec": self._spec({}),
             }
             await self._kube.create(LEASES.path(self._namespace), body)
         elif lease and self._is_vacant(lease):
-            metadata, spec = describing(lease["metadata"], self.scope), self._spec(lease["spec"])
+            metadata, spec = with_scope(lease["metadata"], self.scope), self._spec(lease["spec"])
             await self._kube.replace(self._path(), lease | {"metadata": metadata, "spec": spec})
         else:
             self._acts_until = 0.0

@@ -1,4 +1,9 @@
-"""The cache of our own resources, and the workers that reconcile them."""
+"""The manager, which caches our own resources and runs the workers that reconcile them.
+
+kopf only delivers watch events, into this cache and one work queue. Its timers, daemons and change
+handlers are not used, since they add finalizers and annotations and cost far more for each object.
+Every replica keeps the cache, but only the leader reconciles.
+"""
 
 import asyncio
 import itertools
@@ -8,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from kubepace.api.base import API_VERSION, Json, Kind
+from kubepace.api.base import API_VERSION, Json
 from kubepace.api.resource import Reason, condition_of
 from kubepace.api.settings import Settings
 from kubepace.api.units import QuantityError
@@ -18,10 +23,9 @@ from kubepace.kube.client import SHORTEST_WATCH, ApiError, KubeClient, Resource,
 from kubepace.kube.decoding import NOT_READ
 from kubepace.kube.informer import UNREADABLE_REASON, cause_of
 from kubepace.reconcile.cached_object import CachedObject, GoneError
-from kubepace.reconcile.controller import INVALID_SPEC, Controller
+from kubepace.reconcile.controller import INVALID_SPEC, Reconciler
 from kubepace.reconcile.lease import Leadership
 from kubepace.reconcile.queue import WorkQueue
-from kubepace.reconcile.status_writer import StatusWriter
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +35,7 @@ OVERSIZED_RETRY_SECONDS = 300.0
 
 
 class Key(NamedTuple):
-    """It holds the UID, since a resource made again under the same name is a new one."""
+    """A resource's key in the queue. It has the UID, since a recreated resource is a new one."""
 
     plural: str
     namespace: str
@@ -40,22 +44,22 @@ class Key(NamedTuple):
 
 
 class Manager:
+    """The cache, the work queue and the workers of all kinds."""
+
     def __init__(
         self,
         kube: KubeClient,
-        controllers: Sequence[Controller],
+        controllers: Sequence[Reconciler],
         settings: Settings,
-        reporter_for: Callable[[Kind], StatusWriter] | None = None,
     ) -> None:
-        self._reporter_for = reporter_for
-        self._doubt, self._doubted_until = "", 0.0
+        self._stale_reason, self._stale_until = "", 0.0
         self.controllers = {controller.kind.plural: controller for controller in controllers}
         self._kube, self._namespaces = kube, settings.namespaces
         self.selection = {"labelSelector": settings.selector or ""}
         self._cache: dict[Key, CachedObject] = {}
         self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace, settings.workers)
         self.on_gone: dict[str, Callable[[Json], None]] = {}
-        """By plural, who is shown the last state of a deleted or no longer served resource."""
+        """By plural, a callback for the last state of a deleted or no longer served resource."""
 
     def statuses(self, plural: str) -> Iterator[Json]:
         return (
@@ -66,7 +70,7 @@ class Manager:
         return [each.current() for key, each in self._cache.items() if key.plural == plural]
 
     async def has_caught_up(self) -> bool:
-        """kopf does not say when it has listed everything, so the API server is asked."""
+        """Says whether the cache has synced. kopf does not tell, so the API server is asked."""
         listed: set[str] = set()
         for plural, namespace in itertools.product(self.controllers, self._namespaces or [""]):
             path = Resource(API_VERSION, plural).path(namespace)
@@ -74,19 +78,19 @@ class Manager:
         return listed <= {key.uid for key in self._cache}
 
     def on_watch_failed(self, error: TransientError, pause: float) -> None:
-        """The cache is doubted until the next watch has had the time to fail in its turn."""
-        self._doubt = f"the operator cannot watch its resources: {error}"
+        """Marks the cache as stale until the next watch has had the time to fail in its turn."""
+        self._stale_reason = f"the operator cannot watch its resources: {error}"
         until = time.monotonic() + pause + 2 * SHORTEST_WATCH
-        self._doubted_until = max(self._doubted_until, until)
+        self._stale_until = max(self._stale_until, until)
 
     def stale_reason(self) -> str | None:
-        return self._doubt if time.monotonic() < self._doubted_until else None
+        return self._stale_reason if time.monotonic() < self._stale_until else None
 
     def stand_down(self) -> None:
-        """Another replica leads now, so what we remember is void and nothing need be polled."""
-        for key, stored in self._cache.items():
-            stored.pending_status = None
-            stored.subscriber.close()
+        """Forgets the pending statuses and stops all polls, since another replica leads now."""
+        for key, cached in self._cache.items():
+            cached.pending_status = None
+            cached.subscriber.close()
             self.queue.add(key)
 
     def on_event(self, plural: str, event_type: str | None, body: Json) -> None:
@@ -101,11 +105,12 @@ class Manager:
         elif self._cache[key].update(body):
             self.queue.add(key, urgent=True)
         # Somebody else's finalizer can keep a deleted resource for any length of time.
-        is_held = "deletionTimestamp" in meta and key in self._cache
-        if is_held and (tell := self.on_gone.get(plural)):
+        is_terminating = "deletionTimestamp" in meta and key in self._cache
+        if is_terminating and (tell := self.on_gone.get(plural)):
             tell(body)
 
     async def work(self, leadership: Leadership) -> None:
+        """Runs one worker for ever."""
         while True:
             await leadership.wait_until_leading()
             key = await self.queue.take()
@@ -115,11 +120,11 @@ class Manager:
                 self.queue.done(key, 0)
 
     async def _reconcile(self, key: Key) -> None:
-        stored, controller = self._cache.get(key), self.controllers[key.plural]
+        cached, controller = self._cache.get(key), self.controllers[key.plural]
         began, result = time.monotonic(), "ok"
-        was_unreadable = _is_unreadable(stored)
+        was_unreadable = _is_unreadable(cached)
         try:
-            again_in = await controller.reconcile(stored) if stored else None
+            requeue_after = await controller.reconcile(cached) if cached else None
         except GoneError:
             self._evict(key)
             self.queue.done(key, None)
@@ -127,32 +132,31 @@ class Manager:
             # Its condition already says so, and a tenant must not be able to fill the log.
             if not was_unreadable or isinstance(error, TransientError):
                 log_failure(f"{key.plural} {key.namespace}/{key.name}", error)
-            if stored and not isinstance(error, TransientError):
-                await self._stall(controller.kind, stored, error)
-            self.queue.failed(key, max(retry_after_of(error), _least_pause(stored)))
+            if cached and not isinstance(error, TransientError):
+                await self._stall(controller, cached, error)
+            self.queue.failed(key, max(retry_after_of(error), _least_pause(cached)))
             result = "error"
         else:
-            self.queue.done(key, again_in)
-        if not was_unreadable and _is_unreadable(stored):
+            self.queue.done(key, requeue_after)
+        if not was_unreadable and _is_unreadable(cached):
             UNREADABLE.labels(key.plural).inc()
         RECONCILES.labels(controller.kind.name, result).observe(time.monotonic() - began)
-        if stored and key not in self._cache:
-            stored.subscriber.close()
+        if cached and key not in self._cache:
+            cached.subscriber.close()
 
-    async def _stall(self, kind: Kind, stored: CachedObject, error: Exception) -> None:
-        """Or a resource whose reconcile always fails would go on showing its last good status."""
-        if self._reporter_for is None:
-            return
+    async def _stall(self, controller: Reconciler, cached: CachedObject, error: Exception) -> None:
+        """Reports a failed reconcile, or the resource would go on showing its last good status."""
         why = Reason(
-            UNREADABLE_REASON, f"It, or an object that it needs, cannot be read: {cause_of(error)}"
+            UNREADABLE_REASON,
+            f"The resource, or an object that it needs, cannot be read: {cause_of(error)}",
         )
         try:
-            await self._reporter_for(kind).stall(stored, why)
+            await controller.status_writer.stall(cached, why)
         except Exception as failure:
-            logger.debug("The failure of %s was not reported: %s", stored.uid, failure)
+            logger.debug("The failure of %s was not reported: %s", cached.uid, failure)
 
     async def prune(self) -> None:
-        """kopf never reports a deletion that happened while its watch was down."""
+        """Evicts deleted resources, since kopf misses a deletion while its watch is down."""
         while True:
             await asyncio.sleep(PRUNE_SECONDS)
             for plural, namespace in itertools.product(self.controllers, self._namespaces or [""]):
@@ -162,7 +166,7 @@ class Manager:
                     logger.warning("Cannot list the resources: %s", error)
 
     async def _prune(self, plural: str, namespace: str) -> None:
-        # Taken first, since a list cannot show what is created while it is read.
+        # The keys are taken first, since a list cannot show what is created while it is read.
         known = [k for k in self._cache if k.plural == plural and namespace in ("", k.namespace)]
         path = Resource(API_VERSION, plural).path(namespace)
         listed = await self._kube.uids(path, self.selection)
@@ -178,19 +182,19 @@ class Manager:
             self._cache.popitem()[1].subscriber.close()
 
     def _evict(self, key: Key) -> None:
-        if stored := self._cache.pop(key, None):
-            stored.subscriber.close()
+        if cached := self._cache.pop(key, None):
+            cached.subscriber.close()
             if tell := self.on_gone.get(key.plural):
-                tell(stored.current())
+                tell(cached.current())
 
 
-def _least_pause(stored: CachedObject | None) -> float:
-    fields = stored.body["spec"].values() if stored and not stored.is_deleted else ()
+def _least_pause(cached: CachedObject | None) -> float:
+    fields = cached.body["spec"].values() if cached and not cached.is_deleted else ()
     return OVERSIZED_RETRY_SECONDS if any(each in NOT_READ for each in fields) else 0.0
 
 
-def _is_unreadable(stored: CachedObject | None) -> bool:
-    stalled = condition_of(stored.body["status"], "Stalled") if stored else {}
+def _is_unreadable(cached: CachedObject | None) -> bool:
+    stalled = condition_of(cached.body["status"], "Stalled") if cached else {}
     return stalled.get("status") == "True" and stalled["reason"] in (
         INVALID_SPEC,
         UNREADABLE_REASON,
@@ -198,8 +202,9 @@ def _is_unreadable(stored: CachedObject | None) -> bool:
 
 
 def log_failure(name: str, error: Exception) -> None:
+    """Logs a failed reconcile, with a traceback only if the error was not expected."""
     if isinstance(error, ApiError) and error.code in (404, 409):
-        logger.debug("%s: the view was out of date: %s", name, error)
+        logger.debug("%s: the cached copy was out of date: %s", name, error)
     elif isinstance(error, TransientError | QuantityError):
         logger.warning("%s: trying again: %s", name, error)
     else:

@@ -1,11 +1,16 @@
-"""Decides which instance of the operator serves what, where their scopes overlap."""
+"""The rules that decide which instance of the operator serves a resource that several can see.
+
+The serving instance names itself in `status.servedBy`. One of a higher rank takes over at once. One
+of a lower rank asks there whether the other still serves the resource, and takes over if no answer
+comes. The status carries this exchange because it is all that both are sure to reach.
+"""
 
 import re
 from dataclasses import dataclass
 
 from kubepace.api.resource import Instance, ServedBy
 
-# Longer than a silent watch lasts, and than a standby needs to take over.
+# This is longer than a silent watch lasts, and than a standby needs to take over.
 ANSWER_SECONDS = 30.0
 ASK_EVERY_SECONDS = 120.0
 
@@ -15,7 +20,7 @@ _SET = re.compile(r"(\S+)\s+(in|notin)\s*\((.*)\)")
 
 
 class Scope(Instance):
-    """An instance as its Lease describes it."""
+    """What an instance serves, as its Lease describes it."""
 
     namespaces: list[str] = []
 
@@ -33,41 +38,44 @@ class Scope(Instance):
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class Ownership:
+    """Whether this instance serves a resource, and what it must write or wait for first."""
+
     serves: bool
     write: ServedBy | None = None
-    """To be stored before anything else is done."""
+    """The `status.servedBy` to store before anything else is done."""
     wait: float | None = None
 
 
-def mark_of(instance: Instance) -> ServedBy:
+def served_by_of(instance: Instance) -> ServedBy:
+    """Returns the `status.servedBy` that names an instance."""
     return ServedBy(**instance.model_dump(include=set(Instance.model_fields)))
 
 
-def turn_for(own: Instance, found: ServedBy | None, now: float) -> Turn:
-    """An instance that comes second asks through the status, which is all that both can reach."""
+def decide_ownership(own: Instance, found: ServedBy | None, now: float) -> Ownership:
+    """Decides whether `own` serves a resource whose status names `found`."""
     if found is None:
-        return Turn(serves=True)
+        return Ownership(serves=True)
     if found.lease == own.lease:
         is_asked = found.answered is False
-        answer = mark_of(own).model_copy(update={"asked_at": found.asked_at, "answered": True})
-        return Turn(serves=True, write=answer if is_asked else None)
+        answer = served_by_of(own).model_copy(update={"asked_at": found.asked_at, "answered": True})
+        return Ownership(serves=True, write=answer if is_asked else None)
     # With selectors that exclude each other, the resource has been relabelled.
     if _rank(own) > _rank(found) or _exclude_each_other(own, found):
-        return Turn(serves=True, write=mark_of(own))
+        return Ownership(serves=True, write=served_by_of(own))
     waited = None if found.asked_at is None else now - found.asked_at
     if waited is not None and found.answered is False:
         if waited >= ANSWER_SECONDS:
-            return Turn(serves=True, write=mark_of(own))
-        return Turn(serves=False, wait=min(ANSWER_SECONDS - waited, ANSWER_SECONDS))
+            return Ownership(serves=True, write=served_by_of(own))
+        return Ownership(serves=False, wait=min(ANSWER_SECONDS - waited, ANSWER_SECONDS))
     if waited is not None and 0 <= waited < ASK_EVERY_SECONDS:
-        return Turn(serves=False, wait=ASK_EVERY_SECONDS - waited)
+        return Ownership(serves=False, wait=ASK_EVERY_SECONDS - waited)
     question = found.model_copy(update={"asked_at": int(now), "answered": False})
-    return Turn(serves=False, write=question, wait=ANSWER_SECONDS)
+    return Ownership(serves=False, write=question, wait=ANSWER_SECONDS)
 
 
 def _rank(instance: Instance) -> tuple[bool, bool, bool, str]:
-    """An installed one comes first, and then the one that was set up for less."""
+    """Ranks an installed instance first, and then the one with the narrower scope."""
     return bool(instance.account), instance.namespaced, bool(instance.selector), instance.lease
 
 

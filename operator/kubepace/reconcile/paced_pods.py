@@ -1,4 +1,9 @@
-"""What DeadlineJobs and PowerPools tell each other, so that pacing costs no energy."""
+"""The index of paced pods, which DeadlineJobs and PowerPools share.
+
+A job that runs slowly could keep a machine awake and so cost energy. Jobs publish which pods they
+pace, pools publish the nodes that only such pods keep awake, and the jobs on those nodes run at
+their maximum.
+"""
 
 from collections.abc import Mapping
 
@@ -6,7 +11,7 @@ from kubepace.common.subscriptions import Subscriber, Topic
 
 
 class PacedPodIndex:
-    """What a resource says here stands for as long as it says it in each look."""
+    """What jobs and pools have published. An entry lasts while each reconcile repeats it."""
 
     def __init__(self) -> None:
         self._jobs: dict[Subscriber, tuple[Topic, Mapping[str, str]]] = {}
@@ -17,28 +22,28 @@ class PacedPodIndex:
         return frozenset(uid for _, pods in self._jobs.values() for uid in pods)
 
     def hurry(self, subscriber: Subscriber, nodes: frozenset[str]) -> None:
-        """A pool names the nodes that paced jobs alone keep awake."""
-        before = self._hurried()
+        """Publishes the nodes of a pool that only paced pods keep awake."""
+        before = self._run_at_max_nodes()
         topic, _ = self._pools.get(subscriber) or (Topic(lambda: self._withdraw(subscriber)), None)
         self._pools[subscriber] = topic, nodes
         subscriber.read(topic)
-        self._wake_jobs_on(before ^ self._hurried())
+        self._wake_jobs_on(before ^ self._run_at_max_nodes())
 
     def pace(self, subscriber: Subscriber, pods: Mapping[str, str]) -> frozenset[str]:
-        """A job names the node of each pod that it paces, and learns which nodes are hurried."""
+        """Publishes the node of each pod that a job paces. Returns the nodes to run at max on."""
         if not pods:
             return frozenset()
         topic, _ = self._jobs.get(subscriber) or (Topic(lambda: self._forget(subscriber)), None)
         self._jobs[subscriber] = topic, pods
         subscriber.read(topic)
-        return self._hurried()
+        return self._run_at_max_nodes()
 
-    def _hurried(self) -> frozenset[str]:
+    def _run_at_max_nodes(self) -> frozenset[str]:
         return frozenset().union(*(nodes for _, nodes in self._pools.values()))
 
     def _withdraw(self, pool: Subscriber) -> None:
         _, nodes = self._pools.pop(pool)
-        self._wake_jobs_on(nodes - self._hurried())
+        self._wake_jobs_on(nodes - self._run_at_max_nodes())
 
     def _forget(self, job: Subscriber) -> None:
         del self._jobs[job]

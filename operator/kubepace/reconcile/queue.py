@@ -15,7 +15,7 @@ K = TypeVar("K", bound=Hashable)
 
 FIRST_BACK_OFF = 0.2
 LONGEST_BACK_OFF = 15.0
-# Looks that were planned together drift apart, and are never later than planned.
+# Requeues that were planned together drift apart, and are never later than planned.
 JITTER = 0.1
 JITTER_ABOVE = 10.0
 # The part of the workers that one namespace must leave to the others.
@@ -23,21 +23,23 @@ SPARE_WORKERS = 0.25
 
 
 def _age(since: Mapping[K, float]) -> float:
-    """Of the first entry, which is the oldest."""
+    """Returns the age of the first entry, which is the oldest."""
     now = time.monotonic()
     return now - next(iter(since.values()), now)
 
 
 class WorkQueue(Generic[K]):
+    """A rate-limited work queue, like client-go's, that is fair between namespaces."""
+
     def __init__(self, namespace_of: Callable[[K], str] = lambda _: "", workers: int = 0) -> None:
         self._namespace_of = namespace_of
         self._share = max(workers - math.ceil(workers * SPARE_WORKERS), 1) if workers else math.inf
-        self._turns: dict[str, tuple[deque[K], deque[K]]] = {}
+        self._by_namespace: dict[str, tuple[deque[K], deque[K]]] = {}
         """The urgent and the routine keys of each namespace. The first namespace is next."""
         self._taken_from: dict[K, str] = {}
         self._out: Counter[str] = Counter()
         self._wanted: dict[K, bool] = {}
-        """Keys that need a look, and whether urgently."""
+        """The keys that need a reconcile, and whether urgently."""
         self._waiting_since: dict[K, float] = {}
         self._busy: dict[K, float] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
@@ -52,11 +54,11 @@ class WorkQueue(Generic[K]):
     def longest_wait(self) -> float:
         return _age(self._waiting_since)
 
-    def longest_out(self) -> float:
+    def longest_running(self) -> float:
         return _age(self._busy)
 
     def add(self, key: K, *, urgent: bool = False) -> None:
-        """Urgent keys, which are new or edited resources, go first in their namespace."""
+        """Queues a key. Urgent keys, of new or edited resources, go first in their namespace."""
         was_urgent = self._wanted.get(key)
         if was_urgent or (was_urgent is not None and not urgent):
             return
@@ -66,7 +68,7 @@ class WorkQueue(Generic[K]):
             self._enqueue(key)
 
     def wake(self, key: K) -> None:
-        """Like `add`, except that a key which is backing off keeps waiting."""
+        """Queues a key, unless it is backing off after a failure."""
         if key not in self._failures or key in self._busy:
             self.add(key)
 
@@ -81,26 +83,28 @@ class WorkQueue(Generic[K]):
 
     def _next(self) -> K | None:
         while True:
-            namespace = next((each for each in self._turns if self._out[each] < self._share), None)
+            namespace = next(
+                (each for each in self._by_namespace if self._out[each] < self._share), None
+            )
             if namespace is None:
                 return None
-            urgent, routine = keys = self._turns.pop(namespace)
+            urgent, routine = keys = self._by_namespace.pop(namespace)
             key = (urgent or routine).popleft()
             if urgent or routine:
-                self._turns[namespace] = keys
+                self._by_namespace[namespace] = keys
             # A key that became urgent has left its old place behind.
             if key in self._wanted and key not in self._busy:
                 self._taken_from[key] = namespace
                 self._out[namespace] += 1
                 return key
 
-    def done(self, key: K, again_in: float | None) -> None:
+    def done(self, key: K, requeue_after: float | None) -> None:
         self._failures.pop(key, None)
-        if again_in == 0:
+        if requeue_after == 0:
             self.add(key, urgent=True)
-        elif again_in is not None:
-            jitter = random.uniform(0, JITTER) if again_in > JITTER_ABOVE else 0.0
-            self._add_after(key, again_in * (1 - jitter))
+        elif requeue_after is not None:
+            jitter = random.uniform(0, JITTER) if requeue_after > JITTER_ABOVE else 0.0
+            self._add_after(key, requeue_after * (1 - jitter))
         self._release(key)
 
     def failed(self, key: K, at_least: float = 0.0) -> None:
@@ -121,7 +125,7 @@ class WorkQueue(Generic[K]):
         self._busy.pop(key, None)
         if (namespace := self._taken_from.pop(key, None)) is not None:
             self._out -= Counter([namespace])
-            if namespace in self._turns:
+            if namespace in self._by_namespace:
                 self._available.release()
         if self._closed and not self._busy:
             self._drained.set()
@@ -129,7 +133,7 @@ class WorkQueue(Generic[K]):
             self._enqueue(key)
 
     def _enqueue(self, key: K) -> None:
-        urgent, routine = self._turns.setdefault(self._namespace_of(key), (deque(), deque()))
+        urgent, routine = self._by_namespace.setdefault(self._namespace_of(key), (deque(), deque()))
         (urgent if self._wanted[key] else routine).append(key)
         self._available.release()
 

@@ -1,11 +1,18 @@
-"""MERGED: Writes a status when it is worth writing, and announces what it changed.
+"""The status writer, which stores statuses and finalizers, and posts what changed as Events.
 
-The one budget for status writes that only refresh figures, shared by every kind.
+A change of a condition, a decision or a kind's significant fields is written at once. Figures that
+merely move on are written at most every 10 seconds for each resource, and all such writes share one
+rate limit. Until then they wait in memory. Losing them costs only a few samples, since CPU counters
+are cumulative.
+
+Every write names the resource version that it was decided from, so it fails if the resource has
+changed.
 """
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 
 import msgspec
@@ -23,106 +30,119 @@ from kubepace.reconcile.cached_object import CachedObject, GoneError
 # A slow API server must not let such writes take the workers that decisions need.
 AT_ONCE = 4
 BURST_SECONDS = 2.0
-
-
-class StatusRateLimiter:
-    def __init__(self, per_second: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._interval, self._clock = 1 / per_second, clock
-        self._next = float("-inf")
-        self._under_way = asyncio.Semaphore(AT_ONCE)
-
-    async def spend(self, write: Callable[[], Awaitable[None]]) -> None:
-        """Never waits for its turn: beyond the budget, the write is dropped."""
-        now = self._clock()
-        if self._next > now or self._under_way.locked():
-            return
-        self._next = max(self._next, now - BURST_SECONDS) + self._interval
-        async with self._under_way:
-            await write()
-
-
 REFRESH_SECONDS = 10.0
 # etcd takes 1.5 MiB by default, and that includes the spec.
 MAX_STATUS_BYTES = 1024 * 1024
-# An Event expires after an hour.
+# An Event expires after an hour, so a lasting fault is posted again before then.
 REMIND_SECONDS = 1800
 
 
-def _is_for_good(error: ApiError) -> bool:
-    """The API server passes on the refusals of etcd as errors of its own."""
+class StatusRateLimiter:
+    """The rate limit on status writes that only refresh figures, shared by every kind."""
+
+    def __init__(self, per_second: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._interval, self._clock = 1 / per_second, clock
+        self._next = float("-inf")
+        self._in_flight = asyncio.Semaphore(AT_ONCE)
+
+    async def spend(self, write: Callable[[], Awaitable[None]]) -> None:
+        """Makes the write if the limit allows it now, and otherwise drops it."""
+        now = self._clock()
+        if self._next > now or self._in_flight.locked():
+            return
+        self._next = max(self._next, now - BURST_SECONDS) + self._interval
+        async with self._in_flight:
+            await write()
+
+
+@dataclass(frozen=True, slots=True)
+class ControllerContext:
+    """What the controllers of one operator share to write statuses and post Events."""
+
+    kube: KubeClient
+    events: EventRecorder
+    rate_limiter: StatusRateLimiter
+    selector: str = ""
+    """The label selector of the resources that this instance serves."""
+
+
+def _is_permanent(error: ApiError) -> bool:
+    """Says whether the same write would fail again. etcd's refusals arrive as server errors."""
     is_too_large = "too large" in str(error) or "larger than max" in str(error)
     return error.is_refusal or (error.code == 500 and is_too_large)
 
 
 class StatusWriter:
+    """The writer of the statuses and finalizers of one kind."""
+
     def __init__(
         self,
-        kube: KubeClient,
-        events: EventRecorder,
-        refreshes: StatusRateLimiter,
-        selector: str,
+        context: ControllerContext,
         kind: Kind,
-        significant_fields: Callable[[Json], object],
+        significant_fields: Callable[[Json], object] = dict,
         on_written: Callable[[Json, Json], None] = lambda old, new: None,
     ) -> None:
-        """A change in the `essence` of a status is written at once; any other can wait."""
-        self._kube, self._events, self._kind, self._essence = kube, events, kind, significant_fields
-        self._resource, self._selector = Resource(API_VERSION, kind.plural), selector
-        self._on_written, self._refreshes = on_written, refreshes
+        self._kube, self._events = context.kube, context.events
+        self._rate_limiter, self._selector = context.rate_limiter, context.selector
+        self._kind, self._resource = kind, Resource(API_VERSION, kind.plural)
+        self._significant_fields, self._on_written = significant_fields, on_written
 
-    async def report(self, stored: CachedObject, status: Status, now: float) -> None:
-        old = stored.body["status"]
-        # A decision may build its status afresh, and the missing mark is no change.
+    async def write_if_due(self, cached: CachedObject, status: Status, now: float) -> None:
+        """Writes a status that has changed significantly, and keeps any other pending."""
+        old = cached.body["status"]
+        # A decision may build its status afresh, without `servedBy`, and that is no change.
         new = status.to_json() | pick(old, "servedBy")
-        stored.pending_status = None if new == old else new
-        if stored.pending_status is None:
+        cached.pending_status = None if new == old else new
+        if cached.pending_status is None:
             return
         if self._differs(old, new):
-            await self.write(stored, new)
-        elif now - stored.written_at >= REFRESH_SECONDS:
-            await self._refreshes.spend(partial(self.write, stored, new))
+            await self.write(cached, new)
+        elif now - cached.written_at >= REFRESH_SECONDS:
+            await self._rate_limiter.spend(partial(self.write, cached, new))
 
-    async def write(self, stored: CachedObject, new: Json) -> None:
-        """Succeeds only if the resource is still exactly as it was last seen."""
-        stored.pending_status = new
+    async def write(self, cached: CachedObject, new: Json) -> None:
+        """Writes a status, which succeeds only if the resource is as it was last seen."""
+        cached.pending_status = new
         try:
-            await self._store(stored, new)
+            await self._store(cached, new)
         except ApiError as error:
-            if _is_for_good(error):
-                await self._report_unwritten(stored, error)
+            if _is_permanent(error):
+                await self._report_unwritten(cached, error)
             raise
 
-    async def stall(self, stored: CachedObject, why: Reason) -> None:
-        """Leaves every other field of the status as it is, understood or not."""
-        current = stored.current()
+    async def stall(self, cached: CachedObject, why: Reason) -> None:
+        """Sets the `Stalled` condition, and leaves every other field as it is, understood or not."""
+        current = cached.current()
         status = Status.model_validate(current["status"])
         status.observed_generation = current["metadata"]["generation"]
         status.set_stalled(why, time.time())
-        if (stalled := current["status"] | status.to_json()) != stored.body["status"]:
-            await self.write(stored, stalled)
+        if (stalled := current["status"] | status.to_json()) != cached.body["status"]:
+            await self.write(cached, stalled)
 
-    async def set_finalizer(self, stored: CachedObject, *, wanted: bool) -> None:
-        present = stored.body["metadata"].get("finalizers", [])
+    async def set_finalizer(self, cached: CachedObject, *, wanted: bool) -> None:
+        present = cached.body["metadata"].get("finalizers", [])
         if (FINALIZER in present) != wanted:
             finalizers = [each for each in present if each != FINALIZER] + [FINALIZER] * wanted
-            stored.update(await self._replace(stored, "/metadata/finalizers", finalizers))
+            cached.update(await self._replace(cached, "/metadata/finalizers", finalizers))
 
-    async def _store(self, stored: CachedObject, new: Json) -> None:
-        meta, old = stored.body["metadata"], stored.body["status"]
-        marked = new | {"servedBy": stored.served_by} if stored.served_by else new
-        if (size := len(msgspec.json.encode(marked))) > MAX_STATUS_BYTES:
+    async def _store(self, cached: CachedObject, new: Json) -> None:
+        meta, old = cached.body["metadata"], cached.body["status"]
+        with_owner = new | {"servedBy": cached.served_by} if cached.served_by else new
+        if (size := len(msgspec.json.encode(with_owner))) > MAX_STATUS_BYTES:
             raise ApiError(413, f"it has {size} bytes, and may have {MAX_STATUS_BYTES}")
-        stored.written(await self._replace(stored, "/status", marked, subresource="/status"))
+        cached.record_write(
+            await self._replace(cached, "/status", with_owner, subresource="/status")
+        )
         self._on_written(old, new)
-        self._announce(Metadata.model_validate(meta), old, new)
+        self._post_events(Metadata.model_validate(meta), old, new)
 
-    async def _report_unwritten(self, stored: CachedObject, error: ApiError) -> None:
+    async def _report_unwritten(self, cached: CachedObject, error: ApiError) -> None:
         """Stalls the status that is stored, and keeps the newer one in memory."""
         REFUSED_STATUSES.labels(self._kind.name).inc()
         meta, old, pending_status = (
-            stored.body["metadata"],
-            stored.body["status"],
-            stored.pending_status,
+            cached.body["metadata"],
+            cached.body["status"],
+            cached.pending_status,
         )
         why = Reason(NOT_WRITTEN, f"The status is out of date, since it was refused: {error}")
         if condition_of(old, "Stalled").get("reason") == NOT_WRITTEN:
@@ -130,20 +150,20 @@ class StatusWriter:
         status = Status.model_validate(old)
         status.set_stalled(why, time.time())
         try:
-            await self._store(stored, old | status.to_json())
+            await self._store(cached, old | status.to_json())
         except ApiError as again:
-            if not _is_for_good(again):
+            if not _is_permanent(again):
                 raise
             subject = {"apiVersion": API_VERSION, "kind": self._kind.name}
             subject |= {key: meta.get(key, "") for key in ("name", "namespace", "uid")}
             self._events.post_once(subject, why, str(time.time() // REMIND_SECONDS), warning=True)
         else:
-            stored.pending_status = pending_status
+            cached.pending_status = pending_status
 
     async def _replace(
-        self, stored: CachedObject, part: str, value: object, subresource: str = ""
+        self, cached: CachedObject, part: str, value: object, subresource: str = ""
     ) -> Json:
-        meta = stored.body["metadata"]
+        meta = cached.body["metadata"]
         path = self._resource.path(meta.get("namespace"), meta["name"])
         patch: list[Json] = [
             {
@@ -157,14 +177,14 @@ class StatusWriter:
             return await self._kube.patch(path + subresource, patch, JSON_PATCH)
         except ApiError as error:
             if error.code in (404, 409):
-                if (fresh := await self._read_again(stored)) is None:
+                if (fresh := await self._read_again(cached)) is None:
                     raise GoneError from error
-                stored.update(fresh)
+                cached.update(fresh)
             raise
 
-    async def _read_again(self, stored: CachedObject) -> Json | None:
-        """By a list, since a GET would also find a resource that is now another instance's."""
-        meta = stored.body["metadata"]
+    async def _read_again(self, cached: CachedObject) -> Json | None:
+        """Lists the resource, since a GET would also find one that is now another instance's."""
+        meta = cached.body["metadata"]
         query = {"fieldSelector": f"metadata.name={meta['name']}", "labelSelector": self._selector}
         try:
             found = await self._kube.get(self._resource.path(meta.get("namespace")), query)
@@ -173,7 +193,7 @@ class StatusWriter:
                 return None
             raise
         return next(
-            (each for each in found["items"] if each["metadata"]["uid"] == stored.uid), None
+            (each for each in found["items"] if each["metadata"]["uid"] == cached.uid), None
         )
 
     def _differs(self, old: Json, new: Json) -> bool:
@@ -183,9 +203,11 @@ class StatusWriter:
             ]
             return status.get("observedGeneration"), status.get("decisions"), conditions
 
-        return common(old) != common(new) or self._essence(old) != self._essence(new)
+        return common(old) != common(new) or self._significant_fields(
+            old
+        ) != self._significant_fields(new)
 
-    def _announce(self, about: Metadata, old: Json, new: Json) -> None:
+    def _post_events(self, about: Metadata, old: Json, new: Json) -> None:
         before = {(c["type"], c["status"], c["reason"]) for c in old.get("conditions", ())}
         warnings = {
             Reason(c["reason"], c["message"]): None

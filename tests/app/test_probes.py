@@ -7,7 +7,7 @@ from aiohttp.test_utils import unused_port
 from prometheus_client import CollectorRegistry
 
 from kubepace.api.settings import MonitoringSettings
-from kubepace.app.probes import STUCK_SECONDS, monitoring, trouble
+from kubepace.app.probes import STUCK_SECONDS, liveness_failure, serve_probes_and_metrics
 from kubepace.reconcile.queue import WorkQueue
 
 
@@ -17,38 +17,38 @@ def much_later(monkeypatch):
 
 
 async def test_a_reconcile_that_never_ends_is_trouble(monkeypatch):
-    loop = SimpleNamespace(queue=WorkQueue())
-    loop.queue.add("job")
-    await loop.queue.take()
-    assert trouble(loop, []) is None
+    manager = SimpleNamespace(queue=WorkQueue())
+    manager.queue.add("job")
+    await manager.queue.take()
+    assert liveness_failure(manager, []) is None
     much_later(monkeypatch)
-    assert trouble(loop, []) == "a reconcile is stuck"
+    assert liveness_failure(manager, []) == "a reconcile is stuck"
 
 
 async def test_the_probe_fails_while_there_is_trouble(monkeypatch):
     monkeypatch.setattr("kubepace.app.probes.REGISTRY", CollectorRegistry())
-    loop, port = SimpleNamespace(queue=WorkQueue()), unused_port()
-    loop.queue.add("job")
-    await loop.queue.take()
+    manager, port = SimpleNamespace(queue=WorkQueue()), unused_port()
+    manager.queue.add("job")
+    await manager.queue.take()
 
     async def probe():
         async with aiohttp.request("GET", f"http://127.0.0.1:{port}/healthz") as response:
             return response.status
 
     standby = SimpleNamespace(is_leading=lambda: False)
-    async with monitoring(MonitoringSettings(port=port), loop, standby, []):
+    async with serve_probes_and_metrics(MonitoringSettings(port=port), manager, standby, []):
         assert await probe() == 200
         much_later(monkeypatch)
         assert await probe() == 500
 
 
 async def test_work_that_fails_or_waits_for_a_lease_is_not(monkeypatch):
-    loop = SimpleNamespace(queue=WorkQueue())
-    loop.queue.add("failing")
-    loop.queue.failed(await loop.queue.take())
-    loop.queue.add("waiting")
+    manager = SimpleNamespace(queue=WorkQueue())
+    manager.queue.add("failing")
+    manager.queue.failed(await manager.queue.take())
+    manager.queue.add("waiting")
     much_later(monkeypatch)
-    assert trouble(loop, []) is None
+    assert liveness_failure(manager, []) is None
 
 
 async def test_a_task_that_has_died_is_trouble():
@@ -57,4 +57,4 @@ async def test_a_task_that_has_died_is_trouble():
 
     task = asyncio.create_task(die())
     await asyncio.wait([task])
-    assert "KeyError" in trouble(SimpleNamespace(queue=WorkQueue()), [task])
+    assert "KeyError" in liveness_failure(SimpleNamespace(queue=WorkQueue()), [task])

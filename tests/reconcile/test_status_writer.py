@@ -1,14 +1,53 @@
-"""A status that cannot be written never leaves a resource `Ready` in silence."""
+"""Which statuses are written at once, and what happens when a write is refused."""
 
+import asyncio
 from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from kubepace.api.loadscaler import LOAD_SCALER
 from kubepace.api.resource import NOT_WRITTEN, Reason, Status, condition_of
+from kubepace.deadlinejob.controller import significant_fields
 from kubepace.kube.client import ApiError
 from kubepace.reconcile.cached_object import CachedObject
-from kubepace.reconcile.status_writer import MAX_STATUS_BYTES, StatusWriter
+from kubepace.reconcile.status_writer import (
+    AT_ONCE,
+    BURST_SECONDS,
+    MAX_STATUS_BYTES,
+    ControllerContext,
+    StatusRateLimiter,
+    StatusWriter,
+)
+
+
+async def test_refreshes_beyond_the_budget_are_dropped():
+    now, written = 0.0, []
+    budget = StatusRateLimiter(4, clock=lambda: now)
+
+    async def write():
+        written.append(now)
+
+    for step in range(1001):
+        now = step / 100
+        await budget.spend(write)
+    assert len(written) == 4 * (10 + BURST_SECONDS) + 1
+
+
+def test_a_status_as_the_api_server_returns_it_has_the_same_essence():
+    written = {"ledger": {"estimate": 600.0, "cpuSecondsEnded": 0.0}, "cpuSecondsUsed": 7.5}
+    returned = {"cpuSecondsUsed": 2, "ledger": {"cpuSecondsEnded": 0, "estimate": 600}}
+    assert significant_fields(written) == significant_fields(returned)
+    assert significant_fields(written | {"cpu": "2"}) != significant_fields(returned)
+
+
+async def test_a_slow_server_holds_only_a_few_workers():
+    budget, answered = StatusRateLimiter(1000), asyncio.Event()
+    workers = [asyncio.create_task(budget.spend(answered.wait)) for _ in range(20)]
+    await asyncio.sleep(0)
+    assert sum(not worker.done() for worker in workers) == AT_ONCE
+    answered.set()
+    await asyncio.gather(*workers)
+
 
 META = {"name": "a", "namespace": "b", "uid": "1", "generation": 1, "resourceVersion": "7"}
 META |= {"creationTimestamp": "2026-01-01T00:00:00Z"}
@@ -22,16 +61,16 @@ async def write(refusal, size=0, is_refused=lambda status: "memory" in status):
 
     ready, events = Status(), Mock()
     ready.set_ready(Reason("Steady", ""), 0)
-    stored = CachedObject({"metadata": META, "status": ready.to_json()}, Mock())
-    reporter = StatusWriter(
-        Mock(patch=AsyncMock(side_effect=patch)), events, Mock(), "", LOAD_SCALER, dict
+    cached = CachedObject({"metadata": META, "status": ready.to_json()}, Mock())
+    status_writer = StatusWriter(
+        ControllerContext(Mock(patch=AsyncMock(side_effect=patch)), events, Mock()), LOAD_SCALER
     )
     new = ready.to_json() | {"memory": {"notes": "x" * size}}
     for _ in range(2):
         with pytest.raises(ApiError):
-            await reporter.write(stored, new)
-    assert stored.pending_status is not None
-    return condition_of(stored.body["status"], "Ready"), stored.pending_status == new, events
+            await status_writer.write(cached, new)
+    assert cached.pending_status is not None
+    return condition_of(cached.body["status"], "Ready"), cached.pending_status == new, events
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The mark of the serving instance costs no writes, and does not outlast that instance."""
+"""`status.servedBy` costs no writes, and does not outlast that instance."""
 
 import time
 from unittest.mock import AsyncMock, Mock
@@ -10,7 +10,7 @@ from kubepace.loadscaler.policy.snapshot import TARGET_NOT_FOUND
 from kubepace.reconcile import exclusive
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.ownership import Scope
-from kubepace.reconcile.status_writer import REFRESH_SECONDS, StatusWriter
+from kubepace.reconcile.status_writer import REFRESH_SECONDS, ControllerContext, StatusWriter
 
 META = {"name": "a", "namespace": "b", "uid": "1", "generation": 1, "resourceVersion": "7"}
 HELD = {"spec": {"leaseDurationSeconds": 15, "holderIdentity": "elsewhere"}}
@@ -37,21 +37,23 @@ async def test_a_scaler_whose_target_stays_missing_is_not_written_again():
         return decide_stalled(scaler, Reason(TARGET_NOT_FOUND, ""), 0).status
 
     body["status"] = decided().to_json() | {"servedBy": ServedBy(lease="ns/own").to_json()}
-    stored, budget = CachedObject(body, Mock()), AsyncMock()
-    reporter = StatusWriter(AsyncMock(), Mock(), budget, "", LOAD_SCALER, lambda _: None)
-    await reporter.report(stored, decided(), time.time() + REFRESH_SECONDS)
-    assert (stored.pending_status, budget.spend.call_count) == (None, 0)
+    cached, rate_limiter = CachedObject(body, Mock()), AsyncMock()
+    status_writer = StatusWriter(ControllerContext(AsyncMock(), Mock(), rate_limiter), LOAD_SCALER)
+    await status_writer.write_if_due(cached, decided(), time.time() + REFRESH_SECONDS)
+    assert (cached.pending_status, rate_limiter.spend.call_count) == (None, 0)
 
 
-async def test_an_instance_that_answered_and_then_exited_is_succeeded_at_the_next_look(monkeypatch):
+async def test_an_instance_that_answered_and_then_exited_is_succeeded_at_once(monkeypatch):
     old = ServedBy(lease="ns/old", namespaced=True, asked_at=int(time.time()), answered=True)
     inner, kube = AsyncMock(), Mock(find=AsyncMock(return_value=HELD))
-    new = exclusive.Exclusive(inner, Scope(lease="ns/new"), kube, AsyncMock(), AsyncMock())
+    new = exclusive.ExclusiveController(
+        inner, Scope(lease="ns/new"), ControllerContext(kube, Mock(), AsyncMock())
+    )
     waits = [await new.reconcile(marked(old)) for _ in range(3)]
-    assert waits == [exclusive.LOOK_SECONDS] * 3
+    assert waits == [exclusive.RECHECK_SECONDS] * 3
     assert (kube.find.call_count, inner.reconcile.call_count) == (1, 0)
 
-    kube.find.return_value, later = GIVEN_UP, time.monotonic() + exclusive.LOOK_SECONDS
+    kube.find.return_value, later = GIVEN_UP, time.monotonic() + exclusive.RECHECK_SECONDS
     monkeypatch.setattr(exclusive, "time", Mock(time=time.time, monotonic=lambda: later))
     resources = [marked(old), marked(old)]
     for each in resources:

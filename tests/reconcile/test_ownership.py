@@ -4,7 +4,13 @@ import itertools
 
 import pytest
 
-from kubepace.reconcile.ownership import ANSWER_SECONDS, ASK_EVERY_SECONDS, Scope, mark_of, turn_for
+from kubepace.reconcile.ownership import (
+    ANSWER_SECONDS,
+    ASK_EVERY_SECONDS,
+    Scope,
+    decide_ownership,
+    served_by_of,
+)
 
 LAPTOP = Scope(lease="zebra/kubepace", namespaced=True, namespaces=["a"], selector="x=1")
 WIDE = Scope(lease="system/kubepace", account="system/kubepace")
@@ -17,7 +23,7 @@ def acting(instances, mark, seconds):
     """Who acts in each second, and the mark that they leave."""
     acted = []
     for now, own in itertools.product(seconds, instances):
-        turn = turn_for(own, mark, now)
+        turn = decide_ownership(own, mark, now)
         mark = turn.write or mark
         acted += [own.lease] * turn.serves
     return acted, mark
@@ -25,7 +31,7 @@ def acting(instances, mark, seconds):
 
 @pytest.mark.parametrize(("second", "first"), PAIRS)
 def test_the_first_takes_over_at_once_and_keeps_it_until_it_is_gone(second, first):
-    acted, mark = acting([first, second], mark_of(second), range(600))
+    acted, mark = acting([first, second], served_by_of(second), range(600))
     assert acted == [first.lease] * 600
     longest = int(ASK_EVERY_SECONDS + ANSWER_SECONDS)
     acted, mark = acting([second], mark, range(600, 601 + longest))
@@ -35,7 +41,7 @@ def test_the_first_takes_over_at_once_and_keeps_it_until_it_is_gone(second, firs
 
 def test_a_resource_that_was_relabelled_is_taken_without_asking():
     other = Scope(lease="a/b", selector="y=2")
-    assert turn_for(other, mark_of(SELECTIVE), 0).serves
+    assert decide_ownership(other, served_by_of(SELECTIVE), 0).serves
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def unserved(api):
 async def test_after_a_conflict_it_is_kept_only_if_it_matches(cluster, unserved, shard, is_kept):
     job = deadline_job("moved", suspend=True)
     job["metadata"]["labels"] = {"shard": "a"}
-    stored = CachedObject(
+    cached = CachedObject(
         unserved.api.call("POST", "deadlinejobs", unserved.name, json=job), Mock()
     )
     cluster.kubectl(
@@ -36,9 +36,9 @@ async def test_after_a_conflict_it_is_kept_only_if_it_matches(cluster, unserved,
         cleanup.push_async_callback(kube.close)
         settings = Settings(namespaces=[unserved.name], selector="shard in (a, b)")
         controller, *_ = Wiring(settings, kube, Mock(), cleanup).controllers()
-        cleanup.callback(stored.subscriber.close)
+        cleanup.callback(cached.subscriber.close)
         with pytest.raises(ApiError if is_kept else GoneError):
-            await controller.reconcile(stored)
+            await controller.reconcile(cached)
         if is_kept:
-            await controller.reconcile(stored)
+            await controller.reconcile(cached)
     assert (unserved.status("moved")["observedGeneration"] == 1) == is_kept

@@ -28,13 +28,13 @@ async def test_only_what_is_known_to_be_gone_is_forgotten(api, tmp_path, monkeyp
     with api_proxy(api, tmp_path, refuse) as proxy:
         kube = client.KubeClient(await Credentials.load(str(proxy.env["KUBECONFIG"])))
         settings = Settings(namespaces=["closed", space.name])
-        loop = Manager(kube, [SimpleNamespace(kind=DEADLINE_JOB)], settings)
+        manager = Manager(kube, [SimpleNamespace(kind=DEADLINE_JOB)], settings)
         for job in (*jobs, unlisted):
-            loop.on_event("deadlinejobs", None, job)
-        pruning = asyncio.create_task(loop.prune())
+            manager.on_event("deadlinejobs", None, job)
+        pruning = asyncio.create_task(manager.prune())
         try:
-            await until(lambda: len(list(loop.statuses("deadlinejobs"))) < 5, timeout=60)
-            kept = [each["name"] for each in loop.statuses("deadlinejobs")]
+            await until(lambda: len(list(manager.statuses("deadlinejobs"))) < 5, timeout=60)
+            kept = [each["name"] for each in manager.statuses("deadlinejobs")]
         finally:
             pruning.cancel()
             await kube.close()

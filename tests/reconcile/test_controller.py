@@ -13,6 +13,7 @@ from kubepace.loadscaler.controller import LoadScalerController
 from kubepace.powerpool.capacityrequest.controller import CapacityRequestController
 from kubepace.powerpool.controller import PowerPoolController
 from kubepace.reconcile.cached_object import CachedObject
+from kubepace.reconcile.status_writer import ControllerContext
 
 LONG_AGO = "2026-01-01T00:00:00Z"
 HELD = {"deletionTimestamp": LONG_AGO, "finalizers": ["example.org/other", FINALIZER]}
@@ -27,10 +28,11 @@ async def reconcile(controller, metadata, status):
         "status": status,
     }
     parts = {name: Mock() for name in inspect.signature(controller).parameters}
-    parts["kube"].patch = AsyncMock(return_value=body)
+    kube, events = Mock(patch=AsyncMock(return_value=body)), Mock()
+    parts["context"] = ControllerContext(kube, events, Mock())
     await controller(**parts).reconcile(CachedObject(body, lambda: None))
-    changes = [call.args[1][-1] for call in parts["kube"].patch.call_args_list]
-    warnings = [call.args[2] for call in parts["events"].post.call_args_list]
+    changes = [call.args[1][-1] for call in kube.patch.call_args_list]
+    warnings = [call.args[2] for call in events.post.call_args_list]
     return {each["path"]: each["value"] for each in changes}, warnings
 
 
