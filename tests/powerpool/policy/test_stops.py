@@ -101,10 +101,10 @@ HINDRANCES = {
     "Busy": lambda world: world.boxes["n1"].pods.append(pod("last", is_terminating=True)),
     "Unreachable": lambda world: setattr(world.boxes["n1"], "bmc_error", Reason("Unreachable", "")),
     "Contested": lambda world: setattr(
-        world, "claims", (PoolMembership("b", START + 1, frozenset(["n1"])),)
+        world, "memberships", (PoolMembership("b", START + 1, frozenset(["n1"])),)
     ),
     "Sender": lambda world: setattr(
-        world, "claims", (PoolMembership("b", START, frozenset(), frozenset(["n1"])),)
+        world, "memberships", (PoolMembership("b", START, frozenset(), frozenset(["n1"])),)
     ),
     "Suspended": lambda world: world.spec.update(suspend=True),
     "Recommending": lambda world: world.spec.update(mode="Recommend"),
