@@ -70,7 +70,7 @@ def _jobs():
     yield "nightly", WorkHistory(metadata=metadata, spec={"key": "nightly"}, status=status), START
 
     life = Life(work=WORK, progress={"log": {}}, deadline="30m", margin="2m")
-    shape = {"completions": 2, "recall": HistorySnapshot(tuple(records))}
+    shape = {"completions": 2, "history_snapshot": HistorySnapshot(tuple(records))}
     first = _work(life, 420, 2000, **shape)
     start = int(first.ended_at - START)
     life.see(start, first, succeeded=1, **shape)

@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from kubepace.api.names import TTL_ANNOTATION
 from kubepace.api.units import parse_cpu
-from kubepace.reconcile.queue import LONGEST_BACK_OFF
+from kubepace.reconcile.queue import BACKOFF
 from tests.model.cluster import ending
 from tests.model.link import WRITE_FAULTS
 from tests.model.referee import deadline_of
@@ -149,7 +149,7 @@ class Interleavings(RuleBasedStateMachine):
         self.world.heal()
         for name in ("a", "b"):
             self.edit(name, {"suspend": None}, pause=0)
-        self.wait(LONGEST_BACK_OFF + 1)
+        self.wait(BACKOFF.longest + 1)
         promised = [body for body in self.unfinished() if self.could_be_on_time(body)]
         self.world.advance(LONGEST_JOB, until=lambda: not self.unfinished())
         assert not self.unfinished(), "a job was lost"

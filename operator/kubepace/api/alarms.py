@@ -1,4 +1,4 @@
-"""Which conditions mean that something is amiss, for Events and for the status views alike."""
+"""The conditions that mean something is wrong, which become Warning Events and lead the views."""
 
 from kubepace.api.bandwidthpool import TROUBLES as POOL_TROUBLES
 from kubepace.api.base import Json
@@ -16,4 +16,5 @@ _ALARMS = {
 
 
 def alarms(status: Json) -> list[Json]:
+    """Returns the conditions of a status that mean something is wrong."""
     return [c for c in status.get("conditions", ()) if _ALARMS.get(c["type"]) == c["status"]]

@@ -1,7 +1,4 @@
-"""MERGED: What every model shares.
-
-How a model is served as a custom resource.
-"""
+"""The base model of every resource, the helpers for CEL rules, and the record of a kind."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -26,6 +23,8 @@ INT_OR_STRING: Json = {
 
 
 class Model(BaseModel):
+    """A model whose JSON is in camelCase, as the API server's is."""
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
@@ -38,7 +37,7 @@ class Model(BaseModel):
 
 
 def rule(expression: str, message: str, field: str | None = None) -> Json:
-    """A CEL rule that the API server enforces. `field` is the one its refusal names."""
+    """Returns a CEL rule for the API server to enforce. Its refusal names `field`."""
     return {"rule": expression, "message": message} | ({"fieldPath": f".{field}"} if field else {})
 
 
@@ -58,7 +57,7 @@ def list_map(key: str) -> Json:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Annotates a type that is written in one way and held in another."""
+    """An annotation that gives a type its JSON Schema, where that differs from its Python type."""
 
     written: Json
 
@@ -68,6 +67,8 @@ class Schema:
 
 @dataclass(frozen=True)
 class Column:
+    """A column that `kubectl get` prints for a kind."""
+
     name: str
     path: str
     type: str = "string"
@@ -76,6 +77,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Kind:
+    """A custom resource: its model, its names, and how the API server serves it."""
+
     model: type[Model]
     plural: str
     short_name: str

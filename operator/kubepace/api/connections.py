@@ -1,14 +1,6 @@
-"""MERGED: Named connections: the only addresses and programs that a resource can make the operator call.
+"""The settings of named connections, with their logins and grants.
 
-One named connection, and the keys that fit its type.
-
-Who may use a connection, and for which names.
-
-The ways in which a connection logs in.
-
-What every part of the configuration shares.
-
-What a connection calls: a URL or a program.
+Connections are the only addresses and programs that a resource can make the operator call.
 """
 
 from contextlib import suppress
@@ -52,6 +44,8 @@ class Section(Model):
 
 
 class Grant(Section):
+    """A namespace's permission to use a connection, and the names that it may touch there."""
+
     namespace: str
     """A namespace whose resources may use the connection, or `*` for all."""
     prefix: str | None = None
@@ -128,10 +122,14 @@ class _WithPassword(Section):
 
 
 class BasicAuth(_WithPassword):
+    """An HTTP basic login."""
+
     username: str
 
 
 class Keystone(_WithPassword):
+    """A login to OpenStack's identity service, for Monasca."""
+
     url: BaseUrl
     username: Text
     project: Text
@@ -143,6 +141,8 @@ class Keystone(_WithPassword):
 
 
 class Dcos(Section):
+    """A DC/OS login, by a password or a token."""
+
     uid: Text | None = None
     password_file: Path | None = None
     password_secret: SecretKey | None = None
@@ -189,6 +189,8 @@ LONGEST_CALLOUT = 180.0
 
 
 class Connection(Section):
+    """A server or a program that resources may name."""
+
     type: Literal["prometheus", "chronos", "marathon", "mesos", "monasca", "command", "webhook"]
     given_url: Annotated[Url | None, Field(alias="url")] = None
     command: Command | None = None

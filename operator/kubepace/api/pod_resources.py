@@ -1,4 +1,4 @@
-"""Amounts of CPU, memory, GPUs and the like, by the names that pods use."""
+"""The parts of a pod that scheduling reads: amounts of CPU, memory and GPUs, and tolerations."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ Amount = TypeVar("Amount", int, float)
 
 
 def parse_resources(written: Mapping[str, str | int]) -> dict[str, int]:
-    """CPU in millicores, and all else in whole units, rounded up as the scheduler does."""
+    """Converts CPU to millicores and all else to whole units, rounded up as the scheduler does."""
     return {
         name: millicores(amount) if name == CPU else math.ceil(parse_amount(amount))
         for name, amount in written.items()
@@ -60,6 +60,8 @@ Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
 
 class NodeTaint(Model):
+    """A taint of a node."""
+
     key: str
     """Its key."""
     value: str = ""
@@ -69,6 +71,8 @@ class NodeTaint(Model):
 
 
 class PodToleration(Model):
+    """A toleration, as in a pod's spec."""
+
     key: Annotated[str, Field(max_length=317)] = ""
     """The taint's key. Empty, with `Exists`, for every taint."""
     operator: Literal["Equal", "Exists"] = "Equal"

@@ -17,19 +17,23 @@ Truth = Literal["True", "False", "Unknown"]
 
 
 class Mode(StrEnum):
+    """Whether the operator acts, or only says what it would do."""
+
     ENFORCE = "Enforce"
     RECOMMEND = "Recommend"
 
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    """A cause: one token for programs, and plain words for people."""
+    """A cause: one token for programs, and a message for people."""
 
     reason: str
     message: str
 
 
 class Metadata(Model):
+    """The part of an object's metadata that the operator reads."""
+
     name: str
     namespace: str = ""
     uid: str
@@ -42,6 +46,8 @@ class Metadata(Model):
 
 
 class Condition(Model):
+    """One aspect of a resource's state."""
+
     type: str
     """What the condition is about."""
     status: Truth
@@ -57,6 +63,8 @@ class Condition(Model):
 
 
 class Decision(Model):
+    """Something that the operator did, and why."""
+
     at: Time
     """When it was made."""
     reason: str
@@ -66,6 +74,8 @@ class Decision(Model):
 
 
 class Retry(Model):
+    """A call that has failed and will be made again."""
+
     message: str
     """Why the last call failed."""
     failures: int
@@ -75,6 +85,8 @@ class Retry(Model):
 
 
 class Instance(Model):
+    """One installation of the operator, with all of its replicas."""
+
     lease: str
     """Its Lease, as `namespace/name`."""
     account: str | None = None
@@ -86,6 +98,8 @@ class Instance(Model):
 
 
 class ServedBy(Instance):
+    """The instance of the operator that acts on a resource."""
+
     asked_at: Time | None = None
     """When another instance last asked whether this one still serves the resource."""
     answered: bool | None = None
@@ -93,6 +107,8 @@ class ServedBy(Instance):
 
 
 class Spec(Model):
+    """The fields that the spec of every kind has."""
+
     suspend: bool = False
     """While true, the operator keeps reporting, but starts, changes and stops nothing."""
     mode: Mode = Mode.ENFORCE
@@ -104,6 +120,8 @@ class Spec(Model):
 
 
 class Status(Model):
+    """The fields that the status of every kind has."""
+
     observed_generation: int = -1
     """The generation of the spec that this status describes."""
     conditions: Annotated[
@@ -123,7 +141,7 @@ class Status(Model):
         return condition is not None and condition.status == "True"
 
     def trouble(self, kind: str) -> Reason | None:
-        """What `set_trouble` was last given."""
+        """Returns the reason of a condition that is true, as `set_trouble` was last given it."""
         found = self.condition(kind)
         return Reason(found.reason, found.message) if found and found.status == "True" else None
 
@@ -163,5 +181,5 @@ class Status(Model):
 
 
 def condition_of(status: Json, kind: str) -> Json:
-    """From a status that has not been parsed, ours or any other. Empty if there is none."""
+    """Returns a condition of any unparsed status, or an empty dict if there is none."""
     return next((each for each in status.get("conditions", ()) if each.get("type") == kind), {})

@@ -88,6 +88,8 @@ LabelValue = Annotated[str, Field(max_length=63, pattern=f"^({_WORD})?$")]
 
 
 class Requirement(Model):
+    """One test of a label."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule(
@@ -114,6 +116,8 @@ class Requirement(Model):
 
 
 class LabelSelector(Model):
+    """A label selector, as in any Kubernetes object."""
+
     # A CRD cannot hold the keys of a map to a pattern, so the operator checks them.
     match_labels: Annotated[
         dict[Annotated[str, AfterValidator(_key)], LabelValue], Field(max_length=32)

@@ -1,4 +1,4 @@
-"""The operator's configuration."""
+"""The models of the operator's configuration, which `Settings` gathers."""
 
 import re
 from collections.abc import Collection
@@ -47,6 +47,8 @@ Cores = Annotated[Cpu, Field(ge=0.001, le=MAX_CORES)]
 
 
 class KubeletSettings(Section):
+    """How the operator reaches the kubelets."""
+
     ca_file: Path | None = None
     """What signed the kubelets' serving certificates. By default the cluster's CA."""
     insecure_skip_tls_verify: bool = False
@@ -56,22 +58,30 @@ class KubeletSettings(Section):
 
 
 class UsageSettings(Section):
+    """Where CPU and memory use are read from, and how often."""
+
     source: Literal["kubelet", "metrics-server", "prometheus"] = "kubelet"
     connection: str | None = None
     period: Annotated[Seconds, Field(ge=1)] = 5.0
 
 
 class HistorySettings(Section):
+    """The settings of WorkHistories."""
+
     expire_after: LongSeconds = 100 * 86400.0
     """How long a WorkHistory that no job uses is kept."""
 
 
 class LogSettings(Section):
+    """The format and the level of the log."""
+
     format: Literal["text", "json"] = "text"
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
 class ListenerSettings(Section):
+    """The address of an HTTP listener, who may call it, and its limits."""
+
     address: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
     port: Annotated[int, Field(ge=1, le=65535)]
     token_file: Path | None = None
@@ -86,6 +96,8 @@ class ListenerSettings(Section):
 
 
 class PrivateListenerSettings(ListenerSettings):
+    """A listener that needs a token unless it is on a loopback address."""
+
     @model_validator(mode="after")
     def _has_a_token_off_loopback(self) -> Self:
         if not self.token_file and not is_loopback(self.address):
@@ -94,6 +106,8 @@ class PrivateListenerSettings(ListenerSettings):
 
 
 class CpuBounds(Section):
+    """The CPU bounds of the jobs that arrive through the Supervisor's routes."""
+
     min: Cores = SUPERVISOR_CPU_MIN
     max: Cores = SUPERVISOR_CPU_MAX
 
@@ -105,6 +119,8 @@ class CpuBounds(Section):
 
 
 class PolicySettings(Section):
+    """The pacing policy of the jobs that arrive through the Supervisor's routes."""
+
     type: Literal["Predictive", "Step"] = "Predictive"
     size: Cores | None = None
     period: Annotated[Seconds, Field(ge=1)] | None = None
@@ -117,6 +133,8 @@ class PolicySettings(Section):
 
 
 class SupervisorSettings(ListenerSettings):
+    """The listener for the Supervisor's routes, and the jobs that it creates."""
+
     port: Annotated[int, Field(ge=1, le=65535)] = 30000
     namespace: Namespace | None = None
     """Where its DeadlineJobs are created. By default the operator's own."""
@@ -141,6 +159,8 @@ class SupervisorSettings(ListenerSettings):
 
 
 class CluesSettings(PrivateListenerSettings):
+    """The listener for CLUES's interface, and the requests that it creates."""
+
     port: Annotated[int, Field(ge=1, le=65535)] = 8000
     pool: Name
     """The PowerPool that the calls are about."""
@@ -149,7 +169,7 @@ class CluesSettings(PrivateListenerSettings):
     memory_unit: Literal["B", "k", "Ki", "M", "Mi", "G", "Gi"] = "B"
     """What callers count memory in."""
     tolerations: Annotated[list[PodToleration], Field(max_length=32)] = []
-    """The taints that its requests put up with."""
+    """The taints that its requests tolerate."""
     requests_per_second: Annotated[float, Field(gt=0, le=10**6)] = 1000.0
     burst: Annotated[int, Field(ge=1, le=10**6)] = 2000
     """Each waiting submit wrapper asks again every second or two, and all share one address."""
@@ -157,22 +177,30 @@ class CluesSettings(PrivateListenerSettings):
 
 
 class MonitoringSettings(ListenerSettings):
+    """The listener for the probes and the metrics."""
+
     port: Annotated[int, Field(ge=1, le=65535)] = 8080
 
 
 class StatusPageSettings(PrivateListenerSettings):
+    """The listener for the status page."""
+
     port: Annotated[int, Field(ge=1, le=65535)] = 8090
 
 
 class LeaderElectionSettings(Section):
+    """The Lease by which the replicas elect their leader."""
+
     enabled: bool = True
     name: Name | None = None
-    """Of the Lease. By default it follows from `namespaces` and `selector`."""
+    """The Lease's name. By default it follows from `namespaces` and `selector`."""
     identity: Annotated[str, Field(min_length=1, max_length=253)] | None = None
     """No two processes may share one. By default it names the host and the process."""
 
 
 class ScalableKind(Section):
+    """A kind with a `/scale` subresource that a LoadScaler may name."""
+
     group: Annotated[str, Field(max_length=253, pattern="^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$")]
     kind: KindName
     resource: Name
@@ -186,6 +214,8 @@ BUILT_IN_KINDS = [
 
 
 class PowerSettings(Section):
+    """The settings of PowerPools."""
+
     enabled: bool | None = None
     """Whether PowerPools are served. By default they are, unless `namespaces` is set."""
     own_node: Name | None = None
@@ -197,15 +227,19 @@ class PowerSettings(Section):
 
 
 class AdoptionSettings(Section):
+    """The settings for pacing labelled Jobs and pods."""
+
     enabled: bool = True
     """Whether labelled Jobs and pods get DeadlineJobs."""
     delete_after: LongSeconds = 12 * 3600.0
-    """How long each of those is kept once it has finished."""
+    """How long each such DeadlineJob is kept once it has finished."""
     connections: list[str] = []
-    """Those that an annotation may read progress from."""
+    """The connections that an annotation may read progress from."""
 
 
 class Settings(Section):
+    """The operator's whole configuration."""
+
     namespaces: list[Namespace] = []
     """The namespaces to serve. By default all."""
     selector: Annotated[str, Field(max_length=4096)] | None = None

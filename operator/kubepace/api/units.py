@@ -1,6 +1,6 @@
-"""MERGED: Durations, quantities and times: text in a manifest, plain numbers in the code.
+"""The types of durations, quantities, bit rates, money and times.
 
-Bit rates and money: text in a manifest, exact numbers in the code.
+Each is text in a manifest and a plain number in the code.
 """
 
 import math
@@ -18,7 +18,7 @@ _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _AMOUNT = "[0-9]{1,6}(?:[.][0-9]{1,3})?"
 DURATION = "".join(f"(?:({_AMOUNT}){unit})?" for unit in _UNITS)
 MAX_CORES = 4096
-# Of a size hint. kustomize turns a bound beyond 64 bits into text.
+# This bounds a size hint, since kustomize turns a bound beyond 64 bits into text.
 MAX_SIZE = 10**18
 
 _SUFFIXES = {
@@ -29,7 +29,7 @@ _QUANTITY = re.compile(rf"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{{1,2}})?)({'|'
 
 
 class QuantityError(ValueError):
-    """Kubernetes admits quantities, such as 1e102, that nothing can be worked out from."""
+    """The error for a quantity, such as 1e102, that Kubernetes admits but kubepace cannot use."""
 
 
 def parse_duration(text: str) -> float:
@@ -41,7 +41,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """To the second, as `parse_duration` reads it."""
+    """Formats a duration to the second, in the form that `parse_duration` reads."""
     minutes, second = divmod(round(max(seconds, 0)), 60)
     hour, minute = divmod(minutes, 60)
     parts = [f"{n}{unit}" for n, unit in ((hour, "h"), (minute, "m"), (second, "s")) if n]
@@ -50,7 +50,6 @@ def format_duration(seconds: float) -> str:
 
 @lru_cache(maxsize=4096)
 def parse_amount(quantity: str | int | float) -> Decimal:
-    # Importing the Kubernetes client for this would cost every command most of a second.
     match = _QUANTITY.fullmatch(str(quantity))
     if not match:
         raise QuantityError(f"{quantity!r} is not a quantity such as 2, 1.5 or 1500m")
@@ -58,7 +57,7 @@ def parse_amount(quantity: str | int | float) -> Decimal:
 
 
 def millicores(quantity: str | int | float) -> int:
-    """Rounded up, as Kubernetes does."""
+    """Converts a quantity to millicores, rounded up as Kubernetes does."""
     return math.ceil(parse_amount(quantity) * 1000)
 
 
@@ -124,7 +123,7 @@ Time = Annotated[
 
 
 def parse_rate(quantity: Any) -> int:
-    """In bits a second."""
+    """Converts a quantity to bits a second."""
     return int(parse_amount(quantity))
 
 

@@ -35,7 +35,7 @@ from kubepace.kube.auth import Credentials
 from kubepace.kube.client import PAGE_SIZE, ApiBackoff, ApiError, KubeClient, Resource
 from kubepace.kube.events import EventRecorder
 from kubepace.reconcile.lease import Leadership
-from kubepace.reconcile.manager import Manager
+from kubepace.reconcile.manager import Manager, UntilLeading
 from kubepace.status.web.server import StatusPage, status_page
 from kubepace.supervisor.server import supervisor_routes
 
@@ -45,8 +45,8 @@ FLUSH_SECONDS = 2.0
 # At Python's default, the samples of each poll set off collections that walk the whole cache.
 COLLECT_AFTER_OBJECTS = 50_000
 
-LeaderRunnable = Callable[[Callable[[], Awaitable[None]]], Coroutine[Any, Any, None]]
-"""A task that only the leader runs. Its argument waits until this replica leads."""
+LeaderRunnable = Callable[[UntilLeading], Coroutine[Any, Any, None]]
+"""A task that only the leader runs."""
 
 
 async def run_operator(
@@ -249,7 +249,7 @@ def _registry(
 
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
-        # The listeners close first, or kopf would wait for their open requests and then cancel them.
+        # The listeners close first, or kopf would wait for their requests and then cancel them.
         await listeners.aclose()
         await runner.stop()
 

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class BackgroundTasks(Generic[T]):
-    """The background tasks of one resource, at most one for each key. The end of one requeues it."""
+    """The tasks of one resource, at most one for each key. The end of one requeues it."""
 
     def __init__(self, on_unused: Callable[[], object]) -> None:
         self.topic = Topic(self._cancel)

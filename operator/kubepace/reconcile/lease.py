@@ -104,7 +104,7 @@ class Leadership:
                 raise TerminalError("NoLease", f"{message}. {advice}") from error
 
     async def run(self, on_replaced: Callable[[], None]) -> None:
-        """Keeps trying to hold the Lease. Losing it is no reason to exit: the API may only be away."""
+        """Keeps trying to hold the Lease. A leader that loses it stands by, and does not exit."""
         while not self._enabled:
             await asyncio.sleep(RENEW_SECONDS)
             with suppress(TransientError):
@@ -142,7 +142,7 @@ class Leadership:
             await self._kube.create(LEASES.path(self._namespace), body)
 
     async def _check_for_installed(self) -> None:
-        """Gives way to an installed operator. If this fails, `status.servedBy` still parts the two."""
+        """Gives way to an installed operator. `status.servedBy` covers for a failure here."""
         if self.scope.account:
             return
         found = None

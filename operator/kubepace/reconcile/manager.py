@@ -9,7 +9,7 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -32,6 +32,9 @@ logger = logging.getLogger(__name__)
 PRUNE_SECONDS = 120.0
 # A write to a resource that is beyond the limits can cost the API server many seconds.
 OVERSIZED_RETRY_SECONDS = 300.0
+
+UntilLeading = Callable[[], Awaitable[None]]
+"""A function that waits until this replica is the leader."""
 
 
 class Key(NamedTuple):
@@ -199,6 +202,22 @@ def _is_unreadable(cached: CachedObject | None) -> bool:
         INVALID_SPEC,
         UNREADABLE_REASON,
     )
+
+
+async def run_worker(
+    queue: WorkQueue[str],
+    until_leading: UntilLeading,
+    reconcile: Callable[[str], Awaitable[float | None]],
+) -> None:
+    """Reconciles the keys of a controller's own queue for ever, as for labelled Jobs and pods."""
+    while True:
+        key = await queue.take()
+        await until_leading()
+        try:
+            queue.done(key, await reconcile(key))
+        except Exception as error:
+            log_failure(key, error)
+            queue.failed(key, retry_after_of(error))
 
 
 def log_failure(name: str, error: Exception) -> None:

@@ -5,18 +5,14 @@ of a lower rank asks there whether the other still serves the resource, and take
 comes. The status carries this exchange because it is all that both are sure to reach.
 """
 
-import re
 from dataclasses import dataclass
 
 from kubepace.api.resource import Instance, ServedBy
+from kubepace.api.selector import LabelRequirement, parse_selector
 
 # This is longer than a silent watch lasts, and than a standby needs to take over.
 ANSWER_SECONDS = 30.0
 ASK_EVERY_SECONDS = 120.0
-
-_BETWEEN_TERMS = re.compile(r",(?![^(]*\))")
-_EQUALITY = re.compile(r"([^\s!=]+)\s*(!=|==?)\s*(\S*)")
-_SET = re.compile(r"(\S+)\s+(in|notin)\s*\((.*)\)")
 
 
 class Scope(Instance):
@@ -27,7 +23,7 @@ class Scope(Instance):
     def covers(self, other: "Scope") -> bool:
         """Whether it surely serves all that the other does."""
         is_wider = bool(other.namespaces) and set(other.namespaces) <= set(self.namespaces)
-        return (is_wider or not self.namespaces) and _terms(self) <= _terms(other)
+        return (is_wider or not self.namespaces) and _requirements(self) <= _requirements(other)
 
     def overlaps(self, other: "Scope") -> bool:
         """Whether a resource could be in both."""
@@ -79,34 +75,20 @@ def _rank(instance: Instance) -> tuple[bool, bool, bool, str]:
     return bool(instance.account), instance.namespaced, bool(instance.selector), instance.lease
 
 
-Term = tuple[str, bool, frozenset[str] | None]
-"""A label, whether it must be among the values or must not, and those values. None is any."""
-
-
-def _terms(instance: Instance) -> set[Term]:
-    terms: set[Term] = set()
-    for text in filter(None, map(str.strip, _BETWEEN_TERMS.split(instance.selector or ""))):
-        if found := _SET.fullmatch(text) or _EQUALITY.fullmatch(text):
-            values = frozenset(map(str.strip, found[3].split(",")))
-            terms.add((found[1], found[2] not in ("!=", "notin"), values))
-        else:
-            terms.add((text.removeprefix("!").strip(), not text.startswith("!"), None))
-    return terms
+def _requirements(instance: Instance) -> set[LabelRequirement]:
+    """Parses an instance's selector. One that cannot be read is a test that only equals itself."""
+    try:
+        return set(parse_selector(instance.selector or ""))
+    except ValueError:
+        return {LabelRequirement(instance.selector or "", "Exists")}
 
 
 def _exclude_each_other(one: Instance, other: Instance) -> bool:
-    terms = _terms(one) | _terms(other)
-    for label in {label for label, _, _ in terms}:
-        tests = [(wanted, values) for each, wanted, values in terms if each == label]
-        named = {value for _, values in tests for value in values or ()}
-        # No label has a space in its value, so that stands for every value that no term names.
-        if not any(
-            all(_is_among(value, values) == wanted for wanted, values in tests)
-            for value in (None, " ", *named)
-        ):
+    requirements = _requirements(one) | _requirements(other)
+    for key in {each.key for each in requirements}:
+        tests = [each for each in requirements if each.key == key]
+        named = {value for each in tests for value in each.values}
+        # No label has a space in its value, so that stands for every value that no test names.
+        if not any(all(each.accepts(value) for each in tests) for value in (None, " ", *named)):
             return True
     return False
-
-
-def _is_among(value: str | None, values: frozenset[str] | None) -> bool:
-    return value is not None and (values is None or value in values)

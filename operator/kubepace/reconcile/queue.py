@@ -11,10 +11,11 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Mapping
 from typing import Generic, TypeVar
 
+from kubepace.common.backoff import Backoff
+
 K = TypeVar("K", bound=Hashable)
 
-FIRST_BACK_OFF = 0.2
-LONGEST_BACK_OFF = 15.0
+BACKOFF = Backoff(first=0.2, longest=15.0)
 # Requeues that were planned together drift apart, and are never later than planned.
 JITTER = 0.1
 JITTER_ABOVE = 10.0
@@ -109,8 +110,7 @@ class WorkQueue(Generic[K]):
 
     def failed(self, key: K, at_least: float = 0.0) -> None:
         failures = self._failures[key] = self._failures.get(key, 0) + 1
-        delay = min(FIRST_BACK_OFF * 2 ** min(failures - 1, 16), LONGEST_BACK_OFF)
-        self._add_after(key, max(delay * random.uniform(0.5, 1), at_least))
+        self._add_after(key, max(BACKOFF.jittered(failures), at_least))
         if self._wanted.get(key) is False:
             del self._wanted[key], self._waiting_since[key]
         self._release(key)

@@ -111,7 +111,7 @@ class StatusWriter:
             raise
 
     async def stall(self, cached: CachedObject, why: Reason) -> None:
-        """Sets the `Stalled` condition, and leaves every other field as it is, understood or not."""
+        """Sets the `Stalled` condition, and keeps every other field, understood or not."""
         current = cached.current()
         status = Status.model_validate(current["status"])
         status.observed_generation = current["metadata"]["generation"]
