@@ -1,4 +1,4 @@
-"""Adds to the snapshot of the public interface, and refuses a break. `make generate` runs this."""
+"""Updates the snapshot of the public interface, and refuses a break with no upgrade step."""
 
 import sys
 

@@ -11,6 +11,7 @@ FOLDER = Path(__file__).with_name("public")
 HEADER = "# `make generate` adds to this. See docs/compatibility.md before you change a line.\n"
 GAP = "  "
 TOP = "(top)"
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 
 LOWER_BOUNDS = {"minimum", "minLength", "minItems", "minProperties"}
 UPPER_BOUNDS = {"maximum", "maxLength", "maxItems", "maxProperties"}
@@ -54,18 +55,18 @@ def load(text):
 
 
 def breaks(old, new):
-    """In words, each way in which what worked with `old` may fail with `new`."""
-    found = [f"{name} is gone" for name in old.keys() - new.keys()]
+    """Each name with which what worked with `old` may fail with `new`, and how, in words."""
+    found = [(name, f"{name} is gone") for name in old.keys() - new.keys()]
     for name in new.keys() - old.keys():
         # What a new part requires binds only those who use that part.
         whole = re.sub(r"[. ]?[^. ]*$", "", name, count=1) or TOP
         if new[name].get("required") and whole in old:
-            found.append(f"{name} is new and required")
+            found.append((name, f"{name} is new and required"))
     for name in old.keys() & new.keys():
         for trait in old[name].keys() | new[name].keys():
             if not _is_kept(trait, old[name], new[name]):
                 was, now = (_said(each[name], trait) for each in (old, new))
-                found.append(f"{name}: {trait} was {was} and is {now}")
+                found.append((name, f"{name}: {trait} was {was} and is {now}"))
     return sorted(found)
 
 
@@ -92,14 +93,26 @@ def _is_kept(trait, old, new):
     return (trait in DEMANDS and now is None) or (trait in OFFERS and was is None)
 
 
+def has_upgrade_step(name, changelog):
+    """Whether the coming release's upgrade steps quote the name, or what it is a field of."""
+    unreleased = changelog.partition("\n## Unreleased\n")[2].partition("\n## ")[0]
+    steps = unreleased.partition("\n### Upgrade steps\n")[2].partition("\n### ")[0]
+    return any(
+        name == quoted or ("/" in quoted and name.startswith((f"{quoted}.", f"{quoted}[]")))
+        for quoted in re.findall("`([^`]+)`", steps)
+    )
+
+
 def check(file, interface):
-    """Whether the file holds all of the interface. A break raises BrokenPromiseError."""
+    """Whether the file holds the interface. A break with no upgrade step raises an error."""
     promised = load(file.read_text()) if file.exists() else {}
     present = load(dump(interface))
-    if broken := breaks(promised, present):
+    changelog = CHANGELOG.read_text()
+    found = breaks(promised, present)
+    if broken := [how for name, how in found if not has_upgrade_step(name, changelog)]:
         raise BrokenPromiseError(
-            f"This would break what {file.name} promises (see docs/compatibility.md):\n  "
-            + "\n  ".join(broken)
+            f"This breaks what {file.name} promises. If users gain by it, quote each name in an"
+            " upgrade step in CHANGELOG.md (see docs/compatibility.md):\n  " + "\n  ".join(broken)
         )
     return promised == present
 

@@ -25,11 +25,13 @@ def crd():
 
 
 @pytest.fixture
-def judge(tmp_path):
+def judge(tmp_path, monkeypatch):
     """Takes a snapshot of one interface and regenerates it with another. Returns any refusal."""
+    monkeypatch.setattr(snapshot, "CHANGELOG", tmp_path / "CHANGELOG.md")
 
-    def regenerated(old, new):
+    def regenerated(old, new, changelog=""):
         assert old != new
+        snapshot.CHANGELOG.write_text(f"# Changelog\n\n{changelog}")
         file = tmp_path / "part.txt"
         file.write_text(before := snapshot.dump(old))
         try:
@@ -100,10 +102,35 @@ def test_a_break_of_a_resource_cannot_be_regenerated_away(crd, judge, path, chan
 )
 def test_an_addition_only_needs_regenerating(crd, judge, tmp_path, path, changes):
     old, new, file = of_crd(crd), edited(crd, path, changes), tmp_path / "stale.txt"
+    assert judge(old, new) == ""
     snapshot.extend(file, old)
     assert (snapshot.check(file, old), snapshot.check(file, new)) == (True, False)
-    assert judge(old, new) == ""
     assert judge(new, old) != "", "once added, it is promised too"
+
+
+STEPS = "## Unreleased\n\n### Upgrade steps\n\n"
+GONE = "v1alpha1/CapacityRequest.spec.tolerations"
+
+
+@pytest.mark.parametrize(
+    ("changelog", "passes"),
+    [
+        (f"{STEPS}Remove `{GONE}` from your requests.\n", True),
+        (f"{STEPS}Remove `{GONE[:-1]}` from your requests.\n", False),
+        (f"{STEPS}Remove `tolerations` from your pods.\n", False),
+        (f"{STEPS}None.\n\n### Fixed\n\n- `{GONE}`\n", False),
+        (f"## Unreleased\n\n## 0.2.0\n\n### Upgrade steps\n\nRemove `{GONE}`.\n", False),
+    ],
+)
+def test_a_deliberate_break_passes_only_with_its_upgrade_step(crd, judge, changelog, passes):
+    new = edited(crd, "spec.properties", {"tolerations": None})
+    assert (judge(of_crd(crd), new, changelog) == "") == passes
+
+
+def test_an_upgrade_step_excuses_no_other_break(crd, judge):
+    new = edited(crd, "spec.properties", {"tolerations": None, "holdFor": None})
+    refusal = judge(of_crd(crd), new, f"{STEPS}Remove `{GONE}`.\n")
+    assert ("holdFor is gone" in refusal, "tolerations" in refusal) == (True, False)
 
 
 def test_a_new_field_must_not_be_required(judge):

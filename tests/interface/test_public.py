@@ -1,4 +1,4 @@
-"""Nothing that is public has been broken, and all that is public has been written down."""
+"""All that is public is written down, and none of it is broken without an upgrade step."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.interface.snapshot import FOLDER, check
 
 @pytest.mark.parametrize("name", PARTS)
 def test_the_snapshot_holds(name):
-    assert check(FOLDER / name, PARTS[name]()), "the interface has grown: run `make generate`"
+    assert check(FOLDER / name, PARTS[name]()), "the interface has changed: run `make generate`"
 
 
 def test_no_part_of_the_snapshot_goes_unchecked():
