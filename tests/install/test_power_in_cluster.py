@@ -70,7 +70,9 @@ def test_an_idle_node_goes_off_and_an_uninstall_brings_it_back():
         assert condition(pool["status"], "Released")["reason"] == "Released"
         assert "finalizers" not in pool["metadata"]
 
-        # A new install leaves the pool released until that is undone. It names no Secret.
+        # A new install leaves the pool released until that is undone. It names no Secret, so it
+        # goes by the label.
+        site.kubectl("label", "--namespace", NAMESPACE, "secret", "bmc", "kubepace.io/bmc=true")
         site.helm(4, "install", values | {"power": {"enabled": True, "releaseTimeoutSeconds": 2}})
         inside = ("exec", "--namespace", NAMESPACE, "deployment/kubepace", "--")
         wait(lambda: states() == {worker: "Idle"}, "the node to be seen up")
