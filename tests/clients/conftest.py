@@ -1,7 +1,4 @@
-"""MERGED: Fixtures for tests of connections.
-
-Fixtures for tests of commands and web hooks.
-"""
+"""Fixtures for tests of connections, commands and web hooks."""
 
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
@@ -9,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from kubepace.api.connections import Connection
-from kubepace.clients import http, secrets
+from kubepace.clients import http
 from kubepace.clients.connections import Connections, Server
 from kubepace.clients.hooks import HookClient
 from kubepace.common.hook_message import GroupRate, HookMessage
+from kubepace.kube import secrets
 from tests.support.loopback import Answer, serving
 
 
@@ -52,8 +50,8 @@ def password(tmp_path):
 
 
 @pytest.fixture
-def callouts(monkeypatch, tmp_path):
-    """Makes Callouts with the connection `main`, and any `others`. Programs run in `tmp_path`."""
+def hooks(monkeypatch, tmp_path):
+    """Makes a HookClient with connection `main` and any `others`. Commands run in `tmp_path`."""
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.chdir(tmp_path)
     with ExitStack() as cleanup:

@@ -12,16 +12,16 @@ from kubepace.clients.hooks import body_of
 from kubepace.common.errors import TerminalError
 from kubepace.common.hook_message import GroupRate
 
-MANUAL = Path(__file__).parents[3] / "docs" / "commands.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "commands.md"
 RECORD = ["sh", "-c", 'cat > body; printf "%s\\n" "$@" > arguments', "sh"]
 PODS = GroupRate("pods", 1_500_000, ("10.0.0.7", "fd00::7"), are_hosts=False)
 
 
-async def test_the_manuals_example_is_what_a_program_gets(callouts, message, tmp_path):
+async def test_the_manuals_example_is_what_a_program_gets(hooks, message, tmp_path):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", MANUAL.read_text(), re.DOTALL))
     settings = yaml.safe_load(blocks["yaml"])["connections"]
     settings["uplinks"]["command"][:1] = RECORD
-    caller, message = callouts(settings, command=["false"]), replace(message, namespace="batch")
+    caller, message = hooks(settings, command=["false"]), replace(message, namespace="batch")
     await caller.call("uplinks", message)
     assert (tmp_path / "arguments").read_text().split() == ["100mbit", "render-1", "render-2"]
     assert json.loads((tmp_path / "body").read_text()) == json.loads(blocks["json"])
@@ -29,10 +29,10 @@ async def test_the_manuals_example_is_what_a_program_gets(callouts, message, tmp
     assert (tmp_path / "body").read_text() == blocks["text"]
 
 
-async def test_placeholders_are_filled_in_once_and_as_text(callouts, message, tmp_path):
+async def test_placeholders_are_filled_in_once_and_as_text(hooks, message, tmp_path):
     templates = ["{event} {namespace}/{pool}", "{group}={rate}", "{{mbit}}", "{x} {} {addresses}"]
     odd = replace(message, pool=r"{rate} $(id) \1", groups=(PODS,))
-    await callouts(command=[*RECORD, *templates]).call("main", odd)
+    await hooks(command=[*RECORD, *templates]).call("main", odd)
     assert (tmp_path / "arguments").read_text().splitlines() == [
         r"SetRate team/{rate} $(id) \1",
         "pods=1500000",
@@ -41,9 +41,9 @@ async def test_placeholders_are_filled_in_once_and_as_text(callouts, message, tm
     ]
 
 
-async def test_addresses_are_those_of_every_group(callouts, message, tmp_path):
+async def test_addresses_are_those_of_every_group(hooks, message, tmp_path):
     both = replace(message, groups=(*message.groups, PODS))
-    await callouts(command=[*RECORD, "{addresses}"]).call("main", both, "Lines")
+    await hooks(command=[*RECORD, "{addresses}"]).call("main", both, "Lines")
     addresses = (tmp_path / "arguments").read_text().splitlines()
     assert addresses == ["render-1", "render-2", "10.0.0.7", "fd00::7"]
     assert (tmp_path / "body").read_text().endswith("10.0.0.7:1.5mbit\nfd00::7:1.5mbit\n")
@@ -59,10 +59,10 @@ def test_megabits_are_exact(message, rate, shown):
 
 @pytest.mark.parametrize("count", [0, 2])
 @pytest.mark.parametrize("placeholder", ["{group}", "{rate}", "{mbit}"])
-async def test_a_groups_placeholder_needs_one_group(callouts, message, placeholder, count):
+async def test_a_groups_placeholder_needs_one_group(hooks, message, placeholder, count):
     change = replace(message, event="Change", groups=(PODS,) * count)
     with pytest.raises(TerminalError, match=f"uses {placeholder}, .* Change is about {count}"):
-        await callouts(command=["true", placeholder]).call("main", change)
+        await hooks(command=["true", placeholder]).call("main", change)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ async def test_a_groups_placeholder_needs_one_group(callouts, message, placehold
         ([("team", None), ("team", "db-"), ("other", "")], "HostNotGranted"),
     ],
 )
-async def test_nothing_runs_outside_the_grants(callouts, message, tmp_path, grants, reason):
-    caller = callouts(command=RECORD, grants=[{"namespace": n, "prefix": p} for n, p in grants])
+async def test_nothing_runs_outside_the_grants(hooks, message, tmp_path, grants, reason):
+    caller = hooks(command=RECORD, grants=[{"namespace": n, "prefix": p} for n, p in grants])
     with pytest.raises(TerminalError) as checked:
         caller.check("main", "team", message.groups[0].addresses)
     with pytest.raises(TerminalError) as called:
@@ -84,19 +84,19 @@ async def test_nothing_runs_outside_the_grants(callouts, message, tmp_path, gran
     assert not (tmp_path / "body").exists()
 
 
-async def test_pods_need_no_prefix_and_grants_add_up(callouts, message, tmp_path):
+async def test_pods_need_no_prefix_and_grants_add_up(hooks, message, tmp_path):
     grants = [
         {"namespace": "other"},
         {"namespace": "team", "prefix": "render-1"},
         {"namespace": "team", "prefix": "render-2"},
     ]
-    caller = callouts(command=["sh", "-c", "echo {namespace} >> calls"], grants=grants)
+    caller = hooks(command=["sh", "-c", "echo {namespace} >> calls"], grants=grants)
     await caller.call("main", replace(message, namespace="other", groups=(PODS,)))
     await caller.call("main", message)
     assert (tmp_path / "calls").read_text().split() == ["other", "team"]
 
 
-def test_another_type_of_connection_is_refused(callouts):
-    caller = callouts(type="prometheus", url="http://127.0.0.1:1")
+def test_another_type_of_connection_is_refused(hooks):
+    caller = hooks(type="prometheus", url="http://127.0.0.1:1")
     with pytest.raises(TerminalError, match="prometheus, not command or webhook"):
         caller.check("main", "team", [])

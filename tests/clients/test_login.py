@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from kubepace.clients import secrets
-from kubepace.clients.login import KeystoneLogin, connection_from_credentials_file
+from kubepace.clients.login import SECRET_MAX_AGE, KeystoneLogin, connection_from_credentials_file
 from kubepace.common.errors import NotSentError, TerminalError, TransientError
+from kubepace.kube import secrets
 from kubepace.kube.client import ApiError
 from tests.support.loopback import Answer
 from tests.support.mesos import mesos_site
@@ -60,7 +60,7 @@ async def test_a_secret_is_cached_briefly(connect, web, clock):
     kube = OneSecret("one")
     server = connect(web.url, kube, bearer_token_secret=SECRET)
     await asyncio.gather(server.call("GET", "/"), server.call("GET", "/"))
-    kube.value, clock.now = "two", secrets.CACHE_SECONDS
+    kube.value, clock.now = "two", SECRET_MAX_AGE
     await server.call("GET", "/")
     assert (logins(web), kube.reads) == (["Bearer one", "Bearer one", "Bearer two"], 2)
 
@@ -79,14 +79,14 @@ async def test_a_secret_is_read_again_after_a_401(connect, web, clock):
 async def test_a_secret_outlasts_an_outage_but_not_its_deletion(
     connect, web, clock, monkeypatch, outage
 ):
-    monkeypatch.setattr(secrets, "PATIENCE", 0.01)
+    monkeypatch.setattr(secrets, "REFRESH_TIMEOUT", 0.01)
     kube = OneSecret("one")
     server = connect(web.url, kube, bearer_token_secret=SECRET)
     await server.call("GET", "/")
     kube.value, clock.now = outage, 100
     await server.call("GET", "/")
     kube.value, clock.now = ApiError(404, "not found"), 200
-    with pytest.raises(NotSentError, match="Secret own/login: it does not exist"):
+    with pytest.raises(NotSentError, match="Secret own/login cannot be read: it does not exist"):
         await server.call("GET", "/")
     assert logins(web) == ["Bearer one", "Bearer one"]
 
@@ -98,7 +98,7 @@ async def test_a_secret_outlasts_an_outage_but_not_its_deletion(
         (OneSecret("one"), "other", "lacks the key other"),
         (OneSecret(""), "token", "one line"),
         (OneSecret(ApiError(403, "forbidden")), "token", "lacks the right"),
-        (OneSecret(TransientError("away")), "token", "did not answer"),
+        (OneSecret(TransientError("away")), "token", "cannot be read: away"),
     ],
 )
 async def test_nothing_is_sent_without_credentials(connect, web, kube, key, cause):
@@ -167,7 +167,7 @@ async def test_a_keystone_password_is_hidden_and_read_again_after_a_failure(conn
     assert (await server.keystone()).password == "new"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 async def test_a_credentials_file_gives_a_rotating_login(connect, web, tmp_path, encoding):
     def write(**fields):
         text = json.dumps({"url": web.url} | fields, indent=1, ensure_ascii=False)
@@ -199,7 +199,7 @@ async def test_an_openstack_file_gives_the_keystone_login(connect, tmp_path):
     [
         (None, "cannot read"),
         (b'{"password": hush}', r"not valid JSON \(line 1\)"),
-        (b"hush\xff", "not UTF-8"),
+        (b"hush\x81", "not UTF-8"),
         (b'["hush"]', "must hold an object"),
         ({"project_name": None}, "lacks the key project_name"),
         ({"password": ["hush"]}, "password in .* one line of text"),

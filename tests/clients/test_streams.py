@@ -64,7 +64,7 @@ async def test_streams_take_no_thread_from_calls(connect, web, feed):
 
 
 async def test_silence_ends_a_stream_and_rests_no_call(connect, web, feed, monkeypatch):
-    monkeypatch.setattr(http, "SILENCE", 0.2)
+    monkeypatch.setattr(http, "STREAM_SILENCE", 0.2)
     server = connect(web.url)
     with pytest.raises(TransientError, match=r"silent|timed out"):
         await anext(server.lines("/s"))

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
+from kubepace.demo.operator_process import LOOPBACK, free_port, relayed
 from kubepace.sandbox import host_network
-from kubepace.sandbox.relay import LOOPBACK, free_port, relayed
 
 pytestmark = pytest.mark.sandbox
 

@@ -113,7 +113,7 @@ async def test_a_renewal_that_fails_is_tried_again_after_a_rest(site, clock, cap
             with pytest.raises(TransientError, match="log-in exited with 1"):
                 await kube.get("/who")
         assert starts() == 2
-        clock.ahead += auth.REST_SECONDS
+        clock.ahead += auth.RENEW_RETRY_SECONDS
         assert await crowd(kube) == {"Bearer new"}
     assert "Your session has ended" in capfd.readouterr().err
 
@@ -253,6 +253,9 @@ async def test_a_ca_without_key_identifiers_is_trusted_as_by_kubectl(site, monke
         return draft if is_identifier else add(draft, extension, critical)
 
     monkeypatch.setattr(x509.CertificateBuilder, "add_extension", without_identifiers)
+    # trustme looks up the CA's identifier, for an extension that is dropped above.
+    absent = SimpleNamespace(value=x509.SubjectKeyIdentifier(b"absent"))
+    monkeypatch.setattr(x509.Extensions, "get_extension_for_class", lambda *_: absent)
     old = Authority(site.folder / "old")
     async with noting_server("eks", old.issue("eks", addresses=["127.0.0.1"])) as server:
         strict = ssl.create_default_context(cafile=old.own.certificate)

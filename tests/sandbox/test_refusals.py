@@ -5,13 +5,7 @@ import platform
 
 import pytest
 
-from kubepace.sandbox import (
-    ClusterUnavailableError,
-    chosen_backend,
-    requirements,
-    throwaway_cluster,
-    tools,
-)
+from kubepace.sandbox import ClusterUnavailableError, chosen_backend, throwaway_cluster, tools
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +73,7 @@ def test_kind_needs_an_engine_and_a_node():
 
 
 def test_the_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(requirements, "find_spec", lambda _: None)
+    monkeypatch.setattr(tools, "find_spec", lambda _: None)
     assert "pip install '.[sandbox]'" in refusal()
 
 

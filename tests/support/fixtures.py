@@ -1,4 +1,4 @@
-"""MERGED: Fixtures for tests that run the operator against the real cluster."""
+"""Fixtures for every folder: the operator on the real cluster, and the Mesos stand-ins."""
 
 from contextlib import ExitStack, contextmanager
 
@@ -86,7 +86,7 @@ def two_agents():
 
 @pytest.fixture
 async def web(two_agents, tmp_path):
-    """The adapter's eye on the app /web, which the test has yet to add."""
+    """A LoadScaler's view of the Marathon app /web, which the test has yet to add."""
     settings = connections(two_agents, tmp_path)
     settings["marathon"]["grants"] = [{"namespace": "team", "prefix": "web"}]
     with onlooker(settings) as looking:

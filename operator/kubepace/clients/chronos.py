@@ -1,4 +1,4 @@
-"""Chronos's REST interface, in its 2.x and 3.x forms."""
+"""A client of Chronos's REST interface, in its 2.x and 3.x forms."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from kubepace.common.errors import TransientError
 _PREFIXES = ("/v1/scheduler", "/scheduler")
 _ACTIVITY = re.compile(r"idle|queued|(\d+ )?running")
 
-Never = BeforeValidator(lambda text: text or None)
+_EmptyIsNone = BeforeValidator(lambda text: text or None)
 
 
 class _Variable(Model):
@@ -25,14 +25,14 @@ class _Variable(Model):
 
 
 class ChronosJob(Model):
-    """The fields that are read. Those that count runs must be there, since none is not zero."""
+    """The fields of a job that are read. The counters are required, since missing is not zero."""
 
     name: str
     cpus: FiniteFloat
     success_count: int
     error_count: int
-    last_success: Annotated[Time | None, Never] = None
-    last_error: Annotated[Time | None, Never] = None
+    last_success: Annotated[Time | None, _EmptyIsNone] = None
+    last_error: Annotated[Time | None, _EmptyIsNone] = None
     schedule: str | None = None
     disabled: bool = False
     retries: int = 2
@@ -53,12 +53,14 @@ _LISTING = TypeAdapter(list[Json])
 
 @dataclass(frozen=True, eq=False)
 class JobListing:
+    """All jobs of one Chronos: the full JSON of each, and whether it is running."""
+
     server: Server
     whole: dict[str, Json]
     activities: dict[str, str]
 
     def find(self, name: str) -> ChronosJob | None:
-        """Absent only if both calls agree on that."""
+        """Return a job, or None only if both of Chronos's lists lack it."""
         if name not in self.whole and name not in self.activities:
             return None
         if name not in self.whole or name not in self.activities:
@@ -69,14 +71,16 @@ class JobListing:
 
 
 class ChronosClient:
+    """The calls to one Chronos."""
+
     def __init__(self, server: Server) -> None:
         self.server = server
         self._prefix = _PREFIXES[0]
 
     async def listing(self) -> JobListing:
-        """Everything, since a search matches parts of names and may leave the exact one out.
+        """List every job, since a search matches parts of names and may leave the exact one out.
 
-        Activity is read first: the counters of a job seen idle then hold the result of its run.
+        Activity is read first. The counters of a job seen idle then hold the result of its run.
         """
         graph = await self._get("/graph/csv")
         rows = [
@@ -95,7 +99,7 @@ class ChronosClient:
         return JobListing(self.server, {str(job.get("name")): job for job in jobs}, activities)
 
     async def store(self, job: Json) -> Reply:
-        """Replaces the whole job, its counters included."""
+        """Replace the whole job, its counters included."""
         return await self._change("POST", "/iso8601", json=job)
 
     async def start(self, name: str) -> Reply:
@@ -118,7 +122,7 @@ class ChronosClient:
         raise reply_error(self.server, reply)
 
     async def _change(self, method: str, path: str, **options: Any) -> Reply:
-        """A 400 is returned: it is how Chronos refuses a job, and says that it knows none."""
+        """Return a 400 too, since that is how Chronos refuses a job, or says that it knows none."""
         reply = await self.server.call(method, self._prefix + path, **options)
         if reply.status not in (204, 400):
             raise reply_error(self.server, reply)

@@ -1,9 +1,8 @@
-"""MERGED: Runs the programs of `command` connections, a few at a time, whatever they are for.
+"""Runs the programs of `command` connections, and leaves none of their processes behind.
 
-One run of a program, which leaves no process of its group behind.
-
-asyncio's own subprocesses kill only the leader when they are cancelled while starting, and wait
-for every child that has inherited a pipe.
+A program gets a body on standard input, a few harmless environment variables, and a process group
+of its own. That group is killed when the program exits, times out or is cancelled. An error quotes
+the end of its standard error, without the credentials that the operator knows.
 """
 
 import asyncio
@@ -22,14 +21,22 @@ from kubepace.common.fencing import require_leader
 from kubepace.common.metrics import count_call
 
 KEPT_BYTES = 2**17
-"""Twice the longest credential, so that one near the end is whole and can be recognised."""
+"""How much output is kept: twice the longest credential, so that one near the end is whole."""
 POLL_PERIOD = 0.02
 # A process that is stuck in the kernel outlives SIGKILL, and must not hold up its caller.
 REAPING_PATIENCE = 5.0
+AT_ONCE = 4
+"""How many programs run at once for each connection, so that one that hangs delays no other."""
+INHERITED_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+"""Any other variable may hold a secret: the operator's settings, or a proxy's password."""
 
 
-class Process:
-    """Starts at once, or raises OSError. The caller must await `end`."""
+class _Process:
+    """One run of a program. It starts at once or raises OSError, and the caller must await `end`.
+
+    asyncio's own subprocesses kill only the leader when they are cancelled while starting, and wait
+    for every child that has inherited a pipe.
+    """
 
     def __init__(
         self,
@@ -66,12 +73,12 @@ class Process:
 
     @property
     def output(self) -> bytes:
-        """The same of standard output, if that is kept."""
+        """The end of what it wrote to standard output, if that is kept."""
         return self._tails[self._leader.stdout] if self._leader.stdout else b""
 
     async def exit_status(self) -> int:
-        """Negative if a signal ended it."""
-        # Polled, since no way to be told works on every system without a thread.
+        """Wait for the exit status, which is negative if a signal ended the program."""
+        # It is polled, since no way to be told works on every system without a thread.
         while (status := self._leader.poll()) is None:  # noqa: ASYNC110
             await asyncio.sleep(POLL_PERIOD)
         return status
@@ -120,13 +127,9 @@ class Process:
                 self._loop.remove_reader(pipe)
 
 
-AT_ONCE = 4
-"""For each connection, so that one that hangs delays no other."""
-INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR")
-"""Any other variable may hold a secret: the operator's settings, or a proxy's password."""
-
-
 class CommandRunner:
+    """The runner of all `command` connections, which limits how many run at once."""
+
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
         self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
@@ -134,7 +137,7 @@ class CommandRunner:
         )
 
     async def run(self, server: Server, command: Sequence[str], body: bytes = b"") -> None:
-        """Returns if it exits with 0. NotSentError means that it never started."""
+        """Run a program, which must exit with 0. A NotSentError means that it never started."""
         slots = self._slots[server.name]
         try:
             async with asyncio.timeout(2 * server.settings.timeout):
@@ -142,29 +145,29 @@ class CommandRunner:
         except TimeoutError:
             raise NotSentError(f"connection {server.name} has too many calls waiting") from None
         try:
-            await self._fenced(server, command, body, keeps_output=False)
+            await self._run_now(server, command, body, keeps_output=False)
         finally:
             slots.release()
 
     async def ask(self, server: Server, command: Sequence[str], body: bytes) -> bytes:
-        """The same at once, for a caller with queues of its own. Returns the end of its output."""
-        return await self._fenced(server, command, body, keeps_output=True)
-
-    async def _fenced(
-        self, server: Server, command: Sequence[str], body: bytes, *, keeps_output: bool
-    ) -> bytes:
-        # Only now, since a call may have waited for longer than a Lease lasts.
-        require_leader()
-        with count_call("command"):
-            return await self._run_now(server, command, body, keeps_output)
+        """Run a program at once, for a caller with its own queue. Return the end of its output."""
+        return await self._run_now(server, command, body, keeps_output=True)
 
     async def _run_now(
+        self, server: Server, command: Sequence[str], body: bytes, *, keeps_output: bool
+    ) -> bytes:
+        # The check comes after any wait for a slot, which can outlast a Lease.
+        require_leader()
+        with count_call("command"):
+            return await self._execute(server, command, body, keeps_output)
+
+    async def _execute(
         self, server: Server, command: Sequence[str], body: bytes, keeps_output: bool
     ) -> bytes:
         label, timeout = f"connection {server.name}", server.settings.timeout
-        environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        environment = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
         try:
-            process = Process(command, environment, body, keeps_output=keeps_output)
+            process = _Process(command, environment, body, keeps_output=keeps_output)
         except OSError as error:
             raise NotSentError(f"{label} cannot run {command[0]} ({error.strerror})") from None
         status: int | None
@@ -178,10 +181,10 @@ class CommandRunner:
             await process.end()
         if status == 0:
             return process.output
-        cause = self._last_words(process.errors) or self._last_words(process.output)
+        cause = self._last_line(process.errors) or self._last_line(process.output)
         raise TransientError(f"{label} {outcome}: {cause}" if cause else f"{label} {outcome}")
 
-    def _last_words(self, errors: bytes) -> str:
+    def _last_line(self, errors: bytes) -> str:
         # A program can read the files of every connection. Scrubbing comes before the cut, which
         # could leave half a secret unrecognised.
         line = one_line(scrub(errors.decode(errors="replace"), self._connections.secrets))

@@ -1,8 +1,8 @@
-"""MERGED: Decides which namespace may use which connection, and for which jobs or hosts.
+"""Connections: the outside servers in the operator's configuration, and who may use each.
 
-The server behind a named connection.
-
-Reads a framework's replies strictly, so that a garbled one is never taken for news.
+A resource names a connection and never an address or a program, so a tenant cannot choose whom the
+operator calls. `Connections` checks the namespace's grants and returns a `Server`. That adds the
+login, the timeouts and the limits to every call, and counts it.
 """
 
 import copy
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 class Server:
-    """Each server has its own few threads, so a dead one delays nobody else."""
+    """The server behind one connection. It has its own threads, so a dead one delays no other."""
 
     def __init__(self, name: str, settings: Connection, kube: KubeClient | None = None) -> None:
         self.name, self.settings = name, settings
@@ -35,18 +35,18 @@ class Server:
 
     @property
     def session(self) -> requests.Session:
-        """For a client library inside `run`: its calls are then cut off when time is up."""
+        """The session for a client library inside `run`, whose calls it cuts off in time."""
         return self._endpoint.session
 
     def peer(self, url: str) -> Self:
-        """Another machine of the same cluster: the same log-in, its own threads and back-off."""
+        """Return another machine of the same cluster, with this login and its own threads."""
         peer = copy.copy(self)
         peer._endpoint = Endpoint(f"connection {self.name} at {url}", url, self.settings)
         return peer
 
     @contextmanager
     def apart(self) -> Iterator[Self]:
-        """For a call that must neither wait for the server's others, nor start their back-off."""
+        """Yield a copy whose calls neither wait for the others nor start their back-off."""
         own = copy.copy(self)
         own._endpoint = Endpoint(self._endpoint.label, self._endpoint.url, self.settings)
         with own.session:
@@ -55,14 +55,17 @@ class Server:
     async def call(
         self, method: str, path: str, *, pre_send_check: PreSendCheck | None = None, **options: Any
     ) -> Reply:
-        """Any status is a reply. NotSentError means that the request surely changed nothing."""
+        """Make one request, and repeat it after a 401 if there are new credentials to try.
+
+        Any status is a reply. A NotSentError means that the request surely changed nothing.
+        """
         login = await self._login.header()
         reply = await self._send(method, path, login, pre_send_check, options)
         if reply.status == 401 and (login := await self._login.renewed(login)):
             reply = await self._send(method, path, login, pre_send_check, options)
         if reply.status != 401:
             self._login.accepted()
-        return replace(reply, secrets=self._login.vault.known)
+        return replace(reply, secrets=self._login.secrets.known)
 
     async def _send(
         self,
@@ -80,15 +83,15 @@ class Server:
         return reply
 
     async def run(self, function: Callable[[], T]) -> T:
-        """Runs a blocking function. OSError and OutsideError from it start the back-off."""
-        known = self._login.vault.known
+        """Run a blocking function. An OSError or a TransientError from it starts the back-off."""
+        known = self._login.secrets.known
 
         def scrubbed() -> T:
             try:
                 return function()
             except Exception as error:
                 # The cause may be a password that has been changed.
-                self._login.vault.expire()
+                self._login.secrets.expire()
                 if not isinstance(error, TransientError):
                     raise
                 error.args = (scrub(str(error), known),)
@@ -101,8 +104,8 @@ class Server:
         return await self._login.keystone()
 
     async def lines(self, path: str, **options: Any) -> AsyncGenerator[str, None]:
-        """The lines of a streaming reply, without their ends, as they arrive."""
-        self._endpoint.back_off.check()
+        """Yield the lines of a streaming reply, without their ends, as they arrive."""
+        self._endpoint.breaker.check()
         login = await self._login.header()
         for may_renew in (True, False):
             with closing(Stream(self._endpoint, path, login, **options)) as stream:
@@ -120,7 +123,7 @@ class Server:
     @property
     def secrets(self) -> tuple[str, ...]:
         """The credentials that have been read so far."""
-        return self._login.vault.known
+        return self._login.secrets.known
 
     def scrub(self, text: str) -> str:
         return scrub(text, self.secrets)
@@ -131,6 +134,8 @@ class Server:
 
 
 class Connections:
+    """All connections by name. Each `for_*` method raises a TerminalError for a missing grant."""
+
     def __init__(self, settings: Mapping[str, Connection], kube: KubeClient | None = None) -> None:
         self._servers = {name: Server(name, each, kube) for name, each in settings.items()}
 
@@ -138,7 +143,7 @@ class Connections:
         return self._servers[name]
 
     def for_administrator(self, name: str) -> Server:
-        """A command or a web hook. A kind that only administrators write needs no grant."""
+        """Return a command or a web hook for a cluster-scoped kind, which needs no grant."""
         server = self._servers.get(name)
         if not server or server.settings.type not in CALLOUT_TYPES:
             raise TerminalError(
@@ -149,7 +154,7 @@ class Connections:
 
     def for_tenant(self, name: str, kind: str | tuple[str, ...], namespace: str) -> Server:
         server = self._servers.get(name)
-        # One answer for both, so that a tenant cannot list the connections of others.
+        # Both cases get one answer, so that a tenant cannot list the connections of others.
         if not server or not server.settings.grants_to(namespace):
             raise TerminalError(
                 "ConnectionNotGranted",
@@ -173,18 +178,18 @@ class Connections:
             prefixes = " or ".join(sorted({repr(grant.prefix or "") for grant in grants}))
             raise TerminalError(
                 "NameNotGranted",
-                f"On connection {name!r}, namespace {namespace} may touch only names that begin"
+                f"On connection {name!r}, namespace {namespace} may use only names that begin"
                 f" with {prefixes} and have no . or .. part, so not {job_name!r}",
             )
         if create and not any(grant.create for grant in covering):
             raise TerminalError(
                 "CreateNotGranted",
-                f"On connection {name!r}, namespace {namespace} may steer {job_name!r}"
-                " but not create it",
+                f"On connection {name!r}, namespace {namespace} may resize {job_name!r}"
+                " but not create it; its grant needs create: true",
             )
         return server
 
-    def for_callout(self, name: str, namespace: str, hosts: Sequence[str]) -> Server:
+    def for_hook(self, name: str, namespace: str, hosts: Sequence[str]) -> Server:
         server = self.for_tenant(name, CALLOUT_TYPES, namespace)
         grants = [each for each in server.settings.grants_to(namespace) if each.prefix is not None]
         for host in hosts:
@@ -208,12 +213,13 @@ class Connections:
 
 
 def reply_error(server: Server, reply: Reply) -> TransientError:
-    """A 5xx may come from a proxy, after the request has taken effect."""
+    """Make the error for a bad status. A 5xx may come from a proxy, after the call took effect."""
     kind = NotSentError if 400 <= reply.status < 500 else TransientError
     return kind(f"connection {server.name} answered {reply.status} {reply.message}".strip())
 
 
 def parse_reply(server: Server, shape: TypeAdapter[T], body: object) -> T:
+    """Validate a reply's body strictly, so that a garbled one is never taken for a fact."""
     try:
         return shape.validate_python(body)
     except ValidationError as error:

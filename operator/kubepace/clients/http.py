@@ -1,10 +1,8 @@
-"""MERGED: One address, with the threads and the back-off that keep its troubles from others.
+"""HTTP calls to one outside server, with limits on their time and size.
 
-A server's answer, and what of it may be shown.
-
-Reads a reply that goes on for long, line by line.
-
-Leaves alone what keeps failing.
+They use requests in threads, and not aiohttp, which repeats a PUT on a dropped connection; the
+start of a Chronos job is a PUT. A server that cannot be reached or times out is left alone for 1 s,
+doubling up to 30 s. One that answers, even with 5xx or 429, is not. Redirects are not followed.
 """
 
 import asyncio
@@ -30,23 +28,34 @@ from kubepace.clients.transport import (
     ThreadPool,
     cancellable_session,
 )
+from kubepace.common.backoff import Backoff
 from kubepace.common.errors import NotSentError, TransientError
 from kubepace.common.fencing import require_leader
 
 MAX_MESSAGE_LENGTH = 200
-# Bounds the work on a huge page.
+# This bounds the work on a huge error page.
 _EXAMINED_LENGTH = 8192
 _STACK_TRACE = re.compile(r"\sat [\w$.<>/]+\(|Traceback \(most recent call last\)")
 _MARKUP = re.compile(r"<(style|script)\b.*?</\1>|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+SERVER_BACKOFF = Backoff(first=1, longest=30)
+MAX_REPLY_BYTES = 32 * 2**20
+# A client library may log in, call, log in again and call again.
+TIMEOUTS_PER_RUN = 4
+T = TypeVar("T")
+STREAM_SILENCE = 60.0
+MAX_LINE_BYTES = 2**20
+BUFFERED_READS = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A server's answer, whatever its status."""
+
     status: int
     body: bytes = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
-    """What the server was told in confidence, and might echo."""
+    """The credentials that the server was sent, and might echo."""
 
     def json(self) -> Any:
         try:
@@ -56,8 +65,8 @@ class Reply:
 
     @property
     def message(self) -> str:
-        """The cause that the server gives, as one short line that is fit for a status."""
-        # Before any cut, which could leave half a secret unrecognised.
+        """The cause that the server gives, as one short line without secrets, fit for a status."""
+        # Scrubbing comes before any cut, which could leave half a secret unrecognised.
         text = scrub(self._cause(), self.secrets)[:_EXAMINED_LENGTH]
         if text.lstrip().startswith("<"):
             text = scrub(html.unescape(_MARKUP.sub(" ", text)), self.secrets)
@@ -83,7 +92,7 @@ class Reply:
                 | str(cause)
             ):
                 return cause
-        # Written anew, so that a secret is escaped in a way that `scrub` knows.
+        # The body is encoded again, so that a secret is escaped in a way that `scrub` knows.
         return json.dumps(body)
 
 
@@ -92,6 +101,7 @@ def one_line(text: str) -> str:
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Replace each secret with `***`, also where it is escaped for JSON, HTML or a URL."""
     spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
     # The longest first, since one secret may hold another.
     for spelling in sorted(spellings, key=len, reverse=True):
@@ -104,66 +114,61 @@ def _spellings(secret: str) -> set[str]:
     return {secret, escaped, html.escape(secret), quote(secret), quote_plus(secret)}
 
 
-LONGEST_BACK_OFF = 30.0
-
-
 class CircuitBreaker:
-    def __init__(self) -> None:
-        self._rest = self._until = 0.0
-        self._cause = ""
+    """Makes calls fail at once, for a growing time, after a call has failed."""
+
+    def __init__(self, backoff: Backoff = SERVER_BACKOFF) -> None:
+        self._backoff, self._failures, self._open_until = backoff, 0, 0.0
+        self.cause = ""
 
     @property
-    def is_resting(self) -> bool:
-        return time.monotonic() < self._until
+    def is_open(self) -> bool:
+        return time.monotonic() < self._open_until
 
     def check(self) -> None:
-        if self.is_resting:
-            raise NotSentError(self._cause)
+        if self.is_open:
+            raise NotSentError(self.cause)
 
     def failed(self, cause: str = "") -> None:
-        self._cause = cause
+        self.cause = cause
         # Calls that fail together count once.
-        if not self.is_resting:
-            self._rest = min(max(1.0, self._rest * 2), LONGEST_BACK_OFF)
-            self._until = time.monotonic() + self._rest
+        if not self.is_open:
+            self._failures += 1
+            self._open_until = time.monotonic() + self._backoff.delay(self._failures)
 
     def succeeded(self) -> None:
-        self._rest = self._until = 0.0
-
-
-MAX_REPLY_BYTES = 32 * 2**20
-# A client library may log in, call, log in again and call again.
-TIMEOUTS_PER_RUN = 4
-
-T = TypeVar("T")
+        self._failures, self._open_until = 0, 0.0
 
 
 class Endpoint:
+    """One base URL, with its own threads and circuit breaker."""
+
     def __init__(self, label: str, url: str, settings: Connection) -> None:
         self.label, self.settings = label, settings
         # A web hook's URL is whole. Others are bases, to which paths are added.
         self.url = url if settings.type == "webhook" else url.rstrip("/")
-        self.back_off = CircuitBreaker()
+        self.breaker = CircuitBreaker()
         self.session = cancellable_session()
         self._pool = ThreadPool(label)
 
     async def call(self, method: str, path: str, login: str | None, **options: Any) -> Reply:
         context = contextvars.copy_context()
 
-        def exchange(wire: CancellableSocket) -> Reply:
-            # Checked in the thread, since a call may have waited for it longer than a Lease lasts.
+        def exchange(cancellable: CancellableSocket) -> Reply:
+            # The check is in the thread, since the wait for a thread can outlast a Lease.
             if method != "GET":
                 context.run(require_leader)
-            return self._exchange(method, path, login, wire, **options)
+            with self.open(method, path, login, **options) as response:
+                return self._read_reply(response, cancellable)
 
-        return await self._submit(exchange, self.settings.timeout, is_ours=True)
+        return await self._submit(exchange, self.settings.timeout, is_request=True)
 
     async def run(self, function: Callable[[], T]) -> T:
         limit = TIMEOUTS_PER_RUN * self.settings.timeout
-        return await self._submit(lambda _: function(), limit, is_ours=False)
+        return await self._submit(lambda _: function(), limit, is_request=False)
 
     def open(self, method: str, path: str, login: str | None, **options: Any) -> requests.Response:
-        """Blocks until the headers have come. `login` is the Authorization header."""
+        """Block until the headers have come. `login` is the Authorization header."""
         ca_file = self.settings.ca_file
         if ca_file:
             ca_file.stat()  # The error that requests raises does not carry the name.
@@ -180,45 +185,42 @@ class Endpoint:
         )
 
     async def _submit(
-        self, function: Callable[[CancellableSocket], T], limit: float, *, is_ours: bool
+        self, function: Callable[[CancellableSocket], T], limit: float, *, is_request: bool
     ) -> T:
-        self.back_off.check()
-        attempt = partial(self._attempt, function, limit, is_ours=is_ours)
+        self.breaker.check()
+        attempt = partial(self._attempt, function, limit, is_request=is_request)
         return await self._pool.run(attempt, patience=limit + self.settings.timeout)
 
     def _attempt(
-        self, function: Callable[[CancellableSocket], T], limit: float, *, is_ours: bool
+        self, function: Callable[[CancellableSocket], T], limit: float, *, is_request: bool
     ) -> T:
-        self.back_off.check()
-        wire = CancellableSocket()
+        self.breaker.check()
+        cancellable = CancellableSocket()
         try:
-            with wire.watching(limit):
-                result = function(wire)
+            with cancellable.watching(limit):
+                result = function(cancellable)
         except TRANSPORT_ERRORS as error:
-            failure = wire.failure(self.label, error, sees_all=is_ours)
-            self.back_off.failed(str(failure))
+            failure = cancellable.failure(self.label, error, is_only_request=is_request)
+            self.breaker.failed(str(failure))
             raise failure from None
         except TransientError as error:
-            # One tenant's oversized reply must not rest the connection for all.
-            if not is_ours:
-                self.back_off.failed(str(error))
+            # One tenant's oversized reply must not start the back-off for all.
+            if not is_request:
+                self.breaker.failed(str(error))
             raise
-        self.back_off.succeeded()
+        self.breaker.succeeded()
         return result
 
-    def _exchange(
-        self, method: str, path: str, login: str | None, wire: CancellableSocket, **options: Any
-    ) -> Reply:
-        with self.open(method, path, login, **options) as response:
-            body = bytearray()
-            for chunk in response.iter_content(2**16):
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    raise TransientError(f"{self.label} sent more than 32 MiB")
-            # A reply without a length seems complete when it is cut.
-            if wire.is_cut:
-                raise TimeoutError
-            return Reply(response.status_code, bytes(body), response.headers)
+    def _read_reply(self, response: requests.Response, cancellable: CancellableSocket) -> Reply:
+        body = bytearray()
+        for chunk in response.iter_content(2**16):
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES:
+                raise TransientError(f"{self.label} sent more than 32 MiB")
+        # A reply without a length seems complete when it is cut.
+        if cancellable.is_cut:
+            raise TimeoutError
+        return Reply(response.status_code, bytes(body), response.headers)
 
 
 def _authorize(login: str, request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -226,23 +228,19 @@ def _authorize(login: str, request: requests.PreparedRequest) -> requests.Prepar
     return request
 
 
-SILENCE = 60.0
-MAX_LINE_BYTES = 2**20
-BUFFERED_READS = 8
-
-
 class Stream:
-    """It has a thread of its own, since it would keep one of the pool's for good.
+    """A long-lived reply that is read line by line, such as Marathon's event stream.
 
-    Its end is no sign that calls will fail, so it never starts a back-off.
+    It has a thread of its own, since it would keep one of the pool's for good. Its end is no sign
+    that calls will fail, so it never starts a back-off.
     """
 
     def __init__(self, endpoint: Endpoint, path: str, login: str | None, **options: Any) -> None:
         self._endpoint = endpoint
         self._loop = asyncio.get_running_loop()
-        self._wire = CancellableSocket()
+        self._socket = CancellableSocket()
         self._room = threading.Semaphore(BUFFERED_READS)
-        # The status, then lists of lines, then None or the failure.
+        # First comes the status, then lists of lines, and at last None or the failure.
         self._arrivals: asyncio.Queue[Any] = asyncio.Queue()
         threading.Thread(target=self._read, args=(path, login, options), daemon=True).start()
 
@@ -250,20 +248,20 @@ class Stream:
         return int(await self._next(self._endpoint.settings.timeout, "timed out"))
 
     async def lines(self) -> AsyncIterator[str]:
-        while lines := await self._next(SILENCE, f"was silent for {SILENCE:g} s"):
+        while lines := await self._next(STREAM_SILENCE, f"was silent for {STREAM_SILENCE:g} s"):
             for line in lines:
                 yield line.removesuffix(b"\r").decode(errors="replace")
 
     def close(self) -> None:
-        self._wire.cut()
+        self._socket.cut()
         self._room.release()
 
-    async def _next(self, patience: float, complaint: str) -> Any:
+    async def _next(self, patience: float, problem: str) -> Any:
         try:
             async with asyncio.timeout(patience):
                 arrival = await self._arrivals.get()
         except TimeoutError:
-            raise TransientError(f"{self._endpoint.label} {complaint}") from None
+            raise TransientError(f"{self._endpoint.label} {problem}") from None
         self._room.release()
         if isinstance(arrival, TransientError):
             raise arrival
@@ -272,21 +270,24 @@ class Stream:
     def _read(self, path: str, login: str | None, options: dict[str, Any]) -> None:
         # A compressor would hold lines back.
         options["headers"] = {"Accept-Encoding": "identity", **(options.get("headers") or {})}
-        options["timeout"] = (self._endpoint.settings.timeout, 2 * SILENCE)
+        options["timeout"] = (self._endpoint.settings.timeout, 2 * STREAM_SILENCE)
         end = None
         try:
-            with self._wire.watching(), self._endpoint.open("GET", path, login, **options) as reply:
+            with (
+                self._socket.watching(),
+                self._endpoint.open("GET", path, login, **options) as reply,
+            ):
                 self._deliver(reply.status_code)
                 self._split(reply)
         except TransientError as error:
             end = error
         except Exception as error:  # Otherwise it would be lost with this thread.
-            end = self._wire.failure(self._endpoint.label, error)
+            end = self._socket.failure(self._endpoint.label, error)
         self._deliver(end)
 
     def _split(self, reply: requests.Response) -> None:
         rest = b""
-        while not self._wire.is_cut and (chunk := reply.raw.read1(2**16, decode_content=True)):
+        while not self._socket.is_cut and (chunk := reply.raw.read1(2**16, decode_content=True)):
             *lines, rest = (rest + chunk).split(b"\n")
             if max(map(len, (*lines, rest))) > MAX_LINE_BYTES:
                 raise TransientError(f"{self._endpoint.label} sent a line of more than 1 MiB")
@@ -296,7 +297,7 @@ class Stream:
             self._deliver([rest])
 
     def _deliver(self, arrival: object) -> None:
-        if not self._wire.is_cut:
+        if not self._socket.is_cut:
             self._room.acquire()
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._arrivals.put_nowait, arrival)

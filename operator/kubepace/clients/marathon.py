@@ -1,4 +1,4 @@
-"""Marathon's REST interface."""
+"""A client of Marathon's REST interface and its event stream."""
 
 import json
 import time
@@ -31,6 +31,8 @@ class _Readiness(Model):
 
 
 class Task(Model):
+    """One instance of an app."""
+
     id: str
     state: str = "TASK_RUNNING"
     slave_id: str | None = None
@@ -45,6 +47,8 @@ class Task(Model):
 
 
 class Deployment(Model):
+    """A change of an app that Marathon is carrying out."""
+
     id: str
 
 
@@ -57,7 +61,7 @@ class _Failure(Model):
 
 
 class App(Model):
-    """The fields that are read. Marathon adds new ones freely, so others are ignored."""
+    """The fields of an app that are read. Marathon adds new ones freely, so others are ignored."""
 
     id: str
     cpus: FiniteFloat
@@ -68,7 +72,7 @@ class App(Model):
     version_info: _VersionInfo = _VersionInfo()
     last_task_failure: _Failure | None = None
     mem: FiniteFloat | None = None
-    """In MiB."""
+    """The memory of each task, in MiB."""
     version: Time | None = None
     health_checks: list[Json] = []
     readiness_checks: list[Json] = []
@@ -89,10 +93,14 @@ _ACCEPTED = TypeAdapter(_Accepted)
 
 @dataclass(frozen=True, eq=False)
 class AppLookup:
+    """The answer to one look-up. Its `app` is None if Marathon has no such app."""
+
     app: App | None
 
 
 class MarathonClient:
+    """The calls to one Marathon. A change that it refuses is returned as a reply."""
+
     def __init__(self, server: Server) -> None:
         self.server = server
 
@@ -110,11 +118,11 @@ class MarathonClient:
         return await self._change("POST", "/v2/apps", json=app)
 
     async def patch(self, name: str, fields: Json) -> Reply:
-        """Never forced, and never the whole app, which Marathon would not take back."""
+        """Change some fields, without force. Marathon would not take the whole app back."""
         return await self._change("PATCH", _path(name), json=fields)
 
     async def kill_and_scale(self, task_ids: Sequence[str]) -> Reply:
-        """Lowers `instances` by one for each that is active and not yet being killed."""
+        """Kill tasks, and lower `instances` for each that is active and not yet being killed."""
         body = {"ids": list(task_ids)}
         return await self._change("POST", "/v2/tasks/delete", params={"scale": "true"}, json=body)
 
@@ -128,7 +136,7 @@ class MarathonClient:
             raise reply_error(self.server, reply)
 
     async def why_waiting(self, name: str) -> str:
-        """Why offers are refused, where Marathon says."""
+        """Return the reasons for which Marathon declines offers for the app, if it gives any."""
         reply = await self.server.call("GET", "/v2/queue")
         with suppress(KeyError, TypeError):
             for entry in reply.json()["queue"]:

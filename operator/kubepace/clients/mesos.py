@@ -1,6 +1,7 @@
-"""MERGED: Reads CPU time and memory from Mesos agents, and the state of tasks from their master.
+"""A client of Mesos: CPU time and memory from the agents, and tasks' states from the master.
 
-What a Mesos agent or Monasca says of a container, and for how long that holds.
+The master's redirect to its leader is followed. The agents that it lists are called at their own
+addresses, with the connection's scheme and login. What a task uses after its last poll is not seen.
 """
 
 import asyncio
@@ -17,20 +18,6 @@ from kubepace.common.samples import Usage
 USAGE_TYPES = ("monasca", "mesos")
 OVERDUE_PERIODS = 4
 SHORTEST_OVERDUE = 30.0
-
-
-@dataclass(frozen=True, slots=True)
-class ContainerSample:
-    at: float
-    cpu_seconds: float | None = None
-    """Since the container began."""
-    memory_bytes: float | None = None
-
-
-def stale_after(period: float) -> float:
-    return max(OVERDUE_PERIODS * period, SHORTEST_OVERDUE)
-
-
 MAX_REDIRECTS = 3
 AGENT_LIST_SECONDS = 30.0
 # Asking for an agent that is not listed fetches the list again, but no more often than this.
@@ -38,8 +25,22 @@ RELIST_SECONDS = 1.0
 # An agent serves two requests a second, and queues the rest.
 AGENT_PAUSE = 0.5
 AGENTS_AT_ONCE = 128
-
 _ADDRESS = r"(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]{1,5})"
+
+
+@dataclass(frozen=True, slots=True)
+class ContainerSample:
+    """What a Mesos agent or Monasca reports of one container at one time."""
+
+    at: float
+    cpu_seconds: float | None = None
+    """The CPU time since the container began."""
+    memory_bytes: float | None = None
+
+
+def stale_after(period: float) -> float:
+    """Return the age at which a sample is overdue, for a source that reports every `period`."""
+    return max(OVERDUE_PERIODS * period, SHORTEST_OVERDUE)
 
 
 @dataclass(slots=True)
@@ -52,25 +53,27 @@ class _Agent:
 
 
 @dataclass(frozen=True, slots=True)
-class _Listing:
+class _ListedAgent:
     url: str
     is_active: bool
 
 
 class MesosClient:
+    """The calls to one Mesos cluster."""
+
     def __init__(self, server: Server) -> None:
         self._master = self._leader = server
         self._scheme = server.settings.url.scheme
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _ListedAgent] = {}
         self._listed_at = -math.inf
         self._listing = asyncio.Lock()
         self._list_problem = ""
-        # By address, since a machine that registers again gets a new id.
+        # The key is the address, since a machine that registers again gets a new id.
         self._agents: dict[str, _Agent] = {}
-        self._room = asyncio.Semaphore(AGENTS_AT_ONCE)
+        self._slots = asyncio.Semaphore(AGENTS_AT_ONCE)
 
     async def statistics(self, slave_id: str | None) -> dict[str, Usage]:
-        """CPU time by executor id. It is optional, so some executors may be left out."""
+        """Return CPU time by executor id. Executors that report none are left out."""
         return {
             executor: Usage(each.at, each.cpu_seconds)
             for executor, each in (await self.figures(slave_id)).items()
@@ -78,7 +81,7 @@ class MesosClient:
         }
 
     async def figures(self, slave_id: str | None) -> dict[str, ContainerSample]:
-        """By executor id, of one agent or of all the active ones that answer."""
+        """Return samples by executor id, from one agent or from all active ones that answer."""
         await self._list_agents(slave_id)
         if slave_id is not None:
             if slave_id not in self._listings:
@@ -93,7 +96,7 @@ class MesosClient:
         return {executor: each for answer in good for executor, each in answer.items()}
 
     async def task_state(self, task_id: str) -> str | None:
-        """Such as TASK_FINISHED; None if the master knows no such task."""
+        """Return a state such as TASK_FINISHED, or None if the master knows no such task."""
         match await self._from_leader("/tasks", task_id=task_id):
             case {"tasks": list(tasks)} if all(_has_text(task, "id", "state") for task in tasks):
                 # An old master ignores the filter.
@@ -108,7 +111,7 @@ class MesosClient:
             )
             if time.monotonic() >= self._listed_at + lifetime:
                 try:
-                    self._adopt(await self._from_leader("/slaves"))
+                    self._take_agent_list(await self._from_leader("/slaves"))
                     self._list_problem = ""
                 except TransientError as error:
                     self._list_problem = str(error)
@@ -117,7 +120,7 @@ class MesosClient:
             if self._list_problem and not is_served:
                 raise TransientError(self._list_problem)
 
-    def _adopt(self, body: Any) -> None:
+    def _take_agent_list(self, body: Any) -> None:
         match body:
             case {"slaves": list(agents)} if all(_has_text(agent, "id") for agent in agents):
                 self._listings = {agent["id"]: self._listing_of(agent) for agent in agents}
@@ -128,7 +131,7 @@ class MesosClient:
             for each in self._listings.values()
         }
 
-    def _listing_of(self, agent: dict[str, Any]) -> _Listing:
+    def _listing_of(self, agent: dict[str, Any]) -> _ListedAgent:
         pid = re.fullmatch(f"[^@]*@{_ADDRESS}", str(agent.get("pid")))
         if not pid:
             raise self._malformed("list of agents")
@@ -136,7 +139,9 @@ class MesosClient:
         # A certificate names the host, and seldom its address.
         if self._scheme == "https" and re.fullmatch(r"[\w.-]+", str(agent.get("hostname") or "")):
             host = agent["hostname"]
-        return _Listing(f"{self._scheme}://{host}:{pid['port']}", agent.get("active") is not False)
+        return _ListedAgent(
+            f"{self._scheme}://{host}:{pid['port']}", agent.get("active") is not False
+        )
 
     async def _ask(self, agent: _Agent) -> dict[str, ContainerSample] | str:
         asked_at = time.monotonic()
@@ -145,7 +150,7 @@ class MesosClient:
             if agent.answered_at < asked_at:
                 await asyncio.sleep(max(0, agent.answered_at + AGENT_PAUSE - time.monotonic()))
                 try:
-                    async with self._room:
+                    async with self._slots:
                         agent.answer = await self._read(agent.server)
                 except TransientError as error:
                     agent.answer = str(error)
@@ -209,7 +214,7 @@ class MesosClient:
 
 
 class MesosClients:
-    """One client for each connection, so that all its users together keep to an agent's pace."""
+    """One client for each connection, so that its users together keep to an agent's rate limit."""
 
     def __init__(self) -> None:
         self._clients: dict[str, MesosClient] = {}

@@ -1,4 +1,4 @@
-"""Queries Prometheus."""
+"""A client of Prometheus's instant queries."""
 
 import json
 import re
@@ -9,12 +9,12 @@ from kubepace.clients.connections import Server
 from kubepace.common.errors import TransientError
 
 MAX_ERROR_LENGTH = 300
-# Prometheus must give up first, or one slow query would rest the connection for all its users.
+# Prometheus must give up first, or one slow query would start the back-off for all users.
 SHARE_OF_TIMEOUT = 0.8
 
 
 async def query(server: Server, promql: str) -> tuple[str, Any]:
-    """The type of the result, and the result."""
+    """Run a query, and return the type of its result with the result."""
     form = {"query": promql, "timeout": f"{server.settings.timeout * SHARE_OF_TIMEOUT:.3f}"}
     reply = await server.call("POST", "/api/v1/query", data=form)
     body = None
@@ -36,6 +36,7 @@ async def query(server: Server, promql: str) -> tuple[str, Any]:
 
 
 async def query_one(server: Server, promql: str) -> str:
+    """Run a query that must give a single sample, and return its value."""
     kind, result = await query(server, promql)
     if kind == "scalar":
         return str(result[1])
@@ -49,7 +50,7 @@ async def query_one(server: Server, promql: str) -> str:
 
 
 def fill_in(promql: str, **names: str) -> str:
-    """Puts each name where `$name` stands. It is escaped, so that it stays inside its string."""
+    """Put each value where `$name` stands. It is escaped, so that it stays inside its string."""
 
     def escaped(match: re.Match[str]) -> str:
         return json.dumps(names[match[1]])[1:-1] if match[1] in names else match[0]

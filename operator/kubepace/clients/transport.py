@@ -1,8 +1,8 @@
-"""MERGED: Lets another thread cut a request short, and knows whether any of it was sent.
+"""Runs blocking `requests` calls in threads, and cuts them off when their time is up.
 
-The timeout of requests holds for each read, so a server that trickles bytes never meets it.
-
-The threads of one server.
+The timeout of requests holds for each read, so a server that trickles bytes never meets it. A
+`CancellableSocket` closes the socket instead. It also knows whether any of the request was sent,
+which tells the caller whether the call may have changed something.
 """
 
 import asyncio
@@ -28,10 +28,13 @@ from kubepace.common.errors import NotSentError, TransientError
 from kubepace.kube.proxies import is_direct
 
 TRANSPORT_ERRORS = (OSError, UnicodeError, HTTPError)
+THREADS = 4
+BACKLOG = 256
+T = TypeVar("T")
 
 
 class CancellableSocket:
-    """The socket of whichever request a thread is making through a `watched_session`."""
+    """The socket of the request that a thread is making through a `cancellable_session`."""
 
     def __init__(self) -> None:
         self.was_used = self.is_cut = False
@@ -40,7 +43,8 @@ class CancellableSocket:
 
     @contextmanager
     def watching(self, limit: float | None = None) -> Iterator[None]:
-        token = _WIRE.set(self)
+        """Follow this thread's requests, and cut them off after `limit` seconds."""
+        token = _CURRENT.set(self)
         timer = threading.Timer(limit or 0, self.cut)
         timer.daemon = True
         if limit:
@@ -49,13 +53,13 @@ class CancellableSocket:
             yield
         finally:
             timer.cancel()
-            _WIRE.reset(token)
+            _CURRENT.reset(token)
             self.release()
 
     def hold(self, connected: socket.socket) -> None:
         self.release()
         with self._lock:
-            # A copy, since TLS takes over the original, and a closed one's number is used again.
+            # TLS takes over the original, and a closed socket's number is reused, so keep a copy.
             self._socket = socket.socket(fileno=socket.dup(connected.fileno()))
         if self.is_cut:
             self.cut()
@@ -73,16 +77,18 @@ class CancellableSocket:
             if self._socket:
                 self._socket.shutdown(socket.SHUT_RDWR)
 
-    def failure(self, label: str, error: Exception, *, sees_all: bool = True) -> TransientError:
-        kind = NotSentError if sees_all and not self.was_used else TransientError
+    def failure(
+        self, label: str, error: Exception, *, is_only_request: bool = True
+    ) -> TransientError:
+        kind = NotSentError if is_only_request and not self.was_used else TransientError
         return kind(f"{label} {'timed out' if self.is_cut else _cause(error)}")
 
 
-_WIRE: ContextVar[CancellableSocket | None] = ContextVar("wire", default=None)
+_CURRENT: ContextVar[CancellableSocket | None] = ContextVar("cancellable_socket", default=None)
 
 
 def _cause(error: Exception) -> str:
-    """In our own words, since the text of an exception may quote a header."""
+    """Describe a failure without the text of its exception, which may quote a header."""
     match error:
         case _SocksError():
             return "is behind a SOCKS proxy, which is not supported; name it in NO_PROXY"
@@ -99,38 +105,42 @@ def _cause(error: Exception) -> str:
     return f"failed ({type(error).__name__})"
 
 
-class _Watched(HTTPConnection):
+class _Cancellable(HTTPConnection):
     def _new_conn(self) -> socket.socket:
         connected = super()._new_conn()
-        if wire := _WIRE.get():
+        if cancellable := _CURRENT.get():
             try:
-                wire.hold(connected)
+                cancellable.hold(connected)
             except OSError:
                 connected.close()
                 raise
         return connected
 
     def request(self, *arguments: Any, **options: Any) -> None:
-        if wire := _WIRE.get():
+        if cancellable := _CURRENT.get():
             if self.sock is None:
                 self.connect()
             else:
-                wire.hold(self.sock)
-            wire.was_used = True
+                cancellable.hold(self.sock)
+            cancellable.was_used = True
         super().request(*arguments, **options)
 
 
 @cache
-def _watched(plain: type) -> type:
-    return plain if issubclass(plain, _Watched) else type(plain.__name__, (_Watched, plain), {})
+def _cancellable(plain: type) -> type:
+    return (
+        plain
+        if issubclass(plain, _Cancellable)
+        else type(plain.__name__, (_Cancellable, plain), {})
+    )
 
 
 class _SocksError(OSError):
     """A call was to go through a SOCKS proxy."""
 
 
-def _usable(url: str, proxies: dict[str, str]) -> dict[str, str]:
-    """requests knows neither loopback nor IPv6 networks in NO_PROXY."""
+def _usable_proxies(url: str, proxies: dict[str, str]) -> dict[str, str]:
+    """Apply NO_PROXY again, since requests knows neither loopback nor IPv6 networks."""
     if not (proxy := select_proxy(url, proxies)) or is_direct(URL(url)):
         return {}
     if proxy.lower().startswith("socks"):
@@ -151,12 +161,12 @@ class _Adapter(HTTPAdapter):
             super().cert_verify(*arguments, **options)  # type: ignore[no-untyped-call]
 
     def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> Any:
-        options["proxies"] = _usable(str(request.url), options.get("proxies") or {})
+        options["proxies"] = _usable_proxies(str(request.url), options.get("proxies") or {})
         return super().send(request, *arguments, **options)
 
     def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
         pool: Any = super().get_connection_with_tls_context(*arguments, **options)
-        pool.ConnectionCls = _watched(pool.ConnectionCls)
+        pool.ConnectionCls = _cancellable(pool.ConnectionCls)
         return pool
 
 
@@ -167,16 +177,11 @@ def cancellable_session(tls: ssl.SSLContext | None = None) -> requests.Session:
     return session
 
 
-THREADS = 4
-BACKLOG = 256
-
-T = TypeVar("T")
-
-
 class ThreadPool:
-    """Daemons, since the standard pool would hold up the exit for a call that hangs.
+    """Up to four threads for one server, with at most 256 calls waiting for them.
 
-    A thread ends when nothing waits, so an idle server holds none.
+    They are daemons, since the standard pool would hold up the exit for a call that hangs. A thread
+    ends when nothing waits, so an idle server holds none.
     """
 
     def __init__(self, label: str) -> None:
@@ -186,9 +191,9 @@ class ThreadPool:
         self._threads = 0
 
     async def run(self, function: Callable[[], T], patience: float) -> T:
-        """Waits up to `patience` for a thread, and at least as long again for the result."""
+        """Wait up to `patience` for a thread, and at least as long again for the result."""
         outcome: Future[T] = Future()
-        self._enter(function, outcome)
+        self._enqueue(function, outcome)
         result = asyncio.wrap_future(outcome)
         try:
             await asyncio.wait([result], timeout=patience)
@@ -199,11 +204,11 @@ class ThreadPool:
                 raise TransientError(f"{self._label} timed out")
             return result.result()
         finally:
-            # At once, and not through `result`, so that a call given up is never sent after all.
+            # Cancelling only `result` would act later, and a call given up could still be sent.
             outcome.cancel()
             result.cancel()
 
-    def _enter(self, function: Callable[[], T], outcome: Future[T]) -> None:
+    def _enqueue(self, function: Callable[[], T], outcome: Future[T]) -> None:
         with self._lock:
             if len(self._waiting) >= BACKLOG:
                 self._waiting = deque(each for each in self._waiting if not each[1].cancelled())

@@ -1,14 +1,7 @@
-"""MERGED: What every source of CPU time and memory offers.
+"""The sources of containers' CPU time and memory: kubelets, metrics-server or Prometheus.
 
-Reads CPU time and memory from the kubelets' summaries.
-
-Reads CPU use and memory from metrics-server, which has rates but no counters.
-
-Reads CPU time and memory from a Prometheus that scrapes the kubelets.
-
-Reads from the kubelets, and from metrics-server for each node whose kubelet is not trusted.
-
-Where a container's CPU time and memory are read from.
+Each implements `UsageSource`, and `usage_source` picks the one that `usage.source` names. The
+default is the kubelets, with metrics-server standing in for any whose certificate is not trusted.
 """
 
 import asyncio
@@ -34,7 +27,19 @@ from kubepace.kube.client import ApiError, KubeClient, Resource
 from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime, UntrustedKubeletError
 
 Samples = dict[tuple[str, str, str], Usage | Rate]
-"""By namespace, pod and container."""
+"""CPU samples by namespace, pod and container."""
+POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
+# A range keeps each sample's own time, where an instant query would stamp it with the present.
+_QUERY = '$metric{namespace="$namespace",container!=""}[2m]'
+_CPU_METRIC = "container_cpu_usage_seconds_total"
+_MEMORY_METRIC = "container_memory_working_set_bytes"
+logger = logging.getLogger(__name__)
+# How long a kubelet that is not trusted, or a metrics-server that failed, is left alone.
+KUBELET_REST_SECONDS = 60.0
+SERVER_REST_SECONDS = 15.0
+# This marks a batch of metrics-server. No node's name can begin so.
+_BY_NAMESPACE = "namespace/"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +51,12 @@ class CpuAndMemory:
 
 
 CpuAndMemorySamples = dict[tuple[str, str, str], CpuAndMemory]
-"""By namespace, pod and container."""
+"""The same with memory, by namespace, pod and container."""
 
 
 class UsageSource(Protocol):
+    """A source of CPU time and memory, which is polled in batches of pods."""
+
     @property
     def stale_after(self) -> float:
         """The age at which a sample is overdue."""
@@ -59,17 +66,17 @@ class UsageSource(Protocol):
         """The usual seconds between two samples."""
 
     def batch(self, namespace: str, node: str) -> str:
-        """Names the one call that covers a pod, and as many others as possible."""
+        """Name the one call that covers a pod, and as many others as possible."""
 
     async def fetch(self, batch: str) -> Samples: ...
 
     async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
-        """A call of its own, so that those who need only CPU time do not pay for it."""
+        """Fetch memory too. It is a separate call, so that only those who need it pay for it."""
 
 
 class _Stall(Struct, gc=False):
     total: int = 0
-    """The kernel's own figure, in microseconds, although the kubelet's API says nanoseconds."""
+    """This is in microseconds, as the kernel gives it, though the API says nanoseconds."""
 
 
 class _Pressure(Struct, gc=False):
@@ -110,6 +117,8 @@ _DECODER = Decoder(_Summary)
 
 
 class KubeletUsage:
+    """Reads the counters in the kubelets' summaries, with one call for each node."""
+
     stale_after = 50.0
     sample_period = 15.0
 
@@ -144,10 +153,9 @@ class KubeletUsage:
         )
 
 
-POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
-
-
 class MetricsServerUsage:
+    """Reads metrics-server, which has rates but no counters, with one call for each namespace."""
+
     # Its default resolution is 60 s, and a rate takes two samples.
     stale_after = 150.0
     sample_period = 40.0
@@ -165,7 +173,7 @@ class MetricsServerUsage:
         }
 
     async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
-        return {key: _meter(pod, used) for key, pod, used in await self._containers(batch)}
+        return {key: _cpu_and_memory(pod, used) for key, pod, used in await self._containers(batch)}
 
     async def _containers(
         self, namespace: str
@@ -183,7 +191,7 @@ class MetricsServerUsage:
         )
 
 
-def _meter(pod: Json, used: Json) -> CpuAndMemory:
+def _cpu_and_memory(pod: Json, used: Json) -> CpuAndMemory:
     cores = float(parse_amount(used["cpu"]))
     # Go writes a duration to the nanosecond, and ours end at the millisecond.
     window = parse_duration(re.sub(r"(\.\d{3})\d+", r"\1", pod["window"]))
@@ -191,13 +199,9 @@ def _meter(pod: Json, used: Json) -> CpuAndMemory:
     return CpuAndMemory(rate, float(parse_amount(used["memory"])) if "memory" in used else None)
 
 
-# A range keeps each sample's own time, where an instant query would stamp it with the present.
-_QUERY = '$metric{namespace="$namespace",container!=""}[2m]'
-_CPU_METRIC = "container_cpu_usage_seconds_total"
-_MEMORY_METRIC = "container_memory_working_set_bytes"
-
-
 class PrometheusUsage:
+    """Reads cAdvisor's metrics from a Prometheus, with one query for each namespace."""
+
     stale_after = 120.0
     sample_period = 30.0
 
@@ -217,18 +221,18 @@ class PrometheusUsage:
             await self._newest(_CPU_METRIC, batch),
             await self._newest(_MEMORY_METRIC, batch),
         )
-        meters = {}
+        samples = {}
         for key, (at, cpu_seconds) in cpu.items():
             memory_at, size = memory.get(key, (at, None))
             # A series that has ended must not borrow the freshness of the other.
             is_current = at - memory_at <= self.sample_period
-            meters[key] = CpuAndMemory(Usage(at, cpu_seconds), size if is_current else None)
-        return meters
+            samples[key] = CpuAndMemory(Usage(at, cpu_seconds), size if is_current else None)
+        return samples
 
     async def _newest(
         self, metric: str, namespace: str
     ) -> dict[tuple[str, str, str], tuple[float, float]]:
-        """Each container's last time and value."""
+        """Return each container's last time and value."""
         _, matrix = await query(self._server, fill_in(_QUERY, metric=metric, namespace=namespace))
         samples = {}
         # A restarted container has several series, of which the newest must win.
@@ -239,21 +243,16 @@ class PrometheusUsage:
         return samples
 
 
-logger = logging.getLogger(__name__)
-
-# How long a kubelet that is not trusted, or a metrics-server that failed, is left alone.
-KUBELET_REST_SECONDS = 60.0
-SERVER_REST_SECONDS = 15.0
-# No node's name begins so.
-_BY_NAMESPACE = "namespace/"
-
-T = TypeVar("T")
-
-
 class KubeletsOrMetricsServer:
+    """Reads the kubelets, and metrics-server for each node whose kubelet is not trusted.
+
+    Meanwhile every sample is overdue only after metrics-server's longer time, and such a kubelet is
+    tried again at most once a minute.
+    """
+
     def __init__(self, kubelets: UsageSource, server: UsageSource) -> None:
         self._kubelets, self._server = kubelets, server
-        self._closed: dict[str, float] = {}
+        self._untrusted: dict[str, float] = {}
         """When each kubelet that metrics-server stands in for was last tried."""
         self._namespaces: dict[str, str] = {}
         """For each node, a namespace in which to try metrics-server."""
@@ -261,15 +260,15 @@ class KubeletsOrMetricsServer:
 
     @property
     def stale_after(self) -> float:
-        return (self._server if self._closed else self._kubelets).stale_after
+        return (self._server if self._untrusted else self._kubelets).stale_after
 
     @property
     def sample_period(self) -> float:
-        return (self._server if self._closed else self._kubelets).sample_period
+        return (self._server if self._untrusted else self._kubelets).sample_period
 
     def batch(self, namespace: str, node: str) -> str:
         self._namespaces[node] = namespace
-        return _BY_NAMESPACE + namespace if node in self._closed else node
+        return _BY_NAMESPACE + namespace if node in self._untrusted else node
 
     async def fetch(self, batch: str) -> Samples:
         return await self._read(batch, lambda source, each: source.fetch(each))
@@ -284,31 +283,31 @@ class KubeletsOrMetricsServer:
         try:
             return await read(self._kubelets, batch)
         except UntrustedKubeletError as error:
-            closed = error
+            untrusted = error
         failed_at, failure = self._server_failure or (0.0, None)
         if failure is None or time.monotonic() - failed_at >= SERVER_REST_SECONDS:
             try:
-                # Those who wait for this poll then look again, and are given the other batch.
+                # This poll's subscribers are then woken, and are given the other batch.
                 found = await read(self._server, self._namespaces[batch])
             except TransientError as error:
                 self._server_failure = time.monotonic(), (failure := str(error))
             else:
-                self._fall_back(batch, closed)
+                self._fall_back(batch, untrusted)
                 return found
-        raise TransientError(f"{closed}. As a fall-back, {failure}") from closed
+        raise TransientError(f"{untrusted}. As a fall-back, {failure}") from untrusted
 
     def _fall_back(self, node: str, cause: UntrustedKubeletError) -> None:
-        if node not in self._closed:
-            level = logging.INFO if self._closed else logging.WARNING
+        if node not in self._untrusted:
+            level = logging.INFO if self._untrusted else logging.WARNING
             logger.log(level, "CPU time on %s now comes from metrics-server: %s", node, cause.brief)
-        self._closed[node], self._server_failure = time.monotonic(), None
+        self._untrusted[node], self._server_failure = time.monotonic(), None
 
     async def _try_a_kubelet_again(self) -> None:
-        """Its certificate, or `caFile`, may have been replaced."""
-        node = min(self._closed, key=self._closed.__getitem__, default=None)
-        if node is None or time.monotonic() - self._closed[node] < KUBELET_REST_SECONDS:
+        """Retry one untrusted kubelet, since its certificate or `caFile` may have changed."""
+        node = min(self._untrusted, key=self._untrusted.__getitem__, default=None)
+        if node is None or time.monotonic() - self._untrusted[node] < KUBELET_REST_SECONDS:
             return
-        self._closed[node] = time.monotonic()
+        self._untrusted[node] = time.monotonic()
         try:
             await self._kubelets.fetch(node)
             logger.info("CPU time on %s comes from its kubelet again", node)
@@ -316,7 +315,7 @@ class KubeletsOrMetricsServer:
             return
         except TransientError:
             pass  # The node may be gone. If it is not, its next poll finds out afresh.
-        self._closed.pop(node, None)
+        self._untrusted.pop(node, None)
 
 
 def usage_source(

@@ -1,9 +1,4 @@
-"""MERGED: Who may call: by network, by rate and by token.
-
-A token bucket for each client, in bounded memory.
-
-Replies are always plain text, since they may quote what the caller sent.
-"""
+"""Access control for the operator's HTTP listeners: by network, by rate and by token."""
 
 import asyncio
 import base64
@@ -22,17 +17,20 @@ from yarl import URL
 
 from kubepace.api.settings import ListenerSettings, is_loopback
 from kubepace.common.errors import TerminalError
+from kubepace.common.text import decode_text
 
 MAX_CLIENTS = 10_000
 
 
 class RateLimiter:
+    """A token bucket for each client. Only the most recent clients are remembered."""
+
     def __init__(self, per_second: float, burst: int, max_clients: int = MAX_CLIENTS) -> None:
         self._per_second, self._burst, self._max_clients = per_second, burst, max_clients
         self._buckets: OrderedDict[Hashable, tuple[float, float]] = OrderedDict()
 
     def take(self, client: Hashable, now: float) -> float:
-        """Returns 0 if the client may go ahead, and else the seconds that it must wait."""
+        """Return 0 if the client may go ahead, and else the seconds that it must wait."""
         tokens, then = self._buckets.pop(client, (self._burst, now))
         tokens = min(self._burst, tokens + (now - then) * self._per_second)
         self._buckets[client] = (tokens - 1 if tokens >= 1 else tokens, now)
@@ -42,7 +40,7 @@ class RateLimiter:
 
 
 class HttpError(Exception):
-    """A request is turned down. Its text is the reply."""
+    """A request is refused with this status. Its text becomes the reply."""
 
     def __init__(self, status: int, cause: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(cause)
@@ -52,6 +50,7 @@ class HttpError(Exception):
 def plain_text(
     text: str | bytes, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> web.Response:
+    """Make a reply in plain text, which is safe even if it quotes what the caller sent."""
     return web.Response(
         body=text.encode(errors="replace") if isinstance(text, str) else text,
         status=status,
@@ -61,7 +60,9 @@ def plain_text(
     )
 
 
-class Gate:
+class AccessControl:
+    """The checks that each request to one listener must pass."""
+
     def __init__(self, settings: ListenerSettings) -> None:
         self._settings = settings
         self._rate = RateLimiter(settings.requests_per_second, settings.burst)
@@ -70,9 +71,11 @@ class Gate:
         address, networks = _address(peer), self._settings.allowed_networks
         if networks and not any(address in network for network in networks):
             raise HttpError(403, f"{address} is not in an allowed network")
-        # Before the token, so that guesses are limited too.
+        # The rate comes before the token, so that guesses are limited too.
         if wait := self._rate.take(client_of(peer), time.monotonic()):
-            raise HttpError(429, "slow down", {"Retry-After": str(math.ceil(wait))})
+            raise HttpError(
+                429, "too many requests from this address", {"Retry-After": str(math.ceil(wait))}
+            )
         file = self._settings.token_file
         if file and not await is_valid_token(token_in_header(authorization), file):
             raise unauthorized_error()
@@ -84,7 +87,7 @@ def unauthorized_error() -> HttpError:
 
 
 def require_loopback(host: str) -> None:
-    """Where there is no token, since a web page can point its own name at loopback."""
+    """Guard a listener with no token against DNS rebinding, by its Host header."""
     with suppress(ValueError):
         if is_loopback(URL(f"//{host}").host or ""):
             return
@@ -96,14 +99,14 @@ async def is_valid_token(presented: bytes, file: Path) -> bool:
 
 
 def client_of(peer: str) -> bytes:
-    """One IPv6 host may own a whole /64."""
+    """Identify a client by its IPv4 address, or by its IPv6 /64, all of which one host may own."""
     return _address(peer).packed[:8]
 
 
 def read_tokens(file: Path) -> list[bytes]:
-    """One a line, since running jobs carry the old token in their command after a rotation."""
+    """Read one token a line. Running jobs still carry the old token after a rotation."""
     try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
+        lines = decode_text(file.read_bytes(), "strict").splitlines()
     except OSError as error:
         raise TerminalError("BadSetting", f"Cannot read {file}: {error.strerror}") from None
     except UnicodeError:
@@ -119,7 +122,7 @@ def _address(peer: str) -> IPv4Address | IPv6Address:
 
 
 def token_in_header(authorization: str) -> bytes:
-    """Clients send the userinfo of a URL as basic authentication: `user:TOKEN@` or `TOKEN@`."""
+    """Take a bearer token, or the userinfo of a URL: `user:TOKEN@` or `TOKEN@`."""
     scheme, _, value = authorization.partition(" ")
     if scheme.lower() == "bearer":
         return value.strip().encode(errors="replace")
@@ -133,6 +136,6 @@ def token_in_header(authorization: str) -> bytes:
 
 
 def matches_token(presented: bytes, tokens: list[bytes]) -> bool:
-    # Digests, so that the time taken does not tell a token's length either.
+    # Digests are compared, so that the time taken does not tell a token's length either.
     digest = hashlib.sha256(presented).digest()
     return sum(hmac.compare_digest(digest, hashlib.sha256(each).digest()) for each in tokens) > 0

@@ -1,10 +1,14 @@
-"""The ways in which a call to the outside fails."""
+"""The errors that end as a condition or as one line, and never as a traceback.
+
+A TransientError is retried with a back-off. A TerminalError stalls its resource until a person
+fixes the cause.
+"""
 
 from kubepace.api.resource import Reason
 
 
 class TransientError(Exception):
-    """A call failed, and may succeed later. Its text is fit to show in a status."""
+    """A call to another system failed, and may succeed later. Its text is fit for a status."""
 
 
 class NotSentError(TransientError):
@@ -17,11 +21,11 @@ class UnobservedError(Exception):
     def __init__(self, cause: str | None = None) -> None:
         super().__init__(cause)
         self.cause = cause
-        """Set once that has lasted long enough to be worth reporting."""
+        """Why there is no view. It is set once that has lasted long enough to be reported."""
 
 
 class TerminalError(Exception):
-    """Something that only the user or the administrator can mend."""
+    """A problem that only a person can fix. `why` becomes the condition's reason and message."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -29,4 +33,5 @@ class TerminalError(Exception):
 
 
 def describe(error: BaseException) -> str:
+    """Put an exception into words, even if it has no text."""
     return "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__

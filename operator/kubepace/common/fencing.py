@@ -1,4 +1,8 @@
-"""Stops a process that has lost its Lease from changing anything, even in mid-reconcile."""
+"""Fencing: stops a replica that has lost its Lease from changing anything, even in mid-reconcile.
+
+Every client calls `require_leader` just before it sends a write. So a process that was frozen
+starts nothing when it thaws, though a call that was already under way can still arrive.
+"""
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -6,10 +10,10 @@ from contextvars import ContextVar
 from kubepace.common.errors import NotSentError
 
 PreSendCheck = Callable[[], Awaitable[None]]
-"""Awaited just before a call is sent, which it stops by raising."""
+"""A check that is awaited just before a call is sent. It stops the call by raising."""
 
 leader_check: ContextVar[Callable[[], bool] | None] = ContextVar("may_act", default=None)
-"""Set in the tasks that act as the leader. The listeners write on every replica."""
+"""Tells whether this replica leads. It is unset in the listeners, which write on every replica."""
 
 
 def require_leader() -> None:

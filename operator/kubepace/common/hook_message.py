@@ -1,4 +1,4 @@
-"""What a pool tells a command or a web hook."""
+"""The message that a BandwidthPool sends to a command or a web hook. `clients.hooks` sends it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,18 +8,22 @@ Event = Literal["SetRate", "Start", "Change", "End"]
 
 @dataclass(frozen=True, slots=True)
 class GroupRate:
+    """The rate of one group of workers."""
+
     name: str
     rate: int
-    """Bits a second, for each worker."""
+    """The rate of each worker, in bits a second."""
     addresses: tuple[str, ...]
     are_hosts: bool
-    """The addresses are the tenant's own words, and not those of its pods."""
+    """Whether the tenant wrote the addresses as `hosts`, which need a grant. Pods' do not."""
 
 
 @dataclass(frozen=True, slots=True)
 class HookMessage:
+    """One event of a pool, with the rates of its groups."""
+
     event: Event
     namespace: str
     pool: str
     groups: tuple[GroupRate, ...]
-    """Exactly one for `SetRate`."""
+    """The groups concerned. `SetRate` has exactly one."""

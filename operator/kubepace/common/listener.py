@@ -1,6 +1,8 @@
-"""MERGED: Serves routes behind the limits of a listener's settings.
+"""The HTTP listener behind the probes, the status page, and the Supervisor's and CLUES's routes.
 
-Bounds how many connections are open and for how long, which aiohttp leaves to its user.
+`listening` serves a set of routes. Each request is first checked by network, rate and token. Its
+body is limited in size and in time, and its route then has 20 s. A listener holds at most 512
+connections, and 128 of one client; aiohttp leaves such limits to its user.
 """
 
 import asyncio
@@ -18,7 +20,7 @@ from aiohttp.typedefs import Handler
 
 from kubepace.api.settings import ListenerSettings
 from kubepace.common.access_control import (
-    Gate,
+    AccessControl,
     HttpError,
     RateLimiter,
     client_of,
@@ -29,6 +31,11 @@ from kubepace.common.errors import TerminalError, TransientError, describe
 
 MAX_CONNECTIONS = 512
 MAX_PER_CLIENT = 128
+logger = logging.getLogger(__name__)
+WORK_SECONDS = 20.0
+SHUTDOWN_SECONDS = 2.0
+_work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")
+_server_logger = logging.getLogger("aiohttp.server.kubepace")
 
 
 class OpenConnections:
@@ -65,16 +72,16 @@ def _drop_an_idle_one(clients: list[list["BoundedConnection"]]) -> bool:
 
 
 class BoundedConnection(asyncio.Protocol):
-    """Hands a connection to `http`, and drops it when its time is up."""
+    """A connection that is handed to aiohttp, and is dropped when its time is up."""
 
     def __init__(self, http: asyncio.Protocol, open_now: OpenConnections, seconds: float) -> None:
         self._http, self._open_now, self._seconds = http, open_now, seconds
         self._timer: asyncio.TimerHandle | None = None
         self.is_being_served = False
-        """Its whole request has arrived, and a route is working on it."""
+        """Whether its whole request has arrived, and a route is working on it."""
 
     def allow(self, seconds: float) -> None:
-        """Replaces the time that is left."""
+        """Set the time that is left."""
         if self._timer:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(seconds, self.drop)
@@ -112,18 +119,14 @@ class BoundedConnection(asyncio.Protocol):
         self._http.resume_writing()
 
 
-logger = logging.getLogger(__name__)
-
-WORK_SECONDS = 20.0
-SHUTDOWN_SECONDS = 2.0
-
-_work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")
+def _connection_of(request: web.Request) -> BoundedConnection | None:
+    connection = request.transport and request.transport.get_protocol()
+    return connection if isinstance(connection, BoundedConnection) else None
 
 
 def keep_open(request: web.Request) -> bool:
-    """Gives a route that waits on purpose its time afresh. False once the client has gone."""
-    connection = request.transport and request.transport.get_protocol()
-    if not isinstance(connection, BoundedConnection):
+    """Renew the time of a route that waits on purpose. Return False if the client has gone."""
+    if not (connection := _connection_of(request)):
         return False
     _work_limit.get().reschedule(asyncio.get_running_loop().time() + WORK_SECONDS)
     connection.allow(2 * WORK_SECONDS)
@@ -132,8 +135,7 @@ def keep_open(request: web.Request) -> bool:
 
 @contextmanager
 def _being_served(request: web.Request) -> Iterator[None]:
-    connection = request.transport and request.transport.get_protocol()
-    if not isinstance(connection, BoundedConnection):
+    if not (connection := _connection_of(request)):
         yield
         return
     connection.is_being_served = True
@@ -143,26 +145,27 @@ def _being_served(request: web.Request) -> Iterator[None]:
         connection.is_being_served = False
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs a malformed request with a traceback that may quote a token."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Hide malformed requests, which aiohttp logs with a traceback that may quote a token."""
     error = record.exc_info[1] if record.exc_info else None
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-_server_logger = logging.getLogger("aiohttp.server.kubepace")
-_server_logger.addFilter(_is_our_fault)
+_server_logger.addFilter(_is_worth_logging)
 
 
 class _Guard:
-    """Admits a request, reads its body, and turns every failure into a plain reply."""
+    """The middleware that admits a request, reads its body, and turns failures into replies."""
 
     def __init__(self, settings: ListenerSettings) -> None:
-        self._settings, self._gate = settings, Gate(settings)
+        self._settings, self._access = settings, AccessControl(settings)
         self._log_rate = RateLimiter(per_second=1, burst=100)
 
     async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            await self._gate.admit(request.remote or "::", request.headers.get("Authorization", ""))
+            await self._access.admit(
+                request.remote or "::", request.headers.get("Authorization", "")
+            )
             await self._receive(request)
             async with asyncio.timeout(WORK_SECONDS) as limit:
                 _work_limit.set(limit)
@@ -177,7 +180,7 @@ class _Guard:
             cause = "the call was not stored; send it again"
             unavailable = HttpError(503, cause, {"Retry-After": "5"})
             response = self._refuse(request, unavailable, f" ({describe(error)})")
-        # One request for each connection, so that the connection's time limit is the request's.
+        # Each connection serves one request, so that its time limit is the request's.
         response.force_close()
         return response
 
@@ -192,8 +195,7 @@ class _Guard:
             raise too_large from None
         except (OSError, HttpProcessingError, web.RequestPayloadError):
             raise HttpError(400, "the body did not arrive whole and in time") from None
-        connection = request.transport and request.transport.get_protocol()
-        if isinstance(connection, BoundedConnection):
+        if connection := _connection_of(request):
             connection.allow(WORK_SECONDS + self._settings.timeout)
 
     def _refuse(self, request: web.Request, refusal: HttpError, detail: str = "") -> web.Response:
@@ -209,7 +211,7 @@ class _Guard:
 async def listening(
     settings: ListenerSettings, routes: Iterable[web.RouteDef]
 ) -> AsyncIterator[str]:
-    """Yields its URL. A route finds the body already read."""
+    """Serve the routes, and yield the URL. A route finds the body already read."""
     if settings.token_file:
         read_tokens(settings.token_file)
     guard = _Guard(settings)

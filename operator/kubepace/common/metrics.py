@@ -1,7 +1,4 @@
-"""MERGED: The operator's own Prometheus metrics. No label holds a name that a tenant can choose.
-
-Builds the gauges of a census.
-"""
+"""The operator's own Prometheus metrics. No label holds a name that a tenant can choose."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -60,12 +57,14 @@ for _labels in product(("Enforce", "Recommend"), ("paced", "written")):
 
 
 class Call:
+    """One outside call that is being counted. The caller sets its HTTP status."""
+
     status: int | None = None
 
 
 @contextmanager
 def count_call(system: str) -> Iterator[Call]:
-    """Counts one call, by the HTTP status that the block sets or the error that it raises."""
+    """Count one call, by the HTTP status that the block sets or the error that it raises."""
     call = Call()
     try:
         yield call
@@ -82,6 +81,7 @@ def count_call(system: str) -> Iterator[Call]:
 
 
 def labelled_gauge(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    """Build a gauge with one label, for a collector that computes it at each scrape."""
     gauge = GaugeMetricFamily(name, meaning, labels=[label])
     for key, value in values.items():
         gauge.add_metric([key], value)

@@ -1,4 +1,7 @@
-"""Polls in the background, so that a slow server holds up only those who need its answer."""
+"""Polls in the background, so that a slow server holds up only those who need its answer.
+
+A reconcile never waits for a poll. It reads the last answer, and is woken when that changes.
+"""
 
 import asyncio
 import logging
@@ -14,11 +17,11 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-SHORTEST_REST = 0.5
+SHORTEST_PAUSE = 0.5
 
 
 class Feed(Generic[T]):
-    """The last good answer, and the error if the last poll failed."""
+    """One running poll: its last good answer, and the error if the last attempt failed."""
 
     def __init__(
         self, fetch: Callable[[T | None], Awaitable[T]], on_unused: Callable[[], None]
@@ -31,29 +34,31 @@ class Feed(Generic[T]):
         self.topic = Topic(on_unused)
         self.failing_since: float | None = None
         self.period = 0.0
-        self._hurried = asyncio.Event()
+        self._poll_soon = asyncio.Event()
 
     @property
     def is_waiting(self) -> bool:
         return self.read_at is None and self.error is None
 
     def poll_soon(self) -> None:
-        """Polls again soon, without waiting out the period."""
-        self._hurried.set()
+        """Poll again soon, without waiting out the period."""
+        self._poll_soon.set()
 
     def push(self, value: T) -> None:
-        """For a `fetch` that listens, and has news before it returns."""
+        """Publish a value early, for a `fetch` that listens to a stream and seldom returns."""
         self.value = value
         self.topic.publish()
 
-    async def rest(self) -> None:
-        await asyncio.sleep(min(SHORTEST_REST, self.period))
+    async def pause(self) -> None:
+        await asyncio.sleep(min(SHORTEST_PAUSE, self.period))
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._hurried.wait(), self.period - SHORTEST_REST)
-        self._hurried.clear()
+            await asyncio.wait_for(self._poll_soon.wait(), self.period - SHORTEST_PAUSE)
+        self._poll_soon.clear()
 
 
 class Poller:
+    """The running polls of a process. Each stops when its last subscriber leaves."""
+
     def __init__(self) -> None:
         self._feeds: dict[Hashable, tuple[Feed[Any], asyncio.Task[None]]] = {}
 
@@ -64,7 +69,7 @@ class Poller:
         fetch: Callable[[T | None], Awaitable[T]],
         period: float,
     ) -> Feed[T]:
-        """Answers at once. All who follow a key share one poll, which is given its last value."""
+        """Subscribe to the one poll of a key, and return at once. `fetch` gets its last value."""
         if key not in self._feeds:
             new: Feed[T] = Feed(fetch, lambda: self._stop(key))
             self._feeds[key] = new, asyncio.create_task(_poll(new))
@@ -96,4 +101,4 @@ async def _poll(feed: Feed[T]) -> None:
             feed.topic.publish()
         else:
             feed.topic.review()
-        await feed.rest()
+        await feed.pause()

@@ -1,11 +1,11 @@
-"""What is measured about one run. Times are seconds since the epoch."""
+"""Samples of a container's CPU use and of a job's progress. Times are seconds since the epoch."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The run's cumulative CPU time, stamped with the time at which it was sampled."""
+    """A sample of a container's cumulative CPU time."""
 
     at: float
     cpu_seconds: float
@@ -15,7 +15,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """The share of the run that was done, 0 to 1, stamped with the time of the report."""
+    """A report of the share of a run that is done, from 0 to 1."""
 
     at: float
     fraction: float
@@ -23,9 +23,9 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class Rate:
-    """The cores in use up to a time, from a source that has no counter."""
+    """A sample of the cores in use, from a source that has no counter, such as metrics-server."""
 
     at: float
     cores: float
     window: float = 60.0
-    """The seconds before `at` that it speaks for."""
+    """The seconds before `at` over which it was averaged."""

@@ -1,4 +1,8 @@
-"""Keeps a decision's memory in the status, as JSON."""
+"""Stores a policy's state in a resource's status, as JSON.
+
+The field names of a state's dataclass are the stored keys. Renaming one silently resets the state
+of every running resource, unless an alias keeps the key: `Annotated[int, Field(alias="old")]`.
+"""
 
 from typing import Generic, TypeVar
 
@@ -10,17 +14,21 @@ T = TypeVar("T")
 
 
 class StateCodec(Generic[T]):
-    def __init__(self, memory_type: type[T]) -> None:
-        self._type = memory_type
-        self._adapter = TypeAdapter(memory_type)
+    """The conversion between one type of state and its JSON. Defaults are left out."""
 
-    def load(self, stored: Json) -> T:
+    def __init__(self, state_type: type[T]) -> None:
+        self._type = state_type
+        self._adapter = TypeAdapter(state_type)
+
+    def load(self, data: Json) -> T:
         try:
-            return self._adapter.validate_python(stored)
+            return self._adapter.validate_python(data)
         except ValidationError:
-            # Memory only sharpens a decision; all that it held is learnt again from the readings.
+            # State only sharpens a decision, and is learnt again from the next samples.
             return self._type()
 
-    def dump(self, memory: T) -> Json:
-        stored: Json = self._adapter.dump_python(memory, mode="json", exclude_defaults=True)
-        return stored
+    def dump(self, state: T) -> Json:
+        data: Json = self._adapter.dump_python(
+            state, mode="json", exclude_defaults=True, by_alias=True
+        )
+        return data

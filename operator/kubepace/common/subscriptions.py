@@ -1,8 +1,13 @@
-"""Ties watches and polls to the resources that need them, so that each stops by itself."""
+"""Subscriptions: they wake a resource when something that it read has changed.
+
+Each informer group and each poll is a `Topic`, and each resource is a `Subscriber`. A resource is
+subscribed to whatever it read in its last reconcile. A topic with no subscribers stops its watch or
+its poll. A steady resource can rest: a cheap test then decides whether a change wakes it.
+"""
 
 from collections.abc import Callable
 
-IsNews = Callable[[], bool]
+WakeTest = Callable[[], bool]
 
 
 class Topic:
@@ -16,13 +21,13 @@ class Topic:
 
     def publish(self) -> None:
         for subscriber in self.subscribers:
-            if subscriber.cares_about(self):
+            if subscriber.wakes_for(self):
                 subscriber.wake()
 
     def review(self) -> None:
-        """Nothing has changed, which is itself news to those whose samples have stopped."""
+        """Run the wake tests although nothing has changed, since samples may be overdue."""
         for subscriber in self.subscribers:
-            if subscriber.finds_news(self):
+            if subscriber.passes_wake_test(self):
                 subscriber.wake()
 
     def remove(self, subscriber: "Subscriber") -> None:
@@ -32,38 +37,42 @@ class Topic:
 
 
 class Subscriber:
-    """One resource. It stays subscribed to whatever it read when it last looked."""
+    """One resource, with the topics that it read in its last reconcile and in this one."""
 
-    __slots__ = ("_held", "_read", "is_resting", "wake")
+    __slots__ = ("_current", "_previous", "is_resting", "wake")
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.wake = wake
         self.is_resting = False
-        """Then a topic that has tests wakes it only if one of them finds news."""
-        self._held: dict[Topic, tuple[IsNews, ...]] = {}
-        self._read: dict[Topic, tuple[IsNews, ...]] = {}
+        """While this is set, a topic that has tests wakes the resource only if one passes."""
+        self._previous: dict[Topic, tuple[WakeTest, ...]] = {}
+        self._current: dict[Topic, tuple[WakeTest, ...]] = {}
 
     def read(self, topic: Topic) -> None:
         topic.subscribers.add(self)
-        self._read.setdefault(topic, ())
+        self._current.setdefault(topic, ())
 
-    def filter(self, topic: Topic, is_news: IsNews) -> None:
-        self._read[topic] += (is_news,)
+    def filter(self, topic: Topic, should_wake: WakeTest) -> None:
+        """Add a test for a topic that was read, which applies while the resource rests."""
+        self._current[topic] += (should_wake,)
 
-    def cares_about(self, topic: Topic) -> bool:
-        return not (self.is_resting and self._held.get(topic)) or self.finds_news(topic)
+    def wakes_for(self, topic: Topic) -> bool:
+        return not (self.is_resting and self._previous.get(topic)) or self.passes_wake_test(topic)
 
-    def finds_news(self, topic: Topic) -> bool:
-        return self.is_resting and any(is_news() for is_news in self._held.get(topic, ()))
+    def passes_wake_test(self, topic: Topic) -> bool:
+        return self.is_resting and any(
+            should_wake() for should_wake in self._previous.get(topic, ())
+        )
 
     def drop_unread(self) -> None:
-        for topic in self._held.keys() - self._read.keys():
+        """End a reconcile, and unsubscribe from the topics that it did not read."""
+        for topic in self._previous.keys() - self._current.keys():
             topic.remove(self)
-        self._held, self._read = self._read, {}
+        self._previous, self._current = self._current, {}
 
     def keep_all(self) -> None:
-        """After a look that was cut short, and so says nothing of what is still needed."""
-        self._held, self._read = self._held | self._read, {}
+        """End a reconcile that was cut short, and so says nothing of what is still needed."""
+        self._previous, self._current = self._previous | self._current, {}
 
     def close(self) -> None:
         self.keep_all()

@@ -1,1 +1,1 @@
-"""The demo: one program, run three ways on a throwaway cluster."""
+"""`kubepace demo`: one program, run three ways on a throwaway cluster. Start with `run`."""

@@ -1,17 +1,29 @@
-"""The operator, run as a child process just as a user would run it."""
+"""Runs the operator as a child process, as a user would, and exposes its status page.
+
+In the sandbox the page listens inside a private network, so a relay leads a browser to it.
+"""
 
 import json
+import logging
 import shutil
+import socket
+import socketserver
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from kubepace.demo.jobs import deadline_job
-from kubepace.sandbox import Cluster, ClusterError
-from kubepace.sandbox.commands import run, wait_until
+from kubepace.sandbox.cluster import Cluster
+from kubepace.sandbox.commands import ClusterError, run, wait_until
+from kubepace.sandbox.native import Sandbox
+from kubepace.sandbox.network import host_network
 
 _KUBEPACE = (sys.executable, "-m", "kubepace")
+logger = logging.getLogger(__name__)
+LOOPBACK = "127.0.0.1"
+CONNECT_SECONDS = 5
 
 
 @contextmanager
@@ -21,10 +33,10 @@ def running_operator(cluster: Cluster, page_port: int) -> Iterator[Callable[[], 
     wait_until(lambda: _succeeds(cluster, "get", "deadlinejobs"), "the CRDs")
     log = cluster.folder / "operator.log"
     # Where it can, the kernel ends the operator if the demo is killed.
-    tether = ["setpriv", "--pdeathsig=KILL"] if shutil.which("setpriv") else []
+    wrapper = ["setpriv", "--pdeathsig=KILL"] if shutil.which("setpriv") else []
     with cluster.network(), log.open("wb") as output:
         process = subprocess.Popen(
-            [*tether, *_KUBEPACE, "run"],
+            [*wrapper, *_KUBEPACE, "run"],
             env=cluster.env | cluster.operator_env | {"KUBEPACE_STATUS_PAGE__PORT": str(page_port)},
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -46,7 +58,7 @@ def running_operator(cluster: Cluster, page_port: int) -> Iterator[Callable[[], 
 
 
 def _wait_until_serving(cluster: Cluster, check_alive: Callable[[], None]) -> None:
-    """The race must not include the operator's start, so first let it answer a suspended job."""
+    """Wait for the operator to answer a suspended job, so that its start is not measured."""
     probe = json.dumps(deadline_job("probe", suspend=True))
     cluster.kubectl("create", "--filename=-", input=probe)
 
@@ -61,3 +73,61 @@ def _wait_until_serving(cluster: Cluster, check_alive: Callable[[], None]) -> No
 
 def _succeeds(cluster: Cluster, *args: str) -> bool:
     return cluster.kubectl(*args, check=False).returncode == 0
+
+
+def free_port(cluster: Cluster) -> int:
+    """Find a free port on the loopback that a process beside the cluster sees."""
+    with cluster.network(), socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def relayed(cluster: Cluster, port: int) -> Iterator[int]:
+    """Yield a port of the machine's own loopback that leads to `port` on the cluster's.
+
+    Only that port is reached, and only inwards: the sandbox still has no route out.
+    """
+    if not isinstance(cluster, Sandbox):
+        yield port
+        return
+    with host_network():
+        relay = _Relay(cluster, port)
+    with relay:
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        try:
+            yield relay.server_address[1]
+        finally:
+            relay.shutdown()
+
+
+class _Relay(socketserver.ThreadingTCPServer):
+    # A connection ends with the server behind it, so none is waited for.
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, cluster: Cluster, port: int) -> None:
+        super().__init__((LOOPBACK, 0), socketserver.BaseRequestHandler)
+        self._cluster, self._port = cluster, port
+
+    def finish_request(self, request: object, client_address: object) -> None:
+        assert isinstance(request, socket.socket)
+        try:
+            with self._cluster.network():
+                inside = socket.create_connection((LOOPBACK, self._port), CONNECT_SECONDS)
+        except OSError as error:
+            logger.debug("Nothing answers at port %d of the sandbox: %s", self._port, error)
+            return
+        with inside:
+            inside.settimeout(None)  # how long a connection may be silent is up to the server
+            threading.Thread(target=_copy, args=(request, inside), daemon=True).start()
+            _copy(inside, request)
+            with suppress(OSError):
+                request.shutdown(socket.SHUT_RD)  # ends the other direction
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while chunk := source.recv(2**16):
+            sink.sendall(chunk)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

@@ -1,6 +1,9 @@
-"""MERGED: The one cluster and user of this process, and the sessions that call as that user.
+"""Authenticates the requests to the API server and the kubelets, and keeps credentials fresh.
 
-Keeps one user's credentials fresh, with one renewal at a time for all requests.
+The cluster and the user are chosen once, so no later edit of a kubeconfig leads to another cluster.
+Token and certificate files are read again when they change. A plug-in's credentials are renewed up
+to 2 minutes before they expire, once for all requests. After a 401, a new log-in in the kubeconfig
+is taken up if its context still names the same cluster and user, and the request is repeated.
 """
 
 import asyncio
@@ -30,94 +33,11 @@ logger = logging.getLogger(__name__)
 
 RENEW_AHEAD_SECONDS = 120.0
 # A renewal that failed or did not help is not tried again sooner than this.
-REST_SECONDS = 10.0
-
-
-class _IdentityCache:
-    def __init__(self, context: Context, *, may_prompt: bool) -> None:
-        self._context, self._may_prompt = context, may_prompt
-        self._renewal: asyncio.Task[None] | None = None
-        self._failure: str | None = None
-        self._refused_at = -math.inf
-        # As with kubectl, nothing secret is sent without TLS.
-        self._has_tls = context.cluster.server.lower().startswith("https:")
-        self._take(context.user if self._has_tls else User.model_validate({}))
-
-    async def identity(self) -> Identity:
-        """Waits for a renewal only if there is nothing valid to use meanwhile."""
-        if not self._issuer:
-            return self.written()
-        if time.time() >= self._renew_at and not self._renewal:
-            self._renewal = asyncio.create_task(self._renew(self._issuer))
-        if time.time() >= self._issued.expires_at:
-            if self._renewal:
-                await asyncio.shield(self._renewal)
-            if self._failure:
-                raise TransientError(self._failure)
-        return replace(self._issued, certificate=self._issued.certificate or self._pair())
-
-    async def instead_of(self, refused: Identity) -> Identity:
-        """After a 401. It is the same identity if there is no other."""
-        for content in (self._token, self._certificate, self._key):
-            content.read(at_once=True)
-        is_current = await self.identity() == refused
-        if is_current and self._has_tls and time.monotonic() - self._refused_at >= REST_SECONDS:
-            self._refused_at = time.monotonic()
-            user = self._context.rewritten_user()
-            if user and user != self._user and not self._renewal:
-                self._take(user)
-            self._issued, self._renew_at = Identity(expires_at=0), 0.0
-        return await self.identity()
-
-    def written(self) -> Identity:
-        """What the kubeconfig and its files hold, without any plug-in."""
-        user, authorization = self._user, None
-        if token := self._token.read().decode(errors="replace").strip():
-            authorization = f"Bearer {token}"
-        elif user.username:
-            pair = f"{user.username}:{user.password}".encode()
-            authorization = f"Basic {base64.b64encode(pair).decode()}"
-        return Identity(authorization, self._pair())
-
-    def _pair(self) -> KeyPair | None:
-        certificate = self._certificate.read()
-        return KeyPair(certificate, self._key.read()) if certificate else None
-
-    def _take(self, user: User) -> None:
-        token = ReloadingFile(user.token_file, user.token.encode())
-        certificate = ReloadingFile(user.client_certificate, user.client_certificate_data)
-        key = ReloadingFile(user.client_key if user.has_certificate else None, user.client_key_data)
-        issuer: ExecPlugIn | OpenIdProvider | None = None
-        # kubectl prefers what is written to what a plug-in would give.
-        if not (token.read() or user.username):
-            if user.auth_provider:
-                issuer = OpenIdProvider(user.auth_provider, self._context)
-            elif user.exec and not user.has_certificate:
-                issuer = ExecPlugIn(user.exec, self._context.cluster, may_prompt=self._may_prompt)
-        self._user, self._issuer = user, issuer
-        self._token, self._certificate, self._key = token, certificate, key
-        self._issued, self._renew_at = Identity(expires_at=0), 0.0
-
-    async def _renew(self, issuer: ExecPlugIn | OpenIdProvider) -> None:
-        try:
-            issued = await issuer.issue()
-        except TransientError as error:
-            if self._issued.expires_at > time.time():
-                logger.warning("The credentials expire soon, and the kubeconfig has %s", error)
-            self._failure, self._renew_at = str(error), time.time() + REST_SECONDS
-        else:
-            now = time.time()
-            # Where clocks differ it may seem to have expired, and only the server can tell.
-            left = issued.expires_at - now if issued.expires_at > now else 2 * REST_SECONDS
-            self._issued, self._failure = replace(issued, expires_at=now + left), None
-            # A plug-in with a cache gives the same token again, so it is asked ever more often.
-            self._renew_at = now + max(left - RENEW_AHEAD_SECONDS, left / 2, min(left, 1.0))
-        finally:
-            self._renewal = None
+RENEW_RETRY_SECONDS = 10.0
 
 
 class Credentials:
-    """The context is resolved once, so no later edit of a kubeconfig leads to another cluster."""
+    """The one cluster and user of this process. It makes the sessions that call as that user."""
 
     def __init__(self, context: Context, *, may_prompt: bool = True) -> None:
         self._context, cluster = context, context.cluster
@@ -126,13 +46,13 @@ class Credentials:
         self.namespace = context.namespace or "default"
         self.impersonated = context.user.as_user
         self._impersonation = list(_impersonation(context.user))
-        # Looked up once, where aiohttp's `trust_env` would use two threads for every request.
+        # aiohttp's `trust_env` would look the proxy up for every request, in two threads.
         proxy = cluster.proxy_url or proxy_for(URL(self.server))
         self._proxy = http_proxy(proxy) if proxy else None
         self._authority = ReloadingFile(
             cluster.certificate_authority, cluster.certificate_authority_data
         )
-        self._login = _IdentityCache(context, may_prompt=may_prompt)
+        self._identities = _IdentityCache(context, may_prompt=may_prompt)
         self._tls = self.tls(verify=not cluster.insecure_skip_tls_verify)
 
     @classmethod
@@ -142,17 +62,17 @@ class Credentials:
         origin = kubeconfig or os.environ.get("KUBECONFIG") or DEFAULT_KUBECONFIG
         try:
             credentials = cls(find_context(kubeconfig, context), may_prompt=may_prompt)
-            await credentials._login.identity()
+            await credentials._identities.identity()
         except (OSError, ValueError) as error:
             message = f"The kubeconfig {origin} cannot be loaded: {error}"
             raise TerminalError("NoCluster", f"{message}. Set --kubeconfig or KUBECONFIG") from None
         except TransientError as error:
-            message = f"The kubeconfig {origin} has {error}. Mend that, or log in again"
+            message = f"The kubeconfig {origin} has {error}. Fix that, or log in again"
             raise TerminalError("NoLogin", message) from None
         return credentials
 
     def __str__(self) -> str:
-        """Names the server and the user, for a log."""
+        """Name the server and the user, for a log."""
         context, server = self._context, URL(self.server).with_user(None)
         if not context.files:
             return f"{server} as the pod's service account"
@@ -161,20 +81,20 @@ class Credentials:
         return f"{server} (context {context.name!r}, {user}{acting})"
 
     def within(self, namespace: str) -> Self:
-        """The same user, as if the context named that namespace."""
+        """Return the same credentials, as if the context named that namespace."""
         moved = copy.copy(self)
         moved.namespace = namespace
         return moved
 
     @property
     def own_pod(self) -> str | None:
-        """As `namespace/name`, if the operator runs in the cluster."""
+        """This process's pod as `namespace/name`, or None outside a cluster."""
         return None if self._context.files else f"{self.namespace}/{socket.gethostname()}"
 
-    def tls(self, *, verify: bool, beside: ReloadingFile | None = None) -> Tls:
-        """Trusts the cluster's CA and those `beside` it. A ValueError says what cannot be used."""
-        tls = Tls(self._authority, verify=verify, beside=beside)
-        tls.context(self._login.written().certificate)
+    def tls(self, *, verify: bool, extra_cas: ReloadingFile | None = None) -> Tls:
+        """Trust the cluster's CA and `extra_cas`. A ValueError says what cannot be used."""
+        tls = Tls(self._authority, verify=verify, extra_cas=extra_cas)
+        tls.context(self._identities.static_identity().certificate)
         return tls
 
     def api_session(self) -> aiohttp.ClientSession:
@@ -186,7 +106,7 @@ class Credentials:
         )
 
     def authorizer(self, tls: Tls) -> aiohttp.ClientMiddlewareType:
-        """A middleware that sends each request with the user's present token and certificate."""
+        """Make a middleware that sends each request with the user's present credentials."""
         return partial(self._authorize, tls)
 
     async def _address(
@@ -231,11 +151,101 @@ class Credentials:
 
     async def _identity(self, refused: Identity | None = None) -> Identity:
         try:
-            return await (self._login.instead_of(refused) if refused else self._login.identity())
+            cache = self._identities
+            return await (cache.after_401(refused) if refused else cache.identity())
         except (TransientError, OSError, ValueError) as error:
             # kopf tries again after this kind of error, and would stop at any other.
             message = f"the credentials cannot be renewed: {error}"
             raise aiohttp.ClientConnectionError(message) from None
+
+
+class _IdentityCache:
+    """The present identity of one user, from files or from a plug-in."""
+
+    def __init__(self, context: Context, *, may_prompt: bool) -> None:
+        self._context, self._may_prompt = context, may_prompt
+        self._renewal: asyncio.Task[None] | None = None
+        self._failure: str | None = None
+        self._refused_at = -math.inf
+        # As with kubectl, nothing secret is sent without TLS.
+        self._has_tls = context.cluster.server.lower().startswith("https:")
+        self._use(context.user if self._has_tls else User.model_validate({}))
+
+    async def identity(self) -> Identity:
+        """Return the identity. It waits for a renewal only if the last one has expired."""
+        if not self._issuer:
+            return self.static_identity()
+        if time.time() >= self._renew_at and not self._renewal:
+            self._renewal = asyncio.create_task(self._renew(self._issuer))
+        if time.time() >= self._issued.expires_at:
+            if self._renewal:
+                await asyncio.shield(self._renewal)
+            if self._failure:
+                raise TransientError(self._failure)
+        return replace(self._issued, certificate=self._issued.certificate or self._pair())
+
+    async def after_401(self, refused: Identity) -> Identity:
+        """Return another identity to try, or the refused one if there is no other."""
+        for content in (self._token, self._certificate, self._key):
+            content.read(at_once=True)
+        is_current = await self.identity() == refused
+        if (
+            is_current
+            and self._has_tls
+            and time.monotonic() - self._refused_at >= RENEW_RETRY_SECONDS
+        ):
+            self._refused_at = time.monotonic()
+            user = self._context.rewritten_user()
+            if user and user != self._user and not self._renewal:
+                self._use(user)
+            self._issued, self._renew_at = Identity(expires_at=0), 0.0
+        return await self.identity()
+
+    def static_identity(self) -> Identity:
+        """Return what the kubeconfig and its files hold, without any plug-in."""
+        user, authorization = self._user, None
+        if token := self._token.read().decode(errors="replace").strip():
+            authorization = f"Bearer {token}"
+        elif user.username:
+            pair = f"{user.username}:{user.password}".encode()
+            authorization = f"Basic {base64.b64encode(pair).decode()}"
+        return Identity(authorization, self._pair())
+
+    def _pair(self) -> KeyPair | None:
+        certificate = self._certificate.read()
+        return KeyPair(certificate, self._key.read()) if certificate else None
+
+    def _use(self, user: User) -> None:
+        token = ReloadingFile(user.token_file, user.token.encode())
+        certificate = ReloadingFile(user.client_certificate, user.client_certificate_data)
+        key = ReloadingFile(user.client_key if user.has_certificate else None, user.client_key_data)
+        issuer: ExecPlugIn | OpenIdProvider | None = None
+        # kubectl prefers static credentials to what a plug-in would give.
+        if not (token.read() or user.username):
+            if user.auth_provider:
+                issuer = OpenIdProvider(user.auth_provider, self._context)
+            elif user.exec and not user.has_certificate:
+                issuer = ExecPlugIn(user.exec, self._context.cluster, may_prompt=self._may_prompt)
+        self._user, self._issuer = user, issuer
+        self._token, self._certificate, self._key = token, certificate, key
+        self._issued, self._renew_at = Identity(expires_at=0), 0.0
+
+    async def _renew(self, issuer: ExecPlugIn | OpenIdProvider) -> None:
+        try:
+            issued = await issuer.issue()
+        except TransientError as error:
+            if self._issued.expires_at > time.time():
+                logger.warning("The credentials expire soon, and the kubeconfig has %s", error)
+            self._failure, self._renew_at = str(error), time.time() + RENEW_RETRY_SECONDS
+        else:
+            now = time.time()
+            # Where clocks differ it may seem to have expired, and only the server can tell.
+            left = issued.expires_at - now if issued.expires_at > now else 2 * RENEW_RETRY_SECONDS
+            self._issued, self._failure = replace(issued, expires_at=now + left), None
+            # A plug-in with a cache gives the same token again, so it is asked ever more often.
+            self._renew_at = now + max(left - RENEW_AHEAD_SECONDS, left / 2, min(left, 1.0))
+        finally:
+            self._renewal = None
 
 
 def _origin(url: URL) -> tuple[str, str | None, int | None]:
@@ -257,7 +267,7 @@ def _impersonation(user: User) -> Iterator[tuple[str, str]]:
 async def _refuse_web_pages(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """A wrong address often leads to a dashboard or a log-in page, which answers 200 to all."""
+    """Catch a wrong address, which often leads to a log-in page that answers 200 to all."""
     response = await send(request)
     if response.status == 200 and response.content_type == "text/html":
         response.close()

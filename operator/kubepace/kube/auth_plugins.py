@@ -1,4 +1,7 @@
-"""Gets short-lived credentials from a kubeconfig's exec plug-in or OpenID Connect provider."""
+"""Gets short-lived credentials from a kubeconfig's exec plug-in or OpenID Connect provider.
+
+A plug-in may prompt at the terminal, has 5 minutes to answer, and may print 1 MiB.
+"""
 
 import asyncio
 import base64
@@ -35,7 +38,7 @@ PROVIDER_TIMEOUT = aiohttp.ClientTimeout(total=15)
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """What a request proves its user with."""
+    """The credentials of one request: an Authorization header, a certificate, or both."""
 
     authorization: str | None = field(default=None, repr=False)
     certificate: KeyPair | None = None
@@ -55,6 +58,8 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
 
 
 class ExecPlugIn:
+    """A program that prints an ExecCredential, such as `aws eks get-token`."""
+
     def __init__(self, settings: Exec, cluster: Cluster, *, may_prompt: bool) -> None:
         self._settings, self._cluster, self._may_prompt = settings, cluster, may_prompt
 
@@ -112,14 +117,14 @@ class ExecPlugIn:
                 cluster.certificate_authority, cluster.certificate_authority_data
             ).read()
             extensions = {each.name: each.extension for each in cluster.extensions}
-            facts = {
+            info = {
                 "server": cluster.server,
                 "tls-server-name": cluster.tls_server_name,
                 "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
                 "certificate-authority-data": base64.b64encode(ca).decode(),
                 "proxy-url": cluster.proxy_url,
             }
-            spec["cluster"] = {name: value for name, value in facts.items() if value}
+            spec["cluster"] = {name: value for name, value in info.items() if value}
             spec["cluster"]["config"] = extensions.get("client.authentication.k8s.io/exec")
         return {"kind": "ExecCredential", "apiVersion": self._settings.api_version, "spec": spec}
 
@@ -141,7 +146,7 @@ class ExecPlugIn:
 
 
 def _has_tty() -> bool:
-    """A job in the background that read from its terminal would be stopped."""
+    """Tell whether stdin is our terminal. A background job that read from it would be stopped."""
     try:
         return os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
@@ -149,7 +154,7 @@ def _has_tty() -> bool:
 
 
 class OpenIdProvider:
-    """The one auth-provider that kubectl still has. It shares its tokens with kubectl."""
+    """kubectl's `oidc` auth-provider. It shares its tokens with kubectl through the file."""
 
     def __init__(self, provider: AuthProvider, context: Context) -> None:
         if provider.name != "oidc":
@@ -197,7 +202,7 @@ class OpenIdProvider:
         self._keep("refresh-token", tokens.get("refresh_token") or config["refresh-token"])
 
     def _keep(self, key: str, token: str) -> None:
-        """Unless it is saved, a refresh token that serves once leaves kubectl logged out."""
+        """Save a token. A single-use refresh token that is not saved logs kubectl out."""
         old, self._config[key] = self._config.get(key), token
         try:
             # Any other character might mean something in YAML.

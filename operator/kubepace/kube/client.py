@@ -1,4 +1,9 @@
-"""Calls the API server with plain JSON, since building the client's models costs too much."""
+"""A thin, asynchronous client of the Kubernetes API server.
+
+It works with plain JSON, since building the official client's models costs too much CPU. Every call
+has a timeout, and every write first checks that this replica still leads. A failure is a
+TransientError, or an ApiError if the server answered.
+"""
 
 import asyncio
 import json
@@ -29,7 +34,7 @@ SHORTEST_WATCH = 1.0
 PAGE_SIZE = 500
 MAX_PAGE_BYTES = 16 * 2**20
 RETRY = Backoff(first=0.25, longest=5.0)
-# A call sits out `Retry-After` for this long in all. A longer wait is left to its caller.
+# A call waits out `Retry-After` for this long in all. A longer wait is left to its caller.
 THROTTLED_SECONDS = 5.0
 LONGEST_RETRY_AFTER = 300.0
 
@@ -42,6 +47,8 @@ Query = Mapping[str, str]
 
 @dataclass(frozen=True, slots=True)
 class Resource:
+    """One resource of the API, such as `batch/v1` `jobs`. It builds the paths of its objects."""
+
     api_version: str
     plural: str
 
@@ -62,18 +69,20 @@ BANDWIDTH_REPORTS = Resource(API_VERSION, "bandwidthreports")
 
 
 class ApiError(TransientError):
+    """An error status from the API server, with any `Retry-After` in seconds."""
+
     def __init__(self, code: int, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.code, self.retry_after = code, retry_after
 
     @property
     def is_refusal(self) -> bool:
-        """The server understood, and would answer the same request in the same way."""
+        """Whether the server understood the request, and would refuse it again."""
         return self.code in (400, 403, 405, 413, 422)
 
 
 def retry_after_of(error: Exception) -> float:
-    """The seconds for which the API server has asked to be left alone."""
+    """Return the seconds for which the API server has asked to be left alone."""
     return error.retry_after if isinstance(error, ApiError) else 0.0
 
 
@@ -93,12 +102,14 @@ class ApiBackoff:
 
 
 class KubeClient:
+    """The calls to one API server, as one user."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._host = credentials.server
         self._session = credentials.api_session()
         self._page_sizes: dict[str, int] = {}
-        """Of the lists under way whose pages have had to be made smaller."""
+        """The reduced page size of each list under way whose objects are large."""
 
     async def close(self) -> None:
         await self._session.close()
@@ -108,19 +119,20 @@ class KubeClient:
             return await response.read()
 
     async def get(self, path: str, query: Query | None = None) -> Json:
-        async with self._request("GET", path, params=query) as response:
-            return decode(await response.read())
+        return decode(await self.read(path, query))
 
-    async def find(self, path: str) -> Json | None:
+    async def find(self, path: str, uid: str | None = None) -> Json | None:
+        """Get an object, or None if it is missing or has another UID than the one given."""
         try:
-            return await self.get(path)
+            found = await self.get(path)
         except ApiError as error:
             if error.code == 404:
                 return None
             raise
+        return found if uid is None or found["metadata"]["uid"] == uid else None
 
     async def page(self, path: str, query: Query, **options: Any) -> Json:
-        """One page of a list. It has fewer items than usual where they are large."""
+        """Get one page of a list. It asks for fewer items if the page would exceed 16 MiB."""
         limit = self._page_sizes.pop(path, PAGE_SIZE)
         while True:
             params, body = {**query, "limit": str(limit)}, bytearray()
@@ -152,7 +164,7 @@ class KubeClient:
             params["continue"] = token
 
     async def uids(self, path: str, query: Query) -> set[str]:
-        """Of all that a list holds, for a fraction of the work of reading it."""
+        """List only the UIDs of the objects, which is much cheaper than a full list."""
         headers = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
         pages = self.pages(path, query, headers=headers)
         return {item["metadata"]["uid"] async for page in pages for item in page["items"]}
@@ -173,7 +185,9 @@ class KubeClient:
                     event = decode_event(line)
                     if event["type"] == "ERROR":
                         status = event["object"]
-                        wait = _seconds((status.get("details") or {}).get("retryAfterSeconds"))
+                        wait = _parse_retry_after(
+                            (status.get("details") or {}).get("retryAfterSeconds")
+                        )
                         raise ApiError(status["code"], status.get("message", ""), wait)
                     yield event
             if rest or time.monotonic() - began < SHORTEST_WATCH:
@@ -189,7 +203,7 @@ class KubeClient:
         return await self._write("PATCH", path, patch, kind)
 
     async def delete(self, path: str, uid: str, version: str | None = None) -> None:
-        """Leaves alone an object that was made again under the same name, or is past `version`."""
+        """Delete an object, unless it is gone, has another UID, or is past `version`."""
         expected = {"uid": uid} | ({"resourceVersion": version} if version else {})
         try:
             await self._write("DELETE", path, {"preconditions": expected}, "application/json")
@@ -238,15 +252,15 @@ class KubeClient:
                     call.status = response.status
                     if response.status >= 300:
                         body = await response.text(errors="replace")
-                        wait = _seconds(response.headers.get("Retry-After"))
+                        wait = _parse_retry_after(response.headers.get("Retry-After"))
                         raise ApiError(response.status, _message(body), wait)
                     yield response
             except (aiohttp.ClientError, OSError, ValueError) as error:
                 raise TransientError(f"the API server did not answer: {describe(error)}") from error
 
 
-def _seconds(retry_after: object) -> float:
-    """The API server gives whole seconds, never a date."""
+def _parse_retry_after(retry_after: object) -> float:
+    """Read the seconds of `Retry-After`. The API server never gives a date."""
     text = str(retry_after)
     return min(float(text), LONGEST_RETRY_AFTER) if text.isdecimal() else 0.0
 
@@ -259,5 +273,5 @@ def _message(body: str) -> str:
 
 
 def is_older(candidate: Json, known: Json) -> bool:
-    """Lets the answer to a write go into a cache ahead of the watch that will repeat it."""
+    """Compare versions, so that the answer to a write can be cached ahead of the watch."""
     return int(candidate["metadata"]["resourceVersion"]) < int(known["metadata"]["resourceVersion"])

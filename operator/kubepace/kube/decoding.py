@@ -1,7 +1,9 @@
-"""Decodes the API server's JSON within limits, so that one object cannot spoil a list or a watch.
+"""A JSON decoder with limits, so that one huge or odd object cannot spoil a list or a watch.
 
-A field beyond the limits is never built. In its place stands a text that says why, which no model
-accepts, so the object reads as invalid and not as one that lacks the field.
+A field may be nested 64 levels deep. In our own kinds, a field of the spec may also hold at most
+50,000 values, and one of the status 250,000. A field beyond the limits is never built. A text that
+says why takes its place, and no model accepts that text, so the object reads as invalid and not as
+one that lacks the field. Oversized `managedFields` are dropped instead.
 """
 
 import re
@@ -26,15 +28,15 @@ _Fields = dict[str, msgspec.Raw]
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
 _NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+(?:([\[{])|[\]}])', re.DOTALL)
-# A backslash or a pair of surrogates, which stay, or else a surrogate by itself.
+# Group 1 is an escaped backslash or a surrogate pair. Any other match is a lone surrogate.
 _ESCAPE = re.compile(rb"(?i)\\(?:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)")
-# Far enough beyond the limit that what is cut here is still found to be too deep.
+# This is far enough beyond the limit that what is cut here is still found to be too deep.
 _CUT_DEPTH = 2 * MAX_DEPTH
 
 
 def decode(data: bytes) -> Json:
-    """An object, or a list of them. Raises `ValueError` if it is not JSON."""
-    if (whole := _at_once(data)) is not None:
+    """Decode an object or a list of them. Raise a ValueError if it is not JSON."""
+    if (whole := _decode_whole(data)) is not None:
         return whole
     fields = _fields(_valid_unicode(data))
     if "items" not in fields or not _text(fields, "kind").endswith("List"):
@@ -44,22 +46,22 @@ def decode(data: bytes) -> Json:
 
 
 def decode_event(line: bytes) -> Json:
-    if (event := _at_once(line)) is not None:
+    if (event := _decode_whole(line)) is not None:
         return event
     fields = _fields(_valid_unicode(line))
     return {"type": _text(fields, "type"), "object": _object(bytes(fields["object"]))}
 
 
-def _at_once(data: bytes) -> Json | None:
-    """None if it must be taken apart, which few objects need."""
+def _decode_whole(data: bytes) -> Json | None:
+    """Decode in one call, or return None for the rare JSON that must be taken apart."""
     try:
-        return None if _excess(data, MAX_VALUES) else msgspec.json.decode(data, type=dict)
+        return None if _exceeded_limit(data, MAX_VALUES) else msgspec.json.decode(data, type=dict)
     except ValueError:
         return None
 
 
 def _object(data: bytes) -> Json:
-    return _at_once(data) or _within_limits(_fields(data))
+    return _decode_whole(data) or _within_limits(_fields(data))
 
 
 def _within_limits(parts: _Fields) -> Json:
@@ -81,26 +83,26 @@ def _part(name: str, data: bytes, most: int | None) -> Any:
 
 def _value(data: bytes, most: int | None) -> Any:
     try:
-        return _excess(data, most) or msgspec.json.decode(data)
+        return _exceeded_limit(data, most) or msgspec.json.decode(data)
     except ValueError:
         return OUT_OF_RANGE
 
 
 def _valid_unicode(data: bytes) -> bytes:
-    """The API server passes some fields on byte for byte, with whatever they hold."""
+    """Replace invalid Unicode, which the API server passes on in some fields."""
     if not data.isascii():
         data = data.decode(errors="replace").encode()
     return _ESCAPE.sub(lambda found: found[0] if found[1] else rb"\ufffd", data)
 
 
-def _excess(data: bytes, most: int | None) -> str | None:
-    """Which limit the text is beyond. It takes a few passes of `bytes` methods, and no decoding."""
+def _exceeded_limit(data: bytes, most: int | None) -> str | None:
+    """Name the limit that the JSON exceeds, using only fast `bytes` methods."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = data.translate(_ONE_BRACKET, _NO_STRUCTURE).replace(b'""', b"")
-    marks = b"".join(marks.split(b'"')[::2])
-    brackets = marks.replace(b",", b"")
-    if most is not None and len(marks) - len(brackets) // 2 > most:
+    structure = data.translate(_ONE_BRACKET, _NO_STRUCTURE).replace(b'""', b"")
+    structure = b"".join(structure.split(b'"')[::2])
+    brackets = structure.replace(b",", b"")
+    if most is not None and len(structure) - len(brackets) // 2 > most:
         return TOO_LARGE
     for _ in range(MAX_DEPTH):
         if not brackets:
@@ -113,15 +115,15 @@ def _fields(data: bytes) -> _Fields:
     try:
         return msgspec.json.decode(data, type=_Fields)
     except RecursionError:
-        return msgspec.json.decode(_cut(data), type=_Fields)
+        return msgspec.json.decode(_without_deepest_levels(data), type=_Fields)
 
 
 def _text(fields: _Fields, name: str) -> str:
     return msgspec.json.decode(fields[name], type=str) if name in fields else ""
 
 
-def _cut(data: bytes) -> bytes:
-    """Without its deepest levels, since even skipping over a value recurses."""
+def _without_deepest_levels(data: bytes) -> bytes:
+    """Cut out the deepest levels, since even skipping over a value recurses."""
     kept, depth, start, at = [], 0, 0, 0
     while found := _NEXT_BRACKET.match(data, at):
         at = found.end()

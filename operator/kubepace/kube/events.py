@@ -1,6 +1,7 @@
-"""Posts Events in the background, since a decision must never wait for its own announcement.
+"""Posts Kubernetes Events in the background, so that no reconcile waits for one.
 
-Namespaces take turns, so one with a flood of Events delays and loses only its own.
+Each Event is also logged. Namespaces take turns, and when 10,000 Events wait, the namespace with
+the most loses its newest. So a flood of Events delays and loses only its own namespace's.
 """
 
 import asyncio
@@ -22,41 +23,42 @@ MAX_WAITING = 10_000
 
 
 class EventRecorder:
+    """The queue of Events that wait to be posted. `run` posts them."""
+
     def __init__(self, kube: KubeClient) -> None:
         self._kube = kube
         self._waiting: dict[str, deque[Json]] = {}
-        """By namespace. The first is next."""
+        """The Events of each namespace. The first namespace has the next turn."""
         self._count: asyncio.Queue[None] = asyncio.Queue(MAX_WAITING)
         """Holds one entry for each Event that waits."""
 
-    def post(self, kind: str, about: Metadata, what: Reason, *, warning: bool) -> None:
+    def post(self, kind: str, about: Metadata, why: Reason, *, warning: bool) -> None:
+        """Queue an Event about one of our own resources."""
         subject = {"apiVersion": API_VERSION, "kind": kind}
         subject |= about.model_dump(include={"name", "namespace", "uid"})
-        self._post(subject, what, {"generateName": f"{about.name}-"}, warning)
+        self._post(subject, why, {"generateName": f"{about.name}-"}, warning)
 
-    def post_once(self, subject: Json, what: Reason, occasion: str, *, warning: bool) -> None:
-        """Its name follows from the occasion, so the API server refuses a successor's repeat."""
-        mark = hashlib.sha256(f"{subject['uid']} {occasion}".encode()).hexdigest()[:16]
-        name = f"{subject['name'][:200].rstrip('.-')}.{mark}"
-        self._post(
-            subject, Reason(what.reason, what.message[:MAX_MESSAGE]), {"name": name}, warning
-        )
+    def post_once(self, subject: Json, why: Reason, occasion: str, *, warning: bool) -> None:
+        """Queue an Event named after its occasion, so that the API server refuses a repeat."""
+        digest = hashlib.sha256(f"{subject['uid']} {occasion}".encode()).hexdigest()[:16]
+        name = f"{subject['name'][:200].rstrip('.-')}.{digest}"
+        self._post(subject, Reason(why.reason, why.message[:MAX_MESSAGE]), {"name": name}, warning)
 
-    def _post(self, subject: Json, what: Reason, naming: Json, warning: bool) -> None:
+    def _post(self, subject: Json, why: Reason, naming: Json, warning: bool) -> None:
         kind, name = subject["kind"], f"{subject['namespace']}/{subject['name']}".removeprefix("/")
         level = logging.WARNING if warning else logging.INFO
-        fields = {"kind": kind, "object": name, "reason": what.reason}
-        logger.log(level, "%s %s: %s: %s", kind, name, what.reason, what.message, extra=fields)
+        fields = {"kind": kind, "object": name, "reason": why.reason}
+        logger.log(level, "%s %s: %s: %s", kind, name, why.reason, why.message, extra=fields)
         now = format_time(time.time())
-        # Kubernetes keeps the Events of what has no namespace in this one.
+        # Kubernetes keeps the Events of cluster-scoped objects in `default`.
         namespace = subject["namespace"] or "default"
         self._waiting.setdefault(namespace, deque()).append(
             {
                 "metadata": naming | {"namespace": namespace},
                 "involvedObject": subject,
                 "type": "Warning" if warning else "Normal",
-                "reason": what.reason,
-                "message": what.message,
+                "reason": why.reason,
+                "message": why.message,
                 "source": {"component": FIELD_MANAGER},
                 "firstTimestamp": now,
                 "lastTimestamp": now,

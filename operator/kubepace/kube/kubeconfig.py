@@ -1,6 +1,7 @@
-"""Resolves a kubeconfig's context as kubectl does.
+"""Reads kubeconfig files, and resolves a context to a cluster and a user as kubectl does.
 
-Every mistake is a ValueError or an OSError whose text quotes no value, since many are secret.
+Start at `find_context`. Every error is a ValueError or an OSError whose text quotes no value, since
+many of them are secret.
 """
 
 import base64
@@ -31,13 +32,13 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_BYTES = 16 * 2**20
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def _relative_to_kubeconfig(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.normpath((info.context or Path()) / path))
 
 
 def _program(command: str, info: ValidationInfo) -> str:
-    """A bare name is looked for in PATH."""
-    return str(_beside_the_file(Path(command), info)) if os.sep in command else command
+    """Resolve a path against the kubeconfig. A bare name is left to be found in PATH."""
+    return str(_relative_to_kubeconfig(Path(command), info)) if os.sep in command else command
 
 
 def _decoded(text: object) -> bytes:
@@ -46,11 +47,13 @@ def _decoded(text: object) -> bytes:
     return base64.b64decode(text)
 
 
-File = Annotated[Path, AfterValidator(_beside_the_file)]
+File = Annotated[Path, AfterValidator(_relative_to_kubeconfig)]
 Data = Annotated[bytes, BeforeValidator(_decoded)]
 
 
 class _Entry(BaseModel):
+    """A part of a kubeconfig. Its repr is empty, so that no secret reaches a log."""
+
     model_config = ConfigDict(
         alias_generator=lambda name: name.replace("_", "-"), frozen=True, defer_build=True
     )
@@ -67,11 +70,15 @@ class _Entry(BaseModel):
 
 
 class Variable(_Entry):
+    """An environment variable of an exec plug-in."""
+
     name: str
     value: str = ""
 
 
 class Exec(_Entry):
+    """A user's `exec` section: the plug-in that issues credentials."""
+
     api_version: str = Field(alias="apiVersion")
     command: Annotated[str, AfterValidator(_program)]
     args: list[str] = []
@@ -84,16 +91,22 @@ class Exec(_Entry):
 
 
 class AuthProvider(_Entry):
+    """A user's `auth-provider` section."""
+
     name: str
     config: dict[str, Any] = {}
 
 
 class Extension(_Entry):
+    """An entry of a cluster's `extensions`."""
+
     name: str = ""
     extension: Any = None
 
 
 class Cluster(_Entry):
+    """An entry of `clusters`."""
+
     server: str = ""
     tls_server_name: str | None = None
     insecure_skip_tls_verify: bool = False
@@ -104,12 +117,14 @@ class Cluster(_Entry):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """With the CA, since tunnels and local clusters often share one address."""
+        """What tells clusters apart. It has the CA, since tunnels often share an address."""
         authority = self.certificate_authority, self.certificate_authority_data
         return self.server, self.tls_server_name, self.proxy_url, authority
 
 
 class User(_Entry):
+    """An entry of `users`."""
+
     token: str = ""
     token_file: File | None = Field(None, alias="tokenFile")
     username: str = ""
@@ -134,7 +149,7 @@ class User(_Entry):
         return self.as_user, self.as_uid, self.as_groups, self.as_user_extra
 
 
-class _Choice(_Entry):
+class _ContextEntry(_Entry):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
@@ -159,7 +174,7 @@ E = TypeVar("E", bound=_Entry)
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """One cluster and one user. A pod's service account has no `files`."""
+    """One cluster and one user. The context of a pod's service account has no `files`."""
 
     cluster: Cluster
     user: User
@@ -169,7 +184,7 @@ class Context:
     files: Sequence[Path] = ()
 
     @classmethod
-    def of_the_pod(cls, namespace: str = "") -> Self | None:
+    def in_cluster(cls, namespace: str = "") -> Self | None:
         host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
         if not (host and port and (SERVICE_ACCOUNT / "token").is_file()):
             return None
@@ -182,31 +197,31 @@ class Context:
         )
 
     def rewritten_user(self) -> User | None:
-        """The user as a new log-in has left it, unless the context now means somebody else."""
+        """Read the user again after a new log-in, unless the context now means somebody else."""
         with suppress(OSError, ValueError):
             now = _resolve(self.files, self.name)
             if (now.cluster.identity, now.user_name) != (self.cluster.identity, self.user_name):
                 return None
-            # Our `as` is pinned, so a token that comes with another would exceed its rights.
+            # Our `as` never changes, so a token that comes with another could exceed its rights.
             if not now.user.as_user or now.user.acts_as == self.user.acts_as:
                 return now.user
         return None
 
     def save_token(self, key: str, old: str, new: str) -> None:
-        """Replaces that one value, and leaves the rest of the file as its owner wrote it."""
+        """Replace that one value, and leave the rest of the file as its owner wrote it."""
         entry = re.compile(rf"""({key}["']?:\s*["']?){re.escape(old)}(?=["'\s,}}]|$)""".encode())
         for file in self.files:
             content = file.read_bytes()
             changed = entry.sub(lambda found: found[1] + new.encode(), content)
             if changed != content:
-                # In place, as kubectl does, which keeps the file's owner, mode and links.
+                # Writing in place, as kubectl does, keeps the file's owner, mode and links.
                 with file.open("r+b") as stream:
                     stream.write(changed)
                     stream.truncate()
 
 
 def find_context(kubeconfig: str | None, name: str | None) -> Context:
-    """From the flag's file, those of KUBECONFIG or the default one, or else the pod's account."""
+    """Use `--kubeconfig`, KUBECONFIG or ~/.kube/config, or else the pod's service account."""
     listed = os.environ.get("KUBECONFIG") or DEFAULT_KUBECONFIG
     paths = [kubeconfig] if kubeconfig else [each for each in listed.split(os.pathsep) if each]
     if len(paths) == 1:
@@ -218,7 +233,7 @@ def find_context(kubeconfig: str | None, name: str | None) -> Context:
     if context.cluster.server:
         _check(context.cluster, context.user)
         return context
-    if own := Context.of_the_pod(context.namespace):
+    if own := Context.in_cluster(context.namespace):
         return own
     if not files:
         raise ValueError("it is missing")
@@ -228,7 +243,7 @@ def find_context(kubeconfig: str | None, name: str | None) -> Context:
 
 
 def _resolve(files: Sequence[Path], name: str) -> Context:
-    """The first file to set a value, or to hold an entry of some name, wins."""
+    """Merge the files. The first to set a value, or to hold an entry of some name, wins."""
     documents = {file: _read(file) for file in files}
     name = name or next((d.current_context for d in documents.values() if d.current_context), "")
 
@@ -239,12 +254,12 @@ def _resolve(files: Sequence[Path], name: str) -> Context:
                 raise ValueError(f"it has the {kind} {wanted!r} twice")
             yield from (_parsed(model, getattr(each, kind), file) for each in found)
 
-    choice = next(entries("context", name, _Choice), None)
+    choice = next(entries("context", name, _ContextEntry), None)
     if name and files and not choice:
         raise ValueError(f"it has no context {name!r}")
     if name and not choice:
         raise ValueError("it is missing")
-    choice = choice or _Choice.model_validate({})
+    choice = choice or _ContextEntry.model_validate({})
     cluster = next(entries("cluster", choice.cluster, Cluster), None)
     if choice.cluster and not cluster:
         raise ValueError(f"it has no cluster {choice.cluster!r}")
@@ -277,13 +292,13 @@ def _parsed(model: type[E], tree: object, file: Path) -> E:
 
 
 def _check(cluster: Cluster, user: User) -> None:
-    """Refuses what kubectl refuses, where a guess could mean more trust or more rights."""
+    """Refuse what kubectl refuses, where a guess could mean more trust or more rights."""
     try:
         url = URL(cluster.server)
     except ValueError:
         url = URL()
     authorities = cluster.certificate_authority, cluster.certificate_authority_data
-    mistakes = {
+    problems = {
         "its server is not an address such as https://host:6443": (
             url.scheme not in ("http", "https") or not url.host
         ),
@@ -303,6 +318,6 @@ def _check(cluster: Cluster, user: User) -> None:
             not user.as_user and (user.as_uid or user.as_groups or user.as_user_extra)
         ),
     }
-    for mistake, is_made in mistakes.items():
-        if is_made:
-            raise ValueError(mistake)
+    for problem, is_found in problems.items():
+        if is_found:
+            raise ValueError(problem)

@@ -1,4 +1,9 @@
-"""Asks each kubelet directly, which needs `nodes/stats` and not `nodes/proxy`."""
+"""A client of the kubelets' summary API, `/stats/summary`.
+
+It calls each kubelet directly, which needs the right to `nodes/stats` and not to `nodes/proxy`,
+which would allow commands in any pod. A kubelet whose certificate cannot be verified is sent
+nothing, since the request would carry the operator's token.
+"""
 
 from datetime import datetime
 from typing import TypeVar
@@ -29,12 +34,16 @@ class UntrustedKubeletError(TransientError):
 
 
 class PodReference(Struct, gc=False):
+    """The pod that an entry of a summary is about."""
+
     name: str
     namespace: str
     uid: str = ""
 
 
 class KubeletClient:
+    """The calls to all kubelets of a cluster."""
+
     def __init__(self, kube: KubeClient, settings: KubeletSettings) -> None:
         self._kube, self._settings = kube, settings
         self._addresses: dict[str, URL] = {}
@@ -46,7 +55,7 @@ class KubeletClient:
         )
 
     async def summary(self, node: str, decoder: Decoder[T], *, only_cpu_and_memory: bool) -> T:
-        """`decoder` names the fields to keep. Building the rest would be most of the work."""
+        """Get a node's summary. Only the fields that `decoder` names are built, to save CPU."""
         query = {"only_cpu_and_memory": str(only_cpu_and_memory).lower()}
         if self._kube.credentials.impersonated:
             return _decoded(node, decoder, await self._read_impersonating(node, query))
@@ -72,7 +81,7 @@ class KubeletClient:
         raise TransientError(f"node {node} has no {wanted} address; set kubelet.addressType")
 
     async def _read_impersonating(self, node: str, query: dict[str, str]) -> bytes:
-        """A kubelet ignores impersonation, and would grant the rights of the real user."""
+        """Go through the API server, since a kubelet ignores impersonation."""
         try:
             return await self._kube.read(NODES.path(None, node, "proxy", "stats", "summary"), query)
         except ApiError as error:
@@ -121,6 +130,6 @@ def _tls(kube: KubeClient, settings: KubeletSettings) -> Tls:
     # A kubeconfig that skips the check for the API server must not skip it here too.
     verify = not settings.insecure_skip_tls_verify
     try:
-        return kube.credentials.tls(verify=verify, beside=ReloadingFile(settings.ca_file))
+        return kube.credentials.tls(verify=verify, extra_cas=ReloadingFile(settings.ca_file))
     except (OSError, ValueError) as error:
         raise TerminalError("BadSetting", f"kubelet.caFile: {settings.ca_file}: {error}") from None

@@ -1,12 +1,13 @@
-"""Reads the parts that all objects of the API server have in common."""
+"""Small readers for the JSON of any Kubernetes object: its name, owner and conditions."""
 
 from kubepace.api.base import Json
 from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.resource import condition_of
 
 VIEW = "seen"
+"""The key under which `with_view` keeps the parsed view."""
 MISREAD = "misread"
-"""Where a reader that puts a stand-in in an object's place leaves the error, to be reported."""
+"""The key for the error of a parser that fell back on a placeholder. The informer reports it."""
 
 
 def pick(whole: Json, *keys: str) -> Json:
@@ -14,7 +15,7 @@ def pick(whole: Json, *keys: str) -> Json:
 
 
 def with_view(item: Json, view: object) -> Json:
-    """What an informer keeps of an object that is read once, as it arrives."""
+    """Trim an object for an informer: keep its identity, and a view that is parsed once."""
     metadata = pick(item["metadata"], "name", "namespace", "uid", "resourceVersion")
     return {"metadata": metadata, VIEW: view}
 
@@ -28,7 +29,7 @@ def namespace_of(item: Json) -> str:
 
 
 def controller_of(item: Json) -> Json:
-    """The reference to the owner that controls it, or an empty one."""
+    """Return the reference to the owner that controls the object, or an empty one."""
     owners = item["metadata"].get("ownerReferences", ())
     return next((owner for owner in owners if owner.get("controller")), {})
 
@@ -38,6 +39,6 @@ def condition(item: Json, kind: str) -> Json:
 
 
 def is_usable_node(node: Json) -> bool:
-    """The taint counts, since a node stays Ready for a while without power."""
-    is_fenced = any(each["key"] == POWER_OFF_TAINT for each in node["spec"].get("taints", ()))
-    return condition(node, "Ready").get("status") == "True" and not is_fenced
+    """Tell whether a node is Ready and not being powered off. It stays Ready a while after."""
+    is_stopping = any(each["key"] == POWER_OFF_TAINT for each in node["spec"].get("taints", ()))
+    return condition(node, "Ready").get("status") == "True" and not is_stopping

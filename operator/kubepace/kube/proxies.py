@@ -1,4 +1,4 @@
-"""Chooses the proxy for an address, by the rules that kubectl applies to the environment."""
+"""Chooses the HTTP proxy for an address from `HTTPS_PROXY` and `NO_PROXY`, as kubectl does."""
 
 import os
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -11,7 +11,7 @@ def proxy_for(server: URL) -> str | None:
 
 
 def is_direct(server: URL) -> bool:
-    """Whether the address is on loopback, or `NO_PROXY` covers it."""
+    """Tell whether the address is on loopback, or `NO_PROXY` covers it."""
     host = (server.raw_host or "").lower()
     address = _address(host)
     if host == "localhost" or (address and address.is_loopback):
@@ -21,7 +21,7 @@ def is_direct(server: URL) -> bool:
 
 
 def http_proxy(proxy: str) -> URL:
-    """Raises a ValueError for any other kind. It leaves out the URL and its password."""
+    """Parse an HTTP proxy's URL. The ValueError for any other never quotes its password."""
     try:
         url = URL(proxy if "://" in proxy else f"http://{proxy}")
     except ValueError:

@@ -1,4 +1,4 @@
-"""TLS for the API server and the kubelets, from files that may be replaced at any time."""
+"""TLS for the API server and the kubelets, from certificates that may be rotated at any time."""
 
 import logging
 import ssl
@@ -14,7 +14,10 @@ REREAD_SECONDS = 1.0
 
 
 class ReloadingFile:
-    """What a file holds now, or else some fixed bytes. It outlasts a file's removal."""
+    """The present content of a file, or fixed bytes if there is no file.
+
+    The file is read again at most once a second. The last content outlasts its removal.
+    """
 
     def __init__(self, path: Path | None, fixed: bytes | None = None) -> None:
         self._path, self._read_at = path, time.monotonic()
@@ -35,26 +38,28 @@ class ReloadingFile:
 
 @dataclass(frozen=True, slots=True)
 class KeyPair:
+    """A client certificate and its key, in PEM format."""
+
     certificate: bytes
     key: bytes = field(repr=False)
 
 
 class Tls:
-    """A context that is built again when an authority or the client's certificate changes."""
+    """An SSL context that is built again when a CA or the client's certificate changes."""
 
     def __init__(
-        self, authority: ReloadingFile, *, verify: bool, beside: ReloadingFile | None = None
+        self, authority: ReloadingFile, *, verify: bool, extra_cas: ReloadingFile | None = None
     ) -> None:
-        self._authority, self._beside, self._verify = (
+        self._authority, self._extra_cas, self._verify = (
             authority,
-            beside or ReloadingFile(None),
+            extra_cas or ReloadingFile(None),
             verify,
         )
         self._built_from: tuple[bytes, bytes, KeyPair | None] | None = None
         self._context: ssl.SSLContext | None = None
 
     def context(self, client: KeyPair | None) -> ssl.SSLContext:
-        parts = self._authority.read(), self._beside.read(), client
+        parts = self._authority.read(), self._extra_cas.read(), client
         if self._context is None:
             self._context = self._build(*parts)
         elif parts != self._built_from:
@@ -62,12 +67,14 @@ class Tls:
                 self._context = self._build(*parts)
             except (OSError, ValueError) as error:
                 # A file may be half written, or a certificate replaced before its key.
-                logger.warning("The certificates in use are kept, since %s", error)
+                logger.warning(
+                    "The new certificates cannot be used, so the old ones stay: %s", error
+                )
         self._built_from = parts
         return self._context
 
-    def _build(self, authority: bytes, beside: bytes, client: KeyPair | None) -> ssl.SSLContext:
-        # Not the default context, which from Python 3.13 refuses the CAs of older EKS clusters.
+    def _build(self, authority: bytes, extra_cas: bytes, client: KeyPair | None) -> ssl.SSLContext:
+        # From Python 3.13, the default context refuses the CAs of older EKS clusters.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # As for kubectl, a certificate that is trusted need not be a root.
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -76,7 +83,7 @@ class Tls:
         elif not authority:
             context.load_default_certs()
         try:
-            for bundle in filter(None, (authority, beside)):
+            for bundle in filter(None, (authority, extra_cas)):
                 context.load_verify_locations(cadata=bundle.decode("ascii", "ignore"))
         except (ssl.SSLError, ValueError):
             raise ValueError("a certificate authority is not in PEM format") from None

@@ -1,4 +1,8 @@
-"""A throwaway real cluster, for the demo and the tests."""
+"""A throwaway real Kubernetes cluster, for the demo and the tests.
+
+Start with `launch.throwaway_cluster`. It uses `kind` where a Docker engine answers, and otherwise
+the sandbox proper (`native`), which runs Kubernetes's own programs in private Linux namespaces.
+"""
 
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE, Cluster
 from kubepace.sandbox.commands import ClusterError, ClusterUnavailableError

@@ -1,4 +1,4 @@
-"""What every throwaway cluster offers, whichever way it was made."""
+"""The interface of a throwaway cluster, whether kind or the sandbox made it."""
 
 import json
 import os
@@ -10,12 +10,14 @@ from pathlib import Path
 from kubepace.sandbox.commands import run, wait_until
 from kubepace.sandbox.network import host_network
 
-# Not `latest`, for which the kubelet would always try to pull.
+# The tag is not `latest`, for which the kubelet would always try to pull.
 BUSYBOX_IMAGE = "localhost/kubepace-busybox:1"
 PYTHON_IMAGE = "localhost/kubepace-python:1"
 
 
 class Cluster(ABC):
+    """A throwaway cluster, with a kubectl that is set up for it."""
+
     def __init__(self, folder: Path, kubectl: Path, nodes: list[str]) -> None:
         self.folder = folder
         self.nodes = nodes
@@ -102,7 +104,7 @@ class Cluster(ABC):
             node = json.loads(answer.stdout)
             conditions = {c["type"]: c["status"] for c in node["status"].get("conditions", [])}
             taints = {taint["key"] for taint in node["spec"].get("taints", [])}
-            unwell = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
-            return conditions.get("Ready") == "True" and not taints & unwell
+            not_ready = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
+            return conditions.get("Ready") == "True" and not taints & not_ready
 
         wait_until(takes_pods, f"{name} to be Ready")

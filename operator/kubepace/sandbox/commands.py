@@ -1,7 +1,4 @@
-"""MERGED: Running programs and waiting for things, always with a time limit.
-
-What can go wrong with a throwaway cluster.
-"""
+"""Runs programs and waits for conditions, always with a time limit. Failures are ClusterErrors."""
 
 import shlex
 import subprocess
@@ -25,7 +22,7 @@ def run(
     timeout: float = 60,
     check: bool = True,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a program to its end. A failure carries what the program said."""
+    """Run a program to its end. A failure quotes its output."""
     words = [str(word) for word in command]
     try:
         result = subprocess.run(
@@ -36,8 +33,8 @@ def run(
     except OSError as error:
         raise ClusterError(f"cannot run {words[0]}: {error.strerror}") from None
     if check and result.returncode != 0:
-        said = (result.stderr or result.stdout).strip()
-        raise ClusterError(f"`{shlex.join(words)}` failed: {said}")
+        output = (result.stderr or result.stdout).strip()
+        raise ClusterError(f"`{shlex.join(words)}` failed: {output}")
     return result
 
 

@@ -11,7 +11,7 @@ from kubepace.sandbox.network import network_of
 # This shell is the first process of a PID namespace, so the kernel kills all the others when it
 # ends. It ends with its program, or when its input closes: on request, or because the parent died,
 # by whatever signal.
-_TETHER = """
+_INIT_SCRIPT = """
 trap exit TERM
 exec 3<&0
 { read -r _ <&3; kill $$; } &
@@ -30,7 +30,7 @@ class Daemon:
             isolation += ["--uts", "--ipc"]
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                ["unshare", *isolation, "sh", "-c", _TETHER, log.stem, *command],
+                ["unshare", *isolation, "sh", "-c", _INIT_SCRIPT, log.stem, *command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

@@ -10,7 +10,8 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from kubepace.sandbox import requirements, tools
+from kubepace.sandbox import tools
+from kubepace.sandbox import tools as requirements
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE
 from kubepace.sandbox.commands import run
 from kubepace.sandbox.tools import cache_folder, locked
@@ -24,7 +25,7 @@ _MORE_OF_LIBC = ("librt.so.1", "libresolv.so.2", "libdl.so.2", "libutil.so.1", "
 
 
 def write_busybox_archive(archive: Path) -> None:
-    """It is the pods' pause image too, so by default it sleeps."""
+    """Write the busybox image. It is the pods' pause image too, so by default it sleeps."""
     _write_archive(archive, BUSYBOX_IMAGE, ["sleep", "inf"], _add_busybox)
 
 
@@ -46,7 +47,7 @@ def python_archive() -> Path:
 
 
 def write_program_archive(archive: Path, name: str, files: Mapping[str, Path]) -> None:
-    """An image of busybox and these files, by their paths in it."""
+    """Write an image of busybox and these files, by their paths in it."""
 
     def fill(layer: tarfile.TarFile) -> None:
         _add_busybox(layer)
@@ -75,7 +76,7 @@ def _add_busybox(layer: tarfile.TarFile) -> None:
 
 
 def _add_libc(layer: tarfile.TarFile, program: Path) -> None:
-    """conda-forge's packages bring every library but the C library, so lend them the host's."""
+    """Add the host's C library, which is the one library that conda-forge's packages lack."""
     linked = {Path(path) for path in re.findall(r"(/.*) \(0x", run("ldd", program).stdout)}
     libraries = {path for path in linked if not path.is_relative_to(program.parents[1])}
     libc = next(path for path in libraries if path.name.startswith("libc.so"))

@@ -18,6 +18,8 @@ _PULL_TIMEOUT = 900
 
 
 class KindCluster(Cluster):
+    """A cluster whose nodes are Docker containers."""
+
     def __init__(self, folder: Path, nodes: int) -> None:
         workers = [f"worker{number if number > 1 else ''}" for number in range(1, nodes)]
         names = [f"{folder.name}-{role}" for role in ("control-plane", *workers)]

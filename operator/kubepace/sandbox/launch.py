@@ -1,8 +1,7 @@
-"""MERGED: Choosing a kind of cluster, starting it, and making sure that it goes away.
+"""Starts a throwaway cluster, with kind or the sandbox, and makes sure that it goes away.
 
-A folder for each cluster, locked while its owner lives, so that orphans can be told apart.
-
-Turning requests to stop into exceptions, so that clean-up code runs, and runs to its end.
+A cluster is removed on exit, Ctrl-C, SIGTERM and SIGHUP. Its folder is locked while its owner
+lives, so the next start can tell what a killed process left behind, and removes that.
 """
 
 import logging
@@ -17,7 +16,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Literal
 
-from kubepace.sandbox import cgroups, kind, requirements
+from kubepace.sandbox import cgroups, kind, tools
 from kubepace.sandbox.cluster import Cluster
 from kubepace.sandbox.commands import ClusterError, ClusterUnavailableError
 from kubepace.sandbox.kind import KindCluster
@@ -26,11 +25,76 @@ from kubepace.sandbox.network import MAX_NODES
 from kubepace.sandbox.tools import cache_folder, locked, try_lock
 
 log = logging.getLogger(__name__)
+Backend = Literal["kind", "sandbox"]
+BACKEND_VARIABLE = "KUBEPACE_CLUSTER"
+_NO_DOCKER = (
+    "kind needs a Docker engine, and none answers. Install or start Docker, "
+    "and check that `docker version` works for this user."
+)
+
+
+def chosen_backend() -> Backend:
+    match os.environ.get(BACKEND_VARIABLE, ""):
+        case "kind":
+            return "kind"
+        case "sandbox":
+            return "sandbox"
+        case "":
+            return "kind" if tools.docker_answers() else "sandbox"
+        case other:
+            raise ClusterUnavailableError(
+                f"{BACKEND_VARIABLE} is {other!r}. Set it to kind or sandbox, or unset it."
+            )
+
+
+@contextmanager
+def throwaway_cluster(nodes: int = 1, backend: Backend | None = None) -> Iterator[Cluster]:
+    """A real cluster that lasts as long as the `with` block.
+
+    Meanwhile SIGTERM and SIGHUP raise KeyboardInterrupt, as Ctrl-C does.
+    """
+    if not 0 <= nodes <= MAX_NODES:
+        raise ValueError(f"a cluster has 0 to {MAX_NODES} nodes, not {nodes}")
+    backend = backend or chosen_backend()
+    _check_requirements(backend, nodes)
+    cleanup = ExitStack()
+    with _interrupt_on_termination():
+        try:
+            folder = cleanup.enter_context(workspace())
+            cluster = (
+                KindCluster(folder, nodes) if backend == "kind" else Sandbox(folder, nodes, cleanup)
+            )
+            log.info("Starting a throwaway cluster (%s)", backend)
+            cluster.start()
+            yield cluster
+        finally:
+            with _uninterrupted():
+                cleanup.close()
+
+
+def _check_requirements(backend: Backend, nodes: int) -> None:
+    if not tools.has_sandbox_extra():
+        raise ClusterUnavailableError(
+            "A throwaway cluster needs kubepace's `sandbox` extra. "
+            "In the checkout, run: pip install '.[sandbox]'"
+        )
+    if backend == "kind":
+        if nodes == 0:
+            raise ClusterUnavailableError(
+                f"kind cannot start a cluster with no nodes. Set {BACKEND_VARIABLE}=sandbox."
+            )
+        if not tools.docker_answers():
+            raise ClusterUnavailableError(_NO_DOCKER)
+    elif unmet := tools.unmet_requirements():
+        lines = ["Cannot start a cluster. The sandbox needs:", *(f"  - {o}" for o in unmet)]
+        if not tools.docker_answers():
+            lines.append(f"Or use kind instead. {_NO_DOCKER}")
+        raise ClusterUnavailableError("\n".join(lines))
 
 
 @contextmanager
 def workspace() -> Iterator[Path]:
-    """A private folder. Its name is the cluster's, and starts the names of all else it owns."""
+    """Make a private folder. Its name is the cluster's, and begins the names of all it owns."""
     clusters = cache_folder("clusters")
     folder = clusters / f"kubepace-{secrets.token_hex(4)}"
     with ExitStack() as stack:
@@ -62,14 +126,14 @@ def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def interrupt_on_termination() -> AbstractContextManager[None]:
+def _interrupt_on_termination() -> AbstractContextManager[None]:
     """Treat SIGTERM and SIGHUP as Ctrl-C, unless the program has its own plan for them."""
     fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
     return _handling(fatal, signal.default_int_handler)
 
 
-def uninterrupted() -> AbstractContextManager[None]:
-    """Let a second, impatient Ctrl-C pass."""
+def _uninterrupted() -> AbstractContextManager[None]:
+    """Ignore a second, impatient Ctrl-C, so that the clean-up runs to its end."""
     return _handling([signal.SIGINT, signal.SIGTERM, signal.SIGHUP], signal.SIG_IGN)
 
 
@@ -86,71 +150,3 @@ def _handling(
     finally:
         for number, previous in before.items():
             signal.signal(number, previous)
-
-
-Backend = Literal["kind", "sandbox"]
-BACKEND_VARIABLE = "KUBEPACE_CLUSTER"
-
-_NO_DOCKER = (
-    "kind needs a Docker engine, and none answers. Install or start Docker, "
-    "and check that `docker version` works for this user."
-)
-
-
-def chosen_backend() -> Backend:
-    match os.environ.get(BACKEND_VARIABLE, ""):
-        case "kind":
-            return "kind"
-        case "sandbox":
-            return "sandbox"
-        case "":
-            return "kind" if requirements.docker_answers() else "sandbox"
-        case other:
-            raise ClusterUnavailableError(
-                f"{BACKEND_VARIABLE} is {other!r}. Set it to kind or sandbox, or unset it."
-            )
-
-
-@contextmanager
-def throwaway_cluster(nodes: int = 1, backend: Backend | None = None) -> Iterator[Cluster]:
-    """A real cluster that lasts as long as the `with` block.
-
-    Meanwhile SIGTERM and SIGHUP raise KeyboardInterrupt, as Ctrl-C does.
-    """
-    if not 0 <= nodes <= MAX_NODES:
-        raise ValueError(f"a cluster has 0 to {MAX_NODES} nodes, not {nodes}")
-    backend = backend or chosen_backend()
-    _check_requirements(backend, nodes)
-    cleanup = ExitStack()
-    with interrupt_on_termination():
-        try:
-            folder = cleanup.enter_context(workspace())
-            cluster = (
-                KindCluster(folder, nodes) if backend == "kind" else Sandbox(folder, nodes, cleanup)
-            )
-            log.info("Starting a throwaway cluster (%s)", backend)
-            cluster.start()
-            yield cluster
-        finally:
-            with uninterrupted():
-                cleanup.close()
-
-
-def _check_requirements(backend: Backend, nodes: int) -> None:
-    if not requirements.has_sandbox_extra():
-        raise ClusterUnavailableError(
-            "A throwaway cluster needs kubepace's `sandbox` extra. "
-            "In the checkout, run: pip install '.[sandbox]'"
-        )
-    if backend == "kind":
-        if nodes == 0:
-            raise ClusterUnavailableError(
-                f"kind cannot start a cluster with no nodes. Set {BACKEND_VARIABLE}=sandbox."
-            )
-        if not requirements.docker_answers():
-            raise ClusterUnavailableError(_NO_DOCKER)
-    elif obstacles := requirements.sandbox_obstacles():
-        lines = ["Cannot start a cluster. The sandbox needs:", *(f"  - {o}" for o in obstacles)]
-        if not requirements.docker_answers():
-            lines.append(f"Or use kind instead. {_NO_DOCKER}")
-        raise ClusterUnavailableError("\n".join(lines))

@@ -1,22 +1,20 @@
-"""MERGED: The sandbox: Kubernetes's own programs, run in private namespaces of this machine.
+"""The sandbox: a cluster of Kubernetes's own programs, in private namespaces of this machine.
 
-The command lines of etcd, the API server, the controllers and the scheduler.
+It runs etcd, the API server, the controller manager and the scheduler, and a kubelet and containerd
+for each node. It needs Linux and root, but no Docker. It has no route out and no kube-proxy.
 """
 
 import shutil
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from kubepace.sandbox import images, network, tools
 from kubepace.sandbox.cluster import Cluster
 from kubepace.sandbox.commands import ClusterError, wait_until
 from kubepace.sandbox.daemon import Daemon
 from kubepace.sandbox.network import Port, Switch
+from kubepace.sandbox.node import Node
 from kubepace.sandbox.pki import Authority
-
-if TYPE_CHECKING:
-    from kubepace.sandbox.node import Node
 
 PACKAGES = (
     f"kubernetes-server {tools.KUBERNETES_VERSION}.*",
@@ -24,26 +22,23 @@ PACKAGES = (
     tools.KUBECTL,
     "etcd 3.4.*",
 )
+_ETCD_URL = "http://127.0.0.1:2379"
 
 
 class Sandbox(Cluster):
-    """Its parts write their logs to `folder / "logs"`."""
+    """A cluster without Docker. Its parts write their logs to `folder / "logs"`."""
 
     def __init__(self, folder: Path, nodes: int, cleanup: ExitStack) -> None:
-        # These need the `sandbox` extra, whose absence has been explained by now.
-        from kubepace.sandbox.node import Node
-        from kubepace.sandbox.pki import Authority
-
         self._programs = tools.install(*PACKAGES) / "bin"
         names = [f"node{number}" for number in range(1, nodes + 1)]
         super().__init__(folder, self._programs / "kubectl", names)
         (folder / "logs").mkdir()
         (folder / "images").mkdir()
         authority = Authority(folder / "pki")
-        self._commands = commands(self._programs, folder, authority)
+        self._commands = _control_plane_commands(self._programs, folder, authority)
         self._daemons: dict[str, Daemon] = {}
         self._switch = Switch()
-        self._machines = {
+        self._nodes = {
             name: Node(name, Port(number), self._switch, folder, authority)
             for number, name in enumerate(names, start=1)
         }
@@ -65,11 +60,11 @@ class Sandbox(Cluster):
 
     def node_network(self, node: str) -> AbstractContextManager[None]:
         """Like `network`, but into a node's own network namespace, where its pods' veths end."""
-        return self._machine(node).network()
+        return self._node(node).network()
 
     def load_image(self, archive: Path) -> None:
-        for machine in self._machines.values():
-            machine.import_image(archive.absolute())
+        for node in self._nodes.values():
+            node.import_image(archive.absolute())
         # A node that is off finds it here when it boots.
         kept = self.folder / "images"
         partial = Path(shutil.copyfile(archive, kept / "partial"))
@@ -77,14 +72,14 @@ class Sandbox(Cluster):
 
     def power_off(self, node: str) -> None:
         """Cut a node's power. Kubernetes takes most of a minute to notice."""
-        self._machine(node).power_off()
+        self._node(node).power_off()
 
     def power_on(self, node: str) -> None:
         """Switch a node on and return while it boots; see `wait_for_node`."""
-        self._machine(node).power_on(self._programs / "kubelet")
+        self._node(node).power_on(self._programs / "kubelet")
 
     def is_powered(self, node: str) -> bool:
-        return self._machine(node).is_on
+        return self._node(node).is_on
 
     def stop_api_server(self) -> None:
         """Kill the API server. Its data, and the pods, stay."""
@@ -101,10 +96,10 @@ class Sandbox(Cluster):
         for name in ("kube-controller-manager", "kube-scheduler"):
             self._daemons.pop(name).kill()
 
-    def _machine(self, name: str) -> "Node":
-        if name not in self._machines:
+    def _node(self, name: str) -> Node:
+        if name not in self._nodes:
             raise ClusterError(f"there is no node {name!r}; the nodes are {self.nodes}")
-        return self._machines[name]
+        return self._nodes[name]
 
     def _launch(self, name: str) -> None:
         if name not in self._daemons:
@@ -118,24 +113,23 @@ class Sandbox(Cluster):
     def _check_alive(self) -> None:
         for daemon in self._daemons.values():
             daemon.check_alive()
-        for machine in self._machines.values():
-            machine.check_alive()
+        for node in self._nodes.values():
+            node.check_alive()
 
     def _python_archive(self) -> Path:
         return images.python_archive()
 
     def _stop(self) -> None:
-        for machine in self._machines.values():
-            machine.kill()
+        for node in self._nodes.values():
+            node.kill()
         for daemon in self._daemons.values():
             daemon.kill()
         self._switch.namespace.close()
 
 
-_ETCD_URL = "http://127.0.0.1:2379"
-
-
-def commands(programs: Path, folder: Path, authority: Authority) -> dict[str, list[str]]:
+def _control_plane_commands(
+    programs: Path, folder: Path, authority: Authority
+) -> dict[str, list[str]]:
     """Issue the control plane's credentials and the administrator's, and say how to start it."""
     ca = authority.own
     admin = authority.issue("admin", "system:masters")

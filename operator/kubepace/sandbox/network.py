@@ -1,8 +1,7 @@
-"""MERGED: The sandbox's network: a switch with the control plane on it, and a cable to each node.
+"""The sandbox's network: a bridge with the control plane on it, and a veth pair to each node.
 
-Nothing connects it to the machine's own network, so every sandbox uses the same addresses.
-
-Network namespaces that have no name, so that they end with the last process that uses them.
+Nothing connects it to the machine's own network, so every sandbox uses the same addresses. Its
+network namespaces have no names, so they end with the last process that uses them.
 """
 
 import ctypes
@@ -18,13 +17,18 @@ CLONE_NEWNET = 0x40000000
 
 # Where this process lived before any of its threads entered a sandbox.
 _host: int | None = None
+CONTROL_PLANE_ADDRESS = "10.70.0.1"
+API_SERVER_URL = f"https://{CONTROL_PLANE_ADDRESS}:443"
+SERVICE_RANGE = "10.96.0.0/16"
+KUBERNETES_SERVICE_ADDRESS = "10.96.0.1"
+MAX_NODES = 200
 
 
 class NetworkNamespace:
     """A new, empty network namespace."""
 
     def __init__(self) -> None:
-        with _coming_back():
+        with _restoring_namespace():
             _call_libc("unshare", CLONE_NEWNET)
             self._descriptor = _open_current()
 
@@ -36,7 +40,7 @@ class NetworkNamespace:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Move the calling thread here. Threads, children and sockets made inside stay here."""
-        with _coming_back():
+        with _restoring_namespace():
             _call_libc("setns", self._descriptor, CLONE_NEWNET)
             yield
 
@@ -51,7 +55,7 @@ def host_network() -> Iterator[None]:
     if _host is None:
         yield
         return
-    with _coming_back():
+    with _restoring_namespace():
         _call_libc("setns", _host, CLONE_NEWNET)
         yield
 
@@ -59,13 +63,13 @@ def host_network() -> Iterator[None]:
 @contextmanager
 def network_of(process: int) -> Iterator[None]:
     """Move the calling thread into the network namespace of a process."""
-    with Path(f"/proc/{process}/ns/net").open() as namespace, _coming_back():
+    with Path(f"/proc/{process}/ns/net").open() as namespace, _restoring_namespace():
         _call_libc("setns", namespace.fileno(), CLONE_NEWNET)
         yield
 
 
 @contextmanager
-def _coming_back() -> Iterator[None]:
+def _restoring_namespace() -> Iterator[None]:
     global _host
     if _host is None:
         _host = _open_current()
@@ -88,16 +92,9 @@ def _call_libc(function: str, *arguments: int) -> None:
         raise OSError(code, f"{function}: {os.strerror(code)}")
 
 
-CONTROL_PLANE_ADDRESS = "10.70.0.1"
-API_SERVER_URL = f"https://{CONTROL_PLANE_ADDRESS}:443"
-SERVICE_RANGE = "10.96.0.0/16"
-KUBERNETES_SERVICE_ADDRESS = "10.96.0.1"
-MAX_NODES = 200
-
-
 @dataclass(frozen=True)
 class Port:
-    """A node's place on the switch."""
+    """A node's port on the bridge, which gives it its addresses."""
 
     number: int
 
@@ -111,7 +108,7 @@ class Port:
 
     @property
     def mac(self) -> str:
-        """The same after every boot, so that the neighbours' ARP caches stay right."""
+        """The MAC address, which is fixed so that the neighbours' ARP caches stay right."""
         return f"02:70:00:00:01:{self.number:02x}"
 
     @property
@@ -120,6 +117,8 @@ class Port:
 
 
 class Switch:
+    """The bridge that joins the nodes, in the control plane's network namespace."""
+
     def __init__(self) -> None:
         self.namespace = NetworkNamespace()
         _configure(

@@ -1,22 +1,24 @@
-"""A sandbox node: its configuration and its power switch. `boot` is what runs inside."""
+"""One node of the sandbox: its configuration and its power switch. `boot` runs inside it."""
 
 import json
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from kubepace.sandbox import cgroups, requirements
+from kubepace.sandbox import cgroups, tools
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE
 from kubepace.sandbox.commands import ClusterError, run, wait_until
 from kubepace.sandbox.daemon import Daemon
 from kubepace.sandbox.network import API_SERVER_URL, NetworkNamespace, Port, Switch
 from kubepace.sandbox.pki import Authority
 
-# Not the usual path: until a booting node has its own /run, that would lead to the host's.
+# The usual path would lead to the host's socket, until a booting node has its own /run.
 _SOCKET = "run/node-containerd/containerd.sock"
 
 
 class Node:
+    """A kubelet and its containerd, in namespaces of their own."""
+
     def __init__(
         self, name: str, port: Port, switch: Switch, cluster: Path, authority: Authority
     ) -> None:
@@ -98,7 +100,7 @@ disable_apparmor = true
 restrict_oom_score_adj = true
 
 [plugins."io.containerd.grpc.v1.cri".cni]
-bin_dir = "{requirements.cni_folder()}"
+bin_dir = "{tools.cni_folder()}"
 conf_dir = "{self._home}/cni"
 """)
 

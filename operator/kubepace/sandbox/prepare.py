@@ -11,7 +11,7 @@ import sys
 
 from kubepace.sandbox.commands import ClusterError, run
 from kubepace.sandbox.launch import chosen_backend
-from kubepace.sandbox.requirements import missing_debian_packages
+from kubepace.sandbox.tools import missing_debian_packages
 
 
 def prepare() -> None:

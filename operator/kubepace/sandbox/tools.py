@@ -1,23 +1,46 @@
-"""MERGED: Programs from conda-forge, installed into the cache on first use.
+"""The programs that a throwaway cluster needs: those on the machine, and those to download.
 
-The user's cache folder, which several processes may fill at once.
+Kubernetes, etcd and kind come from conda-forge on first use. They go into ~/.cache/kubepace, which
+several processes may fill at once. containerd, runc and busybox must be installed already.
 """
 
 import fcntl
 import hashlib
 import logging
 import os
+import platform
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
-from kubepace.sandbox.commands import ClusterError, ClusterUnavailableError, run, wait_until
+from kubepace.sandbox.commands import (
+    ClusterError,
+    ClusterUnavailableError,
+    run,
+    succeeds,
+    wait_until,
+)
 from kubepace.sandbox.network import host_network
 
-# Longer than any download that the holder of a lock may be busy with.
+# This is longer than any download that the holder of a lock may be busy with.
 LOCK_TIMEOUT = 1200
+log = logging.getLogger(__name__)
+KUBERNETES_VERSION = "1.34"
+KUBECTL = f"kubernetes-client {KUBERNETES_VERSION}.*"
+DOWNLOAD_TIMEOUT = 900
+_DEBIAN_PACKAGE_OF = {
+    "containerd": "containerd",
+    "ctr": "containerd",
+    "runc": "runc",
+    "ip": "iproute2",
+    "mount": "mount",
+    "unshare": "util-linux",
+}
+_CNI_FOLDERS = ("/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin")
+_CNI_PLUGINS = ("bridge", "host-local", "loopback")
 
 
 def cache_folder(name: str) -> Path:
@@ -60,13 +83,6 @@ def _acquire(descriptor: int) -> bool:
     return True
 
 
-log = logging.getLogger(__name__)
-
-KUBERNETES_VERSION = "1.34"
-KUBECTL = f"kubernetes-client {KUBERNETES_VERSION}.*"
-DOWNLOAD_TIMEOUT = 900
-
-
 def install(*specs: str) -> Path:
     """Return a folder that holds these conda-forge packages; their programs are in `bin`."""
     digest = hashlib.sha256("\n".join(specs).encode()).hexdigest()[:12]
@@ -98,3 +114,50 @@ def _download(specs: tuple[str, ...], prefix: Path) -> None:
             "Check that this machine reaches conda-forge (HTTPS_PROXY and SSL_CERT_FILE apply) "
             f"and has 2 GB free in {prefix.parent}, then try again."
         ) from None
+
+
+def docker_answers() -> bool:
+    """Tell whether a Docker engine answers. The client alone is of no use."""
+    return succeeds("docker", "version", "--format={{.Server.Version}}")
+
+
+def cni_folder() -> Path | None:
+    for folder in map(Path, _CNI_FOLDERS):
+        if all((folder / plugin).exists() for plugin in _CNI_PLUGINS):
+            return folder
+    return None
+
+
+def static_busybox() -> Path | None:
+    found = shutil.which("busybox")
+    # ldd fails on a static program, which is the only sort that runs alone in an image.
+    return Path(found) if found and not succeeds("ldd", found) else None
+
+
+def missing_debian_packages() -> list[str]:
+    missing = {package for tool, package in _DEBIAN_PACKAGE_OF.items() if not shutil.which(tool)}
+    if not cni_folder():
+        missing.add("containernetworking-plugins")
+    if not static_busybox():
+        missing.add("busybox-static")
+    return sorted(missing)
+
+
+def has_sandbox_extra() -> bool:
+    return all(find_spec(module) for module in ("rattler", "trustme"))
+
+
+def unmet_requirements() -> list[str]:
+    """List everything that keeps the sandbox from starting here, each with its remedy."""
+    if platform.system() != "Linux":
+        return [f"Linux, and this is {platform.system()}"]
+    unmet = []
+    if packages := missing_debian_packages():
+        unmet.append(f"more programs: sudo apt-get install {' '.join(packages)}")
+    if os.geteuid() != 0:
+        unmet.append("root: run the same command with sudo")
+    elif shutil.which("unshare") and not succeeds(
+        "unshare", "--net", "--pid", "--fork", "--mount-proc", "true"
+    ):
+        unmet.append("the right to make namespaces: start this container with --privileged")
+    return unmet

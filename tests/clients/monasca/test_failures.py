@@ -1,4 +1,4 @@
-"""Whatever goes wrong is an OutsideError in our own words."""
+"""Whatever goes wrong is a TransientError that quotes no reply."""
 
 import subprocess
 import sys
@@ -60,5 +60,7 @@ async def test_without_the_extra_the_error_says_what_to_install(monasca_client, 
 
 
 def test_the_extra_is_not_imported_before_it_is_used():
-    program = "import sys, kubepace.adapters.monasca; sys.exit('keystoneauth1' in sys.modules)"
+    program = (
+        "import sys, kubepace.clients.monasca.client; sys.exit('keystoneauth1' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0

@@ -6,6 +6,7 @@ import logging
 import pytest
 
 from kubepace.clients.monasca import session
+from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TransientError
 from tests.support.monasca.keystone import PROJECT
 
@@ -17,7 +18,7 @@ def user(monasca, name):
 
 @pytest.fixture
 def monasca_client(monasca, monasca_client_of, user, monkeypatch):
-    monkeypatch.setattr(session, "SHORTEST_PAUSE", 60.0)
+    monkeypatch.setattr(session, "LOGIN_BACKOFF", Backoff(60, 60))
     return monasca_client_of(monasca.connection_as(user))
 
 

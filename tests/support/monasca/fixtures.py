@@ -1,4 +1,4 @@
-"""MERGED:"""
+"""Fixtures for every folder: the real Monasca, and clients of it."""
 
 import secrets
 import time

@@ -1,1 +1,1 @@
-"""TODO."""
+"""A client of Monasca, OpenStack's metrics service. Start with `client`."""

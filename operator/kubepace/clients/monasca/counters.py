@@ -22,8 +22,8 @@ Series = Mapping[SeriesKey, Sequence[Point]]
 
 
 @dataclass(frozen=True, slots=True)
-class _Tally:
-    """One series up to some sample, in ticks."""
+class _SeriesTotal:
+    """The running total of one series up to some sample, in ticks."""
 
     at: float
     user: float
@@ -51,20 +51,20 @@ class CpuCounters:
     since: float
     read_from: float
     """Samples before this are settled. Later ones are read again, since some arrive late."""
-    settled: tuple[tuple[SeriesKey, _Tally], ...] = ()
+    settled: tuple[tuple[SeriesKey, _SeriesTotal], ...] = ()
     usage: Usage | None = None
 
     def advanced(self, user: Series, system: Series, settle_before: float) -> "CpuCounters":
-        """Takes all samples from `read_from` on, oldest first."""
+        """Add all samples from `read_from` on, which must come oldest first."""
         read_from = max(self.read_from, settle_before)
-        settled, tallies = dict(self.settled), dict(self.settled)
+        settled, totals = dict(self.settled), dict(self.settled)
         for key, points in user.items():
             for at, ticks in points:
                 system_ticks = value_in_same_round(system.get(key, ()), at)
-                tallies[key] = _add(tallies.get(key), at, ticks, system_ticks, self.since)
+                totals[key] = _add(totals.get(key), at, ticks, system_ticks, self.since)
                 if at < read_from:
-                    settled[key] = tallies[key]
-        counted = [tallies[key].counted for key in sorted(tallies)]
+                    settled[key] = totals[key]
+        counted = [totals[key].counted for key in sorted(totals)]
         times = [at for at, _ in counted if at is not None]
         seconds = sum(ticks for _, ticks in counted) / TICKS_PER_SECOND
         return replace(
@@ -76,20 +76,23 @@ class CpuCounters:
 
 
 def value_in_same_round(points: Sequence[Point], at: float) -> float | None:
+    """Return the sample that the agent took together with another metric's at `at`."""
     after = bisect_left(points, at, key=lambda point: point[0])
     near = [(abs(time - at), value) for time, value in points[max(0, after - 1) : after + 1]]
     distance, value = min(near, default=(SAME_ROUND, 0.0))
     return value if distance < SAME_ROUND else None
 
 
-def _add(last: _Tally | None, at: float, user: float, system: float | None, since: float) -> _Tally:
+def _add(
+    last: _SeriesTotal | None, at: float, user: float, system: float | None, since: float
+) -> _SeriesTotal:
     earliest, is_since = since - CLOCK_SLACK, int(at >= since)
     if last is None or user < last.user or (system is not None and system < last.system):
         ended_at, ended = last.counted if last else (None, 0.0)
-        return _Tally(at, user, system or 0.0, at >= earliest, is_since, ended, ended_at)
+        return _SeriesTotal(at, user, system or 0.0, at >= earliest, is_since, ended, ended_at)
     # A fast container can pass a slow one's last value before it is first sampled, so that no
     # drop is seen. Its first two samples then point back to a start that is late enough.
-    overtook = last.samples_since == 1 and _points_back_to(last, at, user) >= earliest
+    overtook = last.samples_since == 1 and _extrapolated_start(last, at, user) >= earliest
     return replace(
         last,
         at=at,
@@ -100,8 +103,8 @@ def _add(last: _Tally | None, at: float, user: float, system: float | None, sinc
     )
 
 
-def _points_back_to(last: _Tally, at: float, user: float) -> float:
-    """When the counter was at zero, had it always risen as it did since the last sample."""
+def _extrapolated_start(last: _SeriesTotal, at: float, user: float) -> float:
+    """Return when the counter was zero, had it always risen as it did since the last sample."""
     if user == last.user:
         return float("-inf")
     return last.at - last.user * (at - last.at) / (user - last.user)

@@ -1,4 +1,4 @@
-"""The blocking calls through python-monascaclient. Importing this module needs the extra."""
+"""The blocking calls through python-monascaclient. Importing this needs the `monasca` extra."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ from kubepace.common.errors import TransientError
 _BAD_REQUEST = (400, 413, 422)
 
 
-class _StaysPut(Session):
+class _NoRedirectSession(Session):
     """Treats a redirect as an error. Following it would take the password or token elsewhere."""
 
     def request(self, url: str, method: str, *args: Any, **options: Any) -> requests.Response:
@@ -30,7 +30,7 @@ class _StaysPut(Session):
 
 
 class Library:
-    """One login. Its token is renewed before it expires, and once more after a 401."""
+    """The library with one login. Its token is renewed before it expires, and after a 401."""
 
     def __init__(self, server: Server, login: KeystoneLogin) -> None:
         settings = server.settings
@@ -44,7 +44,7 @@ class Library:
             user_domain_id=login.user_domain,
             project_domain_id=login.project_domain,
         )
-        session = _StaysPut(
+        session = _NoRedirectSession(
             auth,
             server.session,
             redirect=False,
@@ -56,18 +56,18 @@ class Library:
         self._metrics = Client("2_0", session=session, endpoint=endpoint).metrics
 
     def measurements(self, query: dict[str, Any]) -> tuple[Any, bool]:
-        """One page, and whether it was cut short."""
+        """Return one page, and whether it was cut short."""
         metrics = copy(self._metrics)  # It keeps the last reply's link, and threads share it.
-        with self._in_our_words():
+        with self._translating_errors():
             return metrics.list_measurements(**query), metrics.next is not None
 
     def post(self, batch: list[dict[str, Any]]) -> None:
-        with self._in_our_words():
+        with self._translating_errors():
             self._metrics.create(jsonbody=batch)
 
     @contextmanager
-    def _in_our_words(self) -> Iterator[None]:
-        """The library's texts quote replies."""
+    def _translating_errors(self) -> Iterator[None]:
+        """Replace the library's errors, whose texts quote replies."""
         if self._ca_file:
             self._ca_file.stat()  # The error that requests raises does not carry the name.
         try:

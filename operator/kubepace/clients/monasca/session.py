@@ -1,22 +1,24 @@
-"""MERGED: Calls one Monasca off the event loop, with the present credentials.
-
-The failures in which Monasca or Keystone did answer, and which start no back-off.
-"""
+"""Calls one Monasca in its connection's threads, with the present Keystone credentials."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kubepace.clients.connections import Server
+from kubepace.clients.http import CircuitBreaker
 from kubepace.clients.login import KeystoneLogin
+from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TransientError
+
+if TYPE_CHECKING:
+    from kubepace.clients.monasca.library import Library
+T = TypeVar("T")
+# Each try after a refused login or token costs a login, and Keystone may lock the user.
+LOGIN_BACKOFF = Backoff(first=1, longest=60)
 
 
 class RefusedError(TransientError):
-    """The answer may hold only for one tenant's query, or only for writing."""
+    """Monasca or Keystone refused a call. It starts no back-off, since others may succeed."""
 
 
 class BadRequestError(RefusedError):
@@ -27,39 +29,22 @@ class UnauthorizedError(RefusedError):
     """Keystone refused the login, or Monasca refused a fresh token."""
 
 
-if TYPE_CHECKING:
-    from kubepace.clients.monasca.library import Library
-
-T = TypeVar("T")
-
-SHORTEST_PAUSE = 1.0
-LONGEST_PAUSE = 60.0
-
-
-@dataclass(frozen=True, slots=True)
-class _Pause:
-    """Follows a refused login or token: each try costs a login, and Keystone may lock the user."""
-
-    login: KeystoneLogin
-    cause: str
-    seconds: float
-    until: float
-
-
 class _CarriedError(Exception):
-    """Takes a refusal out of `Server.run`, where an OutsideError would start the back-off."""
+    """Takes a refusal out of `Server.run`, where a TransientError would start the back-off."""
 
     def __init__(self, refusal: RefusedError) -> None:
         self.refusal = refusal
 
 
 class Session:
+    """The logged-in library of one connection. It is built again when the credentials change."""
+
     def __init__(self, server: Server) -> None:
         self._server = server
         self._lock = threading.Lock()
         self._current: tuple[KeystoneLogin, Library] | None = None
-        # Kept apart, since a user's roles may allow only one of reading and writing.
-        self._pauses: dict[str, _Pause] = {}
+        # Reading and writing back off apart, since a user's roles may allow only one of them.
+        self._breakers: dict[tuple[str, KeystoneLogin], CircuitBreaker] = {}
 
     async def measurements(self, query: dict[str, Any]) -> tuple[Any, bool]:
         return await self._call("read", lambda library: library.measurements(query))
@@ -69,36 +54,29 @@ class Session:
 
     async def _call(self, access: str, function: Callable[["Library"], T]) -> T:
         login = await self._server.keystone()
-        self._check_pause(access, login)
+        breaker = self._breakers.setdefault((access, login), CircuitBreaker(LOGIN_BACKOFF))
+
+        def check_breaker() -> None:
+            if breaker.is_open:
+                raise UnauthorizedError(breaker.cause)
+
+        def call_now() -> T:
+            try:
+                # Calls may have been waiting for a thread when the first was refused.
+                check_breaker()
+                result = function(self._library(login))
+            except RefusedError as refusal:
+                if isinstance(refusal, UnauthorizedError):
+                    breaker.failed(str(refusal))
+                raise _CarriedError(refusal) from None
+            breaker.succeeded()
+            return result
+
+        check_breaker()
         try:
-            return await self._server.run(lambda: self._call_now(access, login, function))
+            return await self._server.run(call_now)
         except _CarriedError as carried:
             raise carried.refusal from None
-
-    def _call_now(self, access: str, login: KeystoneLogin, function: Callable[["Library"], T]) -> T:
-        try:
-            # Again, for the calls that were already waiting when the first was refused.
-            self._check_pause(access, login)
-            with self._pausing_if_unauthorized(access, login):
-                return function(self._library(login))
-        except RefusedError as refusal:
-            raise _CarriedError(refusal) from None
-
-    def _check_pause(self, access: str, login: KeystoneLogin) -> None:
-        pause = self._pauses.get(access)
-        if pause and pause.login == login and time.monotonic() < pause.until:
-            raise UnauthorizedError(pause.cause)
-
-    @contextmanager
-    def _pausing_if_unauthorized(self, access: str, login: KeystoneLogin) -> Iterator[None]:
-        last = self._pauses.get(access)
-        seconds = min(last.seconds * 2, LONGEST_PAUSE) if last else SHORTEST_PAUSE
-        try:
-            yield
-        except UnauthorizedError as error:
-            self._pauses[access] = _Pause(login, str(error), seconds, time.monotonic() + seconds)
-            raise
-        self._pauses.pop(access, None)
 
     def _library(self, login: KeystoneLogin) -> "Library":
         with self._lock:

@@ -5,8 +5,7 @@ from rich.console import Console
 
 from kubepace.api.units import format_time
 from kubepace.demo import run
-from kubepace.demo.jobs import DEADLINE_SECONDS, PACED
-from kubepace.demo.tracking import Record
+from kubepace.demo.jobs import DEADLINE_SECONDS, PACED, JobRecord
 
 CREATED = 1_800_000_000
 
@@ -18,7 +17,7 @@ def see(record, now, cpu, finished=None, exit_code=0):
         state = {"terminated": state["running"] | end}
     container = {"state": state, "resources": {"requests": {"cpu": cpu}}}
     record.now = now
-    record.see_pod({"status": {"containerStatuses": [container]}})
+    record.observe_pod({"status": {"containerStatuses": [container]}})
 
 
 def printed(renderable):
@@ -30,7 +29,7 @@ def printed(renderable):
 
 @pytest.fixture
 def record():
-    return Record(PACED, CREATED)
+    return JobRecord(PACED, CREATED)
 
 
 def test_the_mean_weighs_each_size_by_how_long_it_was_held(record):
@@ -44,7 +43,7 @@ def test_the_mean_weighs_each_size_by_how_long_it_was_held(record):
 
 
 @pytest.mark.parametrize(
-    ("now", "finished", "exit_code", "verdict"),
+    ("now", "finished", "exit_code", "result"),
     [
         (10, None, 0, "running"),
         (DEADLINE_SECONDS + 5, DEADLINE_SECONDS, 0, "on time"),
@@ -53,20 +52,20 @@ def test_the_mean_weighs_each_size_by_how_long_it_was_held(record):
         (10, 9, 137, "failed"),
     ],
 )
-def test_the_verdict(record, now, finished, exit_code, verdict):
+def test_the_result(record, now, finished, exit_code, result):
     see(record, now, "100m", finished, exit_code)
-    assert record.verdict == verdict
+    assert record.result == result
 
 
 def test_a_pod_that_has_not_started_holds_nothing(record):
-    record.see_pod({"status": {}})
-    record.see_pod({"status": {"containerStatuses": [{"state": {"waiting": {}}}]}})
+    record.observe_pod({"status": {}})
+    record.observe_pod({"status": {"containerStatuses": [{"state": {"waiting": {}}}]}})
     assert (record.peak_cpu, record.mean_cpu, record.resizes) == (0, 0, 0)
 
 
 def test_a_job_that_was_not_waited_for_gets_no_finish_time(record):
     see(record, 126, "150m")
-    record.see_log_line("93%")
+    record.observe_log_line("93%")
     row = next(line for line in printed(run.results([record])).splitlines() if "late" in line)
     assert PACED.title in row
     assert "93% at 126 s" in row
@@ -74,7 +73,7 @@ def test_a_job_that_was_not_waited_for_gets_no_finish_time(record):
 
 def test_the_live_view_fits_80_columns(record):
     see(record, 60, "250m")
-    record.see_log_line("71%")
+    record.observe_log_line("71%")
     shown = printed(run.live_view([record], ["20 s  [raised]"]))
     assert "…" not in shown
     assert all(part in shown for part in ("71%", "0.25", "running", "[raised]"))
