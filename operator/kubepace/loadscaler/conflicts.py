@@ -1,4 +1,4 @@
-"""Finds the LoadScaler that comes first, where several have the same target."""
+"""Finds out whether an older LoadScaler has the same target, and so sets its count."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ SCALERS = Resource(API_VERSION, LOAD_SCALER.plural)
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class _Claim:
+class _Scaler:
     created_at: float
     namespace: str
     name: str
@@ -27,17 +27,19 @@ class _Claim:
 
 
 class ScalerConflicts:
+    """The index of LoadScalers by target. A Marathon app can be named from any namespace."""
+
     def __init__(
         self, informers: Informers, connections: Connections, namespaces: Sequence[str]
     ) -> None:
         self._informers, self._connections, self._namespaces = informers, connections, namespaces
 
     async def older_than(self, scaler: LoadScaler, subscriber: Subscriber) -> str | None:
-        ours = _claim_of(scaler)
+        ours = _summary(scaler)
         older = [
-            claim
-            for claim in await self._claims(scaler, subscriber)
-            if claim.target == ours.target and claim < ours and self._may_scale(claim, scaler)
+            other
+            for other in await self._candidates(scaler, subscriber)
+            if other.target == ours.target and other < ours and self._may_scale(other, scaler)
         ]
         if not older:
             return None
@@ -45,25 +47,25 @@ class ScalerConflicts:
             return "A LoadScaler of another namespace"
         return f"LoadScaler {min(older).name}"
 
-    async def _claims(self, scaler: LoadScaler, subscriber: Subscriber) -> list[_Claim]:
+    async def _candidates(self, scaler: LoadScaler, subscriber: Subscriber) -> list[_Scaler]:
         own = scaler.metadata.namespace
         if not scaler.spec.marathon:
             source = _source(self._informers.widest(own), namespace_of)
             return await self._informers.views(subscriber, source, own)
-        claims: list[_Claim] = []
+        found: list[_Scaler] = []
         for namespace in self._namespaces or [""]:
             # A served namespace may have been deleted with its Role.
             with suppress(TerminalError):
                 source = _source(namespace or None, _one_group)
-                claims += await self._informers.views(subscriber, source, "")
-        return claims
+                found += await self._informers.views(subscriber, source, "")
+        return found
 
-    def _may_scale(self, claim: _Claim, scaler: LoadScaler) -> bool:
-        """Or a tenant could stop the scaling of another's app, just by naming it."""
+    def _may_scale(self, other: _Scaler, scaler: LoadScaler) -> bool:
+        """Check the grant, or a tenant could stop the scaling of another's app by naming it."""
         if app := scaler.spec.marathon:
             try:
                 self._connections.for_job(
-                    app.connection, "marathon", claim.namespace, app.name, create=False
+                    app.connection, "marathon", other.namespace, app.name, create=False
                 )
             except TerminalError:
                 return False
@@ -74,14 +76,10 @@ def _source(namespace: str | None, group: Callable[[Json], str]) -> WatchSpec:
     return WatchSpec(SCALERS, namespace, "", _trim, group, wakes=False)
 
 
-def _one_group(_: Json) -> str:
-    return ""
-
-
-def _claim_of(scaler: LoadScaler) -> _Claim:
+def _summary(scaler: LoadScaler) -> _Scaler:
     spec, meta = scaler.spec, scaler.metadata
     target = (spec.target.group if spec.target else "", spec.target_name)
-    return _Claim(meta.creation_timestamp, meta.namespace, meta.name, target)
+    return _Scaler(meta.creation_timestamp, meta.namespace, meta.name, target)
 
 
 def _trim(item: Json) -> Json:
@@ -90,4 +88,8 @@ def _trim(item: Json) -> Json:
     except ValidationError:
         return with_view(item, None)
     acts = scaler.spec.may_act and scaler.metadata.deletion_timestamp is None
-    return with_view(item, _claim_of(scaler) if acts else None)
+    return with_view(item, _summary(scaler) if acts else None)
+
+
+def _one_group(_: Json) -> str:
+    return ""

@@ -1,4 +1,4 @@
-"""What the statuses of LoadScalers add up to."""
+"""The Prometheus metrics of LoadScalers, which are summed from their statuses."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -18,7 +18,6 @@ for _direction in ("up", "down"):
 
 def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
     scalers = list(statuses)
-
     count = partial(count_holding, scalers)
 
     def total(field: str) -> int:
@@ -34,7 +33,7 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
         "wanted": total("replicas"),
         "ready": total("readyReplicas"),
         "measured": total("measuredReplicas"),
-        # One with no advice adds its count, so that this can be compared with `wanted`.
+        # One with no recommendation adds its count, so that this can be compared with `wanted`.
         "recommended": sum(
             each.get("recommendedReplicas") or each.get("replicas") or 0 for each in scalers
         ),
@@ -43,7 +42,7 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
 
 
 def count_written(old: Json, new: Json) -> None:
-    """Counts from what was stored, so that a failed write or a new leader counts nothing twice."""
+    """Count from what was stored, so that a failed write or a new leader counts nothing twice."""
     change = new.get("lastChange")
     if change and change != old.get("lastChange"):
         STEPS.labels("up" if change["replicas"] > change["previous"] else "down").inc()

@@ -40,9 +40,9 @@ def test_max_step_caps_a_step(cpu, count):
 
 
 def test_it_holds_where_one_fewer_would_call_for_one_more():
-    advice = Run(**BAND).hold(0, 120, cpu=50)
-    assert (advice.count, advice.why.reason) == (2, "WouldOverload")
-    assert "CPU would be at 100% of requests, above the 80%" in advice.why.message
+    proposal = Run(**BAND).hold(0, 120, cpu=50)
+    assert (proposal.count, proposal.why.reason) == (2, "WouldOverload")
+    assert "CPU would be at 100% of requests, above the 80%" in proposal.why.message
 
 
 def test_memory_limits_a_step_down_that_looks_only_at_cpu():
@@ -69,26 +69,26 @@ def test_an_unready_replica_helps_only_if_it_is_the_one_to_go(ready, cpu, expend
     ],
 )
 def test_a_count_outside_the_bounds_needs_no_streak(fields, load, count, reason):
-    advice = Run(replicas={"min": 3, "max": 5}, **fields).hold(0, 0, cpu=40, **load)
-    assert (advice.count, advice.why.reason) == (count, reason)
+    proposal = Run(replicas={"min": 3, "max": 5}, **fields).hold(0, 0, cpu=40, **load)
+    assert (proposal.count, proposal.why.reason) == (count, reason)
 
 
 def test_it_says_when_a_bound_holds_it():
     run = Run(replicas={"min": 2, "max": 2})
     assert not run.hold(0, 45, cpu=90).is_capped
-    advice = run.hold(60, 60, cpu=90)
-    assert (advice.count, advice.is_capped, advice.why.reason) == (2, True, "AtMaximum")
+    proposal = run.hold(60, 60, cpu=90)
+    assert (proposal.count, proposal.is_capped, proposal.why.reason) == (2, True, "AtMaximum")
     assert run.hold(75, 300, cpu=1).why.reason == "AtMinimum"
 
 
 def test_the_idlest_go_by_rank_then_load_then_name():
     replicas = fleet(
-        replica(0, 0, name="kept", keep_rank=1),
+        replica(0, 0, name="kept", deletion_cost=1),
         replica(None, None, name="unknown"),
         replica(0, 3, 50, name="b"),
         replica(0, 3, 50, name="a"),
         replica(0, 2, 50, name="large", cores=8),
-        replica(0, 99, name="unwanted", keep_rank=-1),
+        replica(0, 99, name="unwanted", deletion_cost=-1),
     )
     assert idlest(spec(), replicas, 9) == ("unwanted", "large", "a", "b", "unknown", "kept")
     assert idlest(spec(), replicas, 1) == ("unwanted",)

@@ -1,4 +1,4 @@
-"""A LoadScaler's decisions on virtual time, with its status stored and read back at each look."""
+"""A LoadScaler's decisions on virtual time, with its status stored after each reconcile."""
 
 from dataclasses import replace
 
@@ -54,27 +54,26 @@ class World:
             # The first is the busiest.
             used = Amounts(self.cores / (1 + index / 100), 1.0)
             sample = None if index in self.silent else Sample(self.now - TICK, self.now, used)
-            return Replica(f"web-{index}", Amounts(1.0, 100.0), sample, self.costs.get(index, 0))
+            return Replica(f"web-{index}", Amounts(1.0, 100.0), sample, self.costs.get(index))
 
         fleet = Fleet(self.count, tuple(map(replica, range(self.count))), stale_after=50)
-        ranked = frozenset(f"web-{index}" for index in self.costs)
-        return replace(TargetView("target", fleet, self.now, True, ranked, "helm"), **self.seen)
+        return replace(TargetView("target", fleet, self.now, True, "helm"), **self.seen)
 
     def succeed(self, action):
         self.count = action.count
         return Outcome(self.now)
 
-    def look(self):
-        verdict = decide(self.scaler, Snapshot(self.view(), self.older), self.now)
-        if verdict.action:
-            self.actions.append(verdict.action)
-            if outcome := self.perform(verdict.action):
-                record_outcome(verdict.status, outcome)
-        self.body["status"] = verdict.status.to_json()
+    def reconcile(self):
+        result = decide(self.scaler, Snapshot(self.view(), self.older), self.now)
+        if result.action:
+            self.actions.append(result.action)
+            if outcome := self.perform(result.action):
+                record_outcome(result.status, outcome)
+        self.body["status"] = result.status.to_json()
 
     def run(self, seconds):
         for _ in range(seconds // TICK):
-            self.look()
+            self.reconcile()
             self.now += TICK
         return self
 
@@ -117,7 +116,7 @@ def test_only_a_pod_that_is_sure_to_go_is_named(costs, most, removing):
 
 
 @pytest.mark.parametrize(
-    "first_look",
+    "first_reconcile",
     [
         lambda world: decide(world.scaler, Snapshot(world.view()), world.now),
         lambda world: decide(world.scaler, Snapshot(world.view(), is_acting=True), world.now),
@@ -127,10 +126,10 @@ def test_only_a_pod_that_is_sure_to_go_is_named(costs, most, removing):
     ],
     ids=["seen", "acting", "stalled", "unobserved", "not yet seen"],
 )
-def test_an_edit_restarts_the_streak(first_look):
+def test_an_edit_restarts_the_streak(first_reconcile):
     world = World().run(50)
     world.edit(scaleUp={"cpuPercent": 85})
-    world.body["status"] = first_look(world).status.to_json()
+    world.body["status"] = first_reconcile(world).status.to_json()
     assert world.run(60).actions == []
     assert world.run(10).count == 2
 
@@ -157,7 +156,7 @@ def test_a_count_that_replaces_ours_stands_for_a_while_and_the_second_for_good()
     world = World().run(70)
     world.count = 1
     assert world.run(HOUR - 10).count == 1
-    assert "helm replaced our count" in world.status.condition("Contested").message
+    assert "helm replaced kubepace's count" in world.status.condition("Contested").message
     assert world.run(20).count == 2
     assert not world.status.holds("Contested")
 
@@ -215,10 +214,10 @@ def test_a_read_from_before_our_change_is_no_contest():
     assert len(world.actions) == 1
 
 
-@pytest.mark.parametrize("rival", ["autoscaler", "scaler"])
-def test_it_stands_back_for_as_long_as_a_rival_exists(rival):
+@pytest.mark.parametrize("other", ["autoscaler", "scaler"])
+def test_it_stands_back_for_as_long_as_another_autoscaler_exists(other):
     world = World()
-    if rival == "scaler":
+    if other == "scaler":
         world.older = "LoadScaler other"
     else:
         world.seen = {"autoscalers": ("HorizontalPodAutoscaler other",)}

@@ -1,6 +1,6 @@
 import pytest
 
-from kubepace.loadscaler.policy.streaks import MOST_PEAKS
+from kubepace.loadscaler.policy.parameters import PARAMETERS
 from tests.loadscaler.policy.fleets import Run
 
 BAND = {"scaleUp": {"cpuPercent": 80}, "scaleDown": {"cpuPercent": 60, "lookBack": "10m"}}
@@ -10,9 +10,9 @@ BAND = {"scaleUp": {"cpuPercent": 80}, "scaleDown": {"cpuPercent": 60, "lookBack
 def test_replicas_that_a_recent_load_needed_stay_until_it_is_long_past(step):
     run = Run(step=step, **BAND)
     run.hold(0, 0, cpu=75, ready=10)
-    advice = run.hold(15, 600, cpu=10, ready=10)
-    assert (advice.count, advice.why.reason) == (10, "RecentPeak")
-    assert "needed 10 replicas" in advice.why.message
+    proposal = run.hold(15, 600, cpu=10, ready=10)
+    assert (proposal.count, proposal.why.reason) == (10, "RecentPeak")
+    assert "needed 10 replicas" in proposal.why.message
     assert run.hold(615, 615, cpu=10, ready=10).count < 10
 
 
@@ -33,7 +33,7 @@ def test_a_peak_adds_no_replica():
 def test_nothing_is_remembered_unless_it_is_asked_for():
     run = Run()
     run.hold(0, 60, cpu=50)
-    assert not run.memory.peaks
+    assert not run.state.peaks
 
 
 def test_few_peaks_are_kept_and_none_is_forgotten_early():
@@ -41,7 +41,7 @@ def test_few_peaks_are_kept_and_none_is_forgotten_early():
     loads = {now: 100 - now for now in range(60)}
     for now, needed in loads.items():
         run.hold(now, now, cpu=80 * needed, ready=1)
-    peaks = run.memory.peaks
-    assert len(peaks) == MOST_PEAKS
+    peaks = run.state.peaks
+    assert len(peaks) == PARAMETERS.max_peaks
     for now, needed in loads.items():
         assert any(peak.at >= now and peak.replicas >= needed for peak in peaks)

@@ -27,26 +27,26 @@ def history(step, ticks):
         now += wait
         replicas = [replica(now + offset, cpu) for offset, cpu in readings]
         seen = fleet(*replicas, count=len(replicas) + unready, expendable=unready)
-        advice, memory = propose_replicas(rule, seen, memory, now)
-        yield rule, seen, now, advice, memory
+        proposal, memory = propose_replicas(rule, seen, memory, now)
+        yield rule, seen, now, proposal, memory
 
 
 @given(STEPS, TICKS)
 def test_the_same_samples_again_in_any_order_change_nothing(step, ticks):
-    for rule, seen, now, advice, memory in history(step, ticks):
+    for rule, seen, now, proposal, memory in history(step, ticks):
         again, remembered = propose_replicas(
             rule, replace(seen, replicas=seen.replicas[::-1]), memory, now
         )
-        assert (again.count, again.why.reason) == (advice.count, advice.why.reason)
+        assert (again.count, again.why.reason) == (proposal.count, proposal.why.reason)
         assert remembered == memory
 
 
 @given(STEPS, TICKS)
 def test_it_keeps_its_bounds_and_goes_down_only_on_complete_metrics(step, ticks):
-    for _, seen, _, advice, memory in history(step, ticks):
-        assert 1 <= advice.count <= 6 or advice.count == seen.count == 0
-        assert advice.count >= seen.count or advice.load.measured == len(seen.replicas) > 0
-        assert step == "Proportional" or abs(advice.count - seen.count) <= 1
+    for _, seen, _, proposal, memory in history(step, ticks):
+        assert 1 <= proposal.count <= 6 or proposal.count == seen.count == 0
+        assert proposal.count >= seen.count or proposal.load.measured == len(seen.replicas) > 0
+        assert step == "Proportional" or abs(proposal.count - seen.count) <= 1
         for streak in filter(None, (memory.high, memory.low)):
             assert 0 <= streak.held <= streak.until - streak.since
 

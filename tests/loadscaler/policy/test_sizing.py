@@ -14,8 +14,8 @@ def test_replicas_that_are_ready_but_not_yet_sampled_are_not_ordered_again():
     assert run.hold(0, 0, cpu=105, ready=4).count == 6
     run.act(0)
     assert run.hold(15, 45, cpu=105, ready=4, count=6).count == 6
-    advice = run.hold(60, 90, cpu=105, ready=4, silent=2)
-    assert (advice.count, advice.why.reason) == (6, "AwaitingReplicas")
+    proposal = run.hold(60, 90, cpu=105, ready=4, silent=2)
+    assert (proposal.count, proposal.why.reason) == (6, "AwaitingReplicas")
 
 
 def test_replicas_that_never_report_are_not_awaited_for_ever():

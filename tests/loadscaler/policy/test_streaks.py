@@ -6,16 +6,16 @@ from tests.loadscaler.policy.fleets import Run, replica
 def test_one_is_added_after_a_minute_of_high_cpu():
     run = Run()
     assert run.hold(0, 45, cpu=92).count == 2
-    advice = run.hold(60, 60, cpu=92)
-    assert (advice.count, advice.high_since, advice.why.reason) == (3, 0, "HighLoad")
-    assert advice.why.message == "CPU has been at 92% of requests, above 75%, for 1m"
+    proposal = run.hold(60, 60, cpu=92)
+    assert (proposal.count, run.high_since, proposal.why.reason) == (3, 0, "HighLoad")
+    assert proposal.why.message == "CPU has been at 92% of requests, above 75%, for 1m"
 
 
 def test_one_is_removed_after_two_minutes_of_low_cpu_and_memory():
     run = Run()
     assert run.hold(0, 105, cpu=2).count == 2
-    advice = run.hold(120, 120, cpu=2)
-    assert (advice.count, advice.low_since, advice.why.reason) == (1, 0, "LowLoad")
+    proposal = run.hold(120, 120, cpu=2)
+    assert (proposal.count, run.state.low.since, proposal.why.reason) == (1, 0, "LowLoad")
 
 
 @pytest.mark.parametrize(
@@ -37,8 +37,8 @@ def test_only_the_thresholds_in_force_count(fields, cpu, memory, count):
 
 
 def test_utilisation_weighs_replicas_by_their_allocation():
-    advice = Run().see(0, replica(0, 100, cores=3), replica(0, 20))
-    assert (advice.load.measured, advice.load.cpu_percent) == (2, 80)
+    proposal = Run().see(0, replica(0, 100, cores=3), replica(0, 20))
+    assert (proposal.load.measured, proposal.load.cpu_percent) == (2, 80)
 
 
 @pytest.mark.parametrize(("cpu", "after"), [(90, 60), (1, 120)])
@@ -54,7 +54,8 @@ def test_advice_stands_until_it_is_acted_on_and_then_takes_a_new_streak():
     run = Run()
     assert run.hold(0, 120, cpu=90).count == 3
     run.act(122)
-    assert run.see(125, replica(120, 90), count=3).high_since is None
+    run.see(125, replica(120, 90), count=3)
+    assert run.high_since is None
     assert run.hold(135, 180, cpu=90, count=3).count == 3
     assert run.hold(195, 195, cpu=90, count=3).count == 4
 
@@ -73,8 +74,8 @@ def test_waiting_on_one_sample_completes_nothing():
 
 def test_a_silent_replica_does_not_delay_going_up_and_forbids_going_down():
     assert Run().hold(0, 60, cpu=90, silent=1).count == 4
-    advice = Run().hold(0, 600, cpu=1, silent=1)
-    assert (advice.count, advice.why.reason) == (3, "NoMetrics")
+    proposal = Run().hold(0, 600, cpu=1, silent=1)
+    assert (proposal.count, proposal.why.reason) == (3, "NoMetrics")
 
 
 def test_going_down_waits_for_the_slowest_replica():
@@ -115,8 +116,8 @@ def test_a_complete_streak_advises_nothing_without_samples():
 def test_a_streak_is_dropped_after_a_long_outage():
     run = Run()
     run.hold(0, 45, cpu=90)
-    advice = run.hold(600, 600, cpu=90)
-    assert (advice.count, advice.high_since) == (2, 600)
+    proposal = run.hold(600, 600, cpu=90)
+    assert (proposal.count, run.high_since) == (2, 600)
 
 
 def test_a_sample_far_in_the_future_neither_completes_nor_blocks_a_streak():
@@ -143,15 +144,19 @@ def test_an_impossible_reading_is_missing(cpu):
 def test_small_gaps_between_samples_do_not_slow_a_large_fleet_going_down(gap, is_in_time):
     run = Run()
     for now in range(0, 136, 15):
-        advice = run.see(now, *(replica(now - n / 4, 1, window=15 - gap) for n in range(50)))
-    assert (advice.count == 49) is is_in_time
+        proposal = run.see(now, *(replica(now - n / 4, 1, window=15 - gap) for n in range(50)))
+    assert (proposal.count == 49) is is_in_time
 
 
 def test_the_last_low_sample_of_a_silent_replica_does_not_dilute_a_high_load():
     run = Run()
-    assert run.see(30, replica(30, 90), replica(0, 1)).high_since is None
-    assert run.see(35, replica(35, 90), replica(0, 1)).high_since == 35
+    run.see(30, replica(30, 90), replica(0, 1))
+    assert run.high_since is None
+    run.see(35, replica(35, 90), replica(0, 1))
+    assert run.high_since == 35
 
 
 def test_one_fast_clock_does_not_leave_out_the_other_replicas():
-    assert Run().see(10, replica(39, 90), replica(0, 1)).high_since is None
+    run = Run()
+    run.see(10, replica(39, 90), replica(0, 1))
+    assert run.high_since is None

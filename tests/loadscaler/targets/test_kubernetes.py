@@ -256,9 +256,9 @@ async def test_the_chosen_pod_goes_and_an_owners_cost_stays(watch, workloads):
     owned, stale, chosen, plain = names(await watcher.ready(4))
     workloads.annotate(owned, {COST: "7", MARK: "true"})
     workloads.annotate(stale, {COST: "-1", MARK: "true"})
-    view = await watcher.view(lambda view: view.fleet.replicas[0].keep_rank)
-    assert [replica.keep_rank for replica in view.fleet.replicas] == [7, 0, 0, 0]
-    assert view.ranked_by_owner == {owned}
+    view = await watcher.view(lambda view: view.fleet.replicas[0].deletion_cost)
+    assert [replica.deletion_cost for replica in view.fleet.replicas] == [7, None, None, None]
+    assert view.fleet.replicas[0].name == owned
 
     await watcher.rescale(view, 3, chosen)
     assert names(await watcher.ready(3)) == [owned, stale, plain]

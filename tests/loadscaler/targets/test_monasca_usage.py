@@ -74,4 +74,4 @@ async def test_other_containers_are_tied_only_where_a_host_has_one_task(monasca,
     )
     view = await app.until(lambda view: any(used(view)))
     assert used(view) == [None, None, Amounts(0.2, None)]
-    assert "cannot be tied" in view.metrics_error
+    assert "cannot be matched" in view.metrics_error

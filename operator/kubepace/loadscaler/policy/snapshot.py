@@ -1,16 +1,15 @@
-"""MERGED: What is seen of a LoadScaler's target, and what can be done to it.
-
-What the scaling rule is given, and what it answers. Times are seconds since the epoch.
-"""
+"""What a LoadScaler sees of its target, and what it can do to it. Times are epoch seconds."""
 
 from dataclasses import dataclass
 
 from kubepace.api.resource import Reason
 
+TARGET_NOT_FOUND = "TargetNotFound"
+
 
 @dataclass(frozen=True, slots=True)
 class Amounts:
-    """None where it is not known, which is never the same as zero."""
+    """An amount of CPU and of memory. None means unknown, which is never the same as zero."""
 
     cores: float | None = None
     memory_bytes: float | None = None
@@ -27,30 +26,62 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Replica:
-    """One that is ready, and is not being removed."""
+    """A replica that is ready, and is not being removed."""
 
     name: str
     allocation: Amounts
     sample: Sample | None = None
-    """The newest, however old. None until there is one from after the replica became ready."""
-    keep_rank: int = 0
-    """The deletion cost that its owner gave it. The lowest goes first, however busy."""
+    """Its newest sample, however old, if there is one from after it became ready."""
+    deletion_cost: int | None = None
+    """The cost that its owner has set, if any. The lowest goes first, however busy."""
 
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
+    """The replicas of a target."""
+
     count: int
-    """What the target asks for, ready or not."""
+    """How many the target asks for, ready or not."""
     replicas: tuple[Replica, ...]
     stale_after: float
-    """The age at which a sample no longer says anything."""
+    """The age at which a sample counts as missing."""
     expendable: int = 0
     """How many can be removed before a ready one goes."""
 
 
 @dataclass(frozen=True, slots=True)
+class TargetView:
+    """A target as it was last read, whichever system runs it."""
+
+    uid: str
+    """The target's identity, which changes if it is deleted and created again."""
+    fleet: Fleet
+    read_at: float
+    """When the read that gave the count began."""
+    chooses_replica: bool
+    """Whether the operator can say which replica goes."""
+    writer: str | None = None
+    """Who else last set the count, where that is recorded."""
+    autoscalers: tuple[str, ...] = ()
+    """Other autoscalers with the same target, such as `HorizontalPodAutoscaler web`."""
+    metrics_error: str | None = None
+    busy_with: str | None = None
+    """Why the count cannot be changed just now, such as a deployment that holds its lock."""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """All that one reconcile has observed. `is_acting` is true while a rescale is under way."""
+
+    target: TargetView
+    older_scaler: str | None = None
+    """The name, for a message, of an older LoadScaler with the same target."""
+    is_acting: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Load:
-    """Over the replicas that have a current sample of all that the rule looks at."""
+    """The utilization of the replicas that have a current sample, and how many those are."""
 
     measured: int
     cpu_percent: float | None
@@ -59,53 +90,20 @@ class Load:
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """The count that the load calls for. It is capped if `replicas.max` keeps it from rising."""
+
     count: int
-    """The fleet's own, unless it is to change now."""
     why: Reason
     load: Load
-    high_since: float | None = None
-    low_since: float | None = None
     is_capped: bool = False
-    """The load has called for more, and the count is at its maximum."""
-
-
-TARGET_NOT_FOUND = "TargetNotFound"
-
-
-@dataclass(frozen=True, slots=True)
-class TargetView:
-    uid: str
-    """Differs for a target that was made anew, where that can be told."""
-    fleet: Fleet
-    read_at: float
-    """When the read that gave the count began."""
-    chooses_replica: bool
-    """Whether the operator can say which replica goes."""
-    ranked_by_owner: frozenset[str] = frozenset()
-    """The replicas whose deletion cost their owner has set, so that the operator cannot."""
-    writer: str | None = None
-    """Who else last set the count, where that is recorded."""
-    autoscalers: tuple[str, ...] = ()
-    """Those of other kinds with the same target, such as `HorizontalPodAutoscaler web`."""
-    metrics_error: str | None = None
-    busy_with: str | None = None
-    """Why the count cannot be changed just now, such as a deployment that holds its lock."""
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    target: TargetView
-    older_scaler: str | None = None
-    """The LoadScaler that has the same target and comes first, in plain words."""
-    is_acting: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Rescale:
-    """Made only if the target is still `uid` and still asks for `previous`."""
+    """A change of the count, to be made only if the target still has `uid` and `previous`."""
 
     uid: str
     previous: int
     count: int
     remove: tuple[str, ...] = ()
-    """The ready replicas to lose, after the expendable ones. Empty where there is no choice."""
+    """The ready replicas to remove after the expendable ones, if the operator can choose."""

@@ -1,17 +1,20 @@
-"""MERGED: Times how long the load has been high or low, by the samples' own clocks.
+"""Times how long the load has been high or low, and remembers its recent peaks.
 
-What the scaling rule carries from one look at the samples to the next.
-
-Remembers the load of `scaleDown.lookBack`, so that a burst that recurs finds its replicas.
+A streak is measured by the samples' own clocks, and time that no sample covers is not counted. A
+high streak grows once any replica has reported on a stretch of time, so a silent replica does not
+delay a scale-up. A low streak grows only once every ready replica has. One sample on the other
+side of the threshold ends a streak, and so does a change of the count.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubepace.api.loadscaler import LoadScalerSpec
+from kubepace.loadscaler.policy.parameters import PARAMETERS
 from kubepace.loadscaler.policy.snapshot import Sample
-from kubepace.loadscaler.policy.utilization import MAX_SKEW, Utilization, thresholds
+from kubepace.loadscaler.policy.utilization import Utilization, thresholds
+
+_ROUNDING = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,64 +27,61 @@ class Streak:
     newest: float
     """The time of the newest sample that it has seen."""
     held: float = 0.0
-    """The seconds between `since` and `until` that samples vouch for."""
+    """The seconds between `since` and `until` that samples cover."""
     most_needed: int = 0
-    """Of a low streak: the replicas that its highest load called for."""
+    """For a low streak, the replicas that its highest load called for."""
+
+    def has_lasted(self, seconds: float) -> bool:
+        return self.held + _ROUNDING >= seconds
 
 
 @dataclass(frozen=True, slots=True)
 class Peak:
+    """A past load, as the fewest replicas that would have kept it under `scaleUp`."""
+
     at: float
     replicas: int
-    """The fewest that would have kept the load from passing a `scaleUp` threshold."""
 
 
 @dataclass(frozen=True, slots=True)
 class ScalingState:
+    """The policy's state, in `status.memory`. Samples up to `acted_at` start no streak."""
+
     high: Streak | None = None
     low: Streak | None = None
     acted_at: float | None = None
-    """Samples up to this time start no streak."""
     peaks: tuple[Peak, ...] = ()
 
 
-def after_scaling(memory: ScalingState, at: float) -> ScalingState:
+def after_scaling(state: ScalingState, at: float) -> ScalingState:
+    """End both streaks, because the count or the spec has changed."""
     # By a clock that runs ahead, the samples that caused this change seem to come after it.
-    seen = [streak.newest for streak in (memory.high, memory.low) if streak]
-    return ScalingState(acted_at=max([at, *seen]), peaks=memory.peaks)
+    seen = [streak.newest for streak in (state.high, state.low) if streak]
+    return ScalingState(acted_at=max([at, *seen]), peaks=state.peaks)
 
 
-FORGET_AFTER = 300.0
-SLACK = 2.0
-"""A replica's samples seldom join exactly. A gap up to this long is no gap."""
-_ROUNDING = 0.001
-
-
-def has_lasted(streak: Streak | None, seconds: float) -> bool:
-    return streak is not None and streak.held + _ROUNDING >= seconds
-
-
-def still_relevant(memory: ScalingState, now: float, stale_after: float) -> ScalingState:
-    """Without what is long past, or lies in the future since a clock was set back."""
+def still_relevant(state: ScalingState, now: float, stale_after: float) -> ScalingState:
+    """Drop what is long past, or lies in the future because a clock was set back."""
     # A slow source must be able to deliver its next sample.
-    earliest, latest = now - max(FORGET_AFTER, 2 * stale_after), now + MAX_SKEW
+    earliest = now - max(PARAMETERS.forget_after, 2 * stale_after)
+    latest = now + PARAMETERS.max_skew
     high, low = (
         streak if streak and earliest <= streak.until <= latest else None
-        for streak in (memory.high, memory.low)
+        for streak in (state.high, state.low)
     )
-    acted_at = memory.acted_at
+    acted_at = state.acted_at
     if acted_at is not None and acted_at > latest:
         acted_at = now
-    return ScalingState(high, low, acted_at, memory.peaks)
+    return ScalingState(high, low, acted_at, state.peaks)
 
 
 def extend_by_any(
     streak: Streak | None, samples: Sequence[Sample], acted_at: float | None
 ) -> Streak | None:
-    """Credits the time that any replica vouches for, so that a silent one delays nothing."""
+    """Add the time that any replica's sample covers."""
     newest = max(sample.at for sample in samples)
     if streak is None:
-        return _begin(newest) if acted_at is None or newest > acted_at else None
+        return Streak(newest, newest, newest) if acted_at is None or newest > acted_at else None
     until, held = streak.until, streak.held
     for sample in sorted(samples, key=lambda each: each.since):
         if sample.at > until:
@@ -93,17 +93,17 @@ def extend_by_any(
 def extend_by_all(
     streak: Streak | None, samples: Sequence[Sample], acted_at: float | None
 ) -> Streak | None:
-    """Credits time only once every replica has reported on it."""
+    """Add the time that every replica's samples cover."""
     oldest, newest = min(each.at for each in samples), max(each.at for each in samples)
     if streak is None:
-        return _begin(newest) if acted_at is None or oldest > acted_at else None
+        return Streak(newest, newest, newest) if acted_at is None or oldest > acted_at else None
     # Replicas sample at different moments, so their newest samples need not overlap at all. One
     # that begins within what was seen before follows on from its predecessor; a later one shows
     # a gap.
     beginnings = [sample.since for sample in samples]
-    has_gap = max(beginnings) > streak.newest + SLACK
+    has_gap = max(beginnings) > streak.newest + PARAMETERS.max_gap
     start = max(beginnings) if has_gap else min(beginnings)
-    if start <= streak.until + SLACK:
+    if start <= streak.until + PARAMETERS.max_gap:
         start = streak.until
     return Streak(
         since=streak.since,
@@ -114,27 +114,18 @@ def extend_by_all(
     )
 
 
-def _begin(at: float) -> Streak:
-    return Streak(since=at, until=at, newest=at)
-
-
-MOST_PEAKS = 32
-"""They are kept in the status."""
-
-
 def recent_peaks(
     spec: LoadScalerSpec, known: tuple[Peak, ...], usage: Utilization, now: float
 ) -> tuple[Peak, ...]:
-    """Oldest first, and each higher than all that came after it."""
+    """Keep the peaks within `lookBack`, oldest first, each higher than all later ones."""
     look_back, levels = spec.scale_down.look_back, thresholds(spec.scale_up)
     if not look_back or not levels:
         return ()
-    peaks = [peak for peak in known if now - look_back <= peak.at <= now + MAX_SKEW]
+    peaks = [peak for peak in known if now - look_back <= peak.at <= now + PARAMETERS.max_skew]
     if usage.samples:
-        ratio = max(usage.percent(resource) / level for resource, level in levels.items())
-        needed = math.ceil(round(len(usage.samples) * ratio, 4))
+        needed = usage.replicas_for(levels)
         peaks = [*(peak for peak in peaks if peak.replicas > needed), Peak(now, needed)]
-    if len(peaks) > MOST_PEAKS:
-        # Joined to the safe side: the higher count, until the later time.
+    if len(peaks) > PARAMETERS.max_peaks:
+        # Two peaks are joined to the safe side: the higher count, until the later time.
         peaks[-3:-1] = [Peak(peaks[-2].at, peaks[-3].replicas)]
     return tuple(peaks)

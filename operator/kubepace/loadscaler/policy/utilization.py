@@ -1,21 +1,19 @@
-"""How much of their allocation the replicas use, by the samples that still say something."""
+"""Measures utilization: what the ready replicas use together, as a share of their requests."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import compress
 
 from kubepace.api.loadscaler import Direction, LoadScalerSpec
+from kubepace.loadscaler.policy.parameters import PARAMETERS
 from kubepace.loadscaler.policy.snapshot import Amounts, Fleet, Load, Replica, Sample
-
-MAX_SKEW = 30.0
-"""How far a sample's clock may run ahead before the sample is set aside."""
-SHORTEST_PERIOD = 10.0
-"""Taken for a sample that spans less, such as one of memory alone."""
 
 
 class Resource(StrEnum):
+    """A resource that a threshold can name."""
+
     CPU = "CPU"
     MEMORY = "memory"
 
@@ -24,7 +22,7 @@ class Resource(StrEnum):
 
 
 def thresholds(direction: Direction) -> dict[Resource, int]:
-    """Empty for a direction that is switched off."""
+    """Return a direction's thresholds in percent, or none if it is switched off."""
     given = {Resource.CPU: direction.cpu_percent, Resource.MEMORY: direction.memory_percent}
     return {resource: level for resource, level in given.items() if level and direction.enabled}
 
@@ -35,6 +33,8 @@ def resources_in_use(spec: LoadScalerSpec) -> list[Resource]:
 
 @dataclass(frozen=True, slots=True)
 class Share:
+    """One replica's use and allocation of one resource."""
+
     used: float
     allocated: float
 
@@ -49,17 +49,18 @@ def share_of(replica: Replica, resource: Resource) -> Share | None:
 
 @dataclass(frozen=True, slots=True)
 class Utilization:
-    """Of the replicas that have a current sample of every resource that was asked for."""
+    """The load of the replicas that have a current sample of every resource asked for."""
 
     samples: list[Sample]
     shares: dict[Resource, list[Share]]
-    """Only the resources that all of them report."""
+    """Each replica's use, for the resources that all of them report."""
 
     def percent(self, resource: Resource, spread_over: int | None = None) -> float:
-        """Nobody can promise which replicas stay, so load is spread over the smallest."""
+        """Work out the utilization, or what it would be on the `spread_over` smallest replicas."""
         shares = self.shares[resource]
+        # Nobody can promise which replicas stay, so the smallest are assumed.
         allocated = sum(sorted(share.allocated for share in shares)[:spread_over])
-        # Rounded, so that a load exactly at a threshold is on neither side of it.
+        # It is rounded, so that a load exactly at a threshold is on neither side of it.
         return round(100 * sum(share.used for share in shares) / allocated, 6)
 
     def above(self, levels: dict[Resource, int], spread_over: int | None = None) -> list[Resource]:
@@ -74,15 +75,19 @@ class Utilization:
         return Utilization(list(compress(self.samples, kept)), shares if any(kept) else {})
 
     def without_stragglers(self, now: float) -> "Utilization":
-        """Without the replicas that are more than two of their periods behind the newest."""
+        """Leave out the replicas that are more than two of their periods behind the newest."""
         # A clock that runs ahead must not make stragglers of all the others.
         newest = min(now, max((sample.at for sample in self.samples), default=now))
-        return self.only(
-            lambda sample: newest - sample.at <= 2 * max(sample.at - sample.since, SHORTEST_PERIOD)
-        )
+        least = PARAMETERS.shortest_period
+        return self.only(lambda each: newest - each.at <= 2 * max(each.at - each.since, least))
+
+    def replicas_for(self, levels: Mapping[Resource, float]) -> int:
+        """Count the replicas that would carry this load at no more than these percentages."""
+        ratio = max(self.percent(resource) / level for resource, level in levels.items())
+        return math.ceil(round(len(self.samples) * ratio, 4))
 
     @property
-    def load(self) -> Load:
+    def summary(self) -> Load:
         known = {resource: self.percent(resource) for resource in self.shares}
         return Load(len(self.samples), known.get(Resource.CPU), known.get(Resource.MEMORY))
 
@@ -92,7 +97,7 @@ def measure(fleet: Fleet, resources: Collection[Resource], now: float) -> Utiliz
     shares: dict[Resource, list[Share]] = {resource: [] for resource in Resource}
     for replica in fleet.replicas:
         sample = replica.sample
-        if not sample or not now - fleet.stale_after <= sample.at <= now + MAX_SKEW:
+        if not sample or not now - fleet.stale_after <= sample.at <= now + PARAMETERS.max_skew:
             continue
         known = {each: share for each in shares if (share := share_of(replica, each))}
         if all(resource in known for resource in resources):

@@ -1,7 +1,4 @@
-"""MERGED: What every kind of scaled target offers.
-
-Chooses the readings of a counter that make up one sample.
-"""
+"""The protocol of a LoadScaler's targets, and the choice of readings that they share."""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
@@ -13,26 +10,24 @@ from kubepace.common.subscriptions import Subscriber
 from kubepace.loadscaler.policy.decide import TICK_SECONDS
 from kubepace.loadscaler.policy.snapshot import Rescale, TargetView
 
-
-class ScaledTarget(Protocol):
-    async def observe(self, scaler: LoadScaler, subscriber: Subscriber, now: float) -> TargetView:
-        """Waits for no source of metrics. Raises `MistakeError` or `UnobservedError`."""
-
-    async def rescale(self, scaler: LoadScaler, change: Rescale) -> None:
-        """Raises `NotSentError` or `MistakeError` where the count is sure to be unchanged."""
-
-
-# Two looks are a tick apart, plus the time that a look takes, and polls are not in step with them.
+# A streak grows only by what each reconcile's samples cover. Reconciles are a little more than a
+# tick apart and polls are not in step with them, so shorter samples would slow it.
 SHORTEST_SPAN = 2 * TICK_SECONDS
-
 _Reading = TypeVar("_Reading", ContainerSample, Usage)
 
 
-def latest_span(readings: Sequence[_Reading], stale_after: float) -> Sequence[_Reading]:
-    """The fewest of the newest readings that cover the time between two looks. Oldest first.
+class ScaledTarget(Protocol):
+    """A system whose replicas a LoadScaler can measure and count."""
 
-    A streak grows only by what the samples at each look cover, so shorter ones would slow it.
-    """
+    async def observe(self, scaler: LoadScaler, subscriber: Subscriber, now: float) -> TargetView:
+        """Read the target without waiting for metrics, or raise a terminal or unobserved error."""
+
+    async def rescale(self, scaler: LoadScaler, change: Rescale) -> None:
+        """Change the count. After a `NotSentError` or `TerminalError` it is surely unchanged."""
+
+
+def latest_span(readings: Sequence[_Reading], stale_after: float) -> Sequence[_Reading]:
+    """Return the fewest newest readings that cover the time between two reconciles."""
     # The mean over an outage does not show that the load stayed on one side of a threshold.
     recent = [each for each in readings if readings[-1].at - each.at <= stale_after]
     early = [i for i, each in enumerate(recent) if recent[-1].at - each.at >= SHORTEST_SPAN]

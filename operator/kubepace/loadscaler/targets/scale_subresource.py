@@ -1,7 +1,4 @@
-"""MERGED: Follows the count that each workload asks for, and who set it.
-
-Finds the workload that a LoadScaler names, among the kinds that may be scaled.
-"""
+"""Finds the workload that a LoadScaler names, and polls its `/scale` subresource."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +21,8 @@ DEPLOYMENT, REPLICA_SET, STATEFUL_SET = "Deployment.apps", "ReplicaSet.apps", "S
 
 @dataclass(frozen=True, slots=True)
 class Workload:
+    """A Kubernetes object with a `/scale` subresource, such as a Deployment."""
+
     namespace: str
     reference: TargetReference
     resource: Resource
@@ -49,7 +48,7 @@ class Workload:
 
 
 def qualified_kind(api_version: str, kind: str) -> str:
-    """The same for every version of a kind, and different for a namesake in another group."""
+    """Name a kind with its group and without its version, as in `Deployment.apps`."""
     group = api_version.rpartition("/")[0]
     return f"{kind}.{group}" if group else kind
 
@@ -71,6 +70,8 @@ def workload_of(scaler: LoadScaler, kinds: list[ScalableKind]) -> Workload:
 
 @dataclass(frozen=True, slots=True)
 class Scale:
+    """What a `/scale` subresource says."""
+
     uid: str
     count: int
     selector: str
@@ -78,25 +79,27 @@ class Scale:
 
 @dataclass(frozen=True, slots=True)
 class Details:
-    """What only the whole object tells."""
+    """What only the whole object says: who else set the count, and its first ordinal."""
 
     writer: str | None = None
     first_ordinal: int = 0
 
 
-Answer = tuple[Scale, Details] | Reason
+_Answer = tuple[Scale, Details] | Reason
 
 
-class Scales:
+class ScalePoller:
+    """The polls of all targets. The whole object is read only when its scale has changed."""
+
     def __init__(self, kube: KubeClient, poller: Poller, period: float) -> None:
         self._kube, self._poller, self._period = kube, poller, period
-        self._feeds: WeakValueDictionary[str, Feed[Answer]] = WeakValueDictionary()
-        self._rescaled: WeakSet[Feed[Answer]] = WeakSet()
+        self._feeds: WeakValueDictionary[str, Feed[_Answer]] = WeakValueDictionary()
+        self._rescaled: WeakSet[Feed[_Answer]] = WeakSet()
 
     def read(
         self, subscriber: Subscriber, workload: Workload, now: float
     ) -> tuple[Scale, Details, float]:
-        """With the time at which they were asked for."""
+        """Return the last poll's answer, with the time at which that poll began."""
         key, fetch = ("scale", workload.path), partial(self._fetch, workload)
         feed = self._feeds[workload.path] = self._poller.follow(
             subscriber, key, fetch, self._period
@@ -112,7 +115,7 @@ class Scales:
             self._rescaled.add(feed)
             feed.poll_soon()
 
-    async def _fetch(self, workload: Workload, last: Answer | None) -> Answer:
+    async def _fetch(self, workload: Workload, last: _Answer | None) -> _Answer:
         feed = self._feeds.get(workload.path)
         was_rescaled = feed in self._rescaled
         try:
@@ -133,7 +136,7 @@ class Scales:
         elif isinstance(last, tuple) and last[0] == scale:
             return last
         with suppress(TransientError):
-            return scale, read_details(await self._kube.get(workload.path))
+            return scale, _read_details(await self._kube.get(workload.path))
         return scale, Details()
 
 
@@ -143,7 +146,7 @@ def read_scale(scale: Json) -> Scale:
     return Scale(scale["metadata"]["uid"], count, scale.get("status", {}).get("selector", ""))
 
 
-def read_details(whole: Json) -> Details:
+def _read_details(whole: Json) -> Details:
     others = [
         entry
         for entry in whole["metadata"].get("managedFields", ())
