@@ -41,7 +41,7 @@ class World:
         manifest = bandwidth_pool("pool", groups=[group(name) for name in groups], **spec)
         manifest["metadata"] |= {"namespace": "ns", "uid": "u", "creationTimestamp": START}
         self.pool = BandwidthPool.model_validate(manifest)
-        self.now = self._look_at = self.heartbeat = START
+        self.now = self._reconcile_at = self.heartbeat = START
         self.machines, self.calls, self.decisions = {}, [], []
         self.operator_is_up = self.agent_is_up = self.calls_succeed = True
         self.call_seconds, self._under_way = 0, []
@@ -62,7 +62,7 @@ class World:
         added = [Machine(group, demand, self.now, **traits) for _ in range(count)]
         for machine in added:
             self.machines[f"w{self.now - START}-{len(self.machines)}"] = machine
-        self._look_at = self.now
+        self._reconcile_at = self.now
         return added
 
     def demand(self, rate, group="a"):
@@ -72,14 +72,14 @@ class World:
     def edit(self, **spec):
         self.pool.spec = BandwidthPoolSpec.model_validate(self.pool.spec.to_json() | spec)
         self.pool.metadata.generation += 1
-        self._look_at = self.now
+        self._reconcile_at = self.now
 
     def run_until(self, second):
         """Each second the operator looks if it is due, and the agent obeys at once."""
         while self.now <= START + second:
             for _ in range(10):
-                if self.operator_is_up and self._look_at <= self.now:
-                    self._look()
+                if self.operator_is_up and self._reconcile_at <= self.now:
+                    self._reconcile()
                 if self.agent_is_up:
                     self._obey()
             for machine in self.machines.values():
@@ -87,20 +87,20 @@ class World:
             self.now += 1
         return self
 
-    def _look(self):
+    def _reconcile(self):
         for outcome in [each for each in self._under_way if each.at <= self.now]:
             self._under_way.remove(outcome)
             record_outcome(self.status, outcome)
-        verdict = decide(self.pool, self._snapshot(), self.now)
-        for action in verdict.actions:
+        result = decide(self.pool, self._snapshot(), self.now)
+        for action in result.actions:
             self.calls.append((self.now - START, action))
             failure = None if self.calls_succeed else "exit status 1"
             self._under_way.append(Outcome(action, self.now + self.call_seconds, failure))
-        self.decisions += [d for d in verdict.status.decisions if d not in self.status.decisions]
+        self.decisions += [d for d in result.status.decisions if d not in self.status.decisions]
         # Through JSON, as after a restart.
-        self.pool.status = type(self.status).model_validate(verdict.status.to_json())
-        self._look_at = min(
-            [self.now + verdict.requeue_after, *(each.at for each in self._under_way)]
+        self.pool.status = type(self.status).model_validate(result.status.to_json())
+        self._reconcile_at = min(
+            [self.now + result.requeue_after, *(each.at for each in self._under_way)]
         )
 
     def _obey(self):
@@ -109,7 +109,7 @@ class World:
             ordered = self.status.group(machine.group)
             rate = ordered and ordered.desired_rate
             if machine.obeys and not machine.refusal and machine.limit != rate:
-                machine.limit, machine.since, self._look_at = rate, self.now, self.now
+                machine.limit, machine.since, self._reconcile_at = rate, self.now, self.now
 
     def _load(self, machine):
         late = len(machine.carried) % SAMPLE_SECONDS

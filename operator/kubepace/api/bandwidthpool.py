@@ -204,8 +204,13 @@ class BandwidthPoolSpec(Spec):
     on_end: Hook | None = None
     """Called when a pool that has started is deleted."""
 
-    def enforcer_of(self, group: Group) -> Enforcer:
-        return Enforcer.COMMAND if group.hosts else self.enforcement.type
+    @property
+    def top_tier(self) -> TierSpec:
+        return max(self.tiers, key=lambda tier: tier.rate)
+
+    def enforcer_of(self, group: str) -> Enforcer:
+        has_hosts = any(each.hosts for each in self.groups if each.name == group)
+        return Enforcer.COMMAND if has_hosts else self.enforcement.type
 
 
 TROUBLES = ("BudgetCapped", "Contested", "NoMetrics", "HookFailed")

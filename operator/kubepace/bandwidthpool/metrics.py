@@ -1,4 +1,4 @@
-"""What the statuses of BandwidthPools add up to."""
+"""The Prometheus metrics of BandwidthPools, which are summed from their statuses."""
 
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -54,7 +54,7 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
 
 
 def count_written(old: Json, new: Json) -> None:
-    """Counts from what was stored, so that a failed write or a new leader counts nothing twice."""
+    """Count from what was stored, so that a failed write or a new leader counts nothing twice."""
     for field, counter in (("cost", COST), ("topTierCost", TOP_TIER_COST)):
         counter.inc(max(0.0, float(Decimal(new.get(field, 0)) - Decimal(old.get(field, 0)))))
     before = {group["name"]: group for group in old.get("groups", ())}

@@ -1,31 +1,32 @@
-"""MERGED: Takes the snapshot of a pool.
+"""Takes the snapshot of a BandwidthPool: its workers, their loads and phase, and agents' reports.
 
-What is watched for the sake of pools. Each object is read once, as it arrives.
+Everything comes from watches and background polls. Each object is parsed once, as it arrives.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pydantic import ValidationError
 
-from kubepace.api.bandwidthpool import BANDWIDTH_POOL, BandwidthPool, Enforcer, Group
+from kubepace.api.bandwidthpool import BANDWIDTH_POOL, BandwidthPool, Enforcer
 from kubepace.api.bandwidthreport import BandwidthReport
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.names import PHASE_DONE_ANNOTATION, PHASE_TOTAL_ANNOTATION, POOL_UID_LABEL
 from kubepace.api.resource import Mode
 from kubepace.api.units import parse_time
 from kubepace.bandwidthpool.policy.enforcement import ANNOTATIONS
-from kubepace.bandwidthpool.policy.membership import (
+from kubepace.bandwidthpool.policy.groups import (
+    JobProgress,
+    PodProgress,
     PoolGroup,
     groups_by_age,
     groups_of,
     is_worker,
     owner_of_pod,
     owners_of_hosts,
+    phase_of,
 )
-from kubepace.bandwidthpool.policy.phases import JobProgress, PodProgress, phase_of
 from kubepace.bandwidthpool.policy.snapshot import GroupView, NodeReport, Pod, Snapshot, Worker
 from kubepace.bandwidthpool.policy.tiering.model import Phase
 from kubepace.bandwidthpool.traffic import HostTraffic, PodTraffic
@@ -40,40 +41,119 @@ POOLS = Resource(API_VERSION, BANDWIDTH_POOL.plural)
 
 
 @dataclass(frozen=True, slots=True)
-class SeenPod:
+class _WatchedPod:
     pod: Pod
     labels: dict[str, str]
     address: str | None
-    """Set while it is a worker."""
+    """Its address, while it is a worker."""
     started_at: float
     has_succeeded: bool
-    task: PodProgress
+    progress: PodProgress
 
 
-class PoolWatches:
-    """One pool's view of the cluster."""
+class PoolObserver:
+    """The source of all pools' snapshots."""
 
-    def __init__(self, informers: Informers, subscriber: Subscriber, namespace: str) -> None:
-        self._informers, self._subscriber, self._namespace = informers, subscriber, namespace
+    def __init__(
+        self, informers: Informers, pods: PodTraffic, hosts: HostTraffic, hooks: HookClient
+    ) -> None:
+        self._informers, self._pods, self._hosts, self._hooks = informers, pods, hosts, hooks
 
-    async def pools(self) -> list[BandwidthPool]:
-        scope = self._informers.widest(self._namespace)
-        return await self._read(
-            WatchSpec(POOLS, scope, "", _trim_pool, namespace_of), self._namespace
+    async def observe(self, pool: BandwidthPool, subscriber: Subscriber, now: float) -> Snapshot:
+        self._check_connections(pool)
+        namespace, uid = pool.metadata.namespace, pool.metadata.uid
+        watch = WatchSpec(POOLS, self._informers.widest(namespace), "", _trim_pool, namespace_of)
+        neighbours = await self._informers.views(subscriber, watch, namespace)
+        others = [each for each in neighbours if each.metadata.uid != uid]
+        # A pool that takes no worker from others still sees those that nobody else has.
+        owners = [*groups_by_age([pool, *others]), *groups_of(pool)]
+        groups = {}
+        for each in groups_of(pool):
+            if each.group.selector:
+                groups[each.group.name] = await self._pod_group(each, owners, subscriber, now)
+            else:
+                groups[each.group.name] = self._host_group(each, owners, subscriber, now)
+        has_orders = any(group.desired_rate for group in pool.status.groups)
+        reports: dict[str, NodeReport] = {}
+        if pool.spec.enforcement.type == Enforcer.AGENT and (has_orders or pool.spec.may_act):
+            for node in {w.pod.node for view in groups.values() for w in view.workers if w.pod}:
+                for report in await self._informers.views(subscriber, _REPORTS, node):
+                    reports[node] = report
+        marked = []
+        if pool.status.annotates:
+            marked = await self._watched_pods(subscriber, namespace, marked_by(uid))
+        return Snapshot(groups, reports, tuple(each.pod for each in marked))
+
+    def _check_connections(self, pool: BandwidthPool) -> None:
+        spec, namespace = pool.spec, pool.metadata.namespace
+        hosts = [host for group in spec.groups for host in group.hosts or ()]
+        if hosts and not spec.metrics:
+            raise TerminalError("NoMetricsSource", "A group of hosts needs spec.metrics.connection")
+        if hosts and not spec.enforcement.connection and spec.mode == Mode.ENFORCE:
+            raise TerminalError("NoEnforcer", "A group of hosts needs spec.enforcement.connection")
+        names = [hook.connection for hook in (spec.on_start, spec.on_change, spec.on_end) if hook]
+        for name in filter(None, [spec.enforcement.connection, *names]):
+            self._hooks.check(name, namespace, hosts)
+
+    async def _watched_pods(
+        self, subscriber: Subscriber, namespace: str, selector: str
+    ) -> list[_WatchedPod]:
+        watch = WatchSpec(PODS, namespace, selector, _trim_pod, namespace_of, needs_all=True)
+        return await self._informers.views(subscriber, watch, namespace)
+
+    async def _pod_group(
+        self, this: PoolGroup, owners: Sequence[PoolGroup], subscriber: Subscriber, now: float
+    ) -> GroupView:
+        assert this.group.selector
+        namespace, ours, lost = this.pool.metadata.namespace, [], []
+        pods = await self._watched_pods(subscriber, namespace, this.group.selector.to_text())
+        for seen in sorted(pods, key=lambda each: each.pod.name):
+            owner = owner_of_pod(owners, namespace, seen.labels)
+            if owner and owner.group is this.group:
+                ours.append(seen)
+            elif owner and seen.address:
+                lost.append(_lost_to(f"pod {seen.pod.name}", owner, this.pool))
+        # On the host's network a pod has no counters of its own.
+        nodes = {s.pod.uid: s.pod.node for s in ours if s.address and not s.pod.is_on_host_network}
+        traffic = self._pods.read(subscriber, nodes, now)
+        workers = tuple(
+            Worker(seen.address, traffic.loads.get(seen.pod.uid), seen.pod, seen.started_at)
+            for seen in ours
+            if seen.address
         )
+        phase = await self._phase(this.pool, ours, subscriber)
+        return GroupView(workers, phase, tuple(lost), traffic.error)
 
-    async def pods(self, selector: str) -> list[SeenPod]:
-        source = WatchSpec(PODS, self._namespace, selector, _trim_pod, namespace_of, needs_all=True)
-        return await self._read(source, self._namespace)
+    async def _phase(
+        self, pool: BandwidthPool, pods: Sequence[_WatchedPod], subscriber: Subscriber
+    ) -> Phase | None:
+        def progress(seen: _WatchedPod) -> PodProgress:
+            return replace(seen.progress, label=seen.labels.get(pool.spec.phase_label))
 
-    async def job(self, uid: str) -> list[JobProgress]:
-        return await self._read(WatchSpec(JOBS, self._namespace, "", _trim_job, _uid), uid)
+        working = [progress(seen) for seen in pods if seen.address]
+        watch = WatchSpec(JOBS, pool.metadata.namespace, "", _trim_job, _uid)
+        uids = {each.job_uid for each in working if each.job_uid}
+        jobs = {u: job for u in uids for job in await self._informers.views(subscriber, watch, u)}
+        return phase_of(working, (progress(seen) for seen in pods if seen.has_succeeded), jobs)
 
-    async def report(self, node: str) -> list[NodeReport]:
-        return await self._read(WatchSpec(BANDWIDTH_REPORTS, None, "", _trim_report, name_of), node)
+    def _host_group(
+        self, this: PoolGroup, owners: Sequence[PoolGroup], subscriber: Subscriber, now: float
+    ) -> GroupView:
+        pool, owner, hosts = this.pool, owners_of_hosts(owners), this.group.hosts or ()
+        assert pool.spec.metrics
+        ours = [host for host in hosts if owner[host].group is this.group]
+        lost = tuple(_lost_to(f"host {h}", owner[h], pool) for h in sorted({*hosts} - {*ours}))
+        if not ours:
+            return GroupView(lost=lost)
+        namespace = pool.metadata.namespace
+        traffic = self._hosts.read(subscriber, namespace, pool.spec.metrics, ours, now)
+        workers = tuple(Worker(host, traffic.loads.get(host)) for host in ours)
+        return GroupView(workers, None, lost, traffic.error)
 
-    async def _read(self, source: WatchSpec, group: str) -> list[Any]:
-        return await self._informers.views(self._subscriber, source, group)
+
+def _lost_to(worker: str, owner: PoolGroup, pool: BandwidthPool) -> str:
+    where = "" if owner.pool is pool else f" of the pool {owner.pool.metadata.name}"
+    return f"{worker} belongs to the older group {owner.group.name}{where}"
 
 
 def marked_by(pool_uid: str) -> str:
@@ -104,24 +184,24 @@ def _count(item: Json, annotation: str) -> int | None:
 
 def _trim_pod(pod: Json) -> Json:
     meta, status, owner = pod["metadata"], pod["status"], controller_of(pod)
-    task = PodProgress(
+    progress = PodProgress(
         job_uid=owner["uid"] if owner.get("kind") == "Job" else None,
         total=_count(pod, PHASE_TOTAL_ANNOTATION),
         done=_count(pod, PHASE_DONE_ANNOTATION),
     )
-    seen = SeenPod(
+    seen = _WatchedPod(
         read_pod(pod),
         meta.get("labels", {}),
         status["podIP"] if is_worker(pod) else None,
         _networked_at(status) or parse_time(meta["creationTimestamp"]),
         status.get("phase") == "Succeeded",
-        task,
+        progress,
     )
     return with_view(pod, seen)
 
 
 def _networked_at(status: Json) -> float | None:
-    """Its address shows only after the first image is pulled, so a container's start is nearest."""
+    """Estimate when a pod's address appeared, which is after its first image was pulled."""
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     states = [state for each in containers for state in each.get("state", {}).values()]
     times = [state["startedAt"] for state in states if state.get("startedAt")]
@@ -130,21 +210,21 @@ def _networked_at(status: Json) -> float | None:
 
 
 def _trim_job(job: Json) -> Json:
-    batch = JobProgress(
+    progress = JobProgress(
         job["metadata"]["uid"],
         controller_of(job).get("name") or job["metadata"]["name"],
         job["spec"].get("completions"),
         job["status"].get("succeeded", 0),
         _count(job, PHASE_TOTAL_ANNOTATION),
     )
-    return with_view(job, batch)
+    return with_view(job, progress)
 
 
 def _trim_pool(pool: Json) -> Json:
     try:
         return with_view(pool, BandwidthPool.model_validate(pool))
     except ValidationError:
-        # It says so in its own status, and must not stop the others.
+        # That pool reports it in its own status, and must not stop the others.
         return with_view(pool, None)
 
 
@@ -156,102 +236,4 @@ def _trim_report(report: Json) -> Json:
     return with_view(report, NodeReport(status.heartbeat_at, {pod.uid: pod for pod in status.pods}))
 
 
-class PoolObserver:
-    def __init__(
-        self, informers: Informers, pods: PodTraffic, hosts: HostTraffic, callouts: HookClient
-    ) -> None:
-        self._informers, self._pods, self._hosts, self._callouts = informers, pods, hosts, callouts
-
-    async def observe(self, pool: BandwidthPool, subscriber: Subscriber, now: float) -> Snapshot:
-        self._check_connections(pool)
-        watched = PoolWatches(self._informers, subscriber, pool.metadata.namespace)
-        others = [each for each in await watched.pools() if each.metadata.uid != pool.metadata.uid]
-        # A pool that takes nothing from others still sees what nobody else has.
-        claims = [*groups_by_age([pool, *others]), *groups_of(pool)]
-        groups = {
-            group.name: await self._pod_group(pool, group, claims, watched, subscriber, now)
-            if group.selector
-            else self._host_group(pool, group, claims, subscriber, now)
-            for group in pool.spec.groups
-        }
-        has_orders = any(group.desired_rate for group in pool.status.groups)
-        reports: dict[str, NodeReport] = {}
-        if pool.spec.enforcement.type == Enforcer.AGENT and (has_orders or pool.spec.may_act):
-            nodes = {w.pod.node for view in groups.values() for w in view.workers if w.pod}
-            reports = {node: each for node in nodes for each in await watched.report(node)}
-        marked = await watched.pods(marked_by(pool.metadata.uid)) if pool.status.annotates else []
-        return Snapshot(groups, reports, tuple(each.pod for each in marked))
-
-    def _check_connections(self, pool: BandwidthPool) -> None:
-        spec, namespace = pool.spec, pool.metadata.namespace
-        hosts = [host for group in spec.groups for host in group.hosts or ()]
-        if hosts and not spec.metrics:
-            raise TerminalError("NoMetricsSource", "A group of hosts needs spec.metrics.connection")
-        if hosts and not spec.enforcement.connection and spec.mode == Mode.ENFORCE:
-            raise TerminalError("NoEnforcer", "A group of hosts needs spec.enforcement.connection")
-        names = [hook.connection for hook in (spec.on_start, spec.on_change, spec.on_end) if hook]
-        for name in filter(None, [spec.enforcement.connection, *names]):
-            self._callouts.check(name, namespace, hosts)
-
-    async def _pod_group(
-        self,
-        pool: BandwidthPool,
-        group: Group,
-        claims: Sequence[PoolGroup],
-        watched: PoolWatches,
-        subscriber: Subscriber,
-        now: float,
-    ) -> GroupView:
-        assert group.selector
-        ours, lost = [], []
-        for seen in sorted(await watched.pods(group.selector.to_text()), key=lambda s: s.pod.name):
-            owner = owner_of_pod(claims, pool.metadata.namespace, seen.labels)
-            if owner and owner.group is group:
-                ours.append(seen)
-            elif owner and seen.address:
-                lost.append(_whose(f"pod {seen.pod.name}", owner, pool))
-        # On the host's network a pod has no counters of its own.
-        nodes = {s.pod.uid: s.pod.node for s in ours if s.address and not s.pod.is_on_host_network}
-        traffic = self._pods.read(subscriber, nodes, now)
-        workers = tuple(
-            Worker(seen.address, traffic.loads.get(seen.pod.uid), seen.pod, seen.started_at)
-            for seen in ours
-            if seen.address
-        )
-        phase = await _phase(ours, pool.spec.phase_label, watched)
-        return GroupView(workers, phase, tuple(lost), traffic.error)
-
-    def _host_group(
-        self,
-        pool: BandwidthPool,
-        group: Group,
-        claims: Sequence[PoolGroup],
-        subscriber: Subscriber,
-        now: float,
-    ) -> GroupView:
-        assert pool.spec.metrics
-        owners, hosts = owners_of_hosts(claims), group.hosts or ()
-        ours = [host for host in hosts if owners[host].group is group]
-        lost = [_whose(f"host {h}", owners[h], pool) for h in hosts if owners[h].group is not group]
-        if not ours:
-            return GroupView(lost=tuple(lost))
-        traffic = self._hosts.read(
-            subscriber, pool.metadata.namespace, pool.spec.metrics, ours, now
-        )
-        workers = tuple(Worker(host, traffic.loads.get(host)) for host in ours)
-        return GroupView(workers, None, tuple(lost), traffic.error)
-
-
-def _whose(worker: str, owner: PoolGroup, pool: BandwidthPool) -> str:
-    where = "" if owner.pool is pool else f" of the pool {owner.pool.metadata.name}"
-    return f"{worker} belongs to the older group {owner.group.name}{where}"
-
-
-async def _phase(pods: Sequence[SeenPod], label: str, watched: PoolWatches) -> Phase | None:
-    def task(seen: SeenPod) -> PodProgress:
-        return replace(seen.task, label=seen.labels.get(label))
-
-    working = [task(seen) for seen in pods if seen.address]
-    uids = {each.job_uid for each in working if each.job_uid}
-    jobs = {uid: job for uid in uids for job in await watched.job(uid)}
-    return phase_of(working, (task(seen) for seen in pods if seen.has_succeeded), jobs)
+_REPORTS = WatchSpec(BANDWIDTH_REPORTS, None, "", _trim_report, name_of)

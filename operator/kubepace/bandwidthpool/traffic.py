@@ -1,14 +1,8 @@
-"""MERGED: Reads the traffic of pods from the kubelets' summaries.
+"""Reads each worker's network load: pods' from the kubelets, hosts' from Prometheus or Monasca.
 
-What every source of traffic answers, and how two counters become a load.
-
-The traffic of machines outside the cluster.
-
-Finds a host's load in the recent samples of its network devices.
-
-Reads the traffic of hosts from a Prometheus that scrapes their node_exporter.
-
-Reads the traffic of hosts from the rates that their monasca-agent reports.
+A load is the larger of what a worker sent and received between two readings, in bits a second. A
+host's load is that of its busiest device, loopback aside, unless `metrics.device` names one. All
+sources are polled in the background, and a sample that is too old counts as missing.
 """
 
 import math
@@ -34,17 +28,31 @@ from kubepace.common.poller import Feed, Poller
 from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime
 
+# A kubelet samples every 10 to 18 s, so this is two samples missed.
+STALE_SECONDS = 50.0
+LOOPBACK = "lo"
+HOSTS_PER_QUERY = 100
+_RECEIVED = "node_network_receive_bytes_total"
+_SENT = "node_network_transmit_bytes_total"
+# A range keeps each sample's own time. This one holds two scrapes at Prometheus's default of 1m.
+_QUERY = '{__name__=~"$names",$label=~"$hosts",device$is"$device"}[150s]'
+_ADDRESS = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
+_MONASCA_RECEIVED = "net.in_bytes_sec"
+_MONASCA_SENT = "net.out_bytes_sec"
+MAX_BATCHES = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Traffic:
+    """The newest loads of some workers, and the error of a source that is failing."""
+
     loads: Mapping[str, Load]
-    """By a pod's UID or a host's name. A worker with no current sample is left out."""
+    """The loads by pod UID or host name. A worker with no current sample is left out."""
     error: str | None = None
-    """Why a source is failing."""
 
 
 @dataclass(frozen=True, slots=True)
-class Round:
+class _Reading:
     """Both directions of one device at one time."""
 
     at: float
@@ -52,18 +60,7 @@ class Round:
     sent: float
 
 
-def load_between(old: Round, new: Round) -> Load | None:
-    """Of counters in bytes. One that fell was reset, and says nothing of the time between."""
-    received, sent = new.received - old.received, new.sent - old.sent
-    if new.at <= old.at or not (received >= 0 and sent >= 0):
-        return None
-    return Load(old.at, new.at, 8 * max(received, sent) / (new.at - old.at))
-
-
-# A kubelet samples every 10 to 18 s, so this is two samples missed.
-STALE_SECONDS = 50.0
-
-Readings = Mapping[str, tuple[Round, Load | None]]
+_PodReadings = Mapping[str, tuple[_Reading, Load | None]]
 
 
 class _Interface(Struct, rename="camel", gc=False):
@@ -89,16 +86,18 @@ _DECODER = Decoder(_Summary)
 
 
 class PodTraffic:
+    """The polls of the kubelets' summaries, one for each node."""
+
     def __init__(self, poller: Poller, kubelets: KubeletClient, period: float) -> None:
         self._poller, self._kubelets, self._period = poller, kubelets, period
 
     def read(self, subscriber: Subscriber, nodes: Mapping[str, str], now: float) -> Traffic:
-        """`nodes` has each pod's node, by its UID."""
+        """Answer from the last polls. `nodes` has each pod's node, by its UID."""
         feeds = {}
         for node in sorted(set(nodes.values())):
             fetch = partial(self._fetch, node)
             feeds[node] = self._poller.follow(subscriber, ("traffic", node), fetch, self._period)
-            # A pool looks every few seconds anyway, and may span hundreds of nodes.
+            # A pool is reconciled every few seconds anyway, and may span hundreds of nodes.
             subscriber.filter(feeds[node].topic, lambda: False)
         loads = {}
         for uid, node in nodes.items():
@@ -107,7 +106,7 @@ class PodTraffic:
                 loads[uid] = load
         return Traffic(loads, next((feed.error for feed in feeds.values() if feed.error), None))
 
-    async def _fetch(self, node: str, last: Readings | None) -> Readings:
+    async def _fetch(self, node: str, last: _PodReadings | None) -> _PodReadings:
         summary = await self._kubelets.summary(node, _DECODER, only_cpu_and_memory=False)
         readings = {}
         for pod in summary.pods or ():
@@ -116,11 +115,11 @@ class PodTraffic:
             if old and (new is None or new.at == old[0].at):
                 readings[uid] = old
             elif new:
-                readings[uid] = new, load_between(old[0], new) if old else None
+                readings[uid] = new, _load_from_counters(old[0], new) if old else None
         return readings
 
 
-def _counters(network: _Network | None) -> Round | None:
+def _counters(network: _Network | None) -> _Reading | None:
     if network is None or network.time is None:
         return None
     # The kubelet fills in the first only where the interface is named eth0.
@@ -130,19 +129,62 @@ def _counters(network: _Network | None) -> Round | None:
     ]
     if not whole:
         return None
-    return Round(network.time.timestamp(), *map(sum, zip(*whole, strict=True)))
+    return _Reading(network.time.timestamp(), *map(sum, zip(*whole, strict=True)))
 
 
-LOOPBACK = "lo"
+def _load_from_counters(old: _Reading, new: _Reading) -> Load | None:
+    """Work out a load from counters of bytes. One that fell was reset, and gives none."""
+    received, sent = new.received - old.received, new.sent - old.sent
+    if new.at <= old.at or not (received >= 0 and sent >= 0):
+        return None
+    rate = 8 * max(received, sent) / (new.at - old.at)
+    return Load(old.at, new.at, rate) if math.isfinite(rate) else None
 
-Points = Sequence[tuple[float, float]]
-"""Times and values, oldest first."""
+
+class HostTraffic:
+    """The polls of the traffic of machines outside the cluster."""
+
+    def __init__(self, poller: Poller, connections: Connections) -> None:
+        self._poller, self._connections = poller, connections
+
+    def read(
+        self,
+        subscriber: Subscriber,
+        namespace: str,
+        metrics: HostMetrics,
+        hosts: Sequence[str],
+        now: float,
+    ) -> Traffic:
+        """Answer from the last poll. A connection that is not granted is a `TerminalError`."""
+        server = self._connections.for_tenant(
+            metrics.connection, ("prometheus", "monasca"), namespace
+        )
+        kind = _MonascaAgent if server.settings.type == "monasca" else _NodeExporter
+        source = kind(server, metrics)
+        wanted = tuple(sorted(set(hosts)))
+        key = (HostTraffic, server.name, metrics.host_label, metrics.device, wanted)
+        feed: Feed[dict[str, Load]] = self._poller.follow(
+            subscriber, key, lambda _: source.fetch(wanted), server.settings.period
+        )
+        # A pool is reconciled on its own timer.
+        subscriber.filter(feed.topic, lambda: False)
+        current = {
+            host: load
+            for host, load in (feed.value or {}).items()
+            # A sample from the far future, by a wrong clock, would otherwise stay current.
+            if abs(now - load.at) <= source.stale_after
+        }
+        return Traffic(current, feed.error)
+
+
+_Points = Sequence[tuple[float, float]]
+"""A series of times and values, oldest first."""
 
 
 @dataclass(slots=True)
-class Device:
-    received: Points = ()
-    sent: Points = ()
+class _Device:
+    received: _Points = ()
+    sent: _Points = ()
 
     @property
     def last_seen(self) -> float:
@@ -152,27 +194,27 @@ class Device:
     def is_new(self) -> bool:
         return max(len(self.received), len(self.sent)) < 2
 
-    def last_two_rounds(self, spread: float) -> list[Round]:
-        """Oldest first. The two samples of a round are stamped at most `spread` apart."""
-        rounds: list[Round] = []
+    def last_two_readings(self, spread: float) -> list[_Reading]:
+        """Pair samples of the two directions that are at most `spread` apart, oldest first."""
+        rounds: list[_Reading] = []
         received, sent = list(self.received), list(self.sent)
         while received and sent and len(rounds) < 2:
             lead = received[-1][0] - sent[-1][0]
             if abs(lead) <= spread:
-                rounds.insert(0, Round(*received.pop(), sent.pop()[1]))
+                rounds.insert(0, _Reading(*received.pop(), sent.pop()[1]))
             else:
                 (received if lead > 0 else sent).pop()
         return rounds
 
 
-def busiest(
-    devices: Iterable[Device],
-    measure: Callable[[Round, Round], Load | None],
+def _busiest(
+    devices: Iterable[_Device],
+    measure: Callable[[_Reading, _Reading], Load | None],
     *,
     spread: float = 0.0,
     lag: float = 0.0,
 ) -> Load | None:
-    """`lag` is how far one series may trail the host's newest sample and still be alive."""
+    """Find a host's load. A device whose series trail by more than `lag` counts as gone."""
     seen = [device for device in devices if device.received or device.sent]
     alive_since = max((device.last_seen for device in seen), default=0.0) - lag
     loads = []
@@ -180,7 +222,7 @@ def busiest(
         # Devices come and go with the host's containers.
         if device.is_new or device.last_seen < alive_since:
             continue
-        rounds = device.last_two_rounds(spread)
+        rounds = device.last_two_readings(spread)
         load = measure(*rounds) if len(rounds) == 2 else None
         if load is None or load.at < alive_since:
             # It may be the busy one, and an idle neighbour must not speak for it.
@@ -189,15 +231,7 @@ def busiest(
     return max(loads, key=lambda load: load.rate, default=None)
 
 
-HOSTS_PER_QUERY = 100
-_RECEIVED = "node_network_receive_bytes_total"
-_SENT = "node_network_transmit_bytes_total"
-# A range keeps each sample's own time. This one holds two scrapes at Prometheus's default of 1m.
-_QUERY = '{__name__=~"$names",$label=~"$hosts",device$is"$device"}[150s]'
-_ADDRESS = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
-
-
-class NodeExporter:
+class _NodeExporter:
     stale_after = 120.0
 
     def __init__(self, server: Server, metrics: HostMetrics) -> None:
@@ -226,41 +260,31 @@ class NodeExporter:
         return fill_in(_QUERY, **parts)
 
     def _targets(self, matrix: Any) -> Iterator[tuple[str, Load]]:
-        """Each target by itself, since only its own series are scraped at the same instant."""
-        targets: dict[tuple[str, frozenset[Any]], dict[str, Device]] = defaultdict(dict)
+        """Measure each target by itself, since only its own series are scraped at one instant."""
+        targets: dict[tuple[str, frozenset[Any]], dict[str, _Device]] = defaultdict(dict)
         for series in matrix:
             labels = series["metric"]
             address, name = labels[self._label], labels.pop("__name__")
             device_name = labels.pop("device", "")
             devices = targets[address, frozenset(labels.items())]
-            device = devices.setdefault(device_name, Device())
+            device = devices.setdefault(device_name, _Device())
             points = [(float(at), float(value)) for at, value in series.get("values", ())[-2:]]
             if name == _RECEIVED:
                 device.received = points
             else:
                 device.sent = points
         for (address, _), devices in targets.items():
-            if load := busiest(devices.values(), _load_from_counters):
+            if load := _busiest(devices.values(), _load_from_counters):
                 yield address, load
 
 
 def _names(address: str) -> set[str]:
-    """With its port and without."""
+    """Return a scrape address with its port and without."""
     parts = _ADDRESS.fullmatch(address)
     return {address, parts[1] or parts[2]} if parts else {address}
 
 
-def _load_from_counters(old: Round, new: Round) -> Load | None:
-    load = load_between(old, new)
-    return load if load and math.isfinite(load.rate) else None
-
-
-RECEIVED = "net.in_bytes_sec"
-SENT = "net.out_bytes_sec"
-MAX_BATCHES = 10
-
-
-class MonascaAgent:
+class _MonascaAgent:
     def __init__(self, server: Server, metrics: HostMetrics) -> None:
         self._monasca, self._device = monasca_for(server), metrics.device
         self._label = metrics.host_label or "hostname"
@@ -269,13 +293,17 @@ class MonascaAgent:
 
     async def fetch(self, hosts: Sequence[str]) -> dict[str, Load]:
         since = time.time() - self.stale_after - self._sample_period
-        devices: defaultdict[SeriesKey, Device] = defaultdict(Device)
+        devices: defaultdict[SeriesKey, _Device] = defaultdict(_Device)
         for dimensions in self._filters(hosts):
-            for key, points in (await self._monasca.history(RECEIVED, dimensions, since)).items():
+            for key, points in (
+                await self._monasca.history(_MONASCA_RECEIVED, dimensions, since)
+            ).items():
                 devices[key].received = points
-            for key, points in (await self._monasca.history(SENT, dimensions, since)).items():
+            for key, points in (
+                await self._monasca.history(_MONASCA_SENT, dimensions, since)
+            ).items():
                 devices[key].sent = points
-        by_host: dict[str, list[Device]] = {host: [] for host in hosts}
+        by_host: dict[str, list[_Device]] = {host: [] for host in hosts}
         for key, device in devices.items():
             named = dict(key)
             host = named.get(self._label, "")
@@ -286,7 +314,7 @@ class MonascaAgent:
         return {
             host: load
             for host, its_devices in by_host.items()
-            if (load := busiest(its_devices, _load_from_rates, spread=SAME_ROUND, lag=lag))
+            if (load := _busiest(its_devices, _load_from_rates, spread=SAME_ROUND, lag=lag))
         }
 
     def _filters(self, hosts: Sequence[str]) -> list[Dimensions]:
@@ -306,45 +334,8 @@ class MonascaAgent:
         return [{**device, self._label: tuple(batch)} for batch in batches]
 
 
-def _load_from_rates(old: Round, new: Round) -> Load | None:
-    """The agent has already divided by the time. A counter that was reset gives a negative rate."""
+def _load_from_rates(old: _Reading, new: _Reading) -> Load | None:
+    """Work out a load from monasca-agent's rates, which are negative after a reset."""
     if min(new.received, new.sent) < 0:
         return None
     return Load(old.at, new.at, 8 * max(new.received, new.sent))
-
-
-_SOURCES: dict[str, type[NodeExporter | MonascaAgent]] = {
-    "prometheus": NodeExporter,
-    "monasca": MonascaAgent,
-}
-
-
-class HostTraffic:
-    def __init__(self, poller: Poller, connections: Connections) -> None:
-        self._poller, self._connections = poller, connections
-
-    def read(
-        self,
-        subscriber: Subscriber,
-        namespace: str,
-        metrics: HostMetrics,
-        hosts: Sequence[str],
-        now: float,
-    ) -> Traffic:
-        """Answers at once, from the last poll. Raises MistakeError."""
-        server = self._connections.for_tenant(metrics.connection, tuple(_SOURCES), namespace)
-        source = _SOURCES[server.settings.type](server, metrics)
-        wanted = tuple(sorted(set(hosts)))
-        key = (HostTraffic, server.name, metrics.host_label, metrics.device, wanted)
-        feed: Feed[dict[str, Load]] = self._poller.follow(
-            subscriber, key, lambda _: source.fetch(wanted), server.settings.period
-        )
-        # A pool looks again on its own timer.
-        subscriber.filter(feed.topic, lambda: False)
-        current = {
-            host: load
-            for host, load in (feed.value or {}).items()
-            # A sample from the far future, by a wrong clock, would otherwise stay current.
-            if abs(now - load.at) <= source.stale_after
-        }
-        return Traffic(current, feed.error)

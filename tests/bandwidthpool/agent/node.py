@@ -6,9 +6,9 @@ import subprocess
 from contextlib import ExitStack, closing
 
 from kubepace.api.bandwidthpool import BandwidthPool
-from kubepace.bandwidthpool.agent.policy.plan import ClusterView, worker_from
-from kubepace.bandwidthpool.agent.shaper import Shaper
-from kubepace.bandwidthpool.policy.membership import groups_by_age
+from kubepace.bandwidthpool.agent.main import Shaper
+from kubepace.bandwidthpool.agent.policy.plan import ClusterView, read_pod
+from kubepace.bandwidthpool.policy.groups import groups_by_age
 from kubepace.sandbox.commands import run
 from kubepace.sandbox.network import NetworkNamespace
 from tests.bandwidthpool.agent.pools import LABELS, ordering, pool_spec
@@ -23,7 +23,7 @@ def sh(*commands):
 def worker(name, *addresses, labels=LABELS, **spec):
     metadata = {"uid": f"uid-{name}", "namespace": "team", "name": name, "labels": labels}
     status = {"podIP": addresses[0], "podIPs": [{"ip": each} for each in addresses]}
-    return worker_from({"metadata": metadata, "spec": spec, "status": status})
+    return read_pod({"metadata": metadata, "spec": spec, "status": status})
 
 
 def view(workers, rate="20M", excepted=(), **spec):

@@ -52,7 +52,7 @@ def test_health_fails_once_the_loop_is_stuck(node, monkeypatch):
             return connection.getresponse().status
 
     async def probe_twice():
-        async with serving_health(8081, main.AgentLoop(None, "node1", [], wakes=False).is_turning):
+        async with serving_health(8081, main.AgentLoop(None, "node1", [], wakes=False).is_healthy):
             first = await asyncio.to_thread(status)
             monkeypatch.setattr(main, "STUCK_SECONDS", 0)
             return first, await asyncio.to_thread(status)

@@ -35,19 +35,19 @@ KERNEL = Kernel({7: VETH}, (Route(ip_network("10.2.0.2"), 7),))
     ],
 )
 def test_who_is_shaped(seen, is_shaped):
-    assert bool(plan(KERNEL, seen, ShapingState(), 0).tasks) == is_shaped
+    assert bool(plan(KERNEL, seen, ShapingState(), 0).updates) == is_shaped
 
 
 @pytest.mark.parametrize("device", [replace(VETH, kind=""), replace(VETH, leaves_namespace=False)])
 def test_only_a_veth_into_another_namespace_is_shaped(device):
-    assert not plan(replace(KERNEL, devices={7: device}), view([POD]), ShapingState(), 0).tasks
+    assert not plan(replace(KERNEL, devices={7: device}), view([POD]), ShapingState(), 0).updates
 
 
 def test_a_missing_veth_has_no_reason_at_first():
-    memory, reasons = ShapingState(), []
+    state, reasons = ShapingState(), []
     for now in (100, 99 + SEARCH_SECONDS, 100 + SEARCH_SECONDS):
-        planned = plan(Kernel({}), view([POD]), memory, now)
-        memory = planned.memory
+        planned = plan(Kernel({}), view([POD]), state, now)
+        state = planned.state
         reasons += [(each.rate, each.reason) for each in pod_reports(planned, {}, now)]
     assert reasons == [(None, None), (None, None), (None, "NoInterface")]
 

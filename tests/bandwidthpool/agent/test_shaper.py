@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from kubepace.bandwidthpool.agent import shaper
-from kubepace.bandwidthpool.agent.netlink import KernelError
+from kubepace.bandwidthpool.agent.main import run_clean_up
+from kubepace.bandwidthpool.agent.netlink import KernelError, Netlink
 from kubepace.bandwidthpool.agent.policy import plan, traffic_control
 from kubepace.bandwidthpool.agent.policy.plan import ClusterView
 from tests.bandwidthpool.agent.node import rates, sh, view, worker
@@ -139,7 +139,7 @@ def test_a_foreign_qdisc_is_reported_and_never_removed(node, commands, name):
     assert (report.rate, report.reason) == (None, "ForeignQdisc")
     assert name in report.message
     node.shape(view([]))
-    asyncio.run(shaper.clean_up())
+    asyncio.run(run_clean_up())
     assert qdiscs_here() == before
 
 
@@ -176,14 +176,14 @@ def test_nothing_is_removed_before_the_lists_and_everything_after(node):
 
 
 def test_one_direction_alone_is_not_reported_as_shaped(node, monkeypatch):
-    real = shaper.take_step
+    real = Netlink.apply
 
-    async def without_mirred(netlink, step):
-        if isinstance(step, traffic_control.AddRedirect) and step.device == "web":
+    async def without_mirred(netlink, change):
+        if isinstance(change, traffic_control.AddRedirect) and change.device == "web":
             raise KernelError(2, "no such action")
-        await real(netlink, step)
+        await real(netlink, change)
 
-    monkeypatch.setattr(shaper, "take_step", without_mirred)
+    monkeypatch.setattr(Netlink, "apply", without_mirred)
     reports = node.shape(view([node.routed("web", "10.2.0.2"), node.routed("job", "10.2.0.3")]))
     assert (reports["web"].rate, reports["web"].reason) == (None, "ShapingFailed")
     assert "no such action" in reports["web"].message

@@ -4,7 +4,7 @@ import pytest
 
 from kubepace.api.bandwidthpool import BandwidthPool
 from kubepace.api.selector import LabelSelector
-from kubepace.bandwidthpool.policy.membership import groups_by_age, owner_of_pod, owners_of_hosts
+from kubepace.bandwidthpool.policy.groups import groups_by_age, owner_of_pod, owners_of_hosts
 from tests.support.pools import bandwidth_pool, group
 
 

@@ -1,6 +1,6 @@
 """Which phase a group is in, and how far it has come."""
 
-from kubepace.bandwidthpool.policy.phases import JobProgress, PodProgress, phase_of
+from kubepace.bandwidthpool.policy.groups import JobProgress, PodProgress, phase_of
 from kubepace.bandwidthpool.policy.tiering.model import Phase
 
 JOBS = {"j1": JobProgress("j1", "nightly", 100, 7), "j2": JobProgress("j2", "single", 1)}

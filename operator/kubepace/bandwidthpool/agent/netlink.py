@@ -1,10 +1,6 @@
-"""MERGED: A netlink socket on which every call has a timeout, and fails as an OutsideError.
+"""Reads and changes a node's devices, routes and traffic control through netlink.
 
-Takes a snapshot of the kernel.
-
-Carries out the steps of a plan.
-
-Hears when a device or its traffic control changes, so that drift is repaired at once.
+Every call has a timeout, and fails with a `TransientError`.
 """
 
 import asyncio
@@ -12,52 +8,48 @@ import errno
 import os
 import socket
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from pyroute2 import AsyncIPRoute, NetlinkError, netlink
-from pyroute2.netlink import rtnl
-from pyroute2.netlink.rtnl import ndmsg
-from pyroute2.netlink.rtnl.ifinfmsg import IFF_UP
+from pyroute2 import AsyncIPRoute, NetlinkError
+from pyroute2.netlink import (
+    NLM_F_ACK,
+    NLM_F_CREATE,
+    NLM_F_DUMP,
+    NLM_F_EXCL,
+    NLM_F_REPLACE,
+    NLM_F_REQUEST,
+    nlmsg,
+    rtnl,
+)
+from pyroute2.netlink.rtnl import ifinfmsg, ndmsg
 
 from kubepace.bandwidthpool.agent import tc_options
-from kubepace.bandwidthpool.agent.policy import traffic_control
-from kubepace.bandwidthpool.agent.policy.kernel import (
-    INGRESS,
-    INGRESS_HANDLE,
-    ROOT,
-    Address,
-    Device,
-    Filter,
-    Kernel,
-    Neighbour,
-    Qdisc,
-    Route,
-)
-from kubepace.bandwidthpool.agent.policy.traffic_control import CLASS, HANDLE, QUEUE_HANDLE
-from kubepace.bandwidthpool.agent.policy.veth_lookup import NeighbourProbe
+from kubepace.bandwidthpool.agent.policy import kernel
+from kubepace.bandwidthpool.agent.policy import traffic_control as tc
 from kubepace.common.errors import TerminalError, TransientError, describe
 
 TIMEOUT_SECONDS = 10.0
 
-DUMP: int = netlink.NLM_F_DUMP
-DO: int = netlink.NLM_F_ACK
-CREATE: int = DO | netlink.NLM_F_CREATE | netlink.NLM_F_EXCL
-SET: int = DO | netlink.NLM_F_CREATE | netlink.NLM_F_REPLACE
-
+_CREATE = NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL
+_SET = NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE
 _NO_SUCH_DEVICE = 2**31 - 1
+_ANY_ADDRESS = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
+_UNICAST, _MADE_BY_KERNEL = 1, 2
 
 
 class KernelError(TransientError):
+    """A request that the kernel refused, with its errno."""
+
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
 
 
-class _TrafficControl(netlink.nlmsg):  # type: ignore[misc]
+class _TcMessage(nlmsg):  # type: ignore[misc]
     """A qdisc, class or filter, with its options left as bytes."""
 
     fields = (
@@ -73,177 +65,198 @@ class _TrafficControl(netlink.nlmsg):  # type: ignore[misc]
 
 
 class Netlink:
-    """It belongs to the network namespace in which it is first used."""
+    """A netlink socket, which belongs to the network namespace in which it is first used."""
 
     def __init__(self) -> None:
-        self.route = AsyncIPRoute(ext_ack=True)
+        self._route = AsyncIPRoute(ext_ack=True)
         kinds = (rtnl.RTM_NEWQDISC, rtnl.RTM_NEWTCLASS, rtnl.RTM_NEWTFILTER)
-        self.route.marshal.msg_map = self.route.marshal.msg_map | dict.fromkeys(
-            kinds, _TrafficControl
-        )
+        self._route.marshal.msg_map = self._route.marshal.msg_map | dict.fromkeys(kinds, _TcMessage)
 
     def close(self) -> None:
-        self.route.close()
+        self._route.close()
 
     async def require_net_admin(self) -> None:
-        """The kernel checks the right before it looks for the device, so this changes nothing."""
+        # The kernel checks the right before it looks for the device, so this changes nothing.
         try:
-            await self.control(rtnl.RTM_DELQDISC, DO, index=_NO_SUCH_DEVICE)
+            await self._tc(rtnl.RTM_DELQDISC, NLM_F_ACK, index=_NO_SUCH_DEVICE)
         except KernelError as error:
             if error.code == errno.EPERM:
-                raise TerminalError(
-                    "NoNetAdmin", "The agent needs the capability NET_ADMIN. Run it as root"
-                ) from None
+                message = "The agent needs the capability NET_ADMIN. Run it as root"
+                raise TerminalError("NoNetAdmin", message) from None
 
-    async def call(self, method: str, *arguments: Any, **options: Any) -> list[Any]:
-        """Calls a method of pyroute2, and gathers the whole answer."""
-        async with _guarded():
-            answer = await getattr(self.route, method)(*arguments, **options)
-            if hasattr(answer, "__aiter__"):
-                return [message async for message in answer]
-            return list(answer or ())
+    async def read(self) -> kernel.Kernel:
+        links = await self._call("link", "dump")
+        qdiscs: dict[int, dict[int, kernel.Qdisc]] = defaultdict(dict)
+        for each in await self._tc(rtnl.RTM_GETQDISC, NLM_F_DUMP):
+            if handle := each["handle"]:
+                qdisc = tc_options.decode_qdisc(each.get_attr("TCA_KIND"), handle, _options(each))
+                qdiscs[each["index"]][each["parent"]] = qdisc
+        devices = {each["index"]: await self._device(each, qdiscs[each["index"]]) for each in links}
+        ports = {
+            (bridge, each.get_attr("NDA_LLADDR")): each["ifindex"]
+            for each in await self._call("fdb", "dump")
+            # The permanent entries are the ports' own addresses.
+            if (bridge := each.get_attr("NDA_MASTER")) and not each["state"] & ndmsg.NUD_PERMANENT
+        }
+        return kernel.Kernel(devices, await self._routes(), await self._neighbours(), ports)
 
-    async def control(
-        self, command: int, flags: int, kind: str = "", options: bytes = b"", **fields: int
+    async def apply(self, change: tc.KernelChange) -> None:
+        if isinstance(change, tc.AddIfb):
+            await self._call("link", "add", ifname=change.device, kind="ifb")
+            return
+        index = _index(change.device)
+        match change:
+            case tc.RaiseIfb(alias=alias):
+                await self._call("link", "set", index=index, ifalias=alias, state="up")
+            case tc.DeleteIfb():
+                await self._call("link", "del", index=index)
+            case tc.SetQdisc(parent=parent, qdisc=qdisc):
+                flags, options = _SET if qdisc.tbf else _CREATE, tc_options.encode_qdisc(qdisc)
+                place = {"index": index, "parent": parent, "handle": qdisc.handle}
+                await self._tc(rtnl.RTM_NEWQDISC, flags, qdisc.kind, options, **place)
+            case tc.DeleteQdisc(parent=parent, handle=handle):
+                place = {"index": index, "parent": parent, "handle": handle}
+                await self._tc(rtnl.RTM_DELQDISC, NLM_F_ACK, **place)
+            case tc.SetClass(settings=settings):
+                options = tc_options.encode_class(settings)
+                place = {"index": index, "parent": tc.HANDLE, "handle": tc.CLASS}
+                await self._tc(rtnl.RTM_NEWTCLASS, _SET, "htb", options, **place)
+            case tc.AddException(filter=new):
+                await self._add_filter(index, tc.HANDLE, new)
+            case tc.AddRedirect(ifb=ifb):
+                await self._add_filter(index, kernel.INGRESS_HANDLE, tc.redirect_to(_index(ifb)))
+            case tc.DeleteFilter(parent=parent, filter=old):
+                place = _filter_place(index, parent, old)
+                await self._tc(rtnl.RTM_DELTFILTER, NLM_F_ACK, old.kind, **place)
+
+    async def probe(self, probe: kernel.NeighbourProbe) -> None:
+        """Have the kernel send an ARP request or a neighbour solicitation."""
+        family = socket.AF_INET if probe.address.version == 4 else socket.AF_INET6
+        entry = {"ifindex": probe.bridge, "dst": str(probe.address), "family": family}
+        if probe.is_cached:
+            # The kernel would trust the old answer for several seconds more.
+            with suppress(KernelError):
+                await self._call("neigh", "del", **entry)
+        await self._call("neigh", "replace", **entry, state=ndmsg.NUD_STALE, flags=ndmsg.NTF_USE)
+
+    async def _add_filter(self, index: int, parent: int, new: kernel.Filter) -> None:
+        options, place = tc_options.encode_filter(new), _filter_place(index, parent, new)
+        await self._tc(rtnl.RTM_NEWTFILTER, _CREATE, new.kind, options, **place)
+
+    async def _device(self, link: Any, qdiscs: dict[int, kernel.Qdisc]) -> kernel.Device:
+        index = link["index"]
+        device = kernel.Device(
+            index,
+            link.get_attr("IFLA_IFNAME"),
+            link.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or "",
+            link.get_attr("IFLA_MTU"),
+            bool(link["flags"] & ifinfmsg.IFF_UP),
+            str(link.get_attr("IFLA_IFALIAS") or ""),
+            link.get_attr("IFLA_LINK_NETNSID") is not None,
+            qdiscs,
+        )
+        if tc.has_own_root(device):
+            classes = {
+                each["handle"]: tc_options.decode_class(_options(each))
+                for each in await self._tc(rtnl.RTM_GETTCLASS, NLM_F_DUMP, index=index)
+                if each.get_attr("TCA_KIND") == "htb"
+            }
+            device = replace(device, classes=classes, filters=await self._filters(index, tc.HANDLE))
+        if kernel.INGRESS in qdiscs and qdiscs[kernel.INGRESS].kind == "ingress":
+            filters = await self._filters(index, kernel.INGRESS_HANDLE)
+            device = replace(device, ingress_filters=filters)
+        return device
+
+    async def _filters(self, index: int, parent: int) -> tuple[kernel.Filter, ...]:
+        found = []
+        for each in await self._tc(rtnl.RTM_GETTFILTER, NLM_F_DUMP, index=index, parent=parent):
+            priority, protocol = each["info"] >> 16, socket.ntohs(each["info"] & 0xFFFF)
+            kind, handle = each.get_attr("TCA_KIND"), each["handle"]
+            found.append(tc_options.decode_filter(kind, priority, protocol, handle, _options(each)))
+        return tuple(filter(None, found))
+
+    async def _routes(self) -> tuple[kernel.Route, ...]:
+        routes = []
+        for each in await self._dump("route"):
+            if each["type"] == _UNICAST:
+                address = each.get_attr("RTA_DST") or _ANY_ADDRESS[each["family"]]
+                network, via = ip_network((address, each["dst_len"])), each.get_attr("RTA_GATEWAY")
+                device, gateway = each.get_attr("RTA_OIF") or 0, ip_address(via) if via else None
+                is_automatic = each["proto"] == _MADE_BY_KERNEL
+                routes.append(kernel.Route(network, device, gateway, is_automatic))
+        return tuple(routes)
+
+    async def _neighbours(self) -> dict[tuple[int, kernel.Address], kernel.Neighbour]:
+        return {
+            (each["ifindex"], ip_address(each.get_attr("NDA_DST"))): kernel.Neighbour(
+                each.get_attr("NDA_LLADDR"), bool(each["state"] & ndmsg.NUD_PERMANENT)
+            )
+            for each in await self._dump("neigh")
+            if not each["state"] & ndmsg.NUD_NOARP
+        }
+
+    async def _dump(self, table: str) -> list[Any]:
+        """Read the IPv4 and IPv6 entries of a table."""
+        return [
+            each
+            for family in _ANY_ADDRESS
+            for each in await self._call(table, "dump", family=family)
+            if each["family"] == family
+        ]
+
+    async def _tc(
+        self, command: int, flags: int, kind: str = "", options: bytes = b"", /, **fields: int
     ) -> list[Any]:
-        message = _TrafficControl()
+        message = _TcMessage()
         message.update(fields)
         attributes = (("TCA_KIND", kind), ("TCA_OPTIONS", options))
         message["attrs"] = [each for each in attributes if each[1]]
-        flags |= netlink.NLM_F_REQUEST
-        return await self.call("nlm_request", message, msg_type=command, msg_flags=flags)
+        flags |= NLM_F_REQUEST
+        return await self._call("nlm_request", message, msg_type=command, msg_flags=flags)
+
+    async def _call(self, method: str, *arguments: Any, **options: Any) -> list[Any]:
+        """Call a method of pyroute2, and gather the whole answer."""
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                answer = await getattr(self._route, method)(*arguments, **options)
+                if hasattr(answer, "__aiter__"):
+                    return [message async for message in answer]
+                return list(answer or ())
+        except NetlinkError as error:
+            said = error.args[1] if len(error.args) > 1 else None
+            raise KernelError(error.code, str(said or os.strerror(error.code))) from error
+        except OSError as error:
+            raise TransientError(f"netlink failed: {describe(error)}") from error
 
 
-@asynccontextmanager
-async def _guarded() -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(TIMEOUT_SECONDS):
+@contextmanager
+def monitor(on_change: Callable[[], None]) -> Iterator[None]:
+    """Call back whenever a device or its traffic control changes, as `tc monitor` would show."""
+    loop, kind = asyncio.get_running_loop(), socket.SOCK_RAW | socket.SOCK_NONBLOCK
+    with socket.socket(socket.AF_NETLINK, kind, socket.NETLINK_ROUTE) as listener:
+        listener.bind((0, rtnl.RTMGRP_LINK | rtnl.RTMGRP_TC))
+
+        def drain() -> None:
+            # The messages do not matter, nor that some are lost, since everything is read afresh.
+            with suppress(OSError):
+                while listener.recv(1):
+                    pass
+            on_change()
+
+        loop.add_reader(listener, drain)
+        try:
             yield
-    except NetlinkError as error:
-        said = error.args[1] if len(error.args) > 1 else None
-        raise KernelError(error.code, str(said or os.strerror(error.code))) from error
-    except OSError as error:
-        raise TransientError(f"netlink failed: {describe(error)}") from error
-
-
-_ANY_ADDRESS = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
-_UNICAST, _MADE_BY_KERNEL = 1, 2
-
-
-async def read_kernel(netlink: Netlink) -> Kernel:
-    links = await netlink.call("link", "dump")
-    qdiscs: dict[int, dict[int, Qdisc]] = defaultdict(dict)
-    for each in await netlink.control(rtnl.RTM_GETQDISC, DUMP):
-        if each["handle"]:
-            qdisc = tc_options.qdisc_from(each.get_attr("TCA_KIND"), each["handle"], _options(each))
-            qdiscs[each["index"]][each["parent"]] = qdisc
-    devices = [await _device(netlink, link, qdiscs[link["index"]]) for link in links]
-    return Kernel(
-        {device.index: device for device in devices},
-        await _routes(netlink),
-        await _neighbours(netlink),
-        await _ports(netlink),
-    )
+        finally:
+            loop.remove_reader(listener)
 
 
 def _options(message: Any) -> bytes:
     return bytes(message.get_attr("TCA_OPTIONS") or b"")
 
 
-async def _device(netlink: Netlink, link: Any, qdiscs: dict[int, Qdisc]) -> Device:
-    device = Device(
-        link["index"],
-        link.get_attr("IFLA_IFNAME"),
-        link.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or "",
-        link.get_attr("IFLA_MTU"),
-        bool(link["flags"] & IFF_UP),
-        str(link.get_attr("IFLA_IFALIAS") or ""),
-        link.get_attr("IFLA_LINK_NETNSID") is not None,
-        qdiscs,
-    )
-    if traffic_control.has_own_root(device):
-        classes = {
-            each["handle"]: tc_options.bucket_from(_options(each))
-            for each in await netlink.control(rtnl.RTM_GETTCLASS, DUMP, index=device.index)
-            if each.get_attr("TCA_KIND") == "htb"
-        }
-        filters = await _filters(netlink, device, traffic_control.HANDLE)
-        device = replace(device, classes=classes, filters=filters)
-    if INGRESS in qdiscs and qdiscs[INGRESS].kind == "ingress":
-        device = replace(device, ingress_filters=await _filters(netlink, device, INGRESS_HANDLE))
-    return device
-
-
-async def _filters(netlink: Netlink, device: Device, parent: int) -> tuple[Filter, ...]:
-    found = []
-    for each in await netlink.control(rtnl.RTM_GETTFILTER, DUMP, index=device.index, parent=parent):
-        priority, protocol = each["info"] >> 16, socket.ntohs(each["info"] & 0xFFFF)
-        kind = each.get_attr("TCA_KIND")
-        found.append(
-            tc_options.filter_from(kind, priority, protocol, each["handle"], _options(each))
-        )
-    return tuple(filter(None, found))
-
-
-async def _routes(netlink: Netlink) -> tuple[Route, ...]:
-    routes = []
-    for family, anywhere in _ANY_ADDRESS.items():
-        for each in await netlink.call("route", "dump", family=family):
-            if each["type"] == _UNICAST and each["family"] == family:
-                network = ip_network((each.get_attr("RTA_DST") or anywhere, each["dst_len"]))
-                via = each.get_attr("RTA_GATEWAY")
-                device, gateway = each.get_attr("RTA_OIF") or 0, ip_address(via) if via else None
-                routes.append(Route(network, device, gateway, each["proto"] == _MADE_BY_KERNEL))
-    return tuple(routes)
-
-
-async def _neighbours(netlink: Netlink) -> dict[tuple[int, Address], Neighbour]:
-    return {
-        (each["ifindex"], ip_address(each.get_attr("NDA_DST"))): Neighbour(
-            each.get_attr("NDA_LLADDR"), bool(each["state"] & ndmsg.NUD_PERMANENT)
-        )
-        for family in _ANY_ADDRESS
-        for each in await netlink.call("neigh", "dump", family=family)
-        if each["family"] == family and not each["state"] & ndmsg.NUD_NOARP
-    }
-
-
-async def _ports(netlink: Netlink) -> dict[tuple[int, str], int]:
-    return {
-        (bridge, each.get_attr("NDA_LLADDR")): each["ifindex"]
-        for each in await netlink.call("fdb", "dump")
-        # The permanent entries are the ports' own addresses.
-        if (bridge := each.get_attr("NDA_MASTER")) and not each["state"] & ndmsg.NUD_PERMANENT
-    }
-
-
-async def take_step(netlink: Netlink, step: traffic_control.KernelChange) -> None:
-    match step:
-        case traffic_control.AddIfb():
-            await netlink.call("link", "add", ifname=step.device, kind="ifb")
-        case traffic_control.RaiseIfb(alias=alias):
-            await netlink.call("link", "set", index=_index(step.device), ifalias=alias, state="up")
-        case traffic_control.DeleteIfb():
-            await netlink.call("link", "del", index=_index(step.device))
-        case (
-            traffic_control.AddException()
-            | traffic_control.AddRedirect()
-            | traffic_control.DeleteFilter()
-        ):
-            await _change_filter(netlink, step)
-        case _:
-            await _change_queueing(netlink, step)
-
-
-async def ask(netlink: Netlink, question: NeighbourProbe) -> None:
-    """Has the kernel send an ARP request or a neighbour solicitation."""
-    family = socket.AF_INET if question.address.version == 4 else socket.AF_INET6
-    entry = {"ifindex": question.bridge, "dst": str(question.address), "family": family}
-    if question.is_remembered:
-        # The kernel would trust the old answer for several seconds more.
-        with suppress(KernelError):
-            await netlink.call("neigh", "del", **entry)
-    await netlink.call("neigh", "replace", **entry, state=ndmsg.NUD_STALE, flags=ndmsg.NTF_USE)
+def _filter_place(index: int, parent: int, subject: kernel.Filter) -> dict[str, int]:
+    info = subject.priority << 16 | socket.htons(subject.protocol)
+    return {"index": index, "parent": parent, "handle": subject.handle, "info": info}
 
 
 def _index(device: str) -> int:
@@ -251,65 +264,3 @@ def _index(device: str) -> int:
         return socket.if_nametoindex(device)
     except OSError:
         raise KernelError(0, f"{device} is gone") from None
-
-
-async def _change_queueing(netlink: Netlink, step: traffic_control.KernelChange) -> None:
-    match step:
-        case traffic_control.AddRoot():
-            request = (rtnl.RTM_NEWQDISC, CREATE, "htb", tc_options.for_htb(CLASS - HANDLE))
-            parent, handle = ROOT, HANDLE
-        case traffic_control.AddIngress():
-            request = (rtnl.RTM_NEWQDISC, CREATE, "ingress", b"")
-            parent, handle = INGRESS, INGRESS_HANDLE
-        case traffic_control.SetClass(bucket=bucket):
-            request = (rtnl.RTM_NEWTCLASS, SET, "htb", tc_options.for_class(bucket))
-            parent, handle = HANDLE, CLASS
-        case traffic_control.SetQueue(queue=queue):
-            request = (rtnl.RTM_NEWQDISC, SET, "tbf", tc_options.for_queue(queue))
-            parent, handle = CLASS, QUEUE_HANDLE
-        case traffic_control.DeleteQdisc(parent=parent, handle=handle):
-            request = (rtnl.RTM_DELQDISC, DO, "", b"")
-        case _:
-            raise TypeError(step)
-    await netlink.control(*request, index=_index(step.device), parent=parent, handle=handle)
-
-
-async def _change_filter(
-    netlink: Netlink,
-    step: traffic_control.AddException | traffic_control.AddRedirect | traffic_control.DeleteFilter,
-) -> None:
-    match step:
-        case traffic_control.AddException(filter=subject):
-            parent, request = HANDLE, _adding(subject)
-        case traffic_control.AddRedirect(ifb=ifb):
-            subject = traffic_control.redirect_to(_index(ifb))
-            parent, request = INGRESS_HANDLE, _adding(subject)
-        case traffic_control.DeleteFilter(parent=parent, filter=subject):
-            request = (rtnl.RTM_DELTFILTER, DO, subject.kind, b"")
-    info = subject.priority << 16 | socket.htons(subject.protocol)
-    index = _index(step.device)
-    await netlink.control(*request, index=index, parent=parent, handle=subject.handle, info=info)
-
-
-def _adding(wanted: Filter) -> tuple[int, int, str, bytes]:
-    return rtnl.RTM_NEWTFILTER, CREATE, wanted.kind, tc_options.for_filter(wanted)
-
-
-@contextmanager
-def listening(on_news: Callable[[], None]) -> Iterator[None]:
-    loop, kind = asyncio.get_running_loop(), socket.SOCK_RAW | socket.SOCK_NONBLOCK
-    with socket.socket(socket.AF_NETLINK, kind, socket.NETLINK_ROUTE) as listener:
-        listener.bind((0, rtnl.RTMGRP_LINK | rtnl.RTMGRP_TC))
-
-        def drain() -> None:
-            # What was said does not matter, nor that some was lost: everything is read afresh.
-            with suppress(OSError):
-                while listener.recv(1):
-                    pass
-            on_news()
-
-        loop.add_reader(listener, drain)
-        try:
-            yield
-        finally:
-            loop.remove_reader(listener)

@@ -1,11 +1,11 @@
-"""The options of htb, tbf and u32, as the kernel lays them out.
+"""Encodes and decodes the netlink options of htb, tbf and u32, as the kernel lays them out.
 
 pyroute2's own codecs cannot read a u32 filter back, or give a tbf its burst in bytes.
 """
 
 import struct
 
-from kubepace.bandwidthpool.agent.policy.kernel import Bucket, Filter, Key, Qdisc, Queue
+from kubepace.bandwidthpool.agent.policy.kernel import Filter, HtbClass, Qdisc, Tbf, U32Key
 
 _HEADER = struct.Struct("HH")
 _TYPE_BITS = 0x3FFF
@@ -33,32 +33,27 @@ _MIRRED = struct.Struct("8xi8xiI")
 _STOLEN, _EGRESS_REDIRECT = 4, 1
 
 
-def for_htb(default_class: int) -> bytes:
-    settings = _HTB.pack(_HTB_VERSION, _RATE_TO_QUANTUM, default_class, 0, 0)
-    return _pack({_HTB_INIT: settings, _HTB_DIRECT_QLEN: _U32.pack(_DIRECT_PACKETS)})
+def encode_qdisc(qdisc: Qdisc) -> bytes:
+    if qdisc.kind == "htb":
+        settings = _HTB.pack(_HTB_VERSION, _RATE_TO_QUANTUM, qdisc.default_class, 0, 0)
+        return _pack({_HTB_INIT: settings, _HTB_DIRECT_QLEN: _U32.pack(_DIRECT_PACKETS)})
+    if qdisc.tbf is None:
+        return b""
+    rate, burst = qdisc.tbf.bytes_per_second, _U32.pack(qdisc.tbf.largest_packet)
+    settings = _TBF.pack(_ETHERNET, min(rate, _LARGEST_U32), qdisc.tbf.limit_bytes)
+    return _pack({_TBF_PARMS: settings, _TBF_RATE64: _U64.pack(rate), _TBF_BURST: burst})
 
 
-def for_class(bucket: Bucket) -> bytes:
-    rate, ceiling = bucket.bytes_per_second, bucket.ceiling
+def encode_class(htb: HtbClass) -> bytes:
+    rate, ceiling = htb.bytes_per_second, htb.ceiling
     rates = (_ETHERNET, min(rate, _LARGEST_U32), _ETHERNET, min(ceiling, _LARGEST_U32))
-    settings = _HTB_CLASS.pack(*rates, bucket.burst_ticks, bucket.ceiling_burst_ticks, _QUANTUM)
+    settings = _HTB_CLASS.pack(*rates, htb.burst_ticks, htb.ceiling_burst_ticks, _QUANTUM)
     return _pack(
         {_HTB_PARMS: settings, _HTB_RATE64: _U64.pack(rate), _HTB_CEIL64: _U64.pack(ceiling)}
     )
 
 
-def for_queue(queue: Queue) -> bytes:
-    rate = queue.bytes_per_second
-    return _pack(
-        {
-            _TBF_PARMS: _TBF.pack(_ETHERNET, min(rate, _LARGEST_U32), queue.limit_bytes),
-            _TBF_RATE64: _U64.pack(rate),
-            _TBF_BURST: _U32.pack(queue.largest_packet),
-        }
-    )
-
-
-def for_filter(wanted: Filter) -> bytes:
+def encode_filter(wanted: Filter) -> bytes:
     selector = _SELECTOR.pack(_TERMINAL, len(wanted.keys)) + b"".join(
         _KEY_BITS.pack(key.mask, key.value) + _KEY_PLACE.pack(key.offset) for key in wanted.keys
     )
@@ -69,25 +64,27 @@ def for_filter(wanted: Filter) -> bytes:
     return _pack(options)
 
 
-def qdisc_from(kind: str, handle: int, raw: bytes) -> Qdisc:
+def decode_qdisc(kind: str, handle: int, raw: bytes) -> Qdisc:
     if kind == "htb":
         return Qdisc(kind, handle, default_class=_HTB.unpack(_unpack(raw)[_HTB_INIT])[2])
     if kind == "tbf":
         options = _unpack(raw)
         _, rate, limit = _TBF.unpack(options[_TBF_PARMS])
-        return Qdisc(kind, handle, queue=Queue(_wide(options, _TBF_RATE64, rate), limit))
+        return Qdisc(kind, handle, tbf=Tbf(_wide(options, _TBF_RATE64, rate), limit))
     return Qdisc(kind, handle)
 
 
-def bucket_from(raw: bytes) -> Bucket:
+def decode_class(raw: bytes) -> HtbClass:
     options = _unpack(raw)
     _, rate, _, ceiling, burst, ceiling_burst, _ = _HTB_CLASS.unpack(options[_HTB_PARMS])
     rate, ceiling = _wide(options, _HTB_RATE64, rate), _wide(options, _HTB_CEIL64, ceiling)
-    return Bucket(rate, ceiling, burst, ceiling_burst)
+    return HtbClass(rate, ceiling, burst, ceiling_burst)
 
 
-def filter_from(kind: str, priority: int, protocol: int, handle: int, raw: bytes) -> Filter | None:
-    """None for the tables that u32 lists among its filters."""
+def decode_filter(
+    kind: str, priority: int, protocol: int, handle: int, raw: bytes
+) -> Filter | None:
+    """Return None for the hash tables that u32 lists among its filters."""
     if kind != "u32":
         return Filter(kind, priority, protocol, handle=handle)
     options = _unpack(raw)
@@ -96,7 +93,7 @@ def filter_from(kind: str, priority: int, protocol: int, handle: int, raw: bytes
     keys = []
     for at in range(_SELECTOR.size, len(selector), _KEY_BITS.size + _KEY_PLACE.size):
         mask, value = _KEY_BITS.unpack_from(selector, at)
-        keys.append(Key(mask, value, _KEY_PLACE.unpack_from(selector, at + _KEY_BITS.size)[0]))
+        keys.append(U32Key(mask, value, _KEY_PLACE.unpack_from(selector, at + _KEY_BITS.size)[0]))
     [target] = _U32.unpack(options.get(_U32_CLASSID, bytes(4)))
     return Filter(kind, priority, protocol, tuple(keys), target, _redirect(options), handle)
 
@@ -107,8 +104,8 @@ def _redirect(options: dict[int, bytes]) -> int | None:
         return None
     if len(actions) > 1 or actions[0].get(_ACT_KIND) != b"mirred\0":
         return 0
-    verdict, direction, device = _MIRRED.unpack(_unpack(actions[0][_ACT_OPTIONS])[_MIRRED_PARMS])
-    return int(device) if (verdict, direction) == (_STOLEN, _EGRESS_REDIRECT) else 0
+    action, direction, device = _MIRRED.unpack(_unpack(actions[0][_ACT_OPTIONS])[_MIRRED_PARMS])
+    return int(device) if (action, direction) == (_STOLEN, _EGRESS_REDIRECT) else 0
 
 
 def _wide(options: dict[int, bytes], kind: int, narrow: int) -> int:

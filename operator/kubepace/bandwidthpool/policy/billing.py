@@ -1,9 +1,11 @@
-"""MERGED: Keeps the bill: started periods x price x workers, as running totals of a fixed size.
+"""Keeps a pool's bill, and shares its budget among its groups.
 
-A meter holds what its next period will cost. So periods that began while the operator was away are
-billed as the group was last seen, and no edit or change of workers reaches back.
+The bill is started periods x price x workers, kept as running totals of a fixed size. A purchase
+dates from the second at which its first worker was confirmed. It starts a new period, and forfeits
+the rest of the old one. A meter holds what its next period will cost, so periods that began while
+the operator was away are billed as the group was last seen, and no edit reaches back.
 
-Shares a pool's budget: each group keeps what it holds, and the first to ask gets the rest.
+Under a budget, each group keeps what it holds, and the first to ask gets what is left.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,86 +18,105 @@ from kubepace.api.units import format_money, format_rate, format_time
 from kubepace.bandwidthpool.policy.snapshot import WorkerLimit
 from kubepace.bandwidthpool.policy.tiering.model import Tier
 
-# How long a purchase waits for the other workers, once the first is confirmed.
+# A purchase waits this long for the other workers, once the first is confirmed.
 GRACE_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Landing:
-    """A tier that has taken effect and is not yet on the bill."""
+class GroupBill:
+    """One group's part of the bill, during one reconcile."""
 
-    rate: int
-    at: int
-    workers: int
-    is_complete: bool
-    unreached: tuple[int, ...]
-    """The rate of each worker that still has another."""
+    spec: BandwidthPoolSpec
+    status: BandwidthPoolStatus
+    group: GroupStatus
+    limits: Sequence[WorkerLimit]
+    now: float
+
+    def update(self, affordable: Collection[Tier]) -> bool:
+        """Bill all that is due. Return False while a purchase waits for more workers."""
+        if rate := self._unbilled_rate(affordable):
+            times = self._confirmation_times(rate)
+            first, others = min(times), [each for each in self.limits if not each.confirms(rate)]
+            accrue(self.status, self.group, first)
+            is_awaited = any(each.confirms_separately and not each.obstacle for each in others)
+            if is_awaited and self.now < first + GRACE_SECONDS:
+                return False
+            in_time = sum(at <= first + GRACE_SECONDS for at in times)
+            self._buy(rate, first, in_time, [each.rate for each in others if each.rate])
+        accrue(self.status, self.group, self.now)
+        self._price_next_period()
+        return True
+
+    def _unbilled_rate(self, affordable: Collection[Tier]) -> int | None:
+        """Find a tier that has taken effect and is not yet on the bill."""
+        desired, held = self.group.desired_rate, self.group.rate
+        if is_running(self.group.meter, self.now):
+            is_change = desired != held and desired in _prices(self.spec, self.group)
+            rates = [desired] if is_change else []
+        else:
+            # New workers meet an existing order before the budget has been asked about them.
+            rates = [rate for rate in (desired, held) if any(t.rate == rate for t in affordable)]
+        return next((r for r in rates if any(each.confirms(r) for each in self.limits)), None)
+
+    def _confirmation_times(self, rate: int) -> list[int]:
+        # An agent's clock may be off, and a period that is on the bill stays there.
+        earliest, meter, now = self.group.ordered_at or 0, self.group.meter, int(self.now)
+        if meter:
+            billed = meter.paid_from if is_running(meter, now) else meter.paid_until
+            earliest = max(earliest, billed)
+        confirmed = (each for each in self.limits if each.confirms(rate))
+        return [min(int(max(each.since, earliest)), now) for each in confirmed]
+
+    def _buy(self, rate: int, at: int, workers: int, other_rates: Sequence[int]) -> None:
+        group, prices = self.group, _prices(self.spec, self.group)
+        price = prices[rate]
+        rest = sum((prices.get(each, price) for each in other_rates), Decimal(0))
+        charge = price * workers + rest
+        group.rate, group.price, group.purchased_at = rate, price, at
+        group.meter = self._new_meter(at, charge)
+        group.cost += charge
+        self.status.cost += charge
+        self._keep_top_meter_running(workers + len(other_rates), at)
+        others = f" + {format_money(rest)} for workers still at another tier" if other_rates else ""
+        message = (
+            f"{group.name}: bought {format_rate(rate)} at {format_time(at)}:"
+            f" {workers} x {format_money(price)}{others} = {format_money(charge)} a period"
+        )
+        self.status.record(Reason("Purchased", message), self.now)
+
+    def _price_next_period(self) -> None:
+        group, prices = self.group, _prices(self.spec, self.group)
+        if group.rate is None:
+            return
+        group.price = prices[group.rate]
+        # A worker that a change has not reached pays for the tier that it still has.
+        charges = [prices.get(each.rate, group.price) for each in self.limits if each.rate]
+        if is_running(group.meter, self.now):
+            self._keep_top_meter_running(len(charges), int(self.now))
+        renewals = sum(charges, Decimal(0)), self.spec.top_tier.price * len(charges)
+        for meter, renewal in zip((group.meter, group.top_meter), renewals, strict=True):
+            if meter and is_running(meter, self.now):
+                meter.renewal = renewal if charges else None
+                meter.period_seconds = int(self.spec.billing_period)
+
+    def _keep_top_meter_running(self, workers: int, at: int) -> None:
+        if workers and not is_running(self.group.top_meter, at):
+            charge = self.spec.top_tier.price * workers
+            self.group.top_meter = self._new_meter(at, charge)
+            self.status.top_tier_cost += charge
+
+    def _new_meter(self, at: int, charge: Decimal) -> Meter:
+        period = int(self.spec.billing_period)
+        return Meter(paid_from=at, paid_until=at + period, period_seconds=period, renewal=charge)
 
 
 def is_running(meter: Meter | None, now: float) -> bool:
-    """A meter stops at the end of a period that leaves it no worker."""
+    """Tell whether a meter runs. It stops at the end of a period that leaves it no worker."""
     return meter is not None and (meter.renewal is not None or int(now) <= meter.paid_until)
 
 
-def prices_of(spec: BandwidthPoolSpec, group: GroupStatus) -> dict[int, Decimal]:
-    """A tier that was edited away keeps its last price for as long as it is held."""
-    held = {group.rate: group.price} if group.rate and group.price is not None else {}
-    return held | {tier.rate: tier.price for tier in spec.tiers}
-
-
-def find_landing(
-    spec: BandwidthPoolSpec,
-    group: GroupStatus,
-    standings: Sequence[WorkerLimit],
-    offered: Collection[int],
-    now: float,
-) -> Landing | None:
-    if is_running(group.meter, now):
-        is_change = group.desired_rate != group.rate and group.desired_rate in prices_of(
-            spec, group
-        )
-        rates = [group.desired_rate] if is_change else []
-    else:
-        # New workers meet a standing order before the budget has been asked about them.
-        rates = [rate for rate in (group.desired_rate, group.rate) if rate in offered]
-    for rate in rates:
-        if rate and any(each.confirms(rate) for each in standings):
-            return _landing(group, standings, rate, int(now))
-    return None
-
-
-def _landing(group: GroupStatus, standings: Sequence[WorkerLimit], rate: int, now: int) -> Landing:
-    # An agent's clock may be off, and a period that is on the bill stays there.
-    earliest, meter = group.ordered_at or 0, group.meter
-    if meter:
-        earliest = max(earliest, meter.paid_from if is_running(meter, now) else meter.paid_until)
-    times = [min(int(max(each.since, earliest)), now) for each in standings if each.confirms(rate)]
-    first = min(times)
-    others = [each for each in standings if not each.confirms(rate)]
-    is_awaited = any(each.answers_alone and not each.obstacle for each in others)
-    in_time = sum(at <= first + GRACE_SECONDS for at in times)
-    is_complete = not is_awaited or now >= first + GRACE_SECONDS
-    return Landing(rate, first, in_time, is_complete, tuple(o.rate for o in others if o.rate))
-
-
-def settle(
-    spec: BandwidthPoolSpec,
-    status: BandwidthPoolStatus,
-    group: GroupStatus,
-    standings: Sequence[WorkerLimit],
-    landing: Landing | None,
-    now: float,
-) -> None:
-    if landing:
-        accrue(status, group, landing.at)
-        if not landing.is_complete:
-            return
-        _buy(spec, status, group, landing, now)
-    accrue(status, group, now)
-    _price_the_next_period(spec, status, group, standings, now)
-
-
 def accrue(status: BandwidthPoolStatus, group: GroupStatus, until: float) -> None:
+    """Bill every period that has begun by this time."""
     charge = _advance(group.meter, int(until))
     group.cost += charge
     status.cost += charge
@@ -111,116 +132,46 @@ def _advance(meter: Meter | None, until: int) -> Decimal:
     return started * meter.renewal
 
 
-def _start(spec: BandwidthPoolSpec, at: int, charge: Decimal) -> Meter:
-    period = int(spec.billing_period)
-    return Meter(paid_from=at, paid_until=at + period, period_seconds=period, renewal=charge)
-
-
-def _buy(
-    spec: BandwidthPoolSpec,
-    status: BandwidthPoolStatus,
-    group: GroupStatus,
-    landing: Landing,
-    now: float,
-) -> None:
-    prices = prices_of(spec, group)
-    price = prices[landing.rate]
-    rest = sum((prices.get(rate, price) for rate in landing.unreached), Decimal(0))
-    charge, workers = price * landing.workers + rest, landing.workers + len(landing.unreached)
-    group.rate, group.price, group.purchased_at = landing.rate, price, landing.at
-    group.meter = _start(spec, landing.at, charge)
-    group.cost += charge
-    status.cost += charge
-    _keep_top_meter_running(spec, status, group, workers, landing.at)
-    others = f" + {format_money(rest)} for those not reached" if landing.unreached else ""
-    message = (
-        f"{group.name}: bought {format_rate(landing.rate)} at {format_time(landing.at)}:"
-        f" {landing.workers} x {format_money(price)}{others} = {format_money(charge)} a period"
-    )
-    status.record(Reason("Purchased", message), now)
-
-
-def _top_price(spec: BandwidthPoolSpec) -> Decimal:
-    return max(spec.tiers, key=lambda tier: tier.rate).price
-
-
-def _keep_top_meter_running(
-    spec: BandwidthPoolSpec, status: BandwidthPoolStatus, group: GroupStatus, workers: int, at: int
-) -> None:
-    if workers and not is_running(group.top_meter, at):
-        group.top_meter = _start(spec, at, _top_price(spec) * workers)
-        status.top_tier_cost += _top_price(spec) * workers
-
-
-def _price_the_next_period(
-    spec: BandwidthPoolSpec,
-    status: BandwidthPoolStatus,
-    group: GroupStatus,
-    standings: Sequence[WorkerLimit],
-    now: float,
-) -> None:
-    if group.rate is None:
-        return
-    prices = prices_of(spec, group)
-    group.price = prices[group.rate]
-    # A worker that a change has not reached pays for the tier that it still has.
-    charges = [prices.get(each.rate, group.price) for each in standings if each.rate]
-    if is_running(group.meter, now):
-        _keep_top_meter_running(spec, status, group, len(charges), int(now))
-    renewals = sum(charges, Decimal(0)), _top_price(spec) * len(charges)
-    for meter, renewal in zip((group.meter, group.top_meter), renewals, strict=True):
-        if meter and is_running(meter, now):
-            meter.renewal = renewal if charges else None
-            meter.period_seconds = int(spec.billing_period)
+def _prices(spec: BandwidthPoolSpec, group: GroupStatus) -> dict[int, Decimal]:
+    """Map rates to prices. A tier that was edited away keeps its last price while it is held."""
+    held = {group.rate: group.price} if group.rate and group.price is not None else {}
+    return held | {tier.rate: tier.price for tier in spec.tiers}
 
 
 def initial_rate(spec: BandwidthPoolSpec) -> int:
-    return spec.initial_rate or max(tier.rate for tier in spec.tiers)
-
-
-def least_cost(spec: BandwidthPoolSpec, workers: Mapping[str, int]) -> Decimal:
-    return min(tier.price for tier in spec.tiers) * sum(workers.values())
+    return spec.initial_rate or spec.top_tier.rate
 
 
 def affordable_tiers(
     spec: BandwidthPoolSpec, status: BandwidthPoolStatus, workers: Mapping[str, int], name: str
 ) -> tuple[Tier, ...]:
-    """By rising rate. The cheapest tier is always among them, since no tier at all is no option."""
-    tiers = sorted((Tier(tier.rate, tier.price) for tier in spec.tiers), key=lambda o: o.rate)
+    """List the tiers that a group may buy, by rising rate. The cheapest is always among them."""
+    tiers = sorted((Tier(tier.rate, tier.price) for tier in spec.tiers), key=lambda t: t.rate)
     if spec.budget is None:
         return tuple(tiers)
     counts = {**workers, name: max(workers[name], 1)}
     committed = {group.name: _committed_price(spec, group) for group in status.groups}
-    allowed = _fit(spec, committed, counts, spec.budget)
+    prices = {tier.price for tier in tiers}
+    least = max(_fit(committed, counts, prices, spec.budget)[name], min(prices))
     # Another group's excess is still being paid for, until its period ends.
-    others = sum(counts[each] * price for each, price in committed.items() if each != name)
-    least = max(allowed[name], min(offer.price for offer in tiers))
-    return tuple(
-        offer
-        for offer in tiers
-        if offer.price <= least or others + offer.price * counts[name] <= spec.budget
-    )
+    left = spec.budget - sum(counts[n] * price for n, price in committed.items() if n != name)
+    return tuple(tier for tier in tiers if tier.price <= least or tier.price * counts[name] <= left)
 
 
 def _committed_price(spec: BandwidthPoolSpec, group: GroupStatus) -> Decimal:
-    prices = prices_of(spec, group)
+    prices = _prices(spec, group)
     if group.rate is None:
         return prices.get(group.shadow.rate if group.shadow else 0, prices[initial_rate(spec)])
     return max(prices[group.rate], prices.get(group.desired_rate or 0, Decimal(0)))
 
 
 def _fit(
-    spec: BandwidthPoolSpec,
-    committed: Mapping[str, Decimal],
-    workers: Mapping[str, int],
-    budget: Decimal,
+    committed: dict[str, Decimal], workers: dict[str, int], prices: set[Decimal], budget: Decimal
 ) -> dict[str, Decimal]:
-    """Lowers the dearest group a tier at a time, the youngest first among equals."""
-    levels, prices = dict(committed), {tier.price for tier in spec.tiers}
+    """Lower the dearest group a tier at a time, the youngest among equals, until all fit."""
+    levels = dict(committed)
     while sum(workers[name] * level for name, level in levels.items()) > budget:
-        lowerable = [
-            name for name in reversed(levels) if workers[name] and levels[name] > min(prices)
-        ]
+        lowerable = [n for n in reversed(levels) if workers[n] and levels[n] > min(prices)]
         if not lowerable:
             break
         dearest = max(lowerable, key=levels.__getitem__)

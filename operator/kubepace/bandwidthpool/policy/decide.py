@@ -1,6 +1,7 @@
-"""MERGED: One look at a pool: settle the bill, choose the tiers, and say what is to be done.
+"""Decides one reconcile of a BandwidthPool: its bill, its orders, its actions and its conditions.
 
-Says in conditions how a pool stands.
+A pool with workers is reconciled every 5 s and not for each sample, since it may span hundreds of
+nodes. It is also reconciled when a move or a retry is due, and when a period ends.
 """
 
 import statistics
@@ -16,138 +17,61 @@ from kubepace.api.bandwidthpool import (
 )
 from kubepace.api.resource import Mode, Reason
 from kubepace.api.units import format_money, format_rate
-from kubepace.bandwidthpool.policy import billing, enforcement, orders
+from kubepace.bandwidthpool.policy import billing
 from kubepace.bandwidthpool.policy.actions import due_actions
-from kubepace.bandwidthpool.policy.billing import affordable_tiers, least_cost
-from kubepace.bandwidthpool.policy.membership import groups_of
+from kubepace.bandwidthpool.policy.enforcement import worker_limits
+from kubepace.bandwidthpool.policy.groups import groups_of
+from kubepace.bandwidthpool.policy.orders import GroupOrders
 from kubepace.bandwidthpool.policy.snapshot import Action, Snapshot, WorkerLimit
-from kubepace.bandwidthpool.policy.tiering.model import SATURATED_SHARE, Load, Tier
+from kubepace.bandwidthpool.policy.tiering.model import SATURATED_SHARE, Tier
 
 CONFIRM_SECONDS = 30.0
-# Two samples of the slowest usual source.
-BLIND_SECONDS = 150.0
-
-
-def set_ready(spec: BandwidthPoolSpec, status: BandwidthPoolStatus, now: float) -> None:
-    if spec.suspend:
-        why = Reason("Suspended", "No tier is changed; those that are held stay, and are billed")
-    elif spec.mode == Mode.RECOMMEND:
-        why = Reason("Recommending", "No tier is changed; see recommendedRate of each group")
-    else:
-        why = Reason("Managing", "The tiers follow the traffic")
-    status.set_ready(why, now)
-
-
-def set_enforced(
-    status: BandwidthPoolStatus, standings: Mapping[str, Sequence[WorkerLimit]], now: float
-) -> None:
-    workers = sum(group.workers for group in status.groups)
-    missing = [
-        (each, each.obstacle or _overdue(group, each, now))
-        for group in status.groups
-        for each in standings[group.name]
-        if not each.confirms(group.desired_rate)
-    ]
-    count = f"{workers - len(missing)} of {workers} workers are confirmed at their rate"
-    obstacles = [(each.worker.label, obstacle) for each, obstacle in missing if obstacle]
-    unverified = sum(not each.is_verified for group in standings.values() for each in group)
-    holds: bool | None = None
-    if not any(group.desired_rate for group in status.groups):
-        why = Reason("Recommending", "No tier has been ordered")
-    elif not workers:
-        why = Reason("NoWorkers", "No group has a running worker")
-    elif not missing and unverified:
-        doubt = "kubepace cannot tell whether the network plug-in applies them"
-        why = Reason("Annotated", f"{unverified} of {workers} workers have annotations; {doubt}")
-    elif not missing:
-        holds, why = True, Reason("Confirmed", count)
-    elif obstacles:
-        label, first = min(obstacles, key=lambda each: each[0])
-        holds, why = False, Reason(first.reason, f"{count}. For {label}: {first.message}")
-    else:
-        why = Reason("Pending", count)
-    status.set_condition("Enforced", holds, why, now)
-
-
-def _overdue(group: GroupStatus, standing: WorkerLimit, now: float) -> Reason | None:
-    if not group.desired_rate or not group.ordered_at:
-        return None
-    if now < max(group.ordered_at, standing.worker.joined_at) + CONFIRM_SECONDS:
-        return None
-    return Reason("NotConfirmed", f"nothing has confirmed {format_rate(group.desired_rate)}")
-
-
-def set_capped(
-    spec: BandwidthPoolSpec,
-    status: BandwidthPoolStatus,
-    tiers: Mapping[str, Sequence[Tier]],
-    now: float,
-) -> None:
-    if spec.budget is None:
-        status.set_trouble("BudgetCapped", None, "NoBudget", now)
-        return
-    budget, top = format_money(spec.budget), max(tier.rate for tier in spec.tiers)
-    capped = [
-        f"{group.name} at {format_rate(most)}"
-        for group in status.groups
-        if (most := tiers[group.name][-1].rate) < top
-        and (group.recommended_rate or group.desired_rate or 0) >= most
-    ]
-    least = least_cost(spec, {group.name: group.workers for group in status.groups})
-    why = None
-    if least > spec.budget:
-        message = (
-            f"The cheapest tier costs {format_money(least)} a period, over the budget of {budget}"
-        )
-        why = Reason("BudgetTooSmall", message)
-    elif capped:
-        why = Reason("BudgetReached", f"The budget of {budget} a period caps {', '.join(capped)}")
-    status.set_trouble("BudgetCapped", why, "WithinBudget", now)
-
-
-def set_contested(status: BandwidthPoolStatus, snapshot: Snapshot, now: float) -> None:
-    lost = [f"{name}: {each}" for name, view in snapshot.groups.items() for each in view.lost]
-    more = f", and {len(lost) - 1} more likewise" if len(lost) > 1 else ""
-    why = Reason("OlderClaim", f"{min(lost)}{more}") if lost else None
-    status.set_trouble("Contested", why, "NoOverlap", now)
-
-
-def set_no_metrics(status: BandwidthPoolStatus, snapshot: Snapshot, now: float) -> None:
-    why = None
-    for group in status.groups:
-        error = snapshot.groups[group.name].traffic_error
-        if group.blind_since and (error or now > group.blind_since + BLIND_SECONDS):
-            cause = error or "too few of its workers have a current sample"
-            why = why or Reason("NoMetrics", f"{group.name} keeps its tier: {cause}")
-    status.set_trouble("NoMetrics", why, "Sampled", now)
-
-
-def set_hook_failed(status: BandwidthPoolStatus, now: float) -> None:
-    why = Reason("HookFailed", status.hook_retry.message) if status.hook_retry else None
-    status.set_trouble("HookFailed", why, "NoFailure", now)
-
-
+# This covers two samples of the slowest usual source.
+NO_METRICS_SECONDS = 150.0
 TICK_SECONDS = 5.0
 IDLE_SECONDS = 60.0
 SOONEST_SECONDS = 0.05
-# Enough for the longest price, times every worker, times every second of a lifetime.
+# This is enough for the longest price, times every worker, times every second of a lifetime.
 DIGITS = 60
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """The next status, the actions to start, and when to reconcile again."""
+
     status: BandwidthPoolStatus
     actions: tuple[Action, ...]
     requeue_after: float
 
 
 def decide(pool: BandwidthPool, snapshot: Snapshot, now: float) -> Result:
+    """Decide for a pool whose workers could be observed."""
+    spec, status = pool.spec, pool.status.model_copy(deep=True)
+    status.observed_generation = pool.metadata.generation
+    workers = {name: len(view.workers) for name, view in snapshot.groups.items()}
+    limits, tiers = {}, {}
     with localcontext(prec=DIGITS):
-        return _decide(pool, snapshot, now)
+        _match_groups(pool, status, now)
+        for group in status.groups:
+            name = group.name
+            tiers[name] = billing.affordable_tiers(spec, status, workers, name)
+            limits[name] = _decide_group(pool, status, group, tiers[name], snapshot, now)
+        capped = _budget_cap(spec, status, tiers)
+    actions = tuple(due_actions(pool, status, snapshot, now)) if spec.may_act else ()
+    status.summary = ", ".join(_summary(group) for group in status.groups)
+    status.set_ready(_ready_reason(spec), now)
+    status.set_condition("Enforced", *_enforced(status, limits, now), now)
+    uncapped = "NoBudget" if spec.budget is None else "WithinBudget"
+    status.set_trouble("BudgetCapped", capped, uncapped, now)
+    status.set_trouble("Contested", _overlap(snapshot), "NoOverlap", now)
+    status.set_trouble("NoMetrics", _missing_metrics(status, snapshot, now), "Sampled", now)
+    failure = Reason("HookFailed", status.hook_retry.message) if status.hook_retry else None
+    status.set_trouble("HookFailed", failure, "NoFailure", now)
+    return Result(status, actions, _requeue_after(status, now))
 
 
 def decide_stalled(pool: BandwidthPool, why: Reason, now: float) -> Result:
-    """The tiers stay as they are, and so they go on being billed."""
+    """Decide for a pool that a person must mend. Its tiers stay, and go on being billed."""
     status = pool.status.model_copy(deep=True)
     status.observed_generation = pool.metadata.generation
     for group in status.groups:
@@ -164,41 +88,8 @@ def has_something_to_undo(spec: BandwidthPoolSpec, status: BandwidthPoolStatus) 
     return status.annotates or bool(spec.on_end and has_begun)
 
 
-def _decide(pool: BandwidthPool, snapshot: Snapshot, now: float) -> Result:
-    spec, status = pool.spec, pool.status.model_copy(deep=True)
-    status.observed_generation = pool.metadata.generation
-    _match_groups(pool, status, now)
-    specs = {group.name: group for group in spec.groups}
-    workers = {name: len(view.workers) for name, view in snapshot.groups.items()}
-    standings: dict[str, list[WorkerLimit]] = {}
-    tiers: dict[str, tuple[Tier, ...]] = {}
-    for group in status.groups:
-        name, phase = group.name, snapshot.groups[group.name].phase
-        standings[name] = enforcement.worker_limits(pool, specs[name], group, snapshot, now)
-        tiers[name] = affordable_tiers(spec, status, workers, name)
-        offered = {offer.rate for offer in tiers[name]}
-        landing = billing.find_landing(spec, group, standings[name], offered, now)
-        billing.settle(spec, status, group, standings[name], landing, now)
-        loads = _loads(group, standings[name])
-        # A change that is on its way is seen through before the next is thought of.
-        if name not in snapshot.busy and (not landing or landing.is_complete):
-            market = orders.Market(spec, tiers[name], loads, phase)
-            (orders.steer if spec.may_act else orders.recommend)(market, status, group, now)
-        group.phase = phase.name if phase else None
-        _describe(spec, group, standings[name], loads, now)
-    actions = tuple(due_actions(pool, status, snapshot, now)) if spec.may_act else ()
-    status.summary = ", ".join(_summary(group) for group in status.groups)
-    set_ready(spec, status, now)
-    set_enforced(status, standings, now)
-    set_capped(spec, status, tiers, now)
-    set_contested(status, snapshot, now)
-    set_no_metrics(status, snapshot, now)
-    set_hook_failed(status, now)
-    return Result(status, actions, _next_look(status, now))
-
-
 def _match_groups(pool: BandwidthPool, status: BandwidthPoolStatus, now: float) -> None:
-    names = [claim.group.name for claim in groups_of(pool)]
+    names = [each.group.name for each in groups_of(pool)]
     for group in status.groups:
         if group.name not in names:
             billing.accrue(status, group, now)
@@ -207,28 +98,35 @@ def _match_groups(pool: BandwidthPool, status: BandwidthPoolStatus, now: float) 
     status.groups = [status.group(name) or GroupStatus(name=name) for name in names]
 
 
-def _loads(group: GroupStatus, standings: Sequence[WorkerLimit]) -> tuple[Load | None, ...]:
-    """Of the workers that have a say. Before anything is bought, no obstacle takes that away."""
-    return tuple(
-        each.load_at(group.rate) for each in standings if not (group.rate and each.is_beyond_reach)
-    )
-
-
-def _describe(
-    spec: BandwidthPoolSpec,
+def _decide_group(
+    pool: BandwidthPool,
+    status: BandwidthPoolStatus,
     group: GroupStatus,
-    standings: Sequence[WorkerLimit],
-    loads: Sequence[Load | None],
+    tiers: tuple[Tier, ...],
+    snapshot: Snapshot,
     now: float,
-) -> None:
+) -> list[WorkerLimit]:
+    """Bill one group, order its next tier, and update its figures. Return its workers' limits."""
+    spec, phase = pool.spec, snapshot.groups[group.name].phase
+    limits = worker_limits(pool, group, snapshot, now)
+    is_settled = billing.GroupBill(spec, status, group, limits, now).update(tiers)
+    # Once a tier is bought, the traffic of a worker that cannot be limited is no reason to move.
+    counted = [each for each in limits if not group.rate or each.rate or not each.obstacle]
+    loads = tuple(each.load_at(group.rate) for each in counted)
+    # A change that is under way is completed before the next one is considered.
+    if is_settled and group.name not in snapshot.busy:
+        orders = GroupOrders(spec, status, group, tiers, loads, phase, now)
+        (orders.order if spec.may_act else orders.recommend)()
+
     rates, tier = [load.rate for load in loads if load], group.rate or group.recommended_rate
-    group.workers = len(standings)
-    group.confirmed = sum(each.confirms(group.desired_rate) for each in standings)
+    group.workers, group.phase = len(limits), phase.name if phase else None
+    group.confirmed = sum(each.confirms(group.desired_rate) for each in limits)
     group.saturated = sum(rate >= SATURATED_SHARE * tier for rate in rates) if tier else 0
-    # Two digits, so that a steady load is no reason to write.
+    # The load has two digits, so that a steady one is no reason to write the status.
     group.load = int(float(f"{statistics.median(rates):.2g}")) if rates else None
-    is_blind = 100 * len(rates) < spec.quorum_percent * len(loads)
-    group.blind_since = (group.blind_since or int(now)) if is_blind else None
+    lacks_quorum = 100 * len(rates) < spec.quorum_percent * len(loads)
+    group.blind_since = (group.blind_since or int(now)) if lacks_quorum else None
+    return limits
 
 
 def _summary(group: GroupStatus) -> str:
@@ -239,7 +137,7 @@ def _summary(group: GroupStatus) -> str:
     return f"{group.name} {held}{change}"
 
 
-def _next_look(status: BandwidthPoolStatus, now: float) -> float:
+def _requeue_after(status: BandwidthPoolStatus, now: float) -> float:
     times = [now + (TICK_SECONDS if any(each.workers for each in status.groups) else IDLE_SECONDS)]
     retries = [status.hook_retry, status.release_retry, *(each.retry for each in status.groups)]
     times += [retry.at for retry in retries if retry]
@@ -247,3 +145,80 @@ def _next_look(status: BandwidthPoolStatus, now: float) -> float:
         times += [group.scheduled.at] if group.scheduled else []
         times += [meter.paid_until + 1 for meter in (group.meter, group.top_meter) if meter]
     return max(min(at for at in times if at > now) - now, SOONEST_SECONDS)
+
+
+def _ready_reason(spec: BandwidthPoolSpec) -> Reason:
+    if spec.suspend:
+        return Reason("Suspended", "No tier is changed; those that are held stay, and are billed")
+    if spec.mode == Mode.RECOMMEND:
+        return Reason("Recommending", "No tier is changed; see recommendedRate of each group")
+    return Reason("Managing", "The tiers follow the traffic")
+
+
+def _enforced(
+    status: BandwidthPoolStatus, limits: Mapping[str, Sequence[WorkerLimit]], now: float
+) -> tuple[bool | None, Reason]:
+    workers = sum(group.workers for group in status.groups)
+    if not any(group.desired_rate for group in status.groups):
+        return None, Reason("Recommending", "No tier has been ordered")
+    if not workers:
+        return None, Reason("NoWorkers", "No group has a running worker")
+    missing = [
+        (each.worker.label, each.obstacle or _overdue(group, each, now))
+        for group in status.groups
+        for each in limits[group.name]
+        if not each.confirms(group.desired_rate)
+    ]
+    count = f"{workers - len(missing)} of {workers} workers are confirmed at their rate"
+    if obstacles := [(label, obstacle) for label, obstacle in missing if obstacle]:
+        label, first = min(obstacles, key=lambda each: each[0])
+        return False, Reason(first.reason, f"{count}. For {label}: {first.message}")
+    if missing:
+        return None, Reason("Pending", count)
+    if unverified := sum(not each.is_verified for group in limits.values() for each in group):
+        doubt = "kubepace cannot tell whether the network plug-in applies them"
+        message = f"{unverified} of {workers} workers have annotations; {doubt}"
+        return None, Reason("Annotated", message)
+    return True, Reason("Confirmed", count)
+
+
+def _overdue(group: GroupStatus, limit: WorkerLimit, now: float) -> Reason | None:
+    if not group.desired_rate or not group.ordered_at:
+        return None
+    if now < max(group.ordered_at, limit.worker.joined_at) + CONFIRM_SECONDS:
+        return None
+    return Reason("NotConfirmed", f"nothing has confirmed {format_rate(group.desired_rate)}")
+
+
+def _budget_cap(
+    spec: BandwidthPoolSpec, status: BandwidthPoolStatus, tiers: Mapping[str, Sequence[Tier]]
+) -> Reason | None:
+    if spec.budget is None:
+        return None
+    budget = f"budget of {format_money(spec.budget)}"
+    least = min(tier.price for tier in spec.tiers) * sum(group.workers for group in status.groups)
+    if least > spec.budget:
+        message = f"The cheapest tier costs {format_money(least)} a period, over the {budget}"
+        return Reason("BudgetTooSmall", message)
+    capped = ", ".join(
+        f"{group.name} at {format_rate(most)}"
+        for group in status.groups
+        if (most := tiers[group.name][-1].rate) < spec.top_tier.rate
+        and (group.recommended_rate or group.desired_rate or 0) >= most
+    )
+    return Reason("BudgetReached", f"The {budget} a period caps {capped}") if capped else None
+
+
+def _overlap(snapshot: Snapshot) -> Reason | None:
+    lost = [f"{name}: {each}" for name, view in snapshot.groups.items() for each in view.lost]
+    more = f", and {len(lost) - 1} more likewise" if len(lost) > 1 else ""
+    return Reason("OlderClaim", f"{min(lost)}{more}") if lost else None
+
+
+def _missing_metrics(status: BandwidthPoolStatus, snapshot: Snapshot, now: float) -> Reason | None:
+    for group in status.groups:
+        error = snapshot.groups[group.name].traffic_error
+        if group.blind_since and (error or now > group.blind_since + NO_METRICS_SECONDS):
+            cause = error or "too few of its workers have a current sample"
+            return Reason("NoMetrics", f"{group.name} keeps its tier: {cause}")
+    return None

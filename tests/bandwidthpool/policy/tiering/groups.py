@@ -13,16 +13,14 @@ START = 1_800_000_000
 TIERS = {50: 10, 100: 20, 200: 40, 400: 50}
 
 
-def offers_of(tiers):
+def tiers_of(tiers):
     return tuple(Tier(rate * M, Decimal(price)) for rate, price in sorted(tiers.items()))
 
 
 class Group:
     def __init__(self, rate=400, strategy="Performance", tiers=TIERS, period=60, quorum=51):
         current = CurrentTier(rate * M, Decimal(tiers.get(rate, 30)), START, START + period)
-        self.inputs = TieringInput(
-            offers_of(tiers), period, Strategy(strategy), quorum, current, ()
-        )
+        self.inputs = TieringInput(tiers_of(tiers), period, Strategy(strategy), quorum, current, ())
         self.memory = {}
         self.now = 0
         self.moves = []
@@ -46,7 +44,7 @@ class Group:
         return choice
 
     def land(self, rate, at):
-        price = next(offer.price for offer in self.inputs.tiers if offer.rate == rate * M)
+        price = next(tier.price for tier in self.inputs.tiers if tier.rate == rate * M)
         since = START + at
         self.change(current=CurrentTier(rate * M, price, since, since + self.inputs.period))
         self.moves.append(rate)

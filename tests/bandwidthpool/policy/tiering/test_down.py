@@ -1,7 +1,7 @@
 import pytest
 
 from kubepace.bandwidthpool.policy.tiering.model import ScheduledMove, lead_time
-from tests.bandwidthpool.policy.tiering.groups import START, Group, M, offers_of
+from tests.bandwidthpool.policy.tiering.groups import START, Group, M, tiers_of
 
 
 @pytest.mark.parametrize(("period", "seconds"), [(2, 1), (20, 3), (600, 30), (86400, 60)])
@@ -90,7 +90,7 @@ def test_a_group_stays_where_nothing_is_cheaper(tiers):
 @pytest.mark.parametrize(("load", "rate"), [(None, 200), (1, 50), (400, 200)])
 def test_a_capped_tier_is_left_at_the_end_of_its_period(load, rate):
     group = Group()
-    group.change(tiers=offers_of({50: 10, 200: 40}))
+    group.change(tiers=tiers_of({50: 10, 200: 40}))
     choice = group.see(10, load)
     assert (choice.scheduled, choice.why.reason) == (
         ScheduledMove(rate * M, START + 57),

@@ -26,7 +26,7 @@ def test_every_choice_keeps_the_contract(group, steps):
         group.change(phase=phase)
         choice = group.see(group.now + seconds, *seen)
         inputs, now = group.inputs, START + group.now
-        held, offered = inputs.current, {offer.rate for offer in inputs.tiers}
+        held, offered = inputs.current, {tier.rate for tier in inputs.tiers}
         assert group.ask(group.now) == choice
         if choice.scheduled:
             assert choice.scheduled.rate in offered - {held.rate}

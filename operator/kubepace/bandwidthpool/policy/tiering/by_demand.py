@@ -41,12 +41,12 @@ MAX_REGRETS = 8
 
 def cheapest(tiers: Iterable[Tier]) -> Tier | None:
     """Of two at one price, the faster."""
-    return min(tiers, key=lambda offer: (offer.price, -offer.rate), default=None)
+    return min(tiers, key=lambda tier: (tier.price, -tier.rate), default=None)
 
 
 def cheapest_with_headroom(tiers: Sequence[Tier], level: float) -> Tier:
     """The fastest if none has any."""
-    return cheapest(offer for offer in tiers if level < HEADROOM_SHARE * offer.rate) or tiers[-1]
+    return cheapest(tier for tier in tiers if level < HEADROOM_SHARE * tier.rate) or tiers[-1]
 
 
 def safe_offers(inputs: TieringInput, run: PhaseRun, level: float) -> list[Tier]:
@@ -54,50 +54,52 @@ def safe_offers(inputs: TieringInput, run: PhaseRun, level: float) -> list[Tier]
     current = inputs.current
     outgrown = peak_since(run, run.seen - WARY_PERIODS * inputs.period)
 
-    def is_poor_bet(offer: Tier) -> bool:
+    def is_poor_bet(tier: Tier) -> bool:
         return (
-            offer.rate < min(current.rate, inputs.tiers[-1].rate)
-            and float(offer.price) > (1 - SMALL_SAVING) * float(current.price)
-            and outgrown >= SATURATED_SHARE * offer.rate
-            and level >= WARY_HEADROOM_SHARE * offer.rate
+            tier.rate < min(current.rate, inputs.tiers[-1].rate)
+            and float(tier.price) > (1 - SMALL_SAVING) * float(current.price)
+            and outgrown >= SATURATED_SHARE * tier.rate
+            and level >= WARY_HEADROOM_SHARE * tier.rate
         )
 
-    return [offer for offer in inputs.tiers if not is_poor_bet(offer)]
+    return [tier for tier in inputs.tiers if not is_poor_bet(tier)]
 
 
 def peak_since(run: PhaseRun, since: float) -> float:
     return max((peak.level for peak in run.peaks if peak.at >= since), default=0)
 
 
-def recent_peak(run: PhaseRun, vote: QuorumLoad, period: float) -> float:
+def recent_peak(run: PhaseRun, quorum: QuorumLoad, period: float) -> float:
     """Peaks age by the samples' clock, so that silence does not wear them away."""
     # A few steps down that were soon undone are bad luck. More in a row lengthen the look.
     unit = max(period, SHORT_PERIOD_SECONDS)
     look_back = unit - SHORT_PERIOD_SECONDS + max(run.regrets - FORGIVEN_REGRETS, 0) * unit
     if run.began and run.seen - run.began < period:
         look_back += period  # A young run is also held to what its phase needed last time.
-    return max(vote.level, peak_since(run, run.seen - look_back))
+    return max(quorum.level, peak_since(run, run.seen - look_back))
 
 
-def with_peak(peaks: Sequence[Peak], vote: QuorumLoad, inputs: TieringInput) -> tuple[Peak, ...]:
+def with_peak(peaks: Sequence[Peak], quorum: QuorumLoad, inputs: TieringInput) -> tuple[Peak, ...]:
     def limits_passed(level: float) -> int:
         shares = (HEADROOM_SHARE, SATURATED_SHARE)
-        return sum(level >= share * offer.rate for offer in inputs.tiers for share in shares)
+        return sum(level >= share * tier.rate for tier in inputs.tiers for share in shares)
 
-    oldest = vote.at - BURST_MEMORY_PERIODS * inputs.period
-    size = limits_passed(vote.level)
+    oldest = quorum.at - BURST_MEMORY_PERIODS * inputs.period
+    size = limits_passed(quorum.level)
     higher = (peak for peak in peaks if peak.at > oldest and limits_passed(peak.level) > size)
-    return (*higher, Peak(int(vote.level), vote.at))
+    return (*higher, Peak(int(quorum.level), quorum.at))
 
 
 SURGE_SHARE = 0.5
 
 
-def with_surge(run: PhaseRun, vote: QuorumLoad, rate: int) -> PhaseRun:
-    """Judges the last surge by this vote, at whichever tier, and notes a new one."""
+def with_surge(run: PhaseRun, quorum: QuorumLoad, rate: int) -> PhaseRun:
+    """Judges the last surge by this quorum, at whichever tier, and notes a new one."""
     if run.surged_at_rate:
-        run = replace(run, surge_came_true=vote.level >= SATURATED_SHARE * run.surged_at_rate)
-    is_surge = run.seen and not vote.is_saturated and vote.level - run.level >= SURGE_SHARE * rate
+        run = replace(run, surge_came_true=quorum.level >= SATURATED_SHARE * run.surged_at_rate)
+    is_surge = (
+        run.seen and not quorum.is_saturated and quorum.level - run.level >= SURGE_SHARE * rate
+    )
     return replace(run, surged_at_rate=rate if is_surge else None)
 
 
@@ -112,15 +114,15 @@ LASTING_SHARE_OF_PERIOD = 0.05
 PERIODS_STAKED_AT_THE_TOP = 2
 
 
-def plan_by_demand(inputs: TieringInput, run: PhaseRun, vote: QuorumLoad | None) -> Plan | None:
-    if vote is None:
+def plan_by_demand(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad | None) -> Plan | None:
+    if quorum is None:
         return _as_last_time(inputs, run)
-    if vote.is_saturated:
-        return _up(inputs, run, vote)
-    if early := _up_early(inputs, run, vote):
+    if quorum.is_saturated:
+        return _up(inputs, run, quorum)
+    if early := _up_early(inputs, run, quorum):
         return early
     current = inputs.current
-    peak = recent_peak(run, vote, inputs.period)
+    peak = recent_peak(run, quorum, inputs.period)
     best = cheapest_with_headroom(safe_offers(inputs, run, peak), peak)
     if inputs.is_on_offer(current.rate) and (
         best.rate == current.rate or best.price >= current.price
@@ -133,15 +135,15 @@ def plan_by_demand(inputs: TieringInput, run: PhaseRun, vote: QuorumLoad | None)
     return Plan(best.rate, Reason("Underused", message))
 
 
-def _up(inputs: TieringInput, run: PhaseRun, vote: QuorumLoad) -> Plan:
-    current, seen = inputs.current, saturation(inputs, vote)
+def _up(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad) -> Plan:
+    current, seen = inputs.current, saturation(inputs, quorum)
     faster = _faster(inputs)
     if not faster:
-        return at_the_top(inputs, vote)
+        return at_the_top(inputs, quorum)
     if inputs.strategy is Strategy.PERFORMANCE:
         return Plan(inputs.tiers[-1].rate, Reason("Saturated", seen), at_once=True)
-    since = vote.since if run.saturated_since is None else run.saturated_since
-    if vote.at - since < LASTING_SHARE_OF_PERIOD * inputs.period:
+    since = quorum.since if run.saturated_since is None else run.saturated_since
+    if quorum.at - since < LASTING_SHARE_OF_PERIOD * inputs.period:
         message = f"{seen}, but not yet for {LASTING_SHARE_OF_PERIOD:.0%} of a period"
         return Plan(current.rate, Reason("BriefSaturation", message))
     # Climbing tier by tier forfeits a period at each, so it goes as far as earlier bursts did.
@@ -155,17 +157,17 @@ def _up(inputs: TieringInput, run: PhaseRun, vote: QuorumLoad) -> Plan:
     return Plan(step.rate, Reason("Saturated", message), at_once=True, saves=under_the_top)
 
 
-def _up_early(inputs: TieringInput, run: PhaseRun, vote: QuorumLoad) -> Plan | None:
+def _up_early(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad) -> Plan | None:
     rate, faster = inputs.current.rate, _faster(inputs)
     # It gains one sample's time, which is not worth forfeiting a far longer period.
-    gains_enough = vote.at - vote.since >= LASTING_SHARE_OF_PERIOD * inputs.period
+    gains_enough = quorum.at - quorum.since >= LASTING_SHARE_OF_PERIOD * inputs.period
     if not (faster and gains_enough and is_worth_a_bet(run, rate)):
         return None
     step, periods = faster[-1], PERIODS_STAKED_AT_THE_TOP
     if inputs.strategy is Strategy.COST:
         step, periods = cheapest_with_headroom(faster, peak_since(run, 0)), 1
     message = (
-        f"the load has jumped to {format_load(vote.level)} of {format_rate(rate)},"
+        f"the load has jumped to {format_load(quorum.level)} of {format_rate(rate)},"
         " and the last such jump led to saturation"
     )
     stake = periods * float(step.price)
@@ -173,7 +175,7 @@ def _up_early(inputs: TieringInput, run: PhaseRun, vote: QuorumLoad) -> Plan | N
 
 
 def _faster(inputs: TieringInput) -> list[Tier]:
-    return [offer for offer in inputs.tiers if offer.rate > inputs.current.rate]
+    return [tier for tier in inputs.tiers if tier.rate > inputs.current.rate]
 
 
 def _as_last_time(inputs: TieringInput, run: PhaseRun) -> Plan | None:
@@ -193,17 +195,17 @@ TIGHT_SHARE = 0.8
 MAX_SAVED_PERIODS = 20
 
 
-def with_tight_fit(run: PhaseRun, vote: QuorumLoad, inputs: TieringInput) -> PhaseRun:
+def with_tight_fit(run: PhaseRun, quorum: QuorumLoad, inputs: TieringInput) -> PhaseRun:
     """A step down to a tight fit saves the price of the next tier for as long as it stays tight."""
     current = inputs.current
     is_tight = run.is_tight
     if run.held != current.rate:
         is_tight = current.rate < (run.held or 0) and run.level >= TIGHT_SHARE * current.rate
-    run = replace(run, is_tight=is_tight and vote.level >= TIGHT_SHARE * current.rate)
-    roomier = cheapest(offer for offer in inputs.tiers if offer.rate > current.rate)
-    if not run.is_tight or vote.is_saturated or roomier is None:
+    run = replace(run, is_tight=is_tight and quorum.level >= TIGHT_SHARE * current.rate)
+    roomier = cheapest(tier for tier in inputs.tiers if tier.rate > current.rate)
+    if not run.is_tight or quorum.is_saturated or roomier is None:
         return run
-    periods = (vote.at - max(vote.since, run.seen)) / inputs.period
+    periods = (quorum.at - max(quorum.since, run.seen)) / inputs.period
     return with_saving(run, periods * max(float(roomier.price - current.price), 0), inputs)
 
 

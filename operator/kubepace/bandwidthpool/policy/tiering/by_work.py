@@ -34,16 +34,16 @@ PLAUSIBLE_SHARE = 0.8
 
 
 def with_measurement(
-    known: Sequence[Throughput], vote: QuorumLoad, seconds: float, inputs: TieringInput
+    known: Sequence[Throughput], quorum: QuorumLoad, seconds: float, inputs: TieringInput
 ) -> tuple[Throughput, ...]:
     current = inputs.current
-    mean, weight = vote.level, seconds
+    mean, weight = quorum.level, seconds
     for old in known:
         if old.rate == current.rate and old.at >= current.since and old.seconds:
             horizon = max(inputs.period, MIN_MEAN_SECONDS, seconds)
             weight = min(old.seconds + seconds, horizon)
-            mean = old.mean + (vote.level - old.mean) * seconds / weight
-    new = Throughput(current.rate, round(mean), round(weight, 3), vote.at)
+            mean = old.mean + (quorum.level - old.mean) * seconds / weight
+    new = Throughput(current.rate, round(mean), round(weight, 3), quorum.at)
     others = (old for old in known if old.rate != new.rate and _still_holds(old, new, inputs))
     return (*others, new)[-MAX_MEASURED_TIERS:]
 
@@ -54,7 +54,7 @@ def _still_holds(old: Throughput, new: Throughput, inputs: TieringInput) -> bool
     if old.rate < new.rate and not _demand_has_changed(new, old):
         return True
     held = float(inputs.current.price)
-    price = next((float(offer.price) for offer in inputs.tiers if offer.rate == old.rate), 0)
+    price = next((float(tier.price) for tier in inputs.tiers if tier.rate == old.rate), 0)
     spent = (new.at - old.at) / inputs.period * held
     return spent <= SPEND_BEFORE_RETRY * max(price, held)
 
@@ -96,16 +96,16 @@ def bits_left(phase: Phase, run: PhaseRun, workers: int) -> float:
     return left * bits_a_task / workers
 
 
-def price_of_a_bit(offer: Tier, run: PhaseRun, held: Throughput) -> float:
-    return float(offer.price) / estimate(offer.rate, held, run.throughputs)
+def price_of_a_bit(tier: Tier, run: PhaseRun, held: Throughput) -> float:
+    return float(tier.price) / estimate(tier.rate, held, run.throughputs)
 
 
 def better_value(inputs: TieringInput, run: PhaseRun, held: Throughput) -> list[Tier]:
     paid = price_of_a_bit(Tier(held.rate, inputs.current.price), run, held)
     return [
-        offer
-        for offer in inputs.tiers
-        if offer.rate != held.rate and price_of_a_bit(offer, run, held) <= WORTHWHILE_SHARE * paid
+        tier
+        for tier in inputs.tiers
+        if tier.rate != held.rate and price_of_a_bit(tier, run, held) <= WORTHWHILE_SHARE * paid
     ]
 
 
@@ -120,43 +120,48 @@ def remaining_costs(
 
     # Staying uses what is left of the paid period; a move forfeits it.
     staying = inputs.current.price * periods(held.rate, period_end(inputs, now) - now)
-    faster = (offer for offer in better_value(inputs, run, held) if offer.rate > held.rate)
-    costs = {offer: offer.price * max(periods(offer.rate), 1) for offer in faster}
-    return staying, {offer: cost for offer, cost in costs.items() if cost < staying}
+    faster = (tier for tier in better_value(inputs, run, held) if tier.rate > held.rate)
+    costs = {tier: tier.price * max(periods(tier.rate), 1) for tier in faster}
+    return staying, {tier: cost for tier, cost in costs.items() if cost < staying}
 
 
 TRIALS_IN_THE_REST = 20
 
 
 def plan_by_work(
-    inputs: TieringInput, phase: Phase, run: PhaseRun, vote: QuorumLoad, now: float
+    inputs: TieringInput, phase: Phase, run: PhaseRun, quorum: QuorumLoad, now: float
 ) -> Plan | None:
     current = inputs.current
     held = next(
         (each for each in run.throughputs if each.rate == current.rate),
-        Throughput(current.rate, vote.level, 0, vote.at),
+        Throughput(current.rate, quorum.level, 0, quorum.at),
     )
     # The mean lags behind a load that has just risen.
-    risen = replace(held, mean=max(held.mean, vote.level))
+    risen = replace(held, mean=max(held.mean, quorum.level))
     bits = bits_left(phase, run, len(inputs.loads))
-    if not vote.is_saturated:
+    if not quorum.is_saturated:
         return _back_up(inputs, run, risen, bits, now) or _down(inputs, run, risen)
-    up = _up(inputs, run, vote, held, bits, now)
+    up = _up(inputs, run, quorum, held, bits, now)
     return up if up.at_once else _down(inputs, run, risen) or up
 
 
 def _up(
-    inputs: TieringInput, run: PhaseRun, vote: QuorumLoad, held: Throughput, bits: float, now: float
+    inputs: TieringInput,
+    run: PhaseRun,
+    quorum: QuorumLoad,
+    held: Throughput,
+    bits: float,
+    now: float,
 ) -> Plan:
     if inputs.tiers[-1].rate <= held.rate:
-        return at_the_top(inputs, vote)
+        return at_the_top(inputs, quorum)
     staying, costs = remaining_costs(inputs, run, held, bits, now)
-    seen = f"{saturation(inputs, vote)}; {_rest(staying)}"
+    seen = f"{saturation(inputs, quorum)}; {_rest(staying)}"
     if not costs:
         return Plan(held.rate, Reason("UpgradeNotCheaper", f"{seen}, and no less at a faster tier"))
     # The demand may not fill a faster tier, so a costly one is tried only after a cheaper one.
-    affordable = max(staying / TRIALS_IN_THE_REST, min(offer.price for offer in costs))
-    best = min((offer for offer in costs if offer.price <= affordable), key=costs.__getitem__)
+    affordable = max(staying / TRIALS_IN_THE_REST, min(tier.price for tier in costs))
+    best = min((tier for tier in costs if tier.price <= affordable), key=costs.__getitem__)
     message = f"{seen}, and {format_money(costs[best])} at {format_rate(best.rate)}"
     return Plan(best.rate, Reason("CheaperFaster", message), at_once=True)
 
@@ -167,7 +172,7 @@ def _back_up(
     """A slow link also holds back tasks that never fill it, as a faster tier may have shown."""
     staying, costs = remaining_costs(inputs, run, held, bits, now)
     measured = {each.rate for each in run.throughputs}
-    tried = (offer for offer in costs if offer.rate in measured)
+    tried = (tier for tier in costs if tier.rate in measured)
     best = min(tried, key=costs.__getitem__, default=None)
     if best is None:
         return None
@@ -186,7 +191,7 @@ def _down(inputs: TieringInput, run: PhaseRun, held: Throughput) -> Plan | None:
         tiers = [each for each in better_value(inputs, run, held) if each.price < current.price]
     if not tiers:
         return None
-    least = min(price_of_a_bit(offer, run, held) for offer in tiers)
+    least = min(price_of_a_bit(tier, run, held) for tier in tiers)
     # Of tiers that cost about the same, the fastest finishes first.
     best = [each for each in tiers if WORTHWHILE_SHARE * price_of_a_bit(each, run, held) <= least][
         -1

@@ -1,6 +1,6 @@
 """MERGED: The tier that one group should hold now, and the move that is due at the period's end.
 
-Adds a vote to what is known of the current run, once.
+Adds a quorum to what is known of the current run, once.
 """
 
 from dataclasses import replace
@@ -41,43 +41,43 @@ from kubepace.bandwidthpool.policy.tiering.state import (
 )
 
 
-def learn(run: PhaseRun, vote: QuorumLoad | None, inputs: TieringInput) -> PhaseRun:
-    if vote is None or vote.at <= run.seen:
+def _learn(run: PhaseRun, quorum: QuorumLoad | None, inputs: TieringInput) -> PhaseRun:
+    if quorum is None or quorum.at <= run.seen:
         return run
     if inputs.phase and inputs.phase.total:
-        run = _with_work(run, vote, inputs.phase, inputs)
+        run = _with_work(run, quorum, inputs.phase, inputs)
     current = inputs.current
-    run = with_surge(with_tight_fit(run, vote, inputs), vote, current.rate)
+    run = with_surge(with_tight_fit(run, quorum, inputs), quorum, current.rate)
     came_down = run.came_down if run.held == current.rate else current.rate < (run.held or 0)
     regrets, saturated_since = run.regrets, None
-    if vote.is_saturated:
+    if quorum.is_saturated:
         goes_on = run.saturated_since is not None and run.saturated_since >= current.since
-        saturated_since = run.saturated_since if goes_on else vote.since
+        saturated_since = run.saturated_since if goes_on else quorum.since
         if came_down:
             # A period may be shorter than a sample.
             soon = REGRET_PERIODS * max(inputs.period, SHORT_PERIOD_SECONDS)
-            is_soon = vote.at - current.since < soon
+            is_soon = quorum.at - current.since < soon
             regrets = min(regrets + 1, MAX_REGRETS) if is_soon else 0
     return replace(
         run,
-        seen=vote.at,
-        peaks=with_peak(run.peaks, vote, inputs),
-        highest=max(run.highest, int(vote.level)),
+        seen=quorum.at,
+        peaks=with_peak(run.peaks, quorum, inputs),
+        highest=max(run.highest, int(quorum.level)),
         saturated_since=saturated_since,
         held=current.rate,
-        came_down=came_down and not vote.is_saturated,
+        came_down=came_down and not quorum.is_saturated,
         regrets=regrets,
     )
 
 
-def _with_work(run: PhaseRun, vote: QuorumLoad, phase: Phase, inputs: TieringInput) -> PhaseRun:
-    sampled = vote.at - max(vote.since, run.seen)
-    run = replace(run, throughputs=with_measurement(run.throughputs, vote, sampled, inputs))
-    done, bits_a_second = phase.done or 0, vote.level * len(inputs.loads)
+def _with_work(run: PhaseRun, quorum: QuorumLoad, phase: Phase, inputs: TieringInput) -> PhaseRun:
+    sampled = quorum.at - max(quorum.since, run.seen)
+    run = replace(run, throughputs=with_measurement(run.throughputs, quorum, sampled, inputs))
+    done, bits_a_second = phase.done or 0, quorum.level * len(inputs.loads)
     if run.done_before is None or done < run.done_before:
         return replace(run, done_before=done, moved=round(bits_a_second * sampled))
     # Tasks also finish between samples, so the gaps count too.
-    return replace(run, moved=round(run.moved + bits_a_second * (vote.at - run.seen)))
+    return replace(run, moved=round(run.moved + bits_a_second * (quorum.at - run.seen)))
 
 
 # An upgrade that has not landed by then is decided anew.
@@ -87,15 +87,15 @@ UPGRADE_PATIENCE_SECONDS = 30.0
 def choose_tier(inputs: TieringInput, memory: Json, now: float) -> Choice:
     known, current = TIERING_CODEC.load(memory), inputs.current
     run, past = enter_phase(known, inputs.phase, now)
-    vote = quorum_load(inputs, run.began)
-    run = learn(run, vote, inputs)
-    plan = _plan(inputs, run, vote, now)
-    order = _standing(known.order, inputs, vote, plan, now)
+    quorum = quorum_load(inputs, run.began)
+    run = _learn(run, quorum, inputs)
+    plan = _plan(inputs, run, quorum, now)
+    order = _pending_order(known.order, inputs, quorum, plan, now)
     scheduled = None
     if order is None and plan and plan.rate != current.rate:
         due = order_time(inputs, now)
         if plan.at_once or due <= now:
-            order = _order(plan, inputs, vote, now)
+            order = _order(plan, inputs, quorum, now)
             run = with_saving(run, plan.saves, inputs)
         else:
             scheduled = ScheduledMove(plan.rate, due)
@@ -105,12 +105,14 @@ def choose_tier(inputs: TieringInput, memory: Json, now: float) -> Choice:
     return Choice(current.rate, stored, plan.why if plan else None, scheduled)
 
 
-def _plan(inputs: TieringInput, run: PhaseRun, vote: QuorumLoad | None, now: float) -> Plan | None:
+def _plan(
+    inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad | None, now: float
+) -> Plan | None:
     phase = inputs.phase
     if inputs.strategy is Strategy.COST and phase and phase.total:
-        plan = plan_by_work(inputs, phase, run, vote, now) if vote else None
+        plan = plan_by_work(inputs, phase, run, quorum, now) if quorum else None
     else:
-        plan = plan_by_demand(inputs, run, vote)
+        plan = plan_by_demand(inputs, run, quorum)
     if inputs.is_on_offer(inputs.current.rate) or (plan and plan.at_once):
         return plan
     return _replacement(inputs, plan)
@@ -121,16 +123,16 @@ def _replacement(inputs: TieringInput, plan: Plan | None) -> Plan:
     gone = f"{format_rate(held)} is no longer on offer"
     if plan and plan.rate != held:
         return Plan(plan.rate, Reason("NotOnOffer", f"{gone}; {plan.why.message}"))
-    best = cheapest(offer for offer in tiers if offer.rate > held) or tiers[-1]
+    best = cheapest(tier for tier in tiers if tier.rate > held) or tiers[-1]
     return Plan(best.rate, Reason("NotOnOffer", f"{gone}; {format_rate(best.rate)} replaces it"))
 
 
-def _order(plan: Plan, inputs: TieringInput, vote: QuorumLoad | None, now: float) -> Order:
+def _order(plan: Plan, inputs: TieringInput, quorum: QuorumLoad | None, now: float) -> Order:
     current = inputs.current
     # A step down that was chosen in spite of saturation, or that is forced, is not undone by it.
     yields = (
         plan.rate < current.rate
-        and not (vote and vote.is_saturated)
+        and not (quorum and quorum.is_saturated)
         and inputs.is_on_offer(current.rate)
     )
     until = now + UPGRADE_PATIENCE_SECONDS if plan.at_once else period_end(inputs, now)
@@ -138,17 +140,17 @@ def _order(plan: Plan, inputs: TieringInput, vote: QuorumLoad | None, now: float
     return Order(plan.rate, replaces, until, plan.why.reason, plan.why.message, yields)
 
 
-def _standing(
+def _pending_order(
     order: Order | None,
     inputs: TieringInput,
-    vote: QuorumLoad | None,
+    quorum: QuorumLoad | None,
     plan: Plan | None,
     now: float,
 ) -> Order | None:
     current = inputs.current
     if order is None or order.replaces != (current.rate, current.since) or now >= order.until:
         return None
-    is_cancelled = order.yields_to_saturation and vote and vote.is_saturated
+    is_cancelled = order.yields_to_saturation and quorum and quorum.is_saturated
     is_overtaken = plan and plan.at_once and order.rate < current.rate
     if is_cancelled or is_overtaken or not inputs.is_on_offer(order.rate):
         return None

@@ -68,7 +68,7 @@ class TieringInput:
     phase: Phase | None = None
 
     def is_on_offer(self, rate: int) -> bool:
-        return any(offer.rate == rate for offer in self.tiers)
+        return any(tier.rate == rate for tier in self.tiers)
 
 
 @dataclass(frozen=True, slots=True)

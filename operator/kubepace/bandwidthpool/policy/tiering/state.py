@@ -46,7 +46,7 @@ class PhaseRun:
     highest: Amount = 0
     saturated_since: Amount | None = None
     held: TierRate | None = None
-    """The tier of the newest vote."""
+    """The tier of the newest quorum."""
     came_down: bool = False
     """A step down led to that tier, and it has not been saturated since."""
     regrets: Annotated[int, Field(ge=0, le=100)] = 0
@@ -56,9 +56,9 @@ class PhaseRun:
     saved: Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)] = 0
     """Money for each worker that early upgrades may spend. It is no part of the bill."""
     surged_at_rate: TierRate | None = None
-    """The tier that was held, if the newest vote was a surge."""
+    """The tier that was held, if the newest quorum was a surge."""
     surge_came_true: bool = False
-    """The vote after the last surge would have saturated its tier."""
+    """The quorum after the last surge would have saturated its tier."""
     throughputs: tuple[Throughput, ...] = ()
     moved: Amount = 0
     """Bits, over all workers, since `done_before` tasks were done."""
@@ -66,7 +66,7 @@ class PhaseRun:
 
     @property
     def level(self) -> float:
-        """Of the newest vote."""
+        """Of the newest quorum."""
         return self.peaks[-1].level if self.peaks else 0
 
 
@@ -127,7 +127,7 @@ def enter_phase(
 
 
 def expected_level(run: PhaseRun) -> float | None:
-    """What the phase needed last time, until this run has a vote of its own."""
+    """What the phase needed last time, until this run has a quorum of its own."""
     return run.peaks[0].level if run.peaks and not run.seen else None
 
 
