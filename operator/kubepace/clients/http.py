@@ -41,10 +41,11 @@ SERVER_BACKOFF = Backoff(first=1, longest=30)
 MAX_REPLY_BYTES = 32 * 2**20
 # A client library may log in, call, log in again and call again.
 TIMEOUTS_PER_RUN = 4
-T = TypeVar("T")
 STREAM_SILENCE = 60.0
 MAX_LINE_BYTES = 2**20
 BUFFERED_READS = 8
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,9 @@ from kubepace.common.samples import Rate, Usage
 from kubepace.kube.client import ApiError, KubeClient, Resource
 from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime, UntrustedKubeletError
 
+logger = logging.getLogger(__name__)
+
+
 Samples = dict[tuple[str, str, str], Usage | Rate]
 """CPU samples by namespace, pod and container."""
 POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
@@ -33,7 +36,6 @@ POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
 _QUERY = '$metric{namespace="$namespace",container!=""}[2m]'
 _CPU_METRIC = "container_cpu_usage_seconds_total"
 _MEMORY_METRIC = "container_memory_working_set_bytes"
-logger = logging.getLogger(__name__)
 # How long a kubelet that is not trusted, or a metrics-server that failed, is left alone.
 KUBELET_REST_SECONDS = 60.0
 SERVER_REST_SECONDS = 15.0

@@ -29,9 +29,11 @@ from kubepace.common.access_control import (
 )
 from kubepace.common.errors import TerminalError, TransientError, describe
 
+logger = logging.getLogger(__name__)
+
+
 MAX_CONNECTIONS = 512
 MAX_PER_CLIENT = 128
-logger = logging.getLogger(__name__)
 WORK_SECONDS = 20.0
 SHUTDOWN_SECONDS = 2.0
 _work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")

@@ -1,8 +1,11 @@
-"""Subscriptions: they wake a resource when something that it read has changed.
+"""Subscriptions and background polls: they wake a resource when something that it read changes.
 
 Each informer group and each poll is a `Topic`, and each resource is a `Subscriber`. A resource is
 subscribed to whatever it read in its last reconcile. A topic with no subscribers stops its watch or
 its poll. A steady resource can rest: a cheap test then decides whether a change wakes it.
+
+A reconcile never waits for a poll. It reads the last answer from the `Poller`, so a slow server
+holds up only those who need it.
 """
 
 from collections.abc import Callable

@@ -20,8 +20,10 @@ from kubepace.sandbox.commands import ClusterError, run, wait_until
 from kubepace.sandbox.native import Sandbox
 from kubepace.sandbox.network import host_network
 
-_KUBEPACE = (sys.executable, "-m", "kubepace")
 logger = logging.getLogger(__name__)
+
+
+_KUBEPACE = (sys.executable, "-m", "kubepace")
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 5
 

@@ -80,7 +80,8 @@ class Reflector:
             except TransientError as error:
                 logger.debug("Watching %s: %s", self._path, error)
                 # Only the server can say that a version is of no more use.
-                if error.code != 429 if isinstance(error, ApiError) else always_relist:
+                must_relist = error.code != 429 if isinstance(error, ApiError) else always_relist
+                if must_relist:
                     self._version = ""
                 self.error = error
             except Exception as error:

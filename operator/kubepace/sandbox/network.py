@@ -17,6 +17,7 @@ CLONE_NEWNET = 0x40000000
 
 # Where this process lived before any of its threads entered a sandbox.
 _host: int | None = None
+
 CONTROL_PLANE_ADDRESS = "10.70.0.1"
 API_SERVER_URL = f"https://{CONTROL_PLANE_ADDRESS}:443"
 SERVICE_RANGE = "10.96.0.0/16"

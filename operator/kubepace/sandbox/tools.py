@@ -25,9 +25,11 @@ from kubepace.sandbox.commands import (
 )
 from kubepace.sandbox.network import host_network
 
+log = logging.getLogger(__name__)
+
+
 # This is longer than any download that the holder of a lock may be busy with.
 LOCK_TIMEOUT = 1200
-log = logging.getLogger(__name__)
 KUBERNETES_VERSION = "1.34"
 KUBECTL = f"kubernetes-client {KUBERNETES_VERSION}.*"
 DOWNLOAD_TIMEOUT = 900
