@@ -1,6 +1,6 @@
 """One labelled Job on a node whose neighbours take all idle CPU, so a pod gets only its request.
 
-The operator's own decision steers it, and writes the records that later runs learn from.
+The operator's own decision paces it, and writes the records that later runs learn from.
 """
 
 import math
@@ -169,9 +169,9 @@ class Trial:
             history_snapshot=HistorySnapshot(self.records),
             **fields,  # type: ignore[arg-type]
         )
-        verdict = decide(self._resource, workload, now)
-        status = verdict.status
-        for action in verdict.actions:
+        result = decide(self._resource, workload, now)
+        status = result.status
+        for action in result.actions:
             if pod and isinstance(action, Resize):
                 is_granted = action.cpu <= pod.allocated or not self.loses_freed_cpu
                 pod.requested = action.cpu

@@ -1,4 +1,4 @@
-"""Runs jobs on one simulated node, through the operator's own decision and board of claims."""
+"""Runs jobs on one simulated node, through the operator's own decision and index of claims."""
 
 import random
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ from kubepace.deadlinejob.lending.claim_index import ClaimIndex
 from kubepace.deadlinejob.lending.policy.lend import ALONE
 from kubepace.deadlinejob.policy.action_results import after_success
 from kubepace.deadlinejob.policy.decide import decide
-from kubepace.deadlinejob.policy.requeue import IDLE_SECONDS, has_overrun, usage_has_changed
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
+from kubepace.deadlinejob.policy.requeue import has_overrun, usage_has_changed
 from kubepace.deadlinejob.policy.workload import (
     BoundPod,
     Launch,
@@ -44,8 +45,8 @@ class Job:
     warned_at: float | None = None
     """Since when it has been AtRisk."""
     decisions: list[Decision] = field(default_factory=list)
-    looks: int = 0
-    look_at: float = 0.0
+    reconciles: int = 0
+    reconcile_at: float = 0.0
     readings: Readings = field(default_factory=Readings)
 
     def __post_init__(self) -> None:
@@ -64,7 +65,7 @@ class Job:
         return sum(each.reason == reason for each in self.decisions)
 
     def wake(self) -> None:
-        self.look_at = 0.0
+        self.reconcile_at = 0.0
 
     def work(self, now: float) -> None:
         if now >= self._sample_at:
@@ -150,8 +151,8 @@ class Node:
             job.finish = now + 1
             self.kubelet.pods.remove(job.pod)
             job.subscriber.close()
-        elif now >= job.truth.startup and (has_changed or now >= job.look_at):
-            self._look(job, now)
+        elif now >= job.truth.startup and (has_changed or now >= job.reconcile_at):
+            self._reconcile(job, now)
 
     def _let_others_in(self, now: int) -> None:
         for pod in [pod for pod, at in self._leaving.items() if now >= at]:
@@ -160,23 +161,20 @@ class Node:
         while self.waiting and (placed := self.kubelet.place(WAITING_CPU)):
             self._leaving[placed] = now + self.waiting.uniform(*WAITING_SECONDS)
 
-    def _look(self, job: Job, now: int) -> None:
+    def _reconcile(self, job: Job, now: int) -> None:
         at, resource, subscriber = START + now, job.resource, job.subscriber
         neighbours = ALONE
         if self.shares:
             neighbours = self._claims.read(subscriber, resource.metadata.namespace, [NODE], at)
         subscriber.drop_unread()
         hurried = frozenset([NODE] * self.hurried)
-        verdict = decide(resource, job.workload(), at, hurried, neighbours=neighbours)
-        rest = 0.0 if verdict.actions else verdict.requeue_after or 0.0
-        job.look_at, job.looks, subscriber.is_resting = (
-            now + rest,
-            job.looks + 1,
-            rest > IDLE_SECONDS,
-        )
-        self._claims.post(subscriber, verdict.claims or (), at)
-        status = verdict.status
-        for action in verdict.actions:
+        result = decide(resource, job.workload(), at, hurried, neighbours=neighbours)
+        rest = 0.0 if result.actions else result.requeue_after or 0.0
+        job.reconcile_at, job.reconciles = now + rest, job.reconciles + 1
+        subscriber.is_resting = rest > PARAMETERS.idle_seconds
+        self._claims.post(subscriber, result.claims or (), at)
+        status = result.status
+        for action in result.actions:
             assert isinstance(action, Resize)
             self.kubelet.resize(job.pod, action.cpu, now)
             status = after_success(status, action, at)

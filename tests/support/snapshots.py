@@ -63,13 +63,13 @@ class Life:
             "spec_hash": self._hash,
         }
         before = self.job.to_json()
-        verdict = decide(self.job, Workload(runs=runs, **fields | workload), START + at, hurried)
+        result = decide(self.job, Workload(runs=runs, **fields | workload), START + at, hurried)
         assert self.job.to_json() == before, "a decision changed its snapshot"
-        status = verdict.status
-        for action in verdict.actions:
+        status = result.status
+        for action in result.actions:
             status = after_success(status, action, START + at)
         self.store(status)
-        return verdict.actions
+        return result.actions
 
     def store(self, status):
         self.job = DeadlineJob.model_validate(self.job.to_json() | {"status": status.to_json()})

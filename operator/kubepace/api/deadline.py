@@ -33,7 +33,7 @@ Deadline = Annotated[
 
 
 class UnknownTimeZoneError(ValueError):
-    pass
+    """A time zone name that the IANA database does not have."""
 
 
 def is_duration(text: str) -> bool:
@@ -41,7 +41,7 @@ def is_duration(text: str) -> bool:
 
 
 def resolve_deadline(text: str, zone_name: str | None, *, created: float, since: float) -> float:
-    """A duration counts from `created`. A clock time is the first such time after `since`."""
+    """Return the instant. A duration counts from `created`, and a clock time follows `since`."""
     zone = zone_named(zone_name)
     if re.fullmatch(_CLOCK, text):
         clock = time(*map(int, text.split(":")))  # type: ignore[arg-type]
@@ -66,7 +66,7 @@ def zone_named(name: str | None) -> tzinfo:
 
 
 def instants_of(day: date, clock: time, zone: tzinfo) -> list[int]:
-    """When the clocks show that time: twice if they go back over it.
+    """Return when the clocks show that time, which is twice if they go back over it.
 
     If they jump over it, the answer is the moment of the jump, since that is when it has passed.
     """

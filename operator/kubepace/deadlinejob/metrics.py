@@ -1,4 +1,4 @@
-"""What the statuses of DeadlineJobs add up to."""
+"""The Prometheus metrics of DeadlineJobs, which are all derived from their statuses."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,6 +12,7 @@ from kubepace.deadlinejob.policy.gain import GIB, HOUR
 
 
 def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
+    """Yield the gauges that count jobs by phase, by risk, and those that are stalled."""
     jobs: Counter[tuple[str, str]] = Counter()
     risks: Counter[str] = Counter()
     stalled = 0
@@ -19,26 +20,28 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
         jobs[status.get("phase", "Pending"), status.get("pace", "None")] += 1
         if (risk := condition_of(status, "AtRisk")).get("status") == "True":
             risks[risk["reason"]] += 1
-        # A job that has failed stays Stalled, but there is nothing left to mend.
+        # A job that has failed stays Stalled, but there is nothing left to fix.
         stalled += (
             "finishedAt" not in status and condition_of(status, "Stalled").get("status") == "True"
         )
-    by_phase = GaugeMetricFamily("kubepace_deadlinejobs", "DeadlineJobs.", labels=["phase", "pace"])
+    by_phase = GaugeMetricFamily(
+        "kubepace_deadlinejobs", "DeadlineJobs, by phase and pace.", labels=["phase", "pace"]
+    )
     for labels, count in jobs.items():
         by_phase.add_metric(labels, count)
     at_risk = GaugeMetricFamily(
-        "kubepace_deadlinejobs_at_risk", "Those at risk.", labels=["reason"]
+        "kubepace_deadlinejobs_at_risk", "DeadlineJobs at risk.", labels=["reason"]
     )
     for reason, count in risks.items():
         at_risk.add_metric([reason], count)
     yield from (by_phase, at_risk)
     yield GaugeMetricFamily(
-        "kubepace_deadlinejobs_stalled", "Unfinished ones that are stalled.", stalled
+        "kubepace_deadlinejobs_stalled", "Unfinished DeadlineJobs that are stalled.", stalled
     )
 
 
 def count_status_change(old: Json, new: Json) -> None:
-    """Counts from what was stored, so that a failed write or a new leader counts nothing twice."""
+    """Count from two stored statuses, so that no failed write or new leader counts twice."""
     counters = {
         "cpuSecondsHeld": metrics.CPU_HELD,
         "cpuSecondsUsed": metrics.CPU_USED,
@@ -47,7 +50,7 @@ def count_status_change(old: Json, new: Json) -> None:
     for field, counter in counters.items():
         counter.inc(max(0, new.get(field, 0) - old.get(field, 0)))
     if "finishedAt" in new and "finishedAt" not in old:
-        _count_gain(new.get("gain", {}), is_advice="recommendedCpu" in new)
+        _count_gain(new.get("gain", {}), is_recommended="recommendedCpu" in new)
     before, after = (condition_of(status, "DeadlineMet").get("status") for status in (old, new))
     if after != before and after in ("True", "False"):
         metrics.DEADLINES.labels("met" if after == "True" else "missed").inc()
@@ -57,13 +60,13 @@ def count_status_change(old: Json, new: Json) -> None:
             metrics.RESIZES.labels("refused").inc()
 
 
-def _count_gain(gain: Json, *, is_advice: bool) -> None:
-    """Only at the end, since the estimates of a running job may also fall."""
+def _count_gain(gain: Json, *, is_recommended: bool) -> None:
+    """Count a finished job's gain. A running job's estimates may fall, and a counter cannot."""
     for field, counter, unit in (
         ("coreHours", metrics.GAIN_CPU, HOUR),
         ("memoryGibHours", metrics.GAIN_MEMORY, HOUR * GIB),
     ):
-        if holding := gain.get(field):
-            mode = Mode.RECOMMEND if is_advice or "ifPaced" in holding else Mode.ENFORCE
-            counter.labels(mode, "paced").inc(holding.get("ifPaced", holding["held"]) * unit)
-            counter.labels(mode, "written").inc(holding["asWritten"] * unit)
+        if hours := gain.get(field):
+            mode = Mode.RECOMMEND if is_recommended or "ifPaced" in hours else Mode.ENFORCE
+            counter.labels(mode, "paced").inc(hours.get("ifPaced", hours["held"]) * unit)
+            counter.labels(mode, "written").inc(hours["asWritten"] * unit)

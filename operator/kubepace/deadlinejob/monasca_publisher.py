@@ -1,6 +1,7 @@
-"""MERGED: Publishes the Supervisor's metrics in the background, so that steering never waits for it.
+"""The publisher of a Mesos job's metrics to Monasca, for `spec.chronos.publish` and Marathon's.
 
-The measurements that wait for one Monasca.
+Measurements are queued for each connection and sent in batches in the background, so an outage of
+Monasca holds up no reconcile. `policy/monasca_metrics.py` works out the figures.
 """
 
 import asyncio
@@ -20,15 +21,88 @@ logger = logging.getLogger(__name__)
 
 BATCH_SIZE = 500
 MAX_BACKLOG = 50_000
-"""Beyond this, the oldest are dropped."""
+"""The most measurements that wait for one Monasca. Beyond it, the oldest are dropped."""
+SET_PERIOD = 5.0
+"""The least time between two sets of one job's metrics, unless a run has ended."""
+SEND_PERIOD = 1.0
+RETRY_PERIOD = 5.0
+JUST_FINISHED = 60.0
+"""A job that is first seen later than this after its end was published before a restart."""
+FORGET_AFTER = 3600.0
 
-Measurement = dict[str, Any]
+_Measurement = dict[str, Any]
 
 
-class Outbox:
+@dataclass(frozen=True, slots=True)
+class _LastSet:
+    at: float
+    iterations_done: int
+    final: bool
+    problem: str | None
+
+
+class MonascaPublisher:
+    """The queue and the background task through which jobs publish their metrics."""
+
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._outboxes: dict[str, _Outbox] = {}
+        self._last: dict[str, _LastSet] = {}
+        """The last set of metrics of each job, by UID, oldest first."""
+
+    def publish(self, job: DeadlineJob, now: float) -> None:
+        """Queue the job's figures if they are due. This neither waits nor raises."""
+        target, status = job.spec.mesos, job.status
+        last = self._last.get(job.metadata.uid)
+        if not target or not target.publish or not _is_due(job, last, now):
+            return
+        problem = None
+        try:
+            self._queue(target.publish.connection, job, now)
+        except (TerminalError, TransientError) as error:
+            problem = str(error)
+            if not last or last.problem != problem:
+                name = f"{job.metadata.namespace}/{job.metadata.name}"
+                logger.warning("The metrics of %s are not published: %s", name, problem)
+        self._note(job, _LastSet(now, status.iterations_done, status.finished, problem))
+
+    async def run(self) -> None:
+        """Send for ever, each connection by itself, so that a dead one delays no other."""
+        senders: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                for name, outbox in self._outboxes.items():
+                    if outbox.is_due and (name not in senders or senders[name].done()):
+                        senders[name] = tasks.create_task(_send_or_pause(outbox))
+                await asyncio.sleep(SEND_PERIOD)
+
+    async def flush(self) -> None:
+        """Try once to send all that waits."""
+        await asyncio.gather(*(_send(outbox) for outbox in self._outboxes.values()))
+
+    def _queue(self, connection: str, job: DeadlineJob, now: float) -> None:
+        server = self._connections.for_tenant(connection, "monasca", job.metadata.namespace)
+        dimensions = dimensions_of(job)
+        check_dimensions(dimensions)
+        if connection not in self._outboxes:
+            self._outboxes[connection] = _Outbox(monasca_for(server))
+        shared = {"dimensions": dimensions, "timestamp": round(now * 1000)}
+        figures = figures_of(job, now).items()
+        self._outboxes[connection].add([{"name": n, "value": v, **shared} for n, v in figures])
+
+    def _note(self, job: DeadlineJob, newest: _LastSet) -> None:
+        self._last.pop(job.metadata.uid, None)
+        self._last[job.metadata.uid] = newest
+        while self._last[oldest := next(iter(self._last))].at < newest.at - FORGET_AFTER:
+            del self._last[oldest]
+
+
+class _Outbox:
+    """The measurements that wait for one Monasca."""
+
     def __init__(self, monasca: MonascaClient) -> None:
         self._monasca = monasca
-        self._waiting: deque[Measurement] = deque(maxlen=MAX_BACKLOG)
+        self._waiting: deque[_Measurement] = deque(maxlen=MAX_BACKLOG)
         self._sending = asyncio.Lock()
         self._failure: str | None = None
 
@@ -36,11 +110,11 @@ class Outbox:
     def is_due(self) -> bool:
         return bool(self._waiting) and not self._sending.locked()
 
-    def add(self, measurements: list[Measurement]) -> None:
+    def add(self, measurements: list[_Measurement]) -> None:
         self._waiting.extend(measurements)
 
     async def send(self) -> bool:
-        """Stops at the first failure, keeps the rest, and tells whether all went out."""
+        """Send until the first failure, keep the rest, and tell whether all went out."""
         async with self._sending:
             try:
                 while self._waiting:
@@ -64,7 +138,7 @@ class Outbox:
             self._waiting = deque([*batch, *self._waiting], maxlen=MAX_BACKLOG)
             raise
 
-    async def _post(self, batch: list[Measurement]) -> None:
+    async def _post(self, batch: list[_Measurement]) -> None:
         """Monasca refuses a whole batch for one bad item, which halving singles out."""
         try:
             await self._monasca.post(batch)
@@ -77,77 +151,6 @@ class Outbox:
             await self._post(batch[len(batch) // 2 :])
 
 
-SET_PERIOD = 5.0
-"""The least time between two sets of one job, unless a run has ended."""
-SEND_PERIOD = 1.0
-RETRY_PERIOD = 5.0
-JUST_FINISHED = 60.0
-"""A job that is first seen later than this after its end was published before a restart."""
-FORGET_AFTER = 3600.0
-
-
-@dataclass(frozen=True, slots=True)
-class _LastSet:
-    at: float
-    iterations_done: int
-    final: bool
-    problem: str | None
-
-
-class MonascaPublisher:
-    def __init__(self, connections: Connections) -> None:
-        self._connections = connections
-        self._outboxes: dict[str, Outbox] = {}
-        self._last: dict[str, _LastSet] = {}
-        """By UID, oldest first."""
-
-    def publish(self, job: DeadlineJob, now: float) -> None:
-        """Queues the job's figures if they are due. It neither waits nor raises."""
-        target, status = job.spec.mesos, job.status
-        last = self._last.get(job.metadata.uid)
-        if not target or not target.publish or not _is_due(job, last, now):
-            return
-        problem = None
-        try:
-            self._queue(target.publish.connection, job, now)
-        except (TerminalError, TransientError) as error:
-            problem = str(error)
-            if not last or last.problem != problem:
-                name = f"{job.metadata.namespace}/{job.metadata.name}"
-                logger.warning("The metrics of %s are not published: %s", name, problem)
-        self._note(job, _LastSet(now, status.iterations_done, status.finished, problem))
-
-    async def run(self) -> None:
-        """Each connection sends by itself, so that a dead one delays no other."""
-        senders: dict[str, asyncio.Task[None]] = {}
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                for name, outbox in self._outboxes.items():
-                    if outbox.is_due and (name not in senders or senders[name].done()):
-                        senders[name] = tasks.create_task(_send_or_pause(outbox))
-                await asyncio.sleep(SEND_PERIOD)
-
-    async def flush(self) -> None:
-        """Tries once to send all that waits."""
-        await asyncio.gather(*(_send(outbox) for outbox in self._outboxes.values()))
-
-    def _queue(self, connection: str, job: DeadlineJob, now: float) -> None:
-        server = self._connections.for_tenant(connection, "monasca", job.metadata.namespace)
-        dimensions = dimensions_of(job)
-        check_dimensions(dimensions)
-        if connection not in self._outboxes:
-            self._outboxes[connection] = Outbox(monasca_for(server))
-        shared = {"dimensions": dimensions, "timestamp": round(now * 1000)}
-        figures = figures_of(job, now).items()
-        self._outboxes[connection].add([{"name": n, "value": v, **shared} for n, v in figures])
-
-    def _note(self, job: DeadlineJob, newest: _LastSet) -> None:
-        self._last.pop(job.metadata.uid, None)
-        self._last[job.metadata.uid] = newest
-        while self._last[oldest := next(iter(self._last))].at < newest.at - FORGET_AFTER:
-            del self._last[oldest]
-
-
 def _is_due(job: DeadlineJob, last: _LastSet | None, now: float) -> bool:
     status = job.status
     if last is None:
@@ -158,7 +161,7 @@ def _is_due(job: DeadlineJob, last: _LastSet | None, now: float) -> bool:
     return has_news or now - last.at >= SET_PERIOD
 
 
-async def _send(outbox: Outbox) -> bool:
+async def _send(outbox: _Outbox) -> bool:
     try:
         return await outbox.send()
     except Exception:
@@ -167,6 +170,6 @@ async def _send(outbox: Outbox) -> bool:
         return False
 
 
-async def _send_or_pause(outbox: Outbox) -> None:
+async def _send_or_pause(outbox: _Outbox) -> None:
     if not await _send(outbox):
         await asyncio.sleep(RETRY_PERIOD)

@@ -9,7 +9,12 @@ NOW = 10_000.0
 
 def claim(name, allocated, **more):
     basics = {"id": name, "job": name, "namespace": "team", "node": "n1", "at": NOW}
-    sizes = {"allocated": allocated, "requested": allocated, "desired": allocated, "due": NOW + 1000}
+    sizes = {
+        "allocated": allocated,
+        "requested": allocated,
+        "desired": allocated,
+        "due": NOW + 1000,
+    }
     return CpuClaim(**basics | sizes | more)
 
 
@@ -21,7 +26,9 @@ def ahead(name, allocated, keep, **more):
 def behind(name, allocated, least, want=None, **more):
     want = want or least
     needs = CpuNeeds(least=least, floor=want, want=want, keep=round(1.2 * want, 3))
-    return claim(name, allocated, **{"needs": needs, "desired": 2 * want, "is_refused": True} | more)
+    return claim(
+        name, allocated, **{"needs": needs, "desired": 2 * want, "is_refused": True} | more
+    )
 
 
 def parties(**given):

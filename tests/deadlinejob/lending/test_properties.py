@@ -127,7 +127,7 @@ def test_a_raise_that_nobody_withdraws_does_not_keep_the_loan_from_the_borrower(
     enough = lack + (stuck if stuck <= lack else 0)
     least = round(1 + lack, 3)
     lender = ahead("lender", round(1.01 + enough / 0.9, 3), keep=1)
-    claims = [claim("suspended", 1, is_steered=False), lender, behind("late", 1, least)]
+    claims = [claim("suspended", 1, is_paced=False), lender, behind("late", 1, least)]
     *_, (seen, _) = play(claims, leave_a_raise, rounds=10)
     assert seen["late"].allocated == least
     assert seen["lender"].allocated == round(lender.allocated - enough, 3)

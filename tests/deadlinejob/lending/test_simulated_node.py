@@ -173,7 +173,7 @@ def test_a_resting_lender_is_woken():
 def test_jobs_on_a_node_with_room_are_paced_as_if_alone():
     def story(shares):
         jobs = played(lender(), late(), room=5, shares=shares)
-        return [(each.looks, each.decisions, each.resource.status) for each in jobs]
+        return [(each.reconciles, each.decisions, each.resource.status) for each in jobs]
 
     assert story(shares=True) == story(shares=False)
 

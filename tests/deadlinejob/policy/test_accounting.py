@@ -42,6 +42,15 @@ def test_a_failed_run_adds_to_the_use_but_not_to_the_progress():
     assert life.status.ledger.past_runs == []
 
 
+def test_a_guess_of_the_progress_is_kept_as_a_number():
+    life = Life(work={"cpuSeconds": 400})
+    life.see(200, run(used=(200, 200)))
+    guess = life.status.progress_guess
+    assert (life.status.progress, life.status.progress_summary) == (None, f"~{guess:.0%}")
+    life.status.progress_summary = "about half"
+    assert life.status.share_done == life.status.timeline[-1][2] == guess
+
+
 def test_a_pod_that_vanished_keeps_its_cpu_time():
     life = Life()
     life.see(60, run(used=(50, 25)))

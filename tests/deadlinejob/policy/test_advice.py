@@ -65,7 +65,7 @@ def test_without_the_advice_the_job_is_late_and_then_only_a_deadline_helps():
 
 def test_the_time_is_told_in_the_zone_of_the_job():
     advice = Program(3000, timeZone="Asia/Tokyo").advice()
-    assert advice.message == "raise cpu.max to 3.7, or move the deadline to 17:28 JST"
+    assert advice.message == "raise spec.cpu.max to 3.7, or move the deadline to 17:28 JST"
 
 
 def test_more_cpu_is_not_advised_for_a_program_that_cannot_use_it():
@@ -92,7 +92,7 @@ def test_a_size_beyond_a_limit_is_not_advised(highest, begins):
     assert life.status.advice.message.startswith(begins)
 
 
-def test_a_cutoff_is_not_mended_by_moving_the_deadline():
+def test_a_kill_timer_is_not_escaped_by_moving_the_deadline():
     life = Life(work={"cpuSeconds": 600}, deadline="2h")
     for at in (15, 30, 45):
         life.see(at, run(2, used=(at, 2 * at)), kill_at=START + 200)

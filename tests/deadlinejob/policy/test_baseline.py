@@ -4,7 +4,7 @@ import pytest
 
 from kubepace.api.deadlinejob.status import Size
 from kubepace.common.samples import Usage
-from kubepace.deadlinejob.policy.baseline import Baseline, advance, at_size
+from kubepace.deadlinejob.policy.gain import Baseline, advance, at_size
 
 SPAN = 20
 

@@ -30,7 +30,7 @@ def series(*jobs, **more):
 
 
 @pytest.mark.parametrize("suite", [name for name in SUITES if not SUITES[name].loses_freed_cpu])
-def test_a_job_that_is_on_time_as_written_is_on_time_paced(suite):
+def test_a_job_that_is_on_time_unpaced_is_on_time_paced(suite):
     score = Score.of(list(pairs_of(suite, 10, seed=7)))
     assert (score.late, score.killed) == (0, 0)
     assert score.request <= (0.3 if suite == "eight-times" else 2)
@@ -50,8 +50,8 @@ def test_a_miss_that_shrinking_caused_is_owned_and_the_next_run_is_not_shrunk():
     usual = replace(CPU_BOUND, reserve=0)
     _, late, after = series(usual, replace(usual, work=700), usual)
     assert late.record.outcome is Outcome.LATE_AFTER_SHRINK
-    verdict = late.resource.status.condition("DeadlineMet")
-    assert "Holding less CPU than it asked for has cost it" in verdict.message
+    met = late.resource.status.condition("DeadlineMet")
+    assert "Holding less CPU than it asked for has cost it" in met.message
     reasons = [each.reason for each in late.resource.status.decisions]
     assert "CpuMaxTooLow" not in reasons
     assert after.mean_request == pytest.approx(1)

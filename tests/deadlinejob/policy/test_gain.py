@@ -1,4 +1,4 @@
-"""The gain, checked against the same simulated program run at its written size, or really paced."""
+"""The gain, checked against the same simulated program run unpaced, or really paced."""
 
 import math
 from itertools import pairwise
@@ -22,7 +22,7 @@ def live(
     threads=math.inf,
     capped=True,
     memory=GIB,
-    looks=None,
+    statuses=None,
     view=None,
     told_at=0,
     **spec,
@@ -44,8 +44,8 @@ def live(
         for resize in life.see(at, pod(used=(at, done) if at else None), **view or {}):
             cpu = resize.cpu
             life.see(at, pod(used=(at, done) if at else None), **view or {})
-        if looks is not None:
-            looks.append(life.status)
+        if statuses is not None:
+            statuses.append(life.status)
         speed = min(cpu, threads) if capped else threads
         step = min(15, (work - done) / speed)
         at, done, held = at + step, done + step * speed, held + step * cpu
@@ -55,8 +55,8 @@ def live(
             return life, held, at
 
 
-def seconds(holding):
-    return [each * 3600 for each in holding.to_json().values()]
+def seconds(hours):
+    return [each * 3600 for each in hours.to_json().values()]
 
 
 def test_a_slowed_job_shows_the_memory_that_it_held_for_longer():
@@ -65,7 +65,7 @@ def test_a_slowed_job_shows_the_memory_that_it_held_for_longer():
     assert taken > 700
     assert seconds(gain.core_hours) == pytest.approx([held, 400], rel=0.03)
     assert seconds(gain.memory_gib_hours) == pytest.approx([taken, 200], rel=0.03)
-    assert gain.summary == f"+0% CPU, {100 * (taken / 200 - 1):+.0f}% memory"
+    assert gain.summary == f"same CPU, {100 * (taken / 200 - 1):.0f}% more memory"
 
 
 def test_a_job_with_no_limit_saves_its_idle_request_and_takes_as_long():
@@ -73,7 +73,7 @@ def test_a_job_with_no_limit_saves_its_idle_request_and_takes_as_long():
     gain = life.status.gain
     assert held < 400
     assert seconds(gain.core_hours) == pytest.approx([held, 2 * taken], rel=0.01)
-    assert gain.summary.endswith("+0% memory")
+    assert gain.summary.endswith("% less CPU, same memory")
 
 
 def test_cores_that_the_program_showed_it_cannot_use_do_not_shorten_the_baseline():
@@ -114,13 +114,13 @@ def test_recommend_foretells_what_enforce_holds(cpu, program):
     assert real == pytest.approx(cpu * real_seconds)
     assert seconds(gain.core_hours) == pytest.approx([real, real, paced], rel=0.1)
     assert seconds(gain.memory_gib_hours)[2] == pytest.approx(paced_seconds, rel=0.1)
-    assert gain.summary.startswith("~")
+    assert gain.summary.endswith(" if paced")
 
 
 def test_what_it_would_hold_now_does_not_fall_as_the_real_pod_gets_ahead():
     advised, paced = [], []
-    live(2.0, 400, mode="Recommend", looks=advised)
-    live(2.0, 400, looks=paced)
+    live(2.0, 400, mode="Recommend", statuses=advised)
+    live(2.0, 400, statuses=paced)
     last = advised[-1]
     assert last.cpu_if_paced == pytest.approx(paced[len(advised) - 1].cpu, rel=0.1)
     assert last.recommended_cpu < 0.7 * last.cpu_if_paced
@@ -142,9 +142,9 @@ def test_the_counters_move_only_with_the_write_that_ends_the_job(mode):
         labels = {"mode": mode, "size": "written"}
         return REGISTRY.get_sample_value("kubepace_gain_cpu_seconds_total", labels)
 
-    looks, before = [], counted()
-    life, *_ = live(2.0, 400, mode=mode, looks=looks)
-    writes = [{}, *(each.to_json() for each in (*looks, life.status, life.status))]
+    statuses, before = [], counted()
+    life, *_ = live(2.0, 400, mode=mode, statuses=statuses)
+    writes = [{}, *(each.to_json() for each in (*statuses, life.status, life.status))]
     for old, new in pairwise(writes):
         count_status_change(old, new)
     assert counted() - before == pytest.approx(400, rel=0.03)

@@ -1,7 +1,8 @@
 import pytest
 
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
-from kubepace.deadlinejob.policy.goals import WRAP_UP, goals_for
+from kubepace.deadlinejob.policy.goals import goals_for
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import RunState, Workload
 from tests.support.snapshots import START, Life, resource, run
 
@@ -10,8 +11,8 @@ def goals(running, spec=None, iterations_done=0, **shape):
     runs = [run(name=str(n)) for n in range(running)]
     status = DeadlineJobStatus(iterations_done=iterations_done)
     workload = Workload(state=RunState.RUNNING, **shape)
-    aims = goals_for(resource(**spec or {}).spec, status, workload, runs, START + 1000, START)
-    return [aim.goal for aim in aims]
+    found = goals_for(resource(**spec or {}).spec, status, workload, runs, START + 1000, START)
+    return [each.goal for each in found]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,10 @@ def test_later_iterations_count_with_all_their_waves():
 @pytest.mark.parametrize(("kill_at", "deadline", "later"), [(200, 200, 0), (400, 1000, 2)])
 def test_the_tighter_of_the_jobs_own_limit_and_the_deadline_is_the_goal(kill_at, deadline, later):
     [goal] = goals(1, {"work": {"iterations": 3}, "margin": "1m"}, kill_at=START + kill_at)
-    assert (goal.deadline, goal.later_runs) == (START + deadline - 60 - WRAP_UP, later)
+    assert (goal.deadline, goal.later_runs) == (
+        START + deadline - 60 - PARAMETERS.wrap_up_seconds,
+        later,
+    )
 
 
 def test_a_clock_time_stays_pinned_until_it_is_edited():

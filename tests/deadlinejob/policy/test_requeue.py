@@ -1,4 +1,4 @@
-"""A steady job is left alone, but never past news."""
+"""A steady job is left alone, but is woken by any change that matters."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ from tests.support.snapshots import START, Life, run
 KEY = "team", "pod", "main"
 
 
-def next_look(last=None, **spec):
+def next_reconcile(last=None, **spec):
     life = Life(cpu={"max": "1"}, **spec)
     for at in (15, 30, 45):
         life.see(at, run(used=(at, at)))
@@ -36,7 +36,7 @@ def next_look(last=None, **spec):
     ],
 )
 def test_the_wait_follows_the_time_left(spec, seconds):
-    assert next_look(**spec) == seconds
+    assert next_reconcile(**spec) == seconds
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_the_wait_follows_the_time_left(spec, seconds):
     ids=["resizing", "failing", "no sample"],
 )
 def test_an_unsteady_job_is_not_left_alone(unsteady):
-    assert next_look(unsteady, deadline="2d") == 15
+    assert next_reconcile(unsteady, deadline="2d") == 15
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_an_unsteady_job_is_not_left_alone(unsteady):
     [(0.95, False), (1.9, False), (0.7, True)],
     ids=["steady", "burst", "slow"],
 )
-def test_a_slowdown_is_news_with_its_first_sample_however_long_the_calm(cores, should_wake):
+def test_a_slowdown_wakes_it_with_its_first_sample_however_long_the_calm(cores, should_wake):
     now, feed = time.time(), Feed(None, None)
     feed.value = {KEY: Usage(now - 300, 100)}
     lookout = SampleFilter(feed, KEY, [[now - 315, 85]], held=1.0, stale_after=50)
@@ -68,7 +68,7 @@ def test_a_slowdown_is_news_with_its_first_sample_however_long_the_calm(cores, s
 
 
 @pytest.mark.parametrize(("expected_work", "should_wake"), [(131, False), (129, True)])
-def test_a_burst_is_news_once_it_passes_the_expected_work(expected_work, should_wake):
+def test_a_burst_wakes_it_once_it_passes_the_expected_work(expected_work, should_wake):
     now, feed = time.time(), Feed(None, None)
     feed.value = {KEY: Usage(now - 10, 100)}
     lookout = SampleFilter(feed, KEY, [], held=1.0, stale_after=50, expected_work=expected_work)
@@ -76,7 +76,7 @@ def test_a_burst_is_news_once_it_passes_the_expected_work(expected_work, should_
     assert lookout.should_wake() == should_wake
 
 
-def test_samples_that_stop_are_news():
+def test_samples_that_stop_wake_it():
     feed = Feed(None, None)
     feed.value = {KEY: Usage(time.time() - 60, 100)}
     assert SampleFilter(feed, KEY, [], held=1.0, stale_after=50).should_wake()

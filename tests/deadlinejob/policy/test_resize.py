@@ -1,4 +1,4 @@
-"""With no estimate the wish is always `cpu.max`, which leaves only the negotiation to test."""
+"""With no estimate a run always desires `cpu.max`, which leaves only the negotiation to test."""
 
 import pytest
 
@@ -109,7 +109,7 @@ def test_a_resize_that_is_never_confirmed_is_a_risk():
     assert life.reason("AtRisk") == "ResizeRefused"
 
 
-def test_the_surroundings_outrank_the_spec():
+def test_the_bounds_of_the_pod_outrank_the_spec():
     assert sizes(Life().see(0, run(0.5, bounds=CpuBounds(highest=0.7)))) == [0.7]
     assert sizes(Life().see(0, run(4, bounds=CpuBounds(lowest=3)))) == [3]
 

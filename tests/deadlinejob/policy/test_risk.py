@@ -78,19 +78,6 @@ def test_the_cause_outlasts_the_miss_and_an_extension_lifts_it():
     assert (life.reason("AtRisk"), life.reason("DeadlineMet")) == ("OnTrack", "NotYetDue")
 
 
-def test_stop_spares_a_job_whose_last_pod_has_succeeded():
-    done = run(state=RunState.SUCCEEDED, end=999)
-    assert Life(onMiss="Stop").see(1001, done, succeeded=1) == ()
-    assert len(Life(onMiss="Stop").see(1100, done, succeeded=1)) == 1
-    assert [type(each).__name__ for each in Life(onMiss="Stop").see(1001, run())] == ["Stop"]
-
-
-def test_stop_starts_nothing_after_the_deadline():
-    life = Life(onMiss="Stop")
-    assert life.see(1001, state=RunState.ABSENT, ref=None) == ()
-    assert (life.status.phase, life.reason("DeadlineMet")) == ("Failed", "Stopped")
-
-
 def test_status_says_when_no_progress_line_was_seen():
     life = Life(progress={"log": {}})
     log = read_log(ReaderState(), [LogLine(START + 5, "accuracy 97%")], LogRule(), [])

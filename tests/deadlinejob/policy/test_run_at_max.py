@@ -56,7 +56,7 @@ def test_it_takes_what_fits_and_is_not_at_risk_for_the_rest():
 
 
 @pytest.mark.parametrize("spec", [{"suspend": True}, {"mode": "Recommend"}])
-def test_a_job_that_is_not_steered_is_neither_paced_nor_hurried(spec):
+def test_a_job_that_may_not_act_is_neither_paced_nor_hurried(spec):
     life = Life(reserve=0, work=WORK, **spec)
     assert life.see(10, on("n1", used=(10, 4)), hurried=N1) == ()
     assert (life.status.recommended_cpu or 0) < 2

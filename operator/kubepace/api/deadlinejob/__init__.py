@@ -1,10 +1,11 @@
-"""The DeadlineJob kind."""
+"""The DeadlineJob kind. `spec.py` has what a user writes, and `status.py` what is reported."""
 
 from pydantic import ConfigDict
 
 from kubepace.api.base import Column, Kind, Model, rule, rules
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
+from kubepace.api.names import ADOPTED_UID_LABEL
 from kubepace.api.resource import Metadata
 
 _NOT_STARTED = "!has(oldSelf.status) || !has(oldSelf.status.startedAt)"
@@ -53,6 +54,11 @@ class DeadlineJob(Model):
     status: DeadlineJobStatus = DeadlineJobStatus()
     """What the operator has seen and done."""
 
+    @property
+    def is_adopted(self) -> bool:
+        """Whether the operator made it for a labelled Job or pod."""
+        return ADOPTED_UID_LABEL in self.metadata.labels
+
 
 DEADLINE_JOB = Kind(
     model=DeadlineJob,
@@ -71,7 +77,7 @@ DEADLINE_JOB = Kind(
         Column("Age", ".metadata.creationTimestamp", type="date"),
         Column("Pace", ".status.pace", wide=True),
         Column("Resizes", ".status.resizes", type="integer", wide=True),
-        Column("Against written", ".status.gain.summary", wide=True),
+        Column("Effect of pacing", ".status.gain.summary", wide=True),
         Column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
     ),
 )

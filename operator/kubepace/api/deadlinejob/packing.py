@@ -1,9 +1,8 @@
-"""MERGED: Compresses the records of a wide Job's runs, so that its status fits into the API server.
+"""The compact forms of a DeadlineJob's large fields.
 
-The free-form parts of a DeadlineJob's spec, which the caches keep as text.
-
-Decoded, such a part can take forty times the room of its text, and it is needed only while its
-own resource is reconciled.
+A status may have at most 1 MiB, so the records of a wide Job's runs are compressed. The free-form
+definitions in a spec are cached as text: decoded, one can take forty times the room, and it is
+needed only while its own resource is reconciled.
 """
 
 import base64
@@ -19,13 +18,14 @@ PACK_ABOVE_BYTES = 384 * 1024
 MAX_PACKED_BYTES = 512 * 1024
 MAX_UNPACKED_BYTES = 32 * 1024 * 1024
 
-# What a restore, a metric or a person reads without the model.
+# These fields stay readable, since a restore, a metric or a person reads them without the model.
 _PLAIN = ("id", "name", "cpu", "original", "resized", "requestedAt")
 # These only sharpen a decision or a figure. They are given up in this order.
 _SPARE = ("reader", "twin", "baseline", "measures", "pacing")
 
 
 def pack_runs(status: Json) -> Json:
+    """Move most of each record into `packedRuns`, if the records are too large."""
     runs = status.get("runs", ())
     if len(msgspec.json.encode(runs)) <= PACK_ABOVE_BYTES:
         return status
@@ -42,7 +42,7 @@ def pack_runs(status: Json) -> Json:
 
 
 def unpack_runs(status: Json) -> Json:
-    """What cannot be unpacked is learnt again from the readings."""
+    """Undo `pack_runs`. What cannot be unpacked is learnt again from the readings."""
     rest = {field: value for field, value in status.items() if field != "packedRuns"}
     try:
         raw = base64.b64decode(status["packedRuns"])
@@ -74,7 +74,7 @@ Definition = Annotated[Json, BeforeValidator(_unpack_definition)]
 
 
 def pack_definitions(spec: Json) -> Json:
-    """The spec of any kind, with each definition in the form that `Definition` also reads."""
+    """Return any spec with each definition in the form that `Definition` also reads."""
     kept = _pack(spec, "job")
     for framework in ("chronos", "marathon"):
         if isinstance(spec.get(framework), dict):

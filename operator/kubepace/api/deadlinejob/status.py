@@ -1,11 +1,4 @@
-"""MERGED: What the operator reports of a DeadlineJob, and all that it must remember across a restart.
-
-What pacing has saved or cost, against the job as it was written.
-
-What a DeadlineJob with a history key has learnt, and what it has to pass on.
-
-What a run remembers of the CPU that it has lent or borrowed.
-"""
+"""The status of a DeadlineJob: what the operator reports, and all that must survive a restart."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -18,85 +11,7 @@ from kubepace.api.resource import Status
 from kubepace.api.units import Cpu, Time
 from kubepace.api.workhistory import MAX_RECORDS, Failure, Record
 
-
-class Size(Model):
-    cpu: float
-    """The CPU request, in cores."""
-    limit: float | None = None
-    """The CPU limit, in cores."""
-
-
-class ResourceHours(Model):
-    held: float = 0.0
-    """What the measured runs have really held."""
-    as_written: float = 0.0
-    """An estimate of what they would have held for the same work, had nobody resized them."""
-    if_paced: float | None = None
-    """At the end of a job in `Recommend` mode, an estimate of what they would have held under
-    `Enforce`."""
-
-
-class Gain(Model):
-    summary: str | None = None
-    """The change against `asWritten`. `~` marks that of `ifPaced`."""
-    core_hours: ResourceHours = Field(default_factory=ResourceHours)
-    """The paced container's CPU request, multiplied by the time for which it is held."""
-    memory_gib_hours: ResourceHours | None = None
-    """The same for the whole pod's memory request. Absent if it has none."""
-
-
 HISTORY_UNAVAILABLE = "HistoryUnavailable"
-
-
-class HistoryStatus(Model):
-    key: str
-    """`work.historyKey` as last seen."""
-    name: str
-    """The WorkHistory of that key."""
-    learnt_from: int | None = None
-    """How many earlier jobs it had when it was read. Absent until it has been."""
-    records: Annotated[list[Record], Field(max_length=MAX_RECORDS)] = []
-    """Those jobs, newest first, until this one ends."""
-    was_late_after_shrink: bool | None = None
-    """The last of them was late, or a later job failed, after pacing had slowed it."""
-    totals: Json = {}
-    """Private notes on this job's own successful runs."""
-    owed: Record | None = None
-    """This job's own record, for as long as it is still to be written there."""
-    owed_failure: Failure | None = None
-    """The same for a job that has failed."""
-    owed_until: Time | None = None
-    """When the operator stops trying."""
-
-    @property
-    def entry_owed(self) -> Record | Failure | None:
-        return self.owed or self.owed_failure
-
-
-class Party(Model):
-    job: str
-    """The name of its DeadlineJob."""
-    given: Cpu | None = None
-    """All that this run has lent or repaid to it. What is owed is the difference of both sides."""
-    last_given: Cpu | None = None
-    """The part of `given` that was for its latest request."""
-    last_asked_at: float | None = None
-    """The `askedAt` of that request, so that none is counted twice."""
-
-
-class Loan(Model):
-    own: Cpu
-    """The CPU that it held before. It holds less as a lender, and more as a borrower."""
-    parties: dict[str, Party] = {}
-    """The runs on the other side, by their IDs."""
-    asked: Cpu | None = None
-    """The raise that lenders are to make room for."""
-    asked_at: float | None = None
-    """When it last asked for a loan, in seconds since the epoch."""
-    leaves: dict[str, Cpu] = {}
-    """What each lender is left with, by the ID of its run. Set once the raise is waiting."""
-
-
 MAX_RUNS = 1000
 MAX_PAST_RUNS = 20
 MAX_TIMELINE = 30
@@ -148,6 +63,81 @@ class Advice(Model):
     """A `spec.cpu.max` that would be enough. Absent if none would."""
     deadline: Time | None = None
     """A `spec.deadline` that it would meet with no other change."""
+
+
+class Size(Model):
+    cpu: float
+    """The CPU request, in cores."""
+    limit: float | None = None
+    """The CPU limit, in cores."""
+
+
+class ResourceHours(Model):
+    held: float = 0.0
+    """What the measured runs have really held."""
+    as_written: float = 0.0
+    """An estimate of what they would have held for the same work, had nobody resized them."""
+    if_paced: float | None = None
+    """At the end of a job in `Recommend` mode, an estimate of what they would have held under
+    `Enforce`."""
+
+
+class Gain(Model):
+    summary: str | None = None
+    """The change against `asWritten`. `~` marks that of `ifPaced`."""
+    core_hours: ResourceHours = Field(default_factory=ResourceHours)
+    """The paced container's CPU request, multiplied by the time for which it is held."""
+    memory_gib_hours: ResourceHours | None = None
+    """The same for the whole pod's memory request. Absent if it has none."""
+
+
+class HistoryStatus(Model):
+    key: str
+    """`work.historyKey` as last seen."""
+    name: str
+    """The WorkHistory of that key."""
+    learnt_from: int | None = None
+    """How many earlier jobs it had when it was read. Absent until it has been."""
+    records: Annotated[list[Record], Field(max_length=MAX_RECORDS)] = []
+    """Those jobs, newest first, until this one ends."""
+    was_late_after_shrink: bool | None = None
+    """The last of them was late, or a later job failed, after pacing had slowed it."""
+    totals: Json = {}
+    """Private notes on this job's own successful runs."""
+    owed: Record | None = None
+    """This job's own record, for as long as it is still to be written there."""
+    owed_failure: Failure | None = None
+    """The same for a job that has failed."""
+    owed_until: Time | None = None
+    """When the operator stops trying."""
+
+    @property
+    def entry_owed(self) -> Record | Failure | None:
+        return self.owed or self.owed_failure
+
+
+class Party(Model):
+    job: str
+    """The name of its DeadlineJob."""
+    given: Cpu | None = None
+    """All that this run has lent or repaid to it. What is owed is the difference of both sides."""
+    last_given: Cpu | None = None
+    """The part of `given` that was for its latest request."""
+    last_asked_at: float | None = None
+    """The `askedAt` of that request, so that none is counted twice."""
+
+
+class Loan(Model):
+    own: Cpu
+    """The CPU that it held before. It holds less as a lender, and more as a borrower."""
+    parties: dict[str, Party] = {}
+    """The runs on the other side, by their IDs."""
+    asked: Cpu | None = None
+    """The raise that lenders are to make room for."""
+    asked_at: float | None = None
+    """When it last asked for a loan, in seconds since the epoch."""
+    leaves: dict[str, Cpu] = {}
+    """What each lender is left with, by the ID of its run. Set once the raise is waiting."""
 
 
 class RunStatus(Model):
@@ -227,6 +217,8 @@ class DeadlineJobStatus(Status):
     """In `Recommend` mode, an estimate of what they would hold now if paced from their start."""
     progress: float | None = None
     """The share that is done, 0 to 1, as reported or counted. Absent while that is unknown."""
+    progress_guess: float | None = None
+    """While `progress` is absent, the share that is done as guessed from CPU time alone."""
     progress_summary: str | None = None
     """`progress` as a percentage. `~` marks a guess from CPU time alone."""
     progress_line: str | None = None
@@ -299,10 +291,12 @@ class DeadlineJobStatus(Status):
 
     @property
     def share_done(self) -> float | None:
-        """`progress`, or else the guess."""
-        if self.progress is None and self.progress_summary:
-            return float(self.progress_summary.strip("~%")) / 100
-        return self.progress
+        return self.progress_guess if self.progress is None else self.progress
+
+    @property
+    def allocated_cpu(self) -> float:
+        """The cores that the active runs hold together."""
+        return round(sum(record.cpu or 0.0 for record in self.runs), 3)
 
     @property
     def finished(self) -> bool:

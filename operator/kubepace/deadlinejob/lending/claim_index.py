@@ -1,4 +1,4 @@
-"""Where the DeadlineJobs of one namespace on one node see each other's claims."""
+"""The in-memory index in which the jobs of one namespace on one node see each other's claims."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,7 @@ class _Place:
 
 
 class ClaimIndex:
-    """Holds nothing that is not in the jobs' statuses and pods, so it can start out empty."""
+    """The claims on each node. They all follow from statuses and pods, so it can start empty."""
 
     def __init__(self) -> None:
         self._places: dict[_Key, _Place] = {}
@@ -45,7 +45,7 @@ class ClaimIndex:
         )
 
     def post(self, subscriber: Subscriber, claims: Iterable[CpuClaim], now: float) -> None:
-        """Replaces all of a job's claims, and wakes the jobs for which that changes something."""
+        """Replace all of a job's claims, and wake the jobs for which that changes something."""
         self._now = now
         by_place: dict[_Key, dict[str, CpuClaim]] = {}
         for claim in claims:
@@ -96,6 +96,6 @@ class ClaimIndex:
 
 
 def _orders(claim: CpuClaim, told: Share) -> object:
-    """Only what a run has to act on. One that is not asking for more can sleep through a loan."""
+    """Return what a run must act on. One that is not asking for more can sleep through a loan."""
     must_withdraw = not told.may_grow and claim.requested > claim.allocated
     return told.cpu, told.loan and told.loan.parties, must_withdraw, told.goes_after

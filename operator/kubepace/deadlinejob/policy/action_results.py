@@ -1,9 +1,10 @@
-"""Enters the result of an action in the status."""
+"""The status after an action has succeeded, has been refused, or was never sent."""
 
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Refusal, RunStatus
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu
-from kubepace.deadlinejob.policy.resize import refuse
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
+from kubepace.deadlinejob.policy.resize import with_refusal
 from kubepace.deadlinejob.policy.workload import (
     Action,
     Launch,
@@ -15,21 +16,18 @@ from kubepace.deadlinejob.policy.workload import (
     starts_something,
 )
 
-RETRY_SECONDS = 15
-
 
 def after_success(status: DeadlineJobStatus, action: Action, now: float) -> DeadlineJobStatus:
     status = status.model_copy()
     match action:
         case Launch(cpu, why):
-            size = "as written" if cpu is None else f"with {format_cpu(cpu)} CPU: {why.message}"
-            status.record(
-                Reason("Started", f"Started run {status.iterations_done + 1} {size}"), now
-            )
+            size = "its original CPU" if cpu is None else f"{format_cpu(cpu)} CPU: {why.message}"
+            message = f"Started run {status.iterations_done + 1} with {size}"
+            status.record(Reason("Started", message), now)
             status.refusal = None
         case Resize(run, cpu, why):
-            record = _own_record(status, run.id)
-            record.requested_at, record.resized = now, True if run.original else None
+            asked = {"requested_at": now, "resized": True if run.original else None}
+            status.runs = _replaced(status, _record_of(status, action).model_copy(update=asked))
             if why:
                 change = f"{run.name}: {format_cpu(run.allocated)} to {format_cpu(cpu)} CPU"
                 status.record(Reason(why.reason, f"{change}: {why.message}"), now)
@@ -41,7 +39,7 @@ def after_success(status: DeadlineJobStatus, action: Action, now: float) -> Dead
 
 
 def after_no_attempt(status: DeadlineJobStatus, action: Action) -> DeadlineJobStatus:
-    """A start that surely never happened need not be waited for."""
+    """Forget a start that surely never happened, so that it is not waited for."""
     return status.model_copy(update={"launched_at": None}) if starts_something(action) else status
 
 
@@ -50,12 +48,13 @@ def after_refusal(
 ) -> DeadlineJobStatus:
     status = after_no_attempt(status, action).model_copy()
     if isinstance(action, Resize):
-        record = _own_record(status, action.run.id)
-        time_left = (status.deadline_at or now) - now
-        if news := refuse(action.run, record, obstacle, action.cpu, time_left, now):
+        record, time_left = _record_of(status, action), (status.deadline_at or now) - now
+        record, news = with_refusal(action.run, record, obstacle, action.cpu, time_left, now)
+        status.runs = _replaced(status, record)
+        if news:
             status.record(news, now)
         return status
-    retry_at = int(now) + RETRY_SECONDS
+    retry_at = int(now) + PARAMETERS.action_retry_seconds
     refusal = Refusal(reason=obstacle.reason, message=obstacle.message, retry_at=retry_at)
     if isinstance(action, UpdatePod):
         status.pod_refusal = refusal
@@ -64,9 +63,9 @@ def after_refusal(
     return status
 
 
-def _own_record(status: DeadlineJobStatus, run_id: str) -> RunStatus:
-    """Copies this one alone, since a wide Job has a result to enter for each of its runs."""
-    status.runs = [
-        each.model_copy(deep=True) if each.id == run_id else each for each in status.runs
-    ]
-    return next(each for each in status.runs if each.id == run_id)
+def _record_of(status: DeadlineJobStatus, resize: Resize) -> RunStatus:
+    return next(each for each in status.runs if each.id == resize.run.id)
+
+
+def _replaced(status: DeadlineJobStatus, record: RunStatus) -> list[RunStatus]:
+    return [record if each.id == record.id else each for each in status.runs]

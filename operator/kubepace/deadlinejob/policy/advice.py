@@ -1,4 +1,9 @@
-"""The smallest change that would save a job at risk."""
+"""`status.advice`: the smallest change that would save a job at risk.
+
+The advice offers a higher `cpu.max` and a later deadline, and either alone is enough. Both allow
+for more work than is forecast and keep the margin, and the size also allows for the time until it
+is applied. No size is offered where a limit, a quota, a refusal or the program stands in the way.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,25 +17,22 @@ from kubepace.api.units import MAX_CORES
 from kubepace.deadlinejob.pacing.model import Forecast
 from kubepace.deadlinejob.pacing.parameters import BLIND_SPOT, scaled
 from kubepace.deadlinejob.policy.goals import RunGoal
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import RiskReason
 
-# Advice that is exactly enough is late half of the time. An estimate needs more room than progress.
-ROOM_WITH_PROGRESS, ROOM_WITHOUT = 1.1, 1.25
-# Somebody has to read and apply it: this long, but at most this share of the time left.
-SECONDS_TO_APPLY, SHARE_TO_APPLY = 300.0, 0.15
 # Ten years is as good as never, and keeps a time printable.
 NEVER = 10 * 365 * 86400
 
-_CURES: dict[str, str] = {
+_FIXES: dict[str, str] = {
     RiskReason.LIMIT_TOO_LOW: "raise the container's limit or the LimitRange's maximum",
     RiskReason.NODE_FULL: "free CPU on its node",
     RiskReason.OTHERS_GO_FIRST: "free CPU on its node",
     RiskReason.KUEUE: "raise the request that Kueue admits",
     RiskReason.VPA: "stop the VPA from setting its CPU",
     RiskReason.QUOTA: "raise the namespace's quota",
-    RiskReason.POD_PENDING: "mend what keeps its pod from starting",
+    RiskReason.POD_PENDING: "fix what keeps its pod from starting",
     RiskReason.NO_METRICS: "run `kubepace doctor` to see why its CPU time cannot be read",
-    RiskReason.RESIZE_REFUSED: "mend what keeps its pod from being resized",
+    RiskReason.RESIZE_REFUSED: "fix what keeps its pod from being resized",
     RiskReason.APP_LOCKED: "end the deployment that locks the app",
     RiskReason.UNREACHABLE: "run `kubepace doctor` to see why it cannot be reached",
 }
@@ -38,7 +40,7 @@ _CURES: dict[str, str] = {
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
-    """For one run. Either part alone is enough."""
+    """A size and a deadline, either of which alone would put a late run on time."""
 
     cpu: float | None
     """None if no size would do, or something other than `cpu.max` stands in the way."""
@@ -47,21 +49,23 @@ class Remedy:
 
 def remedy_for(
     forecast: Forecast,
-    aim: RunGoal,
+    goal: RunGoal,
     *,
     has: float,
     could_have: float,
     is_reported: bool,
     now: float,
 ) -> Remedy:
-    """It `has` at most so many cores now, and `could_have` so many but for `cpu.max`."""
-    room = ROOM_WITH_PROGRESS if is_reported else ROOM_WITHOUT
-    target = aim.goal.deadline - scaled(BLIND_SPOT, aim.goal)
-    due = now + min(forecast.seconds_left(has) * room, NEVER) + aim.due - target
+    """The run `has` at most so many cores now, and `could_have` so many but for `cpu.max`."""
+    room = PARAMETERS.advice_room_without_progress
+    if is_reported:
+        room = PARAMETERS.advice_room_with_progress
+    target = goal.goal.deadline - scaled(BLIND_SPOT, goal.goal)
+    due = now + min(forecast.seconds_left(has) * room, NEVER) + goal.due - target
     even = forecast.cpu_for(target - now)
     if even is None:
         return Remedy(None, due)
-    waiting = min(SECONDS_TO_APPLY / (target - now), SHARE_TO_APPLY)
+    waiting = min(PARAMETERS.advice_apply_seconds / (target - now), PARAMETERS.advice_apply_share)
     cpu = _round_up(max((even * room - has * waiting) / (1 - waiting), has * room))
     most = min(could_have, forecast.usable_cpu or MAX_CORES, MAX_CORES)
     if cpu > most >= even > has:
@@ -69,7 +73,7 @@ def remedy_for(
     return Remedy(cpu if cpu <= most else None, due)
 
 
-def for_all(remedies: Sequence[Remedy]) -> Remedy | None:
+def combine_remedies(remedies: Sequence[Remedy]) -> Remedy | None:
     if not remedies:
         return None
     sizes = [each.cpu for each in remedies if each.cpu is not None]
@@ -80,15 +84,15 @@ def for_all(remedies: Sequence[Remedy]) -> Remedy | None:
 def advise(
     spec: DeadlineJobSpec, status: DeadlineJobStatus, remedy: Remedy | None, now: float
 ) -> Advice | None:
-    risk = status.condition("AtRisk")
-    if risk is None or risk.status != "True":
+    """Word the advice for the cause in the status's AtRisk condition."""
+    if (risk := status.trouble("AtRisk")) is None:
         return None
     is_too_late = remedy is not None and now > (status.deadline_at or now)
-    choices = [cure] if (cure := _CURES.get(risk.reason)) and not is_too_late else []
+    choices = [fix] if (fix := _FIXES.get(risk.reason)) and not is_too_late else []
     cpu = deadline = None
     if remedy and remedy.cpu and remedy.cpu > spec.cpu.max and not choices:
         cpu = remedy.cpu
-        choices.append(f"raise cpu.max to {cpu:g}")
+        choices.append(f"raise spec.cpu.max to {cpu:g}")
     if remedy:
         due = math.ceil(remedy.due / 60) * 60
         if status.pinned_deadline and due <= status.pinned_deadline.at:
@@ -97,12 +101,13 @@ def advise(
             deadline = due
             choices.append(f"move the deadline to {_clock(due, spec, now)}")
     if risk.reason == RiskReason.SHRUNK:
-        choices.append("raise reserve for later runs")
+        choices.append("raise spec.reserve for later runs")
     if not choices:
         return None
     message = ", or ".join(choices)
     if remedy and not spec.may_act:
-        message += f". It must also be {'resumed' if spec.suspend else 'put in Enforce mode'}"
+        setting = "spec.suspend to false" if spec.suspend else "spec.mode to Enforce"
+        message += f". Also set {setting}"
     return Advice(message=message, cpu_max=cpu, deadline=deadline)
 
 

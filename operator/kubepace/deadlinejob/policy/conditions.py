@@ -1,21 +1,37 @@
-"""Words the conditions of a DeadlineJob that is not finished."""
+"""The conditions of a DeadlineJob: Ready, Stalled, DeadlineMet, AtRisk and EditIgnored.
+
+`completion.py` sets their final values. Messages name a setting in full, as `spec.cpu.max`, and
+`with_annotation_names` turns that into `kubepace.io/cpu-max` for a labelled Job or pod.
+"""
+
+from typing import TypeVar
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.deadlinejob.status import DeadlineJobStatus
-from kubepace.api.resource import Mode, Reason
+from kubepace.api.deadlinejob.status import Advice, DeadlineJobStatus
+from kubepace.api.resource import Condition, Decision, Mode, Reason
+from kubepace.api.units import format_time
+from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
+from kubepace.deadlinejob.pacing.model import InPlace
+from kubepace.deadlinejob.policy.resize import outright_refusal
+from kubepace.deadlinejob.policy.risk import Outlook
 from kubepace.deadlinejob.policy.workload import RiskReason, RunState, Workload
 
+_Worded = TypeVar("_Worded", Condition, Decision, Advice)
 
-def report_readiness(
+
+def with_readiness(
     spec: DeadlineJobSpec,
     status: DeadlineJobStatus,
     workload: Workload,
-    mistake: Reason | None,
+    error: Reason | None,
     now: float,
     released: Reason | None = None,
-) -> None:
-    """Ready means that the job is being looked after, not that it will be on time."""
-    if stall := mistake or _stall(status, workload):
+) -> DeadlineJobStatus:
+    """Set Ready and Stalled. Ready means that the job is looked after, not that it is on time."""
+    status, refusal = status.model_copy(), status.refusal or status.pod_refusal
+    refused = Reason(refusal.reason, refusal.message) if refusal else outright_refusal(status)
+    fixed = (why for run in workload.runs if run.active and (why := run.bounds.why_fixed))
+    if stall := error or refused or next(fixed, None):
         status.set_stalled(stall, now)
     elif released:
         status.set_ready(released, now)
@@ -27,20 +43,43 @@ def report_readiness(
         status.set_ready(Reason("Recommending", "The job is watched, but not resized"), now)
     else:
         status.set_ready(Reason("Steering", "The job is being paced"), now)
+    return status
 
 
-def _stall(status: DeadlineJobStatus, workload: Workload) -> Reason | None:
-    if refusal := status.refusal or status.pod_refusal:
-        return Reason(refusal.reason, refusal.message)
-    for record in status.runs:
-        if record.refusal and record.refusal.reason == RiskReason.RESIZE_REFUSED:
-            return Reason(record.refusal.reason, f"{record.name}: {record.refusal.message}")
-    return next(
-        (why for run in workload.runs if run.active and (why := run.bounds.why_fixed)), None
-    )
+def with_deadline_conditions(
+    status: DeadlineJobStatus, workload: Workload, outlook: Outlook, now: float
+) -> DeadlineJobStatus:
+    """Set DeadlineMet and AtRisk."""
+    status, deadline = status.model_copy(), status.deadline_at or now
+    has_missed, when = now > deadline, format_time(deadline)
+    if has_missed:
+        status.set_condition("DeadlineMet", False, Reason("Missed", f"Not done by {when}"), now)
+    else:
+        status.set_condition("DeadlineMet", None, Reason("NotYetDue", f"Due at {when}"), now)
+
+    earlier = status.trouble("AtRisk")
+    if has_missed and earlier and earlier.reason != RiskReason.RESERVE_SPENT:
+        # The cause that was found before the miss is the one worth keeping.
+        return status
+    is_first_in_place = not status.iterations_done and isinstance(workload.resizing, InPlace)
+    if obstacle := workload.obstacle:
+        status.set_condition("AtRisk", True, Reason(obstacle.reason, obstacle.message), now)
+    elif (workload.created_at or 0.0) >= deadline and is_first_in_place:
+        late = Reason(RiskReason.STARTED_LATE, f"It was created after its deadline of {when}")
+        status.set_condition("AtRisk", True, late, now)
+    elif outlook.risk:
+        status.set_condition("AtRisk", True, outlook.risk, now)
+    elif outlook.finish is None:
+        unknown = Reason("WorkUnknown", "With no estimate and no progress, there is no forecast")
+        status.set_condition("AtRisk", None, unknown, now)
+    else:
+        status.set_condition("AtRisk", False, Reason("OnTrack", "It can finish in time"), now)
+    return status
 
 
-def report_definition(status: DeadlineJobStatus, spec_hash: str | None, now: float) -> None:
+def with_edit_ignored(status: DeadlineJobStatus, spec_hash: str, now: float) -> DeadlineJobStatus:
+    """Set EditIgnored while the workload runs from another definition than the spec's."""
+    status = status.model_copy()
     if status.spec_hash and status.workload and spec_hash != status.spec_hash:
         message = (
             f"The definition was edited after {status.workload.name} started, which runs on"
@@ -50,13 +89,36 @@ def report_definition(status: DeadlineJobStatus, spec_hash: str | None, now: flo
         status.set_condition("EditIgnored", True, Reason("AlreadyStarted", message), now)
     elif status.condition("EditIgnored"):
         status.set_condition("EditIgnored", False, Reason("InEffect", ""), now)
+    return status
 
 
-def note_edit_after_the_end(status: DeadlineJobStatus, now: float) -> None:
+def with_edit_after_finish(
+    status: DeadlineJobStatus, generation: int, now: float
+) -> DeadlineJobStatus:
+    """Set EditIgnored on a finished job, and carry its other conditions to the new generation."""
+    observed = {"observed_generation": generation}
+    status = status.model_copy(update=observed)
+    status.conditions = [condition.model_copy(update=observed) for condition in status.conditions]
     message = (
         "The job has finished and never runs again, so the edit has no effect."
         " To run it again, delete this DeadlineJob and apply it anew"
     )
     status.set_condition("EditIgnored", True, Reason("AlreadyFinished", message), now)
-    generation = {"observed_generation": status.observed_generation}
-    status.conditions = [condition.model_copy(update=generation) for condition in status.conditions]
+    return status
+
+
+def with_annotation_names(status: DeadlineJobStatus) -> DeadlineJobStatus:
+    """Name the annotation wherever a message in the status names a field of the spec."""
+    status = status.model_copy()
+    status.conditions = [_reworded(each) for each in status.conditions]
+    status.decisions = [_reworded(each) for each in status.decisions]
+    status.advice = status.advice and _reworded(status.advice)
+    status.progress_note = status.progress_note and in_annotations(status.progress_note)
+    return status
+
+
+def _reworded(item: _Worded) -> _Worded:
+    # Most messages name no setting, and this runs for all of them in every reconcile.
+    if "spec." not in item.message:
+        return item
+    return item.model_copy(update={"message": in_annotations(item.message)})

@@ -1,36 +1,53 @@
-"""Turns a DeadlineJob into a goal for each of its runs.
+"""The deadline of a DeadlineJob, and the goal that it implies for each run.
 
-Every run is paced by itself, knowing how many runs must follow it. That one idea covers
-iterations, parallel pods, and pods that queue for a place.
+Every run is paced by itself, knowing how many runs must follow it before the deadline. That one
+idea covers iterations, parallel pods, pods that queue for a place, retries and restarts. A run
+aims at whichever leaves it least time: the deadline, a timer that would kill it, or the next run
+of its schedule.
 """
 
 import math
 from dataclasses import dataclass, replace
 
-from kubepace.api.deadline import is_duration, resolve_deadline
+from kubepace.api.deadline import UnknownTimeZoneError, is_duration, resolve_deadline
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PolicySpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, PinnedDeadline
+from kubepace.api.resource import Reason
 from kubepace.deadlinejob.history.policy.past_runs import history_for
 from kubepace.deadlinejob.pacing.model import Goal, KillTimer, Policy
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.pacing.step import StepPolicy
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import CpuBounds, Readings, Run, Workload
 
-# A Job is marked complete, or followed by its next pod, a few seconds after a container exits.
-WRAP_UP = 4.0
+WRAP_UP = PARAMETERS.wrap_up_seconds
+
+
+@dataclass(frozen=True, slots=True)
+class DeadlineInForce:
+    """The instant by which a job must be done."""
+
+    pinned: PinnedDeadline | None
+    """What `spec.deadline` means. None if it has never been readable."""
+    at: float | None
+    """That instant, or the time at which the last iteration would be killed if that is earlier."""
+    error: Reason | None
+    """Why the spec's deadline cannot be read. The last readable one then stays in force."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunGoal:
+    """The pacing policy's goal for one run, and the time by which that run is judged."""
+
     goal: Goal
     due: float
-    """The deadline or kill timer by which the run would be late, before the margin."""
+    """The deadline or kill timer after which the run is late. The goal ends a margin earlier."""
     is_before_next_run: bool = False
     """The goal is to end before the schedule's next run, which comes before `due`."""
 
     def within(self, bounds: CpuBounds) -> Goal:
-        """The goal as the policy must see it, so that it never counts on a size it cannot get."""
+        """Narrow the goal, so that the policy never counts on a size that it cannot get."""
         most = min(self.goal.max_cpu, max(bounds.highest, 0.001))
         least = min(self.goal.min_cpu, most)
         if bounds.why_lowest:
@@ -40,16 +57,17 @@ class RunGoal:
         return replace(self.goal, max_cpu=most, min_cpu=least)
 
 
-def pin_deadline(job: DeadlineJob, clock_start: float | None, now: float) -> PinnedDeadline:
-    spec, pinned, created = job.spec, job.status.pinned_deadline, job.metadata.creation_timestamp
-    written = f"{spec.deadline} {spec.time_zone or ''}".strip()
-    start = int(clock_start or created)
-    has_moved = pinned and is_duration(spec.deadline) and pinned.counted_from != start
-    if pinned and pinned.written == written and not has_moved:
-        return pinned
-    since = now if pinned or job.status.observed_generation > 0 else created
-    at = resolve_deadline(spec.deadline, spec.time_zone, created=start, since=since)
-    return PinnedDeadline(written=written, at=at, counted_from=start)
+def deadline_in_force(job: DeadlineJob, workload: Workload, now: float) -> DeadlineInForce:
+    """Resolve the deadline. It is pinned until it is edited, so a clock time never moves on."""
+    try:
+        pinned, error = _pin(job, workload.clock_start, now), None
+    except UnknownTimeZoneError as unknown:
+        if job.status.pinned_deadline is None:
+            return DeadlineInForce(None, None, Reason("UnknownTimeZone", str(unknown)))
+        pinned, error = job.status.pinned_deadline, Reason("UnknownTimeZone", str(unknown))
+    is_last = job.status.iterations_done + 1 >= job.spec.work.iterations
+    kill_at = workload.kill_at if workload.ref and is_last else None
+    return DeadlineInForce(pinned, min(pinned.at, kill_at or math.inf), error)
 
 
 def choose_policy(spec: PolicySpec) -> Policy:
@@ -67,15 +85,15 @@ def goals_for(
     deadline: float,
     now: float,
 ) -> list[RunGoal]:
-    """One for each run; with no runs, one for the run that comes next."""
-    width = max(1, min(workload.parallelism, workload.completions))
+    """Return a goal for each run or, with no runs, one for the run that comes next."""
+    width = workload.width
     queued = max(0, workload.completions - workload.succeeded - max(len(runs), width))
     iterations_left = max(0, spec.work.iterations - status.iterations_done - 1)
     after_this_iteration = iterations_left * math.ceil(workload.completions / width)
     if workload.is_wrapping_up:
         # The run that comes next belongs to the next iteration.
         after_this_iteration = max(0, after_this_iteration - 1)
-    ledger, wrap_up = status.ledger, WRAP_UP + workload.wrap_up
+    ledger, wrap_up = status.ledger, PARAMETERS.wrap_up_seconds + workload.wrap_up
     estimate = spec.work.cpu_seconds and spec.work.cpu_seconds / workload.completions
     shared = Goal(
         start=now,
@@ -97,7 +115,7 @@ def goals_for(
         ),
     )
 
-    def aim(rank: int, run: Run | None) -> RunGoal:
+    def goal_of(rank: int, run: Run | None) -> RunGoal:
         # The oldest runs will be the first to end, so the queued ones fall to them.
         in_iteration = queued // width + (rank < queued % width)
         in_all, start = in_iteration + after_this_iteration, run.created_at if run else now
@@ -111,18 +129,30 @@ def goals_for(
         end, next_run = due, None if spec.mesos else spec.next_run
         if next_run and per_run(next_run.at, in_all) < per_run(due, later_runs):
             end, later_runs = next_run.at, in_all
-        written = (run and run.original) or workload.original
+        original = (run and run.original) or workload.original
         goal = replace(
             shared,
             start=start,
             deadline=end - (spec.margin or 0.0) - wrap_up,
             later_runs=later_runs,
-            original_cpu=written.cpu if written else None,
+            original_cpu=original.cpu if original else None,
             timer=min(timers, key=lambda each: per_run(each.at, each.later_runs), default=None),
         )
         return RunGoal(goal, due, is_before_next_run=end != due)
 
-    return [aim(rank, run) for rank, run in enumerate(runs)] or [aim(0, None)]
+    return [goal_of(rank, run) for rank, run in enumerate(runs)] or [goal_of(0, None)]
+
+
+def _pin(job: DeadlineJob, clock_start: float | None, now: float) -> PinnedDeadline:
+    spec, pinned, created = job.spec, job.status.pinned_deadline, job.metadata.creation_timestamp
+    written = f"{spec.deadline} {spec.time_zone or ''}".strip()
+    start = int(clock_start or created)
+    has_moved = pinned and is_duration(spec.deadline) and pinned.counted_from != start
+    if pinned and pinned.written == written and not has_moved:
+        return pinned
+    since = now if pinned or job.status.observed_generation > 0 else created
+    at = resolve_deadline(spec.deadline, spec.time_zone, created=start, since=since)
+    return PinnedDeadline(written=written, at=at, counted_from=start)
 
 
 def _kill_timers(
@@ -133,13 +163,11 @@ def _kill_timers(
     later_runs: tuple[int, int],
     now: float,
 ) -> list[KillTimer]:
-    """`later_runs` counts those that follow this run in its iteration, and in the whole job."""
+    """`later_runs` counts the runs that follow this one in its iteration, and in the whole job."""
     timers, (in_iteration, in_all) = [], later_runs
-    if workload.kill_at and not workload.is_wrapping_up:
+    if (at := workload.kill_at) and not workload.is_wrapping_up:
         name, since = workload.kill_timer_name, workload.created_at or now
-        timers.append(
-            KillTimer(name=name, since=since, at=workload.kill_at, later_runs=in_iteration)
-        )
+        timers.append(KillTimer(name=name, since=since, at=at, later_runs=in_iteration))
     if run and run.kill_at:
         name, since = "the pod's activeDeadlineSeconds", run.placed_at or run.created_at
         timers.append(KillTimer(name=name, since=since, at=run.kill_at))

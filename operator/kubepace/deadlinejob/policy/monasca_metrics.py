@@ -1,4 +1,4 @@
-"""A Mesos job's figures under the Supervisor's names, which existing dashboards rely on."""
+"""A Mesos job's metrics for Monasca, under the Supervisor's names, which dashboards rely on."""
 
 import math
 
@@ -18,7 +18,7 @@ def dimensions_of(job: DeadlineJob) -> dict[str, str]:
 
 
 def figures_of(job: DeadlineJob, now: float) -> dict[str, float]:
-    """A figure that is unknown is left out, since a zero would look like a measurement."""
+    """Return the known figures by name. A zero for an unknown one would look like a measurement."""
     figures = {
         "current_cpu": job.status.cpu,
         "last_job_duration": job.status.ledger.last_run_seconds,
@@ -52,7 +52,7 @@ def _of_marathon(job: DeadlineJob, now: float) -> _Figures:
 
 
 def _cpu_seconds_due(job: DeadlineJob, at: float) -> float | None:
-    """The estimate, spread evenly over the time allowed."""
+    """Return the CPU time due by then, with the estimate spread evenly over the time allowed."""
     work, pinned = job.spec.work.cpu_seconds, job.status.pinned_deadline
     start, end = pinned.counted_from if pinned else None, job.status.deadline_at
     if work is None or start is None or end is None:

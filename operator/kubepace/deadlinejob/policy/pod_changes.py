@@ -1,7 +1,11 @@
-"""Decides what to change on a paced pod: its record, its eviction marks, and its size on a restore.
+"""The next change to one paced pod: to its annotations, or to its size during a restore.
 
-The controller, the restorer of abandoned pods and `kubepace release --jobs` all ask `change_for`,
-and ask again until it has nothing left to change.
+Before a pod is first shrunk, its original size is put in an annotation, which is removed once the
+kubelet reports that size again. Whoever may patch the pod can edit the annotation, so a restore
+stays within the administrator's ceiling. A terminating pod is asked to have its size back at once.
+
+The controller, the restorer of abandoned pods and `kubepace release --jobs` all call
+`next_pod_change`, and call it again until it has nothing left to change.
 """
 
 import math
@@ -18,9 +22,9 @@ from kubepace.api.names import (
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu
 
-MILLICORE = 0.001
+_MILLICORE = 0.001
 # The kubelet reports at least 2m of a request, and systemd rounds a limit up to 10m.
-REQUEST_TOLERANCE, LIMIT_TOLERANCE = 0.0015, 0.0105
+_REQUEST_TOLERANCE, _LIMIT_TOLERANCE = 0.0015, 0.0105
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,7 +38,7 @@ class PodView:
     """What the container's status reports."""
     annotations: Mapping[str, str]
     recorded: Size | None = None
-    """The written size in those annotations, which a tenant may have edited."""
+    """The original size in those annotations, which a tenant may have edited."""
     ceiling: float = math.inf
     """The most CPU that the administrator lets a restore give it."""
     is_terminating: bool = False
@@ -45,6 +49,8 @@ class PodView:
 
 @dataclass(frozen=True, slots=True)
 class PodGoal:
+    """The state that a paced pod should be brought to."""
+
     original: Size
     restore: bool = False
     protect: bool = False
@@ -53,19 +59,22 @@ class PodGoal:
 
 @dataclass(frozen=True, slots=True)
 class PodChange:
+    """One patch of a pod's annotations, one resize, or both."""
+
     annotations: Mapping[str, str | None]
-    """None removes one."""
+    """A value of None removes that annotation."""
     size: Size | None = None
 
 
 def next_pod_change(pod: PodView, goal: PodGoal) -> PodChange | None:
-    """The next change that brings a pod to its goal, or None if there is none to make just now."""
+    """Return the next change that brings a pod to its goal, or None if there is none just now."""
     is_leaving = pod.has_ended or pod.is_terminating
     wanted = eviction_annotations(pod.annotations, protect=goal.protect and not is_leaving)
     target, size = restored_size(pod, goal.original), None
     if not is_leaving:
+        sizes = _size_annotations(pod, goal)
         is_done = goal.restore and is_restored(pod, goal.original)
-        wanted |= {key: None if is_done else text for key, text in _record(pod, goal).items()}
+        wanted |= dict.fromkeys(sizes) if is_done else sizes
         size = target if goal.restore else None
     elif not pod.has_ended and _is_smaller(pod.requested, target):
         size = target
@@ -75,52 +84,49 @@ def next_pod_change(pod: PodView, goal: PodGoal) -> PodChange | None:
 
 
 def eviction_annotations(annotations: Mapping[str, str], *, protect: bool) -> dict[str, str | None]:
-    """The eviction marks to set or remove. One that the user has set or edited stays as it is."""
+    """Return the annotations to set or remove. One that the user has set or edited is left out."""
     listed = annotations.get(OWN_MARKS_ANNOTATION, "").split(",")
     ours = [
         key
         for key, text in EVICTION_MARKS.items()
         if key not in annotations or (key in listed and annotations[key] == text)
     ]
-    marks = {key: EVICTION_MARKS[key] if protect else None for key in ours}
-    return marks | {OWN_MARKS_ANNOTATION: ",".join(ours) if protect and ours else None}
+    changes = {key: EVICTION_MARKS[key] if protect else None for key in ours}
+    return changes | {OWN_MARKS_ANNOTATION: ",".join(ours) if protect and ours else None}
 
 
 def within_ceiling(pod: PodView, original: Size) -> Size:
-    """A written size, cut to the administrator's ceiling or to what the pod has already."""
+    """Cut an original size to the administrator's ceiling or to what the pod has already."""
     cpu = min(original.cpu, max(pod.ceiling, pod.requested.cpu))
     if original.limit is None:
         return Size(cpu=cpu)
     limit = min(original.limit, max(pod.ceiling, pod.requested.limit or 0.0, cpu))
     # A request that came to equal the limit could change the pod's QoS class.
     if cpu == limit and original.cpu < original.limit:
-        cpu = round(cpu - MILLICORE, 3)
+        cpu = round(cpu - _MILLICORE, 3)
     return Size(cpu=cpu, limit=limit)
 
 
 def restored_size(pod: PodView, original: Size) -> Size:
-    """The nearest to the written size that a resize can give: it removes no request or limit."""
+    """Return the size nearest to the original, given that no resize removes a request or limit."""
     original, present = within_ceiling(pod, original), pod.requested
     cpu = original.cpu or present.cpu
     if present.limit is None:
         return Size(cpu=cpu)
     if original.limit is not None:
         return Size(cpu=cpu, limit=max(original.limit, cpu))
-    return Size(cpu=cpu, limit=max(present.limit, round(cpu + MILLICORE, 3)))
+    return Size(cpu=cpu, limit=max(present.limit, round(cpu + _MILLICORE, 3)))
 
 
 def is_restored(pod: PodView, original: Size) -> bool:
     target, allocated = restored_size(pod, original), pod.allocated
-    has_limit = abs((allocated.limit or 0.0) - (target.limit or 0.0)) < LIMIT_TOLERANCE
-    return (
-        pod.requested == target
-        and abs(allocated.cpu - target.cpu) < REQUEST_TOLERANCE
-        and has_limit
-    )
+    has_limit = abs((allocated.limit or 0.0) - (target.limit or 0.0)) < _LIMIT_TOLERANCE
+    has_request = abs(allocated.cpu - target.cpu) < _REQUEST_TOLERANCE
+    return pod.requested == target and has_request and has_limit
 
 
 def restore_obstacle(pod: PodView, original: Size) -> Reason | None:
-    """Why the kubelet has not granted a restore that has been asked for."""
+    """Return why the kubelet has not granted a restore that has been asked for."""
     if pod.pending is None or pod.requested != restored_size(pod, original):
         return None
     return Reason(pod.pending.reason, not_restored_message(pod, original, pod.pending.message))
@@ -139,7 +145,7 @@ def restored_message(pod: PodView, original: Size) -> str:
     return message
 
 
-def _record(pod: PodView, goal: PodGoal) -> dict[str, str]:
+def _size_annotations(pod: PodView, goal: PodGoal) -> dict[str, str]:
     request, limit = (round(side * 1000) for side in (goal.original.cpu, goal.original.limit or 0))
     return {
         WRITTEN_CPU_ANNOTATION: f"{request}m/{limit}m",

@@ -1,47 +1,42 @@
-"""How long a job can be left alone. A steady job with hours to go needs few decisions."""
+"""When to reconcile a job again.
+
+New samples and changes in the cluster wake a job, so the timer mostly covers their absence. A
+steady job with long to go waits for a fiftieth of its time left, and at most five minutes.
+Meanwhile the target gives each of its samples only the cheap checks at the end of this module.
+"""
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
 from kubepace.common.samples import Usage
-from kubepace.deadlinejob.policy.accounting import Tracked
-from kubepace.deadlinejob.policy.resize import ANSWER_SECONDS
+from kubepace.deadlinejob.policy.accounting import active_runs
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
 
-# New samples and changes in the cluster wake a job; this only covers their absence.
-IDLE_SECONDS = 15.0
-# Time alone moves a plan by about this share of the time left, which its reserves absorb.
-UNATTENDED_SHARE = 0.02
-LONGEST_UNATTENDED = 300.0
-# Until then, the samples do not show what a resize has done.
-SETTLING_SECONDS = 60.0
-STEADY_SAMPLES = 3
-# A change in use beyond this share is news, and wakes a job that was left alone.
-STRAYING = 0.2
+IDLE_SECONDS = PARAMETERS.idle_seconds
 
 
 def next_reconcile_in(
-    spec: DeadlineJobSpec,
-    status: DeadlineJobStatus,
-    workload: Workload,
-    tracked: Tracked,
-    now: float,
+    spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload, now: float
 ) -> float:
+    """Return the seconds until the deadline, a retry or the routine reconcile, if that is first."""
+    runs = active_runs(workload, status.runs)
     times = [status.deadline_at, status.refusal and status.refusal.retry_at]
-    for run, record in tracked:
+    for run, record in runs:
         times.append(record.refusal and record.refusal.retry_at)
         if run.obstacle or run.state is RunState.WAITING:
-            times.append(now + ANSWER_SECONDS)
-    idle = IDLE_SECONDS
+            times.append(now + PARAMETERS.answer_seconds)
+    wait = PARAMETERS.idle_seconds
     is_held_back = spec.suspend and workload.state is RunState.ABSENT and not workload.stall
-    # Step compares on a period of its own.
-    is_predictive = bool(tracked) and spec.policy.type == "Predictive"
-    if is_held_back or (is_predictive and all(_is_steady(*each, now) for each in tracked)):
-        ends = [status.deadline_at or now, workload.kill_at, *(run.kill_at for run, _ in tracked)]
+    # The Step policy compares on a period of its own, so it is never left to wait.
+    is_steady = runs and spec.policy.type == "Predictive" and all(_is_steady(*r, now) for r in runs)
+    if (is_held_back or is_steady) and not status.pod_refusal:
+        ends = [status.deadline_at or now, workload.kill_at, *(run.kill_at for run, _ in runs)]
         left = min(filter(None, ends)) - (spec.margin or 0.0) - now
         iterations_left = spec.work.iterations - status.iterations_done
-        runs_left = iterations_left * workload.completions / max(len(tracked), 1)
-        idle = max(idle, min(UNATTENDED_SHARE * left / max(runs_left, 1), LONGEST_UNATTENDED))
-    return min([idle, *(at - now + 0.05 for at in times if at and at >= now)])
+        runs_left = iterations_left * workload.completions / max(len(runs), 1)
+        steady_wait = PARAMETERS.steady_wait_share * left / max(runs_left, 1)
+        wait = max(wait, min(steady_wait, PARAMETERS.steady_wait_seconds))
+    return min([wait, *(at - now + 0.05 for at in times if at and at >= now)])
 
 
 def _is_steady(run: Run, record: RunStatus, now: float) -> bool:
@@ -50,21 +45,22 @@ def _is_steady(run: Run, record: RunStatus, now: float) -> bool:
         isinstance(readings.usage, Usage)
         and readings.usage_error is None
         and now - readings.usage.at < readings.stale_after
-        and len(record.samples) >= STEADY_SAMPLES
+        and len(record.samples) >= PARAMETERS.steady_samples
         and run.requested == run.allocated
-        and now - (record.requested_at or 0.0) > SETTLING_SECONDS
+        and now - (record.requested_at or 0.0) > PARAMETERS.settling_seconds
         and record.refusal is None
         and record.late_since is None
     )
 
 
 def has_overrun(expected_work: float | None, sample: Usage) -> bool:
+    """Tell whether a run has used more CPU time than its whole work was expected to take."""
     return expected_work is not None and sample.cpu_seconds > expected_work
 
 
-def usage_has_changed(
-    expected_cores: float, allocated: float, before: Usage, sample: Usage
-) -> bool:
+def usage_has_changed(expected: float, allocated: float, before: Usage, sample: Usage) -> bool:
+    """Tell whether the cores in use between two samples are far from the `expected` cores."""
     cores = (sample.cpu_seconds - before.cpu_seconds) / (sample.at - before.at)
     # CPU above the request is luck, and its coming and going changes no plan at once.
-    return abs(min(cores, allocated) - min(expected_cores, allocated)) > STRAYING * allocated
+    change = abs(min(cores, allocated) - min(expected, allocated))
+    return change > PARAMETERS.usage_change_share * allocated

@@ -1,11 +1,19 @@
-"""Keeps a DeadlineJob's pods recorded and marked while it paces them, and restores them after."""
+"""Which pods of a job to annotate or restore, and the Restored condition that reports on it.
 
-from collections.abc import Iterator
+A resized pod gets its original size back when the job is suspended, goes into Recommend mode, is
+released, or ends while the pod still runs. `pod_changes.py` decides the steps for one pod.
+
+A node whose pods were shrunk looks underused, so an autoscaler would drain it. A pod below its
+original request is therefore protected from eviction, unless the spec says `evictable`. The
+protection ends at the deadline, so that a job that hangs cannot keep a node for ever.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.deadlinejob.status import DeadlineJobStatus
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Size
 from kubepace.api.resource import Mode, Reason
 from kubepace.deadlinejob.policy.pod_changes import (
     PodGoal,
@@ -21,41 +29,38 @@ RESTORED = "Restored"
 RESTORE_REFUSED = "RestoreRefused"
 CANNOT_ANNOTATE = "CannotAnnotate"
 
-Goals = list[tuple[Run, PodView, PodGoal]]
-
 
 def as_released(job: DeadlineJob) -> DeadlineJob:
-    """The job as it is treated while the administrator has released all jobs."""
+    """Return the job as it is treated after `kubepace release --jobs`: in Recommend mode."""
     return job.model_copy(update={"spec": job.spec.model_copy(update={"mode": Mode.RECOMMEND})})
 
 
-def with_pod_changes(
+def with_pod_updates(
     spec: DeadlineJobSpec,
     status: DeadlineJobStatus,
     workload: Workload,
     actions: tuple[Action, ...],
     now: float,
-) -> tuple[Action, ...]:
-    """Adds the changes to pods that go with `actions`, and reports on any restore."""
+) -> tuple[DeadlineJobStatus, tuple[Action, ...]]:
+    """Add the updates of pods that go with `actions`, and report on any restore."""
     is_in_time = status.deadline_at is not None and now <= status.deadline_at
     protects = spec.may_act and not spec.evictable and is_in_time
     goals = list(_goals(spec, status, workload, protects=protects))
-    # A pod has one record, so a container that is no longer the paced one is restored first.
-    held_back = {run.id for run, _, goal in goals if goal.restore}
+    # The annotations cover one container, so one that is no longer paced is restored first.
+    restoring = {run.id: (pod, goal.original) for run, pod, goal in goals if goal.restore}
     actions = tuple(
         replace(action, protects=protects) if isinstance(action, Resize) else action
         for action in actions
-        if not (isinstance(action, Resize) and action.run.id in held_back)
+        if not (isinstance(action, Resize) and action.run.id in restoring)
     )
     resized = {action.run.id for action in actions if isinstance(action, Resize)}
-    amends = [UpdatePod(run, goal) for run, pod, goal in goals if next_pod_change(pod, goal)]
-    if not amends:
-        status.pod_refusal = None
+    updates = [UpdatePod(run, goal) for run, pod, goal in goals if next_pod_change(pod, goal)]
+    status = status.model_copy(update={"pod_refusal": status.pod_refusal if updates else None})
     if not status.finished:
-        _report(spec, status, [each for each in goals if each[2].restore], now)
+        _set_restored(spec, status, restoring.values(), now)
     if status.pod_refusal and now < status.pod_refusal.retry_at:
-        return actions
-    return (*actions, *(amend for amend in amends if amend.run.id not in resized))
+        return status, actions
+    return status, (*actions, *(update for update in updates if update.run.id not in resized))
 
 
 def _goals(
@@ -75,21 +80,21 @@ def _goals(
             yield run, pod, PodGoal(run.original, restore, protect)
 
 
-def _report(spec: DeadlineJobSpec, status: DeadlineJobStatus, goals: Goals, now: float) -> None:
+def _set_restored(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    restoring: Iterable[tuple[PodView, Size]],
+    now: float,
+) -> None:
     before, refusal = status.condition(RESTORED), status.pod_refusal
-    staying = [
-        (pod, g.original) for _, pod, g in goals if not (pod.is_terminating or pod.has_ended)
-    ]
+    staying = [(pod, size) for pod, size in restoring if not (pod.is_terminating or pod.has_ended)]
     waiting = [each for each in staying if not is_restored(*each)]
     if not waiting:
         if before and before.status != "True":
-            done = (
-                restored_message(*staying[0])
-                if len(staying) == 1
-                else "Its pods are as written again"
-            )
-            status.record(Reason(RESTORED, done), now)
-            status.set_condition(RESTORED, True, Reason(RESTORED, done), now)
+            several = "Its pods are back at their original size"
+            done = Reason(RESTORED, restored_message(*staying[0]) if len(staying) == 1 else several)
+            status.record(done, now)
+            status.set_condition(RESTORED, True, done, now)
         if spec.may_act:
             status.drop_condition(RESTORED)
         return
@@ -97,7 +102,7 @@ def _report(spec: DeadlineJobSpec, status: DeadlineJobStatus, goals: Goals, now:
     if refusal and refusal.reason == RESTORE_REFUSED:
         obstacle = Reason(refusal.reason, refusal.message)
     if obstacle is None:
-        under_way = Reason("Restoring", "Its pods are being given their written size back")
+        under_way = Reason("Restoring", "Its pods are being given their original size back")
         status.set_condition(RESTORED, None, under_way, now)
         return
     if not before or before.reason != obstacle.reason:

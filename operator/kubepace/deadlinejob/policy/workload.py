@@ -1,25 +1,26 @@
-"""MERGED: A frozen view of the work behind a DeadlineJob, in terms that every target shares.
+"""The snapshot that goes into a decision (`Workload`), and the actions that come out of it.
 
-A node that only paced jobs keep awake can sleep sooner if they are not paced.
+Every target describes its work in these terms, so the decision does not know whether it has a
+Job, a pod, a Chronos job or a Marathon app. CPU is in cores, and times are seconds since the epoch.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import Size, WorkloadRef
-from kubepace.api.resource import Mode, Reason
+from kubepace.api.resource import Reason
 from kubepace.common.samples import Progress, Rate, Usage
 from kubepace.deadlinejob.history.policy.records import HistorySnapshot
-from kubepace.deadlinejob.pacing.model import Goal, InPlace, Plan, Resizing
+from kubepace.deadlinejob.pacing.model import InPlace, Resizing
 from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView
 from kubepace.deadlinejob.progress.candidates import ReaderState
 
 
 class RiskReason(StrEnum):
-    """Why a job is at risk."""
+    """The reasons of the AtRisk condition."""
 
     CPU_MAX_TOO_LOW = "CpuMaxTooLow"
     LIMIT_TOO_LOW = "LimitTooLow"
@@ -40,20 +41,22 @@ class RiskReason(StrEnum):
 
 
 class RunState(Enum):
+    """The state of a run, or of a whole workload."""
+
     ABSENT = auto()
     WAITING = auto()
     RUNNING = auto()
     SUCCEEDED = auto()
     FAILED = auto()
     STOPPED = auto()
-    """Ended by the operator."""
+    """The operator ended it, under `onMiss: Stop`."""
     LOST = auto()
-    """Gone, with its outcome unknown."""
+    """It is gone, and its outcome is unknown."""
 
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
-    """What stands between a run and the CPU that was asked for it."""
+    """The reason why an action was refused, or why a run lacks the CPU that it has requested."""
 
     reason: str
     message: str
@@ -65,19 +68,24 @@ class Obstacle:
 
 @dataclass(frozen=True, slots=True)
 class CpuBounds:
-    """The sizes that the surroundings allow, whatever `spec.cpu` says."""
+    """The sizes that the pod and its namespace allow, whatever `spec.cpu` says."""
 
     lowest: float = 0.0
     highest: float = math.inf
     why_highest: Reason | None = None
     why_fixed: Reason | None = None
-    """Set if the size can never change."""
+    """Why the size can never change, if it cannot."""
     why_lowest: Reason | None = None
-    """Set if the owner should be told why the run is not given less than `lowest`."""
+    """Why the run is not given less than `lowest`, if its owner should be told."""
+
+    def clamp(self, cpu: float) -> float:
+        return round(min(max(cpu, self.lowest), self.highest), 3)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Readings:
+    """The newest CPU usage and progress that the background polls have for one run."""
+
     is_waiting: bool = False
     """A source has been asked for the first time, and has yet to answer."""
     usage: Usage | Rate | None = None
@@ -88,7 +96,7 @@ class Readings:
     log: ReaderState | None = None
     """What the log has said so far. Its poll reads it, since that can take long."""
     value: Progress | None = None
-    """A polled report."""
+    """The progress that an HTTP endpoint or a query has reported."""
     of_whole: bool = False
     """`value` is about the whole iteration, not this run."""
     progress_read_at: float | None = None
@@ -98,6 +106,8 @@ class Readings:
 
 @dataclass(frozen=True, slots=True)
 class BoundPod:
+    """A pod that has been scheduled to a node."""
+
     uid: str
     node: str
 
@@ -111,7 +121,7 @@ class Run:
     state: RunState
     created_at: float
     placed_at: float | None
-    """Since when it holds CPU. None until it has a node."""
+    """When it was given a node, from which time it holds CPU."""
     pod: BoundPod | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -121,15 +131,17 @@ class Run:
     allocated: float
     original: Size | None = None
     """What its pod asked for before anybody paced it. None for a task on Mesos."""
+    is_resized: bool = False
+    """The operator has resized its pod. `with_original_sizes` sets this, not the target."""
     view: PodView | None = None
-    """Its pod's record and marks. Only the newest run of a pod has one."""
+    """Its pod's sizes and annotations. Only the newest run of a pod has them."""
     capped: bool = False
-    """It cannot use more than it holds."""
+    """It cannot use more CPU than it is allocated."""
     limit: float | None = None
     limit_follows: bool = False
     """A resize would move its limit too."""
     limit_is_low: bool = False
-    """Any resize, even to the same request, would put its limit back up to the written one."""
+    """Any resize, even to the same request, would put its limit back up to the original one."""
     memory: float | None = None
     """The bytes that its whole pod requests."""
     locked: bool = False
@@ -138,7 +150,7 @@ class Run:
     obstacle: Obstacle | None = None
     """Why `requested` has not been granted."""
     waiting_for: str | None = None
-    """Set when something has gone wrong with its start."""
+    """What has gone wrong with its start, if anything."""
     readings: Readings = Readings()
 
     @property
@@ -153,27 +165,27 @@ class Workload:
     state: RunState
     ref: WorkloadRef | None = None
     spec_hash: str | None = None
-    """Of the definition that it was started from, if the operator started it."""
+    """The hash of the definition that it was started from, if the operator started it."""
     original: Size | None = None
-    """The size in that definition: before the first run, and where its runs start at another."""
+    """The size in that definition, if no run exists yet or the runs start at another size."""
     is_under_kueue: bool = False
     needs_release: bool = False
     """Something is left to do once its outcome is recorded."""
     to_undo: WorkloadRef | None = None
     """What must be released when the DeadlineJob ends, or is deleted."""
     notes: Json | None = None
-    """What the target must be told again next time."""
+    """The target's own state, which is kept for it in `status.target`."""
     resizing: Resizing = InPlace()
     resizes: int | None = None
-    """Set by a target that counts confirmed resizes itself."""
+    """The number of confirmed resizes, if the target counts them itself."""
     clock_start: float | None = None
-    """What a deadline that is a duration counts from, if not from creation."""
+    """The time that a duration deadline counts from, if not the DeadlineJob's creation."""
     created_at: float | None = None
     ended_at: float | None = None
     kill_at: float | None = None
     """When it will be killed."""
     kill_timer_name: str = "the Job's activeDeadlineSeconds"
-    """The timer that sets `cutoff`."""
+    """The timer that sets `kill_at`."""
     notices: tuple[Reason, ...] = ()
     """What its owner should be told once, though nothing is wrong."""
     message: str = ""
@@ -184,43 +196,52 @@ class Workload:
     wrap_up: float = 0.0
     """The extra seconds that may pass after a run has ended, before it counts."""
     runs: tuple[Run, ...] = ()
-    """Oldest first."""
+    """Its runs, oldest first."""
     bounds: CpuBounds = CpuBounds()
-    """Of a run that does not exist yet."""
+    """The bounds of a run that does not exist yet."""
     obstacle: Obstacle | None = None
     """Why it has fewer runs than it should."""
     stall: Reason | None = None
-    """A mistake that only the user can mend."""
+    """An error that only the user can fix."""
     history_snapshot: HistorySnapshot | None = None
-    """Set while the job has a history key, and has yet to take its history for good."""
+    """The job's WorkHistory, for as long as the job has yet to learn from it."""
+
+    @property
+    def width(self) -> int:
+        """The number of runs that go side by side."""
+        return max(1, min(self.parallelism, self.completions))
 
     @property
     def is_wrapping_up(self) -> bool:
-        """All its work is done, though it has not been declared complete."""
+        """Whether all its work is done, though it has not been declared complete."""
         return self.succeeded >= self.completions and not any(run.active for run in self.runs)
 
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """The action that starts the next iteration."""
+
     cpu: float | None
-    """None starts it as written."""
+    """None starts it at its original size."""
     why: Reason
 
 
 @dataclass(frozen=True, slots=True)
 class Resize:
+    """The action that changes a run's CPU request."""
+
     run: Run
     cpu: float
     why: Reason | None
     """None for a retry, which is not a new decision."""
     restarts: bool = False
     protects: bool = False
-    """A pod that this leaves smaller than written is first marked against eviction."""
+    """A pod that this leaves below its original size first gets the eviction annotations."""
 
 
 @dataclass(frozen=True, slots=True)
 class UpdatePod:
-    """Brings a pod's record and eviction marks up to date, or takes a step of its restore."""
+    """The action that updates a pod's annotations, or takes a step of its restore."""
 
     run: Run
     goal: PodGoal
@@ -228,11 +249,15 @@ class UpdatePod:
 
 @dataclass(frozen=True, slots=True)
 class Stop:
+    """The action that ends a late workload. `on_miss.py` decides when."""
+
     workload: WorkloadRef
 
 
 @dataclass(frozen=True, slots=True)
 class Release:
+    """The action that cleans up after a workload, once its outcome is recorded."""
+
     workload: WorkloadRef
     abandoned: bool = False
     """The DeadlineJob is being deleted before its end."""
@@ -242,24 +267,14 @@ Action = Launch | Resize | UpdatePod | Stop | Release
 
 
 def starts_something(action: Action) -> bool:
-    """Such an action is recorded before it is tried, since its answer may be lost."""
+    """Tell whether the action must be recorded before it is tried, as its answer may be lost."""
     return isinstance(action, Launch) or (isinstance(action, Resize) and action.restarts)
 
 
 def is_paced(spec: DeadlineJobSpec, run: Run) -> bool:
-    is_steered = spec.mode is Mode.ENFORCE and not spec.suspend
-    return is_steered and run.active and not run.bounds.why_fixed
+    return spec.may_act and run.active and not run.bounds.why_fixed
 
 
 def paced_pods(spec: DeadlineJobSpec, workload: Workload) -> dict[str, str]:
-    """The node of each, by its UID."""
+    """Return the node of each paced pod, by the pod's UID."""
     return {run.pod.uid: run.pod.node for run in workload.runs if run.pod and is_paced(spec, run)}
-
-
-def run_at_max(
-    spec: DeadlineJobSpec, run: Run, goal: Goal, plan: Plan, nodes: frozenset[str]
-) -> Plan:
-    if not (run.pod and run.pod.node in nodes and is_paced(spec, run)):
-        return plan
-    message = f"Only paced jobs keep the node {run.pod.node} awake, and it can sleep once they end"
-    return replace(plan, desired=goal.max_cpu, reason="Hurried", message=message)

@@ -1,6 +1,7 @@
-"""MERGED: What each run on a full node claims, and what it is told. CPU is in cores.
+"""The claim that each run on a full node makes, the answer that it gets, and who owes whom.
 
-Who owes whom. Each run writes down only what it has given itself, as it shrinks.
+Each run records only what it has given itself, as it shrinks. A debt is the difference between
+the records of the two sides. CPU is in cores.
 """
 
 import math
@@ -12,12 +13,14 @@ from kubepace.api.resource import Reason
 
 # A loan takes a few seconds. One that has not come about by then has lost its room to another.
 DEAL_SECONDS = 25.0
-# After a restart, every job has been looked at by then.
+# After a restart, every job has been reconciled by then.
 ROLL_CALL_SECONDS = 60.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CpuNeeds:
+    """The sizes that matter to a run with a forecast."""
+
     least: float | None
     """With less, it is forecast to be late. None if no size that it may have is enough."""
     floor: float
@@ -30,6 +33,8 @@ class CpuNeeds:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CpuClaim:
+    """What one run has and needs, as the other runs on its node see it."""
+
     id: str
     namespace: str
     job: str
@@ -42,7 +47,7 @@ class CpuClaim:
     desired: float
     lowest: float = 0.0
     highest: float = math.inf
-    is_steered: bool = True
+    is_paced: bool = True
     needs: CpuNeeds | None = None
     """None for a run with no forecast to trust. It does not lend."""
     could_use: float | None = None
@@ -57,7 +62,7 @@ class CpuClaim:
 
     @property
     def size(self) -> float:
-        """What it holds, not counting what it is about to give up."""
+        """The CPU that it holds, not counting what it is about to give up."""
         return min(self.allocated, self.requested)
 
     def clamped(self, cpu: float) -> float:
@@ -69,14 +74,14 @@ class CpuClaim:
 
     @property
     def contends(self) -> bool:
-        """It needs to hear from its neighbours."""
+        """Whether it is short of CPU, so that its neighbours must make claims too."""
         is_asking = self.loan is not None and self.loan.asked is not None
         is_short = self.is_behind or (self.could_use or 0.0) > self.allocated
         return is_asking or (is_short and (self.is_refused or self.is_waiting))
 
     def is_dealing(self, now: float) -> bool:
         loan = self.loan
-        if loan is None or loan.asked is None or not self.is_steered:
+        if loan is None or loan.asked is None or not self.is_paced:
             return False
         return self.allocated < loan.asked and now - (loan.asked_at or 0.0) < DEAL_SECONDS
 
@@ -92,7 +97,7 @@ class NodeClaims:
     """Runs that were party to a loan, and have been seen to withdraw their claim."""
 
     def awaits(self, run: str, now: float) -> bool:
-        """A run that has not been heard from since a restart has not therefore ended."""
+        """Tell whether a run may still make its first claim since the operator restarted."""
         return run not in self.claims and run not in self.left and self.is_new(now)
 
     def is_new(self, now: float) -> bool:
@@ -104,9 +109,9 @@ class Share:
     """The answer to one claim. With the defaults, the run is paced as if it were alone."""
 
     loan: Loan | None = None
-    """What it is to remember."""
+    """The loan to keep in the run's record."""
     cpu: float | None = None
-    """The size to ask for, whatever it wishes."""
+    """The size to ask for, whatever the pacing policy desires."""
     may_grow: bool = True
     why: Reason | None = None
     goes_after: tuple[str, ...] = ()
@@ -118,23 +123,23 @@ def rounded(cpu: float) -> float:
 
 
 def owed(claim: CpuClaim, to: CpuClaim) -> float:
-    """What it has borrowed from that run, and must give back whether it can spare it or not."""
-    if not (claim.is_steered and claim.loan and to.loan):
+    """Return what `claim` has borrowed from `to`, and must give back even if it needs it."""
+    if not (claim.is_paced and claim.loan and to.loan):
         return 0.0
     still_holds = claim.size - max(claim.loan.own, claim.lowest)
     return rounded(max(min(_balance(claim, to), still_holds, to.loan.own - to.allocated), 0.0))
 
 
 def given_for(giver: CpuClaim, asker: CpuClaim) -> float:
-    """What it has given for the other's latest request."""
+    """Return what the giver has given for the asker's latest request."""
     party = _party(giver, asker)
     if party and asker.loan and party.last_asked_at == asker.loan.asked_at:
         return party.last_given or 0.0
     return 0.0
 
 
-def naming(asker: CpuClaim, giver: CpuClaim) -> Party:
-    """The asker's entry for a run that is yet to give. An account that one has closed is even."""
+def party_for(asker: CpuClaim, giver: CpuClaim) -> Party:
+    """Return the asker's entry for a run that is yet to give. A closed account counts as even."""
     given = rounded(_given(giver, asker) - _balance(asker, giver))
     return Party(job=giver.job, given=given or None)
 
@@ -150,7 +155,7 @@ def after_giving(giver: CpuClaim, cpu: float, asker: CpuClaim) -> Loan:
 
 
 def before_giving(giver: CpuClaim, asker: CpuClaim) -> CpuClaim:
-    """For a shrink that was written down but has not been seen, and so is decided again."""
+    """Take back a shrink that was recorded but has not been seen, so that it is decided again."""
     if not (cpu := given_for(giver, asker)):
         return giver
     party = Party(job=asker.job, given=rounded(_given(giver, asker) - cpu) or None)

@@ -1,16 +1,12 @@
-"""MERGED: Makes one loan: raise the borrower, wait until the kubelet defers that, shrink the lenders.
+"""The life of one loan: raise the borrower, wait until the kubelet defers that, shrink the lenders.
 
-The borrower writes down the sizes that its lenders are left with, and they only follow. So any
-step can be taken twice, or by another process, without lending twice.
+The scheduler counts a deferred raise, so no pending pod gets the room that the lenders make. The
+borrower records the sizes that its lenders are left with, and they only follow. So any step can be
+taken twice, or by another process, without lending twice. A loan that is being made is a *deal*.
+When the borrower has ended or shrunk, each lender asks once for its old size.
 
-Keeps a loan that has been made, and ends it.
-
-What each run can give up, and whom to take it from.
-
-Raises that wait at the kubelet and that nobody will withdraw, such as a suspended job's.
-
-The kubelet may serve one first if it fits in the room that a loan makes. So that room must hold
-every one that fits, and can ignore those that do not.
+A job that is no longer paced, such as a suspended one, may have left a raise waiting. The kubelet
+may serve that first if it fits, so a loan makes room for every such raise that is small enough.
 """
 
 import math
@@ -26,18 +22,23 @@ from kubepace.deadlinejob.lending.policy.claims import (
     after_giving,
     before_giving,
     given_for,
-    naming,
     owed,
+    party_for,
     rounded,
     was_in_debt,
 )
 
-# A resting job makes a new claim at least every five minutes.
+# A steady job makes a new claim at least every five minutes.
 OFFER_SECONDS = 330.0
 # Offers move with every sample. A raise that counted on all of them would often be just too large.
 COUNTED_ON = 0.9
 # Less than this share of a run's size is not worth a resize.
 WORTHWHILE = 0.05
+# From the start of one loan until the same run tries for another. The samples then show the first.
+RETRY_SECONDS = DEAL_SECONDS + 15.0
+# A lender asks for nothing until what it should keep has grown by this factor.
+CONTENT = 1.1
+MILLICORE = 0.001
 
 
 def spare(claim: CpuClaim, now: float) -> float:
@@ -61,8 +62,8 @@ def counted_on(offer: float) -> float:
     return math.floor(COUNTED_ON * offer * 1000) / 1000
 
 
-def collect(gap: float, offers: dict[str, float]) -> dict[str, float] | None:
-    """Exactly `gap`, from as few as may be. None if they do not have it."""
+def _collect(gap: float, offers: dict[str, float]) -> dict[str, float] | None:
+    """Take exactly `gap` from as few lenders as possible. None if they do not have it."""
     taken: dict[str, float] = {}
     largest_first = sorted(offers, key=lambda run: (-offers[run], run))
     for most in (counted_on, rounded):
@@ -72,11 +73,8 @@ def collect(gap: float, offers: dict[str, float]) -> dict[str, float] | None:
     return None if gap > 0 else taken
 
 
-MILLICORE = 0.001
-
-
-def room_needed(more: float, node: NodeClaims) -> float:
-    """For a run to be sure of growing by `more`."""
+def _room_needed(more: float, node: NodeClaims) -> float:
+    """Return the room that a run needs to be sure of growing by `more`."""
     for lack in _lacks(node):
         if lack <= rounded(more):
             more += lack
@@ -84,7 +82,7 @@ def room_needed(more: float, node: NodeClaims) -> float:
 
 
 def room_usable(room: float, node: NodeClaims) -> float:
-    """The most that a run can be sure of growing by."""
+    """Return the most that a run can be sure of growing by in this much room."""
     most = served = 0.0
     for lack in (*_lacks(node), math.inf):
         most = max(most, min(room, lack - MILLICORE) - served)
@@ -93,7 +91,7 @@ def room_usable(room: float, node: NodeClaims) -> float:
 
 
 def _lacks(node: NodeClaims) -> list[float]:
-    stuck = (claim for claim in node.claims.values() if claim.is_waiting and not claim.is_steered)
+    stuck = (claim for claim in node.claims.values() if claim.is_waiting and not claim.is_paced)
     return sorted(rounded(c.requested - c.allocated) for c in stuck if c.requested > c.allocated)
 
 
@@ -125,13 +123,13 @@ def carry_on(borrower: CpuClaim, loan: Loan, node: NodeClaims, now: float) -> di
         return _call_off(borrower, loan)
     others = (claim for claim in node.claims.values() if claim.id != borrower.id)
     # The kubelet might give the room to any other raise that is waiting.
-    if any(claim.is_steered and claim.requested > claim.allocated for claim in others):
+    if any(claim.is_paced and claim.requested > claim.allocated for claim in others):
         return waiting
     return waiting | {each.id: _lend(each, loan.leaves[each.id], borrower) for each in to_shrink}
 
 
-def receipt(borrower: CpuClaim, loan: Loan, node: NodeClaims) -> Reason | None:
-    """For a raise that has been granted. None if the room came from elsewhere."""
+def _receipt(borrower: CpuClaim, loan: Loan, node: NodeClaims) -> Reason | None:
+    """Describe a raise that has been granted. None if the room came from elsewhere."""
     lenders = [node.claims[run] for run in loan.leaves if run in node.claims]
     gave = [(each, cpu) for each in lenders if (cpu := given_for(each, borrower))]
     if not gave:
@@ -144,14 +142,14 @@ def receipt(borrower: CpuClaim, loan: Loan, node: NodeClaims) -> Reason | None:
 
 def _name_lenders(borrower: CpuClaim, loan: Loan, node: NodeClaims, now: float) -> dict[str, Share]:
     free = max((borrower.fits or 0.0) - borrower.allocated, 0.0)
-    gap = rounded(room_needed(borrower.requested - borrower.allocated, node) - free)
-    taken = collect(gap, offers_to(borrower, node, now))
+    gap = rounded(_room_needed(borrower.requested - borrower.allocated, node) - free)
+    taken = _collect(gap, offers_to(borrower, node, now))
     if taken is None and node.is_new(now):
         # After a restart, the lenders that it counted on may be yet to make their claims.
         return {borrower.id: Share(loan=loan, cpu=loan.asked)}
     if taken is None:
         return _call_off(borrower, loan)
-    named = {run: naming(borrower, node.claims[run]) for run in taken}
+    named = {run: party_for(borrower, node.claims[run]) for run in taken}
     leaves = {run: rounded(node.claims[run].size - cpu) for run, cpu in taken.items()}
     loan = loan.model_copy(update={"leaves": leaves, "parties": loan.parties | named})
     return {borrower.id: Share(loan=loan, cpu=loan.asked)}
@@ -178,19 +176,13 @@ def _call_off(borrower: CpuClaim, loan: Loan) -> dict[str, Share]:
     return {borrower.id: Share(loan=loan.model_copy(update={"asked": None, "leaves": {}}))}
 
 
-# From the start of one loan until the same run tries for another. The samples then show the first.
-RETRY_SECONDS = DEAL_SECONDS + 15.0
-# A lender asks for nothing until what it should keep has grown by this factor.
-CONTENT = 1.1
-
-
 def is_backing_off(claim: CpuClaim, now: float) -> bool:
     asked_at = claim.loan.asked_at if claim.loan else None
     return asked_at is not None and now - asked_at < RETRY_SECONDS
 
 
 def review_loan(claim: CpuClaim, node: NodeClaims, now: float) -> Share:
-    """For a run that has no part in a loan that is being made."""
+    """Keep or end the loan of a run that has no part in a deal."""
     loan = claim.loan
     if loan is None:
         return Share()
@@ -200,8 +192,8 @@ def review_loan(claim: CpuClaim, node: NodeClaims, now: float) -> Share:
         # Only its lenders can tell whether the raise was granted through them.
         return Share(loan=loan)
     told = _keep_or_end(claim, loan, node, now)
-    if why := receipt(claim, loan, node):
-        # Anything else can wait for the next look.
+    if why := _receipt(claim, loan, node):
+        # Anything else can wait for the next reconcile.
         return Share(
             loan=loan.model_copy(update={"asked": None, "leaves": {}}),
             why=why,
@@ -218,7 +210,7 @@ def _keep_or_end(claim: CpuClaim, loan: Loan, node: NodeClaims, now: float) -> S
     }
     asked_at = loan.asked_at if is_backing_off(claim, now) else None
     kept = Loan(own=loan.own, parties=parties, asked_at=asked_at)
-    if claim.size >= loan.own or not claim.is_steered:
+    if claim.size >= loan.own or not claim.is_paced:
         return Share(loan=kept if parties or asked_at else None)
     if claim.desired < claim.size:
         # It would have given the CPU up by now in any case.
@@ -245,5 +237,5 @@ def _is_other_side(other: CpuClaim | None, claim: CpuClaim, loan: Loan, now: flo
 
 
 def _awaits_receipt(other: CpuClaim | None, claim: CpuClaim) -> bool:
-    """The other is yet to read what this one gave it."""
+    """Tell whether the other run is yet to read what this one gave it."""
     return other is not None and other.loan is not None and claim.id in other.loan.leaves

@@ -1,6 +1,9 @@
-"""MERGED: The one decision for a node: from all its claims, what each run is to do.
+"""The one decision for a node: from all its claims, what each run is to do.
 
-Who gets how much, when there is not enough for all.
+A run borrows when it is below its floor and the node has refused it more, and only if the loan
+puts it on time. A lender that has fallen behind recalls its loan first. When there is not enough
+for all, as many jobs as possible are saved, and among equally many those with the earliest
+deadlines. A run whose work is unknown borrows last.
 """
 
 import math
@@ -26,50 +29,12 @@ from kubepace.deadlinejob.lending.policy.loans import (
     spare,
 )
 
-
-def divide(behind: list[CpuClaim], room: float) -> dict[str, float]:
-    """The size of each run of the jobs that can be on time, earliest deadline first."""
-    jobs: dict[str, list[CpuClaim]] = {}
-    for claim in sorted(behind, key=lambda claim: (claim.due, claim.id)):
-        jobs.setdefault(claim.job, []).append(claim)
-    # A job is as late as its latest run, so all of its runs are saved or none.
-    hopeful = [(runs, sum(map(_lack, runs))) for runs in jobs.values()]
-    places = _how_many([lack for _, lack in hopeful], room)
-    saved: list[tuple[CpuClaim, CpuNeeds]] = []
-    for rank, (runs, lack) in enumerate(hopeful):
-        later = [each for _, each in hopeful[rank + 1 :]]
-        # An early deadline goes first, unless that would cost two later ones their places.
-        if rounded(room - lack) >= 0 and 1 + _how_many(later, room - lack) >= places:
-            saved += [(claim, claim.needs) for claim in runs if claim.needs]
-            room, places = room - lack, places - 1
-    sizes = {claim.id: claim.allocated + _lack(claim) for claim, _ in saved}
-    floors = [(claim, min(needs.floor, needs.want)) for claim, needs in saved]
-    for claim, level in floors + [(claim, needs.want) for claim, needs in saved]:
-        more = max(min(level - sizes[claim.id], room), 0.0)
-        sizes[claim.id], room = sizes[claim.id] + more, room - more
-    return {run: rounded(size) for run, size in sizes.items()}
-
-
-def _lack(claim: CpuClaim) -> float:
-    if claim.needs is None or claim.needs.least is None:
-        return math.inf
-    return max(claim.needs.least - claim.allocated, 0.0)
-
-
-def _how_many(lacks: list[float], room: float) -> int:
-    for count, lack in enumerate(sorted(lacks)):
-        room = rounded(room - lack)
-        if room < 0:
-            return count
-    return len(lacks)
-
-
-# A job that is held back never rests, so an older claim is one that is no longer looked after.
-PLEA_SECONDS = 45.0
+# A job that is held back is reconciled often, so an older claim is no longer looked after.
+FRESH_CLAIM_SECONDS = 45.0
 
 
 def share(node: NodeClaims, now: float) -> dict[str, Share]:
-    """By the ID of each claim. Runs of different namespaces know nothing of each other."""
+    """Return the answer to each claim by its ID. Each namespace is decided by itself."""
     shares: dict[str, Share] = {}
     for namespace in {claim.namespace for claim in node.claims.values()}:
         ours = {run: claim for run, claim in node.claims.items() if claim.namespace == namespace}
@@ -78,14 +43,16 @@ def share(node: NodeClaims, now: float) -> dict[str, Share]:
 
 
 def _within_limits(claim: CpuClaim, told: Share) -> Share:
-    """They may have been edited since the loan was made."""
+    """Keep to the run's bounds, which may have been edited since the loan was made."""
     return told if told.cpu is None else replace(told, cpu=claim.clamped(told.cpu))
 
 
 def _share(node: NodeClaims, now: float) -> dict[str, Share]:
     claims = sorted(node.claims.values(), key=lambda claim: (claim.due, claim.id))
     shares = {claim.id: review_loan(claim, node, now) for claim in claims}
-    refused = [claim for claim in claims if claim.is_refused and now - claim.at < PLEA_SECONDS]
+    refused = [
+        claim for claim in claims if claim.is_refused and now - claim.at < FRESH_CLAIM_SECONDS
+    ]
     behind = [claim for claim in refused if claim.is_behind]
     # One loan at a time: the kubelet would serve two waiting raises in an order of its own.
     dealer = next((claim for claim in claims if claim.is_dealing(now)), None)
@@ -96,7 +63,7 @@ def _share(node: NodeClaims, now: float) -> dict[str, Share]:
     else:
         deal = _next_deal(behind, sizes, node, now) or _last_deal(refused, room, node, now)
     if deal:
-        shares = {run: _standing_by(node.claims[run], each) for run, each in shares.items()} | deal
+        shares = {run: _during_deal(node.claims[run], each) for run, each in shares.items()} | deal
     first = sorted({c.job for c in claims if _is_borrower(c, shares[c.id])})
     for claim in behind:
         if claim.id not in sizes | deal and claim.needs and claim.needs.least is not None:
@@ -134,7 +101,7 @@ def _last_deal(
     if not ready:
         return {}
     claims = list(node.claims.values())
-    # Those too that are backing off, or are yet to be refused.
+    # Room is also kept for runs that are behind but backing off, or yet to be refused.
     reserved = divide([claim for claim in claims if claim.is_behind], room)
     room -= sum(size - node.claims[run].allocated for run, size in reserved.items())
     for claim in ready:
@@ -155,13 +122,13 @@ def _raise_for(claim: CpuClaim, sizes: dict[str, float]) -> float | None:
 
 
 def _free(claims: list[CpuClaim]) -> float:
-    """Only the kubelet knows, and says so only of a raise that it defers."""
+    """Return the node's free CPU, which the kubelet reveals only when it defers a raise."""
     # What it said of a raise that is never renewed may be long out of date.
-    said = [c.fits - c.allocated for c in claims if c.fits is not None and c.is_steered]
+    said = [c.fits - c.allocated for c in claims if c.fits is not None and c.is_paced]
     return rounded(max(min(said, default=0.0), 0.0))
 
 
-def _standing_by(claim: CpuClaim, alone: Share) -> Share:
+def _during_deal(claim: CpuClaim, alone: Share) -> Share:
     """Even a loan that has ended is not taken back while another is being made."""
     if alone.cpu is None:
         return replace(alone, may_grow=False)
@@ -170,3 +137,40 @@ def _standing_by(claim: CpuClaim, alone: Share) -> Share:
 
 def _is_borrower(claim: CpuClaim, told: Share) -> bool:
     return told.loan is not None and (told.loan.asked or claim.size) > told.loan.own
+
+
+def divide(behind: list[CpuClaim], room: float) -> dict[str, float]:
+    """Return the size of each run of the jobs that can be on time, earliest deadline first."""
+    jobs: dict[str, list[CpuClaim]] = {}
+    for claim in sorted(behind, key=lambda claim: (claim.due, claim.id)):
+        jobs.setdefault(claim.job, []).append(claim)
+    # A job is as late as its latest run, so all of its runs are saved or none.
+    hopeful = [(runs, sum(map(_lack, runs))) for runs in jobs.values()]
+    places = _how_many([lack for _, lack in hopeful], room)
+    saved: list[tuple[CpuClaim, CpuNeeds]] = []
+    for rank, (runs, lack) in enumerate(hopeful):
+        later = [each for _, each in hopeful[rank + 1 :]]
+        # An early deadline goes first, unless that would cost two later ones their places.
+        if rounded(room - lack) >= 0 and 1 + _how_many(later, room - lack) >= places:
+            saved += [(claim, claim.needs) for claim in runs if claim.needs]
+            room, places = room - lack, places - 1
+    sizes = {claim.id: claim.allocated + _lack(claim) for claim, _ in saved}
+    floors = [(claim, min(needs.floor, needs.want)) for claim, needs in saved]
+    for claim, level in floors + [(claim, needs.want) for claim, needs in saved]:
+        more = max(min(level - sizes[claim.id], room), 0.0)
+        sizes[claim.id], room = sizes[claim.id] + more, room - more
+    return {run: rounded(size) for run, size in sizes.items()}
+
+
+def _lack(claim: CpuClaim) -> float:
+    if claim.needs is None or claim.needs.least is None:
+        return math.inf
+    return max(claim.needs.least - claim.allocated, 0.0)
+
+
+def _how_many(lacks: list[float], room: float) -> int:
+    for count, lack in enumerate(sorted(lacks)):
+        room = rounded(room - lack)
+        if room < 0:
+            return count
+    return len(lacks)
