@@ -13,7 +13,7 @@ import pytest
 import typer
 
 from kubepace import cli
-from kubepace.cli.errors import one_line_errors
+from kubepace.cli import one_line_errors
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, dead_address, serving
 from tests.support.waiting import wait_for

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubepace.api.powernode import PowerNode
-from kubepace.clues.arguments import DeclinedError
-from kubepace.clues.expressions import holds, keywords_of, matching, parse
+from kubepace.clues import DeclinedError
+from kubepace.clues.expressions import evaluate, keywords_of, matching, parse
 
 LABELS = {
     "kubernetes.io/os": "linux",
@@ -66,12 +66,12 @@ KEYWORDS = keywords(
     ids=lambda value: str(value)[:40],
 )
 def test_an_expression_is_matched_against_keywords(text, expected):
-    assert holds(parse(text), KEYWORDS) is expected
+    assert evaluate(parse(text), KEYWORDS) is expected
 
 
 def test_a_machine_that_was_never_seen_has_only_its_name():
-    assert holds(parse('hostname == "n1"'), keywords())
-    assert not holds(parse("gpus == 0"), keywords())
+    assert evaluate(parse('hostname == "n1"'), keywords())
+    assert not evaluate(parse("gpus == 0"), keywords())
 
 
 @pytest.mark.parametrize(
@@ -115,4 +115,4 @@ def test_any_text_is_refused_or_has_an_answer(text):
         steps = parse(text)
     except DeclinedError:
         return
-    assert holds(steps, KEYWORDS) in (True, False)
+    assert evaluate(steps, KEYWORDS) in (True, False)

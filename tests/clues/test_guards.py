@@ -13,11 +13,10 @@ from pydantic import ValidationError
 
 from kubepace.api.powernode import OnceAction
 from kubepace.api.settings import CluesSettings, Settings
-from kubepace.clues import capacity_requests, machines
-from kubepace.clues.arguments import DeclinedError
+from kubepace.clues import DeclinedError, capacity_requests, machines
 from kubepace.clues.capacity_requests import RequestStore
 from kubepace.clues.machines import Machines
-from kubepace.clues.methods import Backend
+from kubepace.clues.methods import Methods
 from kubepace.clues.server import routes
 from kubepace.common import listener
 from kubepace.common.errors import TransientError
@@ -34,13 +33,13 @@ ENTITY = '<!DOCTYPE m [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]>' + LOGIN.format(
 
 
 @pytest.fixture
-async def site(caplog):
-    queue = AsyncMock(RequestStore)
-    room = capacity_requests.RequestWaiters(queue.is_pending)
-    backend = Backend(AsyncMock(Machines), queue, room, 1)
+async def server(caplog):
+    requests = AsyncMock(RequestStore)
+    waiters = capacity_requests.RequestWaiters(requests.is_pending)
+    methods = Methods(AsyncMock(Machines), requests, waiters, 1)
     settings = CluesSettings(pool="rack", port=free_port())
     async with AsyncExitStack() as cleanup:
-        url = await cleanup.enter_async_context(listener.listening(settings, routes(backend, None)))
+        url = await cleanup.enter_async_context(listener.listening(settings, routes(methods, None)))
 
         async def post(body, headers=XML, path="/RPC2"):
             async with aiohttp.request("POST", url + path, data=body, headers=headers) as reply:
@@ -51,7 +50,9 @@ async def site(caplog):
             assert status == 200, text
             return xmlrpc.client.loads(text)[0][0]
 
-        yield SimpleNamespace(post=post, call=call, backend=backend, queue=queue, room=room)
+        yield SimpleNamespace(
+            post=post, call=call, methods=methods, requests=requests, waiters=waiters
+        )
     assert not [record for record in caplog.get_records("call") if record.exc_info]
 
 
@@ -86,14 +87,14 @@ def test_it_needs_power():
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-async def test_a_bad_body_is_refused(site, body, status, cause):
-    answer = await site.post(body)
+async def test_a_bad_body_is_refused(server, body, status, cause):
+    answer = await server.post(body)
     assert (answer[0], cause in answer[1]) == (status, True), answer
 
 
-async def test_a_compressed_body_is_never_unpacked(site):
+async def test_a_compressed_body_is_never_unpacked(server):
     bomb = gzip.compress(b" " * 10**7)
-    assert (await site.post(bomb, XML | {"Content-Encoding": "gzip"}))[0] == 415
+    assert (await server.post(bomb, XML | {"Content-Encoding": "gzip"}))[0] == 415
 
 
 @pytest.mark.parametrize(
@@ -106,14 +107,14 @@ async def test_a_compressed_body_is_never_unpacked(site):
         ({"Host": "[::1]:8000"}, 200),
     ],
 )
-async def test_a_web_page_cannot_call(site, headers, status):
-    assert (await site.post(VERSION, XML | headers, "/"))[0] == status
+async def test_a_web_page_cannot_call(server, headers, status):
+    assert (await server.post(VERSION, XML | headers, "/"))[0] == status
 
 
 @pytest.mark.parametrize("call", [("__init__",), ("poweron", ""), ("login",), ("version", 1)])
-async def test_an_unknown_method_or_a_wrong_count_is_a_fault(site, call):
+async def test_an_unknown_method_or_a_wrong_count_is_a_fault(server, call):
     with pytest.raises(xmlrpc.client.Fault):
-        await site.call(*call)
+        await server.call(*call)
 
 
 @pytest.mark.parametrize(
@@ -132,14 +133,14 @@ async def test_an_unknown_method_or_a_wrong_count_is_a_fault(site, call):
         (("poweroff", 1), "node must be a string"),
     ],
 )
-async def test_a_bad_argument_is_named(site, call, cause):
-    ok, text = await site.call(call[0], "", *call[1:])
+async def test_a_bad_argument_is_named(server, call, cause):
+    ok, text = await server.call(call[0], "", *call[1:])
     assert (ok, cause in text) == (False, True), text
 
 
-async def test_what_is_written_is_escaped(site):
-    site.backend.machines.order.side_effect = DeclinedError("<b> & \x1b é")
-    assert await site.call("poweroff", "", "n1") == [False, "<b> & \ufffd é"]
+async def test_what_is_written_is_escaped(server):
+    server.methods.machines.order.side_effect = DeclinedError("<b> & \x1b é")
+    assert await server.call("poweroff", "", "n1") == [False, "<b> & \ufffd é"]
 
 
 async def test_an_order_that_gets_no_answer_stands_unless_it_is_replaced(monkeypatch):
@@ -156,36 +157,36 @@ async def test_an_order_that_gets_no_answer_stands_unless_it_is_replaced(monkeyp
         await Machines(kube, "rack").order("n1", OnceAction.POWER_OFF)
 
 
-async def test_a_wait_outlasts_the_limit_on_work_and_blocks_nobody(site, monkeypatch):
+async def test_a_wait_outlasts_the_limit_on_work_and_blocks_nobody(server, monkeypatch):
     monkeypatch.setattr(listener, "WORK_SECONDS", 0.5)
-    site.queue.is_pending.side_effect = [True] * 7 + [False]
-    wait = asyncio.create_task(site.call("request_wait", "", 1, -1))
-    await until(lambda: site.queue.is_pending.called)
-    assert await site.call("login", "") == [True, ""]
+    server.requests.is_pending.side_effect = [True] * 7 + [False]
+    wait = asyncio.create_task(server.call("request_wait", "", 1, -1))
+    await until(lambda: server.requests.is_pending.called)
+    assert await server.call("login", "") == [True, ""]
     assert not wait.done()
     assert await wait == [True, True]
 
 
-async def test_waiters_are_bounded_and_leave_with_their_client(site, monkeypatch):
+async def test_waiters_are_bounded_and_leave_with_their_client(server, monkeypatch):
     monkeypatch.setattr(capacity_requests, "MAX_WAITERS", 1)
-    site.queue.is_pending.return_value = True
-    first = asyncio.create_task(site.call("request_wait", "", 1, 0))
-    await until(lambda: site.queue.is_pending.called)
+    server.requests.is_pending.return_value = True
+    first = asyncio.create_task(server.call("request_wait", "", 1, 0))
+    await until(lambda: server.requests.is_pending.called)
     full = "the limit of 1 waiting calls is reached"
-    assert await site.call("request_wait", "", 2, 0) == [False, full]
-    assert await site.call("request_wait", "", 2, 3600) == [True, False]
+    assert await server.call("request_wait", "", 2, 0) == [False, full]
+    assert await server.call("request_wait", "", 2, 3600) == [True, False]
     first.cancel()
-    await until(lambda: site.room._waiters == 0)
+    await until(lambda: server.waiters._waiters == 0)
 
 
-async def test_an_outage_does_not_pass_for_an_answer(site):
-    site.queue.is_pending.side_effect = TransientError("the API server did not answer")
-    assert await site.call("request_wait", "", 1, 0.1) == [True, False]
-    assert await site.call("request_pending", "", 1) == [False, "the API server did not answer"]
+async def test_an_outage_does_not_pass_for_an_answer(server):
+    server.requests.is_pending.side_effect = TransientError("the API server did not answer")
+    assert await server.call("request_wait", "", 1, 0.1) == [True, False]
+    assert await server.call("request_pending", "", 1) == [False, "the API server did not answer"]
 
 
-async def test_waiters_are_answered_when_the_operator_stops(site):
-    site.queue.is_pending.return_value = True
-    waits = asyncio.gather(*(site.call("request_wait", "", 1, each) for each in (-1, 3600)))
-    site.room.close()
+async def test_waiters_are_answered_when_the_operator_stops(server):
+    server.requests.is_pending.return_value = True
+    waits = asyncio.gather(*(server.call("request_wait", "", 1, each) for each in (-1, 3600)))
+    server.waiters.close()
     assert await waits == [[False, "the operator is stopping; wait again"], [True, False]]

@@ -42,7 +42,7 @@ def load(tmp_path, monkeypatch):
     return loaded
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_file_is_read_however_it_was_saved(load, encoding, newline):
     settings = load(SAMPLE.replace("\n", newline).encode(encoding))
@@ -72,7 +72,7 @@ def test_a_duration_has_units_or_is_seconds(load, written, seconds):
         ("log: {level: info}\nlog: {format: json}", "line 2: log is set twice"),
         pytest.param("#" * 2**20 + "\n", "larger than 1 MiB", id="large"),
         pytest.param("[" * 5000, "not YAML", id="deep"),
-        (b"# Z\xfcrich", "not YAML in UTF-8"),
+        (b"# Z\x81rich", "not YAML in UTF-8"),
         ("- workers", "must hold a map"),
         ("log:\n\tlevel: info", "line 2"),
         ("workers: 1\n---\nworkers: 2", "expected a single document"),

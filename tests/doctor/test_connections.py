@@ -12,7 +12,10 @@ from tests.support.loopback import Answer, dead_address, serving
 from tests.support.mesos import mesos_site
 from tests.support.prometheus import prometheus
 
-INSTALLED = OperatorDeployment("ops", "kubepace", "operator", "kubepace", (), ())
+POD = {"spec": {"containers": [{"name": "operator", "args": ["run"]}]}}
+INSTALLED = OperatorDeployment(
+    {"metadata": {"namespace": "ops", "name": "kubepace"}, "spec": {"template": POD}}, ()
+)
 SECRET = "open-sesame-0815"
 
 pytestmark = pytest.mark.usefixtures("invoke")

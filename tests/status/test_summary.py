@@ -3,8 +3,9 @@
 import pytest
 
 from kubepace.api.crds import KINDS
+from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.deadlinejob.policy.workload import RunState
-from kubepace.status.job_progress import job_progress
+from kubepace.status.job_progress import JobProgress
 from kubepace.status.summary import SUMMARIES, Health, as_of, summarize, trouble_first
 from tests.support.snapshots import START, Life, run
 
@@ -39,11 +40,11 @@ def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last()
         ("Running", None, START + 7200),
         ("Succeeded", None, None),
     ]
-    assert summaries[0].summary.endswith(" late")
+    assert summaries[0].details.endswith(" late")
 
 
 @pytest.mark.parametrize(
-    ("kind", "status", "standing"),
+    ("kind", "status", "health"),
     [
         ("DeadlineJob", {"observedGeneration": -1}, Health.WARNING),
         ("LoadScaler", {}, Health.WARNING),
@@ -54,9 +55,9 @@ def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last()
     ],
 )
 def test_what_is_unknown_or_odd_is_never_called_fine(kind, status, health):
-    entry = summarize(kind, {"metadata": META, "spec": {}, "status": status})
-    assert entry.health is health
-    assert (entry.trouble is None) == (health is Health.FINE)
+    summary = summarize(kind, {"metadata": META, "spec": {}, "status": status})
+    assert summary.health is health
+    assert (summary.trouble is None) == (health is Health.FINE)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +73,8 @@ def test_a_status_that_has_outlived_its_deadline_is_out_of_date(body, at, state)
     assert as_of(summarize("DeadlineJob", body), START + at).state == state
 
 
-def test_a_course_reaches_the_present_and_plans_for_the_margin():
-    progress = job_progress(job(9000, margin="200s"), START + 400)
+def test_a_jobs_progress_reaches_the_present_and_plans_for_the_margin():
+    progress = JobProgress(DeadlineJob.model_validate(job(9000, margin="200s")), START + 400)
     assert (progress.points[-1].at, progress.points[-1].cpu) == (START + 400, 2)
-    assert (progress.planned(START + 400), progress.is_guessed) == (0.5, True)
+    assert (progress.planned, progress.is_estimated) == (0.5, True)
     assert progress.advice.cpu_max > 9

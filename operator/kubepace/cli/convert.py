@@ -1,22 +1,14 @@
-"""`kubepace convert`"""
+"""The `kubepace convert` command. The conversion itself is in `supervisor.convert`."""
 
 import errno
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
-
-class Destination(StrEnum):
-    MESOS = "mesos"
-    KUBERNETES = "kubernetes"
-
-
-class Policy(StrEnum):
-    PREDICTIVE = "Predictive"
-    STEP = "Step"
+Destination = Literal["mesos", "kubernetes"]
+Policy = Literal["Predictive", "Step"]
 
 
 def convert(
@@ -26,37 +18,36 @@ def convert(
     ],
     to: Annotated[
         Destination, typer.Option(case_sensitive=False, help="Where the jobs are to run.")
-    ] = Destination.MESOS,
+    ] = "mesos",
     connection: Annotated[
         str | None,
-        typer.Option(help="The connection to the framework.", show_default="chronos or marathon"),
+        typer.Option(help="The operator's connection to use.", show_default="chronos or marathon"),
     ] = None,
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="The namespace of the DeadlineJobs.")
     ] = None,
     cpu_min: Annotated[
-        str | None, typer.Option(help="The least CPU that a job holds.", show_default="0.1")
+        str | None, typer.Option(help="The least CPU that a job gets.", show_default="0.1")
     ] = None,
     cpu_max: Annotated[
-        str | None, typer.Option(help="The most CPU that a job may hold.", show_default="2")
+        str | None, typer.Option(help="The most CPU that a job may get.", show_default="2")
     ] = None,
     policy: Annotated[
-        Policy, typer.Option(case_sensitive=False, help="The rule that sizes the jobs.")
-    ] = Policy.PREDICTIVE,
+        Policy, typer.Option(case_sensitive=False, help="The pacing policy.")
+    ] = "Predictive",
     checkpoints: Annotated[
         bool,
         typer.Option("--checkpoints", help="The Marathon apps keep their work across a restart."),
     ] = False,
 ) -> None:
-    """Print DeadlineJobs for Chronos and Marathon job files that have a `qos` block."""
-    from kubepace.supervisor.convert.converter import Converter
+    """Convert Chronos and Marathon job files that have a `qos` block to DeadlineJobs."""
+    from kubepace.supervisor.convert.converter import Converter, Options, cpu_bounds
     from kubepace.supervisor.convert.fields import ConversionError
     from kubepace.supervisor.convert.job_file import MAX_BYTES
-    from kubepace.supervisor.convert.options import Options, cpu_bounds
 
     try:
         least, most = cpu_bounds(cpu_min, cpu_max)
-        options = Options(to.value, connection, namespace, least, most, policy.value, checkpoints)
+        options = Options(to, connection, namespace, least, most, policy, checkpoints)
     except ConversionError as error:
         _fail([str(error)])
 
@@ -74,7 +65,7 @@ def convert(
             errors.append(f"{label}: cannot be read: {error.strerror}")
         except ConversionError as error:
             errors.append(f"{label}: {error}")
-    # All or nothing, since the output may be on its way into kubectl.
+    # After any error nothing is printed, since the output may be piped into kubectl.
     if errors:
         _fail(errors)
     for note in notes:

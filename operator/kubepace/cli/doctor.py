@@ -1,18 +1,14 @@
-"""`kubepace doctor`"""
+"""The `kubepace doctor` command. The checks themselves are in `kubepace.doctor`."""
 
 import os
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from kubepace.cli.flags import Context, Kubeconfig, complete_namespace
 
-
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
+Format = Literal["text", "json"]
 
 
 def doctor(
@@ -23,42 +19,32 @@ def doctor(
         typer.Option(
             "--namespace",
             "-n",
-            help="Only the operator that is in this namespace or serves it. May be repeated.",
+            help="Check only the operator in, or serving, this namespace. May be repeated.",
             autocompletion=complete_namespace,
         ),
     ] = None,
     local: Annotated[
-        bool, typer.Option("--local", help="Check `kubepace run` from here, not what is installed.")
+        bool, typer.Option("--local", help="Check a local `kubepace run`, not an installed one.")
     ] = False,
     config: Annotated[
         Path | None,
-        typer.Option(envvar="KUBEPACE_CONFIG", help="As for `kubepace run`. Implies --local."),
+        typer.Option(envvar="KUBEPACE_CONFIG", help="The settings file to check. Implies --local."),
     ] = None,
     selector: Annotated[
-        str | None, typer.Option("--selector", "-l", help="As for `kubepace run`. Implies --local.")
+        str | None,
+        typer.Option("--selector", "-l", help="The operator's selector. Implies --local."),
     ] = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="The format.")] = Output.TEXT,
+    output: Annotated[Format, typer.Option("--output", "-o", help="The output format.")] = "text",
 ) -> None:
     """Check the cluster and the operator, and print the fix for each failure. Changes nothing."""
     import asyncio
 
-    from kubepace.common.configuration import load_settings, parse_settings
     from kubepace.doctor.command import Arguments, run_checks
     from kubepace.doctor.report import as_json, as_text, has_failed
 
-    given = {"namespaces": namespace, "selector": selector}
-    flags = {key: value for key, value in given.items() if value}
-    request = Arguments(
-        kubeconfig,
-        context,
-        namespace or [],
-        config,
-        is_local=bool(local or config or selector),
-        load_settings=lambda file: load_settings(file, flags),
-        parse_settings=parse_settings,
-    )
-    sections = asyncio.run(run_checks(request))
-    report = as_json(sections) if output is Output.JSON else as_text(sections)
+    arguments = Arguments(kubeconfig, context, namespace or [], selector, config, local)
+    sections = asyncio.run(run_checks(arguments))
+    report = as_json(sections) if output == "json" else as_text(sections)
     typer.echo(report, color=False if os.environ.get("NO_COLOR") else None)
     if has_failed(sections):
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""`kubectl pace`, and its completion. kubectl finds both programs on PATH by their names."""
+"""The `kubectl pace` plug-in and its completion, which kubectl finds on PATH by name."""
 
 import sys
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def _offers(typed: list[str], incomplete: str) -> Iterator[str]:
 
 
 def _split(words: list[str]) -> tuple[str | None, list[str]]:
-    """The command, if the first word that belongs to no flag is one, and all the other words."""
+    """Separate the command, if the first word outside a flag is one, from the other words."""
     valued = _valued_options(_command("status"))
     for index, word in enumerate(words):
         if word.startswith("-") or (index and words[index - 1] in valued):
@@ -56,7 +56,7 @@ def _split(words: list[str]) -> tuple[str | None, list[str]]:
 
 
 def _command(name: str) -> Any:
-    """Typer does not export the types of its parsers."""
+    """Return a command's parser, whose type typer does not export."""
     group: Any = typer.main.get_command(cli.app)
     return group.commands[name]
 

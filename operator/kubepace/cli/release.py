@@ -1,4 +1,4 @@
-"""`kubepace release` and `kubepace resume`"""
+"""The `kubepace release` and `kubepace resume` commands, which back kubepace out and in."""
 
 from pathlib import Path
 from typing import Annotated
@@ -40,8 +40,8 @@ def release(
         bool,
         typer.Option(
             "--uninstall",
-            help="With --jobs: let the release lapse 5 minutes after the timeout, and succeed"
-            " even if a pod is not restored by then.",
+            help="With --jobs, before an uninstall: succeed even if a pod is not restored in time,"
+            " and let the release expire 5 minutes after the timeout.",
         ),
     ] = False,
     selector: Selector = None,
@@ -49,7 +49,7 @@ def release(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Wake every PowerPool's machines, or with --jobs stop pacing and restore every pod."""
+    """Power on every PowerPool's machines or, with --jobs, stop pacing and restore every pod."""
     import asyncio
 
     from kubepace.common.configuration import load_settings
@@ -60,10 +60,9 @@ def release(
 
     seconds, say = _seconds(timeout), typer.echo
     if uninstall and (undo or not jobs):
-        raise typer.BadParameter(
-            "needs --jobs, and cannot go with --undo", param_hint="--uninstall"
-        )
-    settings = load_settings(config, {"selector": selector} if selector else {})
+        cause = "needs --jobs, and cannot go with --undo"
+        raise typer.BadParameter(cause, param_hint="--uninstall")
+    settings = load_settings(config, {"selector": selector})
     is_one_operator = bool(config or settings.selector or settings.namespaces)
     scope = ReleaseScope(kubeconfig, context, settings, is_one_operator)
     if not jobs:
@@ -90,7 +89,7 @@ def resume(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Undo a release: let PowerPools manage their machines, or with --jobs let pacing go on."""
+    """Undo `release`: let PowerPools manage their machines or, with --jobs, pace jobs again."""
     release(
         undo=True,
         jobs=jobs,

@@ -1,18 +1,10 @@
-"""`kubepace status`"""
+"""The `kubepace status` command. Its views are in `kubepace.status.terminal`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from kubepace.cli.flags import Context, complete_name, complete_namespace
-
-
-class Output(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
-    NAME = "name"
-    WIDE = "wide"
+from kubepace.cli.flags import Context, Kubeconfig, complete_name, complete_namespace
 
 
 def status(
@@ -28,40 +20,41 @@ def status(
     namespace: Annotated[
         str | None,
         typer.Option(
-            "--namespace", "-n", help="By default the context's.", autocompletion=complete_namespace
+            "--namespace",
+            "-n",
+            help="The namespace to list. By default the context's.",
+            autocompletion=complete_namespace,
         ),
     ] = None,
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
     ] = False,
     selector: Annotated[
-        str | None, typer.Option("--selector", "-l", help="Only what has these labels.")
+        str | None, typer.Option("--selector", "-l", help="Show only resources with these labels.")
     ] = None,
     output: Annotated[
-        Output | None,
+        Literal["json", "yaml", "name", "wide"] | None,
         typer.Option(
             "--output",
             "-o",
             metavar="FORMAT",
-            help="json or yaml for the resources themselves, name, or wide for uncut lines.",
+            help="json, yaml or name for the resources themselves, or wide for unwrapped rows.",
         ),
     ] = None,
     watch: Annotated[
-        bool, typer.Option("--watch", "-w", help="Keep it up to date, until Ctrl-C.")
+        bool, typer.Option("--watch", "-w", help="Keep the output up to date, until Ctrl-C.")
     ] = False,
-    kubeconfig: Annotated[
-        str | None, typer.Option(help="By default KUBECONFIG or ~/.kube/config.")
-    ] = None,
+    kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """List every kind with trouble first, or show one resource and what to do about it."""
+    """List kubepace's resources, problems first, or show one in detail."""
     import asyncio
 
     from kubepace.status.terminal.arguments import Arguments, parse_selection
     from kubepace.status.terminal.command import show
 
-    request = Arguments(
-        wanted=parse_selection(words or []),
+    arguments = Arguments(
+        selection=parse_selection(words or []),
         namespace=namespace,
         all_namespaces=all_namespaces,
         selector=selector,
@@ -71,4 +64,4 @@ def status(
         context=context,
         command=ctx.command_path,
     )
-    asyncio.run(show(request))
+    asyncio.run(show(arguments))

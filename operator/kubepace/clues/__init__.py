@@ -1,1 +1,8 @@
-"""TODO."""
+"""The XML-RPC interface of CLUES, a power manager for clusters, served on top of a PowerPool.
+
+It lets the `clues` command and the submit wrappers work unchanged. Start at `methods`.
+"""
+
+
+class DeclinedError(Exception):
+    """A call cannot be carried out, and is answered with `[false, text]`."""

@@ -1,6 +1,8 @@
-"""MERGED: Reads a request's expression into steps in postfix order.
+"""CLUES's expression language, in which a request says which machines will do.
 
-A machine's keywords, and whether an expression holds for them.
+`parse` turns an expression such as `"batch" in queues && ppn >= 4` into tokens in postfix order.
+`evaluate` runs them on a stack against a machine's keywords, which come from its name, its
+allocatable resources and its labels.
 """
 
 import operator
@@ -13,7 +15,7 @@ from typing import Any
 
 from kubepace.api.pod_resources import CPU
 from kubepace.api.powernode import PowerNode
-from kubepace.clues.arguments import DeclinedError
+from kubepace.clues import DeclinedError
 
 MAX_LENGTH = 2048
 MAX_DEPTH = 32
@@ -29,21 +31,26 @@ _TOKEN = re.compile(
 _WORDS = {"and": "&&", "or": "||", "not": "!", "in": "in", "subset": "subset"}
 _LOOSEST_FIRST = ("||", "&&", "== !=", "< <= > >= in subset", "+ -", "* /")
 _STRENGTH = {sign: n for n, signs in enumerate(_LOOSEST_FIRST) for sign in signs.split()}
+Keywords = Mapping[str, str | float | list[str]]
+MAX_CPU_SECONDS = 3.0
+_GPUS = {"nvidia_gpu": "nvidia.com/gpu", "amd_gpu": "amd.com/gpu"}
 
 
 @dataclass(frozen=True, slots=True)
 class Token:
+    """A value, a name, or an operator with the number of operands that it takes."""
+
     kind: str
-    """`value`, `name`, `list`, `negate` or an operator."""
+    """`value`, `name`, `list`, `negate`, or the operator's sign."""
     value: str | float | bool = ""
     operands: int = 0
 
 
 def parse(text: str) -> list[Token]:
-    """A blank text has no steps."""
+    """Return the tokens in postfix order. A blank text has none."""
     if len(text) > MAX_LENGTH:
         raise DeclinedError(f"the expression may have at most {MAX_LENGTH} characters")
-    return _Parser(text).whole() if text.strip() else []
+    return _Parser(text).parse() if text.strip() else []
 
 
 def _token(match: re.Match[str]) -> Token:
@@ -64,9 +71,9 @@ class _Parser:
         self._matches = list(_TOKEN.finditer(text))
         self._tokens = [*map(_token, self._matches), Token("end")]
         self._at = 0
-        self._steps: list[Token] = []
+        self._program: list[Token] = []
 
-    def whole(self) -> list[Token]:
+    def parse(self) -> list[Token]:
         # Grid Engine's wrapper puts && before its first condition, and none between the others.
         self._take("&&")
         self._operation(0, 0)
@@ -74,28 +81,28 @@ class _Parser:
             if self._tokens[self._at - 1].kind not in (")", "]"):
                 raise self._unexpected()
             self._operation(0, 0)
-            self._steps.append(Token("&&", operands=2))
-        return self._steps
+            self._program.append(Token("&&", operands=2))
+        return self._program
 
     def _operation(self, weakest: int, depth: int) -> None:
         self._operand(depth)
         while _STRENGTH.get(sign := self._tokens[self._at].kind, -1) >= weakest:
             self._at += 1
             self._operation(_STRENGTH[sign] + 1, depth)
-            self._steps.append(Token(sign, operands=2))
+            self._program.append(Token(sign, operands=2))
 
     def _operand(self, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise DeclinedError(f"the expression may be nested at most {MAX_DEPTH} deep")
         token = self._tokens[self._at]
         if self._take("value") or self._take("name"):
-            self._steps.append(token)
+            self._program.append(token)
         elif self._take("!"):
             self._operation(0, depth + 1)  # As in CLUES, it covers all that follows.
-            self._steps.append(Token("!", operands=1))
+            self._program.append(Token("!", operands=1))
         elif self._take("-"):
             self._operand(depth + 1)
-            self._steps.append(Token("negate", operands=1))
+            self._program.append(Token("negate", operands=1))
         elif self._take("["):
             self._list(depth + 1)
         else:
@@ -110,7 +117,7 @@ class _Parser:
                 self._require(",")
             self._operation(0, depth)
             count += 1
-        self._steps.append(Token("list", operands=count))
+        self._program.append(Token("list", operands=count))
 
     def _take(self, kind: str) -> bool:
         found = self._tokens[self._at].kind == kind
@@ -129,53 +136,48 @@ class _Parser:
         return DeclinedError(f"the expression has an unexpected {place}")
 
 
-Keywords = Mapping[str, str | float | list[str]]
-
-MAX_CPU_SECONDS = 3.0
-
-_GPUS = {"nvidia_gpu": "nvidia.com/gpu", "amd_gpu": "amd.com/gpu"}
-
-
 def keywords_of(machine: PowerNode) -> Keywords:
-    name, seen = machine.metadata.name, machine.status.remembered
+    name, known = machine.metadata.name, machine.status.remembered
     found: dict[str, str | float | list[str]] = {"hostname": name, "nodeName": name}
-    if seen is None:
+    if known is None:
         return found
-    gpus = {keyword: seen.allocatable.get(resource, 0) for keyword, resource in _GPUS.items()}
-    found |= {"ppn": seen.allocatable.get(CPU, 0) / 1000, "gpus": sum(gpus.values()), **gpus}
+    gpus = {keyword: known.allocatable.get(resource, 0) for keyword, resource in _GPUS.items()}
+    found |= {"ppn": known.allocatable.get(CPU, 0) / 1000, "gpus": sum(gpus.values()), **gpus}
     # A label's value cannot hold a list, so queues/a and queues/b make the list `queues`.
     lists: dict[str, list[str]] = {}
-    for key, value in sorted(seen.labels.items()):
+    for key, value in sorted(known.labels.items()):
         prefix, slash, member = key.partition("/")
         if slash and "." not in prefix:
-            plain = [seen.labels[prefix]] if prefix in seen.labels else []
+            plain = [known.labels[prefix]] if prefix in known.labels else []
             lists.setdefault(prefix, plain).append(member)
         else:
             found[key] = value
     return found | lists
 
 
-def matching(steps: Sequence[Token], machines: Mapping[str, Keywords]) -> list[str]:
-    """Long lists, compared on each machine of a large pool, could take minutes."""
+def matching(program: Sequence[Token], machines: Mapping[str, Keywords]) -> list[str]:
+    """Name the matching machines. Time is limited, since long lists could take minutes."""
     names, give_up_at = [], time.thread_time() + MAX_CPU_SECONDS
     for name, keywords in sorted(machines.items()):
         if time.thread_time() >= give_up_at:
             raise DeclinedError(f"the expression takes over {MAX_CPU_SECONDS:g} s to match")
-        if holds(steps, keywords):
+        if evaluate(program, keywords):
             names.append(name)
     return names
 
 
-def holds(steps: Sequence[Token], keywords: Keywords) -> bool:
-    """As in CLUES, an unknown name or a wrong type anywhere means that it does not."""
+def evaluate(program: Sequence[Token], keywords: Keywords) -> bool:
+    """Run a program. As in CLUES, an unknown name or a wrong type anywhere makes it false."""
     stack: list[object] = []
     try:
-        for step in steps:
-            operands = [stack.pop() for _ in range(step.operands)][::-1]
-            if step.kind == "name":
-                stack.append(keywords[str(step.value)])
+        for token in program:
+            operands = [stack.pop() for _ in range(token.operands)][::-1]
+            if token.kind == "name":
+                stack.append(keywords[str(token.value)])
             else:
-                stack.append(step.value if step.kind == "value" else _RULES[step.kind](*operands))
+                stack.append(
+                    token.value if token.kind == "value" else _OPERATORS[token.kind](*operands)
+                )
         return all(map(_truth, stack))
     except (KeyError, TypeError, ValueError, ArithmeticError):
         return False
@@ -195,7 +197,7 @@ def _number(value: object) -> float:
 
 
 def _equal(left: object, right: object) -> bool:
-    """Labels are text, so one is read as the number or the boolean that it is compared with."""
+    """Compare two values. A label is read as the number or boolean that it is compared with."""
     if isinstance(left, str) and isinstance(right, str):
         return left == right
     if isinstance(left, bool) or isinstance(right, bool):
@@ -226,7 +228,7 @@ def _on(read: Callable[[object], Any], rule: Callable[..., object]) -> Callable[
     return lambda *operands: rule(*map(read, operands))
 
 
-_RULES: dict[str, Callable[..., object]] = {
+_OPERATORS: dict[str, Callable[..., object]] = {
     "list": lambda *items: list(items),
     "!": _on(_truth, operator.not_),
     "&&": _on(_truth, operator.and_),

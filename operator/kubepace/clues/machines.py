@@ -1,7 +1,4 @@
-"""MERGED: Reads the pool's PowerNodes, and writes orders on them.
-
-The status table and the two descriptions of a node, laid out as CLUES's clients read them.
-"""
+"""CLUES's nodes: reads and changes the pool's PowerNodes, and formats them as CLUES does."""
 
 import asyncio
 import logging
@@ -16,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from kubepace.api.base import Json, Name
 from kubepace.api.pod_resources import CPU, MEMORY
 from kubepace.api.powernode import Once, OnceAction, PowerNode, State
-from kubepace.clues.arguments import DeclinedError
+from kubepace.clues import DeclinedError
 from kubepace.clues.expressions import Keywords, keywords_of
 from kubepace.kube.client import KubeClient
 from kubepace.powerpool.store import POOLS, POWER_NODES
@@ -27,9 +24,23 @@ ANSWER_SECONDS = 8.0
 POLL_SECONDS = 0.4
 
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
+UNKNOWN_AMOUNT = -1
+_STATES = {
+    State.UNKNOWN: (-1, "unk"),
+    State.IDLE: (0, "idle"),
+    State.USED: (1, "used"),
+    State.OFF: (2, "off"),
+    State.POWERING_ON: (3, "powon"),
+    State.POWERING_OFF: (4, "powoff"),
+    State.ON_ERROR: (5, "on (err)"),
+    State.OFF_ERROR: (6, "off (err)"),
+}
+_GAP = "   "
 
 
 class Machines:
+    """The PowerNodes of one PowerPool."""
+
     def __init__(self, kube: KubeClient, pool: str) -> None:
         self._kube, self._pool = kube, pool
 
@@ -45,7 +56,7 @@ class Machines:
             await self.pool()
         return found
 
-    async def one(self, name: str) -> PowerNode:
+    async def get(self, name: str) -> PowerNode:
         try:
             found = await self._kube.find(POWER_NODES.path(None, _NAME.validate_python(name)))
         except ValidationError:
@@ -59,14 +70,14 @@ class Machines:
         logger.info("Machine %s was %s", name, "enabled" if enabled else "disabled")
 
     async def order(self, name: str, action: OnceAction) -> bool:
-        """Says whether the pool has taken it up in time. If not, it still stands."""
+        """Write `spec.once`, and say whether the pool took it up in time. It stays in any case."""
         order = Once(action=action, id=uuid.uuid4().hex)
         await self._edit(name, {"once": order.to_json()})
         logger.info("Machine %s was given the order %s", name, action)
         give_up_at = time.monotonic() + ANSWER_SECONDS
         while time.monotonic() < give_up_at:
             await asyncio.sleep(POLL_SECONDS)
-            machine = await self.one(name)
+            machine = await self.get(name)
             if machine.status.handled == order:
                 refusal = machine.status.condition("OrderRefused")
                 if refusal and refusal.status == "True":
@@ -77,23 +88,8 @@ class Machines:
         return False
 
     async def _edit(self, name: str, spec: Json) -> None:
-        await self.one(name)
+        await self.get(name)
         await self._kube.patch(POWER_NODES.path(None, name), {"spec": spec})
-
-
-UNKNOWN_AMOUNT = -1
-
-_STATES = {
-    State.UNKNOWN: (-1, "unk"),
-    State.IDLE: (0, "idle"),
-    State.USED: (1, "used"),
-    State.OFF: (2, "off"),
-    State.POWERING_ON: (3, "powon"),
-    State.POWERING_OFF: (4, "powoff"),
-    State.ON_ERROR: (5, "on (err)"),
-    State.OFF_ERROR: (6, "off (err)"),
-}
-_GAP = "   "
 
 
 def status_table(machines: Iterable[PowerNode], memory_unit: int, now: float) -> str:
@@ -119,7 +115,7 @@ def status_table(machines: Iterable[PowerNode], memory_unit: int, now: float) ->
 
 
 def node_description(machine: PowerNode, memory_unit: int, *, as_xml: bool) -> str:
-    fields = _fields(machine, memory_unit).items()
+    fields = _description_fields(machine, memory_unit).items()
     if as_xml:
         return f"<node>{''.join(f'<{k}>{escape(str(v))}</{k}>' for k, v in fields)}</node>"
     return ";".join(f"{name}={value}" for name, value in fields)
@@ -138,11 +134,11 @@ def _since(machine: PowerNode) -> float:
 
 
 def _amounts(machine: PowerNode, resource: str, unit: int) -> tuple[float, float] | None:
-    """What is used, and what there is."""
-    seen = machine.status.remembered
-    if seen is None or resource not in seen.allocatable:
+    """Return the requested and the allocatable amount, if the machine was ever up."""
+    known = machine.status.remembered
+    if known is None or resource not in known.allocatable:
         return None
-    return machine.status.requested.get(resource, 0) / unit, seen.allocatable[resource] / unit
+    return machine.status.requested.get(resource, 0) / unit, known.allocatable[resource] / unit
 
 
 def _total_and_free(machine: PowerNode, resource: str, unit: int) -> tuple[str, str]:
@@ -152,8 +148,8 @@ def _total_and_free(machine: PowerNode, resource: str, unit: int) -> tuple[str, 
     return format_amount(total), format_amount(max(total - used, 0))
 
 
-def _fields(machine: PowerNode, memory_unit: int) -> dict[str, object]:
-    """The client fails on a number that is missing, so a time that never was is the creation."""
+def _description_fields(machine: PowerNode, memory_unit: int) -> dict[str, object]:
+    """List the 24 fields. The client fails on a missing time, so the creation stands in."""
     status, created = machine.status, machine.metadata.creation_timestamp
     slots, slots_free = _total_and_free(machine, CPU, 1000)
     memory, memory_free = _total_and_free(machine, MEMORY, memory_unit)
@@ -172,7 +168,7 @@ def _fields(machine: PowerNode, memory_unit: int) -> dict[str, object]:
         "memory_free": memory_free,
         "memory_free_original": memory_free,
         "state": _STATES[status.state][0],
-        "keywords": _written(keywords_of(machine)),
+        "keywords": _format_keywords(keywords_of(machine)),
         "id": zlib.crc32(machine.metadata.name.encode()) >> 1,
         "timestamp_created": created,
         "timestamp_state": _since(machine),
@@ -185,7 +181,7 @@ def _fields(machine: PowerNode, memory_unit: int) -> dict[str, object]:
     }
 
 
-def _written(keywords: Keywords) -> str:
+def _format_keywords(keywords: Keywords) -> str:
     def value(each: str | float | list[str]) -> str:
         if isinstance(each, str):
             return f'"{each}"'

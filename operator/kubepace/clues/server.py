@@ -1,31 +1,27 @@
-"""MERGED: Starts and stops CLUES's interface.
-
-Admits an XML-RPC call, and hands it to its method.
-
-XML-RPC as it travels. The standard reader would expand entities, and nest without limit.
-"""
+"""Serves CLUES's XML-RPC interface: checks each call and its token, and runs its method."""
 
 import inspect
 import logging
 import re
 import time
-import xmlrpc.client
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 from xml.parsers import expat
-from xmlrpc.client import INVALID_METHOD_PARAMS, METHOD_NOT_FOUND, Fault
+from xmlrpc.client import INVALID_METHOD_PARAMS, METHOD_NOT_FOUND, Error, Fault, Unmarshaller, dumps
 
 from aiohttp import web
 
 from kubepace.api.settings import Settings
-from kubepace.clues.arguments import DeclinedError
-from kubepace.clues.capacity_requests import RequestStore, RequestWaiters, memory_unit
+from kubepace.api.units import parse_amount
+from kubepace.clues import DeclinedError
+from kubepace.clues.capacity_requests import RequestStore, RequestWaiters
 from kubepace.clues.machines import Machines
-from kubepace.clues.methods import METHODS, Backend, Call
+from kubepace.clues.methods import METHODS, Methods
 from kubepace.common.access_control import (
     HttpError,
     RateLimiter,
@@ -41,20 +37,102 @@ from kubepace.status.web.server import StatusPage
 MAX_DEPTH = 16
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# What the parser and the standard library's converters raise at text that they cannot use.
-_MALFORMED = (
-    expat.ExpatError,
-    xmlrpc.client.Error,
-    ArithmeticError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
+# The parser and the standard library's converters raise these at text that they cannot use.
+_MALFORMED = expat.ExpatError, Error, ArithmeticError, LookupError, TypeError, ValueError
+logger = logging.getLogger(__name__)
+_VERSION = f"2.3.0+kubepace.{version('kubepace')}"
+# A browser that is shown the reply must not run what it quotes.
+_HEADERS = {
+    "Content-Security-Policy": "sandbox",
+    "X-Content-Type-Options": "nosniff",
+    "Server": "kubepace",
+}
 
 
-def read_call(body: bytes) -> tuple[str, tuple[object, ...]]:
-    """The method's name, and its arguments."""
-    values = xmlrpc.client.Unmarshaller()
+@asynccontextmanager
+async def clues_interface(
+    settings: Settings, kube: KubeClient, page: StatusPage
+) -> AsyncIterator[None]:
+    """Listen while the context lasts, if `clues` is set. The status page is served there too."""
+    if (clues := settings.clues) is None:
+        yield
+        return
+    if clues.token_file:
+        read_tokens(clues.token_file)
+    machines = Machines(kube, clues.pool)
+    with closing(RequestStore(kube, machines, clues, settings.selector)) as requests:
+        waiters = RequestWaiters(requests.is_pending)
+        memory_unit = int(parse_amount(f"1{clues.memory_unit.removesuffix('B')}"))
+        methods = Methods(machines, requests, waiters, memory_unit)
+        # The token is an argument, so the listener must not look for it in a header.
+        listener = clues.model_copy(update={"token_file": None})
+        served = [*routes(methods, clues.token_file), *page.routes(clues.token_file)]
+        async with listening(listener, served) as url:
+            logger.info("CLUES's interface is at %s/RPC2, for PowerPool %s", url, clues.pool)
+            with closing(waiters):
+                yield
+
+
+def routes(methods: Methods, token_file: Path | None) -> list[web.RouteDef]:
+    answer = _Endpoint(methods, token_file).answer
+    return [web.post("/RPC2", answer), web.post("/", answer)]
+
+
+class _Endpoint:
+    def __init__(self, methods: Methods, token_file: Path | None) -> None:
+        self._methods, self._token_file = methods, token_file
+        self._log_rate = RateLimiter(per_second=1, burst=100)
+
+    async def answer(self, request: web.Request) -> web.Response:
+        self._check_headers(request)
+        name, arguments = _read_call(await request.read())
+        body = _write_reply(await self._dispatch(request, name, arguments))
+        return web.Response(body=body, content_type="text/xml", charset="utf-8", headers=_HEADERS)
+
+    def _check_headers(self, request: web.Request) -> None:
+        # Any web page can post a form to loopback, so calls from browsers are refused.
+        if "Origin" in request.headers:
+            raise HttpError(403, "Origin: web pages may not call")
+        if not self._token_file:
+            require_loopback(request.headers.get("Host", "localhost"))
+        if request.content_type not in ("text/xml", "application/xml"):
+            raise HttpError(415, "Content-Type: must be text/xml")
+        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise HttpError(415, "Content-Encoding: the body must not be compressed")
+
+    async def _dispatch(
+        self, request: web.Request, name: str, arguments: tuple[object, ...]
+    ) -> str | list[bool | int | str] | Fault:
+        if name == "version":
+            return Fault(INVALID_METHOD_PARAMS, "takes no arguments") if arguments else _VERSION
+        if not (method := METHODS.get(name)):
+            return Fault(METHOD_NOT_FOUND, f"there is no method {name[:40]!r}")
+        call = replace(self._methods, keep_open=partial(keep_open, request))
+        try:
+            inspect.signature(method).bind(call, *arguments)
+        except TypeError as error:
+            return Fault(INVALID_METHOD_PARAMS, f"{name}: {error}")
+        if not await self._is_authorized(arguments[0]):
+            return self._decline(request, name, "the token is wrong; see CLUES_SECRET_TOKEN")
+        try:
+            return [True, await method(call, *arguments)]
+        except (DeclinedError, TransientError, TerminalError) as error:
+            return self._decline(request, name, str(error))
+
+    async def _is_authorized(self, token: object) -> bool:
+        if not isinstance(token, str):
+            return False
+        return not self._token_file or await is_valid_token(token.encode(), self._token_file)
+
+    def _decline(self, request: web.Request, name: str, cause: str) -> list[bool | int | str]:
+        if not self._log_rate.take(name, time.monotonic()):
+            logger.warning("%s from %s: %s", name, request.remote, cause)
+        return [False, cause]
+
+
+def _read_call(body: bytes) -> tuple[str, tuple[object, ...]]:
+    """Parse a method and its arguments. `xmlrpc` alone would expand entities and nest deeply."""
+    values = Unmarshaller()
     values.xml(None, None)  # type: ignore[arg-type]  # The parser has decoded the text already.
     depth = 0
 
@@ -77,7 +155,7 @@ def read_call(body: bytes) -> tuple[str, tuple[object, ...]]:
         parser.Parse(body, True)
         arguments = values.close()
     except _MALFORMED as error:
-        # Only the parser's own words are sure not to quote a token.
+        # Only the parser's own messages are sure not to quote a token.
         detail = f" ({error})" if isinstance(error, expat.ExpatError) else ""
         raise HttpError(400, f"the body is not an XML-RPC call{detail}") from None
     if not (method := values.getmethodname()):
@@ -85,105 +163,11 @@ def read_call(body: bytes) -> tuple[str, tuple[object, ...]]:
     return method, arguments
 
 
-def write_reply(value: str | list[bool | int | str] | xmlrpc.client.Fault) -> bytes:
-    reply = value if isinstance(value, xmlrpc.client.Fault) else (value,)
-    return _NOT_IN_XML.sub("\ufffd", xmlrpc.client.dumps(reply, methodresponse=True)).encode()
+def _write_reply(value: str | list[bool | int | str] | Fault) -> bytes:
+    reply = value if isinstance(value, Fault) else (value,)
+    return _NOT_IN_XML.sub("\ufffd", dumps(reply, methodresponse=True)).encode()
 
 
 def _refuse_doctype(*_: object) -> NoReturn:
-    """Entities can be declared only there. The parser finds it in any encoding."""
+    """Refuse a DOCTYPE, in any encoding, since entities can be declared only there."""
     raise HttpError(400, "the body must have no DOCTYPE and no entities")
-
-
-logger = logging.getLogger(__name__)
-
-CLUES_VERSION = "2.3.0"
-
-# A browser that is shown the reply must not run what it quotes.
-_HEADERS = {
-    "Content-Security-Policy": "sandbox",
-    "X-Content-Type-Options": "nosniff",
-    "Server": "kubepace",
-}
-
-
-def routes(backend: Backend, token_file: Path | None) -> list[web.RouteDef]:
-    answer = _Endpoint(backend, token_file).answer
-    return [web.post("/RPC2", answer), web.post("/", answer)]
-
-
-class _Endpoint:
-    def __init__(self, backend: Backend, token_file: Path | None) -> None:
-        self._backing, self._token_file = backend, token_file
-        self._version = f"{CLUES_VERSION}+kubepace.{version('kubepace')}"
-        self._log_rate = RateLimiter(per_second=1, burst=100)
-
-    async def answer(self, request: web.Request) -> web.Response:
-        self._check_headers(request)
-        name, arguments = read_call(await request.read())
-        body = write_reply(await self._dispatch(request, name, arguments))
-        return web.Response(body=body, content_type="text/xml", charset="utf-8", headers=_HEADERS)
-
-    def _check_headers(self, request: web.Request) -> None:
-        # A page can post a form to loopback.
-        if "Origin" in request.headers:
-            raise HttpError(403, "Origin: web pages may not call")
-        if not self._token_file:
-            require_loopback(request.headers.get("Host", "localhost"))
-        if request.content_type not in ("text/xml", "application/xml"):
-            raise HttpError(415, "Content-Type: must be text/xml")
-        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
-            raise HttpError(415, "Content-Encoding: the body must not be compressed")
-
-    async def _dispatch(
-        self, request: web.Request, name: str, arguments: tuple[object, ...]
-    ) -> str | list[bool | int | str] | Fault:
-        if name == "version":
-            return (
-                Fault(INVALID_METHOD_PARAMS, "takes no arguments") if arguments else self._version
-            )
-        if not (method := METHODS.get(name)):
-            return Fault(METHOD_NOT_FOUND, f"there is no method {name[:40]!r}")
-        call = Call(self._backing, partial(keep_open, request))
-        try:
-            inspect.signature(method).bind(call, *arguments)
-        except TypeError as error:
-            return Fault(INVALID_METHOD_PARAMS, f"{name}: {error}")
-        if not await self._admits(arguments[0]):
-            return self._decline(request, name, "the token is wrong; see CLUES_SECRET_TOKEN")
-        try:
-            return [True, await method(call, *arguments)]
-        except (DeclinedError, TransientError, TerminalError) as error:
-            return self._decline(request, name, str(error))
-
-    async def _admits(self, token: object) -> bool:
-        if not isinstance(token, str):
-            return False
-        return not self._token_file or await is_valid_token(token.encode(), self._token_file)
-
-    def _decline(self, request: web.Request, name: str, cause: str) -> list[bool | int | str]:
-        if not self._log_rate.take(name, time.monotonic()):
-            logger.warning("%s from %s: %s", name, request.remote, cause)
-        return [False, cause]
-
-
-@asynccontextmanager
-async def clues_interface(
-    settings: Settings, kube: KubeClient, site: StatusPage
-) -> AsyncIterator[None]:
-    if (clues := settings.clues) is None:
-        yield
-        return
-    if clues.token_file:
-        read_tokens(clues.token_file)
-    machines = Machines(kube, clues.pool)
-    with closing(RequestStore(kube, machines, clues, settings.selector)) as queue:
-        room = RequestWaiters(queue.is_pending)
-        backend = Backend(machines, queue, room, memory_unit(clues))
-        # The token is an argument, so the listener must not look for it in a header.
-        listener = clues.model_copy(update={"token_file": None})
-        served = [*routes(backend, clues.token_file), *site.routes(clues.token_file)]
-        async with listening(listener, served) as url:
-            logger.info("CLUES's interface is at %s/RPC2, for PowerPool %s", url, clues.pool)
-            with closing(room):
-                yield

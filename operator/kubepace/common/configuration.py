@@ -1,7 +1,12 @@
-"""Loads the settings: flags outrank the environment, which outranks the file."""
+"""Loads the operator's settings from a YAML file, `KUBEPACE_` variables and flags.
+
+Flags outrank the variables, which outrank the file. Maps are merged key by key, and a list is
+replaced whole.
+"""
 
 import os
 from collections.abc import Hashable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +19,12 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
 from kubepace.common.errors import TerminalError
+from kubepace.common.text import decode_text
 
 MAX_FILE_BYTES = 2**20
 
 
+_bad_setting = partial(TerminalError, "BadSetting")
 _PLAIN_CAUSES = {
     "extra_forbidden": "there is no such setting",
     "model_type": "must be a map of settings",
@@ -26,7 +33,7 @@ _PLAIN_CAUSES = {
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where PyYAML would keep the last in silence."""
+    """A YAML loader that refuses a repeated key, where PyYAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -40,26 +47,26 @@ class _Loader(yaml.SafeLoader):
 
 
 def load_settings(file: Path | None, flags: Json) -> Settings:
+    """Load this process's settings. A flag that is None or an empty list was not given."""
     return _settings(_read_file(file) if file else {}, os.environ, flags)
 
 
 def parse_settings(text: str, environment: Mapping[str, str], flags: Json) -> Settings:
-    """Those of another process, from its file's text and its variables."""
-    return _settings(_parse(text.encode(), "Its file of settings"), environment, flags)
+    """Work out another process's settings, from the text of its file and its variables."""
+    return _settings(_parse(text.encode(), "The operator's settings file"), environment, flags)
 
 
-def _settings(written: Json, environment: Mapping[str, str], flags: Json) -> Settings:
+def _settings(in_file: Json, environment: Mapping[str, str], flags: Json) -> Settings:
+    given = {key: value for key, value in flags.items() if value not in (None, "", [])}
     try:
-        layers = (written, _read_environment(environment), flags)
-        merged: Json = {}
-        for layer in layers:
-            merged = _merge(merged, layer)
-        return Settings.model_validate(merged)
+        return Settings.model_validate(
+            _merge(_merge(in_file, _read_environment(environment)), given)
+        )
     except SettingsError as error:
-        raise TerminalError("BadSetting", f"{error}; write a list or a map as JSON") from None
+        raise _bad_setting(f"{error}; write a list or a map as JSON") from None
     except ValidationError as error:
         causes = "; ".join(map(_cause, error.errors()))
-        raise TerminalError("BadSetting", f"The configuration is wrong: {causes}") from None
+        raise _bad_setting(f"The configuration is wrong: {causes}") from None
 
 
 def _cause(error: ErrorDetails) -> str:
@@ -81,26 +88,25 @@ def _read_file(file: Path) -> Json:
         with file.open("rb") as stream:
             raw = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise TerminalError("BadSetting", f"Cannot read {file}: {error.strerror}") from None
+        raise _bad_setting(f"Cannot read {file}: {error.strerror}") from None
     return _parse(raw, str(file))
 
 
 def _parse(raw: bytes, file: str) -> Json:
     if len(raw) > MAX_FILE_BYTES:
-        raise TerminalError("BadSetting", f"{file} is larger than 1 MiB")
+        raise _bad_setting(f"{file} is larger than 1 MiB")
     try:
-        # From bytes, the parser detects UTF-16 and byte-order marks.
-        content = yaml.load(raw, _Loader)
+        content = yaml.load(decode_text(raw, "strict"), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        raise TerminalError("BadSetting", f"{file}, line {line}: {problem}") from None
+        raise _bad_setting(f"{file}, line {line}: {problem}") from None
+    except (yaml.YAMLError, RecursionError, UnicodeError):
+        raise _bad_setting(f"{file} is not YAML in UTF-8 or UTF-16") from None
     except ValueError as error:
-        raise TerminalError("BadSetting", f"{file} has a bad date or number: {error}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise TerminalError("BadSetting", f"{file} is not YAML in UTF-8 or UTF-16") from None
+        raise _bad_setting(f"{file} has a bad date or number: {error}") from None
     if not isinstance(content, dict | None):
-        raise TerminalError("BadSetting", f"{file} must hold a map of settings")
+        raise _bad_setting(f"{file} must hold a map of settings")
     return content or {}
 
 

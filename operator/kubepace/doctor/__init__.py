@@ -1,1 +1,5 @@
-"""`kubepace doctor`: checks what the operator needs, changes nothing, and names each fix."""
+"""`kubepace doctor`: checks what the operator needs, and prints the fix for each failure.
+
+It changes nothing: it sends only reads and access reviews. Start at `command`, which runs the
+checks in the other modules.
+"""

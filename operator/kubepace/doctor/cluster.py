@@ -1,7 +1,4 @@
-"""MERGED: Checks the API server, its version and in-place resize.
-
-Checks that the CRDs are there, established, and know every field of this release.
-"""
+"""Checks the cluster: its API server, its version, in-place resize, and kubepace's CRDs."""
 
 import asyncio
 import re
@@ -15,15 +12,26 @@ from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.settings import Settings
 from kubepace.common.errors import TransientError
-from kubepace.doctor.report import Check, Result, is_forbidden, listed
+from kubepace.doctor.report import (
+    Check,
+    failed,
+    is_forbidden,
+    listed,
+    passed,
+    unchecked,
+)
 from kubepace.kube.client import ApiError, KubeClient, Resource
 
-OLDEST = (1, 33)
-_OLDEST = ".".join(map(str, OLDEST))
+MIN_VERSION = (1, 33)
+_MIN_VERSION_TEXT = ".".join(map(str, MIN_VERSION))
+CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
+POWER_KINDS = (POWER_POOL, POWER_NODE, CAPACITY_REQUEST)
+_APPLY_CRDS = (
+    "Run `kubepace crds | kubectl apply -f -`, or `helm upgrade` if the chart installed them."
+)
 
 
 async def check_api_server(kube: KubeClient) -> Check:
-    host = kube.credentials.server
     fix = "Check the network, --kubeconfig and --context. `kubectl cluster-info` should answer."
     try:
         # Unlike /version, this is refused to those who are not logged in.
@@ -35,39 +43,35 @@ async def check_api_server(kube: KubeClient) -> Check:
             cause = "it does not accept the credentials; they may have expired"
             fix = "Log in to the cluster again, or choose another --context."
     if cause:
-        return Check("api-server", Result.FAILED, f"{host}: {cause}", fix)
-    message = f"{kube.credentials} answers and accepts the credentials"
-    return Check("api-server", Result.PASSED, message)
+        return failed(f"{kube.credentials.server}: {cause}", fix)
+    return passed(f"{kube.credentials} answers and accepts the credentials")
 
 
 async def check_version(kube: KubeClient) -> Check:
     version = str((await kube.get("/version")).get("gitVersion"))
     if not (match := re.match(r"v(\d{1,4})\.(\d{1,4})", version)):
-        fix = f"See that `kubectl version` names {_OLDEST} or later."
-        return Check("version", Result.UNCHECKED, f"{version} is not a known form of version", fix)
-    if (int(match[1]), int(match[2])) < OLDEST:
-        fix = f"Upgrade the cluster to {_OLDEST} or later."
-        return Check("version", Result.FAILED, f"Kubernetes {version} is too old", fix)
-    return Check("version", Result.PASSED, f"Kubernetes {version}")
+        fix = f"Check that `kubectl version` shows {_MIN_VERSION_TEXT} or later."
+        return unchecked(f"{version} is not a version number that kubepace understands", fix)
+    if (int(match[1]), int(match[2])) < MIN_VERSION:
+        return failed(
+            f"Kubernetes {version} is too old", f"Upgrade to {_MIN_VERSION_TEXT} or later."
+        )
+    return passed(f"Kubernetes {version}")
 
 
 async def check_resize(kube: KubeClient) -> Check:
     served = (await kube.get("/api/v1"))["resources"]
     if any(resource["name"] == "pods/resize" for resource in served):
-        return Check("resize", Result.PASSED, "the API server resizes pods in place")
+        return passed("the API server resizes pods in place")
     fix = (
-        f"Use Kubernetes {_OLDEST} or later, with the feature gate InPlacePodVerticalScaling on"
+        f"Use Kubernetes {_MIN_VERSION_TEXT} or later, with the feature gate InPlacePodVerticalScaling on"
         " in the API server, the scheduler and the kubelets."
     )
-    return Check("resize", Result.FAILED, "the API server does not serve pods/resize", fix)
-
-
-CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
-POWER_KINDS = (POWER_POOL, POWER_NODE, CAPACITY_REQUEST)
-APPLY = "Run `kubepace crds | kubectl apply -f -`, or `helm upgrade` if the chart installed them."
+    return failed("the API server does not serve pods/resize", fix)
 
 
 async def check_crds(kube: KubeClient, settings: Settings) -> Check:
+    """Check that the CRDs are established, and have every field of this version of kubepace."""
     kinds = [kind for kind in KINDS if settings.serves_power or kind not in POWER_KINDS]
     try:
         found = await asyncio.gather(
@@ -78,33 +82,31 @@ async def check_crds(kube: KubeClient, settings: Settings) -> Check:
             raise
         return await _by_discovery(kube, kinds)
     missing = [kind.plural for kind, crd in zip(kinds, found, strict=True) if not crd]
-    problems = [(f"missing: {listed(missing)}", APPLY)] if missing else []
+    problems = [(f"missing: {listed(missing)}", _APPLY_CRDS)] if missing else []
     for kind, crd in zip(kinds, found, strict=True):
         if crd and (problem := _problem(kind, crd)):
             problems.append(problem)
     if problems:
         fixes = dict.fromkeys(fix for _, fix in problems)
-        return Check("crds", Result.FAILED, "; ".join(p for p, _ in problems), " ".join(fixes))
-    return Check("crds", Result.PASSED, f"all {len(kinds)} are established and up to date")
+        return failed("; ".join(p for p, _ in problems), " ".join(fixes))
+    return passed(f"all {len(kinds)} are established and up to date")
 
 
 async def _by_discovery(kube: KubeClient, kinds: list[Kind]) -> Check:
-    """The operator itself has no right to read CRDs."""
-    served = {
-        each["name"]
-        for each in (await kube.find(f"/apis/{API_VERSION}") or {}).get("resources", ())
-    }
+    """Check only that the CRDs are served, for a user or an operator that may not read them."""
+    discovery = await kube.find(f"/apis/{API_VERSION}") or {}
+    served = {each["name"] for each in discovery.get("resources", ())}
     if missing := [kind.plural for kind in kinds if kind.plural not in served]:
-        return Check("crds", Result.FAILED, f"missing or not established: {listed(missing)}", APPLY)
+        return failed(f"missing or not established: {listed(missing)}", _APPLY_CRDS)
     message = f"all {len(kinds)} are served, but whether they are up to date is unknown"
-    fix = "Run this as a user who may get customresourcedefinitions."
-    return Check("crds", Result.UNCHECKED, message, fix)
+    return unchecked(message, "Run this as a user who may get customresourcedefinitions.")
 
 
 def _problem(kind: Kind, crd: Json) -> tuple[str, str] | None:
+    """Return what is wrong with a CRD, if anything, and the fix."""
     describe = f"`kubectl describe crd {kind.plural}.{GROUP}`"
     if crd["metadata"].get("deletionTimestamp"):
-        fix = f"Let that end ({describe} says what holds it up), and apply the CRDs again."
+        fix = f"Wait for that ({describe} says what holds it up), and apply the CRDs again."
         return f"{kind.plural} is being deleted", fix
     conditions = crd.get("status", {}).get("conditions") or ()
     if not any(c["type"] == "Established" and c["status"] == "True" for c in conditions):
@@ -112,18 +114,18 @@ def _problem(kind: Kind, crd: Json) -> tuple[str, str] | None:
         return f"{kind.plural} is not established", fix
     version = next((v for v in crd["spec"]["versions"] if v["name"] == VERSION), None)
     if not version or not version["served"]:
-        return f"{kind.plural} does not serve {VERSION}", APPLY
+        return f"{kind.plural} does not serve {VERSION}", _APPLY_CRDS
     known = set(_fields(version["schema"]["openAPIV3Schema"]))
     ours = structural_schema(kind.model)["properties"]
     wanted = _fields({"properties": {key: ours[key] for key in ours if key != "metadata"}})
     if lacking := [field for field in wanted if field not in known]:
         more = f" and {len(lacking) - 1} more" if lacking[1:] else ""
-        return f"{kind.plural} is older than this release: it lacks {lacking[0]}{more}", APPLY
+        return f"{kind.plural} is older than this release: it lacks {lacking[0]}{more}", _APPLY_CRDS
     return None
 
 
 def _fields(schema: Json, path: str = "") -> Iterator[str]:
-    """An older CRD would drop a new field, and refuse a new value of an enum."""
+    """Yield each field and enum value, since an older CRD would drop or refuse a new one."""
     yield from (f"{path}={value}" for value in schema.get("enum", ()))
     for name, inner in schema.get("properties", {}).items():
         yield (field := f"{path}.{name}".lstrip("."))

@@ -1,52 +1,41 @@
-"""Decides which operators to examine, and runs their checks side by side."""
+"""Chooses which operators the doctor checks, and runs their checks concurrently.
+
+In the operator's own pod, the doctor checks that operator. Elsewhere it checks each installed
+Deployment. With `--local`, or if none is installed, it checks the operator that `kubepace run`
+would start on this machine.
+"""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubepace.api.settings import KubeletSettings, Settings
+from kubepace.api.settings import KubeletSettings
+from kubepace.common.configuration import load_settings
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.doctor.cluster import check_api_server, check_crds, check_resize, check_version
+from kubepace.doctor import cluster, installation, reconciliation, usage
 from kubepace.doctor.connections import check_connection
-from kubepace.doctor.installation import (
-    CheckedOperator,
-    DeploymentReader,
-    ParseSettings,
-    check_settings,
-    find_deployments,
-)
-from kubepace.doctor.rbac import check_rights
-from kubepace.doctor.reconciliation import (
-    check_instances,
-    check_leader,
-    check_pacing,
-    check_resources,
-)
-from kubepace.doctor.report import Check, Result, Section, attempt
-from kubepace.doctor.usage import check_kubelets_if_read, check_metrics_server
+from kubepace.doctor.installation import CheckedOperator, OperatorDeployment
+from kubepace.doctor.rbac import check_permissions
+from kubepace.doctor.report import Check, Result, Section, attempt, failed, unchecked
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
 
 CHART_CONFIG = Path("/etc/kubepace/config/config.yaml")
-CLUSTER = "The cluster"
-HERE = "`kubepace run` from here, with these credentials"
+_CLUSTER_TITLE = "The cluster"
+_LOCAL_TITLE = "The operator that `kubepace run` would start here"
+_NO_SETTINGS = "Without the operator's settings, nothing else was checked."
 
 
 @dataclass(frozen=True, slots=True)
 class Arguments:
+    """The command line of `kubepace doctor`."""
+
     kubeconfig: str | None
     context: str | None
     namespaces: list[str]
+    selector: str | None
     config: Path | None
-    is_local: bool
-    load_settings: Callable[[Path | None], Settings]
-    parse_settings: ParseSettings
-
-    @property
-    def kubectl_flags(self) -> tuple[str, ...]:
-        flags = {"--kubeconfig": self.kubeconfig, "--context": self.context}
-        return tuple(f"{flag}={value}" for flag, value in flags.items() if value)
+    local: bool
 
 
 async def run_checks(arguments: Arguments) -> list[Section]:
@@ -54,97 +43,102 @@ async def run_checks(arguments: Arguments) -> list[Section]:
         credentials = await Credentials.load(arguments.kubeconfig, arguments.context)
     except TerminalError as error:
         fix = "Use the kubeconfig and context with which `kubectl cluster-info` answers."
-        return _stopped_by(Check("api-server", Result.FAILED, str(error), fix))
+        return _without_cluster(failed(str(error), fix))
     kube = KubeClient(credentials)
     try:
-        if (reached := await check_api_server(kube)).result is Result.FAILED:
-            return _stopped_by(reached)
-        version = await attempt("version", check_version(kube))
-        resize = await attempt("resize", check_resize(kube))
-        return [Section(CLUSTER, [reached, version, resize]), *await _operators(kube, arguments)]
+        if (api_server := await cluster.check_api_server(kube)).result is Result.FAILED:
+            return _without_cluster(api_server)
+        checks = {
+            "api-server": api_server,
+            "version": await attempt(cluster.check_version(kube)),
+            "resize": await attempt(cluster.check_resize(kube)),
+        }
+        return [Section(_CLUSTER_TITLE, checks), *await _check_operators(kube, arguments)]
     finally:
         await kube.close()
 
 
-def _stopped_by(failure: Check) -> list[Section]:
-    return [Section(CLUSTER, [failure], note="Without the cluster, nothing else was checked.")]
+def _without_cluster(failure: Check) -> list[Section]:
+    note = "Without the cluster, nothing else was checked."
+    return [Section(_CLUSTER_TITLE, {"api-server": failure}, note=note)]
 
 
-async def _operators(kube: KubeClient, arguments: Arguments) -> list[Section]:
-    # In the operator's own pod, the doctor has its account, files and network.
+async def _check_operators(kube: KubeClient, arguments: Arguments) -> list[Section]:
     in_pod = bool(kube.credentials.own_pod) and await asyncio.to_thread(CHART_CONFIG.exists)
+    flags = {"namespaces": arguments.namespaces, "selector": arguments.selector}
     try:
-        settings = arguments.load_settings(arguments.config or (CHART_CONFIG if in_pod else None))
+        settings = load_settings(arguments.config or (CHART_CONFIG if in_pod else None), flags)
     except TerminalError as error:
-        check = Check("settings", Result.FAILED, str(error), "See docs/configuration.md.")
-        return [Section(HERE, [check], note="Without the settings, nothing else was checked.")]
-    checks, note = [check_settings(settings)], None
-    if not (arguments.is_local or in_pod):
+        check = failed(str(error), "Correct it in the settings file, the environment or the flags.")
+        return [Section(_LOCAL_TITLE, {"settings": check}, note=_NO_SETTINGS)]
+    checks, note = {"settings": installation.describe_settings(settings)}, None
+    if not (arguments.local or arguments.config or arguments.selector or in_pod):
         try:
-            deployments, saw_all = await find_deployments(kube, arguments.namespaces)
+            bodies, saw_all = await installation.find_deployments(kube, arguments.namespaces)
         except TransientError:
-            deployments, saw_all = [], False
-        found = [DeploymentReader(kube, each, arguments.kubectl_flags) for each in deployments]
+            bodies, saw_all = [], False
+        given = {"--kubeconfig": arguments.kubeconfig, "--context": arguments.context}
+        kubectl_flags = [f"{flag}={value}" for flag, value in given.items() if value]
+        found = [OperatorDeployment(body, kubectl_flags) for body in bodies]
         sections = await asyncio.gather(
-            *(_installed(kube, each, arguments, settings.kubelet) for each in found)
+            *(_check_installed(kube, each, arguments, settings.kubelet) for each in found)
         )
         if any(sections):
             return [section for section in sections if section]
-        where = f" for {', '.join(arguments.namespaces)}" if arguments.namespaces else ""
-        note = f"No operator is installed{where}."
-        if not saw_all:
+        if saw_all:
+            where = f" for {', '.join(arguments.namespaces)}" if arguments.namespaces else ""
+            note = f"No operator is installed{where}."
+        else:
             message = "no installed operator was found, but not every namespace could be searched"
             fix = "Name its namespace with -n, as a user who may list Deployments there."
-            checks, note = [Check("deployment", Result.UNCHECKED, message, fix), *checks], None
+            checks = {"deployment": unchecked(message, fix)} | checks
     operator = CheckedOperator(settings, kube.credentials.namespace, should_run=in_pod)
-    checks += await _checks(kube, operator, settings.kubelet)
-    return [Section("The operator of this pod" if in_pod else HERE, checks, note=note)]
+    checks |= await _check_operator(kube, operator, settings.kubelet)
+    return [Section("The operator in this pod" if in_pod else _LOCAL_TITLE, checks, note=note)]
 
 
-async def _installed(
-    kube: KubeClient, installation: DeploymentReader, arguments: Arguments, here: KubeletSettings
+async def _check_installed(
+    kube: KubeClient, deployment: OperatorDeployment, arguments: Arguments, local: KubeletSettings
 ) -> Section | None:
-    """None if it is neither in a namespace that was asked for, nor serves one."""
-    installed, wanted = installation.installed, set(arguments.namespaces)
-    operator, settings = await installation.read(arguments.parse_settings)
-    served = operator.settings.namespaces if operator else []
-    if wanted and served and wanted.isdisjoint([installed.namespace, *served]):
+    """Check one Deployment, unless it neither is in nor serves a namespace that was asked for."""
+    operator, settings = await deployment.read_settings(kube)
+    wanted, served = set(arguments.namespaces), operator.settings.namespaces if operator else []
+    if wanted and served and wanted.isdisjoint([deployment.namespace, *served]):
         return None
-    restarts = await attempt("restarts", installation.check_restarts())
-    checks = [installation.check_pods(), restarts, settings]
-    name = f"{installed.namespace}/{installed.name}"
-    note = "Without its settings, nothing else was checked."
-    if operator:
-        # Connections read their Secrets from the namespace of the credentials.
-        there = KubeClient(kube.credentials.within(installed.namespace))
-        try:
-            checks += await _checks(there, operator, here)
-        finally:
-            await there.close()
-        note = (
-            "Kubelets and connections were tried from this machine and as you, not from the pod."
-            f" To try from there: {installed.from_the_pod}"
-        )
+    restarts = await attempt(deployment.check_restarts(kube))
+    checks = {"deployment": deployment.check_replicas(), "restarts": restarts, "settings": settings}
+    name = f"{deployment.namespace}/{deployment.name}"
+    if not operator:
+        return Section(f"Deployment {name}", checks, name, _NO_SETTINGS)
+    # Connections read their Secrets from the namespace of the credentials.
+    in_its_namespace = KubeClient(kube.credentials.within(deployment.namespace))
+    try:
+        checks |= await _check_operator(in_its_namespace, operator, local)
+    finally:
+        await in_its_namespace.close()
+    note = (
+        "Kubelets and connections were tried from this machine with your credentials, not from"
+        f" the pod. To try from there: {deployment.doctor_in_pod}"
+    )
     return Section(f"Deployment {name}", checks, name, note)
 
 
-async def _checks(
-    kube: KubeClient, operator: CheckedOperator, here: KubeletSettings
-) -> list[Check]:
-    settings = operator.settings
-    checking = {
-        "crds": check_crds(kube, settings),
-        "rights": check_rights(kube, operator),
-        "leader": check_leader(kube, operator),
-        "pacing": check_pacing(kube, operator),
-        "resources": check_resources(kube, operator),
-        "kubelets": check_kubelets_if_read(kube, operator, here),
+async def _check_operator(
+    kube: KubeClient, operator: CheckedOperator, local: KubeletSettings
+) -> dict[str, Check]:
+    checks = {
+        "crds": cluster.check_crds(kube, operator.settings),
+        "rights": check_permissions(kube, operator),
+        "leader": reconciliation.check_leader(kube, operator),
+        "pacing": reconciliation.check_pacing(kube, operator),
+        "resources": reconciliation.check_resources(kube, operator),
+        "kubelets": usage.check_kubelets(kube, operator, local),
     }
-    if operator.installed or not operator.should_run:
-        # The operator's own account may not list Leases.
-        checking["instances"] = check_instances(kube, operator)
-    if settings.usage.source == "metrics-server":
-        checking["metrics-server"] = check_metrics_server(kube, operator)
-    for name in settings.connections:
-        checking[f"connection/{name}"] = check_connection(kube, operator, name)
-    return await asyncio.gather(*(attempt(name, each) for name, each in checking.items()))
+    # In the operator's pod this is left out, since its account may not list Leases.
+    if operator.deployment or not operator.should_run:
+        checks["instances"] = reconciliation.check_instances(kube, operator)
+    if operator.settings.usage.source == "metrics-server":
+        checks["metrics-server"] = usage.check_metrics_server(kube, operator)
+    for name in operator.settings.connections:
+        checks[f"connection/{name}"] = check_connection(kube, operator, name)
+    return dict(zip(checks, await asyncio.gather(*map(attempt, checks.values())), strict=True))

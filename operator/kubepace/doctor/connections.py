@@ -1,4 +1,8 @@
-"""Tries each connection in a way that starts nothing: no hook is called, and no command run."""
+"""Checks each configured connection in a way that starts nothing and writes nothing.
+
+No webhook is called and no command is run. For an installed operator, a server that cannot be
+reached from this machine is reported as unchecked, since the pod has another network and account.
+"""
 
 import asyncio
 import os
@@ -21,14 +25,14 @@ from kubepace.clients.monasca.client import MonascaClient
 from kubepace.clients.prometheus import query
 from kubepace.common.errors import TransientError, describe
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.rbac import sources
-from kubepace.doctor.report import Check, Result
+from kubepace.doctor.rbac import credential_sources
+from kubepace.doctor.report import Check, failed, passed, unchecked
 from kubepace.kube.client import KubeClient
 from kubepace.kube.proxies import is_direct
 
 TIMEOUT_SECONDS = 20.0
-# How the adapters word the failures that a pod, with its own network and account, may not meet.
-_OF_THIS_MACHINE = (
+# The clients use these phrases for failures that the operator's pod might not have.
+_LOCAL_FAILURES = (
     "cannot be reached",
     "timed out",
     "is not trusted",
@@ -37,43 +41,42 @@ _OF_THIS_MACHINE = (
 )
 
 
-class _UnknownError(Exception):
-    """There is no harmless way to find out."""
+class _UntestableError(Exception):
+    """The connection cannot be tried without side effects."""
 
 
 async def check_connection(kube: KubeClient | None, operator: CheckedOperator, name: str) -> Check:
-    settings, title = operator.settings.connections[name], f"connection/{name}"
-    installed = operator.installed
-    from_the_pod = f"Try from the pod: {installed.from_the_pod}" if installed else None
+    settings, deployment = operator.settings.connections[name], operator.deployment
     # A path in the cluster's configuration must never make this machine's file be read and sent.
-    has_files = any(isinstance(each, Path) for each in sources(settings))
-    if installed and (has_files or settings.command):
-        return Check(title, Result.UNCHECKED, "it needs files that only the pod has", from_the_pod)
-    is_the_source = operator.settings.usage.source == "prometheus"
-    is_the_source &= operator.settings.usage.connection == name
+    has_files = any(isinstance(each, Path) for each in credential_sources(settings))
+    if deployment and (has_files or settings.command):
+        return deployment.unchecked_from_here("it needs files that only the pod has")
+    usage = operator.settings.usage
+    is_usage_source = usage.source == "prometheus" and usage.connection == name
     with closing(Server(name, settings, kube)) as server:
-        probe = _cpu_counters if is_the_source else _PROBES[settings.type]
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 if settings.type == "webhook":
                     await Login(f"connection {name}", settings, kube).header()
-                found = await probe(server)
-        except _UnknownError as error:
-            return Check(title, Result.UNCHECKED, str(error), "Call the receiver by hand.")
+                found = await (_cpu_counters if is_usage_source else _PROBES[settings.type])(server)
+        except _UntestableError as error:
+            return unchecked(str(error), "Call the receiver by hand.")
         except (TransientError, TimeoutError) as error:
             cause = server.scrub(describe(error))
-            if installed and any(words in cause for words in _OF_THIS_MACHINE):
-                return Check(title, Result.UNCHECKED, f"from here, {cause}", from_the_pod)
-            return Check(title, Result.FAILED, cause, _fix(name, settings))
-    return Check(title, Result.PASSED, f"from here, {found}" if installed else found)
+            if deployment and any(words in cause for words in _LOCAL_FAILURES):
+                return deployment.unchecked_from_here(f"from here, {cause}")
+            return failed(cause, _fix(name, settings))
+    return passed(f"from here, {found}" if deployment else found)
 
 
 def _fix(name: str, settings: Connection) -> str:
     if settings.command:
-        return f"Install the program where the operator runs, or mend connections.{name}.command."
-    # The rest of a web hook's URL may be its key.
+        return (
+            f"Install the program where the operator runs, or correct connections.{name}.command."
+        )
+    # The path and query of a webhook's URL may hold a secret, so they are not shown.
     server = f"{settings.url.host}:{settings.url.port}"
-    return f"See that {server} is up, and check the url, log-in and caFile of connections.{name}."
+    return f"Check that {server} is up, and the url, login and caFile of connections.{name}."
 
 
 async def _prometheus(server: Server) -> str:
@@ -110,14 +113,14 @@ async def _mesos(server: Server) -> str:
 
 async def _monasca(server: Server) -> str:
     await MonascaClient(server).history("kubepace.doctor", {}, time.time())
-    return "Keystone accepts the log-in and Monasca answers a query; writing was not tried"
+    return "Keystone accepts the login and Monasca answers a query; writing was not tried"
 
 
 async def _webhook(server: Server) -> str:
-    """Any request might set a hook off, so the connection is closed before one."""
+    """Connect and close again, since any request might trigger the webhook."""
     url, label = server.settings.url, f"connection {server.name}"
     if select_proxy(str(url), get_environ_proxies(str(url))) and not is_direct(URL(str(url))):
-        raise _UnknownError("it is behind a proxy, and only a request would reach it")
+        raise _UntestableError("it is behind a proxy, and only a request would reach it")
     ca_file = server.settings.ca_file or os.environ.get("REQUESTS_CA_BUNDLE")
     try:
         roots = ca_file or DEFAULT_CA_BUNDLE_PATH
@@ -132,11 +135,11 @@ async def _webhook(server: Server) -> str:
     except (OSError, UnicodeError):
         raise TransientError(f"{label} cannot be reached") from None
     writer.transport.abort()
-    return "its server takes connections; no request was sent, so path and log-in are untried"
+    return "its server accepts connections; no request was sent, so the path and login are untested"
 
 
 async def _command(server: Server) -> str:
-    # Its arguments may hold a secret.
+    # The arguments may hold a secret, so they are not shown.
     program = (server.settings.command or ("",))[0]
     if not shutil.which(program):
         raise TransientError(f"{program} is missing or not executable")

@@ -1,6 +1,7 @@
-"""MERGED: Asks the API server whether the operator's account has each right that it needs.
+"""Checks that the operator's account has each RBAC permission that its settings call for.
 
-The rights that follow from the settings. A test keeps them equal to the chart's roles.
+A test keeps these permissions equal to the chart's roles. Permissions that only some resources need
+are named if they are missing, but fail nothing.
 """
 
 import asyncio
@@ -16,60 +17,114 @@ from kubepace.api.connections import SecretKey
 from kubepace.api.names import GROUP
 from kubepace.api.settings import Settings
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.report import Check, Result, listed
+from kubepace.doctor.report import Check, failed, listed, passed
 from kubepace.kube.client import KubeClient, Resource
 from kubepace.reconcile.lease import lease_name
 
 LEASES = "leases.coordination.k8s.io"
+REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
+OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
+CONCURRENT_REVIEWS = 16
+
+
+_RESTORE_ROLES = (
+    "Restore its roles: `helm upgrade` with rbac.create=true, or apply the manifests again."
+    " Settings that were changed outside the chart's values need rules of their own;"
+    " examples/rbac.yaml has them all."
+)
+_BIND_ROLES = (
+    "Have the roles in examples/rbac.yaml bound to this user, or ask for less with --namespace"
+    " or the settings power.enabled, adoption.enabled and scalableKinds."
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Permission:
+    """One verb on one resource, as a SubjectAccessReview asks for it."""
+
     verb: str
     group: str
     resource: str
-    """With any subresource after a slash."""
+    """The plural name, with any subresource after a slash."""
     namespace: str = ""
     name: str = ""
 
 
 Permissions = dict[Permission, str | None]
-"""For a right that the operator can do without, what it takes to need it."""
+"""Maps a required permission to None, and an optional one to the feature that needs it."""
+
+
+async def check_permissions(kube: KubeClient, operator: CheckedOperator) -> Check:
+    needs = required_permissions(operator.settings, operator.namespace)
+    permissions, denied = list(needs), list[Permission]()
+    for start in range(0, len(permissions), CONCURRENT_REVIEWS):
+        batch = permissions[start : start + CONCURRENT_REVIEWS]
+        answers = await asyncio.gather(*(is_allowed(kube, operator, each) for each in batch))
+        denied += [each for each, allowed in zip(batch, answers, strict=True) if not allowed]
+    who = "this user"
+    if deployment := operator.deployment:
+        who = f"ServiceAccount {deployment.namespace}/{deployment.account}"
+    if missing := [each for each in denied if not needs[each]]:
+        fix = _RESTORE_ROLES if operator.should_run else _BIND_ROLES
+        return failed(f"{who} may not {_describe(missing)}", fix)
+    message = f"{who} has all {sum(not feature for feature in needs.values())} required permissions"
+    for feature in dict.fromkeys(needs[each] for each in denied):
+        optional = _describe(each for each in denied if needs[each] == feature)
+        message += f". It may not {optional}, which is needed only for {feature}"
+    return passed(message)
+
+
+async def is_allowed(kube: KubeClient, operator: CheckedOperator, permission: Permission) -> bool:
+    resource, _, subresource = permission.resource.partition("/")
+    asked = {"verb": permission.verb, "group": permission.group, "resource": resource}
+    asked |= {
+        "subresource": subresource,
+        "namespace": permission.namespace,
+        "name": permission.name,
+    }
+    spec: Json = {"resourceAttributes": asked}
+    if deployment := operator.deployment:
+        accounts = "system:serviceaccounts"
+        spec["user"] = f"system:serviceaccount:{deployment.namespace}:{deployment.account}"
+        spec["groups"] = [accounts, f"{accounts}:{deployment.namespace}", "system:authenticated"]
+    review = await kube.create((REVIEWS if deployment else OWN_REVIEWS).path(), {"spec": spec})
+    return bool(review["status"]["allowed"])
 
 
 def required_permissions(settings: Settings, own: str) -> Permissions:
+    """List the permissions of an operator with these settings, whose namespace is `own`."""
     needs: Permissions = {}
     for namespace in settings.namespaces or [""]:
-        needs |= dict.fromkeys(_served(settings, namespace))
-    needs |= _optional(_rights("get", "nodes nodes/stats"), "BandwidthPools of pods")
-    needs |= dict.fromkeys(_rights("list watch", f"bandwidthreports.{GROUP}"))
+        needs |= dict.fromkeys(_in_served_namespace(settings, namespace))
+    needs |= dict.fromkeys(_expand("get", "nodes nodes/stats"), "BandwidthPools of pods")
+    needs |= dict.fromkeys(_expand("list watch", f"bandwidthreports.{GROUP}"))
     if settings.usage.source == "kubelet":
         for namespace in settings.namespaces or [""]:
-            metrics = _rights("list", "pods.metrics.k8s.io", namespace)
-            needs |= _optional(metrics, "kubelets that are not trusted")
-        needs |= dict.fromkeys(_rights("get", "nodes nodes/stats"))
+            metrics = _expand("list", "pods.metrics.k8s.io", namespace)
+            needs |= dict.fromkeys(metrics, "kubelets that are not trusted")
+        needs |= dict.fromkeys(_expand("get", "nodes nodes/stats"))
     if settings.serves_power:
-        needs |= _optional(_rights("create", "pods/eviction"), "PowerPools with drain")
-        needs |= _optional(_rights("get", "secrets", own), "BMCs, or only on their Secrets")
-        needs |= dict.fromkeys(_power(settings, own))
-    return needs | dict.fromkeys(_own(settings, own))
+        needs |= dict.fromkeys(_expand("create", "pods/eviction"), "PowerPools with drain")
+        needs |= dict.fromkeys(_expand("get", "secrets", own), "BMCs with a login")
+        needs |= dict.fromkeys(_for_power(settings, own))
+    return needs | dict.fromkeys(_in_own_namespace(settings, own))
 
 
-def sources(model: BaseModel) -> Iterator[Path | SecretKey]:
-    """The files and Secrets that a connection reads."""
+def credential_sources(model: BaseModel) -> Iterator[Path | SecretKey]:
+    """Yield the files and Secrets that a connection's settings refer to."""
     for _, value in model:
         if isinstance(value, Path | SecretKey):
             yield value
         elif isinstance(value, BaseModel):
-            yield from sources(value)
+            yield from credential_sources(value)
 
 
-def _served(settings: Settings, namespace: str) -> Iterator[Permission]:
+def _in_served_namespace(settings: Settings, namespace: str) -> Iterator[Permission]:
     rules = [
         ("get list watch patch delete", f"deadlinejobs.{GROUP}"),
         ("get list watch patch", f"bandwidthpools.{GROUP}"),
         ("get list watch", f"loadscalers.{GROUP} pods"),
-        ("patch", _statuses("deadlinejobs", "bandwidthpools", "loadscalers")),
+        ("patch", _statuses("deadlinejobs bandwidthpools loadscalers")),
         ("get list watch create update delete", f"workhistories.{GROUP}"),
         ("get list watch create patch", "jobs.batch"),
         ("patch", "pods pods/resize"),
@@ -88,105 +143,56 @@ def _served(settings: Settings, namespace: str) -> Iterator[Permission]:
     if settings.usage.source == "metrics-server":
         rules += [("list", "pods.metrics.k8s.io")]
     for verbs, resources in rules:
-        yield from _rights(verbs, resources, namespace)
+        yield from _expand(verbs, resources, namespace)
 
 
-def _power(settings: Settings, own: str) -> Iterator[Permission]:
-    yield from _rights("get list watch patch", f"powerpools.{GROUP} nodes")
-    yield from _rights("get list watch create delete", f"powernodes.{GROUP}")
-    yield from _rights("get list watch delete", f"capacityrequests.{GROUP}")
-    yield from _rights("patch", _statuses("powerpools", "powernodes", "capacityrequests"))
-    yield from _rights("list watch", "persistentvolumeclaims persistentvolumes")
-    yield from _rights("list watch", "daemonsets.apps poddisruptionbudgets.policy")
-    yield from _rights("get", LEASES, "kube-node-lease")
+def _for_power(settings: Settings, own: str) -> Iterator[Permission]:
+    yield from _expand("get list watch patch", f"powerpools.{GROUP} nodes")
+    yield from _expand("get list watch create delete", f"powernodes.{GROUP}")
+    yield from _expand("get list watch delete", f"capacityrequests.{GROUP}")
+    yield from _expand("patch", _statuses("powerpools powernodes capacityrequests"))
+    yield from _expand("list watch", "persistentvolumeclaims persistentvolumes")
+    yield from _expand("list watch", "daemonsets.apps poddisruptionbudgets.policy")
+    yield from _expand("get", LEASES, "kube-node-lease")
     if settings.clues:
-        yield from _rights("patch", f"powernodes.{GROUP}")
-        yield from _rights("create", f"capacityrequests.{GROUP}", settings.clues.namespace or own)
+        yield from _expand("patch", f"powernodes.{GROUP}")
+        yield from _expand("create", f"capacityrequests.{GROUP}", settings.clues.namespace or own)
 
 
-def _own(settings: Settings, own: str) -> Iterator[Permission]:
-    yield from _rights("create", LEASES, own)
-    yield from _rights("get update", LEASES, own, lease_name(settings))
+def _in_own_namespace(settings: Settings, own: str) -> Iterator[Permission]:
+    yield from _expand("create", LEASES, own)
+    yield from _expand("get update", LEASES, own, lease_name(settings))
     for connection in settings.connections.values():
-        for source in sources(connection):
+        for source in credential_sources(connection):
             if isinstance(source, SecretKey):
-                yield from _rights("get", "secrets", own, source.name)
+                yield from _expand("get", "secrets", own, source.name)
     if settings.supervisor:
         namespace = settings.supervisor.namespace or own
-        yield from _rights("create", f"deadlinejobs.{GROUP} configmaps", namespace)
-        yield from _rights("get patch", "configmaps", namespace, "kubepace-early-callbacks")
+        yield from _expand("create", f"deadlinejobs.{GROUP} configmaps", namespace)
+        yield from _expand("get patch", "configmaps", namespace, "kubepace-early-callbacks")
 
 
-def _rights(
+def _expand(
     verbs: str, resources: str, namespace: str = "", name: str = ""
 ) -> Iterator[Permission]:
+    """Yield each combination of space-separated verbs and `resource.group` names."""
     for each in resources.split():
         resource, _, group = each.partition(".")
         yield from (Permission(verb, group, resource, namespace, name) for verb in verbs.split())
 
 
-def _statuses(*plurals: str) -> str:
-    return " ".join(f"{plural}/status.{GROUP}" for plural in plurals)
+def _statuses(plurals: str) -> str:
+    return " ".join(f"{plural}/status.{GROUP}" for plural in plurals.split())
 
 
-def _optional(rights: Iterator[Permission], purpose: str) -> Permissions:
-    return dict.fromkeys(rights, purpose)
-
-
-REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
-OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
-AT_ONCE = 16
-
-
-async def check_rights(kube: KubeClient, operator: CheckedOperator) -> Check:
-    needs = required_permissions(operator.settings, operator.namespace)
-    rights, refused = list(needs), list[Permission]()
-    for start in range(0, len(rights), AT_ONCE):
-        batch = rights[start : start + AT_ONCE]
-        answers = await asyncio.gather(*(is_allowed(kube, operator, right) for right in batch))
-        refused += [right for right, allowed in zip(batch, answers, strict=True) if not allowed]
-    installed = operator.installed
-    who = f"ServiceAccount {installed.namespace}/{installed.account}" if installed else "this user"
-    if lacking := [right for right in refused if not needs[right]]:
-        return Check("rights", Result.FAILED, f"{who} may not {_worded(lacking)}", _fix(operator))
-    message = f"{who} has all {sum(not purpose for purpose in needs.values())} that are needed"
-    for purpose in dict.fromkeys(needs[right] for right in refused):
-        spare = _worded(right for right in refused if needs[right] == purpose)
-        message += f". It may not {spare}, which is only for {purpose}"
-    return Check("rights", Result.PASSED, message)
-
-
-async def is_allowed(kube: KubeClient, operator: CheckedOperator, right: Permission) -> bool:
-    resource, _, subresource = right.resource.partition("/")
-    asked = {"verb": right.verb, "group": right.group, "resource": resource}
-    asked |= {"subresource": subresource, "namespace": right.namespace, "name": right.name}
-    spec: Json = {"resourceAttributes": asked}
-    if installed := operator.installed:
-        accounts = "system:serviceaccounts"
-        spec["user"] = f"system:serviceaccount:{installed.namespace}:{installed.account}"
-        spec["groups"] = [accounts, f"{accounts}:{installed.namespace}", "system:authenticated"]
-    review = await kube.create((REVIEWS if installed else OWN_REVIEWS).path(), {"spec": spec})
-    return bool(review["status"]["allowed"])
-
-
-def _worded(rights: Iterable[Permission]) -> str:
+def _describe(permissions: Iterable[Permission]) -> str:
     verbs = defaultdict(list)
-    for right in rights:
-        group, name = right.group and f".{right.group}", right.name and f" {right.name}"
-        resource, slash, subresource = right.resource.partition("/")
-        where = right.namespace and f" in {right.namespace}"
-        verbs[f"{resource}{group}{slash}{subresource}{name}{where}"].append(right.verb)
-    return listed((f"{', '.join(each)} {what}" for what, each in verbs.items()), "; ")
-
-
-def _fix(operator: CheckedOperator) -> str:
-    if operator.should_run:
-        return (
-            "Restore its roles: `helm upgrade` with rbac.create=true, or apply the manifests again."
-            " Settings that were changed outside the chart's values need rules of their own;"
-            " examples/rbac.yaml has them all."
+    for permission in permissions:
+        group, name = (
+            permission.group and f".{permission.group}",
+            permission.name and f" {permission.name}",
         )
-    return (
-        "Have the roles in examples/rbac.yaml bound to this user, or ask for less with --namespace"
-        " or the settings power.enabled, adoption.enabled and scalableKinds."
-    )
+        resource, slash, subresource = permission.resource.partition("/")
+        where = permission.namespace and f" in {permission.namespace}"
+        verbs[f"{resource}{group}{slash}{subresource}{name}{where}"].append(permission.verb)
+    return listed((f"{', '.join(each)} {what}" for what, each in verbs.items()), "; ")

@@ -1,6 +1,7 @@
-"""MERGED: Checks that the Lease is renewed, whether jobs are released, and what other instances serve.
+"""Checks that an operator is reconciling, from its Lease and from the resources' statuses.
 
-Checks that each resource in the operator's scope is read, reported on, and served by one.
+A leader counts as alive if its Lease is renewed while the doctor watches, so this machine's clock
+is never compared with the operator's.
 """
 
 import asyncio
@@ -19,9 +20,18 @@ from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.resource import NOT_WRITTEN, condition_of
 from kubepace.api.settings import Settings
 from kubepace.api.units import parse_time
-from kubepace.common.text import printable
+from kubepace.common.text import plural, printable
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.report import MOST_LISTED, Check, Result, listed
+from kubepace.doctor.report import (
+    MAX_LISTED,
+    Check,
+    Result,
+    failed,
+    listed,
+    passed,
+    unchecked,
+    warning,
+)
 from kubepace.kube.client import EVENTS, ApiError, KubeClient, Resource
 from kubepace.kube.informer import UNREADABLE_REASON as UNREADABLE
 from kubepace.reconcile.controller import INVALID_SPEC
@@ -32,71 +42,88 @@ from kubepace.reconcile.release_switch import release_on
 
 NAMESPACES = Resource("v1", "namespaces")
 LEASE_POLL_SECONDS = 0.5
+# This is far longer than a healthy queue takes, and than clocks differ.
+UNSERVED_SECONDS = 120.0
+_DESCRIBE = "`kubectl describe` shows the cause."
+_READ_LOG = "Check that there is a leader, then its log and kubepace_queue_oldest_seconds."
+_UNSERVED, _BEHIND, _REFUSED, _SHARED = "Unserved", "Behind", "Refused", "Shared"
+_FAULTS = {
+    NOT_WRITTEN: (Result.FAILED, "the status cannot be written", _DESCRIBE),
+    _UNSERVED: (Result.FAILED, "no status after two minutes", _READ_LOG),
+    _BEHIND: (Result.FAILED, "no new status two minutes after an edit", _READ_LOG),
+    _REFUSED: (Result.WARNING, "the API server recently refused its status", _DESCRIBE),
+    UNREADABLE: (Result.WARNING, "cannot be read", _DESCRIBE),
+    _SHARED: (
+        Result.WARNING,
+        "selected by two operators, of which only one acts",
+        "`status.servedBy` names that one. Give them separate namespaces or selectors.",
+    ),
+}
 
 
 async def check_leader(kube: KubeClient, operator: CheckedOperator) -> Check:
     if not operator.settings.leader_election.enabled:
-        message = "leaderElection is off, so no Lease tells whether an operator acts"
-        return Check("leader", Result.UNCHECKED, message, "See that exactly one process runs.")
-    name = lease_name(operator.settings)
-    lease = f"Lease {operator.namespace}/{name}"
-    holder, is_renewed = await _watch_lease(kube, LEASES.path(operator.namespace, name))
+        message = "leaderElection is off, so no Lease shows whether an operator is running"
+        return unchecked(message, "Check that exactly one is running.")
+    name = f"{operator.namespace}/{lease_name(operator.settings)}"
+    lease = f"Lease {name}"
+    holder, is_renewed = await _watch_lease(kube, name)
     if is_renewed:
         waiting = "" if operator.should_run else ", so another `kubepace run` would stand by"
-        return Check("leader", Result.PASSED, f"{holder} holds and renews {lease}{waiting}")
+        return passed(f"{holder} holds and renews {lease}{waiting}")
     state = f"{holder} has stopped renewing {lease}" if holder else f"nobody holds {lease}"
     if operator.should_run:
-        logs = operator.installed.kubectl("logs") if operator.installed else "kubectl logs"
-        fix = f"Read why with `{logs}`. An operator that has just started needs up to 15 s."
-        return Check("leader", Result.FAILED, f"{state}, so nothing is paced", fix)
-    if await _is_missing(kube, operator.namespace):
+        logs = operator.deployment.kubectl("logs") if operator.deployment else "kubectl logs"
+        fix = f"Find the cause with `{logs}`. An operator that has just started needs up to 15 s."
+        return failed(f"{state}, so nothing is paced", fix)
+    if await _is_namespace_missing(kube, operator.namespace):
         fix = f"Run `kubectl create namespace {operator.namespace}`, or use another --context."
-        return Check("leader", Result.FAILED, f"the namespace of {lease} does not exist", fix)
-    for other in await _covering(kube, operator):
-        holder, is_renewed = await _watch_lease(kube, LEASES.path(*other.lease.split("/")))
+        return failed(f"the namespace of {lease} does not exist", fix)
+    for other in await _covering_instances(kube, operator):
+        holder, is_renewed = await _watch_lease(kube, other.lease)
         if is_renewed:
-            message = f"{holder} holds and renews Lease {other.lease}, and serves all of this"
-            return Check("leader", Result.PASSED, message)
+            message = f"{holder} holds and renews Lease {other.lease}, and serves this scope"
+            return passed(message)
     message = f"no operator runs with these settings: {state}"
-    return Check("leader", Result.FAILED, message, "Start one with `kubepace run`, or install it.")
+    return failed(message, "Start one with `kubepace run`, or install it.")
 
 
 async def check_pacing(kube: KubeClient, operator: CheckedOperator) -> Check:
     lease = await kube.find(LEASES.path(operator.namespace, lease_name(operator.settings)))
     if released := release_on(lease, time.time()):
-        fix = "Run `kubepace resume --jobs` to pace them again."
-        return Check("pacing", Result.WARNING, released.message, fix)
-    return Check("pacing", Result.PASSED, "jobs are not released")
+        return warning(released.message, "Run `kubepace resume --jobs` to pace them again.")
+    return passed("pacing is not paused by `kubepace release --jobs`")
 
 
 async def check_instances(kube: KubeClient, operator: CheckedOperator) -> Check:
     own = scope_of(operator.settings, operator.namespace)
-    held = [scope for scope, _ in await held_leases(kube)]
-    near = [each for each in held if each.lease != own.lease and each.overlaps(own)]
-    watched = await asyncio.gather(
-        *(_watch_lease(kube, LEASES.path(*each.lease.split("/"))) for each in near[:MOST_LISTED])
-    )
-    if live := [each.lease for each, (_, renews) in zip(near, watched, strict=False) if renews]:
-        message = f"its scope overlaps that of Lease {listed(live)}; only one acts on a resource"
+    others = [each.lease for each in await _other_instances(kube, own) if each.overlaps(own)]
+    watched = await asyncio.gather(*(_watch_lease(kube, each) for each in others[:MAX_LISTED]))
+    if live := [lease for lease, (_, renews) in zip(others, watched, strict=False) if renews]:
+        message = f"its scope overlaps that of the operator with Lease {listed(live)}"
         fix = "Stop one of them, or give them separate namespaces or selectors."
-        return Check("instances", Result.WARNING, message, fix)
-    return Check("instances", Result.PASSED, "no other that runs has an overlapping scope")
+        return warning(message, fix)
+    return passed("no other running operator has an overlapping scope")
 
 
-async def _covering(kube: KubeClient, operator: CheckedOperator) -> list[Scope]:
+async def _other_instances(kube: KubeClient, own: Scope) -> list[Scope]:
+    return [scope for scope, _ in await held_leases(kube) if scope.lease != own.lease]
+
+
+async def _covering_instances(kube: KubeClient, operator: CheckedOperator) -> list[Scope]:
+    """Find the other instances that serve everything that this operator would serve."""
     own = scope_of(operator.settings, operator.namespace)
     with suppress(ApiError):
-        held = [scope for scope, _ in await held_leases(kube)]
-        others = [each for each in held if each.lease != own.lease]
+        others = await _other_instances(kube, own)
         return [each for each in others if await is_installed_over(kube, each, own)]
     return []
 
 
-async def _watch_lease(kube: KubeClient, path: str) -> tuple[str | None, bool]:
-    """The holder, and whether it renews while a leader may act. No clocks are compared."""
+async def _watch_lease(kube: KubeClient, lease: str) -> tuple[str | None, bool]:
+    """Return a Lease's holder, and whether it renews within the time that a leader may act."""
     give_up_at, first = time.monotonic() + ACTING_SECONDS, None
     while True:
-        spec = (await kube.find(path) or {}).get("spec", {})
+        spec = (await kube.find(LEASES.path(*lease.split("/"))) or {}).get("spec", {})
         holder = spec.get("holderIdentity")
         if not holder or is_surely_dead(holder):
             return holder, False
@@ -108,44 +135,24 @@ async def _watch_lease(kube: KubeClient, path: str) -> tuple[str | None, bool]:
         await asyncio.sleep(LEASE_POLL_SECONDS)
 
 
-async def _is_missing(kube: KubeClient, namespace: str) -> bool:
+async def _is_namespace_missing(kube: KubeClient, namespace: str) -> bool:
     # Few users may read namespaces.
     with suppress(ApiError):
         return not await kube.find(NAMESPACES.path(None, namespace))
     return False
 
 
-# Far longer than a healthy queue takes, and than clocks differ.
-UNSERVED_SECONDS = 120.0
-
-_DESCRIBE = "Read why with `kubectl describe`."
-_READ_LOG = "See that an operator leads, and read its log and kubepace_queue_oldest_seconds."
-_UNSERVED, _BEHIND, _REFUSED, _SHARED = "Unserved", "Behind", "Refused", "Shared"
-_FAULTS = {
-    NOT_WRITTEN: (Result.FAILED, "the status cannot be written", _DESCRIBE),
-    _UNSERVED: (Result.FAILED, "no status after two minutes", _READ_LOG),
-    _BEHIND: (Result.FAILED, "the status has not followed an edit after two minutes", _READ_LOG),
-    _REFUSED: (Result.WARNING, "a status was refused lately", _DESCRIBE),
-    UNREADABLE: (Result.WARNING, "cannot be read", _DESCRIBE),
-    _SHARED: (
-        Result.WARNING,
-        "in the scope of two instances, of which one acts",
-        "`status.servedBy` names that one. Give them separate namespaces or selectors.",
-    ),
-}
-
-
 async def check_resources(kube: KubeClient, operator: CheckedOperator) -> Check:
+    """Check that each resource in scope has a current status, and one operator that serves it."""
     found: dict[str, dict[str, None]] = {fault: {} for fault in _FAULTS}
     count = 0
     async for kind, item in _resources(kube, operator.settings):
         count += 1
         if fault := _fault_of(item, time.time()):
             found[fault][_name(kind, item["metadata"])] = None
-    # Jobs and pods have no status of ours, and some resources have none that can be written.
-    for namespace, reason in itertools.product(
-        operator.settings.namespaces or [""], (NOT_WRITTEN, UNREADABLE)
-    ):
+    # Events report what no status can: unreadable Jobs and pods, and refused status writes.
+    namespaces = operator.settings.namespaces or [""]
+    for namespace, reason in itertools.product(namespaces, (NOT_WRITTEN, UNREADABLE)):
         fields = {"fieldSelector": f"reason={reason},source={FIELD_MANAGER}"}
         async for page in kube.pages(EVENTS.path(namespace), fields):
             for about in (event["involvedObject"] for event in page["items"]):
@@ -154,10 +161,10 @@ async def check_resources(kube: KubeClient, operator: CheckedOperator) -> Check:
                     found[UNREADABLE if reason == UNREADABLE else _REFUSED][name] = None
     faults = [(*_FAULTS[fault], names) for fault, names in found.items() if names]
     if not faults:
-        return Check("resources", Result.PASSED, f"none of {count} is unreadable or left behind")
+        return passed(f"{plural(count, 'resource')} checked; none is unreadable or out of date")
     message = "; ".join(f"{what}: {listed(names)}" for _, what, _, names in faults)
     fixes = dict.fromkeys(fix for _, _, fix, _ in faults)
-    return Check("resources", faults[0][0], message, " ".join(fixes))
+    return Check(faults[0][0], message, " ".join(fixes))
 
 
 async def _resources(kube: KubeClient, settings: Settings) -> AsyncIterator[tuple[str, Json]]:
@@ -170,7 +177,7 @@ async def _resources(kube: KubeClient, settings: Settings) -> AsyncIterator[tupl
                 for item in page["items"]:
                     yield kind.name, item
         except ApiError as error:
-            if error.code != 404:  # The check of the CRDs tells of that.
+            if error.code != 404:  # The check of the CRDs reports a missing kind.
                 raise
 
 
@@ -183,7 +190,7 @@ def _fault_of(item: Json, now: float) -> str | None:
     meta, observed = item["metadata"], status.get("observedGeneration", -1)
     if observed < 0 and now - parse_time(meta["creationTimestamp"]) > UNSERVED_SECONDS:
         return _UNSERVED
-    # A write that times out, or fails at a web hook, leaves neither a condition nor an Event.
+    # A write that times out, or fails at a webhook, leaves neither a condition nor an Event.
     is_behind = 0 <= observed < meta["generation"] and "deletionTimestamp" not in meta
     if is_behind and now - _edited_at(meta) > UNSERVED_SECONDS:
         return _BEHIND
@@ -194,7 +201,7 @@ def _fault_of(item: Json, now: float) -> str | None:
 
 
 def _edited_at(meta: Json) -> float:
-    """The last write of anything but the status. Where none is on record, its creation."""
+    """Return when anything but the status was last written, or else the time of creation."""
     edits = (each for each in meta.get("managedFields", ()) if each.get("subresource") != "status")
     times = [each["time"] for each in edits if each.get("time")]
     return parse_time(max([meta["creationTimestamp"], *times]))

@@ -1,1 +1,4 @@
-"""TODO."""
+"""The two read-only views of kubepace's resources: `kubepace status` and the status page.
+
+Start at `summary`, which judges each resource's health for both `terminal` and `web`.
+"""

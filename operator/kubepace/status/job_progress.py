@@ -1,99 +1,73 @@
-"""MERGED: How a job has gone, beside its plan: an even pace from its start to its deadline less margin.
+"""A DeadlineJob's progress against its plan, and the kubectl commands that apply its advice.
 
-The kubectl commands that apply a job's advice.
+The plan is an even pace from the job's start to its deadline, less its margin.
 """
 
 import json
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
-from kubepace.api.deadlinejob.status import Advice
+from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.names import ADOPTED_UID_LABEL, GROUP
 from kubepace.api.units import format_cpu, format_time
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+class Point(NamedTuple):
+    """A point of a job's timeline. `cpu`, for all pods together, lasts until the next point."""
+
     at: float
     cpu: float
-    """Held from then until the next point."""
     done: float | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class JobProgress:
-    start: float
-    aim: float | None
-    """When the plan is all done."""
-    deadline: float | None
-    end: float
-    """When it finished, or else the present."""
-    has_ended: bool
-    predicted_finish: float | None
-    done: float | None
-    is_guessed: bool
-    """`done` follows from CPU time and an estimate, and not from what the job says."""
-    cpu_max: float
-    """For one pod, whereas the points are for all together."""
-    points: tuple[Point, ...]
-    """Oldest first. The last is at `end`."""
-    advice: Advice | None
-    """Set only while the job is at risk."""
+    """A job's timeline from `start` to `end`, which is when it finished or else the present."""
 
-    def planned(self, at: float) -> float | None:
-        """The share that the plan has done by then."""
-        if self.aim is None:
+    def __init__(self, job: DeadlineJob, now: float) -> None:
+        self.job, self.status = job, job.status
+        status, deadline = job.status, job.status.deadline_at
+        points = [Point(at, cpu, done[0] if done else None) for at, cpu, *done in status.timeline]
+        self.start = status.started_at or job.metadata.creation_timestamp
+        self.end = max(status.finished_at or now, self.start, *(each.at for each in points[-1:]))
+        self.done = status.share_done
+        if points and points[-1].at < self.end:
+            points.append(Point(self.end, points[-1].cpu, self.done))
+        self.points = points
+        # Without a report from the job, `done` is its CPU time against the estimate of its work.
+        self.is_estimated = status.progress is None
+        self.planned_finish = deadline and deadline - (job.spec.margin or 0.0)
+        self.cpu_top = max([job.spec.cpu.max, *(each.cpu for each in points)])
+        self.advice = status.advice if status.holds("AtRisk") else None
+
+    @property
+    def planned(self) -> float | None:
+        """The share of the work that the plan has done by `end`."""
+        if self.planned_finish is None:
             return None
-        return min(max((at - self.start) / max(self.aim - self.start, 1.0), 0.0), 1.0)
+        return min((self.end - self.start) / max(self.planned_finish - self.start, 1.0), 1.0)
 
+    def advice_commands(self, kubectl_flags: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+        """Yield the purpose and the command of each change, of which one is enough."""
+        if self.advice and self.advice.cpu_max is not None:
+            cpu = format_cpu(self.advice.cpu_max)
+            yield (
+                "raise the CPU",
+                self._edit(kubectl_flags, f"cpu-max={cpu}", {"cpu": {"max": cpu}}),
+            )
+        if self.advice and self.advice.deadline is not None:
+            at = format_time(self.advice.deadline)
+            yield "move the deadline", self._edit(kubectl_flags, f"deadline={at}", {"deadline": at})
 
-def job_progress(body: Json, now: float) -> JobProgress:
-    """Raises pydantic's `ValidationError` for a job that this release cannot read."""
-    job = DeadlineJob.model_validate(body)
-    status, deadline = job.status, job.status.deadline_at
-    points = [Point(at, cpu, done[0] if done else None) for at, cpu, *done in status.timeline]
-    start = status.started_at or job.metadata.creation_timestamp
-    end = max(status.finished_at or now, start, points[-1].at if points else start)
-    if points and points[-1].at < end:
-        points.append(Point(end, points[-1].cpu, status.share_done))
-    return JobProgress(
-        start=start,
-        aim=deadline and deadline - (job.spec.margin or 0.0),
-        deadline=deadline,
-        end=end,
-        has_ended=status.finished,
-        predicted_finish=status.predicted_finish,
-        done=status.share_done,
-        is_guessed=status.progress is None,
-        cpu_max=job.spec.cpu.max,
-        points=tuple(points),
-        advice=status.advice if status.holds("AtRisk") else None,
-    )
-
-
-def advice_commands(
-    job: DeadlineJob, advice: Advice, flags: Sequence[str]
-) -> Iterator[tuple[str, str]]:
-    """What each does, and the command. Either is enough."""
-    if advice.cpu_max is not None:
-        cpu = format_cpu(advice.cpu_max)
-        yield "raise the CPU", _change(job, flags, f"cpu-max={cpu}", {"cpu": {"max": cpu}})
-    if advice.deadline is not None:
-        at = format_time(advice.deadline)
-        yield "move the deadline", _change(job, flags, f"deadline={at}", {"deadline": at})
-
-
-def _change(job: DeadlineJob, flags: Sequence[str], annotation: str, spec: Json) -> str:
-    place = ["-n", job.metadata.namespace, *flags]
-    # The operator would undo an edit of a DeadlineJob that it has made from annotations.
-    if ADOPTED_UID_LABEL in job.metadata.labels and (ref := job.spec.job_ref or job.spec.pod_ref):
-        kind = "job" if job.spec.job_ref else "pod"
-        words = ["annotate", kind, ref.name, *place, "--overwrite", f"{GROUP}/{annotation}"]
-    else:
-        patch = json.dumps({"spec": spec}, separators=(",", ":"))
-        kind = DEADLINE_JOB.name.lower()
-        words = ["patch", kind, job.metadata.name, *place, "--type=merge", "-p", patch]
-    return shlex.join(["kubectl", *words])
+    def _edit(self, flags: Sequence[str], annotation: str, patch: Json) -> str:
+        meta, spec = self.job.metadata, self.job.spec
+        place = ["-n", meta.namespace, *flags]
+        # The operator would undo an edit of a DeadlineJob that it has made from annotations.
+        if ADOPTED_UID_LABEL in meta.labels and (ref := spec.job_ref or spec.pod_ref):
+            kind = "job" if spec.job_ref else "pod"
+            words = ["annotate", kind, ref.name, *place, "--overwrite", f"{GROUP}/{annotation}"]
+        else:
+            body = json.dumps({"spec": patch}, separators=(",", ":"))
+            words = ["patch", "deadlinejob", meta.name, *place, "--type=merge", "-p", body]
+        return shlex.join(["kubectl", *words])

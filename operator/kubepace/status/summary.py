@@ -1,203 +1,80 @@
-"""MERGED: One line about a resource of any kind, from its plain JSON, since there may be 10,000.
+"""A one-line summary of a resource of any kind: its state, its health and its main figures.
 
-Each kind's state and main figures, from its spec and status.
+Summaries are made from plain JSON, since parsing 10,000 resources into models would be slow.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
 
 from kubepace.api.alarms import alarms
 from kubepace.api.base import Json
-from kubepace.api.resource import Reason
+from kubepace.api.resource import Reason, condition_of
 from kubepace.api.units import format_duration, parse_time
+from kubepace.common.text import plural
 
-
-class KindSummary(NamedTuple):
-    state: str
-    figures: str
-    has_ended: bool = False
-
-
-def condition(status: Json, kind: str) -> Json | None:
-    return next((each for each in status.get("conditions", ()) if each["type"] == kind), None)
-
-
-def _ready_reason(status: Json) -> str:
-    return str(ready["reason"]) if (ready := condition(status, "Ready")) else "Pending"
-
-
-def _joined(*parts: object) -> str:
-    return ", ".join(str(part) for part in parts if part)
-
-
-def _job(spec: Json, status: Json) -> KindSummary:
-    phase, met = status.get("phase", "Pending"), condition(status, "DeadlineMet")
-    if phase in ("Succeeded", "Failed"):
-        gain = status.get("gain", {}).get("summary")
-        return KindSummary(phase, _joined(met and met.get("message"), gain), has_ended=True)
-    done, cpu = status.get("progressSummary"), status.get("cpu")
-    figures = _joined(done and f"{done} done", cpu and f"{cpu} CPU", _forecast(status))
-    if met and met["status"] == "False":
-        return KindSummary("Overdue", figures)
-    if (risk := condition(status, "AtRisk")) and risk["status"] == "True":
-        return KindSummary("AtRisk", figures)
-    return KindSummary("Suspended" if spec.get("suspend") else phase, figures)
-
-
-def _forecast(status: Json) -> str:
-    finish, deadline = status.get("predictedFinish"), status.get("deadlineAt")
-    if not (finish and deadline):
-        return "no forecast" if deadline else ""
-    spare = parse_time(deadline) - parse_time(finish)
-    return f"ends {format_duration(abs(spare))} {'early' if spare >= 0 else 'late'}"
-
-
-def _bandwidth_pool(_: Json, status: Json) -> KindSummary:
-    bill = "cost" in status and f"bill {status['cost']}"
-    top = bill and "topTierCost" in status and f"{status['topTierCost']} at the top tier"
-    return KindSummary(_ready_reason(status), _joined(status.get("summary"), bill, top))
-
-
-def _load_scaler(_: Json, status: Json) -> KindSummary:
-    ready = f"{status['readyReplicas']}/" if "readyReplicas" in status else ""
-    figures = _joined(
-        status.get("target"),
-        "replicas" in status and f"{ready}{status['replicas']} replicas",
-        "cpuPercent" in status and f"CPU {status['cpuPercent']}%",
-        "memoryPercent" in status and f"memory {status['memoryPercent']}%",
-    )
-    return KindSummary(_ready_reason(status), figures)
-
-
-_STATE_WORDS = {
-    "used": "used",
-    "idle": "idle",
-    "off": "off",
-    "poweringOn": "starting",
-    "poweringOff": "stopping",
-    "onError": "would not stop",
-    "offError": "would not start",
-    "unknown": "unknown",
-}
-
-
-def _power_pool(_: Json, status: Json) -> KindSummary:
-    counts = status.get("states", {})
-    states = (f"{counts[key]} {words}" for key, words in _STATE_WORDS.items() if counts.get(key))
-    waiting, saved = status.get("waitingPods"), status.get("kwhSaved")
-    figures = _joined(
-        *states,
-        waiting and f"{_count(waiting, 'pod')} waiting",
-        saved and f"{saved:,.1f} kWh saved",
-    )
-    return KindSummary(_ready_reason(status), figures)
-
-
-def _power_node(spec: Json, status: Json) -> KindSummary:
-    order = spec.get("power", "Auto")
-    figures = _joined(
-        status.get("pool") and f"pool {status['pool']}",
-        spec.get("enabled") is False and "disabled",
-        order != "Auto" and f"held {order}",
-        status.get("cause", {}).get("message"),
-    )
-    return KindSummary(status.get("state", "Unknown"), figures)
-
-
-def _capacity_request(spec: Json, status: Json) -> KindSummary:
-    phase = status.get("phase", "Pending")
-    each = " ".join(f"{name}={amount}" for name, amount in spec.get("resources", {}).items())
-    figures = _joined(f"{_count(spec.get('count', 1), 'task')} in pool {spec['pool']}", each)
-    return KindSummary(phase, figures, phase == "NotServed" or _ready_reason(status) == "Ended")
-
-
-def _work_history(spec: Json, status: Json) -> KindSummary:
-    records = status.get("records", ())
-    last = records and f"last {records[0]['cpuSeconds']:,.0f} CPU-seconds"
-    figures = _joined(f"key {spec['key']}", _count(len(records), "job"), last)
-    return KindSummary("Recorded", figures, has_ended=True)
-
-
-def _bandwidth_report(_: Json, status: Json) -> KindSummary:
-    shaped = f"{status.get('shaped', 0)} of {_count(len(status.get('pods', ())), 'pod')} shaped"
-    return KindSummary("Reported", _joined(shaped, f"at {status['heartbeatAt']}"))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-SUMMARIES: dict[str, Callable[[Json, Json], KindSummary]] = {
-    "DeadlineJob": _job,
-    "BandwidthPool": _bandwidth_pool,
-    "LoadScaler": _load_scaler,
-    "PowerPool": _power_pool,
-    "PowerNode": _power_node,
-    "CapacityRequest": _capacity_request,
-    "WorkHistory": _work_history,
-    "BandwidthReport": _bandwidth_report,
-}
-
-
-# The first of these that holds is the one to act on. Any other comes after them.
-_URGENCY = {"Stalled": 0, "AtRisk": 1, "DeadlineMet": 2}
-# These are worth knowing, and put nothing in danger.
-_MILD = ("EditIgnored", "HistoryUnavailable")
-_MACHINE_ERRORS = ("OnError", "OffError")
-# An operator reports a missed deadline at once. This allows for its queue, and for other clocks.
-LAPSE_SECONDS = 60.0
 OUT_OF_DATE = "OutOfDate"
+# An operator reports a missed deadline at once. This allows for its queue, and for clock skew.
+OUT_OF_DATE_SECONDS = 60.0
+MACHINE_STATES = {
+    "Used": "used",
+    "Idle": "idle",
+    "Off": "off",
+    "PoweringOn": "starting",
+    "PoweringOff": "stopping",
+    "OnError": "failed to stop",
+    "OffError": "failed to start",
+    "Unknown": "unknown",
+}
+# Of several bad conditions, the first of these is shown. Any other comes after them.
+_URGENCY = {"Stalled": 0, "AtRisk": 1, "DeadlineMet": 2}
+# These conditions are worth knowing, but put nothing in danger.
+_MILD = ("EditIgnored", "HistoryUnavailable")
+
+_KindSummary = tuple[str, str, bool]
+"""A resource's state, its main figures, and whether it has ended."""
 
 
 class Health(IntEnum):
-    """In the order of a listing."""
+    """How urgently a resource needs a person, in the order of a listing."""
 
     TROUBLE = 0
     """Somebody should act now."""
     WARNING = 1
-    """It ended badly, is not looked after, or has a fault that can wait."""
+    """The resource ended badly, has no status yet, or has a fault that can wait."""
     FINE = 2
     DONE = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
+    """One row of a listing."""
+
     kind: str
     namespace: str
     name: str
     uid: str
     created_at: float
     state: str
-    """One token."""
     health: Health
     trouble: Reason | None
-    """Set for TROUBLE and WARNING."""
-    summary: str
-    """Its main figures, in a few words."""
-    due_at: float | None = None
+    """What is wrong, if the health is TROUBLE or WARNING."""
+    details: str
+    due_at: float | None
     """The deadline of a job that has not ended."""
-
-
-def trouble_first(entry: Summary) -> tuple[int, float, str, str, str]:
-    """Then the nearest deadline; of what has ended, the newest."""
-    has_ended = entry.health is Health.DONE
-    when = -entry.created_at if has_ended else entry.due_at or float("inf")
-    return entry.health, when, entry.kind, entry.namespace, entry.name
 
 
 def summarize(kind: str, body: Json) -> Summary:
     meta, status = body["metadata"], body.get("status") or {}
     trouble: Reason | None
     try:
-        state, summary, has_ended = SUMMARIES[kind](body.get("spec") or {}, status)
-        health, trouble = _judge(status, has_ended)
+        state, details, has_ended = SUMMARIES[kind](body.get("spec") or {}, status)
+        health, trouble = _health(status, has_ended)
         deadline = None if has_ended else status.get("deadlineAt")
         due_at = parse_time(deadline) if deadline else None
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        # One odd resource must not hide the others.
-        state, summary, health, due_at = "Unknown", "", Health.WARNING, None
+        # One malformed resource must not hide the others.
+        state, details, health, due_at = "Unknown", "", Health.WARNING, None
         trouble = Reason("Unreadable", f"Its status is not understood: {error!r}")
     return Summary(
         kind=kind,
@@ -208,39 +85,140 @@ def summarize(kind: str, body: Json) -> Summary:
         state=state,
         health=health,
         trouble=trouble,
-        summary=summary,
+        details=details,
         due_at=due_at,
     )
 
 
-def as_of(entry: Summary, now: float) -> Summary:
-    """The same entry, unless the clock shows that nobody keeps its status up to date."""
-    # Trouble has its own cause, which may be why the operator cannot tell how the job went.
-    if entry.health is Health.TROUBLE or not entry.due_at or now < entry.due_at + LAPSE_SECONDS:
-        return entry
-    why = "Its deadline has passed, and no operator has said how it went. Run `kubepace doctor`"
+def as_of(summary: Summary, now: float) -> Summary:
+    """Mark a job as out of date if it still looks healthy well after its deadline."""
+    is_past_due = summary.due_at and now >= summary.due_at + OUT_OF_DATE_SECONDS
+    # A job in trouble keeps its own cause, which may be why its status has not moved on.
+    if not is_past_due or summary.health is Health.TROUBLE:
+        return summary
+    why = "Its deadline has passed, but no operator has updated its status. Run `kubepace doctor`"
     trouble = Reason(OUT_OF_DATE, why)
-    return replace(entry, state=OUT_OF_DATE, health=Health.TROUBLE, trouble=trouble, summary="")
+    return replace(summary, state=OUT_OF_DATE, health=Health.TROUBLE, trouble=trouble, details="")
 
 
-def _judge(status: Json, has_ended: bool) -> tuple[Health, Reason | None]:
-    found = sorted(
-        alarms(status), key=lambda c: (c["type"] in _MILD, _URGENCY.get(c["type"], len(_URGENCY)))
-    )
-    if found and not (has_ended and found[0]["type"] in _MILD):
-        is_mild = has_ended or found[0]["type"] in _MILD
-        return Health.WARNING if is_mild else Health.TROUBLE, _finding(found[0])
-    ready = condition(status, "Ready")
-    if ready and status.get("state") in _MACHINE_ERRORS:
-        return Health.TROUBLE, _finding(ready)
-    if ready and ready["reason"] == "Unobserved":
-        return Health.TROUBLE, _finding(ready)
-    if ready and status.get("state") == "Unknown":
-        return Health.WARNING, _finding(ready)
+def trouble_first(summary: Summary) -> tuple[int, float, str, str, str]:
+    """Sort by health, and then by the nearest deadline or, among ended ones, the newest."""
+    when = -summary.created_at if summary.health is Health.DONE else summary.due_at or float("inf")
+    return summary.health, when, summary.kind, summary.namespace, summary.name
+
+
+def joined(*parts: object) -> str:
+    """Join the parts with commas, leaving out those that are empty or false."""
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _health(status: Json, has_ended: bool) -> tuple[Health, Reason | None]:
+    if worst := min(alarms(status), key=_urgency, default=None):
+        if worst["type"] not in _MILD:
+            return Health.WARNING if has_ended else Health.TROUBLE, _reason(worst)
+        if not has_ended:
+            return Health.WARNING, _reason(worst)
+    if ready := condition_of(status, "Ready"):
+        if status.get("state") in ("OnError", "OffError") or ready["reason"] == "Unobserved":
+            return Health.TROUBLE, _reason(ready)
+        if status.get("state") == "Unknown":
+            return Health.WARNING, _reason(ready)
     if status.get("observedGeneration") == -1 or not status:
-        return Health.WARNING, Reason("NotSeen", "No operator has looked at it yet")
+        return Health.WARNING, Reason("NotSeen", "No operator has reconciled it yet")
     return Health.DONE if has_ended else Health.FINE, None
 
 
-def _finding(found: Json) -> Reason:
-    return Reason(found["reason"], found.get("message", ""))
+def _urgency(condition: Json) -> tuple[bool, int]:
+    return condition["type"] in _MILD, _URGENCY.get(condition["type"], len(_URGENCY))
+
+
+def _reason(condition: Json) -> Reason:
+    return Reason(condition["reason"], condition.get("message", ""))
+
+
+def _ready_reason(status: Json) -> str:
+    return str(condition_of(status, "Ready").get("reason", "Pending"))
+
+
+def _job(spec: Json, status: Json) -> _KindSummary:
+    phase, met = status.get("phase", "Pending"), condition_of(status, "DeadlineMet")
+    if phase in ("Succeeded", "Failed"):
+        return phase, joined(met.get("message"), status.get("gain", {}).get("summary")), True
+    done, cpu = status.get("progressSummary"), status.get("cpu")
+    details = joined(done and f"{done} done", cpu and f"{cpu} CPU", _forecast(status))
+    if met.get("status") == "False":
+        return "Overdue", details, False
+    if condition_of(status, "AtRisk").get("status") == "True":
+        return "AtRisk", details, False
+    return "Suspended" if spec.get("suspend") else phase, details, False
+
+
+def _forecast(status: Json) -> str:
+    finish, deadline = status.get("predictedFinish"), status.get("deadlineAt")
+    if not (finish and deadline):
+        return "no forecast" if deadline else ""
+    spare = parse_time(deadline) - parse_time(finish)
+    return f"ends {format_duration(abs(spare))} {'early' if spare >= 0 else 'late'}"
+
+
+def _bandwidth_pool(_: Json, status: Json) -> _KindSummary:
+    bill = "cost" in status and f"bill {status['cost']}"
+    if bill and "topTierCost" in status:
+        bill += f" ({status['topTierCost']} at the top tier)"
+    return _ready_reason(status), joined(status.get("summary"), bill), False
+
+
+def _load_scaler(_: Json, status: Json) -> _KindSummary:
+    ready = f"{status['readyReplicas']}/" if "readyReplicas" in status else ""
+    replicas = "replicas" in status and f"{ready}{status['replicas']} replicas"
+    cpu = "cpuPercent" in status and f"CPU {status['cpuPercent']}%"
+    memory = "memoryPercent" in status and f"memory {status['memoryPercent']}%"
+    return _ready_reason(status), joined(status.get("target"), replicas, cpu, memory), False
+
+
+def _power_pool(_: Json, status: Json) -> _KindSummary:
+    counts = {key[0].upper() + key[1:]: count for key, count in status.get("states", {}).items()}
+    states = (f"{counts[key]} {words}" for key, words in MACHINE_STATES.items() if counts.get(key))
+    waiting = (pods := status.get("waitingPods")) and f"{plural(pods, 'pod')} waiting"
+    saved = (kwh := status.get("kwhSaved")) and f"{kwh:,.1f} kWh saved"
+    return _ready_reason(status), joined(*states, waiting, saved), False
+
+
+def _power_node(spec: Json, status: Json) -> _KindSummary:
+    details = joined(
+        status.get("pool") and f"pool {status['pool']}",
+        spec.get("enabled") is False and "disabled",
+        spec.get("power", "Auto") != "Auto" and f"forced {spec['power'].lower()}",
+        status.get("cause", {}).get("message"),
+    )
+    return status.get("state", "Unknown"), details, False
+
+
+def _capacity_request(spec: Json, status: Json) -> _KindSummary:
+    phase = status.get("phase", "Pending")
+    each = " ".join(f"{name}={amount}" for name, amount in spec.get("resources", {}).items())
+    details = joined(f"{plural(spec.get('count', 1), 'task')} in pool {spec['pool']}", each)
+    return phase, details, phase == "NotServed" or _ready_reason(status) == "Ended"
+
+
+def _work_history(spec: Json, status: Json) -> _KindSummary:
+    records = status.get("records", ())
+    last = records and f"the last used {records[0]['cpuSeconds']:,.1f} CPU-seconds"
+    return "Recorded", joined(f"key {spec['key']}", plural(len(records), "job"), last), True
+
+
+def _bandwidth_report(_: Json, status: Json) -> _KindSummary:
+    shaped = f"{status.get('shaped', 0)} of {plural(len(status.get('pods', ())), 'pod')} shaped"
+    return "Reported", f"{shaped}, as of {status['heartbeatAt']}", False
+
+
+SUMMARIES: dict[str, Callable[[Json, Json], _KindSummary]] = {
+    "DeadlineJob": _job,
+    "BandwidthPool": _bandwidth_pool,
+    "LoadScaler": _load_scaler,
+    "PowerPool": _power_pool,
+    "PowerNode": _power_node,
+    "CapacityRequest": _capacity_request,
+    "WorkHistory": _work_history,
+    "BandwidthReport": _bandwidth_report,
+}

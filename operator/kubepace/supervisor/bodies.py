@@ -1,24 +1,21 @@
-"""The bodies of the Supervisor's calls."""
+"""Parses and validates the JSON bodies of the Supervisor's calls.
+
+Numbers may be written as strings, and unknown fields are ignored.
+"""
 
 import json
 import math
 import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID
 from kubepace.common.access_control import HttpError
+from kubepace.common.text import decode_text
 
 Framework = Literal["chronos", "marathon"]
 
@@ -28,12 +25,12 @@ TEN_YEARS = 3653 * DAY
 YEAR_2000 = 946_684_800
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-# It becomes the value of a label.
+# A uuid becomes the value of a label.
 _UUID = re.compile("[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 def _number(written: Any) -> float:
-    # Through its text, which rules out true and turns a huge integer into infinity.
+    # Going through text rules out booleans, and turns a huge integer into infinity.
     text = str(written).strip() if isinstance(written, int | float | str) else ""
     if not _NUMBER.fullmatch(text):
         raise ValueError('must be a number, such as 1.5 or "1.5"')
@@ -49,8 +46,8 @@ def _matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _instant(most_ahead: float, in_words: str) -> AfterValidator:
-    def check(seconds: float, info: ValidationInfo) -> float:
+def _timestamp_within(most_ahead: float, in_words: str) -> AfterValidator:
+    def check(seconds: float, info: pydantic.ValidationInfo) -> float:
         if not YEAR_2000 <= seconds <= (info.context or {})["now"] + most_ahead:
             raise ValueError(f"must be seconds since the epoch, from 2000 to {in_words} from now")
         return seconds
@@ -61,10 +58,12 @@ def _instant(most_ahead: float, in_words: str) -> AfterValidator:
 _AS_NUMBER = BeforeValidator(_number)
 Uuid = Annotated[str, _matching(_UUID, "up to 63 letters and digits, with any of -_. between them")]
 # A day allows for an agent whose clock is set to the wrong zone.
-Moment = Annotated[float, _AS_NUMBER, _instant(DAY, "a day")]
+Timestamp = Annotated[float, _AS_NUMBER, _timestamp_within(DAY, "a day")]
 
 
 class Call(BaseModel):
+    """A call about one launch of a job, which its `uuid` identifies."""
+
     uuid: Uuid
 
 
@@ -74,13 +73,17 @@ class _Task(Call):
 
 
 class ChronosTask(_Task):
+    """The body of /initTask for a Chronos job. `deadline` is in seconds since the epoch."""
+
     framework: Literal["chronos"]
     name: Annotated[str, Field(max_length=255), _matching(CHRONOS_NAME, "a Chronos job's name")]
-    deadline: Annotated[float, _AS_NUMBER, _instant(TEN_YEARS, "ten years")]
+    deadline: Annotated[float, _AS_NUMBER, _timestamp_within(TEN_YEARS, "ten years")]
     iterations: Annotated[int, Field(ge=1, le=100_000), _AS_NUMBER]
 
 
 class MarathonTask(_Task):
+    """The body of /initTask for a Marathon app. `deadline` counts from the app's start."""
+
     framework: Literal["marathon"]
     name: Annotated[
         str,
@@ -95,11 +98,13 @@ Task = ChronosTask | MarathonTask
 
 
 class RunEnded(Call):
-    name: str | None = None
-    started_at: Moment
-    finished_at: Moment
+    """The body of /updateTask: one run of a Chronos job has ended."""
 
-    @model_validator(mode="after")
+    name: str | None = None
+    started_at: Timestamp
+    finished_at: Timestamp
+
+    @pydantic.model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.finished_at < self.started_at:
             raise ValueError("finished_at: must not be before started_at")
@@ -107,11 +112,15 @@ class RunEnded(Call):
 
 
 class AppStarted(Call):
-    started_at: Moment
+    """The body of /initMarathonApp."""
+
+    started_at: Timestamp
 
 
 class AppEnded(Call):
-    finished_at: Moment
+    """The body of /endMarathonApp."""
+
+    finished_at: Timestamp
 
 
 SomeCall = TypeVar("SomeCall", bound=Call)
@@ -119,8 +128,7 @@ SomeCall = TypeVar("SomeCall", bound=Call)
 
 def read_json(raw: bytes) -> Json:
     try:
-        # From bytes, the parser detects UTF-16 and byte-order marks.
-        body = json.loads(raw)
+        body = json.loads(decode_text(raw, "strict"))
     except RecursionError:
         raise HttpError(400, "the body is nested too deeply") from None
     except json.JSONDecodeError as error:
@@ -133,19 +141,19 @@ def read_json(raw: bytes) -> Json:
     if not isinstance(body, dict):
         raise HttpError(400, "the body must be a JSON object")
     for field, value in body.items():
-        _check_plain(field[:100], value, 1)
+        _check_echoable(field[:100], value, 1)
     return body
 
 
-def _check_plain(field: str, value: Any, depth: int) -> None:
-    """Unknown fields are ignored, but they are echoed too, and the echo must be JSON."""
+def _check_echoable(field: str, value: Any, depth: int) -> None:
+    """Check an unknown field too, since the reply echoes it and must be valid JSON."""
     if isinstance(value, float) and not math.isfinite(value):
         raise HttpError(400, f"{field}: must be a finite number")
     if isinstance(value, dict | list):
         if depth >= MAX_DEPTH:
             raise HttpError(400, f"{field}: is nested too deeply")
         for each in value.values() if isinstance(value, dict) else value:
-            _check_plain(field, each, depth + 1)
+            _check_echoable(field, each, depth + 1)
 
 
 def read_call(shape: type[SomeCall], body: Json, now: float) -> SomeCall:

@@ -1,9 +1,4 @@
-"""MERGED: The DeadlineJob that a call to /initTask stands for.
-
-Where the routes put their DeadlineJobs, and which connections those name.
-
-Ends the DeadlineJob of an earlier launch, without touching the job that has replaced it.
-"""
+"""Builds the DeadlineJob for a call to /initTask, and the patch that ends an earlier launch."""
 
 import hashlib
 import re
@@ -18,17 +13,23 @@ from kubepace.api.deadlinejob.status import Phase
 from kubepace.api.names import GROUP, SUPERVISOR_UUID_LABEL
 from kubepace.api.resource import Reason, Status
 from kubepace.api.settings import PolicySettings, SupervisorSettings
-from kubepace.api.units import format_cpu, format_duration, format_time
+from kubepace.api.units import format_cpu, format_time
 from kubepace.common.access_control import HttpError
 from kubepace.common.errors import TerminalError
 from kubepace.supervisor.bodies import ChronosTask, Framework, Task
+from kubepace.supervisor.convert.converter import exact_duration
+
+JOB_LABEL = f"{GROUP}/supervisor-job"
+"""The label that all launches of one job share. Its value is a hash of the job's name."""
 
 
 @dataclass(frozen=True)
 class RouteConfig:
+    """The namespace in which the routes create DeadlineJobs, and the connections that those use."""
+
     settings: SupervisorSettings
     namespace: str
-    names: Mapping[str, str]
+    connection_names: Mapping[str, str]
     """The name of the connection in use, by its type."""
     connections: Mapping[str, Connection]
 
@@ -38,23 +39,21 @@ class RouteConfig:
     ) -> Self:
         namespace = settings.namespace or own_namespace
         granted = {name: each for name, each in connections.items() if each.grants_to(namespace)}
-        asked = {
-            "chronos": settings.chronos,
-            "marathon": settings.marathon,
-            "monasca": settings.monasca,
+        kinds = ("chronos", "marathon", "monasca")
+        chosen = {
+            kind: _choose(kind, getattr(settings, kind), granted, namespace) for kind in kinds
         }
-        chosen = {kind: _choose(kind, name, granted, namespace) for kind, name in asked.items()}
         return cls(settings, namespace, {k: name for k, name in chosen.items() if name}, granted)
 
     def require_granted(self, task: Task) -> None:
-        name = self.names.get(task.framework)
+        name = self.connection_names.get(task.framework)
         if name is None:
-            cause = f"no {task.framework} connection is granted to namespace {self.namespace}"
+            cause = f"no {task.framework} connection is granted to namespace {self.connection_namespace}"
             raise HttpError(400, f"framework: {cause}")
-        grants = self.connections[name].grants_to(self.namespace)
+        grants = self.connections[name].grants_to(self.connection_namespace)
         if not any(grant.covers(task.name) for grant in grants):
             cause = f"{task.name} is outside the prefix that connection {name} grants"
-            raise HttpError(403, f"name: {cause} to namespace {self.namespace}")
+            raise HttpError(403, f"name: {cause} to namespace {self.connection_namespace}")
 
 
 def _choose(
@@ -70,10 +69,6 @@ def _choose(
             f" that is granted to namespace {namespace}",
         )
     return next(iter(fitting), None)
-
-
-JOB_LABEL = f"{GROUP}/supervisor-job"
-"""The same on every launch of one job. A hash, since a label cannot hold every name."""
 
 
 def job_key(framework: Framework, name: str) -> str:
@@ -101,20 +96,20 @@ def deadline_job(task: Task, config: RouteConfig, annotations: dict[str, str]) -
 
 
 def _work_and_target(task: Task, config: RouteConfig) -> Json:
-    target: Json = {"connection": config.names[task.framework]}
-    if monasca := config.names.get("monasca"):
+    target: Json = {"connection": config.connection_names[task.framework]}
+    if monasca := config.connection_names.get("monasca"):
         target["usage"] = {"connection": monasca, "dimensions": {"name": task.uuid}}
         target["publish"] = {"connection": monasca}
     if isinstance(task, ChronosTask):
-        target |= {"name": task.name, "duration": _duration(task.job_duration)}
+        target |= {"name": task.name, "duration": exact_duration(task.job_duration)}
         # The launcher's schedule starts a run before /initTask is sent.
         target |= {"countEarlierRuns": True, "onFinish": "Delete"}
         work = {"iterations": task.iterations}
         return {"deadline": format_time(task.deadline), "work": work, "chronos": target}
     target |= {"id": task.name, "checkpoints": True}
-    target |= {"restartTime": _duration(config.settings.restart_time)}
+    target |= {"restartTime": exact_duration(config.settings.restart_time)}
     return {
-        "deadline": _duration(task.deadline),
+        "deadline": exact_duration(task.deadline),
         "work": {"cpuSeconds": task.job_duration},
         "marathon": target,
     }
@@ -126,15 +121,10 @@ def _policy(settings: PolicySettings, tolerance: float | None) -> Json:
     step = {
         "type": "Step",
         "size": settings.size and format_cpu(settings.size),
-        "period": settings.period and _duration(settings.period),
+        "period": settings.period and exact_duration(settings.period),
         "tolerance": tolerance,
     }
     return {key: value for key, value in step.items() if value is not None}
-
-
-def _duration(seconds: float) -> str:
-    whole, milliseconds = divmod(round(seconds * 1000), 1000)
-    return format_duration(whole) + (f"{milliseconds}ms" if milliseconds else "")
 
 
 def _digest(text: str) -> str:
@@ -142,19 +132,20 @@ def _digest(text: str) -> str:
 
 
 def replaced_by(successor: str) -> Reason:
-    return Reason("Replaced", f"The job was launched again, and DeadlineJob {successor} steers it")
+    return Reason("Replaced", f"The job was launched again, and DeadlineJob {successor} paces it")
 
 
 def handover_patch(earlier: Json, why: Reason, now: float) -> Json:
-    """A merge patch of its status, empty if there is nothing left to hand over.
+    """Return a merge patch that ends an earlier launch's status, or nothing if it has ended.
 
-    Deleting it would apply its `onFinish` to the new job. So would what it has still to undo.
+    Deleting that DeadlineJob would apply its `onFinish` to the new job, which has the same name in
+    its framework. So would its pending clean-up, which the patch therefore clears.
     """
-    stored = earlier.get("status", {})
-    pending = dict.fromkeys(stored.keys() & {"toUndo", "toRelease", "refusal"})
-    if "finishedAt" in stored:
+    old = earlier.get("status", {})
+    pending = dict.fromkeys(old.keys() & {"toUndo", "toRelease", "refusal"})
+    if "finishedAt" in old:
         return pending
-    status = Status.model_validate(stored)
+    status = Status.model_validate(old)
     status.observed_generation = earlier["metadata"]["generation"]
     status.record(why, now)
     status.set_ready(why, now)

@@ -1,7 +1,4 @@
-"""MERGED: Starts and stops the Supervisor's routes.
-
-The five routes, with the replies that the Supervisor gave.
-"""
+"""Serves the Supervisor's five REST routes, with the replies that the Supervisor gave."""
 
 import asyncio
 import json
@@ -21,27 +18,43 @@ from kubepace.common.errors import TransientError
 from kubepace.common.listener import listening
 from kubepace.kube.client import KubeClient
 from kubepace.kube.events import EventRecorder
-from kubepace.supervisor.bodies import (
-    AppEnded,
-    AppStarted,
-    RunEnded,
-    read_call,
-    read_json,
-    read_task,
-)
+from kubepace.supervisor import bodies
 from kubepace.supervisor.deadline_jobs import RouteConfig
 from kubepace.supervisor.store import Store
 
 Parsed = TypeVar("Parsed")
+logger = logging.getLogger(__name__)
+SWEEP_SECONDS = 60.0
+
+
+@asynccontextmanager
+async def supervisor_routes(
+    settings: Settings, kube: KubeClient, events: EventRecorder
+) -> AsyncIterator[None]:
+    if settings.supervisor is None:
+        yield
+        return
+    config = RouteConfig.of(settings.supervisor, settings.connections, kube.credentials.namespace)
+    store = Store(kube, events, config)
+    async with listening(config.settings, routes(store)) as url:
+        logger.info(
+            "The Supervisor's routes are at %s, for namespace %s", url, config.connection_namespace
+        )
+        _warn_of_misconfiguration(config, settings.namespaces, settings.selector)
+        sweeping = asyncio.create_task(_sweep(store, config))
+        try:
+            yield
+        finally:
+            sweeping.cancel()
 
 
 def routes(store: Store) -> list[web.RouteDef]:
     return [
         web.get("/", _welcome),
-        _post("initTask", read_task, store.init_task),
-        _post("updateTask", partial(read_call, RunEnded), store.run_ended),
-        _post("initMarathonApp", partial(read_call, AppStarted), store.app_reported),
-        _post("endMarathonApp", partial(read_call, AppEnded), store.app_reported),
+        _post("initTask", bodies.read_task, store.init_task),
+        _post("updateTask", partial(bodies.read_call, bodies.RunEnded), store.run_ended),
+        _post("initMarathonApp", partial(bodies.read_call, bodies.AppStarted), store.app_reported),
+        _post("endMarathonApp", partial(bodies.read_call, bodies.AppEnded), store.app_reported),
     ]
 
 
@@ -61,7 +74,7 @@ def _post(
             return plain_text(b"Text Message: " + raw)
         if kind != "application/json":
             raise HttpError(415, "Content-Type: must be application/json")
-        body = read_json(raw)
+        body = bodies.read_json(raw)
         await store(read(body, time.time()))
         return plain_text(f"JSON Message: {json.dumps(body)}\n")
 
@@ -69,56 +82,32 @@ def _post(
     return web.post(f"/{{slashes:/*}}{name}", answer)
 
 
-logger = logging.getLogger(__name__)
-
-SWEEP_SECONDS = 60.0
-
-
-@asynccontextmanager
-async def supervisor_routes(
-    settings: Settings, kube: KubeClient, events: EventRecorder
-) -> AsyncIterator[None]:
-    if settings.supervisor is None:
-        yield
-        return
-    config = RouteConfig.of(settings.supervisor, settings.connections, kube.credentials.namespace)
-    store = Store(kube, events, config)
-    async with listening(config.settings, routes(store)) as url:
-        logger.info("The Supervisor's routes are at %s, for namespace %s", url, config.namespace)
-        _warn_of_gaps(config, settings.namespaces, settings.selector)
-        sweeping = asyncio.create_task(_sweep(store, config))
-        try:
-            yield
-        finally:
-            sweeping.cancel()
-
-
-def _warn_of_gaps(config: RouteConfig, served: list[str], selector: str | None) -> None:
+def _warn_of_misconfiguration(config: RouteConfig, served: list[str], selector: str | None) -> None:
     if selector:
         logger.warning(
-            "What /initTask creates has none of your labels, so this operator steers it only if"
-            " the selector %r matches that, as shard!=a does",
+            "DeadlineJobs from /initTask have none of your labels, so this operator serves them"
+            " only if its selector %r matches them anyway, as shard!=a would",
             selector,
         )
-    if served and config.namespace not in served:
+    if served and config.connection_namespace not in served:
         logger.warning(
-            "This operator does not serve namespace %s, so it will not steer what /initTask"
-            " creates. Add it with --namespace, or set supervisor.namespace",
-            config.namespace,
+            "This operator does not serve namespace %s, so it will ignore the DeadlineJobs from"
+            " /initTask. Add it with --namespace, or set supervisor.namespace",
+            config.connection_namespace,
         )
-    if not config.names.keys() & {"chronos", "marathon"}:
+    if not config.connection_names.keys() & {"chronos", "marathon"}:
         logger.warning(
             "No Chronos or Marathon connection is granted to namespace %s, so /initTask will"
             " refuse every job",
-            config.namespace,
+            config.connection_namespace,
         )
 
 
 async def _sweep(store: Store, config: RouteConfig) -> None:
-    # A site with only Chronos has no early callbacks, and needs no right to their ConfigMap.
-    while "marathon" in config.names:
+    # Without Marathon there are no early callbacks, and their ConfigMap may be forbidden.
+    while "marathon" in config.connection_names:
         try:
             await store.sweep()
         except TransientError as error:
-            logger.warning("Cannot look after early callbacks: %s", error)
+            logger.warning("Cannot deliver or expire early callbacks: %s", error)
         await asyncio.sleep(SWEEP_SECONDS)

@@ -57,7 +57,7 @@ def test_json_and_yaml_are_the_resources_themselves(status, scene):
     assert status("lsc", "-n", scene.name, "-o", "name").out == "loadscaler.kubepace.io/shop\n"
 
 
-def test_finding_nothing_is_a_mistake_only_for_a_name(status, scene):
+def test_finding_nothing_is_an_error_only_for_a_name(status, scene):
     ran = status("dj", "-n", scene.name, "-l", "no=such")
     assert (ran.code, ran.out) == (0, "")
     assert (
@@ -73,7 +73,9 @@ def test_an_empty_namespace_is_not_hidden_by_the_machines(status, scene):
     ran = status("-n", "misspelt")
     assert ran.code == 0
     assert "powernode/" in ran.out
-    assert "Nothing was found in the namespace misspelt. -A looks in all of them." in ran.err
+    assert (
+        "Nothing was found in the namespace misspelt. Use -A to look in all namespaces." in ran.err
+    )
     for words in (["-n", scene.name], ["-A"], ["powernodes", "-n", "misspelt"]):
         assert "was found" not in status(*words).err
 
@@ -89,7 +91,7 @@ def test_a_tenant_sees_what_it_may_in_the_namespace_of_its_context(run, account,
     ran = wait_for(lambda: (ran := run(*flags)).code == 0 and ran, "the role")
     assert names(ran) == ["deadlinejob/encode", "deadlinejob/backup", "deadlinejob/archive"]
     [note] = ran.err.splitlines()
-    assert "powerpools, powernodes, capacityrequests: you lack the right to list" in note
+    assert "powerpools, powernodes, capacityrequests: you may not list" in note
     assert run(*flags, "encode").err == ""
     ran = run(*flags, "-A")
     assert ran.code == 1
@@ -121,7 +123,7 @@ def test_the_commands_can_be_pasted_into_a_shell(status, stage, cluster):
     assert (spec["cpu"]["max"], spec["deadline"]) == ("2600m", body["status"]["advice"]["deadline"])
 
 
-def test_a_job_is_found_by_the_name_of_what_it_steers(status, stage):
+def test_a_job_is_found_by_the_name_of_its_target(status, stage):
     store(stage, job_at_risk("etl-1a2b3c4d", int(time.time()), {"jobRef": {"name": "etl"}}))
     for word in ("etl", "job/etl"):
         assert status(word, "-n", stage.name).out.startswith("DeadlineJob etl-1a2b3c4d ")

@@ -1,4 +1,4 @@
-"""Ordinary mistakes, and the plug-in's words, with no cluster."""
+"""Ordinary errors, and the plug-in's arguments, with no cluster."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from kubepace.cli import kubectl
-from kubepace.status.terminal import completion
+from kubepace.status.terminal import arguments
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, dead_address, serving
 
@@ -37,7 +37,7 @@ def test_bad_words(run, words, cause):
     ("answer", "cause"),
     [
         (Answer(b"404 page not found", 404), "Run `kubepace crds | kubectl apply -f -`"),
-        (Answer({"message": "no"}, 403), "you lack the right to list"),
+        (Answer({"message": "no"}, 403), "you may not list"),
         (Answer({"message": "no"}, 401), "the cluster refused your credentials"),
         (Answer(b"\x1b[2J down", 503), r"\x1b[2J down"),
         (Answer(b"<html>"), "did not answer"),
@@ -60,7 +60,7 @@ def test_a_server_that_is_not_there(run, tmp_path):
 
 
 def test_completion_is_silent_when_it_cannot_help(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(completion, "TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(arguments, "COMPLETION_SECONDS", 0.1)
     with dead_address(listening=True) as address:
         mute = write_kubeconfig(tmp_path / "config", f"http://{address}")
         for path in (mute, str(tmp_path / "missing")):

@@ -13,7 +13,7 @@ NOW = 1_800_000_000
 
 
 @pytest.mark.parametrize(
-    ("leases", "is_doubtful"),
+    ("leases", "is_stale"),
     [
         ([], False),
         ([lease(NOW - 600, name="kube-scheduler")], False),
@@ -22,8 +22,8 @@ NOW = 1_800_000_000
         ([lease(NOW - 1, holder=None)], True),
     ],
 )
-def test_the_leases_tell_whether_an_operator_runs(leases, is_doubtful):
-    assert bool(stale_reason_from(leases, NOW)) == is_doubtful
+def test_the_leases_tell_whether_an_operator_runs(leases, is_stale):
+    assert bool(stale_reason_from(leases, NOW)) == is_stale
 
 
 @pytest.fixture

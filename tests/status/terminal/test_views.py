@@ -23,7 +23,7 @@ NOW = int(parse_time("2026-12-26T05:45:00Z"))
 BODIES = {body["metadata"]["name"]: body for body in every_kind(NOW)}
 
 
-def seen(body):
+def cached(body):
     body = as_stored(body)
     return CachedResource(summarize(body["kind"], body), "1", body)
 
@@ -35,13 +35,15 @@ def drawn(lines, width=80, is_ascii=False):
     return console.file.getvalue()
 
 
-def detailed(body, request=None, **screen):
-    return drawn(lambda on: details([seen(body)], [], on, request or Arguments(), NOW), **screen)
+def detailed(body, arguments=None, **screen):
+    return drawn(
+        lambda on: details([cached(body)], [], on, arguments or Arguments(), NOW), **screen
+    )
 
 
-def listed(bodies, request=None, **screen):
-    summaries = [seen(body).entry for body in bodies]
-    return drawn(lambda on: Listing(on, request or Arguments()).table(summaries, NOW), **screen)
+def listed(bodies, arguments=None, **screen):
+    summaries = [cached(body).summary for body in bodies]
+    return drawn(lambda on: Listing(on, arguments or Arguments()).table(summaries, NOW), **screen)
 
 
 def words(text):
@@ -68,7 +70,7 @@ def test_a_job_at_risk_leads_with_what_to_change():
 
 def test_the_chart_shows_the_cpu_of_each_third():
     lines = detailed(BODIES["encode"]).splitlines()
-    start = lines.index("CPU held, in cores") + 1
+    start = lines.index("CPU allocated, in cores") + 1
     assert [line.rstrip() for line in lines[start : start + 4]] == [
         "  2 ┤" + " " * 40 + "█" * 20,
         "    │" + " " * 20 + "▃" * 20 + "█" * 20,
@@ -90,7 +92,7 @@ def test_advice_that_has_outlived_the_risk_is_not_shown():
 def test_unknown_progress_is_not_drawn_as_none_done():
     text = words(detailed(job("a", NOW, progress=None, progressSummary=None)))
     assert "Done unknown" in text
-    assert "guessed" in detailed(job("a", NOW, progress=None, progressSummary="~40%"))
+    assert "estimated" in detailed(job("a", NOW, progress=None, progressSummary="~40%"))
 
 
 @pytest.mark.parametrize(("field", "kind"), [("jobRef", "job"), ("podRef", "pod")])
@@ -114,11 +116,14 @@ def test_the_advice_for_a_labelled_object_changes_its_annotations(field, kind):
         ("web", "Bill 12, against 40 at the top tier"),
         ("web", "servers 50M 31.2M 2/3"),
         ("scene-b", "n/web-1 servers 50M"),
-        ("shop", "Replicas 3 wanted, 0 ready, from 1 to 5 Load CPU 61% Scales up above CPU 75%"),
+        (
+            "shop",
+            "Replicas 3 desired, 0 ready, 1 to 5 allowed Load CPU 61% Scales up above CPU 75%",
+        ),
         ("scene-rack", "Saved 30.0 hours off, 3.4 kWh"),
         ("scene-a", "Allocatable cpu 8, memory 16.0Gi"),
         ("scene-a", "05:35:00 PoweringOn 5m 04:35:00 Off 1h"),
-        ("render", "Booked MACHINE TASKS scene-a 4"),
+        ("render", "Reserved MACHINE TASKS scene-a 4"),
     ],
 )
 def test_each_kind_has_its_own_figures(name, expected):
@@ -161,7 +166,7 @@ def test_what_others_wrote_stays_text():
         assert r"[bold red]x[/] \x1b[2J\x1b]0;title\x07 \u202e café" in text
         assert text.replace("\n", "").isprintable()
     for form in ("json", "yaml"):
-        text = listing.as_document([seen(body)], form, is_single=True)
+        text = listing.as_document([cached(body)], form, is_single=True)
         assert text.replace("\n", "").isprintable()
         assert yaml.safe_load(text) == as_stored(body)
 
@@ -169,4 +174,4 @@ def test_what_others_wrote_stays_text():
 @pytest.mark.parametrize("text", ["1e3", "12e45678", "y", "N", "On", "0o17", "089", "16:00"])
 def test_yaml_quotes_what_kubectl_would_not_take_for_text(text):
     body = job("a", NOW, progressLine=text)
-    assert f"progressLine: '{text}'" in listing.as_document([seen(body)], "yaml", is_single=True)
+    assert f"progressLine: '{text}'" in listing.as_document([cached(body)], "yaml", is_single=True)

@@ -101,7 +101,7 @@ def test_it_says_when_the_operator_is_away_and_recovers(page, board):
     expect(page.get_by_role("alert")).to_contain_text("The operator cannot be reached")
     board.change(is_standby=True)
     with serving_page(board, port):
-        expect(page.locator("footer")).to_contain_text("This replica stands by")
+        expect(page.locator("footer")).to_contain_text("This replica is on standby")
         expect(page.get_by_role("alert")).to_have_count(0)
         expect(page.locator("details ol")).to_be_visible()
 
@@ -152,7 +152,7 @@ def test_the_token_is_given_once(page, board, tmp_path, opening):
     with serving_page(board, token_file=tmp_path / "token") as url:
         page.goto(opening.format(url.removeprefix("http://")))
         board.change(is_standby=True)
-        expect(page.locator("footer")).to_contain_text("This replica stands by")
+        expect(page.locator("footer")).to_contain_text("This replica is on standby")
         assert "t0ken" not in page.evaluate("location.search + document.cookie")
         page.get_by_role("link", name="Reports").click()
         expect(page.locator("h1")).to_have_text("Reports")

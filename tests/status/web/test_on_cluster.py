@@ -37,7 +37,7 @@ def test_leader_standby_and_clues_port_show_the_cluster(tmp_path):
         page.goto(LEADER)
         expect(page.locator("h1")).to_have_text("1 job is at risk of ending late")
         page.get_by_role("link", name="tight").first.click()
-        expect(page.locator("#course")).to_contain_text(LINE)
+        expect(page.locator("#progress")).to_contain_text(LINE)
 
         assert requests.get(f"{CLUES}/status/hosts", timeout=20).status_code == 401
         page.goto(f"{CLUES}/host/node2?secret=t0ken")
@@ -59,7 +59,7 @@ def _check_a_standby(rack, page, folder):
         try:
             standby.start()
             page.goto(f"{STANDBY}/status/hosts")
-            expect(page.locator("footer")).to_contain_text("This replica stands by")
+            expect(page.locator("footer")).to_contain_text("This replica is on standby")
             expect(page.locator("#machines")).to_contain_text("node2")
             expect(page.locator("#pods")).to_contain_text("homeless")
             expect(page.get_by_role("alert")).to_have_count(0)

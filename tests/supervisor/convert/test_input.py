@@ -28,12 +28,18 @@ def test_encodings_and_line_ends(encoding, mark):
     assert documents(run_on((mark + text).encode(encoding))) == documents(run_on(job))
 
 
+def test_a_file_in_windows_1252():
+    job = CHRONOS | {"description": "Größe, été"}
+    saved = json.dumps(job, ensure_ascii=False).encode("cp1252")
+    assert documents(run_on(saved)) == documents(run_on(job))
+
+
 def test_joined_files_are_read_like_a_list():
     joined = "".join(f"\ufeff{json.dumps(job)}\n" for job in (CHRONOS, MARATHON))
     assert documents(run_on(joined.encode())) == documents(run_on([CHRONOS, MARATHON]))
 
 
-MISTAKES = [
+ERRORS = [
     (without(CHRONOS, "qos"), "qos: is missing"),
     ([MARATHON, without(MARATHON, "qos")], "[1].qos: is missing"),
     *((CHRONOS | {"qos": without(QOS, key)}, f"qos.{key}: is missing") for key in QOS),
@@ -58,7 +64,7 @@ MISTAKES = [
     ({"qos": QOS}, "has neither a name"),
     (b'{"qos": {"duration": 1, "duration": 2}}', "qos.duration: is given twice"),
     (b'{\r\n  "name" "a"}', "line 2, column 10: not valid JSON"),
-    (b'{"name": "\xe9t\xe9"}', "line 1: is neither UTF-8 nor UTF-16"),
+    (b'{"name": "\x81t\x81"}', "line 1: is not valid text"),
     (b'{"name": "\\ud800"}', 'name: "\\ud800" holds'),
     (b'{"mem": ' + b"9" * 5000 + b"}", "mem: must be a finite"),
     (b"[" * 100_000, "is nested more than 32"),
@@ -69,8 +75,8 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize(("job", "message"), MISTAKES, ids=[text for _, text in MISTAKES])
-def test_a_mistake_is_named_and_nothing_is_printed(tmp_path, job, message):
+@pytest.mark.parametrize(("job", "message"), ERRORS, ids=[text for _, text in ERRORS])
+def test_an_error_is_named_and_nothing_is_printed(tmp_path, job, message):
     good, bad = tmp_path / "good.json", tmp_path / "bad.json"
     good.write_text(json.dumps(CHRONOS))
     bad.write_bytes(job if isinstance(job, bytes) else json.dumps(job).encode())

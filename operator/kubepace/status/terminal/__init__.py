@@ -1,1 +1,1 @@
-"""TODO."""
+"""`kubepace status`, which shows resources on a terminal. Start at `command`."""

@@ -1,14 +1,23 @@
-"""What the command line asks for, read as kubectl would read it."""
+"""The command line of `kubepace status`, read as kubectl reads it, and its shell completion."""
 
+import asyncio
 import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from kubepace.api.base import Kind
+from kubepace.api.base import API_VERSION, Kind
 from kubepace.api.crds import KINDS
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.names import GROUP, VERSION
-from kubepace.common.errors import TerminalError
+from kubepace.common.errors import TerminalError, TransientError
+from kubepace.kube.auth import Credentials
+from kubepace.kube.client import KubeClient, Resource
+from kubepace.kube.objects import name_of
 
+# A user is waiting at the keyboard, so the names that have arrived by then are offered.
+COMPLETION_SECONDS = 2.0
 OWN_NAME = "metadata.name"
 JOB_NAME, POD_NAME = "spec.jobRef.name", "spec.podRef.name"
 
@@ -18,8 +27,8 @@ _SPELLINGS = {
     for spelling in (kind.name.lower(), kind.plural, kind.short_name)
     for suffix in ("", f".{GROUP}", f".{VERSION}.{GROUP}")
 }
-# Whoever has labelled a Job knows its name, and not that of the DeadlineJob that was made for it.
-_STEERED = {
+# A user who labelled a Job knows its name, and not that of the DeadlineJob that was made for it.
+_TARGET_FIELDS = {
     **dict.fromkeys(("job", "jobs", "job.batch", "jobs.batch"), JOB_NAME),
     **dict.fromkeys(("pod", "pods", "po"), POD_NAME),
 }
@@ -27,10 +36,12 @@ _STEERED = {
 
 @dataclass(frozen=True)
 class Selection:
+    """The kinds to show, and perhaps one name among them."""
+
     kinds: tuple[Kind, ...] = KINDS
     name: str | None = None
     fields: tuple[str, ...] = (OWN_NAME,)
-    """Where the name may stand."""
+    """The fields that may hold the name."""
 
     @property
     def is_exact(self) -> bool:
@@ -45,7 +56,9 @@ class Selection:
 
 @dataclass(frozen=True, kw_only=True)
 class Arguments:
-    wanted: Selection = Selection()
+    """The arguments and flags of `kubepace status`."""
+
+    selection: Selection = Selection()
     namespace: str | None = None
     all_namespaces: bool = False
     selector: str | None = None
@@ -56,22 +69,26 @@ class Arguments:
     command: str = "kubepace status"
 
     @property
-    def is_detailed(self) -> bool:
-        return self.wanted.name is not None and self.output is None
+    def shows_details(self) -> bool:
+        return self.selection.name is not None and self.output is None
 
     @property
-    def cluster_flags(self) -> list[str]:
-        """What a suggested command needs to reach the same cluster."""
+    def kubectl_flags(self) -> list[str]:
+        """The flags with which a suggested command reaches the same cluster."""
         given = {"--kubeconfig": self.kubeconfig, "--context": self.context}
         return [f"{flag}={value}" for flag, value in given.items() if value]
 
-    def scope(self, of_context: str) -> str | None:
-        """None stands for every namespace."""
-        return None if self.all_namespaces else _checked(self.namespace or of_context or "default")
+    def scope(self, context_namespace: str) -> str | None:
+        """Return the namespace to list, or None for all of them."""
+        return (
+            None
+            if self.all_namespaces
+            else _valid_name(self.namespace or context_namespace or "default")
+        )
 
 
 def kinds_named(word: str) -> tuple[Kind, ...]:
-    """Empty unless every part between commas is a kind."""
+    """Parse a list of kinds such as `dj,lsc`. Return nothing if any part is not a kind."""
     parts = word.lower().split(",")
     if parts in (["all"], ["kubepace"]):
         return KINDS
@@ -87,20 +104,64 @@ def parse_selection(words: list[str]) -> Selection:
         case [word] | [word, ""] if kinds := kinds_named(word):
             return Selection(kinds)
         case [name]:
-            return Selection(KINDS, _checked(name), (OWN_NAME, JOB_NAME, POD_NAME))
-        case [word, name] if word.lower() in _STEERED:
-            return Selection((DEADLINE_JOB,), _checked(name), (_STEERED[word.lower()],))
+            return Selection(KINDS, _valid_name(name), (OWN_NAME, JOB_NAME, POD_NAME))
+        case [word, name] if word.lower() in _TARGET_FIELDS:
+            return Selection((DEADLINE_JOB,), _valid_name(name), (_TARGET_FIELDS[word.lower()],))
         case [word, name] if kinds := kinds_named(word):
-            return Selection(kinds, _checked(name))
+            return Selection(kinds, _valid_name(name))
         case [word, _] if len(words) == 1 or "/" not in word:
             choices = ", ".join(f"{kind.plural} ({kind.short_name})" for kind in KINDS)
             raise TerminalError("UnknownKind", f"{word!r} is not a kind. The kinds are {choices}")
     raise TerminalError("TooManyNames", "Give one NAME, KIND/NAME or KIND, or choose many with -l")
 
 
-def _checked(name: str) -> str:
-    """A name becomes part of a path or a selector, where other characters have a meaning."""
+def _valid_name(name: str) -> str:
+    """Refuse other characters, which have a meaning in the paths and selectors that names go in."""
     if not re.fullmatch("[a-z0-9][-a-z0-9.]{0,252}", name):
         rule = "up to 253 lower-case letters, digits, - and ."
         raise TerminalError("BadName", f"{name[:80]!r} is not a name, which has {rule}")
     return name
+
+
+def path_of(kind: Kind, namespace: str | None) -> str:
+    return Resource(API_VERSION, kind.plural).path(namespace if kind.is_namespaced else None)
+
+
+def complete_names(flags: Mapping[str, Any], incomplete: str) -> list[str]:
+    word, slash, _ = incomplete.rpartition("/")
+    earlier = flags.get("words") or ()
+    kinds = kinds_named(word if slash else earlier[0] if earlier else "all")
+    if not kinds or len(earlier) > 1:
+        return []
+    given = Arguments(
+        namespace=flags.get("namespace"), all_namespaces=bool(flags.get("all_namespaces"))
+    )
+    found = _list_names(flags, lambda own: [path_of(kind, given.scope(own)) for kind in kinds])
+    plurals = [] if slash or earlier else [kind.plural for kind in KINDS]
+    return [f"{word}{slash}{name}" for name in found] + plurals
+
+
+def complete_namespaces(flags: Mapping[str, Any]) -> list[str]:
+    return _list_names(flags, lambda _: [Resource("v1", "namespaces").path()])
+
+
+def _list_names(flags: Mapping[str, Any], paths: Callable[[str], list[str]]) -> list[str]:
+    found: list[str] = []
+
+    async def read(kube: KubeClient, path: str) -> None:
+        with suppress(TransientError):
+            async for page in kube.pages(path):
+                found.extend(map(name_of, page["items"]))
+
+    async def read_all() -> None:
+        chosen = flags.get("kubeconfig"), flags.get("context")
+        credentials = await Credentials.load(*chosen, may_prompt=False)
+        kube = KubeClient(credentials)
+        try:
+            await asyncio.gather(*(read(kube, path) for path in paths(credentials.namespace)))
+        finally:
+            await kube.close()
+
+    with suppress(TimeoutError):
+        asyncio.run(asyncio.wait_for(read_all(), COMPLETION_SECONDS))
+    return found

@@ -1,28 +1,27 @@
-"""MERGED: One resource in detail: how it stands, what its kind has to tell, and its last decisions.
+"""The detailed view of one resource, for `kubepace status NAME`.
 
-Bandwidth, replicas and work histories in detail.
-
-Pools of machines, one machine, and requests for them in detail.
+It shows the resource's health, the figures of its kind, and its last decisions. The figures of a
+DeadlineJob are in `job_details`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 from kubepace.api.alarms import alarms
 from kubepace.api.bandwidthpool import BandwidthPool, GroupStatus
 from kubepace.api.bandwidthreport import BandwidthReport
-from kubepace.api.base import Model
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.crds import KINDS
-from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.loadscaler import LoadScaler
 from kubepace.api.pod_resources import CPU, MEMORY
 from kubepace.api.powernode import PastState, Power, PowerNode
 from kubepace.api.powerpool import PowerPool
-from kubepace.api.resource import Status
+from kubepace.api.resource import Status, condition_of
 from kubepace.api.units import format_money, format_rate
 from kubepace.api.workhistory import WorkHistory
-from kubepace.status.summary import Summary, condition
+from kubepace.status.summary import Summary, joined
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.job_details import describe_job
 from kubepace.status.terminal.reader import CachedResource
@@ -32,13 +31,83 @@ from kubepace.status.terminal.screen import (
     Line,
     Screen,
     TimeFormatter,
-    joined,
     roughly,
     span,
 )
 
+MAX_DECISIONS = 8
+MAX_MACHINES = 30
+MAX_PAST_STATES = 10
+_MODELS = {kind.name: kind.model for kind in KINDS}
 
-def describe_bandwidth_pool(view: DetailView, pool: BandwidthPool) -> None:
+
+def details(
+    resources: Sequence[CachedResource],
+    machines: Sequence[Summary],
+    screen: Screen,
+    arguments: Arguments,
+    now: float,
+) -> Iterator[Line]:
+    describers: dict[str, Callable[[DetailView, Any], None]] = {
+        "DeadlineJob": partial(describe_job, kubectl_flags=arguments.kubectl_flags),
+        "BandwidthPool": _bandwidth_pool,
+        "BandwidthReport": _bandwidth_report,
+        "LoadScaler": _load_scaler,
+        "WorkHistory": _work_history,
+        "PowerPool": partial(_power_pool, machines=machines),
+        "PowerNode": _power_node,
+        "CapacityRequest": _capacity_request,
+    }
+    for index, cached in enumerate(resources):
+        if index:
+            yield from ([], [span("-" * min(screen.width, 80), "dim")])
+        yield from _headline(cached, screen)
+        view = DetailView(screen, TimeFormatter(now))
+        try:
+            resource = _MODELS[cached.summary.kind].model_validate(cached.body)
+            describers[cached.summary.kind](view, resource)
+            if isinstance(status := getattr(resource, "status", None), Status):
+                last = status.decisions[::-1][:MAX_DECISIONS]
+                rows = ((view.times.short(each.at), each.reason, each.message) for each in last)
+                view.table("Last decisions, newest first", (), rows)
+        except (ValueError, OverflowError):
+            more = "This version of kubepace cannot read the rest. -o yaml shows everything."
+            view.section("", screen.wrapped([], span(more, "yellow")))
+        yield from view.lines
+
+
+def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
+    summary, spec, status = (
+        cached.summary,
+        cached.body.get("spec", {}),
+        cached.body.get("status", {}),
+    )
+    style, place = STYLES[summary.health], summary.namespace and f" in {summary.namespace}"
+    title = span(f"{summary.kind} {summary.name}{place}: ", "bold")
+    yield from screen.wrapped([title], span(summary.state, style))
+
+    troubles = [(summary.trouble.reason, summary.trouble.message)] if summary.trouble else []
+    troubles += [(each["reason"], each.get("message", "")) for each in alarms(status)]
+    for reason, message in dict.fromkeys(troubles):
+        text = span(f"{reason}: {message}".rstrip(": "), style.removeprefix("bold "))
+        yield from screen.wrapped([span("  ! ", style)], text)
+
+    ready, observed = condition_of(status, "Ready"), status.get("observedGeneration", -1)
+    remarks = {
+        ready.get("message", ""): all(ready.get("message") != each for _, each in troubles),
+        "It is suspended, so nothing is changed.": spec.get("suspend"),
+        "It is in Recommend mode, so nothing is changed.": spec.get("mode") == "Recommend",
+        "It is being deleted.": "deletionTimestamp" in cached.body["metadata"],
+        "The operator has not yet seen the last edit.": (
+            0 <= observed < cached.body["metadata"].get("generation", 0)
+        ),
+    }
+    for remark, applies in remarks.items():
+        if remark and applies:
+            yield from screen.wrapped([span("  ")], span(remark))
+
+
+def _bandwidth_pool(view: DetailView, pool: BandwidthPool) -> None:
     spec, status = pool.spec, pool.status
     tiers = joined(*(f"{_rate(tier.rate)} at {format_money(tier.price)}" for tier in spec.tiers))
     bill = f"{format_money(status.cost)}, against {format_money(status.top_tier_cost)}"
@@ -49,7 +118,7 @@ def describe_bandwidth_pool(view: DetailView, pool: BandwidthPool) -> None:
             "Enforced by": spec.enforcement.type,
             "Bill": f"{bill} at the top tier" if status.groups or status.cost else None,
             "Budget": None if spec.budget is None else format_money(spec.budget),
-            "Started": status.started_at and view.clock.full(status.started_at),
+            "Started": status.started_at and view.times.full(status.started_at),
         }
     )
     rows = (
@@ -59,29 +128,29 @@ def describe_bandwidth_pool(view: DetailView, pool: BandwidthPool) -> None:
             _rate(group.load),
             f"{group.confirmed}/{group.workers}",
             format_money(group.cost),
-            _outlook(group, view.clock),
+            _group_remarks(group, view.times),
         )
         for group in status.groups
     )
     view.table("Groups", ("NAME", "TIER", "LOAD", "CONFIRMED", "COST", ""), rows)
 
 
-def _outlook(group: GroupStatus, clock: TimeFormatter) -> str:
-    ordered, later = group.desired_rate, group.scheduled
+def _group_remarks(group: GroupStatus, times: TimeFormatter) -> str:
+    desired, later = group.desired_rate, group.scheduled
     return joined(
         group.saturated and f"{group.saturated} saturated",
         group.phase and f"phase {group.phase}",
-        ordered not in (None, group.rate) and f"{_rate(ordered)} ordered",
-        later and f"{_rate(later.rate)} from {clock.short(later.at)}",
+        desired not in (None, group.rate) and f"{_rate(desired)} requested",
+        later and f"{_rate(later.rate)} from {times.short(later.at)}",
         group.recommended_rate and f"{_rate(group.recommended_rate)} recommended",
         group.retry and group.retry.message,
     )
 
 
-def describe_bandwidth_report(view: DetailView, report: BandwidthReport) -> None:
+def _bandwidth_report(view: DetailView, report: BandwidthReport) -> None:
     status = report.status
     shaped = f"{status.shaped} of {len(status.pods)} pods"
-    view.facts({"Heartbeat": view.clock.full(status.heartbeat_at), "Shaped": shaped})
+    view.facts({"Heartbeat": view.times.full(status.heartbeat_at), "Shaped": shaped})
     rows = (
         (f"{pod.namespace}/{pod.name}", pod.group, _rate(pod.rate), pod.message or "")
         for pod in sorted(status.pods, key=lambda pod: pod.reason is None)
@@ -90,47 +159,38 @@ def describe_bandwidth_report(view: DetailView, report: BandwidthReport) -> None
 
 
 def _rate(bits: int | None) -> str | None:
-    """A measured load is rounded, where a tier is exact."""
+    """Format a tier's rate exactly, and round a measured load."""
     if bits is None:
         return None
-    exact = format_rate(bits)
-    return (
-        exact
-        if len(exact) <= 5
-        else f"{bits / 10**6:,.1f}M"
-        if bits >= 10**6
-        else f"{bits // 1000}k"
-    )
+    if len(exact := format_rate(bits)) <= 5:
+        return exact
+    return f"{bits / 10**6:,.1f}M" if bits >= 10**6 else f"{bits // 1000}k"
 
 
-def describe_load_scaler(view: DetailView, scaler: LoadScaler) -> None:
-    spec, status, clock = scaler.spec, scaler.status, view.clock
+def _load_scaler(view: DetailView, scaler: LoadScaler) -> None:
+    spec, status, times = scaler.spec, scaler.status, view.times
     replicas = joined(
-        status.replicas is not None and f"{status.replicas} wanted",
+        status.replicas is not None and f"{status.replicas} desired",
         status.ready_replicas is not None and f"{status.ready_replicas} ready",
         status.measured_replicas is not None and f"{status.measured_replicas} measured",
-        f"from {spec.replicas.min} to {spec.replicas.max}",
+        f"{spec.replicas.min} to {spec.replicas.max} allowed",
     )
-    rules = {
-        label: f"{word} {_percents(rule.cpu_percent, rule.memory_percent)}"
-        f" for {roughly(rule.after)}"
-        if rule.enabled
-        else "never"
-        for label, word, rule in (
-            ("Scales up", "above", spec.scale_up),
-            ("Scales down", "under", spec.scale_down),
-        )
-    }
+    up, down = (
+        rule.enabled
+        and f"{_percents(rule.cpu_percent, rule.memory_percent)} for {roughly(rule.after)}"
+        for rule in (spec.scale_up, spec.scale_down)
+    )
     view.facts(
         {
             "Target": status.target,
             "Replicas": replicas,
             "Recommended": status.recommended_replicas,
             "Load": _percents(status.cpu_percent, status.memory_percent) or "not measured",
-            **rules,
-            "High since": status.high_since and clock.full(status.high_since),
-            "Low since": status.low_since and clock.full(status.low_since),
-            "On its way": status.order and status.order.message,
+            "Scales up": f"above {up}" if up else "never",
+            "Scales down": f"under {down}" if down else "never",
+            "High since": status.high_since and times.full(status.high_since),
+            "Low since": status.low_since and times.full(status.low_since),
+            "Pending change": status.order and status.order.message,
         }
     )
 
@@ -139,11 +199,11 @@ def _percents(cpu: int | None, memory: int | None) -> str:
     return joined(cpu is not None and f"CPU {cpu}%", memory is not None and f"memory {memory}%")
 
 
-def describe_work_history(view: DetailView, history: WorkHistory) -> None:
+def _work_history(view: DetailView, history: WorkHistory) -> None:
     view.facts({"Key": history.spec.key})
     rows = (
         (
-            view.clock.short(record.finished_at),
+            view.times.short(record.finished_at),
             f"{record.cpu_seconds:,.1f}",
             record.most_cores and f"{record.most_cores:g}",
             None if record.size is None else f"{record.size:,g}",
@@ -151,169 +211,85 @@ def describe_work_history(view: DetailView, history: WorkHistory) -> None:
         )
         for record in history.status.records
     )
-    head = ("ENDED (UTC)", "CPU-SECONDS", "MOST CORES", "SIZE", "JOB")
+    head = ("ENDED (UTC)", "CPU-SECONDS", "PEAK CORES", "SIZE", "JOB")
     view.table("Jobs, newest first", head, rows)
 
 
-MOST_MACHINES = 30
-LAST_STATES = 10
-
-
-def describe_power_pool(view: DetailView, pool: PowerPool, machines: Sequence[Summary]) -> None:
+def _power_pool(view: DetailView, pool: PowerPool, machines: Sequence[Summary]) -> None:
     spec, status = pool.spec, pool.status
     saved = status.kwh_saved and f"{status.kwh_saved:,.1f} kWh"
     view.facts(
         {
             "Machines": len(spec.nodes),
             "Kept on": f"at least {spec.min_on if status.min_on is None else status.min_on}",
-            "Stopped after": f"{roughly(spec.idle_after)} idle",
+            "Powered off after": f"{roughly(spec.idle_after)} idle",
             "Waiting pods": status.waiting_pods,
-            "Would wake": status.would_wake,
-            "Would stop": status.would_stop,
+            "Would power on": status.would_wake,
+            "Would power off": status.would_stop,
             "Saved": joined(status.hours_off and f"{status.hours_off:,.1f} hours off", saved),
         }
     )
     rows = (
         (each.name, each.state, each.trouble.message if each.trouble else "")
-        for each in machines[:MOST_MACHINES]
+        for each in machines[:MAX_MACHINES]
     )
-    cut = f", {MOST_MACHINES} of {len(machines):,}" if len(machines) > MOST_MACHINES else ""
+    cut = f", {MAX_MACHINES} of {len(machines):,}" if len(machines) > MAX_MACHINES else ""
     view.table(f"Machines{cut}", ("NAME", "STATE", ""), rows)
 
 
-def describe_power_node(view: DetailView, node: PowerNode) -> None:
-    spec, status, clock = node.spec, node.status, view.clock
-    orders = joined(
-        not spec.enabled and "disabled", spec.power != Power.AUTO and f"held {spec.power}"
-    )
-    failures = joined(
-        status.start_failures and f"{status.start_failures} to start",
-        status.stop_failures and f"{status.stop_failures} to stop",
+def _power_node(view: DetailView, node: PowerNode) -> None:
+    spec, status, times = node.spec, node.status, view.times
+    overrides = joined(
+        not spec.enabled and "disabled", spec.power != Power.AUTO and f"forced {spec.power.lower()}"
     )
     view.facts(
         {
             "Pool": status.pool,
-            "Since": status.since and clock.full(status.since),
-            "Because": status.cause and status.cause.message,
+            "Since": status.since and times.full(status.since),
+            "Reason": status.cause and status.cause.message,
             "Step": status.step,
-            "BMC says": status.power,
-            "Orders": orders,
-            "Failures": failures,
+            "Power": status.power,
+            "Overrides": overrides,
+            "Failed starts": status.start_failures or None,
+            "Failed stops": status.stop_failures or None,
             "Allocatable": status.remembered and _amounts(status.remembered.allocatable),
             "Requested": _amounts(status.requested),
             "Boots": status.boots,
         }
     )
-    states = [*status.history, PastState(state=status.state, since=status.since or clock.now)]
+    states = [*status.history, PastState(state=status.state, since=status.since or times.now)]
     rows = [
-        (clock.short(state.since), state.state, roughly(after.since - state.since))
+        (times.short(state.since), state.state, roughly(after.since - state.since))
         for state, after in pairwise(states)
     ]
-    view.table("Earlier states, newest first", ("FROM", "STATE", "FOR"), rows[::-1][:LAST_STATES])
+    view.table(
+        "Earlier states, newest first", ("FROM", "STATE", "FOR"), rows[::-1][:MAX_PAST_STATES]
+    )
 
 
 def _amounts(amounts: Mapping[str, int]) -> str:
-    def shown(name: str, amount: int) -> str:
-        if name == CPU:
-            return f"{amount / 1000:g}"
-        is_bytes = name in (MEMORY, "ephemeral-storage") or name.startswith("hugepages-")
-        return f"{amount / 2**30:,.1f}Gi" if is_bytes else str(amount)
-
-    return joined(*(f"{name} {shown(name, amount)}" for name, amount in amounts.items() if amount))
+    return joined(*(f"{name} {_amount(name, each)}" for name, each in amounts.items() if each))
 
 
-def describe_capacity_request(view: DetailView, request: CapacityRequest) -> None:
-    spec, status, clock = request.spec, request.status, view.clock
+def _amount(name: str, amount: int) -> str:
+    if name in (MEMORY, "ephemeral-storage") or name.startswith("hugepages-"):
+        return f"{amount / 2**30:,.1f}Gi"
+    return f"{amount / 1000:g}" if name == CPU else str(amount)
+
+
+def _capacity_request(view: DetailView, request: CapacityRequest) -> None:
+    spec, status, times = request.spec, request.status, view.times
     expires_at = request.metadata.creation_timestamp + spec.expires_after
     view.facts(
         {
             "Pool": spec.pool,
             "Tasks": spec.count,
             "Each needs": joined(*(f"{name} {amount}" for name, amount in spec.resources.items())),
-            "Most on a machine": spec.max_per_node,
-            "Expires": None if status.served_at or status.ends_at else clock.full(expires_at),
-            "Served": status.served_at and clock.full(status.served_at),
-            "Ends": status.ends_at and clock.full(status.ends_at),
+            "Max per machine": spec.max_per_node,
+            "Expires": None if status.served_at or status.ends_at else times.full(expires_at),
+            "Served": status.served_at and times.full(status.served_at),
+            "Ends": status.ends_at and times.full(status.ends_at),
         }
     )
     rows = ((booking.node, booking.tasks) for booking in status.bookings)
-    view.table("Booked", ("MACHINE", "TASKS"), rows)
-
-
-_MODELS = {kind.name: kind.model for kind in KINDS}
-
-
-def details(
-    found: Sequence[CachedResource],
-    machines: Sequence[CachedResource],
-    screen: Screen,
-    request: Arguments,
-    now: float,
-) -> Iterator[Line]:
-    for index, cached in enumerate(found):
-        if index:
-            yield from ([], [span("-" * min(screen.width, 80), "dim")])
-        yield from _headline(cached, screen)
-        view = DetailView(screen, TimeFormatter(now))
-        try:
-            resource = _MODELS[cached.entry.kind].model_validate(cached.body)
-            _describe(view, resource, cached, machines, request)
-            if isinstance(status := getattr(resource, "status", None), Status):
-                view.decisions(status.decisions)
-        except (ValueError, OverflowError):
-            more = "This release cannot read the rest of it. -o yaml shows everything."
-            view.section("", screen.wrapped([], span(more, "yellow")))
-        yield from view.lines
-
-
-def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
-    entry, spec, status = cached.entry, cached.body.get("spec", {}), cached.body.get("status", {})
-    style, place = STYLES[entry.health], entry.namespace and f" in {entry.namespace}"
-    title = span(f"{entry.kind} {entry.name}{place}: ", "bold")
-    yield from screen.wrapped([title], span(entry.state, style))
-
-    troubles = [(entry.trouble.reason, entry.trouble.message)] if entry.trouble else []
-    troubles += [(each["reason"], each.get("message", "")) for each in alarms(status)]
-    for reason, message in dict.fromkeys(troubles):
-        text = span(f"{reason}: {message}".rstrip(": "), style.removeprefix("bold "))
-        yield from screen.wrapped([span("  ! ", style)], text)
-
-    ready, seen_generation = condition(status, "Ready") or {}, status.get("observedGeneration", -1)
-    remarks = {
-        ready.get("message", ""): all(ready.get("message") != each for _, each in troubles),
-        "It is suspended, so nothing is changed.": spec.get("suspend"),
-        "It only recommends, and changes nothing.": spec.get("mode") == "Recommend",
-        "It is being deleted.": "deletionTimestamp" in cached.body["metadata"],
-        "The operator has not yet seen the last edit.": (
-            0 <= seen_generation < cached.body["metadata"].get("generation", 0)
-        ),
-    }
-    for remark, holds in remarks.items():
-        if remark and holds:
-            yield from screen.wrapped([span("  ")], span(remark))
-
-
-def _describe(
-    view: DetailView,
-    resource: Model,
-    cached: CachedResource,
-    machines: Sequence[CachedResource],
-    request: Arguments,
-) -> None:
-    match resource:
-        case DeadlineJob():
-            describe_job(view, resource, cached.body, request.cluster_flags)
-        case BandwidthPool():
-            describe_bandwidth_pool(view, resource)
-        case BandwidthReport():
-            describe_bandwidth_report(view, resource)
-        case LoadScaler():
-            describe_load_scaler(view, resource)
-        case WorkHistory():
-            describe_work_history(view, resource)
-        case PowerPool():
-            describe_power_pool(view, resource, [each.entry for each in machines])
-        case PowerNode():
-            describe_power_node(view, resource)
-        case CapacityRequest():
-            describe_capacity_request(view, resource)
+    view.table("Reserved", ("MACHINE", "TASKS"), rows)

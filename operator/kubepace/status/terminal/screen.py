@@ -1,15 +1,9 @@
-"""MERGED: Lines of styled text, and the terminal or pipe that they go to.
-
-The parts from which the detailed view of any kind is put together.
-
-Times, as somebody who is short of time reads them.
-"""
+"""Terminal output for `kubepace status`: styled lines, wrapping, tables, and times."""
 
 import io
 import locale
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 
@@ -19,13 +13,13 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from kubepace.api.resource import Decision
 from kubepace.api.units import format_duration
 from kubepace.common.text import printable
 from kubepace.status.summary import Health
 
-# In a pipe the output must not depend on the window that it was started from.
+# In a pipe, the output must not depend on the width of the window.
 PIPED_WIDTH = 80
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
 NARROWEST_COLUMN = 24
 GAP = "  "
 
@@ -40,12 +34,12 @@ Line = list[Segment]
 
 
 def span(text: str, style: str = "") -> Segment:
-    """The one way for text to reach the screen. It is never read as markup."""
+    """Make a piece of a line. All text goes through here, and none is read as markup."""
     return Segment(printable(text), Style.parse(style) if style else None)
 
 
 def column_widths(rows: Sequence[Sequence[Segment]]) -> list[int]:
-    """Of all but the last column, which takes the rest of the line."""
+    """Measure all columns but the last, which takes the rest of the line."""
     return [max(cell_len(cell.text) for cell in cells) for cells in zip(*rows, strict=True)][:-1]
 
 
@@ -57,24 +51,22 @@ def padded(cells: Sequence[Segment], widths: Sequence[int]) -> Line:
 
 
 class Screen:
+    """The terminal or pipe that lines are written to."""
+
     def __init__(self, console: Console, *, is_terminal: bool, is_ascii: bool) -> None:
-        self._console, self.is_terminal, self.is_ascii = console, is_terminal, is_ascii
+        self.console, self.is_terminal, self.is_ascii = console, is_terminal, is_ascii
         self._drawn: object = None
 
     @property
     def width(self) -> int:
-        return self._console.width if self.is_terminal else PIPED_WIDTH
-
-    @property
-    def height(self) -> int:
-        return self._console.height
+        return self.console.width if self.is_terminal else PIPED_WIDTH
 
     @property
     def can_redraw(self) -> bool:
-        return self.is_terminal and not self._console.is_dumb_terminal
+        return self.is_terminal and not self.console.is_dumb_terminal
 
     def wrapped(self, head: Line, text: Segment) -> Iterator[Line]:
-        """The text runs on below its own start or, if that leaves no room, below the head."""
+        """Wrap `text` with a hanging indent, or start it below `head` if there is no room."""
         indent = Segment.get_line_length(head)
         if indent + cell_len(text.text) <= self.width:
             yield [*head, text]
@@ -82,7 +74,7 @@ class Screen:
         if self.width - indent < NARROWEST_COLUMN and indent > 2 * len(GAP):
             yield head
             head, indent = [Segment(2 * GAP)], 2 * len(GAP)
-        for part in Text(text.text).wrap(self._console, max(self.width - indent, 1)):
+        for part in Text(text.text).wrap(self.console, max(self.width - indent, 1)):
             yield [*head, Segment(part.plain.rstrip(), text.style)]
             head = [Segment(" " * indent)]
 
@@ -93,34 +85,29 @@ class Screen:
 
     def write(self, lines: Iterable[Line]) -> None:
         segments = (each for line in lines for each in (*_trimmed(line), Segment.line()))
-        self._console.print(Segments(segments), crop=False)
+        self.console.print(Segments(segments), crop=False)
 
     def write_data(self, text: str) -> None:
-        self._console.print(Segments([Segment(text)]), crop=False)
+        self.console.print(Segments([Segment(text)]), crop=False)
 
-    def note(self, text: str) -> None:
-        """On standard error, so that it is no part of what a script reads."""
-        if sys.stderr:
-            print(printable(text), file=sys.stderr, flush=True)
-
-    @contextmanager
-    def taken_over(self) -> Iterator[None]:
-        with self._console.screen():
-            yield
+    def note(self, *sentences: str | None) -> None:
+        """Print to standard error, so that a script does not read it."""
+        for sentence in filter(None, sentences if sys.stderr else ()):
+            print(f"{printable(sentence)}.", file=sys.stderr, flush=True)
 
     def draw(self, top: list[Line], lines: Iterable[Line]) -> None:
-        """As much as fits. An unchanged screen is left alone, so that text can be selected."""
-        shown, room = [], self.height - 2
+        """Show as much as fits. An unchanged screen is left alone, so text can be selected."""
+        shown, room = [], self.console.height - 2
         for line in (each for part in (top, lines) for each in part):
             room -= max(-(-Segment.get_line_length(_trimmed(line)) // self.width), 1)
             if room < 0:
-                shown.append([span("... and more, without --watch", "dim")])
+                shown.append([span("... run it without --watch to see the rest", "dim")])
                 break
             shown.append(line)
-        if self._drawn != (frame := (shown, self._console.size)):
+        if self._drawn != (frame := (shown, self.console.size)):
             self._drawn = frame
-            with self._console:
-                self._console.clear()
+            with self.console:
+                self.console.clear()
                 self.write(shown)
 
 
@@ -141,11 +128,8 @@ def standard_output() -> Screen:
     return Screen(console, is_terminal=console.file.isatty(), is_ascii=is_ascii)
 
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86400
-
-
 def age(seconds: float) -> str:
-    """In one unit, for a narrow column."""
+    """Format a duration in one unit, for a narrow column."""
     for unit, size in (("d", _DAY), ("h", _HOUR), ("m", _MINUTE)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"
@@ -160,11 +144,13 @@ def roughly(seconds: float) -> str:
 
 @dataclass(frozen=True)
 class TimeFormatter:
+    """Formats times in one zone, relative to the present."""
+
     now: float
     zone: tzinfo = UTC
 
     def short(self, at: float) -> str:
-        """With the date only if that is not today."""
+        """Format a time, with the date only if it is not today."""
         moment, today = (datetime.fromtimestamp(each, self.zone) for each in (at, self.now))
         return f"{moment:%H:%M:%S}" if moment.date() == today.date() else f"{moment:%b %d %H:%M}"
 
@@ -176,22 +162,21 @@ class TimeFormatter:
         return f"{self.zoned(at)}, {f'in {distance}' if at > self.now else f'{distance} ago'}"
 
 
-LAST_DECISIONS = 8
-
-
 class DetailView:
-    def __init__(self, screen: Screen, clock: TimeFormatter) -> None:
-        self.screen, self.clock = screen, clock
+    """Collects the sections of the detailed view of one resource."""
+
+    def __init__(self, screen: Screen, times: TimeFormatter) -> None:
+        self.screen, self.times = screen, times
         self.lines: list[Line] = []
 
     def section(self, title: str, lines: Iterable[Line]) -> None:
-        """One with no lines is left out."""
+        """Add a section, unless it has no lines."""
         if body := list(lines):
             heading = self.screen.wrapped([], span(title, "bold")) if title else ()
             self.lines += [[], *heading, *body]
 
     def facts(self, facts: Mapping[str, object]) -> None:
-        """Those that are None or empty are left out, and never shown as zero."""
+        """Add labelled values. One that is None or empty is left out, and never shown as zero."""
         known = {label: value for label, value in facts.items() if value not in (None, "")}
         rows = [[span(label, "dim"), span(str(value))] for label, value in known.items()]
         self.section("", self.screen.table(rows))
@@ -200,12 +185,3 @@ class DetailView:
         cells = [[span("-" if each is None else str(each)) for each in row] for row in rows]
         heads = [[span(each, "dim") for each in head]] if head and cells else []
         self.section(title, self.screen.table(heads + cells, GAP))
-
-    def decisions(self, decisions: Sequence[Decision]) -> None:
-        last = decisions[-LAST_DECISIONS:][::-1]
-        rows = ((self.clock.short(each.at), each.reason, each.message) for each in last)
-        self.table("Last decisions, newest first", (), rows)
-
-
-def joined(*parts: object) -> str:
-    return ", ".join(str(part) for part in parts if part)

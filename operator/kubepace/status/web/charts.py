@@ -1,100 +1,88 @@
-"""MERGED: The geometry of a job's charts, in a square of 100 that the page stretches.
-
-The states that machines have been in, over a common stretch of time.
-"""
+"""The geometry of the page's charts, in percent of a box that the templates stretch."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from kubepace.api.base import Json
+from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.units import parse_time
-from kubepace.status.job_progress import JobProgress, job_progress
+from kubepace.status.job_progress import JobProgress
 from kubepace.status.web.snapshot import Item
 
-# A forecast further out than this many times the time allowed would squeeze the rest flat.
-FURTHEST = 2.0
+# A forecast is drawn up to this multiple of the time allowed, or it would squeeze the rest flat.
+MAX_FORECAST_FACTOR = 2.0
+WINDOWS = {"1h": 3600.0, "24h": 86400.0, "7d": 7 * 86400.0}
+MIN_WINDOW_SECONDS = 60.0
 
 
-@dataclass(frozen=True, slots=True)
-class JobChart:
-    course: JobProgress
-    until: float
-    cpu_top: float
+class JobChart(JobProgress):
+    """A job's progress and CPU from `start` to `until`, as the points of SVG polylines."""
+
+    def __init__(self, job: DeadlineJob, now: float) -> None:
+        super().__init__(job, now)
+        self._forecast = None if job.status.finished else job.status.predicted_finish
+        due = max(self.end, job.status.deadline_at or 0.0)
+        furthest = self.start + MAX_FORECAST_FACTOR * (due - self.start)
+        self.until = max(due, min(self._forecast or 0.0, furthest))
 
     def x(self, at: float) -> float:
-        return round(100 * (at - self.course.start) / max(self.until - self.course.start, 1.0), 2)
+        return round(100 * (at - self.start) / max(self.until - self.start, 1.0), 2)
 
-    @property
-    def planned(self) -> float | None:
-        return self.course.planned(self.course.end)
-
-    @property
-    def plan(self) -> str:
-        start, aim = self.course.start, self.course.aim
-        return self._line([(start, 0), (aim, 1), (self.until, 1)]) if aim and aim > start else ""
-
-    @property
-    def progress(self) -> str:
-        return self._line((p.at, p.done) for p in self.course.points if p.done is not None)
-
-    @property
-    def forecast(self) -> str:
-        course = self.course
-        if course.has_ended or course.done is None or course.predicted_finish is None:
+    def plan_line(self) -> str:
+        if not self.planned_finish or self.planned_finish <= self.start:
             return ""
-        return self._line([(course.end, course.done), (course.predicted_finish, 1)])
+        return self._line([(self.start, 0), (self.planned_finish, 1), (self.until, 1)])
 
-    @property
-    def cpu(self) -> str:
-        """A closed outline, in steps."""
-        points = self.course.points
-        if not points:
+    def done_line(self) -> str:
+        return self._line((each.at, each.done) for each in self.points if each.done is not None)
+
+    def forecast_line(self) -> str:
+        if self.done is None or self._forecast is None:
             return ""
+        return self._line([(self.end, self.done), (self._forecast, 1)])
+
+    def cpu_outline(self) -> str:
+        points = self.points
         steps = [(at, a.cpu / self.cpu_top) for a, b in pairwise(points) for at in (a.at, b.at)]
-        return self._line([(points[0].at, 0), *steps, (points[-1].at, 0)])
+        return self._line([(points[0].at, 0), *steps, (points[-1].at, 0)] if points else [])
 
     def _line(self, shares: Iterable[tuple[float, float]]) -> str:
         return " ".join(f"{self.x(at)},{100 - 100 * share:.1f}" for at, share in shares)
 
 
-def chart_of(body: Json, now: float) -> JobChart | None:
+def job_chart(body: Json, now: float) -> JobChart | None:
+    """Return None for a job that this version cannot parse."""
     try:
-        course = job_progress(body, now)
+        return JobChart(DeadlineJob.model_validate(body), now)
     except ValidationError:
         return None
-    until = max(course.end, course.deadline or 0.0)
-    if course.predicted_finish and not course.has_ended:
-        furthest = course.start + FURTHEST * (until - course.start)
-        until = max(until, min(course.predicted_finish, furthest))
-    return JobChart(course, until, max([course.cpu_max, *(each.cpu for each in course.points)]))
-
-
-WINDOWS = {"1h": 3600.0, "24h": 86400.0, "7d": 7 * 86400.0}
-USUAL_WINDOW = "24h"
-SHORTEST = 60.0
 
 
 class StateInterval(NamedTuple):
+    """A span of time that a machine spent in one state."""
+
     state: str
     start: float
     end: float
 
 
-@dataclass(frozen=True, slots=True)
 class Timeline:
-    start: float
-    end: float
+    """The time axis that machines share. It goes back no further than any state is known."""
+
+    def __init__(self, machines: Sequence[Item], window: str, now: float) -> None:
+        known = [parse_time(state["since"]) for m in machines for state in _states(m.status)[:1]]
+        start = max(min(known, default=now), now - WINDOWS[window])
+        self.start, self.end = min(start, now - MIN_WINDOW_SECONDS), now
 
     def x(self, at: float) -> float:
         return round(100 * (at - self.start) / (self.end - self.start), 2)
 
-    def stretches(self, status: Json) -> list[StateInterval]:
-        """Oldest first. The time before the oldest state that is remembered is left out."""
+    def intervals(self, status: Json) -> list[StateInterval]:
+        """List the states in a PowerNode's status that fall on this axis, oldest first."""
         states = _states(status)
         starts = [parse_time(each["since"]) for each in states]
         return [
@@ -104,16 +92,9 @@ class Timeline:
         ]
 
 
-def timeline_of(machines: Sequence[Item], window: str, now: float) -> Timeline:
-    """It goes back no further than anything is known."""
-    known = [parse_time(states[0]["since"]) for m in machines if (states := _states(m.status))]
-    start = max(min(known, default=now), now - WINDOWS.get(window, WINDOWS[USUAL_WINDOW]))
-    return Timeline(min(start, now - SHORTEST), now)
-
-
-def seconds_by_state(stretches: Iterable[StateInterval]) -> dict[str, float]:
+def seconds_by_state(intervals: Iterable[StateInterval]) -> dict[str, float]:
     seconds: dict[str, float] = defaultdict(float)
-    for each in stretches:
+    for each in intervals:
         seconds[each.state] += each.end - each.start
     return dict(seconds)
 

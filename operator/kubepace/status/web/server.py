@@ -1,8 +1,7 @@
-"""MERGED: The page's routes. Any number of readers share one survey, and none holds up the operator.
+"""Serves the status page over HTTP, and checks who may see it.
 
-Starts and stops the status page's own listener.
-
-Who may see the page: whoever shows the token, in a header or as CLUES's `?secret=`.
+All readers share at most one snapshot a second, and none is taken while no page is open. Pages are
+rendered in a thread, one at a time, so that they do not hold up the reconciles.
 """
 
 import asyncio
@@ -28,41 +27,11 @@ from kubepace.common.access_control import (
     unauthorized_error,
 )
 from kubepace.common.listener import listening
-from kubepace.status.web.pages import PAGES, PageRequest, Query, render
-from kubepace.status.web.snapshot import Index, Indexer, SnapshotSource
+from kubepace.status.web.pages import TEMPLATES, Query, render
+from kubepace.status.web.snapshot import Index, SnapshotSource
 
-
-async def admit(request: web.Request, token_file: Path | None) -> dict[str, str]:
-    """Returns the headers that keep a browser admitted once it has dropped `?secret=`."""
-    host = request.headers.get("Host", "localhost")
-    if not token_file:
-        require_loopback(host)
-        return {}
-    tokens = await asyncio.to_thread(read_tokens, token_file)
-    # Browsers share cookies between the ports of a host, which may be different operators.
-    cookie = f"kubepace-{hashlib.sha256(_encoded(host)).hexdigest()[:8]}"
-    if matches_token(secret := _encoded(request.query.get("secret", "")), tokens):
-        secure = "; Secure" if request.headers.get("X-Forwarded-Proto") == "https" else ""
-        return {"Set-Cookie": f"{cookie}={_pass(secret)}; Path=/; HttpOnly; SameSite=Lax{secure}"}
-    has_pass = matches_token(
-        _encoded(request.cookies.get(cookie, "")), [_pass(each).encode() for each in tokens]
-    )
-    if has_pass or matches_token(token_in_header(request.headers.get("Authorization", "")), tokens):
-        return {}
-    raise unauthorized_error()
-
-
-def _pass(token: bytes) -> str:
-    """Good for reading only, whereas CLUES's token also switches machines."""
-    return hmac.new(token, b"kubepace status page", hashlib.sha256).hexdigest()
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="replace")
-
-
+logger = logging.getLogger(__name__)
 SNAPSHOT_MAX_AGE_SECONDS = 1.0
-
 _ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -75,44 +44,56 @@ _HEADERS = {
     "Server": "kubepace",
     "X-Content-Type-Options": "nosniff",
 }
+Handler = Callable[[web.Request], Awaitable[web.Response]]
 
-Answer = Callable[[web.Request], Awaitable[web.Response]]
+
+@asynccontextmanager
+async def status_page(settings: StatusPageSettings | None, page: StatusPage) -> AsyncIterator[None]:
+    if settings is None:
+        yield
+        return
+    if settings.token_file:
+        read_tokens(settings.token_file)
+    listener = settings.model_copy(update={"token_file": None})
+    async with listening(listener, page.routes(settings.token_file)) as url:
+        logger.info("The status page is at %s/", url)
+        yield
 
 
 class StatusPage:
-    def __init__(self, board: SnapshotSource) -> None:
-        self._board, self._surveyor = board, Indexer()
-        self._survey: Index | None = None
-        self._surveyed_at = -math.inf
-        self._one_at_a_time = asyncio.Lock()
+    """The page's routes, which its own listener and that of CLUES's interface both serve."""
+
+    def __init__(self, source: SnapshotSource) -> None:
+        self._source = source
+        self._index: Index | None = None
+        self._indexed_at = -math.inf
+        self._rendering = asyncio.Lock()
 
     def routes(self, token_file: Path | None) -> list[web.RouteDef]:
-        """They check the token themselves, since it need not come in a header."""
-        answers: dict[str, Answer] = {route: partial(self._page, route) for route in PAGES}
-        answers |= {f"/assets/{name}": partial(_asset, name) for name in _ASSETS}
-        return [web.get(path, partial(_guarded, token_file, a)) for path, a in answers.items()]
+        """Return routes that check the token themselves, since it need not come in a header."""
+        handlers: dict[str, Handler] = {route: partial(self._page, route) for route in TEMPLATES}
+        handlers |= {f"/assets/{name}": partial(_asset, name) for name in _ASSETS}
+        return [web.get(path, partial(_guarded, token_file, h)) for path, h in handlers.items()]
 
     async def _page(self, route: str, request: web.Request) -> web.Response:
-        query = Query(request.query)
-        async with self._one_at_a_time:
-            visit = PageRequest(
-                route, request.match_info, query, await self._current(), time.time()
-            )
-            status, page = await asyncio.to_thread(render, visit)
-        return web.Response(status=status, text=page, content_type="text/html")
+        query, names = Query(request.query), request.match_info
+        async with self._rendering:
+            index = await self._current_index()
+            status, html = await asyncio.to_thread(render, route, names, query, index, time.time())
+        return web.Response(status=status, text=html, content_type="text/html")
 
-    async def _current(self) -> Index:
-        if self._survey is None or time.monotonic() - self._surveyed_at > SNAPSHOT_MAX_AGE_SECONDS:
-            reading = await self._board.read()
-            self._survey = await asyncio.to_thread(self._surveyor.index, reading, time.time())
-            self._surveyed_at = time.monotonic()
-        return self._survey
+    async def _current_index(self) -> Index:
+        if self._index is None or time.monotonic() - self._indexed_at > SNAPSHOT_MAX_AGE_SECONDS:
+            snapshot = await self._source.read()
+            self._index = await asyncio.to_thread(Index, snapshot, time.time(), self._index)
+            self._indexed_at = time.monotonic()
+        return self._index
 
 
-async def _guarded(token_file: Path | None, answer: Answer, request: web.Request) -> web.Response:
-    admission = await admit(request, token_file)
-    response = await answer(request)
-    response.headers.update(_HEADERS | admission)
+async def _guarded(token_file: Path | None, handler: Handler, request: web.Request) -> web.Response:
+    cookie = await _authenticate(request, token_file)
+    response = await handler(request)
+    response.headers.update(_HEADERS | cookie)
     return response
 
 
@@ -121,17 +102,31 @@ async def _asset(name: str, _: web.Request) -> web.Response:
     return web.Response(body=body, content_type=_ASSETS[name], charset="utf-8")
 
 
-logger = logging.getLogger(__name__)
+async def _authenticate(request: web.Request, token_file: Path | None) -> dict[str, str]:
+    """Check the token. One that came as `?secret=` is exchanged for a `Set-Cookie` header."""
+    host = request.headers.get("Host", "localhost")
+    if not token_file:
+        require_loopback(host)
+        return {}
+    tokens = await asyncio.to_thread(read_tokens, token_file)
+    # Browsers share cookies between the ports of a host, which may be different operators.
+    cookie = f"kubepace-{hashlib.sha256(_encoded(host)).hexdigest()[:8]}"
+    if matches_token(secret := _encoded(request.query.get("secret", "")), tokens):
+        options = "Path=/; HttpOnly; SameSite=Lax"
+        options += "; Secure" if request.headers.get("X-Forwarded-Proto") == "https" else ""
+        return {"Set-Cookie": f"{cookie}={_cookie_value(secret)}; {options}"}
+    valid_cookies = [_cookie_value(each).encode() for each in tokens]
+    has_cookie = matches_token(_encoded(request.cookies.get(cookie, "")), valid_cookies)
+    in_header = token_in_header(request.headers.get("Authorization", ""))
+    if has_cookie or matches_token(in_header, tokens):
+        return {}
+    raise unauthorized_error()
 
 
-@asynccontextmanager
-async def status_page(settings: StatusPageSettings | None, site: StatusPage) -> AsyncIterator[None]:
-    if settings is None:
-        yield
-        return
-    if settings.token_file:
-        read_tokens(settings.token_file)
-    listener = settings.model_copy(update={"token_file": None})
-    async with listening(listener, site.routes(settings.token_file)) as url:
-        logger.info("The status page is at %s/", url)
-        yield
+def _cookie_value(token: bytes) -> str:
+    """Derive a read-only value from the token, which on CLUES's port also switches machines."""
+    return hmac.new(token, b"kubepace status page", hashlib.sha256).hexdigest()
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")

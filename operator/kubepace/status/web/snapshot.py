@@ -1,8 +1,6 @@
-"""MERGED: MERGED: Every resource in the order of a listing, and the answer to "will it be done in time?".
+"""What the status page shows: a snapshot of the operator's cache, sorted, counted and totalled.
 
-All that the page may ask of the operator.
-
-What has been saved, over the resources that still exist. None where nothing was measured.
+The page has no database. Savings are sums over the resources that still exist.
 """
 
 from collections import Counter
@@ -13,211 +11,148 @@ from statistics import median
 from typing import NamedTuple, Protocol
 
 from kubepace.api.base import Json
+from kubepace.api.resource import condition_of
 from kubepace.api.units import parse_time
+from kubepace.common.text import plural
 from kubepace.powerpool.status_watch import WaitingPod
-from kubepace.status.summary import (
-    OUT_OF_DATE,
-    Health,
-    Summary,
-    as_of,
-    condition,
-    summarize,
-    trouble_first,
-)
+from kubepace.status.summary import OUT_OF_DATE, Health, Summary, as_of, summarize, trouble_first
+
+JOB, BANDWIDTH, SCALER = "DeadlineJob", "BandwidthPool", "LoadScaler"
+POOL, MACHINE, REQUEST = "PowerPool", "PowerNode", "CapacityRequest"
+JOB_GROUPS = {
+    "at-risk": "At risk",
+    "unsure": "No firm forecast",
+    "on-course": "On course",
+    "missed": "Late or failed",
+    "done": "Done",
+}
+"""The label of each value of `?show=` in the list of jobs, in the order of that list."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
+    """Everything that the page reads from the operator."""
+
     bodies: Mapping[str, Sequence[Json]]
-    """By kind. A spec or a status is replaced and never changed, so a thread may read them."""
+    """The resources by kind. No spec or status is changed in place, so a thread may read them."""
     pods: Sequence[WaitingPod] = ()
     stale_reason: str | None = None
-    """Why this may be stale or incomplete."""
     is_standby: bool = False
     namespaces: Sequence[str] = ()
     selector: str | None = None
 
 
 class SnapshotSource(Protocol):
+    """The operator's side of the status page."""
+
     async def read(self) -> Snapshot: ...
 
 
-JOB, BANDWIDTH, SCALER = "DeadlineJob", "BandwidthPool", "LoadScaler"
-POOL, MACHINE, REQUEST = "PowerPool", "PowerNode", "CapacityRequest"
-
-AT_RISK, NO_FORECAST, ON_TRACK, MISSED, FINISHED = (
-    "at-risk",
-    "unsure",
-    "on-course",
-    "missed",
-    "done",
-)
-JOB_GROUPS = {
-    AT_RISK: "At risk",
-    NO_FORECAST: "No firm forecast",
-    ON_TRACK: "On course",
-    MISSED: "Late or failed",
-    FINISHED: "Done",
-}
-
-
-@dataclass(frozen=True, slots=True)
 class Item:
-    entry: Summary
-    body: Json
-    group: str
-    """What a listing filters by: a job's outlook, or else the state."""
-    words: str
-    """What a search looks through."""
-    order: tuple[object, ...]
+    """One resource in a list, with what the list filters, searches and sorts by."""
 
-    @property
-    def spec(self) -> Json:
-        return self.body.get("spec") or {}
+    def __init__(self, kind: str, body: Json, now: float) -> None:
+        self.body, self.spec, self.status = body, body["spec"], body["status"]
+        self.summary = summary = as_of(summarize(kind, body), now)
+        self.group = _job_group(summary, self.status) if kind == JOB else summary.state
+        reason = summary.trouble.reason if summary.trouble else ""
+        self.search_text = f"{summary.namespace}/{summary.name} {summary.state} {reason}".lower()
+        # Jobs that ended badly must not push the running ones off the first page.
+        rank = list(JOB_GROUPS).index(self.group) if kind == JOB else 0
+        self.sort_key = (rank, *trouble_first(summary))
 
-    @property
-    def status(self) -> Json:
-        return self.body.get("status") or {}
-
-
-class Headline(NamedTuple):
-    tone: str
-    text: str
+    def is_current(self, body: Json, now: float) -> bool:
+        is_same = self.status is body["status"] and self.spec is body["spec"]
+        return is_same and as_of(self.summary, now) is self.summary
 
 
-@dataclass(frozen=True, slots=True)
-class Index:
-    reading: Snapshot
-    items: Mapping[str, Sequence[Item]]
-    counts: Mapping[str, Counter[str]]
-    """By kind, and then by group."""
-    troubles: Sequence[Item]
-    """Jobs first."""
+class Saving(NamedTuple):
+    """An amount that some resources saved. It is None where nothing was measured."""
 
-    def find(self, kind: str, namespace: str, name: str) -> Item | None:
-        named = (each for each in self.items[kind] if each.entry.name == name)
-        return next((each for each in named if each.entry.namespace == namespace), None)
-
-    @property
-    def headline(self) -> Headline:
-        jobs = self.counts[JOB]
-        at_risk, unsure, on_course = jobs[AT_RISK], jobs[NO_FORECAST], jobs[ON_TRACK]
-        if at_risk:
-            is_late = any(each.entry.state in ("Overdue", OUT_OF_DATE) for each in self.troubles)
-            plight = "late or at risk" if is_late else "at risk of ending late"
-            return Headline("bad", f"{_jobs(at_risk, 'is', 'are')} {plight}")
-        if self.reading.stale_reason:
-            return Headline("warn", "Cannot tell whether everything is on time")
-        if unsure:
-            rest = f", {on_course:,} on course" if on_course else ""
-            return Headline("warn", f"{_jobs(unsure, 'has', 'have')} no firm forecast{rest}")
-        if self.troubles:
-            jobs_are = "Every job is on course" if on_course else "No job is running"
-            return Headline("warn", f"{jobs_are}, but something else needs attention")
-        if on_course:
-            return Headline("good", "Every job is on course for its deadline")
-        if jobs[MISSED]:
-            return Headline("warn", f"No job is running, and {jobs[MISSED]:,} ended late or failed")
-        return Headline("good", "Nothing needs attention")
-
-
-class Indexer:
-    """Looks again only at what has changed since the last survey."""
-
-    def __init__(self) -> None:
-        self._known: dict[str, Item] = {}
-
-    def survey(self, reading: Snapshot, now: float) -> Index:
-        bodies = reading.bodies
-        items = {
-            kind: sorted((self._item(kind, b, now) for b in bodies.get(kind, ())), key=_order)
-            for kind in (JOB, BANDWIDTH, SCALER, POOL, MACHINE, REQUEST)
-        }
-        every = [each for kind in items.values() for each in kind]
-        self._known = {each.entry.uid: each for each in every}
-        return Index(
-            reading,
-            items,
-            {kind: Counter(each.group for each in found) for kind, found in items.items()},
-            [each for each in every if each.entry.health is Health.TROUBLE],
-        )
-
-    def _item(self, kind: str, body: Json, now: float) -> Item:
-        old = self._known.get(body["metadata"]["uid"])
-        is_same = old and old.body["status"] is body["status"] and old.body["spec"] is body["spec"]
-        if old and is_same and as_of(old.entry, now) is old.entry:
-            return old
-        entry = as_of(summarize(kind, body), now)
-        group = _outlook(entry, body["status"]) if kind == JOB else entry.state
-        reason = entry.trouble.reason if entry.trouble else ""
-        words = f"{entry.namespace}/{entry.name} {entry.state} {reason}".lower()
-        # Jobs that ended badly are history, and must not push running ones off the first page.
-        rank = list(JOB_GROUPS).index(group) if kind == JOB else 0
-        return Item(entry, body, group, words, (rank, *trouble_first(entry)))
-
-
-def _order(item: Item) -> tuple[object, ...]:
-    return item.order
-
-
-def _outlook(entry: Summary, status: Json) -> str:
-    if status.get("phase") in ("Succeeded", "Failed"):
-        return MISSED if entry.trouble or status["phase"] == "Failed" else FINISHED
-    if entry.health is Health.TROUBLE:
-        return AT_RISK
-    is_cleared = (condition(status, "AtRisk") or {}).get("status") == "False"
-    # AtRisk waits for a late forecast to last, and meanwhile the job is not on course.
-    finish = status.get("predictedFinish")
-    is_in_time = finish and entry.due_at and parse_time(finish) <= entry.due_at
-    return ON_TRACK if is_cleared and is_in_time else NO_FORECAST
-
-
-def _jobs(count: int, one: str, many: str) -> str:
-    return f"1 job {one}" if count == 1 else f"{count:,} jobs {many}"
-
-
-@dataclass(frozen=True, slots=True)
-class Total:
     saved: float | Decimal | None
-    covers: int
-    """How many resources it is the sum of."""
+    resources: int
     baseline: float | Decimal | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Totals:
-    core_hours: Total
-    money: Total
-    node_hours: Total
-    kwh: Total
+class Index:
+    """A snapshot's resources by kind, in order. Unchanged items are taken from `previous`."""
+
+    def __init__(self, snapshot: Snapshot, now: float, previous: "Index | None") -> None:
+        known = previous._by_uid if previous else {}
+
+        def item(kind: str, body: Json) -> Item:
+            old = known.get(body["metadata"]["uid"])
+            return old if old and old.is_current(body, now) else Item(kind, body, now)
+
+        self.snapshot = snapshot
+        self.items: dict[str, list[Item]] = {}
+        for kind in (JOB, BANDWIDTH, SCALER, POOL, MACHINE, REQUEST):
+            items = (item(kind, body) for body in snapshot.bodies.get(kind, ()))
+            self.items[kind] = sorted(items, key=lambda each: each.sort_key)
+        every = [each for items in self.items.values() for each in items]
+        self._by_uid: dict[str, Item] = {each.summary.uid: each for each in every}
+        self.counts = {kind: Counter(e.group for e in items) for kind, items in self.items.items()}
+        self.troubles = [each for each in every if each.summary.health is Health.TROUBLE]
+
+    def find(self, kind: str, name: str, namespace: str = "") -> Item | None:
+        named = (each for each in self.items[kind] if each.summary.name == name)
+        return next((each for each in named if each.summary.namespace == namespace), None)
+
+    def headline(self) -> tuple[str, str]:
+        """Say whether every job will be on time, as a CSS class and a sentence."""
+        at_risk, unsure, on_course, missed, _ = (self.counts[JOB][each] for each in JOB_GROUPS)
+        if at_risk:
+            is_late = any(each.summary.state in ("Overdue", OUT_OF_DATE) for each in self.troubles)
+            problem = "late or at risk" if is_late else "at risk of ending late"
+            return "bad", f"{plural(at_risk, 'job is', 'jobs are')} {problem}"
+        if self.snapshot.stale_reason:
+            return "warn", "Cannot tell whether everything is on time"
+        if unsure:
+            rest = f", {on_course:,} on course" if on_course else ""
+            return "warn", f"{plural(unsure, 'job has', 'jobs have')} no firm forecast{rest}"
+        if self.troubles:
+            jobs_are = "Every job is on course" if on_course else "No job is running"
+            return "warn", f"{jobs_are}, but something else needs attention"
+        if on_course:
+            return "good", "Every job is on course for its deadline"
+        if missed:
+            return "warn", f"No job is running, and {missed:,} ended late or failed"
+        return "good", "Nothing needs attention"
+
+    def savings(self) -> dict[str, Saving]:
+        gains = (job.status.get("gain") or {} for job in self.items[JOB])
+        hours = [each["coreHours"] for each in gains if "coreHours" in each]
+        original = sum(each.get("asWritten", 0.0) for each in hours)
+        allocated = sum(each.get("held", 0.0) for each in hours)
+        bills = [each.status for each in self.items[BANDWIDTH] if "startedAt" in each.status]
+        at_top_tier = sum(Decimal(each.get("topTierCost", 0)) for each in bills)
+        paid = sum(Decimal(each.get("cost", 0)) for each in bills)
+        pools = [each for each in self.items[POOL] if "hoursOff" in each.status]
+        metered = [each for each in pools if "watts" in each.spec or each.status.get("kwhSaved")]
+        return {
+            "core_hours": Saving(original - allocated if hours else None, len(hours), original),
+            "money": Saving(at_top_tier - paid if bills else None, len(bills), at_top_tier),
+            "node_hours": _sum_of(pools, "hoursOff"),
+            "kwh": _sum_of(metered, "kwhSaved"),
+        }
+
+    def median_request_wait(self) -> float | None:
+        served = [each for each in self.items[REQUEST] if each.status.get("servedAt")]
+        waits = [parse_time(each.status["servedAt"]) - each.summary.created_at for each in served]
+        return median(waits) if waits else None
 
 
-def totals_of(survey: Index) -> Totals:
-    gains = [gain for job in survey.items[JOB] if (gain := job.status.get("gain"))]
-    hours = [each["coreHours"] for each in gains if "coreHours" in each]
-    as_written = sum(each.get("asWritten", 0.0) for each in hours)
-    held = sum(each.get("held", 0.0) for each in hours)
-    bills = [each.status for each in survey.items[BANDWIDTH] if "startedAt" in each.status]
-    at_top = sum(Decimal(each.get("topTierCost", 0)) for each in bills)
-    paid = sum(Decimal(each.get("cost", 0)) for each in bills)
-    pools = [each for each in survey.items[POOL] if "hoursOff" in each.status]
-    metered = [each for each in pools if "watts" in each.spec or each.status.get("kwhSaved")]
-    return Totals(
-        core_hours=Total(as_written - held if hours else None, len(hours), as_written),
-        money=Total(at_top - paid if bills else None, len(bills), at_top),
-        node_hours=_sum_of(pools, "hoursOff"),
-        kwh=_sum_of(metered, "kwhSaved"),
-    )
+def _job_group(summary: Summary, status: Json) -> str:
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return "missed" if summary.trouble or status["phase"] == "Failed" else "done"
+    if summary.health is Health.TROUBLE:
+        return "at-risk"
+    is_cleared = condition_of(status, "AtRisk").get("status") == "False"
+    # AtRisk is set only once a late forecast has lasted. Until then the job is not on course.
+    finish = status.get("predictedFinish")
+    is_in_time = finish and summary.due_at and parse_time(finish) <= summary.due_at
+    return "on-course" if is_cleared and is_in_time else "unsure"
 
 
-def median_wait(requests: Sequence[Item]) -> float | None:
-    waits = [
-        parse_time(served_at) - each.entry.created_at
-        for each in requests
-        if (served_at := each.status.get("servedAt"))
-    ]
-    return median(waits) if waits else None
-
-
-def _sum_of(pools: Sequence[Item], field: str) -> Total:
-    return Total(sum(each.status.get(field, 0.0) for each in pools) if pools else None, len(pools))
+def _sum_of(pools: Sequence[Item], field: str) -> Saving:
+    return Saving(sum(each.status.get(field, 0.0) for each in pools) if pools else None, len(pools))

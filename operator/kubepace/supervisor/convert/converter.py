@@ -1,42 +1,138 @@
-"""MERGED: Collects the DeadlineJobs of several files, and prints them.
-
-The spec of the DeadlineJob for one job.
-
-Kubernetes names for jobs that were named by other rules.
-"""
+"""Builds the DeadlineJob for each job of some files, and writes them all as YAML."""
 
 import hashlib
 import re
 import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
 
 import yaml
 from pydantic import ValidationError
 
 from kubepace.api.base import API_VERSION, Json
-from kubepace.api.deadlinejob import DEADLINE_JOB
-from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, DeadlineJobSpec
-from kubepace.api.units import format_cpu, format_duration
-from kubepace.supervisor.convert.fields import ConversionError, quoted
-from kubepace.supervisor.convert.job_file import (
-    MesosJob,
-    int_if_whole,
-    job_path,
-    parse_job,
-    read_jobs,
+from kubepace.api.deadlinejob.spec import (
+    CHRONOS_NAME,
+    MARATHON_ID,
+    SUPERVISOR_CPU_MAX,
+    SUPERVISOR_CPU_MIN,
+    DeadlineJobSpec,
 )
-from kubepace.supervisor.convert.kubernetes_job import kubernetes_job_spec
-from kubepace.supervisor.convert.options import Options
+from kubepace.api.units import MAX_CORES, format_cpu, format_duration, parse_cpu
+from kubepace.supervisor.convert.fields import ConversionError, quoted
+from kubepace.supervisor.convert.job_file import MesosJob, int_if_whole, read_jobs
+from kubepace.supervisor.convert.kubernetes_job import DNS_LABEL, DNS_NAME, kubernetes_job_spec
 
 
-def build_spec(job: MesosJob, options: Options) -> Json:
+@dataclass(frozen=True)
+class Options:
+    """The flags of `kubepace convert`, which choose what a job file does not say."""
+
+    to: Literal["mesos", "kubernetes"]
+    connection: str | None
+    namespace: str | None
+    cpu_min: float
+    cpu_max: float
+    policy: Literal["Predictive", "Step"]
+    checkpoints: bool
+
+    def __post_init__(self) -> None:
+        for flag, name, pattern in (
+            ("--connection", self.connection, DNS_NAME),
+            ("--namespace", self.namespace, DNS_LABEL),
+        ):
+            if name is not None and not re.fullmatch(pattern, name):
+                problem = f"{quoted(name)} is not a name of lower-case letters, digits and hyphens"
+                raise ConversionError(flag, problem)
+        if self.cpu_min > self.cpu_max:
+            problem = f"must not be above --cpu-max, which is {format_cpu(self.cpu_max)}"
+            raise ConversionError("--cpu-min", problem)
+        if self.to == "kubernetes" and (self.connection or self.checkpoints):
+            flag = "--connection" if self.connection else "--checkpoints"
+            raise ConversionError(flag, "has no meaning with --to kubernetes")
+
+
+def cpu_bounds(least: str | None, most: str | None) -> tuple[float, float]:
+    cpu_max = SUPERVISOR_CPU_MAX if most is None else _cores("--cpu-max", most)
+    cpu_min = min(SUPERVISOR_CPU_MIN, cpu_max) if least is None else _cores("--cpu-min", least)
+    return cpu_min, cpu_max
+
+
+def _cores(flag: str, text: str) -> float:
+    try:
+        cores = parse_cpu(text)
+    except ValueError:
+        cores = 0
+    if not 0 < cores <= MAX_CORES:
+        wanted = f"an amount of CPU from 1m to {MAX_CORES}, such as 1.5 or 1500m"
+        raise ConversionError(flag, f"must be {wanted}, not {quoted(text)}")
+    return cores
+
+
+class Converter:
+    """Collects the DeadlineJobs of several files, and keeps their names distinct."""
+
+    def __init__(self, options: Options) -> None:
+        self._manifests: list[Json] = []
+        self._options = options
+        self._names: set[str] = set()
+        self._last_suffix: Counter[str] = Counter()
+        self._targets: set[tuple[str, str]] = set()
+
+    def add_file(self, content: bytes) -> list[str]:
+        """Convert a file's jobs, and return the notes that the user should read."""
+        notes = []
+        for job in read_jobs(content):
+            spec, head = self._checked_spec(job), {"apiVersion": API_VERSION, "kind": "DeadlineJob"}
+            self._manifests.append(head | {"metadata": self._metadata(job), "spec": spec})
+            notes += job.fields.notes
+        return notes
+
+    def to_yaml(self) -> str:
+        return yaml.dump_all(
+            self._manifests, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=10**6
+        )
+
+    def _checked_spec(self, job: MesosJob) -> Json:
+        spec = _spec(job, self._options)
+        try:
+            DeadlineJobSpec.model_validate(spec)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"]))
+            problem = f"would give an invalid spec.{field}: {first['msg']}"
+            raise ConversionError(job.fields.path, problem) from None
+        return spec
+
+    def _metadata(self, job: MesosJob) -> Json:
+        stem = name = _valid_name(job.name)
+        while name in self._names:
+            self._last_suffix[stem] += 1
+            name = _suffixed(stem, str(self._last_suffix[stem] + 1))
+        self._names.add(name)
+        if name != stem:
+            job.fields.note(job.name_field, f"its name is taken, so the DeadlineJob is {name}")
+        target = (job.framework, job.name.removeprefix("/"))
+        if self._options.to == "mesos" and target in self._targets:
+            job.fields.note(
+                job.name_field,
+                f"an earlier job is {job.name} in {job.framework.title()} too, and only one"
+                " DeadlineJob can pace it at a time",
+            )
+        self._targets.add(target)
+        namespace = self._options.namespace
+        return {"name": name} | ({"namespace": namespace} if namespace else {})
+
+
+def _spec(job: MesosJob, options: Options) -> Json:
     if not options.cpu_min <= job.cpus <= options.cpu_max:
         job.fields.note(
             "cpus",
             f"{job.cpus:g} is outside the {options.cpu_min:g} to {options.cpu_max:g} cores that"
-            " the job will be held to; see --cpu-min and --cpu-max",
+            " the job will be kept within; see --cpu-min and --cpu-max",
         )
     spec = {
-        "deadline": _duration(job.deadline),
+        "deadline": exact_duration(job.deadline),
         "cpu": {"min": format_cpu(options.cpu_min), "max": format_cpu(options.cpu_max)},
         "work": _work(job, options),
         "policy": _policy(job, options),
@@ -48,9 +144,12 @@ def build_spec(job: MesosJob, options: Options) -> Json:
     return spec | {job.framework: {"connection": options.connection or job.framework} | target}
 
 
-def _duration(seconds: float) -> str:
-    whole, milliseconds = divmod(round(seconds * 1000), 1000)
-    return (format_duration(whole) if whole else "") + (f"{milliseconds}ms" if milliseconds else "")
+def exact_duration(seconds: float) -> str:
+    """Format a duration to the millisecond."""
+    whole, millis = divmod(round(seconds * 1000), 1000)
+    return (format_duration(whole) if whole or not millis else "") + (
+        f"{millis}ms" if millis else ""
+    )
 
 
 def _work(job: MesosJob, options: Options) -> Json:
@@ -74,7 +173,7 @@ def _chronos(job: MesosJob) -> Json:
     if job.fields.flag("disabled"):
         job.fields.note("disabled", "is kept, and Chronos does not run a disabled job")
     return {
-        "duration": _duration(job.duration),
+        "duration": exact_duration(job.duration),
         "onFinish": "Delete",
         "definition": _without(job, "qos", "schedule") | {"name": job.name},
     }
@@ -107,96 +206,25 @@ def _without(job: MesosJob, *keys: str) -> Json:
     return {key: value for key, value in job.fields.values.items() if key not in keys}
 
 
-MAX_LENGTH = 63
+MAX_NAME_LENGTH = 63
 
 
-class Names:
-    """Hands out names that are valid, and that it has not handed out before."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-        self._last_suffix: dict[str, int] = {}
-
-    def take(self, original: str) -> str:
-        stem = name = valid_name(original)
-        while name in self._taken:
-            self._last_suffix[stem] = self._last_suffix.get(stem, 1) + 1
-            name = _suffixed(stem, str(self._last_suffix[stem]))
-        self._taken.add(name)
-        return name
-
-
-def valid_name(original: str) -> str:
+def _valid_name(original: str) -> str:
     letters = unicodedata.normalize("NFKD", original).encode("ascii", "ignore").decode()
     name = re.sub("[^a-z0-9]+", "-", letters.lower()).strip("-")
-    if 0 < len(name) <= MAX_LENGTH:
+    if 0 < len(name) <= MAX_NAME_LENGTH:
         return name
     # The digest tells apart names that differ only in what is lost, even in separate calls.
     return _suffixed(name or "job", hashlib.sha256(original.encode()).hexdigest()[:8])
 
 
 def _suffixed(stem: str, suffix: str) -> str:
-    return f"{stem[: MAX_LENGTH - len(suffix) - 1].rstrip('-')}-{suffix}"
-
-
-class Converter:
-    def __init__(self, options: Options) -> None:
-        self.manifests: list[Json] = []
-        self._options = options
-        self._names = Names()
-        self._targets: set[tuple[str, str]] = set()
-
-    def add_file(self, content: bytes) -> list[str]:
-        """Returns what the user should know about the result, a line each."""
-        notes = []
-        jobs = read_jobs(content)
-        for index, written in enumerate(jobs):
-            job = parse_job(written, job_path(index, len(jobs)))
-            spec = self._checked_spec(job)
-            self.manifests.append(
-                {
-                    "apiVersion": API_VERSION,
-                    "kind": DEADLINE_JOB.name,
-                    "metadata": self._metadata(job),
-                    "spec": spec,
-                }
-            )
-            notes += job.fields.notes
-        return notes
-
-    def to_yaml(self) -> str:
-        return yaml.dump_all(
-            self.manifests, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=10**6
-        )
-
-    def _checked_spec(self, job: MesosJob) -> Json:
-        spec = build_spec(job, self._options)
-        try:
-            DeadlineJobSpec.model_validate(spec)
-        except ValidationError as error:
-            first = error.errors()[0]
-            field = ".".join(map(str, first["loc"]))
-            problem = f"would give an invalid spec.{field}: {first['msg']}"
-            raise ConversionError(job.fields.path, problem) from None
-        return spec
-
-    def _metadata(self, job: MesosJob) -> Json:
-        name = self._names.take(job.name)
-        if name != valid_name(job.name):
-            job.fields.note(job.name_field, f"its name is taken, so the DeadlineJob is {name}")
-        target = (job.framework, job.name.removeprefix("/"))
-        if self._options.to == "mesos" and target in self._targets:
-            job.fields.note(
-                job.name_field,
-                f"an earlier job is {job.name} in {job.framework.title()} too, and only one"
-                " DeadlineJob can steer it at a time",
-            )
-        self._targets.add(target)
-        namespace = self._options.namespace
-        return {"name": name} | ({"namespace": namespace} if namespace else {})
+    return f"{stem[: MAX_NAME_LENGTH - len(suffix) - 1].rstrip('-')}-{suffix}"
 
 
 class _Dumper(yaml.SafeDumper):
+    """A YAML writer without anchors, which quotes whatever kubectl could misread."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 

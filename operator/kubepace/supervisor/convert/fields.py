@@ -1,4 +1,4 @@
-"""Reads the fields of a job, names them in messages, and remembers which ones nobody read."""
+"""Typed access to a job's JSON fields, with errors and notes that name the field."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from kubepace.api.base import Json
 
 
 class ConversionError(Exception):
-    """A mistake in a job file. Its text is one line for the file's author."""
+    """A job file or a flag is wrong. The message is one line that names the field."""
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}" if field else problem)
@@ -21,18 +21,15 @@ def child_path(parent: str, key: str) -> str:
 
 
 def quoted(value: object) -> str:
+    """Quote a value for a message: as JSON, printable and short."""
     text = json.dumps(value, ensure_ascii=False)
     if not text.isprintable():
         text = json.dumps(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def is_blank(value: object) -> bool:
-    return value in (None, "", [], {})
-
-
 class Fields:
-    """One JSON object. A field that is null or empty counts as absent."""
+    """One JSON object, which remembers the fields that were read. Null or empty means absent."""
 
     def __init__(self, values: Json, path: str = "", notes: list[str] | None = None) -> None:
         self.values, self.path = values, path
@@ -41,7 +38,7 @@ class Fields:
         self._children: dict[str, Fields] = {}
 
     def has(self, key: str) -> bool:
-        return not is_blank(self.values.get(key))
+        return self.values.get(key) not in (None, "", [], {})
 
     def error(self, key: str, problem: str) -> ConversionError:
         return ConversionError(child_path(self.path, key), problem)
@@ -50,6 +47,7 @@ class Fields:
         self.notes.append(f"{child_path(self.path, key)}: {remark}")
 
     def drop(self, key: str, why: str) -> None:
+        """Note that a field is left out, and why."""
         self._read.add(key)
         if self.has(key):
             self.note(key, f"not carried over: {why}")
@@ -67,12 +65,12 @@ class Fields:
             yield from child.unread()
 
     def text(self, key: str) -> str:
-        """Numbers and booleans are spelt out, as the frameworks do."""
-        value = self._take(key, (str, int, float), "text")
-        return "" if value is None else as_text(value)
+        """Read text. A number or a boolean is spelt out, as Chronos and Marathon do."""
+        value = self._typed_value(key, (str, int, float), "text")
+        return "" if value is None else _as_text(value)
 
     def number(self, key: str, most: float = 2**31 - 1) -> float | None:
-        value = self._take(key, (int, float), "a number")
+        value = self._typed_value(key, (int, float), "a number")
         if value is not None and (isinstance(value, bool) or not 0 <= value <= most):
             raise self.error(key, f"must be a number from 0 to {most:.0f}, not {quoted(value)}")
         return None if value is None else float(value)
@@ -84,20 +82,22 @@ class Fields:
         return None if value is None else int(value)
 
     def flag(self, key: str, *, default: bool = False) -> bool:
-        value = self._take(key, (bool,), "true or false")
+        value = self._typed_value(key, (bool,), "true or false")
         return default if value is None else bool(value)
 
     def items(self, key: str) -> list[Any]:
-        return list(self._take(key, (list,), "a list") or ())
+        return list(self._typed_value(key, (list,), "a list") or ())
 
     def texts(self, key: str) -> list[str]:
         items = self.items(key)
         if not all(isinstance(item, str | int | float) for item in items):
             raise self.error(key, f"must be a list of strings, not {quoted(items)}")
-        return [as_text(item) for item in items]
+        return [_as_text(item) for item in items]
 
     def section(self, key: str) -> "Fields":
-        return self._child(child_path(self.path, key), self._take(key, (dict,), "an object") or {})
+        return self._child(
+            child_path(self.path, key), self._typed_value(key, (dict,), "an object") or {}
+        )
 
     def sections(self, key: str) -> list["Fields"]:
         path = child_path(self.path, key)
@@ -108,7 +108,7 @@ class Fields:
             raise ConversionError(path, f"must be an object, not {quoted(values)}")
         return self._children.setdefault(path, Fields(values, path, self.notes))
 
-    def _take(self, key: str, types: tuple[type, ...], wanted: str) -> Any:
+    def _typed_value(self, key: str, types: tuple[type, ...], wanted: str) -> Any:
         self._read.add(key)
         if not self.has(key):
             return None
@@ -117,5 +117,5 @@ class Fields:
         return self.values[key]
 
 
-def as_text(value: str | float) -> str:
+def _as_text(value: str | float) -> str:
     return value if isinstance(value, str) else json.dumps(value)

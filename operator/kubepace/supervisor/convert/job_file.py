@@ -1,52 +1,94 @@
-"""MERGED: What a job file promises: whose job it is, how much work it has, and by when.
+"""Parses a job file: JSON for Chronos or Marathon, with the Supervisor's `qos` block.
 
-From the bytes of a file to its jobs, refusing JSON that readers would disagree about.
-
-Turns the numbers and booleans that a job file spells as strings into the real thing.
+JSON that parsers would disagree about, such as a repeated key or NaN, is refused. Numbers and
+booleans may be written as strings.
 """
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from kubepace.api.base import Json
 from kubepace.api.units import MAX_CORES
+from kubepace.common.text import decode_text
 from kubepace.supervisor.convert.fields import ConversionError, Fields, child_path, quoted
 
-# Going by name leaves alone what only looks like a number, such as the image tag or the owner.
-_NUMBERS = frozenset(
-    {
-        *("cpus", "mem", "disk", "gpus", "instances", "retries", "size", "maxSize"),
-        *("duration", "deadline", "desv_deadline", "successCount", "errorCount"),
-        *("errorsSinceLastSuccess", "backoffFactor", "maxConsecutiveFailures"),
-        *("port", "ports", "portIndex", "containerPort", "hostPort", "servicePort", "number"),
-        *("minimumHealthCapacity", "maximumOverCapacity", "httpStatusCodesForReady"),
-    }
-)
-_BOOLEANS = frozenset(
-    {
-        *("async", "shell", "disabled", "softError", "highPriority", "concurrent"),
-        *("dataProcessingJobType", "forcePullImage", "privileged", "requirePorts", "tty"),
-        *("executable", "extract", "cache", "ignoreHttp1xx", "preserveLastResponse"),
-    }
-)
-# Their keys are the user's own, or their values may be words such as "unlimited".
-_FREE_FORM = frozenset({"env", "labels", "secrets", "options", "resourceLimits"})
+Framework = Literal["chronos", "marathon"]
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_ITERATIONS = 100_000
+# This is about 31 years, so that a time since the epoch is not taken for a duration.
+MAX_SECONDS = 10**9
+_NAME_FIELDS = {"chronos": "name", "marathon": "id"}
+_DEFAULT_CPUS = {"chronos": 0.1, "marathon": 1.0}
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+# Files that were joined with `cat` keep their byte-order marks.
+_BETWEEN_DOCUMENTS = re.compile(r"[\s\ufeff]*")
+# Fields are converted by name, so that an image tag or an owner that looks numeric stays text.
+_NUMBERS = {
+    *("cpus", "mem", "disk", "gpus", "instances", "retries", "size", "maxSize"),
+    *("duration", "deadline", "desv_deadline", "successCount", "errorCount"),
+    *("errorsSinceLastSuccess", "backoffFactor", "maxConsecutiveFailures"),
+    *("port", "ports", "portIndex", "containerPort", "hostPort", "servicePort", "number"),
+    *("minimumHealthCapacity", "maximumOverCapacity", "httpStatusCodesForReady"),
+}
+_BOOLEANS = {
+    *("async", "shell", "disabled", "softError", "highPriority", "concurrent"),
+    *("dataProcessingJobType", "forcePullImage", "privileged", "requirePorts", "tty"),
+    *("executable", "extract", "cache", "ignoreHttp1xx", "preserveLastResponse"),
+}
+# In these objects the keys are the user's own, or a value may be a word such as "unlimited".
+_FREE_FORM = {"env", "labels", "secrets", "options", "resourceLimits"}
 _DECIMAL = re.compile(r"[+-]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 
 
-def with_proper_scalars(job: Json, path: str) -> Json:
-    return {key: _proper(key, value, child_path(path, key)) for key, value in job.items()}
+@dataclass(frozen=True)
+class MesosJob:
+    """One Chronos job or Marathon app: its fields, its work and its deadline."""
+
+    framework: Framework
+    fields: Fields
+    name: str
+    cpus: float
+    iterations: int
+    duration: float
+    """For Chronos, the seconds that one run takes at `cpus`. For Marathon, CPU-seconds."""
+    deadline: float
+    tolerance: float
+
+    @property
+    def name_field(self) -> str:
+        return _NAME_FIELDS[self.framework]
 
 
-def _proper(key: str, value: Any, path: str) -> Any:
+class _Pairs(tuple[tuple[str, Any], ...]):
+    """A JSON object as it was written, with any repeated keys."""
+
+
+def read_jobs(content: bytes) -> Iterator[MesosJob]:
+    """Parse a file that holds one job, a list of jobs, or several of either in a row."""
+    if len(content) > MAX_BYTES:
+        raise ConversionError("", "is larger than 1 MiB, the limit for a job file")
+    documents = _documents(_decoded(content))
+    found = [job for each in documents for job in (each if isinstance(each, list) else [each])]
+    if not found:
+        raise ConversionError("", "holds no job")
+    for index, job in enumerate(found):
+        path = f"[{index}]" if len(found) > 1 else ""
+        if not isinstance(job, _Pairs):
+            raise ConversionError(path, "a job must be a JSON object")
+        yield _parse_job(Fields(_with_typed_scalars("", _checked(job, path, depth=1), path), path))
+
+
+def _with_typed_scalars(key: str, value: Any, path: str) -> Any:
     if key in _FREE_FORM:
         return value
     if isinstance(value, dict):
-        return with_proper_scalars(value, path)
+        return {k: _with_typed_scalars(k, each, child_path(path, k)) for k, each in value.items()}
     if isinstance(value, list):
-        return [_proper(key, item, f"{path}[{n}]") for n, item in enumerate(value)]
+        return [_with_typed_scalars(key, item, f"{path}[{n}]") for n, item in enumerate(value)]
     if not isinstance(value, str):
         return value
     if key in _NUMBERS or key.endswith("Seconds"):
@@ -70,52 +112,24 @@ def _boolean(text: str, path: str) -> bool:
 
 
 def int_if_whole(number: float) -> float:
-    """Without a needless `.0`."""
     return int(number) if number == int(number) and abs(number) < 2**53 else number
 
 
-Framework = Literal["chronos", "marathon"]
-
-MAX_ITERATIONS = 100_000
-# About 31 years, so that a time since the epoch is not taken for a duration.
-MAX_SECONDS = 10**9
-
-_DEFAULT_CPUS = {"chronos": 0.1, "marathon": 1.0}
-
-
-@dataclass(frozen=True)
-class MesosJob:
-    framework: Framework
-    fields: Fields
-    name: str
-    cpus: float
-    iterations: int
-    duration: float
-    """Chronos: the seconds that one run takes at `cpus`. Marathon: CPU-seconds."""
-    deadline: float
-    tolerance: float
-
-    @property
-    def name_field(self) -> str:
-        return _name_field(self.framework)
-
-
-def parse_job(written: Json, path: str) -> MesosJob:
-    job = Fields(with_proper_scalars(written, path), path)
+def _parse_job(job: Fields) -> MesosJob:
     if job.values.get("qos") is None:
         raise job.error("qos", "is missing; add it, with duration, deadline and desv_deadline")
     framework = _framework(job)
-    name = job.text(_name_field(framework))
+    name = job.text(_NAME_FIELDS[framework])
     if not name.strip("/ "):
-        raise job.error(_name_field(framework), "is missing")
-    _settle_container_type(job.section("container"))
+        raise job.error(_NAME_FIELDS[framework], "is missing")
+    _normalize_container_type(job.section("container"))
     qos = job.section("qos")
-    submission = MesosJob(
+    parsed = MesosJob(
         framework=framework,
         fields=job,
         name=name,
         cpus=job.number("cpus", MAX_CORES) or _DEFAULT_CPUS[framework],
-        iterations=_runs(job) if framework == "chronos" else 1,
+        iterations=_iterations(job) if framework == "chronos" else 1,
         duration=_required(qos, "duration", "seconds", 0.001, MAX_SECONDS),
         deadline=_required(qos, "deadline", "seconds from the start", 1, MAX_SECONDS),
         tolerance=_required(qos, "desv_deadline", "a fraction such as 0.2", 0, 100),
@@ -125,11 +139,7 @@ def parse_job(written: Json, path: str) -> MesosJob:
             qos.drop(key, "qos has no such field")
     if framework == "marathon" and (instances := job.count("instances")) not in (None, 1):
         job.note("instances", f"{instances} becomes 1, as it did under the Supervisor")
-    return submission
-
-
-def _name_field(framework: Framework) -> str:
-    return "name" if framework == "chronos" else "id"
+    return parsed
 
 
 def _framework(job: Fields) -> Framework:
@@ -142,8 +152,8 @@ def _framework(job: Fields) -> Framework:
     raise ConversionError(job.path, "has neither a name (Chronos) nor an id (Marathon)")
 
 
-def _settle_container_type(container: Fields) -> None:
-    # A slip here would otherwise surface only when the operator submits the definition.
+def _normalize_container_type(container: Fields) -> None:
+    # A typo here would otherwise show only when the operator submits the definition.
     if written := container.text("type"):
         container.values["type"] = written.strip().upper()
         if container.values["type"] not in ("DOCKER", "MESOS"):
@@ -159,7 +169,7 @@ def _required(qos: Fields, key: str, meaning: str, least: float, most: float) ->
     return qos.number(key, most) or 0
 
 
-def _runs(job: Fields) -> int:
+def _iterations(job: Fields) -> int:
     if job.has("parents"):
         raise job.error(
             "parents", "a dependent job cannot be paced; use a schedule such as R1//PT5M instead"
@@ -188,60 +198,23 @@ def _runs(job: Fields) -> int:
     return int(count)
 
 
-MAX_BYTES = 2**20
-MAX_DEPTH = 32
-
-_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
-# Files that were joined with `cat` keep their byte-order marks.
-_GAP = re.compile(r"[\s\ufeff]*")
-
-
-class _Pairs(tuple[tuple[str, Any], ...]):
-    """An object as it was written, with any repeated keys."""
-
-
-def read_jobs(content: bytes) -> list[Json]:
-    if len(content) > MAX_BYTES:
-        raise ConversionError("", "is larger than 1 MiB, the limit for a job file")
-    found = [
-        job
-        for document in _documents(_decoded(content))
-        for job in (document if isinstance(document, list) else [document])
-    ]
-    if not found:
-        raise ConversionError("", "holds no job")
-    jobs = []
-    for index, job in enumerate(found):
-        path = job_path(index, len(found))
-        if not isinstance(job, _Pairs):
-            raise ConversionError(path, "a job must be a JSON object")
-        jobs.append(_checked(job, path, depth=1))
-    return jobs
-
-
-def job_path(index: int, jobs_in_file: int) -> str:
-    return f"[{index}]" if jobs_in_file > 1 else ""
-
-
 def _decoded(content: bytes) -> str:
-    encoding = json.detect_encoding(content)
     try:
-        return re.sub(r"\r\n?", "\n", content.decode(encoding))
+        return re.sub(r"\r\n?", "\n", decode_text(content, "strict"))
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
-        problem = "is neither UTF-8 nor UTF-16; save the file as UTF-8"
-        raise ConversionError(f"line {line}", problem) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConversionError(f"line {line}", "is not valid text; save the file as UTF-8") from None
 
 
 def _documents(text: str) -> list[Any]:
     decoder = json.JSONDecoder(object_pairs_hook=_Pairs, parse_int=_integer)
     documents, position = [], 0
-    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+    while (gap := _BETWEEN_DOCUMENTS.match(text, position)) and gap.end() < len(text):
         try:
             document, position = decoder.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
             place = f"line {error.lineno}, column {error.colno}"
-            raise ConversionError(place, f"not valid JSON: {_cause(error)}") from None
+            raise ConversionError(place, f"not valid JSON: {_syntax_hint(error)}") from None
         except RecursionError:
             raise ConversionError("", _TOO_DEEP) from None
         documents.append(document)
@@ -249,11 +222,11 @@ def _documents(text: str) -> list[Any]:
 
 
 def _integer(digits: str) -> float:
-    # `int` raises on thousands of digits, before the field is known.
+    # `int` would raise on thousands of digits, before the field's name is known.
     return int(digits) if len(digits) <= 20 else float(digits)
 
 
-def _cause(error: json.JSONDecodeError) -> str:
+def _syntax_hint(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if before.endswith(",") and after.startswith(("}", "]")):
         return "remove the comma before this bracket"

@@ -1,16 +1,6 @@
-"""MERGED: The Job as a whole: its image, resources, retries and placement.
+"""Builds the batch/v1 JobSpec that does what a Chronos job or a Marathon app did.
 
-A pod of one container while it is being filled in.
-
-The pod's labels and annotations.
-
-The pod's network, its ports, and the health check that uses them.
-
-The options of `docker run` that a pod has a field for.
-
-What runs in the container: the command, its environment and its user.
-
-The container's volumes.
+Each field that has no counterpart in Kubernetes gets a note, so that nothing is lost in silence.
 """
 
 import math
@@ -22,11 +12,33 @@ from kubepace.api.names import GROUP
 from kubepace.api.units import format_cpu
 from kubepace.supervisor.convert.fields import Fields, quoted
 from kubepace.supervisor.convert.job_file import MesosJob
-from kubepace.supervisor.convert.options import DNS_LABEL, DNS_NAME
+
+DNS_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+DNS_NAME = rf"(?=[^/]{{1,253}}(/|$)){DNS_LABEL}(\.{DNS_LABEL})*"
+CHRONOS_DEFAULT_RETRIES = 2
+MAX_PORT = 65535
+# Each probe field has Marathon's name and default, since Kubernetes's defaults are far stricter.
+_PROBE_TIMING = {
+    "initialDelaySeconds": ("gracePeriodSeconds", 300),
+    "periodSeconds": ("intervalSeconds", 60),
+    "timeoutSeconds": ("timeoutSeconds", 20),
+    "failureThreshold": ("maxConsecutiveFailures", 3),
+}
+_LABEL_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LABEL_VALUE = f"({_LABEL_NAME})?"
+# The Job controller and the operator find their pods by these labels.
+_RESERVED_LABELS = re.compile(
+    rf"job-name|controller-uid|(batch\.kubernetes\.io|{re.escape(GROUP)})/.*"
+)
+_SET_BY_FRAMEWORK = re.compile(
+    r"\$\{?((?:MESOS|MARATHON|CHRONOS|PORT)_\w+|PORT[0-9]*|PORTS|HOST|mesos_task_id)\b"
+)
 
 
 @dataclass
 class PodBuilder:
+    """The parts of a pod with one container, while they are being filled in."""
+
     metadata: Json = field(default_factory=dict)
     spec: Json = field(default_factory=dict)
     container: Json = field(default_factory=dict)
@@ -36,35 +48,94 @@ class PodBuilder:
         context: Json = self.container.setdefault("securityContext", {})
         return context
 
-    def template(self) -> Json:
-        spec = self.spec | {"containers": [self.container]}
-        return ({"metadata": self.metadata} if self.metadata else {}) | {"spec": spec}
+
+def kubernetes_job_spec(source: MesosJob) -> Json:
+    job = source.fields
+    container = job.section("container")
+    # Marathon keeps Docker's settings one level further down than Chronos does.
+    docker = container.section("docker") if container.has("docker") else container
+    pod = PodBuilder(spec={"restartPolicy": "Never"}, container={"name": "main"})
+    _add_image(pod, docker, source)
+    _add_process(pod, source, docker_runtime=container.text("type") != "MESOS")
+    _add_resources(pod, job, source.cpus)
+    _add_volumes(pod, container)
+    _add_network(pod, job, container, docker)
+    _add_health_check(pod, job)
+    _add_labels(pod, job)
+    _add_docker_parameters(pod, docker)
+    _add_placement(pod, job)
+    if docker.flag("privileged"):
+        pod.security["privileged"] = True
+    if (grace := job.count("taskKillGracePeriodSeconds")) is not None:
+        pod.spec["terminationGracePeriodSeconds"] = grace
+    spec: Json = {}
+    if source.framework == "chronos":
+        retries = job.count("retries")
+        spec["backoffLimit"] = CHRONOS_DEFAULT_RETRIES if retries is None else retries
+    spec["template"] = {"metadata": pod.metadata} if pod.metadata else {}
+    spec["template"]["spec"] = pod.spec | {"containers": [pod.container]}
+    for key in ("uris", "fetch"):
+        job.drop(key, "put these files in the image, or fetch them in an init container")
+    job.drop("secrets", "create Secrets, and refer to them")
+    job.notes.extend(f"{path}: not carried over" for path in job.unread())
+    return spec
+
+
+def _add_image(pod: PodBuilder, docker: Fields, source: MesosJob) -> None:
+    image = docker.text("image").strip()
+    if not image:
+        field = "container.image" if source.framework == "chronos" else "container.docker.image"
+        raise source.fields.error(
+            field, "is missing; a Kubernetes Job needs an image, so add one or use --to mesos"
+        )
+    pod.container["image"] = image
+    # This is always set, since Kubernetes would otherwise pull an untagged image for every run.
+    pod.container["imagePullPolicy"] = "Always" if docker.flag("forcePullImage") else "IfNotPresent"
+
+
+def _add_resources(pod: PodBuilder, job: Fields, cpus: float) -> None:
+    requests, limits = {"cpu": format_cpu(max(cpus, 0.001))}, {}
+    # Mesos kills a task that outgrows its memory, but by default caps neither CPU nor disk.
+    if memory := job.number("mem"):
+        requests["memory"] = limits["memory"] = f"{math.ceil(memory)}Mi"
+    if disk := job.number("disk"):
+        requests["ephemeral-storage"] = f"{math.ceil(disk)}Mi"
+    if gpus := job.count("gpus"):
+        limits["nvidia.com/gpu"] = str(gpus)
+    pod.container["resources"] = {"requests": requests} | ({"limits": limits} if limits else {})
+
+
+def _add_placement(pod: PodBuilder, job: Fields) -> None:
+    for constraint in job.items("constraints"):
+        match constraint:
+            case ["hostname", "CLUSTER" | "EQUALS" | "IS", str(host)] if (
+                host and re.fullmatch(LABEL_VALUE, host) and "nodeSelector" not in pod.spec
+            ):
+                pod.spec["nodeSelector"] = {"kubernetes.io/hostname": host}
+            case _:
+                job.note(
+                    "constraints", f"not carried over: {quoted(constraint)}; use node affinity"
+                )
 
 
 def escape_expansion(text: str) -> str:
-    """Keeps the kubelet from expanding `$(VAR)` and from halving `$$`, as Mesos did neither."""
+    """Keep the kubelet from expanding `$(VAR)` and halving `$$`, since Mesos did neither."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
-_WORD = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-LABEL_VALUE = f"({_WORD})?"
-# The Job controller and the operator find their pods by these.
-_RESERVED = re.compile(rf"job-name|controller-uid|(batch\.kubernetes\.io|{re.escape(GROUP)})/.*")
-
-
-def add_labels(pod: PodBuilder, job: Fields) -> None:
+def _add_labels(pod: PodBuilder, job: Fields) -> None:
     labels = job.section("labels")
     for key in labels.values:
-        if remark := set_label(pod, key, labels.text(key)):
+        if remark := _set_label(pod, key, labels.text(key)):
             labels.note(key, remark)
     for key in ("owner", "ownerName", "description"):
         if value := job.text(key):
             pod.metadata.setdefault("annotations", {})[key] = value
 
 
-def set_label(pod: PodBuilder, key: str, value: str) -> str | None:
-    """Returns what became of it, if it could not be a label."""
-    if not re.fullmatch(f"({DNS_NAME}/)?{_WORD}", key) or _RESERVED.fullmatch(key):
+def _set_label(pod: PodBuilder, key: str, value: str) -> str | None:
+    """Set a label or, if it cannot be one, return a note on what became of it."""
+    if not re.fullmatch(f"({DNS_NAME}/)?{_LABEL_NAME}", key) or _RESERVED_LABELS.fullmatch(key):
         return "not carried over: Kubernetes does not allow this key here"
     if not re.fullmatch(LABEL_VALUE, value):
         pod.metadata.setdefault("annotations", {})[key] = value
@@ -73,18 +144,7 @@ def set_label(pod: PodBuilder, key: str, value: str) -> str | None:
     return None
 
 
-MAX_PORT = 65535
-
-# Marathon's name and default for each, since the defaults of Kubernetes are far stricter.
-_PROBE_TIMING = {
-    "initialDelaySeconds": ("gracePeriodSeconds", 300),
-    "periodSeconds": ("intervalSeconds", 60),
-    "timeoutSeconds": ("timeoutSeconds", 20),
-    "failureThreshold": ("maxConsecutiveFailures", 3),
-}
-
-
-def add_network(pod: PodBuilder, job: Fields, container: Fields, docker: Fields) -> None:
+def _add_network(pod: PodBuilder, job: Fields, container: Fields, docker: Fields) -> None:
     modes = [docker.text("network"), *(each.text("mode") for each in job.sections("networks"))]
     if any(mode.upper() == "HOST" for mode in modes):
         pod.spec |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
@@ -113,7 +173,7 @@ def _add_port(pod: PodBuilder, mapping: Fields) -> None:
         pod.container.setdefault("ports", []).append(exposed)
 
 
-def add_health_check(pod: PodBuilder, job: Fields) -> None:
+def _add_health_check(pod: PodBuilder, job: Fields) -> None:
     for check in job.sections("healthChecks"):
         if "livenessProbe" in pod.container:
             check.drop_whole("a container has only one liveness probe")
@@ -121,8 +181,8 @@ def add_health_check(pod: PodBuilder, job: Fields) -> None:
             check.drop_whole("it never kills the task, and a liveness probe would")
         elif action := _probe_action(check, job):
             for name, (key, default) in _PROBE_TIMING.items():
-                written = check.count(key)
-                action[name] = default if written is None else written
+                value = check.count(key)
+                action[name] = default if value is None else value
             pod.container["livenessProbe"] = action
         else:
             check.drop_whole("it has neither a command nor a fixed port")
@@ -150,14 +210,9 @@ def _mapped_port(job: Fields, index: int) -> int | None:
     return mappings[index].count("containerPort", MAX_PORT) if index < len(mappings) else None
 
 
-_SET_BY_FRAMEWORK = re.compile(
-    r"\$\{?((?:MESOS|MARATHON|CHRONOS|PORT)_\w+|PORT[0-9]*|PORTS|HOST|mesos_task_id)\b"
-)
-
-
-def add_process(pod: PodBuilder, submission: MesosJob, *, docker_runtime: bool) -> None:
-    job = submission.fields
-    if submission.framework == "chronos":
+def _add_process(pod: PodBuilder, source: MesosJob, *, docker_runtime: bool) -> None:
+    job = source.fields
+    if source.framework == "chronos":
         command, args = _chronos_command(job, docker_runtime=docker_runtime)
         _add_chronos_environment(pod, job)
     else:
@@ -166,16 +221,16 @@ def add_process(pod: PodBuilder, submission: MesosJob, *, docker_runtime: bool) 
     for key, words in (("command", command), ("args", args)):
         if words:
             pod.container[key] = [escape_expansion(word) for word in words]
-    _note_lost_variables(pod, job, "command" if submission.framework == "chronos" else "cmd")
-    key = "runAsUser" if submission.framework == "chronos" else "user"
-    if (user := job.text(key)) and not set_user(pod, user):
+    _note_lost_variables(pod, job, "command" if source.framework == "chronos" else "cmd")
+    key = "runAsUser" if source.framework == "chronos" else "user"
+    if (user := job.text(key)) and not _set_user(pod, user):
         job.drop(key, f"Kubernetes needs the number of the user {quoted(user)}")
     if job.flag("tty"):
         pod.container["tty"] = True
 
 
-def set_variable(pod: PodBuilder, name: str, value: str) -> bool:
-    """Returns whether Kubernetes allows the name."""
+def _set_variable(pod: PodBuilder, name: str, value: str) -> bool:
+    """Set a variable, and say whether Kubernetes allows its name."""
     if not re.fullmatch("[ -<>-~]+", name):
         return False
     others = [each for each in pod.container.get("env", ()) if each["name"] != name]
@@ -183,8 +238,8 @@ def set_variable(pod: PodBuilder, name: str, value: str) -> bool:
     return True
 
 
-def set_user(pod: PodBuilder, user: str) -> bool:
-    """Returns whether `USER[:GROUP]` could be told in numbers."""
+def _set_user(pod: PodBuilder, user: str) -> bool:
+    """Set `USER[:GROUP]`, and say whether it was numeric or root, as Kubernetes requires."""
     parts = ["0" if part == "root" else part for part in user.split(":", 1)]
     if not all(re.fullmatch("[0-9]{1,10}", part) and int(part) < 2**31 for part in parts):
         return False
@@ -214,7 +269,7 @@ def _marathon_command(job: Fields) -> tuple[list[str], list[str]]:
 
 def _add_chronos_environment(pod: PodBuilder, job: Fields) -> None:
     for variable in job.sections("environmentVariables"):
-        if not set_variable(pod, variable.text("name"), variable.text("value")):
+        if not _set_variable(pod, variable.text("name"), variable.text("value")):
             variable.drop_whole("Kubernetes does not allow its name")
 
 
@@ -223,7 +278,7 @@ def _add_marathon_environment(pod: PodBuilder, job: Fields) -> None:
     for name, value in env.values.items():
         if isinstance(value, dict):
             env.drop(name, "create a Secret, and refer to it with secretKeyRef")
-        elif not set_variable(pod, name, env.text(name)):
+        elif not _set_variable(pod, name, env.text(name)):
             env.note(name, "not carried over: Kubernetes does not allow its name")
 
 
@@ -233,7 +288,7 @@ def _note_lost_variables(pod: PodBuilder, job: Fields, key: str) -> None:
         job.note(key, f"uses ${name}, which Kubernetes does not set")
 
 
-def add_volumes(pod: PodBuilder, container: Fields) -> None:
+def _add_volumes(pod: PodBuilder, container: Fields) -> None:
     for volume in container.sections("volumes"):
         if any(volume.has(kind) for kind in ("persistent", "external", "secret")):
             volume.drop_whole("use a PersistentVolumeClaim or a Secret")
@@ -242,12 +297,12 @@ def add_volumes(pod: PodBuilder, container: Fields) -> None:
         if mode not in ("RO", "RW"):
             raise volume.error("mode", f"must be RO or RW, not {quoted(mode)}")
         source, target = volume.text("hostPath"), volume.text("containerPath")
-        if obstacle := mount(pod, source, target, read_only=mode == "RO"):
-            volume.drop_whole(obstacle)
+        if problem := _mount(pod, source, target, read_only=mode == "RO"):
+            volume.drop_whole(problem)
 
 
-def mount(pod: PodBuilder, source: str, target: str, *, read_only: bool) -> str | None:
-    """Mounts a path of the host, or scratch space if there is none. Returns what prevents it."""
+def _mount(pod: PodBuilder, source: str, target: str, *, read_only: bool) -> str | None:
+    """Mount a host path, or an emptyDir if there is none. Return what prevents it, if anything."""
     mounts = pod.container.get("volumeMounts", [])
     if not target.startswith("/") or (source and not source.startswith("/")):
         return "it needs absolute paths, as a pod has no Mesos sandbox and no named Docker volumes"
@@ -263,25 +318,25 @@ def mount(pod: PodBuilder, source: str, target: str, *, read_only: bool) -> str 
     return None
 
 
-def add_docker_parameters(pod: PodBuilder, docker: Fields) -> None:
+def _add_docker_parameters(pod: PodBuilder, docker: Fields) -> None:
     for parameter in docker.sections("parameters"):
         key, value = parameter.text("key"), parameter.text("value")
         if key == "label":
             name, _, content = value.partition("=")
-            if remark := set_label(pod, name, content):
+            if remark := _set_label(pod, name, content):
                 parameter.note("value", remark)
-        elif not _carry_over(pod, key, value):
+        elif not _apply_docker_option(pod, key, value):
             parameter.drop_whole(f"Docker's option {quoted(key)}")
 
 
-def _carry_over(pod: PodBuilder, key: str, value: str) -> bool:
+def _apply_docker_option(pod: PodBuilder, key: str, value: str) -> bool:
     match key:
         case "user":
-            return set_user(pod, value)
+            return _set_user(pod, value)
         case "env" if "=" in value:
-            return set_variable(pod, *value.split("=", 1))
+            return _set_variable(pod, *value.split("=", 1))
         case "volume" if found := re.fullmatch("([^:]+):([^:]+)(?::(ro|rw))?", value):
-            return mount(pod, found[1], found[2], read_only=found[3] == "ro") is None
+            return _mount(pod, found[1], found[2], read_only=found[3] == "ro") is None
         case "workdir":
             pod.container["workingDir"] = value
         case "hostname" if re.fullmatch(DNS_LABEL, value):
@@ -294,77 +349,3 @@ def _carry_over(pod: PodBuilder, key: str, value: str) -> bool:
         case _:
             return False
     return True
-
-
-CHRONOS_DEFAULT_RETRIES = 2
-
-
-def kubernetes_job_spec(submission: MesosJob) -> Json:
-    job = submission.fields
-    container = job.section("container")
-    # Marathon keeps Docker's settings one level further down than Chronos does.
-    docker = container.section("docker") if container.has("docker") else container
-    pod = PodBuilder(spec={"restartPolicy": "Never"}, container={"name": "main"})
-    _add_image(pod, docker, submission)
-    add_process(pod, submission, docker_runtime=container.text("type") != "MESOS")
-    _add_resources(pod, job, submission.cpus)
-    add_volumes(pod, container)
-    add_network(pod, job, container, docker)
-    add_health_check(pod, job)
-    add_labels(pod, job)
-    add_docker_parameters(pod, docker)
-    _add_placement(pod, job)
-    if docker.flag("privileged"):
-        pod.security["privileged"] = True
-    if (grace := job.count("taskKillGracePeriodSeconds")) is not None:
-        pod.spec["terminationGracePeriodSeconds"] = grace
-    spec = _retries(submission) | {"template": pod.template()}
-    for key in ("uris", "fetch"):
-        job.drop(key, "put these files in the image, or fetch them in an init container")
-    job.drop("secrets", "create Secrets, and refer to them")
-    job.notes.extend(f"{path}: not carried over" for path in job.unread())
-    return spec
-
-
-def _add_image(pod: PodBuilder, docker: Fields, submission: MesosJob) -> None:
-    image = docker.text("image").strip()
-    if not image:
-        field = "container.image" if submission.framework == "chronos" else "container.docker.image"
-        raise submission.fields.error(
-            field, "is missing; a Kubernetes Job needs an image, so add one or use --to mesos"
-        )
-    pod.container["image"] = image
-    # Always stated, since Kubernetes would otherwise pull an untagged image for every run.
-    pod.container["imagePullPolicy"] = "Always" if docker.flag("forcePullImage") else "IfNotPresent"
-
-
-def _add_resources(pod: PodBuilder, job: Fields, cpus: float) -> None:
-    requests, limits = {"cpu": format_cpu(max(cpus, 0.001))}, {}
-    # Mesos kills a task that outgrows its memory, but by default caps neither CPU nor disk.
-    if memory := job.number("mem"):
-        requests["memory"] = limits["memory"] = f"{math.ceil(memory)}Mi"
-    if disk := job.number("disk"):
-        requests["ephemeral-storage"] = f"{math.ceil(disk)}Mi"
-    if gpus := job.count("gpus"):
-        limits["nvidia.com/gpu"] = str(gpus)
-    pod.container["resources"] = {"requests": requests} | ({"limits": limits} if limits else {})
-
-
-def _retries(submission: MesosJob) -> Json:
-    if submission.framework == "marathon":
-        return {}
-    retries = submission.fields.count("retries")
-    return {"backoffLimit": CHRONOS_DEFAULT_RETRIES if retries is None else retries}
-
-
-def _add_placement(pod: PodBuilder, job: Fields) -> None:
-    for constraint in job.items("constraints"):
-        match constraint:
-            case ["hostname", "CLUSTER" | "EQUALS" | "IS", str(host)] if (
-                host and re.fullmatch(LABEL_VALUE, host) and "nodeSelector" not in pod.spec
-            ):
-                pod.spec["nodeSelector"] = {"kubernetes.io/hostname": host}
-            case _:
-                job.note(
-                    "constraints", f"not carried over: {quoted(constraint)}; use node affinity"
-                )

@@ -1,7 +1,7 @@
 // Keeps the page current. It changes only what differs, so scroll, focus and selection stay.
 
-const EVERY_MS = 3000;
-const PATIENCE_MS = 10000;
+const REFRESH_MS = 3000;
+const TIMEOUT_MS = 10000;
 
 const live = document.getElementById("live");
 const offline = document.getElementById("offline");
@@ -79,7 +79,7 @@ function arrange(parent, wanted) {
 
 async function refresh() {
   const address = location.origin + location.pathname + location.search;
-  const reply = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const reply = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   const fresh = page.getElementById("live");
   if (!fresh) throw new Error(reply.status === 401 ? "refuses the token" : undefined);
@@ -88,17 +88,17 @@ async function refresh() {
   document.title = page.title;
 }
 
-function showContact(error) {
+function showConnection(error) {
   offline.hidden = !error;
   live.classList.toggle("frozen", Boolean(error));
   if (!error) return;
   const cause = (error.name === "Error" && error.message) || "cannot be reached";
   const since = inLocalTime(live.dataset.now, new Date());
-  const text = `The operator ${cause}. This is how things stood at ${since}. Trying again.`;
+  const text = `The operator ${cause}. This page is from ${since}. Trying again.`;
   if (offline.textContent !== text) offline.textContent = text;
 }
 
-// CLUES's ?secret= has been exchanged for a cookie, and must not stay in the address bar.
+// A token in ?secret= has been exchanged for a cookie, and must not stay in the address bar.
 const query = new URLSearchParams(location.search);
 if (query.has("secret")) {
   query.delete("secret");
@@ -109,6 +109,6 @@ localise(live);
 let wake = () => {};
 document.addEventListener("visibilitychange", () => wake());
 for (;;) {
-  await new Promise((resolve) => setTimeout((wake = resolve), EVERY_MS));
-  if (!document.hidden) await refresh().then(() => showContact(), showContact);
+  await new Promise((resolve) => setTimeout((wake = resolve), REFRESH_MS));
+  if (!document.hidden) await refresh().then(() => showConnection(), showConnection);
 }
