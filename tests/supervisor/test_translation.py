@@ -6,9 +6,9 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kubepace.api.connection_names import LAST_RUN_ANNOTATION, STARTED_ANNOTATION
 
 from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, DeadlineJobSpec
-from kubepace.api.names import LAST_RUN_ANNOTATION, STARTED_ANNOTATION
 from kubepace.api.settings import Settings
 from kubepace.common.access_control import HttpError
 from kubepace.common.errors import TerminalError
@@ -99,9 +99,10 @@ def test_numbers_may_be_strings(body):
     assert spec({key: str(value) for key, value in body.items()}) == spec(body)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_a_body_may_be_saved_by_windows(encoding):
-    assert read_json(json.dumps(chronos()).encode(encoding)) == chronos()
+    body = chronos() | {"owner": "Jürgen"}
+    assert read_json(json.dumps(body, ensure_ascii=False).encode(encoding)) == body
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,7 @@ def test_absurd_times_are_refused(times, cause):
         (b"", "not JSON"),
         (b'{"a": 1,\n}', "line "),
         (b"[]", "a JSON object"),
-        (b'{"a": "\xff"}', "UTF-8"),
+        (b'{"a": "\x81"}', "UTF-8"),
         (b'{"a": NaN}', "a: must be a finite"),
         (b'{"a": [-1e999]}', "a: must be a finite"),
         (b'{"a": ' + b"9" * 5000 + b"}", "too long"),
@@ -193,7 +194,7 @@ def test_a_name_outside_the_grant_is_refused():
 
 def test_a_choice_of_connections_is_not_guessed():
     two = {"east": connection("chronos"), "west": connection("chronos")}
-    assert site(two, chronos="west").names == {"chronos": "west"}
+    assert site(two, chronos="west").connection_names == {"chronos": "west"}
     for connections, asked in [(two, None), ({"east": connection("chronos", "", "other")}, "east")]:
         with pytest.raises(TerminalError, match=r"supervisor\.chronos must name"):
             site(connections, chronos=asked)

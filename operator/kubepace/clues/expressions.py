@@ -174,10 +174,10 @@ def evaluate(program: Sequence[Token], keywords: Keywords) -> bool:
             operands = [stack.pop() for _ in range(token.operands)][::-1]
             if token.kind == "name":
                 stack.append(keywords[str(token.value)])
+            elif token.kind == "value":
+                stack.append(token.value)
             else:
-                stack.append(
-                    token.value if token.kind == "value" else _OPERATORS[token.kind](*operands)
-                )
+                stack.append(_OPERATORS[token.kind](*operands))
         return all(map(_truth, stack))
     except (KeyError, TypeError, ValueError, ArithmeticError):
         return False

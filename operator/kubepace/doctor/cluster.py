@@ -64,8 +64,8 @@ async def check_resize(kube: KubeClient) -> Check:
     if any(resource["name"] == "pods/resize" for resource in served):
         return passed("the API server resizes pods in place")
     fix = (
-        f"Use Kubernetes {_MIN_VERSION_TEXT} or later, with the feature gate InPlacePodVerticalScaling on"
-        " in the API server, the scheduler and the kubelets."
+        f"Use Kubernetes {_MIN_VERSION_TEXT} or later, with the feature gate"
+        " InPlacePodVerticalScaling on in the API server, the scheduler and the kubelets."
     )
     return failed("the API server does not serve pods/resize", fix)
 

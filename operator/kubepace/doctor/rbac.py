@@ -7,7 +7,7 @@ are named if they are missing, but fail nothing.
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -76,13 +76,8 @@ async def check_permissions(kube: KubeClient, operator: CheckedOperator) -> Chec
 
 async def is_allowed(kube: KubeClient, operator: CheckedOperator, permission: Permission) -> bool:
     resource, _, subresource = permission.resource.partition("/")
-    asked = {"verb": permission.verb, "group": permission.group, "resource": resource}
-    asked |= {
-        "subresource": subresource,
-        "namespace": permission.namespace,
-        "name": permission.name,
-    }
-    spec: Json = {"resourceAttributes": asked}
+    attributes = asdict(permission) | {"resource": resource, "subresource": subresource}
+    spec: Json = {"resourceAttributes": attributes}
     if deployment := operator.deployment:
         accounts = "system:serviceaccounts"
         spec["user"] = f"system:serviceaccount:{deployment.namespace}:{deployment.account}"
@@ -188,10 +183,8 @@ def _statuses(plurals: str) -> str:
 def _describe(permissions: Iterable[Permission]) -> str:
     verbs = defaultdict(list)
     for permission in permissions:
-        group, name = (
-            permission.group and f".{permission.group}",
-            permission.name and f" {permission.name}",
-        )
+        group = permission.group and f".{permission.group}"
+        name = permission.name and f" {permission.name}"
         resource, slash, subresource = permission.resource.partition("/")
         where = permission.namespace and f" in {permission.namespace}"
         verbs[f"{resource}{group}{slash}{subresource}{name}{where}"].append(permission.verb)

@@ -19,15 +19,7 @@ from kubepace.clients.usage import POD_METRICS, MetricsServerUsage
 from kubepace.common.errors import TransientError
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.rbac import Permission, is_allowed
-from kubepace.doctor.report import (
-    Check,
-    failed,
-    is_forbidden,
-    listed,
-    passed,
-    unchecked,
-    warning,
-)
+from kubepace.doctor.report import Check, failed, is_forbidden, listed, passed, unchecked, warning
 from kubepace.kube.client import NODES, PAGE_SIZE, PODS, ApiError, KubeClient
 from kubepace.kube.kubelet import KubeletClient, UntrustedKubeletError
 from kubepace.kube.objects import is_usable_node
@@ -72,9 +64,8 @@ async def check_kubelets(
             return warning(message, fix)
         return passed(count)
     certain = [error for error in failures.values() if _affects_operator(operator, error)]
-    message = (
-        f"{count}; no answer from {listed(failures)}: {(certain or list(failures.values()))[0]}"
-    )
+    cause = (certain or list(failures.values()))[0]
+    message = f"{count}; no answer from {listed(failures)}: {cause}"
     if operator.deployment and not certain:
         return operator.deployment.unchecked_from_here(message)
     if source != "kubelet":
@@ -82,8 +73,8 @@ async def check_kubelets(
     untrusted = [error for error in certain if isinstance(error, UntrustedKubeletError)]
     if untrusted == certain and await _has_metrics_server(kube, operator):
         message = (
-            f"{count}; {untrusted[0].brief}. CPU time on {listed(failures)} comes from metrics-server"
-            " instead, which is coarser, and has no traffic for BandwidthPools of pods"
+            f"{count}; {untrusted[0].brief}. CPU usage on {listed(failures)} comes from"
+            " metrics-server instead, which is coarser, and has no traffic for BandwidthPools"
         )
         return warning(message, _FIX)
     return failed(message, _FIX)
@@ -96,7 +87,7 @@ async def check_metrics_server(kube: KubeClient, operator: CheckedOperator) -> C
     except ApiError as error:
         if is_forbidden(error):
             raise
-        message = "it is not deployment" if error.code == 404 else f"it does not answer: {error}"
+        message = "it is not installed" if error.code == 404 else f"it does not answer: {error}"
         return failed(message, "Get `kubectl top pods` to work, or set another usage.source.")
     return passed("it serves the metrics of pods")
 
@@ -127,9 +118,8 @@ def _affects_operator(operator: CheckedOperator, error: TransientError) -> bool:
     if not operator.deployment:
         return True
     settings = operator.settings.kubelet
-    trusts_more = settings.insecure_skip_tls_verify or (
-        settings.ca_file and not operator.kubelet_ca
-    )
+    has_unknown_ca = settings.ca_file and not operator.kubelet_ca
+    trusts_more = settings.insecure_skip_tls_verify or has_unknown_ca
     is_untrusted = isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError)
     return is_untrusted and not trusts_more and not settings.endpoints
 

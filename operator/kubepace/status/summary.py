@@ -22,8 +22,8 @@ MACHINE_STATES = {
     "Off": "off",
     "PoweringOn": "starting",
     "PoweringOff": "stopping",
-    "OnError": "failed to stop",
-    "OffError": "failed to start",
+    "OnError": "would not stop",
+    "OffError": "would not start",
     "Unknown": "unknown",
 }
 # Of several bad conditions, the first of these is shown. Any other comes after them.

@@ -48,12 +48,12 @@ class RouteConfig:
     def require_granted(self, task: Task) -> None:
         name = self.connection_names.get(task.framework)
         if name is None:
-            cause = f"no {task.framework} connection is granted to namespace {self.connection_namespace}"
+            cause = f"no {task.framework} connection is granted to namespace {self.namespace}"
             raise HttpError(400, f"framework: {cause}")
-        grants = self.connections[name].grants_to(self.connection_namespace)
+        grants = self.connections[name].grants_to(self.namespace)
         if not any(grant.covers(task.name) for grant in grants):
             cause = f"{task.name} is outside the prefix that connection {name} grants"
-            raise HttpError(403, f"name: {cause} to namespace {self.connection_namespace}")
+            raise HttpError(403, f"name: {cause} to namespace {self.namespace}")
 
 
 def _choose(

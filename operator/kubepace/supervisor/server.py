@@ -37,9 +37,7 @@ async def supervisor_routes(
     config = RouteConfig.of(settings.supervisor, settings.connections, kube.credentials.namespace)
     store = Store(kube, events, config)
     async with listening(config.settings, routes(store)) as url:
-        logger.info(
-            "The Supervisor's routes are at %s, for namespace %s", url, config.connection_namespace
-        )
+        logger.info("The Supervisor's routes are at %s, for namespace %s", url, config.namespace)
         _warn_of_misconfiguration(config, settings.namespaces, settings.selector)
         sweeping = asyncio.create_task(_sweep(store, config))
         try:
@@ -89,17 +87,17 @@ def _warn_of_misconfiguration(config: RouteConfig, served: list[str], selector: 
             " only if its selector %r matches them anyway, as shard!=a would",
             selector,
         )
-    if served and config.connection_namespace not in served:
+    if served and config.namespace not in served:
         logger.warning(
             "This operator does not serve namespace %s, so it will ignore the DeadlineJobs from"
             " /initTask. Add it with --namespace, or set supervisor.namespace",
-            config.connection_namespace,
+            config.namespace,
         )
     if not config.connection_names.keys() & {"chronos", "marathon"}:
         logger.warning(
             "No Chronos or Marathon connection is granted to namespace %s, so /initTask will"
             " refuse every job",
-            config.connection_namespace,
+            config.namespace,
         )
 
 

@@ -98,7 +98,7 @@ class Store:
             if error.code != 409:
                 raise
         else:
-            name = f"{self._config.connection_namespace}/{resource_name(task)}"
+            name = f"{self._config.namespace}/{resource_name(task)}"
             logger.info("Created DeadlineJob %s for %s, uuid %s", name, task.name, task.uuid)
 
     async def _end_earlier_launches(self, task: Task) -> None:
@@ -151,7 +151,7 @@ class Store:
         self._events.post(DEADLINE_JOB.name, about, what, warning=True)
 
     def _path(self, *rest: str) -> str:
-        return DEADLINE_JOBS.path(self._config.connection_namespace, *rest)
+        return DEADLINE_JOBS.path(self._config.namespace, *rest)
 
 
 def annotations_of(call: RunEnded | AppStarted | AppEnded) -> Annotations:

@@ -47,19 +47,6 @@ _HEADERS = {
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
-@asynccontextmanager
-async def status_page(settings: StatusPageSettings | None, page: StatusPage) -> AsyncIterator[None]:
-    if settings is None:
-        yield
-        return
-    if settings.token_file:
-        read_tokens(settings.token_file)
-    listener = settings.model_copy(update={"token_file": None})
-    async with listening(listener, page.routes(settings.token_file)) as url:
-        logger.info("The status page is at %s/", url)
-        yield
-
-
 class StatusPage:
     """The page's routes, which its own listener and that of CLUES's interface both serve."""
 
@@ -88,6 +75,19 @@ class StatusPage:
             self._index = await asyncio.to_thread(Index, snapshot, time.time(), self._index)
             self._indexed_at = time.monotonic()
         return self._index
+
+
+@asynccontextmanager
+async def status_page(settings: StatusPageSettings | None, page: StatusPage) -> AsyncIterator[None]:
+    if settings is None:
+        yield
+        return
+    if settings.token_file:
+        read_tokens(settings.token_file)
+    listener = settings.model_copy(update={"token_file": None})
+    async with listening(listener, page.routes(settings.token_file)) as url:
+        logger.info("The status page is at %s/", url)
+        yield
 
 
 async def _guarded(token_file: Path | None, handler: Handler, request: web.Request) -> web.Response:
