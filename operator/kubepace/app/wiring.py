@@ -24,7 +24,7 @@ from kubepace.deadlinejob.targets.kubernetes.observer import WorkloadObserver
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.deadlinejob.targets.kubernetes.target import KubernetesTarget
 from kubepace.deadlinejob.targets.marathon.target import MarathonTarget
-from kubepace.deadlinejob.targets.mesos import TaskReadings
+from kubepace.deadlinejob.targets.mesos import FrameworkAccess, TaskReadings
 from kubepace.deadlinejob.targets.queried_progress import QueriedProgress
 from kubepace.kube.client import KubeClient
 from kubepace.kube.events import EventRecorder
@@ -49,7 +49,6 @@ from kubepace.reconcile.controller import Reconciler
 from kubepace.reconcile.exclusive import ExclusiveController
 from kubepace.reconcile.ownership import Scope
 from kubepace.reconcile.paced_pods import PacedPodIndex
-from kubepace.reconcile.polled_targets import FrameworkAccess
 from kubepace.reconcile.release_switch import ReleaseSwitch
 from kubepace.reconcile.status_writer import ControllerContext, StatusRateLimiter
 

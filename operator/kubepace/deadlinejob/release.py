@@ -1,8 +1,8 @@
-"""MERGED: Stops the operators from pacing and restores every pod, or lets them pace again.
+"""The commands `kubepace release --jobs` and `kubepace resume --jobs`.
 
-Reads the administrator's ceiling on CPU, for a command that lacks the operator's settings.
-
-It comes from the chart's admission policies, which no tenant can write.
+A release sets a switch on each operator's Lease, and then restores every pod itself, so it works
+while no operator runs. It lacks the operator's settings, so it reads the administrator's ceiling
+on CPU from the chart's admission policies, which no tenant can write.
 """
 
 import asyncio
@@ -16,94 +16,59 @@ from kubepace.api.names import FIELD_MANAGER, JOBS_RELEASED_ANNOTATION
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_duration, format_time, parse_cpu
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.deadlinejob.targets.kubernetes.restore import (
-    Outcome,
-    ResizedPod,
-    find_pod,
-    identity_of,
-    is_steered,
-    recorded_pods,
-    resized_by,
-    restore_step,
-)
+from kubepace.common.text import plural
+from kubepace.deadlinejob import restorer
+from kubepace.deadlinejob.restorer import Outcome, ResizedPod
 from kubepace.kube.auth import Credentials
-from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
+from kubepace.kube.client import DEADLINE_JOBS, PODS, ApiError, KubeClient, Resource
 from kubepace.reconcile.instances import LEASES
 from kubepace.reconcile.lease import RENEW_SECONDS, lease_name
 from kubepace.reconcile.release_switch import UNTIL_RESUMED, release_on
 
 POLICIES = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicies")
 BINDINGS = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings")
-_OURS = {"labelSelector": "app.kubernetes.io/name=kubepace"}
+_FROM_THE_CHART = {"labelSelector": "app.kubernetes.io/name=kubepace"}
 _CEILING = re.compile(r"spec\.cpu\.max\)\)\.isGreaterThan\(quantity\('([\d.]+m?)'\)\)")
+# An uninstall gets this long to remove the operator. The release then lapses by itself.
+UNINSTALL_SECONDS = 300.0
+# A running operator may shrink a pod until it has next read its Lease.
+NOTICE_SECONDS = 2 * RENEW_SECONDS
+PODS_AT_ONCE = 16
+CONFLICT_RETRIES = 5
+PERIOD = 1.0
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseScope:
+    """The cluster, and the operators in it, that a command is for."""
+
+    kubeconfig: str | None
+    context: str | None
+    settings: Settings
+    is_one_operator: bool
+    """Whether only the operator with these settings is meant, and not all in the cluster."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ceilings:
+    """The ceilings on CPU, each with the namespaces that it binds. An empty list means all."""
+
     entries: tuple[tuple[float, list[str]], ...] = ()
-    """Each is an amount of CPU and the namespaces that it binds. An empty list means all."""
 
     def of(self, namespace: str) -> float | None:
         binding = (cpu for cpu, names in self.entries if not names or namespace in names)
         return min(binding, default=None)
 
 
-async def read_ceilings(kube: KubeClient, configured: float | None, has_settings: bool) -> Ceilings:
-    """A refusal is passed on unless the operator's own settings have said that there is none."""
-    if configured:
-        return Ceilings(((configured, []),))
-    try:
-        policies = (await kube.get(POLICIES.path(), _OURS))["items"]
-        bindings = (await kube.get(BINDINGS.path(), _OURS))["items"]
-    except ApiError as error:
-        if error.code == 403 and has_settings:
-            return Ceilings()
-        raise
-    amounts = {
-        policy["metadata"]["name"]: parse_cpu(match[1])
-        for policy in policies
-        for validation in policy["spec"].get("validations", ())
-        if (match := _CEILING.search(validation["expression"]))
-    }
-    specs = (each["spec"] for each in bindings if each["spec"]["policyName"] in amounts)
-    return Ceilings(tuple((amounts[spec["policyName"]], _namespaces(spec)) for spec in specs))
-
-
-def _namespaces(binding: Json) -> list[str]:
-    selector = binding.get("matchResources", {}).get("namespaceSelector", {})
-    return [
-        name for each in selector.get("matchExpressions", ()) for name in each.get("values", ())
-    ]
-
-
-# An uninstall gets this long to remove the operator. The release then lapses by itself.
-MARGIN = 300.0
-PERIOD = 1.0
-
-Say = Callable[[str], None]
-
-# A running operator may shrink a pod until it has next read its Lease.
-NOTICE_SECONDS = 2 * RENEW_SECONDS
-AT_ONCE = 16
-CONFLICT_RETRIES = 5
-
-
-@dataclass(frozen=True, slots=True)
-class ReleaseScope:
-    kubeconfig: str | None
-    context: str | None
-    settings: Settings
-    is_one_operator: bool
-    """Only the operator with these settings is meant, and not every one in the cluster."""
-
-
 async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool, say: Say) -> None:
-    """An uninstall's release lapses, and pods that still wait for room do not make it fail."""
+    """Stop all pacing. An uninstall's release lapses, and does not fail for pods that wait."""
     kube = KubeClient(await Credentials.load(scope.kubeconfig, scope.context))
     try:
         leases = await _leases(kube, scope)
         ceilings = await read_ceilings(kube, scope.settings.max_cpu, scope.is_one_operator)
-        until = format_time(time.time() + patience + MARGIN) if uninstall else None
+        until = format_time(time.time() + patience + UNINSTALL_SECONDS) if uninstall else None
         for lease in leases:
             await _set_switch(kube, lease, until or UNTIL_RESUMED)
             say(f"{_operator(lease)} paces no pod until {until or '`kubepace resume --jobs`'}.")
@@ -115,8 +80,7 @@ async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool,
     if not left:
         say("No pod is left resized.")
         return
-    pods = "1 pod is" if left == 1 else f"{left} pods are"
-    message = f"{pods} not restored after {format_duration(patience)}"
+    message = f"{plural(left, 'pod is', 'pods are')} not restored after {format_duration(patience)}"
     if not uninstall:
         raise TerminalError("NotRestored", f"{message}. Run this again to keep trying")
     say(f"{message}.")
@@ -144,19 +108,16 @@ async def _leases(kube: KubeClient, scope: ReleaseScope) -> list[Json]:
         if kube.credentials.own_pod:
             return []
         query = {"fieldSelector": f"metadata.name={name}"}
-    return [
-        lease
-        async for page in kube.pages(LEASES.path(), query)
-        for lease in page["items"]
-        if any(
-            each.get("manager") == FIELD_MANAGER
-            for each in lease["metadata"].get("managedFields", ())
-        )
-    ]
+    leases = [lease async for page in kube.pages(LEASES.path(), query) for lease in page["items"]]
+    return [lease for lease in leases if FIELD_MANAGER in _managers(lease)]
+
+
+def _managers(lease: Json) -> list[str]:
+    return [each.get("manager") for each in lease["metadata"].get("managedFields", ())]
 
 
 async def _set_switch(kube: KubeClient, lease: Json, value: str | None) -> None:
-    """Uses an update, which is the only write to its Lease that the operator's account has."""
+    # An update is the only write to its Lease that the operator's account may make.
     path = LEASES.path(lease["metadata"]["namespace"], lease["metadata"]["name"])
     for retries_left in reversed(range(CONFLICT_RETRIES)):
         fresh = await kube.get(path)
@@ -165,11 +126,10 @@ async def _set_switch(kube: KubeClient, lease: Json, value: str | None) -> None:
         annotations |= {JOBS_RELEASED_ANNOTATION: value} if value else {}
         try:
             await kube.replace(path, fresh)
+            return
         except ApiError as error:
             if error.code != 409 or not retries_left:
                 raise
-        else:
-            return
 
 
 def _operator(lease: Json) -> str:
@@ -177,23 +137,24 @@ def _operator(lease: Json) -> str:
 
 
 class _Restore:
+    """One command's restore of every resized pod."""
+
     def __init__(
         self, kube: KubeClient, settings: Settings, ceilings: Ceilings, say: Say, uninstall: bool
     ) -> None:
         self._kube, self._settings, self._ceilings, self._say = kube, settings, ceilings, say
         self._uninstall = uninstall
         self._pending: dict[str, ResizedPod] = {}
-        self._told: set[str] = set()
+        self._said: set[str] = set()
 
     async def run(self, patience: float) -> int:
-        """Returns how many pods are still not restored."""
-        began = time.monotonic()
+        """Restore pods for up to `patience` seconds, and return how many are left."""
+        began, has_searched_again = time.monotonic(), False
         await self._search()
-        has_searched_again = False
         while self._pending or not has_searched_again:
             pods = list(self._pending.values())
-            for start in range(0, len(pods), AT_ONCE):
-                await asyncio.gather(*map(self._step, pods[start : start + AT_ONCE]))
+            for start in range(0, len(pods), PODS_AT_ONCE):
+                await asyncio.gather(*map(self._step, pods[start : start + PODS_AT_ONCE]))
             if time.monotonic() - began >= patience:
                 break
             await asyncio.sleep(PERIOD)
@@ -209,18 +170,18 @@ class _Restore:
             except ApiError as error:
                 # A served namespace may have been deleted with its Role.
                 if error.code == 403 and self._uninstall and namespace:
-                    self._tell(f"{namespace} is left out: {error}")
+                    self._say_once(f"{namespace} is left out: {error}")
                 # With no CRD there are no statuses, but the pods have been found.
                 elif error.code != 404:
                     raise
 
     async def _search_in(self, namespace: str) -> None:
-        async for pod in recorded_pods(self._kube, namespace):
-            self._pending.setdefault(pod["metadata"]["uid"], identity_of(pod))
-        # The statuses also name the pods that were resized before pods carried a record.
+        async for pod in restorer.annotated_pods(self._kube, namespace):
+            self._pending.setdefault(pod.uid, pod)
+        # The statuses also name the pods that an earlier release resized without an annotation.
         selection = {"labelSelector": self._settings.selector or ""}
         async for page in self._kube.pages(DEADLINE_JOBS.path(namespace), selection):
-            self._pending |= {pod.uid: pod for job in page["items"] for pod in resized_by(job)}
+            self._pending |= {p.uid: p for job in page["items"] for p in restorer.resized_by(job)}
 
     async def _step(self, resized: ResizedPod) -> None:
         try:
@@ -231,23 +192,46 @@ class _Restore:
             outcome = Outcome(is_done=False, obstacle=obstacle)
         if outcome.is_done:
             del self._pending[resized.uid]
-        if news := outcome.restored or outcome.obstacle:
-            self._tell(f"{resized.namespace}: {news}")
+        if message := outcome.restored or outcome.obstacle:
+            self._say_once(f"{resized.namespace}: {message}")
 
-    def _tell(self, line: str) -> None:
-        if line not in self._told:
-            self._told.add(line)
+    def _say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
             self._say(line)
 
     async def _outcome(self, resized: ResizedPod) -> Outcome:
-        pod = await find_pod(self._kube, resized)
-        if pod is None or await self._is_anothers(pod):
+        kube, selector = self._kube, self._settings.selector
+        if not (pod := await kube.find(PODS.path(resized.namespace, resized.name), resized.uid)):
             return Outcome(is_done=True)
-        return await restore_step(self._kube, pod, resized, self._ceilings.of(resized.namespace))
+        is_outside = selector and not await restorer.is_paced(kube, pod, selector)
+        # An operator with another selector goes on pacing its own pods.
+        if is_outside and await restorer.is_paced(kube, pod):
+            return Outcome(is_done=True)
+        return await restorer.restore_step(kube, pod, resized, self._ceilings.of(resized.namespace))
 
-    async def _is_anothers(self, pod: Json) -> bool:
-        """Whether an operator with another selector paces it."""
-        selector = self._settings.selector
-        if not selector or await is_steered(self._kube, pod, selector):
-            return False
-        return await is_steered(self._kube, pod)
+
+async def read_ceilings(kube: KubeClient, configured: float | None, has_settings: bool) -> Ceilings:
+    """Read the ceilings. A refusal is raised, unless the operator's settings say there is none."""
+    if configured:
+        return Ceilings(((configured, []),))
+    try:
+        policies = (await kube.get(POLICIES.path(), _FROM_THE_CHART))["items"]
+        bindings = (await kube.get(BINDINGS.path(), _FROM_THE_CHART))["items"]
+    except ApiError as error:
+        if error.code == 403 and has_settings:
+            return Ceilings()
+        raise
+    amounts = {
+        policy["metadata"]["name"]: parse_cpu(match[1])
+        for policy in policies
+        for validation in policy["spec"].get("validations", ())
+        if (match := _CEILING.search(validation["expression"]))
+    }
+    specs = (each["spec"] for each in bindings if each["spec"]["policyName"] in amounts)
+    return Ceilings(tuple((amounts[spec["policyName"]], _namespaces(spec)) for spec in specs))
+
+
+def _namespaces(binding: Json) -> list[str]:
+    selector = binding.get("matchResources", {}).get("namespaceSelector", {})
+    return [name for e in selector.get("matchExpressions", ()) for name in e.get("values", ())]

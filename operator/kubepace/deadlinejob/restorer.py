@@ -1,133 +1,202 @@
-"""Restores the pods whose DeadlineJob has gone, for as long as this replica leads.
+"""The restorer, which gives pods their original CPU back once their DeadlineJob has gone.
 
-It needs no finalizer, so no deletion ever waits for the operator. A deletion that this replica
-saw is acted on at once, and a search for the pods' annotations finds any other.
+It needs no finalizer, so no deletion ever waits for the operator. A deletion that the leader saw
+is acted on at once, and a periodic search for the pods' annotations finds any other.
+`kubepace release --jobs` takes the same steps, through the functions at the end of this module.
 """
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DEADLINE_JOB
+from kubepace.api.deadlinejob.status import Phase, Size
+from kubepace.api.names import NAME_LABEL, UID_LABEL, WRITTEN_CPU_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.settings import Settings
-from kubepace.deadlinejob.adoption.controller import UntilLeading
-from kubepace.deadlinejob.targets.kubernetes.restore import (
-    ResizedPod,
-    find_pod,
-    identity_of,
-    is_steered,
-    recorded_pods,
-    resized_by,
-    restore_step,
-)
-from kubepace.kube.client import KubeClient, retry_after_of
+from kubepace.deadlinejob.policy import pod_changes
+from kubepace.deadlinejob.policy.original_size import pod_uid_of
+from kubepace.deadlinejob.targets.kubernetes.resize import update_pod, view_of
+from kubepace.kube.client import DEADLINE_JOBS, PODS, KubeClient
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.objects import controller_of, pick
-from kubepace.reconcile.manager import Manager, log_failure
+from kubepace.reconcile.manager import Manager, UntilLeading, log_failure, run_worker
 from kubepace.reconcile.queue import WorkQueue
 
 WORKERS = 4
-SEARCH_SECONDS = 600.0
-SEARCH_RETRY_SECONDS = 30.0
+SEARCH_SECONDS, SEARCH_RETRY_SECONDS = 600.0, 30.0
 # The kubelet grants a resize within a second or two, or else only once its node has room.
 CONFIRM_SECONDS, BLOCKED_SECONDS = 2.0, 10.0
+# An Event is repeated before it expires.
+REPEAT_EVENT_SECONDS = 1800
+# Only a pod that can end is ever paced, which leaves out most of a cluster's pods.
+_LIVE_BATCH_PODS = "spec.restartPolicy!=Always,status.phase!=Succeeded,status.phase!=Failed"
+
+
+@dataclass(frozen=True, slots=True)
+class ResizedPod:
+    """A pod that may need its original size back."""
+
+    namespace: str
+    name: str
+    uid: str
+    container: str | None = None
+    original: Size | None = None
+    """The size in a DeadlineJob's status. It outranks the annotation, which a tenant can edit."""
+
+    @property
+    def key(self) -> str:
+        return f"Pod/{self.namespace}/{self.name}/{self.uid}"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """The state of a restore after one step, with the message of a success or of an obstacle."""
+
+    is_done: bool
+    restored: str | None = None
+    obstacle: str | None = None
 
 
 class Restorer:
+    """The leader's work queue of pods to restore."""
+
     def __init__(
         self,
         kube: KubeClient,
         events: EventRecorder,
         settings: Settings,
-        loop: Manager,
+        manager: Manager,
         is_leading: Callable[[], bool],
     ) -> None:
         self._kube, self._events, self._settings = kube, events, settings
-        self._loop, self._is_leading = loop, is_leading
+        self._manager, self._is_leading = manager, is_leading
         self._pods: dict[str, ResizedPod] = {}
-        self._told: dict[str, str] = {}
-        self._queue: WorkQueue[str] = WorkQueue(self._namespace_of, WORKERS)
+        self._last_event: dict[str, str] = {}
+        self._queue: WorkQueue[str] = WorkQueue(lambda key: key.split("/")[1], WORKERS)
         self._search_is_due = asyncio.Event()
-        loop.on_gone[DEADLINE_JOB.plural] = self._on_gone
-
-    def _namespace_of(self, uid: str) -> str:
-        return self._pods[uid].namespace if uid in self._pods else ""
-
-    def _on_gone(self, job: Json) -> None:
-        """Takes the last state of a DeadlineJob that was deleted, or is no longer served here."""
-        if not self._is_leading():
-            self._search_is_due.set()
-            return
-        for pod in resized_by(job):
-            self._pods[pod.uid] = pod
-            self._queue.add(pod.uid, urgent=True)
+        manager.on_gone[DEADLINE_JOB.plural] = self._on_gone
 
     def stand_down(self) -> None:
         self._search_is_due.set()
 
     async def run(self, until_leading: UntilLeading) -> None:
-        await asyncio.gather(
-            self._search(until_leading), *(self._work(until_leading) for _ in range(WORKERS))
-        )
+        workers = (run_worker(self._queue, until_leading, self._reconcile) for _ in range(WORKERS))
+        await asyncio.gather(self._search(until_leading), *workers)
+
+    def _on_gone(self, job: Json) -> None:
+        """Take the last state of a DeadlineJob that was deleted, or is no longer served here."""
+        if not self._is_leading():
+            self._search_is_due.set()
+            return
+        for pod in resized_by(job):
+            self._pods[pod.key] = pod
+            self._queue.add(pod.key, urgent=True)
 
     async def _search(self, until_leading: UntilLeading) -> None:
         while True:
             await until_leading()
             self._search_is_due.clear()
-            pause, jobs = SEARCH_SECONDS, self._loop.bodies(DEADLINE_JOB.plural)
+            pause, jobs = SEARCH_SECONDS, self._manager.bodies(DEADLINE_JOB.plural)
             present = (job for job in jobs if "deletionTimestamp" not in job["metadata"])
-            paced = {pod.uid for job in present for pod in resized_by(job)}
+            paced = {pod.key for job in present for pod in resized_by(job)}
             for namespace in self._settings.namespaces or [""]:
                 try:
-                    async for pod in recorded_pods(self._kube, namespace):
-                        if (uid := pod["metadata"]["uid"]) not in paced:
-                            self._pods.setdefault(uid, identity_of(pod))
-                            self._queue.add(uid)
+                    async for pod in annotated_pods(self._kube, namespace):
+                        if pod.key not in paced:
+                            self._pods.setdefault(pod.key, pod)
+                            self._queue.add(pod.key)
                 except Exception as error:
                     log_failure("The search for pods to restore", error)
                     pause = SEARCH_RETRY_SECONDS
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._search_is_due.wait(), pause)
 
-    async def _work(self, until_leading: UntilLeading) -> None:
-        while True:
-            uid = await self._queue.take()
-            await until_leading()
-            resized = self._pods.get(uid)
-            try:
-                again_in = await self._restore(resized) if resized else None
-            except Exception as error:
-                log_failure(f"The restore of pod {uid}", error)
-                self._queue.failed(uid, retry_after_of(error))
-                continue
-            if again_in is None and self._pods.get(uid) is resized:
-                self._pods.pop(uid, None)
-                self._told.pop(uid, None)
-            self._queue.done(uid, again_in)
-
-    async def _restore(self, resized: ResizedPod) -> float | None:
-        pod = await find_pod(self._kube, resized)
-        if pod is None or await is_steered(self._kube, pod):
+    async def _reconcile(self, key: str) -> float | None:
+        if (resized := self._pods.get(key)) is None:
             return None
-        outcome = await restore_step(self._kube, pod, resized, self._settings.max_cpu)
-        if outcome.restored:
-            self._tell(pod, Reason("Restored", outcome.restored), warning=False)
-        elif outcome.obstacle:
-            self._tell(pod, Reason("NotRestored", outcome.obstacle), warning=True)
-            return BLOCKED_SECONDS
-        return None if outcome.is_done else CONFIRM_SECONDS
+        pod = await self._kube.find(PODS.path(resized.namespace, resized.name), resized.uid)
+        if pod and not await is_paced(self._kube, pod):
+            outcome = await restore_step(self._kube, pod, resized, self._settings.max_cpu)
+            if outcome.restored:
+                self._post(key, pod, Reason("Restored", outcome.restored), warning=False)
+            elif outcome.obstacle:
+                self._post(key, pod, Reason("NotRestored", outcome.obstacle), warning=True)
+            if not outcome.is_done:
+                return BLOCKED_SECONDS if outcome.obstacle else CONFIRM_SECONDS
+        if self._pods.get(key) is resized:
+            del self._pods[key]
+            self._last_event.pop(key, None)
+        return None
 
-    def _tell(self, pod: Json, what: Reason, *, warning: bool) -> None:
-        """Posts an Event on the pod's Job, or on a bare pod, and repeats it before it expires."""
-        meta, owner = pod["metadata"], controller_of(pod)
-        occasion = f"{meta['uid']} {meta.get('generation')} {what.reason} {time.time() // 1800}"
-        if self._told.get(meta["uid"]) == occasion:
-            return
-        self._told[meta["uid"]] = occasion
-        is_of_a_job = (owner.get("apiVersion"), owner.get("kind")) == ("batch/v1", "Job")
-        about = owner if is_of_a_job else meta | {"apiVersion": "v1", "kind": "Pod"}
-        subject = pick(about, "apiVersion", "kind", "name", "uid") | pick(meta, "namespace")
-        self._events.post_once(subject, what, occasion, warning=warning)
+    def _post(self, key: str, pod: Json, what: Reason, *, warning: bool) -> None:
+        """Post an Event on the pod's Job, or on a bare pod itself."""
+        meta, period = pod["metadata"], time.time() // REPEAT_EVENT_SECONDS
+        occasion = f"{meta['uid']} {meta.get('generation')} {what.reason} {period}"
+        if self._last_event.get(key) != occasion:
+            self._last_event[key] = occasion
+            about = _job_of(pod) or meta | {"apiVersion": "v1", "kind": "Pod"}
+            subject = pick(about, "apiVersion", "kind", "name", "uid") | pick(meta, "namespace")
+            self._events.post_once(subject, what, occasion, warning=warning)
+
+
+def resized_by(job: Json) -> Iterator[ResizedPod]:
+    """Yield the pods that a DeadlineJob has resized, as its status tells them."""
+    spec, status = job["spec"], job.get("status", {})
+    container = status.get("target", {}).get("container") or spec.get("container")
+    for run in status.get("runs", ()):
+        # A status that an earlier release wrote has no `resized`, and tells it only by these.
+        was_resized = bool(status.get("resizes")) or "requestedAt" in run
+        if "original" in run and run.get("resized", was_resized):
+            pod = job["metadata"]["namespace"], run["name"], pod_uid_of(run["id"])
+            yield ResizedPod(*pod, container, Size(**run["original"]))
+
+
+async def annotated_pods(kube: KubeClient, namespace: str | None) -> AsyncIterator[ResizedPod]:
+    """Yield the pods that have not ended, and that are annotated with an original size."""
+    async for page in kube.pages(PODS.path(namespace), {"fieldSelector": _LIVE_BATCH_PODS}):
+        for meta in (pod["metadata"] for pod in page["items"]):
+            if WRITTEN_CPU_ANNOTATION in meta.get("annotations", ()):
+                yield ResizedPod(meta["namespace"], meta["name"], meta["uid"])
+
+
+async def is_paced(kube: KubeClient, pod: Json, selector: str | None = None) -> bool:
+    """Tell whether the pod belongs to an unfinished DeadlineJob that matches the selector."""
+    meta, owner = pod["metadata"], _job_of(pod)
+    labels = meta.get("labels", {})
+    field = f"spec.jobRef.name={owner['name']}" if owner else f"spec.podRef.name={meta['name']}"
+    if UID_LABEL in labels:
+        field = f"metadata.name={labels.get(NAME_LABEL, '')}"
+    query = {"fieldSelector": field, "labelSelector": selector or ""}
+    found = await kube.get(DEADLINE_JOBS.path(meta["namespace"]), query)
+    return any(
+        labels.get(UID_LABEL) in (None, job["metadata"]["uid"])
+        and "deletionTimestamp" not in job["metadata"]
+        and job.get("status", {}).get("phase") not in (Phase.SUCCEEDED, Phase.FAILED)
+        for job in found["items"]
+    )
+
+
+async def restore_step(
+    kube: KubeClient, pod: Json, resized: ResizedPod, ceiling: float | None
+) -> Outcome:
+    """Make the next change of a restore. Call it again until the outcome is done."""
+    view = view_of(pod, resized.container, ceiling)
+    from_status = resized.original if resized.container in (None, view.container) else None
+    # A pod with no readable record only loses its annotations.
+    original = from_status or view.recorded or view.requested
+    _, refusal = await update_pod(kube, pod, view, pod_changes.PodGoal(original, restore=True))
+    if view.has_ended or view.is_terminating:
+        return Outcome(is_done=True)
+    if pod_changes.is_restored(view, original):
+        return Outcome(is_done=True, restored=pod_changes.restored_message(view, original))
+    obstacle = refusal or pod_changes.restore_obstacle(view, original)
+    return Outcome(is_done=False, obstacle=obstacle.message if obstacle else None)
+
+
+def _job_of(pod: Json) -> Json | None:
+    owner = controller_of(pod)
+    return owner if (owner.get("apiVersion"), owner.get("kind")) == ("batch/v1", "Job") else None

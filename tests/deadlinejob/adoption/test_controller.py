@@ -133,4 +133,4 @@ def test_a_missing_right_stops_only_what_needs_it(cluster, api, tmp_path):
         space.operator = Operator(cluster, tmp_path, "-n", space.name, env=proxy.env)
         cleanup.callback(space.operator.start().stop)
         wait_told(space, post(space, "jobs", paced_job("served")), "Paced")
-        assert space.operator.log.count("until this is mended: no right to list pods") == 1
+        assert space.operator.log.count("until this is fixed: no right to list pods") == 1

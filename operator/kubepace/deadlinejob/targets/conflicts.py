@@ -1,4 +1,4 @@
-"""Keeps two DeadlineJobs from steering the same thing."""
+"""The check that keeps two DeadlineJobs from pacing the same Job, pod, Chronos job or app."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ from kubepace.kube.objects import VIEW, with_view
 
 
 @dataclass(frozen=True, slots=True)
-class _Claim:
+class _IndexEntry:
     target: str
     generation: int
     created_at: float
@@ -25,15 +25,11 @@ class _Claim:
 
 
 async def require_no_conflict(
-    informers: Informers,
-    job: DeadlineJob,
-    *,
-    pod_uid: str | None = None,
-    namespaces: Sequence[str] = (),
+    informers: Informers, job: DeadlineJob, namespaces: Sequence[str] = (), pod_uid: str = ""
 ) -> None:
-    """Of those with the same target, the one that has started wins, and else the oldest.
+    """Raise if another DeadlineJob has the same target, and has started or is older.
 
-    The index has no selector, since a rival may be another instance's. Events come in order, so
+    The index has no selector, since the other may be another instance's. Events come in order, so
     once it shows this job, it shows all that came before. `namespaces` are searched as well.
     """
     if job.status.started_at is not None:
@@ -44,25 +40,24 @@ async def require_no_conflict(
         source, ours.uid, lambda item: item[VIEW].generation >= ours.generation
     )
     found = await informers.look_up(source, target)
-    for other in {_deadline_jobs_by_target(informers.widest(each)) for each in namespaces} - {
-        source
-    }:
+    watches = {_deadline_jobs_by_target(informers.widest(each)) for each in namespaces}
+    for watch in watches - {source}:
         # A served namespace may have been deleted with its Role.
         with suppress(TerminalError):
-            found += await informers.look_up(other, target)
+            found += await informers.look_up(watch, target)
     for item in found if target else ():
-        meta, rival = item["metadata"], item[VIEW]
-        if meta["uid"] == ours.uid or DELETED in item or rival.is_over:
+        meta, other = item["metadata"], item[VIEW]
+        if meta["uid"] == ours.uid or DELETED in item or other.is_over:
             continue
-        is_older = (rival.created_at, meta["name"]) < (ours.creation_timestamp, ours.name)
-        is_the_same = pod_uid is None or rival.target_uid in (None, pod_uid)
-        if (rival.has_started or is_older) and is_the_same:
-            raise already_steered(meta["name"] if meta["namespace"] == ours.namespace else None)
+        is_older = (other.created_at, meta["name"]) < (ours.creation_timestamp, ours.name)
+        is_the_same = not pod_uid or other.target_uid in (None, pod_uid)
+        if (other.has_started or is_older) and is_the_same:
+            raise conflict_error(meta["name"] if meta["namespace"] == ours.namespace else None)
 
 
-def already_steered(name: str | None) -> TerminalError:
+def conflict_error(name: str | None) -> TerminalError:
     whose = f"DeadlineJob {name}" if name else "A DeadlineJob of another namespace"
-    return TerminalError("AlreadySteered", f"{whose} steers the same job")
+    return TerminalError("AlreadySteered", f"{whose} is already pacing the same job")
 
 
 def _deadline_jobs_by_target(namespace: str | None) -> WatchSpec:
@@ -75,7 +70,7 @@ def _group(item: Json) -> str:
 
 def _trim(job: Json) -> Json:
     meta, status = job["metadata"], job.get("status", {})
-    claim = _Claim(
+    entry = _IndexEntry(
         target=_target(job),
         generation=meta["generation"],
         created_at=parse_time(meta["creationTimestamp"]),
@@ -83,17 +78,17 @@ def _trim(job: Json) -> Json:
         has_started="startedAt" in status,
         is_over="finishedAt" in status and "toUndo" not in status,
     )
-    return with_view(job, claim)
+    return with_view(job, entry)
 
 
 def _target(job: Json) -> str:
-    """Empty for one that makes its own Jobs."""
+    """Return the key of a DeadlineJob's target, which is empty if it creates its own Jobs."""
     spec, pinned = job["spec"], job.get("status", {}).get("target", {}).get("name")
     for field in ("jobRef", "podRef"):
         if field in spec:
             return f"{field}/{job['metadata']['namespace']}/{spec[field]['name']}"
     for field, model in (("chronos", ChronosSpec), ("marathon", MarathonSpec)):
         if field in spec:
-            written = model.model_validate(spec[field])
-            return f"{field}/{written.connection}/{pinned or written.job_name}"
+            target = model.model_validate(spec[field])
+            return f"{field}/{target.connection}/{pinned or target.job_name}"
     return ""

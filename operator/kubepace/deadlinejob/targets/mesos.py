@@ -1,8 +1,6 @@
-"""MERGED: Gathers the CPU time and the progress of tasks on Mesos.
+"""The parts that the Chronos and Marathon targets share: access, readings and missing jobs."""
 
-Decides when a job that its framework no longer shows is lost.
-"""
-
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -19,13 +17,59 @@ from kubepace.common.poller import Feed, Poller
 from kubepace.common.samples import Usage
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.policy.workload import Readings, RunState, Workload
+from kubepace.deadlinejob.targets.conflicts import require_no_conflict
 from kubepace.deadlinejob.targets.queried_progress import QueriedProgress
+from kubepace.kube.informer import Informers
+from kubepace.reconcile.polled_targets import ConcurrencyLimit
 
-# An agent forgets a task when it ends, so the last reading of each one is kept.
-Bank = dict[str, float]
+OWNER = "KUBEPACE_OWNER"
+"""The variable or label that holds the UID of the DeadlineJob that created a job or an app."""
+# Room may come back, so a size that did not fit is ruled out only for a while.
+TOO_BIG_SECONDS = 1800.0
+# A framework that is changing its leader may know of no jobs for a while.
+MISSING_SECONDS = 120.0
+
+FrameworkSpec = ChronosSpec | MarathonSpec
+
+
+class FrameworkAccess:
+    """The check of whether a DeadlineJob may touch a job on a framework of one kind."""
+
+    def __init__(
+        self,
+        kind: str,
+        name_pattern: str,
+        informers: Informers,
+        connections: Connections,
+        namespaces: list[str],
+    ) -> None:
+        self._kind, self._name_pattern = kind, name_pattern
+        self._informers, self._connections, self._namespaces = informers, connections, namespaces
+        self.limit = ConcurrencyLimit()
+
+    def grant(self, job: DeadlineJob, spec: FrameworkSpec) -> tuple[Server, str]:
+        """Return the server and the job's name there. Ask for every reconcile and every action."""
+        name, namespace = job.status.target.get("name") or spec.job_name, job.metadata.namespace
+        # A name inside a definition has not been checked by the API server.
+        if len(name) > 255 or not re.fullmatch(self._name_pattern, name):
+            message = f"spec.{self._kind}: {name[:80]!r} is not a valid name"
+            raise TerminalError("JobRefused", message)
+        create, connections = spec.definition is not None, self._connections
+        return connections.for_job(
+            spec.connection, self._kind, namespace, name, create=create
+        ), name
+
+    async def require_no_conflict(self, job: DeadlineJob) -> None:
+        await require_no_conflict(self._informers, job, self._namespaces)
+
+    def why_renamed(self, spec: FrameworkSpec, name: str) -> Reason | None:
+        message = f"spec.{self._kind} named {name} when it started, and cannot move to another job"
+        return None if spec.job_name == name else Reason("TargetChanged", message)
 
 
 class TaskReadings:
+    """The source of the CPU time of tasks, from Mesos agents or Monasca, and of their progress."""
+
     def __init__(
         self,
         poller: Poller,
@@ -36,40 +80,40 @@ class TaskReadings:
         self._poller, self._connections, self.progress = poller, connections, progress
         self._masters = masters
 
-    def mistake(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> Reason | None:
+    def connection_error(self, job: DeadlineJob, spec: FrameworkSpec) -> Reason | None:
+        """Say why the job may not use its connection for usage, progress or publishing."""
         try:
             self._usage_server(job, spec)
             self.progress.server_for(job)
-            if spec.publish:
-                self._connections.for_tenant(
-                    spec.publish.connection, "monasca", job.metadata.namespace
-                )
-        except TerminalError as mistake:
-            return mistake.why
+            if publish := spec.publish:
+                self._connections.for_tenant(publish.connection, "monasca", job.metadata.namespace)
+        except TerminalError as error:
+            return error.why
         return None
 
-    def master(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> MesosClient | None:
-        server = None if self.mistake(job, spec) else self._usage_server(job, spec)
-        if server is None or server.settings.type != "mesos":
-            return None
-        return self._masters.of(server)
+    def master(self, job: DeadlineJob, spec: FrameworkSpec) -> MesosClient | None:
+        server = None if self.connection_error(job, spec) else self._usage_server(job, spec)
+        return self._masters.of(server) if server and server.settings.type == "mesos" else None
 
     def usage(
         self,
         job: DeadlineJob,
-        spec: ChronosSpec | MarathonSpec,
+        spec: FrameworkSpec,
         subscriber: Subscriber,
         *,
         since: float,
         agent: str | None,
         is_ours: Callable[[str], bool],
-        bank: Bank,
+        cpu_by_task: dict[str, float],
     ) -> Readings:
-        """The CPU time of the tasks that began at `since` or later. Also updates `bank`."""
+        """Return the CPU time of the tasks that began at `since` or later.
+
+        An agent forgets a task when it ends, so this keeps each one's last figure in `cpu_by_task`.
+        """
         try:
             server = self._usage_server(job, spec)
-        except TerminalError as mistake:
-            return Readings(usage_error=str(mistake))
+        except TerminalError as error:
+            return Readings(usage_error=str(error))
         if server is None or spec.usage is None:
             return Readings(usage_error="no usage connection is named in its spec")
         period = server.settings.period
@@ -78,29 +122,23 @@ class TaskReadings:
                 subscriber, (server.name, agent), lambda _: master.statistics(agent), period
             )
             ours = {task: usage for task, usage in (agents.value or {}).items() if is_ours(task)}
-            bank |= {
-                task: max(usage.cpu_seconds, bank.get(task, 0.0)) for task, usage in ours.items()
-            }
+            for task, sample in ours.items():
+                cpu_by_task[task] = max(sample.cpu_seconds, cpu_by_task.get(task, 0.0))
             newest = max((usage.at for usage in ours.values()), default=None)
-            usage = None if newest is None else Usage(newest, sum(bank.values()))
+            usage = None if newest is None else Usage(newest, sum(cpu_by_task.values()))
             return replace(_readings(usage, agents.error, period), is_waiting=agents.is_waiting)
         dimensions = spec.usage.dimensions or {"name": spec.job_name}
-        counters: Feed[CpuCounters] = self._poller.follow(
-            subscriber,
-            (server.name, since, *dimensions.items()),
-            partial(monasca_for(server).cpu_time, dimensions, since),
-            period,
-        )
+        fetch = partial(monasca_for(server).cpu_time, dimensions, since)
+        key = server.name, since, *dimensions.items()
+        counters: Feed[CpuCounters] = self._poller.follow(subscriber, key, fetch, period)
         usage = counters.value.usage if counters.value else None
-        # Nothing waits for a first answer here: an outage of Monasca must not hold up steering.
+        # Nothing waits for a first answer here, since an outage of Monasca must not hold up pacing.
         return _readings(usage, counters.error, max(period, server.settings.sample_period))
 
-    def _usage_server(self, job: DeadlineJob, spec: ChronosSpec | MarathonSpec) -> Server | None:
-        if spec.usage is None:
+    def _usage_server(self, job: DeadlineJob, spec: FrameworkSpec) -> Server | None:
+        if not (usage := spec.usage):
             return None
-        return self._connections.for_tenant(
-            spec.usage.connection, USAGE_TYPES, job.metadata.namespace
-        )
+        return self._connections.for_tenant(usage.connection, USAGE_TYPES, job.metadata.namespace)
 
 
 def _readings(usage: Usage | None, error: str | None, period: float) -> Readings:
@@ -108,14 +146,16 @@ def _readings(usage: Usage | None, error: str | None, period: float) -> Readings
     return Readings(usage=usage, usage_error=error, sample_period=period, stale_after=overdue)
 
 
-# A framework that is changing its leader may know of no jobs for a while.
-MISSING_SECONDS = 120.0
+def last_acted(job: DeadlineJob) -> float:
+    """Return when the operator last changed the job. An older poll would not show that change."""
+    times = (job.status.launched_at, *(record.requested_at for record in job.status.runs))
+    return max(at or 0.0 for at in times)
 
 
 def wait_for_missing(
     since: float | None, seen_at: float, *, meanwhile: Workload, why_lost: str
 ) -> tuple[float, Workload]:
-    """Since when the job has been missing, and what to report of it."""
+    """Return since when a job has been missing from its framework, and what to report of it."""
     since = since or seen_at
     if seen_at - since < MISSING_SECONDS:
         return since, meanwhile

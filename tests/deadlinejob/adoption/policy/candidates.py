@@ -32,25 +32,25 @@ def pod(meta=None, status=None, spec=None, **annotations):
     return pod_view(_stored(paced_pod("task", spec, **annotations), meta, status))
 
 
-def verdict(candidate, adopter=None, now=NOW, settings=None, **seen):
+def result_for(candidate, adopter=None, now=NOW, settings=None, **seen):
     return decide(Snapshot(candidate, adopter, **seen), Settings(**settings or {}), now)
 
 
 def spec_of(candidate, **more):
-    found = verdict(candidate, **more)
+    found = result_for(candidate, **more)
     assert found.write, found.notices
     return found.write["spec"]
 
 
 def warning_of(candidate, **more):
-    found = verdict(candidate, **more)
+    found = result_for(candidate, **more)
     [notice] = found.notices
     assert (found.write, found.delete, notice.warning) == (None, False, True)
     return notice.why
 
 
 def adopted(candidate, status=None, **more):
-    made = verdict(candidate, **more).write
+    made = result_for(candidate, **more).write
     made["metadata"] |= {"uid": "adopter", "generation": 1, "creationTimestamp": CREATED}
     return adopter_view(made | {"status": {"observedGeneration": 1} | (status or {})})
 

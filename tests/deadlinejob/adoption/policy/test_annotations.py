@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kubepace.deadlinejob.adoption.policy.annotations import FIELDS, PREFIX
 from kubepace.deadlinejob.adoption.policy.decide import refused
-from tests.deadlinejob.adoption.policy.candidates import job, spec_of, verdict, warning_of
+from tests.deadlinejob.adoption.policy.candidates import job, result_for, spec_of, warning_of
 from tests.support.adoption import GUIDE, LABEL, ours
 from tests.support.manifests import job_spec, sleeper
 
@@ -113,7 +113,7 @@ def test_progress_takes_its_details():
         ({"progress": "log", "progress_pattern": "("}, "kubepace.io/progress-pattern: "),
     ],
 )
-def test_a_mistake_says_what_to_change(annotations, advice):
+def test_a_bad_annotation_says_what_to_change(annotations, advice):
     warning = warning_of(job(**annotations))
     assert warning.reason == "BadAnnotation"
     assert advice in warning.message
@@ -129,7 +129,7 @@ def test_annotations_in_the_wrong_place_are_pointed_out():
     )
 
 
-def test_the_annotations_of_other_features_are_no_mistake():
+def test_the_annotations_of_other_features_are_no_error():
     assert spec_of(job(phase_total="10", limited_at="now")) == spec_of(job())
 
 
@@ -148,7 +148,7 @@ TYPED = st.text(max_size=12) | st.text("0123456789.,:-+eEmhdkib TZ", max_size=12
 
 @given(st.dictionaries(st.sampled_from(sorted(FIELDS)), TYPED, min_size=1, max_size=2))
 def test_any_text_gives_a_deadline_job_or_a_warning(annotations):
-    found = verdict(job({"annotations": annotations}))
+    found = result_for(job({"annotations": annotations}))
     assert (found.write is None) == bool(found.notices)
 
 

@@ -10,8 +10,8 @@ from tests.deadlinejob.adoption.policy.candidates import (
     condition,
     job,
     pod,
+    result_for,
     spec_of,
-    verdict,
 )
 from tests.support.adoption import ours
 
@@ -74,10 +74,10 @@ def test_an_edit_counts_from_when_it_was_made_and_its_result_stays(edited, due, 
     adopter = adopted(started("06-10T00:00", deadline="20h", on_miss="Stop"))
     candidate = started("06-10T00:00", edited, deadline="06:00", on_miss="Stop")
     now = parse_time(instant(edited))
-    made = verdict(candidate, adopter, now).write
+    made = result_for(candidate, adopter, now).write
     assert (made["spec"]["deadline"], made["spec"]["onMiss"]) == (instant(due), on_miss)
     adopter = replace(adopter, spec=made["spec"], annotations=made["metadata"]["annotations"])
-    assert verdict(candidate, adopter, now + 86400).write is None
+    assert result_for(candidate, adopter, now + 86400).write is None
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_an_edit_counts_from_when_it_was_made_and_its_result_stays(edited, due, 
 def test_the_event_says_if_the_time_had_passed(created, said):
     candidate = started(f"06-10T{created}", deadline="06:00")
     status = {"conditions": [condition("Ready", "Steering")], "runs": [{"id": "pod/0"}]}
-    [notice] = verdict(candidate, adopted(candidate, status), candidate.created_at).notices
+    [notice] = result_for(candidate, adopted(candidate, status), candidate.created_at).notices
     assert f"{said} {instant('06-10T06:00')}" in notice.why.message
 
 
@@ -95,4 +95,4 @@ def test_the_time_that_an_earlier_release_pinned_stays():
     adopter = adopted(candidate)
     pin = ours(due=f"{due} from 06:00")
     adopter = replace(adopter, spec=adopter.spec | {"deadline": due}, annotations=pin)
-    assert verdict(candidate, adopter, candidate.created_at + 60).write is None
+    assert result_for(candidate, adopter, candidate.created_at + 60).write is None

@@ -22,8 +22,8 @@ from tests.deadlinejob.adoption.policy.candidates import (
     adopted,
     job,
     owned_by,
+    result_for,
     spec_of,
-    verdict,
 )
 from tests.support.adoption import ours
 
@@ -108,7 +108,7 @@ def test_the_next_run_is_set_beside_the_written_deadline(marks, cron_job, wanted
 
     adopter = adopted(candidate, cron_job=cron_job)
     assert not needs_cron_job(candidate, adopter)
-    assert verdict(candidate, adopter, NOW + 86400).write is None
+    assert result_for(candidate, adopter, NOW + 86400).write is None
 
 
 def test_a_next_run_that_is_taken_off_the_deadline_job_is_put_back():
@@ -128,7 +128,7 @@ def test_a_deadline_that_an_earlier_release_cut_short_is_given_back():
     candidate = run("00:00", SCHEDULED, deadline="3h", on_miss="Stop")
     adopter = pinned_by_an_earlier_release(candidate, "2026-06-10T01:00:00Z")
     assert needs_cron_job(candidate, adopter)
-    made = verdict(candidate, adopter, cron_job=hourly("Forbid")).write
+    made = result_for(candidate, adopter, cron_job=hourly("Forbid")).write
     assert made["spec"]["deadline"] == "2026-06-10T03:00:00Z"
     assert made["spec"]["nextRun"] == next_at("01:00", replaces=False)
     upgraded = replace(adopter, spec=made["spec"], annotations=made["metadata"]["annotations"])
@@ -153,7 +153,7 @@ def test_the_cron_job_is_needed_again_only_for_a_new_deadline():
     adopter = adopted(run("00:00", SCHEDULED), cron_job=NIGHTLY)
     larger = run("00:00", SCHEDULED, cpu_max="2")
     assert not needs_cron_job(larger, adopter)
-    assert verdict(larger, adopter).write["spec"]["deadline"] == "2026-06-10T04:00:00Z"
+    assert result_for(larger, adopter).write["spec"]["deadline"] == "2026-06-10T04:00:00Z"
     assert needs_cron_job(run("00:00", SCHEDULED, deadline="07:00"), adopter)
 
 

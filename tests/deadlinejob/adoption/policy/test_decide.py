@@ -14,15 +14,15 @@ from tests.deadlinejob.adoption.policy.candidates import (
     job,
     owned_by,
     pod,
+    result_for,
     spec_of,
-    verdict,
     warning_of,
 )
 from tests.support.adoption import LABEL, ours
 from tests.support.manifests import pod_spec, sleeper
 
 ARGO = "workflows.argoproj.io/"
-NOTHING = verdict(None)
+NOTHING = result_for(None)
 
 
 def exited(code):
@@ -31,7 +31,7 @@ def exited(code):
 
 
 def test_a_job_gets_a_deadline_job_that_outlives_it():
-    made = verdict(job({"labels": LABEL | {"app.kubernetes.io/instance": "shop"}})).write
+    made = result_for(job({"labels": LABEL | {"app.kubernetes.io/instance": "shop"}})).write
     assert made["metadata"] == {
         "name": "encode-0a1b2c3d",
         "namespace": "batch",
@@ -47,7 +47,7 @@ def test_a_job_gets_a_deadline_job_that_outlives_it():
 
 
 def test_a_pod_of_a_workflow_is_bare_and_named_by_its_uid():
-    made = verdict(pod({"name": "a." * 120 + "z"} | owned_by("Workflow", "w", "argoproj.io/v1")))
+    made = result_for(pod({"name": "a." * 120 + "z"} | owned_by("Workflow", "w", "argoproj.io/v1")))
     assert made.write["spec"]["podRef"]["uid"] == UID
     assert re.fullmatch("(a-){27}0a1b2c3d", made.write["metadata"]["name"])
 
@@ -66,7 +66,7 @@ def test_a_pod_of_a_workflow_is_bare_and_named_by_its_uid():
     ],
 )
 def test_it_is_passed_over_in_silence(candidate):
-    assert verdict(candidate) == NOTHING
+    assert result_for(candidate) == NOTHING
 
 
 def test_a_container_that_will_be_started_again_has_not_ended():
@@ -88,15 +88,15 @@ def test_what_cannot_be_paced_is_told_why(candidate, reason):
 
 def test_the_pod_of_a_job_gets_none_and_at_most_a_hint():
     member = pod(owned_by("Job", "encode"))
-    assert verdict(member, parent=job()) == NOTHING
-    [hint] = verdict(member, parent=job({"labels": {}} | owned_by("CronJob", "c"))).notices
+    assert result_for(member, parent=job()) == NOTHING
+    [hint] = result_for(member, parent=job({"labels": {}} | owned_by("CronJob", "c"))).notices
     assert hint.about.kind == "Job"
     assert "to the CronJob's jobTemplate.metadata" in hint.why.message
 
 
 def test_an_edit_is_passed_on_and_a_bad_one_changes_nothing():
     adopter = adopted(job())
-    assert verdict(job(), adopter, NOW + 86400) == NOTHING
+    assert result_for(job(), adopter, NOW + 86400) == NOTHING
     assert spec_of(job(deadline="2h"), adopter=adopter)["deadline"] == "2026-06-10T02:00:05Z"
     assert "keeps its last settings" in warning_of(job(deadline="2"), adopter=adopter).message
 
@@ -108,7 +108,7 @@ def test_a_clock_time_counts_from_when_it_was_written_and_then_stays():
 
     late = written("2026-06-11T01:00:00Z")
     assert spec_of(late)["deadline"] == "2026-06-11T06:00:00Z"
-    assert verdict(written("2026-06-11T07:00:00Z"), adopted(late)) == NOTHING
+    assert result_for(written("2026-06-11T07:00:00Z"), adopted(late)) == NOTHING
 
 
 def test_only_the_labels_of_the_selector_are_copied_and_they_follow_the_job():
@@ -117,12 +117,12 @@ def test_only_the_labels_of_the_selector_are_copied_and_they_follow_the_job():
     adopter = adopted(first, settings=settings)
     assert adopter.labels == {"shard": "a"} | ours(adopted_uid=UID)
     assert adopter.annotations["argocd.argoproj.io/sync-options"] == "Prune=false"
-    assert verdict(moved, adopter, settings=settings).write["metadata"]["labels"]["shard"] == "b"
+    assert result_for(moved, adopter, settings=settings).write["metadata"]["labels"]["shard"] == "b"
 
 
 def test_without_the_label_it_is_let_go_unless_it_has_finished():
-    assert verdict(job({"labels": {}}), adopted(job())).delete
-    assert verdict(job({"labels": {}}), adopted(job(), {"finishedAt": CREATED})) == NOTHING
+    assert result_for(job({"labels": {}}), adopted(job())).delete
+    assert result_for(job({"labels": {}}), adopted(job(), {"finishedAt": CREATED})) == NOTHING
 
 
 @pytest.mark.parametrize(
@@ -136,27 +136,27 @@ def test_without_the_label_it_is_let_go_unless_it_has_finished():
     ],
 )
 def test_once_the_job_is_gone_only_one_that_never_saw_it_is_deleted(status, is_deleted):
-    assert verdict(None, adopted(job(), status)).delete == is_deleted
+    assert result_for(None, adopted(job(), status)).delete == is_deleted
 
 
 def test_one_that_ended_suspended_goes_too():
     adopter = adopted(job(suspend="true"), {"finishedAt": CREATED})
-    assert verdict(None, adopter).requeue_after == 12 * 3600 - 60
-    assert verdict(None, adopter, NOW + 12 * 3600).delete
+    assert result_for(None, adopter).requeue_after == 12 * 3600 - 60
+    assert result_for(None, adopter, NOW + 12 * 3600).delete
 
 
 def test_a_copy_of_its_deadline_job_is_not_ours_to_change():
-    made = verdict(job()).write
+    made = result_for(job()).write
     made["metadata"] |= {"name": "copy", "uid": "other", "generation": 1}
     assert adopter_view(made) is None
 
 
-def test_findings_are_mirrored_once_for_each_time_that_they_arise():
+def test_conditions_become_events_once_for_each_time_that_they_arise():
     def notices(message, at=CREATED):
         conditions = [condition("Ready", "Steering"), condition("AtRisk", "Low", message, at=at)]
-        return verdict(job(), adopted(job(), {"conditions": conditions, "runs": [{}]})).notices
+        return result_for(job(), adopted(job(), {"conditions": conditions, "runs": [{}]})).notices
 
-    paced, risk = notices("It needs 3, but cpu.max is 2")
+    paced, risk = notices("It needs 3, but kubepace.io/cpu-max is 2")
     assert (paced.warning, risk.warning) == (False, True)
     assert "encode-0a1b2c3d paces it to finish by 2026-06-10T01:00:05Z" in paced.why.message
     assert risk.why.message.startswith("It needs 3, but kubepace.io/cpu-max is 2 (")
@@ -168,13 +168,13 @@ def test_a_job_that_is_labelled_after_its_deadline_is_not_stopped():
     strict, later = job(on_miss="Stop"), NOW + 7200
     assert spec_of(strict, now=later)["onMiss"] == "Continue"
     adopter = adopted(strict)
-    assert (adopter.spec["onMiss"], verdict(strict, adopter, later)) == ("Stop", NOTHING)
+    assert (adopter.spec["onMiss"], result_for(strict, adopter, later)) == ("Stop", NOTHING)
 
 
 @pytest.mark.parametrize("resizes", [0, 1])
 def test_letting_go_says_that_what_was_resized_goes_back(resizes):
     runs = [{"id": "u/0", "name": "p", "original": {"cpu": "2", "limit": "4"}}]
-    found = verdict(job({"labels": {}}), adopted(job(), {"runs": runs, "resizes": resizes}))
+    found = result_for(job({"labels": {}}), adopted(job(), {"runs": runs, "resizes": resizes}))
     [notice] = found.notices
     assert (found.delete, "go back" in notice.why.message) == (True, bool(resizes))
 
@@ -194,8 +194,10 @@ def test_a_slip_of_the_finger_is_not_read_as_another_value(typo):
 
 def test_an_old_outcome_is_not_told_again():
     ended = {"finishedAt": CREATED, "conditions": [condition("DeadlineMet", "OnTime")]}
-    assert [each.why.reason for each in verdict(job(), adopted(job(), ended)).notices] == ["OnTime"]
-    assert verdict(job(), adopted(job(), ended), NOW + 3600) == NOTHING
+    assert [each.why.reason for each in result_for(job(), adopted(job(), ended)).notices] == [
+        "OnTime"
+    ]
+    assert result_for(job(), adopted(job(), ended), NOW + 3600) == NOTHING
 
 
 def tekton(**labels):
@@ -236,7 +238,11 @@ def test_long_names_of_airflow_give_keys_that_fit_and_differ():
 
 
 def test_the_owner_is_told_what_in_the_manifest_keeps_a_job_from_shrinking():
-    told = {"at": CREATED, "reason": "GuaranteedPod", "message": "Set cpu.limit to Follow"}
+    told = {
+        "at": CREATED,
+        "reason": "GuaranteedPod",
+        "message": "Set kubepace.io/cpu-limit to Follow",
+    }
     decisions = [told, told | {"reason": "Ahead"}]
-    [notice] = verdict(job(), adopted(job(), {"decisions": decisions})).notices
+    [notice] = result_for(job(), adopted(job(), {"decisions": decisions})).notices
     assert notice.why.message.startswith("Set kubepace.io/cpu-limit to Follow")

@@ -12,7 +12,7 @@ from kubepace.deadlinejob.targets.chronos.run_state import (
     with_observation,
 )
 
-WAITS = Timeouts(between_views=15, for_a_start=20, for_a_retry=60)
+TIMEOUTS = Timeouts(between_polls=15, for_a_start=20, for_a_retry=60)
 
 
 def job(successes=0, last=None, activity="idle", **more):
@@ -23,17 +23,17 @@ def job(successes=0, last=None, activity="idle", **more):
 def follow(*views, start=None, launched_at=None, report=None, count_earlier=False):
     """Each view is a time and a job."""
     start = start or job()
-    tally = with_observation(
+    state = with_observation(
         with_first_observation(ChronosRunState(), start, count_earlier=count_earlier),
         start,
         100,
-        WAITS,
+        TIMEOUTS,
         None,
     )
-    tally = with_launch(tally, launched_at, launched_at)
+    state = with_launch(state, launched_at, launched_at)
     for at, seen in views:
-        tally = with_observation(tally, seen, at, WAITS, report)
-    return tally
+        state = with_observation(state, seen, at, TIMEOUTS, report)
+    return state
 
 
 @pytest.mark.parametrize(("count_earlier", "done"), [(False, 1), (True, 8)])
@@ -70,8 +70,8 @@ def test_the_jobs_own_report_gives_the_exact_time_only_of_its_run():
 
 
 def test_a_run_whose_start_was_not_seen_is_counted_but_not_timed():
-    tally = follow((400, job(activity="running")), (405, job(1, 403)))
-    assert (tally.done, tally.timings) == (1, ())
+    state = follow((400, job(activity="running")), (405, job(1, 403)))
+    assert (state.done, state.timings) == (1, ())
 
 
 def test_activity_read_before_a_result_is_not_taken_for_another_run():

@@ -6,14 +6,13 @@ import pytest
 
 from kubepace.api.units import format_time
 from kubepace.common.errors import TerminalError
-from kubepace.deadlinejob.policy.main_container import DEFAULT_CONTAINER, main_container
 from kubepace.deadlinejob.policy.workload import RunState
-from kubepace.deadlinejob.targets.kubernetes.bare_pods import require_bare, workload_of_pod
-from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
+from kubepace.deadlinejob.targets.kubernetes.containers import DEFAULT_CONTAINER, main_container
+from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules, paced_container
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import LimitRanges
-from kubepace.deadlinejob.targets.kubernetes.observer import spec_for
-from kubepace.deadlinejob.targets.kubernetes.runs import note_deletion, runs_of
-from kubepace.deadlinejob.targets.kubernetes.watches import trim_bare_pod
+from kubepace.deadlinejob.targets.kubernetes.runs import runs_of
+from kubepace.deadlinejob.targets.kubernetes.watches import note_deletion, trim_bare_pod
+from kubepace.deadlinejob.targets.kubernetes.workloads import require_bare, workload_of_pod
 from kubepace.kube.informer import DELETED
 from tests.support.snapshots import START, resource
 
@@ -42,7 +41,7 @@ def pod(states, *, deleted=None, gone=False, cpu=None, meta=None, policy="Never"
 
 
 def rules_for(last):
-    return CpuRules.for_pod(spec_for(resource(podRef={"name": "p"}), last), last, LimitRanges())
+    return CpuRules.for_pod(resource(podRef={"name": "p"}), last, LimitRanges())
 
 
 def read(*versions):
@@ -70,7 +69,7 @@ def test_the_main_container(names, more, chosen):
 def test_a_chosen_step_stays_chosen_once_it_is_the_smaller():
     job = resource(podRef={"name": "p"})
     job.status = job.status.model_copy(update={"target": {"container": "step-a"}})
-    assert spec_for(job, pod({"step-a": RUNNING, "step-b": RUNNING})).container == "step-a"
+    assert paced_container(job, pod({"step-a": RUNNING, "step-b": RUNNING}))["name"] == "step-a"
 
 
 LIVE = {"base": RUNNING, "side": RUNNING}

@@ -11,8 +11,7 @@ from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import LogLine
 from kubepace.deadlinejob.progress.reader import read_log
 from kubepace.deadlinejob.progress.rule import LogRule
-from kubepace.deadlinejob.targets.kubernetes import log_tails
-from kubepace.deadlinejob.targets.kubernetes.log_tails import LogTails
+from kubepace.deadlinejob.targets.kubernetes.readings import TAILS_PER_NODE, LogTails
 from tests.support.waiting import until
 
 
@@ -76,6 +75,6 @@ async def test_a_dead_node_holds_few_connections_and_stops_no_other(tails, kube)
     ]
     await until(lambda: kube.read.await_count)
     await asyncio.wait_for(tails.read(pod("team", 99), "main", None, Mock()), 30)
-    assert kube.read.await_count == log_tails.TAILS_PER_NODE + 1
+    assert kube.read.await_count == TAILS_PER_NODE + 1
     for task in stuck:
         task.cancel()

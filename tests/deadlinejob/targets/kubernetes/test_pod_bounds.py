@@ -1,4 +1,4 @@
-"""The container, the written size, the limit and the bounds that are read from a pod."""
+"""The container, the original size, the limit and the bounds that are read from a pod."""
 
 import pytest
 from hypothesis import given
@@ -9,12 +9,12 @@ from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION, WRITTEN_CPU_ANNOTAT
 from kubepace.api.units import format_time
 from kubepace.common.errors import TerminalError
 from kubepace.deadlinejob.policy.workload import RunState
-from kubepace.deadlinejob.targets.kubernetes.bare_pods import require_bare, workload_of_pod
-from kubepace.deadlinejob.targets.kubernetes.containers import size_on_pod
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.manifest import build_job, validated_job_spec
-from kubepace.deadlinejob.targets.kubernetes.namespace_limits import parse_limit_ranges
-from kubepace.deadlinejob.targets.kubernetes.observer import rules_for
+from kubepace.deadlinejob.targets.kubernetes.namespace_limits import (
+    parse_limit_ranges,
+    quota_applies,
+)
 from kubepace.deadlinejob.targets.kubernetes.probes import (
     PROBE_FAILED,
     has_failed,
@@ -22,14 +22,17 @@ from kubepace.deadlinejob.targets.kubernetes.probes import (
 )
 from kubepace.deadlinejob.targets.kubernetes.runs import runs_of
 from kubepace.deadlinejob.targets.kubernetes.safeguards import (
-    applies_to,
     first_bounds,
     init_notices,
     while_initializing,
     with_floors,
 )
 from kubepace.deadlinejob.targets.kubernetes.watches import trim_bare_pod, trim_job
-from kubepace.deadlinejob.targets.kubernetes.workloads import workload_of
+from kubepace.deadlinejob.targets.kubernetes.workloads import (
+    require_bare,
+    workload_of_job,
+    workload_of_pod,
+)
 from tests.support.manifests import capped, job_spec, pod_spec, sleeper
 from tests.support.snapshots import START, resource
 
@@ -68,7 +71,7 @@ def owner(status=None, **spec):
 
 
 def rules(of, *items, **spec):
-    return rules_for(owner(**spec), of, ranges(*items))
+    return CpuRules.for_pod(owner(**spec), of, ranges(*items))
 
 
 def bounds(of, *items, risk=None, **spec):
@@ -121,31 +124,31 @@ def test_an_annotation_about_another_container_is_passed_over():
     assert rules(both, container="main").original == Size(cpu=0.1)
 
 
-def test_a_started_job_keeps_its_written_size_in_its_template():
+def test_a_started_job_keeps_its_original_size_in_its_template():
     job = owner(on_record(0.2), jobRef=None, job=job_spec(sized("3", "4")))
     first = CpuRules.for_template(job.spec, job.spec.job["template"], ranges())
     manifest = build_job(job, first, 0.2)
     started = batch_job(manifest["spec"], annotations={WRITTEN_CPU_ANNOTATION: "9000m/9000m"})
     [container] = manifest["spec"]["template"]["spec"]["containers"]
     assert container["resources"] == sized("200m", "4")["resources"]
-    assert rules_for(job, pod(container), ranges(), started).original == Size(cpu=3, limit=4)
+    assert CpuRules.for_pod(job, pod(container), ranges(), started).original == Size(cpu=3, limit=4)
 
 
 def test_an_injected_sidecar_is_never_chosen():
     injected, theirs = pod(sized("10m", name="proxy"), sized("1")), batch_job(job_spec(sleeper()))
-    assert rules_for(owner(), injected, ranges(), theirs).container["name"] == "main"
+    assert CpuRules.for_pod(owner(), injected, ranges(), theirs).container["name"] == "main"
     noted = on_record(1) | {"target": {"container": "main"}}
     assert rules(injected, status=noted).container["name"] == "main"
 
 
 def test_a_container_that_an_earlier_release_chose_keeps_its_record():
     injected, theirs = pod(sized("10m", name="proxy"), sized("1")), batch_job(job_spec(sleeper()))
-    found = rules_for(owner(on_record(0.5)), injected, ranges(), theirs)
+    found = CpuRules.for_pod(owner(on_record(0.5)), injected, ranges(), theirs)
     assert (found.container["name"], found.original) == ("proxy", Size(cpu=0.5))
 
 
 @given(st.integers(1, 4000), st.integers(1, 3000), st.integers(0, 500), st.sampled_from([2, 3.5]))
-def test_burst_keeps_the_limit_the_class_and_the_ratio_of_the_pod(wish, limit, beside, ratio):
+def test_burst_keeps_the_limit_the_class_and_the_ratio_of_the_pod(desired, limit, beside, ratio):
     memory = {"memory": "1Gi"}
     main = sleeper(
         resources={
@@ -155,7 +158,7 @@ def test_burst_keeps_the_limit_the_class_and_the_ratio_of_the_pod(wish, limit, b
     )
     others = [sleeper(name="b", resources=capped(f"{beside}m", **memory))] if beside else []
     found = rules(pod(main, *others), {"type": "Pod", "maxLimitRequestRatio": {"cpu": ratio}})
-    request = max(wish, round(found.bounds().lowest * 1000))
+    request = max(desired, round(found.bounds().lowest * 1000))
     assert found.limit_for(request) == max(limit, request) + 1
     assert found.limit_for(request) + beside <= ratio * (request + beside)
 
@@ -292,7 +295,7 @@ def test_a_probe_that_could_kill_before_a_raise_forbids_shrinking(probes, age, v
 
 
 @pytest.mark.parametrize(
-    ("probe", "at", "held", "counts"),
+    ("probe", "at", "allocated", "counts"),
     [
         ("Liveness", 0, "1", True),
         ("Readiness", 60, "100m", True),
@@ -301,14 +304,14 @@ def test_a_probe_that_could_kill_before_a_raise_forbids_shrinking(probes, age, v
         ("Startup", 60, "100m", False),
     ],
 )
-def test_which_failures_count(probe, at, held, counts):
-    probed = pod(sized(held))
+def test_which_failures_count(probe, at, allocated, counts):
+    probed = pod(sized(allocated))
     [run] = runs_of(probed, rules(probed, status=on_record(1)), START)
     assert has_failed([{"probe": probe, "at": START + at}], run, START + 30) == counts
 
 
 @pytest.mark.parametrize(("mode", "lowest"), [(None, 0.5), ("None", 0.5), ("Follow", 3)])
-def test_after_a_failed_probe_neither_request_nor_limit_is_below_the_written(mode, lowest):
+def test_after_a_failed_probe_neither_request_nor_limit_is_below_the_original(mode, lowest):
     spec = {"cpu": {"max": "200m", "limit": mode}, "status": on_record(0.5, 3)}
     assert bounds(pod(sized("100m", "100m")), risk=PROBE_FAILED, **spec).lowest == lowest
 
@@ -317,7 +320,7 @@ def test_after_a_failed_probe_a_following_limit_returns_without_the_request():
     shrunk, follow = pod(sized("100m", "100m")), {"max": 2, "limit": "Follow"}
     assert rules(shrunk, cpu=follow, status=on_record(0.5, 3)).limit_for(100) == 100
     found = rules(shrunk, cpu=follow, status=on_record(0.5, 3) | {"target": {"probeFailed": True}})
-    assert (found.limit_for(100), found.limit_is_low) == (3000, True)
+    assert (found.limit_for(100), runs_of(shrunk, found, START)[-1].limit_is_low) == (3000, True)
 
 
 def restart_on(operator, *codes):
@@ -368,8 +371,8 @@ def priority(operator, *values):
     ],
 )
 def test_a_quota_applies_only_within_its_scopes(scope, inside, outside):
-    assert applies_to({"spec": scope}, inside)
-    assert not applies_to({"spec": scope}, outside)
+    assert quota_applies({"spec": scope}, inside)
+    assert not quota_applies({"spec": scope}, outside)
 
 
 QUEUE, MAX_TIME = "kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/max-exec-time-seconds"
@@ -394,9 +397,9 @@ def test_kueues_labels_go_from_the_template_to_the_job():
         *((bad, {}, None, "") for bad in ("0", "-5", "soon")),
     ],
 )
-def test_kueues_time_limit_is_a_cutoff(text, spec, seconds, name):
+def test_kueues_time_limit_is_a_kill_timer(text, spec, seconds, name):
     queued = batch_job(job_spec(sleeper(), **spec), labels={QUEUE: "q", MAX_TIME: text})
-    workload = workload_of(queued, START)
+    workload = workload_of_job(queued, START)
     assert workload.kill_at == (seconds and START + seconds)
     assert name in workload.kill_timer_name
 
@@ -404,7 +407,7 @@ def test_kueues_time_limit_is_a_cutoff(text, spec, seconds, name):
 def test_a_claimed_request_does_not_reach_up_to_a_large_limit():
     container = sized("100m", "200")
     claimed = pod(container, annotations={WRITTEN_CPU_ANNOTATION: "150000m/200000m"})
-    assert size_on_pod(claimed, container, cpu_max=1) == Size(cpu=1, limit=200)
+    assert rules(claimed, cpu={"max": 1}).original == Size(cpu=1, limit=200)
 
 
 def test_a_job_whose_pods_come_in_waves_starts_as_written():

@@ -85,7 +85,7 @@ def test_a_guaranteed_pod_is_shrunk_only_under_follow(module_space):
     space.edit("pinned", cpu={"max": "50m"})
     assert held_cpu(space.wait_cpu("pinned", 0.2), "limits") == 0.2
     said = {each["reason"]: each["message"] for each in space.status("pinned")["decisions"]}
-    assert "set cpu.limit to Follow" in said["GuaranteedPod"]
+    assert "set spec.cpu.limit to Follow" in said["GuaranteedPod"]
     space.edit("pinned", cpu={"limit": "Follow"})
     assert held_cpu(space.wait_cpu("pinned", 0.05), "limits") == 0.05
     space.delete("jobs", started["metadata"]["name"])

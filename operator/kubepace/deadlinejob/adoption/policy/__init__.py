@@ -1,1 +1,4 @@
-"""TODO."""
+"""The pure decisions of adoption.
+
+Start with `decide`. It turns `annotations` into a `manifest`, or into Events for their owner.
+"""

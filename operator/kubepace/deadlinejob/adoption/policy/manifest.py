@@ -1,6 +1,7 @@
-"""MERGED: Builds the DeadlineJob of a candidate.
+"""The manifest of the DeadlineJob for a labelled Job or pod.
 
-Names the recurring work that a Job or pod belongs to, by the marks of the tool that made it.
+Unless an annotation gives a history key, recurring work gets one from the CronJob, Airflow, Argo
+Workflows or Tekton that made it.
 """
 
 import hashlib
@@ -15,73 +16,17 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.names import ADOPTED_UID_LABEL
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_duration, format_time
-from kubepace.deadlinejob.adoption.policy.annotations import (
-    PREFIX,
-    UnfitError,
-    in_annotations,
-    quoted,
-    read_spec,
-)
-from kubepace.deadlinejob.adoption.policy.deadline import (
-    cron_job_of,
-    current_pin,
-    never_had_a_chance,
-    pin_annotation,
-    read_pin,
-)
-from kubepace.deadlinejob.adoption.policy.snapshot import JOB, Adopter, Candidate, CronJob, Ref
+from kubepace.deadlinejob.adoption.policy import annotations, deadline
+from kubepace.deadlinejob.adoption.policy.annotations import PREFIX, bad_annotation, quoted
+from kubepace.deadlinejob.adoption.policy.snapshot import JOB, Adopter, Candidate, Ref, Snapshot
 from kubepace.deadlinejob.policy.progress_status import progress_spec_error
 
 LONGEST_KEY = 253
 LONGEST_NODE_NAME = 4096
 _ARGO = "workflows.argoproj.io"
 _ARGO_PARENTS = ("cron-workflow", "workflow-template", "cluster-workflow-template")
-
-ANNOTATIONS = ("dag_id", "task_id", f"{_ARGO}/node-name")
-
-
-def default_history_key(candidate: Candidate) -> str | None:
-    if owner := cron_job_of(candidate):
-        return owner.name
-    # Airflow cuts long names short in labels, so its annotations go first.
-    marks = {**candidate.labels, **candidate.annotations}
-    key = _airflow(marks) or _argo(marks) or _tekton(marks)
-    if key and len(key) > LONGEST_KEY:
-        return f"{key[: LONGEST_KEY - 9]}-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
-    return key
-
-
-def _airflow(marks: Mapping[str, str]) -> str | None:
-    dag, task = marks.get("dag_id"), marks.get("task_id")
-    return f"{dag}/{task}" if dag and task else None
-
-
-def _argo(marks: Mapping[str, str]) -> str | None:
-    workflow, node = marks.get(f"{_ARGO}/workflow", ""), marks.get(f"{_ARGO}/node-name", "")
-    node = node[:LONGEST_NODE_NAME]
-    # Argo leaves these labels off its pods, but a CronWorkflow names each run after its second.
-    timed = re.fullmatch("(.+)-[0-9]{10}", workflow)
-    parents = [marks.get(f"{_ARGO}/{each}") for each in _ARGO_PARENTS] + [timed and timed[1]]
-    parent = next(filter(None, parents), None)
-    if not (parent and workflow and node.startswith(workflow)):
-        return None
-    # Brackets hold a step's position, and parentheses its attempt or its item of a loop.
-    step, found = node.removeprefix(workflow), 1
-    while found:
-        step, found = re.subn(r"\[[0-9]+\]|\([^()]*\)", "", step)
-    step = step.strip(".")
-    return f"{parent}/{step}" if step else parent
-
-
-def _tekton(marks: Mapping[str, str]) -> str | None:
-    pipeline, step = marks.get("tekton.dev/pipeline"), marks.get("tekton.dev/pipelineTask")
-    # A pipeline that is written into its run has that run's name, which never recurs.
-    if pipeline and step and pipeline != marks.get("tekton.dev/pipelineRun"):
-        return f"{pipeline}/{step}"
-    task = marks.get("tekton.dev/task")
-    return task if task != marks.get("tekton.dev/taskRun") else None
-
-
+HISTORY_KEYS = ("dag_id", "task_id", f"{_ARGO}/node-name")
+"""The annotations that a default history key is made from."""
 # Argo CD prunes what bears an application's label, and a selector may name that label.
 _NOT_FROM_GIT = {
     "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
@@ -90,7 +35,7 @@ _NOT_FROM_GIT = {
 
 
 def adopter_name(ref: Ref) -> str:
-    """The same after any restart, so that the API server refuses a second one."""
+    """Return a name that survives a restart, so that the API server refuses a second one."""
     return f"{ref.name.replace('.', '-')[:54].rstrip('-')}-{ref.uid[:8]}"
 
 
@@ -99,30 +44,19 @@ def selector_keys(selector: str | None) -> list[str]:
     return [match[0] for term in terms if (match := re.search(r"[\w./-]+", term))]
 
 
-def pinned_deadline(candidate: Candidate, adopter: Adopter | None) -> float | None:
-    """The deadline that was worked out before. While it is None, the CronJob must be read."""
-    pin = read_pin(candidate, adopter)
-    return pin.due if pin and not pin.is_outdated else None
-
-
-def build(
-    candidate: Candidate,
-    adopter: Adopter | None,
-    cron_job: CronJob | None,
-    settings: Settings,
-    now: float,
-) -> Json:
-    """It has no owner, since it must outlive the candidate to record how that ended."""
-    ref, spec = candidate.ref, read_spec(candidate)
-    zone = spec.pop("timeZone", None)
-    pin = current_pin(spec["deadline"], zone, candidate, adopter, cron_job)
+def build_manifest(candidate: Candidate, seen: Snapshot, settings: Settings, now: float) -> Json:
+    """Build the DeadlineJob. It has no owner, since it outlives the candidate to record its end."""
+    adopter, stored = seen.adopter, deadline.read_pin(candidate, seen.adopter)
+    ref, spec = candidate.ref, annotations.read_spec(candidate)
+    text, zone = spec["deadline"], spec.pop("timeZone", None)
+    pin = deadline.current_pin(text, zone, candidate, stored, seen.cron_job)
     adopted_at = (adopter and adopter.created_at) or now
-    if "onMiss" in spec and never_had_a_chance(candidate, spec["deadline"], pin.due, adopted_at):
+    if "onMiss" in spec and deadline.never_had_a_chance(candidate, text, pin.due, adopted_at):
         spec["onMiss"] = "Continue"
     spec["deadline"] = format_time(pin.due)
     if pin.next_run:
         spec["nextRun"] = {"at": format_time(pin.next_run.at), "replaces": pin.next_run.replaces}
-    if key := default_history_key(candidate):
+    if key := _default_history_key(candidate):
         spec.setdefault("work", {}).setdefault("historyKey", key)
     spec["deleteAfter"] = format_duration(settings.adoption.delete_after)
     if ref.kind == JOB:
@@ -137,7 +71,7 @@ def build(
         "name": adopter_name(ref),
         "namespace": ref.namespace,
         "labels": copied | {ADOPTED_UID_LABEL: ref.uid},
-        "annotations": pin_annotation(pin, candidate) | (_NOT_FROM_GIT if copied else {}),
+        "annotations": deadline.pin_annotation(pin, candidate) | (_NOT_FROM_GIT if copied else {}),
     }
     head = {"apiVersion": API_VERSION, "kind": DEADLINE_JOB.name}
     return head | {"metadata": metadata, "spec": spec}
@@ -157,24 +91,68 @@ def is_up_to_date(adopter: Adopter, manifest: Json, selector: str | None) -> boo
     )
 
 
-def _check(written: Json, candidate: Candidate, settings: Settings) -> None:
-    """The API server checks the rest."""
+def _check(fields: Json, candidate: Candidate, settings: Settings) -> None:
+    """Check the spec, so that an error names its annotation. The API server checks the rest."""
     try:
-        spec = DeadlineJobSpec.model_validate(written)
+        spec = DeadlineJobSpec.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
-        field = in_annotations(f"spec.{'.'.join(map(str, first['loc']))}")
+        field = annotations.in_annotations(f"spec.{'.'.join(map(str, first['loc']))}")
         is_missing = first["type"] == "missing"
         message = f"add the annotation {field}" if is_missing else f"{field}: {first['msg']}"
-        raise UnfitError(message) from None
+        raise bad_annotation(message) from None
     if spec.container and spec.container not in candidate.containers:
         choices = " or ".join(candidate.containers)
-        raise UnfitError(f"{PREFIX}container is {quoted(spec.container)}, but must be {choices}")
-    if mistake := progress_spec_error(spec):
-        raise UnfitError(in_annotations(mistake.message))
+        raise bad_annotation(
+            f"{PREFIX}container is {quoted(spec.container)}, but must be {choices}"
+        )
+    if why := progress_spec_error(spec):
+        raise bad_annotation(annotations.in_annotations(why.message))
     source = spec.progress and (spec.progress.prometheus or spec.progress.monasca)
     if source and source.connection not in settings.adoption.connections:
-        raise UnfitError(
+        raise bad_annotation(
             f"{PREFIX}progress-connection is {quoted(source.connection)}, which the"
             " administrator must first list in the setting adoption.connections"
         )
+
+
+def _default_history_key(candidate: Candidate) -> str | None:
+    if owner := deadline.cron_job_of(candidate):
+        return owner.name
+    # Airflow cuts long names short in labels, so its annotations go first.
+    metadata = {**candidate.labels, **candidate.annotations}
+    key = _airflow(metadata) or _argo(metadata) or _tekton(metadata)
+    if key and len(key) > LONGEST_KEY:
+        return f"{key[: LONGEST_KEY - 9]}-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+    return key
+
+
+def _airflow(metadata: Mapping[str, str]) -> str | None:
+    dag, task = metadata.get("dag_id"), metadata.get("task_id")
+    return f"{dag}/{task}" if dag and task else None
+
+
+def _argo(metadata: Mapping[str, str]) -> str | None:
+    workflow, node = metadata.get(f"{_ARGO}/workflow", ""), metadata.get(f"{_ARGO}/node-name", "")
+    node = node[:LONGEST_NODE_NAME]
+    # Argo leaves these labels off its pods, but a CronWorkflow names each run after its second.
+    timed = re.fullmatch("(.+)-[0-9]{10}", workflow)
+    parents = [metadata.get(f"{_ARGO}/{each}") for each in _ARGO_PARENTS] + [timed and timed[1]]
+    parent = next(filter(None, parents), None)
+    if not (parent and workflow and node.startswith(workflow)):
+        return None
+    # Brackets hold a step's position, and parentheses its attempt or its item of a loop.
+    step, found = node.removeprefix(workflow), 1
+    while found:
+        step, found = re.subn(r"\[[0-9]+\]|\([^()]*\)", "", step)
+    step = step.strip(".")
+    return f"{parent}/{step}" if step else parent
+
+
+def _tekton(metadata: Mapping[str, str]) -> str | None:
+    pipeline, step = metadata.get("tekton.dev/pipeline"), metadata.get("tekton.dev/pipelineTask")
+    # A pipeline that is written into its run has that run's name, which never recurs.
+    if pipeline and step and pipeline != metadata.get("tekton.dev/pipelineRun"):
+        return f"{pipeline}/{step}"
+    task = metadata.get("tekton.dev/task")
+    return task if task != metadata.get("tekton.dev/taskRun") else None

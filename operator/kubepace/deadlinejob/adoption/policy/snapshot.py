@@ -1,4 +1,4 @@
-"""What is known of an object that asks to be paced."""
+"""The snapshot that adoption decides from: a labelled object, its DeadlineJob and its owner."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ JOB, POD, CRON_JOB = "Job", "Pod", "CronJob"
 
 @dataclass(frozen=True, slots=True)
 class Ref:
+    """A reference to an object."""
+
     kind: str
     namespace: str
     name: str
@@ -19,7 +21,7 @@ class Ref:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A Job or a pod."""
+    """A Job or a pod that may ask to be paced."""
 
     ref: Ref
     created_at: float
@@ -29,15 +31,17 @@ class Candidate:
     controller: Ref | None = None
     has_ended: bool = False
     is_best_effort: bool = False
-    """Only a pod knows, since a LimitRange may add requests to a template."""
+    """It is known only of a pod, since a LimitRange may add requests to a template."""
     always_restarts: bool = False
     misplaced: frozenset[str] = frozenset()
-    """The annotations of a Job's pod template."""
+    """The names of the annotations on a Job's pod template, where they have no effect."""
     deadline_written_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class CronJob:
+    """The schedule of the CronJob that owns a candidate."""
+
     schedule: str
     time_zone: str | None = None
     is_suspended: bool = False
@@ -58,12 +62,12 @@ class Adopter:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
-    """Empty while they describe an earlier spec."""
+    """They are left out while they describe an earlier spec."""
     decisions: tuple[Decision, ...] = ()
     has_pods: bool = False
     has_resized: bool = False
     created_at: float | None = None
-    steered_uid: str | None = None
+    workload_uid: str | None = None
     served_by: str | None = None
     """The Lease of the instance that paces it."""
     finished_at: float | None = None
@@ -71,10 +75,12 @@ class Adopter:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """All that one reconcile has observed."""
+
     candidate: Candidate | None
-    """None once it is gone."""
+    """It is None once the object is gone."""
     adopter: Adopter | None = None
     cron_job: CronJob | None = None
-    """Read only while the deadline is still to be worked out."""
+    """It is read only while the deadline is still to be worked out."""
     parent: Candidate | None = None
     """The Job that controls a pod."""

@@ -1,1 +1,1 @@
-"""TODO."""
+"""The target for Chronos jobs. Start with `target`."""

@@ -1,13 +1,16 @@
-"""MERGED: Works out, from what Chronos shows now and then, which runs there were and how they ended.
+"""The record of a Chronos job's runs, worked out from one poll to the next.
 
 Chronos has no record of a run: only two counters, the time of each one's last move, and whether
-anything is alive. So a run counts as done when, and only when, the success counter moves.
-
-Reads a Chronos job, and the tally of its runs, as the workload of one iteration.
+anything is alive. So a run counts as done when, and only when, the success counter moves,
+whoever started it. A run that ends with no result was killed, or waits for Chronos's own retry.
+The two look alike, so the connection's `retryDelay` is waited out before another is started.
 """
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+from pydantic import Field
 
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import ChronosSpec
@@ -16,23 +19,22 @@ from kubepace.api.resource import Mode, Reason
 from kubepace.api.units import format_cpu
 from kubepace.clients.chronos import ChronosJob
 from kubepace.deadlinejob.pacing.model import Timing
-from kubepace.deadlinejob.policy.workload import (
-    CpuBounds,
-    Obstacle,
-    RiskReason,
-    Run,
-    RunState,
-    Workload,
-)
-from kubepace.reconcile.polled_targets import TOO_BIG_SECONDS
+from kubepace.deadlinejob.policy import workload as model
+from kubepace.deadlinejob.policy.workload import RiskReason, Run, RunState, Workload
+from kubepace.deadlinejob.targets.mesos import TOO_BIG_SECONDS
 
 KEPT_TIMINGS = 20
 # A job's own report is of the run that Chronos just counted only if their ends are this close.
 REPORT_TOLERANCE = 30.0
 
+Report = tuple[float, float] | None
+"""The start and the end of its last run, as the job itself has reported them."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attempt:
+    """One run, from when it was asked for."""
+
     number: int
     asked_at: float
     alive_at: float
@@ -40,16 +42,18 @@ class Attempt:
     cpu: float
     started_at: float | None = None
     is_timed: bool = True
-    """Its start was seen closely enough to measure from."""
+    """Whether its start was seen closely enough to measure from."""
     has_vanished: bool = False
-    """It ran and ended with no result: it was killed, or failed and will be retried."""
+    """Whether it ran and ended with no result."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ChronosRunState:
+    """What `status.target` keeps of a Chronos job. The names, or their aliases, are stored."""
+
     name: str = ""
-    written_cpu: float | None = None
-    """Set when the job is first seen."""
+    original_cpu: Annotated[float | None, Field(alias="written_cpu")] = None
+    """The job's own `cpus`. It is None until the job is first seen."""
     spec_hash: str | None = None
     seen_at: float = 0.0
     missing_since: float | None = None
@@ -64,176 +68,134 @@ class ChronosRunState:
     """The run that is alive, or that may yet turn out to be."""
     succeeded: Attempt | None = None
     succeeded_at: float | None = None
-    launch_taken: float | None = None
+    last_launch: Annotated[float | None, Field(alias="launch_taken")] = None
     """The last `status.launchedAt` that has been made an attempt."""
     cpu: float | None = None
     resizes: int = 0
     resized_at: float = 0.0
     fitted: float | None = None
-    """The size that a run had to come down to while it was queued."""
+    """The size that a run had to come down to while it was queued. Later runs are no larger."""
     fitted_at: float = 0.0
     timings: tuple[Timing, ...] = ()
-    bank: dict[str, float] = field(default_factory=dict)
+    cpu_by_task: Annotated[dict[str, float], Field(alias="bank")] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Timeouts:
-    between_views: float
-    """Views further apart than this leave a gap in which a run cannot be timed."""
+    """The seconds for which polls, starts and Chronos's retries are waited for."""
+
+    between_polls: float
+    """Polls further apart than this leave a gap in which a run cannot be timed."""
     for_a_start: float
     for_a_retry: float
 
 
 def with_first_observation(
-    tally: ChronosRunState, job: ChronosJob, *, count_earlier: bool
+    state: ChronosRunState, job: ChronosJob, *, count_earlier: bool
 ) -> ChronosRunState:
-    if count_earlier:
-        return replace(
-            tally,
-            written_cpu=job.cpus,
-            cpu=job.cpus,
-            error_count=job.error_count,
-            last_error=job.last_error or 0.0,
-        )
-    return _with_counters(replace(tally, written_cpu=job.cpus, cpu=job.cpus), job)
+    state = _with_counters(replace(state, original_cpu=job.cpus, cpu=job.cpus), job)
+    return replace(state, success_count=0, last_success=0.0) if count_earlier else state
 
 
-def with_launch(tally: ChronosRunState, launched_at: float | None, now: float) -> ChronosRunState:
-    """A start that may have been asked for is a run, until there is proof that it is not."""
-    if launched_at is None or launched_at == tally.launch_taken:
-        return tally
-    tally = _begin(tally, asked_at=launched_at, alive_at=now)
-    return replace(tally, launch_taken=launched_at)
+def with_launch(state: ChronosRunState, launched_at: float | None, now: float) -> ChronosRunState:
+    """Count a start that may have been asked for as a run, until there is proof that it is not."""
+    if launched_at is None or launched_at == state.last_launch:
+        return state
+    return replace(_with_new_attempt(state, launched_at, now), last_launch=launched_at)
 
 
 def with_observation(
-    tally: ChronosRunState,
-    job: ChronosJob,
-    at: float,
-    waits: Timeouts,
-    report: tuple[float, float] | None,
+    state: ChronosRunState, job: ChronosJob, at: float, timeouts: Timeouts, report: Report
 ) -> ChronosRunState:
-    if at <= tally.seen_at:
-        return tally
-    if tally.attempt and not tally.attempt.started_at:
+    """Take in what a poll showed at the time `at`."""
+    if at <= state.seen_at:
+        return state
+    if state.attempt and not state.attempt.started_at:
         # Chronos reads `cpus` when the task is launched.
-        tally = replace(tally, attempt=replace(tally.attempt, cpu=job.cpus))
-    successes = _moves(job.success_count, job.last_success, tally.success_count, tally.last_success)
-    errors = _moves(job.error_count, job.last_error, tally.error_count, tally.last_error)
+        state = replace(state, attempt=replace(state.attempt, cpu=job.cpus))
+    successes = _rise(job.success_count, job.last_success, state.success_count, state.last_success)
+    errors = _rise(job.error_count, job.last_error, state.error_count, state.last_error)
     # With a new result, the activity was read before it and may be of the run that gave it.
     if successes:
-        tally = _succeed(tally, job, successes, at, report)
+        state = _after_success(state, job, successes, at, report)
     elif errors:
-        tally = replace(tally, attempt=None, failures_in_a_row=tally.failures_in_a_row + errors)
+        state = replace(state, attempt=None, failures_in_a_row=state.failures_in_a_row + errors)
     elif job.is_alive:
-        tally = _alive(tally, job, at, waits)
-    elif tally.attempt:
-        tally = _idle(tally, tally.attempt, job, at, waits)
-    tally = _note_size(tally, job, at)
-    return replace(_with_counters(tally, job), seen_at=at, missing_since=None)
+        state = _while_alive(state, job, at, timeouts)
+    elif attempt := state.attempt:
+        # A run that failed between two polls looks just like one that was discarded.
+        timeout = timeouts.for_a_start + (timeouts.for_a_retry if job.retries else 0.0)
+        attempt = replace(attempt, has_vanished=attempt.started_at is not None)
+        state = replace(state, attempt=None if at - attempt.alive_at > timeout else attempt)
+    if job.cpus != state.cpu:
+        was_queued = state.attempt is not None and state.attempt.asked_at < state.seen_at
+        if was_queued and job.cpus < (state.cpu or 0.0):
+            state = replace(state, fitted=job.cpus, fitted_at=at)
+        state = replace(state, cpu=job.cpus, resizes=state.resizes + 1, resized_at=at)
+    return replace(_with_counters(state, job), seen_at=at, missing_since=None)
 
 
-def _note_size(tally: ChronosRunState, job: ChronosJob, at: float) -> ChronosRunState:
-    if job.cpus == tally.cpu:
-        return tally
-    was_queued = tally.attempt is not None and tally.attempt.asked_at < tally.seen_at
-    if was_queued and job.cpus < (tally.cpu or 0.0):
-        tally = replace(tally, fitted=job.cpus, fitted_at=at)
-    return replace(tally, cpu=job.cpus, resizes=tally.resizes + 1, resized_at=at)
+def _rise(count: int, last: float | None, known_count: int, known_last: float) -> int:
+    # Whoever stores the job anew may reset a counter, or put an old value back.
+    return 0 if last is None or last <= known_last else max(1, count - known_count)
 
 
-def _moves(count: int, last: float | None, known_count: int, known_last: float) -> int:
-    """Whoever stores the job anew may reset a counter, or put an old value back."""
-    if last is None or last <= known_last:
-        return 0
-    return max(1, count - known_count)
-
-
-def _with_counters(tally: ChronosRunState, job: ChronosJob) -> ChronosRunState:
+def _with_counters(state: ChronosRunState, job: ChronosJob) -> ChronosRunState:
     return replace(
-        tally,
+        state,
         success_count=job.success_count,
-        last_success=max(tally.last_success, job.last_success or 0.0),
+        last_success=max(state.last_success, job.last_success or 0.0),
         error_count=job.error_count,
-        last_error=max(tally.last_error, job.last_error or 0.0),
+        last_error=max(state.last_error, job.last_error or 0.0),
     )
 
 
-def _begin(
-    tally: ChronosRunState, *, asked_at: float, alive_at: float, is_timed: bool = True
+def _with_new_attempt(
+    state: ChronosRunState, asked_at: float, at: float, is_timed: bool = True
 ) -> ChronosRunState:
-    number = tally.attempts + 1
-    attempt = Attempt(
-        number=number, asked_at=asked_at, alive_at=alive_at, cpu=tally.cpu or 0.0, is_timed=is_timed
-    )
-    return replace(tally, attempts=number, attempt=attempt, bank={})
+    number, cpu = state.attempts + 1, state.cpu or 0.0
+    attempt = Attempt(number=number, asked_at=asked_at, alive_at=at, cpu=cpu, is_timed=is_timed)
+    return replace(state, attempts=number, attempt=attempt, cpu_by_task={})
 
 
-def _alive(tally: ChronosRunState, job: ChronosJob, at: float, waits: Timeouts) -> ChronosRunState:
-    watched = at - tally.seen_at <= waits.between_views
-    if tally.attempt is None or tally.attempt.has_vanished:
+def _while_alive(
+    state: ChronosRunState, job: ChronosJob, at: float, timeouts: Timeouts
+) -> ChronosRunState:
+    if state.attempt is None or state.attempt.has_vanished:
         # Chronos has started it by itself, from its schedule or as a retry.
-        tally = _begin(
-            tally, asked_at=tally.seen_at if watched else at, alive_at=at, is_timed=watched
-        )
-    assert tally.attempt is not None
-    attempt = replace(tally.attempt, alive_at=at)
+        is_timed = at - state.seen_at <= timeouts.between_polls
+        state = _with_new_attempt(state, state.seen_at if is_timed else at, at, is_timed)
+    assert state.attempt is not None
+    attempt = replace(state.attempt, alive_at=at)
     if job.activity != "queued" and attempt.started_at is None:
-        attempt = replace(attempt, started_at=max(attempt.asked_at, tally.seen_at), cpu=job.cpus)
-    return replace(tally, attempt=attempt)
+        attempt = replace(attempt, started_at=max(attempt.asked_at, state.seen_at), cpu=job.cpus)
+    return replace(state, attempt=attempt)
 
 
-def _idle(
-    tally: ChronosRunState, attempt: Attempt, job: ChronosJob, at: float, waits: Timeouts
+def _after_success(
+    state: ChronosRunState, job: ChronosJob, count: int, at: float, report: Report
 ) -> ChronosRunState:
-    # A run that failed between two views looks just like one that was discarded.
-    patience = waits.for_a_start + (waits.for_a_retry if job.retries else 0.0)
-    if at - attempt.alive_at > patience:
-        return replace(tally, attempt=None)
-    return replace(tally, attempt=replace(attempt, has_vanished=attempt.started_at is not None))
-
-
-def _succeed(
-    tally: ChronosRunState,
-    job: ChronosJob,
-    count: int,
-    at: float,
-    report: tuple[float, float] | None,
-) -> ChronosRunState:
-    attempt, timings = tally.attempt, tally.timings
-    # Chronos's clock may differ from ours, but the run ended between the last two views.
-    ended_at = min(max(job.last_success or at, tally.seen_at), at)
-    seconds = None
+    attempt, timings, seconds = state.attempt, state.timings, None
+    # Chronos's clock may differ from ours, but the run ended between the last two polls.
+    ended_at = min(max(job.last_success or at, state.seen_at), at)
     if attempt:
-        attempt = replace(attempt, started_at=min(attempt.started_at or attempt.asked_at, ended_at))
-        seconds = (
-            ended_at - (attempt.started_at or 0.0) if attempt.is_timed and count == 1 else None
-        )
-    if (
-        report
-        and abs(report[1] - ended_at) < REPORT_TOLERANCE
-        and report[1] > (tally.succeeded_at or 0.0)
-    ):
+        started_at = min(attempt.started_at or attempt.asked_at, ended_at)
+        attempt = replace(attempt, started_at=started_at)
+        seconds = ended_at - started_at if attempt.is_timed and count == 1 else None
+    is_new = report and report[1] > (state.succeeded_at or 0.0)
+    if report and is_new and abs(report[1] - ended_at) < REPORT_TOLERANCE:
         seconds = report[1] - report[0]
     if seconds is not None:
         timing = Timing(attempt.cpu if attempt else job.cpus, round(max(seconds, 1.0), 1))
         timings = (*timings, timing)[-KEPT_TIMINGS:]
-    return replace(
-        tally,
-        done=tally.done + count,
-        failures_in_a_row=0,
-        attempt=None,
-        succeeded=attempt,
-        succeeded_at=ended_at,
-        timings=timings,
-    )
+    state = replace(state, done=state.done + count, failures_in_a_row=0, timings=timings)
+    return replace(state, attempt=None, succeeded=attempt, succeeded_at=ended_at)
 
 
 def why_not_startable(found: ChronosJob) -> Reason | None:
     if found.schedule is None:
-        return Reason(
-            "DependentJob", f"Job {found.name} runs after its parents, and cannot be paced"
-        )
+        message = f"Job {found.name} runs after its parents, and cannot be paced"
+        return Reason("DependentJob", message)
     # A start by hand would make such a schedule endless.
     if re.match(r"R0+/", found.schedule):
         message = f"The schedule of job {found.name} has no runs left; give it one that begins R/"
@@ -247,46 +209,45 @@ def workload_of(
     job: DeadlineJob,
     spec: ChronosSpec,
     found: ChronosJob,
-    tally: ChronosRunState,
-    patience: float,
+    state: ChronosRunState,
+    queue_timeout: float,
     now: float,
 ) -> Workload:
-    status = job.status
-    ref = WorkloadRef(name=tally.name, uid=f"run-{status.iterations_done + 1}")
+    """Describe the current iteration, which is one successful run."""
+    status, name = job.status, state.name
     workload = Workload(
         state=RunState.RUNNING,
-        ref=ref,
+        ref=WorkloadRef(name=name, uid=f"run-{status.iterations_done + 1}"),
         created_at=now,
-        spec_hash=tally.spec_hash,
-        resizes=tally.resizes,
+        spec_hash=state.spec_hash,
+        resizes=state.resizes,
     )
-    if tally.fitted and now - tally.fitted_at < TOO_BIG_SECONDS:
-        why = Reason(
-            RiskReason.NODE_FULL, f"no offer had room for more than {format_cpu(tally.fitted)}"
+    if state.fitted and now - state.fitted_at < TOO_BIG_SECONDS:
+        message = f"no offer had room for more than {format_cpu(state.fitted)}"
+        why = Reason(RiskReason.NODE_FULL, message)
+        workload = replace(workload, bounds=model.CpuBounds(highest=state.fitted, why_highest=why))
+    if state.done > status.iterations_done:
+        done, ended_at = RunState.SUCCEEDED, state.succeeded_at or now
+        run = state.succeeded and replace(
+            _run(name, state.succeeded), state=done, ended_at=ended_at
         )
-        workload = replace(workload, bounds=CpuBounds(highest=tally.fitted, why_highest=why))
-    if tally.done > status.iterations_done:
-        ended_at, attempt = tally.succeeded_at or now, tally.succeeded
-        runs = (
-            (replace(_run(tally, attempt), state=RunState.SUCCEEDED, ended_at=ended_at),)
-            if attempt
-            else ()
-        )
-        return replace(
-            workload, state=RunState.SUCCEEDED, succeeded=1, ended_at=ended_at, runs=runs
-        )
-    if status.stopped_at:
-        message = f"The deadline passed and onMiss is Stop, so the run of {tally.name} was killed"
-        return replace(
-            workload, state=RunState.STOPPED, ended_at=status.stopped_at, message=message
-        )
-    if tally.failures_in_a_row > spec.max_failures:
-        message = f"{tally.failures_in_a_row} runs of {tally.name} failed in a row"
+        runs = (run,) if run else ()
+        return replace(workload, state=done, succeeded=1, ended_at=ended_at, runs=runs)
+    if stopped_at := status.stopped_at:
+        message = f"The deadline passed and spec.onMiss is Stop, so the run of {name} was killed"
+        return replace(workload, state=RunState.STOPPED, ended_at=stopped_at, message=message)
+    if state.failures_in_a_row > spec.max_failures:
+        message = f"{state.failures_in_a_row} runs of {name} failed in a row"
         return replace(workload, state=RunState.FAILED, ended_at=now, message=message)
-    if attempt := tally.attempt:
-        run = _run(tally, attempt)
-        if found.activity == "queued" and run.state is RunState.WAITING:
-            run = _queued(run, job.spec.cpu.max, now - tally.resized_at, patience, now)
+    if attempt := state.attempt:
+        run, no_offer = _run(name, attempt), "it is queued, and Chronos has no offer that fits it"
+        is_queued = found.activity == "queued" and run.state is RunState.WAITING
+        # Chronos reads `cpus` at the launch, so a run that waits for an offer can still shrink.
+        if is_queued and now - run.created_at >= queue_timeout:
+            run = replace(run, waiting_for=no_offer, locked=run.requested <= job.spec.cpu.max)
+            if now - state.resized_at >= queue_timeout:
+                obstacle = model.Obstacle(RiskReason.POD_PENDING, no_offer)
+                run = replace(run, locked=False, obstacle=obstacle)
         return replace(workload, runs=() if attempt.has_vanished else (run,))
     if job.spec.mode is Mode.RECOMMEND and spec.definition is None:
         # Starting a run of somebody else's job would be a change.
@@ -294,22 +255,10 @@ def workload_of(
     return replace(workload, state=RunState.ABSENT, stall=why_not_startable(found))
 
 
-def _queued(run: Run, most: float, since_resize: float, patience: float, now: float) -> Run:
-    """Chronos reads `cpus` at the launch, so a run that waits for an offer can still shrink."""
-    if now - run.created_at < patience:
-        return run
-    no_offer = "it is queued, and Chronos has no offer that fits it"
-    if since_resize < patience:
-        return replace(run, waiting_for=no_offer, locked=run.requested <= most)
-    return replace(
-        run, waiting_for=no_offer, locked=False, obstacle=Obstacle(RiskReason.POD_PENDING, no_offer)
-    )
-
-
-def _run(tally: ChronosRunState, attempt: Attempt) -> Run:
+def _run(name: str, attempt: Attempt) -> Run:
     return Run(
-        id=f"{tally.name}/{attempt.number}",
-        name=tally.name,
+        id=f"{name}/{attempt.number}",
+        name=name,
         state=RunState.RUNNING if attempt.started_at else RunState.WAITING,
         created_at=int(attempt.asked_at),
         placed_at=attempt.started_at,

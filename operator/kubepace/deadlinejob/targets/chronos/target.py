@@ -1,12 +1,15 @@
-"""MERGED: Observes and steers Chronos jobs.
+"""The target for Chronos jobs. It starts their runs in turn, and sets `cpus` between them.
 
-Changes a Chronos job. Each change is made from a fresh look, since Chronos has no versions.
+Chronos takes only whole jobs and has no versions. So a job is read just before each change, and
+stored with its counters and all its other fields. No run is started while one is alive, and a
+start is in the status before it is asked for, so that a lost reply does not start a second.
 """
 
 import asyncio
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
@@ -22,211 +25,102 @@ from kubepace.common.poller import Feed, Poller
 from kubepace.common.state_codec import StateCodec
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.pacing.model import BetweenRuns
+from kubepace.deadlinejob.policy import workload as actions
 from kubepace.deadlinejob.policy.decide import definition_hash
-from kubepace.deadlinejob.policy.workload import (
-    Action,
-    Launch,
-    Obstacle,
-    Release,
-    Resize,
-    RiskReason,
-    RunState,
-    Stop,
-    Workload,
-)
-from kubepace.deadlinejob.targets.chronos.run_state import (
-    ChronosRunState,
-    Timeouts,
-    why_not_startable,
-    with_first_observation,
-    with_launch,
-    with_observation,
-    workload_of,
-)
-from kubepace.deadlinejob.targets.mesos import TaskReadings, wait_for_missing
-from kubepace.reconcile.polled_targets import (
-    OUTAGE_SECONDS,
-    OWNER,
-    FrameworkAccess,
-    current_view,
-    last_acted,
-)
+from kubepace.deadlinejob.policy.workload import Action, Obstacle, RiskReason, RunState, Workload
+from kubepace.deadlinejob.targets import mesos
+from kubepace.deadlinejob.targets.chronos import run_state
+from kubepace.deadlinejob.targets.chronos.run_state import ChronosRunState, why_not_startable
+from kubepace.deadlinejob.targets.mesos import OWNER, FrameworkAccess, TaskReadings
+from kubepace.reconcile.polled_targets import OUTAGE_SECONDS, current_view
 
+STATE_CODEC = StateCodec(ChronosRunState)
+DEFAULT_CPUS = 0.1
+# A task reports just before it exits, so its result is looked for this long, at short intervals.
+PROMPT_SECONDS = 10.0
+# A run that is still queued after this many polls is taken to fit no offer.
+QUEUED_POLLS = 12
 # A job with no schedule runs once by itself and never by hand. This one runs only by hand.
 MANUAL_ONLY = "R/2100-01-01T00:00:00Z/P1D"
 # Chronos 3 takes a moment to show a new job.
 VISIBILITY_WAITS = (0.0, 0.3, 0.7)
 
 
-def is_owned(found: ChronosJob, owner: str) -> bool:
-    return found.variable(OWNER) == owner
-
-
-async def launch(
-    chronos: ChronosClient, spec: ChronosSpec, tally: ChronosRunState, owner: str, cpu: float | None
-) -> Obstacle | None:
-    try:
-        prepared = await _prepare(chronos, spec, tally, owner, cpu)
-    except TransientError as error:
-        # Whatever became of storing the job, no start has been asked for.
-        raise NotSentError(str(error)) from error
-    if isinstance(prepared, Obstacle):
-        return prepared
-    # Storing a job whose schedule has no start makes it due at once.
-    if not prepared.is_alive and (await chronos.start(tally.name)).status == 400:
-        raise NotSentError(f"Chronos does not know job {tally.name} yet")
-    return None
-
-
-async def _prepare(
-    chronos: ChronosClient, spec: ChronosSpec, tally: ChronosRunState, owner: str, cpu: float | None
-) -> ChronosJob | Obstacle:
-    listing = await chronos.listing()
-    found = listing.find(tally.name)
-    if found is None and spec.definition is not None and tally.written_cpu is None:
-        body = _new_job(spec.definition, tally.name, owner)
-    elif found is None or not _is_as_seen(found, tally) or found.is_alive:
-        raise TransientError(f"job {tally.name} has changed since it was last seen")
-    elif cpu in (None, found.cpus):
-        return found
-    else:
-        body = listing.whole[tally.name]
-    reply = await chronos.store(body | ({"cpus": cpu} if cpu else {}))
-    if reply.status == 400:
-        return Obstacle("JobRefused", f"Chronos refuses job {tally.name}: {reply.message}")
-    for wait in VISIBILITY_WAITS:
-        await asyncio.sleep(wait)
-        stored = (await chronos.listing()).find(tally.name)
-        if stored and cpu in (None, stored.cpus) and not why_not_startable(stored):
-            return stored
-    raise TransientError(f"Chronos does not show job {tally.name} as it was stored")
-
-
-def _is_as_seen(found: ChronosJob, tally: ChronosRunState) -> bool:
-    counted = (found.success_count, found.error_count) == (tally.success_count, tally.error_count)
-    return counted and tally.written_cpu is not None and not why_not_startable(found)
-
-
-def _new_job(definition: Json, name: str, owner: str) -> Json:
-    variables = [*(definition.get("environmentVariables") or ()), {"name": OWNER, "value": owner}]
-    fresh = {"successCount": 0, "errorCount": 0, "lastSuccess": "", "lastError": ""}
-    return (
-        {"schedule": MANUAL_ONLY}
-        | definition
-        | fresh
-        | {"name": name, "environmentVariables": variables}
-    )
-
-
-async def resize_queued(chronos: ChronosClient, name: str, cpu: float) -> Obstacle | None:
-    listing = await chronos.listing()
-    found = listing.find(name)
-    if found is None or found.activity != "queued":
-        raise NotSentError(f"job {name} is no longer queued")
-    reply = await chronos.store(listing.whole[name] | {"cpus": cpu})
-    return Obstacle(RiskReason.RESIZE_REFUSED, reply.message) if reply.status == 400 else None
-
-
-async def stop(chronos: ChronosClient, name: str) -> None:
-    listing = await chronos.listing()
-    # A kill does not reach a run that is still queued, but a disabled job is never launched.
-    if (found := listing.find(name)) and found.activity == "queued":
-        await chronos.store(listing.whole[name] | {"disabled": True})
-    await chronos.kill(name)
-
-
-async def release(
-    chronos: ChronosClient, spec: ChronosSpec, name: str, owner: str, *, abandoned: bool
-) -> None:
-    listing = await chronos.listing()
-    found = listing.find(name)
-    if found is None or (spec.definition is not None and not is_owned(found, owner)):
-        return
-    if spec.on_finish == "Delete" or (abandoned and spec.definition is not None):
-        await chronos.delete(name)
-    elif spec.on_finish == "Disable" and not found.disabled:
-        reply = await chronos.store(listing.whole[name] | {"disabled": True})
-        if reply.status == 400:
-            raise TransientError(f"Chronos refuses to disable job {name}: {reply.message}")
-
-
-STATE_CODEC = StateCodec(ChronosRunState)
-# A task reports just before it exits, so its result is looked for this long, at short intervals.
-PROMPT_SECONDS = 10.0
-DEFAULT_CPUS = 0.1
-# A run that is still queued after this many polls is taken to fit no offer.
-QUEUED_POLLS = 12
-
-
 class ChronosTarget:
+    """The `Target` for `spec.chronos`. One poll of a server serves all the jobs on it."""
+
     def __init__(self, access: FrameworkAccess, poller: Poller, readings: TaskReadings) -> None:
         self._access, self._poller, self._readings = access, poller, readings
-        self._clients: dict[str, ChronosClient] = {}
+        self._client = cache(ChronosClient)
         self._unreadable_since: dict[str, float] = {}
 
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
-        spec = _spec(job)
-        server, name = self._access.grant(job, spec)
-        await self._access.require_no_rival(job)
-        tally, report = replace(STATE_CODEC.load(job.status.target), name=name), _report(job)
-        chronos = self._client(server)
+        spec, server, state = self._load(job)
+        await self._access.require_no_conflict(job)
+        chronos, period, report = self._client(server), server.settings.period, _report(job)
         feed: Feed[JobListing] = self._poller.follow(
-            subscriber, chronos, lambda _: chronos.listing(), server.settings.period
+            subscriber, chronos, lambda _: chronos.listing(), period
         )
-        if report and tally.attempt and tally.attempt.asked_at <= report[1] > now - PROMPT_SECONDS:
+        if report and state.attempt and state.attempt.asked_at <= report[1] > now - PROMPT_SECONDS:
             feed.poll_soon()
-        listing, seen_at = current_view(feed, now, newer_than=last_acted(job))
-        found = self._find(listing, name, job.metadata.uid, now)
-        if found is None:
-            tally, workload = _without_job(spec, tally, seen_at)
+        listing, seen_at = current_view(feed, now, newer_than=mesos.last_acted(job))
+        if (found := self._find(listing, state.name, job.metadata.uid, now)) is None:
+            state, workload = _without_job(spec, state, seen_at)
         else:
-            tally = _updated(job, spec, tally, found, server, seen_at, report, now)
-            workload = workload_of(
-                job, spec, found, tally, QUEUED_POLLS * server.settings.period, now
+            timeouts = run_state.Timeouts(
+                between_polls=3 * period,
+                for_a_start=server.settings.timeout + 2 * period,
+                for_a_retry=server.settings.retry_delay,
             )
-            workload = self._with_readings(job, spec, subscriber, workload, tally)
-        is_ours = spec.definition is not None
-        has_an_end = (
-            spec.on_finish != "Keep" and job.spec.mode is Mode.ENFORCE and tally.written_cpu
-        )
+            state = _taken_over(job, spec, state, found)
+            state = run_state.with_launch(state, job.status.launched_at, now)
+            state = run_state.with_observation(state, found, seen_at, timeouts, report)
+            workload = run_state.workload_of(job, spec, found, state, QUEUED_POLLS * period, now)
+            workload = self._with_readings(job, spec, subscriber, workload, state)
+        acts_at_end = spec.on_finish != "Keep" and job.spec.mode is Mode.ENFORCE
+        needs_undo = spec.definition is not None or (acts_at_end and state.original_cpu)
+        stall = workload.stall or self._access.why_renamed(spec, state.name)
         return replace(
             workload,
-            notes=STATE_CODEC.dump(tally) if tally.written_cpu else None,
-            to_undo=WorkloadRef(name=name, uid=job.metadata.uid) if is_ours or has_an_end else None,
-            resizing=_resizing(job, spec, tally),
-            wrap_up=server.settings.period,
-            stall=workload.stall
-            or self._access.renaming(spec, name)
-            or self._readings.mistake(job, spec),
+            notes=STATE_CODEC.dump(state) if state.original_cpu else None,
+            to_undo=WorkloadRef(name=state.name, uid=job.metadata.uid) if needs_undo else None,
+            resizing=BetweenRuns(
+                window_start=job.metadata.creation_timestamp,
+                original_cpu=state.original_cpu or _defined_cpus(spec),
+                declared_seconds=spec.duration or None,
+                timings=state.timings,
+            ),
+            wrap_up=period,
+            stall=stall or self._readings.connection_error(job, spec),
         )
 
     async def perform(self, job: DeadlineJob, action: Action, now: float) -> Obstacle | None:
-        spec, owner = _spec(job), job.metadata.uid
-        server, name = self._access.grant(job, spec)
-        chronos = self._client(server)
-        async with self._access.turn(server):
+        spec, server, state = self._load(job)
+        chronos, owner = self._client(server), job.metadata.uid
+        async with self._access.limit.take(server):
             match action:
-                case Launch():
-                    tally = replace(STATE_CODEC.load(job.status.target), name=name)
-                    return await launch(chronos, spec, tally, owner, action.cpu)
-                case Resize():
-                    return await resize_queued(chronos, name, action.cpu)
-                case Stop():
-                    await stop(chronos, name)
-                case Release():
-                    await release(chronos, spec, name, owner, abandoned=action.abandoned)
+                case actions.Launch():
+                    return await _launch(chronos, spec, state, owner, action.cpu)
+                case actions.Resize():
+                    return await _resize_queued(chronos, state.name, action.cpu)
+                case actions.Stop():
+                    await _stop(chronos, state.name)
+                case actions.Release():
+                    await _release(chronos, spec, state.name, owner, action.abandoned)
         return None
 
-    def _find(self, listing: JobListing, name: str, asker: str, now: float) -> ChronosJob | None:
-        since = self._unreadable_since.pop(asker, now)
+    def _load(self, job: DeadlineJob) -> tuple[ChronosSpec, Server, ChronosRunState]:
+        assert job.spec.chronos is not None
+        server, name = self._access.grant(job, job.spec.chronos)
+        return job.spec.chronos, server, replace(STATE_CODEC.load(job.status.target), name=name)
+
+    def _find(self, listing: JobListing, name: str, uid: str, now: float) -> ChronosJob | None:
+        since = self._unreadable_since.pop(uid, now)
         try:
             return listing.find(name)
         except TransientError as error:
-            self._unreadable_since[asker] = since
+            self._unreadable_since[uid] = since
             raise UnobservedError(str(error) if now - since > OUTAGE_SECONDS else None) from None
-
-    def _client(self, server: Server) -> ChronosClient:
-        return self._clients.setdefault(server.name, ChronosClient(server))
 
     def _with_readings(
         self,
@@ -234,7 +128,7 @@ class ChronosTarget:
         spec: ChronosSpec,
         subscriber: Subscriber,
         workload: Workload,
-        tally: ChronosRunState,
+        state: ChronosRunState,
     ) -> Workload:
         if not workload.runs or (run := workload.runs[0]).state is not RunState.RUNNING:
             return workload
@@ -244,83 +138,57 @@ class ChronosTarget:
             subscriber,
             since=run.created_at,
             agent=None,
-            is_ours=lambda task: task.startswith("ct:") and task.split(":")[3:4] == [tally.name],
-            bank=tally.bank,
+            is_ours=lambda task: task.startswith("ct:") and task.split(":")[3:4] == [state.name],
+            cpu_by_task=state.cpu_by_task,
         )
-        readings = self._readings.progress.add_to(
-            readings, job, subscriber, run.created_at, {"job": tally.name}
-        )
+        names = {"job": state.name}
+        readings = self._readings.progress.add_to(readings, job, subscriber, run.created_at, names)
         # Sizes follow from wall time, so readings are only for the record and are never missed.
         readings = replace(readings, is_waiting=False, usage_error=None, stale_after=math.inf)
         return replace(workload, runs=(replace(run, readings=readings),))
 
 
-def _spec(job: DeadlineJob) -> ChronosSpec:
-    assert job.spec.chronos is not None
-    return job.spec.chronos
-
-
-def _report(job: DeadlineJob) -> tuple[float, float] | None:
+def _report(job: DeadlineJob) -> run_state.Report:
+    text = job.metadata.annotations.get(LAST_RUN_ANNOTATION, "")
     with suppress(ValueError):
-        start, end = map(
-            parse_time, job.metadata.annotations.get(LAST_RUN_ANNOTATION, "").split("/")
-        )
+        start, end = map(parse_time, text.split("/"))
         return (start, end) if start <= end else None
     return None
 
 
-def _updated(
-    job: DeadlineJob,
-    spec: ChronosSpec,
-    tally: ChronosRunState,
-    found: ChronosJob,
-    server: Server,
-    seen_at: float,
-    report: tuple[float, float] | None,
-    now: float,
+def _taken_over(
+    job: DeadlineJob, spec: ChronosSpec, state: ChronosRunState, found: ChronosJob
 ) -> ChronosRunState:
-    is_ours = spec.definition is not None
-    if is_ours and not is_owned(found, job.metadata.uid):
-        message = f"Chronos has a job {found.name} already. To steer it, give no definition"
+    """Check that a defined job is this DeadlineJob's, and fill the state when it is first seen."""
+    if spec.definition is not None and found.variable(OWNER) != job.metadata.uid:
+        message = f"Chronos has a job {found.name} already. To pace that one, give no definition"
         raise TerminalError("NameTaken", message)
-    if tally.written_cpu is None:
-        tally = with_first_observation(
-            tally, found, count_earlier=is_ours or spec.count_earlier_runs
-        )
-        if spec.definition is not None:
-            written = definition_hash(spec.definition)
-            tally = replace(tally, written_cpu=_defined_cpus(spec), spec_hash=written)
-    settings = server.settings
-    waits = Timeouts(
-        between_views=3 * settings.period,
-        for_a_start=settings.timeout + 2 * settings.period,
-        for_a_retry=settings.retry_delay,
-    )
-    return with_observation(
-        with_launch(tally, job.status.launched_at, now), found, seen_at, waits, report
-    )
+    if state.original_cpu is not None:
+        return state
+    if spec.definition is None:
+        return run_state.with_first_observation(state, found, count_earlier=spec.count_earlier_runs)
+    state = run_state.with_first_observation(state, found, count_earlier=True)
+    spec_hash = definition_hash(spec.definition)
+    return replace(state, original_cpu=_defined_cpus(spec), spec_hash=spec_hash)
 
 
 def _without_job(
-    spec: ChronosSpec, tally: ChronosRunState, seen_at: float
+    spec: ChronosSpec, state: ChronosRunState, seen_at: float
 ) -> tuple[ChronosRunState, Workload]:
-    missing = Reason("JobNotFound", f"Chronos has no job {tally.name}")
-    if tally.written_cpu is None:
-        return tally, Workload(
-            state=RunState.ABSENT,
-            stall=_why_not_creatable(spec) if spec.definition is not None else missing,
-        )
-    since, workload = wait_for_missing(
-        tally.missing_since,
+    missing = Reason("JobNotFound", f"Chronos has no job {state.name}")
+    if state.original_cpu is None:
+        stall = missing if spec.definition is None else _why_not_creatable(spec.definition)
+        return state, Workload(state=RunState.ABSENT, stall=stall)
+    since, workload = mesos.wait_for_missing(
+        state.missing_since,
         seen_at,
         meanwhile=Workload(state=RunState.ABSENT, stall=missing),
-        why_lost=f"Job {tally.name} was deleted from Chronos. It is not created again",
+        why_lost=f"Job {state.name} was deleted from Chronos. It is not created again",
     )
-    return replace(tally, missing_since=since), workload
+    return replace(state, missing_since=since), workload
 
 
-def _why_not_creatable(spec: ChronosSpec) -> Reason | None:
-    definition = spec.definition or {}
+def _why_not_creatable(definition: Json) -> Reason | None:
     if definition.get("parents"):
         return Reason("DependentJob", "spec.chronos.definition.parents: such a job cannot be paced")
     if not isinstance(definition.get("environmentVariables") or [], list):
@@ -335,10 +203,83 @@ def _defined_cpus(spec: ChronosSpec) -> float:
     return DEFAULT_CPUS
 
 
-def _resizing(job: DeadlineJob, spec: ChronosSpec, tally: ChronosRunState) -> BetweenRuns:
-    return BetweenRuns(
-        window_start=job.metadata.creation_timestamp,
-        original_cpu=tally.written_cpu or _defined_cpus(spec),
-        declared_seconds=spec.duration or None,
-        timings=tally.timings,
-    )
+async def _launch(
+    chronos: ChronosClient, spec: ChronosSpec, state: ChronosRunState, owner: str, cpu: float | None
+) -> Obstacle | None:
+    try:
+        stored = await _store_for_launch(chronos, spec, state, owner, cpu)
+    except TransientError as error:
+        # Whatever became of storing the job, no start has been asked for.
+        raise NotSentError(str(error)) from error
+    if isinstance(stored, Obstacle):
+        return stored
+    # Storing a job whose schedule has no start makes it due at once.
+    if not stored.is_alive and (await chronos.start(state.name)).status == 400:
+        raise NotSentError(f"Chronos does not know job {state.name} yet")
+    return None
+
+
+async def _store_for_launch(
+    chronos: ChronosClient, spec: ChronosSpec, state: ChronosRunState, owner: str, cpu: float | None
+) -> ChronosJob | Obstacle:
+    name, listing = state.name, await chronos.listing()
+    found = listing.find(name)
+    if found is None and spec.definition is not None and state.original_cpu is None:
+        body = _new_job(spec.definition, name, owner)
+    elif found is None or not _is_as_seen(found, state) or found.is_alive:
+        raise TransientError(f"job {name} has changed since it was last seen")
+    elif cpu in (None, found.cpus):
+        return found
+    else:
+        body = listing.whole[name]
+    reply = await chronos.store(body | ({"cpus": cpu} if cpu else {}))
+    if reply.status == 400:
+        return Obstacle("JobRefused", f"Chronos refuses job {name}: {reply.message}")
+    for wait in VISIBILITY_WAITS:
+        await asyncio.sleep(wait)
+        stored = (await chronos.listing()).find(name)
+        if stored and cpu in (None, stored.cpus) and not why_not_startable(stored):
+            return stored
+    raise TransientError(f"Chronos does not show job {name} as it was stored")
+
+
+def _is_as_seen(found: ChronosJob, state: ChronosRunState) -> bool:
+    counted = (found.success_count, found.error_count) == (state.success_count, state.error_count)
+    return counted and state.original_cpu is not None and not why_not_startable(found)
+
+
+def _new_job(definition: Json, name: str, owner: str) -> Json:
+    variables = [*(definition.get("environmentVariables") or ()), {"name": OWNER, "value": owner}]
+    unrun = {"successCount": 0, "errorCount": 0, "lastSuccess": "", "lastError": ""}
+    identity = {"name": name, "environmentVariables": variables}
+    return {"schedule": MANUAL_ONLY} | definition | unrun | identity
+
+
+async def _resize_queued(chronos: ChronosClient, name: str, cpu: float) -> Obstacle | None:
+    listing = await chronos.listing()
+    if (found := listing.find(name)) is None or found.activity != "queued":
+        raise NotSentError(f"job {name} is no longer queued")
+    reply = await chronos.store(listing.whole[name] | {"cpus": cpu})
+    return Obstacle(RiskReason.RESIZE_REFUSED, reply.message) if reply.status == 400 else None
+
+
+async def _stop(chronos: ChronosClient, name: str) -> None:
+    listing = await chronos.listing()
+    # A kill does not reach a run that is still queued, but a disabled job is never launched.
+    if (found := listing.find(name)) and found.activity == "queued":
+        await chronos.store(listing.whole[name] | {"disabled": True})
+    await chronos.kill(name)
+
+
+async def _release(
+    chronos: ChronosClient, spec: ChronosSpec, name: str, owner: str, is_abandoned: bool
+) -> None:
+    listing, is_defined = await chronos.listing(), spec.definition is not None
+    if (found := listing.find(name)) is None or (is_defined and found.variable(OWNER) != owner):
+        return
+    if spec.on_finish == "Delete" or (is_abandoned and is_defined):
+        await chronos.delete(name)
+    elif spec.on_finish == "Disable" and not found.disabled:
+        reply = await chronos.store(listing.whole[name] | {"disabled": True})
+        if reply.status == 400:
+            raise TransientError(f"Chronos refuses to disable job {name}: {reply.message}")

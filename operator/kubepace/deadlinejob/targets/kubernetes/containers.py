@@ -1,81 +1,99 @@
-"""The sizes that a job is compared with: its CPU as written, and its pods' memory."""
+"""Readers for the containers of a pod or a pod template: which one is paced, and its size."""
 
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import Size
-from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION, WRITTEN_CPU_ANNOTATION
-from kubepace.api.units import millicores, parse_amount
-from kubepace.deadlinejob.policy.original_size import original_sizes
+from kubepace.api.names import WRITTEN_CPU_ANNOTATION
+from kubepace.api.pod_resources import is_sidecar
+from kubepace.api.units import millicores, parse_time
+from kubepace.common.errors import TerminalError
+
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+# Airflow runs its task in `base`, and Argo Workflows in `main`.
+_CUSTOMARY_NAMES = ("base", "main")
+_OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
+
+
+def metadata_of(item: Json, part: str) -> Json:
+    """Return the `labels` or `annotations` of an object, or of a template without metadata."""
+    return (item.get("metadata") or {}).get(part) or {}
+
+
+def container_named(name: str | None, pod: Json) -> Json:
+    """Return the container of that name. With no name, return the default or else the first."""
+    containers: dict[str, Json] = {each["name"]: each for each in pod["spec"]["containers"]}
+    if name and name not in containers:
+        message = f"spec.container: the pod has no container {name!r}"
+        raise TerminalError("ContainerNotFound", f"{message}, only {', '.join(containers)}")
+    name = name or metadata_of(pod, "annotations").get(DEFAULT_CONTAINER)
+    return containers.get(name or "") or pod["spec"]["containers"][0]
+
+
+def main_container(pod: Json) -> str:
+    """Name the container that does a bare pod's work, by the customs of workflow engines.
+
+    Of Tekton's steps it is the one with the largest request, so ask before the pod is resized.
+    """
+    containers = {each["name"]: each for each in pod["spec"]["containers"]}
+    for name in (metadata_of(pod, "annotations").get(DEFAULT_CONTAINER), *_CUSTOMARY_NAMES):
+        if name in containers:
+            return str(name)
+    # The last of equal steps is chosen, since the first ones mostly fetch its input.
+    candidates = tekton_steps(pod)[::-1] or list(containers)[:1]
+    return max(candidates, key=lambda name: cpu_of(containers[name], "requests"))
+
+
+def tekton_steps(pod: Json) -> list[str]:
+    """Name a pod's Tekton steps. All start at once, and each waits for the one before it."""
+    return [each["name"] for each in pod["spec"]["containers"] if each["name"].startswith("step-")]
+
+
+def sidecars_of(pod_spec: Json) -> list[Json]:
+    return [each for each in pod_spec.get("initContainers") or () if is_sidecar(each)]
+
+
+def plain_init_containers(pod_spec: Json) -> list[Json]:
+    """Return the init containers that must end before the containers start, unlike sidecars."""
+    return [each for each in pod_spec.get("initContainers") or () if not is_sidecar(each)]
+
+
+def cpu_of(container: Json, side: str) -> int:
+    """Return the CPU `requests` or `limits` in millicores. As in Kubernetes, zero means none."""
+    return millicores(((container.get("resources") or {}).get(side) or {}).get("cpu") or 0)
 
 
 def size_of(container: Json) -> Size:
-    """Its present CPU request and limit. A missing request is zero."""
-    resources = container.get("resources") or {}
-    request, limit = (
-        millicores((resources.get(side) or {}).get("cpu") or 0) for side in ("requests", "limits")
-    )
+    request, limit = cpu_of(container, "requests"), cpu_of(container, "limits")
     return Size(cpu=request / 1000, limit=limit / 1000 or None)
 
 
-def written_annotation(container: Json) -> dict[str, str]:
-    """The annotation that records a container's present size as the written one."""
-    size = size_of(container)
-    return {WRITTEN_CPU_ANNOTATION: f"{size.cpu * 1000:.0f}m/{(size.limit or 0) * 1000:.0f}m"}
-
-
-def written_size(annotations: Json) -> Size | None:
-    """The size in that annotation, or None if it is missing or is no possible size."""
-    sides = [
-        each.removesuffix("m") for each in annotations.get(WRITTEN_CPU_ANNOTATION, "").split("/")
-    ]
+def annotated_size(annotations: Json) -> Size | None:
+    """Return the original size from its annotation, unless that is missing or impossible."""
+    text = annotations.get(WRITTEN_CPU_ANNOTATION, "")
+    sides = [each.removesuffix("m") for each in text.split("/")]
     if len(sides) != 2 or not all(side.isdecimal() and len(side) < 12 for side in sides):
         return None
     request, limit = map(int, sides)
     return None if 0 < limit < request else Size(cpu=request / 1000, limit=limit / 1000 or None)
 
 
-def recorded_size(
-    job: DeadlineJob, pod: Json, container: Json, batch_job: Json | None = None
-) -> Size | None:
-    """A container's written size, from the records that a tenant cannot edit on the pod.
-
-    `batch_job` is the pod's Job, if the operator started it.
-    """
-    if batch_job:
-        # A Job's template is immutable, but its own annotations are not.
-        if size := _annotated(batch_job["spec"].get("template") or {}, container):
-            return size
-        if size := _annotated(batch_job, container):
-            return _within_reach(size, container, job.spec.cpu.max)
-    if job.status.target.get("container", container["name"]) != container["name"]:
-        return None
-    return original_sizes(job.status).get(pod["metadata"]["uid"])
+def status_of(pod: Json, container: str) -> Json:
+    statuses = pod["status"].get("containerStatuses") or ()
+    return next((each for each in statuses if each["name"] == container), {})
 
 
-def size_on_pod(pod: Json, container: Json, cpu_max: float) -> Size:
-    """A container's written size as the pod itself tells it: its annotation, or else its spec."""
-    size = _annotated(pod, container)
-    return _within_reach(size, container, cpu_max) if size else size_of(container)
+def time_in(holder: Json, key: str) -> float | None:
+    """Return a time from a status. The epoch, which means that nothing happened, gives None."""
+    return (parse_time(holder[key]) or None) if holder.get(key) else None
 
 
-def _annotated(item: Json, container: Json) -> Size | None:
-    annotations = (item.get("metadata") or {}).get("annotations") or {}
-    is_about_it = annotations.get(RESIZED_CONTAINER_ANNOTATION) in (None, container["name"])
-    return written_size(annotations) if is_about_it else None
-
-
-def _within_reach(claimed: Size, container: Json, cpu_max: float) -> Size:
-    """Cuts a size that a tenant could have edited down to what they could ask for anyway.
-
-    The administrator's ceiling bounds `cpu.max`, and the present size has passed admission.
-    """
-    present = size_of(container)
-    request = max(cpu_max, present.cpu)
-    limit = max(request, present.limit or 0.0)
-    return Size(cpu=min(claimed.cpu, request), limit=claimed.limit and min(claimed.limit, limit))
-
-
-def memory_of(containers: list[Json]) -> float | None:
-    """The bytes that they request together."""
-    requests = ((each.get("resources") or {}).get("requests") or {} for each in containers)
-    return float(sum(parse_amount(each["memory"]) for each in requests if "memory" in each)) or None
+def is_for_windows(pod_spec: Json) -> bool:
+    """Tell whether a pod's `os`, node selector or required node affinity asks for Windows."""
+    selector = pod_spec.get("nodeSelector") or {}
+    affinity = (pod_spec.get("affinity") or {}).get("nodeAffinity") or {}
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}
+    systems = [(pod_spec.get("os") or {}).get("name"), *map(selector.get, _OS_LABELS)]
+    for term in required.get("nodeSelectorTerms") or ():
+        for each in term.get("matchExpressions") or ():
+            if each.get("key") in _OS_LABELS and each.get("operator") == "In":
+                systems += each.get("values") or ()
+    return "windows" in systems or "node.kubernetes.io/windows-build" in selector

@@ -1,8 +1,8 @@
-"""MERGED: The requests and limits that a container may be given without changing its pod's QoS class.
+"""The CPU requests and limits that Kubernetes accepts for a paced container.
 
-A pod's quality-of-service class, which no resize may change.
-
-The kinds of pod that Kubernetes cannot resize in place, or only at a cost to the job.
+A resize may not change a pod's QoS class. So a Guaranteed pod's limit always moves with its
+request, and a limit stays 1m above the request where equality would make a pod Guaranteed.
+A LimitRange outranks `spec.cpu.min` and `spec.cpu.max`.
 """
 
 import math
@@ -11,173 +11,80 @@ from dataclasses import dataclass
 from typing import Self
 
 from kubepace.api.base import Json
+from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import CpuSpec, DeadlineJobSpec, LimitMode
 from kubepace.api.deadlinejob.status import Size
+from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION
 from kubepace.api.resource import Reason
-from kubepace.api.units import format_cpu, millicores, parse_amount
-from kubepace.common.errors import TerminalError
-from kubepace.deadlinejob.policy.main_container import DEFAULT_CONTAINER
+from kubepace.api.units import format_cpu, parse_amount
+from kubepace.deadlinejob.policy.original_size import original_sizes
 from kubepace.deadlinejob.policy.workload import CpuBounds, RiskReason
-from kubepace.deadlinejob.targets.kubernetes.containers import size_of, size_on_pod
-from kubepace.deadlinejob.targets.kubernetes.kueue_vpa import why_left_alone
-from kubepace.deadlinejob.targets.kubernetes.namespace_limits import LimitRanges, as_admitted
-
-
-def qos_class(pod_spec: Json) -> str:
-    """The class that these resources give a pod, once the API server has filled in defaults."""
-    pairs = [(each, resource) for each in _all(pod_spec) for resource in ("cpu", "memory")]
-    if not any(any(_amounts(*pair)) for pair in pairs):
-        return "BestEffort"
-    return "Guaranteed" if all(_is_pinned(*pair) for pair in pairs) else "Burstable"
-
-
-def limit_gap(qos: str, paced: str, pod_spec: Json) -> int:
-    """The millicores by which the paced container's limit must exceed its request.
-
-    That is 1 if a limit equal to the request would make a Burstable pod Guaranteed.
-    """
-    only_cpu_differs = all(
-        _is_pinned(each, "memory") and (each["name"] == paced or _is_pinned(each, "cpu"))
-        for each in _all(pod_spec)
-    )
-    return int(qos == "Burstable" and only_cpu_differs)
-
-
-def _all(pod_spec: Json) -> list[Json]:
-    return [*pod_spec["containers"], *(pod_spec.get("initContainers") or ())]
-
-
-def _amounts(container: Json, resource: str) -> tuple[object, object]:
-    resources = container.get("resources") or {}
-    request, limit = (
-        parse_amount((resources.get(side) or {}).get(resource, 0))
-        for side in ("requests", "limits")
-    )
-    return request, limit
-
-
-def _is_pinned(container: Json, resource: str) -> bool:
-    request, limit = _amounts(container, resource)
-    return bool(limit) and request == limit
-
-
-_OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
-_WINDOWS_BUILD = "node.kubernetes.io/windows-build"
-
-
-def why_unresizable(pod_spec: Json, container: Json, qos: str) -> Reason | None:
-    """Why the pod can never be resized. `pod_spec` may be a template's."""
-    if any((pod_spec.get("resources") or {}).values()):
-        message = (
-            "The pod's own spec.resources sets what it reserves, so resizing a container would"
-            " free nothing; set the resources on its containers instead"
-        )
-        return Reason("PodLevelResources", message)
-    if is_for_windows(pod_spec):
-        return Reason("WindowsPod", "A Windows pod cannot be resized in place")
-    if qos == "BestEffort":
-        message = "A BestEffort pod can never be resized; give it a CPU request in its template"
-        return Reason("BestEffortPod", message)
-    for policy in container.get("resizePolicy") or ():
-        if (
-            policy.get("resourceName") == "cpu"
-            and policy.get("restartPolicy") == "RestartContainer"
-        ):
-            message = "A resize would restart the container; set its resizePolicy to NotRequired"
-            return Reason("ResizeWouldRestart", message)
-    return None
-
-
-def is_for_windows(pod_spec: Json) -> bool:
-    """Whether its `os`, its node selector or its required node affinity asks for Windows."""
-    selector = pod_spec.get("nodeSelector") or {}
-    affinity = (pod_spec.get("affinity") or {}).get("nodeAffinity") or {}
-    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}
-    systems = [(pod_spec.get("os") or {}).get("name"), *map(selector.get, _OS_LABELS)]
-    for term in required.get("nodeSelectorTerms") or ():
-        for each in term.get("matchExpressions") or ():
-            if each.get("key") in _OS_LABELS and each.get("operator") == "In":
-                systems += each.get("values") or ()
-    return "windows" in systems or _WINDOWS_BUILD in selector
-
-
-def paced_container(spec: DeadlineJobSpec, pod: Json) -> Json:
-    """`pod` may be a template."""
-    return container_named(spec.container, pod)
-
-
-def container_named(name: str | None, pod: Json) -> Json:
-    containers: dict[str, Json] = {each["name"]: each for each in pod["spec"]["containers"]}
-    if name and name not in containers:
-        message = f"spec.container: the pod has no container {name!r}"
-        raise TerminalError("ContainerNotFound", f"{message}, only {', '.join(containers)}")
-    annotations = (pod.get("metadata") or {}).get("annotations") or {}
-    name = name or annotations.get(DEFAULT_CONTAINER)
-    return containers.get(name or "") or pod["spec"]["containers"][0]
-
-
-def cpu_of(container: Json, side: str) -> int | None:
-    """Its CPU `requests` or `limits` in millicores. Kubernetes takes zero to mean none."""
-    quantity = ((container.get("resources") or {}).get(side) or {}).get("cpu")
-    return (millicores(quantity) or None) if quantity is not None else None
+from kubepace.deadlinejob.targets.kubernetes import containers, kueue_vpa, probes
+from kubepace.deadlinejob.targets.kubernetes.containers import container_named, cpu_of, size_of
+from kubepace.deadlinejob.targets.kubernetes.namespace_limits import LimitRanges
 
 
 @dataclass(frozen=True, slots=True)
 class CpuRules:
-    """Sizes are in millicores, since the classes turn on exact equality."""
+    """The sizes that one container may have, in millicores, since QoS turns on exact equality."""
 
     cpu: CpuSpec
     container: Json
     original: Size
-    """In cores: what the container asked for before anybody paced it."""
+    """What the container asked for before it was paced, in cores."""
     limits: LimitRanges
     qos: str
     gap: int
-    """1 if a limit equal to the request would make a Burstable pod Guaranteed."""
+    """1 if a limit equal to the request would make a Burstable pod Guaranteed, and else 0."""
     limit_is_removable: bool = False
     unresizable: Reason | None = None
     left_alone: Reason | None = None
+    """Why the pod's size is for Kueue or a VerticalPodAutoscaler to set."""
 
     @classmethod
     def for_pod(
-        cls, spec: DeadlineJobSpec, pod: Json, limits: LimitRanges, original: Size | None = None
+        cls, job: DeadlineJob, pod: Json, limits: LimitRanges, batch_job: Json | None = None
     ) -> Self:
-        """Pass `Run.written` where there is one. Without it, the pod's annotation is believed."""
-        container, pod_spec = paced_container(spec, pod), pod["spec"]
-        name, qos = container["name"], pod["status"].get("qosClass") or qos_class(pod_spec)
-        limits = limits.in_pod(pod_spec, name)
+        """Return the rules for one of the job's pods. `batch_job` is the Job that controls it."""
+        container, pod_spec = paced_container(job, pod, batch_job), pod["spec"]
+        name, qos = container["name"], pod["status"].get("qosClass") or _qos_class(pod_spec)
+        limits, cpu = limits.in_pod(pod_spec, name), job.spec.cpu
+        # A failed probe needs its limit back, and under Burst that can rise even on a full node.
+        has_failed = job.status.target.get(probes.FAILED_NOTE)
+        if has_failed and cpu.limit is LimitMode.FOLLOW and qos != "Guaranteed":
+            cpu = cpu.model_copy(update={"limit": LimitMode.BURST})
         return cls(
-            cpu=spec.cpu,
+            cpu=cpu,
             container=container,
-            original=original or size_on_pod(pod, container, spec.cpu.max),
+            original=_original_size(job, pod, container, batch_job),
             limits=limits,
             qos=qos,
-            gap=limit_gap(qos, name, pod_spec),
-            unresizable=why_unresizable(pod_spec, container, qos)
-            or _why_one_way(container, limits),
-            left_alone=why_left_alone(pod, name),
+            gap=_limit_gap(qos, name, pod_spec),
+            unresizable=_why_unresizable(pod_spec, container, qos, limits.highest),
+            left_alone=kueue_vpa.why_left_alone(pod, name),
         )
 
     @classmethod
     def for_template(cls, spec: DeadlineJobSpec, template: Json, limits: LimitRanges) -> Self:
-        pod_spec = as_admitted(template["spec"], limits)
-        container = paced_container(spec, template | {"spec": pod_spec})
+        pod_spec = limits.with_defaults(template["spec"])
+        container = container_named(spec.container, template | {"spec": pod_spec})
         # The request that it is started with makes a template with no resources Burstable.
-        is_bare = qos_class(template["spec"]) == "BestEffort"
-        name, qos = container["name"], "Burstable" if is_bare else qos_class(pod_spec)
+        is_bare = _qos_class(template["spec"]) == "BestEffort"
+        name, qos = container["name"], "Burstable" if is_bare else _qos_class(pod_spec)
         return cls(
             cpu=spec.cpu,
             container=container,
             original=size_of(container),
             limits=limits.in_pod(pod_spec, name),
             qos=qos,
-            gap=limit_gap(qos, name, pod_spec),
+            gap=_limit_gap(qos, name, pod_spec),
             limit_is_removable=not limits.requires_limit,
-            unresizable=why_unresizable(pod_spec, container, qos),
+            unresizable=_why_unresizable(pod_spec, container, qos),
         )
 
     @property
     def mode(self) -> LimitMode:
+        """The mode in force, which the pod's class and original limit may decide."""
         if self.qos == "Guaranteed" and self.cpu.limit is not LimitMode.KEEP:
             return LimitMode.FOLLOW
         if self.cpu.limit not in (None, LimitMode.BURST):
@@ -186,35 +93,25 @@ class CpuRules:
         return LimitMode.BURST if has_limit else LimitMode.NONE
 
     @property
-    def written_limit(self) -> int:
-        """The limit that Burst keeps, as far as a LimitRange still allows it."""
-        return int(min(round((self.original.limit or 0.0) * 1000), self.limits.most))
-
-    @property
-    def limit_follows(self) -> bool:
-        return self.mode is LimitMode.FOLLOW
-
-    @property
-    def limit_is_low(self) -> bool:
-        """The limit was lowered earlier, and Burst would now have it as written."""
-        present = cpu_of(self.container, "limits") or 0
-        return self.mode is LimitMode.BURST and present < self.written_limit
+    def burst_limit(self) -> int:
+        """The limit that Burst keeps: the original one, as far as a LimitRange still allows."""
+        return int(min(round((self.original.limit or 0.0) * 1000), self.limits.highest))
 
     def limit_for(self, request: int, *, frugal: bool = False) -> int | None:
+        """Return the limit for a request. A `frugal` one spares a quota any avoidable raise."""
         present = cpu_of(self.container, "limits")
-        if self.limit_follows:
+        if self.mode is LimitMode.FOLLOW:
             return request + self.gap
         if self.mode is LimitMode.KEEP:
-            return present
+            return present or None
         if self.mode is LimitMode.BURST:
-            # A limit that was lowered earlier stays there while a quota has no room for more.
-            kept = min(self.written_limit, present or 0) if frugal else self.written_limit
+            kept = min(self.burst_limit, present) if frugal else self.burst_limit
             return max(request + self.gap, kept)
-        if present is None or self.limit_is_removable:
+        if not present or self.limit_is_removable:
             return None
-        # A limit that cannot be removed is put out of the way, unless a quota forbids that.
+        # A limit that cannot be removed is raised to `cpu.max`, where it does not throttle.
         wanted = present if frugal else max(present, round(self.cpu.max * 1000) + self.gap)
-        allowed = min(wanted, self.limits.most, self.limits.limit_by_ratio(request))
+        allowed = min(wanted, self.limits.highest, self.limits.limit_by_ratio(request))
         return max(request + self.gap, int(allowed))
 
     def resources(self, cores: float, *, frugal: bool = False) -> dict[str, dict[str, str]]:
@@ -223,51 +120,134 @@ class CpuRules:
         return {side: {"cpu": format_cpu(size / 1000)} for side, size in sides.items() if size}
 
     def bounds(self) -> CpuBounds:
-        """The requests that the API server and the kubelet would accept."""
-        limit = cpu_of(self.container, "limits")
-        if why := self.left_alone or self.unresizable or self._why_limit_cannot_follow():
-            size = (cpu_of(self.container, "requests") or 0) / 1000
-            # Without a limit, it may well get more than it asked for.
-            most = limit / 1000 if limit else math.inf
+        """Return the requests that the API server and the kubelet would accept."""
+        size, why = size_of(self.container), self.left_alone or self.unresizable
+        if not why and self.qos == "Guaranteed" and self.mode is LimitMode.KEEP:
+            message = "A Guaranteed pod cannot be resized while spec.cpu.limit is Keep; use Follow"
+            why = Reason("GuaranteedPodKeepsLimit", message)
+        if why:
             cause = self.left_alone or Reason(RiskReason.LIMIT_TOO_LOW, why.message)
-            return CpuBounds(size, most, cause, why)
-        least = self._least_request() / 1000
-        if limit and self.mode is LimitMode.KEEP:
-            message = f"cpu.limit is Keep, and the container's limit is {format_cpu(limit / 1000)}"
-            return CpuBounds(
-                least, (limit - self.gap) / 1000, Reason(RiskReason.LIMIT_TOO_LOW, message)
-            )
-        if math.isfinite(most := self.limits.most):
-            most = max(most, 1 + self.gap)
-            message = f"a LimitRange allows the container at most {format_cpu(most / 1000)}"
-            return CpuBounds(
-                least, (most - self.gap) / 1000, Reason(RiskReason.LIMIT_TOO_LOW, message)
-            )
-        return CpuBounds(least)
+            # Without a limit, it may well get more than it asked for.
+            return CpuBounds(size.cpu, size.limit or math.inf, cause, why)
+        if size.limit and self.mode is LimitMode.KEEP:
+            highest: float = cpu_of(self.container, "limits")
+            message = "spec.cpu.limit is Keep, and the container's limit is"
+        elif math.isfinite(self.limits.highest):
+            highest = max(self.limits.highest, 1 + self.gap)
+            message = "a LimitRange allows the container at most"
+        else:
+            return CpuBounds(self._lowest_request() / 1000)
+        cause = Reason(RiskReason.LIMIT_TOO_LOW, f"{message} {format_cpu(highest / 1000)}")
+        return CpuBounds(self._lowest_request() / 1000, (highest - self.gap) / 1000, cause)
 
-    def _least_request(self) -> int:
-        """The lowest that a LimitRange allows, given the limit that would go with it."""
-        least = self.limits.least
+    def _lowest_request(self) -> int:
+        """Return the lowest request that a LimitRange allows with the limit that goes with it."""
+        lowest = self.limits.lowest
         if not self.limits.has_ratio:
-            return least
+            return lowest
 
         def is_allowed(request: int) -> bool:
             return (self.limit_for(request) or 0) <= self.limits.limit_by_ratio(request)
 
-        most = max(self.original.limit or self.original.cpu, self.cpu.max)
-        requests = range(least, round(most * 1000))
-        return least + bisect_left(requests, True, key=is_allowed)
-
-    def _why_limit_cannot_follow(self) -> Reason | None:
-        if self.qos == "Guaranteed" and self.mode is LimitMode.KEEP:
-            message = "A Guaranteed pod cannot be resized under cpu.limit Keep; use Follow"
-            return Reason("GuaranteedPodKeepsLimit", message)
-        return None
+        highest = max(self.original.limit or self.original.cpu, self.cpu.max)
+        return lowest + bisect_left(range(lowest, round(highest * 1000)), True, key=is_allowed)
 
 
-def _why_one_way(container: Json, limits: LimitRanges) -> Reason | None:
-    """A LimitRange that is newer than the pod may allow it to shrink, but not to grow back."""
-    if max(cpu_of(container, side) or 0 for side in ("requests", "limits")) <= limits.most:
-        return None
-    message = "The pod is larger than a LimitRange now allows, so it could never grow back"
-    return Reason("AboveLimitRange", message)
+def paced_container(job: DeadlineJob, pod: Json, batch_job: Json | None = None) -> Json:
+    """Choose the container to pace. The Job's template goes first, as it has no injected sidecar.
+
+    The status keeps the first choice, since a resize could change it.
+    """
+    if job.spec.container:
+        return container_named(job.spec.container, pod)
+    status = job.status
+    choices = [status.target.get("container") if status.workload or not batch_job else None]
+    # A status with runs and no container is from a release that went by the pod's own order.
+    if batch_job and not status.runs:
+        choices.append(container_named(None, batch_job["spec"]["template"])["name"])
+    choices.append(containers.metadata_of(pod, "annotations").get(RESIZED_CONTAINER_ANNOTATION))
+    choices.append(containers.main_container(pod) if job.spec.pod_ref else None)
+    names = {each["name"] for each in pod["spec"]["containers"]}
+    return container_named(next((name for name in choices if name in names), None), pod)
+
+
+def _original_size(job: DeadlineJob, pod: Json, container: Json, batch_job: Json | None) -> Size:
+    """Return a container's original size, from the record that a tenant can least easily edit."""
+
+    def annotated(item: Json) -> Size | None:
+        annotations = containers.metadata_of(item, "annotations")
+        is_about_it = annotations.get(RESIZED_CONTAINER_ANNOTATION) in (None, container["name"])
+        return containers.annotated_size(annotations) if is_about_it else None
+
+    claimed, present = None, size_of(container)
+    if batch_job and job.spec.job:
+        # A Job's template is immutable, but its own annotations are not.
+        if size := annotated(batch_job["spec"]["template"]):
+            return size
+        claimed = annotated(batch_job)
+    is_in_status = job.status.target.get("container", container["name"]) == container["name"]
+    stored = original_sizes(job.status).get(pod["metadata"]["uid"]) if is_in_status else None
+    if stored and not claimed:
+        return stored
+    if not (claimed := claimed or annotated(pod)):
+        return present
+    # A size that a tenant could have edited is cut to what they could ask for anyway: the
+    # administrator's ceiling bounds `cpu.max`, and the present size has passed admission.
+    request = max(job.spec.cpu.max, present.cpu)
+    limit = max(request, present.limit or 0.0)
+    return Size(cpu=min(claimed.cpu, request), limit=claimed.limit and min(claimed.limit, limit))
+
+
+def _why_unresizable(
+    pod_spec: Json, container: Json, qos: str, highest: float = math.inf
+) -> Reason | None:
+    """Say why a pod cannot be resized in place, or only at a cost to the job."""
+    if any((pod_spec.get("resources") or {}).values()):
+        message = (
+            "The pod's own spec.resources sets what it reserves, so resizing a container would"
+            " free nothing; set the resources on its containers instead"
+        )
+        return Reason("PodLevelResources", message)
+    if containers.is_for_windows(pod_spec):
+        return Reason("WindowsPod", "A Windows pod cannot be resized in place")
+    if qos == "BestEffort":
+        message = "A BestEffort pod can never be resized; give it a CPU request in its template"
+        return Reason("BestEffortPod", message)
+    for policy in container.get("resizePolicy") or ():
+        if (policy.get("resourceName"), policy.get("restartPolicy")) == ("cpu", "RestartContainer"):
+            message = "A resize would restart the container; set its resizePolicy to NotRequired"
+            return Reason("ResizeWouldRestart", message)
+    if max(cpu_of(container, "requests"), cpu_of(container, "limits")) > highest:
+        message = "The pod is larger than a LimitRange now allows, so it could never grow back"
+        return Reason("AboveLimitRange", message)
+    return None
+
+
+def _qos_class(pod_spec: Json) -> str:
+    """Return the class that these resources give a pod, once its defaults are filled in."""
+    pairs = [(each, name) for each in _all_containers(pod_spec) for name in ("cpu", "memory")]
+    if not any(any(_request_and_limit(*pair)) for pair in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(_is_pinned(*pair) for pair in pairs) else "Burstable"
+
+
+def _limit_gap(qos: str, paced: str, pod_spec: Json) -> int:
+    only_cpu_differs = all(
+        _is_pinned(each, "memory") and (each["name"] == paced or _is_pinned(each, "cpu"))
+        for each in _all_containers(pod_spec)
+    )
+    return int(qos == "Burstable" and only_cpu_differs)
+
+
+def _all_containers(pod_spec: Json) -> list[Json]:
+    return [*pod_spec["containers"], *(pod_spec.get("initContainers") or ())]
+
+
+def _request_and_limit(container: Json, resource: str) -> list[object]:
+    sides = ((container.get("resources") or {}).get(side) for side in ("requests", "limits"))
+    return [parse_amount((side or {}).get(resource, 0)) for side in sides]
+
+
+def _is_pinned(container: Json, resource: str) -> bool:
+    request, limit = _request_and_limit(container, resource)
+    return bool(limit) and request == limit

@@ -1,81 +1,89 @@
-"""Reads the marks of others who have a say in a pod's CPU: Kueue and the VerticalPodAutoscaler."""
+"""The rules for pods whose CPU Kueue or a VerticalPodAutoscaler also manages.
+
+Both are recognised by the labels and annotations that they leave, so neither's API is read.
+"""
 
 import re
 from dataclasses import replace
 
 from kubepace.api.base import Json
 from kubepace.api.resource import Reason
-from kubepace.deadlinejob.policy.workload import RiskReason, Workload
+from kubepace.api.units import format_cpu
+from kubepace.deadlinejob.policy.workload import RiskReason, Run, Workload
+from kubepace.deadlinejob.targets.kubernetes.containers import metadata_of, size_of
 from kubepace.kube.objects import pick
 
 _KUEUE = "kueue.x-k8s.io/"
 _QUEUE, _POD_SET, _MANAGED = (_KUEUE + key for key in ("queue-name", "podset", "managed"))
-_POD_GROUP = _KUEUE + "pod-group-name"
+_POD_GROUP, _MAX_TIME = _KUEUE + "pod-group-name", _KUEUE + "max-exec-time-seconds"
 _VPA_UPDATES, _VPA_OBSERVED = "vpaUpdates", "vpaObservedContainers"
-_PRIORITY, _MAX_TIME = _KUEUE + "priority-class", _KUEUE + "max-exec-time-seconds"
-_MIN_PARALLELISM = _KUEUE + "job-min-parallelism"
-MARKS = frozenset((_QUEUE, _POD_SET, _MANAGED, _POD_GROUP, _MAX_TIME, _VPA_UPDATES, _VPA_OBSERVED))
-
+KEYS = frozenset((_QUEUE, _POD_SET, _MANAGED, _POD_GROUP, _MAX_TIME, _VPA_UPDATES, _VPA_OBSERVED))
+"""The labels and annotations that a watch must keep for this module."""
 # As in "Pod resources updated by NAME: container 0: cpu request, memory request; container 1: ".
 _VPA_ENTRY = re.compile(r"[:;] container (\d+):([^;]*)")
 
 
 def is_under_kueue(item: Json) -> bool:
-    """Of a Job, a template or a pod."""
-    return not _marks(item, "labels").keys().isdisjoint((_QUEUE, _POD_SET, _MANAGED))
+    """Tell whether Kueue manages a Job, a pod template or a pod."""
+    return not metadata_of(item, "labels").keys().isdisjoint((_QUEUE, _POD_SET, _MANAGED))
 
 
 def kueue_labels(template: Json) -> dict[str, str]:
-    """Those of a pod template's labels that Kueue reads only from the Job."""
-    return pick(_marks(template, "labels"), _QUEUE, _PRIORITY, _MAX_TIME)
+    """Return those of a pod template's labels that Kueue reads only from the Job."""
+    return pick(metadata_of(template, "labels"), _QUEUE, _KUEUE + "priority-class", _MAX_TIME)
 
 
 def fields_kueue_sets(job: Json) -> tuple[str, ...]:
-    """The fields of a Job's spec that Kueue would set back, or would not let anybody change."""
+    """Name the fields of a Job's spec that Kueue would set back, or would not let us change."""
     if not is_under_kueue(job):
         return ()
-    is_partly_admitted = _MIN_PARALLELISM in _marks(job, "annotations")
+    is_partly_admitted = _KUEUE + "job-min-parallelism" in metadata_of(job, "annotations")
     return ("suspend", "parallelism") if is_partly_admitted else ("suspend",)
 
 
-def with_kueues_timer(workload: Workload, item: Json, admitted_at: float | None) -> Workload:
-    """Brings the cutoff forward to when Kueue would evict the Job or the pod for good."""
-    text = _marks(item, "labels").get(_MAX_TIME, "")
+def with_kueue_timer(workload: Workload, item: Json, admitted_at: float | None) -> Workload:
+    """Bring `kill_at` forward to when Kueue would evict the Job or the pod for good."""
+    text = metadata_of(item, "labels").get(_MAX_TIME, "")
     seconds = int(text) if text.isdecimal() and len(text) <= 10 else 0
     if not (admitted_at and seconds and is_under_kueue(item)):
         return workload
-    if workload.kill_at and workload.kill_at <= admitted_at + seconds:
+    kill_at = admitted_at + seconds
+    if workload.kill_at and workload.kill_at <= kill_at:
         return workload
-    return replace(
-        workload, kill_at=admitted_at + seconds, kill_timer_name=f"the label {_MAX_TIME}"
-    )
+    return replace(workload, kill_at=kill_at, kill_timer_name=f"the label {_MAX_TIME}")
+
+
+def within_template(run: Run, template: Json, container: str) -> Run:
+    """Cap a run of a Job that the operator started at the size that Kueue has admitted."""
+    sizes = {each["name"]: size_of(each).cpu for each in template["spec"]["containers"]}
+    bounds, admitted = run.bounds, sizes.get(container, 0.0)
+    if bounds.why_fixed or not bounds.lowest <= admitted < bounds.highest:
+        return run
+    why = Reason(RiskReason.KUEUE, f"Kueue has admitted the pod with {format_cpu(admitted)}")
+    return replace(run, bounds=replace(bounds, highest=admitted, why_highest=why))
 
 
 def why_left_alone(pod: Json, container: str) -> Reason | None:
-    labels, annotations = _marks(pod, "labels"), _marks(pod, "annotations")
+    labels, annotations = metadata_of(pod, "labels"), metadata_of(pod, "annotations")
     # Kueue deletes a single pod whose containers differ from those that it admitted.
     if labels.get(_MANAGED) == "true" and _POD_GROUP not in labels | annotations:
         message = "Kueue manages this pod by itself, and would delete it if it were resized"
         return Reason(RiskReason.KUEUE, f"{message}; run it as a Job")
     if _vpa_sets_cpu(pod, container, annotations):
         message = (
-            "A VerticalPodAutoscaler manages the pod's CPU, so it is left alone; set that one's"
-            " updateMode to Off, or its controlledResources to memory"
+            "A VerticalPodAutoscaler manages the pod's CPU, so the pod is not resized; set the"
+            " autoscaler's updateMode to Off, or its controlledResources to memory"
         )
         return Reason(RiskReason.VPA, message)
     return None
 
 
 def _vpa_sets_cpu(pod: Json, container: str, annotations: Json) -> bool:
-    """A VPA in mode Off leaves no mark. Any other says what it has set, once it has advice."""
+    # A VPA in mode Off leaves no annotation. Any other lists what it has set, once it has advice.
     if _VPA_UPDATES not in annotations and _VPA_OBSERVED not in annotations:
         return False
     entries = dict(_VPA_ENTRY.findall(annotations.get(_VPA_UPDATES, "")))
     if not any("request" in entry for entry in entries.values()):
         return True
-    place = [each["name"] for each in pod["spec"]["containers"]].index(container)
-    return "cpu request" in entries.get(str(place), "")
-
-
-def _marks(item: Json, part: str) -> Json:
-    return (item.get("metadata") or {}).get(part) or {}
+    index = [each["name"] for each in pod["spec"]["containers"]].index(container)
+    return "cpu request" in entries.get(str(index), "")

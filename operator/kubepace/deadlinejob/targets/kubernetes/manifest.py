@@ -1,6 +1,7 @@
-"""MERGED: Builds the Job for one iteration of a DeadlineJob.
+"""The manifest of the Job that runs one iteration of a DeadlineJob with `spec.job`.
 
-The parts of a JobSpec that the operator reads before the API server has checked them.
+The CRD takes any JobSpec, so the private models here check the parts that the operator reads
+before the API server has seen them.
 """
 
 import copy
@@ -9,24 +10,30 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StrictInt, ValidationError
 
+from kubepace.api import names
 from kubepace.api.base import API_VERSION, Json, Model
 from kubepace.api.deadlinejob import DEADLINE_JOB, DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.api.names import (
-    NAME_LABEL,
-    RESIZED_CONTAINER_ANNOTATION,
-    SPEC_HASH_ANNOTATION,
-    TTL_ANNOTATION,
-    UID_LABEL,
-    WRITTEN_CPU_ANNOTATION,
-)
 from kubepace.api.units import format_cpu, parse_amount
 from kubepace.common.errors import TerminalError
 from kubepace.deadlinejob.policy.decide import definition_hash
 from kubepace.deadlinejob.progress.log_lines import VISIBLE_PROGRESS_ENV
-from kubepace.deadlinejob.targets.kubernetes.containers import written_annotation
-from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules, paced_container
+from kubepace.deadlinejob.targets.kubernetes.containers import container_named
+from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.kueue_vpa import kueue_labels
+
+# Runtimes size their thread pools once, from the CPU that they see at the start.
+THREAD_COUNT_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+    "PYTHON_CPU_COUNT",
+    "RAYON_NUM_THREADS",
+    "GOMAXPROCS",
+    "DOTNET_PROCESSOR_COUNT",
+)
 
 Count = Annotated[StrictInt, Field(ge=0, lt=2**31)]
 Amounts = dict[str, Annotated[str | float, AfterValidator(parse_amount)]]
@@ -104,7 +111,7 @@ class _Template(Model):
     spec: _PodSpec
 
 
-class JobShape(Model):
+class _JobSpec(Model):
     template: _Template
     parallelism: Count | None = None
     completions: Count | None = None
@@ -112,22 +119,8 @@ class JobShape(Model):
     ttl_seconds_after_finished: Count | None = None
 
 
-# Runtimes size their thread pools once, from the CPU that they see at the start.
-THREAD_COUNT_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "LOKY_MAX_CPU_COUNT",
-    "PYTHON_CPU_COUNT",
-    "RAYON_NUM_THREADS",
-    "GOMAXPROCS",
-    "DOTNET_PROCESSOR_COUNT",
-)
-
-
 def job_name(job: DeadlineJob) -> str:
-    """The same after any restart, so that the API server refuses a second Job."""
+    """Return a name that survives a restart, so that the API server refuses a second Job."""
     stem = job.metadata.name.replace(".", "-")[:40].rstrip("-")
     return f"{stem}-{job.metadata.uid[:8]}-{job.status.iterations_done + 1}"
 
@@ -135,7 +128,7 @@ def job_name(job: DeadlineJob) -> str:
 def validated_job_spec(spec: DeadlineJobSpec) -> Json:
     definition = spec.job or {}
     try:
-        JobShape.model_validate(definition)
+        _JobSpec.model_validate(definition)
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
@@ -144,36 +137,33 @@ def validated_job_spec(spec: DeadlineJobSpec) -> Json:
 
 
 def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None) -> Json:
-    """With no `cpu`, its containers stay exactly as written."""
-    written = validated_job_spec(job.spec)
-    definition, meta = copy.deepcopy(written), job.metadata
-    labels = {NAME_LABEL: meta.name, UID_LABEL: meta.uid}
-    annotations = {SPEC_HASH_ANNOTATION: definition_hash(written)}
+    """Build the Job, with `cpu` for the paced container. None leaves the containers unchanged."""
+    definition, meta = copy.deepcopy(validated_job_spec(job.spec)), job.metadata
+    labels = {names.NAME_LABEL: meta.name, names.UID_LABEL: meta.uid}
+    annotations = {names.SPEC_HASH_ANNOTATION: definition_hash(definition)}
     # The Job must outlive an absent operator, so it gets its TTL once its outcome is recorded.
     if (ttl := definition.pop("ttlSecondsAfterFinished", None)) is not None:
-        annotations[TTL_ANNOTATION] = str(ttl)
+        annotations[names.TTL_ANNOTATION] = str(ttl)
 
     template = definition["template"]
     template_meta = template["metadata"] = template.get("metadata") or {}
     template_meta["labels"] = (template_meta.get("labels") or {}) | labels
     # A template that was copied from a paced pod would bring that pod's record with it.
-    for key in (WRITTEN_CPU_ANNOTATION, RESIZED_CONTAINER_ANNOTATION):
+    for key in (names.WRITTEN_CPU_ANNOTATION, names.RESIZED_CONTAINER_ANNOTATION):
         (template_meta.get("annotations") or {}).pop(key, None)
     if cpu is not None:
-        container = paced_container(job.spec, template)
+        container = container_named(job.spec.container, template)
         _add_environment(container, job.spec)
         if not rules.bounds().why_fixed:
             _set_cpu(container, rules.resources(cpu))
-            record = written_annotation(rules.container)
-            record[RESIZED_CONTAINER_ANNOTATION] = container["name"]
+            request, limit = rules.original.cpu * 1000, (rules.original.limit or 0) * 1000
+            record = {
+                names.WRITTEN_CPU_ANNOTATION: f"{request:.0f}m/{limit:.0f}m",
+                names.RESIZED_CONTAINER_ANNOTATION: container["name"],
+            }
             annotations |= record
             template_meta["annotations"] = (template_meta.get("annotations") or {}) | record
-    owner = {
-        "apiVersion": API_VERSION,
-        "kind": DEADLINE_JOB.name,
-        "name": meta.name,
-        "uid": meta.uid,
-    }
+    kind = {"apiVersion": API_VERSION, "kind": DEADLINE_JOB.name}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -181,10 +171,18 @@ def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None) -> Json:
             "name": job_name(job),
             "labels": kueue_labels(template) | labels,
             "annotations": annotations,
-            "ownerReferences": [owner | {"controller": True}],
+            "ownerReferences": [kind | {"name": meta.name, "uid": meta.uid, "controller": True}],
         },
         "spec": definition,
     }
+
+
+def ttl_patch(job: Json) -> Json | None:
+    """Return the patch that gives a Job the `ttlSecondsAfterFinished` that was held back."""
+    if not (ttl := job["metadata"].get("annotations", {}).get(names.TTL_ANNOTATION)):
+        return None
+    metadata = {"annotations": {names.TTL_ANNOTATION: None}}
+    return {"metadata": metadata, "spec": {"ttlSecondsAfterFinished": int(ttl)}}
 
 
 def _set_cpu(container: Json, sized: dict[str, dict[str, str]]) -> None:
@@ -204,8 +202,8 @@ def _add_environment(container: Json, spec: DeadlineJobSpec) -> None:
             wanted[name] = threads
     if spec.progress and spec.progress.log:
         wanted |= VISIBLE_PROGRESS_ENV
-    written = container.get("env") or []
-    taken = {variable["name"] for variable in written}
+    given = container.get("env") or []
+    taken = {variable["name"] for variable in given}
     # Ours come first, so that the user's can refer to them.
     ours = [{"name": name, "value": value} for name, value in wanted.items() if name not in taken]
-    container["env"] = ours + written
+    container["env"] = ours + given

@@ -1,106 +1,75 @@
-"""MERGED: What a namespace's LimitRanges do to a container, directly and through its pod.
-
-How a whole pod's CPU, which the scheduler and quotas count, follows from one container's.
-"""
+"""A namespace's LimitRanges and ResourceQuotas, as they bear on one container's CPU."""
 
 import math
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from kubepace.api.base import Json
+from kubepace.api.pod_resources import is_sidecar, sum_containers
 from kubepace.api.units import millicores, parse_amount
-from kubepace.deadlinejob.targets.kubernetes.containers import size_of
-from kubepace.deadlinejob.targets.kubernetes.workloads import sidecars_of
+from kubepace.common.subscriptions import Subscriber
+from kubepace.deadlinejob.targets.kubernetes import watches
+from kubepace.deadlinejob.targets.kubernetes.containers import cpu_of
+from kubepace.kube.client import LIMIT_RANGES, KubeClient
+from kubepace.kube.informer import DELETED, Informers
 
 
 @dataclass(frozen=True, slots=True)
-class Others:
-    """The CPU requests, or the limits, of a pod's other containers, in millicores."""
+class OtherContainers:
+    """The CPU requests, or the limits, of all containers but the paced one, in millicores."""
 
     beside: int = 0
-    """The sum of those that run at the same time as the paced one."""
+    """The sum over those that run at the same time as the paced one."""
     init: int = 0
-    """The most at any moment before it starts: an init container and the sidecars before that."""
-
-    def total(self, paced: float) -> float:
-        """The pod's figure, for its whole life, if the paced container has this much."""
-        return max(self.beside + paced, self.init)
-
-    @property
-    def covered(self) -> int:
-        """How much the paced container can have without adding to the pod's figure."""
-        return max(self.init - self.beside, 0)
-
-
-@dataclass(frozen=True, slots=True)
-class RestOfPod:
-    """Everything in a pod but its paced container."""
-
-    requests: Others = Others()
-    limits: Others = Others()
+    """The peak before it starts: the largest init container, with the sidecars before that."""
 
     @classmethod
-    def of(cls, pod_spec: Json, paced: str) -> Self:
-        if len(pod_spec["containers"]) == 1 and not pod_spec.get("initContainers"):
-            return cls()
-        return cls(_others(pod_spec, paced, "cpu"), _others(pod_spec, paced, "limit"))
+    def of(cls, pod_spec: Json, paced: str, side: str) -> Self:
+        others = (cpu_of(each, side) for each in pod_spec["containers"] if each["name"] != paced)
+        inits = ((cpu_of(c, side), is_sidecar(c)) for c in pod_spec.get("initContainers") or ())
+        return cls(*sum_containers(others, inits))
 
-
-def plain_init_containers(pod_spec: Json) -> list[Json]:
-    """Those that must end before the pod's containers start, which sidecars need not."""
-    sidecars = sidecars_of(pod_spec)
-    return [each for each in pod_spec.get("initContainers") or () if each not in sidecars]
-
-
-def _others(pod_spec: Json, paced: str, side: str) -> Others:
-    def amount(container: Json) -> int:
-        return round(1000 * float(getattr(size_of(container), side) or 0))
-
-    plain, sidecars, peak = plain_init_containers(pod_spec), 0, 0
-    for container in pod_spec.get("initContainers") or ():
-        if container in plain:
-            peak = max(peak, sidecars + amount(container))
-        else:
-            sidecars += amount(container)
-    beside = sum(amount(each) for each in pod_spec["containers"] if each["name"] != paced)
-    return Others(sidecars + beside, peak)
+    def total(self, paced: float) -> float:
+        """Return the pod's figure, as the scheduler and quotas count it, for this paced size."""
+        return max(self.beside + paced, self.init)
 
 
 @dataclass(frozen=True, slots=True)
 class CpuRange:
     """The `min`, `max` and `maxLimitRequestRatio` for one type of object, in millicores."""
 
-    least: int = 1
-    most: float = math.inf
+    lowest: int = 1
+    highest: float = math.inf
     ratio: float = math.inf
 
 
 @dataclass(frozen=True, slots=True)
 class LimitRanges:
-    """The bounds on the paced container's CPU, in millicores, and the defaults for all."""
+    """The combined LimitRanges of a namespace. Those of type `Pod` count the other containers."""
 
     container: CpuRange = CpuRange()
     pod: CpuRange = CpuRange()
     default_requests: Json = field(default_factory=dict)
     default_limits: Json = field(default_factory=dict)
-    rest: RestOfPod = RestOfPod()
-    """What else counts towards the bounds on the pod."""
+    other_requests: OtherContainers = OtherContainers()
+    other_limits: OtherContainers = OtherContainers()
 
     def in_pod(self, pod_spec: Json, paced: str) -> Self:
-        return replace(self, rest=RestOfPod.of(pod_spec, paced))
+        requests, limits = (OtherContainers.of(pod_spec, paced, s) for s in ("requests", "limits"))
+        return replace(self, other_requests=requests, other_limits=limits)
 
     @property
-    def least(self) -> int:
-        """The lowest request."""
-        others = self.rest.requests
-        for_pod = 0 if others.total(0) >= self.pod.least else self.pod.least - others.beside
-        return max(self.container.least, for_pod)
+    def lowest(self) -> int:
+        """The lowest request of the paced container."""
+        others = self.other_requests
+        for_pod = 0 if others.total(0) >= self.pod.lowest else self.pod.lowest - others.beside
+        return max(self.container.lowest, for_pod)
 
     @property
-    def most(self) -> float:
-        """The highest request or limit."""
-        others = max(self.rest.limits.beside, self.rest.requests.beside)
-        return min(self.container.most, self.pod.most - others)
+    def highest(self) -> float:
+        """The highest request or limit of the paced container."""
+        others = max(self.other_limits.beside, self.other_requests.beside)
+        return min(self.container.highest, self.pod.highest - others)
 
     @property
     def has_ratio(self) -> bool:
@@ -108,32 +77,49 @@ class LimitRanges:
 
     @property
     def requires_limit(self) -> bool:
-        """A container that is created without a CPU limit would be given one, or be refused."""
-        return "cpu" in self.default_limits or self.has_ratio or math.isfinite(self.most)
+        """Whether a container that is created with no CPU limit would get one, or be refused."""
+        return "cpu" in self.default_limits or self.has_ratio or math.isfinite(self.highest)
 
     def limit_by_ratio(self, request: int) -> float:
-        """The highest limit that the ratios allow with this request. Zero if none is allowed."""
-        for_pod = self.pod.ratio * self.rest.requests.total(request)
-        if for_pod < self.rest.limits.init:
+        """Return the highest limit that the ratios allow with this request, or else zero."""
+        for_pod = self.pod.ratio * self.other_requests.total(request)
+        if for_pod < self.other_limits.init:
             return 0.0
-        return min(request * self.container.ratio, for_pod - self.rest.limits.beside)
+        return min(request * self.container.ratio, for_pod - self.other_limits.beside)
+
+    def with_defaults(self, pod_spec: Json) -> Json:
+        """Return a template's pod spec with the resources that the API server will fill in."""
+
+        def filled(container: Json) -> Json:
+            given = container.get("resources") or {}
+            limits = given.get("limits") or {}
+            requests = self.default_requests | limits | (given.get("requests") or {})
+            resources = {"requests": requests, "limits": self.default_limits | limits}
+            return container | {"resources": resources}
+
+        parts = ("containers", "initContainers")
+        return pod_spec | {part: list(map(filled, pod_spec.get(part) or ())) for part in parts}
+
+
+async def cached_limits(informers: Informers, subscriber: Subscriber, ns: str) -> LimitRanges:
+    found = await informers.read(subscriber, watches.limit_ranges(informers.widest(ns)), ns)
+    return parse_limit_ranges([each for each in found if DELETED not in each])
+
+
+async def fresh_limits(kube: KubeClient, namespace: str) -> LimitRanges:
+    return parse_limit_ranges((await kube.get(LIMIT_RANGES.path(namespace)))["items"])
 
 
 def parse_limit_ranges(limit_ranges: list[Json]) -> LimitRanges:
     items = [item for each in limit_ranges for item in each["spec"].get("limits") or ()]
-    containers, pods = (
-        [item for item in items if item.get("type") == kind] for kind in ("Container", "Pod")
-    )
+    containers = [item for item in items if item.get("type") == "Container"]
+    pods = [item for item in items if item.get("type") == "Pod"]
 
     def defaults(key: str) -> Json:
         return {name: value for item in containers for name, value in item.get(key, {}).items()}
 
-    return LimitRanges(
-        container=_cpu_range(containers),
-        pod=_cpu_range(pods),
-        default_requests=defaults("defaultRequest"),
-        default_limits=defaults("default"),
-    )
+    requests, limits = defaults("defaultRequest"), defaults("default")
+    return LimitRanges(_cpu_range(containers), _cpu_range(pods), requests, limits)
 
 
 def _cpu_range(items: list[Json]) -> CpuRange:
@@ -141,21 +127,42 @@ def _cpu_range(items: list[Json]) -> CpuRange:
         return [item[bound]["cpu"] for item in items if "cpu" in item.get(bound, ())]
 
     return CpuRange(
-        least=max([1, *map(millicores, cpu("min"))]),
-        most=min(map(millicores, cpu("max")), default=math.inf),
+        lowest=max([1, *map(millicores, cpu("min"))]),
+        highest=min(map(millicores, cpu("max")), default=math.inf),
         ratio=float(min(map(parse_amount, cpu("maxLimitRequestRatio")), default=math.inf)),
     )
 
 
-def as_admitted(pod_spec: Json, limits: LimitRanges) -> Json:
-    """A template's pod spec, with the resources that the API server will fill in."""
+def quota_applies(quota: Json, pod_spec: Json) -> bool:
+    """Tell whether a pod with a CPU request is in all the scopes of a ResourceQuota."""
+    spec = quota["spec"]
+    scopes = [{"scopeName": name, "operator": "Exists"} for name in spec.get("scopes") or ()]
+    scopes += (spec.get("scopeSelector") or {}).get("matchExpressions") or ()
+    return all(_is_in_scope(scope, pod_spec) for scope in scopes)
 
-    def filled(container: Json) -> Json:
-        written = container.get("resources") or {}
-        written_limits = written.get("limits") or {}
-        requests = limits.default_requests | written_limits | (written.get("requests") or {})
-        resources = {"requests": requests, "limits": limits.default_limits | written_limits}
-        return container | {"resources": resources}
 
-    parts = ("containers", "initContainers")
-    return pod_spec | {part: list(map(filled, pod_spec.get(part) or ())) for part in parts}
+def _is_in_scope(scope: Json, pod_spec: Json) -> bool:
+    name, operator = str(scope["scopeName"]), str(scope["operator"])
+    priority = pod_spec.get("priorityClassName")
+    match name, operator:
+        case ("Terminating" | "NotTerminating", _):
+            return (pod_spec.get("activeDeadlineSeconds") is None) == (name == "NotTerminating")
+        case ("PriorityClass", "In" | "NotIn"):
+            return (priority in (scope.get("values") or ())) == (operator == "In")
+        case ("PriorityClass", _):
+            return bool(priority) == (operator == "Exists")
+        case ("CrossNamespacePodAffinity", _):
+            terms = _pod_affinity_terms(pod_spec.get("affinity") or {})
+            return any(t.get("namespaces") or t.get("namespaceSelector") is not None for t in terms)
+    # The remaining scopes are BestEffort and those of volume claims.
+    return name == "NotBestEffort"
+
+
+def _pod_affinity_terms(affinity: Json) -> list[Json]:
+    terms: list[Json] = []
+    for kind in ("podAffinity", "podAntiAffinity"):
+        rules = affinity.get(kind) or {}
+        terms += rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
+        preferred = rules.get("preferredDuringSchedulingIgnoredDuringExecution") or ()
+        terms += (each.get("podAffinityTerm") or {} for each in preferred)
+    return terms

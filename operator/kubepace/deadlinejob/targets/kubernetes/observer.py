@@ -1,278 +1,138 @@
-"""MERGED: Observes the Job and the pods of a DeadlineJob.
+"""The observer that finds a DeadlineJob's Job or bare pod, and takes its snapshot."""
 
-Observes the bare pod of a DeadlineJob with `podRef`.
-"""
-
+import math
+import time
 from dataclasses import replace
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.spec import DeadlineJobSpec, LimitMode, PodRef
-from kubepace.api.names import NAME_LABEL, PACED_LABEL, RESIZED_CONTAINER_ANNOTATION, UID_LABEL
+from kubepace.api.deadlinejob.spec import PodRef
+from kubepace.api.names import NAME_LABEL, PACED_LABEL, UID_LABEL
 from kubepace.api.resource import Reason
-from kubepace.api.units import format_cpu
 from kubepace.common.errors import TerminalError
 from kubepace.common.poller import Feed, Poller
 from kubepace.common.subscriptions import Subscriber
-from kubepace.deadlinejob.policy.main_container import main_container
 from kubepace.deadlinejob.policy.original_size import bounds_for_kueue
 from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
-from kubepace.deadlinejob.targets.conflicts import already_steered, require_no_conflict
-from kubepace.deadlinejob.targets.kubernetes import probes, watches
-from kubepace.deadlinejob.targets.kubernetes.bare_pods import (
-    lost_pod,
-    require_bare,
-    workload_of_pod,
-)
-from kubepace.deadlinejob.targets.kubernetes.containers import recorded_size, size_of
-from kubepace.deadlinejob.targets.kubernetes.cpu_rules import (
-    CpuRules,
-    container_named,
-    cpu_of,
-    paced_container,
-)
-from kubepace.deadlinejob.targets.kubernetes.kueue_vpa import is_under_kueue
+from kubepace.deadlinejob.targets.conflicts import conflict_error, require_no_conflict
+from kubepace.deadlinejob.targets.kubernetes import kueue_vpa, safeguards, watches, workloads
+from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.manifest import job_name, validated_job_spec
-from kubepace.deadlinejob.targets.kubernetes.namespace_limits import LimitRanges
+from kubepace.deadlinejob.targets.kubernetes.namespace_limits import cached_limits
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
+from kubepace.deadlinejob.targets.kubernetes.resize import view_of
 from kubepace.deadlinejob.targets.kubernetes.runs import runs_of
-from kubepace.deadlinejob.targets.kubernetes.safeguards import (
-    first_bounds,
-    with_safeguards,
-    within_quotas,
-)
-from kubepace.deadlinejob.targets.kubernetes.surroundings import Surroundings
-from kubepace.deadlinejob.targets.kubernetes.workloads import (
-    lost,
-    shape_of,
-    workload_of,
-    wrap_up_of,
-)
-from kubepace.kube.client import JOBS, PODS, KubeClient
+from kubepace.kube.client import EVENTS, JOBS, PODS, QUOTAS, KubeClient
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
 
-
-def spec_for(job: DeadlineJob, pod: Json, template: Json | None = None) -> DeadlineJobSpec:
-    """The job's spec, with the container to pace in this pod named.
-
-    `template` is that of the pod's Job, which has no injected sidecars. The first choice is kept
-    in the notes, since a resize could change it and a later caller may have no template.
-    """
-    spec = _unthrottled(job, pod)
-    if spec.container:
-        return spec
-    status, annotations = job.status, pod["metadata"].get("annotations") or {}
-    choices = [status.target.get("container") if status.workload or not template else None]
-    # A status with runs and no such note is from a release that went by the pod's own order.
-    if template and not status.runs:
-        choices.append(container_named(None, template)["name"])
-    choices.append(annotations.get(RESIZED_CONTAINER_ANNOTATION))
-    choices.append(main_container(pod) if job.spec.pod_ref else container_named(None, pod)["name"])
-    names = {each["name"] for each in pod["spec"]["containers"]}
-    chosen = next(name for name in choices if name in names)
-    return spec.model_copy(update={"container": chosen})
-
-
-def _unthrottled(job: DeadlineJob, pod: Json) -> DeadlineJobSpec:
-    """After a failed probe, Follow gives way to Burst: a limit can rise even on a full node."""
-    spec, has_failed = job.spec, job.status.target.get(probes.FAILED_NOTE)
-    is_guaranteed = pod["status"].get("qosClass") == "Guaranteed"
-    if spec.cpu.limit is not LimitMode.FOLLOW or not has_failed or is_guaranteed:
-        return spec
-    return spec.model_copy(update={"cpu": spec.cpu.model_copy(update={"limit": LimitMode.BURST})})
-
-
-def rules_for(
-    job: DeadlineJob, pod: Json, limits: LimitRanges, batch_job: Json | None = None
-) -> CpuRules:
-    """The rules for one of the job's pods. `batch_job` is the Job that controls it."""
-    spec = spec_for(job, pod, batch_job["spec"]["template"] if batch_job else None)
-    started_by_us = batch_job if job.spec.job else None
-    written = recorded_size(job, pod, paced_container(spec, pod), started_by_us)
-    return CpuRules.for_pod(spec, pod, limits, written)
-
-
-class PodObserver:
-    def __init__(
-        self,
-        kube: KubeClient,
-        informers: Informers,
-        readings: PodReadings,
-        surroundings: Surroundings,
-    ) -> None:
-        self._kube, self._informers = kube, informers
-        self._readings, self._surroundings = readings, surroundings
-
-    async def observe(
-        self, job: DeadlineJob, ref: PodRef, subscriber: Subscriber, now: float
-    ) -> Workload:
-        workload, namespace = Workload(state=RunState.ABSENT), job.metadata.namespace
-        try:
-            pod = await self._find(job, ref, subscriber)
-            if pod is None:
-                if job.status.workload or ref.uid:
-                    return lost_pod(ref.name, now)
-                message = f"spec.podRef: there is no pod {ref.name} in namespace {namespace}"
-                raise TerminalError("PodNotFound", message)
-            limits = await self._surroundings.limits(namespace, subscriber)
-            rules = rules_for(job, pod, limits)
-            require_bare(pod, rules.container["name"])
-            await require_no_conflict(self._informers, job, pod_uid=pod["metadata"]["uid"])
-            workload = self._with_readings(job, subscriber, pod, rules, now)
-            workload = await with_safeguards(
-                self._informers, subscriber, job, workload, [(pod, rules)], now
-            )
-            if workload.ended_at is None:
-                await self._surroundings.require_resize()
-                self._readings.queried.server_for(job)
-        except TerminalError as mistake:
-            if workload.ref is None and job.status.workload:
-                raise
-            return replace(workload, stall=mistake.why)
-        return workload
-
-    async def _find(self, job: DeadlineJob, ref: PodRef, subscriber: Subscriber) -> Json | None:
-        """A deleted pod is returned in its last state, if a watch saw that."""
-        namespace = job.metadata.namespace
-        uid = job.status.workload.uid if job.status.workload else ref.uid
-
-        def is_ours(pod: Json) -> bool:
-            return bool(pod["metadata"]["uid"] == uid) if uid else DELETED not in pod
-
-        async def watched(source: WatchSpec) -> Json | None:
-            cached = await self._informers.read(subscriber, source, f"{namespace}/{ref.name}")
-            return next(filter(is_ours, cached), None)
-
-        own = watches.named_pod(namespace, ref.name)
-        shared = watches.labelled_pods(self._informers.widest(namespace))
-        seen = await watched(own if job.status.target.get("ownWatch") else shared)
-        if seen and DELETED not in seen:
-            return seen
-        # A cache may be behind, and a pod that loses the label looks deleted to the shared watch.
-        fresh = await self._kube.find(PODS.path(namespace, ref.name))
-        pod = watches.trim_bare_pod(fresh) if fresh and is_ours(fresh) else None
-        if pod is None and uid:
-            return seen
-        if pod and _is_labelled(pod):
-            return pod
-        return await watched(own) or pod
-
-    def _with_readings(
-        self, job: DeadlineJob, subscriber: Subscriber, pod: Json, rules: CpuRules, now: float
-    ) -> Workload:
-        workload, container = workload_of_pod(pod, rules, now), rules.container["name"]
-        *earlier, run = workload.runs
-        if run.state is RunState.RUNNING:
-            readings = self._readings.read(job, subscriber, run, pod, container, run.name)
-            run = replace(run, readings=readings)
-        own_watch = job.status.target.get("ownWatch") or not _is_labelled(pod)
-        notes = {"container": container, "ownWatch": own_watch}
-        return replace(workload, runs=(*earlier, run), notes=notes)
-
-
-def _is_labelled(pod: Json) -> bool:
-    return bool(pod["metadata"].get("labels", {}).get(PACED_LABEL) == "true")
-
-
+DISCOVERY_SECONDS = 30.0
 MISSING_POD_PERIOD = 10.0
 
 
 class WorkloadObserver:
+    """The reader of Jobs and pods. Only the API server is believed when an object is missing."""
+
     def __init__(
         self, kube: KubeClient, informers: Informers, poller: Poller, readings: PodReadings
     ) -> None:
-        self._kube, self._informers, self._poller, self._readings = (
-            kube,
-            informers,
-            poller,
-            readings,
-        )
-        self.surroundings = Surroundings(kube, informers)
-        self._bare_pods = PodObserver(kube, informers, readings, self.surroundings)
+        self._kube, self._informers = kube, informers
+        self._poller, self._readings = poller, readings
+        self._can_resize, self._discovered_at = False, -math.inf
 
-    async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
-        if job.spec.pod_ref:
-            return await self._bare_pods.observe(job, job.spec.pod_ref, subscriber, now)
+    async def observe(
+        self, job: DeadlineJob, subscriber: Subscriber, now: float, ceiling: float | None
+    ) -> Workload:
         workload = Workload(state=RunState.ABSENT)
         try:
-            if ref := job.spec.job_ref:
-                await require_no_conflict(self._informers, job)
-            found = await self._find_job(job, subscriber)
-            if found is None:
-                return await self._observe_absent(job, subscriber, now)
-            if ref and (owner := found["metadata"].get("labels", {}).get(NAME_LABEL)):
-                raise already_steered(owner)
-            pods = await self._pods_of(found, subscriber)
-            workload = workload_of(found, now)
-            if ref:
-                # On another's Job, the operator's own annotations are not the operator's.
-                workload = replace(workload, needs_release=False, original=None)
-            workload = await self._with_runs(job, subscriber, workload, found, pods, now)
+            if ref := job.spec.pod_ref:
+                workload = await self._observe_pod(job, ref, subscriber, now, ceiling)
+            elif found := await self._find_job(job, subscriber):
+                pods = await self._pods_of(found, subscriber)
+                workload = workloads.workload_of_job(found, now)
+                if job.spec.job_ref:
+                    # On the user's own Job, the operator's annotations could have been forged.
+                    workload = replace(workload, needs_release=False, original=None)
+                workload = await self._with_runs(
+                    job, subscriber, workload, found, pods, now, ceiling
+                )
+            else:
+                return await self._observe_absent_job(job, subscriber, now)
             if workload.ended_at is None:
-                await self.surroundings.require_resize()
-                self._readings.queried.server_for(job)
-        except TerminalError as mistake:
+                await self._require_support(job)
+        except TerminalError as error:
+            # Without a snapshot of a Job that has started, there is nothing to decide.
             if workload.ref is None and job.status.workload:
-                # Without a view of a Job that has started, there is nothing to decide.
                 raise
-            return replace(workload, stall=mistake.why)
-        return self._with_missing_pods(job, subscriber, workload)
+            return replace(workload, stall=error.why)
+        return workload if job.spec.pod_ref else self._with_missing_pods(job, subscriber, workload)
+
+    async def _require_support(self, job: DeadlineJob) -> None:
+        """Raise unless the cluster resizes in place, and the job may use its progress source."""
+        if not self._can_resize and time.monotonic() - self._discovered_at > DISCOVERY_SECONDS:
+            served = (await self._kube.get("/api/v1"))["resources"]
+            self._can_resize = any(resource["name"] == "pods/resize" for resource in served)
+            self._discovered_at = time.monotonic()
+        if not self._can_resize:
+            raise TerminalError(
+                "ResizeUnsupported",
+                "This cluster cannot resize pods in place. That needs Kubernetes 1.33 or later,"
+                " with the feature gate InPlacePodVerticalScaling on",
+            )
+        self._readings.queried.server_for(job)
 
     async def _find_job(self, job: DeadlineJob, subscriber: Subscriber) -> Json | None:
         namespace, known, ref = job.metadata.namespace, job.status.workload, job.spec.job_ref
         name = known.name if known else ref.name if ref else job_name(job)
-        source = (
-            watches.jobs(namespace, "")
-            if ref
-            else watches.jobs(self._informers.widest(namespace), UID_LABEL)
-        )
+        watch = watches.jobs(self._informers.widest(namespace), UID_LABEL)
+        if ref:
+            await require_no_conflict(self._informers, job)
+            watch = watches.jobs(namespace, "")
 
-        def is_ours(candidate: Json) -> bool:
+        def is_ours(item: Json) -> bool:
             if known:
-                return bool(candidate["metadata"]["uid"] == known.uid)
-            return (
-                DELETED not in candidate
-                if ref
-                else watches.controller_uid(candidate) == job.metadata.uid
-            )
+                return bool(item["metadata"]["uid"] == known.uid)
+            return DELETED not in item if ref else watches.controller_uid(item) == job.metadata.uid
 
-        cached = await self._informers.read(subscriber, source, f"{namespace}/{name}")
-        if found := next(filter(is_ours, cached), None):
-            return found
-        # A cache may be behind, so only the API server is believed when it says that there is none.
-        fresh = await self._kube.find(JOBS.path(namespace, name))
-        return watches.trim_job(fresh) if fresh and is_ours(fresh) else None
+        cached = await self._informers.read(subscriber, watch, f"{namespace}/{name}")
+        if (found := next(filter(is_ours, cached), None)) is None:
+            fresh = await self._kube.find(JOBS.path(namespace, name))
+            found = watches.trim_job(fresh) if fresh and is_ours(fresh) else None
+        if found and ref and (owner := found["metadata"].get("labels", {}).get(NAME_LABEL)):
+            raise conflict_error(owner)
+        return found
 
-    async def _observe_absent(
+    async def _observe_absent_job(
         self, job: DeadlineJob, subscriber: Subscriber, now: float
     ) -> Workload:
+        """Describe a Job that is gone, or one that is yet to be created."""
         namespace = job.metadata.namespace
         if known := job.status.workload:
-            return lost(known.name, now)
+            message = workloads.JOB_DELETED.format(known.name)
+            return Workload(state=RunState.LOST, ended_at=now, message=message)
         if ref := job.spec.job_ref:
             message = f"spec.jobRef: there is no Job {ref.name} in namespace {namespace}"
             raise TerminalError("JobNotFound", message)
-        await self.surroundings.require_resize()
-        self._readings.queried.server_for(job)
-        definition = validated_job_spec(job.spec)
-        template, shape = definition["template"], shape_of(definition, now)
-        rules = CpuRules.for_template(
-            job.spec, template, await self.surroundings.limits(namespace, subscriber)
+        await self._require_support(job)
+        job_spec = validated_job_spec(job.spec)
+        template, workload = job_spec["template"], workloads.workload_of_spec(job_spec, now)
+        limits = await cached_limits(self._informers, subscriber, namespace)
+        rules = CpuRules.for_template(job.spec, template, limits)
+        pod_spec, pods = template["spec"], min(workload.parallelism, workload.completions)
+        quotas = (await self._kube.get(QUOTAS.path(namespace)))["items"]
+        bounds = safeguards.first_bounds(
+            rules, pod_spec, has_later_pods=workload.completions > pods
         )
-        pods = min(shape.parallelism, shape.completions)
-        quotas = await self.surroundings.quotas(namespace)
-        first = first_bounds(rules, template["spec"], has_later_pods=shape.completions > pods)
-        bounds = within_quotas(first, quotas, template["spec"], rules, pods)
-        if is_under_kueue(template) and (original := cpu_of(rules.container, "requests")):
-            bounds = bounds_for_kueue(bounds, min(original / 1000, job.spec.cpu.max))
-        wrap_up = wrap_up_of(template["spec"])
-        return replace(shape, original=rules.original, bounds=bounds, wrap_up=wrap_up)
+        bounds = safeguards.within_quotas(bounds, quotas, pod_spec, rules, pods)
+        if kueue_vpa.is_under_kueue(template) and rules.original.cpu:
+            bounds = bounds_for_kueue(bounds, min(rules.original.cpu, job.spec.cpu.max))
+        wrap_up = workloads.wrap_up_of(pod_spec)
+        return replace(workload, original=rules.original, bounds=bounds, wrap_up=wrap_up)
 
-    async def _pods_of(self, found: Json, subscriber: Subscriber) -> list[Json]:
-        namespace, selector = found["metadata"]["namespace"], watches.pod_selector(found)
+    async def _pods_of(self, batch_job: Json, subscriber: Subscriber) -> list[Json]:
+        namespace, selector = batch_job["metadata"]["namespace"], watches.pod_selector(batch_job)
         scope = self._informers.widest(namespace) if selector == UID_LABEL else namespace
-        source = watches.pods(scope, selector)
-        pods = await self._informers.read(subscriber, source, found["metadata"]["uid"])
+        watch = watches.pods(scope, selector)
+        pods = await self._informers.read(subscriber, watch, batch_job["metadata"]["uid"])
         # An owner reference can name any UID, but a pod in another namespace is not the Job's.
         return [pod for pod in pods if pod["metadata"]["namespace"] == namespace]
 
@@ -281,52 +141,48 @@ class WorkloadObserver:
         job: DeadlineJob,
         subscriber: Subscriber,
         workload: Workload,
-        found: Json,
+        batch_job: Json,
         pods: list[Json],
         now: float,
+        ceiling: float | None,
     ) -> Workload:
-        limits = await self.surroundings.limits(job.metadata.namespace, subscriber)
-        name = workload.ref.name if workload.ref else ""
-        runs: list[Run] = []
-        paced = [(pod, rules_for(job, pod, limits, found)) for pod in pods]
-        is_queued = workload.is_under_kueue or any(map(is_under_kueue, pods))
-        container = None
+        limits = await cached_limits(self._informers, subscriber, job.metadata.namespace)
+        paced = [(pod, CpuRules.for_pod(job, pod, limits, batch_job)) for pod in pods]
+        noted = paced[-1][1].container["name"] if paced else None
+        is_under_kueue = workload.is_under_kueue or any(map(kueue_vpa.is_under_kueue, pods))
+        name, runs = batch_job["metadata"]["name"], list[Run]()
         for pod, rules in paced:
             container = rules.container["name"]
             *earlier, run = runs_of(pod, rules, now)
-            if is_queued and workload.original:
-                run = _within_template(run, found["spec"]["template"], container)
-            if run.state is RunState.RUNNING:
-                run = replace(
-                    run, readings=self._readings.read(job, subscriber, run, pod, container, name)
-                )
-            runs += [*earlier, run]
-        runs.sort(key=lambda run: (run.created_at, run.name))
-        # The Job counts a pod only some time after its paced container has succeeded.
-        succeeded = max(workload.succeeded, sum(run.state is RunState.SUCCEEDED for run in runs))
-        wrap_up = max((wrap_up_of(pod["spec"]) for pod in pods), default=0.0)
+            if is_under_kueue and workload.original:
+                run = kueue_vpa.within_template(run, batch_job["spec"]["template"], container)
+            run = self._readings.add_to(run, job, subscriber, pod, container, name)
+            runs += [*earlier, replace(run, view=view_of(pod, noted, ceiling))]
         workload = replace(
             workload,
-            runs=tuple(runs),
-            notes={"container": container} if container else {},
-            succeeded=succeeded,
-            wrap_up=wrap_up,
-            is_under_kueue=is_queued,
+            runs=tuple(sorted(runs, key=lambda run: (run.created_at, run.name))),
+            notes={"container": noted} if noted else {},
+            # The Job counts a pod only some time after its paced container has succeeded.
+            succeeded=max(workload.succeeded, sum(run.state is RunState.SUCCEEDED for run in runs)),
+            wrap_up=max((workloads.wrap_up_of(pod["spec"]) for pod in pods), default=0.0),
+            is_under_kueue=is_under_kueue,
         )
-        return await with_safeguards(self._informers, subscriber, job, workload, paced, now)
+        informers = self._informers
+        return await safeguards.with_safeguards(informers, subscriber, job, workload, paced, now)
 
     def _with_missing_pods(
         self, job: DeadlineJob, subscriber: Subscriber, workload: Workload
     ) -> Workload:
+        """Say why a Job has fewer pods than it should, if the API server refuses to create them."""
         wanted = min(workload.parallelism, workload.completions - workload.succeeded)
-        complete = sum(run.active for run in workload.runs) >= wanted
-        if complete or workload.ended_at or workload.obstacle or workload.ref is None:
+        has_all = sum(run.active for run in workload.runs) >= wanted
+        if has_all or workload.ended_at or workload.obstacle or workload.ref is None:
             return workload
         uid, namespace = workload.ref.uid, job.metadata.namespace
         feed: Feed[str] = self._poller.follow(
             subscriber,
             ("no pod", uid),
-            lambda _: self.surroundings.why_no_pod(namespace, uid),
+            lambda _: self._why_no_pod(namespace, uid),
             MISSING_POD_PERIOD,
         )
         if not feed.value:
@@ -337,12 +193,72 @@ class WorkloadObserver:
         obstacle = Obstacle(RiskReason.POD_PENDING, message)
         return replace(workload, obstacle=obstacle, stall=Reason("PodRefused", message))
 
+    async def _why_no_pod(self, namespace: str, job_uid: str) -> str:
+        # The Job controller reports a refused pod only in an Event.
+        selector = {"fieldSelector": f"involvedObject.uid={job_uid}"}
+        events = (await self._kube.get(EVENTS.path(namespace), selector))["items"]
+        attempts = [e for e in events if e.get("reason") in ("FailedCreate", "SuccessfulCreate")]
+        last: Json = max(attempts, key=lambda e: int(e["metadata"]["resourceVersion"]), default={})
+        if last.get("reason") != "FailedCreate":
+            return ""
+        # The name of the pod differs with every attempt, and would only make the status churn.
+        return str(last["message"].partition("is forbidden: ")[2] or last["message"])
 
-def _within_template(run: Run, template: Json, container: str) -> Run:
-    """Kueue admits a Job that the operator started at the size in its template, not as written."""
-    sizes = {each["name"]: size_of(each).cpu for each in template["spec"]["containers"]}
-    bounds, admitted = run.bounds, sizes.get(container, 0.0)
-    if bounds.why_fixed or not bounds.lowest <= admitted < bounds.highest:
-        return run
-    why = Reason(RiskReason.KUEUE, f"Kueue has admitted the pod with {format_cpu(admitted)}")
-    return replace(run, bounds=replace(bounds, highest=admitted, why_highest=why))
+    async def _observe_pod(
+        self,
+        job: DeadlineJob,
+        ref: PodRef,
+        subscriber: Subscriber,
+        now: float,
+        ceiling: float | None,
+    ) -> Workload:
+        informers, namespace = self._informers, job.metadata.namespace
+        if (pod := await self._find_pod(job, ref, subscriber)) is None:
+            if job.status.workload or ref.uid:
+                message = workloads.POD_DELETED.format(ref.name)
+                return Workload(state=RunState.LOST, ended_at=now, message=message)
+            message = f"spec.podRef: there is no pod {ref.name} in namespace {namespace}"
+            raise TerminalError("PodNotFound", message)
+        rules = CpuRules.for_pod(job, pod, await cached_limits(informers, subscriber, namespace))
+        container = rules.container["name"]
+        workloads.require_bare(pod, container)
+        await require_no_conflict(informers, job, pod_uid=pod["metadata"]["uid"])
+        workload = workloads.workload_of_pod(pod, rules, now)
+        *earlier, run = workload.runs
+        run = self._readings.add_to(run, job, subscriber, pod, container, run.name)
+        run = replace(run, view=view_of(pod, container, ceiling))
+        own_watch = job.status.target.get("ownWatch") or not _is_labelled(pod)
+        notes = {"container": container, "ownWatch": own_watch}
+        workload, paced = replace(workload, runs=(*earlier, run), notes=notes), [(pod, rules)]
+        return await safeguards.with_safeguards(informers, subscriber, job, workload, paced, now)
+
+    async def _find_pod(self, job: DeadlineJob, ref: PodRef, subscriber: Subscriber) -> Json | None:
+        """Find a bare pod. A deleted one is returned in its last state, if a watch saw that.
+
+        One watch serves all labelled pods, and any other pod costs a watch of its own.
+        """
+        namespace = job.metadata.namespace
+        uid = job.status.workload.uid if job.status.workload else ref.uid
+
+        def is_ours(pod: Json) -> bool:
+            return bool(pod["metadata"]["uid"] == uid) if uid else DELETED not in pod
+
+        async def cached_in(watch: WatchSpec) -> Json | None:
+            cached = await self._informers.read(subscriber, watch, f"{namespace}/{ref.name}")
+            return next(filter(is_ours, cached), None)
+
+        own = watches.named_pod(namespace, ref.name)
+        shared = watches.labelled_pods(self._informers.widest(namespace))
+        seen = await cached_in(own if job.status.target.get("ownWatch") else shared)
+        if seen and DELETED not in seen:
+            return seen
+        # A cache may be behind, and a pod that loses the label looks deleted to the shared watch.
+        fresh = await self._kube.find(PODS.path(namespace, ref.name))
+        pod = watches.trim_bare_pod(fresh) if fresh and is_ours(fresh) else None
+        if pod is None and uid:
+            return seen
+        return pod if pod and _is_labelled(pod) else await cached_in(own) or pod
+
+
+def _is_labelled(pod: Json) -> bool:
+    return bool(pod["metadata"].get("labels", {}).get(PACED_LABEL) == "true")

@@ -1,4 +1,4 @@
-"""Keeps a small CPU request from failing a container's probes.
+"""The checks that keep a small CPU request from failing a container's probes.
 
 Beside a busy neighbour, a small request starves a probe just as a low limit does. The kubelet
 reports a failed probe only in an Event, so one watch follows those for all pods that have probes.
@@ -12,19 +12,17 @@ from kubepace.api.units import format_duration, parse_time
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.policy.workload import Run
-from kubepace.deadlinejob.targets.kubernetes.runs import status_of
-from kubepace.deadlinejob.targets.kubernetes.workloads import sidecars_of
+from kubepace.deadlinejob.targets.kubernetes.containers import sidecars_of, status_of
 from kubepace.kube.client import EVENTS
 from kubepace.kube.informer import Informers, WatchSpec
 from kubepace.kube.objects import pick
 
 # The Event must reach the operator, and the kubelet must apply the resize, with time to spare.
 REACTION_SECONDS = 15
-
 # Events expire, so the status remembers a failure. All of a job's pods have the same probes.
 FAILED_NOTE = "probeFailed"
 PROBE_FAILED = Reason(
-    "ProbeFailed", "A probe has failed, so this job's pods are not shrunk below their written CPU"
+    "ProbeFailed", "A probe has failed, so this job's pods are not shrunk below their original CPU"
 )
 
 
@@ -36,7 +34,7 @@ def unhealthy_events(namespace: str | None) -> WatchSpec:
 async def read_failures(
     informers: Informers, subscriber: Subscriber, pod: Json, container: Json
 ) -> list[Json] | None:
-    """The Events about a container's failed probes, or None if those cannot be followed.
+    """Return the Events about a container's failed probes, or None if those cannot be followed.
 
     The other containers' liveness probes count too, since they share the whole pod's CPU weight.
     """
@@ -54,10 +52,10 @@ async def read_failures(
 
 
 def has_failed(events: list[Json], run: Run, resized_at: float | None) -> bool:
-    """Whether any of the Events shows a probe that cannot spare CPU.
+    """Tell whether any of the Events shows a probe that cannot spare CPU.
 
     Startup and readiness probes fail as a matter of course while a program starts, so the first
-    never counts, and the second only while the pod has less than was written.
+    never counts, and the second only while the pod has less than its original size.
     """
     is_shrunk = run.original is not None and (
         run.allocated < run.original.cpu or (run.limit or 0.0) < (run.original.limit or 0.0)
@@ -70,30 +68,28 @@ def has_failed(events: list[Json], run: Run, resized_at: float | None) -> bool:
 
 
 def why_not_yet_safe(container: Json) -> Reason | None:
-    """Why a container that is still starting needs its written CPU."""
+    """Say why a container that is still starting needs its original CPU."""
     if not (container.get("startupProbe") or container.get("livenessProbe")):
         return None
-    message = (
-        "The container keeps its written CPU until its startup and liveness probes have passed"
-    )
+    message = "The container is not shrunk until its startup and liveness probes have passed"
     return Reason("AwaitingProbe", message)
 
 
 def why_unsafe_to_shrink(
     pod: Json, container: Json, run: Run, now: float, *, is_watched: bool
 ) -> Reason | None:
-    """Why a probe could kill the container before a raise would take effect."""
+    """Say why a probe could kill the container before a raise would take effect."""
     liveness = container.get("livenessProbe")
     if liveness and (warning := _warning_seconds(liveness)) < REACTION_SECONDS:
         message = (
             f"The liveness probe leaves only {format_duration(warning)} to react to a failure, so"
-            " the pod keeps its written CPU; raise its failureThreshold or periodSeconds until"
-            f" that is {REACTION_SECONDS}s"
+            " the pod is not shrunk; raise the probe's failureThreshold or periodSeconds until it"
+            f" leaves {REACTION_SECONDS}s"
         )
         return Reason("ProbeTooStrict", message)
     if liveness and not is_watched:
         message = (
-            "A failing liveness probe would go unnoticed, so the pod keeps its written CPU; the"
+            "A failing liveness probe would go unnoticed, so the pod is not shrunk; the"
             " operator must be able to list and watch Events"
         )
         return Reason("ProbesUnwatched", message)
@@ -104,14 +100,14 @@ def why_unsafe_to_shrink(
 
 
 def _warning_seconds(probe: Json) -> float:
-    """The time from a first failure to the start of the attempt that must not fail."""
+    """Return the time from a first failure to the start of the attempt that must not fail."""
     timeout = probe.get("timeoutSeconds") or 1
     period = max(probe.get("periodSeconds") or 10, timeout)
     return float(max(((probe.get("failureThreshold") or 3) - 1) * period - timeout, 0))
 
 
 def _first_answer_seconds(probe: Json) -> float:
-    """The time from a container's start by which the probe has surely run once."""
+    """Return the time from a container's start by which the probe has surely run once."""
     times = {"initialDelaySeconds": 0, "periodSeconds": 10, "timeoutSeconds": 1}
     return float(sum(probe.get(name) or default for name, default in times.items()))
 

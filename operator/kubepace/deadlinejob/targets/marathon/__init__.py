@@ -1,1 +1,1 @@
-"""TODO."""
+"""The target for Marathon apps. Start with `target`."""

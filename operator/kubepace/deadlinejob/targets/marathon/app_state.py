@@ -1,24 +1,22 @@
-"""MERGED: Follows a Marathon app from one view to the next: its task, and the size that task really has.
+"""The record of a Marathon app from one poll to the next: its task, and the size that it has.
 
-Reads a Marathon app, and its history, as a workload.
+A resize counts once its deployment has ended. One of ours that outlasts `deploymentTimeout` is
+rolled back, and for a while the app is kept to halfway between its size and the one that failed.
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+from pydantic import Field
 
 from kubepace.api.deadlinejob.spec import MarathonSpec
 from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, format_duration
 from kubepace.clients.marathon import App, Task
-from kubepace.deadlinejob.policy.workload import (
-    CpuBounds,
-    Obstacle,
-    RiskReason,
-    Run,
-    RunState,
-    Workload,
-)
-from kubepace.reconcile.polled_targets import TOO_BIG_SECONDS
+from kubepace.deadlinejob.policy import workload as model
+from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
+from kubepace.deadlinejob.targets.mesos import TOO_BIG_SECONDS
 
 KEPT_REPLACED = 8
 # A request whose answer was lost has taken effect by then, or never will.
@@ -27,10 +25,12 @@ ANSWER_SECONDS = 15.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MarathonAppState:
+    """What `status.target` keeps of a Marathon app. The names, or their aliases, are stored."""
+
     name: str = ""
-    held: float | None = None
-    """The `cpus` of the last deployment that ended. Set when the app is first seen."""
-    held_since: float = 0.0
+    allocated: Annotated[float | None, Field(alias="held")] = None
+    """The `cpus` of the last deployment that ended. It is None until the app is first seen."""
+    allocated_since: Annotated[float, Field(alias="held_since")] = 0.0
     spec_hash: str | None = None
     resizes: int = 0
     first_seen_at: float = 0.0
@@ -43,7 +43,7 @@ class MarathonAppState:
     agent: str | None = None
     idle_since: float | None = None
     """Since when it has had no running task."""
-    ask_taken: float | None = None
+    last_launch: Annotated[float | None, Field(alias="ask_taken")] = None
     """The last `status.launchedAt` that has been noted."""
     asked_at: float | None = None
     """Since when a change of ours may be under way."""
@@ -55,193 +55,149 @@ class MarathonAppState:
     """A size that no agent had room for."""
     too_big_at: float = 0.0
     was_unfinished: bool = False
-    """Its progress has been seen below 1, so a 1 is not left over from an earlier run."""
-    bank: dict[str, float] = field(default_factory=dict)
+    """Whether its progress has been seen below 1, so that a 1 is not from an earlier run."""
+    cpu_by_task: Annotated[dict[str, float], Field(alias="bank")] = field(default_factory=dict)
 
 
-def with_request(
-    history: MarathonAppState, launched_at: float | None, now: float
-) -> MarathonAppState:
-    """The task may be killed before any view shows why, so it is written off at once."""
-    if launched_at is None or launched_at == history.ask_taken:
-        return history
-    replaced = _with(history.replaced, [history.task] if history.task else [])
-    return replace(
-        history, ask_taken=launched_at, asked_at=now, replaced=replaced, locked_since=None
-    )
+def with_request(state: MarathonAppState, at: float | None, now: float) -> MarathonAppState:
+    """Note a change that was asked for at `at`. It may kill the task before any poll shows why."""
+    if at is None or at == state.last_launch:
+        return state
+    state = _with_replaced(state, [state.task] if state.task else [])
+    return replace(state, last_launch=at, asked_at=now, locked_since=None)
 
 
-def with_rollback(history: MarathonAppState, app: App) -> MarathonAppState:
-    newcomers = [task.id for task in app.tasks if task.id != history.task]
-    return replace(history, replaced=_with(history.replaced, newcomers))
-
-
-def _with(tasks: tuple[str, ...], more: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*tasks, *more)))[-KEPT_REPLACED:]
-
-
-def _settled(history: MarathonAppState, app: App, at: float) -> MarathonAppState:
-    if app.deployments:
-        outdated = [task.id for task in app.tasks if not _is_current(task, app)]
-        return replace(history, replaced=_with(history.replaced, outdated))
-    is_confirmed = history.held_since > (history.asked_at or 0.0)
-    if history.asked_at and not is_confirmed and at - history.asked_at < ANSWER_SECONDS:
-        return history
-    survivors = {task.id for task in app.tasks if task.is_running}
-    return replace(
-        history, asked_at=None, replaced=tuple(t for t in history.replaced if t not in survivors)
-    )
+def with_rollback(state: MarathonAppState, app: App, now: float) -> MarathonAppState:
+    state = _with_replaced(state, [task.id for task in app.tasks if task.id != state.task])
+    return replace(state, too_big=app.cpus, too_big_at=now)
 
 
 def with_observation(
-    history: MarathonAppState, app: App, at: float, *, keeps_work: bool
+    state: MarathonAppState, app: App, at: float, *, keeps_work: bool
 ) -> MarathonAppState:
-    return _settled(_follow_task(history, app, at, keeps_work=keeps_work), app, at)
+    """Take in what a poll showed at the time `at`."""
+    state = _with_newest_task(state, app, at, keeps_work)
+    if app.deployments:
+        return _with_replaced(state, [task.id for task in app.tasks if not _is_current(task, app)])
+    is_confirmed = state.allocated_since > (state.asked_at or 0.0)
+    if state.asked_at and not is_confirmed and at - state.asked_at < ANSWER_SECONDS:
+        return state
+    survivors = {task.id for task in app.tasks if task.is_running}
+    replaced = tuple(task for task in state.replaced if task not in survivors)
+    return replace(state, asked_at=None, replaced=replaced)
 
 
-def _follow_task(
-    history: MarathonAppState, app: App, at: float, *, keeps_work: bool
+def _with_replaced(state: MarathonAppState, tasks: list[str]) -> MarathonAppState:
+    return replace(state, replaced=tuple(dict.fromkeys((*state.replaced, *tasks)))[-KEPT_REPLACED:])
+
+
+def _with_newest_task(
+    state: MarathonAppState, app: App, at: float, keeps_work: bool
 ) -> MarathonAppState:
-    if history.held is None:
-        history = replace(history, held=app.cpus, held_since=at, first_seen_at=at)
-    newest = max(
-        filter(_is_running, app.tasks), key=lambda task: task.started_at or 0.0, default=None
-    )
-    history = replace(
-        history,
-        missing_since=None,
-        locked_since=(history.locked_since or at) if app.deployments else None,
-        idle_since=None if newest else history.idle_since or at,
-    )
-    if history.task not in (None, *history.replaced, *(task.id for task in app.tasks)):
-        history = replace(history, vanished=history.task)
-    is_resizing = app.cpus != history.held
+    if state.allocated is None:
+        state = replace(state, allocated=app.cpus, allocated_since=at, first_seen_at=at)
+    running = (task for task in app.tasks if task.is_running)
+    newest = max(running, key=lambda task: task.started_at or 0.0, default=None)
+    locked_since = (state.locked_since or at) if app.deployments else None
+    idle_since = None if newest else state.idle_since or at
+    state = replace(state, missing_since=None, locked_since=locked_since, idle_since=idle_since)
+    if state.task not in (None, *state.replaced, *(task.id for task in app.tasks)):
+        state = replace(state, vanished=state.task)
+    is_resizing = app.cpus != state.allocated
     if is_resizing and not app.deployments and newest and _is_current(newest, app):
-        history = replace(history, held=app.cpus, held_since=at, resizes=history.resizes + 1)
-    elif is_resizing and history.task:
+        state = replace(state, allocated=app.cpus, allocated_since=at, resizes=state.resizes + 1)
+    elif is_resizing and state.task:
         # Until its deployment has ended, a new task may yet be rolled back.
-        return history
-    if newest is None or newest.id == history.task:
-        return history
-    began_at = min(newest.started_at or at, at)
-    return replace(
-        history,
-        began_at=history.began_at or began_at,
-        task=newest.id,
-        task_began_at=began_at,
-        agent=newest.slave_id,
-        bank=history.bank if keeps_work else {},
-    )
-
-
-def _is_running(task: Task) -> bool:
-    return task.is_running
+        return state
+    if newest is None or newest.id == state.task:
+        return state
+    began_at, kept = min(newest.started_at or at, at), state.cpu_by_task if keeps_work else {}
+    state = replace(state, began_at=state.began_at or began_at, cpu_by_task=kept)
+    return replace(state, task=newest.id, task_began_at=began_at, agent=newest.slave_id)
 
 
 def _is_current(task: Task, app: App) -> bool:
-    """A deployment that was cancelled leaves the old task under the new definition."""
+    # A deployment that was cancelled leaves the old task under the new definition.
     changed_at = app.version_info.last_config_change_at
     return changed_at is None or task.version is None or task.version >= changed_at
 
 
-def is_overdue(spec: MarathonSpec, history: MarathonAppState, now: float) -> bool:
-    return now - (history.locked_since or now) > spec.deployment_timeout
+def is_overdue(spec: MarathonSpec, state: MarathonAppState, now: float) -> bool:
+    return now - (state.locked_since or now) > spec.deployment_timeout
 
 
-def is_without_a_task(spec: MarathonSpec, history: MarathonAppState, now: float) -> bool:
-    """For longer than a restart explains."""
-    return now - (history.idle_since or now) > 2 * spec.restart_time
+def lacks_a_task(spec: MarathonSpec, state: MarathonAppState, now: float) -> bool:
+    """Tell whether the app has had no running task for longer than a restart explains."""
+    return now - (state.idle_since or now) > 2 * spec.restart_time
 
 
-def running_workload(history: MarathonAppState) -> Workload:
-    ref = WorkloadRef(name=history.name, uid=history.name)
+def running_workload(state: MarathonAppState) -> Workload:
     return Workload(
         state=RunState.RUNNING,
-        ref=ref,
-        created_at=history.first_seen_at,
-        spec_hash=history.spec_hash,
-        resizes=history.resizes,
+        ref=WorkloadRef(name=state.name, uid=state.name),
+        created_at=state.first_seen_at,
+        spec_hash=state.spec_hash,
+        resizes=state.resizes,
     )
 
 
 def workload_of(
-    spec: MarathonSpec, app: App, history: MarathonAppState, why_waiting: str, now: float
+    spec: MarathonSpec, app: App, state: MarathonAppState, why_waiting: str, now: float
 ) -> Workload:
-    run = (
-        _while_deploying(spec, app, history, why_waiting, now)
-        if app.deployments
-        else run_of(spec, history, now)
-    )
+    run, name = run_of(spec, state, now), state.name
+    if app.deployments and is_overdue(spec, state, now):
+        run = _after_deployment_timeout(run, spec, app, state, why_waiting)
+    elif app.deployments:
+        run = replace(run, locked=True)
     # A task that went away unasked may have finished, and a resize would only run the app again.
-    is_in_doubt = run.state is RunState.WAITING and history.vanished is not None
+    is_in_doubt = run.state is RunState.WAITING and state.vanished is not None
     run = replace(run, requested=app.cpus, locked=run.locked or is_in_doubt or app.instances != 1)
-    workload = replace(running_workload(history), runs=(run,))
+    workload = replace(running_workload(state), runs=(run,))
     if app.instances > 1:
-        message = f"App {history.name} has {app.instances} instances, and only one can be paced"
+        message = f"App {name} has {app.instances} instances, and only one can be paced"
         return replace(workload, stall=Reason("NotOneInstance", message))
     if app.instances == 0:
-        return replace(
-            workload, obstacle=Obstacle(RiskReason.POD_PENDING, f"App {history.name} is suspended")
-        )
-    if is_without_a_task(spec, history, now):
-        cause = why_waiting or (
-            app.last_task_failure.message[:200] if app.last_task_failure else ""
-        )
-        message = f"App {history.name} has no running task. {cause}".strip()
-        return replace(workload, obstacle=Obstacle(RiskReason.POD_PENDING, message))
-    return workload
+        message = f"App {name} is suspended"
+    elif lacks_a_task(spec, state, now):
+        failure = app.last_task_failure.message[:200] if app.last_task_failure else ""
+        message = f"App {name} has no running task. {why_waiting or failure}".strip()
+    else:
+        return workload
+    return replace(workload, obstacle=Obstacle(RiskReason.POD_PENDING, message))
 
 
-def _while_deploying(
-    spec: MarathonSpec, app: App, history: MarathonAppState, why_waiting: str, now: float
+def _after_deployment_timeout(
+    run: Run, spec: MarathonSpec, app: App, state: MarathonAppState, why_waiting: str
 ) -> Run:
-    run = replace(run_of(spec, history, now), locked=True)
-    if not is_overdue(spec, history, now):
-        return run
-    why = f": {why_waiting}" if why_waiting else ""
-    message = f"its deployment did not end in {format_duration(spec.deployment_timeout)}{why}"
-    if history.asked_at and history.began_at is None and spec.definition is not None:
-        return replace(run, locked=False, obstacle=Obstacle(RiskReason.POD_PENDING, message))
-    if history.asked_at and app.cpus != history.held:
-        return replace(
-            run, locked=False, obstacle=Obstacle(RiskReason.NODE_FULL, message, run.allocated)
-        )
-    locked = Reason(RiskReason.APP_LOCKED, f"another deployment of {history.name} is under way")
-    return replace(run, bounds=CpuBounds(highest=run.allocated, why_highest=locked))
+    cause = f": {why_waiting}" if why_waiting else ""
+    message = f"its deployment did not end in {format_duration(spec.deployment_timeout)}{cause}"
+    if state.asked_at and state.began_at is None and spec.definition is not None:
+        return replace(run, obstacle=Obstacle(RiskReason.POD_PENDING, message))
+    if state.asked_at and app.cpus != state.allocated:
+        return replace(run, obstacle=Obstacle(RiskReason.NODE_FULL, message, run.allocated))
+    why = Reason(RiskReason.APP_LOCKED, f"another deployment of {state.name} is under way")
+    return replace(run, locked=True, bounds=model.CpuBounds(highest=run.allocated, why_highest=why))
 
 
-def run_of(spec: MarathonSpec, history: MarathonAppState, now: float) -> Run:
-    """An app that keeps its work is one run, over all its tasks. Otherwise each task is one."""
-    held = history.held or 0.0
-    began_at = history.began_at if spec.checkpoints else history.task_began_at
-    run = Run(
-        id=history.name if spec.checkpoints else history.task or history.name,
-        name=history.name,
-        state=RunState.RUNNING,
-        created_at=int(began_at or history.first_seen_at),
+def run_of(spec: MarathonSpec, state: MarathonAppState, now: float) -> Run:
+    """Return the app's run. With checkpoints that spans all its tasks, and else it is one task."""
+    allocated, bounds = state.allocated or 0.0, model.CpuBounds()
+    if state.too_big is not None and now - state.too_big_at <= TOO_BIG_SECONDS:
+        why = Reason(RiskReason.NODE_FULL, f"no agent had room for {format_cpu(state.too_big)}")
+        halfway = round((allocated + state.too_big) / 2, 3)
+        bounds = model.CpuBounds(highest=max(allocated, halfway), why_highest=why)
+    began_at = state.began_at if spec.checkpoints else state.task_began_at
+    if state.idle_since and not spec.checkpoints and state.locked_since is None:
+        began_at = None
+    task = (state.task or state.name) + ("/next" if began_at is None else "")
+    return Run(
+        id=state.name if spec.checkpoints else task,
+        name=state.name,
+        state=RunState.WAITING if began_at is None else RunState.RUNNING,
+        created_at=int(began_at or state.idle_since or state.first_seen_at),
         placed_at=began_at,
         started_at=began_at,
-        requested=held,
-        allocated=held,
-        bounds=_bounds(history, held, now),
+        requested=allocated,
+        allocated=allocated,
+        bounds=bounds,
     )
-    lost_its_task = history.idle_since and not spec.checkpoints and history.locked_since is None
-    if began_at is None or lost_its_task:
-        since = int(history.idle_since or history.first_seen_at)
-        run_id = run.id if spec.checkpoints else f"{run.id}/next"
-        return replace(
-            run,
-            state=RunState.WAITING,
-            placed_at=None,
-            started_at=None,
-            id=run_id,
-            created_at=since,
-        )
-    return run
-
-
-def _bounds(history: MarathonAppState, held: float, now: float) -> CpuBounds:
-    if history.too_big is None or now - history.too_big_at > TOO_BIG_SECONDS:
-        return CpuBounds()
-    why = Reason(RiskReason.NODE_FULL, f"no agent had room for {format_cpu(history.too_big)}")
-    return CpuBounds(highest=max(held, round((held + history.too_big) / 2, 3)), why_highest=why)

@@ -1,13 +1,14 @@
-"""MERGED: Observes and steers Marathon apps.
+"""The target for Marathon apps. A resize patches `cpus` alone, and Marathon replaces the task.
 
-Changes a Marathon app. Each change is made from a fresh look.
-
-Finds out that an app has done its work, which Marathon itself has no word for.
+Marathon has no notion of an app that is done, and runs a finished task again. So the end is
+learnt from its event stream, the Mesos master, a progress of 1 or an annotation, and the app is
+then suspended or deleted. Each change is made from a fresh read, and none is forced.
 """
 
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
@@ -16,8 +17,6 @@ from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.api.names import FINISHED_ANNOTATION, STARTED_ANNOTATION, SUPERVISOR_UUID_LABEL
 from kubepace.api.resource import Mode, Reason
 from kubepace.api.units import parse_time
-from kubepace.clients.connections import Server
-from kubepace.clients.http import Reply
 from kubepace.clients.marathon import REFUSALS, App, AppLookup, MarathonClient
 from kubepace.clients.mesos import MesosClient
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, UnobservedError
@@ -25,49 +24,257 @@ from kubepace.common.poller import Feed, Poller
 from kubepace.common.state_codec import StateCodec
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.pacing.model import ByRestart
+from kubepace.deadlinejob.policy import workload as model
 from kubepace.deadlinejob.policy.decide import definition_hash
-from kubepace.deadlinejob.policy.workload import (
-    Action,
-    Launch,
-    Obstacle,
-    Readings,
-    Release,
-    Resize,
-    RiskReason,
-    RunState,
-    Stop,
-    Workload,
-)
+from kubepace.deadlinejob.policy.workload import Action, Obstacle, RiskReason, RunState, Workload
+from kubepace.deadlinejob.targets import mesos
 from kubepace.deadlinejob.targets.marathon import app_state
-from kubepace.deadlinejob.targets.marathon.app_state import (
-    MarathonAppState,
-    with_observation,
-    with_request,
-    with_rollback,
-)
-from kubepace.deadlinejob.targets.mesos import TaskReadings, wait_for_missing
-from kubepace.reconcile.polled_targets import OWNER, FrameworkAccess, current_view, last_acted
+from kubepace.deadlinejob.targets.marathon.app_state import MarathonAppState, running_workload
+from kubepace.deadlinejob.targets.mesos import OWNER, FrameworkAccess, TaskReadings
+from kubepace.reconcile.polled_targets import current_view
+
+STATE_CODEC = StateCodec(MarathonAppState)
+FINISHED = "TASK_FINISHED"
+RECONNECT_SECONDS = 1.0
+TASK_STATE_SECONDS = 10.0
+KEPT_FINISHED_TASKS = 1000
+
+FinishedTasks = dict[str, tuple[str, float]]
+"""For each task that the event stream reported as finished, its app and the time."""
 
 
-def is_owned(app: App, owner: str) -> bool:
-    return app.labels.get(OWNER) == owner
+class MarathonTarget:
+    """The `Target` for `spec.marathon`."""
+
+    def __init__(self, access: FrameworkAccess, poller: Poller, readings: TaskReadings) -> None:
+        self._access, self._poller, self._readings = access, poller, readings
+        self._client = cache(MarathonClient)
+
+    async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
+        spec, marathon, state = self._load(job)
+        await self._access.require_no_conflict(job)
+        state = app_state.with_request(state, job.status.launched_at, now)
+        finished_at = self._finish_in_stream(job, subscriber, marathon, state)
+        finished_at = _annotated_time(job, FINISHED_ANNOTATION, now) or finished_at
+        workload = running_workload(state)
+        # Once the app is known, its end is taken without waiting for Marathon to answer.
+        if state.allocated is None or not (finished_at or job.status.stopped_at):
+            state, workload = self._poll_app(job, spec, subscriber, marathon, state, now)
+            is_lost = workload.state is RunState.LOST
+            finished_at = None if is_lost else finished_at or workload.ended_at
+        if state.allocated is not None and (finished_at or job.status.stopped_at):
+            workload = _ended(job, spec, state, finished_at, now)
+        is_paced = job.spec.mode is Mode.ENFORCE and state.allocated
+        needs_undo = spec.definition is not None or is_paced
+        stall = workload.stall or self._access.why_renamed(spec, state.name)
+        return replace(
+            workload,
+            notes=None if state.allocated is None else STATE_CODEC.dump(state),
+            to_undo=WorkloadRef(name=state.name, uid=job.metadata.uid) if needs_undo else None,
+            resizing=ByRestart(spec.restart_time, keeps_work=spec.checkpoints),
+            clock_start=_clock_start(job, state, now),
+            stall=stall or self._readings.connection_error(job, spec),
+        )
+
+    async def perform(self, job: DeadlineJob, action: Action, now: float) -> Obstacle | None:
+        (spec, marathon, state), uid = self._load(job), job.metadata.uid
+        async with self._access.limit.take(marathon.server):
+            match action:
+                case model.Launch():
+                    return await _launch(
+                        marathon, spec.definition or {}, state.name, uid, action.cpu
+                    )
+                case model.Resize():
+                    return await _resize(marathon, action)
+                case model.Stop():
+                    await _end(marathon, spec, state, uid, delete=False)
+                case model.Release() if not action.abandoned or spec.definition is not None:
+                    delete = action.abandoned or spec.on_finish == "Delete"
+                    await _end(marathon, spec, state, uid, delete=delete)
+        return None
+
+    def _load(self, job: DeadlineJob) -> tuple[MarathonSpec, MarathonClient, MarathonAppState]:
+        assert job.spec.marathon is not None
+        server, name = self._access.grant(job, job.spec.marathon)
+        state = replace(STATE_CODEC.load(job.status.target), name=name)
+        return job.spec.marathon, self._client(server), state
+
+    def _finish_in_stream(
+        self,
+        job: DeadlineJob,
+        subscriber: Subscriber,
+        marathon: MarathonClient,
+        state: MarathonAppState,
+    ) -> float | None:
+        """Return when the event stream reported a finished task, which the app forgets."""
+
+        async def listen(_: FinishedTasks | None) -> FinishedTasks:
+            async for update in marathon.task_updates():
+                if update.get("taskStatus") == FINISHED:
+                    entry = str(update.get("taskId")), (str(update.get("appId")), time.time())
+                    feed.push(dict([*(feed.value or {}).items(), entry][-KEPT_FINISHED_TASKS:]))
+            return feed.value or {}
+
+        key, since = (marathon, "events"), job.metadata.creation_timestamp
+        feed: Feed[FinishedTasks] = self._poller.follow(subscriber, key, listen, RECONNECT_SECONDS)
+        for task, (app, at) in (feed.value or {}).items():
+            if app == f"/{state.name}" and at >= since and task not in state.replaced:
+                return at
+        return None
+
+    def _has_finished(self, subscriber: Subscriber, master: MesosClient, task: str) -> bool:
+        """Ask the Mesos master, which remembers what the stream said while nobody listened."""
+        feed: Feed[str | None] = self._poller.follow(
+            subscriber, (master, task), lambda _: master.task_state(task), TASK_STATE_SECONDS
+        )
+        if feed.is_waiting:
+            raise UnobservedError
+        return feed.value == FINISHED
+
+    def _poll_app(
+        self,
+        job: DeadlineJob,
+        spec: MarathonSpec,
+        subscriber: Subscriber,
+        marathon: MarathonClient,
+        state: MarathonAppState,
+        now: float,
+    ) -> tuple[MarathonAppState, Workload]:
+        name, period = state.name, marathon.server.settings.period
+        feed: Feed[AppLookup] = self._poller.follow(
+            subscriber, (marathon, name, "app"), lambda _: marathon.find(name), period
+        )
+        lookup, seen_at = current_view(feed, now, newer_than=mesos.last_acted(job))
+        if (app := lookup.app) is None:
+            return _without_app(spec, state, seen_at)
+        if spec.definition is not None:
+            if app.labels.get(OWNER) != job.metadata.uid:
+                message = (
+                    f"Marathon has an app {name} already. To pace that one, give no definition"
+                )
+                raise TerminalError("NameTaken", message)
+            state = replace(state, spec_hash=state.spec_hash or definition_hash(spec.definition))
+        state = app_state.with_observation(state, app, seen_at, keeps_work=spec.checkpoints)
+        if state.began_at and (first := _annotated_time(job, STARTED_ANNOTATION, now)):
+            # An app that is taken over has had tasks before the one that we found.
+            state = replace(state, began_at=min(state.began_at, first))
+        master = self._readings.master(job, spec)
+        if master and state.vanished and self._has_finished(subscriber, master, state.vanished):
+            return state, replace(running_workload(state), ended_at=seen_at)
+        why_waiting = None
+        if app_state.is_overdue(spec, state, now) or app_state.lacks_a_task(spec, state, now):
+            why_waiting = self._poller.follow(
+                subscriber, (marathon, name, "queue"), lambda _: marathon.why_waiting(name), period
+            ).value
+        workload = app_state.workload_of(spec, app, state, why_waiting or "", now)
+        if workload.runs[0].obstacle:
+            state = app_state.with_rollback(state, app, now)
+        return self._with_readings(job, spec, subscriber, app, state, workload)
+
+    def _with_readings(
+        self,
+        job: DeadlineJob,
+        spec: MarathonSpec,
+        subscriber: Subscriber,
+        app: App,
+        state: MarathonAppState,
+        workload: Workload,
+    ) -> tuple[MarathonAppState, Workload]:
+        if state.began_at is None:
+            return state, workload
+        [run], readings, names = workload.runs, model.Readings(), {"job": state.name}
+        if run.started_at is not None:
+            tasks = {task.id for task in app.tasks} if spec.checkpoints else {state.task}
+            readings = self._readings.usage(
+                job,
+                spec,
+                subscriber,
+                since=run.started_at,
+                agent=state.agent,
+                is_ours=tasks.__contains__,
+                cpu_by_task=state.cpu_by_task,
+            )
+        # A progress of 1 ends the app even if the task that reported it has gone.
+        readings = self._readings.progress.add_to(readings, job, subscriber, state.began_at, names)
+        if (progress := readings.value) and progress.at < (run.started_at or 0.0):
+            readings = replace(readings, value=None)
+        workload = replace(workload, runs=(replace(run, readings=readings),))
+        is_from_monasca = job.spec.progress and job.spec.progress.monasca
+        if progress and progress.fraction < 1:
+            state = replace(state, was_unfinished=True)
+        elif progress and (state.was_unfinished or is_from_monasca):
+            workload = replace(workload, ended_at=progress.at)
+        return state, workload
 
 
-async def launch(
+def _annotated_time(job: DeadlineJob, annotation: str, now: float) -> float | None:
+    with suppress(KeyError, ValueError):
+        return min(parse_time(job.metadata.annotations[annotation]), now)
+    return None
+
+
+def _clock_start(job: DeadlineJob, state: MarathonAppState, now: float) -> float | None:
+    if started_at := _annotated_time(job, STARTED_ANNOTATION, now):
+        return started_at
+    # An app that is taken over from the Supervisor has announced its start to that process.
+    if SUPERVISOR_UUID_LABEL in job.metadata.labels and state.began_at:
+        return min(state.began_at, job.metadata.creation_timestamp)
+    return None
+
+
+def _without_app(
+    spec: MarathonSpec, state: MarathonAppState, seen_at: float
+) -> tuple[MarathonAppState, Workload]:
+    name, missing = state.name, Reason("JobNotFound", f"Marathon has no app {state.name}")
+    if state.allocated is None:
+        stall = missing if spec.definition is None else _why_not_creatable(spec.definition)
+        return state, Workload(state=RunState.ABSENT, stall=stall)
+    run = replace(app_state.run_of(spec, state, seen_at), locked=True)
+    since, workload = mesos.wait_for_missing(
+        state.missing_since,
+        seen_at,
+        meanwhile=replace(running_workload(state), runs=(run,), stall=missing),
+        why_lost=f"App {name} was deleted before it was seen to finish. It is not created again",
+    )
+    return replace(state, missing_since=since), workload
+
+
+def _why_not_creatable(definition: Json) -> Reason | None:
+    if definition.get("instances", 1) != 1:
+        return Reason("NotOneInstance", "spec.marathon.definition.instances must be 1")
+    if not isinstance(definition.get("labels") or {}, dict):
+        return Reason("JobRefused", "spec.marathon.definition.labels must be a map")
+    return None
+
+
+def _ended(
+    job: DeadlineJob, spec: MarathonSpec, state: MarathonAppState, at: float | None, now: float
+) -> Workload:
+    workload, stopped_at = running_workload(state), job.status.stopped_at
+    if stopped_at or at is None:
+        message = f"The deadline passed and spec.onMiss is Stop, so app {state.name} was suspended"
+        return replace(workload, state=RunState.STOPPED, ended_at=stopped_at, message=message)
+    # The run that finished is the one on record, even if its successor has been seen by now.
+    run = app_state.run_of(spec, replace(STATE_CODEC.load(job.status.target), idle_since=None), now)
+    run = replace(run, state=RunState.SUCCEEDED, ended_at=at)
+    return replace(workload, state=RunState.SUCCEEDED, succeeded=1, ended_at=at, runs=(run,))
+
+
+async def _launch(
     marathon: MarathonClient, definition: Json, name: str, owner: str, cpu: float | None
 ) -> Obstacle | None:
     labels = (definition.get("labels") or {}) | {OWNER: owner}
     app = {"instances": 1} | definition | {"id": f"/{name}", "labels": labels}
     reply = await marathon.create(app | ({"cpus": cpu} if cpu else {}))
     if reply.status == 409:
-        # Whose it is, the next look will show.
+        # The next poll shows whose app it is.
         raise TransientError(f"Marathon has an app {name} already, or has locked that name")
     if reply.status in REFUSALS:
         return Obstacle("JobRefused", f"Marathon refuses app {name}: {reply.message}")
     return None
 
 
-async def resize(marathon: MarathonClient, action: Resize) -> Obstacle | None:
+async def _resize(marathon: MarathonClient, action: model.Resize) -> Obstacle | None:
     run = action.run
     app = (await marathon.find(run.name)).app
     if app is None or app.cpus != run.requested:
@@ -83,309 +290,29 @@ async def resize(marathon: MarathonClient, action: Resize) -> Obstacle | None:
         raise NotSentError(f"app {run.name} has no running task")
     reply = await marathon.patch(run.name, {"cpus": action.cpu})
     if reply.status == 409:
-        return Obstacle(
-            RiskReason.APP_LOCKED, "another deployment has locked the app", run.allocated
-        )
-    if reply.status in REFUSALS:
-        return Obstacle(
-            RiskReason.RESIZE_REFUSED, f"Marathon answered {reply.status}: {reply.message}"
-        )
-    return None
+        message = "another deployment has locked the app"
+        return Obstacle(RiskReason.APP_LOCKED, message, run.allocated)
+    message = f"Marathon answered {reply.status}: {reply.message}"
+    return Obstacle(RiskReason.RESIZE_REFUSED, message) if reply.status in REFUSALS else None
 
 
-async def end(
+async def _end(
     marathon: MarathonClient,
     spec: MarathonSpec,
-    name: str,
+    state: MarathonAppState,
     owner: str,
     *,
     delete: bool,
-    unlock: bool,
 ) -> None:
-    """Keeps Marathon from running the app again."""
-    app = (await marathon.find(name)).app
-    if app is None or (spec.definition is not None and not is_owned(app, owner)):
+    """Suspend or delete the app, so that Marathon does not run it again."""
+    name, app = state.name, (await marathon.find(state.name)).app
+    if app is None or (spec.definition is not None and app.labels.get(OWNER) != owner):
         return
     if app.instances == 0 and not delete:
         return
     # A deployment of our own must not keep the app locked.
-    if unlock:
-        for deployment in app.deployments:
-            await marathon.undo(deployment, roll_back=False)
-    _require_accepted(
-        name, await (marathon.delete(name) if delete else marathon.patch(name, {"instances": 0}))
-    )
-
-
-def _require_accepted(name: str, reply: Reply) -> None:
+    for deployment in app.deployments if state.asked_at is not None else ():
+        await marathon.undo(deployment, roll_back=False)
+    reply = await (marathon.delete(name) if delete else marathon.patch(name, {"instances": 0}))
     if reply.status in REFUSALS:
         raise NotSentError(f"Marathon does not let app {name} be ended yet: {reply.message}")
-
-
-FINISHED = "TASK_FINISHED"
-RECONNECT_SECONDS = 1.0
-KEPT_ENDINGS = 1000
-STATE_SECONDS = 10.0
-
-Endings = dict[str, tuple[str, float]]
-"""For each task that was heard to finish, its app and the time."""
-
-
-def announced(job: DeadlineJob, annotation: str, now: float) -> float | None:
-    with suppress(KeyError, ValueError):
-        return min(parse_time(job.metadata.annotations[annotation]), now)
-    return None
-
-
-def heard_to_finish(
-    poller: Poller,
-    subscriber: Subscriber,
-    marathon: MarathonClient,
-    history: MarathonAppState,
-    since: float,
-) -> float | None:
-    """A finished task leaves no trace in its app, so only the event stream tells of it."""
-
-    async def listen(_: Endings | None) -> Endings:
-        async for update in marathon.task_updates():
-            if update.get("taskStatus") == FINISHED:
-                ending = str(update.get("taskId")), (str(update.get("appId")), time.time())
-                feed.push(dict([*(feed.value or {}).items(), ending][-KEPT_ENDINGS:]))
-        return feed.value or {}
-
-    feed: Feed[Endings] = poller.follow(subscriber, (marathon, "events"), listen, RECONNECT_SECONDS)
-    for task, (app, at) in (feed.value or {}).items():
-        if app == f"/{history.name}" and at >= since and task not in history.replaced:
-            return at
-    return None
-
-
-def known_to_have_finished(
-    poller: Poller, subscriber: Subscriber, master: MesosClient, task: str
-) -> bool:
-    """Mesos remembers what the stream said while nobody was listening."""
-    feed: Feed[str | None] = poller.follow(
-        subscriber, (master, task), lambda _: master.task_state(task), STATE_SECONDS
-    )
-    if feed.is_waiting:
-        raise UnobservedError
-    return feed.value == FINISHED
-
-
-STATE_CODEC = StateCodec(MarathonAppState)
-
-
-class MarathonTarget:
-    def __init__(self, access: FrameworkAccess, poller: Poller, readings: TaskReadings) -> None:
-        self._access, self._poller, self._readings = access, poller, readings
-        self._clients: dict[str, MarathonClient] = {}
-
-    async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
-        spec = _spec(job)
-        server, name = self._access.grant(job, spec)
-        await self._access.require_no_rival(job)
-        marathon, history = (
-            self._client(server),
-            replace(STATE_CODEC.load(job.status.target), name=name),
-        )
-        history = with_request(history, job.status.launched_at, now)
-        created = job.metadata.creation_timestamp
-        finished_at = heard_to_finish(self._poller, subscriber, marathon, history, created)
-        finished_at = announced(job, FINISHED_ANNOTATION, now) or finished_at
-        # Once the app is known, its end is taken without waiting for Marathon to answer.
-        if history.held is None or not (finished_at or job.status.stopped_at):
-            history, workload = await self._look(job, spec, subscriber, marathon, history, now)
-            finished_at = (
-                finished_at or workload.ended_at if workload.state is not RunState.LOST else None
-            )
-        else:
-            workload = app_state.running_workload(history)
-        if history.held is not None and (finished_at or job.status.stopped_at):
-            workload = _ended(job, spec, history, finished_at, now)
-
-        may_end_it = spec.definition is not None or (job.spec.mode is Mode.ENFORCE and history.held)
-        return replace(
-            workload,
-            notes=None if history.held is None else STATE_CODEC.dump(history),
-            to_undo=WorkloadRef(name=name, uid=job.metadata.uid) if may_end_it else None,
-            resizing=ByRestart(spec.restart_time, keeps_work=spec.checkpoints),
-            clock_start=_clock_start(job, history, now),
-            stall=workload.stall
-            or self._access.renaming(spec, name)
-            or self._readings.mistake(job, spec),
-        )
-
-    async def perform(self, job: DeadlineJob, action: Action, now: float) -> Obstacle | None:
-        spec, owner = _spec(job), job.metadata.uid
-        server, name = self._access.grant(job, spec)
-        marathon, unlock = (
-            self._client(server),
-            STATE_CODEC.load(job.status.target).asked_at is not None,
-        )
-        async with self._access.turn(server):
-            match action:
-                case Launch():
-                    return await launch(marathon, spec.definition or {}, name, owner, action.cpu)
-                case Resize():
-                    return await resize(marathon, action)
-                case Stop():
-                    await end(marathon, spec, name, owner, delete=False, unlock=unlock)
-                case Release() if not action.abandoned or spec.definition is not None:
-                    delete = action.abandoned or spec.on_finish == "Delete"
-                    await end(marathon, spec, name, owner, delete=delete, unlock=unlock)
-        return None
-
-    def _client(self, server: Server) -> MarathonClient:
-        return self._clients.setdefault(server.name, MarathonClient(server))
-
-    async def _look(
-        self,
-        job: DeadlineJob,
-        spec: MarathonSpec,
-        subscriber: Subscriber,
-        marathon: MarathonClient,
-        history: MarathonAppState,
-        now: float,
-    ) -> tuple[MarathonAppState, Workload]:
-        name, period = history.name, marathon.server.settings.period
-        feed: Feed[AppLookup] = self._poller.follow(
-            subscriber, (marathon, name, "app"), lambda _: marathon.find(name), period
-        )
-        sighting, seen_at = current_view(feed, now, newer_than=last_acted(job))
-        if (app := sighting.app) is None:
-            return _without_app(spec, history, seen_at)
-        if spec.definition is not None:
-            if not is_owned(app, job.metadata.uid):
-                message = f"Marathon has an app {name} already. To steer it, give no definition"
-                raise TerminalError("NameTaken", message)
-            history = replace(
-                history, spec_hash=history.spec_hash or definition_hash(spec.definition)
-            )
-        history = with_observation(history, app, seen_at, keeps_work=spec.checkpoints)
-        if history.began_at and (first := announced(job, STARTED_ANNOTATION, now)):
-            # An app that is taken over has had tasks before the one that we found.
-            history = replace(history, began_at=min(history.began_at, first))
-
-        master, vanished = self._readings.master(job, spec), history.vanished
-        if (
-            master
-            and vanished
-            and known_to_have_finished(self._poller, subscriber, master, vanished)
-        ):
-            return history, replace(app_state.running_workload(history), ended_at=seen_at)
-        why_waiting = None
-        if app_state.is_overdue(spec, history, now) or app_state.is_without_a_task(
-            spec, history, now
-        ):
-            key = marathon, name, "queue"
-            why_waiting = self._poller.follow(
-                subscriber, key, lambda _: marathon.why_waiting(name), period
-            ).value
-        workload = app_state.workload_of(spec, app, history, why_waiting or "", now)
-        if workload.runs[0].obstacle:
-            history = replace(with_rollback(history, app), too_big=app.cpus, too_big_at=now)
-        return self._with_readings(job, spec, subscriber, app, history, workload)
-
-    def _with_readings(
-        self,
-        job: DeadlineJob,
-        spec: MarathonSpec,
-        subscriber: Subscriber,
-        app: App,
-        history: MarathonAppState,
-        workload: Workload,
-    ) -> tuple[MarathonAppState, Workload]:
-        [run] = workload.runs
-        if history.began_at is None:
-            return history, workload
-        readings = Readings()
-        if run.started_at is not None:
-            tasks = {task.id for task in app.tasks} if spec.checkpoints else {history.task}
-            readings = self._readings.usage(
-                job,
-                spec,
-                subscriber,
-                since=run.started_at,
-                agent=history.agent,
-                is_ours=tasks.__contains__,
-                bank=history.bank,
-            )
-        # A 1 ends the app even if the task that reported it has gone.
-        names = {"job": history.name}
-        readings = self._readings.progress.add_to(
-            readings, job, subscriber, history.began_at, names
-        )
-        progress = readings.value
-        if progress and progress.at < (run.started_at or 0.0):
-            readings = replace(readings, value=None)
-        workload = replace(workload, runs=(replace(run, readings=readings),))
-        if progress and progress.fraction < 1:
-            history = replace(history, was_unfinished=True)
-        elif progress and (
-            history.was_unfinished or (job.spec.progress and job.spec.progress.monasca)
-        ):
-            workload = replace(workload, ended_at=progress.at)
-        return history, workload
-
-
-def _spec(job: DeadlineJob) -> MarathonSpec:
-    assert job.spec.marathon is not None
-    return job.spec.marathon
-
-
-def _without_app(
-    spec: MarathonSpec, history: MarathonAppState, seen_at: float
-) -> tuple[MarathonAppState, Workload]:
-    missing = Reason("JobNotFound", f"Marathon has no app {history.name}")
-    if history.held is None:
-        stall = missing if spec.definition is None else _why_not_creatable(spec)
-        return history, Workload(state=RunState.ABSENT, stall=stall)
-    run = replace(app_state.run_of(spec, history, seen_at), locked=True)
-    message = (
-        f"App {history.name} was deleted before it was seen to finish. It is not created again"
-    )
-    since, workload = wait_for_missing(
-        history.missing_since,
-        seen_at,
-        meanwhile=replace(app_state.running_workload(history), runs=(run,), stall=missing),
-        why_lost=message,
-    )
-    return replace(history, missing_since=since), workload
-
-
-def _why_not_creatable(spec: MarathonSpec) -> Reason | None:
-    definition = spec.definition or {}
-    if definition.get("instances", 1) != 1:
-        return Reason("NotOneInstance", "spec.marathon.definition.instances must be 1")
-    if not isinstance(definition.get("labels") or {}, dict):
-        return Reason("JobRefused", "spec.marathon.definition.labels must be a map")
-    return None
-
-
-def _ended(
-    job: DeadlineJob,
-    spec: MarathonSpec,
-    history: MarathonAppState,
-    finished_at: float | None,
-    now: float,
-) -> Workload:
-    workload = app_state.running_workload(history)
-    if job.status.stopped_at or finished_at is None:
-        message = f"The deadline passed and onMiss is Stop, so app {history.name} was suspended"
-        return replace(
-            workload, state=RunState.STOPPED, ended_at=job.status.stopped_at, message=message
-        )
-    # The run that finished is the one on record, even if its successor has been seen by now.
-    run = app_state.run_of(spec, replace(STATE_CODEC.load(job.status.target), idle_since=None), now)
-    run = replace(run, state=RunState.SUCCEEDED, ended_at=finished_at)
-    return replace(
-        workload, state=RunState.SUCCEEDED, succeeded=1, ended_at=finished_at, runs=(run,)
-    )
-
-
-def _clock_start(job: DeadlineJob, history: MarathonAppState, now: float) -> float | None:
-    if started_at := announced(job, STARTED_ANNOTATION, now):
-        return started_at
-    # An app that is taken over from the Supervisor has announced its start to that process.
-    taken_over = SUPERVISOR_UUID_LABEL in job.metadata.labels and history.began_at
-    return min(history.began_at or now, job.metadata.creation_timestamp) if taken_over else None
