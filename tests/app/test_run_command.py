@@ -119,7 +119,7 @@ def test_sigterm_stops_it_while_the_api_server_fails(api, open_space, tmp_path):
 
 def test_ctrl_c_stops_it_and_a_users_text_stays_on_its_line(space):
     space.submit("forged", progress={"log": {"pattern": "[\nFORGED \x1bc"}})
-    space.wait("forged", lambda: "FORGED" in space.operator.log, "its mistake in the log")
+    space.wait("forged", lambda: "FORGED" in space.operator.log, "its error in the log")
     space.operator.process.send_signal(signal.SIGINT)
     space.operator.process.wait(20)
     assert_stopped_cleanly(space.operator)

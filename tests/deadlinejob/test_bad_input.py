@@ -140,30 +140,30 @@ MISTAKES = {
 
 
 @pytest.fixture(scope="module")
-def mistaken(module_space):
+def bad_input(module_space):
     for name, (spec, _, _) in MISTAKES.items():
         module_space.submit(name, **spec)
     return module_space
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_the_operator_stalls_with_the_cause(mistaken, name):
+def test_the_operator_stalls_with_the_cause(bad_input, name):
     _, reason, named = MISTAKES[name]
-    assert named in mistaken.wait_condition(name, "Stalled", reason)["message"]
-    status = mistaken.status(name)
+    assert named in bad_input.wait_condition(name, "Stalled", reason)["message"]
+    status = bad_input.status(name)
     assert condition(status, "Ready")["status"] == "False"
     assert status["observedGeneration"] == 1
-    warned = lambda: [e for e in mistaken.events(name) if e["reason"] == reason]  # noqa: E731
-    assert mistaken.wait(name, warned, "an Event")[0]["type"] == "Warning"
+    warned = lambda: [e for e in bad_input.events(name) if e["reason"] == reason]  # noqa: E731
+    assert bad_input.wait(name, warned, "an Event")[0]["type"] == "Warning"
 
 
-def test_bad_objects_do_not_stop_a_good_one(mistaken):
-    mistaken.submit("good", job=job_spec(sleeper(1)))
-    assert mistaken.wait_finished("good")["phase"] == "Succeeded"
+def test_bad_objects_do_not_stop_a_good_one(bad_input):
+    bad_input.submit("good", job=job_spec(sleeper(1)))
+    assert bad_input.wait_finished("good")["phase"] == "Succeeded"
 
 
-def test_a_mended_object_recovers(mistaken):
-    mistaken.submit("mended", job=job_spec(sleeper(1), backoffLimit=-1))
-    mistaken.wait_condition("mended", "Stalled", "JobRefused")
-    mistaken.edit("mended", job={"backoffLimit": 1})
-    assert condition(mistaken.wait_finished("mended"), "Stalled")["status"] == "False"
+def test_a_fixed_object_recovers(bad_input):
+    bad_input.submit("fixed", job=job_spec(sleeper(1), backoffLimit=-1))
+    bad_input.wait_condition("fixed", "Stalled", "JobRefused")
+    bad_input.edit("fixed", job={"backoffLimit": 1})
+    assert condition(bad_input.wait_finished("fixed"), "Stalled")["status"] == "False"

@@ -89,7 +89,7 @@ def test_suspend_recommend_and_a_deletion_each_restore_the_pod(module_space):
 
 
 @pytest.mark.e2e
-def test_the_written_size_outlives_a_deadline_job_that_is_made_again(space):
+def test_the_original_size_outlives_a_deadline_job_that_is_made_again(space):
     spec = job_spec(sleeper(resources={"requests": {"cpu": "80m"}}))
     job = post(space, "jobs", paced_job("again", spec, **ASKING))
     first = wait_adopter(space, job)["metadata"]
@@ -205,7 +205,7 @@ def test_marks_follow_evictable_and_the_deadline_and_spare_the_users_own(space):
 
 
 @pytest.mark.e2e
-def test_a_terminating_pod_is_asked_to_have_its_written_size(space):
+def test_a_terminating_pod_is_asked_to_have_its_original_size(space):
     lingering = sleeper(resources=RESOURCES) | {"command": ["sleep", "600"]}
     shrunk(space, "leaving", pod=pod_spec(lingering) | {"terminationGracePeriodSeconds": 60})
     space.delete("pods", "leaving")

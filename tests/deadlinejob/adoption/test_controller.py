@@ -56,7 +56,7 @@ def test_a_job_is_paced_follows_edits_and_is_let_go(module_space):
     assert "kubepace" not in {each["manager"] for each in after["metadata"]["managedFields"]}
 
 
-def test_a_refusal_is_told_once_and_mending_it_is_enough(module_space):
+def test_a_refusal_is_told_once_and_fixing_it_is_enough(module_space):
     space, idle = module_space, job_spec(sleeper(), suspend=True)
     job = post(space, "jobs", paced_job("refused", idle, cpu_min="2"))
     warning = wait_told(space, job, "AdoptionRefused")

@@ -171,15 +171,15 @@ def test_a_killed_task_and_repeated_callbacks_count_for_nothing(space):
 def test_deleting_the_resource_removes_the_job_that_it_created(space):
     submit(space, "abandoned", definition=chronos_job("abandoned", "sleep 600"))
     space.wait_status("abandoned", lambda status: status.get("phase") == "Running")
-    space.submit("rival", chronos={"connection": "chronos", "name": "abandoned"})
-    space.wait_condition("rival", "Stalled", "AlreadySteered")
+    space.submit("second", chronos={"connection": "chronos", "name": "abandoned"})
+    space.wait_condition("second", "Stalled", "AlreadySteered")
     space.delete("deadlinejobs", "abandoned")
     space.wait("abandoned", lambda: not space.find("deadlinejobs", "abandoned"), "its deletion")
     assert space.site.chronos.job("abandoned") is None
 
 
 def test_a_job_as_the_supervisors_launcher_submits_it_makes_no_run_too_many(space):
-    """Its schedule is endless and due at once, so its first run starts before it is steered."""
+    """Its schedule is endless and due at once, so its first run starts before it is paced."""
     space.site.chronos.add(chronos_job("launched", schedule="R//PT5M"))
     space.wait("launched", lambda: space.site.tasks("launched"), "its first run")
     submit(space, "launched", runs=3, job=False, countEarlierRuns=True, onFinish="Delete")

@@ -1,3 +1,5 @@
+"""The Job that is built from a template: its resources and its environment."""
+
 import copy
 
 import pytest

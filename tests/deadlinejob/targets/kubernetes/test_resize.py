@@ -52,7 +52,7 @@ def test_a_pod_is_resized_in_place_and_keeps_its_class(
     space.delete("jobs", status["workload"]["name"])
 
 
-def test_a_burst_limit_rises_with_the_request_and_returns_to_the_written_one(module_space):
+def test_a_burst_limit_rises_with_the_request_and_returns_to_the_original_one(module_space):
     space = module_space
     resources = {"requests": {"cpu": "50m"}, "limits": {"cpu": "150m"}}
     space.create("jobs", "bursting", spec=job_spec(sleeper(resources=resources)))
@@ -148,7 +148,7 @@ def test_a_restarted_container_is_a_new_run(module_space):
     assert status["cpuSecondsUsed"] > successful
 
 
-def test_an_existing_job_is_steered_once_it_appears(module_space):
+def test_an_existing_job_is_paced_once_it_appears(module_space):
     space = module_space
     space.submit("theirs", jobRef={"name": "theirs"}, cpu={"max": "120m"})
     space.wait_condition("theirs", "Stalled", "JobNotFound")

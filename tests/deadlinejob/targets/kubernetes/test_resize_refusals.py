@@ -1,3 +1,5 @@
+"""The cause, and the size that would fit, as read from the words of a refusal."""
+
 import pytest
 
 from kubepace.deadlinejob.targets.kubernetes.resize import api_refusal, node_refusal

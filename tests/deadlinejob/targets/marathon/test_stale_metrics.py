@@ -20,7 +20,7 @@ def failing(request):
 
 @pytest.fixture(scope="module")
 def space(open_space, monasca, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("blind")
+    folder = tmp_path_factory.mktemp("stale")
     working = monasca.connection | {"period": 1, "samplePeriod": 2, "grants": [{"namespace": "*"}]}
 
     def sources(site):

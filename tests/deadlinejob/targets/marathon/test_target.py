@@ -1,6 +1,6 @@
 """Marathon apps, through a real API server.
 
-With no estimate and no progress the wish is `cpu.max`, so editing that asks for a resize.
+With no estimate and no progress the desired CPU is `cpu.max`, so editing that asks for a resize.
 """
 
 import json
