@@ -34,6 +34,8 @@ _CPU_RANGE = f'must be an amount of CPU from 1m to {MAX_CORES}, such as 2, "1.5"
 
 
 class LimitMode(StrEnum):
+    """What a resize does to the container's CPU limit."""
+
     BURST = "Burst"
     FOLLOW = "Follow"
     NONE = "None"
@@ -41,6 +43,8 @@ class LimitMode(StrEnum):
 
 
 class CpuSpec(Model):
+    """The bounds on the CPU of the paced container."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule(cel_is_cpu("max"), _CPU_RANGE, "max"),
@@ -59,9 +63,9 @@ class CpuSpec(Model):
     min: Cpu | None = None
     """The least CPU that one pod holds. By default 100m, or `max` if that is less."""
     limit: LimitMode | None = None
-    """`Burst`: the limit is never below the written one, and above it only as far as the request
-    is. `Follow`: the limit moves with the request. `None`: no limit. `Keep`: the limit stays as
-    written. By default `Burst` where the admitted container has a limit, else `None`."""
+    """`Burst`: the limit is never below the original one, and above it only as far as the request
+    is. `Follow`: the limit moves with the request. `None`: no limit. `Keep`: the limit is never
+    changed. By default `Burst` where the admitted container has a limit, else `None`."""
 
     @property
     def least(self) -> float:
@@ -69,6 +73,8 @@ class CpuSpec(Model):
 
 
 class WorkSpec(Model):
+    """What is known about the amount of work."""
+
     cpu_seconds: Annotated[float, Field(gt=0, le=10**12)] | None = None
     """An estimate of the CPU time of one iteration, over all of its pods."""
     uncertainty: Annotated[float, Field(ge=0, le=3)] | None = None
@@ -84,6 +90,8 @@ class WorkSpec(Model):
 
 
 class LogProgress(Model):
+    """Progress that is read from the container's log."""
+
     pattern: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
     """An RE2 pattern. By default the common forms of progress are recognised."""
     total: Total | None = None
@@ -91,6 +99,8 @@ class LogProgress(Model):
 
 
 class HttpProgress(Model):
+    """Progress that the pod serves over HTTP."""
+
     port: Annotated[int, Field(ge=1, le=65535)]
     """The port on the pod's own address."""
     path: Annotated[str, Field(max_length=1024, pattern="^/[!-~]*$")] = "/progress"
@@ -100,6 +110,8 @@ class HttpProgress(Model):
 
 
 class PrometheusProgress(Model):
+    """Progress that is read with a PromQL query."""
+
     connection: Name
     """A Prometheus connection in the operator's configuration."""
     query: Annotated[str, Field(min_length=1, max_length=4096)]
@@ -109,6 +121,8 @@ class PrometheusProgress(Model):
 
 
 class MonascaProgress(Model):
+    """Progress that is read from a Monasca metric."""
+
     connection: Name
     """A Monasca connection in the operator's configuration."""
     metric: Annotated[str, Field(max_length=255, pattern='^[^<>={},"\\\\;&|() ]+$')]
@@ -120,6 +134,8 @@ class MonascaProgress(Model):
 
 
 class ProgressSpec(Model):
+    """The one source of a job's progress."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(exactly_one("log", "http", "prometheus", "monasca"))
     )
@@ -135,6 +151,8 @@ class ProgressSpec(Model):
 
 
 class PolicySpec(Model):
+    """The pacing policy and its settings."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule(
@@ -160,11 +178,15 @@ class PolicySpec(Model):
 
 
 class JobRef(Model):
+    """A reference to an existing Job."""
+
     name: Name
     """A Job in the same namespace."""
 
 
 class PodRef(Model):
+    """A reference to an existing pod."""
+
     name: Name
     """A pod in the same namespace."""
     uid: Annotated[str, Field(max_length=64)] | None = None
@@ -173,13 +195,17 @@ class PodRef(Model):
 
 
 class NextRun(Model):
+    """The next run of the schedule that started this job."""
+
     at: Time
-    """When it is scheduled."""
+    """When the next run is scheduled."""
     replaces: bool = False
-    """It ends this job, as under `concurrencyPolicy: Replace`. Otherwise it waits for this job."""
+    """Whether it ends this job, as under `concurrencyPolicy: Replace`, or else waits for it."""
 
 
 class MesosUsage(Model):
+    """The source of a Mesos task's CPU time."""
+
     connection: Name
     """A connection of type `monasca` or `mesos`."""
     dimensions: Dimensions | None = None
@@ -187,11 +213,15 @@ class MesosUsage(Model):
 
 
 class Publishing(Model):
+    """The Monasca to which a Mesos job's metrics are sent."""
+
     connection: Name
     """A connection of type `monasca`."""
 
 
 class MesosTarget(Model):
+    """The settings that Chronos jobs and Marathon apps share."""
+
     connection: Name
     """The connection to the framework."""
     definition: Definition | None = None
@@ -199,10 +229,12 @@ class MesosTarget(Model):
     usage: MesosUsage | None = None
     """Where its CPU time is read from."""
     publish: Publishing | None = None
-    """Where to publish the Supervisor's metrics."""
+    """Where to publish the job's CPU and progress as Monasca metrics."""
 
 
 class ChronosSpec(MesosTarget):
+    """A Chronos job as the target of a DeadlineJob."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule("has(self.name) || has(self.definition)", "set name or definition", "name")
@@ -226,6 +258,8 @@ class ChronosSpec(MesosTarget):
 
 
 class MarathonSpec(MesosTarget):
+    """A Marathon app as the target of a DeadlineJob."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule("has(self.id) || has(self.definition)", "set id or definition", "id")
@@ -245,11 +279,13 @@ class MarathonSpec(MesosTarget):
 
     @property
     def job_name(self) -> str:
-        """Without the leading slash."""
+        """The app's id, without the leading slash."""
         return (self.id or str((self.definition or {}).get("id", ""))).removeprefix("/")
 
 
 class DeadlineJobSpec(Spec):
+    """What a job must achieve, and within which bounds."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             exactly_one("job", "jobRef", "podRef", "chronos", "marathon"),
@@ -308,9 +344,9 @@ class DeadlineJobSpec(Spec):
     job: Definition | None = None
     """A batch/v1 JobSpec, which the operator starts once for each iteration."""
     job_ref: JobRef | None = None
-    """An existing Job to steer."""
+    """An existing Job to pace."""
     pod_ref: PodRef | None = None
-    """An existing pod to steer, which no Job controls."""
+    """An existing pod to pace, which no Job controls."""
     chronos: ChronosSpec | None = None
     """A Chronos job, which is run once for each iteration and sized between runs."""
     marathon: MarathonSpec | None = None

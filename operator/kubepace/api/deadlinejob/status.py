@@ -21,6 +21,8 @@ TimelinePoint = Annotated[list[float], Field(min_length=2, max_length=3)]
 
 
 class Phase(StrEnum):
+    """The stage of a DeadlineJob's life."""
+
     PENDING = "Pending"
     RUNNING = "Running"
     SUCCEEDED = "Succeeded"
@@ -28,6 +30,8 @@ class Phase(StrEnum):
 
 
 class PinnedDeadline(Model):
+    """The instant that `spec.deadline` meant when it was first read."""
+
     written: str
     """`spec.deadline` and `spec.timeZone`, as they were when pinned."""
     at: Time
@@ -37,13 +41,17 @@ class PinnedDeadline(Model):
 
 
 class WorkloadRef(Model):
+    """A reference to a Job, a pod, a Chronos job or a Marathon app."""
+
     name: str
-    """Its name."""
+    """The name of the workload."""
     uid: str
-    """What tells it from a later one of the same name."""
+    """The ID that tells it from a later workload of the same name."""
 
 
 class Refusal(Model):
+    """A refused action, and when it is tried again."""
+
     reason: str
     """The cause, as one token."""
     message: str
@@ -57,6 +65,8 @@ class Refusal(Model):
 
 
 class Advice(Model):
+    """The smallest change that would save a job at risk."""
+
     message: str
     """What to change, in plain words."""
     cpu_max: Cpu | None = None
@@ -66,6 +76,8 @@ class Advice(Model):
 
 
 class Size(Model):
+    """The CPU request and limit of a container."""
+
     cpu: float
     """The CPU request, in cores."""
     limit: float | None = None
@@ -73,18 +85,22 @@ class Size(Model):
 
 
 class ResourceHours(Model):
+    """A request multiplied by the hours for which it was held."""
+
     held: float = 0.0
     """What the measured runs have really held."""
     as_written: float = 0.0
-    """An estimate of what they would have held for the same work, had nobody resized them."""
+    """An estimate of what they would have held for the same work, without pacing."""
     if_paced: float | None = None
     """At the end of a job in `Recommend` mode, an estimate of what they would have held under
     `Enforce`."""
 
 
 class Gain(Model):
+    """What a job has held, beside what it would have held without pacing."""
+
     summary: str | None = None
-    """The change against `asWritten`. `~` marks that of `ifPaced`."""
+    """The difference from `asWritten` in words, such as `75% less CPU, same memory`."""
     core_hours: ResourceHours = Field(default_factory=ResourceHours)
     """The paced container's CPU request, multiplied by the time for which it is held."""
     memory_gib_hours: ResourceHours | None = None
@@ -92,12 +108,14 @@ class Gain(Model):
 
 
 class HistoryStatus(Model):
+    """What a job has learnt from its WorkHistory, and the record that it owes it."""
+
     key: str
     """`work.historyKey` as last seen."""
     name: str
     """The WorkHistory of that key."""
     learnt_from: int | None = None
-    """How many earlier jobs it had when it was read. Absent until it has been."""
+    """The number of earlier jobs in the WorkHistory. Absent until that has been read."""
     records: Annotated[list[Record], Field(max_length=MAX_RECORDS)] = []
     """Those jobs, newest first, until this one ends."""
     was_late_after_shrink: bool | None = None
@@ -107,9 +125,9 @@ class HistoryStatus(Model):
     owed: Record | None = None
     """This job's own record, for as long as it is still to be written there."""
     owed_failure: Failure | None = None
-    """The same for a job that has failed."""
+    """This job's failure, for as long as that is still to be written there."""
     owed_until: Time | None = None
-    """When the operator stops trying."""
+    """When the operator stops trying to write it."""
 
     @property
     def entry_owed(self) -> Record | Failure | None:
@@ -117,6 +135,8 @@ class HistoryStatus(Model):
 
 
 class Party(Model):
+    """The other run in a loan."""
+
     job: str
     """The name of its DeadlineJob."""
     given: Cpu | None = None
@@ -128,6 +148,8 @@ class Party(Model):
 
 
 class Loan(Model):
+    """The CPU that a run has lent or borrowed on a full node."""
+
     own: Cpu
     """The CPU that it held before. It holds less as a lender, and more as a borrower."""
     parties: dict[str, Party] = {}
@@ -141,10 +163,12 @@ class Loan(Model):
 
 
 class RunStatus(Model):
+    """The record of one active run, which is one start of one container."""
+
     id: str
-    """Tells apart each start of a container."""
+    """An ID that differs for each start of a container."""
     name: str
-    """The pod."""
+    """The name of the pod or task."""
     cpu: Cpu | None = None
     """The CPU that it holds, once it has a node."""
     original: Size | None = None
@@ -174,12 +198,14 @@ class RunStatus(Model):
     measures: Json | None = None
     """With a history key, private notes on its use and its progress."""
     baseline: Json | None = None
-    """Private notes on how it would have gone as written."""
+    """Private notes on how it would have gone without pacing."""
     twin: Json | None = None
     """In `Recommend` mode, private notes on how it would have gone if paced."""
 
 
 class Ledger(Model):
+    """The totals of the runs that have ended."""
+
     cpu_seconds_ended: float = 0.0
     """The CPU time of the runs that have ended."""
     past_runs: Annotated[list[float], Field(max_length=MAX_PAST_RUNS)] = []
@@ -195,20 +221,22 @@ class Ledger(Model):
     last_wait_seconds: float | None = None
     """For how much of that time it was not runnable."""
     seconds_slowed: float | None = None
-    """How much longer the runs that have ended took because they held less than was written."""
+    """How much longer the runs that have ended took because pacing lowered their CPU."""
     seen_until: Time | None = None
     """The creation time of the newest run that has been counted."""
     gain: Gain | None = None
-    """Their part of `status.gain`."""
+    """The part of `status.gain` that comes from the runs that have ended."""
     delay_if_paced: float | None = None
     """In `Recommend` mode, the seconds by which pacing would have put off their end."""
 
 
 class DeadlineJobStatus(Status):
+    """What the operator has seen and done."""
+
     phase: Phase | None = None
     """`Succeeded` and `Failed` are final."""
     pace: Pace | None = None
-    """Where the job stands against its plan."""
+    """Whether the job is ahead of its plan, on it or behind it, at its present size."""
     cpu: Cpu | None = None
     """The CPU that its pods hold together; after the end, the last that they held."""
     recommended_cpu: Cpu | None = None
@@ -220,7 +248,7 @@ class DeadlineJobStatus(Status):
     progress_guess: float | None = None
     """While `progress` is absent, the share that is done as guessed from CPU time alone."""
     progress_summary: str | None = None
-    """`progress` as a percentage. `~` marks a guess from CPU time alone."""
+    """`progress` as a percentage, or `progressGuess` after a `~`."""
     progress_line: str | None = None
     """The log line that progress was last read from."""
     progress_note: str | None = None
@@ -247,15 +275,15 @@ class DeadlineJobStatus(Status):
     cpu_seconds_held: float = 0.0
     """Its CPU request multiplied by the time it was held, over all pods."""
     gain: Gain | None = None
-    """What it has held, beside what it would have as written. Absent until a pod is measured."""
+    """What it has held, beside what it would have without pacing. Absent until it is measured."""
     workload: WorkloadRef | None = None
     """The Job of the present iteration, or of the last; or the pod of `podRef`."""
     spec_hash: str | None = None
     """A hash of the definition that `workload` was started from."""
     to_release: WorkloadRef | None = None
-    """A Job whose outcome is recorded here, and which is still to be let go."""
+    """A Job whose outcome is recorded here, and which is still to be cleaned up."""
     to_undo: WorkloadRef | None = None
-    """A Chronos job or Marathon app that must be seen to when this object ends or is deleted."""
+    """A Chronos job or Marathon app to clean up when this object ends or is deleted."""
     launched_at: float | None = None
     """When a start was last asked for, in seconds since the epoch. It is stored before asking."""
     stopped_at: Time | None = None
@@ -267,13 +295,13 @@ class DeadlineJobStatus(Status):
     pod_refusal: Refusal | None = None
     """Why a pod could not be annotated or restored."""
     pinned_deadline: PinnedDeadline | None = None
-    """Keeps a clock time from moving on to the next day."""
+    """The resolved deadline, which keeps a clock time from moving on to the next day."""
     runs: Annotated[list[RunStatus], Field(max_length=MAX_RUNS)] = []
-    """The pods that have not ended."""
+    """A record of each pod or task that has not ended."""
     packed_runs: str | None = None
     """Where `runs` would take more than 384 KiB, their readings and notes, compressed."""
     ledger: Ledger = Ledger()
-    """What ended runs have left behind."""
+    """The totals of the runs that have ended."""
     history: HistoryStatus | None = None
     """With `work.historyKey`, what it has learnt from, and any record that it still owes."""
 
@@ -291,6 +319,7 @@ class DeadlineJobStatus(Status):
 
     @property
     def share_done(self) -> float | None:
+        """`progress`, or else `progress_guess`."""
         return self.progress_guess if self.progress is None else self.progress
 
     @property
