@@ -1,4 +1,4 @@
-"""Pairs each paced run with the same run as written."""
+"""Pairs each paced run with the same run unpaced."""
 
 import random
 from collections.abc import Iterator
@@ -23,13 +23,13 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """Of the jobs that are on time as written."""
+    """What pacing did to the jobs that are on time unpaced."""
 
     jobs: int
     late: int
     killed: int
     request: float
-    """The mean request, as a share of the written one."""
+    """The mean request, as a share of the original one."""
 
     @classmethod
     def of(cls, pairs: list[Pair]) -> "Score":

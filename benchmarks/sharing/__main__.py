@@ -1,4 +1,4 @@
-"""Prints the table in docs/sharing.md: python -m benchmarks.sharing [NODES [FIRST_SEED]]"""
+"""Compares jobs with loans and without: python -m benchmarks.sharing [NODES [FIRST_SEED]]"""
 
 import random
 import sys

@@ -7,7 +7,6 @@ import pytest
 
 from kubepace.clients.monasca.client import monasca_for
 from kubepace.deadlinejob import monasca_publisher
-from kubepace.deadlinejob import monasca_publisher as publishing
 from kubepace.deadlinejob.monasca_publisher import MonascaPublisher
 from tests.support.loopback import Answer, dead_address
 from tests.support.monasca import measurement
@@ -105,7 +104,7 @@ async def test_the_newest_figures_outlast_an_outage(
 async def test_a_dead_monasca_delays_no_other_and_sending_resumes_by_itself(
     monasca, relay, monasca_connections, job, name, hour_ago, monkeypatch
 ):
-    monkeypatch.setattr(publishing, "RETRY_PERIOD", 0.1)
+    monkeypatch.setattr(monasca_publisher, "RETRY_PERIOD", 0.1)
     relay.fault = lambda request: Answer(b"", 503) if len(relay.requests) == 1 else None
     with dead_address(listening=True) as address:
         dead = monasca.connection | {"url": f"http://{address}", "timeout": 600}

@@ -12,8 +12,8 @@ class Board:
     def __init__(self):
         self.claims, self.jobs, self.woken = ClaimIndex(), {}, set()
 
-    def look(self, name, *claims, namespace="team", node="n1"):
-        """Returns the others that this look woke."""
+    def reconcile(self, name, *claims, namespace="team", node="n1"):
+        """Returns the others that this reconcile woke."""
         self.woken = set()
         job = self.jobs.setdefault(name, Subscriber(lambda: self.woken.add(name)))
         self.seen = self.claims.read(job, namespace, [node], NOW)
@@ -25,26 +25,28 @@ class Board:
 
 def test_contention_wakes_the_neighbours_once_and_nobody_else():
     board = Board()
-    board.look("neighbour")
-    board.look("elsewhere", node="n2")
-    board.look("stranger", namespace="other")
-    assert board.look("late") == set()
-    assert board.look("late", behind("late", 1, 1.5)) == {"neighbour"}
-    assert board.look("late", behind("late", 1, 1.6)) == set()
-    board.look("stranger", namespace="other")
+    board.reconcile("neighbour")
+    board.reconcile("elsewhere", node="n2")
+    board.reconcile("stranger", namespace="other")
+    assert board.reconcile("late") == set()
+    assert board.reconcile("late", behind("late", 1, 1.5)) == {"neighbour"}
+    assert board.reconcile("late", behind("late", 1, 1.6)) == set()
+    board.reconcile("stranger", namespace="other")
     assert (board.seen.contended, board.seen.nodes["n1"].claims) == (frozenset(), {})
 
 
 def test_only_the_lender_is_woken_for_a_loan_and_again_when_the_borrower_ends():
     board, late = Board(), behind("late", 1, 1.5)
-    board.look("late", late)
-    assert board.look("lender", ahead("lender", 2, keep=1)) == {"late"}
-    board.look("bystander", ahead("bystander", 1, keep=1))
+    board.reconcile("late", late)
+    assert board.reconcile("lender", ahead("lender", 2, keep=1)) == {"late"}
+    board.reconcile("bystander", ahead("bystander", 1, keep=1))
     loan = Loan(
         own=1, asked=1.5, asked_at=NOW, leaves={"lender": 1.5}, parties=parties(lender=None)
     )
-    assert board.look("late", replace(late, loan=loan, **waiting(1.5, 1))) == {"lender"}
-    board.look("lender", ahead("lender", 1.5, keep=1, loan=Loan(own=2, parties=parties(late=0.5))))
+    assert board.reconcile("late", replace(late, loan=loan, **waiting(1.5, 1))) == {"lender"}
+    board.reconcile(
+        "lender", ahead("lender", 1.5, keep=1, loan=Loan(own=2, parties=parties(late=0.5)))
+    )
     board.woken.clear()
     board.jobs["late"].close()
     assert board.woken == {"lender"}
@@ -52,9 +54,9 @@ def test_only_the_lender_is_woken_for_a_loan_and_again_when_the_borrower_ends():
 
 def test_nothing_is_kept_of_jobs_that_have_gone():
     board = Board()
-    board.look("late", behind("late", 1, 1.5))
-    board.look("late")
-    board.look("late", behind("late", 1, 1.5))
-    board.look("late", behind("late", 1, 1.5))
+    board.reconcile("late", behind("late", 1, 1.5))
+    board.reconcile("late")
+    board.reconcile("late", behind("late", 1, 1.5))
+    board.reconcile("late", behind("late", 1, 1.5))
     board.jobs["late"].close()
     assert not any(kept for kept in vars(board.claims).values() if isinstance(kept, dict))

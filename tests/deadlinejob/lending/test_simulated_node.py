@@ -79,7 +79,7 @@ def test_some_jobs_have_nothing_to_lend(unfit):
 
 
 @pytest.mark.parametrize("change", [{"suspend": True}, {"mode": Mode.RECOMMEND}])
-def test_a_job_that_is_not_steered_lends_nothing(change):
+def test_a_job_that_is_not_paced_lends_nothing(change):
     rich, poor = lender(), late()
     rich.resource.spec = rich.resource.spec.model_copy(update=change)
     played(rich, poor)

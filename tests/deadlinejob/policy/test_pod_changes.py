@@ -1,4 +1,4 @@
-"""What is changed on a paced pod: its record, its eviction marks, and its size on a restore."""
+"""What is changed on a paced pod: its annotations, and its size on a restore."""
 
 from dataclasses import replace
 
@@ -14,10 +14,10 @@ from kubepace.api.names import (
 from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView, next_pod_change, restored_size
 
 KARPENTER, AUTOSCALER = EVICTION_MARKS
-WRITTEN, SMALL = Size(cpu=2, limit=4), Size(cpu=0.1, limit=0.2)
+ORIGINAL, SMALL = Size(cpu=2, limit=4), Size(cpu=0.1, limit=0.2)
 RECORD = {WRITTEN_CPU_ANNOTATION: "2000m/4000m", RESIZED_CONTAINER_ANNOTATION: "main"}
 MARKED = RECORD | EVICTION_MARKS | {OWN_MARKS_ANNOTATION: ",".join(EVICTION_MARKS)}
-PROTECT, RESTORE = PodGoal(WRITTEN, protect=True), PodGoal(WRITTEN, restore=True)
+PROTECT, RESTORE = PodGoal(ORIGINAL, protect=True), PodGoal(ORIGINAL, restore=True)
 
 
 def pod(annotations=MARKED, size=SMALL, **more):
@@ -39,8 +39,8 @@ def test_the_record_stays_until_the_kubelet_has_granted_the_restore():
     marked = changed(pod({}), PROTECT)
     assert (marked.annotations, marked.requested) == (MARKED, SMALL)
     asked = changed(marked, RESTORE)
-    assert (asked.annotations, asked.requested) == (RECORD, WRITTEN)
-    assert changed(replace(asked, allocated=WRITTEN), RESTORE).annotations == {}
+    assert (asked.annotations, asked.requested) == (RECORD, ORIGINAL)
+    assert changed(replace(asked, allocated=ORIGINAL), RESTORE).annotations == {}
 
 
 @pytest.mark.parametrize("value", ["true", "false"])
@@ -58,7 +58,7 @@ def test_a_mark_that_the_user_has_edited_becomes_theirs():
 
 
 def test_a_terminating_pod_is_raised_but_never_lowered():
-    assert changed(pod(is_terminating=True), PROTECT).requested == WRITTEN
+    assert changed(pod(is_terminating=True), PROTECT).requested == ORIGINAL
     larger = Size(cpu=5, limit=6)
     assert changed(pod(size=larger, is_terminating=True), RESTORE).requested == larger
 
