@@ -49,7 +49,7 @@ def job(number: int, version: int) -> Json:
     }
 
 
-class CachedBoard:
+class CacheSource:
     """The operator's own cache, with no cluster behind it."""
 
     def __init__(self) -> None:
@@ -85,16 +85,16 @@ def parsing_seconds() -> float:
 async def main() -> None:
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
     parsing = statistics.median(parsing_seconds() for _ in range(3))
-    board = CachedBoard()
-    board.write(JOBS, 1)
-    handler = next(r.handler for r in StatusPage(board).routes(None) if r.path == "/status/jobs")
+    source = CacheSource()
+    source.write(JOBS, 1)
+    handler = next(r.handler for r in StatusPage(source).routes(None) if r.path == "/status/jobs")
 
     def show() -> Awaitable[object]:
         return cast(Awaitable[object], handler(make_mocked_request("GET", "/status/jobs")))
 
     first, later = await cost_of(show), []
     for version in range(2, 2 + ROUNDS):
-        board.write(CHANGED, version)
+        source.write(CHANGED, version)
         await asyncio.sleep(SNAPSHOT_MAX_AGE_SECONDS)
         later.append(await cost_of(show))
     usual = statistics.median(cpu for cpu, _ in later), max(pause for _, pause in later)

@@ -1,4 +1,4 @@
-"""An ordinary mistake ends any command with its cause, and never with a traceback."""
+"""An ordinary error ends any command with its cause, and never with a traceback."""
 
 import json
 import os
@@ -41,7 +41,7 @@ def ending(process):
 
 @pytest.fixture
 def kubeconfigs(tmp_path):
-    """Makes the flags for each mistake."""
+    """Makes the flags for each error."""
     path = tmp_path / "kubeconfig"
 
     def holding(content):

@@ -57,7 +57,7 @@ def statuses(pool):
 
 
 @pytest.fixture(scope="module")
-def site(cluster, api, tmp_path_factory):
+def servers(cluster, api, tmp_path_factory):
     """The second replica reaches the API server by a proxy, which counts its calls."""
     space, folder = Space(api), tmp_path_factory.mktemp("clues")
     (folder / "tokens").write_text(f"older\n{TOKEN}\n")
@@ -96,18 +96,18 @@ def site(cluster, api, tmp_path_factory):
 
 
 @pytest.fixture
-def clues(site, api):
-    yield site.first.client()
-    api.call("DELETE", "capacityrequests", site.space.name)
+def clues(servers, api):
+    yield servers.first.client()
+    api.call("DELETE", "capacityrequests", servers.space.name)
 
 
-def stored(site, number):
-    return site.space.find("capacityrequests", f"clues-{number:010}")
+def stored(servers, number):
+    return servers.space.find("capacityrequests", f"clues-{number:010}")
 
 
-def answer(site, number, phase):
-    name = stored(site, number)["metadata"]["name"]
-    write_status(site.space.api, "capacityrequests", site.space.name, name, phase=phase)
+def answer(servers, number, phase):
+    name = stored(servers, number)["metadata"]["name"]
+    write_status(servers.space.api, "capacityrequests", servers.space.name, name, phase=phase)
 
 
 def test_every_method_but_version_needs_the_token(clues):
@@ -192,11 +192,11 @@ def test_an_order_gets_the_pools_answer(clues, api, method, action, refused, rep
         assert (order["action"], call.result()) == (action, reply)
 
 
-def test_a_request_becomes_a_capacityrequest(site, clues):
+def test_a_request_becomes_a_capacityrequest(servers, clues):
     ok, number = clues.request_create(TOKEN, "1.1", 512.0, 4.0, 2, '"batch" in queues', 77, [])
     assert ok, number
-    request = stored(site, number)
-    expected = {"pool": site.space.name, "count": 4, "maxPerNode": 2, "nodeNames": ["clues-a"]}
+    request = stored(servers, number)
+    expected = {"pool": servers.space.name, "count": 4, "maxPerNode": 2, "nodeNames": ["clues-a"]}
     expected |= {"resources": {"cpu": "1100m", "memory": str(GIB // 2)}, "deleteAfter": "120s"}
     assert expected.items() <= request["spec"].items()
     assert request["spec"]["tolerations"][0]["key"] == "batch"
@@ -207,51 +207,53 @@ def test_a_request_becomes_a_capacityrequest(site, clues):
     )
 
 
-def test_no_expression_allows_every_node_and_a_false_one_none(site, clues):
-    plain = stored(site, clues.request_create(TOKEN, 1, -1, 3)[1])["spec"]
+def test_no_expression_allows_every_node_and_a_false_one_none(servers, clues):
+    plain = stored(servers, clues.request_create(TOKEN, 1, -1, 3)[1])["spec"]
     assert not plain.keys() & {"nodeNames", "maxPerNode"}
     assert plain["resources"] == {"cpu": "1000m"}
-    nowhere = stored(site, clues.request_create(TOKEN, 1, 0, 1, 1, 'zone == "z"')[1])
+    nowhere = stored(servers, clues.request_create(TOKEN, 1, 0, 1, 1, 'zone == "z"')[1])
     assert nowhere["spec"]["nodeNames"] == []
     assert clues.request_create(TOKEN, 1, 0, 1, 1, "(") == [False, "the expression ends too early"]
 
 
 @pytest.mark.parametrize("phase", ["Served", "NotServed", None])
-def test_a_wait_on_another_replica_ends_with_the_request(site, clues, phase):
-    number, other = clues.request_create(TOKEN, 1, 0, 1)[1], site.second.client()
+def test_a_wait_on_another_replica_ends_with_the_request(servers, clues, phase):
+    number, other = clues.request_create(TOKEN, 1, 0, 1)[1], servers.second.client()
     assert other.request_pending(TOKEN, number) == [True, True]
-    answer(site, number, "Attended")
+    answer(servers, number, "Attended")
     assert other.request_wait(TOKEN, float(number), 0.3) == [True, False]
     with ThreadPoolExecutor() as threads:
         wait = threads.submit(other.request_wait, TOKEN, number, 30)
         if phase:
-            answer(site, number, phase)
+            answer(servers, number, phase)
         else:
-            site.space.delete("capacityrequests", stored(site, number)["metadata"]["name"])
+            servers.space.delete("capacityrequests", stored(servers, number)["metadata"]["name"])
         assert wait.result() == [True, True]
     assert other.request_pending(TOKEN, number) == [True, False]
 
 
-def test_waiters_cost_the_api_server_no_calls(site, clues):
-    number = site.second.client().request_create(TOKEN, 1, 0, 1)[1]
-    before = len(site.proxy.requests)
+def test_waiters_cost_the_api_server_no_calls(servers, clues):
+    number = servers.second.client().request_create(TOKEN, 1, 0, 1)[1]
+    before = len(servers.proxy.requests)
     with ThreadPoolExecutor(40) as threads:
         waits = threads.map(
-            lambda _: site.second.client().request_wait(TOKEN, number, 1), range(40)
+            lambda _: servers.second.client().request_wait(TOKEN, number, 1), range(40)
         )
         assert list(waits) == [[True, False]] * 40
-    calls = [each.target for each in site.proxy.requests[before:] if "watch=" not in each.target]
-    assert not [each for each in calls if f"{site.space.name}/capacityrequests" in each]
+    calls = [each.target for each in servers.proxy.requests[before:] if "watch=" not in each.target]
+    assert not [each for each in calls if f"{servers.space.name}/capacityrequests" in each]
 
 
-def test_ids_differ_across_replicas_and_open_requests_are_bounded(site, clues):
+def test_ids_differ_across_replicas_and_open_requests_are_bounded(servers, clues):
     def create(replica):
         return replica.client().request_create(TOKEN, 1, 0, 1)
 
     with ThreadPoolExecutor(8) as threads:
-        numbers = {number for _, number in threads.map(create, [site.first, site.second] * 12)}
-    assert len(numbers) == len(site.space.items("capacityrequests")) == 24
+        numbers = {
+            number for _, number in threads.map(create, [servers.first, servers.second] * 12)
+        }
+    assert len(numbers) == len(servers.space.items("capacityrequests")) == 24
     assert all(clues.request_pending(TOKEN, number)[1] for number in numbers)
-    assert create(site.first) == [False, "24 requests are open, which is clues.maxOpenRequests"]
-    answer(site, min(numbers), "Served")
-    wait_for(lambda: create(site.first)[0], "room for another")
+    assert create(servers.first) == [False, "24 requests are open, which is clues.maxOpenRequests"]
+    answer(servers, min(numbers), "Served")
+    wait_for(lambda: create(servers.first)[0], "room for another")

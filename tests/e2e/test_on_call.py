@@ -66,7 +66,9 @@ def test_the_printed_advice_makes_a_job_at_risk_finish_on_time(tmp_path):
         space.submit("encode", job=reporting(48), **spec)
         space.wait_condition("encode", "AtRisk", "CpuMaxTooLow", timeout=90)
 
-        wait_for(lambda: "Raise cpu.max to" in requests.get(PAGE, timeout=20).text, "the advice")
+        wait_for(
+            lambda: "Raise spec.cpu.max to" in requests.get(PAGE, timeout=20).text, "the advice"
+        )
         listing = kubepace(rack, "status")
         assert "encode" in listing.splitlines()[1], listing
         detail = kubepace(rack, "status", "encode")

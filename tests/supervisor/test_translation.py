@@ -6,9 +6,9 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kubepace.api.connection_names import LAST_RUN_ANNOTATION, STARTED_ANNOTATION
 
 from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, DeadlineJobSpec
+from kubepace.api.names import LAST_RUN_ANNOTATION, STARTED_ANNOTATION
 from kubepace.api.settings import Settings
 from kubepace.common.access_control import HttpError
 from kubepace.common.errors import TerminalError
@@ -37,14 +37,14 @@ def connection(kind, prefix="", namespace="batch"):
     return {"type": kind, "url": "http://127.0.0.1:1", "credentialsFile": "a", "grants": [grant]}
 
 
-def site(connections=None, **supervisor):
+def route_config(connections=None, **supervisor):
     connections = connections or {kind: connection(kind) for kind in ("chronos", "marathon")}
     settings = Settings.model_validate({"connections": connections, "supervisor": supervisor})
     return RouteConfig.of(settings.supervisor, settings.connections, "batch")
 
 
-def spec(body, where=None):
-    written = deadline_job(read_task(body, NOW), where or site(), {})["spec"]
+def spec(body, config=None):
+    written = deadline_job(read_task(body, NOW), config or route_config(), {})["spec"]
     DeadlineJobSpec.model_validate(written)
     return written
 
@@ -72,13 +72,13 @@ def test_a_chronos_task_has_an_absolute_deadline_and_is_deleted_at_the_end():
 
 
 def test_a_marathon_task_follows_the_configuration():
-    where = site(
+    config = route_config(
         {"apps": connection("marathon"), "metrics": connection("monasca")},
         cpu={"min": "250m", "max": 8},
         policy={"type": "Step", "size": 0.5, "period": "1m"},
         restartTime=1.5,
     )
-    assert spec(marathon_task("/team/app", uuid=UUID, desv_deadline=0), where) == {
+    assert spec(marathon_task("/team/app", uuid=UUID, desv_deadline=0), config) == {
         "deadline": "8m",
         "cpu": {"min": "250m", "max": "8"},
         "policy": {"type": "Step", "size": "500m", "period": "1m", "tolerance": 0},
@@ -185,19 +185,19 @@ def test_any_name_gives_a_valid_one_that_differs_with_the_uuid(body):
 
 
 def test_a_name_outside_the_grant_is_refused():
-    where = site({"chronos": connection("chronos", prefix="team-")})
-    where.require_granted(read_task(chronos(name="team-a"), NOW))
-    assert refusal(where.require_granted, read_task(chronos(), NOW)).startswith("403 name: ")
+    config = route_config({"chronos": connection("chronos", prefix="team-")})
+    config.require_granted(read_task(chronos(name="team-a"), NOW))
+    assert refusal(config.require_granted, read_task(chronos(), NOW)).startswith("403 name: ")
     task = read_task(marathon_task(), NOW)
-    assert refusal(where.require_granted, task).startswith("400 framework: no marathon")
+    assert refusal(config.require_granted, task).startswith("400 framework: no marathon")
 
 
 def test_a_choice_of_connections_is_not_guessed():
     two = {"east": connection("chronos"), "west": connection("chronos")}
-    assert site(two, chronos="west").connection_names == {"chronos": "west"}
+    assert route_config(two, chronos="west").connection_names == {"chronos": "west"}
     for connections, asked in [(two, None), ({"east": connection("chronos", "", "other")}, "east")]:
         with pytest.raises(TerminalError, match=r"supervisor\.chronos must name"):
-            site(connections, chronos=asked)
+            route_config(connections, chronos=asked)
 
 
 def test_an_unreadable_last_run_is_overwritten():
@@ -206,11 +206,12 @@ def test_an_unreadable_last_run_is_overwritten():
 
 
 def test_early_callbacks_are_bounded_and_expire():
-    marks = {STARTED_ANNOTATION: "2027-01-15T08:00:00Z"}
+    annotations = {STARTED_ANNOTATION: "2027-01-15T08:00:00Z"}
     full = {
-        str(n): store.EarlyCallback(received=NOW + n, marks=marks) for n in range(store.MAX_KEPT)
+        str(n): store.EarlyCallback(received=NOW + n, marks=annotations)
+        for n in range(store.MAX_KEPT)
     }
-    entries = store.with_callback(full, UUID, marks, NOW + 5000)
+    entries = store.with_callback(full, UUID, annotations, NOW + 5000)
     assert entries.keys() == full.keys() - {"0"} | {UUID}
     data = {uuid: entry.model_dump_json() for uuid, entry in entries.items()} | {"edited": "{"}
     assert list(store.current_entries(data, NOW + store.KEPT_SECONDS + 4000)) == [UUID]

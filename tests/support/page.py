@@ -128,18 +128,18 @@ def everything(name=str, **said):
     return Snapshot(bodies=bodies, pods=[pod])
 
 
-class WrittenBoard:
-    def __init__(self, reading):
-        self.reading = reading
+class FixedSource:
+    def __init__(self, snapshot):
+        self.snapshot = snapshot
 
     def change(self, **changes):
-        self.reading = replace(self.reading, **changes)
+        self.snapshot = replace(self.snapshot, **changes)
 
     def show_jobs(self, jobs):
-        self.change(bodies=self.reading.bodies | {"DeadlineJob": jobs})
+        self.change(bodies=self.snapshot.bodies | {"DeadlineJob": jobs})
 
     async def read(self):
-        return self.reading
+        return self.snapshot
 
 
 def free_port():
@@ -149,13 +149,13 @@ def free_port():
 
 
 @contextmanager
-def serving_page(board, port=None, **settings):
+def serving_page(source, port=None, **settings):
     """Yields its address. It runs in a thread, since Playwright has the main one's event loop."""
     settings = StatusPageSettings(port=port or free_port(), **settings)
     started, stop = threading.Event(), threading.Event()
 
     async def serve():
-        async with status_page(settings, StatusPage(board)):
+        async with status_page(settings, StatusPage(source)):
             started.set()
             await asyncio.to_thread(stop.wait)
 

@@ -58,7 +58,7 @@ def complete_context(ctx: typer.Context, incomplete: str) -> Iterator[str]:
 
 Kubeconfig = Annotated[
     str | None,
-    typer.Option(help="The kubeconfig file. By default KUBECONFIG or ~/.kube/config."),
+    typer.Option(help="By default KUBECONFIG, ~/.kube/config or, in a pod, its ServiceAccount."),
 ]
 Context = Annotated[
     str | None,

@@ -154,7 +154,7 @@ async def find_deployments(kube: KubeClient, namespaces: Sequence[str]) -> tuple
 
 
 def describe_settings(settings: Settings) -> Check:
-    served = listed(settings.namespaces) or "all namespaces"
+    served = f"only {listed(settings.namespaces)}" if settings.namespaces else "all namespaces"
     return passed(
         f"the operator serves {served}, {'with' if settings.serves_power else 'without'}"
         f" PowerPools, and reads CPU usage from {settings.usage.source}"

@@ -32,6 +32,9 @@ class JobProgress:
         self.start = status.started_at or job.metadata.creation_timestamp
         self.end = max(status.finished_at or now, self.start, *(each.at for each in points[-1:]))
         self.done = status.share_done
+        # A status from version 0.1.0 has its estimate as a number only in the timeline.
+        if self.done is None and status.progress_summary and points:
+            self.done = points[-1].done
         if points and points[-1].at < self.end:
             points.append(Point(self.end, points[-1].cpu, self.done))
         self.points = points

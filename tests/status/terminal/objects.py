@@ -135,7 +135,7 @@ def lease(renewed_at, holder="one", name="kubepace-scene"):
 
 
 def pose_as_operator(space):
-    """Or else the Leases that other tests' operators have left would make the scene doubtful."""
+    """Without it, the Leases of other tests would make these statuses look stale."""
     space.api.call("POST", "leases", space.name, json=lease(time.time() + 3600))
 
 

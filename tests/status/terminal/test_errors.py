@@ -2,11 +2,16 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
+from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.cli import kubectl
+from kubepace.common.errors import TransientError
+from kubepace.kube.client import ApiError
 from kubepace.status.terminal import arguments
+from kubepace.status.terminal.reader import KindCache
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, dead_address, serving
 
@@ -57,6 +62,21 @@ def test_a_server_that_is_not_there(run, tmp_path):
         assert_one_line(run("status", *flags), f"from http://{address}: the API server did not")
         assert_one_line(run("status", *flags, "--context", "other"), "other")
         assert_one_line(run("status", *flags, "-n", ".."), "'..' is not a name")
+
+
+@pytest.mark.parametrize(
+    ("error", "synced_ago", "is_reported"),
+    [
+        (TransientError("the watch was ended early"), 0, False),
+        (TransientError("the API server did not answer"), 60, True),
+        (ApiError(410, "too old"), 60, False),
+        (ApiError(403, "no watch"), 0, True),
+    ],
+)
+def test_a_watch_that_the_next_list_restores_is_not_reported(error, synced_ago, is_reported):
+    cache = KindCache(None, DEADLINE_JOB, "/", {}, keeps_bodies=False)
+    cache.reflector.error, cache.reflector.synced_at = error, time.time() - synced_ago
+    assert (cache.error is error) == is_reported
 
 
 def test_completion_is_silent_when_it_cannot_help(run, tmp_path, monkeypatch):

@@ -92,7 +92,12 @@ def test_advice_that_has_outlived_the_risk_is_not_shown():
 def test_unknown_progress_is_not_drawn_as_none_done():
     text = words(detailed(job("a", NOW, progress=None, progressSummary=None)))
     assert "Done unknown" in text
-    assert "estimated" in detailed(job("a", NOW, progress=None, progressSummary="~40%"))
+
+
+@pytest.mark.parametrize(("status", "shown"), [({"progressGuess": 0.4}, "40%"), ({}, "25%")])
+def test_an_estimate_comes_from_its_number_or_else_from_the_timeline(status, shown):
+    body = job("a", NOW, progress=None, progressSummary="~40%", **status)
+    assert f"{shown}, estimated from CPU time" in words(detailed(body))
 
 
 @pytest.mark.parametrize(("field", "kind"), [("jobRef", "job"), ("podRef", "pod")])
@@ -118,7 +123,7 @@ def test_the_advice_for_a_labelled_object_changes_its_annotations(field, kind):
         ("scene-b", "n/web-1 servers 50M"),
         (
             "shop",
-            "Replicas 3 desired, 0 ready, 1 to 5 allowed Load CPU 61% Scales up above CPU 75%",
+            "Replicas 3 desired, 0 ready, 1 to 5 allowed Load CPU 61% Scales up above CPU 75% or",
         ),
         ("scene-rack", "Saved 30.0 hours off, 3.4 kWh"),
         ("scene-a", "Allocatable cpu 8, memory 16.0Gi"),

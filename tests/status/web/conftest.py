@@ -1,16 +1,16 @@
 import pytest
 
 from kubepace.status.web import server
-from tests.support.page import WrittenBoard, everything, serving_page
+from tests.support.page import FixedSource, everything, serving_page
 
 
 @pytest.fixture
-def board(monkeypatch):
+def source(monkeypatch):
     monkeypatch.setattr(server, "SNAPSHOT_MAX_AGE_SECONDS", 0)
-    return WrittenBoard(everything())
+    return FixedSource(everything())
 
 
 @pytest.fixture
-def url(board):
-    with serving_page(board) as address:
+def url(source):
+    with serving_page(source) as address:
         yield address

@@ -41,22 +41,22 @@ def renamed(suffix):
     return [re.sub("(?<=settlement|.....node3)$", quote(suffix, safe=""), each) for each in PATHS]
 
 
-def test_markup_in_names_and_log_lines_stays_text_through_an_update(page, board, url):
-    board.reading = everything(lambda name: name + MARKUP, said=MARKUP)
+def test_markup_in_names_and_log_lines_stays_text_through_an_update(page, source, url):
+    source.snapshot = everything(lambda name: name + MARKUP, said=MARKUP)
     page.goto(url)
     expect(page.locator(".advice")).to_have_text(MARKUP)
     page.get_by_role("link", name=f"backup{MARKUP}").click()
     expect(page.locator("samp")).to_have_text(MARKUP)
 
-    board.show_jobs([job(f"backup{MARKUP}", progressLine="\x1b[2J\u202e{{7*7}}" + MARKUP)])
+    source.show_jobs([job(f"backup{MARKUP}", progressLine="\x1b[2J\u202e{{7*7}}" + MARKUP)])
     expect(page.locator("samp")).to_have_text("\\x1b[2J\\u202e{{7*7}}" + MARKUP)
     assert page.title().startswith(f"backup{MARKUP}")
     assert page.locator("main img, body script").count() == 0
 
 
 @pytest.mark.e2e
-def test_markup_stays_text_on_every_page(page, board, url):
-    board.reading = everything(lambda name: name + MARKUP, said=MARKUP)
+def test_markup_stays_text_on_every_page(page, source, url):
+    source.snapshot = everything(lambda name: name + MARKUP, said=MARKUP)
     for path in renamed(MARKUP):
         assert page.goto(url + path).status == 200
         assert MARKUP in page.inner_text("main"), path
@@ -67,9 +67,9 @@ def test_markup_stays_text_on_every_page(page, board, url):
 
 
 @pytest.mark.e2e
-def test_an_update_keeps_scroll_focus_selection_and_typing(page, board, url):
+def test_an_update_keeps_scroll_focus_selection_and_typing(page, source, url):
     jobs = [job(f"job-{n:02}") for n in range(45)]
-    board.show_jobs(jobs)
+    source.show_jobs(jobs)
     page.goto(f"{url}/status/jobs")
     page.get_by_role("searchbox").fill("half typed")
     link = page.get_by_role("link", name="job-30")
@@ -78,12 +78,12 @@ def test_an_update_keeps_scroll_focus_selection_and_typing(page, board, url):
     scrolled = page.evaluate("scrollY")
     assert scrolled > 0
 
-    board.show_jobs([*jobs[:2], job("job-02", due=70), *jobs[3:44], job_at_risk("job-44")])
+    source.show_jobs([*jobs[:2], job("job-02", due=70), *jobs[3:44], job_at_risk("job-44")])
     expect(page.locator("tbody th").first).to_have_text("batch/job-44")
     assert abs(page.evaluate("scrollY") - scrolled) < 10
     expect(link).to_be_focused()
 
-    board.show_jobs([*jobs[:30], job_at_risk("job-30"), *jobs[31:]])
+    source.show_jobs([*jobs[:30], job_at_risk("job-30"), *jobs[31:]])
     expect(page.locator(".jobs tbody th")).to_have_text(
         [f"batch/job-{n:02}" for n in (30, *range(30), *range(31, 45))]
     )
@@ -93,26 +93,26 @@ def test_an_update_keeps_scroll_focus_selection_and_typing(page, board, url):
 
 
 @pytest.mark.e2e
-def test_it_says_when_the_operator_is_away_and_recovers(page, board):
+def test_it_says_when_the_operator_is_away_and_recovers(page, source):
     port = free_port()
-    with serving_page(board, port) as url:
+    with serving_page(source, port) as url:
         page.goto(f"{url}/status/replicas")
         page.get_by_text("Last decisions").click()
     expect(page.get_by_role("alert")).to_contain_text("The operator cannot be reached")
-    board.change(is_standby=True)
-    with serving_page(board, port):
+    source.change(is_standby=True)
+    with serving_page(source, port):
         expect(page.locator("footer")).to_contain_text("This replica is on standby")
         expect(page.get_by_role("alert")).to_have_count(0)
         expect(page.locator("details ol")).to_be_visible()
 
 
 @pytest.mark.e2e
-def test_it_follows_the_readers_colours_and_time_zone(page, board, url):
+def test_it_follows_the_readers_colours_and_time_zone(page, source, url):
     def brightness(part):
         colour = page.evaluate(f"getComputedStyle(document.body).{part}")
         return sum(map(int, re.findall(r"\d+", colour))) / 3
 
-    board.show_jobs([job("a", deadlineAt="2040-01-02T00:00:00Z")])
+    source.show_jobs([job("a", deadlineAt="2040-01-02T00:00:00Z")])
     page.goto(url)
     expect(page.locator("[data-label=Deadline]")).to_have_text("Jan 2, 05:30:00")
     assert brightness("backgroundColor") > 200 > 60 > brightness("color")
@@ -122,8 +122,8 @@ def test_it_follows_the_readers_colours_and_time_zone(page, board, url):
 
 @pytest.mark.e2e
 @pytest.mark.parametrize("size", [PHONE, {"width": 900, "height": 700}])
-def test_nothing_scrolls_sideways_even_with_long_names(page, board, url, size):
-    board.reading = everything(lambda name: name + "x" * 240, said="y" * 1000)
+def test_nothing_scrolls_sideways_even_with_long_names(page, source, url, size):
+    source.snapshot = everything(lambda name: name + "x" * 240, said="y" * 1000)
     page.set_viewport_size(size)
     for path in renamed("x" * 240):
         assert page.goto(url + path).status == 200
@@ -131,8 +131,8 @@ def test_nothing_scrolls_sideways_even_with_long_names(page, board, url, size):
 
 
 @pytest.mark.e2e
-def test_ten_thousand_jobs_are_paged_and_searched_by_keyboard(page, board, url):
-    board.show_jobs([job(f"job-{n:05}") for n in range(10_000)])
+def test_ten_thousand_jobs_are_paged_and_searched_by_keyboard(page, source, url):
+    source.show_jobs([job(f"job-{n:05}") for n in range(10_000)])
     page.goto(f"{url}/status/jobs")
     page.keyboard.press("Tab")
     expect(page.get_by_text("Skip to the content")).to_be_in_viewport()
@@ -147,11 +147,11 @@ def test_ten_thousand_jobs_are_paged_and_searched_by_keyboard(page, board, url):
 
 @pytest.mark.e2e
 @pytest.mark.parametrize("opening", ["http://{}/status/hosts?secret=t0ken", "http://me:t0ken@{}/"])
-def test_the_token_is_given_once(page, board, tmp_path, opening):
+def test_the_token_is_given_once(page, source, tmp_path, opening):
     (tmp_path / "token").write_text("t0ken")
-    with serving_page(board, token_file=tmp_path / "token") as url:
+    with serving_page(source, token_file=tmp_path / "token") as url:
         page.goto(opening.format(url.removeprefix("http://")))
-        board.change(is_standby=True)
+        source.change(is_standby=True)
         expect(page.locator("footer")).to_contain_text("This replica is on standby")
         assert "t0ken" not in page.evaluate("location.search + document.cookie")
         page.get_by_role("link", name="Reports").click()
@@ -159,7 +159,7 @@ def test_the_token_is_given_once(page, board, tmp_path, opening):
 
 
 @pytest.mark.e2e
-def test_it_works_under_a_prefix_and_asks_for_nothing_else(page, board, url):
+def test_it_works_under_a_prefix_and_asks_for_nothing_else(page, source, url):
     def relay(request):
         reply = requests.get(url + request.target.removeprefix("/ops/pace"), timeout=20)
         return Answer(reply.content, reply.status_code, reply.headers)
@@ -170,6 +170,6 @@ def test_it_works_under_a_prefix_and_asks_for_nothing_else(page, board, url):
         page.goto(f"{proxy.url}/ops/pace/")
         for name in ("batch/backup", "Machines", "node2", "Reports", "Overview"):
             page.get_by_role("link", name=name, exact=True).first.click()
-        board.show_jobs([job("a")])
+        source.show_jobs([job("a")])
         expect(page.locator("h1")).to_have_text("Every job is on course for its deadline")
     assert [each for each in asked if not each.startswith(f"{proxy.url}/ops/pace/")] == []

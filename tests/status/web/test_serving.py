@@ -15,9 +15,9 @@ TOKEN = "a long token"
 
 
 @pytest.fixture
-def guarded(board, tmp_path):
+def guarded(source, tmp_path):
     (tmp_path / "tokens").write_text(f"older\n{TOKEN}\n")
-    with serving_page(board, token_file=tmp_path / "tokens") as address:
+    with serving_page(source, token_file=tmp_path / "tokens") as address:
         yield address
 
 
@@ -39,7 +39,7 @@ def test_it_is_off_until_configured_and_needs_a_token_off_loopback():
 
 
 OVERDUE = [condition("DeadlineMet", "False", "Missed")]
-BLIND = [condition("AtRisk", "Unknown", "NoForecast")]
+NO_FORECAST = [condition("AtRisk", "Unknown", "NoForecast")]
 
 
 @pytest.mark.parametrize(
@@ -49,36 +49,36 @@ BLIND = [condition("AtRisk", "Unknown", "NoForecast")]
         ([job("a"), job("b")], "Every job is on course for its deadline"),
         ([job("a"), job_at_risk("b")], "1 job is at risk of ending late"),
         ([job("a", conditions=OVERDUE), job_at_risk("b")], "2 jobs are late or at risk"),
-        ([job("a"), job("b", conditions=BLIND)], "1 job has no firm forecast, 1 on course"),
+        ([job("a"), job("b", conditions=NO_FORECAST)], "1 job has no firm forecast, 1 on course"),
         ([job("a", predictedFinish=at(62))], "1 job has no firm forecast"),
         ([job("a", due=-5)], "1 job is late or at risk"),
         ([job("a") | {"status": {}}], "1 job has no firm forecast"),
         ([job("a", phase="Failed", finishedAt=at(-1))], "and 1 ended late or failed"),
     ],
 )
-def test_the_headline_says_whether_all_will_be_in_time(board, url, jobs, headline):
-    board.show_jobs(jobs)
+def test_the_headline_says_whether_all_will_be_in_time(source, url, jobs, headline):
+    source.show_jobs(jobs)
     assert headline in text_of(url)
 
 
-def test_a_doubtful_view_is_never_called_on_course(board, url):
-    board.show_jobs([job("a")])
-    board.change(stale_reason="the operator cannot reach the API server")
+def test_a_stale_snapshot_is_never_called_on_course(source, url):
+    source.show_jobs([job("a")])
+    source.change(stale_reason="the operator cannot reach the API server")
     text = text_of(url)
     assert "Cannot tell whether everything is on time" in text
     assert "This may be out of date: the operator cannot reach the API server" in text
 
 
-def test_trouble_with_another_kind_is_at_the_top(board, url):
-    board.show_jobs([job("a")])
-    scaler = board.reading.bodies["LoadScaler"][0]
+def test_trouble_with_another_kind_is_at_the_top(source, url):
+    source.show_jobs([job("a")])
+    scaler = source.snapshot.bodies["LoadScaler"][0]
     scaler["status"]["conditions"] = [condition("AtMaximum", "True", "AtMaximum", "It needs 7")]
     text = text_of(url)
     assert "but something else needs attention" in text
     assert "It needs 7" in text
 
 
-def test_advice_comes_with_the_command_that_applies_it(board, url):
+def test_advice_comes_with_the_command_that_applies_it(source, url):
     text = text_of(url)
     assert "Raise cpu.max to 2.6, or move the deadline to 06:25" in text
     assert "patch deadlinejob settlement" in text
@@ -87,7 +87,7 @@ def test_advice_comes_with_the_command_that_applies_it(board, url):
     adopted = job_at_risk("job-report")
     adopted["metadata"]["labels"] = {"kubepace.io/adopted-uid": "1"}
     adopted["spec"] = {"deadline": "2h", "cpu": {"max": "2"}, "jobRef": {"name": "report"}}
-    board.show_jobs([adopted])
+    source.show_jobs([adopted])
     assert re.search("annotate job report .*kubepace.io/cpu-max=2", text_of(url))
 
 
@@ -110,25 +110,25 @@ def test_each_page_has_its_facts(url, path, facts):
     assert [each for each in facts if each not in text] == []
 
 
-def test_what_was_not_measured_is_not_shown_as_zero(board, url):
-    board.reading = Snapshot(bodies={})
+def test_what_was_not_measured_is_not_shown_as_zero(source, url):
+    source.snapshot = Snapshot(bodies={})
     assert all(f"\N{EN DASH} {unit}" in text_of(url) for unit in ("core-hours", "kWh"))
 
 
-def test_resources_that_no_operator_has_seen_yet_are_shown(board, url):
-    bodies = board.reading.bodies.items()
-    board.change(bodies={kind: [b | {"status": {}} for b in each] for kind, each in bodies})
+def test_resources_that_no_operator_has_seen_yet_are_shown(source, url):
+    bodies = source.snapshot.bodies.items()
+    source.change(bodies={kind: [b | {"status": {}} for b in each] for kind, each in bodies})
     assert {status_of(url + path) for path in PATHS} == {200}
 
 
-def test_a_job_that_cannot_be_read_hides_no_other(board, url):
-    board.show_jobs([job("odd") | {"spec": {"from": "a later release"}}, job("plain")])
+def test_a_job_that_cannot_be_read_hides_no_other(source, url):
+    source.show_jobs([job("odd") | {"spec": {"from": "a later release"}}, job("plain")])
     assert "odd" in text_of(f"{url}/job/batch/odd")
     assert "plain Running 52%" in text_of(f"{url}/status/jobs")
 
 
-def test_it_pages_filters_and_searches(board, url):
-    board.show_jobs([*(job(f"job-{n:03}") for n in range(120)), job_at_risk("z-last")])
+def test_it_pages_filters_and_searches(source, url):
+    source.show_jobs([*(job(f"job-{n:03}") for n in range(120)), job_at_risk("z-last")])
 
     def names(query):
         return re.findall(r"batch/ (\S+)", text_of(f"{url}/status/jobs?{query}"))[:-1]
@@ -147,7 +147,7 @@ def test_it_pages_filters_and_searches(board, url):
         (f"/status/jobs?q={'x' * 401}", 400, "at most 400 characters"),
         ("/host/node9", 404, "no machine node9"),
         ("/job/other/backup", 404, "no job other/backup"),
-        ("/assets/site.py", 404, "no such route"),
+        ("/assets/server.py", 404, "no such route"),
     ],
 )
 def test_a_wrong_address_names_its_fault(url, path, status, cause):

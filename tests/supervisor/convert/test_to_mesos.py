@@ -1,4 +1,4 @@
-"""DeadlineJobs that steer the same jobs in Chronos and Marathon."""
+"""DeadlineJobs that pace the same jobs in Chronos and Marathon."""
 
 import re
 

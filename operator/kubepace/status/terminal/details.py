@@ -14,7 +14,7 @@ from kubepace.api.bandwidthpool import BandwidthPool, GroupStatus
 from kubepace.api.bandwidthreport import BandwidthReport
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.crds import KINDS
-from kubepace.api.loadscaler import LoadScaler
+from kubepace.api.loadscaler import LoadScaler, ScaleDown, ScaleUp
 from kubepace.api.pod_resources import CPU, MEMORY
 from kubepace.api.powernode import PastState, Power, PowerNode
 from kubepace.api.powerpool import PowerPool
@@ -109,7 +109,7 @@ def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
 
 def _bandwidth_pool(view: DetailView, pool: BandwidthPool) -> None:
     spec, status = pool.spec, pool.status
-    tiers = joined(*(f"{_rate(tier.rate)} at {format_money(tier.price)}" for tier in spec.tiers))
+    tiers = joined(*(f"{_rate(t.rate)} costs {format_money(t.price)}" for t in spec.tiers))
     bill = f"{format_money(status.cost)}, against {format_money(status.top_tier_cost)}"
     view.facts(
         {
@@ -175,24 +175,24 @@ def _load_scaler(view: DetailView, scaler: LoadScaler) -> None:
         status.measured_replicas is not None and f"{status.measured_replicas} measured",
         f"{spec.replicas.min} to {spec.replicas.max} allowed",
     )
-    up, down = (
-        rule.enabled
-        and f"{_percents(rule.cpu_percent, rule.memory_percent)} for {roughly(rule.after)}"
-        for rule in (spec.scale_up, spec.scale_down)
-    )
     view.facts(
         {
             "Target": status.target,
             "Replicas": replicas,
             "Recommended": status.recommended_replicas,
             "Load": _percents(status.cpu_percent, status.memory_percent) or "not measured",
-            "Scales up": f"above {up}" if up else "never",
-            "Scales down": f"under {down}" if down else "never",
+            "Scales up": _rule(spec.scale_up, "above", "or"),
+            "Scales down": _rule(spec.scale_down, "under", "and"),
             "High since": status.high_since and times.full(status.high_since),
             "Low since": status.low_since and times.full(status.low_since),
             "Pending change": status.order and status.order.message,
         }
     )
+
+
+def _rule(rule: ScaleUp | ScaleDown, side: str, conjunction: str) -> str:
+    thresholds = _percents(rule.cpu_percent, rule.memory_percent).replace(",", f" {conjunction}")
+    return f"{side} {thresholds} for {roughly(rule.after)}" if rule.enabled else "never"
 
 
 def _percents(cpu: int | None, memory: int | None) -> str:
@@ -217,11 +217,12 @@ def _work_history(view: DetailView, history: WorkHistory) -> None:
 
 def _power_pool(view: DetailView, pool: PowerPool, machines: Sequence[Summary]) -> None:
     spec, status = pool.spec, pool.status
+    min_on = spec.min_on if status.min_on is None else status.min_on
     saved = status.kwh_saved and f"{status.kwh_saved:,.1f} kWh"
     view.facts(
         {
             "Machines": len(spec.nodes),
-            "Kept on": f"at least {spec.min_on if status.min_on is None else status.min_on}",
+            "Kept on": f"at least {min_on}" if min_on else None,
             "Powered off after": f"{roughly(spec.idle_after)} idle",
             "Waiting pods": status.waiting_pods,
             "Would power on": status.would_wake,

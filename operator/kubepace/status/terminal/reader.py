@@ -28,6 +28,8 @@ from kubepace.status.terminal.screen import TimeFormatter
 # This is several times the life of a Lease, since this machine's clock is not the operator's.
 LEASE_SILENT_SECONDS = 60.0
 LEASE_POLL_SECONDS, LEASE_TIMEOUT_SECONDS = 10.0, 3.0
+# A broken connection is not reported while the resources were current this recently.
+BROKEN_WATCH_GRACE_SECONDS = 5.0
 _NOT_NODE_LEASES = {"fieldSelector": "metadata.namespace!=kube-node-lease"}
 
 
@@ -58,8 +60,10 @@ class KindCache:
 
     @property
     def error(self) -> TransientError | None:
-        """Why `items` are missing or out of date. An expired watch is only listed again."""
-        return None if self.code == HTTPStatus.GONE else self.reflector.error
+        """Why `items` are missing or out of date, unless the next list is likely to fix that."""
+        is_fresh = time.time() - (self.reflector.synced_at or 0.0) < BROKEN_WATCH_GRACE_SECONDS
+        is_hidden = self.code == HTTPStatus.GONE or (self.code is None and is_fresh)
+        return None if is_hidden else self.reflector.error
 
     async def load(self) -> None:
         try:
