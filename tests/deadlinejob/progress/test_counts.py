@@ -23,7 +23,7 @@ READABLE = {
     ),
     "percent_done": lambda x: as_json(percent_done=round(x, 6)),
     "percent": lambda x: as_json(percentComplete=round(x * 100, 1), cpu_percent=93),
-    "share": lambda x: as_json(progress=round(x, 2), state={"current": 9, "total": 10}),
+    "share": lambda x: as_json(progress=round(x, 2), memory={"current": 9, "total": 10}),
     "progress to 100": lambda x: as_json(progress=round(x * 100, 2)),
     "prefixed": lambda x: "2027-01-15 08:00:00 INFO " + as_json(current=int(x * 80), total=80),
     "nested": lambda x: as_json(event="tick", progress={"processed": int(x * 80), "total": 80}),
