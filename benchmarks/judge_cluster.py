@@ -1,6 +1,6 @@
-"""The shipped `Predictive` policy, with its defaults, in the form that the cluster judge calls.
+"""The shipped Predictive policy, with its defaults, in the form that the cluster judge calls.
 
-Each job is a Burstable pod whose written request, limit and `cpu.max` are what it asked for.
+Each job is a Burstable pod whose original request, limit and `cpu.max` are what it asked for.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,7 +43,7 @@ class Order(NamedTuple):
 def make_policy() -> Callable[[View], dict[int, Order]]:
     policy = PredictivePolicy()
     goals: dict[int, Goal] = {}
-    memories: dict[int, PacingState] = {}
+    states: dict[int, PacingState] = {}
 
     def size(pod: Pod, view: View) -> Order:
         if pod.id not in goals:
@@ -62,10 +62,10 @@ def make_policy() -> Callable[[View], dict[int, Order]]:
             allocated=pod.request if has_run else None,
             started_at=view.now - pod.age if has_run else None,
             usage=Usage(view.now, pod.used) if has_run else None,
-            state=memories.get(pod.id, PacingState()),
+            state=states.get(pod.id, PacingState()),
         )
         plan = policy.decide(snapshot, view.now)
-        memories[pod.id] = plan.state
+        states[pod.id] = plan.state
         return Order(plan.desired, limit=pod.asked_cpu)
 
     def decide(view: View) -> dict[int, Order]:

@@ -1,4 +1,4 @@
-"""The shipped `Predictive` policy, with `reserve: 0`, in the form that the pacing judge calls."""
+"""The shipped Predictive policy, with `reserve: 0`, in the form that the pacing judge calls."""
 
 from collections.abc import Callable
 from typing import Protocol

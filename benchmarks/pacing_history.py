@@ -1,4 +1,4 @@
-"""Score `Predictive` on simulated jobs that have no estimate, only earlier runs.
+"""Score the Predictive policy on simulated jobs that have no estimate, only earlier runs.
 
 python -m benchmarks.pacing_history [--jobs N] [--seed N] [--suite NAME]
 """

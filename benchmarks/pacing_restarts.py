@@ -17,7 +17,7 @@ RESTART_ERROR = (0.8, 1.3)
 @dataclass(frozen=True)
 class App:
     run: Run
-    price: ByRestart
+    restart: ByRestart
 
     @property
     def goal(self) -> Goal:
@@ -33,7 +33,7 @@ def _phases(rng: random.Random) -> tuple[float, ...]:
 
 def site_app(rng: random.Random, *, reports: bool, keeps_work: bool = True) -> App:
     """The estimate is out by up to a factor of two."""
-    work, price = rng.uniform(400, 1100), ByRestart(45, keeps_work)
+    work, restart = rng.uniform(400, 1100), ByRestart(45, keeps_work)
     goal = Goal(
         start=0,
         deadline=rng.uniform(480, 1100),
@@ -41,15 +41,17 @@ def site_app(rng: random.Random, *, reports: bool, keeps_work: bool = True) -> A
         max_cpu=2,
         estimate=work * 2 ** rng.uniform(-1, 1),
         expects_progress=reports,
-        resizing=price,
+        resizing=restart,
         sample_period=rng.uniform(30, 60),
     )
-    return App(Run(goal=goal, work=work, startup=10, phases=_phases(rng) if reports else ()), price)
+    return App(
+        Run(goal=goal, work=work, startup=10, phases=_phases(rng) if reports else ()), restart
+    )
 
 
 def short_app(rng: random.Random, *, reports: bool) -> App:
     """The estimate is half the work."""
-    work, price = rng.uniform(15, 25), ByRestart(rng.uniform(3, 5), keeps_work=True)
+    work, restart = rng.uniform(15, 25), ByRestart(rng.uniform(3, 5), keeps_work=True)
     goal = Goal(
         start=0,
         deadline=rng.uniform(100, 130),
@@ -57,16 +59,18 @@ def short_app(rng: random.Random, *, reports: bool) -> App:
         max_cpu=0.6,
         estimate=work / 2,
         expects_progress=reports,
-        resizing=price,
+        resizing=restart,
         sample_period=rng.uniform(2, 5),
     )
-    return App(Run(goal=goal, work=work, startup=2, phases=_phases(rng) if reports else ()), price)
+    return App(
+        Run(goal=goal, work=work, startup=2, phases=_phases(rng) if reports else ()), restart
+    )
 
 
 def _supervisor_size(goal: Goal, allocated: float | None, used: float, now: float) -> float:
     owed = goal.estimate or 0.0
     if allocated is None:
-        # The Supervisor starts at whatever size was written. The even rate is a fair choice.
+        # The Supervisor starts at whatever size the app has. The even rate is a fair choice.
         cpu = owed / goal.deadline
     else:
         ratio = used / (owed * min(now / goal.deadline, 1.0))
@@ -103,8 +107,8 @@ def simulate(app: App, policy: Policy | None, rng: random.Random) -> Outcome:
                 desired, state = plan.desired, plan.state
                 next_decision = now + tick * (DECISION_TICKS if desired == allocated else 1)
             if allocated is not None and desired != allocated:
-                resumes_at = now + app.price.seconds * rng.uniform(*RESTART_ERROR)
-                if not app.price.keeps_work:
+                resumes_at = now + app.restart.seconds * rng.uniform(*RESTART_ERROR)
+                if not app.restart.keeps_work:
                     done, usage, progress, state = 0.0, None, None, PacingState()
                     goal, next_sample = replace(goal, start=now), resumes_at + goal.sample_period
             if desired != allocated:

@@ -36,16 +36,16 @@ class Job:
 
 def site_job(rng: random.Random) -> Job:
     """The declared time is out by up to a factor of two, and half the jobs use one core at most."""
-    runs, written = rng.randint(4, 14), rng.choice([0.5, 1.0])
+    runs, original = rng.randint(4, 14), rng.choice([0.5, 1.0])
     declared = rng.uniform(0.6, 0.9) * 1800 / runs
     seconds, fixed_share = declared * 2 ** rng.uniform(-1, 1), rng.uniform(0, 0.3)
     return Job(
         goal=Goal(start=0, deadline=1800, min_cpu=0.1, max_cpu=2, reserve=0),
         runs=runs,
-        work=seconds * (1 - fixed_share) * written,
+        work=seconds * (1 - fixed_share) * original,
         fixed=seconds * fixed_share,
         gaps=(5, 25),
-        original_cpu=written,
+        original_cpu=original,
         declared_seconds=declared,
         usable_cpu=rng.choice([1.0, math.inf]),
     )
@@ -56,15 +56,15 @@ def uncapped_job(rng: random.Random) -> Job:
 
 
 def short_job(rng: random.Random) -> Job:
-    work, written = rng.uniform(3, 5), rng.choice([0.1, 0.2, 0.3, 0.5])
+    work, original = rng.uniform(3, 5), rng.choice([0.1, 0.2, 0.3, 0.5])
     return Job(
         goal=Goal(start=0, deadline=rng.uniform(90, 130), min_cpu=0.1, max_cpu=0.6, reserve=0),
         runs=rng.randint(5, 6),
         work=work,
         fixed=1.0,
         gaps=(3, 5),
-        original_cpu=written,
-        declared_seconds=work / written * rng.uniform(2, 3) ** rng.choice([-1, 1]),
+        original_cpu=original,
+        declared_seconds=work / original * rng.uniform(2, 3) ** rng.choice([-1, 1]),
     )
 
 

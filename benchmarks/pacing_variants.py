@@ -1,4 +1,4 @@
-"""Score `Predictive` on simulated jobs that report progress and are awkward in one way each.
+"""Score the Predictive policy on simulated jobs that report progress, each awkward in one way.
 
 python -m benchmarks.pacing_variants [--jobs N] [--seed N] [--suite NAME]
 """

@@ -11,10 +11,10 @@ from tests.support.snapshots import START, Life, run
 KEY = {"historyKey": "nightly"}
 
 
-def watch(life, cores, until, held=2.0, start=0, shape=None, **more):
+def watch(life, cores, until, allocated=2.0, start=0, shape=None, **more):
     """Shows it a sample every 15 s of a run that uses that many cores."""
     for at in range(start + 15, until + 1, 15):
-        seen = run(held, used=(at, cores * (at - start)), start=start, **more)
+        seen = run(allocated, used=(at, cores * (at - start)), start=start, **more)
         life.see(at, seen, **shape or {})
 
 
@@ -26,8 +26,8 @@ def end(life, at, *runs, state=RunState.SUCCEEDED, **workload):
     return life.status.history.owed
 
 
-def done(at, held=2.0, **more):
-    return run(held, end=at, state=RunState.SUCCEEDED, **more)
+def done(at, allocated=2.0, **more):
+    return run(allocated, end=at, state=RunState.SUCCEEDED, **more)
 
 
 @pytest.mark.parametrize("mode", ["Enforce", "Recommend"])
@@ -57,7 +57,7 @@ def test_an_idle_phase_is_not_taken_for_the_programs_limit():
 
 def test_a_span_that_began_before_a_raise_shows_no_spare_cores():
     life = Life(work=KEY, mode="Recommend")
-    watch(life, 0.5, until=45, held=0.5)
+    watch(life, 0.5, until=45, allocated=0.5)
     life.see(58, run(2.0, used=(45, 22.5)))
     life.see(60, run(2.0, used=(60, 33)))
     left = end(life, 70, done(70))
@@ -68,17 +68,19 @@ def test_a_span_that_began_before_a_raise_shows_no_spare_cores():
 @pytest.mark.parametrize(("first", "last", "at"), [(0.25, 2.0, 57), (2.0, 0.25, 48)])
 def test_a_capped_run_that_is_resized_at_the_end_used_no_more_than_it_held(first, last, at):
     life = Life(work=KEY, mode="Recommend")
-    watch(life, first, until=45, held=first, capped=True)
+    watch(life, first, until=45, allocated=first, capped=True)
     life.see(at, run(last, used=(45, 45 * first), capped=True))
     left = end(life, 60, done(60, last, capped=True))
     assert left.cpu_seconds == pytest.approx(first * at + last * (61 - at))
 
 
-@pytest.mark.parametrize(("capped", "held", "cores"), [(True, 1.0, 1.0), (False, 0.1, 2.0)])
-def test_a_short_run_whose_one_sample_caught_its_start_is_not_recorded_low(capped, held, cores):
+@pytest.mark.parametrize(("capped", "allocated", "cores"), [(True, 1.0, 1.0), (False, 0.1, 2.0)])
+def test_a_short_run_whose_one_sample_caught_its_start_is_not_recorded_low(
+    capped, allocated, cores
+):
     life = Life(work=KEY, mode="Recommend")
-    life.see(3, run(held, used=(2, 0.02), capped=capped))
-    left = end(life, 16, done(16, held, capped=capped))
+    life.see(3, run(allocated, used=(2, 0.02), capped=capped))
+    left = end(life, 16, done(16, allocated, capped=capped))
     assert left.cpu_seconds >= 14 * cores
     assert (left.most_cores, left.had_spare_cores) == (None, False)
 
@@ -173,16 +175,16 @@ def test_progress_that_lost_its_trust_leaves_no_curve():
     assert end(life, 600, done(600, 1.0)).curve == []
 
 
-def test_only_a_job_with_a_key_is_looked_at_more_often_or_keeps_notes():
-    rests = {}
+def test_only_a_job_with_a_key_is_reconciled_more_often_or_keeps_measures():
+    delays = {}
     for name, work in {"plain": {}, "keyed": KEY}.items():
         life = Life(work=work, deadline="8h")
         watch(life, 2.0, until=105)
         workload = Workload(state=RunState.RUNNING, runs=(run(2.0, used=(120, 240)),))
-        rests[name] = decide(life.job, workload, START + 120).requeue_after
+        delays[name] = decide(life.job, workload, START + 120).requeue_after
         stored = life.status.to_json()
         assert ("history" in stored, "measures" in stored["runs"][0]) == (bool(work),) * 2
-    assert rests == {"plain": 300, "keyed": 24}
+    assert delays == {"plain": 300, "keyed": 24}
 
 
 def test_a_record_that_cannot_be_written_is_tried_for_an_hour():

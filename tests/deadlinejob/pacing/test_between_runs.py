@@ -12,10 +12,10 @@ both_policies = pytest.mark.parametrize(
 )
 
 
-def decide(policy, now, timings=(), *, allocated=None, written=1.0, declared=100, **goal):
+def decide(policy, now, timings=(), *, allocated=None, original=1.0, declared=100, **goal):
     runs = BetweenRuns(
         window_start=0,
-        original_cpu=written,
+        original_cpu=original,
         declared_seconds=declared,
         timings=tuple(Timing(*each) for each in timings),
     )
@@ -103,8 +103,8 @@ def test_step_grows_beyond_95_percent_of_the_window(seconds, desired):
     assert decide(StepPolicy(), 500, [(1, seconds)]).desired == desired
 
 
-def test_step_starts_at_the_written_size():
-    assert decide(StepPolicy(), 0, written=0.5, declared=5000).desired == 0.5
+def test_step_starts_at_the_original_size():
+    assert decide(StepPolicy(), 0, original=0.5, declared=5000).desired == 0.5
 
 
 def test_no_step_down_calls_for_a_step_up():
@@ -129,4 +129,4 @@ def test_a_job_on_time_is_brought_within_the_maximum(policy):
 
 @both_policies
 def test_runs_timed_at_zero_are_planned_for(policy):
-    assert decide(policy, 10, [(0.5, 0), (0.2, 0)], written=0, declared=0).desired == 0.1
+    assert decide(policy, 10, [(0.5, 0), (0.2, 0)], original=0, declared=0).desired == 0.1

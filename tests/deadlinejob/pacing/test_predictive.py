@@ -42,6 +42,13 @@ def test_decisions(seen, reason, least, most):
     assert least <= plan.desired <= most
 
 
+@pytest.mark.parametrize(
+    ("estimate", "words"), [(2500.4, "about 2,500 CPU-seconds"), (0.04, "under 1 CPU-second")]
+)
+def test_the_message_gives_round_figures(estimate, words):
+    assert decide(0, estimate=estimate).message.endswith(f"{words} of work to do in 16m40s")
+
+
 def test_one_odd_run_hardly_moves_the_size():
     usual = decide(0, estimate=None, past_runs=(1000, 1020, 980, 1010, 990)).desired
     odd = decide(0, estimate=None, past_runs=(1000, 1020, 9000, 1010, 990)).desired

@@ -13,7 +13,7 @@ from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.pacing.step import StepPolicy
 
 EPOCH = 1_800_000_000.123
-MEMORY = TypeAdapter(PacingState)
+STATE = TypeAdapter(PacingState)
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
 
@@ -87,7 +87,7 @@ def test_plans_are_whole_millicores_within_bounds(goal, history):
 
 @quick
 @given(goals, histories)
-def test_a_blind_run_is_never_shrunk(goal, history):
+def test_a_run_with_stale_metrics_is_never_shrunk(goal, history):
     newest = -math.inf
     for _, seen, now, plan in replay(goal, history):
         newest = max(newest, seen.usage.at if seen.usage else newest)
@@ -97,7 +97,7 @@ def test_a_blind_run_is_never_shrunk(goal, history):
 
 @quick
 @given(goals, histories)
-def test_asking_again_gives_the_same_wish(goal, history):
+def test_asking_again_gives_the_same_size(goal, history):
     for policy, seen, now, plan in replay(goal, history):
         again = Snapshot(
             goal=goal,
@@ -111,8 +111,8 @@ def test_asking_again_gives_the_same_wish(goal, history):
 
 @quick
 @given(goals, histories)
-def test_memory_is_small_and_survives_the_status(goal, history):
+def test_the_state_is_small_and_survives_the_status(goal, history):
     for _, _, _, plan in replay(goal, history):
-        stored = json.dumps(MEMORY.dump_python(plan.state), allow_nan=False)
-        assert MEMORY.validate_python(json.loads(stored)) == plan.state
+        stored = json.dumps(STATE.dump_python(plan.state), allow_nan=False)
+        assert STATE.validate_python(json.loads(stored)) == plan.state
         assert len(stored) < 1000

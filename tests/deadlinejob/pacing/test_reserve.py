@@ -29,7 +29,7 @@ def first_plan(policy=None, **terms):
 
 
 def follow(goal, use, until, stalled=None, allocated=None):
-    """Grants every wish to a program that uses `use(time, held)` cores. Returns the last plan."""
+    """Pace a program that uses `use(time, allocated)` cores, and return the last plan."""
     state, used, allocated = PacingState(), 0.0, allocated or goal.max_cpu
     for now in range(0, until + 1, 15):
         usage = Usage(now, used, stalled and stalled * now) if now else None

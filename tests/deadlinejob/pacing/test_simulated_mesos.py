@@ -29,7 +29,7 @@ def test_jobs_are_on_time_on_little_cpu(suite, most_cores, most_resizes):
     assert got.resizes < most_resizes
 
 
-def test_the_window_rule_needs_less_cpu_than_the_supervisors():
+def test_step_between_runs_needs_less_cpu_than_the_supervisors():
     ours, theirs = (score("chronos", policy, jobs=30, seed=2) for policy in (StepPolicy(), None))
     assert ours.on_time > 0.9
     assert ours.mean_cores < 0.8 * theirs.mean_cores

@@ -1,6 +1,8 @@
-"""MERGED: Gives a DeadlineJob its history, takes its record, and expires the histories that nobody uses.
+"""The I/O for WorkHistories: it reads a job's history, writes its record, and expires unused ones.
 
-Reads, extends and expires WorkHistories.
+WorkHistories have no reconcile of their own, and are watched only while some job has a key, so the
+operator runs without their CRD. The leader's sweep deletes one that has had no new record for
+`history.expireAfter`, unless a job with its key is unfinished or ended within that time.
 """
 
 import asyncio
@@ -37,44 +39,44 @@ from kubepace.kube.objects import name_of, namespace_of, pick
 logger = logging.getLogger(__name__)
 
 HISTORIES = Resource(API_VERSION, WORK_HISTORY.plural)
+# The first job with a key waits this long for the list of WorkHistories.
 FIRST_LIST_SECONDS = 5.0
-# The status of a job that has ended waits for this write.
+# The status of a job that has ended waits for this write, so it must be short.
 WRITE_SECONDS = 3.0
 TRIES = 3
+SWEEP_SECONDS = 3600.0
 
 
 class WorkHistoryStore:
+    """The WorkHistories in the API server, read through an informer."""
+
     def __init__(self, kube: KubeClient, informers: Informers) -> None:
         self._kube, self._informers = kube, informers
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def follow(self, subscriber: Subscriber, namespace: str, key: str) -> list[Json]:
-        """Never waits. While one job follows, the next to start needs no list of its own."""
+        """Keep the informer running, so that the next job to start needs no list. Never waits."""
         group = f"{namespace}/{history_name(key)}"
-        return self._informers.peek(subscriber, self._source(namespace), group)
+        return self._informers.peek(subscriber, self._watch(namespace), group)
 
-    def history_snapshot(
-        self, subscriber: Subscriber, namespace: str, key: str, now: float
-    ) -> HistorySnapshot:
+    def read(self, subscriber: Subscriber, namespace: str, key: str, now: float) -> HistorySnapshot:
         for item in self.follow(subscriber, namespace, key):
             if DELETED not in item and "deletionTimestamp" not in item["metadata"]:
                 return HistorySnapshot(tuple(records_in(item, now)), failure_in(item, now))
-        source = self._source(namespace)
-        if self._informers.is_starting(source, FIRST_LIST_SECONDS):
+        watch = self._watch(namespace)
+        if self._informers.is_starting(watch, FIRST_LIST_SECONDS):
             return HistorySnapshot(is_waiting=True)
-        return HistorySnapshot(trouble=self._informers.stale_reason(source))
+        return HistorySnapshot(error=self._informers.stale_reason(watch))
 
-    def _source(self, namespace: str) -> WatchSpec:
-        return WatchSpec(
-            HISTORIES, self._informers.widest(namespace), "", _trim, _place, wakes=False
-        )
+    def _watch(self, namespace: str) -> WatchSpec:
+        return WatchSpec(HISTORIES, self._informers.widest(namespace), "", _trim, _key, wakes=False)
 
     async def add(self, namespace: str, key: str, record: Record | Failure, now: float) -> None:
-        """Safe to repeat."""
+        """Add a job's entry, creating the WorkHistory if need be. This is safe to repeat."""
         # Jobs that end together take turns, and so conflict only with other processes.
-        turn = self._turns.setdefault(f"{namespace}/{key}", asyncio.Lock())
+        lock = self._locks.setdefault(f"{namespace}/{key}", asyncio.Lock())
         try:
-            async with asyncio.timeout(WRITE_SECONDS), turn:
+            async with asyncio.timeout(WRITE_SECONDS), lock:
                 for tries_left in reversed(range(TRIES)):
                     try:
                         return await self._add_once(namespace, key, record, now)
@@ -115,12 +117,12 @@ class WorkHistoryStore:
             in_use = await self._names_in_use(namespace, since)
             for meta in (each for each in candidates if each["name"] not in in_use):
                 path = HISTORIES.path(namespace, meta["name"])
-                # A record that has been added since the list saves it.
+                # The precondition spares a history that has gained a record since the list.
                 await self._kube.delete(path, meta["uid"], meta["resourceVersion"])
                 logger.info("WorkHistory %s/%s has expired", namespace, meta["name"])
 
     async def _names_in_use(self, namespace: str, since: float) -> set[str]:
-        """Asks the API server, since our cache lacks the jobs that other instances serve."""
+        """Ask the API server, since our cache lacks the jobs that other instances serve."""
         return {
             history_name(key)
             async for page in self._kube.pages(DEADLINE_JOBS.path(namespace))
@@ -134,14 +136,13 @@ def _trim(item: Json) -> Json:
     return {"metadata": pick(item["metadata"], *kept)} | pick(item, "status")
 
 
-def _place(item: Json) -> str:
+def _key(item: Json) -> str:
     return f"{namespace_of(item)}/{name_of(item)}"
 
 
-SWEEP_SECONDS = 3600.0
-
-
 class HistoryController:
+    """The history steps of a DeadlineJob's reconcile, and the sweep for unused histories."""
+
     def __init__(
         self, histories: WorkHistoryStore, namespaces: Sequence[str], unused_for: float
     ) -> None:
@@ -154,25 +155,25 @@ class HistoryController:
         if not needs_history(job):
             self._histories.follow(subscriber, namespace, key)
             return workload
-        history_snapshot = self._histories.history_snapshot(subscriber, namespace, key, time.time())
-        return replace(workload, history_snapshot=history_snapshot)
+        snapshot = self._histories.read(subscriber, namespace, key, time.time())
+        return replace(workload, history_snapshot=snapshot)
 
-    async def record(self, job: DeadlineJob, verdict: Result) -> Result:
-        """Goes before the status is written, so whoever sees the job end may delete it at once."""
-        if verdict.status.history is None or not verdict.status.finished:
-            return verdict
-        status, failure = verdict.status.model_copy(), None
+    async def record(self, job: DeadlineJob, result: Result) -> Result:
+        """Write an ended job's record before its status, so that it can be deleted once it ends."""
+        if result.status.history is None or not result.status.finished:
+            return result
+        status, failure = result.status.model_copy(), None
         if not job.status.finished:
             prepare_record(job, status, time.time())
         if not (status.history and (owed := status.history.entry_owed)):
-            return replace(verdict, status=status)
+            return replace(result, status=status)
         try:
             await self._histories.add(job.metadata.namespace, status.history.key, owed, time.time())
         except TransientError as error:
             failure = str(error)
-        waits = verdict.requeue_after, after_writing(status, failure, time.time())
+        waits = result.requeue_after, after_writing(status, failure, time.time())
         requeue_after = min((each for each in waits if each is not None), default=None)
-        return replace(verdict, status=status, requeue_after=requeue_after)
+        return replace(result, status=status, requeue_after=requeue_after)
 
     async def expire(self, wait_until_leading: Callable[[], Awaitable[None]]) -> None:
         scopes: Sequence[str | None] = self._namespaces or [None]

@@ -1,33 +1,16 @@
-"""How much CPU one run should hold."""
+"""The pacing policies, which decide how much CPU one run of a DeadlineJob should have.
 
-from kubepace.deadlinejob.pacing.model import (
-    BetweenRuns,
-    ByRestart,
-    Forecast,
-    Goal,
-    InPlace,
-    PacingState,
-    Plan,
-    Policy,
-    Resizing,
-    Snapshot,
-    Timing,
-)
-from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
-from kubepace.deadlinejob.pacing.step import StepPolicy
+Start with `model`: a policy takes a `Snapshot` and the time, and returns a `Plan`. Then read
+`predictive`, the default policy, which takes these steps:
 
-__all__ = [
-    "BetweenRuns",
-    "ByRestart",
-    "Forecast",
-    "Goal",
-    "InPlace",
-    "PacingState",
-    "Plan",
-    "Policy",
-    "PredictivePolicy",
-    "Resizing",
-    "Snapshot",
-    "StepPolicy",
-    "Timing",
-]
+1. `observe` folds the newest samples into the run's `PacingState`.
+2. `estimate` works out the work left, with `history_estimate` and `run_profile` for earlier jobs.
+3. `required_cpu` turns that work into cores, and `reserve` sets a lower bound on them.
+
+`step` is the other policy. Both defer to `between_runs` for Chronos and to `by_restart` for
+Marathon, where a resize is not free. Every tuned constant is in `parameters`.
+"""
+
+from kubepace.deadlinejob.pacing.model import ByRestart, PacingState, Plan, Snapshot
+
+__all__ = ["ByRestart", "PacingState", "Plan", "Snapshot"]

@@ -1,385 +1,278 @@
-"""MERGED: `Predictive` for a run that a resize restarts: few resizes, each worth its price.
+"""Pacing for a run whose every resize restarts it, as on Marathon.
 
-Where a run stands when a resize would restart it, and what that restart costs.
+Forecasts include the pause and any lost work. Missing samples are taken to hide normal work, since
+they are no reason to pay for a restart. A late run is never restarted to cut it.
 
-The restarts that neither policy may ask for.
+- **If the app keeps its work**, Predictive raises it by a clear step, and only if it then ends
+  sooner. It shrinks it only for a saving well above the restart's cost, and with time for one more
+  restart. Step's own rule applies, unless it would cut a late run.
+- **If the app loses its work**, both policies start at a size that fits a bad guess. They never
+  shrink it, and resize it only if it would be late and starting again is clearly faster.
 
-How many cores the work ahead calls for, when changing them later costs a restart.
+Without progress, room is kept for about 2.5 times an ordinary guess, by one restart at `cpu.max`.
+Such an app has much more CPU than it needs, unless it states a small `work.uncertainty`.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from kubepace.deadlinejob.pacing.estimate import RunEstimate, estimate_run, forecast, metrics_stale
-from kubepace.deadlinejob.pacing.model import (
-    MILLICORE,
-    ByRestart,
-    Forecast,
-    Goal,
-    PacingState,
-    Plan,
-    Restart,
-    Snapshot,
-    within_bounds,
+from kubepace.api.units import format_duration
+from kubepace.common.text import plural
+from kubepace.deadlinejob.pacing import model
+from kubepace.deadlinejob.pacing.estimate import (
+    RunEstimate,
+    describe_work,
+    describe_work_left,
+    estimate_run,
+    metrics_stale,
 )
-from kubepace.deadlinejob.pacing.observe import (
-    FULL_USE,
-    core_seconds_held,
-    cpu_seconds_between,
-    observe,
-)
-from kubepace.deadlinejob.pacing.parameters import (
-    BLIND_SPOT,
-    FEEDBACK,
-    REACTION,
-    STALE_AFTER,
-    scaled,
-)
-from kubepace.deadlinejob.pacing.work import basis
+from kubepace.deadlinejob.pacing.model import ByRestart, Forecast, PacingState, Plan, Snapshot
+from kubepace.deadlinejob.pacing.observe import cpu_seconds_since_sample, observe
+from kubepace.deadlinejob.pacing.parameters import PARAMS
 
-# The blind spot before the deadline never takes more than this share of the time left.
-MOST_RESERVED = 0.2
-
-
-@dataclass(frozen=True, slots=True)
-class RestartContext:
-    goal: Goal
-    price: ByRestart
-    allocated: float | None
-    state: PacingState
-    outlook: RunEstimate | None
-    now: float
-
-    @classmethod
-    def of(
-        cls, snapshot: Snapshot, price: ByRestart, state: PacingState, now: float
-    ) -> "RestartContext":
-        goal, grant, meter = snapshot.goal, state.grant, state.meter
-        outlook = estimate_run(goal, state, now, snapshot.progress_read_at)
-        if outlook and grant and state.milestone is None and metrics_stale(goal, state, now):
-            # Missing samples are no reason to pay for a restart: the run is taken to be working.
-            done = core_seconds_held(grant, now)
-            if meter:
-                done = meter.cpu_seconds + cpu_seconds_between(grant, meter, now, bursts=True)
-            outlook = replace(outlook, done=done)
-        return cls(goal, price, snapshot.allocated, state, outlook, now)
-
-    @property
-    def time_left(self) -> float:
-        return self.goal.deadline - self.now
-
-    @property
-    def working_seconds(self) -> float:
-        """The time left that can be planned on."""
-        seconds = self.time_left - (self.outlook.idle_seconds if self.outlook else 0.0)
-        return max(seconds - scaled(BLIND_SPOT, self.goal), seconds * (1 - MOST_RESERVED))
-
-    @property
-    def has_progress(self) -> bool:
-        return self.state.milestone is not None and self.state.milestone.cpu_seconds > 0
-
-    def forecast(self, desired: float | None = None) -> Forecast | None:
-        if self.outlook is None:
-            return None
-        expected = forecast(self.outlook, self.goal, self.allocated)
-        if self.allocated is None:
-            return expected
-        restart = Restart(
-            allocated=max(self.allocated, MILLICORE),
-            planned=max(desired or self.allocated, MILLICORE),
-            seconds=self.price.seconds,
-            lost_work=0.0 if self.price.keeps_work else self.outlook.done,
-        )
-        return replace(expected, restart=restart, uncapped_cpu=self._uncapped_cpu())
-
-    def _uncapped_cpu(self) -> float:
-        meter, grant = self.state.meter, self.state.grant
-        if meter is None or grant is None:
-            return 0.0
-        if meter.use is not None and meter.use_of:
-            return meter.use if meter.use * FULL_USE > meter.use_of else 0.0
-        # Until there is a rate, the average serves. It may count work from before a takeover.
-        age = meter.at - self.goal.start
-        if age > 0 and meter.cpu_seconds * FULL_USE > core_seconds_held(grant, meter.at):
-            return min(meter.cpu_seconds / age, self.goal.max_cpu)
-        return 0.0
-
-    def plan(self, desired: float, reason: str, message: str) -> Plan:
-        state = self.state
-        if self.allocated is not None and desired != self.allocated:
-            # The pause can begin before the new size is reported as held.
-            until = max(state.restarting_until or 0.0, self.now + self.price.seconds)
-            state = replace(state, restarting_until=until)
-        # The floor is the wish, since lending CPU would cost a restart too.
-        return Plan(
-            desired=desired,
-            floor=desired,
-            reason=reason,
-            message=message,
-            forecast=self.forecast(desired),
-            state=state,
-        )
-
-
-# The chance of more work than is paced for. Lower than in place, where a raise is free.
-PACED_RISK = 0.25
-# With progress, work with this chance of being exceeded must still fit.
-BAD_RISK = 0.05
-# Without it, this many deviations must: two and a half times an ordinary guess.
-BAD_DEVIATIONS = 3.7
-# A run past its estimate may go on for this share of what it has done, however much that is.
-OVERRUN = 0.5
-# Work that would fill more of the time allowed even at the maximum is not worth a restart.
-MOST_INSURED = 0.8
-# A size is chosen to end this share of the time early, so that drift calls for no restart.
-LEAD = 0.1
-
-
-@dataclass(frozen=True, slots=True)
-class WorkAhead:
-    paced: float
-    bad: float
-    """What must still fit, if need be with a restart at the maximum."""
-
-
-def is_overdue(course: RestartContext, outlook: RunEstimate) -> bool:
-    return not course.has_progress and outlook.done > outlook.run.median
-
-
-def work_ahead(course: RestartContext, outlook: RunEstimate) -> WorkAhead:
-    goal, paced = course.goal, outlook.work_left(PACED_RISK)
-    bad = outlook.work_left(BAD_RISK)
-    if not course.has_progress:
-        whole = outlook.run.median * math.exp(BAD_DEVIATIONS * outlook.run.spread)
-        if course.price.keeps_work:
-            whole = min(whole, MOST_INSURED * goal.max_cpu * (goal.deadline - goal.start))
-        bad = whole - outlook.done + outlook.later_runs * outlook.later_run.median
-        if outlook.run.surprise(outlook.done) > 1:
-            bad = max(bad, OVERRUN * outlook.done)
-    return WorkAhead(paced, max(bad, paced))
-
-
-def rescue_seconds(course: RestartContext) -> float:
-    """From the need for a raise until the run works at the new size."""
-    return scaled(REACTION, course.goal) + course.price.seconds
-
-
-def size_for(course: RestartContext, outlook: RunEstimate, seconds: float) -> float:
-    """The cores to hold for that much working time. They may be out of bounds."""
-    most = course.goal.max_cpu
-    if seconds <= 0:
-        return most
-    work = work_ahead(course, outlook)
-    if not course.price.keeps_work:
-        lost = 0.0 if course.allocated is None else outlook.done
-        return (work.bad + lost) / outlook.cpu_efficiency / (seconds * (1 - LEAD))
-    paced, bad = work.paced / outlook.cpu_efficiency, work.bad / outlook.cpu_efficiency
-    # Bad luck fits either at one size throughout, or by a sprint once the paced work is done.
-    insured = bad / seconds
-    before_sprint = seconds - rescue_seconds(course) - (bad - paced) / most
-    if before_sprint > 0:
-        insured = min(insured, paced / before_sprint)
-    return max(paced / (seconds * (1 - LEAD)), insured)
-
-
-# Losing work is certain and the forecast is not, so starting again must gain this share.
-CLEAR_GAIN = 0.1
 _LATE_REASONS = ("Behind", "EstimateExceeded", "PastDeadline")
 
 
-def first_size(course: RestartContext) -> Plan:
-    goal, outlook = course.goal, course.outlook
-    most = within_bounds(goal.max_cpu, goal)
-    if course.time_left <= 0:
-        return course.plan(most, "PastDeadline", "The deadline has passed")
-    if outlook is None:
-        return course.plan(most, "WorkUnknown", "Nothing tells how much work there is")
-    desired = within_bounds(size_for(course, outlook, course.working_seconds), goal)
-    message = (
-        f"Starting with room to spare, since a resize costs a restart: about "
-        f"{outlook.run.median:.1f} CPU-seconds are expected in {course.time_left:.0f} s"
-    )
-    return course.plan(desired, "FirstSize", message + basis(goal))
-
-
-def start_again(course: RestartContext, allocated: float, desired: float) -> Plan:
-    """For a run that a resize would rob of its work: take the wish only if that saves time."""
-    expected = course.forecast()
-    if expected is None:
-        message = "Nothing tells how much work there is, and a resize would lose what is done"
-        return course.plan(allocated, "WorkUnknown", message)
-    staying, again = expected.seconds_left(allocated), expected.seconds_after_resize(desired)
-    if staying <= course.time_left:
-        message = f"The run should end in {staying:.0f} s, and a resize would lose its work"
-        return course.plan(allocated, "OnPlan", message)
-    if desired <= allocated:
-        message = f"The run should end late, in {staying:.0f} s, and keeps its {allocated:g} cores"
-        return course.plan(allocated, "Behind", message)
-    goal = course.goal
-    if course.state.meter is None and course.now - goal.start < scaled(STALE_AFTER, goal):
-        # An app that was just taken over may have hours of work to lose.
-        return course.plan(
-            allocated, "NoMetrics", "Waiting to see how much work a resize would lose"
-        )
-    message = (
-        f"Carrying on takes {staying:.0f} s, starting again on {desired:g} cores {again:.0f} s"
-    )
-    if again < staying * (1 - CLEAR_GAIN):
-        return course.plan(desired, "Behind", message)
-    return course.plan(allocated, "RestartTooCostly", message)
-
-
-def is_late_at(course: RestartContext, cpu: float) -> bool:
-    """Whether a restart at that size would leave no time to spare."""
-    expected = course.forecast()
-    seconds = expected.seconds_after_resize(cpu) if expected else course.price.seconds
-    return seconds > course.working_seconds
-
-
-def keep_above_max(course: RestartContext, allocated: float) -> Plan:
-    message = (
-        f"The run keeps its {allocated:g} cores, above cpu.max, since a cut could make it late"
-    )
-    return course.plan(allocated, "Behind", message)
-
-
-def screen_step(step: Plan, snapshot: Snapshot, price: ByRestart, now: float) -> Plan:
-    """Pass on what the ratio rule asks for, unless that restart would do harm."""
-    course, allocated, goal = (
-        RestartContext.of(snapshot, price, step.state, now),
-        snapshot.allocated,
-        snapshot.goal,
-    )
-    plan = course.plan(step.desired, step.reason, step.message)
+def plan_predictive(snapshot: Snapshot, cost: ByRestart, now: float) -> Plan:
+    run = _RestartedRun(snapshot, cost, observe(snapshot, now), now)
+    goal, allocated, estimate, forecast = run.goal, run.allocated, run.estimate, run.forecast()
     if allocated is None:
-        plan = plan if price.keeps_work else first_size(course)
-    elif not price.keeps_work:
-        plan = start_again(course, allocated, step.desired)
-    elif allocated > goal.max_cpu:
+        return run.first_size()
+    if not cost.keeps_work:
+        return run.start_again_if_faster(allocated, run.size_after_restarts(1))
+    if allocated > goal.max_cpu and run.is_late_at(goal.max_cpu):
+        return run.keep_above_max(allocated)
+    if run.resumes_at is not None and now < run.resumes_at:
+        return run.plan(
+            allocated, "OnPlan", f"The run is restarting on {plural(allocated, 'core')}"
+        )
+    if estimate is None or forecast is None:
+        return run.plan(goal.clamp(goal.max_cpu), *model.WORK_UNKNOWN)
+    return _raise(run, estimate, forecast, allocated) or _shrink(run, estimate, forecast, allocated)
+
+
+def screen_step(step: Plan, snapshot: Snapshot, cost: ByRestart, now: float) -> Plan:
+    """Pass on what the Step policy asks for, unless that restart would do harm."""
+    run, allocated = _RestartedRun(snapshot, cost, step.state, now), snapshot.allocated
+    plan = run.plan(step.desired, step.reason, step.message)
+    if allocated is None:
+        plan = plan if cost.keeps_work else run.first_size()
+    elif not cost.keeps_work:
+        plan = run.start_again_if_faster(allocated, step.desired)
+    elif allocated > run.goal.max_cpu:
         kept_before = snapshot.state.stepped_to == allocated and step.reason == "OnPlan"
-        if kept_before or step.reason in _LATE_REASONS or is_late_at(course, goal.max_cpu):
-            plan = keep_above_max(course, allocated)
-        elif metrics_stale(goal, step.state, now):
-            plan = course.plan(allocated, "NoMetrics", "Holding steady without a recent CPU sample")
+        if kept_before or step.reason in _LATE_REASONS or run.is_late_at(run.goal.max_cpu):
+            plan = run.keep_above_max(allocated)
+        elif run.metrics_stale:
+            plan = run.plan(allocated, *model.NO_METRICS)
     if plan.desired != step.desired and step.state.stepped_at == now:
-        # Or the rule would go on asking for the step that was turned down.
+        # Otherwise the policy would go on asking for the step that was turned down.
         plan = replace(plan, state=replace(plan.state, stepped_to=plan.desired))
     return plan
 
 
-# A smaller raise would soon be followed by another.
-LEAST_RAISE = 1.3
-# A raise must end the run sooner by this share of a restart, whose length is only roughly known.
-LEAST_GAIN = 0.2
-# A shrink waits until the run holds this many times its need...
-TOO_MUCH = 1.6
-# ...and must free this many times the core-seconds that its restart leaves idle.
-CLEAR_SAVING = 2.0
-# Between two restarts the run works for this many times the length of one, if it can wait.
-COOLDOWN = 2.0
-# Earlier progress says too little about the whole run to give CPU back on.
-TELLING_PROGRESS = 0.1
+class _RestartedRun:
+    """One run at one decision, with the sizing rules that both policies share."""
 
+    def __init__(self, snapshot: Snapshot, cost: ByRestart, state: PacingState, now: float) -> None:
+        goal, allocation, meter = snapshot.goal, state.grant, state.meter
+        self.goal, self.allocated, self.time_left = goal, snapshot.allocated, goal.deadline - now
+        self.cost, self.state, self.now = cost, state, now
+        self.resumes_at = allocation.resumes_at if allocation else None
+        self.metrics_stale = metrics_stale(goal, state, now)
+        self.estimate = estimate = estimate_run(goal, state, now, snapshot.progress_read_at)
+        if estimate and allocation and state.milestone is None and self.metrics_stale:
+            estimate.done = allocation.core_seconds_until(now)
+            if meter:
+                since = cpu_seconds_since_sample(allocation, meter, now, bursts=True)
+                estimate.done = meter.cpu_seconds + since
+        seconds = self.time_left - (estimate.idle_seconds if estimate else 0.0)
+        least = seconds * (1 - PARAMS.restart_most_kept_back)
+        self.working_seconds = max(seconds - goal.blind_spot, least)
 
-def plan_predictive(snapshot: Snapshot, price: ByRestart, now: float) -> Plan:
-    course = RestartContext.of(snapshot, price, observe(snapshot, now), now)
-    goal, allocated, outlook, expected = (
-        course.goal,
-        course.allocated,
-        course.outlook,
-        course.forecast(),
-    )
-    if allocated is None:
-        return first_size(course)
-    if not price.keeps_work:
-        return start_again(course, allocated, _size_after_restart(course))
-    if allocated > goal.max_cpu and is_late_at(course, goal.max_cpu):
-        return keep_above_max(course, allocated)
-    grant = course.state.grant
-    if grant and grant.resumes_at is not None and now < grant.resumes_at:
-        return course.plan(allocated, "OnPlan", f"The run is restarting on {allocated:g} cores")
-    if outlook is None or expected is None:
-        most = within_bounds(goal.max_cpu, goal)
-        return course.plan(most, "WorkUnknown", "Nothing tells how much work there is")
-    return _raise(course, outlook, expected, allocated) or _hold_or_shrink(
-        course, outlook, expected, allocated
-    )
+    def plan(self, desired: float, reason: str, message: str) -> Plan:
+        state = self.state
+        if self.allocated is not None and desired != self.allocated:
+            # The pause can begin before the new size is reported as allocated.
+            until = max(state.restarting_until or 0.0, self.now + self.cost.seconds)
+            state = replace(state, restarting_until=until)
+        # The floor is the size itself, since lending CPU would cost a restart too.
+        return Plan(desired, desired, reason, message, self.forecast(desired), state)
 
+    def forecast(self, desired: float | None = None) -> Forecast | None:
+        if self.estimate is None:
+            return None
+        forecast = self.estimate.forecast(self.goal, self.allocated)
+        if self.allocated is None:
+            return forecast
+        restart = model.Restart(
+            allocated=max(self.allocated, model.MILLICORE),
+            planned=max(desired or self.allocated, model.MILLICORE),
+            seconds=self.cost.seconds,
+            lost_work=0.0 if self.cost.keeps_work else self.estimate.done,
+        )
+        return replace(forecast, restart=restart, uncapped_cpu=self._uncapped_cpu())
 
-def _size_after_restart(course: RestartContext, restarts: int = 1) -> float:
-    goal, outlook = course.goal, course.outlook
-    if outlook is None or is_overdue(course, outlook):
-        return within_bounds(goal.max_cpu, goal)
-    seconds = course.working_seconds - restarts * course.price.seconds
-    return within_bounds(size_for(course, outlook, seconds), goal)
+    def _uncapped_cpu(self) -> float:
+        meter, allocation = self.state.meter, self.state.grant
+        if meter is None or allocation is None:
+            return 0.0
+        if meter.use is not None and meter.use_of:
+            return meter.use if meter.use * PARAMS.full_use > meter.use_of else 0.0
+        # Until there is a rate, the average serves. It may count work from before a takeover.
+        age, core_seconds = meter.at - self.goal.start, allocation.core_seconds_until(meter.at)
+        if age > 0 and meter.cpu_seconds * PARAMS.full_use > core_seconds:
+            return min(meter.cpu_seconds / age, self.goal.max_cpu)
+        return 0.0
 
+    def first_size(self) -> Plan:
+        goal, estimate = self.goal, self.estimate
+        if self.time_left <= 0:
+            return self.plan(goal.clamp(goal.max_cpu), *model.PAST_DEADLINE)
+        if estimate is None:
+            return self.plan(goal.clamp(goal.max_cpu), *model.WORK_UNKNOWN)
+        desired = goal.clamp(self._size_for(estimate, self.working_seconds))
+        message = "A resize costs a restart, so the run starts with CPU to spare"
+        return self.plan(desired, "FirstSize", message + self.figures(estimate.run.median))
 
-def _has_cooled_down(course: RestartContext) -> bool:
-    grant = course.state.grant
-    if grant is None or grant.resumes_at is None:
-        return True
-    wait = max(COOLDOWN * course.price.seconds, scaled(FEEDBACK, course.goal))
-    return course.now >= grant.resumes_at + wait
+    def start_again_if_faster(self, allocated: float, desired: float) -> Plan:
+        """Plan a run that a resize would rob of its work."""
+        if (forecast := self.forecast()) is None:
+            message = "The amount of work is unknown, and a resize would lose what is done"
+            return self.plan(allocated, "WorkUnknown", message)
+        staying, again = forecast.seconds_left(allocated), forecast.seconds_after_resize(desired)
+        message = f"The run should end in {format_duration(staying)}"
+        if staying <= self.time_left:
+            return self.plan(allocated, "OnPlan", f"{message}, and a resize would lose its work")
+        if desired <= allocated:
+            message += f", which is late, and keeps its {plural(allocated, 'core')}"
+            return self.plan(allocated, "Behind", message)
+        if self.state.meter is None and self.now - self.goal.start < self.goal.stale_after:
+            # An app that was just taken over may have hours of work to lose.
+            message = "No CPU sample shows yet how much work a resize would lose"
+            return self.plan(allocated, "NoMetrics", message)
+        message += (
+            f", and starting again on {plural(desired, 'core')} takes {format_duration(again)}"
+        )
+        if again < staying * (1 - PARAMS.start_again_gain):
+            return self.plan(desired, "Behind", message)
+        return self.plan(allocated, "RestartTooCostly", message)
+
+    def keep_above_max(self, cores: float) -> Plan:
+        message = "The run keeps more CPU than spec.cpu.max, since a cut could make it late"
+        return self.plan(cores, "Behind", message)
+
+    def is_late_at(self, cpu: float) -> bool:
+        """Tell whether a restart at that size would leave no time to spare."""
+        forecast = self.forecast()
+        seconds = forecast.seconds_after_resize(cpu) if forecast else self.cost.seconds
+        return seconds > self.working_seconds
+
+    def is_past_estimate(self, estimate: RunEstimate) -> bool:
+        return not self.state.has_progress and estimate.done > estimate.run.median
+
+    def has_cooled_down(self) -> bool:
+        wait = max(PARAMS.restart_cooldown * self.cost.seconds, self.goal.feedback_delay)
+        return self.resumes_at is None or self.now >= self.resumes_at + wait
+
+    def size_after_restarts(self, restarts: int) -> float:
+        if self.estimate is None or self.is_past_estimate(self.estimate):
+            return self.goal.clamp(self.goal.max_cpu)
+        seconds = self.working_seconds - restarts * self.cost.seconds
+        return self.goal.clamp(self._size_for(self.estimate, seconds))
+
+    def work_ahead(self, estimate: RunEstimate) -> tuple[float, float]:
+        """Return the work to pace for, and the work that must fit with a restart at `cpu.max`."""
+        goal, run, paced = self.goal, estimate.run, estimate.work_left(PARAMS.restart_risk)
+        if self.state.has_progress:
+            return paced, max(estimate.work_left(PARAMS.restart_bad_risk), paced)
+        whole = run.median * math.exp(PARAMS.restart_bad_deviations * run.spread)
+        if self.cost.keeps_work:
+            span = goal.deadline - goal.start
+            whole = min(whole, PARAMS.restart_most_insured * goal.max_cpu * span)
+        bad = whole - estimate.done + estimate.later_runs * estimate.later_run.median
+        if run.z_score(estimate.done) > 1:
+            bad = max(bad, PARAMS.restart_overrun * estimate.done)
+        return paced, max(bad, paced)
+
+    @property
+    def raise_seconds(self) -> float:
+        """The time from the need for a raise until the run works at the new size."""
+        return self.goal.reaction_delay + self.cost.seconds
+
+    def _size_for(self, estimate: RunEstimate, seconds: float) -> float:
+        """Return the cores for that much working time. They may be out of bounds."""
+        if seconds <= 0:
+            return self.goal.max_cpu
+        (paced, bad), early = self.work_ahead(estimate), seconds * (1 - PARAMS.restart_lead)
+        if not self.cost.keeps_work:
+            lost = 0.0 if self.allocated is None else estimate.done
+            return (bad + lost) / estimate.cpu_efficiency / early
+        paced, bad = paced / estimate.cpu_efficiency, bad / estimate.cpu_efficiency
+        # Bad luck fits either at one size throughout, or by a sprint once the paced work is done.
+        insured = bad / seconds
+        before_sprint = seconds - self.raise_seconds - (bad - paced) / self.goal.max_cpu
+        if before_sprint > 0:
+            insured = min(insured, paced / before_sprint)
+        return max(paced / early, insured)
+
+    def figures(self, work: float) -> str:
+        return f". {describe_work_left(self.goal, work, self.time_left)}"
 
 
 def _raise(
-    course: RestartContext, outlook: RunEstimate, expected: Forecast, allocated: float
+    run: _RestartedRun, estimate: RunEstimate, forecast: Forecast, allocated: float
 ) -> Plan | None:
-    """None if the held cores will do for now."""
-    goal, work = course.goal, work_ahead(course, outlook)
-    bad = replace(expected, work_left=work.bad)
-    seconds = course.working_seconds + outlook.idle_seconds
-    staying = expected.seconds_left(allocated)
-    meanwhile = allocated * expected.cpu_efficiency * scaled(REACTION, goal)
-    sprint = replace(bad, work_left=work.bad - meanwhile, restart=None).seconds_left(goal.max_cpu)
-    last_chance = min(bad.seconds_left(allocated), rescue_seconds(course) + sprint) > seconds
-    if not last_chance and (staying <= seconds or not _has_cooled_down(course)):
+    """Plan a run that is behind. Return None if its cores will do for now."""
+    goal, (paced_work, bad_work) = run.goal, run.work_ahead(estimate)
+    bad, staying = replace(forecast, work_left=bad_work), forecast.seconds_left(allocated)
+    seconds = run.working_seconds + estimate.idle_seconds
+    meanwhile = allocated * forecast.cpu_efficiency * goal.reaction_delay
+    sprint = replace(bad, work_left=bad_work - meanwhile, restart=None).seconds_left(goal.max_cpu)
+    last_chance = min(bad.seconds_left(allocated), run.raise_seconds + sprint) > seconds
+    if not last_chance and (staying <= seconds or not run.has_cooled_down()):
         return None
 
-    desired = within_bounds(max(_size_after_restart(course), allocated * LEAST_RAISE), goal)
+    desired = goal.clamp(max(run.size_after_restarts(1), allocated * PARAMS.restart_least_raise))
     # Without progress the likeliest rest is always short, however wrong the estimate is.
-    feared = replace(expected, work_left=work.paced) if course.has_progress else bad
-    gain = feared.seconds_left(allocated) - feared.seconds_after_resize(desired)
-    figures = _figures(course, expected)
-    if desired > allocated and gain > LEAST_GAIN * course.price.seconds:
-        if is_overdue(course, outlook):
-            message = f"The run has used {outlook.done:.1f} CPU-seconds, more than was expected"
-            return course.plan(desired, "EstimateExceeded", message)
-        return course.plan(desired, "Behind", f"More CPU is worth a restart{figures}")
-    if staying <= course.time_left:
+    cautious = replace(forecast, work_left=paced_work) if run.state.has_progress else bad
+    gain = cautious.seconds_left(allocated) - cautious.seconds_after_resize(desired)
+    figures = run.figures(forecast.work_left)
+    if desired > allocated and gain > PARAMS.restart_least_gain * run.cost.seconds:
+        if run.is_past_estimate(estimate):
+            message = f"The run has used {describe_work(estimate.done)}, more than was expected"
+            return run.plan(desired, "EstimateExceeded", message)
+        return run.plan(desired, "Behind", f"More CPU is worth a restart{figures}")
+    if staying <= run.time_left:
         return None
-    if expected.usable_cpu is not None:
-        message = f"The program uses no more than {expected.usable_cpu:.2f} cores"
-        return course.plan(allocated, "CannotUseMore", message)
+    if forecast.usable_cpu is not None:
+        message = f"The program uses no more than {forecast.usable_cpu:.2f} cores"
+        return run.plan(allocated, "CannotUseMore", message)
     if desired <= allocated:
-        return course.plan(allocated, "Behind", f"The run holds all the CPU that it may{figures}")
-    message = f"More CPU would not make up for a restart of {course.price.seconds:.0f} s{figures}"
-    return course.plan(allocated, "RestartTooCostly", message)
+        return run.plan(allocated, "Behind", f"The run has all the CPU that it may have{figures}")
+    message = f"More CPU would not make up for a restart of {format_duration(run.cost.seconds)}"
+    return run.plan(allocated, "RestartTooCostly", message + figures)
 
 
-def _hold_or_shrink(
-    course: RestartContext, outlook: RunEstimate, expected: Forecast, allocated: float
+def _shrink(
+    run: _RestartedRun, estimate: RunEstimate, forecast: Forecast, allocated: float
 ) -> Plan:
-    goal, milestone, figures = course.goal, course.state.milestone, _figures(course, expected)
-    if allocated < goal.min_cpu and not is_late_at(course, goal.min_cpu):
-        desired = _size_after_restart(course)
-        return course.plan(desired, "Behind", f"The run holds less than cpu.min{figures}")
-    if metrics_stale(goal, course.state, course.now):
-        return course.plan(allocated, "NoMetrics", "Holding steady without a recent CPU sample")
-    # Sized so that the shrink can be undone by one more restart.
-    desired = _size_after_restart(course, restarts=2)
+    """Plan a run that needs no raise: shrink it if that pays, and keep it within its bounds."""
+    goal, sample, figures = run.goal, run.state.milestone, run.figures(forecast.work_left)
+    if allocated < goal.min_cpu and not run.is_late_at(goal.min_cpu):
+        message = f"The run has less than spec.cpu.min{figures}"
+        return run.plan(run.size_after_restarts(1), "Behind", message)
+    if run.metrics_stale:
+        return run.plan(allocated, *model.NO_METRICS)
+    # The size leaves time to undo the shrink by one more restart.
+    desired = run.size_after_restarts(2)
     if allocated > goal.max_cpu:
-        return course.plan(desired, "Ahead", f"The run can do within cpu.max{figures}")
-    informed = milestone.fraction >= TELLING_PROGRESS if milestone else not goal.expects_progress
-    saving = (allocated - desired) * (expected.seconds_left(allocated) - outlook.idle_seconds)
-    worthwhile = (
-        allocated > desired * TOO_MUCH and saving > CLEAR_SAVING * allocated * course.price.seconds
+        return run.plan(desired, "Ahead", f"The run needs no more than spec.cpu.max{figures}")
+    informed = (
+        sample.fraction >= PARAMS.restart_least_progress if sample else not goal.expects_progress
     )
-    if informed and worthwhile and _has_cooled_down(course):
-        return course.plan(desired, "Ahead", f"The CPU to spare is worth a restart{figures}")
-    return course.plan(allocated, "OnPlan", f"No resize is worth a restart{figures}")
-
-
-def _figures(course: RestartContext, expected: Forecast) -> str:
-    when = f"for {course.time_left:.0f} s" if course.time_left > 0 else "after the deadline"
-    return f": about {expected.work_left:.1f} CPU-seconds are left {when}{basis(course.goal)}"
+    saving = (allocated - desired) * (forecast.seconds_left(allocated) - estimate.idle_seconds)
+    pays = saving > PARAMS.restart_saving * allocated * run.cost.seconds
+    if informed and pays and allocated > desired * PARAMS.restart_surplus and run.has_cooled_down():
+        return run.plan(desired, "Ahead", f"The CPU to spare is worth a restart{figures}")
+    return run.plan(allocated, "OnPlan", f"No resize is worth a restart{figures}")

@@ -1,200 +1,322 @@
-"""Where a run stands now, and what lies ahead of it and the runs that follow."""
+"""Estimates how much work a run has in all, how much of it is done, and how sure that is.
+
+The work is a median and a spread. Each of these sources refines those before it:
+
+1. The user's `work.cpuSeconds`, with `work.uncertainty`.
+2. Earlier jobs (`history_estimate`), which outweigh that guess as they agree with each other.
+3. This job's finished runs. They overrule what they contradict, but one odd run hardly counts.
+4. Progress, as CPU time per percent, so far and lately. It outweighs the rest as it grows.
+5. The fact that the run has not ended: the longer it goes on, the more work is likely.
+
+CPU that is used above the request counts as work done, but is never planned on.
+"""
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist, fmean, median
 
-from kubepace.deadlinejob.pacing.habits import linearise_progress, top_speed, usual_start
-from kubepace.deadlinejob.pacing.model import Forecast, Goal, InPlace, PacingState
-from kubepace.deadlinejob.pacing.observe import core_seconds_held, cpu_seconds_between
-from kubepace.deadlinejob.pacing.parameters import STALE_AFTER, scaled
-from kubepace.deadlinejob.pacing.run_profile import Waits, expected_waits
-from kubepace.deadlinejob.pacing.work import (
-    WorkEstimate,
-    expected_work,
-    is_last_report,
-    outlier_work,
-    reported_work,
-)
+from kubepace.api.units import format_duration
+from kubepace.common.text import plural
+from kubepace.deadlinejob.pacing import run_profile
+from kubepace.deadlinejob.pacing.history_estimate import HistoryEstimate, estimate_from_history
+from kubepace.deadlinejob.pacing.model import Forecast, Goal, InPlace, PacingState, ProgressSample
+from kubepace.deadlinejob.pacing.observe import cpu_seconds_since_sample
+from kubepace.deadlinejob.pacing.parameters import PARAMS
 
-# A pod whose image is on the node starts in about this time.
-USUAL_START = 5.0
-# A program that waits on something else must not make forecasts infinite.
-LEAST_DELIVERY = 0.05
-# Holding the maximum and using less than this share of it, a program has no use for more.
-IDLE_AT_MAX = 0.75
 EVEN_ODDS = 0.5
-# This many deviations past the usual work, a run is taken to be of the larger kind that was feared.
-FEAR_CONFIRMED = 1.8
-# Low use is taken for the usual waiting until a run has waited this many times as long.
-USUAL_WAITING = 1.5
+IDLE_AT_MAX = PARAMS.idle_at_max
+# This keeps logarithms finite for a run that has used no measurable CPU.
+_LEAST_WORK = 1e-3
+_NORMAL = NormalDist()
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
+class WorkEstimate:
+    """A log-normal distribution of CPU-seconds, since the errors of estimates are factors."""
+
+    median: float
+    spread: float
+
+    def z_score(self, done: float) -> float:
+        """Return by how many deviations that much work exceeds the median."""
+        return math.log(max(done, _LEAST_WORK) / self.median) / self.spread
+
+    def left(self, done: float, risk: float) -> float:
+        """Return the work left that is exceeded with this chance, given that the run goes on."""
+        z_score = self.z_score(done)
+        if z_score > 5:
+            # The tail's chance would underflow. Out there it is close to exponential.
+            return done * math.expm1(-math.log(risk) * self.spread / 5)
+        tail = risk * 0.5 * math.erfc(z_score / math.sqrt(2))
+        return max(self.median * math.exp(-self.spread * _NORMAL.inv_cdf(tail)) - done, 0.0)
+
+    def combined(self, evidence: "WorkEstimate") -> "WorkEstimate":
+        """Weigh in better evidence. An estimate that it contradicts is first widened to fit."""
+        gap = math.log(evidence.median / self.median)
+        noise = evidence.spread**2
+        variance = max(self.spread**2, gap**2 - noise)
+        weight = variance / (variance + noise)
+        return WorkEstimate(self.median * math.exp(weight * gap), math.sqrt(weight * noise))
+
+
+@dataclass(slots=True, kw_only=True)
 class RunEstimate:
+    """The work and the idle time that lie ahead of a run and the runs that follow it."""
+
     run: WorkEstimate
     later_run: WorkEstimate
     later_runs: int
+    usual: WorkEstimate | None
+    """The work that was expected before the run started."""
+    outlier: WorkEstimate | None
+    """The larger work that the run may turn out to have, once it has passed the usual amount."""
     done: float
-    """CPU-seconds used until now, counting none that a stale sample leaves in doubt."""
+    """The CPU-seconds used until now, counting none that a stale sample leaves in doubt."""
+    no_more_reports: bool
     idle_seconds: float
+    start_seconds: float
+    wait_seconds: float | None
+    """The time for which a whole run is not runnable. It is None until one has been timed."""
     cpu_efficiency: float
+    efficiency_of: float | None
+    """The cores that were allocated while `cpu_efficiency` was measured."""
     slowed_for: float
-    """Seconds for which delivery has been poor."""
+    """The seconds for which the efficiency has been poor."""
     ceiling: float | None
-    delivery_of: float | None = None
-    """The cores that were held while `delivery` was measured."""
-    usable_before: float | None = None
-    """All the cores that the program could use in earlier jobs."""
-    no_more_reports: bool = False
-    feared: WorkEstimate | None = None
-    """What the run may turn out to be instead, once it has passed the usual amount."""
-    usual: WorkEstimate | None = None
-    """What was expected before the run started."""
-    start_seconds: float = 0.0
-    wait_seconds: float | None = None
-    """For how long a whole run is not runnable. None until one has been timed."""
+    usable_before: float | None
+    """The most cores that the program could use in earlier jobs."""
 
     def work_left(self, risk: float) -> float:
-        """The work of this run and the later ones that is exceeded only with this chance."""
+        """Return the work of this run and the later ones that is exceeded with this chance."""
         left = self.run.left(self.done, risk)
         if self.later_runs:
             left += self.later_runs * self.later_run.left(0.0, risk)
         return left
 
+    def forecast(self, goal: Goal, allocated: float | None) -> Forecast:
+        efficiency, usable = self.cpu_efficiency, self.ceiling
+        is_idle = efficiency < PARAMS.idle_at_max and allocated == self.efficiency_of
+        if is_idle and allocated and allocated >= goal.max_cpu:
+            efficiency, usable = 1.0, allocated * efficiency
+        if usable is None and self.usable_before:
+            usable = self.usable_before
+            # The cores above that were idle, which must not count as a slowdown as well.
+            efficiency = min(efficiency * max((self.efficiency_of or 0.0) / usable, 1.0), 1.0)
+        left = self.run.left(self.done, EVEN_ODDS)
+        return Forecast(
+            work_left=left + self.later_runs * self.later_run.median,
+            run_work=self.done + left,
+            idle_seconds=self.idle_seconds,
+            cpu_efficiency=efficiency,
+            usable_cpu=usable,
+        )
+
 
 def metrics_stale(goal: Goal, state: PacingState, now: float) -> bool:
-    return state.meter is None or now - state.meter.at > scaled(STALE_AFTER, goal)
+    return state.meter is None or now - state.meter.at > goal.stale_after
 
 
 def estimate_run(
     goal: Goal, state: PacingState, now: float, read_at: float | None = None
 ) -> RunEstimate | None:
-    """None while nothing is known about the amount of work."""
-    done = work_done(goal, state, now)
-    run = expected = expected_work(goal)
-    no_more_reports, feared = False, outlier_work(goal)
-    if state.milestone and state.milestone.cpu_seconds > 0:
-        milestone = linearise_progress(state.milestone, goal.history)
-        no_more_reports = is_last_report(milestone)
-        unreported = done if read_at is None else _done_by(goal, state, read_at)
-        reported = reported_work(milestone, unreported)
-        run = expected.combined(reported) if expected else reported
-    elif run and feared and _is_settled(goal, run, done):
-        run, feared = feared, None
+    """Estimate the run, if anything tells its work. `read_at` is when progress was last read."""
+    done, meter, allocation = _work_done(goal, state, now), state.meter, state.grant
+    run = usual = expected_work(goal)
+    no_more_reports, outlier = False, outlier_work(goal)
+    if state.milestone and state.has_progress:
+        sample = run_profile.linearise_progress(state.milestone, goal.history)
+        no_more_reports = _is_last_report(sample)
+        reported = _reported_work(
+            sample, done if read_at is None else _done_by(goal, state, read_at)
+        )
+        run = usual.combined(reported) if usual else reported
+    # Waiting to see whether this run is the outlier pays only where a raise is free.
+    elif run and outlier and not _may_wait_and_see(goal, run, done):
+        run, outlier = outlier, None
     if run is None:
         return None
 
-    gap = (usual_start(goal.history) or USUAL_START) if goal.run_gap is None else goal.run_gap
+    if (gap := goal.run_gap) is None:
+        gap = run_profile.usual_start(goal.history) or PARAMS.usual_start
     idle_seconds = goal.later_runs * gap
-    if state.grant is None:
+    if allocation is None:
         idle_seconds += gap
-    elif state.grant.resumes_at is not None:
-        idle_seconds += max(state.grant.resumes_at - now, 0.0)
+    elif allocation.resumes_at is not None:
+        idle_seconds += max(allocation.resumes_at - now, 0.0)
     waits = _waits(goal, run.median)
     waited = state.activity.seconds_waited if state.activity else 0.0
     if waits:
         idle_seconds += waits.left(done / run.median, waited) + goal.later_runs * waits.seconds
-    meter, cpu_efficiency, ceiling = state.meter, 1.0, None
+    efficiency, ceiling = 1.0, None
     # The usual waiting is in `idle_seconds`, and must not count again as a slowdown.
-    waits_as_usual = waits is not None and 0 < waited < USUAL_WAITING * waits.seconds
-    if meter and meter.ceiling is not None and not waits_as_usual:
+    if meter and not (waits and 0 < waited < PARAMS.usual_waiting * waits.seconds):
         ceiling = meter.ceiling
-    elif meter and meter.use is not None and meter.use_of and not waits_as_usual:
-        cpu_efficiency = min(max(meter.use / meter.use_of, LEAST_DELIVERY), 1.0)
-    slowed_for = max(now - meter.slow_since, 0.0) if meter and meter.slow_since is not None else 0.0
-    later_run = _later_run(goal, expected, run, done) if goal.later_runs else run
+        if ceiling is None and meter.use is not None and meter.use_of:
+            efficiency = min(max(meter.use / meter.use_of, PARAMS.least_efficiency), 1.0)
+    slow_since = meter.slow_since if meter else None
     return RunEstimate(
-        run,
-        later_run,
-        goal.later_runs,
-        done,
-        idle_seconds,
-        cpu_efficiency,
-        slowed_for,
-        ceiling,
-        meter.use_of if meter else None,
-        top_speed(goal.history, meter),
-        no_more_reports,
-        feared,
-        expected,
-        gap,
-        waits.seconds if waits else None,
+        run=run,
+        later_run=_later_run(goal, usual, run, done) if goal.later_runs else run,
+        later_runs=goal.later_runs,
+        usual=usual,
+        outlier=outlier,
+        done=done,
+        no_more_reports=no_more_reports,
+        idle_seconds=idle_seconds,
+        start_seconds=gap,
+        wait_seconds=waits.seconds if waits else None,
+        cpu_efficiency=efficiency,
+        efficiency_of=meter.use_of if meter else None,
+        slowed_for=0.0 if slow_since is None else max(now - slow_since, 0.0),
+        ceiling=ceiling,
+        usable_before=run_profile.top_speed(goal.history, meter),
     )
 
 
-def _waits(goal: Goal, work: float) -> Waits | None:
-    if not isinstance(goal.resizing, InPlace):
+def expected_work(goal: Goal) -> WorkEstimate | None:
+    """Return what is known of a run's work before it starts."""
+    guess = None
+    if goal.estimate is not None and goal.estimate > 0:
+        guess = WorkEstimate(goal.estimate, _stated_spread(goal, PARAMS.guess_spread))
+    if learnt := _from_history(goal):
+        # Earlier jobs make a better guess, which this job's own runs overrule like any other.
+        typical = WorkEstimate(learnt.work, learnt.error)
+        typical = guess.combined(typical) if guess else typical
+        guess = WorkEstimate(typical.median, max(learnt.spread, PARAMS.job_spread))
+    runs = goal.past_runs[-PARAMS.runs_considered :]
+    return _with_own_runs(guess, runs) if runs else guess
+
+
+def outlier_work(goal: Goal) -> WorkEstimate | None:
+    """Return a larger amount that earlier jobs make likely too, until a run of this job ends."""
+    learnt = None if goal.past_runs else _from_history(goal)
+    if learnt is None or not learnt.outlier:
         return None
-    earlier = expected_waits(goal.history, work)
-    if goal.run_wait is None or (earlier and earlier.seconds >= goal.run_wait):
-        return earlier
-    return Waits(goal.run_wait)
+    spread = max(learnt.spread, PARAMS.run_spread)
+    return WorkEstimate(learnt.work * math.exp(learnt.outlier), spread)
 
 
-def _is_settled(goal: Goal, usual: WorkEstimate, done: float) -> bool:
-    """Whether to plan for the feared work. Waiting to see pays only where a raise is free."""
-    return not isinstance(goal.resizing, InPlace) or usual.surprise(done) > FEAR_CONFIRMED
+def describe_work(work: float) -> str:
+    return "under 1 CPU-second" if work < 1 else f"about {plural(round(work), 'CPU-second')}"
 
 
-def work_done(goal: Goal, state: PacingState, now: float) -> float:
-    grant, meter, milestone = state.grant, state.meter, state.milestone
-    stale_after = scaled(STALE_AFTER, goal)
-    reported = milestone.cpu_seconds if milestone else 0.0
-    if grant is None:
-        return meter.cpu_seconds if meter else reported
-    if meter is None:
-        if milestone and reported:
-            until = min(max(now, milestone.at), milestone.at + stale_after)
-            since = core_seconds_held(grant, until) - core_seconds_held(grant, milestone.at)
-            return reported + since
-        # The first sample takes a while. Beyond that, the run may not even have started.
-        return min(core_seconds_held(grant, now), min(grant.cores, grant.before) * stale_after)
-    until = min(max(now, meter.at), meter.at + stale_after)
-    return max(meter.cpu_seconds + cpu_seconds_between(grant, meter, until, bursts=False), reported)
+def describe_work_left(goal: Goal, work: float, seconds: float) -> str:
+    """Return a sentence with the figures behind a plan, and what earlier jobs had to do with it."""
+    when = f"in {format_duration(seconds)}" if seconds > 0 else "after its deadline"
+    source = f" (learnt from {learnt.description})" if (learnt := _from_history(goal)) else ""
+    return f"The job has {describe_work(work)} of work to do {when}{source}"
 
 
-def _done_by(goal: Goal, state: PacingState, at: float) -> float:
-    """Also for a time before the newest sample."""
-    meter, milestone = state.meter, state.milestone
-    if meter is None or milestone is None or at >= meter.at:
-        return work_done(goal, state, at)
-    if at <= milestone.at:
-        return milestone.cpu_seconds
-    share = (at - milestone.at) / (meter.at - milestone.at)
-    return milestone.cpu_seconds + share * (meter.cpu_seconds - milestone.cpu_seconds)
+def _stated_spread(goal: Goal, default: float) -> float:
+    return default if goal.uncertainty is None else max(goal.uncertainty, PARAMS.least_spread)
+
+
+def _from_history(goal: Goal) -> HistoryEstimate | None:
+    if not goal.history.runs:
+        return None
+    spread = min(_stated_spread(goal, PARAMS.job_spread), PARAMS.job_spread)
+    return estimate_from_history(goal.history, spread)
+
+
+@lru_cache(maxsize=1024)
+def _with_own_runs(guess: WorkEstimate | None, runs: tuple[float, ...]) -> WorkEstimate | None:
+    if not (logs := [math.log(run) for run in runs if run > 0]):
+        return guess
+    count, middle, least = len(logs), median(logs), PARAMS.least_spread
+    reach = PARAMS.odd_run_deviations * max(median(abs(log - middle) for log in logs), least)
+    clipped = [min(max(log, middle - reach), middle + reach) for log in logs]
+    mean = fmean(clipped)
+    # The assumed spread counts as one more deviation seen.
+    assumed = min(PARAMS.run_spread, guess.spread) if guess else PARAMS.run_spread
+    variance = (assumed**2 + sum((log - mean) ** 2 for log in clipped)) / count
+    typical, spread = math.exp(mean), max(math.sqrt(variance * (1 + 1 / count)), least)
+    if guess:
+        # The guess helps to place the typical run, but cannot make runs scatter less.
+        typical = guess.combined(WorkEstimate(typical, spread / math.sqrt(count + 1))).median
+    return WorkEstimate(typical, spread)
+
+
+def _may_wait_and_see(goal: Goal, usual: WorkEstimate, done: float) -> bool:
+    return isinstance(goal.resizing, InPlace) and usual.z_score(done) <= PARAMS.outlier_confirmed
+
+
+def _is_last_report(sample: ProgressSample) -> bool:
+    """Tell whether a sizeable part of the run is left, of which no report will tell."""
+    # There is half a stride of slack, since strides are seldom exactly alike.
+    return sample.stride > PARAMS.sparse_reports and sample.fraction + 1.5 * sample.stride > 1
+
+
+def _reported_work(sample: ProgressSample, done: float) -> WorkEstimate:
+    """Estimate the whole run from its progress alone."""
+    fraction, spent = sample.fraction, max(sample.cpu_seconds, _LEAST_WORK)
+    # While the next report is overdue, the run is at best just short of it.
+    upcoming = fraction + max(sample.stride, PARAMS.finest_report)
+    if upcoming < 1 and done * fraction > spent * upcoming:
+        fraction, spent = upcoming, done
+    rest, cost, phase = 1 - fraction, spent / fraction, PARAMS.phase_share
+    stretch = fraction - sample.trailing_fraction
+    if stretch > 0 and spent > sample.trailing_cpu_seconds:
+        recent_cost = (spent - sample.trailing_cpu_seconds) / stretch
+        # The less is left, the more of it belongs to the present phase.
+        cost *= (recent_cost / cost) ** (phase / (phase + rest))
+    total = spent + rest * cost
+    # Phases average out, both in the part that was seen and in the part to come.
+    phases = phase / (phase + fraction) + phase / (phase + rest)
+    spread = math.hypot(
+        PARAMS.phase_spread * math.sqrt(phases) * rest * cost / total,
+        min(PARAMS.report_error / fraction, 1.0),
+        PARAMS.hidden_spread * rest if _is_last_report(sample) else 0.0,
+    )
+    return WorkEstimate(total, spread)
 
 
 def _later_run(
-    goal: Goal, expected: WorkEstimate | None, run: WorkEstimate, done: float
+    goal: Goal, usual: WorkEstimate | None, run: WorkEstimate, done: float
 ) -> WorkEstimate:
-    """The average later run: this one counts as one more among those already measured."""
+    """Estimate the average later run. This one counts as one more among those measured."""
     this_run = done + run.left(done, EVEN_ODDS)
-    if expected is None or not goal.past_runs:
+    if usual is None or not goal.past_runs:
         return WorkEstimate(this_run, run.spread)
     seen = len(goal.past_runs) + 1
-    typical = expected.median + (this_run - expected.median) / seen
     averaging = math.sqrt(min(1 / seen + 1 / goal.later_runs, 1.0))
-    return WorkEstimate(typical, expected.spread * averaging)
+    return WorkEstimate(usual.median + (this_run - usual.median) / seen, usual.spread * averaging)
 
 
-def forecast(outlook: RunEstimate, goal: Goal, allocated: float | None) -> Forecast:
-    cpu_efficiency, usable = outlook.cpu_efficiency, outlook.ceiling
-    if (
-        allocated
-        and allocated == outlook.delivery_of
-        and allocated >= goal.max_cpu
-        and cpu_efficiency < IDLE_AT_MAX
-    ):
-        cpu_efficiency, usable = 1.0, allocated * cpu_efficiency
-    if usable is None and outlook.usable_before:
-        usable = outlook.usable_before
-        # Cores above it were idle, which is no slowdown as well.
-        cpu_efficiency = min(cpu_efficiency * max((outlook.delivery_of or 0.0) / usable, 1.0), 1.0)
-    left = outlook.run.left(outlook.done, EVEN_ODDS)
-    return Forecast(
-        work_left=left + outlook.later_runs * outlook.later_run.median,
-        run_work=outlook.done + left,
-        idle_seconds=outlook.idle_seconds,
-        cpu_efficiency=cpu_efficiency,
-        usable_cpu=usable,
-    )
+def _waits(goal: Goal, work: float) -> run_profile.Waits | None:
+    if not isinstance(goal.resizing, InPlace):
+        return None
+    earlier = run_profile.expected_waits(goal.history, work)
+    if goal.run_wait is None or (earlier and earlier.seconds >= goal.run_wait):
+        return earlier
+    return run_profile.Waits(goal.run_wait)
+
+
+def _work_done(goal: Goal, state: PacingState, now: float) -> float:
+    """Extrapolate the CPU time used. Once its newest sample is stale, a run counts as stalled."""
+    allocation, meter, sample = state.grant, state.meter, state.milestone
+    reported = sample.cpu_seconds if sample else 0.0
+    if allocation is None:
+        return meter.cpu_seconds if meter else reported
+    if meter:
+        until = min(max(now, meter.at), meter.at + goal.stale_after)
+        since = cpu_seconds_since_sample(allocation, meter, until, bursts=False)
+        return max(meter.cpu_seconds + since, reported)
+    if sample and reported:
+        until = min(max(now, sample.at), sample.at + goal.stale_after)
+        since = allocation.core_seconds_until(until) - allocation.core_seconds_until(sample.at)
+        return reported + since
+    # The first sample takes a while. Beyond that, the run may not even have started.
+    unsampled = min(allocation.cores, allocation.before) * goal.stale_after
+    return min(allocation.core_seconds_until(now), unsampled)
+
+
+def _done_by(goal: Goal, state: PacingState, at: float) -> float:
+    """Return the CPU time used by a moment that may be before the newest sample."""
+    meter, sample = state.meter, state.milestone
+    if meter is None or sample is None or at >= meter.at:
+        return _work_done(goal, state, at)
+    if at <= sample.at:
+        return sample.cpu_seconds
+    share = (at - sample.at) / (meter.at - sample.at)
+    return sample.cpu_seconds + share * (meter.cpu_seconds - sample.cpu_seconds)

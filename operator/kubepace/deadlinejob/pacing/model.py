@@ -1,72 +1,46 @@
-"""MERGED: What a pacing policy is told, and what it answers.
+"""The inputs and outputs of a pacing policy: a `Snapshot` goes in, and a `Plan` comes out.
 
 A policy paces one run: one container, from its start to its end. Times are seconds since the
-epoch, CPU is in cores, and work is in CPU-seconds.
-
-What earlier jobs with the same key have left to learn from.
-
-Sizes that Kubernetes can express.
+epoch, CPU is in cores, and work is in CPU-seconds. A run's *original* CPU is its request without
+pacing, its *allocated* CPU is what it has now, and its *desired* CPU is the policy's answer.
 """
 
 import math
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Annotated, Protocol
+
+from pydantic import Field, with_config
 
 from kubepace.api.deadlinejob.spec import DEFAULT_RESERVE
 from kubepace.common.samples import Progress, Usage
+from kubepace.deadlinejob.pacing.parameters import PARAMS
 
+MILLICORE = 0.001
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class PastRun:
-    """A typical run of one job that succeeded. What was not measured is None."""
+# These are the reasons, with their messages, that every policy gives.
+PAST_DEADLINE = "PastDeadline", "The deadline has passed"
+WORK_UNKNOWN = "WorkUnknown", "There is no estimate, earlier run or progress to size the run by"
+NO_METRICS = "NoMetrics", "The run keeps its CPU, since there is no recent CPU sample"
 
-    cpu_seconds: float
-    size: float | None = None
-    """The user's hint of how large its input was."""
-    most_cores: float | None = None
-    """The most that it was seen to use."""
-    had_spare_cores: bool = False
-    """It then held clearly more, so `most_cores` is all that the program can use."""
-    start_seconds: float | None = None
-    """From being asked for until its container ran."""
-    curve: tuple[tuple[float, float], ...] = ()
-    """Reported progress, and the share of the whole CPU time that was used by then. Both rise."""
-    wall_seconds: float | None = None
-    wait_seconds: float | None = None
-    """The part of `wall_seconds` in which it was not runnable."""
-    waits: tuple[tuple[float, float], ...] = ()
-    """Pairs of the share of its work that was done, and the share of its waiting at that point."""
-
-
-@dataclass(frozen=True, slots=True)
-class History:
-    runs: tuple[PastRun, ...] = ()
-    """Oldest first."""
-    size: float | None = None
-    """The hint for the job that is being paced."""
-    was_late_after_shrink: bool = False
-    """The last job missed its deadline or failed, and pacing had slowed it."""
-    is_kept: bool = False
-    """The job has a key, so later ones will learn from this one."""
+Pairs = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True, slots=True)
 class InPlace:
-    """A run can be resized at any time, at no cost."""
+    """A way of resizing that works at any time and costs nothing, as for a pod."""
 
 
 @dataclass(frozen=True, slots=True)
 class ByRestart:
-    """A resize replaces the running task."""
+    """A way of resizing that replaces the running task, and so costs `seconds` of working time."""
 
     seconds: float
-    """The working time that it costs."""
     keeps_work: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    """How long a whole run took with that many cores."""
+    """The wall time of a whole run, and the cores that it had."""
 
     cpu: float
     seconds: float
@@ -74,16 +48,15 @@ class Timing:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BetweenRuns:
-    """A run keeps the size that it starts with, and only its wall time is sure to be known."""
+    """A way of resizing that affects only the next run. Only wall times are sure to be known."""
 
     window_start: float
     """When the time allowed for all the runs began."""
     original_cpu: float
-    """The size that the job had before it was paced."""
     declared_seconds: float | None = None
-    """The user's guess of one run's wall time at `written_cpu`."""
+    """The user's guess of one run's wall time at `original_cpu`."""
     timings: tuple[Timing, ...] = ()
-    """Of the last successful runs, oldest first."""
+    """The last successful runs, oldest first."""
 
 
 Resizing = InPlace | ByRestart | BetweenRuns
@@ -91,7 +64,7 @@ Resizing = InPlace | ByRestart | BetweenRuns
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KillTimer:
-    """Something that ends the run by force, such as `activeDeadlineSeconds`."""
+    """A timeout that ends the run by force, such as `activeDeadlineSeconds`."""
 
     name: str
     since: float
@@ -101,8 +74,42 @@ class KillTimer:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PastRun:
+    """A typical run of one earlier job that succeeded. What was not measured is None."""
+
+    cpu_seconds: float
+    size: float | None = None
+    """The user's hint of how large its input was."""
+    most_cores: float | None = None
+    had_spare_cores: bool = False
+    """Whether it had clearly more than `most_cores`, which is then all that it can use."""
+    start_seconds: float | None = None
+    """The time from its being asked for until its container ran."""
+    curve: Pairs = ()
+    """Pairs of reported progress and the share of the CPU time used by then. Both rise."""
+    wall_seconds: float | None = None
+    wait_seconds: float | None = None
+    """The part of `wall_seconds` in which it was not runnable."""
+    waits: Pairs = ()
+    """Pairs of the share of its work that was done and the share of its waiting at that point."""
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """The earlier jobs that have the same history key, oldest first."""
+
+    runs: tuple[PastRun, ...] = ()
+    size: float | None = None
+    """The size hint of the job that is being paced."""
+    was_late_after_shrink: bool = False
+    """Whether the last job was late or failed after pacing had slowed it."""
+    is_kept: bool = False
+    """Whether the job has a key, so that later ones will learn from it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Goal:
-    """What the user asked for, as it bears on this run."""
+    """The deadline, the bounds and the expectations that apply to one run."""
 
     start: float
     """When this run was asked for. Its container starts some time later."""
@@ -111,76 +118,108 @@ class Goal:
     min_cpu: float
     max_cpu: float
     original_cpu: float | None = None
-    """The request that the run would have without pacing, if that is known."""
     reserve: float = DEFAULT_RESERVE
     """How many more whole runs at full speed must still fit before the deadline."""
     timer: KillTimer | None = None
     estimate: float | None = None
     """The user's guess of the work of one run."""
     uncertainty: float | None = None
-    """The user's guess of the deviation of ln(work / estimate)."""
+    """The user's guess of the standard deviation of ln(work / estimate)."""
     past_runs: tuple[float, ...] = ()
-    """The work of finished runs like this one, oldest first."""
+    """The work of this job's own finished runs, oldest first."""
     history: History = History()
-    """Of earlier jobs. `past_runs` are this job's own, and came after them."""
     later_runs: int = 0
-    """Runs like this one that must follow it, one after another, before the deadline."""
+    """How many runs like this one must follow it, one after another, before the deadline."""
     runs_in_turn: int = 1
     """How many runs, one after another, make up one iteration."""
     run_wait: float | None = None
     """The seconds for which the last of `past_runs` was not runnable, if that was measured."""
     run_gap: float | None = None
-    """Measured seconds from the end of one run to the start of the next."""
+    """The measured seconds from the end of one run to the start of the next."""
     expects_progress: bool = False
-    """A source of progress is configured, though it may not have spoken yet."""
+    """Whether a source of progress is configured, though it may not have reported yet."""
     resizing: Resizing = InPlace()
-    sample_period: float = 15.0
+    sample_period: float = PARAMS.usual_period
     """The usual seconds between two CPU samples."""
 
     @property
     def terms(self) -> tuple[float, float, float]:
-        """What a user may edit while the run is under way."""
+        """The settings that a user may edit while the run is under way."""
         return self.deadline, self.min_cpu, self.max_cpu
+
+    @property
+    def stale_after(self) -> float:
+        """The age from which a CPU sample is stale: two later ones have been missed."""
+        return self.scaled(PARAMS.stale_after)
+
+    @property
+    def feedback_delay(self) -> float:
+        """The seconds until a sample shows the effect of a resize."""
+        return self.scaled(PARAMS.feedback_delay)
+
+    @property
+    def blind_spot(self) -> float:
+        """The last seconds before the deadline, in which no sample can show a problem."""
+        return self.scaled(PARAMS.blind_spot)
+
+    @property
+    def reaction_delay(self) -> float:
+        """The seconds from one decision until the next one has taken effect."""
+        return self.scaled(PARAMS.reaction_delay)
+
+    def scaled(self, delay: float) -> float:
+        """Scale a delay from the usual sample period to this run's."""
+        return delay * (max(self.sample_period, PARAMS.shortest_period) / PARAMS.usual_period)
+
+    def clamp(self, cores: float) -> float:
+        """Bring a size within the bounds, and round it up to millicores: too little is late."""
+        bounded = min(max(cores, self.min_cpu, MILLICORE), self.max_cpu)
+        # Binary fractions must not tip a whole number of millicores over to the next.
+        return math.ceil(bounded * 1000 - 1e-6) / 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Allocation:
-    """The cores that the run holds, and enough of their past to bridge a late sample."""
+    """The cores that the run has, with enough of their past to bridge a late sample."""
 
     cores: float
     since: float
     before: float
-    """The cores held until `since`, on average from the sample that was newest then."""
+    """The cores that it had until `since`, on average from the sample that was newest then."""
     core_seconds: float
-    """All that was held until `since`."""
+    """The core-seconds that were allocated until `since`."""
     resumes_at: float | None = None
     """When work should go on, if getting these cores took a restart."""
+
+    def core_seconds_until(self, until: float) -> float:
+        cores = self.cores if until >= self.since else self.before
+        return max(self.core_seconds + cores * (until - self.since), 0.0)
 
 
 @dataclass(frozen=True, slots=True)
 class UsageMeter:
-    """What the CPU samples have shown."""
+    """The newest CPU sample, and what the samples have shown of the program's use."""
 
     at: float
     cpu_seconds: float
     use: float | None = None
-    """Cores in use lately. None until two samples fall within one grant."""
+    """The cores in use lately. It is None until two samples fall within one allocation."""
     use_of: float | None = None
-    """The cores that were held while `use` was measured."""
+    """The cores that were allocated while `use` was measured."""
     slow_since: float | None = None
-    """Since when use has stayed well under the held cores."""
+    """Since when use has stayed well under the allocated cores."""
     ceiling: float | None = None
-    """The use that did not move when the held cores did."""
+    """The use that did not move when the allocated cores did."""
     ceiling_at: float | None = None
     ceiling_cores: float | None = None
-    """The least cores known to reach the ceiling. More than it, for a run that is also slowed."""
+    """The least cores known to reach the ceiling. They exceed it for a run that is also slowed."""
     steady: bool = True
-    """The last sample agreed with `use`. Otherwise use is moving, with or without a resize."""
+    """Whether the last sample agreed with `use`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Activity:
-    """How a run has spent its time, up to its newest sample."""
+    """A run's wall time up to its newest sample, split into working, waiting and being slowed."""
 
     at: float
     cpu_seconds: float
@@ -188,22 +227,22 @@ class Activity:
     rate: float | None = None
     """The cores in use between the last two samples."""
     is_saturated: bool = False
-    """It could then have used more than its request."""
+    """Whether it could have used more than its request in that interval."""
     waiting_share: float = 0.0
-    """The share of that time in which it was not runnable."""
+    """The share of that interval in which it was not runnable."""
     peak: float = 0.0
     """The highest `rate` so far."""
     peak_was_saturated: bool = False
-    waits: tuple[tuple[float, float], ...] = ()
-    """Pairs of the CPU-seconds done, and the seconds for which it was then not runnable."""
+    waits: Pairs = ()
+    """Pairs of the CPU-seconds done and the seconds for which it was then not runnable."""
     unshrunk_rate: float | None = None
-    """The last `rate` with its whole written request."""
+    """The last `rate` with its whole original request."""
     was_slowed: bool = False
-    """Its rate fell after a shrink, so it may work in bursts that no sample shows."""
+    """Whether its rate fell after a shrink, so that it may work in bursts that no sample shows."""
     held_back: tuple[float, float] = (0.0, 0.0)
     """The seconds for which a shrink has set its speed, and the work that it did in them."""
     seconds_slowed: float = 0.0
-    """How much further it would be by now with its written request."""
+    """How much further it would be by now with its original request."""
 
     @property
     def seconds_waited(self) -> float:
@@ -212,7 +251,7 @@ class Activity:
 
 @dataclass(frozen=True, slots=True)
 class ProgressSample:
-    """The newest progress, and the CPU time that it took."""
+    """The newest progress report, paired with the CPU time that it took."""
 
     at: float
     fraction: float
@@ -223,28 +262,34 @@ class ProgressSample:
     """With `trailing_cpu_seconds`, a point some way behind, from which recent cost is taken."""
     trailing_cpu_seconds: float = 0.0
     first_report: tuple[float, float] | None = None
-    """Its fraction and the core-seconds held by then. Kept only while there is no CPU sample."""
+    """The first fraction and the core-seconds allocated by then, while there is no CPU sample."""
 
 
+@with_config(serialize_by_alias=True)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PacingState:
-    """What a policy carries from one decision to the next.
+    """The state that a policy carries from one decision to the next.
 
-    It is stored in the resource's status, so every field is JSON and has a default.
+    It is stored in the DeadlineJob's status. So every field has a default, and the field names
+    or aliases here and in the classes that it contains are a storage format.
     """
 
-    grant: Allocation | None = None
+    grant: Annotated[Allocation | None, Field(alias="grant")] = None
     meter: UsageMeter | None = None
     activity: Activity | None = None
-    milestone: ProgressSample | None = None
+    milestone: Annotated[ProgressSample | None, Field(alias="milestone")] = None
     planned_for: tuple[float, float, float] | None = None
-    """The deadline and bounds for which the held cores were chosen."""
+    """The `Goal.terms` for which the allocated cores were chosen."""
     stepped_at: float | None = None
-    """When `Step` last compared the CPU time used with the CPU time due."""
+    """When `StepPolicy` last compared the CPU time used with the CPU time due."""
     stepped_to: float | None = None
-    """The size that `Step` then asked for."""
+    """The size that it then asked for."""
     restarting_until: float | None = None
-    """Samples until then may span a restart, so they tell nothing of the program's speed."""
+    """The time until which samples may span a restart, and so say nothing of the run's speed."""
+
+    @property
+    def has_progress(self) -> bool:
+        return self.milestone is not None and self.milestone.cpu_seconds > 0
 
     def was_edited(self, goal: Goal) -> bool:
         return self.planned_for is not None and self.planned_for != goal.terms
@@ -252,105 +297,98 @@ class PacingState:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
+    """All that a policy is told about one run for one decision."""
+
     goal: Goal
     allocated: float | None = None
-    """Cores granted now. None before the run has any, when the answer is its first size."""
+    """The run's cores. It is None before the run has any, and the plan is then its first size."""
     started_at: float | None = None
     """When its container started, and so when its CPU time was zero."""
     usage: Usage | None = None
-    """The newest sample, however old. None before the first."""
+    """The newest CPU sample, however old."""
     progress: Progress | None = None
     """The newest trusted report. It turns None again when the source loses that trust."""
     progress_read_at: float | None = None
-    """When the source was last asked, if not just now. Only until then is its silence news."""
-    state: PacingState = field(default_factory=PacingState)
+    """When the source was last read, if not just now. Its silence counts only until then."""
+    state: PacingState = PacingState()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Restart:
-    """The price of leaving the held size."""
+    """The cost of leaving the allocated size, and the size that the plan asks for."""
 
     allocated: float
     planned: float
-    """The size that the plan asks for."""
     seconds: float
     lost_work: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Forecast:
-    """The likeliest course of this run and the later ones."""
+    """The likeliest work and time that this run and the later ones still need."""
 
     work_left: float
-    """From the time of the decision."""
     run_work: float
     """The whole work of this run, done and left."""
     idle_seconds: float = 0.0
-    """Time still to be spent starting runs and waiting, which no CPU shortens."""
+    """The time still to be spent starting runs and waiting, which no CPU shortens."""
     full_speed: float | None = None
-    """The cores that it can be counted on to use. Set only where a run keeps a reserve."""
+    """The cores that the run can be counted on to use. It is set only if there is a reserve."""
     usual_seconds: float | None = None
     """The wall time of a usual iteration at that speed."""
     cpu_efficiency: float = 1.0
-    """The share of the held CPU that turns into work."""
+    """The share of the allocated CPU that turns into work."""
     usable_cpu: float | None = None
-    """Set once the program has shown that it cannot use more than this."""
+    """The most cores that the program can use, once it has shown such a limit."""
     uncapped_cpu: float = 0.0
-    """What the program uses whatever it holds, where that is more than it holds."""
+    """The cores that the program uses whatever it is allocated, where that is more."""
     restart: Restart | None = None
 
     def seconds_left(self, cpu: float) -> float:
-        """With that size on offer. A restart counts if it is planned, or would end sooner."""
+        """Return the time left with `cpu` on offer. A restart counts if planned, or if sooner."""
         restart = self.restart
         if restart is None:
             return self._seconds(self.work_left, cpu)
-        staying = self._seconds(self.work_left, restart.allocated)
-        if cpu == restart.allocated or cpu < restart.allocated <= restart.planned:
+        allocated = restart.allocated
+        staying = self._seconds(self.work_left, allocated)
+        if cpu == allocated or cpu < allocated <= restart.planned:
             return staying
         moving = self.seconds_after_resize(cpu)
-        return moving if cpu <= restart.planned or cpu < restart.allocated else min(moving, staying)
+        return moving if cpu <= restart.planned or cpu < allocated else min(moving, staying)
 
     def seconds_after_resize(self, cpu: float) -> float:
         pause, lost = (self.restart.seconds, self.restart.lost_work) if self.restart else (0, 0)
         return pause + self._seconds(self.work_left + lost, cpu)
 
-    def _seconds(self, work: float, cpu: float) -> float:
-        usable = cpu if self.usable_cpu is None else min(cpu, self.usable_cpu)
-        return self.idle_seconds + work / max(usable * self.cpu_efficiency, self.uncapped_cpu)
-
     def cpu_for(self, seconds: float) -> float | None:
-        """The cores that finish in that time, if the program could use any number of them."""
+        """Return the cores that finish in that time, if the program could use any number."""
         work, working, restart = self.work_left, seconds - self.idle_seconds, self.restart
         if restart and work > restart.allocated * self.cpu_efficiency * working:
             work, working = work + restart.lost_work, working - restart.seconds
         return work / (working * self.cpu_efficiency) if working > 0 else None
 
+    def _seconds(self, work: float, cpu: float) -> float:
+        usable = cpu if self.usable_cpu is None else min(cpu, self.usable_cpu)
+        return self.idle_seconds + work / max(usable * self.cpu_efficiency, self.uncapped_cpu)
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+
+@dataclass(frozen=True, slots=True)
 class Plan:
+    """A policy's decision for one run, with a CamelCase reason and a message for the user."""
+
     desired: float
-    """The cores to hold. Equal to the held cores when no resize is called for."""
+    """The cores that the run should have. They equal the allocated ones if no resize is due."""
     floor: float
-    """The least CPU that is still on time. Never above the wish."""
+    """The least CPU that is still on time. It is never above `desired`."""
     reason: str
-    """One CamelCase token."""
     message: str
-    """The same in plain words, with the figures that led to it."""
-    forecast: Forecast | None
-    """None while nothing is known about the amount of work."""
-    state: PacingState
+    forecast: Forecast | None = None
+    """The forecast, unless nothing is known about the amount of work."""
+    state: PacingState = PacingState()
 
 
 class Policy(Protocol):
+    """A rule that sizes one run."""
+
     def decide(self, snapshot: Snapshot, now: float) -> Plan:
-        """Plan the run. Asking again with the returned memory gives the same plan."""
-
-
-MILLICORE = 0.001
-
-
-def within_bounds(cores: float, goal: Goal) -> float:
-    """Whole millicores between the goal's bounds. Rounds up, since too little is late."""
-    bounded = min(max(cores, goal.min_cpu, MILLICORE), goal.max_cpu)
-    # Binary fractions must not tip a whole number of millicores over to the next.
-    return math.ceil(bounded * 1000 - 1e-6) / 1000
+        """Plan the run. Asking again with the returned state gives the same plan."""

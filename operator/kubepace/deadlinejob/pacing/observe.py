@@ -1,14 +1,18 @@
-"""MERGED: Folds readings into a run's memory. A reading counts once, however often it is shown.
+"""Folds a run's newest CPU sample and progress report into its `PacingState`.
 
-CPU held and used at times for which there is no sample.
+A sample counts once, however often it is shown. Three things are tracked:
 
-Pairs progress reports with the CPU time that they took.
-
-Splits a run's wall time into working, waiting on something else, and being held back.
+- **Use.** If use does not follow a resize, the program has a *ceiling*: it cannot use more CPU.
+  The ceiling is forgotten when use moves away from it, since programs have phases.
+- **Activity.** A run *waits* while it is not runnable, as on a disk or a lock. CPU pressure, where
+  the kubelet reports it, tells a run that waits from one that is held back. Without it, a run is
+  taken to wait while it uses less than its request and less than one core.
+- **Progress.** Reports and samples come at different times, so a report's CPU time is first
+  extrapolated, and then corrected by the next sample.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import median
 
 from kubepace.common.samples import Progress, Usage
@@ -16,186 +20,82 @@ from kubepace.deadlinejob.pacing.model import (
     Activity,
     Allocation,
     ByRestart,
-    Goal,
     InPlace,
     PacingState,
+    Pairs,
     ProgressSample,
     Snapshot,
     UsageMeter,
 )
+from kubepace.deadlinejob.pacing.parameters import PARAMS
 from kubepace.deadlinejob.pacing.run_profile import best_speed
-
-# Below this share of the held cores, a program is slowed rather than just imperfectly busy.
-FULL_USE = 0.9
-
-
-def cpu_seconds_between(
-    grant: Allocation, meter: UsageMeter, until: float, *, bursts: bool
-) -> float:
-    """The CPU time likely used from the last sample until a later time."""
-    change = min(max(grant.since, meter.at), until)
-    before, after = _use(grant.before, meter, bursts), _use(grant.cores, meter, bursts)
-    resumed = change if grant.resumes_at is None else min(max(change, grant.resumes_at), until)
-    return before * max(change - meter.at, 0.0) + after * (until - resumed)
-
-
-def core_seconds_held(grant: Allocation, until: float) -> float:
-    cores = grant.cores if until >= grant.since else grant.before
-    return max(grant.core_seconds + cores * (until - grant.since), 0.0)
-
-
-def _use(cores: float, meter: UsageMeter, bursts: bool) -> float:
-    if meter.use is None or not meter.use_of:
-        return cores
-    if meter.ceiling is not None:
-        return min(cores, meter.use)
-    if bursts and meter.use * FULL_USE > meter.use_of:
-        return max(cores, meter.use)
-    return cores * min(meter.use / meter.use_of, 1.0)
-
-
-# The recent cost of progress is taken over about this share of the run.
-RECENT_SHARE = 0.03
-
-
-class CpuClock:
-    """Tells the CPU time at the moment of a progress report, which no sample shares."""
-
-    def __init__(
-        self, start: float, grant: Allocation | None, earlier: UsageMeter | None, latest: UsageMeter
-    ) -> None:
-        self._grant, self._latest = grant, latest
-        self._start, self._earlier = start, earlier
-
-    def knows_better(self, at: float) -> bool:
-        """Whether a new sample replaces what was only extrapolated for that time."""
-        earlier = self._earlier
-        return self._latest is not earlier and (earlier is None or at > earlier.at)
-
-    def read(self, at: float) -> float:
-        grant, earlier, latest = self._grant, self._earlier, self._latest
-        if at >= latest.at:
-            since = cpu_seconds_between(grant, latest, at, bursts=True) if grant else 0.0
-            return latest.cpu_seconds + since
-        if earlier is None or at < earlier.at:
-            earlier, latest = UsageMeter(self._start, 0.0), earlier or latest
-        if at <= earlier.at:
-            return earlier.cpu_seconds
-        share = (at - earlier.at) / (latest.at - earlier.at)
-        return earlier.cpu_seconds + share * (latest.cpu_seconds - earlier.cpu_seconds)
-
-
-def track_unsampled_progress(
-    last: ProgressSample | None, progress: Progress, grant: Allocation | None
-) -> ProgressSample | None:
-    """Take the cores held for cores used, but only between reports: the start took time too."""
-    if grant is None:
-        return None
-    fraction = min(progress.fraction, 1.0)
-    if last and fraction == last.fraction:
-        return last
-    allocated = core_seconds_held(grant, progress.at)
-    if last is None or last.first_report is None or fraction < last.fraction:
-        return ProgressSample(
-            progress.at, fraction, 0.0, fraction, first_report=(fraction, allocated)
-        )
-    first_fraction, first_held = last.first_report
-    cost = max(allocated - first_held, 0.0) / (fraction - first_fraction)
-    stride = fraction - last.fraction
-    return ProgressSample(
-        progress.at, fraction, cost * fraction, stride, first_report=last.first_report
-    )
-
-
-def track_progress(
-    last: ProgressSample | None, progress: Progress, clock: CpuClock
-) -> ProgressSample:
-    fraction = min(progress.fraction, 1.0)
-    if last is None or fraction < last.fraction:
-        return ProgressSample(progress.at, fraction, clock.read(progress.at), stride=fraction)
-    if fraction == last.fraction:
-        # The first report of a fraction is the closest to the moment it was reached.
-        if clock.knows_better(last.at):
-            return replace(last, cpu_seconds=clock.read(last.at), first_report=None)
-        return last
-    passed = clock.read(last.at) if clock.knows_better(last.at) else last.cpu_seconds
-    stride = fraction - last.fraction
-    if last.first_report:
-        # No sample is as old as that report, so its CPU time stays a guess.
-        return ProgressSample(progress.at, fraction, clock.read(progress.at), stride)
-    pull = 1 - math.exp(-stride / RECENT_SHARE)
-    return ProgressSample(
-        progress.at,
-        fraction,
-        clock.read(progress.at),
-        stride,
-        last.trailing_fraction + pull * (last.fraction - last.trailing_fraction),
-        last.trailing_cpu_seconds + pull * (passed - last.trailing_cpu_seconds),
-    )
-
 
 # A program that is runnable at all can use this many cores.
 ONE_THREAD = 1.0
-# Over a shorter time, the scheduler's and the sampler's jitter drown the rate.
-SHORTEST_INTERVAL = 5.0
-# A run that uses this share of its request, or is stalled for this share of the time, wants more.
-SATURATED_USE, SATURATED_PRESSURE = 0.85, 0.15
-# Two rates or sizes this close are the same.
-NEARLY = 0.9
+# No more waits than this are kept, so that the status stays small.
 MAX_WAITS = 10
 
 
-def track_activity(snapshot: Snapshot, grant: Allocation | None) -> Activity | None:
-    """The run's activity up to its newest sample. A sample counts once."""
-    last, usage = snapshot.state.activity, snapshot.usage
-    if usage is None or grant is None or not isinstance(snapshot.goal.resizing, InPlace):
-        return last
-    if last is None or usage.cpu_seconds < last.cpu_seconds:
-        if snapshot.started_at is None:
-            return Activity(at=usage.at, cpu_seconds=usage.cpu_seconds)
-        last = Activity(at=snapshot.started_at, cpu_seconds=0.0, stalled_seconds=0.0)
-    seconds = usage.at - last.at
-    if seconds < SHORTEST_INTERVAL:
-        return last
-    work = usage.cpu_seconds - last.cpu_seconds
-    allocated = (core_seconds_held(grant, usage.at) - core_seconds_held(grant, last.at)) / seconds
-    allocated, rate = allocated or grant.cores, work / seconds
-    is_saturated = rate >= SATURATED_USE * allocated
-    if usage.stalled_seconds is None or last.stalled_seconds is None:
-        # Whenever it was runnable, it got at least its request or one core.
-        runnable = work / min(allocated, ONE_THREAD)
+def observe(snapshot: Snapshot, now: float) -> PacingState:
+    state, goal, usage, progress = snapshot.state, snapshot.goal, snapshot.usage, snapshot.progress
+    allocation = _track_allocation(snapshot, now)
+    meter, sample, restart_end = state.meter, state.milestone, state.restarting_until
+    if meter and usage and usage.at > meter.at and usage.cpu_seconds < meter.cpu_seconds:
+        # The counter has fallen, so the container has restarted.
+        meter = sample = None
+    earlier = meter
+    if isinstance(goal.resizing, ByRestart) and allocation and allocation.resumes_at is not None:
+        latest = allocation.since + PARAMS.slow_restart * goal.resizing.seconds
+        restart_end = max(restart_end or 0.0, latest)
+    if usage and meter and restart_end and meter.at < restart_end:
+        if usage.at - meter.at >= PARAMS.shortest_interval:
+            if usage.cpu_seconds == meter.cpu_seconds:
+                # The run is still paused, so the next interval will hold the end of the pause.
+                restart_end = max(restart_end, usage.at + PARAMS.shortest_interval)
+            meter = replace(meter, at=usage.at, cpu_seconds=usage.cpu_seconds)
+    elif usage:
+        smoothing = PARAMS.smoothing_share * (goal.deadline - goal.start)
+        meter = _track_usage(meter, usage, allocation, smoothing)
+    if progress is None or progress.fraction <= 0:
+        sample = None
+    elif meter is None:
+        sample = _track_unsampled_progress(sample, progress, allocation) if allocation else None
     else:
-        stalled = max(usage.stalled_seconds - last.stalled_seconds, 0.0)
-        runnable = work / ONE_THREAD + stalled
-        is_saturated = is_saturated or stalled >= SATURATED_PRESSURE * seconds
-    runnable, peak = min(runnable, seconds), max(last.peak, rate)
-    as_written = _speed_as_written(snapshot.goal, peak)
-    is_shrunk = allocated < NEARLY * (snapshot.goal.original_cpu or 0.0)
-    lost, done = last.held_back
-    if allocated < as_written or (is_shrunk and is_saturated):
-        lost, done = lost + runnable, done + work
-    has_fallen = is_shrunk and rate < NEARLY * (last.unshrunk_rate or 0.0)
+        clock = _CpuClock(goal.start, allocation, earlier, meter)
+        sample = _track_progress(sample, progress, clock)
     return replace(
-        last,
-        at=usage.at,
-        cpu_seconds=usage.cpu_seconds,
-        stalled_seconds=usage.stalled_seconds,
-        rate=round(rate, 4),
-        is_saturated=is_saturated,
-        waiting_share=round(1 - runnable / seconds, 3),
-        peak=round(peak, 4),
-        peak_was_saturated=is_saturated if rate >= NEARLY * peak else last.peak_was_saturated,
-        waits=_with_wait(last.waits, usage.cpu_seconds, seconds - runnable),
-        unshrunk_rate=last.unshrunk_rate if is_shrunk else round(rate, 4),
-        was_slowed=last.was_slowed or has_fallen,
-        held_back=(round(lost, 1), round(done, 3)),
-        # A later raise can show that it had more threads all along.
-        seconds_slowed=round(max(lost - done / as_written, 0.0), 1) if done else 0.0,
+        state,
+        grant=allocation,
+        meter=meter,
+        activity=_track_activity(snapshot, allocation),
+        milestone=sample,
+        restarting_until=restart_end,
     )
 
 
-def waits_until(activity: Activity, ended_at: float) -> tuple[tuple[float, float], ...]:
-    """The waits of a run that has ended. Its last seconds are never sampled, and go as before."""
+def cpu_seconds_since_sample(
+    allocation: Allocation, meter: UsageMeter, until: float, *, bursts: bool
+) -> float:
+    """Extrapolate the CPU time used since the last sample. `bursts` counts use above a request."""
+
+    def use(cores: float) -> float:
+        if meter.use is None or not meter.use_of:
+            return cores
+        if meter.ceiling is not None:
+            return min(cores, meter.use)
+        if bursts and meter.use * PARAMS.full_use > meter.use_of:
+            return max(cores, meter.use)
+        return cores * min(meter.use / meter.use_of, 1.0)
+
+    change = resumed = min(max(allocation.since, meter.at), until)
+    if allocation.resumes_at is not None:
+        resumed = min(max(change, allocation.resumes_at), until)
+    before = use(allocation.before) * max(change - meter.at, 0.0)
+    return before + use(allocation.cores) * (until - resumed)
+
+
+def waits_until(activity: Activity, ended_at: float) -> Pairs:
+    """Return the waits of a run that has ended. Its unsampled last seconds go as those before."""
     unseen = max(ended_at - activity.at, 0.0)
     return _with_wait(activity.waits, activity.cpu_seconds, unseen * activity.waiting_share)
 
@@ -204,15 +104,120 @@ def seconds_waited(activity: Activity, ended_at: float) -> float:
     return sum(seconds for _, seconds in waits_until(activity, ended_at))
 
 
-def _speed_as_written(goal: Goal, peak: float) -> float:
-    """The cores that the written request would surely have turned into work."""
-    return min(goal.original_cpu or 0.0, max(ONE_THREAD, peak, best_speed(goal.history) or 0.0))
+def _track_allocation(snapshot: Snapshot, now: float) -> Allocation | None:
+    last, cores, usage = snapshot.state.grant, snapshot.allocated, snapshot.usage
+    if cores is None:
+        return None
+    if last is None:
+        return Allocation(cores, now, cores, cores * max(now - snapshot.goal.start, 0.0))
+    if cores == last.cores:
+        return last
+    total, before = last.core_seconds_until(now), last.cores
+    if usage and usage.at < last.since < now:
+        # This is the second resize since the newest sample, so both sizes must bridge the gap.
+        before = (total - last.core_seconds_until(usage.at)) / (now - usage.at)
+    resizing = snapshot.goal.resizing
+    resumes_at = now + resizing.seconds if isinstance(resizing, ByRestart) else None
+    return Allocation(cores, now, before, total, resumes_at)
 
 
-def _with_wait(
-    waits: tuple[tuple[float, float], ...], cpu_seconds: float, seconds: float
-) -> tuple[tuple[float, float], ...]:
-    """Adds a wait. The two nearest merge into the later one, so none seems over too soon."""
+def _track_usage(
+    meter: UsageMeter | None, usage: Usage, allocation: Allocation | None, smoothing: float
+) -> UsageMeter:
+    if meter is None:
+        return UsageMeter(usage.at, usage.cpu_seconds)
+    seconds, cores = usage.at - meter.at, allocation.cores if allocation else 0.0
+    if seconds < PARAMS.shortest_interval:
+        return meter
+    if not cores or (allocation and meter.at < allocation.since and allocation.before != cores):
+        # The interval spans two sizes, so it describes neither.
+        return replace(meter, at=usage.at, cpu_seconds=usage.cpu_seconds)
+
+    use = (usage.cpu_seconds - meter.cpu_seconds) / seconds
+    ceiling, ceiling_at, enough = meter.ceiling, meter.ceiling_at, meter.ceiling_cores
+    steady = True
+    if meter.use is not None and meter.use_of == cores:
+        steady = _alike(use, meter.use)
+        use += (meter.use - use) * math.exp(-seconds / max(smoothing, PARAMS.shortest_interval))
+    elif meter.use and meter.use_of:
+        resize, response = cores / meter.use_of, use / meter.use
+        # A resize explains any response between none and a full one.
+        steady = _alike(response, median((1.0, response, resize)))
+        if meter.steady and _ignored_resize(resize, response):
+            ceiling, ceiling_at = use, usage.at
+            # Use above the allocated cores was luck, and does not show that so few are enough.
+            earned = min(meter.use, meter.use_of)
+            enough = min(meter.use_of * use / earned, cores, enough or math.inf)
+    slow = use < PARAMS.full_use * cores
+    if ceiling is not None and not (slow and _alike(use, ceiling)):
+        ceiling = ceiling_at = enough = None
+    slow_since = (meter.at if meter.slow_since is None else meter.slow_since) if slow else None
+    return UsageMeter(
+        usage.at, usage.cpu_seconds, use, cores, slow_since, ceiling, ceiling_at, enough, steady
+    )
+
+
+def _ignored_resize(resize: float, response: float) -> bool:
+    """Tell whether use stayed put. Both arguments are the new value over the old."""
+    if not response or abs(math.log(resize)) < math.log(PARAMS.significant_resize):
+        return False
+    # Use that moved against the resize has another cause, and proves nothing.
+    return abs(math.log(response, resize)) < PARAMS.following_share
+
+
+def _alike(one: float, other: float) -> bool:
+    return other / PARAMS.ceiling_tolerance <= one <= other * PARAMS.ceiling_tolerance
+
+
+def _track_activity(snapshot: Snapshot, allocation: Allocation | None) -> Activity | None:
+    last, usage, goal = snapshot.state.activity, snapshot.usage, snapshot.goal
+    if usage is None or allocation is None or not isinstance(goal.resizing, InPlace):
+        return last
+    if last is None or usage.cpu_seconds < last.cpu_seconds:
+        if snapshot.started_at is None:
+            return Activity(at=usage.at, cpu_seconds=usage.cpu_seconds)
+        last = Activity(at=snapshot.started_at, cpu_seconds=0.0, stalled_seconds=0.0)
+    seconds, work = usage.at - last.at, usage.cpu_seconds - last.cpu_seconds
+    if seconds < PARAMS.shortest_interval:
+        return last
+    core_seconds = allocation.core_seconds_until(usage.at) - allocation.core_seconds_until(last.at)
+    allocated, rate = core_seconds / seconds or allocation.cores, work / seconds
+    is_saturated = rate >= PARAMS.saturated_use * allocated
+    if usage.stalled_seconds is None or last.stalled_seconds is None:
+        # Whenever it was runnable, it got at least its request or one core.
+        runnable = work / min(allocated, ONE_THREAD)
+    else:
+        stalled = max(usage.stalled_seconds - last.stalled_seconds, 0.0)
+        runnable = work / ONE_THREAD + stalled
+        is_saturated = is_saturated or stalled >= PARAMS.saturated_pressure * seconds
+    runnable, peak = min(runnable, seconds), max(last.peak, rate)
+    original, nearly = goal.original_cpu or 0.0, PARAMS.nearly_equal
+    # The original request would surely have turned this many cores into work.
+    original_speed = min(original, max(ONE_THREAD, peak, best_speed(goal.history.runs) or 0.0))
+    is_shrunk = allocated < nearly * original
+    lost, done = last.held_back
+    if allocated < original_speed or (is_shrunk and is_saturated):
+        lost, done = lost + runnable, done + work
+    return Activity(
+        at=usage.at,
+        cpu_seconds=usage.cpu_seconds,
+        stalled_seconds=usage.stalled_seconds,
+        rate=round(rate, 4),
+        is_saturated=is_saturated,
+        waiting_share=round(1 - runnable / seconds, 3),
+        peak=round(peak, 4),
+        peak_was_saturated=is_saturated if rate >= nearly * peak else last.peak_was_saturated,
+        waits=_with_wait(last.waits, usage.cpu_seconds, seconds - runnable),
+        unshrunk_rate=last.unshrunk_rate if is_shrunk else round(rate, 4),
+        was_slowed=last.was_slowed or (is_shrunk and rate < nearly * (last.unshrunk_rate or 0.0)),
+        held_back=(round(lost, 1), round(done, 3)),
+        # This is worked out afresh, since a later raise can show that it had more threads.
+        seconds_slowed=round(max(lost - done / original_speed, 0.0), 1) if done else 0.0,
+    )
+
+
+def _with_wait(waits: Pairs, cpu_seconds: float, seconds: float) -> Pairs:
+    """Add a wait. The two nearest merge into the later one, so that none seems over too soon."""
     if round(seconds, 1) <= 0:
         return waits
     merged = [*waits, (round(cpu_seconds, 3), round(seconds, 1))]
@@ -225,136 +230,63 @@ def _with_wait(
     return tuple(merged)
 
 
-# Use is averaged over this share of the time allowed, so that a pause for I/O is no slowdown.
-SMOOTHING_SHARE = 0.01
-# A smaller resize says nothing about whether use follows: noise would decide.
-TELLING_RESIZE = 1.1
-# Use follows a resize if it moves at least this share of the way that the cores did.
-FOLLOWING = 0.25
-# Use this far from a ceiling shows that the program has entered another phase.
-CEILING_TOLERANCE = 1.1
-# A restart may take this many times as long as it is said to.
-SLOW_RESTART = 1.5
+@dataclass(frozen=True, slots=True)
+class _CpuClock:
+    """The run's CPU time at any moment, from the meters before and after this observation."""
+
+    start: float
+    allocation: Allocation | None
+    earlier: UsageMeter | None
+    latest: UsageMeter
+
+    def can_correct(self, at: float) -> bool:
+        """Tell whether a new sample replaces what was only extrapolated for that time."""
+        return self.latest is not self.earlier and (self.earlier is None or at > self.earlier.at)
+
+    def read(self, at: float) -> float:
+        allocation, earlier, latest = self.allocation, self.earlier, self.latest
+        if at >= latest.at:
+            since = allocation and cpu_seconds_since_sample(allocation, latest, at, bursts=True)
+            return latest.cpu_seconds + (since or 0.0)
+        if earlier is None or at < earlier.at:
+            earlier, latest = UsageMeter(self.start, 0.0), earlier or latest
+        if at <= earlier.at:
+            return earlier.cpu_seconds
+        share = (at - earlier.at) / (latest.at - earlier.at)
+        return earlier.cpu_seconds + share * (latest.cpu_seconds - earlier.cpu_seconds)
 
 
-def observe(snapshot: Snapshot, now: float) -> PacingState:
-    state, goal = snapshot.state, snapshot.goal
-    grant = _track_grant(state.grant, snapshot, now)
-    meter, milestone = state.meter, state.milestone
-    if meter and snapshot.usage and _restarted(meter, snapshot.usage):
-        meter = milestone = None
-    earlier = meter
-    restarting_until = _restarting_until(snapshot, grant)
-    if snapshot.usage and meter and restarting_until and meter.at < restarting_until:
-        if snapshot.usage.at - meter.at >= SHORTEST_INTERVAL:
-            if snapshot.usage.cpu_seconds == meter.cpu_seconds:
-                # Still paused, so the next interval will hold the end of the pause.
-                restarting_until = max(restarting_until, snapshot.usage.at + SHORTEST_INTERVAL)
-            meter = replace(meter, at=snapshot.usage.at, cpu_seconds=snapshot.usage.cpu_seconds)
-    elif snapshot.usage:
-        smoothing = SMOOTHING_SHARE * (goal.deadline - goal.start)
-        meter = _track_usage(meter, snapshot.usage, grant, smoothing)
-    progress = snapshot.progress
-    if progress is None or progress.fraction <= 0:
-        milestone = None
-    elif meter is None:
-        milestone = track_unsampled_progress(milestone, progress, grant)
-    else:
-        clock = CpuClock(goal.start, grant, earlier, meter)
-        milestone = track_progress(milestone, progress, clock)
-    return PacingState(
-        grant=grant,
-        meter=meter,
-        activity=track_activity(snapshot, grant),
-        milestone=milestone,
-        planned_for=state.planned_for,
-        stepped_at=state.stepped_at,
-        stepped_to=state.stepped_to,
-        restarting_until=restarting_until,
-    )
+def _track_progress(
+    last: ProgressSample | None, progress: Progress, clock: _CpuClock
+) -> ProgressSample:
+    at, fraction = progress.at, min(progress.fraction, 1.0)
+    if last is None or fraction < last.fraction:
+        return ProgressSample(at, fraction, clock.read(at), stride=fraction)
+    can_correct, stride = clock.can_correct(last.at), fraction - last.fraction
+    passed = clock.read(last.at) if can_correct else last.cpu_seconds
+    if not stride:
+        # The first report of a fraction is the closest to the moment it was reached.
+        return replace(last, cpu_seconds=passed, first_report=None) if can_correct else last
+    if last.first_report:
+        # No sample is as old as that report, so its CPU time stays a guess.
+        return ProgressSample(at, fraction, clock.read(at), stride)
+    pull = 1 - math.exp(-stride / PARAMS.recent_share)
+    trailing = last.trailing_fraction + pull * (last.fraction - last.trailing_fraction)
+    trailing_cpu = last.trailing_cpu_seconds + pull * (passed - last.trailing_cpu_seconds)
+    return ProgressSample(at, fraction, clock.read(at), stride, trailing, trailing_cpu)
 
 
-def _restarting_until(snapshot: Snapshot, grant: Allocation | None) -> float | None:
-    resizing, until = snapshot.goal.resizing, snapshot.state.restarting_until
-    if isinstance(resizing, ByRestart) and grant and grant.resumes_at is not None:
-        return max(until or 0.0, grant.since + SLOW_RESTART * resizing.seconds)
-    return until
-
-
-def _restarted(meter: UsageMeter, usage: Usage) -> bool:
-    return usage.at > meter.at and usage.cpu_seconds < meter.cpu_seconds
-
-
-def _track_grant(grant: Allocation | None, snapshot: Snapshot, now: float) -> Allocation | None:
-    allocated = snapshot.allocated
-    if allocated is None:
-        return None
-    if grant is None:
-        return Allocation(
-            allocated, now, allocated, allocated * max(now - snapshot.goal.start, 0.0)
-        )
-    if allocated == grant.cores:
-        return grant
-    total, before = core_seconds_held(grant, now), grant.cores
-    if snapshot.usage and snapshot.usage.at < grant.since < now:
-        # The second resize since the newest sample, which must be bridged by both sizes.
-        before = (total - core_seconds_held(grant, snapshot.usage.at)) / (now - snapshot.usage.at)
-    resizing = snapshot.goal.resizing
-    resumes_at = now + resizing.seconds if isinstance(resizing, ByRestart) else None
-    return Allocation(allocated, now, before, total, resumes_at)
-
-
-def _track_usage(
-    meter: UsageMeter | None, usage: Usage, grant: Allocation | None, smoothing: float
-) -> UsageMeter:
-    if meter is None:
-        return UsageMeter(usage.at, usage.cpu_seconds)
-    seconds = usage.at - meter.at
-    if seconds < SHORTEST_INTERVAL:
-        return meter
-    if grant is None or not grant.cores or (meter.at < grant.since and grant.before != grant.cores):
-        # The interval spans two sizes, so it describes neither.
-        return replace(meter, at=usage.at, cpu_seconds=usage.cpu_seconds)
-
-    use = (usage.cpu_seconds - meter.cpu_seconds) / seconds
-    ceiling, ceiling_at, enough = meter.ceiling, meter.ceiling_at, meter.ceiling_cores
-    steady = True
-    if meter.use is not None and meter.use_of == grant.cores:
-        steady = _alike(use, meter.use)
-        use += (meter.use - use) * math.exp(-seconds / max(smoothing, SHORTEST_INTERVAL))
-    elif meter.use and meter.use_of:
-        resize, response = grant.cores / meter.use_of, use / meter.use
-        # A resize explains any response between none and a full one.
-        steady = _alike(response, median((1.0, response, resize)))
-        if meter.steady and _ignored(resize, response):
-            ceiling, ceiling_at = use, usage.at
-            # Use above the held cores was luck, and does not show that so few are enough.
-            earned = min(meter.use, meter.use_of)
-            enough = min(meter.use_of * use / earned, grant.cores, enough or math.inf)
-    slow = use < FULL_USE * grant.cores
-    if ceiling is not None and not (slow and _alike(use, ceiling)):
-        ceiling = ceiling_at = enough = None
-    slow_since = (meter.at if meter.slow_since is None else meter.slow_since) if slow else None
-    return UsageMeter(
-        usage.at,
-        usage.cpu_seconds,
-        use,
-        grant.cores,
-        slow_since,
-        ceiling,
-        ceiling_at,
-        enough,
-        steady,
-    )
-
-
-def _ignored(resize: float, response: float) -> bool:
-    """Whether use stayed put. Both arguments are the new value over the old."""
-    if not response or abs(math.log(resize)) < math.log(TELLING_RESIZE):
-        return False
-    # Use that moved against the resize has another cause, and proves nothing.
-    return abs(math.log(response, resize)) < FOLLOWING
-
-
-def _alike(one: float, other: float) -> bool:
-    return other / CEILING_TOLERANCE <= one <= other * CEILING_TOLERANCE
+def _track_unsampled_progress(
+    last: ProgressSample | None, progress: Progress, allocation: Allocation
+) -> ProgressSample:
+    """Take the allocated cores as used, but only between reports, since the start took time too."""
+    at, fraction = progress.at, min(progress.fraction, 1.0)
+    if last and fraction == last.fraction:
+        return last
+    core_seconds = allocation.core_seconds_until(at)
+    if last is None or (first := last.first_report) is None or fraction < last.fraction:
+        return ProgressSample(at, fraction, 0.0, fraction, first_report=(fraction, core_seconds))
+    first_fraction, first_core_seconds = first
+    cost = max(core_seconds - first_core_seconds, 0.0) / (fraction - first_fraction)
+    stride = fraction - last.fraction
+    return ProgressSample(at, fraction, cost * fraction, stride, first_report=first)

@@ -88,7 +88,7 @@ def decide(
     accounts = with_gain(job, workload, accounts, now)
     status = _observed_status(job, workload, deadline, accounts, now)
     status.runs, status.cpu_if_paced = advance_shadow_runs(job, status, workload, now)
-    learning.update_history(job, status, workload, now)
+    status = learning.update_history(job, status, workload, now)
 
     # 2. Leave early if there is nothing to plan.
     if workload.ended_at is not None:

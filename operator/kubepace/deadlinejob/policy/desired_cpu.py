@@ -64,7 +64,7 @@ def plan_runs(
         record.expected_work = round(forecast.run_work, 2) if forecast else None
         record.pacing, record.reader = PACING_CODEC.dump(plan.state), report.reader
         if spec.work.history_key is not None:
-            measure(run, record, report.progress, now)
+            record.measures = measure(run, record, report.progress, now)
         plans.append(RunPlan(run, record, goal, report, _with_true_cause(run, goal, plan)))
     return plans
 

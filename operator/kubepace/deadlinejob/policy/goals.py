@@ -14,7 +14,7 @@ from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PolicySpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, PinnedDeadline
 from kubepace.api.resource import Reason
-from kubepace.deadlinejob.history.policy.past_runs import history_for
+from kubepace.deadlinejob.history.policy.learning import history_for
 from kubepace.deadlinejob.pacing.model import Goal, KillTimer, Policy
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.pacing.step import StepPolicy

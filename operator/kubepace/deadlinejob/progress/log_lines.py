@@ -1,27 +1,25 @@
-"""MERGED: Turns the bytes of a pod's log into the lines that a terminal would show.
+"""Turns the bytes of a pod's log into plain lines of text, as a terminal would show them.
 
-Rewrites the fields of a JSON or `key=value` line as text, so that one set of rules reads both.
-
-`{"rows_done": 420, "rows_total": 1000}` becomes `row done 420/1000`.
-
-The environment that brings progress bars into a container's log.
-
-The container runtime holds a line back until its newline, and a bar that redraws has none.
+Of a line that redraws itself, the last drawing counts. The fields of a JSON or `key=value` line are
+rewritten as text, so that one set of rules reads both: `{"rows_done": 420, "rows_total": 1000}`
+becomes `row done 420/1000`. Lengths and depths are bounded, since any program may write the log.
 """
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from types import MappingProxyType
 
-from kubepace.deadlinejob.progress.wording import LEFT, OVERALL, RESOURCE, TIME_UNIT, UNIT
+from kubepace.deadlinejob.progress.figures import LEFT, OVERALL, RESOURCE, TIME_UNIT, UNIT
 
 MAX_LINES = 2000
 MAX_LINE_LENGTH = 1000
 MAX_JSON_LENGTH = 8000
+MAX_FIELDS = 64
+MAX_DEPTH = 3
 
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?(Z|[+-]\d\d:\d\d)(?: |\r?$)")
 _REDRAW = re.compile(r"[\r\b]|\x1b\[[01]?G")
@@ -29,9 +27,42 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b]{0,256}|[()]
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\ufeff]")
 _SPACE = re.compile(r"\s")
 
+_OBJECT = re.compile(r'\{ ?"')
+_PAIR = re.compile(r"(?<!\S)([A-Za-z][\w.]{0,40})=(\d{1,18}(?:\.\d{1,20})?)(?=,? |$)")
+_KEY_WORD = re.compile(r"[A-Z]?[a-z]{1,20}|[A-Z]{1,20}(?![a-z])")
+_FIGURE_IN_TEXT = re.compile(r"\d(?: ?%| ?/ ?\d| of \d)")
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+_FIELD_NUMBER = re.compile(r"\d{1,18}(?:\.\d{1,20})?(?:[eE]-\d{1,2})?")
+
+# These are the words that give a field its role.
+_TOTAL = {"total", "max", "num", "expected"}
+_DONE = {"done", "complete", "completed", "finished", "processed", "progress", "transferred"}
+_CURRENT = {"current", "global", "index", "n", "number"}
+_FILLER = {"count", "of"}
+_PERCENT = {"percent", "percentage", "pct"}
+_SHARE = {"progress", "fraction"}
+_MESSAGE = {"event", "log", "message", "msg", "text"}
+_STAGE = {"stage", "phase", "step", "task"}
+
+# This environment brings progress bars into a log. The container runtime holds a line back until
+# its newline, and a bar that redraws has none.
+VISIBLE_PROGRESS_ENV = MappingProxyType(
+    {
+        "PYTHONUNBUFFERED": "1",
+        # This is tqdm's own format and a newline, so that each update arrives at once.
+        "TQDM_BAR_FORMAT": "{l_bar}{bar}{r_bar}\n",
+        # For a bar with its own format, a newline before each update releases the one before.
+        "TQDM_POSITION": "-1",
+        # At the default of ten updates a second, one bar would fill the tail that is read.
+        "TQDM_MININTERVAL": "1",
+    }
+)
+
 
 @dataclass(frozen=True, slots=True)
 class LogLine:
+    """One line of a log, with the time at which the container runtime received it."""
+
     at: float
     text: str
 
@@ -42,27 +73,8 @@ def parse_log(raw: bytes) -> list[LogLine]:
     Lines without a stamp are dropped, and so is a last line without its newline: `420/1000`
     cut short by `limitBytes` would read as `420/100`. Only the last MAX_LINES are kept.
     """
-    rows = raw.decode("utf-8-sig", errors="replace").split("\n")[:-1]
+    rows = raw.decode(errors="replace").split("\n")[:-1]
     return [line for row in rows[-MAX_LINES:] if (line := _parse_row(row))]
-
-
-def visible_text(text: str) -> str:
-    """The last redraw of a line, without escapes, and without the middle if it is very long."""
-    for drawing in reversed(_REDRAW.split(text)):
-        if shown := _INVISIBLE.sub("", _ESCAPE.sub("", drawing)):
-            shown = _SPACE.sub(" ", shown)
-            # JSON cannot be parsed without its middle.
-            is_json = len(shown) <= MAX_JSON_LENGTH and shown.endswith("}")
-            return shown if is_json else without_middle(shown)
-    return ""
-
-
-def excerpt(text: str, max_bytes: int) -> str:
-    """The text as it goes into a status."""
-    encoded = " ".join(text.split()).encode(errors="replace")
-    if len(encoded) <= max_bytes:
-        return encoded.decode()
-    return encoded[: max_bytes - 3].decode(errors="ignore") + "..."
 
 
 def _parse_row(row: str) -> LogLine | None:
@@ -76,6 +88,17 @@ def _parse_row(row: str) -> LogLine | None:
     return LogLine(whole_seconds + float(stamp[2] or 0), visible_text(row[stamp.end() :]))
 
 
+def visible_text(text: str) -> str:
+    """Return the last drawing of a line, without escapes, or its middle if it is very long."""
+    for drawing in reversed(_REDRAW.split(text)):
+        if shown := _INVISIBLE.sub("", _ESCAPE.sub("", drawing)):
+            shown = _SPACE.sub(" ", shown)
+            # JSON cannot be parsed without its middle.
+            is_json = len(shown) <= MAX_JSON_LENGTH and shown.endswith("}")
+            return shown if is_json else without_middle(shown)
+    return ""
+
+
 def without_middle(text: str) -> str:
     if len(text) <= MAX_LINE_LENGTH:
         return text
@@ -84,28 +107,18 @@ def without_middle(text: str) -> str:
     return f"{text[:half].rpartition(' ')[0]} ... {text[-half:].partition(' ')[2]}"
 
 
-MAX_FIELDS = 64
-MAX_DEPTH = 3
-
-_OBJECT = re.compile(r'\{ ?"')
-_PAIR = re.compile(r"(?<!\S)([A-Za-z][\w.]{0,40})=(\d{1,18}(?:\.\d{1,20})?)(?=,? |$)")
-_KEY_WORD = re.compile(r"[A-Z]?[a-z]{1,20}|[A-Z]{1,20}(?![a-z])")
-_FIGURE_IN_TEXT = re.compile(r"\d(?: ?%| ?/ ?\d| of \d)")
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
-_FIELD_NUMBER = re.compile(r"\d{1,18}(?:\.\d{1,20})?(?:[eE]-\d{1,2})?")
-
-_TOTAL = {"total", "max", "num", "expected"}
-_DONE = {"done", "complete", "completed", "finished", "processed", "progress", "transferred"}
-_CURRENT = {"current", "global", "index", "n", "number"}
-_FILLER = {"count", "of"}
-_PERCENT = {"percent", "percentage", "pct"}
-_SHARE = {"progress", "fraction"}
-_MESSAGE = {"event", "log", "message", "msg", "text"}
-_STAGE = {"stage", "phase", "step", "task"}
+def excerpt(text: str, max_bytes: int) -> str:
+    """Shorten a text to one line that fits in a status."""
+    encoded = " ".join(text.split()).encode(errors="replace")
+    if len(encoded) <= max_bytes:
+        return encoded.decode()
+    return encoded[: max_bytes - 3].decode(errors="ignore") + "..."
 
 
 @dataclass(frozen=True, slots=True)
 class _Field:
+    """One key and value of a structured line, with the key split into words."""
+
     parent: tuple[str, ...]
     words: tuple[str, ...]
     value: str
@@ -140,8 +153,8 @@ class _Field:
         return not words.isdisjoint(self.words)
 
 
-def as_text(line: str, has_total: bool) -> str:
-    """The line with its fields spelt out. With the user's total, a bare `progress` is a count."""
+def fields_as_text(line: str, has_total: bool) -> str:
+    """Spell out a line's fields. With the user's total, a bare `progress` is a count."""
     opening = _OBJECT.search(line)
     if opening is None:
         pairs = islice(_PAIR.finditer(line), MAX_FIELDS) if "=" in line else ()
@@ -165,7 +178,7 @@ def _words(key: str) -> tuple[str, ...]:
 
 
 def _flatten(document: dict[str, object], parent: tuple[str, ...], depth: int) -> Iterator[_Field]:
-    """Lists are passed over: they hold the items in hand, and not the job."""
+    """Yield the fields. Lists are passed over, since they hold only the items in hand."""
     for key, value in document.items():
         if isinstance(value, str):
             yield _Field(parent, _words(key), value)
@@ -203,7 +216,7 @@ def _count(field: _Field, total: str) -> str:
 
 
 def _is_share(field: _Field) -> bool:
-    """restic and Transmission give `percent_done` from 0 to 1. A whole 1 is one percent."""
+    # restic and Transmission give `percent_done` from 0 to 1. A whole 1 is one percent.
     is_named = field.has(_SHARE) and not field.has(_PERCENT)
     is_small = float(field.value) <= 1 and not field.value.isdigit()
     return is_small and (is_named or field.words == ("percent", "done"))
@@ -218,7 +231,7 @@ def _share(field: _Field) -> str | None:
 
 
 def _remarks(fields: list[_Field]) -> Iterator[str]:
-    """The fields that may tell of progress or of a stage with no total beside them."""
+    """Yield the fields that may tell of progress or of a stage with no total beside them."""
     counted = {field.noun for field in fields if field.is_total}
     for field in fields:
         key = " ".join(field.words)
@@ -233,16 +246,3 @@ def _remarks(fields: list[_Field]) -> Iterator[str]:
             field.noun in _STAGE and field.noun not in counted
         ):
             yield f"{key}={field.value}"
-
-
-VISIBLE_PROGRESS_ENV: Mapping[str, str] = MappingProxyType(
-    {
-        "PYTHONUNBUFFERED": "1",
-        # tqdm's own format and a newline, so that each update arrives at once.
-        "TQDM_BAR_FORMAT": "{l_bar}{bar}{r_bar}\n",
-        # For bars with their own format: a newline before each update releases the one before.
-        "TQDM_POSITION": "-1",
-        # At the default of ten updates a second, one bar would fill the tail that is read.
-        "TQDM_MININTERVAL": "1",
-    }
-)

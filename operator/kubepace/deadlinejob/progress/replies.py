@@ -1,10 +1,13 @@
-"""Reads the body of a reply from a progress endpoint."""
+"""Parses the reply of an HTTP progress endpoint, or the sample of a query, as a fraction.
 
-import codecs
+With a total, a bare number is a count. Without one, a bare `42` is refused as ambiguous.
+"""
+
 import json
 import math
 import re
 
+from kubepace.common.text import decode_text
 from kubepace.deadlinejob.progress.figures import parse_amount, parse_percent
 from kubepace.deadlinejob.progress.log_lines import excerpt, visible_text
 
@@ -13,11 +16,10 @@ _FORMS = '0.42, 42%, 420/1000, {"progress": 0.42}, {"percent": 42} or {"done": 4
 
 
 def parse_fraction(body: bytes, total: float | None) -> float:
-    """The share that is done, 0 to 1. Raises ValueError with the cause in plain words."""
+    """Return the share that is done, 0 to 1, or raise ValueError with the cause in plain words."""
     if len(body) > MAX_BODY_BYTES:
         raise ValueError(f"the reply is longer than {MAX_BODY_BYTES} bytes")
-    is_utf16 = body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = body.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
+    text = decode_text(body).strip()
     if not text:
         raise ValueError("the reply is empty")
     fraction = _from_json(text, total) if text[0] == "{" else _from_text(text, total)

@@ -1,4 +1,7 @@
-"""A user's own description of the progress line."""
+"""The user's own rule for a log: the `pattern` and `total` of `spec.progress.log`.
+
+Patterns are RE2, so that a search takes linear time whatever a tenant writes.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +14,8 @@ from kubepace.deadlinejob.progress.figures import parse_amount, parse_percent
 
 MAX_PATTERN_LENGTH = 1000
 MAX_TAIL_CHARACTERS = 128 * 1024
+# At worst, RE2 takes one step for each character and each instruction of the pattern.
 MAX_TAIL_STEPS = 500 * MAX_TAIL_CHARACTERS
-"""At worst, RE2 takes one step for each character and each instruction of the pattern."""
 _NEEDS_GROUPS = (
     "the pattern needs a group named percent or done, or else one unnamed group (a percentage) "
     "or two (done and total); write other groups as (?:...)"
@@ -21,14 +24,15 @@ _NEEDS_GROUPS = (
 
 @dataclass(frozen=True, slots=True)
 class LogRule:
+    """The settings for reading a log. `total` is a count, or seconds for a position."""
+
     pattern: str | None = None
     total: float | None = None
-    """A count, or seconds for a position."""
 
 
 @lru_cache(maxsize=4096)
 def check_rule(rule: LogRule) -> str | None:
-    """What is wrong with the rule, in plain words, or None."""
+    """Return what is wrong with the rule, in plain words, or None."""
     if rule.total is not None and not 0 < rule.total < math.inf:
         return "total must be a number above 0"
     if rule.pattern is None:
@@ -45,13 +49,13 @@ def check_rule(rule: LogRule) -> str | None:
 
 
 def affordable_characters(rule: LogRule) -> int:
-    """How much of one tail is read under a valid rule."""
+    """Return how much of one tail is read under a valid rule. A large pattern reads less."""
     instructions: int = 1 if rule.pattern is None else _compile(rule.pattern).programsize
     return min(MAX_TAIL_CHARACTERS, MAX_TAIL_STEPS // instructions)
 
 
 def match_rule(rule: LogRule, text: str) -> float | None:
-    """The fraction that a line reports under a valid rule with a pattern."""
+    """Return the fraction that a line reports under a valid rule with a pattern."""
     compiled = _compile(rule.pattern)
     match = compiled.search(text.encode(errors="replace").decode())
     if match is None:
@@ -69,7 +73,7 @@ def match_rule(rule: LogRule, text: str) -> float | None:
 
 
 def _is_percent(match: Any) -> bool:
-    """A number that is printed with a percent sign is no count, even if the rule has a total."""
+    # A number that is printed with a percent sign is no count, even if the rule has a total.
     following: str = match.string[max(match.end(1) - 1, 0) :]
     return "%" in following[:2]
 

@@ -1,10 +1,11 @@
-"""MERGED: The stages of a job: `task 1 of 2`, `3/8` before a bar, `Stage 2`.
+"""Tracks the stage and the outer loop that a figure is printed in, of which it is only a share.
 
-A figure that is printed in a stage is a share of that stage alone.
+A *loop* is a program's epochs, or the outer of two nested bars. A step count inside it starts again
+in every round. Epochs count from one until an epoch 0 is seen.
 
-The outer loop of a program: its epochs, or the outer of two nested bars.
-
-A step count inside such a loop starts again in every round, so it is only a share of one round.
+A *stage* is a named part of the job, such as `task 1 of 2`, `3/8` before a bar, or `Stage 2`.
+Progress is withheld until the last stage, unless there are many alike. A first stage that nothing
+names looks like the whole job.
 """
 
 import re
@@ -12,8 +13,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from zlib import crc32
 
-from kubepace.deadlinejob.progress.figures import Bar, Figure
-from kubepace.deadlinejob.progress.wording import STEP_WORDS, UNIT, Form, names_a_part
+from kubepace.deadlinejob.progress.figures import (
+    STEP_WORDS,
+    UNIT,
+    Bar,
+    Clarity,
+    Figure,
+    names_a_part,
+)
+from kubepace.deadlinejob.progress.parameters import PARAMS
 
 _EPOCH = re.compile(
     r"(?i)(?<![a-z])(epoch)[ :=#\[(]{0,6}(\d{1,6})"
@@ -21,31 +29,74 @@ _EPOCH = re.compile(
 )
 _ERASED = " " * 20
 
+STAGE_WORDS = {"stage", "phase", "pass"}
+_UNLIKE = {"stage", "phase"}
+_EVEN = {"fold", "round"}
+_UNCOUNTED = re.compile(
+    r"(?i)(?<![a-z])(stage|phase|pass|step(?= \d{1,2}: [a-z]{1,30}(?: [a-z]|\W{0,3}$)))"
+    r"[ :=#-]{1,3}(\d{1,6})(?:\.\d)?(?![\d%/]|\.\d| ?/| of \d)"
+)
+_ORDINALS = {"first": 1, "1st": 1, "second": 2, "2nd": 2, "third": 3, "3rd": 3}
+_ORDINAL = re.compile(rf"(?i)\b({'|'.join(_ORDINALS)}) (stage|phase|pass)\b")
+_TITLE = re.compile(r" ?[:-] [^\W\d]")
+
 
 @dataclass(frozen=True, slots=True)
 class Loop:
+    """The outer loop of a program, and how far it has got. Its field names are stored keys."""
+
     done: int = 0
-    """Rounds that are finished."""
+    """The rounds that are finished."""
     rounds: int | None = None
     from_zero: bool = False
     bar: int | None = None
-    """Identifies the outer bar. None when the loop is told by its epochs."""
+    """A hash that identifies the outer bar. It is None for a loop of epochs."""
     entered: bool = True
-    """False for a bar that has just opened, until another opens inside it."""
+    """Whether the loop is known to enclose something. A new bar is not, until another opens."""
 
     def share(self, step: float) -> float | None:
-        """The share of the whole loop that is done, this far into the current round."""
+        """Return the share of the whole loop that is done, this far into the current round."""
         return min((self.done + step) / self.rounds, 1.0) if self.rounds else None
 
     def could_be_overall(self, fraction: float) -> bool:
         if not self.rounds:
             return True
-        # One round of slack, as epochs are printed at their start or at their end.
+        # There is one round of slack, since epochs are printed at their start or at their end.
         return self.done - 0.5 <= fraction * self.rounds <= self.done + 2
 
 
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """The numbered part of a job that is in hand. Its field names are stored keys."""
+
+    name: str
+    """The word before its number, if that is a known one."""
+    number: int
+    last: int | None = None
+    from_zero: bool = False
+    unlike: bool = False
+    """Whether each stage is another kind of work."""
+
+    @property
+    def loop(self) -> Loop:
+        rounds = None if self.last is None else self.last + self.from_zero
+        return Loop(self.number - (not self.from_zero), rounds)
+
+    @property
+    def is_even(self) -> bool:
+        return self.name in _EVEN or self.loop.rounds == 1
+
+    @property
+    def is_foreseeable(self) -> bool:
+        """Whether the stages so far tell what those to come will cost."""
+        return not self.unlike and (self.loop.rounds or 0) >= PARAMS.min_alike
+
+    def is_counted_by(self, count: Figure) -> bool:
+        return count.count is not None and (self.name, self.last) == (_name(count), count.count[1])
+
+
 def find_epoch(text: str, loop: Loop | None, total: float | None) -> tuple[Loop, str] | None:
-    """The loop that a line such as `Epoch 2/10` tells of, and the line with that blanked."""
+    """Return the loop that a line such as `Epoch 2/10` names, and the line with that blanked."""
     match = _EPOCH.search(text)
     if match is None:
         return None
@@ -66,7 +117,7 @@ def find_epoch(text: str, loop: Loop | None, total: float | None) -> tuple[Loop,
 
 
 def follow_bar(loop: Loop | None, bar: Bar) -> tuple[Loop | None, bool]:
-    """The loop after this bar was drawn, and whether the bar runs inside it."""
+    """Return the loop after this bar was drawn, and whether the bar runs inside it."""
     if loop and loop.bar is None:
         return loop, True
     name = re.match(r"\W{0,9}([^\W\d]{0,20})", bar.description)
@@ -83,62 +134,15 @@ def follow_bar(loop: Loop | None, bar: Bar) -> tuple[Loop | None, bool]:
 
 
 def follow_erasure(loop: Loop | None, text: str) -> Loop | None:
-    """A bar that ends before its first update is wiped with spaces, and encloses nothing."""
+    """Forget a bar that was wiped with spaces before its first update, as it encloses nothing."""
     is_wiped = loop and not loop.entered and text.startswith(_ERASED) and text.isspace()
     return None if is_wiped else loop
-
-
-MAX_STAGES = 20
-"""Of more parts than this, the count alone is fine enough."""
-MIN_ALIKE = 5
-"""Fewer parts than this say too little about those to come."""
-FEW = 10
-"""A count to less than this on a line of its own is taken for a heading."""
-
-STAGE_WORDS = {"stage", "phase", "pass"}
-_UNLIKE = {"stage", "phase"}
-_EVEN = {"fold", "round"}
-_UNCOUNTED = re.compile(
-    r"(?i)(?<![a-z])(stage|phase|pass|step(?= \d{1,2}: [a-z]{1,30}(?: [a-z]|\W{0,3}$)))"
-    r"[ :=#-]{1,3}(\d{1,6})(?:\.\d)?(?![\d%/]|\.\d| ?/| of \d)"
-)
-_ORDINALS = {"first": 1, "1st": 1, "second": 2, "2nd": 2, "third": 3, "3rd": 3}
-_ORDINAL = re.compile(rf"(?i)\b({'|'.join(_ORDINALS)}) (stage|phase|pass)\b")
-_TITLE = re.compile(r" ?[:-] [^\W\d]")
-
-
-@dataclass(frozen=True, slots=True)
-class Stage:
-    name: str
-    """The word before its number, if that is a known one."""
-    number: int
-    last: int | None = None
-    from_zero: bool = False
-    unlike: bool = False
-    """Each stage is another kind of work."""
-
-    @property
-    def loop(self) -> Loop:
-        rounds = None if self.last is None else self.last + self.from_zero
-        return Loop(self.number - (not self.from_zero), rounds)
-
-    @property
-    def is_even(self) -> bool:
-        return self.name in _EVEN or self.loop.rounds == 1
-
-    @property
-    def is_foreseeable(self) -> bool:
-        """Whether the stages so far tell what those to come will cost."""
-        return not self.unlike and (self.loop.rounds or 0) >= MIN_ALIKE
-
-    def is_counted_by(self, count: Figure) -> bool:
-        return count.count is not None and (self.name, self.last) == (_name(count), count.count[1])
 
 
 def split_stage(
     text: str, figures: Sequence[Figure], stage: Stage | None
 ) -> tuple[Stage | None, list[Figure]]:
-    """The stage that a line names, and its other figures. `stage` is the one named before."""
+    """Return the stage that a line names, and its other figures. `stage` is the one before."""
     figures = _without_restatements(figures, stage)
     if not any(figure.count and figure.noun in STAGE_WORDS for figure in figures):
         if match := _ORDINAL.search(text):
@@ -150,7 +154,7 @@ def split_stage(
         if count.count is None or not _encloses(text, count, others, stage):
             continue
         number, last = map(int, count.count)
-        if last > MAX_STAGES:
+        if last > PARAMS.max_stages:
             return None, [count, *(figure for figure in others if figure.is_overall)]
         from_zero = number == 0 or bool(stage and stage.is_counted_by(count) and stage.from_zero)
         has_title = count.noun == "step" and _TITLE.match(text, count.end) is not None
@@ -160,7 +164,7 @@ def split_stage(
 
 
 def takes_over(named: Stage, stage: Stage | None, loop: Loop | None) -> bool:
-    """Whether a stage that a line names is one of the job, rather than of a stage or an epoch."""
+    """Tell whether the named stage is a part of the job itself, and not of a stage or an epoch."""
     if stage and named.name == stage.name and (named.last == stage.last or stage.last is None):
         return True
     if loop and loop.entered:
@@ -169,30 +173,34 @@ def takes_over(named: Stage, stage: Stage | None, loop: Loop | None) -> bool:
 
 
 def within(inner: Stage, figures: Sequence[Figure]) -> list[Figure]:
-    """The figures of a part of a stage or of an epoch, as shares of that stage or epoch."""
+    """Turn the figures of a part of a stage or an epoch into shares of that stage or epoch."""
     if inner.last is None:
         return list(figures)
     if not figures:
-        return [Figure(f"count {inner.last:.1f} 3", inner.number / inner.last, Form.BARE)]
+        return [
+            Figure(
+                f"count {inner.last:.1f} {Clarity.BARE}", inner.number / inner.last, Clarity.BARE
+            )
+        ]
     return [replace(each, fraction=inner.loop.share(each.fraction) or 0.0) for each in figures]
 
 
 def slowest(figures: Sequence[Figure]) -> list[Figure]:
-    """Of equally plain figures side by side, as in `map 100% reduce 0%`, the least one counts."""
+    """Keep the least of equally clear figures side by side, as in `map 100% reduce 0%`."""
     figures = [figure for figure in figures if not figure.count or figure.count[1] > 1]
     figures = [figure for figure in figures if figure.is_overall] or figures
     own = [figure for figure in figures if not figure.of_total]
     if len(own) < 2:
         return figures
-    form = max(figure.form for figure in own)
-    rivals = [figure for figure in own if figure.form == form]
-    first = next((figure for figure in rivals if figure.count), rivals[0])
-    return [replace(first, fraction=min(map(_finished, rivals)))]
+    clarity = max(figure.clarity for figure in own)
+    peers = [figure for figure in own if figure.clarity == clarity]
+    first = next((figure for figure in peers if figure.count), peers[0])
+    return [replace(first, fraction=min(map(_least_done, peers)))]
 
 
-def _finished(figure: Figure) -> float:
-    """A short count may include the part in hand."""
-    if figure.count and figure.count[1] <= MAX_STAGES:
+def _least_done(figure: Figure) -> float:
+    # A short count may include the part in hand.
+    if figure.count and figure.count[1] <= PARAMS.max_stages:
         return max(figure.fraction - 1 / figure.count[1], 0.0)
     return figure.fraction
 
@@ -202,12 +210,12 @@ def _name(count: Figure) -> str:
 
 
 def _without_restatements(figures: Sequence[Figure], stage: Stage | None) -> list[Figure]:
-    """In `420 of 1000 (42%)` there is one figure. In `task 1 of 2, 50%` that is chance."""
+    """Read `420 of 1000 (42%)` as one figure. In `task 1 of 2, 50%` the match is chance."""
     for count in figures:
         if count.count is None or (stage and stage.is_counted_by(count)) or count.count[1] < 2:
             continue
         for other in figures:
-            if other.is_bar and other.steps == count.count[1] > MAX_STAGES:
+            if other.is_bar and other.steps == count.count[1] > PARAMS.max_stages:
                 return [other]
             if other.count or other.of_total or abs(other.fraction - count.fraction) >= 0.01:
                 continue
@@ -219,9 +227,11 @@ def _without_restatements(figures: Sequence[Figure], stage: Stage | None) -> lis
 
 
 def _encloses(text: str, count: Figure, others: Sequence[Figure], stage: Stage | None) -> bool:
-    """Whether a count numbers the part in hand, so that other figures are shares of that part."""
+    """Tell whether a count numbers the part in hand, of which the other figures are shares."""
     number, last = count.count or (0, 0)
-    is_tally = count.form is Form.PLAIN and not (_name(count) and (others or last < FEW))
+    is_tally = count.clarity is Clarity.PLAIN and not (
+        _name(count) and (others or last < PARAMS.few_stages)
+    )
     if count.is_restated or count.is_left or is_tally:
         return False
     if _name(count) or (stage and stage.is_counted_by(count)):
@@ -230,9 +240,11 @@ def _encloses(text: str, count: Figure, others: Sequence[Figure], stage: Stage |
     if later is None:
         is_tag = text[: count.start].rstrip().endswith(("[", "(")) and not count.noun
         is_first_of_few = (
-            number == 1 and last < (FEW if count.noun else MIN_ALIKE) and names_a_part(count.noun)
+            number == 1
+            and last < (PARAMS.few_stages if count.noun else PARAMS.min_alike)
+            and names_a_part(count.noun)
         )
         return all(each.of_total for each in others) and (is_tag or is_first_of_few)
     # Two counts that each have a name of their own stand side by side.
     is_beside = later.count and count.noun and later.noun and later.noun not in STEP_WORDS
-    return not is_beside or last < MIN_ALIKE
+    return not is_beside or last < PARAMS.min_alike

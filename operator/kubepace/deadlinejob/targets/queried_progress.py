@@ -1,4 +1,4 @@
-"""Progress that is read from a named connection, whatever runs the job."""
+"""Polls a job's progress from a Prometheus or Monasca connection, whatever runs the job."""
 
 import re
 import time
@@ -24,6 +24,7 @@ LONGEST_PERIOD = 60.0
 
 
 def progress_period(job: DeadlineJob, shortest: float) -> float:
+    """Return the seconds between two polls of any source of progress."""
     allowed = (job.status.deadline_at or 0.0) - job.metadata.creation_timestamp
     return max(shortest, min(allowed / job.spec.work.iterations / POLLS_PER_JOB, LONGEST_PERIOD))
 
@@ -39,11 +40,13 @@ def with_progress_feed(readings: Readings, feed: Feed[Any], **found: Any) -> Rea
 
 
 class QueriedProgress:
+    """The source of progress for `spec.progress.prometheus` and `spec.progress.monasca`."""
+
     def __init__(self, poller: Poller, connections: Connections) -> None:
         self._poller, self._connections = poller, connections
 
     def server_for(self, job: DeadlineJob) -> Server | None:
-        """Raises `MistakeError` if the job names a connection that it may not use."""
+        """Return the job's connection, if any. Raise `TerminalError` if it may not use it."""
         progress = job.spec.progress
         source = (progress.prometheus or progress.monasca) if progress else None
         if source is None:
@@ -59,24 +62,22 @@ class QueriedProgress:
         since: float,
         names: dict[str, str],
     ) -> Readings:
-        """`names` fill in `$job` and `$pod`. Reports before `since` are another run's."""
+        """Add the newest report after `since` to `readings`. `names` fill in `$job` and `$pod`."""
         try:
             server = self.server_for(job)
-        except TerminalError as mistake:
-            return replace(readings, progress_error=str(mistake))
+        except TerminalError as error:
+            return replace(readings, progress_error=str(error))
         progress, names = job.spec.progress, names | {"namespace": job.metadata.namespace}
         if server is None or progress is None:
             return readings
         key: object = None
         if promql := progress.prometheus:
             query = fill_in(promql.query, **names)
-            key, fetch = (
-                (query, promql.total),
-                partial(_ask_prometheus, server, query, promql.total),
-            )
+            key = query, promql.total
+            fetch = partial(_ask_prometheus, server, query, promql.total)
         elif metric := progress.monasca:
-            written = metric.dimensions or {}
-            dimensions = {name: _filled_in(value, names) for name, value in written.items()}
+            templates = metric.dimensions or {}
+            dimensions = {name: _filled_in(value, names) for name, value in templates.items()}
             key = metric.metric, metric.total, since, *dimensions.items()
             fetch = partial(_ask_monasca, server, metric, dimensions, since)
         period = progress_period(job, server.settings.period)
@@ -114,4 +115,4 @@ def _fraction(sample: str, total: float | None) -> float:
     try:
         return parse_fraction(sample.encode(), total)
     except ValueError as error:
-        raise TransientError(f"The query's result is no progress: {error}") from error
+        raise TransientError(f"The query's result cannot be read as progress: {error}") from error

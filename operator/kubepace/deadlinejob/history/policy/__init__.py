@@ -1,1 +1,1 @@
-"""Measures jobs for their WorkHistory, and turns what it holds into what pacing is told."""
+"""The pure part of work history. Start with `learning`, which uses `measuring` and `records`."""

@@ -1,6 +1,15 @@
-"""A job's dealings with its history: it takes it at its start, and owes it a record at its end."""
+"""A job's use of its WorkHistory: it copies the records at its start, and adds one at its end.
+
+The copy is kept in `status.history`, so nothing that happens to the WorkHistory afterwards changes
+the job's plan. A job whose history cannot be read runs without it, and takes it once it can be
+read. A record that cannot be written waits in the status, and is tried again for an hour.
+"""
+
+import math
+from itertools import takewhile
 
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import (
     HISTORY_UNAVAILABLE,
     DeadlineJobStatus,
@@ -9,21 +18,25 @@ from kubepace.api.deadlinejob.status import (
 )
 from kubepace.api.resource import Reason
 from kubepace.api.workhistory import Failure, Outcome, Record, history_name
+from kubepace.common.text import plural
 from kubepace.deadlinejob.history.policy.measuring import TOTALS, record_of, with_ended_runs
 from kubepace.deadlinejob.history.policy.records import HistorySnapshot, was_late_after_shrink
+from kubepace.deadlinejob.pacing.estimate import describe_work
+from kubepace.deadlinejob.pacing.model import History, Pairs, PastRun
 from kubepace.deadlinejob.policy.accounting import explain_slowdown
-from kubepace.deadlinejob.policy.requeue import IDLE_SECONDS
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Workload
 
 LIST_POLL_SECONDS = 0.2
+# A record is tried for this long, with a pause between these bounds that grows as time passes.
 OWED_SECONDS = 3600
-RETRY_SECONDS = 5.0, 300.0
-# What a run does after the last look at it is only guessed, so that must stay a small part.
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 5.0, 300.0
+# A run's work after its last reconcile is only guessed, so that is at most this share of its age.
 UNSEEN_SHARE = 0.2
 
 
 def needs_history(job: DeadlineJob) -> bool:
-    """Once a job has started, what it has learnt stays as it is."""
+    """Tell whether to read the WorkHistory. A job that has started keeps what it has learnt."""
     status, known = job.status, job.status.history
     if known is None or known.key != job.spec.work.history_key or known.learnt_from is None:
         return True
@@ -31,75 +44,110 @@ def needs_history(job: DeadlineJob) -> bool:
 
 
 def awaits_history(workload: Workload) -> bool:
-    return bool(
-        workload.history_snapshot
-        and workload.history_snapshot.is_waiting
-        and workload.ended_at is None
-    )
+    snapshot = workload.history_snapshot
+    return snapshot is not None and snapshot.is_waiting and workload.ended_at is None
 
 
 def update_history(
     job: DeadlineJob, status: DeadlineJobStatus, workload: Workload, now: float
-) -> None:
-    """Brings `status.history` up to date."""
-    key, known = job.spec.work.history_key, status.history
+) -> DeadlineJobStatus:
+    """Return the status with the records that were read, and the totals of the job's own runs."""
+    key, known, status = job.spec.work.history_key, status.history, status.model_copy()
     if key is None:
         if known:
             status.history = None
-            _report(status, None, now)
-        return
+            _set_unavailable(status, None, now)
+        return status
     if known is None or known.key != key:
         known = HistoryStatus(key=key, name=history_name(key), totals=known.totals if known else {})
     totals = TOTALS.dump(with_ended_runs(TOTALS.load(known.totals), job, workload))
     history = status.history = known.model_copy(update={"totals": totals})
-    if workload.history_snapshot and not workload.history_snapshot.is_waiting:
-        _take(job, status, history, workload.history_snapshot, now)
-
-
-def _take(
-    job: DeadlineJob,
-    status: DeadlineJobStatus,
-    history: HistoryStatus,
-    history_snapshot: HistorySnapshot,
-    now: float,
-) -> None:
-    if history_snapshot.trouble:
-        if history.learnt_from is None:
-            message = f"The job runs without its history: {history_snapshot.trouble}"
-            _report(status, Reason("CannotRead", message), now)
-        return
-    records = [each for each in history_snapshot.records if each.uid != job.metadata.uid]
-    history.was_late_after_shrink = (
-        was_late_after_shrink(records, history_snapshot.last_failure) or None
-    )
+    snapshot = workload.history_snapshot or HistorySnapshot(is_waiting=True)
+    if snapshot.error and history.learnt_from is None:
+        message = f"The job runs without its history: {snapshot.error}"
+        _set_unavailable(status, Reason("CannotRead", message), now)
+    if snapshot.error or snapshot.is_waiting:
+        return status
+    records = [each for each in snapshot.records if each.uid != job.metadata.uid]
+    history.was_late_after_shrink = was_late_after_shrink(records, snapshot.last_failure) or None
     if (len(records), records) != (history.learnt_from, history.records):
         history.learnt_from, history.records = len(records), records
-        status.record(_lesson(history.name, records), now)
-    _report(status, None, now)
+        status.record(_describe(history.name, records), now)
+    _set_unavailable(status, None, now)
+    return status
 
 
-def _lesson(name: str, records: list[Record]) -> Reason:
+def _describe(name: str, records: list[Record]) -> Reason:
     if not records:
         return Reason("NoHistory", f"WorkHistory {name} has no earlier job to learn from yet")
-    jobs = "1 earlier job" if len(records) == 1 else f"{len(records)} earlier jobs"
-    last = f"the last took {records[0].cpu_seconds:,.1f} CPU-seconds a run"
-    return Reason("HistoryRead", f"WorkHistory {name} has {jobs}; {last}")
+    jobs, work = plural(len(records), "earlier job"), describe_work(records[0].cpu_seconds)
+    return Reason("HistoryRead", f"WorkHistory {name} has {jobs}; the last took {work} a run")
 
 
-def _report(status: DeadlineJobStatus, trouble: Reason | None, now: float) -> None:
-    if trouble or status.condition(HISTORY_UNAVAILABLE):
-        status.set_trouble(HISTORY_UNAVAILABLE, trouble, "NoTrouble", now)
+def _set_unavailable(status: DeadlineJobStatus, why: Reason | None, now: float) -> None:
+    if why or status.condition(HISTORY_UNAVAILABLE):
+        status.set_trouble(HISTORY_UNAVAILABLE, why, "NoTrouble", now)
 
 
-def limit_requeue(status: DeadlineJobStatus, workload: Workload, rest: float, now: float) -> float:
+def history_for(spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload) -> History:
+    """Turn the records of earlier jobs into runs of the shape that this job has, for pacing."""
     if status.history is None:
-        return rest
+        return History()
+    records, completions, size = status.history.records, workload.completions, spec.work.size
+
+    def is_comparable(record: Record) -> bool:
+        return record.completions == completions or None not in (size, record.size)
+
+    # Guesses about jobs of another shape would pass for a trend beside exact records.
+    records = list(takewhile(is_comparable, records)) or records
+    in_turn = spec.work.iterations * math.ceil(completions / max(1, workload.parallelism))
+    runs = tuple(_past_run(each, completions, in_turn, size) for each in reversed(records))
+    was_late = bool(status.history.was_late_after_shrink)
+    return History(runs, None if size is None else size / completions, was_late, is_kept=True)
+
+
+def _past_run(record: Record, completions: int, in_turn: int, size: float | None) -> PastRun:
+    # The job ends with the line of runs that the heaviest one falls in.
+    excess = max(0.0, (record.heaviest_cpu_seconds or 0.0) - record.cpu_seconds)
+    work = record.cpu_seconds + excess / in_turn
+    if None in (size, record.size):
+        # Nothing says whether more pods share the same work or bring more, so the larger is taken.
+        work *= max(1.0, record.completions / completions)
+    wall, waited = None, record.wait_seconds
+    if record.wall_seconds is not None and waited is not None:
+        # More work takes longer at the speed that was measured.
+        wall = waited + max(record.wall_seconds - waited, 0.0) * work / record.cpu_seconds
+    return PastRun(
+        cpu_seconds=work,
+        size=None if record.size is None else record.size / record.completions,
+        most_cores=record.most_cores,
+        had_spare_cores=record.had_spare_cores and record.most_cores is not None,
+        start_seconds=record.start_seconds,
+        curve=_rising(record.curve),
+        wall_seconds=wall,
+        wait_seconds=waited,
+        waits=tuple((at, share) for at, share in record.waits or ()),
+    )
+
+
+def _rising(points: list[list[float]]) -> Pairs:
+    kept = [(0.0, 0.0)]
+    for done, used in points:
+        if done > kept[-1][0] and used > kept[-1][1]:
+            kept.append((done, used))
+    return tuple(kept[1:])
+
+
+def limit_requeue(status: DeadlineJobStatus, workload: Workload, delay: float, now: float) -> float:
+    """Shorten the delay until the next reconcile, so that most of each run is measured."""
+    if status.history is None:
+        return delay
     ages = [now - run.started_at for run in workload.runs if run.active and run.started_at]
-    return min([rest, *(max(UNSEEN_SHARE * age, IDLE_SECONDS) for age in ages)])
+    return min([delay, *(max(UNSEEN_SHARE * age, PARAMETERS.idle_seconds) for age in ages)])
 
 
 def prepare_record(job: DeadlineJob, status: DeadlineJobStatus, now: float) -> None:
-    """For the status in which the job has just ended."""
+    """Put the entry that a job owes its history into the status in which it has just ended."""
     if (known := status.history) is None:
         return
     history = status.history = known.model_copy(update={"records": [], "totals": {}})
@@ -113,7 +161,7 @@ def prepare_record(job: DeadlineJob, status: DeadlineJobStatus, now: float) -> N
     if history.entry_owed:
         history.owed_until = int(now) + OWED_SECONDS
     elif status.phase is Phase.SUCCEEDED:
-        message = "Too little of its CPU time was measured for later jobs to learn from"
+        message = "Too little of the job's CPU time was measured for later jobs to learn from"
         status.record(Reason("NotRecorded", message), now)
 
 
@@ -126,24 +174,20 @@ def _outcome(status: DeadlineJobStatus, ended_at: float) -> Outcome:
     return Outcome.LATE_AFTER_SHRINK if explain_slowdown(status, late) else Outcome.LATE
 
 
-def after_writing(status: DeadlineJobStatus, failure: str | None, now: float) -> float | None:
-    """Enters how a try at writing the owed record went. Returns the seconds until the next."""
+def after_writing(status: DeadlineJobStatus, error: str | None, now: float) -> float | None:
+    """Enter the result of writing the owed entry, and return the seconds until any next try."""
     if status.history is None or (owed := status.history.entry_owed) is None:
         return None
-    name = status.history.name
-    left = (status.history.owed_until or now) - now
-    if failure and left > 0:
-        message = f"Its record is still to be written to WorkHistory {name}: {failure}"
-        _report(status, Reason("CannotWrite", message), now)
-        return min(max((OWED_SECONDS - left) / 2, RETRY_SECONDS[0]), RETRY_SECONDS[1], left)
+    place, left = f"WorkHistory {status.history.name}", (status.history.owed_until or now) - now
+    if error and left > 0:
+        message = f"The job's record is still to be written to {place}: {error}"
+        _set_unavailable(status, Reason("CannotWrite", message), now)
+        return min(max((OWED_SECONDS - left) / 2, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS, left)
     settled = {"owed": None, "owed_failure": None, "owed_until": None}
     status.history = status.history.model_copy(update=settled)
-    if failure:
-        message = f"Its record could not be written to WorkHistory {name}, and is lost: {failure}"
-        _report(status, Reason("NotRecorded", message), now)
-    else:
-        if isinstance(owed, Record):
-            message = f"Left {owed.cpu_seconds:,.1f} CPU-seconds a run in WorkHistory {name}"
-            status.record(Reason("Recorded", message), now)
-        _report(status, None, now)
+    if isinstance(owed, Record) and not error:
+        message = f"Recorded {describe_work(owed.cpu_seconds)} a run in {place}"
+        status.record(Reason("Recorded", message), now)
+    lost = f"The job's record could not be written to {place}, and is lost: {error}"
+    _set_unavailable(status, Reason("NotRecorded", lost) if error else None, now)
     return None

@@ -1,6 +1,7 @@
-"""MERGED: The list that a WorkHistory holds: what is believed of it, how it grows, and when it expires.
+"""The list of records in a WorkHistory: which are valid, how one is added, and when it expires.
 
-What a look at a job's WorkHistory has brought.
+A record that was edited into nonsense, or is dated far ahead, is ignored and goes with the next
+write. A record holds its job's UID, so a crash or a lost answer cannot add it twice.
 """
 
 from collections.abc import Iterable
@@ -13,12 +14,24 @@ from kubepace.api.base import Json
 from kubepace.api.units import parse_time
 from kubepace.api.workhistory import MAX_RECORDS, Failure, Outcome, Record, WorkHistoryStatus
 
-# Beyond what a wrong clock explains. Such a record would stay the newest, and never expire.
+# No wrong clock explains a date further ahead. Its record would stay the newest, and never expire.
 FURTHEST_AHEAD = 86400.0
 
 
+@dataclass(frozen=True, slots=True)
+class HistorySnapshot:
+    """A job's WorkHistory as one reconcile sees it, with the newest record first."""
+
+    records: tuple[Record, ...] = ()
+    last_failure: Failure | None = None
+    is_waiting: bool = False
+    """Whether the first list of WorkHistories was asked for a moment ago, and has yet to come."""
+    error: str | None = None
+    """Why it cannot be read."""
+
+
 def records_in(history: Json, now: float) -> list[Record]:
-    """Newest first. One that cannot be used does not spoil the others."""
+    """Return the valid records, newest first."""
     records = []
     for entry in history.get("status", {}).get("records", ()):
         with suppress(ValidationError):
@@ -34,7 +47,7 @@ def failure_in(history: Json, now: float) -> Failure | None:
 
 
 def with_entry(history: Json, new: Record | Failure, now: float) -> WorkHistoryStatus | None:
-    """The status with that job's end in it, or None if that changes nothing."""
+    """Return the status with that job's end in it, or None if that changes nothing."""
     before = records, failure = records_in(history, now), failure_in(history, now)
     if isinstance(new, Record):
         records = with_record(records, new)
@@ -45,16 +58,8 @@ def with_entry(history: Json, new: Record | Failure, now: float) -> WorkHistoryS
     return WorkHistoryStatus(count=len(records), records=records, last_failure=failure)
 
 
-def was_late_after_shrink(records: list[Record], failure: Failure | None) -> bool:
-    """Whether the newest job, failed or not, went wrong after pacing had slowed it."""
-    ends: list[Record | Failure] = [*records[:1], *([failure] if failure else [])]
-    newest = max(ends, key=lambda each: each.finished_at, default=None)
-    blamed = (Outcome.LATE_AFTER_SHRINK, Outcome.FAILED_AFTER_SHRINK)
-    return newest is not None and newest.outcome in blamed
-
-
 def with_record(records: list[Record], new: Record) -> list[Record]:
-    """Adding it again changes nothing, even once later ones have pushed it out."""
+    """Add a record. Adding it again changes nothing, even once later ones have pushed it out."""
     return records if any(each.uid == new.uid for each in records) else _in_order([new, *records])
 
 
@@ -62,27 +67,23 @@ def _in_order(records: Iterable[Record]) -> list[Record]:
     return sorted(records, key=lambda each: (each.finished_at, each.uid))[::-1][:MAX_RECORDS]
 
 
+def was_late_after_shrink(records: list[Record], failure: Failure | None) -> bool:
+    """Tell whether the newest job was late or failed after pacing had slowed it."""
+    ends: list[Record | Failure] = [*records[:1], *([failure] if failure else [])]
+    newest = max(ends, key=lambda each: each.finished_at, default=None)
+    after_shrink = (Outcome.LATE_AFTER_SHRINK, Outcome.FAILED_AFTER_SHRINK)
+    return newest is not None and newest.outcome in after_shrink
+
+
 def last_written(history: Json, now: float) -> float:
-    records = records_in(history, now)
     created_at = parse_time(history["metadata"]["creationTimestamp"])
-    return max([created_at, *(each.finished_at for each in records)])
+    return max([created_at, *(each.finished_at for each in records_in(history, now))])
 
 
 def keys_in_use(job: Json, since: float) -> set[str]:
-    """A job uses its key until it ends, however long that takes and however it ends."""
+    """Return the history keys of a job that is unfinished, or ended after `since`."""
     status = job.get("status", {})
     if "finishedAt" in status and parse_time(status["finishedAt"]) < since:
         return set()
     keys = job["spec"].get("work", {}).get("historyKey"), status.get("history", {}).get("key")
     return set(filter(None, keys))
-
-
-@dataclass(frozen=True, slots=True)
-class HistorySnapshot:
-    records: tuple[Record, ...] = ()
-    """Newest first."""
-    last_failure: Failure | None = None
-    is_waiting: bool = False
-    """The first list has been asked for a moment ago, and has yet to come."""
-    trouble: str | None = None
-    """Why there is no telling what it holds."""

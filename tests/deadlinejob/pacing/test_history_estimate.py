@@ -7,6 +7,7 @@ import pytest
 
 from kubepace.common.samples import Usage
 from kubepace.deadlinejob.pacing import history_estimate
+from kubepace.deadlinejob.pacing.estimate import expected_work, outlier_work
 from kubepace.deadlinejob.pacing.model import (
     BetweenRuns,
     ByRestart,
@@ -17,7 +18,6 @@ from kubepace.deadlinejob.pacing.model import (
 )
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.pacing.step import StepPolicy
-from kubepace.deadlinejob.pacing.work import expected_work, outlier_work
 
 STEADY = [1000, 1020, 980, 1010, 990]
 
@@ -245,9 +245,9 @@ def test_every_policy_expects_the_learnt_work(policy, resizing):
 
 
 def test_a_history_is_fitted_once_however_often_it_is_rebuilt(monkeypatch):
-    fits, read_runs = [], history_estimate.read_runs
+    fits, fit_levels = [], history_estimate._fit_levels
     monkeypatch.setattr(
-        history_estimate, "read_runs", lambda *args: fits.append(args) or read_runs(*args)
+        history_estimate, "_fit_levels", lambda *args: fits.append(args) or fit_levels(*args)
     )
     rng = random.Random(1)
     histories = [[rng.uniform(900, 1100)] for _ in range(10_000)]

@@ -25,8 +25,8 @@ def told(*records, work=None, **shape):
     life = Life(work=KEY | (work or {}))
     first_size(life, HistorySnapshot(records), **shape)
     workload = Workload(state=RunState.ABSENT, **shape)
-    [aim] = goals_for(life.job.spec, life.status, workload, [], START + 1000, START)
-    return aim.goal.history
+    [run_goal] = goals_for(life.job.spec, life.status, workload, [], START + 1000, START)
+    return run_goal.goal.history
 
 
 def test_the_first_job_goes_at_the_maximum_and_the_next_does_not():
@@ -48,7 +48,7 @@ def test_nothing_starts_while_the_first_list_is_awaited():
 
 def test_a_history_that_cannot_be_read_is_taken_once_it_can():
     life = Life(work=KEY)
-    assert first_size(life, HistorySnapshot(trouble="forbidden")) == [2.0]
+    assert first_size(life, HistorySnapshot(error="forbidden")) == [2.0]
     assert life.status.holds("HistoryUnavailable")
     assert (life.status.history.learnt_from, needs_history(life.job)) == (None, True)
     life.see(15, run(2.0, used=(15, 30)), history_snapshot=HistorySnapshot((record(200),)))
