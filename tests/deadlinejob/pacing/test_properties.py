@@ -5,15 +5,15 @@ import math
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import TypeAdapter
 
 from kubepace.common.samples import Progress, Usage
+from kubepace.common.state_codec import StateCodec
 from kubepace.deadlinejob.pacing.model import Goal, History, PacingState, PastRun, Snapshot
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.pacing.step import StepPolicy
 
 EPOCH = 1_800_000_000.123
-STATE = TypeAdapter(PacingState)
+STATE = StateCodec(PacingState)
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
 
@@ -113,6 +113,6 @@ def test_asking_again_gives_the_same_size(goal, history):
 @given(goals, histories)
 def test_the_state_is_small_and_survives_the_status(goal, history):
     for _, _, _, plan in replay(goal, history):
-        stored = json.dumps(STATE.dump_python(plan.state), allow_nan=False)
-        assert STATE.validate_python(json.loads(stored)) == plan.state
+        stored = json.dumps(STATE.dump(plan.state), allow_nan=False)
+        assert STATE.load(json.loads(stored)) == plan.state
         assert len(stored) < 1000
