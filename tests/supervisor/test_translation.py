@@ -209,12 +209,12 @@ def test_early_callbacks_are_bounded_and_expire():
     annotations = {STARTED_ANNOTATION: "2027-01-15T08:00:00Z"}
     full = {
         str(n): store.EarlyCallback(received=NOW + n, marks=annotations)
-        for n in range(store.MAX_KEPT)
+        for n in range(store.MAX_EARLY_CALLBACKS)
     }
     entries = store.with_callback(full, UUID, annotations, NOW + 5000)
     assert entries.keys() == full.keys() - {"0"} | {UUID}
     data = {uuid: entry.model_dump_json() for uuid, entry in entries.items()} | {"edited": "{"}
-    assert list(store.current_entries(data, NOW + store.KEPT_SECONDS + 4000)) == [UUID]
+    assert list(store.current_entries(data, NOW + store.EARLY_CALLBACK_SECONDS + 4000)) == [UUID]
 
 
 def test_a_finished_launch_keeps_its_outcome_but_may_no_longer_delete_the_job():

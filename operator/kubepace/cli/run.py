@@ -97,9 +97,8 @@ def supervisor_settings(
     files: Mapping[ConnectionType, Path], address: str | None, port: int | None
 ) -> dict[str, object]:
     """Turn the Supervisor's flags into settings. Each file is a connection named as its type."""
-    given = {
-        key: value for key, value in (("address", address), ("port", port)) if value is not None
-    }
+    listener = {"address": address, "port": port}
+    given = {key: value for key, value in listener.items() if value is not None}
     if not files and not given:
         return {}
 

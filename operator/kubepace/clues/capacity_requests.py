@@ -108,10 +108,9 @@ class RequestStore:
             labels = self._labels | {CLUES_ID_LABEL: str(number)}
             metadata = {"name": name, "labels": labels, "annotations": annotations}
             body = {"apiVersion": API_VERSION, "kind": CAPACITY_REQUEST.name, "metadata": metadata}
+            body |= {"spec": spec}
             try:
-                created = await self._kube.create(
-                    REQUESTS.path(self._namespace), body | {"spec": spec}
-                )
+                created = await self._kube.create(REQUESTS.path(self._namespace), body)
             except ApiError as error:
                 if error.code != 409:
                     raise
@@ -165,7 +164,7 @@ class RequestWaiters:
         self._is_closed = True
 
     async def wait(self, number: int, seconds: float, keep_open: Callable[[], bool]) -> bool:
-        """Say whether the request was answered in time. Unless `seconds` is positive, wait on."""
+        """Say whether the request was answered within `seconds`. Zero or less means no limit."""
         give_up_at = time.monotonic() + seconds if seconds > 0 else math.inf
         has_room = self._waiters < MAX_WAITERS
         self._waiters += has_room
@@ -174,9 +173,8 @@ class RequestWaiters:
                 left = give_up_at - time.monotonic()
                 if left <= 0 or not has_room or self._is_closed or not keep_open():
                     break
-                await asyncio.sleep(
-                    min(RETRY_SECONDS if is_answered is None else POLL_SECONDS, left)
-                )
+                pause = RETRY_SECONDS if is_answered is None else POLL_SECONDS
+                await asyncio.sleep(min(pause, left))
             else:
                 return True
         finally:

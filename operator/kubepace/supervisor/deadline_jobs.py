@@ -76,6 +76,7 @@ def job_key(framework: Framework, name: str) -> str:
 
 
 def resource_name(task: Task) -> str:
+    """Name a launch's DeadlineJob after its uuid, so that a repeated call creates no second one."""
     words = re.sub("[^a-z0-9]+", "-", task.name.lower()).strip("-")[:50].rstrip("-")
     return f"{words or task.framework}-{_digest(f'{task.framework}/{task.name}/{task.uuid}')[:12]}"
 

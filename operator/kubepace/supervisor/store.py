@@ -28,14 +28,16 @@ from kubepace.supervisor import deadline_jobs
 from kubepace.supervisor.bodies import AppEnded, AppStarted, Framework, RunEnded, Task
 from kubepace.supervisor.deadline_jobs import RouteConfig, resource_name
 
-Annotations = dict[str, str]
 logger = logging.getLogger(__name__)
+
 CONFLICT_ATTEMPTS = 12
 CONFLICT_BACKOFF = Backoff(first=0.02, longest=0.5)
 CONFIG_MAPS = Resource("v1", "configmaps")
 EARLY_CALLBACKS_NAME = "kubepace-early-callbacks"
-MAX_KEPT = 1000
-KEPT_SECONDS = 86400
+MAX_EARLY_CALLBACKS = 1000
+EARLY_CALLBACK_SECONDS = 86400
+
+Annotations = dict[str, str]
 Result = TypeVar("Result")
 
 
@@ -214,7 +216,9 @@ def current_entries(data: dict[str, str], now: float) -> Entries:
     for uuid, text in data.items():
         with suppress(ValidationError):
             entries[uuid] = EarlyCallback.model_validate_json(text)
-    return {uuid: each for uuid, each in entries.items() if now - each.received < KEPT_SECONDS}
+    return {
+        uuid: each for uuid, each in entries.items() if now - each.received < EARLY_CALLBACK_SECONDS
+    }
 
 
 def with_callback(entries: Entries, uuid: str, annotations: Annotations, now: float) -> Entries:
@@ -223,7 +227,7 @@ def with_callback(entries: Entries, uuid: str, annotations: Annotations, now: fl
     merged = entry.marks | annotations_to_write(entry.marks, annotations)
     entry = EarlyCallback(received=entry.received, marks=merged)
     others = sorted(entries.keys() - {uuid}, key=lambda other: -entries[other].received)
-    return {other: entries[other] for other in others[: MAX_KEPT - 1]} | {uuid: entry}
+    return {other: entries[other] for other in others[: MAX_EARLY_CALLBACKS - 1]} | {uuid: entry}
 
 
 class EarlyCallbacks:

@@ -80,11 +80,9 @@ class Arguments:
 
     def scope(self, context_namespace: str) -> str | None:
         """Return the namespace to list, or None for all of them."""
-        return (
-            None
-            if self.all_namespaces
-            else _valid_name(self.namespace or context_namespace or "default")
-        )
+        if self.all_namespaces:
+            return None
+        return _valid_name(self.namespace or context_namespace or "default")
 
 
 def kinds_named(word: str) -> tuple[Kind, ...]:

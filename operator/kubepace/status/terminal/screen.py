@@ -19,9 +19,9 @@ from kubepace.status.summary import Health
 
 # In a pipe, the output must not depend on the width of the window.
 PIPED_WIDTH = 80
-_MINUTE, _HOUR, _DAY = 60, 3600, 86400
-NARROWEST_COLUMN = 24
+MIN_COLUMN_WIDTH = 24
 GAP = "  "
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
 
 STYLES = {
     Health.TROUBLE: "bold red",
@@ -71,7 +71,7 @@ class Screen:
         if indent + cell_len(text.text) <= self.width:
             yield [*head, text]
             return
-        if self.width - indent < NARROWEST_COLUMN and indent > 2 * len(GAP):
+        if self.width - indent < MIN_COLUMN_WIDTH and indent > 2 * len(GAP):
             yield head
             head, indent = [Segment(2 * GAP)], 2 * len(GAP)
         for part in Text(text.text).wrap(self.console, max(self.width - indent, 1)):
@@ -137,6 +137,7 @@ def age(seconds: float) -> str:
 
 
 def roughly(seconds: float) -> str:
+    """Format a duration to the second if it is short, and otherwise to the minute or the day."""
     if seconds >= 3 * _DAY:
         return age(seconds)
     return format_duration(seconds if seconds < 10 * _MINUTE else round(seconds / 60) * 60)

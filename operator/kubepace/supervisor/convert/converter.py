@@ -23,6 +23,8 @@ from kubepace.supervisor.convert.fields import ConversionError, quoted
 from kubepace.supervisor.convert.job_file import MesosJob, int_if_whole, read_jobs
 from kubepace.supervisor.convert.kubernetes_job import DNS_LABEL, DNS_NAME, kubernetes_job_spec
 
+MAX_NAME_LENGTH = 63
+
 
 @dataclass(frozen=True)
 class Options:
@@ -147,9 +149,8 @@ def _spec(job: MesosJob, options: Options) -> Json:
 def exact_duration(seconds: float) -> str:
     """Format a duration to the millisecond."""
     whole, millis = divmod(round(seconds * 1000), 1000)
-    return (format_duration(whole) if whole or not millis else "") + (
-        f"{millis}ms" if millis else ""
-    )
+    fraction = f"{millis}ms" if millis else ""
+    return fraction if fraction and not whole else format_duration(whole) + fraction
 
 
 def _work(job: MesosJob, options: Options) -> Json:
@@ -204,9 +205,6 @@ def _check_name(job: MesosJob, pattern: str, allowed: str) -> None:
 
 def _without(job: MesosJob, *keys: str) -> Json:
     return {key: value for key, value in job.fields.values.items() if key not in keys}
-
-
-MAX_NAME_LENGTH = 63
 
 
 def _valid_name(original: str) -> str:
