@@ -10,8 +10,7 @@ import yaml
 from kubepace.api.crds import crd_files
 from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.resource import Reason, Status
-from kubepace.doctor import command as examine
-from kubepace.doctor import reconciliation
+from kubepace.doctor import command, reconciliation
 from kubepace.sandbox import BUSYBOX_IMAGE
 from kubepace.sandbox.pki import Authority
 from tests.support.api_proxy import api_proxy, api_server, write_kubeconfig
@@ -205,8 +204,8 @@ def test_an_installed_operator_from_outside_and_from_its_pod(
     run("-n", HOME).expect("leader", "failed", f"nobody holds Lease {HOME}/kubepace", "logs")
     config, account = tmp_path / "config.yaml", as_account(HOME, "kubepace")
     config.write_text(chart)
-    command = [sys.executable, "-m", "kubepace", "run", "--config", config, "--kubeconfig", account]
-    operator = Service(command, cluster.env | cluster.operator_env, tmp_path / "log")
+    words = [sys.executable, "-m", "kubepace", "run", "--config", config, "--kubeconfig", account]
+    operator = Service(words, cluster.env | cluster.operator_env, tmp_path / "log")
     try:
         operator.start()
         outside = run("-n", HOME)
@@ -222,14 +221,14 @@ def test_an_installed_operator_from_outside_and_from_its_pod(
         exec_, _, inside = outside.body["notes"][0].partition("from there: ")[2].partition(" -- ")
         kubectl = shlex.split(exec_)[1:]
         *_, path = shlex.split(inside)
-        assert inside == f"kubepace doctor --config {examine.CHART_CONFIG}"
+        assert inside == f"kubepace doctor --config {command.CHART_CONFIG}"
         assert cluster.kubectl(*kubectl, "--", "cat", path).stdout == chart
         for name in ("token", "ca.crt", "namespace"):
             file = f"/var/run/secrets/kubernetes.io/serviceaccount/{name}"
             (tmp_path / name).write_text(cluster.kubectl(*kubectl, "--", "cat", file).stdout)
         monkeypatch.setattr("kubepace.kube.kubeconfig.SERVICE_ACCOUNT", tmp_path)
         monkeypatch.setenv("HOME", str(tmp_path))
-        monkeypatch.setattr(examine, "CHART_CONFIG", config)
+        monkeypatch.setattr(command, "CHART_CONFIG", config)
         host, _, port = api.settings.host.removeprefix("https://").rpartition(":")
         env = {"KUBECONFIG": None, "KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
         within = doctor(env=cluster.operator_env | env)
