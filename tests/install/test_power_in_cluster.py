@@ -77,7 +77,7 @@ def test_an_idle_node_goes_off_and_an_uninstall_brings_it_back():
         inside = ("exec", "--namespace", NAMESPACE, "deployment/kubepace", "--")
         wait(lambda: states() == {worker: "Idle"}, "the node to be seen up")
         assert condition(get("powerpools", "rack")["status"], "Released")["status"] == "True"
-        assert "rack manages" in site.kubectl(*inside, "kubepace", "release", "--undo").stdout
+        assert "rack manages" in site.kubectl(*inside, "kubepace", "resume").stdout
         wait(lambda: states() == {worker: "Off"}, "the node to be stopped again")
         site.assert_well(replicas=1)
 

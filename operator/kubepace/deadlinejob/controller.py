@@ -19,6 +19,7 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import MAX_RUNS, DeadlineJobStatus
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, UnobservedError
 from kubepace.common.metrics import RESIZES
+from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
 from kubepace.deadlinejob.history.controller import HistoryController
 from kubepace.deadlinejob.lending.claim_index import ClaimIndex
 from kubepace.deadlinejob.metrics import collect_metrics, count_status_change
@@ -36,7 +37,7 @@ from kubepace.deadlinejob.policy.decide import (
     decide_unobserved,
 )
 from kubepace.deadlinejob.policy.original_size import erases_original
-from kubepace.deadlinejob.policy.requeue import IDLE_SECONDS
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.restore import as_released
 from kubepace.deadlinejob.policy.workload import (
     Action,
@@ -101,7 +102,13 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
 
     async def observe_and_decide(self, job: DeadlineJob, cached: CachedObject) -> Result:
         cached.subscriber.is_resting = False
-        return await self._histories.record(job, await self._decide(job, cached))
+        try:
+            result = await self._decide(job, cached)
+        except TerminalError as error:
+            if not job.is_adopted:
+                raise
+            raise TerminalError(error.why.reason, in_annotations(error.why.message)) from error
+        return await self._histories.record(job, result)
 
     async def act(self, job: DeadlineJob, result: Result, cached: CachedObject) -> float | None:
         job.status = await self._perform_all(job, result, cached)
@@ -111,7 +118,7 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         if (due := deletion_due(job)) is not None:
             return await self._delete_when_due(job, cached, due)
         cached.subscriber.is_resting = (
-            not result.actions and (result.requeue_after or 0.0) > IDLE_SECONDS
+            not result.actions and (result.requeue_after or 0.0) > PARAMETERS.idle_seconds
         )
         return 0.0 if result.actions else result.requeue_after
 
