@@ -66,6 +66,9 @@ def test_a_failed_replay_leaves_the_last_report(tmp_path):
     [
         ("--slack 0.5", "not between 1 and 1000"),
         ("--slack nan", "not a number"),
+        ("--nodes 0", "--nodes"),
+        ("--idle-after 0s", "not between 1 and"),
+        (f"-f {EXAMPLES}/loadscaler.yaml --scale nan", "--scale"),
         ("--reserve -1", "not between 0 and 100"),
         ("--cpu-max lots", "--cpu-max"),
         ("--node-memory 64", "give a unit"),

@@ -40,8 +40,8 @@ def run(tmp_path):
         rows = "".join(f"{600 * index},{value}\n" for index, value in enumerate(values))
         (tmp_path / "d.csv").write_text(f"time [s],{heading}\n{rows}")
         paths = str(tmp_path / "d.csv"), str(tmp_path / "m.yaml")
-        study = simulate_manifest(*paths, SeriesOptions(**options))
-        return {row.key: row.values for row in study.comparisons[0].rows}
+        report = simulate_manifest(*paths, SeriesOptions(**options))
+        return {row.key: row.values for row in report.comparisons[0].rows}
 
     return run
 
@@ -142,22 +142,22 @@ def test_a_list_from_kubectl_is_a_manifest(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "complaint"),
-    [({"scale": float("nan")}, "--scale"), ({"step": 101 * 86_400}, "limit is 100")],
+    [({"replicas": 10**6}, "--replicas"), ({"step": 101 * 86_400}, "limit is 100")],
 )
 def test_limits(run, options, complaint):
     with pytest.raises(InputError, match=complaint):
-        run(pool(), "rx_mbps", [1, 1], **options)
+        run(scaler(), "cpu %", [1, 1], **options)
 
 
 @pytest.mark.parametrize("example", ["bandwidthpool.yaml", "loadscaler.yaml"])
 def test_with_no_file_a_generated_day_is_replayed_and_named(example):
     shares = []
-    study = simulate_manifest(None, str(EXAMPLES / example), SeriesOptions(), shares.append)
-    assert "generated" in study.subject
+    report = simulate_manifest(None, str(EXAMPLES / example), SeriesOptions(), shares.append)
+    assert "generated" in report.subject
     assert shares == sorted(shares)
     assert shares[-1] == 1
-    assert all(len(line.points) <= 301 for line in study.timelines[0].lines)
-    costs = {row.key: next(iter(row.values.values())) for row in study.comparisons[0].rows}
+    assert all(len(steps) <= 301 for steps in report.timelines[0].lines.values())
+    costs = {row.key: next(iter(row.values.values())) for row in report.comparisons[0].rows}
     assert costs["hindsight"] < costs["kubepace"] < costs["as_ran"]
 
 

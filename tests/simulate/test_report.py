@@ -1,4 +1,4 @@
-"""A study as tables, as JSON and as a page."""
+"""A report as tables, as JSON and as a page."""
 
 import json
 import re
@@ -10,7 +10,6 @@ import pytest
 from kubepace.simulate.report import (
     Assumption,
     Comparison,
-    Line,
     Measure,
     Row,
     SimulationReport,
@@ -18,12 +17,12 @@ from kubepace.simulate.report import (
     print_report,
     report_json,
 )
-from kubepace.simulate.report_page import Axis, bar_chart, line_chart, report_page
+from kubepace.simulate.report_page import Axis, report_page
 
 MARKUP = '"><script>alert(1)</script>[bold]\x1b[2J\udcff'
 
 
-def study(words="plain"):
+def report(words="plain"):
     measures = [Measure("hours", f"Hours {words}"), Measure("memory", "Memory")]
     rows = [
         Row("as_ran", "As it ran", {"hours": 2000.0, "memory": None}),
@@ -36,7 +35,7 @@ def study(words="plain"):
         comparisons=[Comparison("pacing", words, measures, rows, charted=["hours", "memory"])],
         assumptions=[Assumption("slack", 2.0, f"Slack is 2, {words}.", "--slack")],
         notes=[words],
-        timelines=[Timeline(words, words, [Line(words, [(0, 1.0), (60, 2.0), (600, None)])])],
+        timelines=[Timeline(words, words, {words: [(0, 1.0), (60, 2.0), (600, None)]})],
     )
 
 
@@ -54,7 +53,7 @@ class Page(HTMLParser):
 
 
 def test_the_table_shows_what_is_unknown_as_a_dash_and_ends_with_the_assumptions(capsys):
-    print_report(study())
+    print_report(report())
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["Hours", "plain", "2,000.0", "1,500.0"] in rows
     assert ["Memory", "-", "-"] in rows
@@ -62,27 +61,27 @@ def test_the_table_shows_what_is_unknown_as_a_dash_and_ends_with_the_assumptions
 
 
 def test_markup_and_escape_codes_stay_text_in_a_terminal(capsys):
-    print_report(study(MARKUP))
+    print_report(report(MARKUP))
     printed = capsys.readouterr().out
     assert r"[bold]\x1b[2J" in printed
     assert "\x1b" not in printed
 
 
 def test_json_has_every_measure_of_every_row():
-    document = json.loads(report_json(study()))
+    document = json.loads(report_json(report()))
     ours = document["comparisons"]["pacing"]["rows"]["kubepace"]
     assert ours == {"label": "plain", "hours": 1500, "memory": None}
     assert document["assumptions"]["slack"]["value"] == 2
 
 
 def test_markup_changes_nothing_but_the_words_of_the_page():
-    plain, marked = Page(report_page(study())), Page(report_page(study(MARKUP)))
+    plain, marked = Page(report_page(report())), Page(report_page(report(MARKUP)))
     assert marked.tags == plain.tags
     assert any("<script>alert(1)</script>" in words for words in marked.words)
 
 
 def test_the_page_stands_alone_and_draws_only_what_is_known():
-    text = report_page(study())
+    text = report_page(report())
     page = Page(text)
     assert not {"src", "href"} & {name for _, names in page.tags for name in names}
     assert "url(" not in text
@@ -91,9 +90,11 @@ def test_the_page_stands_alone_and_draws_only_what_is_known():
 
 
 def test_a_gap_is_not_drawn_as_zero():
-    [timeline] = study().timelines
-    gapped = replace(timeline, lines=[Line("a", [(0, 1.0), (10, None), (20, 1.0), (30, None)])])
-    [path] = re.findall(r'<path d="([^"]*)" class="line', line_chart(gapped, [0]))
+    [timeline] = report().timelines
+    gapped = replace(timeline, lines={"a": [(0, 1.0), (10, None), (20, 1.0), (30, None)]})
+    [path] = re.findall(
+        r'<path d="([^"]*)" class="line', report_page(replace(report(), timelines=[gapped]))
+    )
     assert re.findall("[A-Z]", path) == ["M", "H", "M", "H"]
 
 
@@ -107,6 +108,8 @@ def test_an_axis_covers_its_values_with_few_ticks(values):
 def test_a_negative_bar_reaches_left_from_the_zero_of_the_others():
     wait = Measure("wait", "Wait")
     rows = [Row("a", "A", {"wait": -10.0}), Row("b", "B", {"wait": 20.0})]
-    chart = bar_chart(Comparison("c", "C", [wait], rows, ("wait",)), wait)
+    chart = report_page(
+        replace(report(), comparisons=[Comparison("c", "C", [wait], rows, ("wait",))])
+    )
     bars = re.findall(r'<rect [^>]*width="([\d.]+)"[^>]* x="([\d.]+)"', chart)
     assert bars == [("100.0", "0.0"), ("200.0", "100.0")]

@@ -13,7 +13,7 @@ from kubepace.simulate.csvfile.records import split_records
 from kubepace.trace.input_files import STRETCH, InputError, UnreadableError, read_chunks
 from kubepace.trace.mesos.convert import trace_logs
 from kubepace.trace.reader import read_trace
-from tests.trace.mesos.test_input import LOG
+from tests.trace.mesos.test_input import LOG, zstd_compress
 
 POOL = str(Path(__file__).parents[2] / "examples" / "bandwidthpool.yaml")
 MIB = 2**20
@@ -21,8 +21,14 @@ MIB = 2**20
 
 @pytest.mark.parametrize(
     "pack",
-    [gzip.compress, lambda data: gzip.compress(data, 1), bz2.compress, lzma.compress],
-    ids=["gzip", "fastest gzip", "bzip2", "xz"],
+    [
+        gzip.compress,
+        lambda data: gzip.compress(data, 1),
+        bz2.compress,
+        lzma.compress,
+        zstd_compress,
+    ],
+    ids=["gzip", "fastest gzip", "bzip2", "xz", "zstd"],
 )
 def test_unpacking_stops_early(tmp_path, pack):
     (tmp_path / "bomb").write_bytes(pack(b" " * 4 * MIB) * 1024)

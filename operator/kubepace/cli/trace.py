@@ -1,11 +1,17 @@
-"""`kubepace trace`"""
+"""The `kubepace trace` command, which makes a trace from Mesos logs or a Kubernetes cluster."""
 
+import os
+import re
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-CLUSTER = "Kubernetes"
+
+def _cluster_option(*names: str, **more: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Kubernetes", **more)
 
 
 def trace(
@@ -30,110 +36,111 @@ def trace(
         ),
     ] = None,
     kubernetes: Annotated[
-        bool,
-        typer.Option(
-            "--kubernetes", help="Record a cluster, or read its objects.", rich_help_panel=CLUSTER
-        ),
+        bool, _cluster_option("--kubernetes", help="Record a cluster, or read its saved objects.")
     ] = False,
-    kubeconfig: Annotated[
-        str | None, typer.Option(help="The kubeconfig file.", rich_help_panel=CLUSTER)
-    ] = None,
-    context: Annotated[
-        str | None, typer.Option(help="The kubeconfig's context.", rich_help_panel=CLUSTER)
-    ] = None,
+    kubeconfig: Annotated[str | None, _cluster_option(help="The kubeconfig file.")] = None,
+    context: Annotated[str | None, _cluster_option(help="The kubeconfig's context.")] = None,
     namespaces: Annotated[
         list[str] | None,
-        typer.Option(
-            "--namespace", "-n", help="Only this namespace; repeatable.", rich_help_panel=CLUSTER
-        ),
+        _cluster_option("--namespace", "-n", help="Record only this namespace. May be repeated."),
     ] = None,
     selector: Annotated[
-        str | None,
-        typer.Option("--selector", "-l", help="Only these labels.", rich_help_panel=CLUSTER),
+        str | None, _cluster_option("--selector", "-l", help="Record only pods with these labels.")
     ] = None,
     duration: Annotated[
-        str | None,
-        typer.Option(
-            "--for", metavar="DURATION", help="How long to record.", rich_help_panel=CLUSTER
-        ),
+        str | None, _cluster_option("--for", metavar="DURATION", help="How long to record.")
     ] = None,
 ) -> None:
     """Turn Mesos master logs, or a Kubernetes cluster's work, into a trace to simulate."""
     from kubepace.trace.input_files import InputError
 
     files = files or []
-    _keep_inputs(files, output)
-    if kubernetes or _are_kubectl_output(files):
+    if output != "-" and any(_is_same_file(file, Path(output)) for file in files or ["-"]):
+        raise InputError(f"{output} is also an input; name another output with -o")
+    if kubernetes or (files and all(map(_is_kubectl_output, files))):
         if year is not None:
             raise InputError("--year is for Mesos logs; Kubernetes objects state their year")
-        from kubepace.trace.kubernetes.command import trace_kubernetes
-
-        trace_kubernetes(
-            files,
-            output,
-            kubeconfig=kubeconfig,
-            context=context,
-            namespaces=namespaces or [],
-            selector=selector,
-            duration=duration,
-        )
+        trace_kubernetes(files, output, kubeconfig, context, namespaces or [], selector, duration)
         return
-    cluster_flags = {
-        "--kubeconfig": kubeconfig,
-        "--context": context,
-        "--namespace": namespaces or None,
-        "--selector": selector,
-        "--for": duration,
-    }
-    for flag, value in cluster_flags.items():
+    flags = "--kubeconfig", "--context", "--namespace", "--selector", "--for"
+    values = kubeconfig, context, namespaces or None, selector, duration
+    for flag, value in zip(flags, values, strict=True):
         if value is not None:
             raise InputError(f"{flag} is for a cluster; add --kubernetes, or leave it out")
-    _trace_mesos(files, output, year)
+    if not files and (not sys.stdin or sys.stdin.isatty()):
+        raise InputError("name a Mesos master's log, or record a cluster with --kubernetes")
+    _trace_mesos(files or ["-"], output, year)
+
+
+def trace_kubernetes(
+    files: list[str],
+    output: str,
+    kubeconfig: str | None,
+    context: str | None,
+    namespaces: list[str],
+    selector: str | None,
+    duration: str | None,
+) -> None:
+    """Trace the saved objects in `files` or, with none, the live cluster."""
+    import asyncio
+
+    from kubepace.api.units import parse_duration
+    from kubepace.common.text import printable
+    from kubepace.trace.input_files import InputError
+    from kubepace.trace.kubernetes.kubectl_output import record_files
+    from kubepace.trace.kubernetes.objects import Selection
+
+    def say(line: str) -> None:
+        typer.echo(printable(line), err=True)
+
+    selection, seconds = Selection(namespaces, selector), None
+    if files and duration is not None:
+        raise InputError("--for is how long to watch a live cluster, so it does not go with files")
+    if files:
+        record_files(files, selection, output, say)
+        return
+    from kubepace.trace.kubernetes.live import record_cluster
+
+    if duration is not None:
+        try:
+            seconds = parse_duration(f"{duration}s" if duration.isdecimal() else duration)
+        except ValueError as error:
+            raise InputError(f"--for: {error}") from None
+    asyncio.run(record_cluster(kubeconfig, context, selection, output, seconds, say))
 
 
 def _trace_mesos(files: list[str], output: str, year: int | None) -> None:
-    import sys
-
     from rich.console import Console
     from rich.progress import Progress
 
-    from kubepace.trace.input_files import InputError
     from kubepace.trace.mesos.convert import trace_logs
 
-    if not files and (not sys.stdin or sys.stdin.isatty()):
-        raise InputError("name a Mesos master's log, or record a cluster with --kubernetes")
-    with Progress(
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
-    ) as bar:
+    console, is_piped = Console(stderr=True), not sys.stderr.isatty()
+    with Progress(console=console, transient=True, redirect_stdout=False, disable=is_piped) as bar:
         step = bar.add_task("Reading", total=None)
 
         def show(stage: str, done: int, total: int | None) -> None:
             bar.update(step, description=stage, completed=done, total=total)
             if stage == "Writing":
-                bar.stop()  # the trace may be on its way to the same terminal
+                bar.stop()  # The trace may be on its way to the same terminal.
 
-        summary = trace_logs(files or ["-"], output, year, show)
+        summary = trace_logs(files, output, year, show)
     typer.echo(summary.describe(output), err=True)
 
 
-def _keep_inputs(files: list[str], output: str) -> None:
-    import os
-    from contextlib import suppress
-
-    from kubepace.trace.input_files import InputError
-
-    for file in files or ["-"]:
-        with suppress(OSError):
-            read = os.fstat(0) if file == "-" else Path(file).stat()
-            target = Path(output)
-            if output != "-" and target.is_file() and os.path.samestat(read, target.stat()):
-                raise InputError(f"{output} is also an input; name another output with -o")
+def _is_same_file(file: str, output: Path) -> bool:
+    with suppress(OSError):
+        read = os.fstat(0) if file == "-" else Path(file).stat()
+        return output.is_file() and os.path.samestat(read, output.stat())
+    return False
 
 
-def _are_kubectl_output(files: list[str]) -> bool:
-    from kubepace.trace.mesos.log_files import is_kubectl_file
+def _is_kubectl_output(file: str) -> bool:
+    from kubepace.common.text import decode_stream
+    from kubepace.trace.input_files import UnreadableError, peek_head, read_chunks
+    from kubepace.trace.mesos.log_files import KUBECTL_JSON
 
-    return bool(files) and all(file != "-" and is_kubectl_file(Path(file)) for file in files)
+    with suppress(OSError, UnreadableError):
+        if file != "-" and Path(file).is_file():  # Peeking into a pipe would use it up.
+            return bool(re.match(KUBECTL_JSON, peek_head(decode_stream(read_chunks(file)))[0]))
+    return False

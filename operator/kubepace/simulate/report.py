@@ -1,12 +1,10 @@
-"""MERGED: What a simulation found, in a form that every kind of output can show.
+"""The report of a simulation: its model, the phrases that it is written in, and its text and JSON.
 
-A study as JSON. Its keys are public.
-
-A study as tables and text.
+`report_page` shows the same report as HTML.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -16,25 +14,33 @@ from rich.text import Text
 
 from kubepace.common.text import printable
 
+OnProgress = Callable[[float], None]
+"""A callback that takes the share of a simulation that is done."""
+Steps = list[tuple[float, float | None]]
+"""Pairs of the seconds from the start and the value from then on. None is a gap."""
+Sentences = Mapping[tuple[str, str | float], str]
+"""The texts of assumptions that no flag changes, by their JSON key and value."""
+
+FORMAT_VERSION = 1
+
 
 @dataclass(frozen=True, slots=True)
 class Assumption:
+    """Something that the figures rest on: its JSON key, its value, a sentence, and its flag."""
+
     key: str
-    """For JSON, in snake_case."""
     value: str | float | bool | None
     text: str
-    """A whole sentence that includes the value."""
     option: str | None = None
-    """The flag that changes it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Measure:
+    """A quantity that is compared: its JSON key, its label with the unit, and its number format."""
+
     key: str
     label: str
-    """With its unit."""
     style: str = ",.1f"
-    """A format specification."""
 
     def show(self, value: float | None) -> str:
         return "-" if value is None else format(value, self.style)
@@ -42,47 +48,43 @@ class Measure:
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """The figures of one rule, by each measure's key. None means that the input cannot tell."""
+
     key: str
     label: str
     values: Mapping[str, float | None]
-    """By each measure's key. None where the trace cannot tell."""
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """Several rules on one workload. The first row is what the others are set against."""
+    """Several rules on one workload. The first row is the baseline of the others."""
 
     key: str
     title: str
     measures: Sequence[Measure]
     rows: Sequence[Row]
     charted: Sequence[str] = ()
-    """The keys of the measures that a report draws as bars."""
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    label: str
-    points: Sequence[tuple[float, float | None]]
-    """Seconds from the start, and the value from then on. None is a gap."""
+    """The keys of the measures that the HTML page draws as bars."""
 
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
+    """A chart over time, with its lines by their labels. Each has a few hundred points at most."""
+
     title: str
     unit: str
-    lines: Sequence[Line]
-    """Each of a few hundred points at most."""
+    lines: Mapping[str, Steps]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SimulationReport:
+    """What a simulation found, in a form that every kind of output can show."""
+
     kind: str
-    """`jobs`, `bandwidth` or `load`."""
+    """One of `jobs`, `bandwidth` and `load`."""
     subject: str
-    """What was replayed, in one line."""
     findings: Sequence[str]
-    """The answer in a few sentences, losses as well as gains."""
+    """The answer in a few sentences, with losses as well as gains."""
     comparisons: Sequence[Comparison]
     assumptions: Sequence[Assumption]
     notes: Sequence[str] = ()
@@ -90,83 +92,101 @@ class SimulationReport:
     timelines: Sequence[Timeline] = ()
 
 
-FORMAT_VERSION = 1
+def ignore_progress(share: float) -> None:
+    """Do nothing, for callers that show no progress."""
 
 
-def report_json(study: SimulationReport) -> str:
+def progress_between(on_progress: OnProgress, start: float, end: float) -> OnProgress:
+    """Return the callback for a stage that takes the whole from `start` to `end`."""
+    return lambda share: on_progress(start + share * (end - start))
+
+
+def quoted(text: str) -> str:
+    """Quote a user's text, shortened and with no control characters."""
+    return repr(text if len(text) <= 60 else f"{text[:60]}...")
+
+
+def listed(items: Sequence[str]) -> str:
+    """Join items as "a, b and c", naming twelve at most."""
+    if len(items) > 12:
+        items = [*items[:12], f"{len(items) - 12:,} more"]
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def rough_duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size, 1):,g} {unit}"
+    return f"{round(seconds, 3):g} s"
+
+
+def saving_percent(amount: float, baseline: float) -> float | None:
+    return 100 * (1 - amount / baseline) if baseline else None
+
+
+def compared(amount: float, baseline: float) -> str:
+    """Return a phrase such as "12.5% less than"."""
+    if (saved := saving_percent(amount, baseline)) is None:
+        return "more than" if amount else "the same as"
+    if abs(saved) < 0.05:
+        return "about the same as"
+    return f"{abs(saved):,.1f}% {'less' if saved > 0 else 'more'} than"
+
+
+def report_json(report: SimulationReport) -> str:
+    """Return the output of `--json`, whose keys are public."""
     document = {
         "format_version": FORMAT_VERSION,
-        "kind": study.kind,
-        "subject": study.subject,
-        "findings": list(study.findings),
-        "comparisons": {each.key: _comparison(each) for each in study.comparisons},
+        "kind": report.kind,
+        "subject": report.subject,
+        "findings": list(report.findings),
+        "comparisons": {each.key: _comparison_json(each) for each in report.comparisons},
         "assumptions": {
             each.key: {"value": each.value, "text": each.text, "option": each.option}
-            for each in study.assumptions
+            for each in report.assumptions
         },
-        "notes": list(study.notes),
+        "notes": list(report.notes),
     }
     return json.dumps(document, indent=2, allow_nan=False)
 
 
-def _comparison(comparison: Comparison) -> dict[str, object]:
-    return {
-        "title": comparison.title,
-        "measures": {each.key: each.label for each in comparison.measures},
-        "rows": {
-            row.key: {"label": row.label}
-            | {each.key: _rounded(row.values.get(each.key)) for each in comparison.measures}
-            for row in comparison.rows
-        },
+def _comparison_json(comparison: Comparison) -> dict[str, object]:
+    measures = {each.key: each.label for each in comparison.measures}
+    rows = {
+        row.key: {"label": row.label} | {key: _rounded(row.values.get(key)) for key in measures}
+        for row in comparison.rows
     }
+    return {"title": comparison.title, "measures": measures, "rows": rows}
 
 
 def _rounded(value: float | None) -> float | None:
-    """The last digits differ from one processor to another."""
+    # The last digits differ from one processor to another.
     return float(f"{value:.9g}") if isinstance(value, float) else value
 
 
-# In a pipe the output must not depend on the window that it was started from.
-PIPED_WIDTH = 100
-
-
-def print_report(study: SimulationReport) -> None:
+def print_report(report: SimulationReport) -> None:
+    """Print the report as text, with a table for each comparison and a column for each rule."""
     console = Console()
-    console.width = min(console.width, 120) if console.is_terminal else PIPED_WIDTH
-    console.print(_text(study.subject, "bold"))
-    _print_list(console, "", study.findings)
-    for comparison in study.comparisons:
-        console.print()
-        console.print(_text(comparison.title, "bold"))
-        console.print(_table(comparison))
-    assumed = (f"{a.text} ({a.option})" if a.option else a.text for a in study.assumptions)
-    _print_list(console, "Assumptions", assumed)
-    _print_list(console, "Notes", study.notes)
+    # In a pipe, the output must not depend on the window that it was started from.
+    console.width = min(console.width, 120) if console.is_terminal else 100
+    _print_list(console, f"{printable(report.subject)}\n", report.findings)
+    for comparison in report.comparisons:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        table.add_column(overflow="fold")
+        for row in comparison.rows:
+            table.add_column(Text(printable(row.label)), justify="right", overflow="fold")
+        for measure in comparison.measures:
+            cells = (measure.show(row.values.get(measure.key)) for row in comparison.rows)
+            table.add_row(Text(printable(measure.label)), *cells)
+        console.print(Text(f"\n{printable(comparison.title)}", "bold"), table)
+    assumed = [f"{a.text} ({a.option})" if a.option else a.text for a in report.assumptions]
+    _print_list(console, "\nAssumptions", assumed)
+    if report.notes:
+        _print_list(console, "\nNotes", report.notes)
 
 
-def _table(comparison: Comparison) -> Table:
-    """The rules are the columns, since there are fewer of them."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(overflow="fold")
-    for row in comparison.rows:
-        table.add_column(_text(row.label), justify="right", overflow="fold")
-    for measure in comparison.measures:
-        cells = (measure.show(row.values.get(measure.key)) for row in comparison.rows)
-        table.add_row(*map(_text, (measure.label, *cells)))
-    return table
-
-
-def _print_list(console: Console, title: str, items: Iterable[str]) -> None:
-    if not (lines := list(items)):
-        return
-    console.print()
-    if title:
-        console.print(_text(title, "bold"))
-    for line in lines:
-        wrapped = _text(line).wrap(console, max(console.width - 2, 10))
-        for index, part in enumerate(wrapped):
-            console.print(Text(("  " if index else "- ") + part.plain.rstrip()))
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+def _print_list(console: Console, title: str, items: Sequence[str]) -> None:
+    console.print(Text(title, "bold"))
+    for item in items:
+        wrapped = Text(printable(item)).wrap(console, max(console.width - 2, 10))
+        console.print(Text("- " + "\n  ".join(line.plain.rstrip() for line in wrapped)))

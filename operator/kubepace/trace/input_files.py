@@ -1,41 +1,35 @@
-"""MERGED: Opens a file or standard input for every reader, unpacks it, and refuses decompression bombs.
+"""The opening of input files for `kubepace trace` and `kubepace simulate`.
 
-How a replay refuses its input.
-
-A file or standard input, as text.
+A file or standard input is read in chunks, and xopen unpacks it if its content is gzip, bzip2, xz
+or zstd. xopen has no guard against decompression bombs, so this module counts the bytes that go in
+and come out, and refuses a file in which any 16 MiB were packed more tightly than real data is.
 """
 
-import bz2
-import codecs
 import errno
-import gzip
-import json
-import lzma
+import io
+import re
 import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from xopen import xopen
 
 from kubepace.common.errors import TerminalError
+from kubepace.common.text import printable
 
 CHUNK = 2**16
 STRETCH = 16 * 2**20
-"""The ratio of packing is judged over each stretch of so many unpacked bytes."""
-LONGEST_HOLE = 256 * 2**20
-"""A log that was truncated while open begins with NUL, and so many of them are not judged."""
-_PACKED_CHUNK = 4096
-"""Small, so that what an unpacker reads ahead hardly changes a stretch's ratio."""
-# gzip packs zeros by 229 at its fastest, and the others by thousands.
-_PACKINGS: dict[bytes, tuple[Callable[[Any], Any], int]] = {
-    b"\x1f\x8b": (gzip.open, 200),
-    b"BZh": (bz2.open, 1000),
-    b"\xfd7zXZ": (lzma.open, 1000),
-}
-_OTHER_PACKINGS = {
-    b"\x28\xb5\x2f\xfd": "is compressed with zstd; pipe it in with `zstdcat FILE`",
+"""The number of unpacked bytes over which the compression ratio is judged."""
+_LONGEST_HOLE = 256 * 2**20
+"""A log that was truncated while open begins with NUL bytes, and this many are not judged."""
+_HEAD = 4096
+_GZIP = b"\x1f\x8b"
+# gzip packs zeros by 229 at its fastest, and the other formats by thousands.
+_MAX_GZIP_RATIO, _MAX_RATIO = 200, 1000
+_UNSUPPORTED = {
     b"\x04\x22\x4d\x18": "is compressed with lz4; pipe it in with `lz4cat FILE`",
     b"PK\x03\x04": (
         "is a zip archive or a workbook; pipe it in with `unzip -p FILE`, or save the sheet as CSV"
@@ -43,61 +37,66 @@ _OTHER_PACKINGS = {
     b"\xd0\xcf\x11\xe0": "is a workbook; save the sheet as CSV",
     b"LPKSHHRH": "is a binary journal; pipe it in with `journalctl --file FILE -o json`",
 }
-Exempt = Callable[[bytes], bool]
-"""Whether a piece of the unpacked input may have been packed by any ratio."""
+_FILE_TYPES = {
+    r"\A\s*\Z": "is empty",
+    r"[IWEF]\d{4,8} \d\d:\d\d:\d\d\.\d+ +\d+ \w+\.[ch]pp:|Log file created at:": (
+        "looks like a Mesos log; give it to `kubepace trace`, without --kubernetes"
+    ),
+    r"[\x00-\x08]": "is not text, but binary data",
+    r'\A\s*\{\s*"(?:format_version|tasks|slaves)"': (
+        "looks like a trace already; give it to `kubepace simulate`"
+    ),
+    r"(?m)\A;|^; *(?:Version|Computer|MaxProcs):|^ {0,20}(?:-?[\d.]{1,20}[ \t]{1,20}){17}-?\d": (
+        "looks like Standard Workload Format; give it to `kubepace simulate`"
+    ),
+    r"(?m)^(?:apiVersion|kind|items):": (
+        "looks like YAML; `kubepace trace --kubernetes` reads the output of `kubectl get -o json`"
+    ),
+    r"\A\s*<": "looks like a web page or XML; if it is a download, fetch the file itself",
+}
+
+
+class InputError(TerminalError):
+    """A file or an option that cannot be used. Its text names the place, the cause and the fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("BadInput", message)
 
 
 class UnreadableError(Exception):
-    """The input cannot be read. Its text continues a sentence that begins with the file's name."""
+    """A file that cannot be read. Its text continues a sentence that begins with the name."""
 
 
-class _Source:
-    """A stream that counts the bytes taken from it, and whose first bytes can be looked at."""
-
-    def __init__(self, stream: Any, advance: Callable[[int], None]) -> None:
-        self._stream, self._advance = stream, advance
-        self.head: bytes = stream.read(8)
-        self.taken = 0
-
-    def take(self, count: int) -> bytes:
-        data: bytes = self.head[self.taken : self.taken + count] or self._stream.read1(count)
-        self.taken += len(data)
-        self._advance(len(data))
-        return data
-
-    def read(self, count: int) -> bytes:
-        """For an unpacker, which may need a few bytes of a header in one piece."""
-        data, wanted = b"", min(count, _PACKED_CHUNK)
-        while len(data) < wanted and (more := self.take(wanted - len(data))):
-            data += more
-        return data
+def file_label(path: str) -> str:
+    """Return the name by which messages refer to an input."""
+    return "standard input" if path == "-" else printable(path)
 
 
 def read_chunks(
-    path: str, advance: Callable[[int], None] = lambda _: None, is_exempt: Exempt = lambda _: False
+    path: str,
+    on_read: Callable[[int], None] = lambda _: None,
+    is_exempt: Callable[[bytes], bool] = lambda _: False,
 ) -> Iterator[bytes]:
-    """The unpacked bytes, piece by piece. `-` is standard input. `advance` gets the bytes taken."""
+    """Yield the unpacked bytes of a file, or of standard input for `-`.
+
+    `on_read` gets the size of each read from the file. Chunks for which `is_exempt` holds may
+    have been packed by any ratio.
+    """
     try:
-        with ExitStack() as opened:
-            if path == "-" and not sys.stdin:
-                raise OSError(errno.EBADF, "it is closed")
-            stream = (
-                sys.stdin.buffer if path == "-" else opened.enter_context(Path(path).open("rb"))
-            )
-            yield from _unpacked(_Source(stream, advance), is_exempt)
+        if path == "-" and not sys.stdin:
+            raise OSError(errno.EBADF, "it is closed")
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
+            yield from _unpack(_CountingReader(stream, on_read), is_exempt)
     except IsADirectoryError as error:
         raise UnreadableError("is a directory; name a file in it") from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        if cause := getattr(error, "strerror", None):
-            raise UnreadableError(f"cannot be read: {cause}") from error
-        raise UnreadableError(
-            "is compressed, but cut short or damaged; to use the part that can be read, pipe it in"
-            " with its own tool, such as `zcat FILE`"
-        ) from error
+    except OSError as error:
+        raise UnreadableError(f"cannot be read: {error.strerror}") from error
 
 
-def read_at_most(path: str, mebibytes: int, is_exempt: Exempt = lambda _: True) -> list[bytes]:
-    """A small limit bounds the work by itself, so by default any ratio of packing will do."""
+def read_at_most(
+    path: str, mebibytes: int, is_exempt: Callable[[bytes], bool] = lambda _: True
+) -> list[bytes]:
+    """Read a whole file. A small limit bounds the work, so by default any ratio is allowed."""
     chunks, size = [], 0
     for chunk in read_chunks(path, is_exempt=is_exempt):
         chunks.append(chunk)
@@ -106,71 +105,75 @@ def read_at_most(path: str, mebibytes: int, is_exempt: Exempt = lambda _: True) 
     return chunks
 
 
-def decoded(chunks: Iterable[bytes]) -> Iterator[str]:
-    """UTF-8 or UTF-16. Only names and comments hold more than ASCII, so errors change no figure."""
-    rest = iter(chunks)
-    head = b""
-    while len(head) < 4 and (chunk := next(rest, b"")):
-        head += chunk
-    # A log that was truncated while open begins with NUL, which would pass for UTF-32.
-    encoding = json.detect_encoding(head) if head[:2].strip(b"\0") else "utf-8"
-    return codecs.iterdecode(chain([head], rest), encoding, errors="replace")
+def peek_head(texts: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """Return how a text begins after any white space, and the whole text again."""
+    start = ""
+    while len(start.lstrip()) < _HEAD and len(start) < 2**20 and (text := next(texts, "")):
+        start += text
+    return start.lstrip()[:_HEAD], chain([start], texts)
 
 
-def _unpacked(source: _Source, is_exempt: Exempt) -> Iterator[bytes]:
-    for magic, advice in _OTHER_PACKINGS.items():
-        if source.head.startswith(magic):
+def describe_file(head: str, patterns: Mapping[str, str] = _FILE_TYPES) -> str | None:
+    """Say what a file that was given by mistake looks like, in words that follow its name."""
+    return next((text for pattern, text in patterns.items() if re.search(pattern, head)), None)
+
+
+class _CountingReader(io.RawIOBase):
+    """A stream that counts its bytes. It has no name, so xopen goes by its content alone."""
+
+    def __init__(self, stream: Any, on_read: Callable[[int], None]) -> None:
+        self._stream, self._on_read = stream, on_read
+        self._head: bytes = stream.read(8)
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def peek(self, size: int = 0) -> bytes:
+        return self._head
+
+    def read1(self, size: int) -> bytes:
+        data: bytes = self._head[self.count : self.count + size] or self._stream.read1(size)
+        self.count += len(data)
+        self._on_read(len(data))
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        # Short reads keep an unpacker from reading so far ahead that the ratio would be wrong.
+        data = self.read1(min(len(buffer), 4096))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _unpack(source: _CountingReader, is_exempt: Callable[[bytes], bool]) -> Iterator[bytes]:
+    for magic, advice in _UNSUPPORTED.items():
+        if source.peek().startswith(magic):
             raise UnreadableError(advice)
-    packing = next((how for magic, how in _PACKINGS.items() if source.head.startswith(magic)), None)
-    if packing is None:
-        yield from iter(lambda: source.take(CHUNK), b"")
+    stream: Any = xopen(cast(Any, source), "rb", threads=0)
+    if stream is source:
+        yield from iter(lambda: source.read1(CHUNK), b"")
         return
-    unpack, most = packing
-    size = taken_before = 0
-    hole = LONGEST_HOLE
-    with unpack(source) as stream:
-        while chunk := stream.read(CHUNK):
-            yield chunk
-            hole = hole - len(chunk) if hole > 0 and not chunk.strip(b"\0") else 0
-            if hole <= 0 and not is_exempt(chunk) and (size := size + len(chunk)) >= STRETCH:
-                if size > most * (source.taken - taken_before):
-                    raise UnreadableError(
-                        f"unpacks to over {most:,} times its size, which is the limit; if it is"
-                        " what you expect, unpack it first"
-                    )
-                size, taken_before = 0, source.taken
+    max_ratio = _MAX_GZIP_RATIO if source.peek().startswith(_GZIP) else _MAX_RATIO
+    unpacked, packed_before, hole = 0, 0, _LONGEST_HOLE
+    while chunk := _read_unpacked(stream):
+        yield chunk
+        hole = hole - len(chunk) if hole > 0 and not chunk.strip(b"\0") else 0
+        if hole <= 0 and not is_exempt(chunk) and (unpacked := unpacked + len(chunk)) >= STRETCH:
+            if unpacked > max_ratio * (source.count - packed_before):
+                raise UnreadableError(
+                    f"unpacks to over {max_ratio:,} times its size, which is the limit; if it is"
+                    " what you expect, unpack it first"
+                )
+            unpacked, packed_before = 0, source.count
 
 
-class InputError(TerminalError):
-    """A file or an option cannot be used. The text names the place, the cause and the fix."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__("BadInput", message)
-
-
-def name_of(path: str) -> str:
-    return "standard input" if path == "-" else Path(path).name
-
-
-@contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Puts the file's name before each complaint about it."""
+def _read_unpacked(stream: io.BufferedIOBase) -> bytes:
     try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{'standard input' if path == '-' else path}: {error}") from None
-
-
-def read_text(path: str, most_mib: int) -> str:
-    try:
-        raw = b"".join(read_at_most(path, most_mib))
-    except UnreadableError as error:
-        raise InputError(f"it {error}") from None
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    text = text.rstrip("\0\x1a")
-    if "\0" in text:
-        raise InputError("it is not text")
-    return text
+        return stream.read(CHUNK)
+    except Exception as error:  # Each of xopen's back ends has error classes of its own.
+        if isinstance(error, OSError) and error.strerror:
+            raise
+        raise UnreadableError(
+            "is compressed, but cut short or damaged; to use the part that can be read, pipe it in"
+            " with its own tool, such as `zcat FILE`"
+        ) from error

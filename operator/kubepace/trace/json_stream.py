@@ -1,101 +1,89 @@
-"""Reads JSON values one by one, so that a list of any length takes the memory of one item."""
+"""A JSON reader that takes one value at a time, so that a list of any length fits in memory.
 
-import json
-import re
+ijson does the parsing. It has no limits and its errors name no line, so this module bounds the
+size and depth of each value, and feeds the parser line by line.
+"""
+
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
+import ijson  # type: ignore[import-untyped]
+
+from kubepace.trace.input_files import UnreadableError
+
 LARGEST_VALUE = 16 * 2**20
-"""In characters. The API server stores no object above a tenth of this."""
-_SPACE = re.compile(r"[\s\ufeff]*")
-_DECODER = json.JSONDecoder()
-# A value that is cut inside a word such as `false`, or an escape, fails this near to the end.
-_LONGEST_TOKEN = 16
+"""The most characters in one value. The API server stores no object above a tenth of this."""
+_MAX_DEPTH = 300
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
-class BrokenJsonError(Exception):
-    """Its text continues a sentence that begins with the file's name."""
-
-
-class CutShortError(BrokenJsonError):
-    def __init__(self) -> None:
-        super().__init__("ends in the middle of an object, so it was not saved whole")
+class CutShortError(UnreadableError):
+    """JSON that ends before its last value does."""
 
 
 class JsonStream:
-    def __init__(self, chunks: Iterator[str]) -> None:
-        self._chunks = chunks
-        self._text, self._at, self._lines_before = "", 0, 0
+    """A cursor in one or more JSON documents."""
 
-    def peek(self, count: int = 1) -> str:
-        """What follows any white space. Empty at the end."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._at = space.end() if space else self._at
-            if len(self._text) - self._at >= count or not self._read_more():
-                return self._text[self._at : self._at + count]
+    def __init__(self, texts: Iterator[str]) -> None:
+        self._events = self._parse(texts)
+        self._peeked: list[tuple[str, Any]] = []
+        self._value_size = 0
+
+    def peek(self) -> str:
+        """Return ijson's name for the next event, such as `start_map`, or "" at the end."""
+        self._peeked = self._peeked or [next(self._events, ("", None))]
+        return self._peeked[0][0]
 
     def value(self) -> Any:
-        self.peek(_LONGEST_TOKEN * 2)
-        while True:
-            try:
-                value, self._at = _DECODER.raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                is_at_end = error.pos >= len(self._text) - _LONGEST_TOKEN
-                if not is_at_end and not error.msg.startswith("Unterminated"):
-                    raise self._invalid(error.pos) from None
-            except RecursionError:
-                raise BrokenJsonError("is nested hundreds of levels deep") from None
-            except MemoryError:
-                raise BrokenJsonError("has a single value that does not fit in memory") from None
-            except ValueError:
-                raise BrokenJsonError("has a number with thousands of digits") from None
-            else:
-                return value
-            if len(self._text) - self._at > LARGEST_VALUE:
-                raise BrokenJsonError(f"has a single value of over {LARGEST_VALUE >> 20} MiB")
-            if not self._read_more():
-                raise CutShortError
+        """Read the next value whole."""
+        builder, depth = ijson.ObjectBuilder(), 0
+        for event, value in chain([self._take()], self._events):
+            builder.event(event, value)
+            if not (depth := depth + _NESTING.get(event, 0)):
+                break
+            if depth > _MAX_DEPTH:
+                raise UnreadableError("is nested hundreds of levels deep")
+        self._value_size = 0
+        return builder.value
 
     def elements(self) -> Iterator[Any]:
-        for _ in self._members("[", "]"):
+        """Yield the values of the array that comes next."""
+        self._take()
+        while self.peek() != "end_array":
             yield self.value()
+        self._take()
 
-    def keys(self) -> Iterator[str]:
-        """Of an object. The caller reads the value of each."""
-        for _ in self._members("{", "}"):
-            if self.peek() != '"':
-                self._expect('"')
-            key = self.value()
-            self._expect(":")
-            yield key
+    def members(self) -> Iterator[str]:
+        """Yield the keys of the object that comes next. The caller reads the value of each."""
+        self._take()
+        while self.peek() != "end_map":
+            yield self._take()[1]
+        self._take()
 
-    def _members(self, opening: str, closing: str) -> Iterator[None]:
-        self._expect(opening)
-        is_first = True
-        while self.peek() != closing:
-            if not is_first:
-                self._expect(",")
-            is_first = False
-            yield
-        self._expect(closing)
+    def _take(self) -> tuple[str, Any]:
+        self.peek()
+        return self._peeked.pop()
 
-    def _expect(self, mark: str) -> None:
-        if (found := self.peek()) != mark:
-            raise self._invalid(self._at) if found else CutShortError()
-        self._at += 1
-
-    def _invalid(self, position: int) -> BrokenJsonError:
-        line = self._lines_before + self._text.count("\n", 0, position) + 1
-        return BrokenJsonError(f"is not valid JSON at line {line:,}")
-
-    def _read_more(self) -> bool:
-        """Doubles what is unread, so that a long value is not parsed over and over."""
-        rest, more, size = self._text[self._at :], [], 0
-        for chunk in self._chunks:
-            more.append(chunk)
-            if (size := size + len(chunk)) > min(len(rest), LARGEST_VALUE - len(rest)):
-                break
-        self._lines_before += self._text.count("\n", 0, self._at)
-        self._text, self._at = rest + "".join(more), 0
-        return size > 0
+    def _parse(self, texts: Iterator[str]) -> Iterator[tuple[str, Any]]:
+        events, number = ijson.sendable_list(), 1
+        parser = ijson.basic_parse_coro(events, use_float=True, multiple_values=True)
+        for text in texts:
+            try:
+                # Files that were joined end to end may each begin with a byte-order mark.
+                for line in text.replace("\ufeff", "").encode().splitlines(keepends=True):
+                    parser.send(line)
+                    number += line.endswith(b"\n")
+            except (ijson.JSONError, UnicodeDecodeError):
+                yield from events
+                raise UnreadableError(f"is not valid JSON at line {number:,}") from None
+            self._value_size += len(text)
+            yield from events
+            events.clear()
+            if self._value_size > LARGEST_VALUE:
+                raise UnreadableError(f"has a single value of over {LARGEST_VALUE >> 20} MiB")
+        try:
+            parser.close()
+        except ijson.JSONError:
+            raise CutShortError("ends in the middle of an object: it was not saved whole") from None
+        yield from events

@@ -1,49 +1,55 @@
-"""What a trace holds. Times are seconds since the epoch, CPU is in cores and memory in MiB.
+"""The entries of a trace: tasks, and the machines that they ran on.
 
-The names are the file's keys. None means unknown, and is left out of the file.
+The field names are the keys of the file. They are Mesos's words, because the format extends that
+of mesos-trace. Times are seconds since the epoch, CPU is in cores and memory is in MiB. None means
+unknown, and is left out of the file.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 FORMAT_VERSION = 1
-FINISHED = "TASK_FINISHED"
-CONTROL_PLANE = "control-plane"
+FINISHED, FAILED, KILLED, LOST = "TASK_FINISHED", "TASK_FAILED", "TASK_KILLED", "TASK_LOST"
+SERVICE, CONTROL_PLANE = "service", "control-plane"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
+    """One Mesos task, or one pod. For a pod, `framework_id` is its namespace."""
+
     task_id: str
     framework_id: str
-    """In a cluster, the namespace."""
     cpus: float | None = None
-    """What it asked for. For a pod that was resized, what it first asked for."""
+    """The CPU request. For a pod that was resized, this is the first request that was seen."""
     mem: float | None = None
     time_started: float | None = None
     time_ended: float | None = None
     terminated: str | None = None
-    """Its terminal state, as Mesos names it."""
+    """The terminal state, as Mesos names it."""
     time_submitted: float | None = None
-    """When it was launched, or its pod was created."""
     slave_id: str | None = None
     job_id: str | None = None
-    """The Job that it belongs to."""
     kind: str | None = None
-    """`service` for a pod that is meant never to end, which holds room and is not paced."""
+    """`service` marks a pod that is meant never to end, which holds room and is not paced."""
     cpu_limit: float | None = None
     cpu_seconds: float | None = None
-    """The CPU time that it used."""
+    """The CPU time that the task used."""
     cpu_seconds_held: float | None = None
-    """Its request multiplied by the time that it was held, if the request changed."""
+    """The request multiplied by the time for which it was held, if the request changed."""
 
     @property
     def is_complete(self) -> bool:
-        needed = self.cpus, self.mem, self.time_started, self.time_ended, self.terminated
-        return None not in needed
+        return None not in (
+            self.cpus,
+            self.mem,
+            self.time_started,
+            self.time_ended,
+            self.terminated,
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Agent:
-    """One stay of a machine in the cluster. One that leaves and returns has two."""
+    """One stay of a machine in the cluster. A machine that leaves and returns has two."""
 
     slave_id: str
     time_started: float
@@ -52,7 +58,10 @@ class Agent:
     mem: float | None = None
     hostname: str | None = None
     kind: str | None = None
-    """`control-plane` for a node that is tainted as one, and so takes no ordinary work."""
+    """`control-plane` marks a node that is tainted as one, and so takes no ordinary work."""
     cpus_reserved: float | None = None
-    """The part of `cpus` that its DaemonSet and static pods ask for."""
+    """The part of `cpus` that the node's DaemonSet and static pods request."""
     mem_reserved: float | None = None
+
+
+KEYS = {kind: tuple(field.name for field in fields(kind)) for kind in (Task, Agent)}

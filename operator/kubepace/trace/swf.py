@@ -1,9 +1,10 @@
-"""Reads job logs in the Standard Workload Format."""
+"""The parser of the Standard Workload Format (SWF), as in the Parallel Workloads Archive."""
 
 import io
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from kubepace.trace.input_files import InputError
@@ -13,7 +14,7 @@ MAX_LINE = 1_000_000
 MAX_NUMBER = 1e12
 MAX_PROCESSORS = 200_000
 SHORTEST_RUN = 0.001
-# Counted from 0. The memory columns and the CPU time are for each processor.
+# The columns are counted from 0.
 SUBMITTED, WAIT, RUN_TIME, PROCESSORS, CPU_TIME, USED_KB, ASKED_PROCESSORS = range(1, 8)
 ASKED_KB, STATUS = 9, 10
 FAILED, CANCELLED = 0, 5
@@ -24,6 +25,8 @@ _SIZE = re.compile(r";\s*Max(Procs|Nodes)\s*:\s*([1-9][0-9]{0,7})\b", re.IGNOREC
 
 @dataclass(frozen=True, slots=True)
 class SwfJob:
+    """One job of the log. Its CPU time and memory are those of each processor."""
+
     number: str
     submitted: float
     run_time: float
@@ -36,13 +39,14 @@ class SwfJob:
 
 @dataclass(frozen=True, slots=True)
 class SwfLog:
+    """A log: the size that its header states, and its jobs in order of submission."""
+
     name: str
     processors: int | None
     nodes: int | None
     jobs: tuple[SwfJob, ...]
-    """In order of submission."""
     left_out: int
-    """Lines of jobs that never ran, or whose size or times are unknown."""
+    """The number of lines for jobs that never ran, or whose size or times are unknown."""
 
 
 def parse_swf(texts: Iterable[str], name: str) -> SwfLog:
@@ -76,12 +80,8 @@ def _job(line: str, size: int | None, where: str) -> SwfJob | None:
         raise InputError(f"{where} has {len(cells)} columns, and a job in SWF has {COLUMNS}")
     row = [_number(cell, where) for cell in cells[: STATUS + 1]]
     processors = row[PROCESSORS] if row[PROCESSORS] >= 0 else row[ASKED_PROCESSORS]
-    if (
-        row[SUBMITTED] < 0
-        or row[RUN_TIME] < SHORTEST_RUN
-        or processors <= 0
-        or row[STATUS] in PARTS
-    ):
+    has_run = row[SUBMITTED] >= 0 and row[RUN_TIME] >= SHORTEST_RUN and processors > 0
+    if not has_run or row[STATUS] in PARTS:
         return None
     if processors > MAX_PROCESSORS:
         raise InputError(f"{where} asks for over {MAX_PROCESSORS:,} processors, which is the limit")
@@ -101,10 +101,7 @@ def _job(line: str, size: int | None, where: str) -> SwfJob | None:
 
 
 def _number(cell: str, where: str) -> float:
-    try:
-        number = float(cell)
-    except ValueError:
-        number = math.nan
-    if not abs(number) <= MAX_NUMBER:
-        raise InputError(f"{where} has {cell[:20]!r} in place of a number")
-    return number
+    with suppress(ValueError):
+        if abs(number := float(cell)) <= MAX_NUMBER:
+            return number
+    raise InputError(f"{where} has {cell[:20]!r} in place of a number")

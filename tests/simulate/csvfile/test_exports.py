@@ -143,6 +143,21 @@ def test_a_number_of_a_processor_is_not_a_load(cpu, headings, number):
     assert cpu(content, unit="percent", columns=("3",)) == EXPECTED
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"unit": "percent"}, {"unit": "cores", "columns": ("CPU",)}]
+)
+def test_a_cpu_column_of_minus_one_throughout_is_not_a_load(cpu, options):
+    with pytest.raises(InputError, match="'CPU' holds no values"):
+        cpu(each_row("time,CPU", lambda at, _: f"{at},-1"), **options)
+
+
+def test_negative_cpu_use_is_missing_data_like_an_empty_cell(cpu):
+    def read(unknown):
+        return cpu(each_row("time,cpu %", lambda at, x: f"{at},{unknown if x == 90 else x}"))
+
+    assert read(-1) == read("") == [(300, 20), (300, None), (300, 50), (300, 10)]
+
+
 def test_days_of_sar_that_are_joined_follow_each_other(cpu):
     rows = [(START - timedelta(hours=hours), 30) for hours in (20, 15, 10, 5)]
     day = TITLE + sar(MODES, processors, "all", rows=rows)

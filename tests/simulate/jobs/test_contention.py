@@ -9,7 +9,7 @@ import pytest
 from benchmarks.pacing_simulator import Run, simulate
 from kubepace.deadlinejob.pacing.model import Goal
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
-from kubepace.deadlinejob.policy.goals import WRAP_UP
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.simulate.jobs.cluster import CpuDemand, Timings, cores_per_request
 from kubepace.simulate.jobs.model import MILLI, Host, Job, JobOptions, Size, Workload
 from kubepace.simulate.jobs.pacers import DeadlineSpec, KubepacePacer
@@ -22,7 +22,7 @@ class FixedRequest:
     """A pacer that keeps one request, and may burst to one core."""
 
     request: float
-    terms: DeadlineSpec = DeadlineSpec(due=math.inf, least=0.001, most=1, estimate=1)
+    spec: DeadlineSpec = DeadlineSpec(due=math.inf, least=0.001, most=1, estimate=1)
 
     def desired(self, held, done, now):
         return self.request
@@ -42,7 +42,7 @@ def ends(jobs, requests, machines=1):
 
 
 @pytest.mark.parametrize(
-    ("claims", "share"),
+    ("demands", "share"),
     [
         ([], math.inf),
         ([(0.1, 1), (1, 3)], math.inf),
@@ -50,8 +50,8 @@ def ends(jobs, requests, machines=1):
         ([(2, 1), (0.5, 4), (1, 4)], 2),
     ],
 )
-def test_what_one_task_leaves_goes_to_the_others_by_their_requests(claims, share):
-    assert cores_per_request(4, [CpuDemand(*each) for each in claims]) == share
+def test_what_one_task_leaves_goes_to_the_others_by_their_requests(demands, share):
+    assert cores_per_request(4, [CpuDemand(*each) for each in demands]) == share
 
 
 def test_a_job_slows_down_only_while_a_busy_neighbour_runs():
@@ -83,14 +83,14 @@ class CappedPacer(KubepacePacer):
 @pytest.mark.parametrize(("work", "allowed"), [(30, 100), (60, 120), (900, 2000)])
 def test_a_job_with_no_idle_cpu_goes_as_it_does_when_played_second_by_second(work, allowed):
     known = {"min_cpu": 0.1, "max_cpu": 1, "estimate": work, "uncertainty": 0, "reserve": 0}
-    goal = Goal(start=0, deadline=allowed - WRAP_UP, original_cpu=1, **known)
+    goal = Goal(start=0, deadline=allowed - PARAMETERS.wrap_up_seconds, original_cpu=1, **known)
     fine = simulate(Run(goal=goal, work=work), PredictivePolicy(), random.Random(1))
 
-    job, terms = (
+    job, spec = (
         Job(0, work, startup=3),
         DeadlineSpec(due=allowed, least=0.1, most=1, estimate=work),
     )
-    pacer = CappedPacer(job, terms, JobOptions(estimate_error=0, reserve=0))
+    pacer = CappedPacer(job, spec, JobOptions(estimate_error=0, reserve=0))
     workload = Workload("t", (job,), (Host(Size(MILLI)),))
     ours = replay(workload, AlwaysOn(), Timings(), lambda _: pacer)
     assert ours.ends[0] == pytest.approx(fine.finish, rel=0.05)

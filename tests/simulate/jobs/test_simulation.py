@@ -24,8 +24,8 @@ def task(start, seconds, cpus, **more):
     return Task(cpus=cpus, time_started=start, time_ended=start + seconds, **known)
 
 
-def figures(study):
-    return {each.key: {row.key: row.values for row in each.rows} for each in study.comparisons}
+def figures(report):
+    return {each.key: {row.key: row.values for row in each.rows} for each in report.comparisons}
 
 
 def replayed(tasks, machines=(), **given):
@@ -99,7 +99,7 @@ def test_a_raise_goes_only_as_far_as_the_machine_has_room():
     assert ours["turnaround_seconds"] == pytest.approx((600 / 1.5 + 700) / 2)
 
 
-def test_a_job_is_hurried_unless_a_service_keeps_its_machine_awake_anyway():
+def test_a_job_runs_at_cpu_max_unless_a_service_keeps_its_machine_awake_anyway():
     job, service = task(0, HOUR, 1), task(0, HOUR, 1, kind="service")
     given = {"estimate_error": 0, "reserve": 0}
     alone, beside = (replayed(each, [4], **given) for each in ([job], [job, service]))
@@ -194,7 +194,7 @@ def test_what_cannot_be_replayed_is_refused_with_the_cause(tasks, given, cause):
         replayed(tasks, [4], **given)
 
 
-@pytest.mark.parametrize("given", [{"slack": float("nan")}, {"nodes": 0}, {"idle_watts": 999}])
+@pytest.mark.parametrize("given", [{"earlier_runs": 10**6}, {"nodes": 2001}, {"idle_watts": 999}])
 def test_an_option_out_of_range_is_named(given):
     with pytest.raises(InputError, match=f"--{next(iter(given)).replace('_', '-')}"):
         simulate_jobs(None, JobOptions(**given))
@@ -220,8 +220,8 @@ def test_the_output_depends_on_the_seed_and_on_nothing_else():
 @pytest.mark.parametrize("name", ["NASA-iPSC-1993-cln-first8000.swf", "HPC2N-2002-head.swf"])
 def test_the_archives_logs_replay(shared, name):
     shares = []
-    study = simulate_jobs(str(shared / "data/swf" / name), JobOptions(first=12), shares.append)
-    power = figures(study)["power"]
+    report = simulate_jobs(str(shared / "data/swf" / name), JobOptions(first=12), shares.append)
+    power = figures(report)["power"]
     assert power["hindsight"]["kwh"] < power["kubepace"]["kwh"] <= power["as_ran"]["kwh"]
     assert shares == sorted(shares)
     assert shares[-1] == 1
@@ -230,7 +230,7 @@ def test_the_archives_logs_replay(shared, name):
 @pytest.mark.parametrize("name", ["NASA-iPSC-1993-cln-first8000.swf", "HPC2N-2002-head.swf"])
 @pytest.mark.parametrize(("slack", "share_held"), [(2, 1), (8, 0.8)])
 def test_pacing_costs_no_deadlines_on_the_archives_logs(shared, name, slack, share_held):
-    study = simulate_jobs(str(shared / "data/swf" / name), JobOptions(first=60, slack=slack))
-    paced, as_ran = (figures(study)["pacing"][rule] for rule in ("kubepace", "as_ran"))
+    report = simulate_jobs(str(shared / "data/swf" / name), JobOptions(first=60, slack=slack))
+    paced, as_ran = (figures(report)["pacing"][rule] for rule in ("kubepace", "as_ran"))
     assert paced["deadlines_met_percent"] >= as_ran["deadlines_met_percent"]
     assert paced["core_hours"] <= share_held * as_ran["core_hours"] + 1e-6

@@ -3,7 +3,7 @@
 import json
 
 from kubepace.api.units import format_time
-from kubepace.trace.kubernetes.command import trace_kubernetes
+from kubepace.cli.trace import trace_kubernetes
 
 T0 = 1_750_000_000
 

@@ -10,8 +10,8 @@ from collections import Counter
 
 import pytest
 
+from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.trace.kubernetes import live
 from kubepace.trace.reader import read_trace
 from kubepace.trace.writer import writing_trace
 from tests.support.api_proxy import write_kubeconfig
@@ -34,9 +34,12 @@ def events(*pairs):
 
 
 def test_it_outlives_broken_watches_and_ends_on_a_signal(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(live, "FIRST_RETRY", 0.01)
+    monkeypatch.setattr("kubepace.kube.client.RETRY", Backoff(first=0.01, longest=0.1))
     lists = [
         listing(pod("early"), pod("missed"), pod("gone"), pod("stays")),
+        listing(
+            pod("early", end=20, version=2), pod("missed"), pod("gone"), pod("stays"), version=2
+        ),
         listing(pod("early", end=20, version=2), pod("missed", end=30), pod("stays"), version=5),
     ]
     watches = [

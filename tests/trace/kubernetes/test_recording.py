@@ -15,11 +15,11 @@ class Recorder:
         self.recording = Recording(self.entries.append, Selection())
 
     def see(self, item, now=None, **options):
-        self.recording.see(item["kind"], item, now and T0 + now, **options)
+        self.recording.observe(item["kind"], item, now and T0 + now, **options)
         return self
 
     def sample(self, when, used, kind=Usage):
-        self.recording.measure({("batch", "one", "main"): kind(T0 + when, used)})
+        self.recording.add_samples({("batch", "one", "main"): kind(T0 + when, used)})
         return self
 
     def close(self):

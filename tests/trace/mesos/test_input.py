@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
 import os
@@ -14,6 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
+from xopen import xopen
 
 from kubepace.cli import app
 from kubepace.trace.input_files import InputError
@@ -21,11 +23,20 @@ from kubepace.trace.mesos.log_files import MAX_LINE
 from kubepace.trace.mesos.messages import READERS
 from tests.trace.mesos.rendering import NOON, Mesos, glog, header, log_of, traced, whole_task
 
+
+def zstd_compress(data):
+    packed = io.BytesIO()
+    with xopen(packed, "wb", format="zst", threads=0) as stream:
+        stream.write(data)
+    return packed.getvalue()
+
+
 LOG = header(NOON) + log_of(*whole_task())
 FORMS = {
     "gzip": gzip.compress(LOG.encode(), mtime=0),
     "bzip2": bz2.compress(LOG.encode()),
     "xz": lzma.compress(LOG.encode()),
+    "zstd": zstd_compress(LOG.encode()),
     "utf-16": LOG.encode("utf-16"),
     "bom": LOG.encode("utf-8-sig"),
     "cr": LOG.replace("\n", "\r").encode(),
@@ -73,9 +84,9 @@ def test_lines_that_a_runtime_cut_into_pieces_are_joined(tmp_path):
         ("; Version: 2.2\n", "Standard Workload Format"),
         ("a,b\n1,2\n", "looks like text"),
         (b"\x7fELF\0\0", "binary"),
-        (b"\x28\xb5\x2f\xfd", "zstdcat"),
+        (b"\x04\x22\x4d\x18", "lz4cat"),
         ("x" * (MAX_LINE + 1), "were skipped"),
-        *((FORMS[form][:-9], "cut short or damaged") for form in ("gzip", "bzip2", "xz")),
+        *((FORMS[form][:-9], "cut short or damaged") for form in ("gzip", "bzip2", "xz", "zstd")),
     ],
     ids=lambda value: repr(value[:20]),
 )
@@ -102,7 +113,7 @@ def test_the_summary_counts_what_was_left_out(tmp_path, monkeypatch):
         "Read 9 lines from 2 files, and skipped 1 overlong line.",
         "Wrote 1 task, 1 incomplete task and 0 agents to trace.json.",
         "1 event line not understood, such as:",
-        "  a:7: Status update ?]0;x? for",
+        "  a:7: Status update \\x1b]0;x\\x07 for",
     ]
     assert "Skipped: b looks like a Mesos agent's log" in result.stderr
     assert json.loads((tmp_path / "trace.json").read_text())["format_version"] == 1

@@ -1,1 +1,1 @@
-"""TODO."""
+"""The simulation of a BandwidthPool on recorded traffic. Start with `simulation`."""

@@ -1,10 +1,7 @@
-"""MERGED: Plays one worker's traffic to a policy, which sees only what its tier let through.
+"""The replay of one worker's traffic under a tiering policy, and the baselines for that policy.
 
-The controller's side of a replay: it asks a policy, lands its orders and pays.
-
-The rule of the resource manager that BandwidthPool replaces, as a baseline.
-
-What knowing the traffic in advance would have cost.
+A policy sees only the traffic that its tier let through, as a real one does. Traffic above the tier
+is lost, and is not sent later. Gaps in the data give no samples, and are not scored.
 """
 
 import math
@@ -27,15 +24,19 @@ from kubepace.bandwidthpool.policy.tiering.model import (
     Tier,
     TieringInput,
 )
-from kubepace.simulate.series import OnProgress, Point, Steps, ignore_progress, with_starts
+from kubepace.simulate.report import OnProgress, Steps, ignore_progress
+from kubepace.simulate.series import Point, with_starts
 
 Policy = Callable[[TieringInput, Json, float], Choice]
+
+_STALE_SECONDS = 50.0
 
 
 @dataclass(frozen=True, slots=True)
 class PoolSettings:
+    """The affordable tiers by rising rate, and the rest of a spec that a policy needs."""
+
     tiers: tuple[Tier, ...]
-    """By rising rate."""
     first: Tier
     period: float
     strategy: Strategy
@@ -43,30 +44,31 @@ class PoolSettings:
 
 
 def pool_settings(spec: BandwidthPoolSpec, workers: int) -> PoolSettings:
-    """For one group that has the whole budget."""
+    """Return the settings of one group that has the whole budget."""
     name = spec.groups[0].name
     status = BandwidthPoolStatus(groups=[GroupStatus(name=name)])
     tiers = affordable_tiers(spec, status, {name: workers}, name)
-    within = [offer for offer in tiers if offer.rate <= initial_rate(spec)] or [tiers[0]]
+    within = [tier for tier in tiers if tier.rate <= initial_rate(spec)] or [tiers[0]]
     return PoolSettings(tiers, within[-1], spec.billing_period, spec.strategy, spec.quorum_percent)
 
 
 class SimulatedPool:
-    def __init__(self, policy: Policy, terms: PoolSettings) -> None:
-        self._policy, self.terms = policy, terms
-        self._memory: Json = {}
-        self.current = CurrentTier(terms.first.rate, terms.first.price, 0.0, terms.period)
-        self.paid = terms.first.price
-        """For one worker."""
-        self.rates: Steps = [(0.0, terms.first.rate)]
+    """The controller's part in a replay: it asks the policy, changes tier, and pays per worker."""
+
+    def __init__(self, policy: Policy, settings: PoolSettings) -> None:
+        self._policy, self.settings = policy, settings
+        self._state: Json = {}
+        self.current = CurrentTier(settings.first.rate, settings.first.price, 0.0, settings.period)
+        self.paid = settings.first.price
+        self.rates: Steps = [(0.0, settings.first.rate)]
 
     @property
     def changes(self) -> int:
         return len(self.rates) - 1
 
     def renew(self, now: float) -> None:
-        """Pays for each period that began before `now`."""
-        current, period = self.current, self.terms.period
+        """Pay for each period that began before `now`."""
+        current, period = self.current, self.settings.period
         if now > current.paid_until:
             periods = math.ceil(round((now - current.paid_until) / period, 9))
             self.paid += periods * current.price
@@ -74,34 +76,25 @@ class SimulatedPool:
 
     def ask(self, loads: tuple[Load | None, ...], now: float, phase: Phase | None = None) -> Choice:
         self.renew(now)
-        terms = self.terms
+        pool = self.settings
         inputs = TieringInput(
-            terms.tiers,
-            terms.period,
-            terms.strategy,
-            terms.quorum_percent,
-            self.current,
-            loads,
-            phase,
+            pool.tiers, pool.period, pool.strategy, pool.quorum_percent, self.current, loads, phase
         )
-        choice = self._policy(inputs, self._memory, now)
-        self._memory = choice.memory
+        choice = self._policy(inputs, self._state, now)
+        self._state = choice.memory
         return choice
 
     def buy(self, rate: int, now: float) -> None:
         self.renew(now)
-        price = next(offer.price for offer in self.terms.tiers if offer.rate == rate)
-        self.current = CurrentTier(rate, price, now, now + self.terms.period)
+        price = next(tier.price for tier in self.settings.tiers if tier.rate == rate)
+        self.current = CurrentTier(rate, price, now, now + self.settings.period)
         self.paid += price
         self.rates.append((now, rate))
 
 
-STALE_SECONDS = 50.0
-
-
 @dataclass(frozen=True, slots=True)
 class Sampling:
-    """By default like the kubelet's."""
+    """The length of a sample and its delay, which by default are like the kubelet's."""
 
     seconds: float = 14.0
     delay: float = 3.0
@@ -109,40 +102,35 @@ class Sampling:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """For one worker, without the gaps."""
+    """What one worker paid, the bits that it carried, and its tiers over time."""
 
     paid: float
     carried: float
-    """In bits."""
     throttled_seconds: float
     rates: Steps
 
-    @property
-    def changes(self) -> int:
-        return len(self.rates) - 1
-
 
 class _Link:
-    """The policy is asked when a sample arrives and when a scheduled move is due."""
+    """A worker's link. It asks the policy when a sample arrives, or a scheduled move is due."""
 
     def __init__(self, pool: SimulatedPool, sampling: Sampling) -> None:
-        self._market, self._sampling = pool, sampling
+        self._pool, self._sampling = pool, sampling
         self.now = self.carried = self.throttled = self.paid_in_gaps = 0.0
-        self._carried_at_reading = 0.0
-        self._reading = sampling.seconds
-        self._arrival = self._due = self._landing = math.inf
-        self._ordered = pool.current.rate
+        self._carried_at_sample = 0.0
+        self._sample_at = sampling.seconds
+        self._arrives_at = self._move_at = self._change_at = math.inf
+        self._desired = pool.current.rate
         self._read: Load | None = None
         self._seen: Load | None = None
 
     def carry(self, demand: float | None, until: float) -> None:
         if demand is None:
-            self._reading, self._carried_at_reading = until + self._sampling.seconds, self.carried
+            self._sample_at, self._carried_at_sample = until + self._sampling.seconds, self.carried
         while self.now < until:
-            then = min(until, self._reading, self._arrival, self._due, self._landing)
-            current, seconds = self._market.current, then - self.now
+            then = min(until, self._sample_at, self._arrives_at, self._move_at, self._change_at)
+            current, seconds = self._pool.current, then - self.now
             if demand is None:
-                self.paid_in_gaps += float(current.price) * seconds / self._market.terms.period
+                self.paid_in_gaps += float(current.price) * seconds / self._pool.settings.period
             else:
                 self.carried += min(demand, current.rate) * seconds
                 self.throttled += seconds * (demand > current.rate)
@@ -150,23 +138,23 @@ class _Link:
             self._act(then)
 
     def _act(self, now: float) -> None:
-        pool, span = self._market, self._sampling.seconds
-        if now == self._landing:
-            pool.buy(self._ordered, now)
-            self._landing = math.inf
-        if now == self._reading:
-            self._read = Load(now - span, now, (self.carried - self._carried_at_reading) / span)
-            self._carried_at_reading = self.carried
-            self._reading, self._arrival = now + span, now + self._sampling.delay
-        if now == self._arrival:
-            self._seen, self._arrival = self._read, math.inf
-        elif now != self._due:
+        pool, span = self._pool, self._sampling.seconds
+        if now == self._change_at:
+            pool.buy(self._desired, now)
+            self._change_at = math.inf
+        if now == self._sample_at:
+            self._read = Load(now - span, now, (self.carried - self._carried_at_sample) / span)
+            self._carried_at_sample = self.carried
+            self._sample_at, self._arrives_at = now + span, now + self._sampling.delay
+        if now == self._arrives_at:
+            self._seen, self._arrives_at = self._read, math.inf
+        elif now != self._move_at:
             return
-        is_current = self._seen and now - self._seen.at <= STALE_SECONDS
+        is_current = self._seen and now - self._seen.at <= _STALE_SECONDS
         choice = pool.ask((self._seen if is_current else None,), now)
-        self._due = choice.scheduled.at if choice.scheduled else math.inf
-        if choice.rate != pool.current.rate and self._landing == math.inf:
-            self._ordered, self._landing = choice.rate, now + ENFORCEMENT_DELAY_SECONDS
+        self._move_at = choice.scheduled.at if choice.scheduled else math.inf
+        if choice.rate != pool.current.rate and self._change_at == math.inf:
+            self._desired, self._change_at = choice.rate, now + ENFORCEMENT_DELAY_SECONDS
 
 
 def replay(
@@ -185,43 +173,37 @@ def replay(
     return Outcome(paid, link.carried, link.throttled, pool.rates)
 
 
-HEADROOM_SHARE = 0.8
-LEAD_SHARE = 0.05
+def original_rule(inputs: TieringInput, state: Json, now: float) -> Choice:
+    """Choose as the resource manager that BandwidthPool replaces does, for one worker.
 
-
-def original_rule(inputs: TieringInput, memory: Json, now: float) -> Choice:
-    """For one worker, under `Performance`: its `Cost` could never upgrade.
-
-    A pending step down is replaced by a newer one and cancelled by an upgrade, but not rechecked.
+    It goes to the top tier at 90% of the current one, and near the end of a period down to the
+    smallest that the load fills to under 80%. A pending step down is not checked again.
     """
     current, load, top = inputs.current, inputs.loads[0], inputs.tiers[-1].rate
-    pending = memory["to"] if memory.get("since") == current.since else None
+    pending = state["to"] if state.get("since") == current.since else None
     if load and load.since >= current.since:
         if load.rate >= SATURATED_SHARE * current.rate and current.rate < top:
             return Choice(top, {})
-        fitting = (o.rate for o in inputs.tiers if load.rate < HEADROOM_SHARE * o.rate)
+        fitting = (o.rate for o in inputs.tiers if load.rate < 0.8 * o.rate)
         if (smallest := next(fitting, top)) < current.rate:
             pending = smallest
     if pending is None:
         return Choice(current.rate, {})
     kept = {"to": pending, "since": current.since}
-    due = current.paid_until - LEAD_SHARE * inputs.period
+    due = current.paid_until - 0.05 * inputs.period
     if now >= due:
         return Choice(pending, kept)
     return Choice(current.rate, kept, scheduled=ScheduledMove(pending, due))
 
 
 def in_hindsight(points: Sequence[Point], tiers: Sequence[Tier], period: float) -> Outcome:
-    """Each period has the cheapest tier that carries its peak, or else the fastest.
-
-    With one offer, this is what holding that tier throughout costs.
-    """
+    """Give each period the cheapest of the tiers that carry its peak, or else the fastest."""
     pieces = list(_pieces(points, period))
     peaks: dict[int, float] = {}
     for index, _, _, demand in pieces:
         peaks[index] = max(peaks.get(index, 0.0), demand)
     chosen = {
-        index: cheapest(offer for offer in tiers if offer.rate >= peak) or tiers[-1]
+        index: cheapest(tier for tier in tiers if tier.rate >= peak) or tiers[-1]
         for index, peak in peaks.items()
     }
     paid = carried = throttled = 0.0
@@ -240,7 +222,7 @@ def in_hindsight(points: Sequence[Point], tiers: Sequence[Tier], period: float) 
 
 
 def _pieces(points: Sequence[Point], period: float) -> Iterator[tuple[int, float, float, float]]:
-    """A period's number, a start, a length and a demand. Whole periods in a row are one piece."""
+    """Yield a period's number, a start, a length and a demand. Whole periods in a row are one."""
     for start, point in with_starts(points):
         if point.demand is None:
             continue

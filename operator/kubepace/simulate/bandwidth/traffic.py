@@ -1,18 +1,16 @@
-"""Reads one worker's traffic from CSV."""
+"""The reader of one worker's traffic from CSV, which finds its columns by their headings."""
 
 import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 
-from kubepace.simulate.csvfile.cells import NUMBER
-from kubepace.simulate.csvfile.reader import Column, CsvReader
-from kubepace.simulate.csvfile.several import IDENTIFIER
-from kubepace.simulate.csvfile.spans import Span
+from kubepace.simulate.csvfile.reader import MAX_MIB, Column, CsvReader
+from kubepace.simulate.csvfile.records import NUMBER
+from kubepace.simulate.csvfile.spans import IDENTIFIER, Span
 from kubepace.simulate.csvfile.table import Table
 from kubepace.simulate.csvfile.units import TRAFFIC
-from kubepace.simulate.series import Point, Series, SeriesOptions
-from kubepace.simulate.wording import listed
-from kubepace.trace.input_files import name_of, naming
+from kubepace.simulate.report import listed
+from kubepace.simulate.series import Point, Series, SeriesOptions, reading
 
 _IN = re.compile(r"receiv|recv|ingress|inbound|incoming|download|\b(rx|(net|network)?in\b)")
 _OUT = re.compile(
@@ -21,22 +19,17 @@ _OUT = re.compile(
 _EITHER = re.compile(r"\bnet|traffic|bandwidth")
 _OTHER = re.compile(r"disk|packet|pck|pkt|err|drop|cpu|mem|swap|paging|cmp|mcst|limit|capacity")
 _NOT_TRAFFIC = re.compile(r"(?<![a-z])(disk|packets?|errors?|cpu|memory)(?![a-z])")
-RISING_ROWS = 10
 
 
 def read_traffic(path: str, options: SeriesOptions) -> Series:
-    """In bits a second: the largest of the chosen columns, such as in and out."""
-    with naming(path):
-        sheet = CsvReader(path, options)
-        chosen, why = sheet.choose("traffic", _likely, _NOT_TRAFFIC)
-        labels = listed([sheet.table.label(column) for column in chosen])
-        sheet.remarks.assume(
-            "columns",
-            ", ".join(sheet.table.headings[column] or str(column + 1) for column in chosen),
-            f"The traffic is {'the largest of ' if chosen[1:] else ''}{labels}, {why}.",
-            "--column",
-        )
-        spans, bases = sheet.read([Column(column, TRAFFIC, options.unit) for column in chosen])
+    """Read the largest of the chosen columns, such as in and out, in bits a second."""
+    with reading(path, MAX_MIB) as text:
+        reader = CsvReader(text, options)
+        chosen, why = reader.choose("traffic", _likely_columns, _NOT_TRAFFIC)
+        labels = listed([reader.table.label(column) for column in chosen])
+        largest = "the largest of " if chosen[1:] else ""
+        reader.assume_columns(chosen, f"The traffic is {largest}{labels}, {why}.")
+        spans, bases = reader.read([Column(column, TRAFFIC, options.unit) for column in chosen])
     points = [
         Point(span.seconds, rate and options.scale * rate)
         for span, rate in zip(spans, _largest(spans), strict=True)
@@ -44,18 +37,18 @@ def read_traffic(path: str, options: SeriesOptions) -> Series:
     # One direction may outlast the other by a moment, which must not start a billing period.
     while points and points[-1].demand is None and any(spans[len(points) - 1].values):
         points.pop()
-    series = Series(name_of(path), points, sheet.remarks)
+    series = reader.series(path, points)
     demands = series.demands
     rises = sum(later > earlier for earlier, later in pairwise(demands))
-    if "counter" not in bases and rises >= max(RISING_ROWS, 0.95 * len(demands) - 1):
-        sheet.remarks.notes.append(
+    if "counter" not in bases and rises >= max(10, 0.95 * len(demands) - 1):
+        reader.remarks.notes.append(
             "The traffic rises from row to row. If it is a running total, give --unit B/counter."
         )
     return series
 
 
-def _likely(table: Table, columns: list[int]) -> list[int]:
-    """One column, or one for each direction. Empty if it is unclear."""
+def _likely_columns(table: Table, columns: list[int]) -> list[int]:
+    """Return one column, or one for each direction, or none if the headings are unclear."""
     words = {
         column: re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", table.headings[column]).lower()
         for column in columns
@@ -74,22 +67,21 @@ def _likely(table: Table, columns: list[int]) -> list[int]:
 
 
 def _is_label(table: Table, column: int) -> bool:
-    """One whole number throughout, with no unit, names a network or gives its speed."""
-    first, *others = {row.cell(column) for row in table.rows} - {""}
+    """Detect one whole number throughout, with no unit, which names a network or its speed."""
+    first, *others = table.cells(column) - {""}
     return first.isdecimal() and not others and not TRAFFIC.search(table.headings[column])
 
 
 def _narrowed(table: Table, incoming: list[int], outgoing: list[int]) -> list[int]:
-    """Passes over amounts beside rates, rounded copies of raw values, loopback and idle devices."""
+    """Pass over amounts beside rates, rounded copies of raw values, loopback and idle devices."""
 
     def numbers(column: int) -> Iterator[re.Match[str]]:
         return filter(None, (NUMBER.fullmatch(row.cell(column)) for row in table.rows))
 
     def is_rate(column: int) -> bool:
         first = next(numbers(column), None)
-        return bool(
-            TRAFFIC.search(table.headings[column]) or TRAFFIC.parse((first and first[3]) or "")
-        )
+        unit = (first and first[3]) or ""
+        return bool(TRAFFIC.search(table.headings[column]) or TRAFFIC.parse(unit))
 
     tests: list[Callable[[int], object]] = [
         is_rate,
@@ -103,8 +95,9 @@ def _narrowed(table: Table, incoming: list[int], outgoing: list[int]) -> list[in
 
 
 def _largest(spans: list[Span]) -> Iterator[float | None]:
-    """Where a column is unknown, another counts only if it is above that one's nearest values.
+    """Yield the largest value of each span.
 
+    Where a column is unknown, another counts only if it is above that one's nearest values.
     So a peak is never dropped, and a quiet direction never stands in for a busy one.
     """
 

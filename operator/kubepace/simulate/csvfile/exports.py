@@ -1,26 +1,34 @@
-"""Rearranges what sar, sadf, dstat, Grafana and PRTG export into one row for each time."""
+"""The rearranging of what sar, sadf, dstat, Grafana and PRTG export into one row for each time."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kubepace.simulate.csvfile.cells import CellKind, kind_of
-from kubepace.simulate.csvfile.dates import DAY
-from kubepace.simulate.csvfile.records import SAR_HEADINGS, Record, check_size
-from kubepace.simulate.wording import quoted
+from kubepace.simulate.csvfile.records import (
+    DAY,
+    SAR_HEADINGS,
+    CellKind,
+    Record,
+    check_size,
+    kind_of,
+)
+from kubepace.simulate.report import quoted
 from kubepace.trace.input_files import InputError
 
 _TOP = 12
-"""The rows in which a tool's headings are looked for."""
+"""A tool's headings are looked for in this many rows."""
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d)(?: ([AP]M))?")
 _SHORT_AMOUNT = re.compile(r"(?<=\d)[BkMGT]$")
 """`sar -h` writes 1.5M for 1.5 MiB/s."""
 _SADF = ["hostname", "interval", "timestamp"]
+_GRAFANA = ["series", "time", "value"], ["time", "metric", "value"]
 _ALL_PROCESSORS = ("all", "-1")
 
 
 class Export(NamedTuple):
+    """The rearranged rows, those that were skipped, and the tool's order of day and month."""
+
     records: list[Record]
     skipped: list[Record]
     date_order: str | None = None
@@ -37,7 +45,7 @@ class _Sample(NamedTuple):
 
 
 def rearranged(records: list[Record]) -> Export:
-    """Any other file is left as it is."""
+    """Rearrange a known tool's export, and leave any other file as it is."""
     top, skipped = records[:_TOP], list[Record]()
     for index, record in enumerate(top):
         cells = _uncommented(record)
@@ -47,10 +55,7 @@ def rearranged(records: list[Record]) -> Export:
             return Export(_widened(_SADF, _sadf(records, skipped)), skipped)
         if re.search(r"dstat .*CSV Output", cells[0], re.IGNORECASE):
             return Export(_dstat(records, skipped), skipped, "dmy")
-        if [cell.lower() for cell in cells] in (
-            ["series", "time", "value"],
-            ["time", "metric", "value"],
-        ):
+        if [cell.lower() for cell in cells] in _GRAFANA:
             return Export(_widened(["Time"], _grafana(records[index:])), records[:index])
         if any(cell.endswith("(RAW)") for cell in cells):
             return Export([*records[:index], _prtg(record), *records[index + 1 :]], [])
@@ -64,7 +69,7 @@ def _uncommented(record: Record) -> list[str]:
 
 
 def _widened(leading: list[str], found: Iterable[_Sample]) -> list[Record]:
-    """Gives each device its own columns, which are named after it if it has siblings."""
+    """Give each device its own columns, which are named after it if it has siblings."""
     samples = list(found)
     blocks = dict.fromkeys((each.device, each.names) for each in samples)
     siblings = Counter(names for _, names in blocks)
@@ -90,7 +95,7 @@ def _widened(leading: list[str], found: Iterable[_Sample]) -> list[Record]:
 def _report_row(
     line: int, when: tuple[str, ...], names: tuple[str, ...], cells: list[str]
 ) -> _Sample:
-    """sysstat heads the column that names a device in capitals, such as CPU or IFACE."""
+    """Read a row of sysstat, whose device columns are headed in capitals, as CPU and IFACE are."""
     keys = [
         f"cpu{cell}" if name == "CPU" and cell.isdecimal() else cell
         for name, cell in zip(names, cells, strict=True)
@@ -113,7 +118,7 @@ def _fits(names: tuple[str, ...], cells: list[str]) -> bool:
 
 
 def _sar(records: list[Record], skipped: list[Record]) -> Iterator[_Sample]:
-    """Each report starts the day again, and a title with another date starts the next day."""
+    """Read sar's text. Each report starts the day again, and a new title starts the next day."""
     names: tuple[str, ...] = ()
     days: dict[str, int] = {}
     latest: dict[tuple[str, ...], int] = {}
@@ -148,22 +153,16 @@ def _sadf(records: list[Record], skipped: list[Record]) -> Iterator[_Sample]:
         elif _fits(names, cells[3:]):
             yield _report_row(record.line, tuple(cells[:3]), names, cells[3:])
         elif is_horizontal and len(cells) > len(names) + 3:
-            raise InputError(
-                f"line {record.line} has more values than headings; run sadf without -h"
-            )
+            raise InputError(f"line {record.line} has too many values; run sadf without -h")
         else:
             skipped.append(record)
 
 
 def _is_sadf_field(record: Record) -> bool:
-    """sadf's default: host, interval, time, device, field and value."""
+    """Detect sadf's default format: host, interval, time, device, field and value."""
     cells = record.cells
-    return (
-        len(cells) == 6
-        and cells[1].isdecimal()
-        and bool(re.fullmatch(r"%[a-z]+|\w+/s|kb[a-z]+", cells[4]))
-        and kind_of(cells[5]) is CellKind.NUMBER
-    )
+    is_field = len(cells) == 6 and re.fullmatch(r"%[a-z]+|\w+/s|kb[a-z]+", cells[4])
+    return bool(is_field and cells[1].isdecimal() and kind_of(cells[5]) is CellKind.NUMBER)
 
 
 def _sadf_fields(records: list[Record], skipped: list[Record]) -> Iterator[_Sample]:
@@ -175,7 +174,7 @@ def _sadf_fields(records: list[Record], skipped: list[Record]) -> Iterator[_Samp
 
 
 def _grafana(records: list[Record]) -> Iterator[_Sample]:
-    """Series as rows."""
+    """Read Grafana's export of series as rows."""
     time = [cell.lower() for cell in records[0].cells].index("time")
     distinct = {(each.cell(0), each.cell(1), each.cell(2)) for each in records[1:]}
     names = Counter(cells[1 - time] for cells in distinct)
@@ -191,7 +190,7 @@ def _grafana(records: list[Record]) -> Iterator[_Sample]:
 
 
 def _prtg(headings: Record) -> Record:
-    """A raw speed is in bytes a second, whatever unit is shown beside it."""
+    """Add the unit of PRTG's raw speeds, which is B/s whatever unit is shown beside them."""
     cells = [
         f"{cell} [B/s]" if re.fullmatch(r"Traffic.*\(speed\) ?\(RAW\)", cell, re.I) else cell
         for cell in headings.cells
@@ -200,7 +199,7 @@ def _prtg(headings: Record) -> Record:
 
 
 def _dstat(records: list[Record], skipped: list[Record]) -> list[Record]:
-    """Joins the two rows of headings, and adds the units. Each run appends its own headings."""
+    """Join dstat's two rows of headings, and add the units. Each run appends its own headings."""
     kept: list[Record] = []
     titles: list[Record] = []
     for record in records:

@@ -1,48 +1,63 @@
-"""A CSV file, from which chosen columns are read as spans of time."""
+"""The reader that picks columns of a CSV file, and gives their values as spans of time.
+
+A value's unit is taken from its cell, or else from `--unit`, its heading, or a column named Unit.
+"""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
+from pathlib import Path
 
-from kubepace.simulate.csvfile.cells import CellKind, is_missing
-from kubepace.simulate.csvfile.records import Record
-from kubepace.simulate.csvfile.several import IDENTIFIER, check_one_series
-from kubepace.simulate.csvfile.spans import Reading, Span, spans_of
+from kubepace.simulate.csvfile.records import CellKind, Record, is_missing
+from kubepace.simulate.csvfile.spans import IDENTIFIER, Reading, Span, check_one_series, spans_of
 from kubepace.simulate.csvfile.table import Table, find_decimal, parse_number, read_table
 from kubepace.simulate.csvfile.times import read_times, time_columns
 from kubepace.simulate.csvfile.units import Unit, Units
-from kubepace.simulate.series import Remarks, SeriesOptions
-from kubepace.simulate.wording import listed, quoted
-from kubepace.trace.input_files import InputError, read_text
+from kubepace.simulate.report import listed, quoted
+from kubepace.simulate.series import Point, Remarks, Series, SeriesOptions
+from kubepace.trace.input_files import InputError
 
 MAX_MIB = 32
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """A column to read, the unit that the user gave for it, and the key that reports its unit."""
+
     index: int
     units: Units
     given: str | None
-    """Its unit, by the user's word."""
     key: str = "unit"
-    """Of the assumption that names its unit."""
 
 
 class CsvReader:
-    def __init__(self, path: str, options: SeriesOptions) -> None:
+    """A parsed CSV file, and the remarks on how it is being read."""
+
+    def __init__(self, text: str, options: SeriesOptions) -> None:
         self.remarks, self._options = Remarks(), options
-        self.table = read_table(read_text(path, MAX_MIB), self.remarks)
-        self._time_columns = time_columns(self.table, options.time_column)
+        self.table = table = read_table(text, self.remarks)
+        self._time_columns = time_columns(table, options.time_column)
+        numeric = [c for c in table.columns_of(CellKind.NUMBER) if c not in self._time_columns]
+        # A data frame is saved with its row numbers, under no heading.
+        self.numeric = [column for column in numeric if table.headings[column]] or numeric
         self.steps: list[float] = []
-        """Of each column that was read."""
+        """The step of each column that was read."""
+
+    def assume_columns(self, columns: list[int], text: str) -> None:
+        names = ", ".join(self.table.headings[column] or str(column + 1) for column in columns)
+        self.remarks.assume("columns", names, text, "--column")
+
+    def series(self, path: str, points: list[Point]) -> Series:
+        return Series("standard input" if path == "-" else Path(path).name, points, self.remarks)
 
     def choose(
         self, what: str, pick: Callable[[Table, list[int]], list[int]], unlikely: re.Pattern[str]
     ) -> tuple[list[int], str]:
-        """The columns of `what`, and how they were picked. `pick` goes by their headings.
+        """Return the columns that hold `what`, and how that is known.
 
-        A heading that has `unlikely` in it is of something else, even if it is the only one.
+        `pick` chooses by the headings. A column whose heading matches `unlikely` is not taken,
+        even if it is the only one.
         """
         if self._options.columns:
             named = []
@@ -63,36 +78,29 @@ class CsvReader:
         raise InputError(f"say which column holds the {what} with --column: {choices}")
 
     def _is_identifier(self) -> bool:
-        """Of the only column of numbers. A series too may be headed `node`, but its values vary."""
+        """Test the only column of numbers. A series may be headed `node` too, but it varies."""
         [column] = self.numeric
-        cells = {row.cell(column) for row in self.table.rows}
+        cells = self.table.cells(column)
         is_few = len(cells) < len(self.table.rows) / 2 and all(map(str.isdecimal, cells))
         return is_few and bool(IDENTIFIER.fullmatch(self.table.headings[column]))
 
-    @cached_property
-    def numeric(self) -> list[int]:
-        found = [c for c in self.table.columns_of(CellKind.NUMBER) if c not in self._time_columns]
-        # A data frame is saved with its row numbers, under no heading.
-        return [column for column in found if self.table.headings[column]] or found
-
     def read(self, columns: Sequence[Column]) -> tuple[list[Span], list[str]]:
-        """Values are multiplied by their unit's factor, and traffic is a rate. Also gives bases."""
+        """Return the spans, in bits a second, shares or cores, and each column's `Unit.basis`."""
         table, options = self.table, self._options
         timed = [c for c in self._time_columns if table.kinds[c] is CellKind.NUMBER]
         decimal, why = find_decimal(table, [c.index for c in columns] + timed, options.decimal)
         rows = read_times(table, self._time_columns, decimal, options, self.remarks)
-        check_one_series(table, rows, sorted({*self.numeric} - {c.index for c in columns}))
-        self.remarks.assume(
-            "decimal", decimal, f"The decimal mark is a {decimal}, {why}.", "--decimal"
-        )
+        unread = sorted({*self.numeric} - {c.index for c in columns})
+        check_one_series(table, rows, unread)
+        text = f"The decimal mark is a {decimal}, {why}."
+        self.remarks.assume("decimal", decimal, text, "--decimal")
         read = [self._values(column, [row for _, row in rows], decimal) for column in columns]
         for key in dict.fromkeys(column.key for column in columns):
             self._assume_units(key, [(c, *r[1:]) for c, r in zip(columns, read, strict=True)])
-        values = zip(*(each[0] for each in read), strict=True)
-        readings = [
-            Reading(at, row.line, each, all(is_missing(row.cell(c)) for c in self.numeric))
-            for (at, row), each in zip(rows, values, strict=True)
-        ]
+        readings = []
+        for (at, row), *values in zip(rows, *(each[0] for each in read), strict=True):
+            is_blank = {*values} == {None} and all(is_missing(row.cell(c)) for c in unread)
+            readings.append(Reading(at, row.line, tuple(values), is_blank))
         bases: list[str] = [each[1].basis for each in read]
         spans, self.steps = spans_of(readings, bases, options.step, self.remarks)
         self._check_own_times(columns, rows, decimal)
@@ -101,7 +109,7 @@ class CsvReader:
     def _check_own_times(
         self, columns: Sequence[Column], rows: list[tuple[float, Record]], decimal: str
     ) -> None:
-        """Series that stand side by side, each after its own times, must keep step."""
+        """Refuse series that stand side by side, each after its own times, and drift apart."""
         table, ours = self.table, self._time_columns
         if len(ours) != 1 or self._options.time_column is not None:
             return
@@ -140,6 +148,9 @@ class CsvReader:
             place = f"line {row.line}: {quoted(cell)} in {label}"
             if not (number := parse_number(cell, decimal)):
                 raise InputError(f"{place} is not a number with a decimal {decimal} (--decimal)")
+            if number[0] < 0 and not column.units.may_be_mirrored:
+                values.append(None)
+                continue
             if number[1] and not parse(number[1]):
                 raise InputError(f"{place} is in none of these units: {column.units.choices}")
             unit = parse(number[1] or ("" if beside is None else row.cell(beside))) or usual
@@ -151,14 +162,14 @@ class CsvReader:
             units[unit] = None
             values.append(number[0] * unit.factor)
         if not units:
-            raise InputError(f"{label} holds no values")
+            raise InputError(f"{label} holds no values: each cell is empty, or marks missing data")
         first = next(iter(units))
         if any(unit.basis != first.basis for unit in units):
             raise InputError(f"{label} mixes {listed([unit.name for unit in units])}")
         if list(units) != [usual]:
             names = " or ".join(unit.name for unit in units)
             first, why = Unit(names, first.factor, first.basis), "as its rows say"
-        return self._not_negative(values, rows, label), first, why
+        return self._unmirrored(values, rows, label), first, why
 
     def _usual_unit(self, column: Column) -> tuple[Unit | None, str]:
         stated = column.units.search(self.table.headings[column.index])
@@ -169,7 +180,7 @@ class CsvReader:
         differs = f", though its heading says {stated.name}" if stated and stated != given else ""
         return given, f"as given{differs}"
 
-    def _not_negative(
+    def _unmirrored(
         self, values: list[float | None], rows: list[Record], label: str
     ) -> list[float | None]:
         pairs = zip(values, rows, strict=True)
@@ -177,8 +188,6 @@ class CsvReader:
         if line is None:
             return values
         if any(value and value > 0 for value in values):
-            raise InputError(
-                f"line {line}: {label} is negative; leave a cell empty if it is unknown"
-            )
+            raise InputError(f"line {line}: {label} is negative; leave an unknown value empty")
         self.remarks.notes.append(f"{label} is mirrored, as in a chart, so its sign was dropped.")
         return [value and -value for value in values]

@@ -1,18 +1,37 @@
-"""Finds the separator, and splits the text into cells."""
+"""The splitting of text into rows of cells, and the test of what kind of value a cell holds.
+
+The `csv` module splits the lines, but the separator is chosen here by a vote of the lines that have
+digits. `csv.Sniffer` fails on files with title rows, and CleverCSV can take the space inside a
+timestamp for the separator.
+"""
 
 import csv
 import re
+from enum import Enum
 from typing import NamedTuple
 
-from kubepace.simulate.csvfile.cells import CLOCK, NUMBER, NUMERIC_DATE
 from kubepace.trace.input_files import InputError
 
-MAX_LINES = 500_000
-MAX_LINE_LENGTH = 100_000
-MAX_COLUMNS = 10_000
-MAX_CELLS = 8_000_000
+MAX_LINES, MAX_LINE_LENGTH = 500_000, 100_000
+MAX_COLUMNS, MAX_CELLS = 10_000, 8_000_000
 SAMPLE = 400
-SEPARATORS = ";\t|,"
+"""The number of rows by which the shape of a file is judged."""
+DAY = 86_400
+MAX_CELL_LENGTH = 80
+NUMBER = re.compile(
+    r"(?:< ?)?([-+\u2212]?[.,]?\d(?:[\d.,]|[ '\u2019\u00a0\u202f](?=\d{3}))*)([eE][-+]?\d+)?"
+    r"\s*((?:%|[A-Za-z])[\w/ ]*)?",
+    re.ASCII,
+)
+"""The groups are the digits, the exponent and the unit. PRTG's `< 1` is read as 1."""
+NUMERIC_DATE = re.compile(r"(?<![\d.:])(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?!\d|\.\d)")
+CLOCK = re.compile(r"(?<![\d.])\d{1,2}:\d\d(?!\d)")
+MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
+_BEGINS_AS_A_TIME = re.compile(rf"\d|mon|tue|wed|thu|fri|sat|sun|{MONTH.pattern}", re.IGNORECASE)
+_COMPACT_TIME = re.compile(r"\d{8}T\d{4}")
+_NOTHING = {"", "-", "--", "\u2013", "\u2014", "?", "\\n", "#n/a", "#div/0!", "no data"}
+_NOTHING |= {"na", "n/a", "nan", "-nan", "null", "nil", "none", "undefined"}
+_SEPARATORS = ";\t|,"
 """The comma is last, since it is also a decimal mark."""
 _NO_SEPARATOR = "\0"
 _QUOTED_OR_PADDING = re.compile(r'"[^"]*"|(?<=[;,|])[ \t]+')
@@ -20,9 +39,40 @@ _QUOTED_OR_PADDING = re.compile(r'"[^"]*"|(?<=[;,|])[ \t]+')
 SAR_HEADINGS = re.compile(r"\d\d:\d\d:\d\d(?=.*(?:[ a-z]%|/s|kb|-))(?: +[%A-Za-z][\w%/-]*){2,} *")
 """sar starts its headings with a time, as it does its rows."""
 _SPACED_COMMAS = re.compile(r"(?:[^,]*:\d\d(?: [AP]M)?|\d{4,}) +\d{1,3},\d")
+"""In a line such as `14:05 12,5`, the comma is a decimal mark."""
+
+
+class CellKind(Enum):
+    """What a cell holds, going by its looks."""
+
+    MISSING = "missing"
+    NUMBER = "number"
+    TIME = "time"
+    TEXT = "text"
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _NOTHING
+
+
+def kind_of(cell: str) -> CellKind:
+    if is_missing(cell):
+        return CellKind.MISSING
+    if len(cell) > MAX_CELL_LENGTH:
+        return CellKind.TEXT
+    if _BEGINS_AS_A_TIME.match(cell) and (
+        NUMERIC_DATE.search(cell)
+        or CLOCK.search(cell)
+        or _COMPACT_TIME.match(cell)
+        or (MONTH.search(cell) and len(re.findall(r"\d+", cell)) == 2)
+    ):
+        return CellKind.TIME
+    return CellKind.NUMBER if NUMBER.fullmatch(cell) else CellKind.TEXT
 
 
 class Record(NamedTuple):
+    """A row of the file, with the number of its first line."""
+
     line: int
     cells: list[str]
 
@@ -31,7 +81,7 @@ class Record(NamedTuple):
 
 
 def split_records(text: str) -> tuple[str, list[Record]]:
-    """The separator, and the rows that are not empty."""
+    """Return the separator, and the rows that are not empty."""
     if text.lstrip()[:1] in ("{", "<") or re.match(r"\s*\[\s*[\[{]", text):
         raise InputError("it looks like JSON or markup, and a manifest is replayed with CSV")
     lines = re.split(r"\r\n|\r|\n", text, maxsplit=MAX_LINES + 1)
@@ -63,9 +113,10 @@ def _separator(lines: list[str]) -> str:
         for line in filled[:: len(filled) // SAMPLE + 1]
         if re.search(r"\d", line)
     ]
-    for separator in SEPARATORS:
+    for separator in _SEPARATORS:
         if 2 * sum(separator in line for line in sample) > len(sample):
-            if separator == "," and 2 * sum(map(_is_spaced_with_commas, sample)) > len(sample):
+            spaced = sum(bool(_SPACED_COMMAS.match(line)) for line in sample)
+            if separator == "," and 2 * spaced > len(sample):
                 return " "
             is_mark = separator == "," and _is_one_column(filled, sample)
             return _NO_SEPARATOR if is_mark else separator
@@ -73,13 +124,8 @@ def _separator(lines: list[str]) -> str:
     return " " if 2 * spaced > len(sample) else _NO_SEPARATOR
 
 
-def _is_spaced_with_commas(line: str) -> bool:
-    """Such as `14:05 12,5`, where what comes before the comma is neither a time nor a number."""
-    return bool(_SPACED_COMMAS.match(line))
-
-
 def _is_one_column(lines: list[str], sample: list[str]) -> bool:
-    """Numbers with decimal commas, under a heading with no comma."""
+    """Detect numbers with decimal commas under a heading that has no comma."""
     first = next((index for index, line in enumerate(lines) if NUMBER.fullmatch(line)), 0)
     numbers = sum(bool(re.fullmatch(r"\d+(,\d+)?", line)) for line in sample)
     return first > 0 and "," not in lines[first - 1] and 2 * numbers > len(sample)
@@ -96,9 +142,7 @@ def _records(lines: list[str], separator: str) -> list[Record]:
                 raise InputError(f"line {line}: a quotation mark is not closed")
             check_size(len(cells), count := count + len(cells))
             cells = [cell.strip() for cell in cells]
-            if separator == " " and len(cells) > 2 and _is_date_and_clock(*cells[:2]):
-                cells[:2] = [" ".join(cells[:2])]
-            if separator == " " and len(cells) > 2 and cells[1].upper() in ("AM", "PM"):
+            while separator == " " and len(cells) > 2 and _continues_time(*cells[:2]):
                 cells[:2] = [" ".join(cells[:2])]
             if any(cells):
                 records.append(Record(line, cells))
@@ -108,5 +152,6 @@ def _records(lines: list[str], separator: str) -> list[Record]:
     return records
 
 
-def _is_date_and_clock(first: str, second: str) -> bool:
-    return bool(NUMERIC_DATE.fullmatch(first) and CLOCK.match(second))
+def _continues_time(first: str, second: str) -> bool:
+    is_clock = bool(NUMERIC_DATE.fullmatch(first) and CLOCK.match(second))
+    return is_clock or second.upper() in ("AM", "PM")

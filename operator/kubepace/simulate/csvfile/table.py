@@ -1,6 +1,8 @@
-"""MERGED: Finds the headings and the rows of data among titles, comments and totals.
+"""The table in a file: its headings, its rows among titles and totals, and its numbers.
 
-Reads numbers with either decimal mark, and with marks between the thousands.
+Numbers may have either decimal mark, and marks between the thousands. The decimal mark is taken
+from the first number that can be read only one way. Failing that, it is a point if commas separate
+the columns and every number has a point. Otherwise `1.234` is refused as ambiguous.
 """
 
 import re
@@ -9,28 +11,51 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from kubepace.simulate.csvfile.cells import MAX_LENGTH, NUMBER, CellKind, is_missing, kind_of
+from kubepace.common.text import plural
 from kubepace.simulate.csvfile.exports import rearranged
-from kubepace.simulate.csvfile.records import SAMPLE, Record, check_size, split_records
+from kubepace.simulate.csvfile.records import (
+    MAX_CELL_LENGTH,
+    NUMBER,
+    SAMPLE,
+    CellKind,
+    Record,
+    check_size,
+    is_missing,
+    kind_of,
+    split_records,
+)
+from kubepace.simulate.report import listed, quoted
 from kubepace.simulate.series import Remarks
-from kubepace.simulate.wording import counted, listed, quoted
 from kubepace.trace.input_files import InputError
 
 _UNIT = re.compile(r"[\[(].*[\])]|%|percent|\w*(/s|ps)|m?s|utc|", re.IGNORECASE)
+_LARGEST = 1e20
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_FORMS = {
+    name: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{mark}]\d*)?"
+    )
+    for name, (mark, group) in _MARKS.items()
+}
+_PLAIN = str.maketrans("\u2212", "-", " '\u2019\u00a0\u202f")
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """The rows of data, with each column's heading and the kind of cell that it mostly holds."""
+
     separator: str
     headings: list[str]
     kinds: list[CellKind]
-    """What each column mostly holds."""
     rows: list[Record]
     date_order: str | None
-    """Of the tool that wrote the file, if that is known."""
+    """The order in which the tool that made the file writes dates, if that is known."""
 
     def columns_of(self, kind: CellKind) -> list[int]:
         return [column for column, each in enumerate(self.kinds) if each is kind]
+
+    def cells(self, column: int) -> set[str]:
+        return {row.cell(column) for row in self.rows}
 
     def label(self, column: int) -> str:
         heading = self.headings[column]
@@ -41,7 +66,7 @@ class Table:
         return listed([f"{c + 1} {quoted(self.headings[c])}" for c in columns or every])
 
     def matching(self, name: str) -> list[int]:
-        """By heading, by number from 1, or else by a word or a part of the heading."""
+        """Find columns by heading, by number from 1, or else by a word or a part of the heading."""
         wanted = name.strip().casefold()
         headings = [heading.casefold() for heading in self.headings]
         found = [column for column, heading in enumerate(headings) if heading == wanted]
@@ -58,7 +83,7 @@ class Table:
         found = self.matching(name)
         if len(found) != 1:
             raise InputError(
-                f"{flag} {quoted(name)} names {counted(len(found), 'column')};"
+                f"{flag} {quoted(name)} names {plural(len(found), 'column')};"
                 f" give a heading or a number from {self.choices(found)}"
             )
         return found[0]
@@ -68,7 +93,7 @@ def read_table(text: str, remarks: Remarks) -> Table:
     separator, records = split_records(text)
     records, dropped, date_order = rearranged(records)
     kinds = _kinds(records)
-    # The column by which a row of data is known.
+    # A row of data is recognised by the kind of its cell in this column.
     anchor = kinds.index(CellKind.TIME if CellKind.TIME in kinds else CellKind.NUMBER)
     first = next((i for i, each in enumerate(records) if _is_data(each, kinds, anchor)), 0)
     top, start, headings = _header(records[:first], kinds)
@@ -77,7 +102,7 @@ def read_table(text: str, remarks: Remarks) -> Table:
     if skipped := sorted(dropped + records[:top] + skipped):
         examples = [f"line {each.line} {quoted(' '.join(each.cells).strip())}" for each in skipped]
         remarks.notes.append(
-            f"Skipped {counted(len(skipped), 'row')} of titles, comments or totals:"
+            f"Skipped {plural(len(skipped), 'row')} of titles, comments or totals:"
             f" {', '.join(examples[:3])}{', ...' if examples[3:] else '.'}"
         )
     width = max(len(headings), len(kinds))
@@ -110,26 +135,18 @@ def _kinds(records: list[Record]) -> list[CellKind]:
 
 
 def _is_data(record: Record, kinds: list[CellKind], anchor: int) -> bool:
-    return kind_of(record.cell(anchor)) is kinds[anchor] and any(
-        kind is CellKind.NUMBER is kind_of(cell)
-        for cell, kind in zip(record.cells, kinds, strict=False)
-    )
+    pairs = zip(map(kind_of, record.cells), kinds, strict=False)
+    return kind_of(record.cell(anchor)) is kinds[anchor] and (CellKind.NUMBER,) * 2 in pairs
 
 
 def _header(above: list[Record], kinds: list[CellKind]) -> tuple[int, int, list[str]]:
-    """Where it begins, where the data begins, and its cells."""
+    """Return where the header begins, where the data begins, and the headings."""
     needed = min(2, len(kinds) - kinds.count(CellKind.MISSING))
 
     def is_header(record: Record) -> bool:
         found = [*map(kind_of, record.cells)]
-        return (
-            len(found) >= needed
-            and CellKind.TIME not in found
-            and any(
-                kind is CellKind.NUMBER and each is CellKind.TEXT
-                for each, kind in zip(found, kinds, strict=False)
-            )
-        )
+        is_over_numbers = (CellKind.TEXT, CellKind.NUMBER) in zip(found, kinds, strict=False)
+        return len(found) >= needed and CellKind.TIME not in found and is_over_numbers
 
     candidates = [index for index, each in enumerate(above) if is_header(each)]
     if not candidates:
@@ -146,7 +163,7 @@ def _header(above: list[Record], kinds: list[CellKind]) -> tuple[int, int, list[
 def _rows(
     records: list[Record], kind: CellKind, anchor: int, headings: list[str]
 ) -> tuple[list[Record], list[Record]]:
-    """The rows of data and the others. A damaged row counts as data, so that it is refused."""
+    """Split the data from other rows. A damaged row counts as data, so that it is refused."""
     found = [kind_of(each.cell(anchor)) for each in records]
     fitting = [index for index, each in enumerate(found) if each is kind] or [0]
     rows: list[Record] = []
@@ -165,33 +182,22 @@ def _check_widths(rows: list[Record], width: int, separator: str) -> None:
         if any(row.cells[width:]):
             hint = "; quote numbers that have commas" if separator == "," else ""
             raise InputError(
-                f"line {row.line} has {len(row.cells)} values for {counted(width, 'column')}{hint}"
+                f"line {row.line} has {len(row.cells)} values for {plural(width, 'column')}{hint}"
             )
 
 
-LARGEST = 1e20
-_MARKS = {"point": (".", ","), "comma": (",", ".")}
-_FORMS = {
-    name: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{mark}]\d*)?"
-    )
-    for name, (mark, group) in _MARKS.items()
-}
-_PLAIN = str.maketrans("\u2212", "-", " '\u2019\u00a0\u202f")
-
-
 def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
-    """Its value and the unit behind it, unless it is no number with this decimal mark."""
-    match = NUMBER.fullmatch(cell) if len(cell) <= MAX_LENGTH else None
+    """Return a cell's value and unit, or None if it is not a number with this decimal mark."""
+    match = NUMBER.fullmatch(cell) if len(cell) <= MAX_CELL_LENGTH else None
     if not match or not _FORMS[decimal].fullmatch(digits := match[1].translate(_PLAIN)):
         return None
     mark, group = _MARKS[decimal]
     value = float(digits.replace(group, "").replace(mark, ".") + (match[2] or ""))
-    return (value, match[3] or "") if abs(value) <= LARGEST else None
+    return (value, match[3] or "") if abs(value) <= _LARGEST else None
 
 
 def find_decimal(table: Table, columns: list[int], given: str | None) -> tuple[str, str]:
-    """The decimal mark, and how that is known."""
+    """Return the decimal mark, and how that is known."""
     if given:
         return given, "as given"
     doubtful = None

@@ -10,19 +10,22 @@ from kubepace.api.units import parse_duration
 
 @dataclass(frozen=True, slots=True)
 class Unit:
+    """A unit, with the factor that turns it into bits, a share of the request, or cores."""
+
     name: str
     factor: float
-    """To bits, to a share of a replica's request, or to cores."""
     basis: Literal["second", "row", "counter", "share", "cores"]
 
 
 @dataclass(frozen=True, slots=True)
 class Units:
+    """The units of one quantity. `parse` reads a unit by itself, and `search` one in a heading."""
+
     parse: Callable[[str], Unit | None]
-    """Of a text that is a unit and no more."""
     search: Callable[[str], Unit | None]
-    """In a heading."""
     choices: str
+    may_be_mirrored: bool = False
+    """Whether charts draw it below the axis. If not, a negative value marks missing data."""
 
 
 _PREFIXES = {"k": 1, "m": 2, "g": 3, "t": 4}
@@ -92,6 +95,7 @@ TRAFFIC = Units(
     _rate_in_heading,
     "bit/s, kbit/s, Mbit/s, Gbit/s, B/s, kB/s, MB/s, KiB/s or MiB/s; B/row for the bytes of each"
     " row's time, or B/counter for a running total",
+    may_be_mirrored=True,
 )
 UTILISATION = Units(
     _share,

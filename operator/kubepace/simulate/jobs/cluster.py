@@ -1,8 +1,7 @@
-"""MERGED: Machines that take time to boot and to stop, and the tasks on them, on virtual time.
+"""The simulated cluster: machines that take time to boot and stop, and the tasks on them.
 
-An amount that moves in steps.
-
-Shares each machine's cores among its tasks in proportion to their requests, as Linux does.
+A machine's cores are shared in proportion to requests, as Linux does, and what one task leaves goes
+to the others. So a task whose request was lowered slows down only beside busy neighbours.
 """
 
 import heapq
@@ -18,6 +17,8 @@ from kubepace.simulate.jobs.model import MILLI, Host, Job, Size
 
 
 class Gauge:
+    """An amount that changes in steps, and its history."""
+
     def __init__(self, now: float, value: int = 0) -> None:
         self.value = value
         self._steps = [(now, value)]
@@ -37,11 +38,11 @@ class Gauge:
             yield since, until, value
 
     def total(self, end: float) -> float:
-        """The amount multiplied by the seconds that it stood."""
+        """Return the amount integrated over time."""
         return math.fsum((until - since) * value for since, until, value in self.spans(end))
 
     def means(self, end: float, step: float) -> list[tuple[float, float]]:
-        """For each stretch of that length, the seconds from the start and the mean."""
+        """Return the start and the mean of each stretch of `step` seconds."""
         began = self._steps[0][0]
         length = end - began
         sums = [0.0] * max(1, math.ceil(length / step - 1e-6))
@@ -54,31 +55,38 @@ class Gauge:
 
 @dataclass(frozen=True)
 class Timings:
+    """The seconds that a boot and a shutdown take, and between the reconciles of a power rule."""
+
     boot: float = 120.0
     shutdown: float = 30.0
     period: float = 5.0
-    """A rule looks only at multiples of this."""
 
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """A machine, and the number of tasks that each job has on it."""
+
     name: str
     size: Size
     free_cpu: int
     since: float
-    """When it became idle or used, began to boot, or went off."""
+    """When the machine became idle or used, began to boot, or went off."""
     used_memory: int = 0
     stage: Stage = Stage.AWAKE
     gangs: "dict[Gang, int]" = field(default_factory=dict)
-    """With how many of their tasks."""
-    is_hurried: bool = False
+    runs_at_max: bool = False
+    """Whether only paced jobs keep it on, so that they should run at `cpu.max`."""
 
     def holds(self, task: Size) -> int:
-        """How many more."""
+        """Return how many more such tasks fit."""
         count = self.free_cpu // task.cpu
         if count and task.memory and self.size.memory:
             return min(count, (self.size.memory - self.used_memory) // task.memory)
         return count
+
+    def take(self, task: Size, count: int) -> None:
+        self.free_cpu -= count * task.cpu
+        self.used_memory += count * (task.memory or 0)
 
 
 @dataclass(eq=False, slots=True)
@@ -95,6 +103,8 @@ class Gang:
 
 
 class Cluster:
+    """The machines, the virtual clock and its events, and gauges of what is in use."""
+
     def __init__(self, hosts: Sequence[Host], timings: Timings, now: float) -> None:
         self.timings, self.now = timings, now
         self.nodes = [
@@ -103,13 +113,12 @@ class Cluster:
         self.homes = {h.source: n for h, n in zip(hosts, self.nodes, strict=True) if h.source}
         self.has_memory = any(host.size.memory for host in hosts)
         self.waiting: list[Gang] = []
-        """Admitted, but not wholly placed."""
+        """The jobs that are admitted, but not wholly placed."""
         self.changed = set(self.nodes)
         """The machines that have changed since a rule last emptied this."""
-        self.is_stirred = False
-        """Something has happened that a rule must look at."""
-        self.prodded: dict[Gang, None] = {}
-        """Those whose machines have begun or ceased to be hurried."""
+        self.needs_reconcile = False
+        self.to_repace: dict[Gang, None] = {}
+        """The jobs whose machines have changed `runs_at_max`."""
         self.boots = 0
         self.cpu, self.memory, self.on = Gauge(now), Gauge(now), Gauge(now, len(hosts))
         self._watched: Size | None = None
@@ -130,7 +139,7 @@ class Cluster:
             heapq.heappop(self._events)[2]()
 
     def vacancies(self, task: Size) -> int:
-        """On machines that are on or off. The last answer is kept current, for a job that waits."""
+        """Count the tasks that fit, on or off. The answer is kept current while a job waits."""
         if task != self._watched:
             self._watched, self._vacancies = task, sum(node.holds(task) for node in self.nodes)
         return self._vacancies
@@ -141,7 +150,7 @@ class Cluster:
         node.gangs[gang] = gang.places[node] = gang.places.get(node, 0) + 1
         gang.unplaced -= 1
         self._take({node: 1}, gang.size.cpu, gang.size.memory or 0)
-        self.is_stirred = True
+        self.needs_reconcile = True
 
     def remove(self, gang: Gang) -> None:
         for node in gang.places:
@@ -149,17 +158,17 @@ class Cluster:
             if not node.gangs:
                 node.since = self.now
         self._take(gang.places, -gang.size.cpu, -(gang.size.memory or 0))
-        self.is_stirred = True
+        self.needs_reconcile = True
 
     def resize(self, gang: Gang, cpu: int) -> None:
-        """A raise goes only as far as the fullest of its machines allows."""
+        """Change a job's request. A raise goes only as far as its fullest machine allows."""
         more = cpu - gang.size.cpu
         if more > 0:
             more = min(more, *(node.free_cpu // tasks for node, tasks in gang.places.items()))
         if more:
             gang.size = Size(gang.size.cpu + more, gang.size.memory)
             self._take(gang.places, more, 0)
-            self.is_stirred |= bool(self.waiting)
+            self.needs_reconcile |= bool(self.waiting)
 
     def _take(self, places: dict[Node, int], cpu: int, memory: int) -> None:
         watched = self._watched
@@ -182,7 +191,7 @@ class Cluster:
         self.changed.add(node)
 
     def switch_on(self, node: Node) -> None:
-        """Booting and stopping count as on."""
+        """Boot a machine. It counts as on from now until its shutdown has ended."""
         if node.stage is not Stage.ASLEEP:
             raise AssertionError(f"{node.name} was switched on while {node.stage.name}")
         self.boots += 1
@@ -201,11 +210,7 @@ class Cluster:
             self.on.add(self.now, -1)
         node.since = self.now
         self.mark(node, stage)
-        self.is_stirred = True
-
-
-# Rounding must not slow the tasks of a machine that is exactly full.
-ROUNDING = 1e-9
+        self.needs_reconcile = True
 
 
 class CpuDemand(NamedTuple):
@@ -215,31 +220,28 @@ class CpuDemand(NamedTuple):
     demand: float
 
 
-def cores_per_request(cores: float, claims: Iterable[CpuDemand]) -> float:
-    """The most that a task gets for each core that it requests. Infinite if all get their demand.
-
-    What one task leaves of its share goes to the others.
-    """
-    ordered = sorted(claims, key=lambda claim: claim.demand / claim.request)
-    requested = sum(claim.request for claim in ordered)
-    for claim in ordered:
-        if claim.demand / claim.request * requested > cores + ROUNDING:
+def cores_per_request(cores: float, demands: Iterable[CpuDemand]) -> float:
+    """Return the most that a task gets for each core it requests, or infinity if all are served."""
+    ordered = sorted(demands, key=lambda each: each.demand / each.request)
+    requested = sum(each.request for each in ordered)
+    for each in ordered:
+        # The margin keeps rounding from slowing the tasks of a machine that is exactly full.
+        if each.demand / each.request * requested > cores + 1e-9:
             return cores / requested
-        cores, requested = cores - claim.demand, requested - claim.request
+        cores, requested = cores - each.demand, requested - each.request
     return math.inf
 
 
 class Contention:
-    """How fast each running job works, beside the others on its machines."""
+    """The speed of each running job. `on_change` hears of a job whose neighbours have changed."""
 
     def __init__(self, on_change: Callable[[Gang], None]) -> None:
-        """`on_change` is called with each job whose speed another job may have changed."""
         self._on_change = on_change
         self._demands: dict[Gang, float] = {}
         self._shares: dict[Node, float] = {}
 
-    def claim(self, gang: Gang, demand: float) -> None:
-        """Notes the cores that each task would use. Call it again after a resize."""
+    def set_demand(self, gang: Gang, demand: float) -> None:
+        """Note the cores that each task would use. Call it again after a resize."""
         self._demands[gang] = demand
         self._share_out(gang)
 
@@ -248,7 +250,7 @@ class Contention:
             self._share_out(gang)
 
     def speed(self, gang: Gang) -> float:
-        """The cores that each task uses. They keep step, so the busiest machine decides."""
+        """Return the cores that each task uses. They keep step, so the busiest machine decides."""
         share = min(self._shares[node] for node in gang.places)
         return min(self._demands[gang], share * gang.size.cpu / MILLI)
 
@@ -256,11 +258,11 @@ class Contention:
         affected: dict[Gang, int] = {}
         for node in changed.places:
             running = {gang: tasks for gang, tasks in node.gangs.items() if gang in self._demands}
-            claims = (
+            demands = (
                 CpuDemand(tasks * gang.size.cpu / MILLI, tasks * self._demands[gang])
                 for gang, tasks in running.items()
             )
-            share = cores_per_request(node.size.cpu / MILLI, claims)
+            share = cores_per_request(node.size.cpu / MILLI, demands)
             if share != self._shares.get(node):
                 self._shares[node] = share
                 affected |= running

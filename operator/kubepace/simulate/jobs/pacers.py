@@ -1,4 +1,9 @@
-"""The rules that size a job while it runs, and what they are told about it."""
+"""The rules that size a job while it runs: the operator's pacing policy, and a simple baseline.
+
+Both get an estimate that is off by `--estimate-error`, drawn once for each job. kubepace gets its
+first CPU sample after 20 s, and then decides every 14 s, or after 5% of the time left if that is
+longer. A resize acts at once.
+"""
 
 import math
 import random
@@ -11,13 +16,12 @@ from kubepace.deadlinejob.history.policy.measuring import BUSY_SHARE
 from kubepace.deadlinejob.pacing.model import Goal, History, PacingState, PastRun, Snapshot
 from kubepace.deadlinejob.pacing.observe import ONE_THREAD, observe
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
-from kubepace.deadlinejob.policy.goals import WRAP_UP
-from kubepace.deadlinejob.policy.recommend import STRIDE
+from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.simulate.jobs.model import MILLI, Job, JobKind, JobOptions, Workload
 
-# The means of what a real kubelet does.
+# These are the means of what a real kubelet does.
 FIRST_SAMPLE, SAMPLE_PERIOD = 20.0, 14.0
-# The Supervisor's constants, and the `desv_deadline` of its examples.
+# These are the Supervisor's constants, and the `desv_deadline` of its examples.
 PERIOD, STEP, BEHIND, AHEAD = 120.0, 0.4, 0.95, 1.1
 
 
@@ -37,39 +41,33 @@ class DeadlineSpec:
 
 
 def deadline_specs(workload: Workload, options: JobOptions) -> Sequence[DeadlineSpec | None]:
-    """For each job, drawn once so that every rule is told the same. None if it is not paced."""
+    """Draw each job's spec once, so that every rule gets the same. An unpaced job has None."""
     draw, largest = random.Random(options.seed), max(host.size.cpu for host in workload.hosts)
-
-    # Drawn apart, so that a history does not change the estimates.
+    # Histories have their own generator, so that adding one does not change the estimates.
     draw_earlier, error = random.Random(f"earlier {options.seed}"), options.estimate_error
 
-    def terms(job: Job) -> DeadlineSpec:
+    def spec(job: Job) -> DeadlineSpec:
         estimate = job.work / math.exp(draw.gauss(0.0, error))
         most = options.cpu_max.of(job.limit)
         most = min(max(math.ceil(most * MILLI - 1e-6), 1), largest) / MILLI
-        return DeadlineSpec(
-            due=job.submitted + options.slack * job.run_time,
-            least=min(max(round(options.cpu_min, 3), 1 / MILLI), most),
-            most=most,
-            estimate=estimate,
-            earlier_work=tuple(
-                estimate * math.exp(draw_earlier.gauss(0.0, error))
-                for _ in range(options.earlier_runs)
-            ),
-        )
+        least = min(max(round(options.cpu_min, 3), 1 / MILLI), most)
+        errors = (draw_earlier.gauss(0.0, error) for _ in range(options.earlier_runs))
+        earlier = tuple(estimate * math.exp(each) for each in errors)
+        due = job.submitted + options.slack * job.run_time
+        return DeadlineSpec(due, least, most, estimate, earlier)
 
-    return [terms(job) if job.kind is JobKind.FINISHED else None for job in workload.jobs]
+    return [spec(job) if job.kind is JobKind.FINISHED else None for job in workload.jobs]
 
 
-def past_run(job: Job, work: float) -> PastRun:
-    """What the operator would record of a run of that much work at the job's written size."""
-    written, seconds = job.size.cpu / MILLI, work / job.use
-    # From CPU time alone, it takes a run that uses less than one thread could to be waiting.
-    runnable = min(work / min(written, ONE_THREAD), seconds)
+def _past_run(job: Job, work: float) -> PastRun:
+    """Return what the operator would record of that much work at the job's original size."""
+    original, seconds = job.size.cpu / MILLI, work / job.use
+    # Knowing only CPU time, the operator assumes that a run which uses under one thread waits.
+    runnable = min(work / min(original, ONE_THREAD), seconds)
     return PastRun(
         cpu_seconds=work,
         most_cores=job.use,
-        had_spare_cores=job.use < BUSY_SHARE * written,
+        had_spare_cores=job.use < BUSY_SHARE * original,
         start_seconds=job.startup,
         wall_seconds=seconds,
         wait_seconds=seconds - runnable,
@@ -77,54 +75,57 @@ def past_run(job: Job, work: float) -> PastRun:
 
 
 class Pacer(Protocol):
-    terms: DeadlineSpec
+    """A rule that chooses the CPU request of one job's tasks."""
+
+    spec: DeadlineSpec
 
     def desired(self, allocated: float | None, done: float, now: float) -> float:
-        """Cores for each task. With none held, its first size."""
+        """Return the cores for each task. With none allocated, this is the first size."""
 
     def settle(self, allocated: float, done: float, now: float) -> float:
-        """Learns what was granted, and says in how many seconds to ask again."""
+        """Learn what was allocated, and return the seconds until the next decision."""
 
     def limit(self, allocated: float) -> float:
-        """The most cores that a task with that request may use."""
+        """Return the most cores that a task with that request may use."""
 
 
 class KubepacePacer:
-    def __init__(self, job: Job, terms: DeadlineSpec, options: JobOptions) -> None:
-        self.terms, self._memory = terms, PacingState()
-        self._written_limit = job.limit
+    """The operator's own policy, with the limit of `cpu.limit: Burst`."""
+
+    def __init__(self, job: Job, spec: DeadlineSpec, options: JobOptions) -> None:
+        self.spec, self._state = spec, PacingState()
+        self._original_limit = job.limit
         self._started_at: float | None = None
         self._reported_work = job.work if options.progress else None
         self._goal = Goal(
             start=job.released,
-            deadline=terms.due - WRAP_UP,
-            min_cpu=terms.least,
-            max_cpu=terms.most,
+            deadline=spec.due - PARAMETERS.wrap_up_seconds,
+            min_cpu=spec.least,
+            max_cpu=spec.most,
             original_cpu=job.size.cpu / MILLI,
             reserve=options.reserve,
-            estimate=terms.estimate,
+            estimate=spec.estimate,
             uncertainty=options.estimate_error,
-            history=History(tuple(past_run(job, work) for work in terms.earlier_work)),
+            history=History(tuple(_past_run(job, work) for work in spec.earlier_work)),
             expects_progress=options.progress,
         )
 
     def desired(self, allocated: float | None, done: float, now: float) -> float:
         plan = PredictivePolicy().decide(self._snapshot(allocated, done, now), now)
-        self._memory = plan.state
+        self._state = plan.state
         return plan.desired
 
     def settle(self, allocated: float, done: float, now: float) -> float:
-        if not self._memory.grant or self._memory.grant.cores != allocated:
-            self._memory = observe(self._snapshot(allocated, done, now), now)
+        if not self._state.grant or self._state.grant.cores != allocated:
+            self._state = observe(self._snapshot(allocated, done, now), now)
         left = self._goal.deadline - now
-        if left <= 0 and allocated >= self.terms.most:
+        if left <= 0 and allocated >= self.spec.most:
             return math.inf
-        stride = max(SAMPLE_PERIOD if done else FIRST_SAMPLE, STRIDE * abs(left))
+        stride = max(SAMPLE_PERIOD if done else FIRST_SAMPLE, PARAMETERS.replay_stride * abs(left))
         return min(stride, left) if left > 1 else stride
 
     def limit(self, allocated: float) -> float:
-        """As with `cpu.limit: Burst`."""
-        return max(allocated, self._written_limit)
+        return max(allocated, self._original_limit)
 
     def _snapshot(self, allocated: float | None, done: float, now: float) -> Snapshot:
         if allocated is not None and self._started_at is None:
@@ -136,38 +137,37 @@ class KubepacePacer:
             started_at=self._started_at,
             usage=Usage(now, done) if done else None,
             progress=Progress(now, percent / 100) if percent else None,
-            state=self._memory,
+            state=self._state,
         )
 
 
 def supervisor_step(ratio: float) -> float:
-    """The cores that it adds, given the CPU time used over that which is due."""
+    """Return the cores that the Supervisor adds, given the CPU time used over that due."""
     return STEP * ((ratio < BEHIND) - (ratio > AHEAD))
 
 
 class SupervisorPacer:
-    """Its rule for Marathon apps. Resizes are free here, though each was a restart."""
+    """The Supervisor's fixed steps, which also cap a task. Its restarts are free here."""
 
-    def __init__(self, job: Job, terms: DeadlineSpec) -> None:
-        self.terms, self._began = terms, job.released
+    def __init__(self, job: Job, spec: DeadlineSpec) -> None:
+        self.spec, self._began = spec, job.released
 
     def desired(self, allocated: float | None, done: float, now: float) -> float:
-        terms = self.terms
+        spec = self.spec
         if allocated is None:
             # It starts at whatever size was written. The even rate is a fair choice.
             self._began = now
-            return terms.bounded(terms.estimate / max(terms.due - now, 1e-9))
+            return spec.bounded(spec.estimate / max(spec.due - now, 1e-9))
         if not done:
             return allocated
-        share_due = min((now - self._began) / max(terms.due - self._began, 1e-9), 1.0)
-        ratio = done / (terms.estimate * share_due)
-        return terms.bounded(allocated + supervisor_step(ratio))
+        share_due = min((now - self._began) / max(spec.due - self._began, 1e-9), 1.0)
+        ratio = done / (spec.estimate * share_due)
+        return spec.bounded(allocated + supervisor_step(ratio))
 
     def settle(self, allocated: float, done: float, now: float) -> float:
         # A job that has outrun its estimate counts as ahead for good, so nothing changes any more.
-        is_stuck = done > AHEAD * self.terms.estimate and allocated <= self.terms.least
+        is_stuck = done > AHEAD * self.spec.estimate and allocated <= self.spec.least
         return math.inf if is_stuck else PERIOD
 
     def limit(self, allocated: float) -> float:
-        """A task is capped at its size."""
         return allocated

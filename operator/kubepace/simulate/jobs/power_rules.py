@@ -1,7 +1,4 @@
-"""MERGED: Where tasks go, and which machines are on: the rules that ours is set against.
-
-The operator's own planning of wakes and stops.
-"""
+"""The rules that place tasks and switch machines: the PowerPool's autoscaler, and its baselines."""
 
 import math
 import random
@@ -26,38 +23,47 @@ from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
 from kubepace.simulate.jobs.cluster import Cluster, Gang, Node
 from kubepace.simulate.jobs.model import Size
 
+# A forecast fades with no event to mark it, and a reconcile is costly, so it is followed coarsely.
+_LEARNING_PERIOD = 60.0
+# Traces do not say how many pods a machine takes, so that is never what fills it.
+_ANY_NUMBER = 10**9
+# The autoscaler uses a bound pod's identity only to ask whether it is paced.
+_PACED, _FIXED = "paced", "fixed"
+
 
 class PowerRule(Protocol):
-    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
-        """Where the next tasks go. Each is placed before the next is asked for."""
+    """A scheduler, together with a rule that switches machines on and off."""
 
-    def look(self, cluster: Cluster) -> float:
-        """Switches machines, and says when it may next do so though nothing has happened."""
+    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
+        """Yield where the next tasks go. Each is placed before the next is asked for."""
+
+    def reconcile(self, cluster: Cluster) -> float:
+        """Switch machines, and return when to reconcile again if nothing happens meanwhile."""
 
 
 class AlwaysOn:
+    """First fit, on machines that are never switched off."""
+
     def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
-        """First fit."""
         for node in cluster.nodes:
             while node.stage is Stage.AWAKE and node.holds(task):
                 yield node
 
-    def look(self, cluster: Cluster) -> float:
+    def reconcile(self, cluster: Cluster) -> float:
         return math.inf
 
 
 class Spreading(AlwaysOn):
-    """Places as the default scheduler of Kubernetes would."""
+    """A model of kube-scheduler: untainted nodes first, then the least allocated, then any."""
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
-        self._shunned: frozenset[str] = frozenset()
+        self._idle_tainted: frozenset[str] = frozenset()
 
     def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
-        """Untainted nodes first, of those the least allocated, and of equals any."""
         slots = [
             (
-                node.name in self._shunned,
+                node.name in self._idle_tainted,
                 (ahead * task.cpu - node.free_cpu) / node.size.cpu,
                 self._random.random(),
                 node,
@@ -76,7 +82,7 @@ class CluesRule(AlwaysOn):
     def __init__(self, idle_time: float) -> None:
         self._idle_time = idle_time
 
-    def look(self, cluster: Cluster) -> float:
+    def reconcile(self, cluster: Cluster) -> float:
         if cluster.waiting:
             self._wake(cluster)
         again = math.inf
@@ -89,7 +95,7 @@ class CluesRule(AlwaysOn):
         return again
 
     def _wake(self, cluster: Cluster) -> None:
-        """Counts the waiting tasks on machines that boot, and then on those that sleep."""
+        """Fit the waiting tasks on machines that boot, and then on those that sleep."""
         rooms = {
             node: Node(node.name, node.size, node.size.cpu, node.since)
             for stage in (Stage.BOOTING, Stage.ASLEEP)
@@ -100,41 +106,33 @@ class CluesRule(AlwaysOn):
             left = gang.unplaced
             for node, room in rooms.items():
                 if count := min(left, room.holds(gang.size)):
-                    room.free_cpu -= count * gang.size.cpu
-                    room.used_memory += count * (gang.size.memory or 0)
+                    room.take(gang.size, count)
                     if node.stage is Stage.ASLEEP:
                         cluster.switch_on(node)
                     if not (left := left - count):
                         break
 
 
-# A forecast fades with no event to mark it. A look is dear here, so it is followed this coarsely.
-LEARNING_PERIOD = 60.0
-# Traces do not say how many pods a machine takes, so that is never what fills it.
-ANY_NUMBER = 10**9
-# The planning asks of a bound pod's identity only whether it is paced.
-PACED, FIXED = "paced", "fixed"
-
-
 @lru_cache(maxsize=4096)
-def _needs(size: Size) -> PodRequirements:
+def _requirements(size: Size) -> PodRequirements:
     amounts = ((CPU, size.cpu), (MEMORY, size.memory), (POD_SLOTS, 1))
     return PodRequirements(tuple((name, amount) for name, amount in amounts if amount))
 
 
 @lru_cache(maxsize=4096)
-def _bound(size: Size, is_paced: bool) -> Pod:
-    return Pod(PACED if is_paced else FIXED, "jobs/bound", _needs(size))
+def _bound_pod(size: Size, is_paced: bool) -> Pod:
+    return Pod(_PACED if is_paced else _FIXED, "jobs/bound", _requirements(size))
 
 
 @lru_cache(maxsize=4096)
-def _shape(size: Size) -> NodeCapacity:
-    return NodeCapacity(
-        {CPU: size.cpu, MEMORY: size.memory or ANY_NUMBER**2, POD_SLOTS: ANY_NUMBER}
-    )
+def _capacity(size: Size) -> NodeCapacity:
+    memory = size.memory or _ANY_NUMBER**2
+    return NodeCapacity({CPU: size.cpu, MEMORY: memory, POD_SLOTS: _ANY_NUMBER})
 
 
 class PowerPoolRule(Spreading):
+    """The operator's own planning of wakes and stops."""
+
     def __init__(self, spec: PowerPoolSpec, seed: int) -> None:
         super().__init__(seed)
         self._spec = spec
@@ -142,15 +140,15 @@ class PowerPoolRule(Spreading):
         self._machines: dict[str, Machine] = {}
         self._nodes: dict[str, Node] = {}
         self._up_since: dict[str, float] = {}
-        self._hurried: frozenset[str] = frozenset()
+        self._paced_only: frozenset[str] = frozenset()
         self._settling: dict[Node, float] = {}
         self._pending: dict[Gang, list[Pod]] = {}
         self._paced: frozenset[str] = frozenset()
 
-    def look(self, cluster: Cluster) -> float:
-        site, now = self._site(cluster), cluster.now
-        wakes = self.plan_wakes(site, now)
-        stops, self._idleness = plan_stops(self._spec, site, wakes, self._idleness, now)
+    def reconcile(self, cluster: Cluster) -> float:
+        inputs, now = self._inputs(cluster), cluster.now
+        wakes = self.plan_wakes(inputs, now)
+        stops, self._idleness = plan_stops(self._spec, inputs, wakes, self._idleness, now)
         for name in wakes.wake:
             cluster.switch_on(self._nodes[name])
             self._up_since[name] = now + cluster.timings.boot
@@ -164,37 +162,37 @@ class PowerPoolRule(Spreading):
         for name in stops.stop:
             cluster.mark(self._nodes[name], Stage.LEAVING)
             self._settling[self._nodes[name]] = now + self._spec.timeouts.settle
-        for name in sorted(stops.paced_only ^ self._hurried):
-            self._nodes[name].is_hurried = name in stops.paced_only
-            cluster.prodded |= dict.fromkeys(self._nodes[name].gangs)
-        cluster.changed.update(self._nodes[name] for name in stops.idle_tainted ^ self._shunned)
-        self._shunned, self._hurried = stops.idle_tainted, stops.paced_only
+        for name in sorted(stops.paced_only ^ self._paced_only):
+            self._nodes[name].runs_at_max = name in stops.paced_only
+            cluster.to_repace |= dict.fromkeys(self._nodes[name].gangs)
+        cluster.changed.update(
+            self._nodes[name] for name in stops.idle_tainted ^ self._idle_tainted
+        )
+        self._idle_tainted, self._paced_only = stops.idle_tainted, stops.paced_only
         return self.next_reconcile(cluster)
 
-    def plan_wakes(self, site: AutoscalerInput, now: float) -> WakePlan:
-        """It is skipped where it has nothing to go on, which halves the replay's time."""
-        if not site.pending and self._demand == DemandState():
+    def plan_wakes(self, inputs: AutoscalerInput, now: float) -> WakePlan:
+        """Plan wakes unless there is no demand at all. Skipping that halves the replay's time."""
+        if not inputs.pending and self._demand == DemandState():
             return WakePlan()
-        wakes, self._demand = plan_wakes(self._spec, site, self._demand, now)
+        wakes, self._demand = plan_wakes(self._spec, inputs, self._demand, now)
         return wakes
 
     def next_reconcile(self, cluster: Cluster) -> float:
         if any(node.stage is Stage.AWAKE and self._was_leaving(node) for node in cluster.changed):
             return cluster.now
-        idle = {
-            node.since for node in cluster.nodes if not node.gangs and node.stage is Stage.AWAKE
-        }
+        idle = {n.since for n in cluster.nodes if not n.gangs and n.stage is Stage.AWAKE}
         after = self._spec.idle_after
         times = {since + after for since in idle} | set(self._settling.values())
         if self._spec.learn and idle:
-            times |= {since + after * SHORTEST for since in idle} | {cluster.now + LEARNING_PERIOD}
+            times |= {since + after * SHORTEST for since in idle} | {cluster.now + _LEARNING_PERIOD}
         return min((time for time in times if time > cluster.now), default=math.inf)
 
     def _was_leaving(self, node: Node) -> bool:
-        """Whether its stop has just been called off, which changes what is open."""
+        """Tell whether its stop has just been called off, which changes where pods may go."""
         return self._machines[node.name].stage is Stage.LEAVING
 
-    def _site(self, cluster: Cluster) -> AutoscalerInput:
+    def _inputs(self, cluster: Cluster) -> AutoscalerInput:
         if not self._nodes:
             self._nodes = {node.name: node for node in cluster.nodes}
             self._machines = {name: Machine(name, Stage.AWAKE, None) for name in self._nodes}
@@ -202,18 +200,18 @@ class PowerPoolRule(Spreading):
             is_up = node.stage in (Stage.AWAKE, Stage.LEAVING)
             pods: list[Pod] = []
             for gang, tasks in node.gangs.items():
-                pods += [_bound(gang.size, gang.is_paced)] * tasks
+                pods += [_bound_pod(gang.size, gang.is_paced)] * tasks
                 if gang.is_paced and not self._paced:
-                    self._paced = frozenset({PACED})
+                    self._paced = frozenset({_PACED})
             self._machines[node.name] = Machine(
                 node.name,
                 node.stage,
-                _shape(node.size),
+                _capacity(node.size),
                 node.since,
                 tuple(pods),
                 may_stop=is_up,
                 up_since=self._up_since.get(node.name) if is_up else None,
-                has_idle_taint=node.name in self._shunned,
+                has_idle_taint=node.name in self._idle_tainted,
             )
         cluster.changed.clear()
         self._pending = {gang: self._pending.get(gang) or _pods(gang) for gang in cluster.waiting}
@@ -225,4 +223,4 @@ class PowerPoolRule(Spreading):
 
 def _pods(gang: Gang) -> list[Pod]:
     names = (f"{gang.number}-{index}" for index in range(gang.job.width))
-    return [Pod(name, f"jobs/{name}", _needs(gang.size), gang.admitted) for name in names]
+    return [Pod(name, f"jobs/{name}", _requirements(gang.size), gang.admitted) for name in names]

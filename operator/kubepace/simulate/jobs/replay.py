@@ -1,6 +1,7 @@
-"""MERGED: A queue that admits jobs first in, first out, in front of machines that a rule switches.
+"""The event loop that runs a workload on the simulated cluster, under a power rule and pacers.
 
-A paced job from the moment that all its tasks have a place.
+Jobs are admitted first in, first out, with no backfilling. A job that is not paced takes as long as
+it did in the trace. A paced job runs at `cpu.max` while only paced jobs keep its machine on.
 """
 
 import math
@@ -15,9 +16,15 @@ from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang, Gauge, Tim
 from kubepace.simulate.jobs.model import MILLI, Size, Workload
 from kubepace.simulate.jobs.pacers import Pacer
 from kubepace.simulate.jobs.power_rules import PowerRule
+from kubepace.simulate.report import OnProgress, ignore_progress
+
+Pacing = Callable[[int], Pacer | None]
+"""A function that makes the pacer of the job with that number."""
 
 
-class PacedRun:
+class _PacedRun:
+    """A paced job, from the moment that all its tasks have a place."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -26,70 +33,67 @@ class PacedRun:
         pacer: Pacer,
         end: Callable[[], None],
     ) -> None:
-        self._rack, self._contention = cluster, contention
+        self._cluster, self._contention = cluster, contention
         self._gang, self._pacer, self._end = gang, pacer, end
         self._began = self._counted_at = self._next_decision = cluster.now + gang.job.startup
         self._done = self._speed = 0.0
-        self._claimed: int | None = None
+        self._shared_request: int | None = None
         """The request that its share of its machines was last worked out for."""
-        self._turn = 0
-        """An event of an earlier turn has been overtaken."""
-        cluster.at(self._began, partial(self._decide, self._turn))
+        self._generation = 0
+        """A count of the plans made, by which an event of an earlier plan is ignored."""
+        cluster.at(self._began, partial(self._decide, self._generation))
 
-    def prod(self) -> None:
-        if self._rack.now >= self._began:
-            self._decide(self._turn)
+    def repace(self) -> None:
+        if self._cluster.now >= self._began:
+            self._decide(self._generation)
 
     def update_speed(self) -> None:
-        """Goes on at the speed that its neighbours now leave it."""
+        """Go on at the speed that its neighbours now leave it."""
         if (speed := self._contention.speed(self._gang)) != self._speed:
             self._count_work()
             self._speed = speed
             self._plan()
 
-    def _decide(self, turn: int) -> None:
-        if turn != self._turn:
+    def _decide(self, generation: int) -> None:
+        if generation != self._generation:
             return
-        gang, pacer, now = self._gang, self._pacer, self._rack.now
+        gang, pacer, now = self._gang, self._pacer, self._cluster.now
         self._count_work()
-        held = gang.size.cpu / MILLI
-        is_hurried = any(node.is_hurried for node in gang.places)
-        desired = pacer.terms.most if is_hurried else pacer.desired(held, self._done, now)
-        self._rack.resize(gang, round(desired * MILLI))
-        held = gang.size.cpu / MILLI
-        if gang.size.cpu != self._claimed:
-            self._claimed = gang.size.cpu
-            self._contention.claim(gang, gang.job.speed(pacer.limit(held)))
+        allocated = gang.size.cpu / MILLI
+        at_max = any(node.runs_at_max for node in gang.places)
+        desired = pacer.spec.most if at_max else pacer.desired(allocated, self._done, now)
+        self._cluster.resize(gang, round(desired * MILLI))
+        allocated = gang.size.cpu / MILLI
+        if gang.size.cpu != self._shared_request:
+            self._shared_request = gang.size.cpu
+            self._contention.set_demand(gang, gang.job.speed(pacer.limit(allocated)))
             self._speed = self._contention.speed(gang)
-        pause = pacer.settle(held, self._done, now)
-        self._next_decision = math.inf if is_hurried and held >= desired else now + pause
+        pause = pacer.settle(allocated, self._done, now)
+        self._next_decision = math.inf if at_max and allocated >= desired else now + pause
         self._plan()
 
     def _count_work(self) -> None:
-        self._done += self._speed * (self._rack.now - self._counted_at)
-        self._counted_at = self._rack.now
+        self._done += self._speed * (self._cluster.now - self._counted_at)
+        self._counted_at = self._cluster.now
 
     def _plan(self) -> None:
-        self._turn += 1
+        self._generation += 1
         end = self._counted_at + max(self._gang.job.work - self._done, 0.0) / self._speed
         event = self._finish if end <= self._next_decision else self._decide
-        self._rack.at(min(end, self._next_decision), partial(event, self._turn))
+        self._cluster.at(min(end, self._next_decision), partial(event, self._generation))
 
-    def _finish(self, turn: int) -> None:
-        if turn == self._turn:
+    def _finish(self, generation: int) -> None:
+        if generation == self._generation:
             self._end()
-
-
-Pacing = Callable[[int], Pacer | None]
-"""Makes the pacer of the job with that number."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of a replay: each job's wait for room and its end, and the cluster's gauges."""
+
     began: float
     ended: float
     waits: list[float]
-    """For each job, from its release until it had all its room."""
     ends: list[float]
     cpu: Gauge
     memory: Gauge
@@ -107,20 +111,20 @@ class _Queue:
         self._queued: deque[int] = deque()
         self._head: Gang | None = None
         self._pacers: dict[Gang, Pacer] = {}
-        self._runs: dict[Gang, PacedRun] = {}
+        self._runs: dict[Gang, _PacedRun] = {}
         self._contention = Contention(self._update_speed)
 
     def release(self, number: int) -> None:
         self._queued.append(number)
-        self.cluster.is_stirred = True
+        self.cluster.needs_reconcile = True
 
-    def prod(self) -> None:
-        while self.cluster.prodded:
-            if run := self._runs.get(self.cluster.prodded.popitem()[0]):
-                run.prod()
+    def repace(self) -> None:
+        while self.cluster.to_repace:
+            if run := self._runs.get(self.cluster.to_repace.popitem()[0]):
+                run.repace()
 
     def admit(self) -> bool:
-        """A job is admitted once the pool has room for it, on machines that are on or off."""
+        """Admit the jobs that fit on machines that are on or off, and say if there were any."""
         before = len(self.cluster.waiting)
         while self._head or self._queued:
             gang = self._head = self._head or self._sized(self._queued.popleft())
@@ -154,16 +158,15 @@ class _Queue:
         gang = Gang(job, number, job.size, job.width)
         if pacer := self.pacing and self.pacing(number):
             self._pacers[gang], gang.is_paced = pacer, True
-            gang.size = Size(
-                round(pacer.desired(None, 0.0, self.cluster.now) * MILLI), job.size.memory
-            )
-            # More than it had as it ran may never come free.
+            cores = pacer.desired(None, 0.0, self.cluster.now)
+            gang.size = Size(round(cores * MILLI), job.size.memory)
+            # Room for more than the job had in the trace may never come free.
             if gang.size.cpu > job.size.cpu and not self._has_room(gang):
                 gang.size = job.size
         return gang
 
     def _has_room(self, gang: Gang) -> bool:
-        """Wherever the tasks that are admitted already may go, so that no two gangs lock."""
+        """Test for room wherever the admitted tasks may go, so that no two jobs deadlock."""
         size, spare = gang.size, self.cluster.vacancies(gang.size) - gang.unplaced
         for other in self.cluster.waiting if spare >= 0 else ():
             displaced = math.ceil(other.size.cpu / size.cpu)
@@ -176,12 +179,12 @@ class _Queue:
         cluster, job, end = self.cluster, gang.job, partial(self._end, gang)
         self.waits[gang.number] = cluster.now - job.released
         if pacer := self._pacers.pop(gang, None):
-            self._runs[gang] = PacedRun(cluster, self._contention, gang, pacer, end)
+            self._runs[gang] = _PacedRun(cluster, self._contention, gang, pacer, end)
             return
         cluster.at(cluster.now + job.startup + job.run_time, end)
         if self.pacing:
             # It takes as long as it did, but paced jobs cannot have the CPU that it uses.
-            self._contention.claim(gang, job.use)
+            self._contention.set_demand(gang, job.use)
 
     def _update_speed(self, gang: Gang) -> None:
         if run := self._runs.get(gang):
@@ -202,36 +205,36 @@ def replay(
     pacing: Pacing | None = None,
     *,
     until: float = -math.inf,
-    on_progress: Callable[[float], None] | None = None,
+    on_progress: OnProgress = ignore_progress,
 ) -> Outcome:
-    """Runs until the last job has ended, and at least to `until`."""
+    """Run until the last job has ended, and at least to `until`."""
     jobs, period = workload.jobs, timings.period
     cluster = Cluster(workload.hosts, timings, jobs[0].released)
     queue = _Queue(workload, cluster, rule, pacing)
     for number, job in enumerate(jobs):
         cluster.at(job.released, partial(queue.release, number))
-    look, told = math.inf, 0
-    while queue.ended < len(jobs) or min(look, cluster.next_event) < until:
-        if (event := cluster.next_event) == look == math.inf:
+    reconcile_at, reported = math.inf, 0
+    while queue.ended < len(jobs) or min(reconcile_at, cluster.next_event) < until:
+        if (event := cluster.next_event) == reconcile_at == math.inf:
             raise AssertionError(f"Nothing was woken for job {cluster.waiting[0].job.name}")
-        if is_event := event <= look:
+        if is_event := event <= reconcile_at:
             cluster.advance(event)
         else:
-            cluster.advance(look)
-            wanted = rule.look(cluster)
+            cluster.advance(reconcile_at)
+            wanted = rule.reconcile(cluster)
             steps = wanted if wanted == math.inf else math.ceil(wanted / period)
-            look = max(steps * period, look + period)
-            queue.prod()
+            reconcile_at = max(steps * period, reconcile_at + period)
+            queue.repace()
         is_new = queue.admit()
         if cluster.waiting:
             queue.place()
-        if is_event and (cluster.is_stirred or is_new):
-            look = min(look, math.ceil(cluster.now / period) * period)
+        if is_event and (cluster.needs_reconcile or is_new):
+            reconcile_at = min(reconcile_at, math.ceil(cluster.now / period) * period)
         elif is_new:
-            look = min(look, cluster.now + period)
-        cluster.is_stirred = False
-        if on_progress and (percent := 100 * queue.ended // len(jobs)) > told:
-            on_progress((told := percent) / 100)
+            reconcile_at = min(reconcile_at, cluster.now + period)
+        cluster.needs_reconcile = False
+        if (percent := 100 * queue.ended // len(jobs)) > reported:
+            on_progress((reported := percent) / 100)
     began, ended = jobs[0].released, max(cluster.now, until)
     gauges = cluster.cpu, cluster.memory, cluster.on
     return Outcome(began, ended, queue.waits, queue.ends, *gauges, cluster.boots)

@@ -1,8 +1,8 @@
-"""MERGED: The figures of one replay.
+"""The figures of a replay, and the hindsight limits for a rule that knows the future.
 
-What no rule can beat, even one that knows every job's arrival and work beforehand.
-
-Each figure is a limit by itself. No one schedule need reach them all.
+Core-hours count requests, so a task that bursts uses more. Node-hours count machines that are on,
+booting or stopping. Each hindsight figure is a limit by itself, and no one schedule need reach them
+all. The limits count on no idle CPU, so kubepace's requests can go below them.
 """
 
 import heapq
@@ -19,13 +19,17 @@ from kubepace.simulate.jobs.pacers import DeadlineSpec
 from kubepace.simulate.jobs.replay import Outcome
 from kubepace.simulate.report import Measure
 
-KIB_PER_GIB = KIB_PER_MIB * 1024
+_KIB_PER_GIB = KIB_PER_MIB * 1024
 # Rounding must not make a job late that ends on the dot.
-ON_THE_DOT = 1e-3
+TOLERANCE = 1e-3
+_Demand = tuple[float, float, float]
+"""A release, a deadline, and the core-seconds that are due between them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Score:
+    """The figures of one rule. The field names are the keys of `--json`."""
+
     deadlines_met_percent: float | None
     core_hours: float
     peak_cores: float
@@ -37,7 +41,7 @@ class Score:
 
 
 def measures_for(as_ran: Score) -> list[Measure]:
-    """A trace of a few minutes needs more decimals than one of months."""
+    """Return the measures, with more decimals for a trace of minutes than for one of months."""
 
     def style(value: float | None) -> str:
         return f",.{min(max(2 - math.floor(math.log10(value or 1)), 0), 6)}f"
@@ -56,8 +60,10 @@ def measures_for(as_ran: Score) -> list[Measure]:
 
 @dataclass(frozen=True)
 class Scorer:
+    """A workload and its replay as it ran, against which other outcomes are scored."""
+
     workload: Workload
-    terms: Sequence[DeadlineSpec | None]
+    specs: Sequence[DeadlineSpec | None]
     options: JobOptions
     as_ran: Outcome
 
@@ -68,7 +74,7 @@ class Scorer:
             deadlines_met_percent=self.met(outcome.ends),
             core_hours=outcome.cpu.total(end) / MILLI / HOUR,
             peak_cores=outcome.cpu.peak / MILLI,
-            memory_gib_hours=outcome.memory.total(end) / KIB_PER_GIB / HOUR or None,
+            memory_gib_hours=outcome.memory.total(end) / _KIB_PER_GIB / HOUR or None,
             node_hours=node_hours,
             kwh=self.kwh(node_hours, end),
             added_wait_seconds=self.mean(outcome.waits) - self.mean(self.as_ran.waits),
@@ -76,21 +82,21 @@ class Scorer:
         )
 
     def met(self, ends: Sequence[float]) -> float | None:
-        pairs = zip(self.terms, ends, strict=True)
-        on_time = [end <= terms.due + ON_THE_DOT for terms, end in pairs if terms]
+        pairs = zip(self.specs, ends, strict=True)
+        on_time = [end <= spec.due + TOLERANCE for spec, end in pairs if spec]
         return 100 * fmean(on_time) if on_time else None
 
     def mean(self, values: Sequence[float]) -> float:
-        """Over the jobs that end."""
+        """Average a value of each job over the jobs that end."""
         pairs = zip(self.workload.jobs, values, strict=True)
-        return fmean(value for job, value in pairs if job.kind is not JobKind.STANDING)
+        return fmean(value for job, value in pairs if job.kind is not JobKind.LONG_RUNNING)
 
     def turnaround(self, ends: Sequence[float]) -> float:
         pairs = zip(self.workload.jobs, ends, strict=True)
         return self.mean([end - job.submitted for job, end in pairs])
 
     def kwh(self, node_hours: float, end: float) -> float:
-        """The work is the same under every rule, and so is the energy that it adds to idling."""
+        """Return the energy. The work is the same under every rule, and so is what it adds."""
         options, hosts = self.options, self.workload.hosts
         cores = fmean(host.size.cpu for host in hosts) / MILLI
         busy = math.fsum(job.work * job.width for job in self.workload.jobs) / cores / HOUR
@@ -99,37 +105,37 @@ class Scorer:
         return (node_hours * options.idle_watts + off * options.off_watts + work) / 1000
 
 
-HALVINGS = 14
-Demand = tuple[float, float, float]
-"""From when, by when, and how many core-seconds."""
+def hindsight_limits(scorer: Scorer, timings: Timings) -> dict[str, Score]:
+    pacing, power = _pacing_limit(scorer), _power_limit(scorer, timings)
+    return {"pacing": pacing, "power": power, "both": _joint_limit(scorer, pacing)}
 
 
-def pacing_limit(scorer: Scorer) -> Score:
-    """No job waits. It holds just what it uses, and where time counts it runs at full speed."""
+def _pacing_limit(scorer: Scorer) -> Score:
+    """Score jobs that never wait, request just what they use, and run at full speed."""
     ends, held, memory = [], 0.0, 0.0
-    demands: list[Demand] = []
-    for job, terms in zip(scorer.workload.jobs, scorer.terms, strict=True):
-        speed = job.speed(max(terms.most, job.limit)) if terms else job.use
+    demands: list[_Demand] = []
+    for job, spec in zip(scorer.workload.jobs, scorer.specs, strict=True):
+        speed = job.speed(max(spec.most, job.limit)) if spec else job.use
         seconds = job.startup + job.work / speed
-        amount = job.width * (job.work if terms else job.size.cpu / MILLI * seconds)
+        amount = job.width * (job.work if spec else job.size.cpu / MILLI * seconds)
         ends.append(end := job.released + seconds)
         held += amount
         memory += job.width * (job.size.memory or 0) * seconds
-        if not terms or end <= terms.due + ON_THE_DOT:
-            demands.append((job.released, max(end, terms.due) if terms else end, amount))
+        if not spec or end <= spec.due + TOLERANCE:
+            demands.append((job.released, max(end, spec.due) if spec else end, amount))
     return replace(
         scorer.score(scorer.as_ran),
         deadlines_met_percent=scorer.met(ends),
         core_hours=held / HOUR,
         peak_cores=least_peak(demands),
-        memory_gib_hours=memory / KIB_PER_GIB / HOUR or None,
+        memory_gib_hours=memory / _KIB_PER_GIB / HOUR or None,
         added_wait_seconds=0.0 - scorer.mean(scorer.as_ran.waits),
         turnaround_seconds=scorer.turnaround(ends),
     )
 
 
-def power_limit(scorer: Scorer, timings: Timings) -> Score:
-    """The jobs run as they did, on as few machines as hold them, which are up just in time."""
+def _power_limit(scorer: Scorer, timings: Timings) -> Score:
+    """Score the jobs as they ran, perfectly packed on machines that are up just in time."""
     as_ran = scorer.as_ran
     sizes = sorted((host.size.cpu for host in scorer.workload.hosts), reverse=True)
     offered = [0, *accumulate(sizes)]
@@ -146,14 +152,14 @@ def power_limit(scorer: Scorer, timings: Timings) -> Score:
     return _with_node_hours(scorer.score(as_ran), seconds / HOUR, scorer)
 
 
-def joint_limit(scorer: Scorer, pacing: Score) -> Score:
-    """A machine is on only while it is full, of work or of the requests that nothing lowers."""
+def _joint_limit(scorer: Scorer, pacing: Score) -> Score:
+    """Score machines that are on only while full, of work or of requests that nothing lowers."""
     jobs, largest = scorer.workload.jobs, max(host.size.cpu for host in scorer.workload.hosts)
     used = requested = 0.0
-    for job, terms in zip(jobs, scorer.terms, strict=True):
+    for job, spec in zip(jobs, scorer.specs, strict=True):
         held = job.width * job.size.cpu / MILLI * job.run_time
-        used += job.width * job.work if terms else min(job.width * job.work, held)
-        requested += 0.0 if terms else held
+        used += job.width * job.work if spec else min(job.width * job.work, held)
+        requested += 0.0 if spec else held
     return _with_node_hours(pacing, max(used, requested) / HOUR / (largest / MILLI), scorer)
 
 
@@ -161,29 +167,29 @@ def _with_node_hours(score: Score, hours: float, scorer: Scorer) -> Score:
     return replace(score, node_hours=hours, kwh=scorer.kwh(hours, scorer.as_ran.ended))
 
 
-def least_peak(demands: Sequence[Demand]) -> float:
-    """The fewest cores that serve these in time, if any can use them all. In order of release."""
-    low = max((amount / max(due - since, ON_THE_DOT) for since, due, amount in demands), default=0)
+def least_peak(demands: Sequence[_Demand]) -> float:
+    """Return the fewest cores that serve these in time, given them in order of release."""
+    low = max((amount / max(due - since, TOLERANCE) for since, due, amount in demands), default=0)
     if not low or _is_enough(low, demands):
         return low
     while not _is_enough(2 * low, demands):
         low *= 2
     high = 2 * low
-    for _ in range(HALVINGS):
+    for _ in range(14):
         middle = (low + high) / 2
         low, high = (low, middle) if _is_enough(middle, demands) else (middle, high)
     return low
 
 
-def _is_enough(cores: float, demands: Sequence[Demand]) -> bool:
-    """Earliest deadline first succeeds if any order does."""
+def _is_enough(cores: float, demands: Sequence[_Demand]) -> bool:
+    """Try earliest deadline first, which succeeds if any order does."""
     begun: list[tuple[float, float]] = []
     now = demands[0][0]
     for since, due, amount in [*demands, (math.inf, math.inf, 0.0)]:
         while begun and now < since:
             first_due, left = heapq.heappop(begun)
             end = now + left / cores
-            if end > first_due + ON_THE_DOT:
+            if end > first_due + TOLERANCE:
                 return False
             if end > since:
                 heapq.heappush(begun, (first_due, (end - since) * cores))

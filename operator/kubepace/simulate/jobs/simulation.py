@@ -1,38 +1,151 @@
-"""MERGED: Replays jobs as they ran, under the originals' rules and under ours.
+"""The simulation that replays jobs as they ran, under kubepace, and under simple baselines.
 
-A made-up trace: two days of batch jobs that come mostly in working hours.
+The baselines are models of the Supervisor (fixed steps) and CLUES (an idle timer). Each comparison
+also has a hindsight limit.
+
+The model leaves out lending between jobs, shrinking a pending pod, learning from the trace's own
+jobs, retries, dependencies, and work outside the trace that would take the freed room. Every task
+is Burstable. Machines never join, leave, fail or drain, and have no affinities or limit on pods.
 """
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
 from kubepace.api.powerpool import MAX_MACHINES, PowerPoolSpec
-from kubepace.simulate.jobs import scores as hindsight
+from kubepace.common.text import plural
+from kubepace.simulate.jobs import power_rules as rules
 from kubepace.simulate.jobs.cluster import Timings
-from kubepace.simulate.jobs.findings import assumptions_of, cautions_of, findings_of
+from kubepace.simulate.jobs.findings import assumptions_of, findings_of
 from kubepace.simulate.jobs.model import DAY, MILLI, JobOptions, Workload
 from kubepace.simulate.jobs.pacers import KubepacePacer, Pacer, SupervisorPacer, deadline_specs
-from kubepace.simulate.jobs.power_rules import (
-    AlwaysOn,
-    CluesRule,
-    PowerPoolRule,
-    PowerRule,
-    Spreading,
-)
 from kubepace.simulate.jobs.replay import Outcome, Pacing, replay
-from kubepace.simulate.jobs.scores import Scorer, measures_for
+from kubepace.simulate.jobs.scores import Scorer, hindsight_limits, measures_for
 from kubepace.simulate.jobs.workload import workload_of
-from kubepace.simulate.report import Comparison, Line, Row, SimulationReport, Timeline
-from kubepace.simulate.wording import counted, lasting
+from kubepace.simulate.report import (
+    Comparison,
+    OnProgress,
+    Row,
+    SimulationReport,
+    Steps,
+    Timeline,
+    ignore_progress,
+    progress_between,
+    rough_duration,
+)
 from kubepace.trace.model import FINISHED, Agent, Task
 from kubepace.trace.reader import Trace, read_trace
 
-NAME = "a generated example"
 JOBS_PER_DAY = 100
+_CHART_POINTS = 240
+_TITLES = {"pacing": "Pacing alone", "power": "Power alone", "both": "Pacing and power together"}
+_BASELINES = {"pacing": "Fixed steps", "power": "Idle timer", "both": "Steps and timer"}
+_LABELS = {"as_ran": "As it ran", "kubepace": "kubepace", "hindsight": "Hindsight limit"}
+_CHARTED = {
+    "pacing": ("deadlines_met_percent", "core_hours", "peak_cores"),
+    "power": ("node_hours", "kwh", "added_wait_seconds"),
+    "both": ("deadlines_met_percent", "core_hours", "node_hours"),
+}
+
+
+def simulate_jobs(
+    path: str | None, options: JobOptions, on_progress: OnProgress = ignore_progress
+) -> SimulationReport:
+    """Simulate the trace in a file or, with no path, a generated example."""
+    trace = example() if path is None else read_trace(path)
+    return simulate_workload(workload_of(trace, options), options, on_progress)
+
+
+def simulate_workload(
+    workload: Workload, options: JobOptions, on_progress: OnProgress = ignore_progress
+) -> SimulationReport:
+    timings = Timings(boot=options.boot)
+    as_ran = replay(workload, rules.AlwaysOn(), timings)
+    scorer = Scorer(workload, deadline_specs(workload, options), options, as_ran)
+    outcomes, limits = _replays(scorer, timings, on_progress), hindsight_limits(scorer, timings)
+    scores, comparisons = {}, []
+    for key, title in _TITLES.items():
+        scores[key] = {rule: scorer.score(outcome) for rule, outcome in outcomes[key].items()}
+        scores[key]["hindsight"] = limits[key]
+        rows = [Row(rule, _label(key, rule), asdict(score)) for rule, score in scores[key].items()]
+        measures = measures_for(scores[key]["as_ran"])
+        comparisons.append(Comparison(key, title, measures, rows, _CHARTED[key]))
+    span = rough_duration(as_ran.ended - as_ran.began)
+    charts = ("pacing", "cores"), ("power", "machines"), ("both", "cores"), ("both", "machines")
+    return SimulationReport(
+        kind="jobs",
+        subject=f"{plural(len(workload.jobs), 'job')} over {span}, from {workload.name}",
+        findings=list(findings_of(scorer, scores)),
+        comparisons=comparisons,
+        assumptions=list(assumptions_of(workload, options)),
+        notes=[*workload.notes, *_notes(scorer)],
+        timelines=[_timeline(key, outcomes[key], unit) for key, unit in charts],
+    )
+
+
+def _replays(
+    scorer: Scorer, timings: Timings, on_progress: OnProgress
+) -> dict[str, dict[str, Outcome]]:
+    workload, options, seed = scorer.workload, scorer.options, scorer.options.seed
+
+    def supervisor(number: int) -> Pacer | None:
+        spec = scorer.specs[number]
+        return SupervisorPacer(workload.jobs[number], spec) if spec else None
+
+    def kubepace(number: int) -> Pacer | None:
+        spec = scorer.specs[number]
+        return KubepacePacer(workload.jobs[number], spec, options) if spec else None
+
+    caps = {"max_booting": MAX_MACHINES, "max_stopping": MAX_MACHINES}
+    pool = PowerPoolSpec(nodes=[]).model_copy(
+        update={"idle_after": options.idle_after, "learn": options.learn, **caps}
+    )
+    runs: list[tuple[str, str, rules.PowerRule, Pacing | None]] = [
+        ("pacing", "original", rules.Spreading(seed), supervisor),
+        ("pacing", "kubepace", rules.Spreading(seed), kubepace),
+        ("power", "original", rules.CluesRule(options.idle_after), None),
+        ("power", "kubepace", rules.PowerPoolRule(pool, seed), None),
+        ("both", "original", rules.CluesRule(options.idle_after), supervisor),
+        ("both", "kubepace", rules.PowerPoolRule(pool, seed), kubepace),
+    ]
+    outcomes, until = {key: {"as_ran": scorer.as_ran} for key in _TITLES}, scorer.as_ran.ended
+    for done, (key, name, rule, pacing) in enumerate(runs):
+        show = progress_between(on_progress, done / len(runs), (done + 1) / len(runs))
+        outcomes[key][name] = replay(workload, rule, timings, pacing, until=until, on_progress=show)
+    return outcomes
+
+
+def _label(comparison: str, rule: str) -> str:
+    return _LABELS.get(rule) or _BASELINES[comparison]
+
+
+def _notes(scorer: Scorer) -> Iterator[str]:
+    jobs, waits = scorer.workload.jobs, scorer.as_ran.waits
+    if delayed := sum(wait >= 1 for wait in waits):
+        yield (
+            f"Jobs that find no room on these machines at the time when they ran: {delayed:,}."
+            f" So even in the baseline, a job waits {scorer.mean(waits):,.1f} s more on average."
+        )
+    known = sum(job.size.memory is not None for job in jobs)
+    if not known:
+        yield "The trace does not say how much memory the jobs held."
+    elif known < len(jobs):
+        yield f"Memory-hours cover only the {known:,} of {len(jobs):,} jobs whose memory is known."
+
+
+def _timeline(key: str, outcomes: Mapping[str, Outcome], unit: str) -> Timeline:
+    step = max(each.ended - each.began for each in outcomes.values()) / _CHART_POINTS
+    lines: dict[str, Steps] = {}
+    for rule, outcome in outcomes.items():
+        gauge, per = (outcome.cpu, MILLI) if unit == "cores" else (outcome.on, 1)
+        means = ((at, mean / per) for at, mean in gauge.means(outcome.ended, step))
+        lines[_label(key, rule)] = [*means, (outcome.ended - outcome.began, None)]
+    what = "cores requested" if unit == "cores" else "machines on"
+    return Timeline(f"{_TITLES[key]}: mean {what}", unit, lines)
 
 
 def example(days: int = 2) -> Trace:
+    """Make up a trace of batch jobs that come mostly in working hours."""
     draw = random.Random(0)
     tasks = []
     for number in range(days * JOBS_PER_DAY):
@@ -54,138 +167,4 @@ def example(days: int = 2) -> Trace:
         )
         tasks.append(task)
     agents = (Agent(slave_id=f"node-{n}", time_started=0, cpus=8, mem=32768) for n in range(8))
-    return Trace(NAME, tuple(tasks), tuple(agents))
-
-
-POINTS = 240
-TITLES = {"pacing": "Pacing alone", "power": "Power alone", "both": "Pacing and power together"}
-ORIGINALS = {"pacing": "Supervisor", "power": "CLUES", "both": "Supervisor and CLUES"}
-CHARTED = {
-    "pacing": ("deadlines_met_percent", "core_hours", "peak_cores"),
-    "power": ("node_hours", "kwh", "added_wait_seconds"),
-    "both": ("deadlines_met_percent", "core_hours", "node_hours"),
-}
-Outcomes = Mapping[str, Outcome]
-
-
-def simulate_jobs(
-    path: str | None, options: JobOptions, on_progress: Callable[[float], None] = lambda _: None
-) -> SimulationReport:
-    """With no path, a generated example. `-` is standard input."""
-    options.check()
-    trace = example() if path is None else read_trace(path)
-    return simulate_workload(workload_of(trace, options), options, on_progress)
-
-
-def simulate_workload(
-    workload: Workload, options: JobOptions, on_progress: Callable[[float], None] = lambda _: None
-) -> SimulationReport:
-    timings = Timings(boot=options.boot)
-    as_ran = replay(workload, AlwaysOn(), timings)
-    scorer = Scorer(workload, deadline_specs(workload, options), options, as_ran)
-    outcomes = _replays(scorer, timings, on_progress)
-    base, paced = scorer.score(as_ran), hindsight.pacing_limit(scorer)
-    limits = {
-        "pacing": paced,
-        "power": hindsight.power_limit(scorer, timings),
-        "both": hindsight.joint_limit(scorer, paced),
-    }
-    scores = {
-        key: {rule: scorer.score(outcome) for rule, outcome in rules.items()}
-        | {"hindsight": limits[key]}
-        for key, rules in outcomes.items()
-    }
-    comparisons = [
-        Comparison(
-            key,
-            title,
-            measures_for(base),
-            [Row(rule, _label(key, rule), asdict(score)) for rule, score in scores[key].items()],
-            CHARTED[key],
-        )
-        for key, title in TITLES.items()
-    ]
-    span = lasting(as_ran.ended - as_ran.began)
-    return SimulationReport(
-        kind="jobs",
-        subject=f"{counted(len(workload.jobs), 'job')} over {span}, from {workload.name}",
-        findings=[*cautions_of(scorer), *findings_of(scorer, scores)],
-        comparisons=comparisons,
-        assumptions=assumptions_of(workload, options, timings),
-        notes=[*workload.notes, *_notes(scorer)],
-        timelines=[
-            _timeline("pacing", outcomes["pacing"], of_cores=True),
-            _timeline("power", outcomes["power"], of_cores=False),
-            _timeline("both", outcomes["both"], of_cores=True),
-            _timeline("both", outcomes["both"], of_cores=False),
-        ],
-    )
-
-
-def _replays(
-    scorer: Scorer, timings: Timings, on_progress: Callable[[float], None]
-) -> dict[str, dict[str, Outcome]]:
-    workload, options, seed = scorer.workload, scorer.options, scorer.options.seed
-
-    def supervisor(number: int) -> Pacer | None:
-        terms = scorer.terms[number]
-        return SupervisorPacer(workload.jobs[number], terms) if terms else None
-
-    def predictive(number: int) -> Pacer | None:
-        terms = scorer.terms[number]
-        return KubepacePacer(workload.jobs[number], terms, options) if terms else None
-
-    caps = {"max_booting": MAX_MACHINES, "max_stopping": MAX_MACHINES}
-    pool = PowerPoolSpec(nodes=[]).model_copy(
-        update={"idle_after": options.idle_after, "learn": options.learn, **caps}
-    )
-    runs: list[tuple[str, str, PowerRule, Pacing | None]] = [
-        ("pacing", "original", Spreading(seed), supervisor),
-        ("pacing", "kubepace", Spreading(seed), predictive),
-        ("power", "original", CluesRule(options.idle_after), None),
-        ("power", "kubepace", PowerPoolRule(pool, seed), None),
-        ("both", "original", CluesRule(options.idle_after), supervisor),
-        ("both", "kubepace", PowerPoolRule(pool, seed), predictive),
-    ]
-    outcomes = {key: {"as_ran": scorer.as_ran} for key in TITLES}
-    for done, (key, name, rule, pacing) in enumerate(runs):
-
-        def tell(share: float, done: int = done) -> None:
-            on_progress((done + share) / len(runs))
-
-        until = scorer.as_ran.ended
-        outcomes[key][name] = replay(workload, rule, timings, pacing, until=until, on_progress=tell)
-    return outcomes
-
-
-def _label(comparison: str, rule: str) -> str:
-    labels = {"as_ran": "As it ran", "hindsight": "Hindsight limit"}
-    return ORIGINALS[comparison] if rule == "original" else labels.get(rule, rule)
-
-
-def _notes(scorer: Scorer) -> Iterator[str]:
-    jobs, waits = scorer.workload.jobs, scorer.as_ran.waits
-    if delayed := sum(wait >= 1 for wait in waits):
-        yield (
-            f"Jobs that find no room on these machines at the time when they ran: {delayed:,}."
-            f" So even as it ran, a job waits {scorer.mean(waits):,.1f} s more than in the trace."
-        )
-    known = sum(job.size.memory is not None for job in jobs)
-    if not known:
-        yield "The trace does not say how much memory the jobs held."
-    elif known < len(jobs):
-        yield f"Memory-hours cover only the {known:,} of {len(jobs):,} jobs whose memory is known."
-
-
-def _timeline(key: str, outcomes: Outcomes, *, of_cores: bool) -> Timeline:
-    step = max(each.ended - each.began for each in outcomes.values()) / POINTS
-    lines = []
-    for rule, outcome in outcomes.items():
-        gauge, unit = (outcome.cpu, MILLI) if of_cores else (outcome.on, 1)
-        points: list[tuple[float, float | None]] = [
-            (round(at, 3), round(mean / unit, 3)) for at, mean in gauge.means(outcome.ended, step)
-        ]
-        points.append((round(outcome.ended - outcome.began, 3), None))
-        lines.append(Line(_label(key, rule), points))
-    what, unit_name = ("mean cores held", "cores") if of_cores else ("mean machines on", "machines")
-    return Timeline(f"{TITLES[key]}: {what}", unit_name, lines)
+    return Trace("a generated example", tuple(tasks), tuple(agents))

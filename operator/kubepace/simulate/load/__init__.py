@@ -1,1 +1,1 @@
-"""TODO."""
+"""The simulation of a LoadScaler on recorded utilisation. Start with `simulation`."""

@@ -1,11 +1,7 @@
-"""MERGED: A fleet of equal replicas that share a demand, and the score of a rule that sizes it.
+"""The replay of a load on a fleet of equal replicas, and the rules that size the fleet.
 
-A model of the HorizontalPodAutoscaler, from the algorithm in Kubernetes' documentation.
-
-The monitor that LoadScaler replaces: one more after 60 s over 75%, one fewer after 120 s
-under 5%.
-
-Drives the operator's own rule.
+The load spreads evenly over the ready replicas, which are sampled every 15 s. A new replica is paid
+for while it starts. The fleet is overloaded while the load exceeds the ready replicas' requests.
 """
 
 import math
@@ -19,16 +15,21 @@ from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.loadscaler.policy.replica_calculator import propose_replicas
 from kubepace.loadscaler.policy.snapshot import Amounts, Fleet, Replica, Sample
 from kubepace.loadscaler.policy.streaks import ScalingState, after_scaling
-from kubepace.simulate.series import OnProgress, Point, Steps, ignore_progress, with_starts
+from kubepace.simulate.report import OnProgress, Steps, ignore_progress
+from kubepace.simulate.series import Point, with_starts
 
 PERIOD = 15.0
-"""Between samples, and between decisions."""
+"""The seconds between samples, and between decisions."""
 FIRST_SAMPLE = 2 * PERIOD
-"""After a replica becomes ready. A rate takes two readings."""
+"""The seconds from a replica being ready to its first sample, since a rate takes two readings."""
+HPA_TARGET, _TOLERANCE = 70, 0.1
+_WHOLE_REQUEST = Amounts(cores=1.0, memory_bytes=1.0)
 
 
 @dataclass(frozen=True, slots=True)
 class FleetSettings:
+    """The first count of replicas, its bounds, and the seconds that a new one takes to be ready."""
+
     first: int
     fewest: int
     most: int
@@ -36,31 +37,36 @@ class FleetSettings:
     ceiling: float = 1.0
     """The most CPU that a replica can use, as a share of its request."""
 
+    def bounded(self, count: int) -> int:
+        return max(self.fewest, min(count, self.most))
+
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """Of the period that ends at `now`."""
+    """What a rule sees of the period that ends at `now`. Utilisation is that of a ready replica."""
 
     now: float
     count: int
     ready: int
     utilisation: float
-    """Of each ready replica's CPU."""
     unsampled: int = 0
     """The ready replicas that serve, but have no sample yet."""
     memory: float | None = None
 
 
 class ScalingRule(Protocol):
-    def decide(self, seen: Observation) -> int: ...
+    """A rule that chooses the count of replicas."""
 
-    @property
-    def is_at_rest(self) -> bool:
-        """Seeing the same again would not change its answer, now or later."""
+    is_at_rest: bool
+    """Whether the same observation would get the same answer from now on, so it can be skipped."""
+
+    def decide(self, seen: Observation) -> int: ...
 
 
 @dataclass(slots=True)
 class Score:
+    """What a rule's replicas cost, for how long they were overloaded, and their count over time."""
+
     replica_seconds: float = 0.0
     overloaded_seconds: float = 0.0
     counts: Steps = field(default_factory=list)
@@ -93,12 +99,12 @@ class Score:
 def replay(
     points: Sequence[Point],
     rule: ScalingRule,
-    setup: FleetSettings,
+    fleet: FleetSettings,
     on_progress: OnProgress = ignore_progress,
 ) -> Score:
-    ready, score = setup.first, Score(counts=[(0.0, setup.first)])
-    starting: list[float] = []  # when each will be ready
-    unsampled: list[float] = []  # when each will have its first sample
+    ready, score = fleet.first, Score(counts=[(0.0, fleet.first)])
+    starting: list[float] = []  # These are the times at which each will be ready,
+    unsampled: list[float] = []  # and at which each will have its first sample.
     for index, (now, end, demand, memory) in enumerate(_stretches(points)):
         is_quiet, need = False, max(demand, memory or 0)
         while now < end:
@@ -111,12 +117,12 @@ def replay(
             now += seconds
             score.add(seconds, count, need > ready)
             unsampled = [at for at in unsampled if at > now]
-            used = min(setup.ceiling, demand / ready)
+            used = min(fleet.ceiling, demand / ready)
             seen = Observation(now, count, ready, used, len(unsampled), memory and memory / ready)
-            wanted = max(setup.fewest, min(rule.decide(seen), setup.most))
+            wanted = fleet.bounded(rule.decide(seen))
             score.hold(wanted, now)
             # Those that are not ready yet are removed first, then the newest, as a ReplicaSet does.
-            starting += [now + setup.start_up] * (wanted - count)
+            starting += [now + fleet.start_up] * (wanted - count)
             del starting[max(0, wanted - ready) :]
             del unsampled[max(0, wanted - ready + len(unsampled)) :]
             ready = min(ready, wanted)
@@ -126,8 +132,8 @@ def replay(
     return score
 
 
-def foreseen(points: Sequence[Point], count_for: Callable[[float], int]) -> Score:
-    """The score of a count that follows from the demand alone, and is ready at once."""
+def in_hindsight(points: Sequence[Point], count_for: Callable[[float], int]) -> Score:
+    """Score a count that follows from the demand alone, and is ready at once."""
     score = Score()
     for start, end, demand, memory in _stretches(points):
         need = max(demand, memory or 0)
@@ -138,7 +144,7 @@ def foreseen(points: Sequence[Point], count_for: Callable[[float], int]) -> Scor
 
 
 def _stretches(points: Sequence[Point]) -> Iterator[tuple[float, float, float, float | None]]:
-    """The start, end, CPU and memory of each stretch of whole periods. Gaps are passed over.
+    """Yield the start, end, CPU and memory of each stretch of whole periods, skipping gaps.
 
     Rows that are shorter than a period are averaged, as a sample would average them.
     """
@@ -162,54 +168,51 @@ def _on_the_grid(seconds: float) -> float:
     return PERIOD * math.ceil(round(seconds / PERIOD, 6))
 
 
-HPA_TARGET = 70
-TOLERANCE = 0.1
-
-
 class HpaModel:
+    """A model of the HorizontalPodAutoscaler, from the algorithm in Kubernetes' documentation."""
+
     is_at_rest = False
 
     def __init__(self, target_percent: float, window: float = 300.0) -> None:
-        self._target = target_percent / 100
-        self._window = window
-        # Times and counts, the counts falling, so that the first is the window's highest.
-        self._advised: deque[tuple[float, int]] = deque()
+        self._target, self._window = target_percent / 100, window
+        # The counts in these pairs of time and count fall, so the first is the window's highest.
+        self._proposals: deque[tuple[float, int]] = deque()
 
     def decide(self, seen: Observation) -> int:
-        if not self._advised:
-            self._advised.append((seen.now, seen.count))
+        if not self._proposals:
+            self._proposals.append((seen.now, seen.count))
         wanted = self._wanted(seen)
-        while self._advised and self._advised[-1][1] <= wanted:
-            self._advised.pop()
-        self._advised.append((seen.now, wanted))
-        while self._advised[0][0] < seen.now - self._window:
-            self._advised.popleft()
+        while self._proposals and self._proposals[-1][1] <= wanted:
+            self._proposals.pop()
+        self._proposals.append((seen.now, wanted))
+        while self._proposals[0][0] < seen.now - self._window:
+            self._proposals.popleft()
         if wanted > seen.count:
             return min(wanted, seen.count + max(4, seen.count))
-        return min(seen.count, self._advised[0][1])
+        return min(seen.count, self._proposals[0][1])
 
     def _wanted(self, seen: Observation) -> int:
         ratio = seen.utilisation / self._target
         load = ratio * (seen.ready - seen.unsampled)
         if ratio > 1:
             # Going up, pods that are not ready or have no metrics count as idle.
-            is_due = load / seen.count > 1 + TOLERANCE
+            is_due = load / seen.count > 1 + _TOLERANCE
         else:
             # Going down, pods without metrics count as being at the target.
             load += seen.unsampled
-            is_due = load / seen.ready < 1 - TOLERANCE
+            is_due = load / seen.ready < 1 - _TOLERANCE
         return math.ceil(round(load, 6)) if is_due else seen.count
 
 
 class OriginalRule:
+    """The monitor that LoadScaler replaces, which adds or removes one replica at a threshold."""
+
+    is_at_rest = False
+
     def __init__(self, *, resets: bool = True) -> None:
-        """The monitor means to reset a streak when it acts, and fails to."""
+        # The real monitor means to reset a streak when it acts, and fails to.
         self._resets = resets
         self._high_samples = self._low_samples = 0
-
-    @property
-    def is_at_rest(self) -> bool:
-        return False
 
     def decide(self, seen: Observation) -> int:
         busiest = max(seen.utilisation, seen.memory or 0)
@@ -221,34 +224,32 @@ class OriginalRule:
         return seen.count + step
 
 
-WHOLE_REQUEST = Amounts(cores=1.0, memory_bytes=1.0)
-
-
 def without_memory(spec: LoadScalerSpec) -> LoadScalerSpec:
-    """For data that has none. With its thresholds, the rule would wait for samples for ever."""
-    blind = {"memory_percent": None}
-    up, down = spec.scale_up.model_copy(update=blind), spec.scale_down.model_copy(update=blind)
+    """Drop the memory thresholds, with which the policy would wait for ever for samples."""
+    unset = {"memory_percent": None}
+    up, down = spec.scale_up.model_copy(update=unset), spec.scale_down.model_copy(update=unset)
     return spec.model_copy(update={"scale_up": up, "scale_down": down})
 
 
 class LoadScalerRule:
-    def __init__(self, spec: LoadScalerSpec) -> None:
-        self._spec, self._memory = spec, ScalingState()
+    """The operator's own scaling policy."""
 
-    @property
-    def is_at_rest(self) -> bool:
-        return not self._memory.high and not self._memory.low
+    is_at_rest = True
+
+    def __init__(self, spec: LoadScalerSpec) -> None:
+        self._spec, self._state = spec, ScalingState()
 
     def decide(self, seen: Observation) -> int:
         sample = Sample(seen.now - PERIOD, seen.now, Amounts(seen.utilisation, seen.memory))
-        sampled = (Replica("sampled", WHOLE_REQUEST, sample),) * (seen.ready - seen.unsampled)
+        sampled = (Replica("sampled", _WHOLE_REQUEST, sample),) * (seen.ready - seen.unsampled)
         fleet = Fleet(
             count=seen.count,
-            replicas=sampled + (Replica("new", WHOLE_REQUEST),) * seen.unsampled,
+            replicas=sampled + (Replica("new", _WHOLE_REQUEST),) * seen.unsampled,
             stale_after=4 * PERIOD,
             expendable=seen.count - seen.ready,
         )
-        advice, self._memory = propose_replicas(self._spec, fleet, self._memory, seen.now)
-        if advice.count != seen.count:
-            self._memory = after_scaling(self._memory, seen.now)
-        return advice.count
+        proposal, self._state = propose_replicas(self._spec, fleet, self._state, seen.now)
+        if proposal.count != seen.count:
+            self._state = after_scaling(self._state, seen.now)
+        self.is_at_rest = not self._state.high and not self._state.low
+        return proposal.count

@@ -1,73 +1,138 @@
-"""MERGED: Sets a LoadScaler against a fixed count, the original's rule, a model of HPA and hindsight.
+"""The simulation that compares a LoadScaler with a fixed count, HPA, a simple rule and hindsight.
 
-Puts the scores of a replay of utilisation into a table, a chart and words.
-
-What a replay of utilisation takes for granted.
-
-What a manifest says about the workload that a LoadScaler scales, if it holds that too.
+Nobody else sets the count, and every new replica finds a node.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubepace.api.base import Json
 from kubepace.api.loadscaler import MAX_REPLICAS, Direction, LoadScalerSpec
 from kubepace.api.units import format_duration, parse_cpu
+from kubepace.common.text import plural
 from kubepace.loadscaler.policy.replica_calculator import target_percent
 from kubepace.loadscaler.policy.utilization import Resource, thresholds
-from kubepace.simulate.load.replay import (
-    FIRST_SAMPLE,
-    HPA_TARGET,
-    PERIOD,
-    FleetSettings,
-    HpaModel,
-    LoadScalerRule,
-    OriginalRule,
-    Score,
-    foreseen,
-    replay,
-    without_memory,
-)
+from kubepace.simulate.load import replay
+from kubepace.simulate.load.replay import FIRST_SAMPLE, PERIOD, FleetSettings, Score
 from kubepace.simulate.load.utilisation import read_utilisation
-from kubepace.simulate.report import Comparison, Measure, Row, SimulationReport, Timeline
-from kubepace.simulate.series import (
+from kubepace.simulate.report import (
+    Assumption,
+    Comparison,
+    Measure,
     OnProgress,
-    Point,
-    Remarks,
-    Series,
-    SeriesOptions,
-    assume_basics,
-    check_length,
-    generated_day,
-    line_of,
-    note_ignored,
-    steps_of,
+    Row,
+    Sentences,
+    SimulationReport,
+    Timeline,
+    compared,
+    progress_between,
+    quoted,
+    rough_duration,
+    saving_percent,
 )
-from kubepace.simulate.wording import against, counted, lasting, quoted, saving
+from kubepace.simulate.series import Remarks, Series, SeriesOptions, generated_day, with_starts
 from kubepace.trace.input_files import InputError
+
+MAX_REPLICA_DAYS = 20_000
+"""The operator's policy reads every replica's sample, so its time grows with days and replicas."""
+_LABELS = {
+    "as_ran": "Fixed count",
+    "original": "Threshold rule",
+    "hpa": "HPA model",
+    "kubepace": "kubepace",
+    "hindsight": "Hindsight",
+}
+_MEASURES = (
+    Measure("replica_hours", "Replica-hours"),
+    Measure("saving_percent", "Saving (%)"),
+    Measure("overloaded_minutes", "Overload (min)"),
+    Measure("peak_replicas", "Peak replicas", ",.0f"),
+    Measure("changes", "Changes", ",.0f"),
+)
+_NOT_MODELLED = "yieldFor, target.container and marathon"
+_MODEL: Sentences = {
+    ("original", "75% up, 5% down"): "The threshold rule adds a replica after 60 s above 75%, and"
+    " removes one after 120 s under 5%.",
+    ("hindsight", "full replicas"): "Hindsight holds the fewest replicas that carry the load, with"
+    " no headroom or start-up.",
+    ("not_modelled", _NOT_MODELLED): f"Not modelled: {_NOT_MODELLED}. Nobody else sets the count,"
+    " and every replica finds a node.",
+}
 
 
 @dataclass(frozen=True, slots=True)
-class Workload:
+class _Workload:
+    """The count that the utilisation was measured on, how it is known, and a replica's request."""
+
     replicas: int
-    """How many the utilisation was measured on."""
-    origin: str
-    """How that is known."""
-    is_assumed: bool
+    origin: str | None
     cores: float | None
-    """What one replica requests."""
 
 
-def workload_of(spec: LoadScalerSpec, target: Json | None, given: int | None) -> Workload:
+def simulate_load(
+    path: str | None,
+    name: str,
+    spec: LoadScalerSpec,
+    target: Json | None,
+    options: SeriesOptions,
+    on_progress: OnProgress,
+) -> SimulationReport:
+    """Replay the utilisation in a CSV file or, with no path, a generated day."""
+    workload = _workload(spec, target, options.replicas)
+    if options.memory_column is None:
+        if any(not direction.cpu_percent for direction in spec.directions):
+            raise InputError("The LoadScaler scales by memory alone, which needs --memory-column")
+        spec = replay.without_memory(spec)
+    elif path is None:
+        raise InputError("--memory-column needs a CSV file")
+    if path is None:
+        series = generated_day(0.7 * workload.replicas * options.scale)
+    else:
+        series = read_utilisation(path, options, workload.replicas, workload.cores)
+    fleet, points = _fleet(spec, workload.replicas, options), series.points
+    _check_size(series, fleet)
+    # HPA aims at the utilisation that the LoadScaler itself would size for.
+    has_target = spec.target_cpu_percent or Resource.CPU in thresholds(spec.scale_up)
+    hpa_target = target_percent(spec, Resource.CPU) if has_target else replay.HPA_TARGET
+    _assume_fleet(series.remarks, workload, fleet)
+    _assume_rules(series.remarks, spec, hpa_target, options)
+
+    def under(rule: replay.ScalingRule, start: float, end: float) -> Score:
+        return replay.replay(points, rule, fleet, progress_between(on_progress, start, end))
+
+    scores = {
+        "as_ran": replay.in_hindsight(points, lambda _: workload.replicas),
+        "original": under(replay.OriginalRule(), 0, 0.1),
+        "hpa": under(replay.HpaModel(hpa_target), 0.1, 0.2),
+        "kubepace": under(replay.LoadScalerRule(spec), 0.2, 1),
+        "hindsight": replay.in_hindsight(points, lambda need: fleet.bounded(math.ceil(need))),
+    }
+    rows = [_row(key, score, scores["as_ran"]) for key, score in scores.items()]
+    charted = "replica_hours", "overloaded_minutes"
+    return SimulationReport(
+        kind="load",
+        subject=f"{rough_duration(series.measured_seconds)} of utilisation from {series.name},"
+        f" against the LoadScaler {quoted(name)}",
+        findings=list(_findings(scores, spec, workload)),
+        comparisons=[Comparison("load", "Replicas", _MEASURES, rows, charted)],
+        assumptions=series.remarks.assumptions,
+        notes=series.remarks.notes,
+        timelines=[_timeline(scores, series)],
+    )
+
+
+def _workload(spec: LoadScalerSpec, target: Json | None, given: int | None) -> _Workload:
     written = (target or {}).get("spec")
     written = written if isinstance(written, dict) else {}
     cores = _request(written, spec.target.container if spec.target else None)
-    count = written.get("replicas")
     if given:
-        return Workload(given, "as given", False, cores)
-    if type(count) is int and 1 <= count <= MAX_REPLICAS:
-        return Workload(count, "as the target in the manifest has", False, cores)
-    return Workload(spec.replicas.max, "which is replicas.max, for want of a count", True, cores)
+        if given > MAX_REPLICAS:
+            raise InputError(f"--replicas must be at most {MAX_REPLICAS:,}")
+        return _Workload(given, "as given", cores)
+    if type(count := written.get("replicas")) is int and 1 <= count <= MAX_REPLICAS:
+        return _Workload(count, "as the target in the manifest has", cores)
+    return _Workload(spec.replicas.max, None, cores)
 
 
 def _request(written: Json, container: str | None) -> float | None:
@@ -80,242 +145,107 @@ def _request(written: Json, container: str | None) -> float | None:
     return cores if cores > 0 else None
 
 
-LABELS = {
-    "as_ran": "Fixed count",
-    "original": "The original's rule",
-    "hpa": "HPA model",
-    "kubepace": "kubepace",
-    "hindsight": "Hindsight",
-}
-MEASURES = (
-    Measure("replica_hours", "Replica-hours"),
-    Measure("saving_percent", "Saving (%)"),
-    Measure("overloaded_minutes", "Overload (min)"),
-    Measure("peak_replicas", "Peak replicas", ",.0f"),
-    Measure("changes", "Changes", ",.0f"),
-)
+def _fleet(spec: LoadScalerSpec, replicas: int, options: SeriesOptions) -> FleetSettings:
+    up, fewest, most = spec.scale_up, spec.replicas.min, spec.replicas.max
+    # If use were limited to the request, these thresholds could never be passed.
+    may_burst = (up.cpu_percent or 0) >= 100 or (up.saturated_cpu_percent or 0) > 100
+    first = max(fewest, min(replicas, most))
+    return FleetSettings(first, fewest, most, options.start_up, math.inf if may_burst else 1.0)
 
 
-def comparison(scores: dict[str, Score]) -> Comparison:
-    fixed = scores["as_ran"].replica_hours
-    rows = [
-        Row(
-            key,
-            LABELS[key],
-            {
-                "replica_hours": score.replica_hours,
-                "saving_percent": saving(score.replica_hours, fixed),
-                "overloaded_minutes": score.overloaded_minutes,
-                "peak_replicas": score.peak,
-                "changes": score.actions,
-            },
+def _check_size(series: Series, fleet: FleetSettings) -> None:
+    series.check_length()
+    seconds = series.measured_seconds
+    if seconds < 4 * PERIOD or not replay.in_hindsight(series.points, math.ceil).counts:
+        raise InputError(f"{series.name}: it covers under a minute; check --time-unit and --step")
+    replicas = max(fleet.first, min(fleet.most, math.ceil(2 * max(series.demands))))
+    if replicas * seconds > MAX_REPLICA_DAYS * 86_400:
+        raise InputError(
+            f"{series.name}: {rough_duration(seconds)} on up to {replicas:,} replicas is over the"
+            f" limit of {MAX_REPLICA_DAYS:,} replica-days. Replay a part of it"
         )
-        for key, score in scores.items()
-    ]
-    return Comparison("load", "Replicas", MEASURES, rows, ("replica_hours", "overloaded_minutes"))
 
 
-def findings(
-    scores: dict[str, Score], series: Series, spec: LoadScalerSpec, workload: Workload
-) -> list[str]:
+def _row(key: str, score: Score, fixed: Score) -> Row:
+    saved = saving_percent(score.replica_hours, fixed.replica_hours)
+    values = score.replica_hours, saved, score.overloaded_minutes, score.peak, score.actions
+    return Row(
+        key, _LABELS[key], {m.key: value for m, value in zip(_MEASURES, values, strict=True)}
+    )
+
+
+def _findings(scores: dict[str, Score], spec: LoadScalerSpec, workload: _Workload) -> Iterator[str]:
     fixed, hpa, ours, best = (scores[key] for key in ("as_ran", "hpa", "kubepace", "hindsight"))
-    hours = ours.replica_hours
-    found = [
-        f"kubepace holds {hours:,.1f} replica-hours, which is {against(hours, fixed.replica_hours)}"
-        f" a fixed {counted(workload.replicas, 'replica')} and"
-        f" {against(hours, best.replica_hours)} hindsight.",
-        f"It {_overload(ours)} and makes {counted(ours.actions, 'change')}."
-        f" The fixed count {_overload(fixed)}.",
-        f"Its replica-hours are {against(hours, hpa.replica_hours)} those of the HPA model, which"
-        f" {_overload(hpa)} and makes {counted(hpa.actions, 'change')}.",
-    ]
-    if workload.is_assumed:
-        found.append(
-            f"The fixed count of {workload.replicas} is only assumed. Give yours with --replicas."
-        )
-    if best.overloaded_minutes:
-        found.append(
-            f"For {lasting(60 * best.overloaded_minutes)} the load needs more than replicas.max,"
-            f" which is {spec.replicas.max}."
-        )
-    down = spec.scale_down
+    hours, count = ours.replica_hours, plural(workload.replicas, "replica")
+    yield (
+        f"kubepace holds {hours:,.1f} replica-hours, {compared(hours, fixed.replica_hours)} a fixed"
+        f" {count} and {compared(hours, best.replica_hours)} hindsight."
+    )
+    changes = plural(ours.actions, "change")
+    yield f"It {_overload(ours)} and makes {changes}. The fixed count {_overload(fixed)}."
+    yield (
+        f"Its replica-hours are {compared(hours, hpa.replica_hours)} those of the HPA model, which"
+        f" {_overload(hpa)} and makes {plural(hpa.actions, 'change')}."
+    )
+    if workload.origin is None:
+        yield f"The fixed count of {workload.replicas} is only assumed. Give yours with --replicas."
+    if best.overloaded_seconds:
+        span = rough_duration(best.overloaded_seconds)
+        yield f"For {span} the load needs more than replicas.max, which is {spec.replicas.max}."
     counts = [count or 0 for _, count in ours.counts]
-    if down.enabled and counts == sorted(counts) and counts[-1] > spec.replicas.min:
-        found.append("It never removes a replica. Higher scaleDown thresholds may let it.")
-    return found
+    if spec.scale_down.enabled and counts == sorted(counts) and counts[-1] > spec.replicas.min:
+        yield "It never removes a replica. Higher scaleDown thresholds may let it."
 
 
 def _overload(score: Score) -> str:
-    minutes = score.overloaded_minutes
-    return f"is overloaded for {lasting(60 * minutes)}" if minutes else "is never overloaded"
+    seconds = score.overloaded_seconds
+    return f"is overloaded for {rough_duration(seconds)}" if seconds else "is never overloaded"
 
 
-def timeline(scores: dict[str, Score], series: Series) -> Timeline:
-    steps = {"CPU load": steps_of(series.points)}
+def _timeline(scores: dict[str, Score], series: Series) -> Timeline:
+    lines = {"CPU load": [(start, point.demand) for start, point in with_starts(series.points)]}
     if any(point.memory is not None for point in series.points):
-        steps["Memory load"] = steps_of(Point(p.seconds, p.memory) for p in series.points)
-    steps |= {LABELS[key]: scores[key].counts for key in ("as_ran", "hpa", "kubepace")}
-    lines = [line_of(label, each, series.seconds) for label, each in steps.items()]
-    return Timeline("Load and replicas, at their highest in each span", "replicas", lines)
+        lines["Memory load"] = [(start, each.memory) for start, each in with_starts(series.points)]
+    lines |= {_LABELS[key]: scores[key].counts for key in ("as_ran", "hpa", "kubepace")}
+    return series.timeline("Load and replicas", "replicas", lines)
 
 
-def assume_fleet(remarks: Remarks, workload: Workload, setup: FleetSettings) -> None:
-    remarks.assume(
-        "replicas",
-        workload.replicas,
-        f"The load was measured on {counted(workload.replicas, 'replica')} throughout,"
-        f" {workload.origin}. It spreads evenly over those that are ready.",
-        "--replicas",
-    )
-    remarks.assume(
-        "bounds",
-        f"{setup.fewest} to {setup.most}",
-        f"Every rule starts with {setup.first}, and holds {setup.fewest} to {setup.most} replicas.",
-    )
-    remarks.assume(
-        "start_up_seconds",
-        setup.start_up,
-        f"A new replica is paid for at once, is ready after {setup.start_up:g} s, and has its first"
-        f" sample {FIRST_SAMPLE:g} s later.",
-        "--start-up",
-    )
+def _assume_fleet(remarks: Remarks, workload: _Workload, fleet: FleetSettings) -> None:
+    origin = workload.origin or "which is replicas.max, since no count was given"
+    text = f"The load was measured on {plural(workload.replicas, 'replica')} throughout, {origin}."
+    text += " It spreads evenly over those that are ready."
+    remarks.assume("replicas", workload.replicas, text, "--replicas")
+    bounds = f"{fleet.fewest} to {fleet.most}"
+    text = f"Every rule starts with {fleet.first}, and holds {bounds} replicas."
+    remarks.assume("bounds", bounds, text)
+    text = f"A new replica is paid for at once, is ready after {fleet.start_up:g} s,"
+    text += f" and has its first sample {FIRST_SAMPLE:g} s later."
+    remarks.assume("start_up_seconds", fleet.start_up, text, "--start-up")
     remarks.assume("sample_seconds", PERIOD, f"Every rule samples and decides each {PERIOD:g} s.")
-    is_limited = setup.ceiling == 1
-    limit = "A replica cannot use more CPU than it requests"
-    if not is_limited:
-        limit = "A replica has no CPU limit, since a threshold is at 100% or more"
-    remarks.assume(
-        "cpu_limited",
-        is_limited,
-        f"{limit}. Overload is the time for which the load exceeds the ready replicas' requests.",
-    )
+    text = "A replica cannot use more CPU than it requests."
+    if fleet.ceiling != 1:
+        text = "A replica has no CPU limit, since a threshold is at 100% or more."
+    text += " Overload is the time for which the load exceeds the ready replicas' requests."
+    remarks.assume("cpu_limited", fleet.ceiling == 1, text)
 
 
-def assume_rules(
+def _assume_rules(
     remarks: Remarks, spec: LoadScalerSpec, hpa_target: float, options: SeriesOptions
 ) -> None:
-    assume_basics(remarks, spec, options.scale)
-    remarks.assume(
-        "step",
-        str(spec.step),
-        f"The step is {spec.step}. kubepace {_goes(spec.scale_up, 'up', 'above', 'or')},"
-        f" and {_goes(spec.scale_down, 'down', 'under', 'and')}.",
-    )
+    remarks.assume_scale_and_mode(options.scale, spec)
+    up = _describe(spec.scale_up, "up", "above", " or ")
+    down = _describe(spec.scale_down, "down", "under", " and ")
+    remarks.assume("step", str(spec.step), f"The step is {spec.step}. kubepace {up}, and {down}.")
     if options.memory_column is None:
-        text = "Memory is not replayed, so no memoryPercent adds a replica or keeps one."
+        text = "Memory is not replayed, so memoryPercent has no effect."
         remarks.assume("memory_column", None, text, "--memory-column")
-    remarks.assume(
-        "hpa_target_percent",
-        hpa_target,
-        f"The HPA row is a model of its published algorithm, with a target of {hpa_target:g}% CPU"
-        " and its default behaviour.",
-    )
-    remarks.assume(
-        "original",
-        "75% up, 5% down",
-        "The original's rule adds a replica after 60 s above 75%, and removes one after 120 s under"
-        " 5%. It has none of that program's bugs.",
-    )
-    remarks.assume(
-        "hindsight",
-        "full replicas",
-        "Hindsight holds the fewest replicas that carry the load, with no headroom or start-up.",
-    )
-    fields = "yieldFor, target.container and marathon"
-    text = f"Not modelled: {fields}. Nobody else sets the count, and every replica finds a node."
-    remarks.assume("not_modelled", fields, text)
-    note_ignored(remarks, "LoadScaler", {"--workers": options.workers != 1})
+    text = f"HPA is a model of its published algorithm and defaults, aiming at {hpa_target:g}% CPU."
+    remarks.assume("hpa_target_percent", hpa_target, text)
+    remarks.assumptions += (Assumption(key, value, text) for (key, value), text in _MODEL.items())
+    remarks.note_ignored("LoadScaler", options, "workers")
 
 
-def _goes(direction: Direction, way: str, side: str, joint: str) -> str:
-    levels = [f"{level}% {resource}" for resource, level in thresholds(direction).items()]
-    if not levels:
-        return f"never goes {way}"
-    return f"goes {way} after {format_duration(direction.after)} {side} {f' {joint} '.join(levels)}"
-
-
-MAX_REPLICA_DAYS = 20_000
-"""The operator's rule looks at every replica, so its time grows with both."""
-
-
-def simulate_load(
-    path: str | None,
-    name: str,
-    spec: LoadScalerSpec,
-    target: Json | None,
-    options: SeriesOptions,
-    on_progress: OnProgress,
-) -> SimulationReport:
-    workload = workload_of(spec, target, options.replicas)
-    if options.memory_column is None:
-        spec = _for_cpu_alone(spec)
-    elif path is None:
-        raise InputError("--memory-column needs a CSV file")
-    if path is None:
-        series = generated_day(0.7 * workload.replicas * options.scale)
-    else:
-        series = read_utilisation(path, options, workload.replicas, workload.cores)
-    setup, hpa_target = _setup(spec, workload.replicas, options), _hpa_target(spec)
-    _check_size(series, setup)
-    assume_fleet(series.remarks, workload, setup)
-    assume_rules(series.remarks, spec, hpa_target, options)
-    points = series.points
-    scores = {
-        "as_ran": foreseen(points, lambda _: workload.replicas),
-        "original": replay(points, OriginalRule(), setup, lambda done: on_progress(0.1 * done)),
-        "hpa": replay(
-            points, HpaModel(hpa_target), setup, lambda done: on_progress(0.1 + done / 10)
-        ),
-        "kubepace": replay(
-            points, LoadScalerRule(spec), setup, lambda done: on_progress(0.2 + 0.8 * done)
-        ),
-        "hindsight": foreseen(
-            points, lambda need: max(setup.fewest, min(math.ceil(need), setup.most))
-        ),
-    }
-    return SimulationReport(
-        kind="load",
-        subject=f"{lasting(series.measured_seconds)} of utilisation from {series.name},"
-        f" against the LoadScaler {quoted(name)}",
-        findings=findings(scores, series, spec, workload),
-        comparisons=[comparison(scores)],
-        assumptions=series.remarks.assumptions,
-        notes=series.remarks.notes,
-        timelines=[timeline(scores, series)],
-    )
-
-
-def _for_cpu_alone(spec: LoadScalerSpec) -> LoadScalerSpec:
-    if any(not direction.cpu_percent for direction in spec.directions):
-        raise InputError(
-            "The LoadScaler scales up or down by memory alone; name its column with --memory-column"
-        )
-    return without_memory(spec)
-
-
-def _setup(spec: LoadScalerSpec, replicas: int, options: SeriesOptions) -> FleetSettings:
-    up, bounds = spec.scale_up, spec.replicas
-    # With use held to the request, these thresholds could never be passed.
-    may_burst = (up.cpu_percent or 0) >= 100 or (up.saturated_cpu_percent or 0) > 100
-    first = max(bounds.min, min(replicas, bounds.max))
-    return FleetSettings(
-        first, bounds.min, bounds.max, options.start_up, math.inf if may_burst else 1.0
-    )
-
-
-def _hpa_target(spec: LoadScalerSpec) -> float:
-    """What the LoadScaler itself would size for."""
-    has_aim = spec.target_cpu_percent or Resource.CPU in thresholds(spec.scale_up)
-    return target_percent(spec, Resource.CPU) if has_aim else HPA_TARGET
-
-
-def _check_size(series: Series, setup: FleetSettings) -> None:
-    check_length(series)
-    if series.measured_seconds < 4 * PERIOD or not foreseen(series.points, math.ceil).counts:
-        raise InputError(f"{series.name}: it covers under a minute; check --time-unit and --step")
-    replicas = max(setup.first, min(setup.most, math.ceil(2 * max(series.demands))))
-    if replicas * series.measured_seconds > MAX_REPLICA_DAYS * 86_400:
-        raise InputError(
-            f"{series.name}: {lasting(series.measured_seconds)} on up to {replicas:,} replicas is"
-            f" over the limit of {MAX_REPLICA_DAYS:,} replica-days. Replay a part of it"
-        )
+def _describe(direction: Direction, way: str, side: str, joint: str) -> str:
+    levels = joint.join(f"{level}% {name}" for name, level in thresholds(direction).items())
+    after = format_duration(direction.after)
+    return f"scales {way} after {after} {side} {levels}" if levels else f"never scales {way}"

@@ -1,115 +1,133 @@
-"""Reads what `kubectl get -o json` printed, however it was saved."""
+"""The reader of what `kubectl get -o json` printed: lists, single objects, or a `--watch`.
+
+Lists are read item by item, so a file may have any size. An object that appears several times
+counts once. Saved output has no CPU time, and does not say when a pod was resized.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from kubepace.trace.input_files import InputError, UnreadableError, decoded, read_chunks
-from kubepace.trace.json_stream import BrokenJsonError, CutShortError, JsonStream
-from kubepace.trace.kubernetes.objects import KINDS
-from kubepace.trace.kubernetes.recording import Recording, printable
+from kubepace.common.text import decode_stream, printable
+from kubepace.trace.input_files import (
+    InputError,
+    UnreadableError,
+    describe_file,
+    file_label,
+    peek_head,
+    read_chunks,
+)
+from kubepace.trace.json_stream import CutShortError, JsonStream
+from kubepace.trace.kubernetes.objects import KINDS, Selection
+from kubepace.trace.kubernetes.recording import Recording, recording_to
+from kubepace.trace.reader import MAX_ENTRIES
 
-HOW = "Save the output of: kubectl get jobs,pods,nodes -A -o json"
+_ADVICE = "Save the output of: kubectl get jobs,pods,nodes -A -o json"
 _VERSIONS = {"Pod": "v1", "Node": "v1", "Job": "batch/v1"}
-_MOST_FIELDS = 100
-_MOST_WITHOUT_KIND = 10_000
-_LOOKS = {
-    r"\A\Z": "is empty",
-    r"[IWEF]\d{4} \d\d:\d\d:\d\d\.\d+ ": "looks like a log. Read a Mesos log without --kubernetes",
-    r"(?m)^(apiVersion|kind|items):": "looks like YAML",
+_MAX_FIELDS, _MAX_WITHOUT_KIND = 100, 10_000
+_OTHER_OUTPUT = {
     r"\A(NAMESPACE|NAME) ": "looks like kubectl's table",
     r"\AName: ": "looks like the output of kubectl describe",
     r"\A(Error from server|error:|No resources|The connection)": "holds a message from kubectl",
-    r"\A;": "looks like Standard Workload Format, which kubepace simulate reads as it is",
-    r"[\x00-\x08]": "is not text",
     "": "is not JSON",
 }
 
 
-def read_kubectl_output(path: str, recording: Recording) -> None:
-    name = "Standard input" if path == "-" else printable(path)
-    reader = _Reader(JsonStream(_text_of(path, name)), recording)
-    try:
-        reader.read()
-    except BrokenJsonError as error:
-        if not (isinstance(error, CutShortError) and reader.is_watch):
-            raise InputError(f"{name} {printable(str(error))}. {HOW}") from None
-        recording.summary.note(name, f"{name} ends in the middle of an object, which is left out")
-    if reader.other and not reader.taken:
-        raise InputError(f"{name} holds {reader.other}, and no pod, Job or node. {HOW}")
+def record_files(
+    paths: list[str], selection: Selection, output: str, say: Callable[[str], None]
+) -> None:
+    """Write the trace of the objects in these files."""
+    with recording_to(output, selection, say) as (recording, _):
+        for path in paths:
+            _Reader(recording).read(path)
+        # A Job of a few hundred bytes can stand for 100,000 tasks.
+        if sum(job.pods for job in recording.jobs_without_pods()) > MAX_ENTRIES:
+            raise InputError(
+                f"The Jobs stand for over {MAX_ENTRIES:,} pods, which is the limit;"
+                " narrow them with --namespace or --selector"
+            )
+        recording.summary.note("usage", "Saved output has no CPU time; record live to get it")
 
 
 class _Reader:
-    def __init__(self, stream: JsonStream, recording: Recording) -> None:
-        self._stream, self._recording = stream, recording
-        self.taken, self.other = 0, ""
-        self._without_kind = 0
-        self.is_watch = False
-        """Objects follow one another, so those before a cut are whole."""
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._taken, self._without_kind, self._other = 0, 0, ""
+        self._is_watch = False
+        """Whether single objects follow one another, so that those before a cut are whole."""
 
-    def read(self) -> None:
-        stream = self._stream
-        if not re.match(r"\{|\[\s*[{\]]", head := stream.peek(2000)):
-            raise BrokenJsonError(
-                next(say for rule, say in _LOOKS.items() if re.search(rule, head))
-            )
-        while first := stream.peek():
-            if first == "[":
-                self._take_list("")
-            else:
-                self._read_object()
+    def read(self, path: str) -> None:
+        name = file_label(path)
+        try:
+            head, texts = peek_head(_texts(path))
+            if not re.match(r"\{|\[\s*[{\]]", head):
+                raise UnreadableError(describe_file(head) or describe_file(head, _OTHER_OUTPUT))
+            stream = JsonStream(texts)
+            while first := stream.peek():
+                if first == "start_array":
+                    self._take_list(stream, "")
+                elif first == "start_map":
+                    self._read_object(stream)
+                else:
+                    raise UnreadableError("is JSON of some other kind")
+            if self._other and not self._taken:
+                raise UnreadableError(f"holds {self._other}, and no pod, Job or node")
+        except UnreadableError as error:
+            if not (isinstance(error, CutShortError) and self._is_watch):
+                raise InputError(f"{name} {printable(str(error)):.600}. {_ADVICE}") from None
+            self._recording.summary.note(name, f"The last object of {name} is cut, and left out")
 
-    def _read_object(self) -> None:
+    def _read_object(self, stream: JsonStream) -> None:
         fields: dict[str, Any] = {}
         is_list = False
-        for key in self._stream.keys():  # noqa: SIM118 - not a mapping
+        for key in stream.members():
             if key in ("tasks", "slaves"):
-                raise BrokenJsonError("is a trace already, which kubepace simulate reads")
-            if len(fields) > _MOST_FIELDS:
-                raise BrokenJsonError("is JSON of some other kind")
-            if key == "items" and self._stream.peek() == "[":
+                raise UnreadableError("is a trace already, which `kubepace simulate` reads")
+            if len(fields) > _MAX_FIELDS:
+                raise UnreadableError("is JSON of some other kind")
+            if key == "items" and stream.peek() == "start_array":
                 # In the API server's own lists, only the list names the kind.
-                self._take_list(str(fields.get("kind", "")).removesuffix("List"))
+                self._take_list(stream, str(fields.get("kind", "")).removesuffix("List"))
                 is_list = True
             else:
-                fields[key] = self._stream.value()
+                fields[key] = stream.value()
         if not is_list:
             self._take(fields, "")
-            self.is_watch = self.taken > 0
+            self._is_watch = self._taken > 0
 
-    def _take_list(self, kind: str) -> None:
-        self.is_watch = False
-        for item in self._stream.elements():
+    def _take_list(self, stream: JsonStream, kind: str) -> None:
+        self._is_watch = False
+        for item in stream.elements():
             self._take(item, kind)
 
-    def _take(self, item: Any, usual_kind: str) -> None:
+    def _take(self, item: Any, default_kind: str) -> None:
         event = None
         if isinstance(item, dict) and "type" in item and "object" in item:
             event, item = item["type"], item["object"]
         if event == "BOOKMARK":
             return
-        kind = str(item.get("kind", usual_kind)) if isinstance(item, dict) else ""
+        kind = str(item.get("kind", default_kind)) if isinstance(item, dict) else ""
         self._without_kind += not kind
-        if self._without_kind > _MOST_WITHOUT_KIND:
-            raise BrokenJsonError("is JSON of some other kind")
+        if self._without_kind > _MAX_WITHOUT_KIND:
+            raise UnreadableError("is JSON of some other kind")
         # Other projects have kinds of the same names.
         if kind not in KINDS or item.get("apiVersion", _VERSIONS[kind]) != _VERSIONS[kind]:
-            self.other = f"objects of kind {kind[:60]!r}" if kind else "JSON of some other kind"
+            self._other = f"objects of kind {kind[:60]!r}" if kind else "JSON of some other kind"
             return
-        self.taken += 1
+        self._taken += 1
         try:
-            self._recording.see(kind, item, None, deleted=event == "DELETED")
+            self._recording.observe(kind, item, None, deleted=event == "DELETED")
         except ValueError as error:
-            place = f"a {kind} (object {self.taken:,})"
-            raise BrokenJsonError(f"has {place} that cannot be used: {error}") from None
+            place = f"a {kind} (object {self._taken:,})"
+            raise UnreadableError(f"has {place} that cannot be used: {error}") from None
 
 
-def _text_of(path: str, name: str) -> Iterator[str]:
+def _texts(path: str) -> Iterator[str]:
     try:
-        yield from decoded(read_chunks(path))
+        yield from decode_stream(read_chunks(path))
     except KeyboardInterrupt:
-        # That is how a watch that is piped in comes to its end.
+        # Ctrl-C is how a watch that is piped in comes to its end.
         if path != "-":
             raise
     except UnreadableError as error:
-        raise InputError(f"{name} {error}") from error
+        raise InputError(f"{file_label(path)} {error}") from error

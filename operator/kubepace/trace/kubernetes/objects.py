@@ -1,8 +1,6 @@
-"""MERGED: The fields of pods, Jobs and nodes that a trace is made from, checked as they are read.
+"""The parts of pods, Jobs and nodes that a trace is made from, which msgspec checks on reading.
 
-What a pod asks of its node, as the scheduler adds it up.
-
-Chooses pods and Jobs from saved output, as the API server would.
+The classes follow Kubernetes' own types, and those that no other module names are private.
 """
 
 import re
@@ -12,6 +10,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from kubepace.api.pod_resources import sum_containers
+from kubepace.api.selector import matches_labels, parse_selector
 from kubepace.api.units import parse_amount
 from kubepace.trace.input_files import InputError
 
@@ -22,6 +22,8 @@ _LATEST_TIME = 2**37
 Stamp = Annotated[datetime, Meta(tz=True)] | None
 Amounts = dict[str, str | int | float]
 Count = Annotated[int, Meta(ge=0, le=2**31)]
+PodSize = tuple[float, float, float | None]
+"""The cores and MiB that a pod requests, and its CPU limit."""
 
 
 def seconds(stamp: Stamp) -> float | None:
@@ -37,18 +39,20 @@ def amount(amounts: Amounts, name: str) -> float | None:
     return float(value)
 
 
-class Part(Struct, rename="camel", frozen=True):
-    pass
+class _Part(Struct, rename="camel", frozen=True):
+    """The base of all these types, whose fields are in camel case in JSON."""
 
 
-class Owner(Part, frozen=True):
+class _Owner(_Part, frozen=True):
     kind: str
     name: str
     uid: str = ""
     controller: bool = False
 
 
-class Metadata(Part, frozen=True):
+class Metadata(_Part, frozen=True):
+    """The metadata of any object."""
+
     name: str
     namespace: str = "default"
     uid: str = ""
@@ -57,7 +61,7 @@ class Metadata(Part, frozen=True):
     deletion_timestamp: Stamp = None
     deletion_grace_period_seconds: Count | None = None
     labels: dict[str, str] = {}
-    owner_references: tuple[Owner, ...] = ()
+    owner_references: tuple[_Owner, ...] = ()
 
     @property
     def key(self) -> str:
@@ -68,71 +72,75 @@ class Metadata(Part, frozen=True):
         return int(self.resource_version) if self.resource_version.isdecimal() else 0
 
     @property
-    def controller(self) -> Owner | None:
+    def controller(self) -> _Owner | None:
         return next((owner for owner in self.owner_references if owner.controller), None)
 
 
-class Condition(Part, frozen=True):
+class _Condition(_Part, frozen=True):
     type: str
     status: str
     last_transition_time: Stamp = None
 
 
-class Conditioned(Part, frozen=True):
-    conditions: tuple[Condition, ...] = ()
+class _Conditioned(_Part, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
 
-    def condition(self, kind: str) -> Condition | None:
+    def condition(self, kind: str) -> _Condition | None:
         return next((each for each in self.conditions if each.type == kind), None)
 
-    def holds(self, kind: str) -> bool:
+    def is_true(self, kind: str) -> bool:
         return (found := self.condition(kind)) is not None and found.status == "True"
 
 
-class Resources(Part, frozen=True):
+class Resources(_Part, frozen=True):
+    """The requests and limits of a container or a pod."""
+
     requests: Amounts = {}
     limits: Amounts = {}
 
 
-class Container(Part, frozen=True):
+class _Container(_Part, frozen=True):
     name: str
     resources: Resources = field(default_factory=Resources)
     restart_policy: str = ""
 
 
-class PodSpec(Part, frozen=True):
-    containers: tuple[Container, ...]
-    init_containers: tuple[Container, ...] = ()
+class _PodSpec(_Part, frozen=True):
+    containers: tuple[_Container, ...]
+    init_containers: tuple[_Container, ...] = ()
     resources: Resources = field(default_factory=Resources)
     overhead: Amounts = {}
     node_name: str | None = None
     restart_policy: str = "Always"
 
 
-class Span(Part, frozen=True):
+class _Span(_Part, frozen=True):
     started_at: Stamp = None
     finished_at: Stamp = None
 
 
-class ContainerState(Part, frozen=True):
-    running: Span | None = None
-    terminated: Span | None = None
+class _ContainerState(_Part, frozen=True):
+    running: _Span | None = None
+    terminated: _Span | None = None
 
 
-class ContainerStatus(Part, frozen=True):
+class ContainerStatus(_Part, frozen=True):
+    """The status of one container."""
+
     name: str
-    state: ContainerState = ContainerState()
-    last_state: ContainerState = ContainerState()
+    state: _ContainerState = _ContainerState()
+    last_state: _ContainerState = _ContainerState()
     restart_count: Count = 0
     resources: Resources | None = None
 
     @property
-    def spans(self) -> list[Span]:
-        """The starts that it tells of, oldest first."""
+    def spans(self) -> list[_Span]:
+        """The last one or two starts of the container, oldest first."""
         told = self.last_state.terminated, self.state.running, self.state.terminated
         return [span for span in told if span]
 
 
-class PodStatus(Conditioned, frozen=True):
+class _PodStatus(_Conditioned, frozen=True):
     phase: str = "Pending"
     reason: str = ""
     start_time: Stamp = None
@@ -144,22 +152,31 @@ class PodStatus(Conditioned, frozen=True):
         return self.init_container_statuses + self.container_statuses
 
 
-class Pod(Part, frozen=True):
+class Pod(_Part, frozen=True):
+    """A pod."""
+
     metadata: Metadata
-    spec: PodSpec
-    status: PodStatus = PodStatus()
+    spec: _PodSpec
+    status: _PodStatus = _PodStatus()
+
+    @property
+    def allocated(self) -> dict[str, Resources]:
+        """The resources that each container has. While a resize waits, the spec differs."""
+        desired = {c.name: c.resources for c in self.spec.init_containers + self.spec.containers}
+        told = {c.name: c.resources for c in self.status.containers if c.resources}
+        return desired | {name: each for name, each in told.items() if each.requests}
 
 
-class Template(Part, frozen=True):
-    spec: PodSpec
+class _Template(_Part, frozen=True):
+    spec: _PodSpec
 
 
-class JobSpec(Part, frozen=True):
-    template: Template
+class _JobSpec(_Part, frozen=True):
+    template: _Template
     parallelism: Count = 1
 
 
-class JobStatus(Conditioned, frozen=True):
+class _JobStatus(_Conditioned, frozen=True):
     start_time: Stamp = None
     completion_time: Stamp = None
     active: Count = 0
@@ -167,32 +184,54 @@ class JobStatus(Conditioned, frozen=True):
     failed: Count = 0
 
 
-class Job(Part, frozen=True):
+class Job(_Part, frozen=True):
+    """A Job."""
+
     metadata: Metadata
-    spec: JobSpec
-    status: JobStatus = JobStatus()
+    spec: _JobSpec
+    status: _JobStatus = _JobStatus()
 
 
-class NodeStatus(Conditioned, frozen=True):
+class _NodeStatus(_Conditioned, frozen=True):
     allocatable: Amounts = {}
 
 
-class Taint(Part, frozen=True):
+class _Taint(_Part, frozen=True):
     key: str = ""
     effect: str = ""
 
 
-class NodeSpec(Part, frozen=True):
-    taints: tuple[Taint, ...] | None = None
+class _NodeSpec(_Part, frozen=True):
+    taints: tuple[_Taint, ...] | None = None
 
 
-class Node(Part, frozen=True):
+class Node(_Part, frozen=True):
+    """A node."""
+
     metadata: Metadata
-    spec: NodeSpec = field(default_factory=NodeSpec)
-    status: NodeStatus = field(default_factory=NodeStatus)
+    spec: _NodeSpec = field(default_factory=_NodeSpec)
+    status: _NodeStatus = field(default_factory=_NodeStatus)
 
 
 KINDS: dict[str, type[Pod | Job | Node]] = {"Pod": Pod, "Job": Job, "Node": Node}
+
+
+class Selection:
+    """The filter of `--namespace` and `--selector`, which chooses as the API server would."""
+
+    def __init__(self, namespaces: Sequence[str] = (), selector: str | None = None) -> None:
+        for name in namespaces:
+            if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
+                raise InputError(f"--namespace: {name!r} is not the name of a namespace")
+        self.namespaces, self.selector = tuple(dict.fromkeys(namespaces)), (selector or "").strip()
+        try:
+            self._requirements = parse_selector(self.selector)
+        except ValueError as error:
+            raise InputError(f"--selector: {error}") from None
+
+    def matches(self, meta: Metadata) -> bool:
+        is_inside = not self.namespaces or meta.namespace in self.namespaces
+        return is_inside and matches_labels(self._requirements, meta.labels)
 
 
 def request_of(resources: Resources, name: str) -> float:
@@ -200,89 +239,22 @@ def request_of(resources: Resources, name: str) -> float:
     return amount(resources.limits | resources.requests, name) or 0.0
 
 
-def granted(pod: Pod) -> dict[str, Resources]:
-    """By container. While a resize waits, the spec is only a wish."""
-    written = {c.name: c.resources for c in pod.spec.init_containers + pod.spec.containers}
-    return written | {
-        each.name: each.resources
-        for each in pod.status.containers
-        if each.resources and each.resources.requests
-    }
+def pod_size(spec: _PodSpec, allocated: Mapping[str, Resources]) -> PodSize:
+    """Add up a pod as the scheduler does. `allocated` overrides the spec of each container."""
+    main = [allocated.get(each.name, each.resources) for each in spec.containers]
+    init = [
+        (allocated.get(each.name, each.resources), each.restart_policy == "Always")
+        for each in spec.init_containers
+    ]
 
+    def request(name: str) -> float:
+        first = ((request_of(each, name), is_sidecar) for each, is_sidecar in init)
+        summed = max(sum_containers((request_of(each, name) for each in main), first))
+        overhead = amount(spec.overhead, name) or 0.0
+        return (amount(spec.resources.requests, name) or summed) + overhead
 
-def cores(spec: PodSpec, actual: Mapping[str, Resources]) -> float:
-    return round(_total(spec, actual, "cpu"), 3)
-
-
-def mebibytes(spec: PodSpec, actual: Mapping[str, Resources]) -> float:
-    return round(_total(spec, actual, "memory") / MIB, 3)
-
-
-def cpu_limit(spec: PodSpec, actual: Mapping[str, Resources]) -> float | None:
-    """A pod has none if any container that runs beside the others has none."""
-    if whole := amount(spec.resources.limits, "cpu"):
-        return whole
-    lasting = (*spec.containers, *filter(_is_sidecar, spec.init_containers))
-    limits = [amount(actual.get(each.name, each.resources).limits, "cpu") for each in lasting]
-    return round(sum(filter(None, limits)), 3) if limits and all(limits) else None
-
-
-def _total(spec: PodSpec, actual: Mapping[str, Resources], name: str) -> float:
-    def of(container: Container) -> float:
-        return request_of(actual.get(container.name, container.resources), name)
-
-    sidecars = peak = 0.0
-    for container in spec.init_containers:
-        if _is_sidecar(container):
-            sidecars += of(container)
-        else:
-            peak = max(peak, sidecars + of(container))
-    summed = max(peak, sidecars + sum(map(of, spec.containers)))
-    return (amount(spec.resources.requests, name) or summed) + (amount(spec.overhead, name) or 0.0)
-
-
-def _is_sidecar(container: Container) -> bool:
-    return container.restart_policy == "Always"
-
-
-_KEY = r"[\w./-]+"
-_PRESENCE = re.compile(rf"(!?)\s*({_KEY})")
-_EQUALITY = re.compile(rf"({_KEY})\s*(!=|==|=)\s*([\w.-]*)")
-_MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\(([\w.,\s-]*)\)")
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
-_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
-
-# The key, the values that it may have (None for any), and whether a match is wanted.
-Test = tuple[str, frozenset[str] | None, bool]
-
-
-class Selection:
-    def __init__(self, namespaces: Sequence[str] = (), selector: str | None = None) -> None:
-        for name in namespaces:
-            if not _NAMESPACE.fullmatch(name):
-                raise InputError(f"--namespace: {name!r} is not the name of a namespace")
-        self.namespaces = tuple(dict.fromkeys(namespaces))
-        self.selector = (selector or "").strip()
-        terms = _COMMA_OUTSIDE_BRACKETS.split(self.selector) if self.selector else ()
-        self._tests = [_parse(term.strip()) for term in terms]
-
-    @property
-    def is_narrow(self) -> bool:
-        return bool(self.namespaces or self.selector)
-
-    def takes(self, meta: Metadata) -> bool:
-        if self.namespaces and meta.namespace not in self.namespaces:
-            return False
-        return all(
-            (key in meta.labels and (values is None or meta.labels[key] in values)) == wanted
-            for key, values, wanted in self._tests
-        )
-
-
-def _parse(term: str) -> Test:
-    if match := _PRESENCE.fullmatch(term):
-        return match[2], None, not match[1]
-    if match := _EQUALITY.fullmatch(term) or _MEMBERSHIP.fullmatch(term):
-        values = frozenset(value.strip() for value in match[3].split(","))
-        return match[1], values, match[2] not in ("!=", "notin")
-    raise InputError(f"--selector: {term!r} is not a test such as app=etl or tier in (a,b)")
+    # A pod has no limit if any container that runs beside the others has none.
+    limits = [amount(each.limits, "cpu") for each in main + [x for x, stays in init if stays]]
+    limit = round(sum(filter(None, limits)), 3) if limits and all(limits) else None
+    limit = amount(spec.resources.limits, "cpu") or limit
+    return round(request("cpu"), 3), round(request("memory") / MIB, 3), limit

@@ -1,6 +1,9 @@
-"""MERGED: Follows one pod through its versions, and makes a task of it.
+"""The record of one pod, which follows its versions and CPU samples, and becomes a task.
 
-Adds up the CPU time of one container, over all of its starts.
+A CPU counter goes with its container, so the last seconds are extrapolated as the operator does it.
+A container that ended within 60 s with no sample counts at its request. CPU time is left out if no
+container was sampled, a restart was missed, or the last sample is over 150 s old. The kubelet's
+counter moves every 10 to 18 s, so pods that run for under about 20 s mostly have none.
 """
 
 from collections import defaultdict
@@ -10,41 +13,45 @@ from kubepace.api.deadlinejob.status import RunStatus
 from kubepace.common.samples import Rate, Usage
 from kubepace.deadlinejob.policy.accounting import used_by_the_end
 from kubepace.deadlinejob.policy.workload import Run, RunState
-from kubepace.trace.kubernetes import objects
 from kubepace.trace.kubernetes.objects import (
     ContainerStatus,
+    Metadata,
     Pod,
+    PodSize,
     Resources,
     amount,
+    pod_size,
     request_of,
     seconds,
 )
-from kubepace.trace.model import FINISHED, Task
+from kubepace.trace.model import FAILED, FINISHED, KILLED, SERVICE, Task
 
 # Over more seconds than these, a figure would be a guess and not a measurement.
-LONGEST_UNSAMPLED_START = 60.0
-LONGEST_GAP = 150.0
+_LONGEST_UNSAMPLED_START = 60.0
+_LONGEST_GAP = 150.0
 
 
 class CpuTime:
+    """The CPU time of one container, summed over all of its starts."""
+
     def __init__(self) -> None:
         self.was_sampled = False
-        self._settled: float | None = 0.0
-        """Of the starts that have ended. None if one of them is unknown."""
+        self._finished: float | None = 0.0
+        """The CPU time of the starts that have ended, or None if one of them is unknown."""
         self._starts = 0
         self._latest_start = 0.0
         self._history: list[Usage] = []
-        """Of the present start, from zero. Empty between starts."""
-        self._held = 0.0
+        """The last two samples of the present start. The list is empty between starts."""
+        self._allocated = 0.0
         self._limit: float | None = None
         self._resized_at: float | None = None
 
-    def see(self, status: ContainerStatus, resources: Resources, now: float | None) -> None:
+    def observe(self, status: ContainerStatus, resources: Resources, now: float | None) -> None:
         if status.state.running or not self._starts:
             allocated = request_of(resources, "cpu")
-            if self._history and allocated != self._held:
+            if self._history and allocated != self._allocated:
                 self._resized_at = now
-            self._held, self._limit = allocated, amount(resources.limits, "cpu")
+            self._allocated, self._limit = allocated, amount(resources.limits, "cpu")
         for span in status.spans:
             started, ended = seconds(span.started_at), seconds(span.finished_at)
             if started and started > self._latest_start:
@@ -54,13 +61,13 @@ class CpuTime:
             if ended and started == self._latest_start:
                 self.end(ended)
         if status.restart_count and status.restart_count >= self._starts:
-            self._settled = None
+            self._finished = None
 
     def add(self, sample: Usage | Rate) -> None:
         if not self._history or sample.at <= (last := self._history[-1]).at:
             return
         if isinstance(sample, Rate):
-            if sample.at - last.at > LONGEST_GAP:
+            if sample.at - last.at > _LONGEST_GAP:
                 return
             sample = Usage(sample.at, last.cpu_seconds + sample.cores * (sample.at - last.at))
         # A lower reading belongs to another start of this container.
@@ -68,23 +75,25 @@ class CpuTime:
             self._history, self.was_sampled = [last, sample], True
 
     def end(self, at: float) -> None:
-        """Of the present start, if there is one."""
+        """Close the present start, if there is one."""
         if self._history:
-            self._settled, self._history = self._with(self._used_by(at)), []
+            self._finished, self._history = self._plus_finished(self._used_by(at)), []
 
     def total(self) -> float | None:
-        """If it still runs, as of its last sample."""
+        """Return the CPU time, which for a running container is as of its last sample."""
         if not self._history:
-            return self._settled
-        return self._with(self._history[-1].cpu_seconds if len(self._history) > 1 else None)
+            return self._finished
+        return self._plus_finished(
+            self._history[-1].cpu_seconds if len(self._history) > 1 else None
+        )
 
-    def _with(self, used: float | None) -> float | None:
-        return None if used is None or self._settled is None else self._settled + used
+    def _plus_finished(self, used: float | None) -> float | None:
+        return None if used is None or self._finished is None else self._finished + used
 
     def _used_by(self, end: float) -> float | None:
         last = self._history[-1]
         unseen = max(0.0, end - last.at)
-        if unseen > (LONGEST_GAP if len(self._history) > 1 else LONGEST_UNSAMPLED_START):
+        if unseen > (_LONGEST_GAP if len(self._history) > 1 else _LONGEST_UNSAMPLED_START):
             return None
         run = Run(
             id="",
@@ -92,9 +101,9 @@ class CpuTime:
             state=RunState.SUCCEEDED,
             created_at=self._latest_start,
             placed_at=self._latest_start,
-            requested=self._held,
-            allocated=self._held,
-            capped=self._limit is not None and self._limit <= self._held,
+            requested=self._allocated,
+            allocated=self._allocated,
+            capped=self._limit is not None and self._limit <= self._allocated,
         )
         samples = [[each.at, each.cpu_seconds] for each in self._history]
         record = RunStatus(id="", name="", samples=samples, requested_at=self._resized_at)
@@ -105,48 +114,41 @@ class CpuTime:
         return used
 
 
-FAILED, KILLED, LOST = "TASK_FAILED", "TASK_KILLED", "TASK_LOST"
-SERVICE = "service"
-
-
-def belongs_to_its_node(pod: Pod) -> bool:
-    """A DaemonSet's or a static pod comes and goes with its node, and never keeps it awake."""
-    owner = pod.metadata.controller
-    return owner is not None and owner.kind in ("DaemonSet", "Node")
+def new_task(meta: Metadata, size: PodSize) -> Task:
+    """Return the task of a pod or a Job that has not started."""
+    task = Task(task_id=meta.name, framework_id=meta.namespace, cpus=size[0], mem=size[1])
+    return replace(task, cpu_limit=size[2], time_submitted=seconds(meta.creation_timestamp))
 
 
 class PodRecord:
+    """One pod's task so far, with the CPU time of its containers and the requests that it held."""
+
     def __init__(self, pod: Pod) -> None:
-        meta, granted = pod.metadata, objects.granted(pod)
-        self._held = objects.cores(pod.spec, granted)
-        self.task = Task(
-            task_id=meta.name,
-            framework_id=meta.namespace,
-            cpus=self._held,
-            mem=objects.mebibytes(pod.spec, granted),
-            cpu_limit=objects.cpu_limit(pod.spec, granted),
-            time_submitted=seconds(meta.creation_timestamp),
-            job_id=owner.name if (owner := meta.controller) and owner.kind == "Job" else None,
+        owner, size = pod.metadata.controller, pod_size(pod.spec, pod.allocated)
+        self._allocated = size[0]
+        self.task = replace(
+            new_task(pod.metadata, size),
+            job_id=owner.name if owner and owner.kind == "Job" else None,
             kind=SERVICE if pod.spec.restart_policy == "Always" else None,
         )
         self.containers: defaultdict[str, CpuTime] = defaultdict(CpuTime)
         self.has_untimed_resize = False
         self._version = 0
         self._resized_at: float | None = None
-        self._held_before = 0.0
-        """Core-seconds, up to the last resize."""
+        self._allocated_before = 0.0
+        """The core-seconds that the pod requested up to its last resize."""
 
-    def see(self, pod: Pod, now: float | None, *, deleted: bool) -> None:
-        """`now` is None for a version that was saved at some unknown time."""
+    def observe(self, pod: Pod, now: float | None, *, deleted: bool) -> None:
+        """Take a version of the pod. `now` is None if it was saved at an unknown time."""
         if pod.metadata.version < self._version:
             return
-        self._version, granted = pod.metadata.version, objects.granted(pod)
+        self._version, allocated = pod.metadata.version, pod.allocated
         started = self.task.time_started or _start_of(pod)
         self.task = replace(self.task, time_started=started, slave_id=pod.spec.node_name)
         for status in pod.status.containers:
-            if status.name in granted:
-                self.containers[status.name].see(status, granted[status.name], now)
-        if started and not self._resized_at and self._held != self.task.cpus:
+            if status.name in allocated:
+                self.containers[status.name].observe(status, allocated[status.name], now)
+        if started and not self._resized_at and self._allocated != self.task.cpus:
             # It was resized before it started.
             self._resized_at = started
         if pod.status.phase in ("Succeeded", "Failed"):
@@ -156,7 +158,7 @@ class PodRecord:
             times = filter(None, (seconds(pod.metadata.deletion_timestamp), now))
             self.end(min(times, default=None), KILLED)
         else:
-            self._hold(objects.cores(pod.spec, granted), now)
+            self._note_resize(pod_size(pod.spec, allocated)[0], now)
 
     def end(self, at: float | None, state: str) -> None:
         started, held = self.task.time_started, None
@@ -165,7 +167,9 @@ class PodRecord:
             for container in self.containers.values():
                 container.end(at)
             if self._resized_at and not self.has_untimed_resize:
-                held = round(self._held_before + self._held * max(0.0, at - self._resized_at), 3)
+                held = round(
+                    self._allocated_before + self._allocated * max(0.0, at - self._resized_at), 3
+                )
         self.task = replace(self.task, time_ended=at, terminated=state, cpu_seconds_held=held)
 
     def result(self) -> Task:
@@ -174,8 +178,8 @@ class PodRecord:
             return self.task
         return replace(self.task, cpu_seconds=round(sum(filter(None, totals)), 3))
 
-    def _hold(self, cores: float, now: float | None) -> None:
-        if cores == self._held:
+    def _note_resize(self, cores: float, now: float | None) -> None:
+        if cores == self._allocated:
             return
         started = self.task.time_started
         if now is None:
@@ -183,15 +187,15 @@ class PodRecord:
         elif started:
             since = self._resized_at or started
             self._resized_at = max(now, since)
-            self._held_before += self._held * (self._resized_at - since)
-        self._held = cores
+            self._allocated_before += self._allocated * (self._resized_at - since)
+        self._allocated = cores
 
 
 def _start_of(pod: Pod) -> float | None:
     statuses = pod.status.containers
     starts = [seconds(span.started_at) for status in statuses for span in status.spans]
     if any(status.restart_count > 1 for status in statuses):
-        # Only a container's last two starts are told.
+        # A status shows only a container's last two starts.
         starts.append(seconds(pod.status.start_time))
     return min(filter(None, starts), default=None)
 
@@ -207,12 +211,12 @@ def _end_of(pod: Pod) -> float | None:
 
 
 def _outcome(pod: Pod, ended: float | None) -> str:
-    """A program that is evicted may well exit with 0, but it has not finished."""
+    """Return the terminal state. An evicted program may exit with 0, but it has not finished."""
     meta, status = pod.metadata, pod.status
     grace = meta.deletion_grace_period_seconds or 0
     due = seconds(meta.deletion_timestamp)
     # A pod that has already ended is deleted without grace.
     was_deleted = due and ended and (due - grace <= ended if grace else due < ended)
-    if was_deleted or status.holds("DisruptionTarget") or status.reason == "Evicted":
+    if was_deleted or status.is_true("DisruptionTarget") or status.reason == "Evicted":
         return KILLED
     return FINISHED if status.phase == "Succeeded" else FAILED

@@ -1,14 +1,14 @@
-"""MERGED: Turns versions of pods, Jobs and nodes into a trace. It remembers only those that still exist.
+"""The recording, which turns successive versions of pods, Jobs and nodes into trace entries.
 
-Stands in for the pods of a Job when none of them was seen.
-
-Follows one node. It stays in the cluster for as long as it is Ready.
-
-What a recording found, and what it could not tell.
+Each pod is a task. DaemonSet and static pods are left out, because they keep no node awake, and
+their requests are noted on the node. A Job none of whose pods was seen stands in for them, if they
+all ran together. A node has a stay for each time that it was Ready. An entry is written as soon as
+it ends, so memory follows the objects that the cluster holds and not the length of the recording.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -16,21 +16,85 @@ import msgspec
 
 from kubepace.api.base import Json
 from kubepace.clients.usage import Samples
-from kubepace.trace.kubernetes import objects
-from kubepace.trace.kubernetes.objects import KINDS, MIB, Job, Node, Pod, Selection, amount, seconds
-from kubepace.trace.kubernetes.pods import FAILED, LOST, PodRecord, belongs_to_its_node
-from kubepace.trace.model import CONTROL_PLANE, FINISHED, Agent, Task
+from kubepace.trace.input_files import InputError
+from kubepace.trace.kubernetes.objects import (
+    KINDS,
+    MIB,
+    Job,
+    Node,
+    Pod,
+    Selection,
+    amount,
+    pod_size,
+    seconds,
+)
+from kubepace.trace.kubernetes.pods import PodRecord, new_task
+from kubepace.trace.model import CONTROL_PLANE, FAILED, FINISHED, LOST, Agent, Task
+from kubepace.trace.writer import TraceWriter, writing_trace
 
-# Kubernetes' own limit for an indexed Job.
-MOST_PODS = 100_000
+_MAX_NOTES = 12
+_MAX_PODS_OF_JOB = 100_000
+"""This is Kubernetes' own limit for an indexed Job."""
+_CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+
+
+class Caveat(Enum):
+    """A kind of object that the summary counts, since the trace has it in part or not at all."""
+
+    SERVICE = "Long-running pods, which hold room and are not paced"
+    NO_REQUEST = "Pods that request no CPU"
+    FROM_JOB = "Jobs whose pods were not seen, timed from the Job itself"
+    JOB_LEFT_OUT = "Jobs left out, since their pods were not seen and ran at different times"
+    DAEMON = "DaemonSet and static pods left out, since they keep no node awake"
+    LOST = "Pods that vanished while the watch was broken, so that their end is not exact"
+    UNTIMED_RESIZE = "Pods resized at an unknown time, which count at their first request"
+    UNREADABLE = "Objects that were not understood"
+
+
+class Summary:
+    """The account that the command gives of what it found, and of what it could not tell."""
+
+    def __init__(self) -> None:
+        self.tasks = self._complete = self._measured = 0
+        self.counts = Counter[Caveat]()
+        self._nodes: set[str] = set()
+        self._notes: dict[str, str] = {}
+
+    def count(self, entry: Task | Agent) -> None:
+        if isinstance(entry, Agent):
+            self._nodes.add(entry.slave_id)
+            return
+        self.tasks += 1
+        self._complete += entry.is_complete
+        self._measured += entry.cpu_seconds is not None
+        self.counts[Caveat.SERVICE] += entry.kind is not None
+        self.counts[Caveat.NO_REQUEST] += entry.cpus == 0
+
+    def note(self, topic: str, text: str) -> None:
+        """Add a note, which replaces any earlier one on that topic."""
+        if topic in self._notes or len(self._notes) < _MAX_NOTES:
+            self._notes[topic] = text[:600]
+
+    def totals(self) -> Iterator[str]:
+        yield f"Tasks found: {self._complete:,}"
+        incomplete = self.tasks - self._complete
+        yield f"Incomplete tasks, which had not ended or never started: {incomplete:,}"
+        yield f"Tasks with CPU time: {self._measured:,} of {self.tasks:,}"
+        yield f"Nodes: {len(self._nodes):,}"
+
+    def caveats(self) -> Iterator[str]:
+        yield from (f"{each.value}: {n:,}" for each in Caveat if (n := self.counts[each]))
+        yield from self._notes.values()
 
 
 @dataclass(frozen=True, slots=True)
 class JobRecord:
+    """What a Job itself tells about its pods."""
+
     version: int
     task: Task
     pods: int
-    """How many like `task` it ran. Zero if it does not tell when each of them ran."""
+    """How many pods like `task` it ran. This is zero if it does not tell when each of them ran."""
     has_run: bool
 
     def tasks(self) -> Iterator[Task]:
@@ -39,41 +103,32 @@ class JobRecord:
             yield replace(self.task, task_id=self.task.task_id + suffix)
 
 
-def read_job(job: Job) -> JobRecord:
-    meta, status, spec = job.metadata, job.status, job.spec.template.spec
-    ended, state, alike = None, None, status.active
-    if status.holds("Complete"):
+def _job_record(job: Job) -> JobRecord:
+    meta, status = job.metadata, job.status
+    started, ended, state, alike = seconds(status.start_time), None, None, status.active
+    if status.is_true("Complete"):
         ended, state, alike = seconds(status.completion_time), FINISHED, status.succeeded
-    elif status.holds("Failed") and (failure := status.condition("Failed")):
+    elif status.is_true("Failed") and (failure := status.condition("Failed")):
         ended, state, alike = seconds(failure.last_transition_time), FAILED, status.failed
-    started = seconds(status.start_time)
-    task = Task(
-        task_id=meta.name,
-        framework_id=meta.namespace,
+    task = replace(
+        new_task(meta, pod_size(job.spec.template.spec, {})),
         job_id=meta.name,
-        cpus=objects.cores(spec, {}),
-        mem=objects.mebibytes(spec, {}),
-        cpu_limit=objects.cpu_limit(spec, {}),
-        time_submitted=seconds(meta.creation_timestamp),
         time_started=started,
         time_ended=ended and max(ended, started or 0.0),
         terminated=state,
     )
     pods = status.active + status.succeeded + status.failed
-    ran_together = alike == pods <= min(job.spec.parallelism, MOST_PODS)
+    ran_together = alike == pods <= min(job.spec.parallelism, _MAX_PODS_OF_JOB)
     return JobRecord(meta.version, task, pods if ran_together else 0, has_run=pods > 0)
 
 
-_CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-
-
-class NodeRecord:
+class _NodeRecord:
     def __init__(self) -> None:
         self.stay: Agent | None = None
         self._version: int | None = None
 
-    def see(self, node: Node) -> Agent | None:
-        """Returns the stay that this version ends."""
+    def observe(self, node: Node) -> Agent | None:
+        """Take a version of the node, and return the stay that it ends, if any."""
         meta, allocatable = node.metadata, node.status.allocatable
         if self._version is not None and meta.version < self._version:
             return None
@@ -108,102 +163,49 @@ class NodeRecord:
         return replace(stay, time_ended=at)
 
 
-MOST_NOTES = 12
-LONGEST_NOTE = 600
-
-
-class Remark(Enum):
-    SERVICE = "Services, which hold room and are not paced"
-    NO_REQUEST = "Tasks that ask for no CPU"
-    FROM_JOB = "Jobs whose pods were not seen, timed from the Job itself"
-    JOB_LEFT_OUT = "Jobs left out, since their pods were not seen and ran at different times"
-    NODES_OWN = "DaemonSet and static pods left out, since they keep no node awake"
-    LOST = "Pods that went unwatched, and end when they were missed"
-    UNTIMED_RESIZE = "Pods resized at an unknown time, which count at their first request"
-    UNREADABLE = "Objects that were not understood"
-
-
-class Summary:
-    def __init__(self) -> None:
-        self.complete = self.incomplete = self.measured = 0
-        self.remarks: Counter[Remark] = Counter()
-        self._nodes: set[str] = set()
-        self._notes: dict[str, str] = {}
-
-    def count(self, entry: Task | Agent) -> None:
-        if isinstance(entry, Agent):
-            self._nodes.add(entry.slave_id)
-            return
-        self.complete += entry.is_complete
-        self.incomplete += not entry.is_complete
-        self.measured += entry.cpu_seconds is not None
-        self.remarks[Remark.SERVICE] += entry.kind is not None
-        self.remarks[Remark.NO_REQUEST] += entry.cpus == 0
-
-    def note(self, topic: str, text: str) -> None:
-        """The last word on each topic is kept."""
-        if topic in self._notes or len(self._notes) < MOST_NOTES:
-            self._notes[topic] = text
-
-    @property
-    def tasks(self) -> int:
-        return self.complete + self.incomplete
-
-    def lines(self) -> Iterator[str]:
-        yield f"Tasks found: {self.complete:,}"
-        yield f"Incomplete tasks, which had not ended or never started: {self.incomplete:,}"
-        yield f"Tasks with CPU time: {self.measured:,} of {self.tasks:,}"
-        yield f"Nodes: {len(self._nodes):,}"
-        yield from self.caveats()
-
-    def caveats(self) -> Iterator[str]:
-        yield from (f"{each.value}: {n:,}" for each in Remark if (n := self.remarks[each]))
-        yield from map(printable, self._notes.values())
-
-
-def printable(text: str) -> str:
-    """Names and a server's messages must not steer the terminal."""
-    return "".join(c if c.isprintable() else " " for c in text[:LONGEST_NOTE])
-
-
 class Recording:
+    """The objects that still exist. Each entry is passed to `write` once it is complete."""
+
     def __init__(self, write: Callable[[Task | Agent], None], selection: Selection) -> None:
         self._write, self.selection = write, selection
         self.summary = Summary()
-        self._live: dict[str, PodRecord] = {}
+        self._pods: dict[str, PodRecord] = {}
         self._by_name: dict[tuple[str, str], PodRecord] = {}
-        self._dealt_with: set[str] = set()
+        self._closed_pods: set[str] = set()
         self._job_of_pod: dict[str, str] = {}
         self._jobs: dict[str, JobRecord] = {}
         self._jobs_with_pods: set[str] = set()
-        self._nodes: dict[str, NodeRecord] = {}
+        self._nodes: dict[str, _NodeRecord] = {}
         self._reserved: dict[str, dict[tuple[str, str], tuple[float, float]]] = {}
-        """By node, the CPU and memory of each DaemonSet's latest pod, and of each static pod."""
+        """The CPU and memory of each DaemonSet's latest pod and of each static pod, by node."""
 
-    def see(self, kind: str, item: Json, now: float | None, *, deleted: bool = False) -> None:
-        """Raises ValueError for an object that no API server would send."""
+    def observe(self, kind: str, item: Json, now: float | None, *, deleted: bool = False) -> None:
+        """Take a version of an object, or raise ValueError if no API server would send it."""
         try:
             seen = msgspec.convert(item, KINDS[kind])
         except msgspec.ValidationError as error:
             raise ValueError(str(error)) from error
-        if seen.metadata.creation_timestamp is None:
+        meta = seen.metadata
+        if meta.creation_timestamp is None:
             raise ValueError("it has no creationTimestamp, like a manifest that was never applied")
         if isinstance(seen, Node):
-            self._see_node(seen, now, deleted=deleted)
-        elif not self.selection.takes(seen.metadata):
-            return
-        elif isinstance(seen, Pod):
-            self._see_pod(seen, now, deleted=deleted)
-        else:
-            self._see_job(seen)
+            node = self._nodes.setdefault(meta.key, _NodeRecord())
+            self._add(node.observe(seen))
+            if deleted:
+                self._add(node.leave(now or seconds(meta.deletion_timestamp)))
+        elif self.selection.matches(meta):
+            if isinstance(seen, Pod):
+                self._observe_pod(seen, now, deleted=deleted)
+            elif meta.key not in self._jobs or self._jobs[meta.key].version <= meta.version:
+                self._jobs[meta.key] = _job_record(seen)
 
     def forget(self, uid: str, now: float) -> None:
-        """Of an object that is gone from the cluster, and will not be seen again."""
-        if pod := self._live.get(uid):
+        """Close and drop an object that is gone from the cluster."""
+        if pod := self._pods.get(uid):
             pod.end(now, LOST)
-            self.summary.remarks[Remark.LOST] += 1
+            self.summary.counts[Caveat.LOST] += 1
             self._close_pod(uid)
-        self._dealt_with.discard(uid)
+        self._closed_pods.discard(uid)
         if (job := self._job_of_pod.pop(uid, None)) and job not in self._jobs:
             self._jobs_with_pods.discard(job)
         if uid in self._jobs:
@@ -213,88 +215,68 @@ class Recording:
             self._add(node.leave(now))
             self._reserved.pop(name or "", None)
 
-    def places(self) -> dict[str, set[str]]:
-        """The namespaces that have running pods, by node."""
-        found: dict[str, set[str]] = {}
-        for task in (pod.task for pod in self._live.values()):
-            if task.slave_id and task.time_started:
-                found.setdefault(task.slave_id, set()).add(task.framework_id)
-        return found
+    def nodes_and_namespaces(self) -> set[tuple[str, str]]:
+        """Return where pods are running."""
+        tasks = (pod.task for pod in self._pods.values() if pod.task.time_started)
+        return {(task.slave_id, task.framework_id) for task in tasks if task.slave_id}
 
-    def measure(self, samples: Samples) -> None:
+    def add_samples(self, samples: Samples) -> None:
         for (namespace, name, container), sample in samples.items():
             if (pod := self._by_name.get((namespace, name))) and container in pod.containers:
                 pod.containers[container].add(sample)
 
-    def pods_of_jobs(self) -> int:
-        """How many tasks the Jobs stand in for."""
-        return sum(job.pods for uid, job in self._jobs.items() if uid not in self._jobs_with_pods)
+    def jobs_without_pods(self) -> Iterator[JobRecord]:
+        return (job for uid, job in self._jobs.items() if uid not in self._jobs_with_pods)
 
     def unfinished(self) -> Iterator[Task | Agent]:
-        """What `close` would write if the recording ended now."""
-        yield from (pod.result() for pod in self._live.values())
-        for uid, job in self._jobs.items():
-            if uid not in self._jobs_with_pods:
-                yield from job.tasks()
+        """Yield what `close` would write if the recording ended now."""
+        yield from (pod.result() for pod in self._pods.values())
+        yield from (task for job in self.jobs_without_pods() for task in job.tasks())
         yield from (self._with_reserved(node.stay) for node in self._nodes.values() if node.stay)
 
     def close(self) -> None:
-        for uid in list(self._live):
+        for uid in list(self._pods):
             self._close_pod(uid)
         for uid in list(self._jobs):
             self._close_job(uid)
         for node in self._nodes.values():
             self._add(node.leave(None))
 
-    def _see_pod(self, pod: Pod, now: float | None, *, deleted: bool) -> None:
-        meta, uid = pod.metadata, pod.metadata.key
-        if belongs_to_its_node(pod) and pod.spec.node_name and (owner := meta.controller):
-            name = meta.namespace, owner.name if owner.kind == "DaemonSet" else meta.name
-            size = objects.cores(pod.spec, {}), objects.mebibytes(pod.spec, {})
-            if not deleted:
-                self._reserved.setdefault(pod.spec.node_name, {})[name] = size
-        if uid in self._dealt_with:
+    def _observe_pod(self, pod: Pod, now: float | None, *, deleted: bool) -> None:
+        meta, uid, owner = pod.metadata, pod.metadata.key, pod.metadata.controller
+        if owner and owner.kind in ("DaemonSet", "Node"):
+            if pod.spec.node_name and not deleted:
+                name = meta.namespace, owner.name if owner.kind == "DaemonSet" else meta.name
+                self._reserved.setdefault(pod.spec.node_name, {})[name] = pod_size(pod.spec, {})[:2]
+            self.summary.counts[Caveat.DAEMON] += uid not in self._closed_pods
+            self._closed_pods.add(uid)
+        if uid in self._closed_pods:
             return
-        if belongs_to_its_node(pod):
-            self._dealt_with.add(uid)
-            self.summary.remarks[Remark.NODES_OWN] += 1
-            return
-        if uid not in self._live:
-            self._live[uid] = self._by_name[meta.namespace, meta.name] = PodRecord(pod)
-            if (owner := meta.controller) and owner.kind == "Job":
+        if uid not in self._pods:
+            self._pods[uid] = self._by_name[meta.namespace, meta.name] = PodRecord(pod)
+            if owner and owner.kind == "Job":
                 self._job_of_pod[uid] = owner.uid
                 self._jobs_with_pods.add(owner.uid)
-        self._live[uid].see(pod, now, deleted=deleted)
-        if self._live[uid].task.terminated:
+        self._pods[uid].observe(pod, now, deleted=deleted)
+        if self._pods[uid].task.terminated:
             self._close_pod(uid)
 
     def _close_pod(self, uid: str) -> None:
-        pod = self._live.pop(uid)
-        self._dealt_with.add(uid)
+        pod = self._pods.pop(uid)
+        self._closed_pods.add(uid)
         if self._by_name.get(name := (pod.task.framework_id, pod.task.task_id)) is pod:
             del self._by_name[name]
-        self.summary.remarks[Remark.UNTIMED_RESIZE] += pod.has_untimed_resize
+        self.summary.counts[Caveat.UNTIMED_RESIZE] += pod.has_untimed_resize
         self._add(pod.result())
-
-    def _see_job(self, job: Job) -> None:
-        known = self._jobs.get(job.metadata.key)
-        if known is None or known.version <= job.metadata.version:
-            self._jobs[job.metadata.key] = read_job(job)
 
     def _close_job(self, uid: str) -> None:
         job = self._jobs.pop(uid)
         if uid in self._jobs_with_pods:
             self._jobs_with_pods.remove(uid)
         elif job.has_run:
-            self.summary.remarks[Remark.FROM_JOB if job.pods else Remark.JOB_LEFT_OUT] += 1
+            self.summary.counts[Caveat.FROM_JOB if job.pods else Caveat.JOB_LEFT_OUT] += 1
             for task in job.tasks():
                 self._add(task)
-
-    def _see_node(self, node: Node, now: float | None, *, deleted: bool) -> None:
-        record = self._nodes.setdefault(node.metadata.key, NodeRecord())
-        self._add(record.see(node))
-        if deleted:
-            self._add(record.leave(now or seconds(node.metadata.deletion_timestamp)))
 
     def _add(self, entry: Task | Agent | None) -> None:
         if entry:
@@ -306,3 +288,23 @@ class Recording:
             return stay
         cpus, mem = (round(sum(amounts), 3) for amounts in zip(*pods.values(), strict=True))
         return replace(stay, cpus_reserved=cpus, mem_reserved=mem)
+
+
+@contextmanager
+def recording_to(
+    output: str, selection: Selection, say: Callable[[str], None]
+) -> Iterator[tuple[Recording, TraceWriter]]:
+    """Open a recording. At the end, write its trace and `say` its summary, unless it is empty."""
+    with writing_trace(output, "kubernetes") as writer:
+        recording = Recording(writer.add, selection)
+        yield recording, writer
+        recording.close()
+        if not (summary := recording.summary).tasks:
+            is_narrow = selection.namespaces or selection.selector
+            where = " that --namespace and --selector match" if is_narrow else ""
+            head = f"Found no pod or Job to trace{where}, so nothing was written"
+            raise InputError(". ".join([head, *summary.caveats()]))
+    for line in [*summary.totals(), *summary.caveats()]:
+        say(line)
+    if output != "-":
+        say(f"Wrote {output}")

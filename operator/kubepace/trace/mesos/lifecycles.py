@@ -1,26 +1,34 @@
-"""MERGED: Turns all that happened under one task id into tasks. Frameworks share ids, and reuse them.
+"""The lifecycles of tasks and agents, which are rebuilt from all the events under one id.
 
-Turns all that happened to one agent into its stays in the cluster.
+A task starts at its first TASK_RUNNING, and ends at its first terminal state, whoever reports it.
+So a finished task stays finished when a teardown later calls it killed, and TASK_UNREACHABLE ends
+nothing. Frameworks share and reuse ids, so each launch is a new task. A task that was launched
+before the log begins is incomplete. Tasks and agents go on across a failover of the master.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from kubepace.trace.mesos.messages import ADDED, LAUNCHED, LEFT, REFUSED, REMOVED, Event
 from kubepace.trace.model import FINISHED, Agent, Task
 
+EventHistory = Iterator[tuple[float, Event]]
+"""All that happened under one id, in order, with seconds since the epoch."""
+
 _ENDINGS = ("FINISHED", "FAILED", "KILLED", "LOST", "ERROR", "DROPPED", "GONE", "GONE_BY_OPERATOR")
-TERMINAL = frozenset(f"TASK_{ending}" for ending in _ENDINGS)
+_TERMINAL = frozenset(f"TASK_{ending}" for ending in _ENDINGS)
 _DISORDER = 1.0
-"""Seconds by which a line's time may come before that of its cause."""
+"""The seconds by which a line's time may come before that of its cause."""
 _REMEMBERED = 1_000
-"""Ended tasks of one id whose repeated updates are still recognised."""
+"""The number of ended tasks of one id whose repeated updates are still recognised."""
 
 
 @dataclass(slots=True)
 class _Run:
+    """One launch of a task id by one framework."""
+
     task: str
     framework: str
     first_seen: float
@@ -37,7 +45,7 @@ class _Run:
         is_elsewhere = self.agent and event.agent and self.agent != event.agent
         return not is_elsewhere and event.framework in (None, self.framework)
 
-    def learn(self, event: Event | None) -> None:
+    def fill_from(self, event: Event | None) -> None:
         if event and self.matches(event):
             self.agent = self.agent or event.agent
             if self.cpus is None:
@@ -45,13 +53,13 @@ class _Run:
 
     def update(self, time: float, state: str | None) -> None:
         if self.state is None:
-            self.state, self.ended = (state, time) if state in TERMINAL else (None, None)
+            self.state, self.ended = (state, time) if state in _TERMINAL else (None, None)
         if self.started is not None:
             return
         if state in ("TASK_STAGING", "TASK_STARTING"):
             self.was_starting = True
         elif state == "TASK_RUNNING":
-            # The master can learn of the end while earlier updates still wait their turn.
+            # The master can fill_from of the end while earlier updates still wait their turn.
             if self.ended is None:
                 self.started = time
             elif self.state == FINISHED or time - self.ended < _DISORDER:
@@ -78,16 +86,18 @@ class _Run:
 
 
 class _Runs:
+    """The launches of one task id, among which each event finds its own."""
+
     def __init__(self) -> None:
         self.current: dict[str, _Run] = {}
-        """By framework, the one last heard of at the end."""
+        """The latest run of each framework, ordered by their last events."""
         self.done: list[_Run] = []
         self._ended: deque[_Run] = deque()
         self._added: Event | None = None
 
-    def hear(self, time: float, event: Event) -> None:
+    def apply(self, time: float, event: Event) -> None:
         if event.kind == ADDED or event.framework is None:
-            self._hear_of_resources(time, event)
+            self._apply_resources(time, event)
             return
         run = self.current.pop(event.framework, None)
         if run and event.kind == LAUNCHED and not _awaits_launch(run, time):
@@ -98,35 +108,35 @@ class _Runs:
         self.current[event.framework] = run
         if event.kind == REFUSED:
             self._refuse(run, time, event)
-        elif run.matches(event):  # or it is about an earlier run, on an agent that came back
-            run.learn(event)
-            run.learn(self._added)
+        elif run.matches(event):  # Otherwise it is about an earlier run, on an agent that returned.
+            run.fill_from(event)
+            run.fill_from(self._added)
             self._added = None if event.kind == LAUNCHED else self._added
             if event.kind == LAUNCHED:
                 run.launched = time
             elif event.kind != REMOVED:
                 self._update(run, time, event.detail)
 
-    def _hear_of_resources(self, time: float, event: Event) -> None:
-        """Most versions leave the framework out of these lines."""
+    def _apply_resources(self, time: float, event: Event) -> None:
+        """Apply `Adding task` or `Removing task`, which in most versions name no framework."""
         recent = islice(reversed(self.current.values()), _REMEMBERED)
         run = next((run for run in recent if run.matches(event)), None)
         if event.kind == ADDED:
             self._added = event
         if run and (event.kind == REMOVED or run.state is None):
-            run.learn(event)
+            run.fill_from(event)
             if event.kind == REMOVED and run.state is None:
-                run.ended = time  # until 0.20, all that a framework's removal leaves in the log
+                run.ended = time  # Until 0.20, removing a framework logs no terminal state.
 
     def _refuse(self, run: _Run, time: float, event: Event) -> None:
-        """The master turned a launch down, which leaves a task that has the same id alone."""
+        """Record a launch that the master refused, and leave a running task of that id alone."""
         if run.first_seen == time:
             self._update(run, time, event.detail)
         else:
             self.done.append(_Run(run.task, run.framework, time, ended=time, state=event.detail))
 
     def _update(self, run: _Run, time: float, state: str | None) -> None:
-        if run.state is None and state in TERMINAL:
+        if run.state is None and state in _TERMINAL:
             self._ended.append(run)
         run.update(time, state)
         if len(self._ended) > _REMEMBERED:
@@ -139,20 +149,21 @@ def _awaits_launch(run: _Run, time: float) -> bool:
     return run.launched is None and run.state is None and time - run.first_seen < _DISORDER
 
 
-def tasks_of(story: Iterable[tuple[float, Event]]) -> Iterator[Task]:
+def tasks_of(history: EventHistory) -> Iterator[Task]:
+    """Yield the tasks that ran under one id."""
     runs = _Runs()
-    for time, event in story:
-        runs.hear(time, event)
+    for time, event in history:
+        runs.apply(time, event)
         while runs.done:
             yield runs.done.pop().as_task()
     for run in runs.current.values():
         yield run.as_task()
 
 
-def stays_of(story: Iterable[tuple[float, Event]]) -> Iterator[Agent]:
-    """Registering again, as after a failover, goes on with a stay unless the size has changed."""
+def stays_of(history: EventHistory) -> Iterator[Agent]:
+    """Yield an agent's stays. Registering again continues one, unless the size has changed."""
     stay: Agent | None = None
-    for time, event in story:
+    for time, event in history:
         if stay and (event.kind == LEFT or _is_resized(stay, event)):
             yield replace(stay, time_ended=max(time, stay.time_started))
             stay = None

@@ -1,9 +1,8 @@
-"""MERGED: What a master's messages mean, from Mesos 0.14 to 1.11.
+"""The parser of a Mesos master's log messages, from version 0.14 to 1.11.
 
-Ids and names are free text, so a message is cut at fixed words. That takes linear time,
-which a pattern with several wildcards would not.
-
-Reads CPU and memory from the ways in which Mesos prints resources.
+Ids and names are free text, so a message is cut at fixed words. That takes linear time, which a
+pattern with several wildcards would not. One consequence is that a member of a task group whose id
+contains `, ` is read as two.
 """
 
 import json
@@ -12,52 +11,18 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-_NAME = re.compile(r"(cpus|mem)[(:\[{<]")
-_LARGEST = 1e15
-_WORTH_CACHING = 2_000
-
-
-def read_resources(text: str) -> tuple[float, float]:
-    """Cores and MiB, summed over roles. Raises ValueError for anything else."""
-    return _cached(text) if len(text) < _WORTH_CACHING else _sum(text)
-
-
-def _sum(text: str) -> tuple[float, float]:
-    text = text.strip()
-    totals = {"cpus": 0.0, "mem": 0.0}
-    try:
-        for name, amount in _from_json(text) if text.startswith("[") else _from_text(text):
-            if not 0 <= amount < _LARGEST:
-                raise ValueError(text)
-            totals[name] += amount
-    except (KeyError, TypeError, RecursionError) as error:
-        raise ValueError(text) from error
-    return round(totals["cpus"], 6), round(totals["mem"], 6)
-
-
-_cached = lru_cache(maxsize=256)(_sum)
-
-
-def _from_json(text: str) -> Iterator[tuple[str, float]]:
-    for resource in json.loads(text):
-        if resource["name"] in ("cpus", "mem"):
-            yield resource["name"], resource["scalar"]["value"]
-
-
-def _from_text(text: str) -> Iterator[tuple[str, float]]:
-    if text in ("", "{}"):
-        return
-    if ":" not in text:
-        raise ValueError(text)
-    for resource in text.split(";"):
-        if named := _NAME.match(resource.lstrip()):
-            yield named[1], float(resource.rpartition(":")[2])
-
-
 LAUNCHED, ADDED, UPDATED, REFUSED, REMOVED, JOINED, LEFT = range(7)
+_OF = " of framework "
+_OF_USUAL_ID = re.compile(r" of framework (?=[0-9a-f-]{8,60}-\d{4})")
+_STATE = re.compile(r"TASK_[A-Z_]+(?=[ )])")
+_LATEST = re.compile(r" (?:\(latest state:|to) (TASK_[A-Z_]+)(?:,|$| \()")
+_HEALTH = (" in health state healthy", " in health state unhealthy")
+_RESOURCE = re.compile(r"(cpus|mem)[(:\[{<]")
 
 
 class Event(NamedTuple):
+    """Something that happened to a task or an agent."""
+
     kind: int
     subject: str
     """The id of the task or, for JOINED and LEFT, of the agent."""
@@ -69,11 +34,37 @@ class Event(NamedTuple):
     mem: float | None = None
 
 
-_OF = " of framework "
-_OF_USUAL_ID = re.compile(r" of framework (?=[0-9a-f-]{8,60}-\d{4})")
-_STATE = re.compile(r"TASK_[A-Z_]+(?=[ )])")
-_LATEST = re.compile(r" (?:\(latest state:|to) (TASK_[A-Z_]+)(?:,|$| \()")
-_HEALTH = (" in health state healthy", " in health state unhealthy")
+def _read_resources(text: str) -> tuple[float, float]:
+    """Return the cores and MiB of a list of resources, summed over roles, or raise ValueError."""
+    return _cached_sum(text) if len(text) < 2_000 else _sum_resources(text)
+
+
+def _sum_resources(text: str) -> tuple[float, float]:
+    totals = {"cpus": 0.0, "mem": 0.0}
+    try:
+        for name, amount in _amounts(text.strip()):
+            if not 0 <= amount < 1e15:
+                raise ValueError(text)
+            totals[name] += amount
+    except (KeyError, TypeError, RecursionError) as error:
+        raise ValueError(text) from error
+    return round(totals["cpus"], 6), round(totals["mem"], 6)
+
+
+_cached_sum = lru_cache(maxsize=256)(_sum_resources)
+
+
+def _amounts(text: str) -> Iterator[tuple[str, float]]:
+    if text.startswith("["):
+        for resource in json.loads(text):
+            if resource["name"] in ("cpus", "mem"):
+                yield resource["name"], resource["scalar"]["value"]
+    elif ":" in text:
+        for resource in text.split(";"):
+            if named := _RESOURCE.match(resource.lstrip()):
+                yield named[1], float(resource.rpartition(":")[2])
+    elif text not in ("", "{}"):
+        raise ValueError(text)
 
 
 def _cut(text: str, words: str, *, last: bool = False) -> tuple[str, str]:
@@ -90,13 +81,13 @@ def _task_and_rest(text: str) -> tuple[str, str]:
 
 
 def _agent_id(text: str) -> str | None:
-    """With nothing after it, it may have been cut short."""
+    """Return the first word, unless nothing follows it, since it may then have been cut short."""
     agent, is_whole, _ = text.partition(" ")
     return agent if is_whole else None
 
 
 def _placed(text: str) -> tuple[str, str, str | None]:
-    """Cuts `A with resources B on agent ID ...` into A, B and the id."""
+    """Cut `A with resources B on agent ID ...` into A, B and the id."""
     before, rest = _cut(text, " with resources ", last=True)
     middle, agent = _cut(rest, " on agent " if " on agent " in rest else " on slave ", last=True)
     return before, middle, _agent_id(agent)
@@ -112,18 +103,18 @@ def _launch(text: str) -> list[Event]:
     is_group = task.startswith("group { ") and task.endswith(" }")
     members = task[len("group { ") : -len(" }")].split(", ") if is_group else [task]
     # A group's resources are a sum. Its members' own are in other lines.
-    size = read_resources(resources) if len(members) == 1 else (None, None)
+    size = _read_resources(resources) if len(members) == 1 else (None, None)
     return [Event(LAUNCHED, each, _framework_id(framework), agent, None, *size) for each in members]
 
 
-def _held(kind: int, text: str) -> list[Event]:
+def _added_or_removed(kind: int, text: str) -> list[Event]:
     task, resources, agent = _placed(text)
     resources, _, framework = resources.partition(_OF)
-    size = read_resources(resources)
+    size = _read_resources(resources)
     events = [Event(kind, task, _framework_id(framework) or None, agent, None, *size)]
     if kind == ADDED and _OF in task:
-        # Either the id has these words or a framework follows it. The reading that no launch
-        # bears out comes to nothing.
+        # Either the id contains these words, or a framework follows it. Both readings are kept,
+        # and the one that matches no launch has no effect.
         task, framework = _task_and_rest(task)
         events.append(Event(kind, task, _framework_id(framework), agent, None, *size))
     return events
@@ -164,7 +155,7 @@ def _join(text: str) -> list[Event]:
     agent, rest = _cut(text, " ")
     place, has_size, resources = f"{rest} ".partition(" with ")
     host = place.split()[-1].strip("()") if place.strip() else None
-    size = read_resources(resources) if has_size else (None, None)
+    size = _read_resources(resources) if has_size else (None, None)
     return [Event(JOINED, agent, None, None, host, *size)]
 
 
@@ -172,20 +163,20 @@ def _leave(text: str) -> list[Event]:
     return [Event(LEFT, text.partition(" ")[0].strip("':"))]
 
 
-def _mark(text: str) -> list[Event]:
+def _marked(text: str) -> list[Event]:
     return _leave(text) if " unreachable" in text or " gone" in text else []
 
 
 _ABOUT_AGENTS = {
     **dict.fromkeys(("Adding", "Registered", "Re-registered", "Reregistered"), _join),
     **dict.fromkeys(("Removing", "Removed"), _leave),
-    **dict.fromkeys(("Marking", "Marked"), _mark),
+    **dict.fromkeys(("Marking", "Marked"), _marked),
 }
 # `Forwarding status update` only repeats the line before it.
 READERS: dict[str, Callable[[str], list[Event]]] = {
     "Launching task ": _launch,
-    "Adding task ": lambda text: _held(ADDED, text),
-    "Removing task ": lambda text: _held(REMOVED, text),
+    "Adding task ": lambda text: _added_or_removed(ADDED, text),
+    "Removing task ": lambda text: _added_or_removed(REMOVED, text),
     "Status update ": _from_agent,
     "Sending status update ": _from_master,
     "Updating the state of task ": _latest_state,
@@ -196,4 +187,4 @@ READERS: dict[str, Callable[[str], list[Event]]] = {
         for noun in ("slave", "agent")
     },
 }
-"""By a message's opening words. Each takes the rest, and raises ValueError if it makes no sense."""
+"""The parsers by a message's opening words. Each takes the rest, and may raise ValueError."""
