@@ -15,7 +15,6 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import Advice, DeadlineJobStatus
 from kubepace.api.units import MAX_CORES
 from kubepace.deadlinejob.pacing.model import Forecast
-from kubepace.deadlinejob.pacing.parameters import BLIND_SPOT, scaled
 from kubepace.deadlinejob.policy.goals import RunGoal
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import RiskReason
@@ -60,7 +59,7 @@ def remedy_for(
     room = PARAMETERS.advice_room_without_progress
     if is_reported:
         room = PARAMETERS.advice_room_with_progress
-    target = goal.goal.deadline - scaled(BLIND_SPOT, goal.goal)
+    target = goal.goal.deadline - goal.goal.blind_spot
     due = now + min(forecast.seconds_left(has) * room, NEVER) + goal.due - target
     even = forecast.cpu_for(target - now)
     if even is None:

@@ -2,7 +2,8 @@
 
 `decide` calls the stages in order. Each stage returns a value and changes none of its arguments,
 so a stage depends on an earlier one only through what it is passed. A function named `with_...`
-returns a changed copy of its subject.
+returns a changed copy of its subject. The controller then performs the actions, and
+`action_results.py` enters their results in the status.
 """
 
 import hashlib

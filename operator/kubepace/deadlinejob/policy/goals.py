@@ -21,8 +21,6 @@ from kubepace.deadlinejob.pacing.step import StepPolicy
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import CpuBounds, Readings, Run, Workload
 
-WRAP_UP = PARAMETERS.wrap_up_seconds
-
 
 @dataclass(frozen=True, slots=True)
 class DeadlineInForce:

@@ -1,7 +1,14 @@
-"""The original size of each pod: what it asked for before it was paced.
+"""The original size of each pod: what it asked for before it was paced, and when it gets that back.
 
-That size is what a restore gives back, what the gain is measured against, and all that Kueue has
-admitted. It is kept in the run's record, and in an annotation that outlives the DeadlineJob.
+That size is also what the gain is measured against, and all that Kueue has admitted. It is kept in
+the run's record, and in an annotation that outlives the DeadlineJob.
+
+A resized pod is restored when the job is suspended, goes into Recommend mode, is released, or ends
+while the pod still runs. `pod_changes.py` decides the steps for one pod.
+
+A node whose pods were shrunk looks underused, so an autoscaler would drain it. A pod below its
+original request is therefore protected from eviction, unless the spec says `evictable`. The
+protection ends at the deadline, so that a job that hangs cannot keep a node for ever.
 """
 
 from dataclasses import replace

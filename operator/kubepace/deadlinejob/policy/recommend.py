@@ -24,8 +24,6 @@ from kubepace.deadlinejob.policy.goals import choose_policy, goals_for
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import CpuBounds, Run, Workload
 
-STRIDE = PARAMETERS.replay_stride
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ShadowRun:

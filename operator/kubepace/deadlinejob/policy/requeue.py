@@ -12,8 +12,6 @@ from kubepace.deadlinejob.policy.accounting import active_runs
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
 
-IDLE_SECONDS = PARAMETERS.idle_seconds
-
 
 def next_reconcile_in(
     spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload, now: float

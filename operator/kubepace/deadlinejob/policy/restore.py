@@ -1,12 +1,4 @@
-"""Which pods of a job to annotate or restore, and the Restored condition that reports on it.
-
-A resized pod gets its original size back when the job is suspended, goes into Recommend mode, is
-released, or ends while the pod still runs. `pod_changes.py` decides the steps for one pod.
-
-A node whose pods were shrunk looks underused, so an autoscaler would drain it. A pod below its
-original request is therefore protected from eviction, unless the spec says `evictable`. The
-protection ends at the deadline, so that a job that hangs cannot keep a node for ever.
-"""
+"""Which pods of a job to annotate or restore, and the Restored condition that reports on it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

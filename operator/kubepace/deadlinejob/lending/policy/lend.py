@@ -12,11 +12,11 @@ from dataclasses import dataclass, field, replace
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import RunStatus
 from kubepace.api.resource import Reason
-from kubepace.deadlinejob import pacing
 from kubepace.deadlinejob.lending.policy.claims import CpuClaim, CpuNeeds, NodeClaims, Share
 from kubepace.deadlinejob.lending.policy.share import share
-from kubepace.deadlinejob.pacing.estimate import IDLE_AT_MAX, estimate_run, metrics_stale
-from kubepace.deadlinejob.pacing.parameters import BLIND_SPOT, scaled
+from kubepace.deadlinejob.pacing.estimate import estimate_run, metrics_stale
+from kubepace.deadlinejob.pacing.model import Plan
+from kubepace.deadlinejob.pacing.parameters import PARAMS
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan
 from kubepace.deadlinejob.policy.goals import RunGoal
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
@@ -94,7 +94,7 @@ def _claim(job: DeadlineJob, planned: RunPlan, node: str, now: float) -> CpuClai
     )
 
 
-def _needs(run: Run, run_goal: RunGoal, plan: pacing.Plan, now: float) -> CpuNeeds | None:
+def _needs(run: Run, run_goal: RunGoal, plan: Plan, now: float) -> CpuNeeds | None:
     goal, forecast = run_goal.within(run.bounds), plan.forecast
     is_measured = not (run.readings.usage_error or metrics_stale(goal, plan.state, now))
     estimate = estimate_run(goal, plan.state, now, run.readings.progress_read_at)
@@ -104,7 +104,7 @@ def _needs(run: Run, run_goal: RunGoal, plan: pacing.Plan, now: float) -> CpuNee
     least = forecast.cpu_for(run_goal.due - PARAMETERS.wrap_up_seconds - now)
     if least is not None and least > min(goal.max_cpu, forecast.usable_cpu or math.inf):
         least = None
-    seconds = goal.deadline - now - estimate.idle_seconds - scaled(BLIND_SPOT, goal)
+    seconds = goal.deadline - now - estimate.idle_seconds - goal.blind_spot
     unaided = estimate.work_left(LENDER_RISK) / estimate.cpu_efficiency / max(seconds, 0.001)
     lowest = max(goal.min_cpu, run.bounds.lowest)
     keep = max(unaided, KEEP_OVER_FLOOR * plan.floor, lowest)
@@ -116,13 +116,13 @@ def _needs(run: Run, run_goal: RunGoal, plan: pacing.Plan, now: float) -> CpuNee
     )
 
 
-def _could_use(run: Run, run_goal: RunGoal, plan: pacing.Plan, now: float) -> float | None:
+def _could_use(run: Run, run_goal: RunGoal, plan: Plan, now: float) -> float | None:
     meter = plan.state.meter
     if plan.forecast or run.state is not RunState.RUNNING or now >= run_goal.due:
         return None
     if run.readings.usage_error or metrics_stale(run_goal.goal, plan.state, now):
         return None
-    if meter is None or (meter.use or 0.0) < IDLE_AT_MAX * run.allocated:
+    if meter is None or (meter.use or 0.0) < PARAMS.idle_at_max * run.allocated:
         return None
     return run.bounds.clamp(min(plan.desired, max(TRIAL * run.allocated, run_goal.goal.min_cpu)))
 
