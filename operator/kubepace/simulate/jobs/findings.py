@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from kubepace.api.units import format_duration
 from kubepace.common.text import plural
-from kubepace.deadlinejob.pacing.estimate import IDLE_AT_MAX
+from kubepace.deadlinejob.pacing.parameters import PARAMS
 from kubepace.simulate.jobs.cluster import Timings
 from kubepace.simulate.jobs.model import (
     DAY,
@@ -161,9 +161,7 @@ def assumptions_of(workload: Workload, options: JobOptions) -> Iterator[Assumpti
 
 def _about_jobs(workload: Workload, options: JobOptions) -> dict[str, str]:
     bound, first, jobs = options.cpu_max, options.first, workload.jobs
-    most = (
-        f"{bound.amount:g} times its request" if bound.is_relative else plural(bound.amount, "core")
-    )
+    most = f"{bound.amount:g}x its request" if bound.is_relative else plural(bound.amount, "core")
     history = "No job has a history, so kubepace keeps time for waits that it has not measured."
     if options.earlier_runs:
         history = (
@@ -171,14 +169,14 @@ def _about_jobs(workload: Workload, options: JobOptions) -> dict[str, str]:
         )
         history += " work is as far from the estimate as its own."
     return {
-        "slack": f"A job is due {options.slack:g} times its run time after it was submitted.",
+        "slack": f"A job's deadline is its submission plus {options.slack:g}x its run time.",
         "estimate_error": f"Estimates of work are off by a deviation of {options.estimate_error:g}"
         " in ln(work / estimate), and kubepace is told that uncertainty.",
         "earlier_runs": history,
         "reserve": f"kubepace keeps time for {plural(options.reserve, 'more run')} of each job at"
         " full speed.",
         "cpu_max": f"A task may get up to {most}, if its machine has room. More CPU than it had"
-        f" speeds it up only if it used at least {IDLE_AT_MAX:.0%} of what it had.",
+        f" speeds it up only if it used at least {PARAMS.idle_at_max:.0%} of what it had.",
         "cpu_min": f"A task requests at least {plural(options.cpu_min, 'core')}.",
         "cpu_use": f"The trace has the CPU time of {sum(job.is_measured for job in jobs):,} of"
         f" {len(jobs):,} jobs. Any other used {options.cpu_use:.0%} of its request. Use is even.",
