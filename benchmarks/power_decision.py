@@ -10,16 +10,17 @@ import time
 from kubepace.api.powernode import PowerNode, PowerNodeStatus, State
 from kubepace.api.powerpool import Command, Drain, MachineSpec, PowerPool, PowerPoolSpec
 from kubepace.api.resource import Metadata
-from kubepace.powerpool.policy.autoscaler.model import (
-    LabelRequirement,
-    NodeCapacity,
-    Pod,
-    PodRequirements,
-    PodRole,
-    Toleration,
-)
+from kubepace.api.selector import LabelRequirement
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import Pod
+from kubepace.powerpool.policy.scheduling.fit import PodRequirements
+from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.powerpool.policy.scheduling.fit import Toleration
 from kubepace.powerpool.policy.decide import decide
-from kubepace.powerpool.policy.snapshot import ClusterView, NodeView, PowerReading, Snapshot
+from kubepace.powerpool.policy.snapshot import ClusterView
+from kubepace.powerpool.policy.snapshot import NodeView
+from kubepace.powerpool.policy.snapshot import PowerReading
+from kubepace.powerpool.policy.snapshot import Snapshot
 
 NOW = 1_800_000_000.0
 GIB = 2**30
@@ -64,7 +65,7 @@ def build(nodes: int) -> tuple[PowerPool, Snapshot]:
     spec = PowerPoolSpec(nodes=machines, max_booting=nodes, min_on=nodes // 10, drain=Drain())
     snapshot = Snapshot(
         cluster=cluster,
-        records={name: _record(name, name in asleep) for name in names},
+        power_nodes={name: _record(name, name in asleep) for name in names},
         readings={name: PowerReading(NOW - 1, name not in asleep) for name in names},
     )
     return PowerPool(metadata=_metadata("rack"), spec=spec), snapshot
@@ -105,9 +106,9 @@ def main() -> None:
     for _ in range(ROUNDS):
         for nodes, (pool, snapshot) in cases.items():
             began = time.process_time()
-            verdict = decide(pool, snapshot, NOW)
+            result = decide(pool, snapshot, NOW)
             seconds[nodes].append(time.process_time() - began)
-            woken[nodes] = sum(each.action is not None for each in verdict.machines.values())
+            woken[nodes] = sum(each.action is not None for each in result.machines.values())
     small, large = medians = [statistics.median(each) for each in seconds.values()]
     for nodes, median in zip(cases, medians, strict=True):
         size = f"{nodes:,} nodes, {30 * nodes:,} pods and {nodes:,} pending"

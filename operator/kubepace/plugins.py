@@ -1,4 +1,4 @@
-"""What a package needs to add a power driver. This is kubepace's only public module.
+"""The interface for a package that adds a power driver. It is kubepace's only public module.
 
 Write a class that satisfies `PowerDriver`, and register it in your `pyproject.toml`:
 
@@ -34,26 +34,30 @@ POWER_DRIVERS = "kubepace.power_drivers"
 
 @dataclass(frozen=True, slots=True)
 class Machine:
+    """The machine that a driver is made for."""
+
     name: str
     """The name of its Node."""
     options: Mapping[str, str]
-    """From its entry in the pool."""
+    """The `options` of its entry in the pool."""
     secret: Mapping[str, str] = field(repr=False)
     """The keys of the Secret that the entry names, without their last newline."""
 
 
 class Power(Enum):
+    """The power state that a driver reports."""
+
     ON = "on"
-    """Also while it is starting."""
+    """The machine is running or starting."""
     OFF = "off"
     STOPPING = "stopping"
-    """Still on, but known to be going off."""
+    """The machine is still on, but known to be going off."""
     UNKNOWN = "unknown"
     """The driver has no way to tell. A read that fails raises an error instead."""
 
 
 class PowerDriver(Protocol):
-    """One short conversation with whatever switches a machine.
+    """One short session with whatever switches a machine.
 
     It is made, asked for `power`, given at most one command, and closed, all in one thread. Many
     run at once. Methods block, and should give up within 30 s, after which nobody waits for them.
@@ -61,7 +65,7 @@ class PowerDriver(Protocol):
     """
 
     can_cut: ClassVar[bool]
-    """False if `power_off` must never be called."""
+    """Whether `power_off` may be called."""
 
     def __init__(self, machine: Machine) -> None:
         """Logs in here or in `power`, so that a command leaves without delay."""
@@ -81,7 +85,7 @@ class PowerDriver(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """Which machine a driver has reached. None for what it cannot tell."""
+    """The machine that a driver has reached. A part that the driver cannot tell is None."""
 
     uuid: str | None = None
     """The system UUID, in any byte order."""
@@ -92,28 +96,28 @@ class IdentifyingDriver(PowerDriver, Protocol):
     """A driver that can also tell which machine it reaches, so that no other is stopped."""
 
     def system_identity(self) -> Identity:
-        """Is asked after `power`, in each poll and before each stop."""
+        """Returns the identity. It is called after `power`, in each poll and before each stop."""
 
 
 class DriverError(Exception):
-    """Its text is shown in a status. A command that raises it may have taken effect."""
+    """A failure whose text is shown in a status. A command that raises it may have taken effect."""
 
 
 class UnreachableError(DriverError):
-    """Nothing answered. A command may have arrived all the same."""
+    """A failure to get any answer. A command may have arrived all the same."""
 
 
 class RefusedError(DriverError):
-    """The command surely changed nothing. So did one that raises any of the errors below."""
+    """A failure after which the command surely changed nothing. So are all its subclasses."""
 
 
 class WrongPasswordError(RefusedError):
-    """The same Secret is then not tried again for a while, since devices lock accounts."""
+    """A refused log-in. The same Secret is not tried for a while, since devices lock accounts."""
 
 
 class UntrustedCertificateError(RefusedError):
-    """The device could not prove who it is."""
+    """A certificate that does not prove who the device is."""
 
 
 class BadSettingsError(RefusedError):
-    """The machine's options or its Secret cannot be used."""
+    """A mistake in the machine's options or in its Secret."""

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from kubepace.powerpool.policy.snapshot import OwnTaints
+from kubepace.powerpool.policy.actions import OwnTaints
 from kubepace.sandbox import throwaway_cluster
 from tests.support.api import Api
-from tests.support.cluster_power import lookout
+from tests.support.cluster_power import cluster_access
 from tests.support.manifests import pod_spec, sleeper
 from tests.support.space import Space
 
@@ -41,21 +41,21 @@ async def sleep_through_an_update(cluster):
     def all_at(**wanted):
         return lambda _view: all(counts(space, name) == wanted[name] for name in TOLERATIONS)
 
-    async with lookout(cluster.kubeconfig) as site:
-        await site.view(all_at(plain=(2, 2, 2), tolerant=(2, 2, 2)))
-        await site.heartbeat("node2", lambda beat: beat.alive_after)
-        await site.actor.mark("node2", OwnTaints(fenced=True))
-        assert await site.actor.objection("node2") is None
+    async with cluster_access(cluster.kubeconfig) as access:
+        await access.view(all_at(plain=(2, 2, 2), tolerant=(2, 2, 2)))
+        await access.heartbeat("node2", lambda beat: beat.alive_after)
+        await access.actor.set_taints("node2", OwnTaints(power_off=True))
+        assert await access.actor.why_not_stop("node2") is None
         cluster.power_off("node2")
-        await site.heartbeat("node2", lambda beat: beat.silent_for > 15)
-        assert (await site.look()).nodes["node2"].is_ready
-        asleep = await site.view(all_at(plain=(1, 1, 1), tolerant=(2, 1, 2)), timeout=120)
+        await access.heartbeat("node2", lambda beat: beat.silent_for > 15)
+        assert (await access.observe()).nodes["node2"].is_ready
+        asleep = await access.view(all_at(plain=(1, 1, 1), tolerant=(2, 1, 2)), timeout=120)
         assert asleep.rollouts == {}
 
         for name in TOLERATIONS:
             space.edit(name, "daemonsets", template=template(name, 901))
         waiting = tuple(f"{space.name}/{name}@2" for name in TOLERATIONS)
-        stuck = await site.view(
+        stuck = await access.view(
             lambda view: (
                 view.rollouts.get("node2") == waiting
                 and all(pod.is_terminating for pod in view.pods["node2"])
@@ -66,10 +66,10 @@ async def sleep_through_an_update(cluster):
         assert not any(pod.is_terminating for pod in stuck.pods["node1"])
 
         cluster.power_on("node2")
-        await site.view(lambda view: view.nodes["node2"].is_ready)
-        await site.actor.mark("node2", OwnTaints())
-        await site.view(all_at(plain=(2, 2, 2), tolerant=(2, 2, 2)))
-        await site.view(lambda view: not view.rollouts)
+        await access.view(lambda view: view.nodes["node2"].is_ready)
+        await access.actor.set_taints("node2", OwnTaints())
+        await access.view(all_at(plain=(2, 2, 2), tolerant=(2, 2, 2)))
+        await access.view(lambda view: not view.rollouts)
 
 
 @pytest.mark.sandbox

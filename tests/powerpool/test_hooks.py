@@ -138,10 +138,10 @@ async def test_hanging_hooks_fill_only_their_own_queue(hooks_with, calls, warned
     hooks = hooks_with(all=script(f'[ "$1" != idle ] || {{ echo >> calls; {GATE}; }}', "{event}"))
     for each in range(20):
         hooks.announce(POOL, "all", about(f"node{each}"))
-    await until(lambda: len(calls()) == module.ANNOUNCEMENTS.width)
+    await until(lambda: len(calls()) == module.BACKGROUND.at_once)
 
     assert await hooks.check("rack", "all", "node0") is None
     await hooks.run(POOL, "all", about("node0", HookEvent.PRE_POWER_OFF))
     await hooks.close()
-    assert len(calls()) == module.ANNOUNCEMENTS.width
+    assert len(calls()) == module.BACKGROUND.at_once
     assert [each.reason for each in warned] == ["HooksDropped"]

@@ -138,7 +138,7 @@ def test_no_pools_is_a_success(pools):
         ("--selector=a in", 1, "unable to parse"),
     ],
 )
-def test_a_mistake_is_named(pools, argument, code, cause):
+def test_bad_input_is_named(pools, argument, code, cause):
     found, _, error = pools.run(argument)
     assert found == code
     assert cause in error

@@ -74,7 +74,7 @@ def test_the_operator_can_read_what_is_accepted(api, model, spec):
         (*request(resources={"cpu": -1}), "resources.cpu"),
     ],
 )
-def test_a_mistake_is_refused_and_named(api, model, spec, cause):
+def test_bad_input_is_refused_and_named(api, model, spec, cause):
     reply = dry_run(api, model, spec)
     assert reply.status_code == 422, reply.text
     assert cause in reply.json()["message"]

@@ -13,20 +13,20 @@ from kubepace.powerpool.cluster.observer import ClusterObserver
 from tests.support.waiting import eventually
 
 
-class Lookout:
+class ClusterAccess:
     def __init__(self, kube, own_node):
         informers = Informers(kube, cluster_wide=True)
         self.observer = ClusterObserver(kube, informers, Poller(), own_node)
         self.actor = NodeActor(kube, informers, own_node)
         self.subscriber = Subscriber(lambda: None)
 
-    async def look(self, draining=False):
+    async def observe(self, draining=False):
         view = await self.observer.observe(self.subscriber, draining=draining, now=time.time())
         self.subscriber.drop_unread()
         return view
 
     async def view(self, test, draining=False, timeout=60):
-        return await eventually(lambda: self.look(draining), test, timeout)
+        return await eventually(lambda: self.observe(draining), test, timeout)
 
     async def heartbeat(self, node, test):
         async def listen():
@@ -36,9 +36,9 @@ class Lookout:
 
 
 @asynccontextmanager
-async def lookout(kubeconfig, own_node=None):
+async def cluster_access(kubeconfig, own_node=None):
     kube = KubeClient(await Credentials.load(str(kubeconfig)))
-    opened = Lookout(kube, own_node)
+    opened = ClusterAccess(kube, own_node)
     try:
         yield opened
     finally:

@@ -8,22 +8,28 @@ from kubepace.api.powerpool import PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Metadata
 from kubepace.plugins import Identity
 from kubepace.powerpool.capacityrequest import policy
-from kubepace.powerpool.policy.actions import ActionStatus, Evict, Outcome, Prepare, Start, Stop
-from kubepace.powerpool.policy.autoscaler.model import NodeCapacity, Pod, PodRequirements, PodRole
+from kubepace.powerpool.policy.actions import ActionStatus
+from kubepace.powerpool.policy.actions import Evict
+from kubepace.powerpool.policy.actions import Outcome
+from kubepace.powerpool.policy.actions import Prepare
+from kubepace.powerpool.policy.actions import Start
+from kubepace.powerpool.policy.actions import Stop
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import Pod
+from kubepace.powerpool.policy.scheduling.fit import PodRequirements
+from kubepace.powerpool.policy.scheduling.fit import PodRole
 from kubepace.powerpool.policy.decide import decide
-from kubepace.powerpool.policy.snapshot import (
-    ClusterView,
-    Heartbeat,
-    NodeView,
-    OwnTaints,
-    PowerReading,
-    Snapshot,
-    needs_heartbeat,
-)
+from kubepace.powerpool.policy.snapshot import ClusterView
+from kubepace.powerpool.policy.snapshot import Heartbeat
+from kubepace.powerpool.policy.snapshot import NodeView
+from kubepace.powerpool.policy.actions import OwnTaints
+from kubepace.powerpool.policy.snapshot import PowerReading
+from kubepace.powerpool.policy.snapshot import Snapshot
+from kubepace.powerpool.policy.snapshot import needs_heartbeat
 
 START, TICK = 1_800_000_000.0, 2
 BOOT, SHUTDOWN, READY_LAG, RENEWAL = 30, 10, 50, 10
-SHAPE = NodeCapacity({"cpu": 4000, "pods": 100}, {"rack": "a"})
+CAPACITY = NodeCapacity({"cpu": 4000, "pods": 100}, {"rack": "a"})
 
 
 def pod(name, cpu=1000, **more):
@@ -40,7 +46,7 @@ class Box:
     up_at: float = 0.0
     down_at: float | None = None
     alive_at: float = START
-    view: NodeView | None = NodeView(SHAPE, is_ready=True)
+    view: NodeView | None = NodeView(CAPACITY, is_ready=True)
     pods: list = field(default_factory=list)
     commands: list = field(default_factory=list)
     ignores: set = field(default_factory=set)
@@ -66,10 +72,10 @@ class World:
         self.spec = {"nodes": nodes, "idleAfter": "1m"} | spec
         self.meta, self.status = meta("rack"), PowerPoolStatus()
         self.records, self.requests, self.pending, self.calls = {}, {}, [], []
-        self.memberships, self.blind_spot, self.veto, self.mistake = (), None, None, None
+        self.other_pools, self.stale_reason, self.veto, self.spec_error = (), None, None, None
         self.is_slow = False
         """Then no action ends."""
-        self.verdict, self._under_way, self._outcomes, self._followed = None, {}, [], {}
+        self.result, self._under_way, self._outcomes, self._followed = None, {}, [], {}
 
     def __getitem__(self, name):
         return self.records[name].status
@@ -97,7 +103,7 @@ class World:
         """Only what was stored is left."""
         if after_sending:
             self._act()
-        self._under_way, self._outcomes, self._followed, self.verdict = {}, [], {}, None
+        self._under_way, self._outcomes, self._followed, self.result = {}, [], {}, None
 
     def run(self, seconds):
         for _ in range(int(seconds // TICK)):
@@ -121,7 +127,7 @@ class World:
         for box in self.boxes.values():
             self._live(box)
         self._schedule()
-        self._look()
+        self._reconcile()
 
     def _live(self, box):
         if box.down_at is not None and self.now >= box.down_at:
@@ -135,36 +141,36 @@ class World:
         for waiting in list(self.pending):
             for box in self.boxes.values():
                 view = box.view
-                taken = sum(dict(each.needs.requests)["cpu"] for each in [*box.pods, waiting])
-                is_open = view and view.is_ready and not (view.marks.fenced or view.is_cordoned)
-                if is_open and taken <= view.shape.allocatable["cpu"]:
+                taken = sum(dict(each.requirements.requests)["cpu"] for each in [*box.pods, waiting])
+                is_open = view and view.is_ready and not (view.own_taints.power_off or view.is_cordoned)
+                if is_open and taken <= view.capacity.allocatable["cpu"]:
                     box.pods.append(waiting)
                     self.pending.remove(waiting)
                     break
 
-    def _look(self):
+    def _reconcile(self):
         spec = PowerPoolSpec.model_validate(self.spec)
         pool = PowerPool(metadata=self.meta, spec=spec, status=self.status)
-        self.verdict = verdict = decide(pool, self._snapshot(), self.now)
-        self.status, self._outcomes = PowerPoolStatus(**verdict.status.to_json()), []
-        self.calls += verdict.calls
-        for name, machine in verdict.machines.items():
+        self.result = result = decide(pool, self._snapshot(), self.now)
+        self.status, self._outcomes = PowerPoolStatus(**result.status.to_json()), []
+        self.calls += result.calls
+        for name, machine in result.machines.items():
             record = self.records.setdefault(name, PowerNode(metadata=meta(name)))
             record.status = PowerNodeStatus(**machine.status.to_json())
             self.calls += machine.calls
             if machine.set_taints:
                 self.change_node(
                     name,
-                    marks=OwnTaints(machine.set_taints.fenced, machine.set_taints.idle_tainted),
+                    own_taints=machine.set_taints.taints,
                 )
             if machine.action:
                 self._under_way[name] = machine.action
             if machine.is_gone:
                 del self.records[name]
-        for name in verdict.orphaned_nodes:
-            self.change_node(name, marks=OwnTaints())
+        for name in result.orphaned_nodes:
+            self.change_node(name, own_taints=OwnTaints())
         for name, request in self.requests.items():
-            seen = policy.Snapshot(verdict.answers.get(name), True)
+            seen = policy.Snapshot(result.answers.get(name), True)
             request.status = policy.decide(request, seen, self.now).status
 
     def _snapshot(self):
@@ -173,10 +179,10 @@ class World:
             nodes={name: box.view for name, box in boxes.items() if box.view},
             pods={name: tuple(box.pods) for name, box in boxes.items()},
             pending=tuple(self.pending),
-            blind_spot=self.blind_spot,
+            stale_reason=self.stale_reason,
         )
-        # Nothing has been read yet at the first look of a process.
-        readings = {name: self._read(box) for name, box in boxes.items() if self.verdict}
+        # Nothing has been read yet at the first reconcile of a process.
+        readings = {name: self._read(box) for name, box in boxes.items() if self.result}
         self._followed = {
             name: self._followed.get(name, self.now)
             for name, reading in readings.items()
@@ -184,15 +190,15 @@ class World:
         }
         return Snapshot(
             cluster=cluster,
-            records=self.records,
+            power_nodes=self.records,
             readings=readings,
             heartbeats={n: self._hear(boxes[n], since) for n, since in self._followed.items()},
             requests=tuple(self.requests.values()),
-            memberships=self.memberships,
+            other_pools=self.other_pools,
             busy=frozenset(self._under_way),
             outcomes=tuple(self._outcomes),
-            answered=frozenset(self.verdict.answers if self.verdict else ()),
-            mistake=self.mistake,
+            answered=frozenset(self.result.answers if self.result else ()),
+            spec_error=self.spec_error,
         )
 
     def _read(self, box):
@@ -218,8 +224,8 @@ class World:
         if isinstance(action, Evict):
             self.pending += box.work
             box.pods = [each for each in box.pods if each.role is not PodRole.WORK]
-        elif isinstance(action, Stop) and (box.work or not box.view.marks.fenced):
-            return ActionStatus.CALLED_OFF, "the last look has found something"
+        elif isinstance(action, Stop) and (box.work or not box.view.own_taints.power_off):
+            return ActionStatus.CALLED_OFF, "the check before the stop has found something"
         elif isinstance(action, Start | Stop):
             if box.fails_with is not ActionStatus.NOT_SENT:
                 self._switch(box, action)

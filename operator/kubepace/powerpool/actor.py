@@ -1,11 +1,9 @@
-"""MERGED: Performs the actions of a PowerPool.
-
-Taints, checks and drains a node. Each step reads the API server, and no cache.
-"""
+"""The actors that carry out a decision: they taint and drain nodes, run hooks and switch power."""
 
 import asyncio
 import time
 from collections.abc import Callable
+from itertools import product
 
 from prometheus_client import Counter
 
@@ -14,16 +12,9 @@ from kubepace.api.powerpool import HookEvent, PowerPool
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, describe
 from kubepace.kube.client import NODES, PODS, ApiError, KubeClient
 from kubepace.kube.informer import Informers
-from kubepace.powerpool.cluster import observer
-from kubepace.powerpool.cluster.nodes import FENCE, SHUN, OperatorLocation, protected, read_node
-from kubepace.powerpool.cluster.pods import (
-    UNFINISHED,
-    Budgets,
-    SeenPod,
-    pinned_now,
-    read_budget,
-    read_pod,
-)
+from kubepace.powerpool.cluster.eviction import BUDGETS, Budgets, read_budget
+from kubepace.powerpool.cluster.nodes import IDLE, POWER_OFF, OperatorLocation, read_node
+from kubepace.powerpool.cluster.pods import UNFINISHED, SeenPod, read_pod
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
 from kubepace.powerpool.policy.actions import (
@@ -33,34 +24,46 @@ from kubepace.powerpool.policy.actions import (
     HookCall,
     Operation,
     Outcome,
+    OwnTaints,
     Prepare,
     SetTaints,
     Start,
     Stop,
 )
-from kubepace.powerpool.policy.autoscaler.model import Pod, PodRole
-from kubepace.powerpool.policy.snapshot import OwnTaints
+from kubepace.powerpool.policy.scheduling.fit import Pod, PodRole
 
-ATTEMPTS = 5
+OPERATIONS = Counter("kubepace_power_operations", "Commands to machines.", ["operation", "result"])
+_RESULTS = {ActionStatus.DONE: "ok", ActionStatus.CALLED_OFF: "called_off"}
+for _labels in product(Operation, (*_RESULTS.values(), "failed")):
+    OPERATIONS.labels(*_labels)
+
+_TAINT_WRITES_AT_ONCE = 8
+_TAINT_ATTEMPTS = 5
+# The end of an action triggers a reconcile, which would repeat at once one that is still wanted.
+_RETRY_PAUSE = 3.0
+
+AbortReason = Callable[[], str | None]
+"""A function that returns why the newest decision is against going on."""
+
+
+class _CalledOffError(Exception):
+    pass
 
 
 class NodeActor:
+    """The actions on a Node and its pods. Each reads the API server, and no cache."""
+
     def __init__(self, kube: KubeClient, informers: Informers, own_node: str | None) -> None:
-        self._kube, self._informers = kube, informers
-        self._own_node = own_node
+        self._kube, self._informers, self._own_node = kube, informers, own_node
 
-    @property
-    def _home(self) -> OperatorLocation:
-        return OperatorLocation(self._own_node, self._kube.credentials.own_pod)
-
-    async def set_taints(self, node: str, marks: OwnTaints) -> None:
-        """Sets our two taints, and leaves all others as they are."""
+    async def set_taints(self, node: str, taints: OwnTaints) -> None:
+        """Sets or removes the power-off taint and the idle taint, and leaves all others."""
         path = NODES.path(None, node)
-        for _ in range(ATTEMPTS):
+        for _ in range(_TAINT_ATTEMPTS):
             if (item := await self._kube.find(path)) is None:
                 return
             try:
-                if patch := _taint_patch(item, marks):
+                if patch := _taint_patch(item, taints):
                     item = await self._kube.patch(path, patch)
             except ApiError as error:
                 if error.code in (404, 409):
@@ -70,32 +73,31 @@ class NodeActor:
             return
         raise TransientError(f"the node {node} kept changing while its taints were being set")
 
-    async def objection(self, node: str) -> str | None:
-        """The last look before a stop."""
-        # The node comes first: a taint that is seen before the pods has kept out any later one.
+    async def why_not_stop(self, node: str) -> str | None:
+        """Reads the node and its pods afresh, just before a stop is sent."""
+        # The node comes first: a taint that is seen before the pods has kept out any later pod.
         if (item := await self._kube.find(NODES.path(None, node))) is None:
             return "its Node no longer exists"
         pods = await self._pods_on(node)
-        view = protected(read_node(item), pods, self._home)
+        operator = OperatorLocation(self._own_node, self._kube.credentials.own_pod)
+        view = read_node(item).view_with(pods, operator)
         if view.protection:
             return view.protection.message
         if view.is_cordoned:
             return "somebody has cordoned it"
-        if not view.marks.fenced:
-            return f"it does not have the taint {FENCE.key}"
+        if not view.own_taints.power_off:
+            return f"it does not have the taint {POWER_OFF.key}"
         work = next((seen.pod for seen in pods if seen.pod.role is PodRole.WORK), None)
         return f"the pod {work.name} is on it" if work else None
 
     async def evict(self, node: str) -> str | None:
-        """Asks its work to leave, and returns what stands in the way."""
+        """Evicts the node's work, and returns what stands in the way."""
         pods = await self._pods_on(node)
-        work = [
-            each for each in pods if each.pod.role is PodRole.WORK and not each.pod.is_terminating
-        ]
+        work = [p for p in pods if p.pod.role is PodRole.WORK and not p.pod.is_terminating]
         budgets, now = await self._budgets_in({each.namespace for each in work}), time.time()
-        leaving = [pinned_now(each, budgets.covering(each), self._home.pod, now) for each in work]
-        if pinned := next((pod for pod in leaving if pod.pinned), None):
-            return f"the pod {pinned.name} may not be evicted: {pinned.pinned}"
+        leaving = [each.pod_at(now, budgets, self._kube.credentials.own_pod) for each in work]
+        if blocked := next((pod for pod in leaving if pod.eviction_blocker), None):
+            return f"the pod {blocked.name} may not be evicted: {blocked.eviction_blocker}"
         for pod in leaving:
             if refusal := await self._evict(pod):
                 return refusal
@@ -119,27 +121,23 @@ class NodeActor:
         return None
 
     async def _pods_on(self, node: str) -> list[SeenPod]:
-        pages = self._kube.pages(
-            PODS.path(), {"fieldSelector": f"spec.nodeName={node},{UNFINISHED}"}
-        )
+        query = {"fieldSelector": f"spec.nodeName={node},{UNFINISHED}"}
+        pages = self._kube.pages(PODS.path(), query)
         return [read_pod(item) async for page in pages for item in page["items"]]
 
     async def _budgets_in(self, namespaces: set[str]) -> Budgets:
         found = []
         for namespace in sorted(namespaces):
-            async for page in self._kube.pages(observer.BUDGETS.resource.path(namespace)):
+            async for page in self._kube.pages(BUDGETS.path(namespace)):
                 found += [read_budget(item) for item in page["items"]]
         return Budgets(found)
 
 
-def _taint_patch(node: Json, marks: OwnTaints) -> Json | None:
+def _taint_patch(node: Json, wanted: OwnTaints) -> Json | None:
     present = node["spec"].get("taints", [])
-    ours = [
-        {"key": taint.key, "effect": taint.effect}
-        for taint, is_wanted in ((FENCE, marks.fenced), (SHUN, marks.idle_tainted))
-        if is_wanted
-    ]
-    taints = [each for each in present if each["key"] not in (FENCE.key, SHUN.key)] + ours
+    chosen = ((POWER_OFF, wanted.power_off), (IDLE, wanted.idle))
+    ours = [{"key": taint.key, "effect": taint.effect} for taint, is_wanted in chosen if is_wanted]
+    taints = [each for each in present if each["key"] not in (POWER_OFF.key, IDLE.key)] + ours
     if len(taints) == len(present) and all(each in present for each in ours):
         return None
     # The list is replaced whole, so the write must fail if anybody has changed it since.
@@ -147,97 +145,79 @@ def _taint_patch(node: Json, marks: OwnTaints) -> Json | None:
     return {"metadata": {"resourceVersion": version}, "spec": {"taints": taints}}
 
 
-OPERATIONS = Counter("kubepace_power_operations", "Commands to machines.", ["operation", "result"])
-_RESULTS = {ActionStatus.DONE: "ok", ActionStatus.CALLED_OFF: "called_off"}
-for _operation in Operation:
-    for _result in (*_RESULTS.values(), "failed"):
-        OPERATIONS.labels(_operation, _result)
-
-MARKS_AT_ONCE = 8
-# The end of an action wakes the pool, which would repeat at once one that it still wants.
-REST_SECONDS = 3.0
-
-Objection = Callable[[], str | None]
-"""What the newest decision has against going on."""
-
-
-class _CalledOffError(Exception):
-    pass
-
-
 class PowerActor:
-    def __init__(self, nodes: NodeActor, switches: PowerControl, hooks: HookRunner) -> None:
-        self._nodes, self._switches, self._hooks = nodes, switches, hooks
-        self._marking = asyncio.Semaphore(MARKS_AT_ONCE)
+    """The performer of every `Action`, which turns each failure into an `Outcome`."""
+
+    def __init__(self, nodes: NodeActor, power: PowerControl, hooks: HookRunner) -> None:
+        self._nodes, self._power, self._hooks = nodes, power, hooks
+        self._taint_writes = asyncio.Semaphore(_TAINT_WRITES_AT_ONCE)
 
     def announce(self, pool: PowerPool, call: HookCall) -> None:
+        """Runs the pool's hook for an event in the background, if it has one."""
         if connection := pool.spec.hooks.connection_for(call.event):
             self._hooks.announce(pool.metadata, connection, call)
 
     async def perform(
-        self, pool: PowerPool, node: str, action: Action, objection: Objection
+        self, pool: PowerPool, node: str, action: Action, abort_reason: AbortReason
     ) -> Outcome:
         try:
-            obstacle = await self._perform(pool, node, action, objection)
-            result, cause = ActionStatus.BLOCKED if obstacle else ActionStatus.DONE, obstacle or ""
+            obstacle = await self._perform(pool, node, action, abort_reason)
+            status, cause = ActionStatus.BLOCKED if obstacle else ActionStatus.DONE, obstacle or ""
         except _CalledOffError as error:
-            result, cause = ActionStatus.CALLED_OFF, str(error)
+            status, cause = ActionStatus.CALLED_OFF, str(error)
         except (NotSentError, TerminalError) as error:
-            result, cause = ActionStatus.NOT_SENT, describe(error)
+            status, cause = ActionStatus.NOT_SENT, describe(error)
         except TransientError as error:
-            result, cause = ActionStatus.IN_DOUBT, describe(error)
+            status, cause = ActionStatus.IN_DOUBT, describe(error)
         if isinstance(action, Start | Stop):
-            OPERATIONS.labels(_operation_of(action), _RESULTS.get(result, "failed")).inc()
+            OPERATIONS.labels(_operation_of(action), _RESULTS.get(status, "failed")).inc()
         elif isinstance(action, Evict) or (isinstance(action, SetTaints) and cause):
-            await asyncio.sleep(REST_SECONDS)
-        return Outcome(node, action, result, cause)
+            await asyncio.sleep(_RETRY_PAUSE)
+        return Outcome(node, action, status, cause)
 
     async def _perform(
-        self, pool: PowerPool, node: str, action: Action, objection: Objection
+        self, pool: PowerPool, node: str, action: Action, abort_reason: AbortReason
     ) -> str | None:
+        # A check or a hook may take minutes, so the newest decision is asked after it.
         match action:
-            case SetTaints(fenced, idle_tainted):
-                async with self._marking:
-                    await self._nodes.set_taints(node, OwnTaints(fenced, idle_tainted))
+            case SetTaints(taints):
+                async with self._taint_writes:
+                    await self._nodes.set_taints(node, taints)
             case Start(machine):
                 await self._run_hook(pool, HookEvent.PRE_POWER_ON, node)
-                _heed(objection)
-                await self._switches.switch(pool.metadata.name, machine, Operation.ON)
+                _call_off_for(abort_reason())
+                await self._power.switch(pool.metadata.name, machine, Operation.ON)
             case Evict():
                 await self._check(pool, node)
-                _heed(objection)
+                _call_off_for(abort_reason())
                 return await self._nodes.evict(node)
             case Prepare():
                 await self._check(pool, node)
-                _heed(objection)
+                _call_off_for(abort_reason())
                 # Work may have begun while the hook ran.
                 if await self._run_hook(pool, HookEvent.PRE_POWER_OFF, node):
                     await self._check(pool, node)
             case Stop():
-                await self._stop(pool, action, objection)
+                await self._stop(pool, action, abort_reason)
         return None
 
-    async def _stop(self, pool: PowerPool, stop: Stop, objection: Objection) -> None:
-        node = stop.machine.name
+    async def _stop(self, pool: PowerPool, stop: Stop, abort_reason: AbortReason) -> None:
+        name, machine = pool.metadata.name, stop.machine
 
         async def pre_send_check() -> None:
             try:
-                cause = await self._nodes.objection(node) or objection()
+                _call_off_for(await self._nodes.why_not_stop(machine.name) or abort_reason())
             except TransientError as error:
-                cause = f"it could not be read afresh: {error}"
-            if cause:
-                raise _CalledOffError(cause)
+                _call_off_for(f"its node could not be read before the stop: {error}")
 
         if stop.is_hard:
-            await self._check(pool, node)
-        await self._switches.switch(
-            pool.metadata.name, stop.machine, _operation_of(stop), pre_send_check, stop.identity
-        )
+            await self._check(pool, machine.name)
+        await self._power.switch(name, machine, _operation_of(stop), pre_send_check, stop.identity)
 
     async def _check(self, pool: PowerPool, node: str) -> None:
         check = pool.spec.check
         if check and (veto := await self._hooks.check(pool.metadata.name, check.connection, node)):
-            raise _CalledOffError(f"the check has vetoed it: {veto}")
+            _call_off_for(f"the check has vetoed it: {veto}")
 
     async def _run_hook(self, pool: PowerPool, event: HookEvent, node: str) -> bool:
         if connection := pool.spec.hooks.connection_for(event):
@@ -245,9 +225,8 @@ class PowerActor:
         return connection is not None
 
 
-def _heed(objection: Objection) -> None:
-    """After a check or a hook, which may have taken minutes."""
-    if cause := objection():
+def _call_off_for(cause: str | None) -> None:
+    if cause:
         raise _CalledOffError(cause)
 
 

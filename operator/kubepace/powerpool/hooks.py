@@ -1,6 +1,8 @@
-"""MERGED: Tells a pool's hooks what has happened, and asks its check whether a machine may stop.
+"""A pool's hooks and its check, which are commands or web hooks from the operator's settings.
 
-Calls a command or a web hook about a machine, for a driver, a hook or a check.
+The pool waits for `prePowerOn`, `prePowerOff` and the check. The other hooks run in the background,
+and those that still wait are lost when the operator stops. Hooks, checks and drivers never queue
+behind each other, even on one connection.
 """
 
 import asyncio
@@ -12,105 +14,121 @@ from functools import partial
 
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.resource import Metadata, Reason
-from kubepace.clients import hooks
 from kubepace.clients.commands import CommandRunner
 from kubepace.clients.connections import Connections, Server
+from kubepace.clients.hooks import post_webhook
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.fencing import PreSendCheck
+from kubepace.common.text import decode_text
 from kubepace.kube.events import EventRecorder
 from kubepace.powerpool.drivers.base import ConcurrencyLimit, ConcurrencyLimiter
 from kubepace.powerpool.policy.actions import HookCall
 
+logger = logging.getLogger(__name__)
+
+MAX_WAITING = 4096
+BACKGROUND = ConcurrencyLimit("background hooks", 4, None)
+_AWAITED_AT_ONCE = 32
 _PLACEHOLDER = re.compile(
     r"\{(event|pool|node|address|action|ok|failures|id|cpu|memory|tasks|maxPerNode|selector)\}"
 )
 
 
 class ConnectionCaller:
-    def __init__(self, connections: Connections, programs: CommandRunner) -> None:
-        self._connections, self._programs = connections, programs
-        self._lanes = ConcurrencyLimiter()
+    """The caller of a command or a web hook, for a driver, a hook or a check."""
+
+    def __init__(self, connections: Connections, commands: CommandRunner) -> None:
+        self._connections, self._commands = connections, commands
+        self._limiter = ConcurrencyLimiter()
 
     def server(self, connection: str) -> Server:
+        """Raises a TerminalError unless the connection is a command or a web hook."""
         return self._connections.for_administrator(connection)
 
     async def call(
         self,
         connection: str,
         values: Mapping[str, str],
-        lane: ConcurrencyLimit,
+        limit: ConcurrencyLimit,
         pre_send_check: PreSendCheck | None = None,
     ) -> str:
-        """Returns the program's output, or the reply's body."""
+        """Passes the values as JSON and as placeholders, and returns the output or the reply."""
         server = self.server(connection)
         body = json.dumps(dict(values)).encode() + b"\n"
-        async with self._lanes.turn(f"connection {connection}", lane):
+        release = await self._limiter.acquire(f"connection {connection}", limit)
+        try:
             if not server.settings.command:
                 with server.apart() as own:
-                    answer = await hooks.post_webhook(own, body, "application/json", pre_send_check)
+                    answer = await post_webhook(own, body, "application/json", pre_send_check)
             else:
                 program, *templates = server.settings.command
                 command = [program, *(_filled(each, values) for each in templates)]
                 if pre_send_check:
                     await pre_send_check()
-                answer = await self._programs.ask(server, command, body)
-        return answer.decode(errors="replace")
+                answer = await self._commands.ask(server, command, body)
+        finally:
+            release()
+        return decode_text(answer)
 
 
 def _filled(template: str, values: Mapping[str, str]) -> str:
-    # One that this call lacks is left empty, so that the later arguments keep their places.
+    # A value that this call lacks is left empty, so that the later arguments keep their places.
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], "").replace("\0", ""), template)
 
 
-logger = logging.getLogger(__name__)
-
-MAX_WAITING = 4096
-AWAITED_AT_ONCE = 32
-ANNOUNCEMENTS = ConcurrencyLimit("announcements", 4, None)
-
-
 class HookRunner:
+    """The runner of all pools' hooks and checks. A hook that fails becomes an Event."""
+
     def __init__(
-        self, connections: Connections, programs: CommandRunner, events: EventRecorder
+        self, connections: Connections, commands: CommandRunner, events: EventRecorder
     ) -> None:
-        self._caller, self._events = ConnectionCaller(connections, programs), events
+        self._caller, self._events = ConnectionCaller(connections, commands), events
         self._waiting: set[asyncio.Task[None]] = set()
-        self._latest: dict[str, asyncio.Task[None]] = {}
-        self._dropping: set[str] = set()
-        """The pools that have been told so, since nothing last waited."""
+        self._latest_by_node: dict[str, asyncio.Task[None]] = {}
+        self._warned_of_drops: set[str] = set()
 
     def verify(self, connection: str) -> None:
-        """Raises MistakeError unless it is a command or a web hook."""
         self._caller.server(connection)
 
-    async def run(self, pool: Metadata, connection: str, call: HookCall) -> None:
-        """Waits for the hook. A failure becomes an Event."""
-        await self._deliver(pool, connection, call, None)
+    async def run(
+        self, pool: Metadata, connection: str, call: HookCall, limit: ConcurrencyLimit | None = None
+    ) -> None:
+        node = call.details.get("node")
+        values = {"event": call.event.value, "pool": pool.name}
+        values |= ({"address": node} if node else {}) | dict(call.details)
+        try:
+            await self._caller.call(connection, values, limit or self._limit("hooks", connection))
+        except Exception as error:
+            if not isinstance(error, TerminalError | TransientError):
+                logger.exception("A hook failed")
+            about = f" for {node}" if node else ""
+            self._warn(pool, "HookFailed", f"The hook {call.event}{about} failed: {error}")
 
     def announce(self, pool: Metadata, connection: str, call: HookCall) -> None:
-        """Returns at once. Calls about one node are made in order, whatever their connections."""
+        """Runs a hook in the background. Those of one node keep their order across connections."""
         if len(self._waiting) >= MAX_WAITING:
-            if pool.name not in self._dropping:
-                self._dropping.add(pool.name)
-                self._warn(pool, "HooksDropped", f"{MAX_WAITING} hooks wait, so more are dropped")
+            if pool.name not in self._warned_of_drops:
+                self._warned_of_drops.add(pool.name)
+                message = f"{MAX_WAITING} hooks are waiting to run, so further ones are dropped"
+                self._warn(pool, "HooksDropped", message)
             return
         node = call.details.get("node", "")
-        before = self._latest.get(node)
+        before = self._latest_by_node.get(node)
 
         async def in_turn() -> None:
             if before:
                 await asyncio.wait([before])
-            await self._deliver(pool, connection, call, ANNOUNCEMENTS)
+            await self.run(pool, connection, call, BACKGROUND)
 
-        task = self._latest[node] = asyncio.create_task(in_turn())
+        task = self._latest_by_node[node] = asyncio.create_task(in_turn())
         self._waiting.add(task)
         task.add_done_callback(partial(self._forget, node))
 
     async def check(self, pool: str, connection: str, node: str) -> str | None:
-        """The cause of a veto, which is anything but success."""
+        """Returns the cause of a veto. Anything but success is one."""
         values = {"event": "check", "pool": pool, "node": node, "address": node}
         try:
-            await self._caller.call(connection, values, self._awaited("checks", connection))
+            await self._caller.call(connection, values, self._limit("checks", connection))
         except (TerminalError, TransientError) as error:
             return str(error)
         except Exception as error:
@@ -119,36 +137,21 @@ class HookRunner:
         return None
 
     async def close(self) -> None:
-        """Drops what waits, and ends the programs that run."""
+        """Drops the hooks that wait, and ends the programs that run."""
         for task in self._waiting:
             task.cancel()
         await asyncio.gather(*self._waiting, return_exceptions=True)
 
-    async def _deliver(
-        self, pool: Metadata, connection: str, call: HookCall, lane: ConcurrencyLimit | None
-    ) -> None:
-        node = call.details.get("node")
-        values = {"event": call.event.value, "pool": pool.name}
-        values |= ({"address": node} if node else {}) | dict(call.details)
-        try:
-            await self._caller.call(connection, values, lane or self._awaited("hooks", connection))
-        except Exception as error:
-            if not isinstance(error, TerminalError | TransientError):
-                logger.exception("A hook failed")
-            about = f" for {node}" if node else ""
-            self._warn(pool, "HookFailed", f"The hook {call.event}{about} failed: {error}")
-
-    def _awaited(self, name: str, connection: str) -> ConcurrencyLimit:
-        return ConcurrencyLimit(
-            name, AWAITED_AT_ONCE, self._caller.server(connection).settings.timeout
-        )
+    def _limit(self, name: str, connection: str) -> ConcurrencyLimit:
+        timeout = self._caller.server(connection).settings.timeout
+        return ConcurrencyLimit(name, _AWAITED_AT_ONCE, timeout)
 
     def _forget(self, node: str, task: asyncio.Task[None]) -> None:
         self._waiting.discard(task)
-        if self._latest.get(node) is task:
-            del self._latest[node]
+        if self._latest_by_node.get(node) is task:
+            del self._latest_by_node[node]
         if not self._waiting:
-            self._dropping.clear()
+            self._warned_of_drops.clear()
 
     def _warn(self, pool: Metadata, reason: str, message: str) -> None:
         self._events.post(POWER_POOL.name, pool, Reason(reason, message), warning=True)

@@ -1,4 +1,4 @@
-"""What the statuses of PowerPools and CapacityRequests add up to."""
+"""The Prometheus metrics that the statuses of PowerPools and CapacityRequests add up to."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Takes the snapshot of a PowerPool, from watches and polls."""
+"""The observer that takes a PowerPool's snapshot, from watches and background polls."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,58 +11,50 @@ from kubepace.common.subscriptions import Subscriber
 from kubepace.powerpool.cluster.observer import ClusterObserver
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
-from kubepace.powerpool.policy.guards import inherits_secret
-from kubepace.powerpool.policy.ownership import owned_machines
+from kubepace.powerpool.policy.bmc import inherits_secret
+from kubepace.powerpool.policy.release import owned_machines
 from kubepace.powerpool.policy.snapshot import IN_TRANSITION, Snapshot, needs_heartbeat
 from kubepace.powerpool.store import CachedPowerNode, ResourceStore
 
-_UNSEEN = PowerNodeStatus()
-
 
 class PowerObserver:
+    """The source of a pool's `Snapshot`."""
+
     def __init__(
-        self,
-        cluster: ClusterObserver,
-        records: ResourceStore,
-        switches: PowerControl,
-        hooks: HookRunner,
+        self, cluster: ClusterObserver, store: ResourceStore, power: PowerControl, hooks: HookRunner
     ) -> None:
-        self._cluster, self._records, self._switches = cluster, records, switches
-        self._hooks = hooks
+        self._cluster, self._store, self._power, self._hooks = cluster, store, power, hooks
 
     async def observe(
         self, pool: PowerPool, subscriber: Subscriber, now: float
     ) -> tuple[Snapshot, Mapping[str, CachedPowerNode]]:
-        books = await self._records.read(subscriber, pool.metadata.name)
+        stored = await self._store.read(subscriber, pool.metadata.name)
         draining = pool.spec.drain is not None
         cluster = await self._cluster.observe(subscriber, draining=draining, now=now)
-        nodes = {name: record.node for name, record in books.records.items()}
+        nodes = {name: cached.node for name, cached in stored.power_nodes.items()}
         readings, heartbeats = {}, {}
-        for name, machine in owned_machines(pool, nodes, books.memberships).machines.items():
-            status = nodes[name].status if name in nodes else _UNSEEN
-            closely = status.state in IN_TRANSITION
-            readings[name] = self._switches.follow(
-                subscriber, machine, closely=closely, inherits=inherits_secret(status, machine)
-            )
+        for name, entry in owned_machines(pool, nodes, stored.other_pools).entries.items():
+            status = nodes[name].status if name in nodes else PowerNodeStatus()
+            closely, inherits = status.state in IN_TRANSITION, inherits_secret(status, entry)
+            readings[name] = self._power.follow(subscriber, entry, closely=closely, inherits=inherits)
             if needs_heartbeat(status, cluster.nodes.get(name), readings[name]):
                 heartbeats[name] = self._cluster.heartbeat(subscriber, name, now)
         snapshot = Snapshot(
-            cluster=replace(cluster, blind_spot=cluster.blind_spot or books.stale_reason),
-            records=nodes,
+            cluster=replace(cluster, stale_reason=cluster.stale_reason or stored.stale_reason),
+            power_nodes=nodes,
             readings=readings,
             heartbeats=heartbeats,
-            requests=books.requests,
-            memberships=books.memberships,
-            mistake=self._unknown_connection(pool.spec),
+            requests=stored.requests,
+            other_pools=stored.other_pools,
+            spec_error=self._unknown_connection(pool.spec),
         )
-        return snapshot, books.records
+        return snapshot, stored.power_nodes
 
     def _unknown_connection(self, spec: PowerPoolSpec) -> Reason | None:
         check = spec.check.connection if spec.check else None
-        named = [check, *map(spec.hooks.connection_for, HookEvent)]
         try:
-            for connection in filter(None, named):
+            for connection in filter(None, [check, *map(spec.hooks.connection_for, HookEvent)]):
                 self._hooks.verify(connection)
-        except TerminalError as mistake:
-            return mistake.why
+        except TerminalError as error:
+            return error.why
         return None

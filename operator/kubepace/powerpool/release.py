@@ -1,6 +1,7 @@
-"""MERGED: Asks the PowerPools to let their machines go, and waits until the operator has done it.
+"""The work of `kubepace release`: it asks the pools to release their machines, and waits for that.
 
-What `kubepace release` reads from the cluster and writes to it.
+The request is an annotation with a time at which it lapses, so that a later install takes the pools
+up again. The operator does the releasing, by the rules in `policy.release`.
 """
 
 import asyncio
@@ -21,89 +22,20 @@ from kubepace.kube.objects import condition, is_usable_node, name_of
 from kubepace.powerpool.policy.release import release_wakes
 from kubepace.powerpool.store import POOLS, POWER_NODES
 
+# The request outlasts the timeout by this much, which leaves time to remove the operator.
+_MARGIN = 300.0
+_PERIOD = 1.0
+
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class _Pool:
     name: str
     until: str | None
-    wakes: bool
+    powers_on: bool
     may_act: bool
     is_released: bool
     has_left_some: bool
     message: str
-
-
-class Releases:
-    def __init__(self, kube: KubeClient, selector: str | None) -> None:
-        self._kube = kube
-        self._selection = {"labelSelector": selector} if selector else {}
-
-    async def pools(self) -> list[Pool]:
-        return [_pool(item) for item in await self._list(POOLS, self._selection)]
-
-    async def annotate(self, pool: str, until: str | None) -> None:
-        patch = {"metadata": {"annotations": {RELEASE_ANNOTATION: until}}}
-        try:
-            await self._kube.patch(POOLS.path(None, pool), patch)
-        except ApiError as error:
-            if error.code != 404:
-                raise
-
-    async def machines_not_up(self, pool: Pool) -> dict[str, bool]:
-        """Each with whether its release switches it on."""
-        machines = await self._list(POWER_NODES, {"fieldSelector": f"status.pool={pool.name}"})
-        return {
-            name_of(each): _is_woken(each, pool)
-            for each in machines
-            if each["status"].get("state") not in (State.IDLE, State.USED)
-        }
-
-    async def usable_nodes(self) -> set[str]:
-        return {name_of(node) for node in await self._list(NODES, {}) if is_usable_node(node)}
-
-    async def _list(self, resource: Resource, query: dict[str, str]) -> list[Json]:
-        """Without its CRD, there are none of a kind."""
-        pages = self._kube.pages(resource.path(), query)
-        try:
-            return [item async for page in pages for item in page["items"]]
-        except ApiError as error:
-            if error.code == 404:
-                return []
-            raise
-
-
-def _pool(item: Json) -> Pool:
-    """From plain JSON, so that a spec that cannot be used does not hide its pool."""
-    metadata, spec, released = item["metadata"], item["spec"], condition(item, RELEASED)
-    is_held = FINALIZER in metadata.get("finalizers", ())
-    until = metadata.get("annotations", {}).get(RELEASE_ANNOTATION)
-    if item.get("status", {}).get("release") not in (until, DELETED):
-        released = {}
-    return Pool(
-        name=name_of(item),
-        until=until,
-        wakes=spec["onDelete"] == OnDelete.POWER_ON,
-        may_act=Spec(suspend=spec["suspend"], mode=spec["mode"]).may_act,
-        is_released=released.get("status") == "True" and not is_held,
-        has_left_some=released.get("reason") == "LeftBehind",
-        message=released.get("message", "") if released else "No operator has begun to release it",
-    )
-
-
-def _is_woken(machine: Json, pool: Pool) -> bool:
-    return release_wakes(
-        powers_on=pool.wakes,
-        may_act=pool.may_act,
-        is_enabled=machine.get("spec", {}).get("enabled", True),
-        was_stopped=machine["status"].get("stoppedByPool", False),
-    )
-
-
-# Time to remove the operator in. The request lapses, so that a later install takes the pools up.
-MARGIN = 300.0
-PERIOD = 1.0
-
-Say = Callable[[str], None]
 
 
 async def run_release(
@@ -113,71 +45,79 @@ async def run_release(
     *,
     patience: float,
     undo: bool,
-    say: Say,
+    say: Callable[[str], None],
 ) -> None:
+    """Releases the selected pools within `patience` seconds, or with `undo` withdraws that."""
     kube = KubeClient(await Credentials.load(kubeconfig, context))
     try:
-        releases = Releases(kube, selector)
-        if not (pools := await releases.pools()):
+        release = _Release(kube, selector, patience, say)
+        if not (pools := await release.pools()):
             say("There are no PowerPools.")
         elif undo:
-            await _undo(releases, pools, say)
+            await release.undo(pools)
         else:
-            await _Release(releases, patience, say).run(pools)
+            await release.run(pools)
     finally:
         await kube.close()
 
 
-async def _undo(releases: Releases, pools: list[Pool], say: Say) -> None:
-    for pool in pools:
-        if pool.until is None:
-            say(f"{pool.name} was not released.")
-        else:
-            await releases.annotate(pool.name, None)
-            say(f"{pool.name} manages its machines again.")
-
-
 class _Release:
-    def __init__(self, releases: Releases, timeout: float, say: Say) -> None:
-        self._releases, self._timeout, self._say = releases, timeout, say
-        self._until = format_time(time.time() + timeout + MARGIN)
-        self._deadline = time.monotonic() + timeout
+    def __init__(
+        self, kube: KubeClient, selector: str | None, timeout: float, say: Callable[[str], None]
+    ) -> None:
+        self._kube, self._timeout, self._say = kube, timeout, say
+        self._selection = {"labelSelector": selector} if selector else {}
         self._were_down: dict[str, dict[str, bool]] = {}
+        """For each pool that was asked, its machines that were not up, and whether each is woken."""
 
-    async def run(self, pools: list[Pool]) -> None:
+    async def pools(self) -> list[_Pool]:
+        return [_read_pool(item) for item in await self._list(POOLS, self._selection)]
+
+    async def undo(self, pools: list[_Pool]) -> None:
+        for pool in pools:
+            if pool.until is None:
+                self._say(f"{pool.name} was not released.")
+            else:
+                await self._annotate(pool, None)
+                self._say(f"{pool.name} manages its machines again.")
+
+    async def run(self, pools: list[_Pool]) -> None:
+        until = format_time(time.time() + self._timeout + _MARGIN)
+        deadline = time.monotonic() + self._timeout
         while True:
             try:
-                await self._ask(pools)
-                pools = await self._releases.pools()
+                await self._ask(pools, until)
+                pools = await self.pools()
             except TransientError as error:
-                if self._is_late() or (isinstance(error, ApiError) and error.is_refusal):
+                if time.monotonic() >= deadline or (isinstance(error, ApiError) and error.is_refusal):
                     raise
             else:
                 is_done = all(each.is_released and each.name in self._were_down for each in pools)
-                if is_done or self._is_late():
+                if is_done or time.monotonic() >= deadline:
                     break
-            await asyncio.sleep(PERIOD)
+            await asyncio.sleep(_PERIOD)
         await self._report(pools)
 
-    def _is_late(self) -> bool:
-        return time.monotonic() >= self._deadline
-
-    async def _ask(self, pools: list[Pool]) -> None:
+    async def _ask(self, pools: list[_Pool], until: str) -> None:
         for pool in pools:
             if pool.name not in self._were_down:
-                # First, since the operator may answer at once.
-                down = await self._releases.machines_not_up(pool)
-                await self._releases.annotate(pool.name, self._until)
-                self._were_down[pool.name] = down
-                self._say(f"Releasing {pool.name} until {self._until}.")
+                # The machines are read first, since the operator may answer at once.
+                nodes = await self._list(POWER_NODES, {"fieldSelector": f"status.pool={pool.name}"})
+                await self._annotate(pool, until)
+                self._were_down[pool.name] = {
+                    name_of(each): _is_woken(each, pool)
+                    for each in nodes
+                    if each["status"].get("state") not in (State.IDLE, State.USED)
+                }
+                self._say(f"Releasing {pool.name} until {until}.")
 
-    async def _report(self, pools: list[Pool]) -> None:
-        usable = await self._releases.usable_nodes()
+    async def _report(self, pools: list[_Pool]) -> None:
+        usable = {name_of(node) for node in await self._list(NODES, {}) if is_usable_node(node)}
         failures = []
         for pool in pools:
             were_down = self._were_down.get(pool.name, {})
             is_failed = not pool.is_released or pool.has_left_some
-            # A pool lets a machine go once its BMC says on, which is before it is Ready.
+            # A pool releases a machine once its BMC says on, which is before it is Ready.
             woken = {name for name, is_woken in were_down.items() if is_woken and not is_failed}
             down = were_down.keys() - usable - woken
             outcomes = {
@@ -187,19 +127,60 @@ class _Release:
             }
             for outcome, names in outcomes.items():
                 if names:
-                    self._say(f"{pool.name}: {outcome}: {_listed(names)}")
+                    self._say(f"{pool.name}: {outcome}: {', '.join(sorted(names))}")
             if is_failed:
                 failures.append(self._failure(pool, down))
         if failures:
             raise TerminalError("NotReleased", ". ".join(failures))
         self._say("Every pool is released.")
 
-    def _failure(self, pool: Pool, down: Collection[str]) -> str:
+    def _failure(self, pool: _Pool, down: Collection[str]) -> str:
         late = f"is not released after {format_duration(self._timeout)}"
         what = "left machines behind" if pool.is_released else late
-        machines = f" (not up: {_listed(down)})" if down else ""
+        machines = f" (not up: {', '.join(sorted(down))})" if down else ""
         return f"PowerPool {pool.name} {what}{machines}: {pool.message}".rstrip(".: ")
 
+    async def _annotate(self, pool: _Pool, until: str | None) -> None:
+        patch = {"metadata": {"annotations": {RELEASE_ANNOTATION: until}}}
+        try:
+            await self._kube.patch(POOLS.path(None, pool.name), patch)
+        except ApiError as error:
+            if error.code != 404:
+                raise
 
-def _listed(names: Collection[str]) -> str:
-    return ", ".join(sorted(names))
+    async def _list(self, resource: Resource, query: dict[str, str]) -> list[Json]:
+        pages = self._kube.pages(resource.path(), query)
+        try:
+            return [item async for page in pages for item in page["items"]]
+        except ApiError as error:
+            # Without its CRD, there are none of a kind.
+            if error.code == 404:
+                return []
+            raise
+
+
+def _read_pool(item: Json) -> _Pool:
+    """Reads plain JSON, so that a spec that cannot be used does not hide its pool."""
+    metadata, spec, released = item["metadata"], item["spec"], condition(item, RELEASED)
+    has_finalizer = FINALIZER in metadata.get("finalizers", ())
+    until = metadata.get("annotations", {}).get(RELEASE_ANNOTATION)
+    if item.get("status", {}).get("release") not in (until, DELETED):
+        released = {}
+    return _Pool(
+        name=name_of(item),
+        until=until,
+        powers_on=spec["onDelete"] == OnDelete.POWER_ON,
+        may_act=Spec(suspend=spec["suspend"], mode=spec["mode"]).may_act,
+        is_released=released.get("status") == "True" and not has_finalizer,
+        has_left_some=released.get("reason") == "LeftBehind",
+        message=released.get("message", "") if released else "No operator has begun to release it",
+    )
+
+
+def _is_woken(power_node: Json, pool: _Pool) -> bool:
+    return release_wakes(
+        powers_on=pool.powers_on,
+        may_act=pool.may_act,
+        is_enabled=power_node.get("spec", {}).get("enabled", True),
+        was_stopped=power_node["status"].get("stoppedByPool", False),
+    )

@@ -1,6 +1,6 @@
-"""The machines and the unschedulable pods, watched only while somebody looks at the status page.
+"""The watch of PowerNodes and unschedulable pods for the status page, kept only while it is read.
 
-A pool's own view will not do, since a standby replica has none.
+A pool's own snapshot will not do, since a standby replica has none.
 """
 
 import asyncio
@@ -11,75 +11,71 @@ from kubepace.api.resource import MAX_MESSAGE
 from kubepace.api.units import parse_time
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Subscriber
-from kubepace.kube.client import Resource
-from kubepace.kube.informer import Informers, WatchSpec
-from kubepace.kube.objects import with_view
+from kubepace.kube.client import PODS
+from kubepace.kube.informer import Informers
+from kubepace.powerpool.cluster.observer import ALL, watch_all
 from kubepace.powerpool.store import POWER_NODES
 
-LINGER_SECONDS = 300.0
-PATIENCE_SECONDS = 2.0
-_ALL = ""
+_LINGER_SECONDS = 300.0
+_TIMEOUT = 2.0
 
 
 @dataclass(frozen=True, slots=True, order=True)
 class WaitingPod:
+    """An unschedulable pod. Its `objection` is the scheduler's message."""
+
     created_at: float
     namespace: str
     name: str
     objection: str
-    """The scheduler's."""
 
 
 @dataclass(frozen=True, slots=True)
 class PowerOverview:
+    """The PowerNodes and the unschedulable pods of the whole cluster."""
+
     machines: tuple[Json, ...] = ()
     pods: tuple[WaitingPod, ...] = ()
     stale_reason: str | None = None
 
 
 class StatusWatch:
+    """The source of `PowerOverview`, whose watches end some minutes after the last read."""
+
     def __init__(self, informers: Informers) -> None:
         self._informers, self._subscriber = informers, Subscriber(lambda: None)
-        self._leaving: asyncio.TimerHandle | None = None
+        self._closing: asyncio.TimerHandle | None = None
 
     async def read(self) -> PowerOverview:
-        if self._leaving:
-            self._leaving.cancel()
-        self._leaving = asyncio.get_running_loop().call_later(LINGER_SECONDS, self.close)
+        if self._closing:
+            self._closing.cancel()
+        self._closing = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.close)
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                machines = await self._informers.views(self._subscriber, _MACHINES, _ALL)
-                pods = await self._informers.views(self._subscriber, _PODS, _ALL)
+            async with asyncio.timeout(_TIMEOUT):
+                machines = await self._informers.views(self._subscriber, _MACHINES, ALL)
+                pods = await self._informers.views(self._subscriber, _PODS, ALL)
         except (TransientError, TerminalError, TimeoutError) as error:
             return PowerOverview(stale_reason=str(error) or "still listing machines and pods")
-        stale_reason = self._informers.stale_reason(_MACHINES) or self._informers.stale_reason(
-            _PODS
-        )
-        return PowerOverview(tuple(machines), tuple(pods), stale_reason)
+        stale = self._informers.stale_reason(_MACHINES) or self._informers.stale_reason(_PODS)
+        return PowerOverview(tuple(machines), tuple(pods), stale)
 
     def close(self) -> None:
         self._subscriber.close()
 
 
-def _trim_machine(item: Json) -> Json:
+def _read_machine(item: Json) -> Json:
     meta = {key: item["metadata"][key] for key in ("name", "uid", "creationTimestamp")}
-    body = {"metadata": meta, "spec": item.get("spec", {}), "status": item.get("status", {})}
-    return with_view(item, body)
+    return {"metadata": meta, "spec": item.get("spec", {}), "status": item.get("status", {})}
 
 
-def _trim_pod(item: Json) -> Json:
+def _read_pod(item: Json) -> WaitingPod | None:
     meta = item["metadata"]
     for condition in item.get("status", {}).get("conditions", ()):
         if condition.get("reason") == "Unschedulable" and "deletionTimestamp" not in meta:
-            objection = condition.get("message", "")[:MAX_MESSAGE]
-            created_at = parse_time(meta["creationTimestamp"])
-            pod = WaitingPod(created_at, meta["namespace"], meta["name"], objection)
-            return with_view(item, pod)
-    return with_view(item, None)
+            created_at, message = parse_time(meta["creationTimestamp"]), condition.get("message", "")
+            return WaitingPod(created_at, meta["namespace"], meta["name"], message[:MAX_MESSAGE])
+    return None
 
 
-_UNBOUND = "spec.nodeName=,status.phase=Pending"
-_MACHINES = WatchSpec(POWER_NODES, None, "", _trim_machine, lambda _: _ALL, wakes=False)
-_PODS = WatchSpec(
-    Resource("v1", "pods"), None, "", _trim_pod, lambda _: _ALL, _UNBOUND, wakes=False
-)
+_MACHINES = watch_all(POWER_NODES, _read_machine, needs_all=False)
+_PODS = watch_all(PODS, _read_pod, "spec.nodeName=,status.phase=Pending", needs_all=False)

@@ -1,7 +1,4 @@
-"""MERGED: Our own kinds as a pool needs them: every PowerNode, its requests, and the other pools.
-
-Keeps the PowerNodes of a pool as its decisions say.
-"""
+"""The reads and writes of kubepace's own kinds for a pool: PowerNodes, requests and other pools."""
 
 import asyncio
 import logging
@@ -23,20 +20,30 @@ from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.client import ApiError, KubeClient, Resource
 from kubepace.kube.informer import Informers, WatchSpec
 from kubepace.kube.objects import name_of, with_view
+from kubepace.powerpool.cluster.observer import ALL, watch_all
+from kubepace.powerpool.policy.bmc import power_address
 from kubepace.powerpool.policy.decide import MachineResult
-from kubepace.powerpool.policy.ownership import senders_of, switch_of
+from kubepace.powerpool.policy.release import wake_on_lan_senders
 from kubepace.powerpool.policy.snapshot import PoolMembership
 from kubepace.reconcile.cached_object import CachedObject, GoneError
 from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
 
+logger = logging.getLogger(__name__)
+
 POOLS = Resource(API_VERSION, POWER_POOL.plural)
 POWER_NODES = Resource(API_VERSION, POWER_NODE.plural)
 REQUESTS = Resource(API_VERSION, CAPACITY_REQUEST.plural)
-_ALL = ""
+
+_WRITES_AT_ONCE = 16
+# A large pool's first reconcile must not hold up the other pools. The rest follow in the next one.
+_WRITING_SECONDS = 5.0
+_REFRESHES_PER_RECONCILE = 10
 
 
 @dataclass(frozen=True, slots=True)
 class CachedPowerNode:
+    """A PowerNode, and the resource version at which it was read."""
+
     node: PowerNode
     version: str
 
@@ -49,182 +56,162 @@ class CachedPowerNode:
 
 @dataclass(frozen=True, slots=True)
 class PoolResources:
-    records: Mapping[str, CachedPowerNode]
+    """Every PowerNode, one pool's requests in the order of their queue, and the other pools."""
+
+    power_nodes: Mapping[str, CachedPowerNode]
     requests: tuple[CapacityRequest, ...]
-    memberships: tuple[PoolMembership, ...]
+    other_pools: tuple[PoolMembership, ...]
     stale_reason: str | None
 
 
 class ResourceStore:
+    """The watches of PowerNodes, PowerPools and CapacityRequests, and their creation and deletion."""
+
     def __init__(self, kube: KubeClient, informers: Informers, selector: str) -> None:
         self._kube, self._informers = kube, informers
         self._requests = WatchSpec(REQUESTS, None, selector, _trim_request, _pool_of)
 
     async def read(self, subscriber: Subscriber, pool: str) -> PoolResources:
-        memberships = await self.memberships(subscriber)
+        pools = await self.memberships(subscriber)
         requests = await self._informers.views(subscriber, self._requests, pool)
-        records = await self._informers.views(subscriber, _POWER_NODE_SOURCE, _ALL)
-        doubts = map(
-            self._informers.stale_reason, (_MEMBERSHIP_SOURCE, self._requests, _POWER_NODE_SOURCE)
-        )
+        nodes = await self._informers.views(subscriber, _POWER_NODE_SOURCE, ALL)
+        queue = sorted(requests, key=lambda each: (each[1].metadata.creation_timestamp, each[0]))
+        watches = _MEMBERSHIP_SOURCE, self._requests, _POWER_NODE_SOURCE
         return PoolResources(
-            records={each.node.metadata.name: each for each in records},
-            requests=tuple(request for _, request in sorted(requests, key=_place_in_queue)),
-            memberships=tuple(claim for claim in memberships if claim.pool != pool),
-            stale_reason=next(filter(None, doubts), None),
+            power_nodes={each.node.metadata.name: each for each in nodes},
+            requests=tuple(request for _, request in queue),
+            other_pools=tuple(each for each in pools if each.pool != pool),
+            stale_reason=next(filter(None, map(self._informers.stale_reason, watches)), None),
         )
 
     async def memberships(self, subscriber: Subscriber) -> list[PoolMembership]:
-        """Of every pool, since one that another instance serves has its machines all the same."""
-        return await self._informers.views(subscriber, _MEMBERSHIP_SOURCE, _ALL)
+        """Lists every pool, since one that another instance serves has its machines too."""
+        return await self._informers.views(subscriber, _MEMBERSHIP_SOURCE, ALL)
 
-    async def create(self, name: str) -> Json:
-        """With no owner, since the garbage collector must not take what a release still needs."""
+    async def create_node(self, name: str) -> Json:
+        # It has no owner, since the garbage collector must not take what a release still needs.
         body = {"apiVersion": API_VERSION, "kind": POWER_NODE.name, "metadata": {"name": name}}
         return await self._kube.create(POWER_NODES.path(), body)
 
-    async def delete(self, node: PowerNode) -> None:
+    async def delete_node(self, node: PowerNode) -> None:
         await self._kube.delete(POWER_NODES.path(None, node.metadata.name), node.metadata.uid)
 
     async def delete_request(self, request: CapacityRequest) -> None:
         meta = request.metadata
         await self._kube.delete(REQUESTS.path(meta.namespace, meta.name), meta.uid)
 
-    def written(self, body: Json) -> None:
+    def node_written(self, body: Json) -> None:
         self._informers.written(POWER_NODES, body)
 
 
-def _trim_record(item: Json) -> Json:
-    try:
-        record = CachedPowerNode(
-            PowerNode.model_validate(item), item["metadata"]["resourceVersion"]
-        )
-    except ValidationError:
-        # It cannot be made again while it exists, so its machine is not switched.
-        return with_view(item, None)
-    return with_view(item, record)
-
-
-def _trim_request(item: Json) -> Json:
-    try:
-        request = CapacityRequest.model_validate(item)
-    except ValidationError:
-        request = None
-    is_live = request and request.metadata.deletion_timestamp is None
-    view = (_first_written(item), request) if is_live else None
-    return with_view(item, view) | {"spec": {"pool": item["spec"]["pool"]}}
-
-
-def _first_written(item: Json) -> int:
-    """Breaks ties between requests of the same second, where the status has kept it."""
-    return int(item.get("status", {}).get("ticket") or item["metadata"]["resourceVersion"])
-
-
-def _place_in_queue(entry: tuple[int, CapacityRequest]) -> tuple[float, int]:
-    return entry[1].metadata.creation_timestamp, entry[0]
-
-
-def _pool_of(item: Json) -> str:
-    return str(item["spec"]["pool"])
-
-
-def _trim_claim(item: Json) -> Json:
-    """Entry by entry, so that a pool whose spec cannot be used still holds its machines."""
-    entries, machines = item["spec"]["nodes"], []
-    for entry in entries:
-        with suppress(ValidationError):
-            machines.append(MachineSpec.model_validate(entry))
-    claim = PoolMembership(
-        pool=name_of(item),
-        created_at=parse_time(item["metadata"]["creationTimestamp"]),
-        nodes=frozenset(each["name"] for each in entries),
-        senders=senders_of(machines),
-        switches=tuple((switch, each.name) for each in machines if (switch := switch_of(each))),
-    )
-    return with_view(item, claim)
-
-
-_POWER_NODE_SOURCE = WatchSpec(POWER_NODES, None, "", _trim_record, lambda _: _ALL, wakes=False)
-_MEMBERSHIP_SOURCE = WatchSpec(
-    POOLS, None, "", _trim_claim, lambda _: _ALL, wakes=False, needs_all=True
-)
-
-
-logger = logging.getLogger(__name__)
-
-AT_ONCE = 16
-# A large pool's first look must not hold up the other pools. The rest follow in the next.
-WRITING_SECONDS = 5.0
-REFRESHES_PER_LOOK = 10
-
-
 class PowerNodeWriter:
+    """The writer of the PowerNodes' statuses, which puts off changes that are only figures."""
+
     def __init__(
-        self, records: ResourceStore, reporter: StatusWriter, refreshes: StatusRateLimiter
+        self, store: ResourceStore, writer: StatusWriter, rate_limiter: StatusRateLimiter
     ) -> None:
-        self._records, self._reporter, self._refreshes = records, reporter, refreshes
+        self._store, self._writer, self._rate_limiter = store, writer, rate_limiter
 
     async def store(
-        self, verdicts: Mapping[str, MachineResult], records: Mapping[str, CachedPowerNode]
+        self, results: Mapping[str, MachineResult], cached: Mapping[str, CachedPowerNode]
     ) -> tuple[set[str], TransientError | None]:
-        """Returns the machines whose PowerNodes now say what their verdicts do, and any failure."""
-        due = [name for name, each in verdicts.items() if _is_due(each, records.get(name))]
-        stored = verdicts.keys() - set(due)
-        outdated = [name for name in stored if verdicts[name].status != records[name].node.status]
-        queue = iter(sorted(due, key=lambda name: not verdicts[name].status.step))
+        """Returns the machines whose PowerNodes now hold their results, and any failure."""
+        due = [name for name, each in results.items() if _is_due(each, cached.get(name))]
+        written = results.keys() - set(due)
+        outdated = [name for name in written if results[name].status != cached[name].node.status]
+        queue = iter(sorted(due, key=lambda name: not results[name].status.step))
         failures: list[TransientError] = []
         clock = asyncio.get_running_loop().time
-        give_up_at = clock() + WRITING_SECONDS
+        give_up_at = clock() + _WRITING_SECONDS
 
         async def work() -> None:
             while clock() < give_up_at and (name := next(queue, None)):
                 try:
-                    if await self._store(name, verdicts[name], records.get(name)):
-                        stored.add(name)
+                    if await self._write(name, results[name], cached.get(name)):
+                        written.add(name)
                 except TransientError as error:
                     failures.append(error)
 
-        await asyncio.gather(*(work() for _ in range(min(AT_ONCE, len(due)))))
-        for name in random.sample(outdated, min(len(outdated), REFRESHES_PER_LOOK)):
-            await self._refreshes.spend(partial(self._refresh, verdicts[name], records[name]))
-        return stored, next(iter(failures), None)
+        await asyncio.gather(*(work() for _ in range(min(_WRITES_AT_ONCE, len(due)))))
+        for name in random.sample(outdated, min(len(outdated), _REFRESHES_PER_RECONCILE)):
+            await self._rate_limiter.spend(partial(self._refresh, results[name], cached[name]))
+        return written, next(iter(failures), None)
 
-    async def _refresh(self, verdict: MachineResult, record: CachedPowerNode) -> None:
+    async def _refresh(self, result: MachineResult, cached: CachedPowerNode) -> None:
         try:
-            await self._store(record.node.metadata.name, verdict, record)
+            await self._write(cached.node.metadata.name, result, cached)
         except TransientError as error:
             logger.debug("A PowerNode was not refreshed: %s", error)
 
-    async def _store(
-        self, name: str, verdict: MachineResult, record: CachedPowerNode | None
-    ) -> bool:
-        """False if the PowerNode is no longer as the decision saw it."""
+    async def _write(self, name: str, result: MachineResult, old: CachedPowerNode | None) -> bool:
+        """Returns False if the PowerNode is no longer as the decision saw it."""
         try:
-            if verdict.is_gone:
-                if record:
-                    await self._records.delete(record.node)
+            if result.is_gone:
+                if old:
+                    await self._store.delete_node(old.node)
                 return True
-            body = record.body if record else await self._records.create(name)
-            stored = CachedObject(body, lambda: None)
-            await self._reporter.write(stored, verdict.status.to_json())
+            body = old.body if old else await self._store.create_node(name)
+            new = CachedObject(body, lambda: None)
+            await self._writer.write(new, result.status.to_json())
         except GoneError:
             return False
         except ApiError as error:
             if error.code in (404, 409):
                 return False
             raise
-        self._records.written(stored.body)
+        self._store.node_written(new.body)
         return True
 
 
-def _is_due(verdict: MachineResult, record: CachedPowerNode | None) -> bool:
-    if record is None or verdict.is_gone:
-        return True
-    old, new = record.node.status, verdict.status
+def _is_due(result: MachineResult, cached: CachedPowerNode | None) -> bool:
     # Before an action, a write proves that no order has arrived since the decision.
-    return verdict.action is not None or (old != new and _essence(old) != _essence(new))
+    if cached is None or result.is_gone or result.action is not None:
+        return True
+    old, new = cached.node.status, result.status
+    return old != new and _significant_fields(old) != _significant_fields(new)
 
 
-def _essence(status: PowerNodeStatus) -> object:
+def _significant_fields(status: PowerNodeStatus) -> object:
     conditions = [(each.type, each.status, each.reason) for each in status.conditions]
     return status.model_copy(update={"requested": {}, "conditions": []}), conditions
+
+
+def _read_power_node(item: Json) -> CachedPowerNode | None:
+    try:
+        return CachedPowerNode(PowerNode.model_validate(item), item["metadata"]["resourceVersion"])
+    except ValidationError:
+        # It cannot be created again while it exists, so its machine is not switched.
+        return None
+
+
+def _read_membership(pool: Json) -> PoolMembership:
+    """Reads entry by entry, so that a pool whose spec cannot be used still holds its machines."""
+    entries, machines = pool["spec"]["nodes"], []
+    for entry in entries:
+        with suppress(ValidationError):
+            machines.append(MachineSpec.model_validate(entry))
+    return PoolMembership(
+        pool=name_of(pool),
+        created_at=parse_time(pool["metadata"]["creationTimestamp"]),
+        nodes=frozenset(each["name"] for each in entries),
+        senders=wake_on_lan_senders(machines),
+        addresses=tuple((address, m.name) for m in machines if (address := power_address(m))),
+    )
+
+
+def _trim_request(item: Json) -> Json:
+    view = None
+    with suppress(ValidationError):
+        request = CapacityRequest.model_validate(item)
+        if request.metadata.deletion_timestamp is None:
+            # The first resource version breaks ties between requests of the same second.
+            view = request.status.ticket or int(item["metadata"]["resourceVersion"]), request
+    return with_view(item, view) | {"spec": {"pool": item["spec"]["pool"]}}
+
+
+def _pool_of(item: Json) -> str:
+    return str(item["spec"]["pool"])
+
+
+_POWER_NODE_SOURCE = watch_all(POWER_NODES, _read_power_node, needs_all=False)
+_MEMBERSHIP_SOURCE = watch_all(POOLS, _read_membership)

@@ -2,7 +2,8 @@
 
 from kubepace.api.capacityrequest import CapacityRequest, Phase
 from kubepace.api.resource import Reason
-from kubepace.powerpool.capacityrequest.policy import Snapshot, decide
+from kubepace.powerpool.capacityrequest.policy import Snapshot
+from kubepace.powerpool.capacityrequest.policy import decide
 from kubepace.powerpool.policy.autoscaler.model import Answer
 from tests.support.power_world import START, meta
 
@@ -14,43 +15,43 @@ def request(**spec):
     return CapacityRequest(metadata=meta("job", namespace="ns"), spec={"pool": "rack"} | spec)
 
 
-def look(asked, seconds, answer=None, pool_exists=True, version=7):
-    verdict = decide(asked, Snapshot(answer, pool_exists, version), START + seconds)
-    asked.status = verdict.status
-    return verdict
+def reconcile(asked, seconds, answer=None, pool_exists=True, version=7):
+    result = decide(asked, Snapshot(answer, pool_exists, version), START + seconds)
+    asked.status = result.status
+    return result
 
 
 def test_a_missing_pool_stalls_it_until_the_pool_answers():
     asked = request()
-    assert look(asked, 0, pool_exists=False).status.condition("Stalled").reason == "PoolNotFound"
-    status = look(asked, 5, ATTENDED, version=9).status
+    assert reconcile(asked, 0, pool_exists=False).status.condition("Stalled").reason == "PoolNotFound"
+    status = reconcile(asked, 5, ATTENDED, version=9).status
     assert (status.phase, status.holds("Stalled"), status.ticket) == ("Attended", False, 7)
 
 
 def test_a_pool_that_is_silent_after_a_restart_takes_no_booking_away():
     asked = request()
-    look(asked, 0, ATTENDED)
-    status = look(asked, 5, pool_exists=None).status
+    reconcile(asked, 0, ATTENDED)
+    status = reconcile(asked, 5, pool_exists=None).status
     assert (status.phase, [each.node for each in status.bookings]) == ("Attended", ["n1"])
 
 
 def test_it_expires_with_what_it_waited_for_and_lets_its_machines_go():
     asked = request(expiresAfter="1m")
-    assert look(asked, 58, ATTENDED).requeue_after == 2
-    status = look(asked, 60, SERVED).status
+    assert reconcile(asked, 58, ATTENDED).requeue_after == 2
+    status = reconcile(asked, 60, SERVED).status
     assert (status.phase, status.bookings) == ("NotServed", [])
     assert "n1 is starting" in status.condition("Stalled").message
 
 
 def test_a_booking_can_be_lengthened_only_while_it_lasts():
     asked = request()
-    assert look(asked, 10, SERVED).status.ends_at == START + 130
+    assert reconcile(asked, 10, SERVED).status.ends_at == START + 130
     asked.spec.hold_for = 200
-    assert look(asked, 20).requeue_after == 190
-    assert look(asked, 210).status.condition("Ready").reason == "Ended"
+    assert reconcile(asked, 20).requeue_after == 190
+    assert reconcile(asked, 210).status.condition("Ready").reason == "Ended"
     asked.spec.hold_for = 1000
-    verdict = look(asked, 220)
-    assert (verdict.status.ends_at, verdict.requeue_after, verdict.delete) == (
+    result = reconcile(asked, 220)
+    assert (result.status.ends_at, result.requeue_after, result.delete) == (
         START + 210,
         None,
         False,
@@ -59,5 +60,5 @@ def test_a_booking_can_be_lengthened_only_while_it_lasts():
 
 def test_it_is_deleted_after_its_end_if_it_asks_for_that():
     asked = request(deleteAfter="1m")
-    look(asked, 0, SERVED)
-    assert (look(asked, 179).delete, look(asked, 180).delete) == (False, True)
+    reconcile(asked, 0, SERVED)
+    assert (reconcile(asked, 179).delete, reconcile(asked, 180).delete) == (False, True)

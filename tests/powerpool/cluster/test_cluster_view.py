@@ -4,10 +4,14 @@ import pytest
 
 from kubepace.api.units import format_time
 from kubepace.powerpool.cluster.nodes import OperatorLocation
-from kubepace.powerpool.cluster.pods import Storage, read_claim, read_volume
-from kubepace.powerpool.policy.autoscaler.model import NodeCapacity, PodRole, Taint
+from kubepace.powerpool.cluster.pods import Storage
+from kubepace.powerpool.cluster.pods import read_claim
+from kubepace.powerpool.cluster.pods import read_volume
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.powerpool.policy.scheduling.fit import Taint
 from kubepace.powerpool.policy.scheduling.fit import node_allows
-from kubepace.powerpool.policy.snapshot import OwnTaints
+from kubepace.powerpool.policy.actions import OwnTaints
 from tests.support.cluster_objects import (
     BORN,
     UNSCHEDULABLE,
@@ -45,7 +49,7 @@ def test_a_pod_that_cannot_be_read_keeps_its_node_busy_and_wakes_none():
     view = view_of(pod(meta=owned_by("DaemonSet"), containers=odd), waiting(containers=odd))
     [seen] = view.pods["n1"]
     assert (seen.role, view.pending) == (PodRole.WORK, ())
-    assert "'1e999' is not a quantity" in seen.pinned
+    assert "'1e999' is not a quantity" in seen.eviction_blocker
 
 
 def test_pending_pods_come_by_priority_and_then_by_age():
@@ -88,7 +92,7 @@ def storage(name="data", phase="Pending", **spec):
 def test_a_bound_volume_confines_its_pod(claim, volumes):
     bound = storage(claim, "Bound", volumeName="disk")
     [seen] = view_of(waiting(volumes=volumes), storage=bound).pending
-    assert [node_allows(seen.needs, "n", NodeCapacity({}, {"rack": rack})) for rack in "ab"] == [
+    assert [node_allows(seen.requirements, "n", NodeCapacity({}, {"rack": rack})) for rack in "ab"] == [
         True,
         False,
     ]
@@ -107,7 +111,7 @@ def test_only_a_claim_that_waits_for_its_pod_leaves_that_pod_pending():
     assert is_pending(None)
 
 
-def test_a_shape_has_only_the_lasting_taints():
+def test_a_capacity_has_only_the_lasting_taints():
     keys = {
         "kubepace.io/power-off": "NoSchedule",
         "kubepace.io/idle": "PreferNoSchedule",
@@ -118,10 +122,10 @@ def test_a_shape_has_only_the_lasting_taints():
     taints = [{"key": key, "effect": effect} for key, effect in keys.items()]
     item = node(allocatable={"cpu": "3920m", "memory": "8Ki"}, taints=taints, unschedulable=True)
     seen = view_of(nodes=[item]).nodes["n1"]
-    assert seen.shape == NodeCapacity(
+    assert seen.capacity == NodeCapacity(
         {"cpu": 3920, "memory": 8192}, {}, (Taint("gpu", "", "NoSchedule"),)
     )
-    assert (seen.marks, seen.is_cordoned, seen.protection) == (OwnTaints(True, True), True, None)
+    assert (seen.own_taints, seen.is_cordoned, seen.protection) == (OwnTaints(True, True), True, None)
 
 
 MASTER = {"key": "node-role.kubernetes.io/master", "effect": "NoSchedule"}

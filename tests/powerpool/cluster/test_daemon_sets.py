@@ -3,12 +3,12 @@
 import pytest
 
 from kubepace.api.units import format_time
-from kubepace.powerpool.policy.autoscaler.model import Taint
+from kubepace.powerpool.policy.scheduling.fit import Taint
 from kubepace.powerpool.policy.scheduling.fit import tolerates
 from tests.support.cluster_objects import BORN, metadata, node, owned_by, pod, view_of
 
-FENCE = {"key": "kubepace.io/power-off", "effect": "NoSchedule"}
-NODES = [node("n1"), node("n2", taints=[FENCE])]
+POWER_OFF = {"key": "kubepace.io/power-off", "effect": "NoSchedule"}
+NODES = [node("n1"), node("n2", taints=[POWER_OFF])]
 ROLLOUT = ("team/logs@5",)
 
 

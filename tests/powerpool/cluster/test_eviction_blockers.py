@@ -13,8 +13,8 @@ IN_ZONE = {"topologyKey": "zone", "labelSelector": {}}
 SYSTEM = {"namespace": "kube-system"}
 
 
-def pinned(item, **more):
-    return view_of(item, **more).pods["n1"][0].pinned
+def blocker(item, **more):
+    return view_of(item, **more).pods["n1"][0].eviction_blocker
 
 
 def marked(marks, **spec):
@@ -43,11 +43,11 @@ def budget(name, selector, allowed=1, observed=2, namespace="team"):
         ({"resourceClaims": [{"name": "gpu"}]}, "resource claims", False),
     ],
 )
-def test_what_pins_a_pod_and_what_safe_to_evict_waives(parts, cause, can_be_waived):
+def test_what_blocks_a_pod_and_what_safe_to_evict_waives(parts, cause, can_be_waived):
     item = pod(**parts)
-    assert cause in pinned(item)
+    assert cause in blocker(item)
     item["metadata"]["annotations"] = {SAFE: "true"}
-    assert (pinned(item) is None) == can_be_waived
+    assert (blocker(item) is None) == can_be_waived
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_what_pins_a_pod_and_what_safe_to_evict_waives(parts, cause, can_be_waiv
     ],
 )
 def test_an_ordinary_pod_may_go(item):
-    assert pinned(item) is None
+    assert blocker(item) is None
 
 
 @pytest.mark.parametrize(
@@ -73,29 +73,29 @@ def test_an_ordinary_pod_may_go(item):
         ("karpenter.sh/do-not-evict", "true"),
     ],
 )
-def test_a_mark_pins_for_good(key, value):
-    assert key in pinned(marked({SAFE: "true"} | {key: value}), age=10**7)
+def test_an_annotation_blocks_for_good(key, value):
+    assert key in blocker(marked({SAFE: "true"} | {key: value}), age=10**7)
 
 
-def test_a_duration_pins_from_the_start_of_the_pod():
+def test_a_duration_blocks_from_the_start_of_the_pod():
     item = marked({KARPENTER: "1h30m"})
-    assert pinned(item, age=5399)
-    assert pinned(item, age=5400) is None
-    assert "local storage" in pinned(marked({KARPENTER: "1m"}, volumes=SCRATCH), age=60)
+    assert blocker(item, age=5399)
+    assert blocker(item, age=5400) is None
+    assert "local storage" in blocker(marked({KARPENTER: "1m"}, volumes=SCRATCH), age=60)
 
 
 def test_a_system_pod_is_freed_by_a_budget_or_by_an_hour():
-    assert pinned(pod(meta=SYSTEM), budgets=[budget("dns", {}, **SYSTEM)]) is None
-    assert pinned(pod(meta=SYSTEM), age=3600) is None
+    assert blocker(pod(meta=SYSTEM), budgets=[budget("dns", {}, **SYSTEM)]) is None
+    assert blocker(pod(meta=SYSTEM), age=3600) is None
 
 
-def test_the_operators_own_pod_is_pinned():
-    assert "own pod" in pinned(marked({SAFE: "true"}), home=OperatorLocation(pod="team/pod"))
+def test_the_operators_own_pod_is_not_evicted():
+    assert "own pod" in blocker(marked({SAFE: "true"}), home=OperatorLocation(pod="team/pod"))
 
 
-def test_a_pod_whose_volume_is_not_known_is_pinned():
+def test_a_pod_whose_volume_is_not_known_is_not_evicted():
     item = pod(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
-    assert "team/data is not known" in pinned(item, storage=Storage({}, {}))
+    assert "team/data is not known" in blocker(item, storage=Storage({}, {}))
 
 
 def test_budgets_cover_the_pods_that_they_select_and_a_stale_one_allows_nothing():
@@ -116,5 +116,5 @@ def test_a_budget_that_cannot_be_read_holds_its_whole_namespace():
     assert (view.pods["n1"][0].budgets, view.budgets) == (("team/odd",), {"team/odd": 0})
 
 
-def test_two_budgets_pin_a_pod():
-    assert "several" in pinned(pod(), budgets=[budget("a", {}), budget("b", {})])
+def test_two_budgets_block_a_pod():
+    assert "several" in blocker(pod(), budgets=[budget("a", {}), budget("b", {})])

@@ -5,11 +5,13 @@ import time
 import pytest
 
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.powerpool.policy.autoscaler.model import NodeCapacity, PodRole
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import PodRole
 from kubepace.powerpool.policy.scheduling.fit import node_allows
-from kubepace.powerpool.policy.snapshot import Heartbeat, OwnTaints
+from kubepace.powerpool.policy.snapshot import Heartbeat
+from kubepace.powerpool.policy.actions import OwnTaints
 from tests.support.api_proxy import api_proxy
-from tests.support.cluster_power import lookout
+from tests.support.cluster_power import cluster_access
 from tests.support.loopback import Answer
 from tests.support.manifests import pod_spec, sleeper
 from tests.support.space import Space
@@ -73,8 +75,8 @@ def relay(api, tmp_path):
 
 
 @pytest.fixture
-async def site(relay):
-    async with lookout(relay.env["KUBECONFIG"]) as opened:
+async def access(relay):
+    async with cluster_access(relay.env["KUBECONFIG"]) as opened:
         yield opened
 
 
@@ -88,26 +90,26 @@ def asked_for(relay, plural):
     return any(request.path.endswith(plural) for request in relay.requests)
 
 
-async def test_it_sees_nodes_work_and_waiting_pods_and_survives_an_odd_one(rack, site, relay):
-    await site.look()
+async def test_it_sees_nodes_work_and_waiting_pods_and_survives_an_odd_one(rack, access, relay):
+    await access.observe()
     rack.place("odd", cpu="1e102")
     rack.place("work")
     rack.place("huge", cpu="999", nodeName=None, nodeSelector=LINUX)
-    view = await site.view(rack.pending)
-    shape = view.nodes[rack.name].shape
+    view = await access.view(rack.pending)
+    shape = view.nodes[rack.name].capacity
     assert (shape.allocatable["cpu"], [each.key for each in shape.taints]) == (3920, ["theirs"])
-    assert node_allows(rack.pending(view)[0].needs, rack.name, NodeCapacity({}, shape.labels))
+    assert node_allows(rack.pending(view)[0].requirements, rack.name, NodeCapacity({}, shape.labels))
     odd, work = view.pods[rack.name]
-    assert "cannot be read" in odd.pinned
-    assert (odd.role, work.role, view.blind_spot) == (PodRole.WORK, PodRole.WORK, None)
+    assert "cannot be read" in odd.eviction_blocker
+    assert (odd.role, work.role, view.stale_reason) == (PodRole.WORK, PodRole.WORK, None)
     assert not asked_for(relay, "poddisruptionbudgets")
     assert not asked_for(relay, "persistentvolumes")
 
     rack.change("pods", "work/status", status={"phase": "Succeeded"})
-    await site.view(lambda view: view.pods[rack.name] == (odd,))
+    await access.view(lambda view: view.pods[rack.name] == (odd,))
 
 
-async def test_a_pod_is_pending_once_its_claim_is_bound_and_only_near_its_volume(rack, site, api):
+async def test_a_pod_is_pending_once_its_claim_is_bound_and_only_near_its_volume(rack, access, api):
     size = {"accessModes": ["ReadWriteOnce"], "storageClassName": rack.name}
     claim = rack.create(
         "persistentvolumeclaims", "data", spec=size | {"resources": {"requests": {"storage": "1"}}}
@@ -115,7 +117,7 @@ async def test_a_pod_is_pending_once_its_claim_is_bound_and_only_near_its_volume
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     rack.place("user", nodeName=None, volumes=volumes)
     wait_for(lambda: rack.find("pods", "user")["status"].get("conditions"), "the scheduler")
-    assert rack.pending(await site.look()) == []
+    assert rack.pending(await access.observe()) == []
 
     term = {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["a"]}]}
     spec = size | {
@@ -126,10 +128,10 @@ async def test_a_pod_is_pending_once_its_claim_is_bound_and_only_near_its_volume
     }
     api.call("POST", "persistentvolumes", json={"metadata": {"name": rack.name}, "spec": spec})
     try:
-        [pod] = rack.pending(await site.view(rack.pending))
+        [pod] = rack.pending(await access.view(rack.pending))
     finally:
         api.call("DELETE", "persistentvolumes", name=rack.name)
-    assert [node_allows(pod.needs, "n", NodeCapacity({}, {"rack": name})) for name in "ab"] == [
+    assert [node_allows(pod.requirements, "n", NodeCapacity({}, {"rack": name})) for name in "ab"] == [
         True,
         False,
     ]
@@ -137,61 +139,61 @@ async def test_a_pod_is_pending_once_its_claim_is_bound_and_only_near_its_volume
 
 @pytest.mark.parametrize(("code", "error"), [(500, TransientError), (403, TerminalError)])
 @pytest.mark.parametrize("plural", ["pods", "nodes"])
-async def test_a_list_that_fails_gives_no_view(site, relay, plural, code, error):
+async def test_a_list_that_fails_gives_no_view(access, relay, plural, code, error):
     relay.intercept = failing(plural, code)
     with pytest.raises(error):
-        await site.look()
+        await access.observe()
 
 
 @pytest.mark.parametrize("plural", ["daemonsets", "poddisruptionbudgets"])
-async def test_any_other_kind_that_cannot_be_listed_is_a_blind_spot(site, relay, plural):
+async def test_any_other_kind_that_cannot_be_listed_is_stale(access, relay, plural):
     relay.intercept = failing(plural, 403)
-    assert (await site.look(draining=True)).blind_spot == f"cannot watch {plural}: no"
+    assert (await access.observe(draining=True)).stale_reason == f"cannot watch {plural}: no"
     relay.intercept = lambda request: None
-    await site.view(lambda view: view.blind_spot is None, draining=True)
+    await access.view(lambda view: view.stale_reason is None, draining=True)
 
 
-async def test_a_watch_that_fails_is_a_blind_spot_and_forgets_no_pod(
-    rack, site, relay, monkeypatch
+async def test_a_watch_that_fails_is_stale_and_forgets_no_pod(
+    rack, access, relay, monkeypatch
 ):
     monkeypatch.setattr("kubepace.kube.client.WATCH_SECONDS", 1)
     monkeypatch.setattr("kubepace.kube.client.LONGEST_RETRY", 0.25)
     rack.place("work")
-    await site.view(lambda view: rack.name in view.pods and not view.blind_spot)
+    await access.view(lambda view: rack.name in view.pods and not view.stale_reason)
     relay.intercept = failing("pods")
-    blind = await site.view(lambda view: view.blind_spot)
-    assert (blind.blind_spot, len(blind.pods[rack.name])) == ("cannot watch pods: no", 1)
+    blind = await access.view(lambda view: view.stale_reason)
+    assert (blind.stale_reason, len(blind.pods[rack.name])) == ("cannot watch pods: no", 1)
     relay.intercept = lambda request: None
-    await site.view(lambda view: not view.blind_spot)
+    await access.view(lambda view: not view.stale_reason)
 
 
-async def test_a_lease_is_silent_until_it_changes_whatever_its_clock_says(rack, site, api):
-    assert site.observer.heartbeat(site.subscriber, rack.name, time.time()) == Heartbeat()
-    silent = await site.heartbeat(rack.name, lambda beat: beat.silent_for)
+async def test_a_lease_is_silent_until_it_changes_whatever_its_clock_says(rack, access, api):
+    assert access.observer.heartbeat(access.subscriber, rack.name, time.time()) == Heartbeat()
+    silent = await access.heartbeat(rack.name, lambda beat: beat.silent_for)
     assert silent.alive_after is None
     lease = {"metadata": {"name": rack.name}, "spec": {"renewTime": "1999-01-01T00:00:00.000000Z"}}
     api.call("POST", "leases", "kube-node-lease", json=lease)
     renewed_by = time.time()
     try:
-        alive = await site.heartbeat(rack.name, lambda beat: beat.alive_after)
+        alive = await access.heartbeat(rack.name, lambda beat: beat.alive_after)
     finally:
         api.call("DELETE", "leases", "kube-node-lease", rack.name)
     assert alive.alive_after < renewed_by
 
 
-async def test_marks_are_written_once_and_seen_at_once(rack, site, relay):
-    await site.look()
-    for marks in OwnTaints(True, True), OwnTaints(idle_tainted=True), OwnTaints():
-        await site.actor.mark(rack.name, marks)
-        assert (await site.look()).nodes[rack.name].marks == marks
+async def test_taints_are_written_once_and_seen_at_once(rack, access, relay):
+    await access.observe()
+    for marks in OwnTaints(True, True), OwnTaints(idle=True), OwnTaints():
+        await access.actor.set_taints(rack.name, marks)
+        assert (await access.observe()).nodes[rack.name].own_taints == marks
         relay.requests.clear()
-        await site.actor.mark(rack.name, marks)
+        await access.actor.set_taints(rack.name, marks)
         assert {request.method for request in relay.requests} == {"GET"}
     assert rack.taints() == [THEIRS]
-    await site.actor.mark("no-such-node", OwnTaints(fenced=True))
+    await access.actor.set_taints("no-such-node", OwnTaints(power_off=True))
 
 
-async def test_a_taint_that_is_added_between_the_read_and_the_write_is_kept(rack, site, relay):
+async def test_a_taint_that_is_added_between_the_read_and_the_write_is_kept(rack, access, relay):
     late = THEIRS | {"key": "late"}
 
     def race(request):
@@ -199,64 +201,64 @@ async def test_a_taint_that_is_added_between_the_read_and_the_write_is_kept(rack
             rack.change("nodes", rack.name, spec={"taints": [THEIRS, late]})
 
     relay.intercept = race
-    await site.actor.mark(rack.name, OwnTaints(fenced=True))
+    await access.actor.set_taints(rack.name, OwnTaints(power_off=True))
     assert rack.taints() == [THEIRS, late, {"key": "kubepace.io/power-off", "effect": "NoSchedule"}]
 
 
-async def test_the_last_look_objects_to_all_but_a_tainted_empty_node(rack, site, relay):
-    async def objection():
-        return await site.actor.objection(rack.name)
+async def test_the_pre_send_check_objects_to_all_but_a_tainted_empty_node(rack, access, relay):
+    async def why_not_stop():
+        return await access.actor.why_not_stop(rack.name)
 
-    assert "does not have the taint" in await objection()
-    await site.actor.mark(rack.name, OwnTaints(fenced=True))
+    assert "does not have the taint" in await why_not_stop()
+    await access.actor.set_taints(rack.name, OwnTaints(power_off=True))
     rack.place("static", {"annotations": {"kubernetes.io/config.mirror": "hash"}})
-    assert await objection() is None
-    async with lookout(relay.env["KUBECONFIG"], own_node=rack.name) as at_home:
-        assert await at_home.actor.objection(rack.name) == "the operator runs on it"
+    assert await why_not_stop() is None
+    async with cluster_access(relay.env["KUBECONFIG"], own_node=rack.name) as at_home:
+        assert await at_home.actor.why_not_stop(rack.name) == "the operator runs on it"
 
     rack.place("late")
     rack.delete("pods", "late")
-    assert await objection() == f"the pod {rack.name}/late is on it"
+    assert await why_not_stop() == f"the pod {rack.name}/late is on it"
     rack.change("pods", "late/status", status={"phase": "Failed"})
-    assert await objection() is None
+    assert await why_not_stop() is None
 
     relay.intercept = failing("pods")
     with pytest.raises(TransientError):
-        await objection()
+        await why_not_stop()
     relay.intercept = lambda request: None
     rack.change("nodes", rack.name, spec={"unschedulable": True})
-    assert "cordoned" in await objection()
-    assert "no longer exists" in await site.actor.objection("no-such-node")
+    assert "cordoned" in await why_not_stop()
+    assert "no longer exists" in await access.actor.why_not_stop("no-such-node")
 
 
-async def test_one_pinned_pod_keeps_all_and_only_work_is_evicted(rack, site):
+async def test_one_blocked_pod_keeps_all_and_only_work_is_evicted(rack, access):
     rack.place("a", MAY_GO)
     rack.place("static", {"annotations": {"kubernetes.io/config.mirror": "hash"}})
     rack.place("z")
-    assert f"{rack.name}/z may not be evicted: no controller" in await site.actor.evict(rack.name)
+    assert f"{rack.name}/z may not be evicted: no controller" in await access.actor.evict(rack.name)
     assert rack.going() == []
     rack.change("pods", "z", metadata=MAY_GO)
-    assert await site.actor.evict(rack.name) is None
+    assert await access.actor.evict(rack.name) is None
     assert rack.going() == ["a", "z"]
 
 
-async def test_a_budget_stands_in_the_way_until_it_allows_a_disruption(rack, site):
+async def test_a_budget_stands_in_the_way_until_it_allows_a_disruption(rack, access):
     rack.place("web", MAY_GO)
     ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     rack.change("pods", "web/status", status=ready)
     rack.create("poddisruptionbudgets", "all", spec={"selector": {}, "minAvailable": 1})
     name = f"{rack.name}/all"
-    view = await site.view(lambda view: view.budgets.get(name) == 0, draining=True)
+    view = await access.view(lambda view: view.budgets.get(name) == 0, draining=True)
     assert view.pods[rack.name][0].budgets == (name,)
-    assert "disruption budget" in await site.actor.evict(rack.name)
+    assert "disruption budget" in await access.actor.evict(rack.name)
     assert rack.going() == []
     rack.edit("all", "poddisruptionbudgets", minAvailable=0)
-    await site.view(lambda view: view.budgets[name] == 1, draining=True)
-    assert await site.actor.evict(rack.name) is None
+    await access.view(lambda view: view.budgets[name] == 1, draining=True)
+    assert await access.actor.evict(rack.name) is None
     assert rack.going() == ["web"]
 
 
-async def test_a_pod_that_was_made_again_under_the_same_name_is_not_evicted(rack, site, relay):
+async def test_a_pod_that_was_made_again_under_the_same_name_is_not_evicted(rack, access, relay):
     def replace(request):
         if request.path.endswith("eviction"):
             rack.api.call("DELETE", "pods", rack.name, "db", params={"gracePeriodSeconds": 0})
@@ -265,5 +267,5 @@ async def test_a_pod_that_was_made_again_under_the_same_name_is_not_evicted(rack
 
     rack.place("db", MAY_GO)
     relay.intercept = replace
-    assert await site.actor.evict(rack.name) is None
+    assert await access.actor.evict(rack.name) is None
     assert (asked_for(relay, "eviction"), rack.going()) == (True, [])

@@ -3,7 +3,8 @@
 import pytest
 
 from kubepace.powerpool.cluster.requirements import read_requirements
-from kubepace.powerpool.policy.autoscaler.model import NodeCapacity, Taint
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import Taint
 from kubepace.powerpool.policy.scheduling.fit import node_allows
 from tests.support.cluster_objects import REQUIRED, container, pod
 
@@ -123,6 +124,6 @@ def test_anti_affinity_is_exclusive_only_among_the_pods_that_it_selects_on_one_h
     assert not exclusive(topologyKey="topology.kubernetes.io/zone")
 
 
-def test_equal_needs_are_one_object():
+def test_equal_requirements_are_one_object():
     first, second = (read_requirements(pod(name, containers=[container(cpu="1")])) for name in "ab")
     assert first is second

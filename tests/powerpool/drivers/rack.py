@@ -1,4 +1,4 @@
-"""Switches, with a stand-in for the API server that holds only Secrets."""
+"""A PowerControl, with a stand-in for the API server that holds only Secrets."""
 
 import base64
 from contextlib import closing
@@ -29,10 +29,10 @@ class Rack:
         each = {name: Connection(**fields) for name, fields in settings.items()}
         self.connections = self.cleanup.enter_context(closing(Connections(each)))
         programs = CommandRunner(self.connections)
-        switches = PowerControl(
+        power = PowerControl(
             self, self.connections, programs, Poller(), informers, period, secret_names
         )
-        self.switches = self.cleanup.enter_context(closing(switches))
+        self.power = self.cleanup.enter_context(closing(power))
 
     async def get(self, path):
         self.gets.append(path)
@@ -48,7 +48,7 @@ class Rack:
         return {"metadata": {"labels": self.labels}, "data": data}
 
     def follow(self, machine, closely=False):
-        return self.switches.follow(self.subscriber, machine, closely=closely)
+        return self.power.follow(self.subscriber, machine, closely=closely)
 
     async def reading(self, machine, wanted=lambda seen: seen.at or seen.error, closely=False):
         await until(lambda: wanted(self.follow(machine, closely)), lambda: self.follow(machine))
@@ -58,7 +58,7 @@ class Rack:
         return (await self.reading(machine, lambda seen: seen.error)).error
 
     async def switch(self, machine, operation, pre_send_check=None):
-        await self.switches.switch("rack", machine, operation, pre_send_check)
+        await self.power.switch("rack", machine, operation, pre_send_check)
 
     def _wake(self):
         self.wakes += 1

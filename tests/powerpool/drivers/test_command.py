@@ -53,7 +53,7 @@ async def test_a_command_that_fails_may_have_been_done(rack):
     assert caught.type is TransientError
 
 
-async def test_an_unknown_connection_is_a_mistake(rack):
+async def test_an_unknown_connection_is_a_terminal_error(rack):
     assert (await rack.error(through())).reason == "NoSuchConnection"
     with pytest.raises(TerminalError, match="no connection 'pdu'"):
         await rack.switch(through(), Operation.ON)
@@ -80,7 +80,7 @@ async def test_a_web_hook_that_hangs_for_some_machines_serves_the_others(rack):
     assert [json.loads(each.body)["action"] for each in server.requests[-2:]] == ["status", "on"]
 
 
-async def test_the_last_look_can_call_a_web_hook_off(rack):
+async def test_the_pre_send_check_can_call_a_web_hook_off(rack):
     async def look():
         raise LookupError
 

@@ -47,7 +47,7 @@ def site(request, sites):
 
 @pytest.fixture(autouse=True)
 def _plugged_in(rack, site, monkeypatch):
-    monkeypatch.setattr(secrets, "DOUBTED_SECONDS", 0)
+    monkeypatch.setattr(secrets, "SUSPECT_SECONDS", 0)
     site.box.is_on, site.box.commands = True, []
     rack.secrets["bmc"] = site.secret
     rack.connect(**site.connections)
@@ -55,7 +55,7 @@ def _plugged_in(rack, site, monkeypatch):
 
 @every_driver
 async def test_a_machine_is_stopped_started_and_cut_and_the_readings_follow(rack, site):
-    assert rack.switches.can_cut(site.machine)
+    assert rack.power.can_cut(site.machine)
     assert (await rack.reading(site.machine)).is_on is True
 
     for operation in (Operation.SOFT_OFF, Operation.ON, Operation.HARD_OFF):
@@ -74,7 +74,7 @@ async def test_a_machine_that_is_as_asked_is_sent_nothing(rack, site, operation)
 
 
 @every_driver
-async def test_the_last_look_can_call_a_stop_off(rack, site):
+async def test_the_pre_send_check_can_call_a_stop_off(rack, site):
     async def look():
         raise LookupError("a pod has landed")
 
@@ -84,7 +84,7 @@ async def test_the_last_look_can_call_a_stop_off(rack, site):
 
 
 @every_driver
-async def test_a_lease_that_is_lost_during_the_last_look_stops_the_command(rack, site):
+async def test_a_lease_that_is_lost_during_the_pre_send_check_stops_the_command(rack, site):
     looks = []
 
     async def look():

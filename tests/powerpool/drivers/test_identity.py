@@ -5,7 +5,7 @@ import pytest
 from kubepace.common.errors import NotSentError
 from kubepace.plugins import Identity
 from kubepace.powerpool.policy.actions import Operation
-from kubepace.powerpool.policy.bmc_identity import mismatch
+from kubepace.powerpool.policy.bmc import mismatch
 from tests.powerpool.drivers import pdu
 from tests.powerpool.drivers.rack import machine_with, plugged
 from tests.support.bmc import Box, ipmi_sim, sushy_emulator
@@ -33,9 +33,9 @@ async def test_a_stop_goes_only_to_the_machine_that_it_was_decided_for(rack, kin
     for operation in (Operation.SOFT_OFF, Operation.HARD_OFF):
         for known in (Identity(OTHER), Identity()):
             with pytest.raises(NotSentError, match="another machine answers"):
-                await rack.switches.switch("rack", machine, operation, None, known)
+                await rack.power.switch("rack", machine, operation, None, known)
     assert box.commands == []
-    await rack.switches.switch("rack", machine, Operation.SOFT_OFF, None, seen)
+    await rack.power.switch("rack", machine, Operation.SOFT_OFF, None, seen)
     assert box.commands == ["soft"]
 
 
@@ -45,7 +45,7 @@ async def test_without_a_guid_ipmi_gives_the_serial_number_or_nothing(rack, seri
     machine = behind(rack, "ipmi", ipmi_sim(box, guid="0" * 32, serial=serial))
     seen = await rack.reading(machine)
     assert (seen.identity, seen.error) == (Identity(serial=serial), None)
-    await rack.switches.switch("rack", machine, Operation.SOFT_OFF, None, seen.identity)
+    await rack.power.switch("rack", machine, Operation.SOFT_OFF, None, seen.identity)
     assert box.commands == ["soft"]
 
 
@@ -62,7 +62,7 @@ async def test_a_plugin_that_fails_to_say_is_still_woken_but_not_stopped(
     first = await rack.reading(plugged())
     monkeypatch.setattr(pdu.Pdu, "system_identity", lambda _: 1 / 0)
     with pytest.raises(NotSentError, match="ZeroDivisionError"):
-        await rack.switches.switch("rack", plugged(), Operation.SOFT_OFF, None, first.identity)
+        await rack.power.switch("rack", plugged(), Operation.SOFT_OFF, None, first.identity)
     outlets["node2"].power = pdu.Power.OFF
     later = await rack.reading(plugged(), lambda seen: seen.is_on is False)
     assert (first.identity, later.identity, later.error) == (Identity(OURS), Identity(OURS), None)
@@ -74,5 +74,5 @@ async def test_a_bmc_that_has_never_managed_to_say_is_stopped(rack, outlets, mon
     """Some answer a request that they do not know with an unspecified error, or not at all."""
     monkeypatch.setattr(pdu.Pdu, "system_identity", lambda _: 1 / 0, raising=False)
     seen = await rack.reading(plugged())
-    await rack.switches.switch("rack", plugged(), Operation.SOFT_OFF, None, seen.identity)
+    await rack.power.switch("rack", plugged(), Operation.SOFT_OFF, None, seen.identity)
     assert "soft" in outlets["node2"].calls

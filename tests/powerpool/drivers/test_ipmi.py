@@ -129,7 +129,7 @@ async def test_sessions_are_given_back(rack, bmc):
     ("address", "cause"),
     [("127.0.0.1:70000", "not an address"), ("127.0.0.1:0", "port is 0")],
 )
-async def test_a_bad_address_is_a_mistake(rack, address, cause):
+async def test_a_bad_address_is_a_terminal_error(rack, address, cause):
     rack.secrets["bmc"] = {"username": USERNAME, "password": PASSWORD}
     error = await rack.error(at(address))
     assert error.reason == "BadSettings"

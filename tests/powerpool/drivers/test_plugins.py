@@ -29,7 +29,7 @@ async def test_a_driver_that_is_not_there_is_named(rack, outlets, driver, cause)
     error = await rack.error(plugged(driver=driver))
     assert error.reason == "NoSuchDriver"
     assert cause in error.message
-    assert not rack.switches.can_cut(plugged(driver=driver))
+    assert not rack.power.can_cut(plugged(driver=driver))
 
 
 async def test_without_the_extra_the_error_says_what_to_install(rack, monkeypatch):
@@ -43,7 +43,7 @@ async def test_without_the_extra_the_error_says_what_to_install(rack, monkeypatc
 
 
 async def test_a_driver_without_a_hard_cut_is_never_asked_for_one(rack, outlets):
-    assert rack.switches.can_cut(plugged())
+    assert rack.power.can_cut(plugged())
     with pytest.raises(TerminalError, match="cannot cut"):
         await rack.switch(plugged(driver="button"), Operation.HARD_OFF)
     assert outlets["node2"].calls == []

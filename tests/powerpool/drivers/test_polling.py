@@ -5,9 +5,12 @@ import threading
 
 import pytest
 
+from kubepace.common.backoff import Backoff
 from kubepace.common.errors import NotSentError, TerminalError
 from kubepace.plugins import Power
-from kubepace.powerpool.drivers import blocking, power_control, secrets
+from kubepace.powerpool.drivers import blocking
+from kubepace.powerpool.drivers import power_control
+from kubepace.powerpool.drivers import secrets
 from kubepace.powerpool.policy.actions import Operation
 from kubepace.powerpool.policy.snapshot import PowerReading
 from tests.powerpool.drivers.rack import plugged
@@ -30,7 +33,7 @@ async def test_only_a_change_wakes_the_subscriber(rack, outlets):
     assert rack.wakes == 2
 
 
-async def test_a_close_look_begins_at_once_and_keeps_the_last_reading(rack, outlets, monkeypatch):
+async def test_a_close_poll_begins_at_once_and_keeps_the_last_reading(rack, outlets, monkeypatch):
     monkeypatch.setattr(power_control, "CLOSE_PERIOD", 0.02)
     rack.connect(period=600)
     first = await rack.reading(plugged())
@@ -90,9 +93,9 @@ async def test_a_command_that_was_given_up_is_never_sent(rack, outlets, monkeypa
     assert outlet.calls == ["open", "close"]
 
 
-async def test_the_last_look_follows_the_wait_for_a_turn(rack, outlets, monkeypatch):
+async def test_the_pre_send_check_follows_the_wait_for_a_turn(rack, outlets, monkeypatch):
     monkeypatch.setattr(power_control, "AT_ONCE", 1)
-    monkeypatch.setattr(power_control, "COMMAND_PATIENCE", 0.2)
+    monkeypatch.setattr(power_control, "COMMAND_MAX_WAIT", 0.2)
     outlets["slow"].hangs_until = threading.Event()
     slow = asyncio.create_task(rack.switch(plugged("slow"), Operation.SOFT_OFF))
     await until(lambda: outlets["slow"].calls)
@@ -104,13 +107,13 @@ async def test_the_last_look_follows_the_wait_for_a_turn(rack, outlets, monkeypa
         await rack.switch(plugged(), Operation.SOFT_OFF, look)
     outlets["slow"].hangs_until.set()
     await slow
-    monkeypatch.setattr(power_control, "COMMAND_PATIENCE", 60)
+    monkeypatch.setattr(power_control, "COMMAND_MAX_WAIT", 60)
     await rack.switch(plugged(), Operation.SOFT_OFF, look)
     assert outlets["node2"].calls[:3] == ["open", "look", "soft"]
 
 
 async def test_a_wrong_password_is_tried_once_until_it_changes(rack, outlets, monkeypatch):
-    monkeypatch.setattr(secrets, "DOUBTED_SECONDS", 0)
+    monkeypatch.setattr(secrets, "SUSPECT_SECONDS", 0)
     machine, outlet = plugged(secretName="pdu"), outlets["node2"]
     outlet.password, rack.secrets["pdu"] = "new", {"password": "hunter2"}
     error = await rack.error(machine)
@@ -125,7 +128,7 @@ async def test_a_wrong_password_is_tried_once_until_it_changes(rack, outlets, mo
 
 
 async def test_a_password_that_is_mended_on_the_device_works_later(rack, outlets, monkeypatch):
-    monkeypatch.setattr(blocking, "FIRST_REST", 0.1)
+    monkeypatch.setattr(secrets, "LOCKOUT", Backoff(0.1, 900))
     outlets["node2"].password, rack.secrets["pdu"] = "old", {"password": "hunter2"}
     await rack.error(plugged(secretName="pdu"))
     outlets["node2"].password = "hunter2"
@@ -133,7 +136,7 @@ async def test_a_password_that_is_mended_on_the_device_works_later(rack, outlets
 
 
 async def test_a_rotated_password_fails_no_command(rack, outlets, monkeypatch):
-    monkeypatch.setattr(secrets, "DOUBTED_SECONDS", 0)
+    monkeypatch.setattr(secrets, "SUSPECT_SECONDS", 0)
     for password in ("first", "second"):
         outlets["node2"].password, rack.secrets["pdu"] = password, {"password": password}
         await rack.switch(plugged(secretName="pdu"), Operation.SOFT_OFF)

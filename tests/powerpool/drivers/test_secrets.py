@@ -15,7 +15,7 @@ COMMAND = "kubectl -n ours label --overwrite secret pdu kubepace.io/bmc=true"
 
 @pytest.fixture(autouse=True)
 def _unmarked(rack, outlets, monkeypatch):
-    monkeypatch.setattr(secrets, "DOUBTED_SECONDS", 0)
+    monkeypatch.setattr(secrets, "SUSPECT_SECONDS", 0)
     outlets["node2"].password, rack.secrets["pdu"] = "hunter2", {"password": "hunter2"}
     rack.labels = {}
 
@@ -28,21 +28,21 @@ async def test_an_unmarked_secret_reaches_no_driver_until_it_is_marked(rack, out
             await rack.switch(MACHINE, operation)
     assert outlets["node2"].calls == []
     rack.labels = {"kubepace.io/bmc": "true"}
-    assert (await rack.reading(MACHINE, lambda seen: seen.at)).unmarked is None
+    assert (await rack.reading(MACHINE, lambda seen: seen.at)).unmarked_secret is None
 
 
 async def test_a_listed_secret_needs_no_mark(rack):
     rack.connect(secret_names=["pdu"])
     seen = await rack.reading(MACHINE)
-    assert (seen.is_on, seen.error, seen.unmarked) == (True, None, None)
+    assert (seen.is_on, seen.error, seen.unmarked_secret) == (True, None, None)
 
 
 async def test_an_inherited_secret_wakes_and_does_not_stop(rack, outlets):
     def follow():
-        return rack.switches.follow(rack.subscriber, MACHINE, closely=False, inherits=True)
+        return rack.power.follow(rack.subscriber, MACHINE, closely=False, inherits=True)
 
     await until(lambda: follow().at)
-    assert follow().unmarked.message.endswith(COMMAND)
+    assert follow().unmarked_secret.message.endswith(COMMAND)
     for operation in (Operation.SOFT_OFF, Operation.HARD_OFF):
         with pytest.raises(TerminalError, match="not marked"):
             await rack.switch(MACHINE, operation)

@@ -5,8 +5,9 @@ import pytest
 from kubepace.api.powerpool import MachineSpec
 from kubepace.api.resource import Reason
 from kubepace.plugins import Identity
-from kubepace.powerpool.policy.bmc_identity import usable
-from kubepace.powerpool.policy.guards import INHERITED, inherits_secret
+from kubepace.powerpool.policy.bmc import clean_identity
+from kubepace.powerpool.policy.bmc import INHERITED
+from kubepace.powerpool.policy.bmc import inherits_secret
 from tests.support.power_world import World, pod
 
 OURS, OTHER = "00112233-4455-6677-8899-aabbccddeeff", "4c4c4544-0042-3010-8057-b4c04f4e3232"
@@ -48,7 +49,7 @@ def wake_by_order(world, *names):
     ],
 )
 def test_another_byte_order_or_a_missing_uuid_is_no_mismatch(node, bmc):
-    assert machine(node, usable(bmc, None)).run(120).boxes["n1"].commands == ["soft"]
+    assert machine(node, clean_identity(bmc, None)).run(120).boxes["n1"].commands == ["soft"]
 
 
 def test_a_bmc_with_another_uuid_gets_no_stop_even_by_order():

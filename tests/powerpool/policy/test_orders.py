@@ -5,7 +5,8 @@ import pytest
 from kubepace.api.names import RELEASE_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_time
-from kubepace.powerpool.policy.snapshot import OwnTaints, PoolMembership
+from kubepace.powerpool.policy.actions import OwnTaints
+from kubepace.powerpool.policy.snapshot import PoolMembership
 from tests.support.power_world import START, World, pod
 
 
@@ -74,16 +75,16 @@ def test_deleting_the_pool_leaves_the_machine_on_and_untainted(state, step, has_
         world.tick()
         if world.status.holds("Released"):
             break
-    assert (box.is_on, box.down_at, box.view.marks, world.records) == (True, None, OwnTaints(), {})
+    assert (box.is_on, box.down_at, box.view.own_taints, world.records) == (True, None, OwnTaints(), {})
 
 
 def test_a_pool_may_let_its_machines_sleep():
     world = World(1, onDelete="Leave")
     world.until("n1", "Off")
     delete(world)
-    assert world.run(4).boxes["n1"].view.marks.fenced, "it still counts as Ready"
+    assert world.run(4).boxes["n1"].view.own_taints.power_off, "it still counts as Ready"
     assert world.run(60).status.holds("Released")
-    assert (world.boxes["n1"].is_on, world.boxes["n1"].view.marks) == (False, OwnTaints())
+    assert (world.boxes["n1"].is_on, world.boxes["n1"].view.own_taints) == (False, OwnTaints())
 
 
 def test_a_dead_bmc_delays_a_release_only_so_long_and_is_named():
@@ -103,13 +104,13 @@ def test_a_machine_that_is_taken_off_the_list_is_woken_and_forgotten():
     world = World(2).run(200)
     del world.spec["nodes"][0]
     world.run(20)
-    assert (world.boxes["n1"].is_on, world.boxes["n1"].view.marks) == (True, OwnTaints())
+    assert (world.boxes["n1"].is_on, world.boxes["n1"].view.own_taints) == (True, OwnTaints())
     assert (list(world.records), world["n2"].state) == (["n2"], "Off")
 
 
 def test_a_machine_in_two_pools_goes_to_the_older_and_the_others_carry_on():
     world = World(2)
-    world.memberships = (PoolMembership("older", START - 1, frozenset(["n1"])),)
+    world.other_pools = (PoolMembership("older", START - 1, frozenset(["n1"])),)
     world.until("n2", "Off")
     assert "n1" not in world.records
     assert "n1: pool older" in world.status.condition("Contested").message

@@ -52,7 +52,7 @@ def test_the_tries_slow_down_and_end_with_the_demand():
     assert (world.run(1200)["n1"].start_failures, world["n1"].state) == (failures, "Off")
 
 
-def test_a_pod_that_was_given_up_gets_another_trial_on_another_machine():
+def test_a_pod_that_was_given_up_gets_another_attempt_on_another_machine():
     world = World(2).run(200)
     world._schedule = lambda: None
     world.pending = [pod("work", created_at=world.now)]

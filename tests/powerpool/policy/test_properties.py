@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.actions import ActionStatus, Stop
+from kubepace.powerpool.policy.actions import ActionStatus
+from kubepace.powerpool.policy.actions import Stop
 from tests.support.power_world import READY_LAG, World, pod
 
 NAMES = ["n1", "n2"]
@@ -31,7 +32,7 @@ def befall(world, kind, name, choice):
     elif kind.startswith("crash"):
         world.crash(after_sending=kind == "crash late")
     elif kind == "blind":
-        world.blind_spot = None if world.blind_spot else "cannot watch pods"
+        world.stale_reason = None if world.stale_reason else "cannot watch pods"
     elif kind == "cordon":
         world.change_node(name, is_cordoned=not box.view.is_cordoned)
     elif kind == "flip":
@@ -54,16 +55,16 @@ def test_it_is_safe_throughout_and_recovers_in_the_end(events, allows_cut, has_b
         befall(world, kind, name, choice)
         for _ in range(ticks):
             world.tick()
-            for name, verdict in world.verdict.machines.items():
-                if isinstance(verdict.action, Stop):
+            for name, result in world.result.machines.items():
+                if isinstance(result.action, Stop):
                     box = world.boxes[name]
-                    assert box.view.marks.fenced
+                    assert box.view.own_taints.power_off
                     assert not any(
-                        (box.work, box.view.is_cordoned, box.bmc_error, world.blind_spot)
+                        (box.work, box.view.is_cordoned, box.bmc_error, world.stale_reason)
                     )
-                    assert allows_cut or not verdict.action.is_hard
+                    assert allows_cut or not result.action.is_hard
 
-    world.blind_spot = None
+    world.stale_reason = None
     for name, box in world.boxes.items():
         box.ignores, box.fails_with, box.bmc_error, box.pods = set(), None, None, []
         world.change_node(name, is_cordoned=False)
@@ -73,4 +74,4 @@ def test_it_is_safe_throughout_and_recovers_in_the_end(events, allows_cut, has_b
     world.pending = [pod("one", 4000), pod("two", 4000)]
     world.run(400)
     assert [world[name].state for name in NAMES] == ["Used", "Used"]
-    assert all(box.is_on and not box.view.marks.fenced for box in world.boxes.values())
+    assert all(box.is_on and not box.view.own_taints.power_off for box in world.boxes.values())

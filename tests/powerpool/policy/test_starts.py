@@ -6,8 +6,10 @@ import pytest
 
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.actions import ActionStatus
-from kubepace.powerpool.policy.autoscaler.model import NodeCapacity, PodRequirements, Taint
-from tests.support.power_world import BOOT, SHAPE, World, pod
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import PodRequirements
+from kubepace.powerpool.policy.scheduling.fit import Taint
+from tests.support.power_world import BOOT, CAPACITY, World, pod
 
 
 def asleep(count=1, has_bmc=True, **spec):
@@ -84,17 +86,17 @@ def test_a_sleeping_machine_whose_node_was_deleted_is_still_woken():
 
 
 def test_gpus_that_are_not_offered_yet_wake_no_second_machine():
-    world, gpus = World(2), NodeCapacity({**SHAPE.allocatable, "gpu": 1})
+    world, gpus = World(2), NodeCapacity({**CAPACITY.allocatable, "gpu": 1})
     for name in world.boxes:
-        world.change_node(name, shape=gpus)
+        world.change_node(name, capacity=gpus)
     world.run(400)
     booting = NodeCapacity(
-        {**SHAPE.allocatable, "gpu": 0}, {}, (Taint("cni/not-ready", "", "NoSchedule"),)
+        {**CAPACITY.allocatable, "gpu": 0}, {}, (Taint("cni/not-ready", "", "NoSchedule"),)
     )
     for name in world.boxes:
-        world.change_node(name, shape=booting)
+        world.change_node(name, capacity=booting)
     world._schedule = lambda: None
-    world.pending = [replace(pod("work"), needs=PodRequirements((("gpu", 1), ("pods", 1))))]
+    world.pending = [replace(pod("work"), requirements=PodRequirements((("gpu", 1), ("pods", 1))))]
     assert commands(world.run(BOOT + 50)) == ["on"]
 
 
@@ -177,21 +179,21 @@ def test_a_pod_that_the_scheduler_keeps_refusing_wakes_one_machine_once():
     world.pending = [pod("odd", created_at=world.now)]
     world.run(600)
     assert "ns/odd" in world.status.condition("PodsGivenUp").message
-    waiting, world.pending, world.blind_spot = world.pending, [], "still listing pods"
+    waiting, world.pending, world.stale_reason = world.pending, [], "still listing pods"
     world.run(10)
-    world.pending, world.blind_spot = waiting, None
+    world.pending, world.stale_reason = waiting, None
     assert commands(world.run(600)) == ["on", "soft"]
 
 
 def test_a_machine_is_kept_for_a_pod_while_its_device_plug_in_starts():
-    world, gpus = World(2), NodeCapacity({**SHAPE.allocatable, "gpu": 1})
+    world, gpus = World(2), NodeCapacity({**CAPACITY.allocatable, "gpu": 1})
     for name in world.boxes:
-        world.change_node(name, shape=gpus)
+        world.change_node(name, capacity=gpus)
     world.run(200)
     for name in world.boxes:
-        world.change_node(name, shape=NodeCapacity({**SHAPE.allocatable, "gpu": 0}))
+        world.change_node(name, capacity=NodeCapacity({**CAPACITY.allocatable, "gpu": 0}))
     world._schedule = lambda: None
     needs = PodRequirements((("gpu", 1), ("pods", 1)))
-    world.pending = [replace(pod("work", created_at=world.now), needs=needs)]
+    world.pending = [replace(pod("work", created_at=world.now), requirements=needs)]
     assert commands(world.run(500)) == ["on"]
     assert not world.status.holds("PodsGivenUp")

@@ -4,8 +4,9 @@ import pytest
 
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.actions import ActionStatus
-from kubepace.powerpool.policy.autoscaler.model import PodRole
-from kubepace.powerpool.policy.snapshot import OwnTaints, PoolMembership
+from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.powerpool.policy.actions import OwnTaints
+from kubepace.powerpool.policy.snapshot import PoolMembership
 from tests.support.power_world import START, World, pod
 
 
@@ -20,7 +21,7 @@ def test_by_default_it_stops_within_a_minute_of_the_idle_time():
 def test_the_taint_stands_for_the_settle_time_before_anything_is_sent():
     world = World(1, timeouts={"settle": "30s"})
     world.until("n1", "Idle", "Tainting")
-    assert world.boxes["n1"].view.marks.fenced
+    assert world.boxes["n1"].view.own_taints.power_off
     assert world.until("n1", "PoweringOff") >= 30
 
 
@@ -53,7 +54,7 @@ def test_a_pod_that_slips_in_calls_it_off(state, step):
     box = world.boxes["n1"]
     box.pods = [pod("late")]
     world.run(600)
-    assert (world["n1"].state, box.commands, box.view.marks.fenced) == ("Used", [], False)
+    assert (world["n1"].state, box.commands, box.view.own_taints.power_off) == ("Used", [], False)
     assert world.reasons("n1") == ["Stopping", "StopCalledOff"]
 
 
@@ -94,34 +95,34 @@ def protect(world):
     world.change_node("n1", protection=Reason("ControlPlane", "it is a control-plane node"))
 
 
-HINDRANCES = {
+GUARDS = {
     "ControlPlane": protect,
     "Cordoned": lambda world: world.change_node("n1", is_cordoned=True),
-    "Blind": lambda world: setattr(world, "blind_spot", "cannot watch pods"),
+    "Blind": lambda world: setattr(world, "stale_reason", "cannot watch pods"),
     "Busy": lambda world: world.boxes["n1"].pods.append(pod("last", is_terminating=True)),
     "Unreachable": lambda world: setattr(world.boxes["n1"], "bmc_error", Reason("Unreachable", "")),
     "Contested": lambda world: setattr(
-        world, "memberships", (PoolMembership("b", START + 1, frozenset(["n1"])),)
+        world, "other_pools", (PoolMembership("b", START + 1, frozenset(["n1"])),)
     ),
     "Sender": lambda world: setattr(
-        world, "memberships", (PoolMembership("b", START, frozenset(), frozenset(["n1"])),)
+        world, "other_pools", (PoolMembership("b", START, frozenset(), frozenset(["n1"])),)
     ),
     "Suspended": lambda world: world.spec.update(suspend=True),
     "Recommending": lambda world: world.spec.update(mode="Recommend"),
 }
 
 
-@pytest.mark.parametrize("reason", HINDRANCES)
+@pytest.mark.parametrize("reason", GUARDS)
 @pytest.mark.parametrize("when", ["before", "settling"])
 def test_it_is_never_stopped_against_a_rule_not_even_by_order(reason, when):
     world = World(1).run(10)
     if when == "settling":
         world.until("n1", "Idle", "Settling")
-    HINDRANCES[reason](world)
+    GUARDS[reason](world)
     world.run(600).order("n1", power="Off")
     world.run(600)
     assert world.boxes["n1"].commands == []
-    assert not world.boxes["n1"].view.marks.fenced
+    assert not world.boxes["n1"].view.own_taints.power_off
     refusal = world["n1"].condition("OrderRefused")
     assert (refusal.status, refusal.reason) == ("True", reason)
 
@@ -131,7 +132,7 @@ def test_a_veto_holds_for_another_idle_time():
     world.veto = "Slurm has a job there"
     world.run(100)
     assert "Slurm has a job there" in world["n1"].decisions[-1].message
-    assert not world.boxes["n1"].view.marks.fenced
+    assert not world.boxes["n1"].view.own_taints.power_off
     world.veto = None
     assert world.until("n1", "Idle", "Tainting") > 20
     world.until("n1", "Off")
@@ -141,7 +142,7 @@ def test_a_connection_that_does_not_exist_stalls_the_stops_but_not_the_wakes():
     world = World(2)
     world.boxes["n1"].pods = [pod("a", 4000)]
     world.until("n2", "Off")
-    world.mistake, world.pending = Reason("NoSuchConnection", "no such"), [pod("b")]
+    world.spec_error, world.pending = Reason("NoSuchConnection", "no such"), [pod("b")]
     world.until("n2", "Used")
     world.boxes["n1"].pods = []
     assert world.run(300)["n1"].state == "Idle"
@@ -163,7 +164,7 @@ def test_an_ignored_stop_is_tried_three_times_and_never_forced():
     world.run(3000)
     assert (world["n1"].state, box.commands) == ("OnError", ["soft"] * 3)
     assert world["n1"].holds("Stalled")
-    assert not box.view.marks.fenced
+    assert not box.view.own_taints.power_off
     assert "n1 would not stop" in world.status.condition("MachinesFailing").message
     errors = [call.details["failures"] for call in world.calls if call.event == "onError"]
     assert errors == ["1", "2", "3"]
@@ -185,7 +186,7 @@ def test_the_rules_hold_for_a_cut_too(reason):
     world = World(1, allowHardOff=True)
     world.boxes["n1"].ignores = {"soft"}
     world.until("n1", "PoweringOff", "Sent")
-    HINDRANCES.get(reason, lambda _: setattr(world, "veto", "no"))(world)
+    GUARDS.get(reason, lambda _: setattr(world, "veto", "no"))(world)
     assert world.run(900).boxes["n1"].commands == ["soft"]
 
 
@@ -194,7 +195,7 @@ def test_a_command_that_fails_as_the_machine_hangs_up_keeps_pods_away():
     box = world.boxes["n1"]
     box.fails_with = ActionStatus.IN_DOUBT
     world.until("n1", "OnError")
-    assert box.view.marks.fenced
+    assert box.view.own_taints.power_off
     world.until("n1", "Off", limit=20)
     assert (world["n1"].stop_failures, world["n1"].stopped_by_pool) == (0, True)
 
@@ -203,8 +204,8 @@ def test_a_taint_left_by_a_crash_is_cleared_in_and_outside_the_pool():
     world = World(2, idleAfter="1h", pack=False)
     del world.spec["nodes"][1]
     for name in world.boxes:
-        world.change_node(name, marks=OwnTaints(fenced=True, idle_tainted=True))
-    assert [box.view.marks for box in world.run(4).boxes.values()] == [OwnTaints(), OwnTaints()]
+        world.change_node(name, own_taints=OwnTaints(power_off=True, idle=True))
+    assert [box.view.own_taints for box in world.run(4).boxes.values()] == [OwnTaints(), OwnTaints()]
 
 
 def test_a_drain_moves_the_work_and_then_stops_the_machine():
@@ -218,7 +219,7 @@ def test_a_drain_is_called_off_by_a_pod_that_may_not_be_evicted():
     world = World(2, drain={})
     world.boxes["n1"].pods, world.boxes["n2"].pods = [pod("big", 3000)], [pod("small", 500)]
     world.until("n2", "Used", "Draining")
-    world.boxes["n2"].pods.append(pod("precious", 10, pinned="it is marked do-not-disrupt"))
+    world.boxes["n2"].pods.append(pod("precious", 10, eviction_blocker="it is marked do-not-disrupt"))
     world.run(300)
     assert len(world.boxes["n2"].pods) == 2
     assert "do-not-disrupt" in world["n2"].decisions[-1].message
@@ -229,7 +230,7 @@ def test_recommending_says_what_it_would_do_and_touches_nothing():
     assert (world.status.would_stop, world.status.would_wake) == (1, 0)
     assert [each.reason for each in world.status.decisions] == ["Recommended"]
     assert not world.calls
-    assert all(not box.commands and box.view.marks == OwnTaints() for box in world.boxes.values())
+    assert all(not box.commands and box.view.own_taints == OwnTaints() for box in world.boxes.values())
 
 
 def test_savings_count_only_what_the_pool_has_stopped():
@@ -254,8 +255,8 @@ def test_two_entries_with_one_bmc_are_both_left_alone():
 
 def test_an_address_that_another_pool_has_for_another_machine_is_not_used():
     world = World(1)
-    world.memberships = (
-        PoolMembership("b", START, frozenset(["n9"]), switches=(("bmc n1", "n9"),)),
+    world.other_pools = (
+        PoolMembership("b", START, frozenset(["n9"]), addresses=(("bmc n1", "n9"),)),
     )
     assert world.run(200).boxes["n1"].commands == []
     assert "n9" in world.status.condition("DriverFailing").message
@@ -294,14 +295,14 @@ def test_an_action_under_way_learns_that_its_stop_was_called_off():
     world = World(1)
     world.until("n1", "Idle", "Checking")
     world.is_slow, world.spec["suspend"] = True, True
-    assert world.run(6).verdict.machines["n1"].abort_reason
+    assert world.run(6).result.machines["n1"].abort_reason
 
 
 @pytest.mark.parametrize("trouble", ["recommending", "stalled"])
 def test_a_pool_that_cannot_act_does_not_rewrite_its_machines(trouble):
     world = World(1, mode="Recommend" if trouble == "recommending" else "Enforce").run(4)
     if trouble == "stalled":
-        world.mistake = Reason("NoSuchConnection", "no such")
+        world.spec_error = Reason("NoSuchConnection", "no such")
         world.order("n1", power="Off")
     before = world.run(100)["n1"]
     assert world.run(100)["n1"] == before

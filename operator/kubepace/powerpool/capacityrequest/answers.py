@@ -1,4 +1,4 @@
-"""Carries each pool's answers to its CapacityRequests, so that a request has one writer."""
+"""The index that carries a pool's answers to its CapacityRequests, so that each has one writer."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ from kubepace.powerpool.policy.autoscaler.model import Answer
 
 
 class AnswerIndex:
-    """A pool's answers stand for as long as it posts them in each look."""
+    """The pools' answers in memory. They last as long as a pool posts them in each reconcile."""
 
     def __init__(self) -> None:
         self._posted: dict[str, tuple[Topic, Mapping[str, Answer]]] = {}

@@ -1,4 +1,4 @@
-"""What each DaemonSet puts on a node, and which nodes its update waits for."""
+"""The reader of DaemonSets: what each puts on a node, and which nodes its update waits for."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from kubepace.api.base import Json
 from kubepace.powerpool.cluster.nodes import SeenNode
 from kubepace.powerpool.cluster.pods import SeenPod
-from kubepace.powerpool.cluster.requirements import full_name, nothing, or_else, read_requirements
-from kubepace.powerpool.policy.autoscaler.model import PodRequirements, Toleration
-from kubepace.powerpool.policy.scheduling.fit import node_allows
+from kubepace.powerpool.cluster.requirements import full_name, if_unreadable, read_requirements
+from kubepace.powerpool.policy.scheduling.fit import PodRequirements, Toleration, node_allows
 
-TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
 def _tolerating(effect: str, *troubles: str) -> tuple[Toleration, ...]:
     return tuple(Toleration(f"node.kubernetes.io/{each}", None, effect) for each in troubles)
 
 
-# The controller adds these to every pod.
+# The DaemonSet controller adds these tolerations to every pod.
 _ADDED = _tolerating("NoExecute", "not-ready", "unreachable") + _tolerating(
     "NoSchedule", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"
 )
@@ -27,19 +26,21 @@ _ADDED_ON_HOST_NETWORK = _tolerating("NoSchedule", "network-unavailable")
 
 @dataclass(frozen=True, slots=True)
 class SeenDaemonSet:
+    """What the informer keeps of a DaemonSet."""
+
     uid: str
-    needs: PodRequirements
+    requirements: PodRequirements
     template_generation: str | None
     rollout: str | None
-    """As `namespace/name@generation`, while some node lacks the newest pod."""
+    """The update as `namespace/name@generation`, while some node lacks the newest pod."""
 
 
-@or_else(nothing)
+@if_unreadable()
 def read_daemon_set(item: Json) -> SeenDaemonSet | None:
     meta, spec, status = item["metadata"], item["spec"], item.get("status", {})
     template = spec["template"]
     pod_meta = template.get("metadata", {}) | {"namespace": meta["namespace"]}
-    needs = read_requirements({"metadata": pod_meta, "spec": template["spec"]})
+    pod = read_requirements({"metadata": pod_meta, "spec": template["spec"]})
     added = _ADDED + (_ADDED_ON_HOST_NETWORK if template["spec"].get("hostNetwork") else ())
     is_rolling = (
         spec.get("updateStrategy", {}).get("type") != "OnDelete"
@@ -49,42 +50,43 @@ def read_daemon_set(item: Json) -> SeenDaemonSet | None:
     )
     return SeenDaemonSet(
         uid=meta["uid"],
-        needs=replace(needs, tolerations=needs.tolerations + added),
-        template_generation=meta.get("annotations", {}).get(TEMPLATE_GENERATION),
+        requirements=replace(pod, tolerations=pod.tolerations + added),
+        template_generation=meta.get("annotations", {}).get(_TEMPLATE_GENERATION),
         rollout=f"{full_name(item)}@{meta['generation']}" if is_rolling else None,
     )
 
 
-def rollouts(
+def rollouts_by_node(
     daemon_sets: Iterable[SeenDaemonSet], pods: Sequence[SeenPod], nodes: Sequence[SeenNode]
 ) -> dict[str, tuple[str, ...]]:
     waiting: dict[str, list[str]] = defaultdict(list)
     for daemon_set in daemon_sets:
         if daemon_set.rollout:
-            for node in _awaited(daemon_set, pods, nodes):
+            for node in _awaited_nodes(daemon_set, pods, nodes):
                 waiting[node].append(daemon_set.rollout)
     return {node: tuple(sorted(names)) for node, names in waiting.items()}
 
 
-def _awaited(
+def _awaited_nodes(
     daemon_set: SeenDaemonSet, pods: Sequence[SeenPod], nodes: Sequence[SeenNode]
 ) -> set[str]:
     old, unsettled, present = set(), set(), set()
     for seen in pods:
-        if seen.daemon and seen.daemon.owner == daemon_set.uid and seen.node:
+        if seen.daemon and seen.daemon.owner_uid == daemon_set.uid and seen.node:
             present.add(seen.node)
             if seen.daemon.template_generation != daemon_set.template_generation:
                 old.add(seen.node)
             elif seen.pod.is_terminating or not seen.daemon.has_started:
                 unsettled.add(seen.node)
-    # The counts of a steady DaemonSet also lag, whenever a node joins or wakes.
+    # Without an old pod there is no update. The counts also lag whenever a node joins or wakes.
     if not old:
         return set()
-    # The controller wants no new pod on a node whose taints, ours too, the pod does not tolerate.
+    # The controller wants no new pod on a node with any taint, ours too, that it does not tolerate.
+    pod = daemon_set.requirements
     missing = {
         node.name
         for node in nodes
         if node.name not in present
-        and node_allows(daemon_set.needs, node.name, replace(node.view.shape, taints=node.taints))
+        and node_allows(pod, node.name, replace(node.view.capacity, taints=node.all_taints))
     }
     return old | unsettled | missing

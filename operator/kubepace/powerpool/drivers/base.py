@@ -1,13 +1,7 @@
-"""MERGED: What all drivers have in common.
-
-What IPMI and Redfish both need from a machine's entry.
-
-Bounds how many calls run at once, so that those that hang hold up only their like.
-"""
+"""The protocol that all power drivers follow, and the helpers that they share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import SplitResult, urlsplit
@@ -20,41 +14,8 @@ from kubepace.plugins import BadSettingsError, Identity, Machine, Power
 from kubepace.powerpool.policy.actions import Operation
 
 
-@dataclass(frozen=True, slots=True)
-class ConcurrencyLimit:
-    name: str
-    width: int
-    patience: float | None
-    """How long a call waits for its turn."""
-
-
-class ConcurrencyLimiter:
-    """Each owner, a driver or a connection, has every lane to itself."""
-
-    def __init__(self) -> None:
-        self._slots: dict[tuple[str, str], asyncio.Semaphore] = {}
-
-    async def enter(self, owner: str, lane: ConcurrencyLimit) -> Callable[[], None]:
-        """Returns what ends the turn."""
-        slots = self._slots.setdefault((owner, lane.name), asyncio.Semaphore(lane.width))
-        try:
-            async with asyncio.timeout(lane.patience):
-                await slots.acquire()
-        except TimeoutError:
-            raise NotSentError(f"{owner} has too many calls waiting") from None
-        return slots.release
-
-    @asynccontextmanager
-    async def turn(self, owner: str, lane: ConcurrencyLimit) -> AsyncIterator[None]:
-        leave = await self.enter(owner, lane)
-        try:
-            yield
-        finally:
-            leave()
-
-
-class UnreadError(NotSentError):
-    """The power could not be read, for a cause that may pass."""
+class PowerReadError(NotSentError):
+    """A failure to read a machine's power, for a cause that may pass."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -62,38 +23,71 @@ class UnreadError(NotSentError):
 
 
 @dataclass(frozen=True, slots=True)
+class ConcurrencyLimit:
+    """A named queue of calls. Calls that hang hold up only the others in their queue."""
+
+    name: str
+    at_once: int
+    max_wait: float | None
+
+
+class ConcurrencyLimiter:
+    """The queues of several drivers or connections, each of which has its own."""
+
+    def __init__(self) -> None:
+        self._slots: dict[tuple[str, str], asyncio.Semaphore] = {}
+
+    async def acquire(self, owner: str, limit: ConcurrencyLimit) -> Callable[[], None]:
+        """Waits for a slot, and returns the function that releases it."""
+        slots = self._slots.setdefault((owner, limit.name), asyncio.Semaphore(limit.at_once))
+        try:
+            async with asyncio.timeout(limit.max_wait):
+                await slots.acquire()
+        except TimeoutError:
+            raise NotSentError(f"{owner} has too many calls waiting") from None
+        return slots.release
+
+
+@dataclass(frozen=True, slots=True)
 class DriverReading:
+    """A driver's answer about one machine."""
+
     power: Power
     identity: Identity = Identity()
-    unmarked: Reason | None = None
-    """Set if its Secret is not marked for BMCs."""
+    unmarked_secret: Reason | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One read or command."""
+    """The circumstances of one read or command."""
 
     machine: MachineSpec
-    lane: ConcurrencyLimit
+    limit: ConcurrencyLimit
     inherits_secret: bool = False
-    """Its Secret may be used without a mark, though not for a stop."""
+    """Whether an unmarked Secret may be used, though never for a stop."""
+    pool: str = ""
     identity: Identity | None = None
-    """What was known of the machine when a stop was decided on."""
+    """What was known of the machine when a stop was decided."""
+    pre_send_check: PreSendCheck | None = None
+    """A check that runs after the power is read and after any wait, just before the command."""
 
 
 class Driver(Protocol):
+    """A way to read and switch machines."""
+
     def can_cut(self, machine: MachineSpec) -> bool: ...
 
     async def read(self, call: Call) -> DriverReading: ...
 
-    async def switch(
-        self, pool: str, call: Call, operation: Operation, pre_send_check: PreSendCheck | None
-    ) -> None: ...
+    async def switch(self, call: Call, operation: Operation) -> None: ...
 
 
-def is_needed(call: Call, operation: Operation, answer: DriverReading) -> bool:
-    """A soft stop presses the power button, which starts some machines that are off."""
-    power, found, known = answer.power, answer.identity, call.identity
+def should_send(call: Call, operation: Operation, reading: DriverReading) -> bool:
+    """Tells whether a command is needed, and raises if it would be wrong.
+
+    A soft stop presses the power button, which would start some machines that are off.
+    """
+    power, found, known = reading.power, reading.identity, call.identity
     if known and not (found.uuid in (None, known.uuid) and found.serial in (None, known.serial)):
         raise NotSentError("another machine answers at its address than when the stop was decided")
     if operation is Operation.ON and power is Power.STOPPING:

@@ -1,10 +1,7 @@
-"""MERGED: IPMI 2.0 over the network. Importing this module needs the extra.
+"""The driver for IPMI 2.0 over UDP. Importing this module needs the extra `power`.
 
-pyghmi's protocol, on a socket of its own. Importing this module needs the extra.
-
-pyghmi's sessions share their sockets and one event loop, which any thread may turn for any session.
-So one BMC's silence can stall another's caller, and a command that was given up can be sent again
-after a new log-in. This class replaces the waiting and the sending, and nothing else.
+Each call logs in and out, with cipher suite 17 or else 3. A soft stop is never repeated, since a
+second press of the power button could start the machine again.
 """
 
 import math
@@ -28,12 +25,21 @@ from kubepace.plugins import (
     WrongPasswordError,
 )
 from kubepace.powerpool.drivers.base import address_of, login_of
-from kubepace.powerpool.policy.bmc_identity import uuid_key
+from kubepace.powerpool.policy.bmc import uuid_key
 
+PORT = 623
+_CHASSIS, _STATUS, _CONTROL = 0x00, 0x01, 0x02
+_APP, _SYSTEM_GUID = 0x06, 0x37
+_STORAGE, _READ_FRU = 0x0A, 0x11
+# An inventory counts in blocks of 8 bytes. Small reads suit every BMC.
+_BLOCK, _CHUNK = 8, 16
+_FIELDS_BEFORE_SERIAL, _TEXT, _END_OF_FIELDS = 4, 0xC0, 0xC1
+_DOWN, _UP, _SOFT = 0, 1, 5
+_LONGEST_USERNAME, _LONGEST_PASSWORD = 16, 20
 TIMEOUT = 5.0
-"""For each request, with its repeats."""
+"""The limit for each request, with its repeats."""
 LOGIN_TIMEOUT = 15.0
-"""For a BMC that keeps answering, however slowly."""
+"""The limit for a log-in to a BMC that keeps answering, however slowly."""
 _REFUSED_LOGINS = ("incorrect password", "unauthorized", "invalid role", "privelege level")
 _RMCP = b"\x06\x00\xff\x07"
 _SHORTEST_PACKET = 14
@@ -41,7 +47,14 @@ _SHORTEST_PACKET = 14
 _UNSURE_CODES = (0xC3, 0xFF)
 
 
-class OwnSession(Session):  # type: ignore[misc]
+class _Session(Session):  # type: ignore[misc]
+    """pyghmi's protocol, on a socket of its own.
+
+    pyghmi's sessions share their sockets and one event loop, which any thread may turn for any
+    session. So one BMC's silence can stall another's caller, and a command that was given up can be
+    sent again after a new log-in. This class replaces the waiting and the sending, and no more.
+    """
+
     def __new__(cls, *_: object) -> Self:
         return object.__new__(cls)
 
@@ -124,7 +137,7 @@ class OwnSession(Session):  # type: ignore[misc]
             self._pump(lambda: self.lastresponse is not None, TIMEOUT)
 
     def _cmdwait(self) -> None:
-        """No other thread has a command under way."""
+        """Returns at once, since no other thread has a command under way."""
 
     def _get_session_challenge(self) -> None:
         raise DriverError("it offers only IPMI 1.5, and 2.0 is needed")
@@ -133,7 +146,7 @@ class OwnSession(Session):  # type: ignore[misc]
 def _connected(host: str, port: int) -> socket.socket:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)
-        # IPv4 first, since many BMCs serve IPMI on nothing else.
+        # IPv4 comes first, since many BMCs serve IPMI on nothing else.
         family, kind, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
         own = socket.socket(family, kind)
     except (OSError, UnicodeError) as error:
@@ -158,19 +171,8 @@ def _refusal(cause: str | None) -> DriverError:
     return DriverError(f"the log-in failed: {cause}")
 
 
-PORT = 623
-_CHASSIS, _STATUS, _CONTROL = 0x00, 0x01, 0x02
-_APP, _SYSTEM_GUID = 0x06, 0x37
-_STORAGE, _READ_FRU = 0x0A, 0x11
-# An inventory counts in blocks of 8 bytes. Small reads suit every BMC.
-_BLOCK, _CHUNK = 8, 16
-_FIELDS_BEFORE_SERIAL, _TEXT, _END_OF_FIELDS = 4, 0xC0, 0xC1
-_DOWN, _UP, _SOFT = 0, 1, 5
-_LONGEST_USERNAME, _LONGEST_PASSWORD = 16, 20
-
-
 class IpmiDriver:
-    """Uses the standard's own commands. pyghmi's `Command` would first probe for a vendor."""
+    """A driver that sends raw commands, since pyghmi's `Command` would first probe for a vendor."""
 
     can_cut: ClassVar[bool] = True
 
@@ -181,7 +183,7 @@ class IpmiDriver:
                 f"IPMI allows {_LONGEST_USERNAME} bytes for a user's name,"
                 f" and {_LONGEST_PASSWORD} for a password"
             )
-        self._session = OwnSession(address.hostname or "", address.port or PORT, username, password)
+        self._session = _Session(address.hostname or "", address.port or PORT, username, password)
 
     def power(self) -> Power:
         if not (status := self._session.ask(_CHASSIS, _STATUS)):
@@ -210,7 +212,7 @@ class IpmiDriver:
         self._session.close()
 
     def _product_serial(self) -> str | None:
-        """From the product area of the first FRU inventory."""
+        """Reads the product area of the first FRU inventory."""
         if not (area := self._inventory(0, _BLOCK)[4] * _BLOCK):
             return None
         at = area + 3

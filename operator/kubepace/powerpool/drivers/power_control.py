@@ -1,4 +1,9 @@
-"""Reads and switches the power of machines, whatever their drivers."""
+"""The one place that reads and switches the power of machines, whatever their drivers.
+
+Each machine is polled in the background, and more often while it starts or stops. Machines that
+answer, that fail and that are new have separate queues, and so have commands, so that dead BMCs
+hold up only each other. A failed read never counts as off.
+"""
 
 import logging
 import random
@@ -19,10 +24,10 @@ from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.plugins import Identity, Power
-from kubepace.powerpool.drivers.base import Call, ConcurrencyLimit, Driver, UnreadError
+from kubepace.powerpool.drivers.base import Call, ConcurrencyLimit, Driver, PowerReadError
 from kubepace.powerpool.drivers.blocking import BlockingDriver
 from kubepace.powerpool.drivers.command import CommandDriver, WakeOnLanDriver
-from kubepace.powerpool.drivers.secrets import Secrets
+from kubepace.powerpool.drivers.secrets import BmcSecrets
 from kubepace.powerpool.hooks import ConnectionCaller
 from kubepace.powerpool.policy.actions import Operation
 from kubepace.powerpool.policy.snapshot import PowerReading
@@ -32,55 +37,53 @@ logger = logging.getLogger(__name__)
 CLOSE_PERIOD = 2.0
 AT_ONCE = 32
 ROUTINE_AT_ONCE = 64
-READ_PATIENCE = 600.0
-COMMAND_PATIENCE = 60.0
+READ_MAX_WAIT = 600.0
+COMMAND_MAX_WAIT = 60.0
 
 
 @dataclass
-class _Followed:
-    """Shared by a machine's routine poll and its close one, and gone with the last of them."""
+class _Polled:
+    """The state that a machine's routine and close polls share. It goes with the last of them."""
 
     machine: MachineSpec
     reading: PowerReading = PowerReading()
     inherits_secret: bool = False
-    pace: float = field(default_factory=lambda: random.uniform(0.8, 1))
-    """Its share of the period, so that polls which began together drift apart."""
-
-    @property
-    def health(self) -> str:
-        return "failing" if self.reading.error else "answering" if self.reading.at else "untried"
+    jitter: float = field(default_factory=lambda: random.uniform(0.8, 1))
+    """A factor for the period, so that polls that began together drift apart."""
 
 
 class PowerControl:
+    """The polls of all machines' power, and the commands that switch them."""
+
     def __init__(
         self,
         kube: KubeClient,
         connections: Connections,
-        programs: CommandRunner,
+        commands: CommandRunner,
         poller: Poller,
         informers: Informers,
         period: float,
         secret_names: Collection[str] = (),
     ) -> None:
         self._poller, self._period = poller, period
-        self._blocking = BlockingDriver(Secrets(kube, secret_names))
-        self._command = CommandDriver(ConnectionCaller(connections, programs))
+        self._blocking = BlockingDriver(BmcSecrets(kube, secret_names))
+        self._command = CommandDriver(ConnectionCaller(connections, commands))
         self._wake_on_lan = WakeOnLanDriver(self._command, informers)
-        self._followed: WeakValueDictionary[str, _Followed] = WeakValueDictionary()
+        self._polled: WeakValueDictionary[str, _Polled] = WeakValueDictionary()
 
     def follow(
         self, subscriber: Subscriber, machine: MachineSpec, *, closely: bool, inherits: bool = False
     ) -> PowerReading:
-        """Answers at once. After a failed read, `at` and `is_on` are those of the last good one."""
+        """Keeps polling a machine for the subscriber, and returns the last reading at once."""
         key = _key(machine)
-        followed = self._followed.get(key) or self._followed.setdefault(key, _Followed(machine))
-        followed.inherits_secret = inherits
-        period = self._period * followed.pace
+        polled = self._polled.get(key) or self._polled.setdefault(key, _Polled(machine))
+        polled.inherits_secret = inherits
+        period = self._period * polled.jitter
         period = min(period, CLOSE_PERIOD) if closely else period
-        # A poll of its own for each pace, so that a close one never waits behind routine ones.
-        read = partial(self._read, followed, closely)
+        # A close poll has a key of its own, so that it never waits behind routine ones.
+        read = partial(self._poll, polled, closely)
         self._poller.follow(subscriber, ("power", key, closely), read, period)
-        return followed.reading
+        return polled.reading
 
     async def switch(
         self,
@@ -90,20 +93,17 @@ class PowerControl:
         pre_send_check: PreSendCheck | None = None,
         identity: Identity | None = None,
     ) -> None:
-        """Raises MistakeError or NotSentError if nothing was done, and otherwise OutsideError.
+        """Sends a command, unless the machine is already as asked or is not the one of `identity`.
 
-        A machine that is already as asked is sent nothing, and then `last_look` is not awaited.
-        Given an `identity`, a stop is sent to no machine that gives another.
+        After a TerminalError or a NotSentError nothing was done. Any other error leaves that open.
         """
         if operation is Operation.HARD_OFF and not self.can_cut(machine):
             raise TerminalError("CannotCut", f"The driver of {machine.name} cannot cut the power")
-        followed = self._followed.get(_key(machine))
-        is_failing = followed and followed.reading.error
-        lane = ConcurrencyLimit(
-            "failing commands" if is_failing else "commands", AT_ONCE, COMMAND_PATIENCE
-        )
-        call = Call(machine, lane, bool(followed and followed.inherits_secret), identity)
-        await self._driver(machine).switch(pool, call, operation, pre_send_check)
+        polled = self._polled.get(_key(machine)) or _Polled(machine)
+        queue = "failing commands" if polled.reading.error else "commands"
+        limit = ConcurrencyLimit(queue, AT_ONCE, COMMAND_MAX_WAIT)
+        call = Call(machine, limit, polled.inherits_secret, pool, identity, pre_send_check)
+        await self._driver(machine).switch(call, operation)
 
     def can_cut(self, machine: MachineSpec) -> bool:
         return self._driver(machine).can_cut(machine)
@@ -116,36 +116,36 @@ class PowerControl:
             return self._wake_on_lan
         return self._command if machine.command else self._blocking
 
-    async def _read(self, followed: _Followed, closely: bool, _: object) -> object:
-        """Returns only what is worth waking a subscriber for."""
-        machine, health, began = followed.machine, followed.health, time.time()
-        width = ROUTINE_AT_ONCE if health == "answering" and not closely else AT_ONCE
-        lane = ConcurrencyLimit(
-            f"{health} {'close' if closely else 'routine'} reads", width, READ_PATIENCE
-        )
+    async def _poll(self, polled: _Polled, closely: bool, _: object) -> object:
+        """Updates the reading, and returns the part of it whose change wakes a subscriber."""
+        machine, began = polled.machine, time.time()
+        health = "failing" if polled.reading.error else "answering" if polled.reading.at else "new"
+        at_once = ROUTINE_AT_ONCE if health == "answering" and not closely else AT_ONCE
+        queue = f"{health} {'close' if closely else 'routine'} reads"
+        call = Call(machine, ConcurrencyLimit(queue, at_once, READ_MAX_WAIT), polled.inherits_secret)
         try:
-            answer = await self._driver(machine).read(Call(machine, lane, followed.inherits_secret))
+            found = await self._driver(machine).read(call)
         except Exception as error:
-            last, why = followed.reading, _finding(error)
-            if why != last.error and not isinstance(error, TerminalError | TransientError):
+            why, is_expected = _why(error), isinstance(error, TerminalError | TransientError)
+            if why != polled.reading.error and not is_expected:
                 logger.exception("Reading the power of %s failed", machine.name)
-            followed.reading = replace(last, error=why)
+            polled.reading = replace(polled.reading, error=why)
         else:
-            if began >= (followed.reading.at or 0):
-                is_on = None if answer.power is Power.UNKNOWN else answer.power is not Power.OFF
+            if began >= (polled.reading.at or 0):
+                is_on = None if found.power is Power.UNKNOWN else found.power is not Power.OFF
                 # One answer without an identity must not clear a mismatch.
-                is_told = answer.identity != Identity()
-                identity = answer.identity if is_told else followed.reading.identity
-                followed.reading = PowerReading(began, is_on, None, identity, answer.unmarked)
-        return replace(followed.reading, at=None)
+                identity = polled.reading.identity if found.identity == Identity() else found.identity
+                polled.reading = PowerReading(began, is_on, None, identity, found.unmarked_secret)
+        return replace(polled.reading, at=None)
 
 
 def _key(machine: MachineSpec) -> str:
     return machine.model_dump_json(exclude={"watts"})
 
 
-def _finding(error: Exception) -> Reason:
-    if isinstance(error, TerminalError | UnreadError):
+def _why(error: Exception) -> Reason:
+    if isinstance(error, TerminalError | PowerReadError):
         return error.why
-    is_fit_to_show = isinstance(error, TransientError)
-    return Reason("DriverFailed", str(error) if is_fit_to_show else type(error).__name__)
+    # The text of an unexpected error could hold a password.
+    is_safe = isinstance(error, TransientError)
+    return Reason("DriverFailed", str(error) if is_safe else type(error).__name__)

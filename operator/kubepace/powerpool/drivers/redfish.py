@@ -1,9 +1,7 @@
-"""MERGED: Redfish. Importing this module needs the extra.
+"""The driver for Redfish, through sushy. Importing this module needs the extra `power`.
 
-The HTTP under sushy.
-
-Its own connector repeats a command that got no answer, obeys the environment's proxies, and takes
-the password to any host that a reply names.
+sushy is given a connector of ours. Its own repeats a command that got no answer, obeys the
+environment's proxies, and takes the password to any host that a reply names.
 """
 
 import json
@@ -26,9 +24,18 @@ from kubepace.clients.transport import TRANSPORT_ERRORS, CancellableSocket, canc
 from kubepace.plugins import BadSettingsError, DriverError, Identity, Machine, Power, RefusedError
 from kubepace.powerpool.drivers.base import address_of, login_of
 
+SYSTEMS = "/redfish/v1/Systems"
+NAMED_SYSTEMS = 3
+_POWERS = {
+    PowerState.ON: Power.ON,
+    PowerState.POWERING_ON: Power.ON,
+    PowerState.PAUSED: Power.ON,
+    PowerState.POWERING_OFF: Power.STOPPING,
+    PowerState.OFF: Power.OFF,
+}
 CONNECT_TIMEOUT = 5.0
 TIMEOUT = 12.0
-"""For one request, with its redirects, up to the last byte."""
+"""The limit for one request, with its redirects, up to the last byte."""
 MAX_REDIRECTS = 3
 MAX_REPLY_BYTES = 2**22
 _HEADERS = {"Accept": "application/json", "OData-Version": "4.0", "Connection": "close"}
@@ -36,7 +43,7 @@ _HEADERS = {"Accept": "application/json", "OData-Version": "4.0", "Connection": 
 
 @dataclass(frozen=True, slots=True)
 class _Response:
-    """As much of a response as sushy reads."""
+    """The part of a `requests.Response` that sushy reads."""
 
     status_code: int
     headers: Any
@@ -66,18 +73,18 @@ class _Connector:
         self._session.close()
 
     def _call(self, method: str, path: str, data: object) -> _Response:
-        wire, url = CancellableSocket(), self._root
+        socket, url = CancellableSocket(), self._root
         try:
-            with wire.watching(TIMEOUT):
+            with socket.watching(TIMEOUT):
                 for _ in range(MAX_REDIRECTS + 1):
                     url = self._own(urljoin(url, path))
-                    answer = self._exchange(method, url, data, wire)
+                    answer = self._exchange(method, url, data, socket)
                     moved = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
                     if answer.status_code not in moved:
                         return self._accepted(answer, method)
                     path = answer.headers.get("Location", "")
         except TRANSPORT_ERRORS as error:
-            raise _failure(error, wire, method) from None
+            raise _failure(error, socket, method) from None
         raise plugins.RefusedError("it redirects without end")
 
     def _own(self, url: str) -> str:
@@ -88,7 +95,7 @@ class _Connector:
             )
         return url
 
-    def _exchange(self, method: str, url: str, data: object, wire: CancellableSocket) -> _Response:
+    def _exchange(self, method: str, url: str, data: object, socket: CancellableSocket) -> _Response:
         timeout = CONNECT_TIMEOUT, TIMEOUT
         with self._session.request(
             method, url, json=data, timeout=timeout, allow_redirects=False, stream=True
@@ -98,7 +105,7 @@ class _Connector:
                 body += chunk
                 if len(body) > MAX_REPLY_BYTES:
                     raise plugins.DriverError("it sent more than 4 MiB")
-            if wire.is_cut:
+            if socket.is_cut:
                 raise TimeoutError
             return _Response(response.status_code, response.headers, bytes(body))
 
@@ -121,23 +128,23 @@ def _origin(url: str) -> tuple[object, ...]:
     return parts.scheme, parts.hostname, port, "@" in parts.netloc
 
 
-def _failure(error: Exception, wire: CancellableSocket, method: str) -> plugins.DriverError:
-    if isinstance(error, requests.exceptions.SSLError) and not wire.was_used and not wire.is_cut:
+def _failure(error: Exception, socket: CancellableSocket, method: str) -> plugins.DriverError:
+    if isinstance(error, requests.exceptions.SSLError) and not socket.was_used and not socket.is_cut:
         if "CERTIFICATE_VERIFY_FAILED" not in str(error):
             return plugins.RefusedError("it does not speak TLS 1.2 or later")
         return plugins.UntrustedCertificateError(
             "its certificate has expired, is for another address, or was not signed by the ca.crt"
             " of its Secret or, without one, by a root of the system"
         )
-    is_harmless = method == "POST" and not wire.was_used
+    is_harmless = method == "POST" and not socket.was_used
     kind = plugins.RefusedError if is_harmless else plugins.UnreachableError
-    return kind(str(wire.failure("it", error)))
+    return kind(str(socket.failure("it", error)))
 
 
 @lru_cache(maxsize=64)
 def _tls(authority: str | None, is_checked: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # So that a BMC's own certificate will do as its authority.
+    # This lets a BMC's own certificate serve as its authority.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if not is_checked:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -152,28 +159,19 @@ def _tls(authority: str | None, is_checked: bool) -> ssl.SSLContext:
     return context
 
 
-SYSTEMS = "/redfish/v1/Systems"
-NAMED_SYSTEMS = 3
-_POWERS = {
-    PowerState.ON: Power.ON,
-    PowerState.POWERING_ON: Power.ON,
-    PowerState.PAUSED: Power.ON,
-    PowerState.POWERING_OFF: Power.STOPPING,
-    PowerState.OFF: Power.OFF,
-}
-
-
 class RedfishDriver:
+    """A driver for one Redfish system, which is the BMC's only one unless the address has a path."""
+
     can_cut: ClassVar[bool] = True
 
     def __init__(self, machine: Machine) -> None:
         self._path = address_of(machine, "https").path
-        self._link = _Connector(machine)
+        self._connector = _Connector(machine)
         self._system: Any = None
 
     def power(self) -> Power:
         try:
-            self._system = System(self._link, self._system_path())
+            self._system = System(self._connector, self._system_path())
         except (SushyError, ValueError, TypeError, AttributeError) as error:
             raise DriverError(f"its answer is not Redfish ({type(error).__name__})") from None
         if self._system.power_state not in _POWERS:
@@ -193,12 +191,12 @@ class RedfishDriver:
         self._reset(ResetType.FORCE_OFF)
 
     def close(self) -> None:
-        self._link.close()
+        self._connector.close()
 
     def _system_path(self) -> str:
         if self._path.rstrip("/") not in ("", "/redfish", "/redfish/v1", SYSTEMS):
             return self._path
-        paths = SystemCollection(self._link, SYSTEMS).members_identities
+        paths = SystemCollection(self._connector, SYSTEMS).members_identities
         if not paths:
             raise DriverError("it lists no system")
         if len(paths) > 1:
@@ -209,10 +207,10 @@ class RedfishDriver:
         return str(paths[0])
 
     def _reset(self, *choices: Any) -> None:
-        """Takes the first that the system lists. Asking it now would delay the command."""
+        """Sends the first of the choices that the system listed when its power was read."""
         action = self._system.json.get("Actions", {}).get("#ComputerSystem.Reset", {})
         listed = action.get("ResetType@Redfish.AllowableValues")
         usable = [each.value for each in choices if not listed or each.value in listed]
         if not usable or not action.get("target"):
             raise RefusedError(f"it does not offer the reset {choices[0].value}")
-        self._link.post(action["target"], data={"ResetType": usable[0]})
+        self._connector.post(action["target"], data={"ResetType": usable[0]})

@@ -1,7 +1,4 @@
-"""MERGED: What can be done to a machine, and how that turned out.
-
-What a driver or a hook can be asked.
-"""
+"""The actions that a decision can ask for on a machine, and their outcomes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,43 +9,56 @@ from kubepace.plugins import Identity
 
 
 @dataclass(frozen=True, slots=True)
+class OwnTaints:
+    """Which of `kubepace.io/power-off` and `kubepace.io/idle` a node has."""
+
+    power_off: bool = False
+    idle: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class SetTaints:
-    fenced: bool = False
-    idle_tainted: bool = False
+    """The action that gives a node exactly these of kubepace's taints."""
+
+    taints: OwnTaints = OwnTaints()
 
 
 @dataclass(frozen=True, slots=True)
 class Start:
+    """The action that runs the `prePowerOn` hook, and switches a machine on."""
+
     machine: MachineSpec
 
 
 @dataclass(frozen=True, slots=True)
 class Evict:
-    """After the pool's check."""
+    """The action that asks the pool's check, and evicts a node's work."""
 
 
 @dataclass(frozen=True, slots=True)
 class Prepare:
-    """Asks the pool's check, and runs the hook that precedes a stop."""
+    """The action that asks the pool's check, and runs the `prePowerOff` hook."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """Sent only if a fresh read of the node and its pods has nothing against it."""
+    """The action that switches a machine off, if a fresh read of its node and pods allows that."""
 
     machine: MachineSpec
     is_hard: bool = False
     identity: Identity = Identity()
-    """What the decision knew of the BMC. One that now gives another is sent nothing."""
+    """What the decision knew of the BMC. A BMC that now gives another identity is sent nothing."""
 
 
 Action = SetTaints | Start | Evict | Prepare | Stop
 
 
 class ActionStatus(Enum):
+    """How an action ended."""
+
     DONE = auto()
     CALLED_OFF = auto()
-    """Something spoke against it, and nothing was done."""
+    """A check or a newer decision was against it, and nothing was done."""
     BLOCKED = auto()
     """It is worth trying again soon."""
     NOT_SENT = auto()
@@ -58,13 +68,17 @@ class ActionStatus(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """An action that has ended."""
+
     node: str
     action: Action
-    result: ActionStatus = ActionStatus.DONE
+    status: ActionStatus = ActionStatus.DONE
     cause: str = ""
 
 
 class Operation(StrEnum):
+    """A command to a power driver."""
+
     ON = "on"
     SOFT_OFF = "soft"
     HARD_OFF = "off"
@@ -72,7 +86,7 @@ class Operation(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class HookCall:
+    """A call of one of the pool's hooks, with the values for its placeholders."""
+
     event: HookEvent
     details: Mapping[str, str]
-    """`node`, with `ok` (0 or 1) after a command and `failures` for an error. For a request:
-    `id`, `cpu`, `memory`, `tasks`, `maxPerNode` and `selector`."""

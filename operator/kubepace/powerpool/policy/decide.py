@@ -1,297 +1,257 @@
-"""MERGED: One look at a PowerPool: the state of each machine, and what is to be done to it.
+"""The decision for a PowerPool: the next state of each machine, and what to do to it.
 
-Brings each machine of a pool up to date, before anything is planned.
-
-Which of our taints each node should have.
+It runs in stages. It first applies the outcomes of earlier actions and what is seen to each
+machine's state. Then an administrator's orders, and after them the autoscaler, begin starts and
+stops. Last, every start and stop is taken one step further, and the statuses are filled in.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from kubepace.api.capacityrequest import Phase
+from kubepace.api.capacityrequest import CapacityRequest, Phase
+from kubepace.api.deadline import UnknownTimeZoneError, zone_named
+from kubepace.api.names import CLUES_EXPRESSION_ANNOTATION, CLUES_ID_LABEL
+from kubepace.api.pod_resources import CPU, MEMORY, parse_resources
 from kubepace.api.powernode import PowerNodeSpec, PowerNodeStatus, State
-from kubepace.api.powerpool import GIVEN_UP, RELEASED, PowerPool, PowerPoolStatus
+from kubepace.api.powerpool import HookEvent, PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy import autoscale, release, start_stop
-from kubepace.powerpool.policy import status as conditions
-from kubepace.powerpool.policy.actions import Action, HookCall, SetTaints
-from kubepace.powerpool.policy.autoscale import Plans, booked_machines, steer, zone_mistake
-from kubepace.powerpool.policy.autoscaler.model import Answer, PodRole
-from kubepace.powerpool.policy.bmc_identity import mismatch, nodes_by_uuid
-from kubepace.powerpool.policy.guards import note_inheritance
-from kubepace.powerpool.policy.lifecycle import advance
+from kubepace.powerpool.policy import bmc, release, start_stop
+from kubepace.powerpool.policy.actions import Action, HookCall, OwnTaints, SetTaints
+from kubepace.powerpool.policy.autoscale import Plans, autoscale, wake_if_owed
+from kubepace.powerpool.policy.autoscaler.capacity_requests import full_name, holds_bookings
+from kubepace.powerpool.policy.autoscaler.model import Answer
+from kubepace.powerpool.policy.lifecycle import update_state
 from kubepace.powerpool.policy.machine import UP, ManagedMachine
-from kubepace.powerpool.policy.ownership import (
-    OwnedMachines,
-    owned_machines,
-    senders_of,
-    twins_among,
+from kubepace.powerpool.policy.orders import apply_orders
+from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.powerpool.policy.snapshot import Heartbeat, MachineObservation, PowerReading, Snapshot
+from kubepace.powerpool.policy.status import (
+    count_savings,
+    report_machine,
+    report_pool,
+    report_release,
 )
-from kubepace.powerpool.policy.release import request_in
-from kubepace.powerpool.policy.snapshot import (
-    Heartbeat,
-    MachineObservation,
-    OwnTaints,
-    PowerReading,
-    Snapshot,
-)
-from kubepace.powerpool.policy.start_stop import review_stop
-from kubepace.powerpool.policy.status import count_savings
 
-
-def track_machines(
-    pool: PowerPool, held: OwnedMachines, snapshot: Snapshot, now: float, *, releasing: bool
-) -> dict[str, ManagedMachine]:
-    senders = senders_of(pool.spec.nodes).union(*(claim.senders for claim in snapshot.memberships))
-    twins = twins_among(pool.spec.nodes, snapshot.memberships)
-    is_asked_anew = releasing and pool.status.release != request_in(pool.metadata)
-    booked = booked_machines(snapshot.requests, now)
-    tracks: dict[str, ManagedMachine] = {}
-    for name, machine in held.machines.items():
-        record = snapshot.records.get(name)
-        old = record.status if record else PowerNodeStatus()
-        generation = record.metadata.generation if record else 1
-        is_releasing = releasing or name in held.unlisted
-        known = {
-            "observed_generation": generation,
-            "pool": pool.metadata.name,
-            "machine": machine,
-            "releasing_since": old.releasing_since if is_releasing else None,
-        }
-        if is_releasing and (is_asked_anew or old.releasing_since is None):
-            # Whoever asks again may have mended what failed before.
-            known |= {"releasing_since": math.ceil(now), "start_failures": 0}
-        if old.observed_generation != generation:
-            known["stop_not_before"] = None
-        tracks[name] = ManagedMachine(
-            machine=machine,
-            pool=pool.spec,
-            orders=record.spec if record else PowerNodeSpec(),
-            status=old.model_copy(update=known),
-            seen=_sighting(name, snapshot),
-            now=now,
-            is_busy=name in snapshot.busy,
-            is_releasing=is_releasing,
-            rival=held.rivals.get(name),
-            twin=twins.get(name),
-            is_sender=name in senders,
-            booked_for=booked.get(name),
-            blind_spot=snapshot.cluster.blind_spot,
-            mistake=snapshot.mistake,
-            refusal=old.trouble("OrderRefused") if old.observed_generation == generation else None,
-        )
-        note_inheritance(tracks[name], old)
-    for outcome in snapshot.outcomes:
-        if track := tracks.get(outcome.node):
-            start_stop.apply_outcome(track, outcome)
-    nodes = nodes_by_uuid((name, node.system_uuid) for name, node in snapshot.cluster.nodes.items())
-    for name, track in tracks.items():
-        advance(track)
-        seen, woken = track.seen, track.status.woken_identity
-        track.mismatch = mismatch(name, seen.reading.identity, seen.system_uuid, woken, nodes)
-        review_stop(track)
-    return tracks
-
-
-def _sighting(name: str, snapshot: Snapshot) -> MachineObservation:
-    return MachineObservation(
-        node=snapshot.cluster.nodes.get(name),
-        work=tuple(pod for pod in snapshot.cluster.pods.get(name, ()) if pod.role is PodRole.WORK),
-        reading=snapshot.readings.get(name) or PowerReading(),
-        heartbeat=snapshot.heartbeats.get(name) or Heartbeat(),
-    )
-
-
-NONE = OwnTaints()
-
-
-def marks_for(track: ManagedMachine, *, idle_tainted: bool) -> OwnTaints:
-    """They follow from the state alone, so whatever a crash has left is cleared."""
-    status = track.status
-    is_away = status.stopped_by_pool and status.state not in UP
-    is_going = track.is_leaving or track.is_shutting_down
-    # Until a new PowerNode has a state, the taint is all that says who stopped the machine.
-    is_untold = status.state is State.UNKNOWN and track.seen.is_fenced
-    fenced = is_away or is_going or is_untold
-    return OwnTaints(fenced, idle_tainted and not fenced and track.pool.may_act)
-
-
-def orphaned_taints(held: OwnedMachines, snapshot: Snapshot) -> list[str]:
-    """Running nodes that carry our taints, and that no pool has."""
-    pools = {claim.pool for claim in snapshot.memberships}
-    return [
-        name
-        for name, node in snapshot.cluster.nodes.items()
-        if node.marks != NONE
-        and node.is_ready
-        and name not in held.machines
-        and not any(name in claim.nodes for claim in snapshot.memberships)
-        and not ((record := snapshot.records.get(name)) and record.status.pool in pools)
-    ]
-
-
-# Pods do not wake a pool, which looks for itself: less often where a look costs more.
-TICK_SECONDS, LONG_TICK_SECONDS, MANY_NODES = 2.0, 5.0, 200
+# Changes to pods trigger no reconcile. A pool requeues itself, less often where that costs more.
+_PERIOD, _LONG_PERIOD, _MANY_NODES = 2.0, 5.0, 200
+_NOT_ACTING = Reason("PoolNotActing", "The pool is suspended or only recommends, so wakes nothing")
 
 
 @dataclass(frozen=True, slots=True)
 class MachineResult:
-    """Nothing of it is done unless the status has been stored."""
+    """The decision for one machine. None of it is done until the status has been stored."""
 
     status: PowerNodeStatus
     action: Action | None = None
     set_taints: SetTaints | None = None
-    """Set if the node's taints are not as they should be."""
     calls: tuple[HookCall, ...] = ()
     abort_reason: str | None = None
-    """Against going on with the action that is under way."""
+    """Why the action that is under way should not go on."""
     is_gone: bool = False
-    """It has been let go, and its PowerNode is deleted."""
+    """Whether it has been released for good, so that its PowerNode is deleted."""
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """The decision for a pool."""
+
     status: PowerPoolStatus
     machines: Mapping[str, MachineResult] = field(default_factory=dict)
     orphaned_nodes: tuple[str, ...] = ()
+    """The running nodes that have kubepace's taints and belong to no pool."""
     answers: Mapping[str, Answer] = field(default_factory=dict)
     calls: tuple[HookCall, ...] = ()
     paced_only: frozenset[str] = frozenset()
-    requeue_after: float = TICK_SECONDS
+    requeue_after: float = _PERIOD
 
 
 def decide(pool: PowerPool, snapshot: Snapshot, now: float) -> Result:
-    status = _draft(pool)
-    held = owned_machines(pool, snapshot.records, snapshot.memberships)
-    is_deleted = pool.metadata.deletion_timestamp is not None
+    status = pool.status.model_copy(update={"observed_generation": pool.metadata.generation})
     releasing = release.is_being_released(pool.metadata, now)
-    mistake = None if releasing else snapshot.mistake or zone_mistake(pool.spec)
-    snapshot = replace(snapshot, mistake=mistake)
-    status.release = release.request_in(pool.metadata) if releasing else None
-    tracks = track_machines(pool, held, snapshot, now, releasing=releasing)
-    plans = steer(pool.spec, status, tracks, snapshot, now)
+    status.release = release.release_request(pool.metadata) if releasing else None
+    spec, zone_error = _with_known_zone(pool.spec)
+    spec_error = None if releasing else snapshot.spec_error or zone_error
+    snapshot = replace(snapshot, spec_error=spec_error)
+    owned = release.owned_machines(pool, snapshot.power_nodes, snapshot.other_pools)
+    machines = _load_machines(pool, owned, snapshot, now, releasing=releasing)
+    _update_states(machines, snapshot)
 
-    partings = {name: found for name, track in tracks.items() if (found := _parted(track))}
-    is_over = is_deleted and len(partings) == len(tracks)
-    gone = partings.keys() if is_over else partings.keys() & held.unlisted
-    machines = {name: _verdict_on(track, plans, name in gone) for name, track in tracks.items()}
-    _report(pool, status, held, tracks, snapshot, now)
-    _report_release(status, tracks, partings, now, whole=releasing)
-    if mistake:
-        status.set_stalled(mistake, now)
-    answers = {} if releasing else autoscale.as_far_as_allowed(pool.spec, plans.wakes.answers)
-    arrivals = (
-        request
-        for request in snapshot.requests
-        if request.metadata.uid in answers.keys() - snapshot.answered
-        and request.status.phase is Phase.PENDING
+    budget = start_stop.StartStopBudget(spec, machines.values())
+    for machine in machines.values():
+        apply_orders(machine, budget)
+        wake_if_owed(machine, budget)
+    plans = autoscale(spec, status, machines, snapshot, budget, now)
+    for name, machine in machines.items():
+        start_stop.continue_stop(machine, plans.wakes.needed.get(name), budget)
+        start_stop.continue_start(machine)
+
+    released = {n: done for n, m in machines.items() if (done := release.fully_released(m))}
+    is_over = pool.metadata.deletion_timestamp is not None and len(released) == len(machines)
+    gone = released.keys() if is_over else released.keys() & owned.unlisted
+    results = {name: _machine_result(each, plans, name in gone) for name, each in machines.items()}
+    managed, cluster = machines.values(), snapshot.cluster
+    count_savings(spec, status, managed, snapshot, now)
+    report_pool(spec, status, managed, owned.other_pools, cluster.stale_reason, now)
+    report_release(status, managed, released, now, whole_pool=releasing)
+    if spec_error:
+        status.set_stalled(spec_error, now)
+
+    answers = {} if releasing else plans.wakes.answers
+    period = _LONG_PERIOD if len(cluster.nodes) > _MANY_NODES else _PERIOD
+    if not spec.may_act:
+        blocked = Answer(Phase.BLOCKED, _NOT_ACTING)
+        answers = {uid: blocked if a.phase is Phase.ATTENDED else a for uid, a in answers.items()}
+        return Result(status, results, answers=answers, requeue_after=period)
+    new = answers.keys() - snapshot.answered
+    calls = tuple(
+        _request_hook(each)
+        for each in snapshot.requests
+        if each.metadata.uid in new and each.status.phase is Phase.PENDING
     )
-    return Result(
-        status=status,
-        machines=machines,
-        orphaned_nodes=tuple(orphaned_taints(held, snapshot)) if pool.spec.may_act else (),
-        answers=answers,
-        calls=tuple(map(autoscale.announcement, arrivals)) if pool.spec.may_act else (),
-        paced_only=plans.stops.paced_only if pool.spec.may_act else frozenset(),
-        requeue_after=LONG_TICK_SECONDS
-        if len(snapshot.cluster.nodes) > MANY_NODES
-        else TICK_SECONDS,
-    )
+    orphaned = _orphaned_nodes(owned, snapshot)
+    return Result(status, results, orphaned, answers, calls, plans.stops.paced_only, period)
 
 
 def decide_unobserved(pool: PowerPool, why: Reason, now: float, *, stalled: bool) -> Result:
-    status = _draft(pool)
+    """Decides for a pool whose snapshot could not be taken, and so switches nothing."""
+    status = pool.status.model_copy(update={"observed_generation": pool.metadata.generation})
     if stalled:
         status.set_stalled(why, now)
     else:
         status.set_ready(why, now, ready=False)
     status.set_trouble("Blind", why, "Current", now)
     status.problem = why.reason
-    return Result(status, requeue_after=LONG_TICK_SECONDS)
+    return Result(status, requeue_after=_LONG_PERIOD)
 
 
-def _draft(pool: PowerPool) -> PowerPoolStatus:
-    return pool.status.model_copy(update={"observed_generation": pool.metadata.generation})
+def _with_known_zone(spec: PowerPoolSpec) -> tuple[PowerPoolSpec, Reason | None]:
+    try:
+        zone_named(spec.time_zone)
+    except UnknownTimeZoneError as error:
+        return spec.model_copy(update={"time_zone": None}), Reason("UnknownTimeZone", str(error))
+    return spec, None
 
 
-def _parted(track: ManagedMachine) -> release.Parting | None:
-    parting, node = release.parting(track), track.seen.node
-    if parting and node and node.marks != NONE:
-        is_stuck = track.status.holds("TaintFailed") and release.is_overdue(track)
-        return release.Parting("our taints cannot be removed") if is_stuck else None
-    return parting
+def _load_machines(
+    pool: PowerPool, owned: release.OwnedMachines, seen: Snapshot, now: float, *, releasing: bool
+) -> dict[str, ManagedMachine]:
+    others, cluster = seen.other_pools, seen.cluster
+    senders = release.wake_on_lan_senders(pool.spec.nodes).union(*(p.senders for p in others))
+    shared = bmc.shared_addresses(pool.spec.nodes, others)
+    is_asked_anew = releasing and pool.status.release != release.release_request(pool.metadata)
+    holding = (request for request in seen.requests if holds_bookings(request, now))
+    booked = {each.node: full_name(r) for r in holding for each in r.status.bookings}
+    machines: dict[str, ManagedMachine] = {}
+    for name, entry in owned.entries.items():
+        stored = seen.power_nodes.get(name)
+        old = stored.status if stored else PowerNodeStatus()
+        generation = stored.metadata.generation if stored else 1
+        is_releasing = releasing or name in owned.unlisted
+        update = {
+            "observed_generation": generation,
+            "pool": pool.metadata.name,
+            "machine": entry,
+            "releasing_since": old.releasing_since if is_releasing else None,
+        }
+        if is_releasing and (is_asked_anew or old.releasing_since is None):
+            # Whoever asks again may have mended what failed before.
+            update |= {"releasing_since": math.ceil(now), "start_failures": 0}
+        if old.observed_generation != generation:
+            update["stop_not_before"] = None
+        machines[name] = ManagedMachine(
+            entry=entry,
+            pool=pool.spec,
+            orders=stored.spec if stored else PowerNodeSpec(),
+            status=old.model_copy(update=update),
+            seen=MachineObservation(
+                node=cluster.nodes.get(name),
+                work=tuple(pod for pod in cluster.pods.get(name, ()) if pod.role is PodRole.WORK),
+                reading=seen.readings.get(name) or PowerReading(),
+                heartbeat=seen.heartbeats.get(name) or Heartbeat(),
+            ),
+            now=now,
+            is_busy=name in seen.busy,
+            is_releasing=is_releasing,
+            other_pool=owned.other_pools.get(name),
+            shares_address_with=shared.get(name),
+            is_wake_on_lan_sender=name in senders,
+            booked_for=booked.get(name),
+            stale_reason=cluster.stale_reason,
+            spec_error=seen.spec_error,
+            refusal=old.trouble("OrderRefused") if old.observed_generation == generation else None,
+        )
+        bmc.update_inherited_secret(machines[name], old)
+    return machines
 
 
-def _verdict_on(track: ManagedMachine, plans: Plans, is_gone: bool) -> MachineResult:
-    name, node = track.name, track.seen.node
-    conditions.describe_machine(track, plans.wakes.needed.get(name), plans.advice.get(name))
-    wanted = marks_for(track, idle_tainted=name in plans.stops.idle_tainted)
-    if release.parting(track):
-        wanted = NONE
-    is_quiet = not track.pool.may_act and not track.is_releasing
+def _update_states(machines: Mapping[str, ManagedMachine], snapshot: Snapshot) -> None:
+    for outcome in snapshot.outcomes:
+        if machine := machines.get(outcome.node):
+            start_stop.apply_outcome(machine, outcome)
+    nodes = snapshot.cluster.nodes.items()
+    by_uuid = {key: name for name, node in nodes if (key := bmc.uuid_key(node.system_uuid))}
+    for name, machine in machines.items():
+        update_state(machine)
+        identity, woken = machine.seen.reading.identity, machine.status.woken_identity
+        machine.mismatch = bmc.mismatch(name, identity, machine.seen.system_uuid, woken, by_uuid)
+        start_stop.review_stop(machine)
+
+
+def _machine_result(machine: ManagedMachine, plans: Plans, is_gone: bool) -> MachineResult:
+    name, node = machine.name, machine.seen.node
+    report_machine(machine, plans.wakes.needed.get(name), plans.recommendations.get(name))
+    taints = _desired_taints(machine, idle=name in plans.stops.idle_tainted)
     return MachineResult(
-        status=track.status,
-        action=track.action,
-        set_taints=SetTaints(wanted.fenced, wanted.idle_tainted)
-        if node and node.marks != wanted
-        else None,
-        calls=() if is_quiet else tuple(track.calls),
-        abort_reason=track.abort_reason,
+        status=machine.status,
+        action=machine.action,
+        set_taints=SetTaints(taints) if node and node.own_taints != taints else None,
+        calls=tuple(machine.calls) if machine.pool.may_act or machine.is_releasing else (),
+        abort_reason=machine.abort_reason,
         is_gone=is_gone,
     )
 
 
-def _report(
-    pool: PowerPool,
-    status: PowerPoolStatus,
-    held: OwnedMachines,
-    tracks: Mapping[str, ManagedMachine],
-    snapshot: Snapshot,
-    now: float,
-) -> None:
-    before = {name: snapshot.records[name].status for name in tracks if name in snapshot.records}
-    someone_wakes = any(
-        old.state is State.OFF and tracks[name].status.state is not State.OFF
-        for name, old in before.items()
+def _desired_taints(machine: ManagedMachine, *, idle: bool) -> OwnTaints:
+    """Derives the taints from the state alone, so that any that a crash has left are removed.
+
+    The power-off taint stays until the machine is back, since a dead node is Ready for a while.
+    """
+    if release.power_released(machine):
+        return OwnTaints()
+    status = machine.status
+    is_stopped = status.stopped_by_pool and status.state not in UP
+    # Until a new PowerNode has a state, only the taint says who stopped the machine.
+    is_only_record = status.state is State.UNKNOWN and machine.seen.taints.power_off
+    if is_stopped or is_only_record or machine.is_leaving or machine.is_shutting_down:
+        return OwnTaints(power_off=True)
+    return OwnTaints(idle=idle and machine.pool.may_act)
+
+
+def _orphaned_nodes(owned: release.OwnedMachines, snapshot: Snapshot) -> tuple[str, ...]:
+    pools = {other.pool for other in snapshot.other_pools}
+    return tuple(
+        name
+        for name, node in snapshot.cluster.nodes.items()
+        if node.own_taints != OwnTaints()
+        and node.is_ready
+        and name not in owned.entries
+        and not any(name in other.nodes for other in snapshot.other_pools)
+        and not ((stored := snapshot.power_nodes.get(name)) and stored.status.pool in pools)
     )
-    count_savings(pool.spec, status, before.values(), now, states_change=someone_wakes)
-    conditions.describe_pool(pool.spec, status, tracks.values(), held.rivals, now)
-    spot = snapshot.cluster.blind_spot
-    blind = Reason("Blind", f"No machine is stopped: {spot}") if spot else None
-    status.set_trouble("Blind", blind, "Current", now)
-    if not status.problem and (other := blind or status.trouble(GIVEN_UP)):
-        status.problem = other.reason
-    news: dict[str, dict[str, Reason]] = {}
-    for name, track in tracks.items():
-        if track.news:
-            news.setdefault(track.news.reason, {})[name] = track.news
-    for summary in filter(None, map(conditions.sum_up, news.values())):
-        status.record(summary, now)
 
 
-def _report_release(
-    status: PowerPoolStatus,
-    tracks: Mapping[str, ManagedMachine],
-    partings: Mapping[str, release.Parting],
-    now: float,
-    *,
-    whole: bool,
-) -> None:
-    troubles = {
-        name: Reason("LeftBehind", each.trouble) for name, each in partings.items() if each.trouble
+def _request_hook(request: CapacityRequest) -> HookCall:
+    """Returns the hook call for a new request, with the arguments that CLUES gives its hook."""
+    spec, meta = request.spec, request.metadata
+    resources = parse_resources(spec.resources)
+    selector = spec.selector.to_text() if spec.selector else ""
+    details = {
+        "id": meta.labels.get(CLUES_ID_LABEL) or full_name(request),
+        "cpu": f"{resources.get(CPU, 0) / 1000:g}",
+        "memory": str(resources.get(MEMORY, 0)),
+        "tasks": str(spec.count),
+        "maxPerNode": str(spec.max_per_node or -1),
+        "selector": meta.annotations.get(CLUES_EXPRESSION_ANNOTATION, selector),
     }
-    left = conditions.sum_up(troubles)
-    if left and left not in [Reason(each.reason, each.message) for each in status.decisions]:
-        status.record(left, now)
-    if not whole:
-        status.drop_condition(RELEASED)
-        return
-    waiting = {
-        name: Reason("Releasing", f"it is {track.status.state}")
-        for name, track in tracks.items()
-        if name not in partings
-    }
-    why = conditions.sum_up(waiting) or left or Reason(RELEASED, "It has let its machines go")
-    status.set_condition(RELEASED, not waiting, why, now)
-    status.set_ready(why, now, ready=False)
+    return HookCall(HookEvent.REQUEST, details)

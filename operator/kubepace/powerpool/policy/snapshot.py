@@ -1,7 +1,4 @@
-"""MERGED: What is seen of the cluster and of a pool's machines.
-
-Weighs what the cluster says of a machine against what its BMC says.
-"""
+"""The snapshot that goes into a decision: what is seen of the cluster and of a pool's machines."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,44 +7,45 @@ from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powernode import Power, PowerNode, PowerNodeStatus, State
 from kubepace.api.resource import Reason
 from kubepace.plugins import Identity
-from kubepace.powerpool.policy.actions import Outcome
-from kubepace.powerpool.policy.autoscaler.model import NodeCapacity, Pod, PodRequirements
+from kubepace.powerpool.policy.actions import Outcome, OwnTaints
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements
 
+# A kubelet renews its Lease every 10 s.
+SILENT_SECONDS = 25.0
+# A renewal that was sent just before the power went may still be on its way.
+LATE_RENEWAL_SECONDS = 5.0
 
-@dataclass(frozen=True, slots=True)
-class OwnTaints:
-    """Our taints on a node."""
-
-    fenced: bool = False
-    """`POWER_OFF_TAINT`, with the effect NoSchedule."""
-    idle_tainted: bool = False
-    """`IDLE_TAINT`, with the effect PreferNoSchedule."""
+IN_TRANSITION = (State.POWERING_ON, State.POWERING_OFF)
 
 
 @dataclass(frozen=True, slots=True)
 class NodeView:
-    shape: NodeCapacity
+    """What a decision needs of a Node."""
+
+    capacity: NodeCapacity
     is_ready: bool
-    """As its condition says, which lags a loss of power by most of a minute."""
-    marks: OwnTaints = OwnTaints()
+    """Its Ready condition, which stays true for most of a minute after a loss of power."""
+    own_taints: OwnTaints = OwnTaints()
     is_cordoned: bool = False
     protection: Reason | None = None
-    """Why it must never be stopped, being cordoned aside."""
+    """Why it must never be stopped, apart from being cordoned."""
     system_uuid: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ClusterView:
+    """All nodes and unfinished pods. Some fields go on to `AutoscalerInput` under the same name."""
+
     nodes: Mapping[str, NodeView]
     pods: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
-    """By the node that they are bound or nominated to."""
+    """The pods by the node that they are bound or nominated to."""
     pending: tuple[Pod, ...] = ()
     daemons: tuple[PodRequirements, ...] = ()
     rollouts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By node, as `Machine.rollouts`."""
+    """The DaemonSet updates that wait for each node."""
     budgets: Mapping[str, int] = field(default_factory=dict)
-    blind_spot: str | None = None
-    """Why the view may be stale or incomplete."""
+    stale_reason: str | None = None
+    """Why the view may be out of date or incomplete. No machine is stopped meanwhile."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,69 +53,70 @@ class Heartbeat:
     """What a node's Lease has shown, by the operator's own clock."""
 
     alive_after: float | None = None
-    """The kubelet has been seen to renew it at some time after this."""
+    """A time after which the kubelet was seen to renew the Lease."""
     silent_for: float = 0.0
-    """For how long it has been seen not to."""
 
 
 @dataclass(frozen=True, slots=True)
 class PowerReading:
+    """What a machine's driver last said."""
+
     at: float | None = None
-    """When the last read that succeeded began. None until there is one."""
+    """When the last read that succeeded began."""
     is_on: bool | None = None
-    """None from a driver that cannot tell."""
+    """This is None from a driver that cannot tell."""
     error: Reason | None = None
-    """Why the last read failed."""
+    """Why the last read failed. The other fields are then those of an earlier read."""
     identity: Identity = Identity()
-    """The last that it gave."""
-    unmarked: Reason | None = None
-    """Set if it was read with an inherited Secret, which may wake it but not stop it."""
+    unmarked_secret: Reason | None = None
+    """A warning that the read used an inherited Secret, which may wake but not stop the machine."""
+
+    @property
+    def cannot_tell(self) -> bool:
+        return self.at is not None and self.is_on is None
 
 
 @dataclass(frozen=True, slots=True)
 class PoolMembership:
-    """Another pool, and the machines that it lists."""
+    """The machines that one pool lists."""
 
     pool: str
     created_at: float
     nodes: frozenset[str]
     senders: frozenset[str] = frozenset()
     """The nodes that send its Wake-on-LAN packets."""
-    switches: tuple[tuple[str, str], ...] = ()
-    """What the commands for each of its nodes reach, and that node."""
+    addresses: tuple[tuple[str, str], ...] = ()
+    """Pairs of the address that a node's power commands go to, and that node."""
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """Everything that one decision of a pool is made from."""
+
     cluster: ClusterView
-    records: Mapping[str, PowerNode]
-    """Every PowerNode, of any pool."""
+    power_nodes: Mapping[str, PowerNode]
+    """The PowerNodes of all pools."""
     readings: Mapping[str, PowerReading] = field(default_factory=dict)
     heartbeats: Mapping[str, Heartbeat] = field(default_factory=dict)
-    """Only of machines whose condition may be out of date."""
+    """The heartbeats of the machines for which `needs_heartbeat` is true."""
     requests: tuple[CapacityRequest, ...] = ()
-    memberships: tuple[PoolMembership, ...] = ()
+    other_pools: tuple[PoolMembership, ...] = ()
     paced: frozenset[str] = frozenset()
+    """The UIDs of the pods whose CPU a DeadlineJob sets."""
     busy: frozenset[str] = frozenset()
     """The machines for which an action is under way."""
     outcomes: tuple[Outcome, ...] = ()
-    """Of the actions that have ended, until a status that knows of them has been stored."""
+    """The actions that have ended, and that no stored status reflects yet."""
     answered: frozenset[str] = frozenset()
-    """The UIDs of the requests that the last look answered."""
-    mistake: Reason | None = None
-    """In what the pool names: a connection, or its time zone."""
-
-
-# A kubelet renews its Lease every 10 s.
-SILENT_SECONDS = 25.0
-# A renewal that was sent just before the power went may still be on its way.
-LAST_BREATH_SECONDS = 5.0
-
-IN_TRANSITION = (State.POWERING_ON, State.POWERING_OFF)
+    """The UIDs of the requests that the last reconcile answered."""
+    spec_error: Reason | None = None
+    """A connection or time zone that does not exist. Machines are still woken, but not stopped."""
 
 
 @dataclass(frozen=True, slots=True)
 class MachineObservation:
+    """What the cluster and the BMC say of one machine, and what follows from both together."""
+
     node: NodeView | None
     work: tuple[Pod, ...]
     reading: PowerReading
@@ -128,15 +127,15 @@ class MachineObservation:
         return self.node is not None and self.node.is_ready
 
     @property
-    def is_fenced(self) -> bool:
-        return self.node is not None and self.node.marks.fenced
+    def taints(self) -> OwnTaints:
+        return self.node.own_taints if self.node else OwnTaints()
 
     @property
     def system_uuid(self) -> str | None:
         return self.node.system_uuid if self.node else None
 
     @property
-    def is_unread(self) -> bool:
+    def awaits_first_reading(self) -> bool:
         return self.reading.at is None and self.reading.error is None
 
     @property
@@ -144,32 +143,31 @@ class MachineObservation:
         return self.heartbeat.silent_for >= SILENT_SECONDS
 
     def power_since(self, time: float | None) -> bool | None:
-        """What the BMC says, if it has answered since then."""
+        """Returns whether the BMC says on, or None if it has not answered since then."""
         reading = self.reading
         is_current = not reading.error and reading.at is not None and reading.at >= (time or 0)
         return reading.is_on if is_current else None
 
     def is_up_since(self, time: float | None, margin: float = 0.0) -> bool:
-        """Being Ready is not enough, since a node stays so long after it has lost power."""
+        """Asks for a renewed Lease too, since a node stays Ready long after it has lost power."""
         alive_after = self.heartbeat.alive_after
         is_alive = alive_after is not None and alive_after >= (time or 0) + margin
         return self.is_ready and is_alive and not self.is_silent
 
     def is_down_since(self, time: float | None) -> bool:
-        if _cannot_tell(self.reading):
+        if self.reading.cannot_tell:
             return not self.is_ready and self.is_silent
         return self.power_since(time) is False
 
 
 def needs_heartbeat(status: PowerNodeStatus, node: NodeView | None, reading: PowerReading) -> bool:
-    """Watching every node's Lease would cost a hundred events a second on a thousand nodes."""
+    """Tells whether the machine's Ready condition may be out of date.
+
+    Watching every node's Lease would cost a hundred events a second on a thousand nodes.
+    """
     is_thought_off = status.state in (State.OFF, State.OFF_ERROR)
     if status.state in IN_TRANSITION:
         return True
     if node and node.is_ready:
         return is_thought_off or status.power is Power.OFF
-    return _cannot_tell(reading) and not is_thought_off
-
-
-def _cannot_tell(reading: PowerReading) -> bool:
-    return reading.at is not None and reading.is_on is None
+    return reading.cannot_tell and not is_thought_off

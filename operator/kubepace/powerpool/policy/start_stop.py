@@ -1,20 +1,25 @@
-"""MERGED: The steps by which a machine is stopped: taint, wait, ask, read afresh, and only then switch.
+"""The steps by which a machine is started, drained and stopped.
 
-The steps by which a machine is switched on.
+A stop takes these values of `status.step`, and any guard calls it off until the command is sent:
 
-Enters how an action turned out.
+1. Tainting: the node gets the taint `kubepace.io/power-off`.
+2. Settling: `timeouts.settle` passes, for a pod that the scheduler had already assigned to it.
+3. Checking and Cleared: the pool's check is asked, and the `prePowerOff` hook runs.
+4. Ordered and Sent: the node and its pods are read afresh, and the soft stop is sent.
+5. CutOrdered and CutSent: with `allowHardOff`, a machine that ignored it has its power cut.
 
-Bounds how many machines start and stop at a time, whatever the cause.
+A drain comes before the first step. A start has only Ordered and Sent. Each step is stored before
+its action runs, so that a restarted operator goes on from there.
 """
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection
 
 from kubepace.api.powernode import OnceAction, Power, State, Step
 from kubepace.api.powerpool import HookEvent, PowerPoolSpec
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
+from kubepace.powerpool.policy import guards
 from kubepace.powerpool.policy.actions import (
     ActionStatus,
     Evict,
@@ -24,287 +29,252 @@ from kubepace.powerpool.policy.actions import (
     Start,
     Stop,
 )
-from kubepace.powerpool.policy.guards import (
-    against_acting,
-    against_automation,
-    against_orders_to_stop,
-    against_stopping,
-)
-from kubepace.powerpool.policy.lifecycle import fail_to_start, fail_to_stop, resume
-from kubepace.powerpool.policy.machine import UP, ManagedMachine
-from kubepace.powerpool.policy.release import has_been_woken
-
-
-def begin_start(track: ManagedMachine, why: Reason) -> None:
-    track.enter(State.POWERING_ON, Step.ORDERED)
-    track.explain(why)
-    track.news = track.record("PoweringOn", f"Waking {track.name}: {why.message}")
-
-
-def continue_start(track: ManagedMachine) -> None:
-    """Also after a restart that left it open whether the command went out: twice does no harm."""
-    status = track.status
-    if status.state is not State.POWERING_ON or status.step is not Step.ORDERED:
-        return
-    why = _start_blocker(track)
-    if track.is_busy:
-        track.abort_reason = why.message if why else None
-    elif why:
-        call_off_start(track, why.message)
-    else:
-        track.action = Start(track.machine)
-
-
-def call_off_start(track: ManagedMachine, cause: str) -> None:
-    """If a command did go out, the machine is seen to come up from here too."""
-    track.enter(State.OFF)
-    track.explain(track.record("StartCalledOff", f"{track.name} is not woken: {cause}"))
-
-
-def _start_blocker(track: ManagedMachine) -> Reason | None:
-    if track.orders.power is Power.OFF and not track.is_releasing:
-        return Reason("HeldOff", "it is ordered to stay off")
-    if not track.orders.enabled and not track.is_ordered:
-        return Reason("Disabled", "it is disabled")
-    return None if track.is_releasing else against_acting(track)
-
-
-DRAIN_BLOCKED = "DrainBlocked"
-
-
-def apply_outcome(track: ManagedMachine, outcome: Outcome) -> None:
-    """An outcome for a step that has since been left changes nothing."""
-    status = track.status
-    match outcome.action, status.state, status.step:
-        case SetTaints(), _, _:
-            trouble = Reason("TaintFailed", outcome.cause) if outcome.cause else None
-            status.set_trouble("TaintFailed", trouble, "NoFailure", track.now)
-        case Start(), State.POWERING_ON, Step.ORDERED:
-            _after_start(track, outcome)
-        case Evict(), _, Step.DRAINING:
-            _after_evictions(track, outcome)
-        case Prepare(), _, Step.CHECKING:
-            if outcome.result is ActionStatus.DONE:
-                track.take(Step.CLEARED)
-            else:
-                track.call_off(Reason("Vetoed", outcome.cause), pause=True)
-        case Stop(is_hard=False), State.POWERING_OFF, Step.ORDERED:
-            _after_soft_stop(track, outcome)
-        case Stop(is_hard=True), State.POWERING_OFF, Step.CUT_ORDERED:
-            _after_cut(track, outcome)
-
-
-def await_the_stop(track: ManagedMachine) -> None:
-    track.status.fenced_until = math.ceil(track.now + track.pool.timeouts.power_off)
-
-
-def _after_start(track: ManagedMachine, outcome: Outcome) -> None:
-    if outcome.result is ActionStatus.CALLED_OFF:
-        call_off_start(track, outcome.cause)
-        return
-    track.announce(HookEvent.POST_POWER_ON, ok=int(outcome.result is ActionStatus.DONE))
-    if outcome.result is ActionStatus.DONE:
-        track.take(Step.SENT)
-    else:
-        fail_to_start(track, outcome.cause)
-
-
-def _after_evictions(track: ManagedMachine, outcome: Outcome) -> None:
-    if outcome.result is ActionStatus.CALLED_OFF:
-        track.call_off(Reason("Vetoed", outcome.cause), pause=True)
-    elif outcome.cause:
-        track.explain(Reason(DRAIN_BLOCKED, outcome.cause))
-
-
-def _after_soft_stop(track: ManagedMachine, outcome: Outcome) -> None:
-    if outcome.result is ActionStatus.CALLED_OFF:
-        resume(track)
-        track.call_off(Reason("LastLook", outcome.cause), pause=True)
-        return
-    track.announce(HookEvent.POST_POWER_OFF, ok=int(outcome.result is ActionStatus.DONE))
-    # A command often fails just because the machine has hung up on it while shutting down.
-    if outcome.result is not ActionStatus.NOT_SENT:
-        await_the_stop(track)
-    if outcome.result is ActionStatus.DONE:
-        track.take(Step.SENT)
-    else:
-        fail_to_stop(track, outcome.cause, in_command=True)
-
-
-def _after_cut(track: ManagedMachine, outcome: Outcome) -> None:
-    if outcome.result in (ActionStatus.DONE, ActionStatus.IN_DOUBT):
-        await_the_stop(track)
-    if outcome.result is ActionStatus.DONE:
-        track.take(Step.CUT_SENT)
-    else:
-        fail_to_stop(track, f"it ignored a soft stop, and its power was not cut: {outcome.cause}")
-
+from kubepace.powerpool.policy.lifecycle import fail_to_start, fail_to_stop, undo_powering_off
+from kubepace.powerpool.policy.machine import UP, WITHDRAWN, ManagedMachine
+from kubepace.powerpool.policy.release import is_woken_for_release
 
 # The scheduler may bind a pod for a moment after the taint, having not seen it yet.
-SHORTEST_SETTLE = 2.0
-# After this long, what the check said is no longer relied on.
-CLEARED_FOR_SECONDS = 15.0
-CUT_WITHIN_SECONDS = 120.0
+_SHORTEST_SETTLE = 2.0
+# After this long, the check's answer is no longer relied on.
+_CLEARED_FOR_SECONDS = 15.0
+# A cut that is this late is dropped: the machine may have gone off, and been started by somebody.
+_CUT_WITHIN_SECONDS = 120.0
+_DRAIN_BLOCKED = "DrainBlocked"
 
 
-def begin_stop(track: ManagedMachine, why: Reason) -> None:
-    track.take(Step.TAINTING)
-    track.explain(why)
-    track.news = track.record("Stopping", f"Stopping {track.name}: {why.message}")
-
-
-def begin_drain(track: ManagedMachine, why: Reason) -> None:
-    track.take(Step.DRAINING)
-    track.explain(why)
-    track.news = track.record("Draining", f"Draining {track.name}: {why.message}")
-
-
-def review_stop(track: ManagedMachine) -> None:
-    """Calls off a stop that a rule now forbids. It comes before any planning."""
-    status = track.status
-    is_open = status.state is State.POWERING_OFF and status.step is Step.ORDERED
-    if is_open and not track.is_busy and not track.seen.is_unread:
-        # The operator was stopped just then, and the BMC does not show that the command went out.
-        await_the_stop(track)
-        resume(track)
-        track.take(Step.TAINTING)
-    if not track.is_leaving and status.state is not State.POWERING_OFF:
-        return
-    why = _stop_blocker(track)
-    if why and track.is_leaving:
-        track.call_off(why, pause=status.step is Step.DRAINING)
-    elif why:
-        track.abort_reason = why.message
-
-
-def continue_stop(
-    track: ManagedMachine, needed: Reason | None, take_turn: Callable[[], bool]
-) -> None:
-    """`take_turn` says whether one more machine may be on its way off."""
-    state = track.status.state
-    if needed and track.is_leaving:
-        track.call_off(needed)
-    # One that has hung in its shutdown can be of use only after its power has been cut.
-    elif needed and state is State.POWERING_OFF and track.seen.is_ready:
-        track.abort_reason = needed.message
-    if track.is_busy and state in UP and not track.is_leaving:
-        track.abort_reason = "its stop has been called off"
-    if track.is_busy or track.seen.is_unread:
-        return
-    if track.status.step is Step.DRAINING:
-        _continue_draining(track, take_turn)
-    elif track.is_leaving:
-        _continue_leaving(track)
-    elif state is State.POWERING_OFF:
-        _outwait(track)
-
-
-def _stop_blocker(track: ManagedMachine) -> Reason | None:
-    is_draining = track.status.step is Step.DRAINING
-    if is_draining and not track.pool.drain:
-        return Reason("NoDrain", "the pool no longer drains")
-    unwanted = _against_the_order(track) if track.is_ordered else against_automation(track)
-    return against_acting(track) or unwanted or against_stopping(track, draining=is_draining)
-
-
-def _against_the_order(track: ManagedMachine) -> Reason | None:
-    orders = track.orders
-    if orders.power is not Power.OFF and not (
-        orders.once and orders.once.action is OnceAction.POWER_OFF
-    ):
-        return Reason("Withdrawn", "the order has been withdrawn")
-    return against_orders_to_stop(track)
-
-
-def _continue_leaving(track: ManagedMachine) -> None:
-    status = track.status
-    settle = max(track.pool.timeouts.settle, SHORTEST_SETTLE)
-    if not track.seen.is_fenced:
-        if status.step is not Step.TAINTING:
-            track.take(Step.TAINTING)
-    elif status.step is Step.TAINTING:
-        track.take(Step.SETTLING)
-    elif status.step is Step.CLEARED and not track.has_waited(
-        status.step_since, CLEARED_FOR_SECONDS
-    ):
-        track.enter(State.POWERING_OFF, Step.ORDERED)
-        track.action = Stop(track.machine, identity=track.seen.reading.identity)
-    elif status.step is not Step.SETTLING or track.has_waited(status.step_since, settle):
-        track.take(Step.CHECKING)
-        track.action = Prepare()
-
-
-def _continue_draining(track: ManagedMachine, take_turn: Callable[[], bool]) -> None:
-    assert track.pool.drain
-    limit, cause = track.pool.drain.timeout, track.cause
-    if not track.seen.work:
-        if take_turn():
-            track.take(Step.TAINTING)
-    elif track.has_waited(track.status.step_since, limit):
-        obstacle = f": {cause.message}" if cause and cause.reason == DRAIN_BLOCKED else ""
-        late = f"its pods have not left after {format_duration(limit)}{obstacle}"
-        track.call_off(Reason("DrainTimedOut", late), pause=True)
-    elif track.seen.is_fenced and any(not pod.is_terminating for pod in track.seen.work):
-        track.action = Evict()
-
-
-def _outwait(track: ManagedMachine) -> None:
-    status, limit = track.status, track.pool.timeouts.power_off
-    if track.blind_spot:
-        return
-    if status.step is not Step.CUT_ORDERED and not track.has_waited(status.step_since, limit):
-        return
-    late = f"it is not off {format_duration(limit)} after"
-    if status.step is Step.CUT_SENT:
-        fail_to_stop(track, f"{late} its power was cut")
-    elif not track.pool.allow_hard_off:
-        fail_to_stop(track, f"{late} a soft stop, and the pool allows no hard one")
-    elif track.has_waited(status.step_since, limit + CUT_WITHIN_SECONDS):
-        # Unwatched for so long, it may have gone off, and been switched on again by somebody.
-        cause = track.abort_reason or "too much time has passed"
-        fail_to_stop(track, f"{late} a soft stop, and its power is not cut: {cause}")
-    elif track.abort_reason:
-        # A machine that is of no use as it is can wait for the objection to pass.
-        if track.seen.is_ready:
-            fail_to_stop(
-                track, f"{late} a soft stop, and its power is not cut: {track.abort_reason}"
-            )
-    else:
-        if status.step is not Step.CUT_ORDERED:
-            track.take(Step.CUT_ORDERED)
-            track.news = track.record("Cutting", f"Cutting {track.name} off: {late} a soft stop")
-        track.action = Stop(track.machine, is_hard=True, identity=track.seen.reading.identity)
-
-
-@dataclass(slots=True)
 class StartStopBudget:
-    starts: int
-    stops: int
+    """What is left of `spec.maxBooting` and `spec.maxStopping`, which bind orders too."""
 
-    @classmethod
-    def left_of(cls, spec: PowerPoolSpec, tracks: Collection[ManagedMachine]) -> "StartStopBudget":
-        booting = sum(
-            each.status.state is State.POWERING_ON and not has_been_woken(each) for each in tracks
+    def __init__(self, spec: PowerPoolSpec, machines: Collection[ManagedMachine]) -> None:
+        self._starts = spec.max_booting - sum(
+            each.status.state is State.POWERING_ON and not is_woken_for_release(each)
+            for each in machines
         )
-        stopping = sum(
+        self._stops = spec.max_stopping - sum(
             each.status.state is State.POWERING_OFF
             or (each.is_leaving and each.status.step is not Step.DRAINING)
-            for each in tracks
+            for each in machines
         )
-        return cls(spec.max_booting - booting, spec.max_stopping - stopping)
 
-    def start(self, track: ManagedMachine, why: Reason) -> bool:
-        if self.starts <= 0:
+    def try_start(self, machine: ManagedMachine, why: Reason) -> bool:
+        if self._starts <= 0:
             return False
-        self.starts -= 1
-        begin_start(track, why)
+        self._starts -= 1
+        machine.set_state(State.POWERING_ON, Step.ORDERED)
+        _announce(machine, "PoweringOn", "Waking", why)
         return True
 
-    def stop(self, track: ManagedMachine, why: Reason) -> bool:
-        if is_free := self.take_stop():
-            begin_stop(track, why)
-        return is_free
+    def try_stop(self, machine: ManagedMachine, why: Reason | None) -> bool:
+        """Begins a stop. One that follows a drain has been announced already, and has no `why`."""
+        if self._stops <= 0:
+            return False
+        self._stops -= 1
+        machine.set_step(Step.TAINTING)
+        if why:
+            _announce(machine, "Stopping", "Stopping", why)
+        return True
 
-    def take_stop(self) -> bool:
-        self.stops -= 1
-        return self.stops >= 0
+
+def begin_drain(machine: ManagedMachine, why: Reason) -> None:
+    machine.set_step(Step.DRAINING)
+    _announce(machine, "Draining", "Draining", why)
+
+
+def _announce(machine: ManagedMachine, reason: str, verb: str, why: Reason) -> None:
+    machine.set_cause(why)
+    machine.pool_event = machine.record(reason, f"{verb} {machine.name}: {why.message}")
+
+
+def continue_start(machine: ManagedMachine) -> None:
+    """Asks for the command, even if it may have gone out before a restart. Twice does no harm."""
+    if machine.status.state is not State.POWERING_ON or machine.status.step is not Step.ORDERED:
+        return
+    why = _why_abort_start(machine)
+    if machine.is_busy:
+        machine.abort_reason = why.message if why else None
+    elif why:
+        _call_off_start(machine, why.message)
+    else:
+        machine.action = Start(machine.entry)
+
+
+def _why_abort_start(machine: ManagedMachine) -> Reason | None:
+    if machine.orders.power is Power.OFF and not machine.is_releasing:
+        return guards.HELD_OFF
+    if not machine.orders.enabled and not machine.is_ordered:
+        return guards.DISABLED
+    return None if machine.is_releasing else guards.why_not_act(machine)
+
+
+def _call_off_start(machine: ManagedMachine, cause: str) -> None:
+    # If a command did go out, the machine is seen to come up from Off as well.
+    machine.set_state(State.OFF)
+    machine.set_cause(machine.record("StartCalledOff", f"{machine.name} is not woken: {cause}"))
+
+
+def review_stop(machine: ManagedMachine) -> None:
+    """Calls off a stop that a guard now forbids. This runs before the autoscaler."""
+    status = machine.status
+    may_be_unsent = status.state is State.POWERING_OFF and status.step is Step.ORDERED
+    if may_be_unsent and not machine.is_busy and not machine.seen.awaits_first_reading:
+        # The operator was stopped at this step, and the BMC does not show that the command left.
+        _keep_tainted(machine)
+        undo_powering_off(machine)
+        machine.set_step(Step.TAINTING)
+    if not machine.is_leaving and status.state is not State.POWERING_OFF:
+        return
+    why = _why_abort_stop(machine)
+    if why and machine.is_leaving:
+        machine.call_off_stop(why, pause=status.step is Step.DRAINING)
+    elif why:
+        machine.abort_reason = why.message
+
+
+def _why_abort_stop(machine: ManagedMachine) -> Reason | None:
+    orders, is_draining = machine.orders, machine.status.step is Step.DRAINING
+    if is_draining and not machine.pool.drain:
+        return Reason("NoDrain", "the pool no longer has spec.drain")
+    if not machine.is_ordered:
+        unwanted = guards.why_not_autoscale(machine)
+    elif orders.power is Power.OFF or (orders.once and orders.once.action is OnceAction.POWER_OFF):
+        unwanted = guards.why_held_on(machine)
+    else:
+        unwanted = WITHDRAWN
+    unsafe = guards.why_not_stop(machine, draining=is_draining)
+    return guards.why_not_act(machine) or unwanted or unsafe
+
+
+def continue_stop(machine: ManagedMachine, needed: Reason | None, budget: StartStopBudget) -> None:
+    """Takes a stop or a drain one step further, or calls it off if the machine is `needed`."""
+    state = machine.status.state
+    if needed and machine.is_leaving:
+        machine.call_off_stop(needed)
+    # A machine that hangs in its shutdown is of use only after its power has been cut.
+    elif needed and state is State.POWERING_OFF and machine.seen.is_ready:
+        machine.abort_reason = needed.message
+    if machine.is_busy and state in UP and not machine.is_leaving:
+        machine.abort_reason = "its stop has been called off"
+    if machine.is_busy or machine.seen.awaits_first_reading:
+        return
+    if machine.status.step is Step.DRAINING:
+        _continue_draining(machine, budget)
+    elif machine.is_leaving:
+        _continue_leaving(machine)
+    elif state is State.POWERING_OFF and not machine.stale_reason:
+        _cut_or_fail_if_late(machine)
+
+
+def _continue_leaving(machine: ManagedMachine) -> None:
+    step, since = machine.status.step, machine.status.step_since
+    settle = max(machine.pool.timeouts.settle, _SHORTEST_SETTLE)
+    if not machine.seen.taints.power_off:
+        if step is not Step.TAINTING:
+            machine.set_step(Step.TAINTING)
+    elif step is Step.TAINTING:
+        machine.set_step(Step.SETTLING)
+    elif step is Step.CLEARED and not machine.has_waited(since, _CLEARED_FOR_SECONDS):
+        machine.set_state(State.POWERING_OFF, Step.ORDERED)
+        machine.action = Stop(machine.entry, identity=machine.seen.reading.identity)
+    elif step is not Step.SETTLING or machine.has_waited(since, settle):
+        machine.set_step(Step.CHECKING)
+        machine.action = Prepare()
+
+
+def _continue_draining(machine: ManagedMachine, budget: StartStopBudget) -> None:
+    assert machine.pool.drain
+    limit, cause, work = machine.pool.drain.timeout, machine.cause, machine.seen.work
+    if not work:
+        budget.try_stop(machine, None)
+    elif machine.has_waited(machine.status.step_since, limit):
+        obstacle = f": {cause.message}" if cause and cause.reason == _DRAIN_BLOCKED else ""
+        late = f"its pods have not left after {format_duration(limit)}{obstacle}"
+        machine.call_off_stop(Reason("DrainTimedOut", late), pause=True)
+    elif machine.seen.taints.power_off and any(not pod.is_terminating for pod in work):
+        machine.action = Evict()
+
+
+def _cut_or_fail_if_late(machine: ManagedMachine) -> None:
+    status, limit = machine.status, machine.pool.timeouts.power_off
+    if status.step is not Step.CUT_ORDERED and not machine.has_waited(status.step_since, limit):
+        return
+    late = f"it is not off {format_duration(limit)} after"
+    not_cut = f"{late} a soft stop, and its power is not cut"
+    if status.step is Step.CUT_SENT:
+        fail_to_stop(machine, f"{late} its power was cut")
+    elif not machine.pool.allow_hard_off:
+        fail_to_stop(machine, f"{late} a soft stop, and spec.allowHardOff is not set")
+    elif machine.has_waited(status.step_since, limit + _CUT_WITHIN_SECONDS):
+        fail_to_stop(machine, f"{not_cut}: {machine.abort_reason or 'too much time has passed'}")
+    elif machine.abort_reason:
+        # A machine that is of no use as it is can wait for the obstacle to pass.
+        if machine.seen.is_ready:
+            fail_to_stop(machine, f"{not_cut}: {machine.abort_reason}")
+    else:
+        if status.step is not Step.CUT_ORDERED:
+            machine.set_step(Step.CUT_ORDERED)
+            message = f"Cutting the power of {machine.name}: {late} a soft stop"
+            machine.pool_event = machine.record("Cutting", message)
+        machine.action = Stop(machine.entry, is_hard=True, identity=machine.seen.reading.identity)
+
+
+def apply_outcome(machine: ManagedMachine, outcome: Outcome) -> None:
+    """Records how an action ended. One for a step that has since been left changes nothing."""
+    status, cause = machine.status, outcome.cause
+    match outcome.action, status.state, status.step:
+        case SetTaints(), _, _:
+            trouble = Reason("TaintFailed", cause) if cause else None
+            status.set_trouble("TaintFailed", trouble, "NoFailure", machine.now)
+        case Start(), State.POWERING_ON, Step.ORDERED:
+            _after_start(machine, outcome)
+        case Evict(), _, Step.DRAINING if outcome.status is ActionStatus.CALLED_OFF:
+            machine.call_off_stop(Reason("Vetoed", cause), pause=True)
+        case Evict(), _, Step.DRAINING if cause:
+            machine.set_cause(Reason(_DRAIN_BLOCKED, cause))
+        case Prepare(), _, Step.CHECKING if outcome.status is ActionStatus.DONE:
+            machine.set_step(Step.CLEARED)
+        case Prepare(), _, Step.CHECKING:
+            machine.call_off_stop(Reason("Vetoed", cause), pause=True)
+        case Stop(is_hard=False), State.POWERING_OFF, Step.ORDERED:
+            _after_soft_stop(machine, outcome)
+        case Stop(is_hard=True), State.POWERING_OFF, Step.CUT_ORDERED:
+            _after_cut(machine, outcome)
+
+
+def _after_start(machine: ManagedMachine, outcome: Outcome) -> None:
+    if outcome.status is ActionStatus.CALLED_OFF:
+        _call_off_start(machine, outcome.cause)
+        return
+    machine.call_hook(HookEvent.POST_POWER_ON, ok=int(outcome.status is ActionStatus.DONE))
+    if outcome.status is ActionStatus.DONE:
+        machine.set_step(Step.SENT)
+    else:
+        fail_to_start(machine, outcome.cause)
+
+
+def _after_soft_stop(machine: ManagedMachine, outcome: Outcome) -> None:
+    if outcome.status is ActionStatus.CALLED_OFF:
+        undo_powering_off(machine)
+        machine.call_off_stop(Reason("LastLook", outcome.cause), pause=True)
+        return
+    machine.call_hook(HookEvent.POST_POWER_OFF, ok=int(outcome.status is ActionStatus.DONE))
+    # A command often fails only because the machine has closed the connection to shut down.
+    if outcome.status is not ActionStatus.NOT_SENT:
+        _keep_tainted(machine)
+    if outcome.status is ActionStatus.DONE:
+        machine.set_step(Step.SENT)
+    else:
+        fail_to_stop(machine, outcome.cause, in_command=True)
+
+
+def _after_cut(machine: ManagedMachine, outcome: Outcome) -> None:
+    if outcome.status in (ActionStatus.DONE, ActionStatus.IN_DOUBT):
+        _keep_tainted(machine)
+    if outcome.status is ActionStatus.DONE:
+        machine.set_step(Step.CUT_SENT)
+    else:
+        fail_to_stop(machine, f"it ignored a soft stop, and its power was not cut: {outcome.cause}")
+
+
+def _keep_tainted(machine: ManagedMachine) -> None:
+    """Keeps pods off the machine for as long as a stop that was sent could take effect."""
+    machine.status.fenced_until = math.ceil(machine.now + machine.pool.timeouts.power_off)

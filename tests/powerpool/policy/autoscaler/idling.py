@@ -1,8 +1,11 @@
 """Builders for the planning of stops."""
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage, WakePlan
-from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.model import WakePlan
+from kubepace.powerpool.policy.autoscaler.stop import IdleState
+from kubepace.powerpool.policy.autoscaler.stop import plan_stops
 from tests.powerpool.policy.autoscaler.inputs import NOW, machine, needs, pod, spec
 
 
@@ -15,9 +18,9 @@ def used(name, cpu, stage=Stage.AWAKE, **fields):
     return machine(name, stage, **{"pods": (pod(f"on-{name}", needs(cpu)),)} | fields)
 
 
-def stops(*pool, rules=None, needed=None, memory=None, now=NOW, **site):
+def stops(*pool, rules=None, needed=None, memory=None, now=NOW, **cluster):
     """`needed` gives each machine's reason."""
     wakes = WakePlan(needed={name: Reason(why, "") for name, why in (needed or {}).items()})
     return plan_stops(
-        spec(**rules or {}), AutoscalerInput(pool, **site), wakes, memory or IdleState(), now
+        spec(**rules or {}), AutoscalerInput(pool, **cluster), wakes, memory or IdleState(), now
     )[0]

@@ -5,22 +5,21 @@ from dataclasses import replace
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powerpool import PowerPoolSpec
 from kubepace.common.state_codec import StateCodec
-from kubepace.powerpool.policy.autoscaler.model import (
-    AutoscalerInput,
-    LabelRequirement,
-    Machine,
-    NodeCapacity,
-    Pod,
-    PodRequirements,
-    Stage,
-)
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
+from kubepace.api.selector import LabelRequirement
+from kubepace.powerpool.policy.autoscaler.model import Machine
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import Pod
+from kubepace.powerpool.policy.scheduling.fit import PodRequirements
+from kubepace.powerpool.policy.autoscaler.model import Stage
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, node_allows
+from kubepace.powerpool.policy.scheduling.fit import FreeCapacity
+from kubepace.powerpool.policy.scheduling.fit import node_allows
 
 NOW = 1_800_000_000
 GPU = "nvidia.com/gpu"
-NOTES = StateCodec(DemandState)
+CODEC = StateCodec(DemandState)
 
 
 def spec(**fields):
@@ -45,14 +44,14 @@ def pods(count, wants=None, name="web", **fields):
     return tuple(pod(f"{name}-{index}", wants, **fields) for index in range(count))
 
 
-def shape(cpu=4, memory=16, gpu=0, labels=None, taints=()):
+def capacity(cpu=4, memory=16, gpu=0, labels=None, taints=()):
     return NodeCapacity(
         {"cpu": cpu * 1000, "memory": memory, GPU: gpu, "pods": 110}, labels or {}, taints
     )
 
 
 def machine(name, stage=Stage.ASLEEP, of=None, **fields):
-    defaults = {"shape": of or shape(), "may_stop": True, "since": NOW - 100}
+    defaults = {"capacity": of or capacity(), "may_stop": True, "since": NOW - 100}
     return Machine(name, stage, **defaults | fields)
 
 
@@ -68,8 +67,8 @@ def request(name="job", status=None, created_at=NOW - 1, namespace="shop", **fie
     )
 
 
-def plan(*pool, rules=None, now=NOW, **site):
-    return plan_wakes(spec(**rules or {}), AutoscalerInput(pool, **site), DemandState(), now)[0]
+def plan(*pool, rules=None, now=NOW, **cluster):
+    return plan_wakes(spec(**rules or {}), AutoscalerInput(pool, **cluster), DemandState(), now)[0]
 
 
 class World:
@@ -90,9 +89,9 @@ class World:
     def run(self, seconds, step=10):
         for _ in range(seconds // step):
             self._schedule()
-            site = AutoscalerInput(tuple(self.machines.values()), pending=tuple(self.pending))
-            self.plan, memory = plan_wakes(self.spec, site, self.memory, self.now)
-            self.memory = NOTES.load(NOTES.dump(memory))
+            cluster = AutoscalerInput(tuple(self.machines.values()), pending=tuple(self.pending))
+            self.plan, memory = plan_wakes(self.spec, cluster, self.memory, self.now)
+            self.memory = CODEC.load(CODEC.dump(memory))
             self.woken += self.plan.wake
             self.now += step
             for name, each in self.machines.items():
@@ -105,8 +104,8 @@ class World:
                 node = self.machines[name]
                 if (
                     self.accepts(each, node)
-                    and node_allows(each.needs, name, node.shape)
-                    and FreeCapacity.of(node, ()).holds(each.needs)
+                    and node_allows(each.requirements, name, node.capacity)
+                    and node.free(()).fits(each.requirements)
                 ):
                     self.change(name, pods=(*node.pods, each))
                     self.pending.remove(each)

@@ -38,10 +38,10 @@ def test_a_boot_a_stop_and_our_settling_are_paid_for():
 
 
 @pytest.mark.parametrize("cores", [1, 2])
-def test_the_looks_that_the_replay_skips_would_change_nothing(cores):
+def test_the_reconciles_that_the_replay_skips_would_change_nothing(cores):
     class Thorough(PowerPoolRule):
-        def plan_wakes(self, site, now):
-            wakes, self._demand = plan_wakes(self._spec, site, self._demand, now)
+        def plan_wakes(self, cluster, now):
+            wakes, self._demand = plan_wakes(self._spec, cluster, self._demand, now)
             return wakes
 
         def next_reconcile(self, rack):

@@ -1,6 +1,7 @@
 import pytest
 
-from kubepace.powerpool.policy.autoscaler.model import Stage, Taint
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.scheduling.fit import Taint
 from tests.powerpool.policy.autoscaler.inputs import (
     GPU,
     NOW,
@@ -10,7 +11,7 @@ from tests.powerpool.policy.autoscaler.inputs import (
     plan,
     pod,
     request,
-    shape,
+    capacity,
 )
 
 AWAKE = Stage.AWAKE
@@ -25,7 +26,7 @@ def booked(phase, ends_at=None, **tasks):
     return {"phase": phase, "bookings": bookings, "endsAt": ends_at}
 
 
-def test_the_machine_that_serves_a_request_is_needed_in_the_same_look():
+def test_the_machine_that_serves_a_request_is_needed_in_the_same_reconcile():
     answer = plan(machine("a", AWAKE, since=0), requests=(request(),))
     assert (phases(answer), answer.answers["job"].bookings) == ({"job": "Served"}, {"a": 1})
     assert "shop/job" in answer.needed["a"].message
@@ -53,8 +54,8 @@ def test_an_oversized_request_is_refused_at_once_and_holds_up_nobody(asked):
     assert phases(answer) == {"job": "NotServed", "next": "Served"}
 
 
-def test_an_unknown_shape_is_not_a_no():
-    pool = (machine("a", AWAKE), machine("unseen", shape=None))
+def test_an_unknown_capacity_is_not_a_no():
+    pool = (machine("a", AWAKE), machine("unseen", capacity=None))
     requests = (
         request(count=3),
         request("capped", count=3, maxPerNode=1),
@@ -85,7 +86,7 @@ def test_later_requests_boot_alongside_but_are_served_in_order():
 
 
 def test_selector_names_tolerations_and_the_cap_per_node():
-    fast = shape(labels={"disk": "ssd"}, taints=(Taint("team", "ml", "NoSchedule"),))
+    fast = capacity(labels={"disk": "ssd"}, taints=(Taint("team", "ml", "NoSchedule"),))
     asked = {
         "count": 3,
         "resources": {"cpu": "500m"},

@@ -1,17 +1,18 @@
 import pytest
 
-from kubepace.powerpool.policy.autoscaler.drain import FAILED_TRIES, TURN_SECONDS
+from kubepace.powerpool.policy.autoscaler.drain import PARAMETERS.max_failed_drain_fits
+from kubepace.powerpool.policy.autoscaler.drain import TURN_SECONDS
 from kubepace.powerpool.policy.autoscaler.model import Stage
 from tests.powerpool.policy.autoscaler.idling import idle, stops, used
-from tests.powerpool.policy.autoscaler.inputs import NOW, needs, pod, shape, where
+from tests.powerpool.policy.autoscaler.inputs import NOW, needs, pod, capacity, where
 
 
 def light(name, cpu=1, **fields):
     return used(name, cpu, **{"light_since": NOW - 600} | fields)
 
 
-def drained(*pool, at_once=1, **site):
-    return list(stops(*pool, rules={"drain": {"maxAtOnce": at_once}}, **site).drain)
+def drained(*pool, at_once=1, **cluster):
+    return list(stops(*pool, rules={"drain": {"maxAtOnce": at_once}}, **cluster).drain)
 
 
 def test_a_light_machine_is_drained_only_where_the_pool_says_so():
@@ -35,11 +36,11 @@ def test_light_means_under_the_share_of_every_resource():
         light("a", light_since=NOW - 599),
         light("a", may_stop=False),
         light("floor"),
-        light("a", pods=(pod(), pod("bare", needs(0.1), pinned="it has no controller"))),
+        light("a", pods=(pod(), pod("bare", needs(0.1), eviction_blocker="it has no controller"))),
         light("a", pods=(pod(budgets=("spent",)),)),
         light("a", pods=(pod(budgets=("unknown",)),)),
         light("a", pods=(pod(is_terminating=True),)),
-        light("a", pods=(pod(wants=needs(choices=where("disk", "In", "ssd"))),)),
+        light("a", pods=(pod(wants=needs(node_selectors=where("disk", "In", "ssd"))),)),
     ],
 )
 def test_what_keeps_a_machine_from_being_drained(kept):
@@ -52,7 +53,7 @@ def test_what_keeps_a_machine_from_being_drained(kept):
         used("home", 3.5),
         used("booked", 2),
         used("home", 2, Stage.UNAVAILABLE),
-        used("home", 2, shape=None),
+        used("home", 2, capacity=None),
         idle("home", 5, has_idle_taint=True),
         idle("home", stage=Stage.ASLEEP),
     ],
@@ -92,8 +93,8 @@ def test_no_drain_begins_while_an_idle_machine_would_draw_its_pods():
 
 def test_machines_whose_pods_fit_nowhere_do_not_starve_the_others():
     def stuck(name):
-        wants = needs(0.1, choices=where("host", "In", name))
-        return light(name, of=shape(labels={"host": name}), pods=(pod(name, wants),))
+        wants = needs(0.1, node_selectors=where("host", "In", name))
+        return light(name, of=capacity(labels={"host": name}), pods=(pod(name, wants),))
 
-    pool = *(stuck(f"s{index}") for index in range(2 * FAILED_TRIES)), light("a"), used("home", 2)
-    assert ["a"] in [drained(*pool, now=NOW + turn * TURN_SECONDS) for turn in range(3)]
+    pool = *(stuck(f"s{index}") for index in range(2 * PARAMETERS.max_failed_drain_fits)), light("a"), used("home", 2)
+    assert ["a"] in [drained(*pool, now=NOW + turn * PARAMETERS.drain_rotation) for turn in range(3)]

@@ -27,13 +27,13 @@ def test_a_taint_stays_until_little_room_is_open():
     assert not has_idle_taint(3.5, before=True)
 
 
-def test_of_the_machines_that_stay_on_only_a_spare_one_is_shunned():
+def test_of_the_machines_that_stay_on_only_a_spare_one_is_tainted():
     needed = {"booked": "Booked", "floor": "MinOn", "awaited": "PendingPods", "spare": "Spare"}
     pool = *(idle(name, has_idle_taint=True) for name in needed), idle("own", may_stop=False)
     assert stops(*pool, needed=needed).idle_tainted == {"spare"}
 
 
-def test_without_packing_nothing_is_shunned():
+def test_without_packing_nothing_is_tainted():
     assert not stops(used("a", 1), used("b", 2), idle("c", 5), rules={"pack": False}).idle_tainted
 
 

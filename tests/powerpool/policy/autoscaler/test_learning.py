@@ -2,21 +2,27 @@ import json
 import random
 
 from kubepace.common.state_codec import StateCodec
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage, WakePlan
-from kubepace.powerpool.policy.autoscaler.stop import WEEK, IdleState, forecast, learn, plan_stops
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.model import WakePlan
+from kubepace.powerpool.policy.autoscaler.stop import WEEK
+from kubepace.powerpool.policy.autoscaler.stop import IdleState
+from kubepace.powerpool.policy.autoscaler.stop import forecast
+from kubepace.powerpool.policy.autoscaler.stop import learn
+from kubepace.powerpool.policy.autoscaler.stop import plan_stops
 from tests.powerpool.policy.autoscaler.idling import idle, stops, used
 from tests.powerpool.policy.autoscaler.inputs import NOW, spec
 
-NOTES = StateCodec(IdleState)
+CODEC = StateCodec(IdleState)
 LEARN = {"learn": True, "maxStopping": 100}
 
 
 def after_jobs(size, every, count=50, until=NOW):
-    """The operator restarts after each look."""
+    """The operator restarts after each reconcile."""
     memory = learn(IdleState(), 0, until - every * count - 1)
     for start in range(until - every * count, until, every):
         for wanted, now in ((size, start), (0, start + every // 2)):
-            memory = NOTES.load(NOTES.dump(learn(memory, wanted, now)))
+            memory = CODEC.load(CODEC.dump(learn(memory, wanted, now)))
     return memory
 
 
@@ -55,29 +61,29 @@ def test_a_learnt_idle_time_is_bounded():
 
 
 def test_an_arrival_is_counted_once_whether_or_not_it_waits_for_a_boot():
-    def look(memory, machines, needed, now):
+    def reconcile(memory, machines, needed, now):
         wakes = WakePlan(needed=dict.fromkeys(needed))
         return plan_stops(
             spec(learn=True, pack=False), AutoscalerInput(machines), wakes, memory, now
         )[1]
 
     asleep = idle("b", stage=Stage.ASLEEP)
-    memory = look(IdleState(), (idle("a", 5), asleep), "", NOW)
-    arrived = look(memory, (used("a", 4), asleep), "b", NOW + 5)
+    memory = reconcile(IdleState(), (idle("a", 5), asleep), "", NOW)
+    arrived = reconcile(memory, (used("a", 4), asleep), "b", NOW + 5)
     assert [counts.this_hour for counts in arrived.by_size] == [0, 1]
-    assert look(arrived, (used("a", 4), used("b", 4)), "", NOW + 200) == arrived
+    assert reconcile(arrived, (used("a", 4), used("b", 4)), "", NOW + 200) == arrived
 
 
 def test_nothing_is_kept_or_used_without_learning():
-    site = AutoscalerInput((idle("a", 100),))
-    plan, memory = plan_stops(spec(), site, WakePlan(), after_jobs(1, 40_000), NOW)
+    cluster = AutoscalerInput((idle("a", 100),))
+    plan, memory = plan_stops(spec(), cluster, WakePlan(), after_jobs(1, 40_000), NOW)
     assert not plan.stop
-    assert NOTES.dump(memory) == {}
+    assert CODEC.dump(memory) == {}
 
 
-def test_the_memory_stays_small_though_the_clock_jumps_about():
+def test_the_state_stays_small_though_the_clock_jumps_about():
     draw, memory = random.Random(1), IdleState()
     for _ in range(2000):
         memory = learn(memory, draw.randint(0, 2 ** draw.randint(0, 13)), NOW + draw.gauss(0, 100))
-    assert len(json.dumps(NOTES.dump(memory))) < 600
+    assert len(json.dumps(CODEC.dump(memory))) < 600
     assert 0 < forecast(memory, 10, 600, NOW - 10**9).keep <= 10

@@ -14,7 +14,7 @@ from tests.powerpool.policy.autoscaler.inputs import (
     needs,
     plan,
     pod,
-    shape,
+    capacity,
 )
 
 AWAKE = Stage.AWAKE
@@ -31,7 +31,7 @@ def test_min_on_is_made_of_the_machines_that_stay_on_anyway(count):
         machine("idle", AWAKE),
         machine("leaving", Stage.LEAVING),
         machine("asleep"),
-        machine("unseen", shape=None),
+        machine("unseen", capacity=None),
     ]
     pool = (machine("dead", Stage.UNAVAILABLE), *best_first[::-1])
     answer = plan(*pool, paced=frozenset(["uid-c"]), rules={"minOn": count})
@@ -79,8 +79,8 @@ def test_an_unknown_zone_is_an_error():
         plan(rules={"timeZone": "Mars/Base"})
 
 
-def test_spare_nodes_are_idle_ones_of_a_known_shape():
-    pool = (machine("busy", AWAKE, pods=(pod(),)), machine("idle", AWAKE), machine("a", shape=None))
+def test_spare_nodes_are_idle_ones_of_a_known_capacity():
+    pool = (machine("busy", AWAKE, pods=(pod(),)), machine("idle", AWAKE), machine("a", capacity=None))
     answer = plan(*pool, *machines(2), rules={"spare": {"nodes": 2}})
     assert (set(answer.needed), list(answer.wake)) == ({"idle", "n00"}, ["n00"])
 
@@ -99,18 +99,18 @@ def test_spare_resources(resources, expected):
     pool = (
         machine("busy", AWAKE, pods=(pod(),)),
         machine("idle", AWAKE),
-        machine("small", of=shape(2)),
-        machine("large", of=shape(8)),
-        machine("gpu", of=shape(gpu=1)),
+        machine("small", of=capacity(2)),
+        machine("large", of=capacity(8)),
+        machine("gpu", of=capacity(gpu=1)),
     )
     assert set(plan(*pool, rules={"spare": {"resources": resources}}).needed) == expected
 
 
 def test_max_off_wakes_the_longest_asleep_behind_real_demand():
     pool = (
-        machine("gpu", of=shape(gpu=1)),
+        machine("gpu", of=capacity(gpu=1)),
         machine("old", since=NOW - 4000),
-        machine("oldest", since=NOW - 5000, shape=None),
+        machine("oldest", since=NOW - 5000, capacity=None),
     )
     assert list(plan(*pool, rules={"maxOff": "1h"}).wake) == ["oldest", "old"]
     rules = {"maxOff": "1h", "maxBooting": 2}

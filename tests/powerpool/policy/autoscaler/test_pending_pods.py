@@ -1,6 +1,8 @@
 import pytest
 
-from kubepace.powerpool.policy.autoscaler.model import NODE_NAME, Stage, Taint
+from kubepace.powerpool.policy.scheduling.fit import NODE_NAME
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.scheduling.fit import Taint
 from tests.powerpool.policy.autoscaler.inputs import (
     machine,
     machines,
@@ -8,14 +10,14 @@ from tests.powerpool.policy.autoscaler.inputs import (
     plan,
     pod,
     pods,
-    shape,
+    capacity,
     where,
 )
 
 
 def test_the_fewest_machines_are_woken_and_the_last_is_the_smallest_that_does():
-    small = [machine(f"small{index}", of=shape(2)) for index in range(6)]
-    large = [machine(f"large{index}", of=shape(8)) for index in range(2)]
+    small = [machine(f"small{index}", of=capacity(2)) for index in range(6)]
+    large = [machine(f"large{index}", of=capacity(8)) for index in range(2)]
     answer = plan(*small, *large, pending=pods(10))
     assert set(answer.wake) == {"large0", "small0"}
     assert answer.waiting_pods == 10
@@ -29,20 +31,20 @@ def test_large_pods_are_placed_first_and_small_ones_fill_the_gaps():
 
 def test_pods_with_different_choices_share_the_machine_that_suits_both():
     pending = tuple(
-        pod(each, needs(choices=where(NODE_NAME, "In", each, "n00"))) for each in ("n01", "n02")
+        pod(each, needs(node_selectors=where(NODE_NAME, "In", each, "n00"))) for each in ("n01", "n02")
     )
     assert list(plan(*machines(3), pending=pending).wake) == ["n00"]
 
 
 def test_a_gpu_machine_is_kept_for_pods_that_need_it():
-    pool = (machine("gpu", of=shape(8, gpu=1)), *machines(2))
+    pool = (machine("gpu", of=capacity(8, gpu=1)), *machines(2))
     assert set(plan(*pool, pending=pods(8)).wake) == {"n00", "n01"}
     assert set(plan(*pool, pending=(*pods(7), pod("train", needs(gpu=1)))).wake) == {"gpu"}
     assert "gpu" in plan(*pool, pending=pods(9)).wake
 
 
 def test_the_only_machine_of_a_volume_is_left_to_its_pod():
-    db = pod("db", needs(2, choices=where(NODE_NAME, "In", "n01")))
+    db = pod("db", needs(2, node_selectors=where(NODE_NAME, "In", "n01")))
     assert plan(*machines(2), pending=(pod("web", needs(4)), db)).waiting_pods == 2
 
 
@@ -50,10 +52,10 @@ def test_daemon_sets_take_their_share():
     assert len(plan(*machines(3), pending=pods(4), daemons=(needs(0.5),)).wake) == 2
 
 
-@pytest.mark.parametrize("wants", [needs(5), needs(gpu=1), needs(choices=where("disk", "Exists"))])
+@pytest.mark.parametrize("wants", [needs(5), needs(gpu=1), needs(node_selectors=where("disk", "Exists"))])
 def test_nothing_is_woken_for_a_pod_that_fits_nowhere(wants):
-    tainted = shape(8, gpu=1, labels={"disk": "ssd"}, taints=(Taint("a", "", "NoSchedule"),))
-    pool = (machine("a"), machine("b", of=tainted), machine("unseen", shape=None))
+    tainted = capacity(8, gpu=1, labels={"disk": "ssd"}, taints=(Taint("a", "", "NoSchedule"),))
+    pool = (machine("a"), machine("b", of=tainted), machine("unseen", capacity=None))
     answer = plan(*pool, pending=(pod(wants=wants),))
     assert (answer.wake, answer.needed, answer.waiting_pods) == ({}, {}, 0)
 
@@ -77,11 +79,11 @@ def test_room_outside_the_pool_counts_while_it_is_on(stage, woken):
 
 
 def test_the_cap_counts_what_boots_already_and_goes_to_the_most_urgent():
-    pool = (machine("up", Stage.BOOTING, shape=None), machine("gpu", of=shape(gpu=1)), *machines(3))
+    pool = (machine("up", Stage.BOOTING, capacity=None), machine("gpu", of=capacity(gpu=1)), *machines(3))
     pending = (pod("urgent", needs(4)), pod("train", needs(4, gpu=1)))
     assert list(plan(*pool, pending=pending, rules={"maxBooting": 2}).wake) == ["n00"]
 
 
 def test_a_machine_that_failed_to_start_comes_last():
-    pool = (machine("a", of=shape(1), start_failures=1), machine("b"))
+    pool = (machine("a", of=capacity(1), start_failures=1), machine("b"))
     assert list(plan(*pool, pending=(pod(),)).wake) == ["b"]

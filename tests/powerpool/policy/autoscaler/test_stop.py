@@ -1,6 +1,7 @@
 import pytest
 
-from kubepace.powerpool.policy.autoscaler.model import PodRole, Stage
+from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.powerpool.policy.autoscaler.model import Stage
 from tests.powerpool.policy.autoscaler.idling import idle, stops, used
 from tests.powerpool.policy.autoscaler.inputs import pod
 
@@ -22,7 +23,7 @@ def test_daemons_and_mirror_pods_are_no_work():
     [
         idle("a", 10**6, pods=(pod(),)),
         idle("a", 10**6, pods=(pod(is_terminating=True),)),
-        idle("a", 10**6, pods=(pod(),), shape=None),
+        idle("a", 10**6, pods=(pod(),), capacity=None),
         idle("a", 10**6, may_stop=False),
         idle("booked", 10**6),
         idle("a", -(10**6)),
@@ -46,7 +47,7 @@ def test_a_drain_holds_up_no_stop():
     assert list(stops(draining, idle("a"), rules={"maxStopping": 1}).stop) == ["a"]
 
 
-def test_only_a_machine_that_paced_jobs_alone_keep_awake_is_hurried():
+def test_only_a_machine_that_paced_jobs_alone_keep_awake_is_paced_only():
     paced = pod("paced")
     plan = stops(
         used("alone", 1, pods=(paced, pod("logs", role=PodRole.DAEMON))),

@@ -3,15 +3,14 @@ from dataclasses import replace
 
 from kubepace.powerpool.policy.autoscaler import pending_pods
 from kubepace.powerpool.policy.autoscaler.model import Stage
-from kubepace.powerpool.policy.autoscaler.pending_pods import (
-    DemandState,
-    GivenUpGroup,
-    GroupState,
-    Rollout,
-    WakeAttempt,
-)
+from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
+from kubepace.powerpool.policy.autoscaler.pending_pods import GivenUpGroup
+from kubepace.powerpool.policy.autoscaler.pending_pods import GroupState
+from kubepace.powerpool.policy.autoscaler.pending_pods import Rollout
+from kubepace.powerpool.policy.autoscaler.pending_pods import WakeAttempt
+from kubepace.powerpool.policy.autoscaler.parameters import AutoscalerParameters
 from tests.powerpool.policy.autoscaler.inputs import (
-    NOTES,
+    CODEC,
     NOW,
     World,
     machine,
@@ -19,7 +18,7 @@ from tests.powerpool.policy.autoscaler.inputs import (
     needs,
     pod,
     pods,
-    shape,
+    capacity,
 )
 
 LONG = 900
@@ -53,13 +52,13 @@ def test_a_pod_that_has_waited_long_gets_the_grace_when_room_appears():
     assert World((busy(), *machines(2)), [pod(created_at=0)], never).run(60).woken == []
 
 
-def test_a_written_off_pod_is_tried_again_when_its_needs_change():
+def test_a_given_up_pod_is_tried_again_when_its_requirements_change():
     world = World(machines(3), [pod()], never).run(LONG)
     world.pending = [pod(wants=needs(2))]
     assert len(world.run(LONG).woken) == 2
 
 
-def test_a_new_pod_is_not_blamed_for_an_old_one_with_equal_needs():
+def test_a_new_pod_is_not_blamed_for_an_old_one_with_equal_requirements():
     world = World(machines(3), [pod()], lambda pod, _: pod.name == "shop/new").run(LONG)
     world.pending.append(pod("new", created_at=world.now))
     assert len(world.run(LONG).woken) == 2
@@ -79,7 +78,7 @@ def test_fifty_hopeless_large_pods_stop_waking_at_the_first_refusal():
     assert (len(world.woken), world.at(Stage.AWAKE)) == (10, [])
 
 
-def test_fifty_pods_that_shun_each_other_get_a_machine_each():
+def test_fifty_pods_that_repel_each_other_get_a_machine_each():
     world = World(machines(60), pods(50, needs(0.01)), lambda _, node: not node.pods).run(1500)
     assert (len(world.woken), world.pending) == (50, [])
 
@@ -118,10 +117,10 @@ def test_a_pod_whose_machine_failed_to_start_gets_another():
 
 
 def test_a_machine_has_the_grace_to_report_its_gpus():
-    world = World(machines(3, of=shape(gpu=1)), [pod(wants=needs(gpu=1))]).run(100)
-    world.change("n00", shape=shape())
+    world = World(machines(3, of=capacity(gpu=1)), [pod(wants=needs(gpu=1))]).run(100)
+    world.change("n00", capacity=capacity())
     assert world.run(40).at(Stage.AWAKE) == ["n00"]
-    world.change("n00", shape=shape(gpu=1))
+    world.change("n00", capacity=capacity(gpu=1))
     assert (world.run(LONG).woken, world.pending) == (["n00"], [])
 
 
@@ -136,34 +135,35 @@ def test_a_refused_pod_does_not_call_off_a_drain_for_ever():
     assert (world.run(LONG).woken, world.plan.needed) == (["a"], {})
 
 
-def test_a_full_memory_causes_no_loop_and_lets_new_pods_in(monkeypatch):
-    monkeypatch.setattr(pending_pods, "MAX_CASES", 3)
-    monkeypatch.setattr(pending_pods, "MAX_TRIALS", 2)
-    monkeypatch.setattr(pending_pods, "SHORTEST_REST", 6 * LONG)
-    monkeypatch.setattr(pending_pods, "MAX_WRITE_OFFS", 2)
+def test_a_full_state_causes_no_loop_and_lets_new_pods_in(monkeypatch):
+    small = AutoscalerParameters(
+        max_groups=3, max_attempts=2, shortest_retry=6 * LONG, max_given_up=2
+    )
+    monkeypatch.setattr(pending_pods, "PARAMETERS", small)
     stuck = [pod(f"p{each}", needs(3 + each / 100), NOW - 20 + each) for each in range(12)]
     world = World(machines(20), stuck, lambda pod, _: pod.name == "shop/new").run(4 * LONG)
     woken = len(world.woken)
     assert woken <= 12
     assert (len(world.run(LONG).woken), world.at(Stage.AWAKE)) == (woken, [])
-    assert len(world.memory.write_offs) == 2
+    assert len(world.memory.given_up) == 2
     world.pending.append(pod("new", created_at=world.now))
     assert world.run(200).pending == stuck
 
 
-def test_the_largest_memory_is_small_and_survives_the_status():
-    key, limits = pending_pods.digest("any"), pending_pods
-    case = GroupState(key, NOW, 99_999, NOW, 999)
+def test_the_largest_state_is_small_and_survives_the_status():
+    key, limits = pending_pods.digest("any"), AutoscalerParameters()
+    group = GroupState(key, NOW, 99_999, NOW, 999)
     memory = DemandState(
-        cases=(case._replace(trials=(WakeAttempt(key, 110, NOW),) * limits.MAX_TRIALS),)
-        + (case,) * (limits.MAX_CASES - 1),
-        write_offs=(GivenUpGroup(key, NOW),) * limits.MAX_WRITE_OFFS,
-        written_off_until=NOW,
-        rollouts=(Rollout(key, NOW),) * limits.MAX_ROLLOUTS,
+        groups=(group._replace(attempts=(WakeAttempt(key, 110, NOW),) * limits.max_attempts),)
+        + (group,) * (limits.max_groups - 1),
+        given_up=(GivenUpGroup(key, NOW),) * limits.max_given_up,
+        given_up_until=NOW,
+        rollouts=(Rollout(key, NOW),) * limits.max_rollouts,
     )
-    text = json.dumps(NOTES.dump(memory))
+    text = json.dumps(CODEC.dump(memory))
     assert len(text) < 100_000
-    assert NOTES.load(json.loads(text)) == memory
+    assert json.loads(text).keys() == {"cases", "write_offs", "written_off_until", "rollouts"}
+    assert CODEC.load(json.loads(text)) == memory
 
 
 def test_nothing_is_remembered_once_the_pods_are_gone():

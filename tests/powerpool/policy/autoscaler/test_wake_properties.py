@@ -4,18 +4,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubepace.api.capacityrequest import Booking
-from kubepace.powerpool.policy.autoscaler.capacity_requests import requirements_of
+from kubepace.powerpool.policy.autoscaler.capacity_requests import task_requirements
 from kubepace.powerpool.policy.autoscaler.fleet import Fleet
-from kubepace.powerpool.policy.autoscaler.model import (
-    NODE_NAME,
-    AutoscalerInput,
-    Stage,
-    Taint,
-    Toleration,
-)
+from kubepace.powerpool.policy.scheduling.fit import NODE_NAME
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.scheduling.fit import Taint
+from kubepace.powerpool.policy.scheduling.fit import Toleration
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, node_allows
+from kubepace.powerpool.policy.scheduling.fit import FreeCapacity
+from kubepace.powerpool.policy.scheduling.fit import node_allows
 from kubepace.powerpool.policy.scheduling.index import members
 from tests.powerpool.policy.autoscaler.inputs import (
     NOW,
@@ -25,7 +24,7 @@ from tests.powerpool.policy.autoscaler.inputs import (
     pod,
     pods,
     request,
-    shape,
+    capacity,
     spec,
     where,
 )
@@ -37,12 +36,12 @@ NEEDS = st.builds(
     st.sampled_from([0, 0.5, 1, 3, 6]),
     st.integers(0, 12),
     st.sampled_from([0, 0, 0, 1]),
-    choices=st.sampled_from([()] * 7 + TESTS),
+    node_selectors=st.sampled_from([()] * 7 + TESTS),
     tolerations=st.sampled_from([(), (Toleration("team"),)]),
     exclusive=st.sampled_from([frozenset()] * 3 + [frozenset(["TCP/80"])]),
 )
-SHAPES = st.builds(
-    shape,
+CAPACITIES = st.builds(
+    capacity,
     st.sampled_from([2, 4, 8]),
     st.sampled_from([8, 16]),
     st.sampled_from([0, 0, 2]),
@@ -53,7 +52,7 @@ MACHINES = st.builds(
     machine,
     st.just(""),
     st.sampled_from([*[Stage.ASLEEP] * 5, *Stage]),
-    SHAPES,
+    CAPACITIES,
     pods=st.lists(st.builds(pod, wants=NEEDS), max_size=1).map(tuple),
     start_failures=st.integers(0, 1),
 )
@@ -69,7 +68,7 @@ REQUESTS = st.lists(st.tuples(*[st.integers(1, 5)] * 3), max_size=3).map(
         for index, (count, cpu, most) in enumerate(asked)
     )
 )
-SITES = st.builds(AutoscalerInput, POOLS, pending=PENDING, requests=REQUESTS)
+CLUSTERS = st.builds(AutoscalerInput, POOLS, pending=PENDING, requests=REQUESTS)
 SPECS = st.builds(
     spec,
     minOn=st.integers(0, 4),
@@ -81,59 +80,59 @@ SPECS = st.builds(
 @given(POOLS, NEEDS, st.lists(st.tuples(st.integers(0, 2), NEEDS), max_size=3))
 def test_the_indexes_agree_with_trying_each_machine(pool, wants, taken):
     fleet = Fleet(AutoscalerInput(pool), 1, NOW)
-    fleet.rooms.holding(wants, fleet.ours)
-    for place, other in taken:
-        fleet.rooms.take(place, other, 1)
-    levels = fleet.rooms.levels(wants, fleet.suiting(wants), 4)
-    assert {place: count for count, mask in levels for place in members(mask)} == {
-        place: min(4, count)
-        for place, each in enumerate(fleet.machines)
-        if node_allows(wants, each.name, each.shape) and (count := fleet.rooms[place].holds(wants))
+    fleet.free.fitting(wants, fleet.in_pool)
+    for index, other in taken:
+        fleet.free.reserve(index, other, 1)
+    levels = fleet.free.by_count(wants, fleet.selectors.allowing(wants), 4)
+    assert {index: count for count, mask in levels for index in members(mask)} == {
+        index: min(4, count)
+        for index, each in enumerate(fleet.machines)
+        if node_allows(wants, each.name, each.capacity) and (count := fleet.free[index].fits(wants))
     }
 
 
-@given(SPECS, SITES)
-def test_a_plan_keeps_the_cap_and_the_floor_and_overbooks_nothing(rules, site):
-    plan, _ = plan_wakes(rules, site, DemandState(), NOW)
-    stages = {each.name: each.stage for each in site.machines}
+@given(SPECS, CLUSTERS)
+def test_a_plan_keeps_the_cap_and_min_on_and_overbooks_nothing(rules, cluster):
+    plan, _ = plan_wakes(rules, cluster, DemandState(), NOW)
+    stages = {each.name: each.stage for each in cluster.machines}
     booting = list(stages.values()).count(Stage.BOOTING)
     assert len(plan.wake) <= max(0, rules.max_booting - booting)
     assert all(stages[name] is Stage.ASLEEP for name in plan.wake)
     usable = {name for name in stages if stages[name] is not Stage.UNAVAILABLE}
     assert len(usable & set(plan.needed)) >= min(rules.min_on, len(usable))
-    rooms = {each.name: FreeCapacity.of(each, ()) for each in site.machines}
-    for asked in site.requests:
-        answer, wants = plan.answers[asked.metadata.uid], requirements_of(asked.spec)
+    rooms = {each.name: each.free(()) for each in cluster.machines}
+    for asked in cluster.requests:
+        answer, wants = plan.answers[asked.metadata.uid], task_requirements(asked.spec)
         assert sum(answer.bookings.values()) in (0, asked.spec.count)
         for name, count in answer.bookings.items():
             assert name in plan.needed
-            assert 0 < count <= min(asked.spec.max_per_node, rooms[name].holds(wants))
+            assert 0 < count <= min(asked.spec.max_per_node, rooms[name].fits(wants))
             assert answer.phase != "Served" or stages[name] is Stage.AWAKE
-            rooms[name].take(wants, count)
+            rooms[name].reserve(wants, count)
 
 
 @settings(max_examples=25)
-@given(SPECS, SITES)
-def test_the_same_site_in_another_order_changes_nothing(rules, site):
-    plan, memory = plan_wakes(rules, site, DemandState(), NOW)
-    again = plan_wakes(rules, replace(site, machines=site.machines[::-1]), DemandState(), NOW)
+@given(SPECS, CLUSTERS)
+def test_the_same_input_in_another_order_changes_nothing(rules, cluster):
+    plan, memory = plan_wakes(rules, cluster, DemandState(), NOW)
+    again = plan_wakes(rules, replace(cluster, machines=cluster.machines[::-1]), DemandState(), NOW)
     assert again == (plan, memory)
 
 
-@given(SPECS, SITES)
-def test_no_further_machine_is_woken_while_the_first_ones_boot(rules, site):
+@given(SPECS, CLUSTERS)
+def test_no_further_machine_is_woken_while_the_first_ones_boot(rules, cluster):
     rules = rules.model_copy(update={"max_booting": 20})
-    plan, memory = plan_wakes(rules, site, DemandState(), NOW)
-    for asked in site.requests:
+    plan, memory = plan_wakes(rules, cluster, DemandState(), NOW)
+    for asked in cluster.requests:
         booked = plan.answers[asked.metadata.uid].bookings.items()
         asked.status.bookings = [Booking(node=node, tasks=tasks) for node, tasks in booked]
     pool = tuple(
         replace(each, stage=Stage.BOOTING, since=NOW) if each.name in plan.wake else each
-        for each in site.machines
+        for each in cluster.machines
     )
     for later in (5, 10):
         before = memory
-        plan, memory = plan_wakes(rules, replace(site, machines=pool), memory, NOW + later)
+        plan, memory = plan_wakes(rules, replace(cluster, machines=pool), memory, NOW + later)
         assert not plan.wake
     assert memory == before
 

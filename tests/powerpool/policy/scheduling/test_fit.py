@@ -1,14 +1,13 @@
 import pytest
 
-from kubepace.powerpool.policy.autoscaler.model import (
-    NODE_NAME,
-    NodeCapacity,
-    PodRole,
-    Taint,
-    Toleration,
-)
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, node_allows
-from tests.powerpool.policy.autoscaler.inputs import machine, needs, pod, shape, where
+from kubepace.powerpool.policy.scheduling.fit import NODE_NAME
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
+from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.powerpool.policy.scheduling.fit import Taint
+from kubepace.powerpool.policy.scheduling.fit import Toleration
+from kubepace.powerpool.policy.scheduling.fit import FreeCapacity
+from kubepace.powerpool.policy.scheduling.fit import node_allows
+from tests.powerpool.policy.autoscaler.inputs import machine, needs, pod, capacity, where
 
 
 @pytest.mark.parametrize(
@@ -29,8 +28,8 @@ from tests.powerpool.policy.autoscaler.inputs import machine, needs, pod, shape,
     ],
 )
 def test_a_node_must_match_one_term_of_each_choice(choices, expected):
-    node = shape(labels={"kubernetes.io/os": "linux", "rack": "10"})
-    assert node_allows(needs(choices=choices), "a", node) is expected
+    node = capacity(labels={"kubernetes.io/os": "linux", "rack": "10"})
+    assert node_allows(needs(node_selectors=choices), "a", node) is expected
 
 
 @pytest.mark.parametrize(
@@ -45,24 +44,24 @@ def test_a_node_must_match_one_term_of_each_choice(choices, expected):
     ],
 )
 def test_taints(effect, tolerations, expected):
-    node = shape(taints=(Taint("team", "ml", effect),))
+    node = capacity(taints=(Taint("team", "ml", effect),))
     assert node_allows(needs(tolerations=tolerations), "a", node) is expected
 
 
 @pytest.mark.parametrize(("bound", "expected"), [((), 3), ((1,), 3), ((0.5,), 3), ((2,), 2)])
 def test_a_daemon_set_counts_once_whether_its_pod_is_bound_or_not(bound, expected):
     node = machine("a", pods=tuple(pod("logs", needs(cpu), role=PodRole.DAEMON) for cpu in bound))
-    elsewhere = needs(2, choices=where("disk", "Exists"))
-    assert FreeCapacity.of(node, [needs(1), elsewhere]).holds(needs(1)) == expected
+    elsewhere = needs(2, node_selectors=where("disk", "Exists"))
+    assert node.free([needs(1), elsewhere]).fits(needs(1)) == expected
 
 
 def test_a_host_port_is_given_once():
-    room, port = FreeCapacity.of(machine("a"), ()), needs(exclusive=frozenset(["TCP/80"]))
-    assert room.holds(port) == 1
-    room.take(port, 1)
-    assert (room.holds(port), room.holds(needs())) == (0, 3)
+    room, port = machine("a").free(()), needs(exclusive=frozenset(["TCP/80"]))
+    assert room.fits(port) == 1
+    room.reserve(port, 1)
+    assert (room.fits(port), room.fits(needs())) == (0, 3)
 
 
-def test_no_shape_is_no_room_and_unstated_pod_slots_are_the_default():
-    assert FreeCapacity.of(machine("a", shape=None), ()).holds(needs(0)) == 0
-    assert FreeCapacity.of(machine("a", of=NodeCapacity({})), ()).holds(needs(0)) == 110
+def test_no_capacity_is_no_room_and_unstated_pod_slots_are_the_default():
+    assert machine("a", capacity=None).free(()).fits(needs(0)) == 0
+    assert machine("a", of=NodeCapacity({})).free(()).fits(needs(0)) == 110

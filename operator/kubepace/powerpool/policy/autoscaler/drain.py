@@ -1,4 +1,12 @@
-"""Which lightly used machines can be emptied onto others that are on anyway."""
+"""The choice of the lightly used machines to drain onto others that are on anyway.
+
+The least used machine goes first, if it has been lightly used for `spec.idleAfter` and:
+
+- Each of its pods may be evicted, and each of their disruption budgets allows an eviction.
+- All its pods fit on nodes that have work and are not booked, in the pool or outside it. The pods
+  of other drains are counted first, and a machine that is to take pods is not drained.
+- No untainted idle machine of the pool would draw its pods, only to be drained in its turn.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -7,152 +15,141 @@ from kubepace.api.powerpool import Drain
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.powerpool.policy.autoscaler.model import (
+    MIN_ON,
+    SPARE,
     AutoscalerInput,
     Machine,
-    PodRequirements,
     Stage,
+    WakePlan,
 )
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, node_allows
-
-# Each try may read every node, so their number is bounded. Other machines get their turn later.
-FAILED_TRIES = 8
-TURN_SECONDS = 60.0
+from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
+from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, PodRequirements, node_allows
 
 
 def plan_drains(
     drain: Drain,
-    site: AutoscalerInput,
+    cluster: AutoscalerInput,
     light: Sequence[Machine],
-    promised: Collection[str],
+    wakes: WakePlan,
     *,
     after: float,
     now: float,
 ) -> dict[str, Reason]:
-    """`light` may stop, and has the least used first. Room on the `promised` is spoken for."""
-    under_way = [machine for machine in site.machines if machine.is_draining]
-    places = drain.max_at_once - len(under_way)
+    """Chooses among `light`, which has the machines that may stop, least used first."""
+    under_way = [machine for machine in cluster.machines if machine.is_draining]
+    slots = drain.max_at_once - len(under_way)
     due = [
         machine
         for machine in light
         if machine.light_since is not None
         and now - machine.light_since >= after
-        and not any(pod.pinned for pod in machine.work)
-        and _leavers(machine)
+        and not any(pod.eviction_blocker for pod in machine.work)
+        and _pods_to_move(machine)
     ]
-    if places <= 0 or not due:
+    if slots <= 0 or not due:
         return {}
-    moves = _Moves(site, {machine.name for machine in due}, promised)
-    for machine in under_way:
-        moves.count_disruptions(machine)
-        if not moves.rehouse(machine):
-            return {}
+    simulation = _DrainSimulation(cluster, {machine.name for machine in due}, wakes)
+    if not all(simulation.try_drain(machine) for machine in under_way):
+        return {}
+    why = Reason(
+        "LightlyUsed",
+        f"its pods have requested under {drain.below_percent}% of its capacity for"
+        f" {format_duration(after)}, and fit on machines that are in use",
+    )
     drains: dict[str, Reason] = {}
     failures = 0
-    for machine in _in_turn([machine for machine in due if moves.budgets_allow(machine)], now):
-        if len(drains) == places or failures == FAILED_TRIES:
+    for machine in _rotated([each for each in due if simulation.budgets_allow(each)], now):
+        if len(drains) == slots or failures == PARAMETERS.max_failed_drain_fits:
             break
-        if machine.name in moves.receivers or not moves.budgets_allow(machine):
+        if machine.name in simulation.receivers or not simulation.budgets_allow(machine):
             continue
-        if _would_churn(machine, site) or not moves.rehouse(machine):
+        if _would_go_to_idle_machine(machine, cluster) or not simulation.try_drain(machine):
             failures += 1
-            continue
-        moves.count_disruptions(machine)
-        drains[machine.name] = Reason(
-            "LightlyUsed",
-            f"its work has requested under {drain.below_percent}% of it for"
-            f" {format_duration(after)}, and fits on machines that are in use",
-        )
+        else:
+            drains[machine.name] = why
     return drains
 
 
-def _in_turn(machines: list[Machine], now: float) -> list[Machine]:
-    turns = max(1, -(-len(machines) // FAILED_TRIES))
-    first = int(now // TURN_SECONDS) % turns * FAILED_TRIES
+def _rotated(machines: list[Machine], now: float) -> list[Machine]:
+    step = PARAMETERS.max_failed_drain_fits
+    turns = max(1, -(-len(machines) // step))
+    first = int(now // PARAMETERS.drain_rotation) % turns * step
     return machines[first:] + machines[:first]
 
 
-def _would_churn(machine: Machine, site: AutoscalerInput) -> bool:
-    """The scheduler would pick an open idle machine, which would be drained in its turn."""
-    kinds = _leavers(machine)
+def _would_go_to_idle_machine(machine: Machine, cluster: AutoscalerInput) -> bool:
+    pods = _pods_to_move(machine)
     return any(
-        other.shape and node_allows(needs, other.name, other.shape)
-        for other in site.machines
-        if other.stage in (Stage.AWAKE, Stage.BOOTING)
-        and (other.may_stop or other.stage is Stage.BOOTING)
+        other.capacity and node_allows(pod, other.name, other.capacity)
+        for other in cluster.machines
+        if (other.stage is Stage.BOOTING or (other.stage is Stage.AWAKE and other.may_stop))
         and not (other.has_idle_taint or other.work)
-        for needs in kinds
+        for pod in pods
     )
 
 
-def _leavers(machine: Machine) -> Counter[PodRequirements]:
-    """A terminating pod is replaced at once, by one that is bound or pending by now."""
-    return Counter(pod.needs for pod in machine.work if not pod.is_terminating)
+def _pods_to_move(machine: Machine) -> Counter[PodRequirements]:
+    """A terminating pod is left out, since its replacement is already bound or pending."""
+    return Counter(pod.requirements for pod in machine.work if not pod.is_terminating)
 
 
 def _disruptions(machine: Machine) -> Counter[str]:
     return Counter(name for pod in machine.work if not pod.is_terminating for name in pod.budgets)
 
 
-class _Moves:
-    """The room and the budgets that are left, once the drains so far are done."""
+class _DrainSimulation:
+    """The room and the disruption budgets that are left once the drains so far are done."""
 
-    def __init__(
-        self, site: AutoscalerInput, due: Collection[str], promised: Collection[str]
-    ) -> None:
-        self._site = site
+    def __init__(self, cluster: AutoscalerInput, due: Collection[str], wakes: WakePlan) -> None:
+        self._cluster = cluster
+        promised = {name for name, why in wakes.needed.items() if why.reason not in (SPARE, MIN_ON)}
         in_use = [
             machine
-            for machine in (*site.others, *site.machines)
+            for machine in (*cluster.others, *cluster.machines)
             if machine.stage is Stage.AWAKE
             and not machine.is_draining
             and machine.name not in promised
             and any(not pod.is_terminating for pod in machine.work)
         ]
-        # One that takes pods is not drained, so those that could be come last.
-        self._homes = sorted(in_use, key=lambda machine: (machine.name in due, machine.name))
-        self._rooms: dict[str, FreeCapacity] = {}
-        self._emptied: set[str] = set()
+        # A machine that takes pods is not drained, so those that could be drained come last.
+        self._targets = sorted(in_use, key=lambda machine: (machine.name in due, machine.name))
+        self._free: dict[str, FreeCapacity] = {}
+        self._drained: set[str] = set()
         self._disrupted: Counter[str] = Counter()
         self.receivers: set[str] = set()
 
     def budgets_allow(self, machine: Machine) -> bool:
-        """A drain evicts one pod after another, as a budget recovers. It must allow the first."""
-        allowed = self._site.budgets
+        """A drain evicts one pod after another as a budget recovers, so one eviction is enough."""
+        allowed = self._cluster.budgets
         return all(allowed.get(name, 0) > self._disrupted[name] for name in _disruptions(machine))
 
-    def count_disruptions(self, machine: Machine) -> None:
-        self._disrupted += _disruptions(machine)
-
-    def rehouse(self, machine: Machine) -> bool:
-        """Takes room for all its pods, or for none."""
+    def try_drain(self, machine: Machine) -> bool:
+        """Reserves room for all of the machine's pods, largest first, or for none of them."""
         taken: dict[str, FreeCapacity] = {}
-        largest_first = sorted(
-            _leavers(machine).items(), key=lambda each: each[0].requests, reverse=True
-        )
-        if not all(self._place(needs, n, machine.name, taken) for needs, n in largest_first):
+        pods = sorted(_pods_to_move(machine).items(), key=lambda p: p[0].requests, reverse=True)
+        if not all(self._place(pod, count, machine.name, taken) for pod, count in pods):
             return False
-        self._rooms |= taken
+        self._free |= taken
         self.receivers.update(taken)
-        self._emptied.add(machine.name)
+        self._drained.add(machine.name)
+        self._disrupted += _disruptions(machine)
         return True
 
     def _place(
-        self, needs: PodRequirements, count: int, source: str, taken: dict[str, FreeCapacity]
+        self, pod: PodRequirements, count: int, source: str, taken: dict[str, FreeCapacity]
     ) -> bool:
-        for home in self._homes:
-            if home.name == source or home.name in self._emptied or home.shape is None:
+        for target in self._targets:
+            name = target.name
+            if name == source or name in self._drained or target.capacity is None:
                 continue
-            room = taken.get(home.name) or self._room(home)
-            fitting = min(count, room.holds(needs))
-            if fitting and node_allows(needs, home.name, home.shape):
-                taken[home.name] = room.copy()
-                taken[home.name].take(needs, fitting)
+            if name not in self._free:
+                self._free[name] = target.free(self._cluster.daemons)
+            free = taken.get(name) or self._free[name]
+            fitting = min(count, free.fits(pod))
+            if fitting and node_allows(pod, name, target.capacity):
+                taken[name] = free.copy()
+                taken[name].reserve(pod, fitting)
                 count -= fitting
                 if not count:
                     return True
         return False
-
-    def _room(self, home: Machine) -> FreeCapacity:
-        if home.name not in self._rooms:
-            self._rooms[home.name] = FreeCapacity.of(home, self._site.daemons)
-        return self._rooms[home.name]

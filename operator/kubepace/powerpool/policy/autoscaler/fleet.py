@@ -1,23 +1,19 @@
-"""MERGED: A site's machines while one look shares them out.
+"""The working copy of the cluster's machines, from which the rules for waking take what they need.
 
-How much of a machine its work requests.
+Every rule uses running machines first, then booting ones, then calls off a stop, then wakes a
+machine, and last waits for one that is shutting down. Of the sleeping machines it takes those with
+the fewest failed starts, and leaves those whose GPUs or other devices it would not use.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.autoscaler.model import (
-    AutoscalerInput,
-    Machine,
-    PodRequirements,
-    PodRole,
-    Stage,
-)
-from kubepace.powerpool.policy.scheduling.fit import DEFAULT_POD_SLOTS, FreeCapacity, node_allows
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Machine, Stage
+from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
+from kubepace.powerpool.policy.scheduling.fit import PodRequirements, PodRole, node_allows
 from kubepace.powerpool.policy.scheduling.index import (
     FreeCapacityIndex,
     Mask,
@@ -25,14 +21,12 @@ from kubepace.powerpool.policy.scheduling.index import (
     mask_of,
     members,
 )
-
-GRACE = 60.0
-"""How long the scheduler has to use room that we see, and a new machine to get ready."""
+from kubepace.powerpool.policy.scheduling.packing import Bins
 
 _COMMON = (CPU, MEMORY, POD_SLOTS, "ephemeral-storage", "hugepages-", "attachable-volumes-")
 
 
-def is_scarce(resource: str) -> bool:
+def is_device(resource: str) -> bool:
     return "/" in resource or not resource.startswith(_COMMON)
 
 
@@ -41,159 +35,131 @@ def is_in_use(machine: Machine) -> bool:
 
 
 class Fleet:
-    """Each machine has a place, which is its bit in a mask. Lower places are used first."""
+    """The machines during one `plan_wakes`. Those with lower indexes are used first."""
 
-    def __init__(self, site: AutoscalerInput, max_booting: int, now: float) -> None:
-        self._daemons, self._now = site.daemons, now
-        others = [each for each in site.others if each.stage in (Stage.AWAKE, Stage.BOOTING)]
-        self.machines = [*sorted(others, key=lambda each: each.name), *_ranked(site.machines)]
-        self.places = {each.name: place for place, each in enumerate(self.machines)}
-        self.ours: Mask = (1 << len(self.machines)) - (1 << len(others))
+    def __init__(self, cluster: AutoscalerInput, max_booting: int, now: float) -> None:
+        self._daemons, self._now = cluster.daemons, now
+        others = [each for each in cluster.others if each.stage in (Stage.AWAKE, Stage.BOOTING)]
+        self.machines = [*sorted(others, key=lambda each: each.name), *_ranked(cluster.machines)]
+        self.index_of = {each.name: index for index, each in enumerate(self.machines)}
+        self.in_pool: Mask = (1 << len(self.machines)) - (1 << len(others))
         self.at: defaultdict[Stage, Mask] = defaultdict(int)
-        for place, each in enumerate(self.machines):
-            is_drained = each.is_draining and each.stage is Stage.AWAKE
-            self.at[Stage.LEAVING if is_drained else each.stage] |= 1 << place
+        for index, each in enumerate(self.machines):
+            is_draining = each.is_draining and each.stage is Stage.AWAKE
+            self.at[Stage.LEAVING if is_draining else each.stage] |= 1 << index
         self.in_service = self.at[Stage.AWAKE] | mask_of(
-            place for place in members(self.at[Stage.LEAVING]) if self.machines[place].is_draining
+            index for index in members(self.at[Stage.LEAVING]) if self.machines[index].is_draining
         )
-        """Unlike an empty machine whose stop is called off, these are no fresh start for a pod."""
-        self._boots_left = max_booting - (self.at[Stage.BOOTING] & self.ours).bit_count()
+        """The machines that are awake or draining, and so are no fresh start for a pod."""
+        self._boots_left = max_booting - (self.at[Stage.BOOTING] & self.in_pool).bit_count()
         self.wake: dict[str, Reason] = {}
         self.needed: dict[str, Reason] = {}
-        self.claimed: Mask = 0
-        """The machines that are `needed`."""
+        self.needed_mask: Mask = 0
 
-    def claim(self, place: int, why: Reason) -> None:
-        """Keeps a machine on, or wakes it if the cap allows. The first reason stands.
+    def require(self, index: int, why: Reason) -> None:
+        """Keeps a machine of the pool on, and wakes it if `spec.maxBooting` allows.
 
-        Like a reason to stop, it is a clause, which follows "Waking node2: ".
+        The first reason stands. Its message is a clause that can follow "Waking node2: ".
         """
-        if not (self.ours & ~self.claimed) >> place & 1:
+        if not (self.in_pool & ~self.needed_mask) >> index & 1:
             return
-        machine = self.machines[place]
+        machine = self.machines[index]
         if machine.stage is Stage.ASLEEP and self._boots_left > 0:
             self._boots_left -= 1
             self.wake[machine.name] = why
         self.needed[machine.name] = why
-        self.claimed |= 1 << place
+        self.needed_mask |= 1 << index
 
-    def must_wait(self, place: int) -> bool:
-        """Whether a claim would leave it off for now."""
-        machine = self.machines[place]
+    def must_wait(self, index: int) -> bool:
+        """Tells whether `require` would leave the machine off for now."""
+        machine = self.machines[index]
         if machine.stage is Stage.ASLEEP:
             return self._boots_left <= 0 and machine.name not in self.wake
         return machine.stage is Stage.STOPPING
 
     def tiers(self, resources: Collection[str]) -> Iterator[Mask]:
-        """The machines in the order in which they are used for these resources."""
-        yield self.at[Stage.AWAKE]
-        yield self.at[Stage.BOOTING]
-        yield self.at[Stage.LEAVING]
-        for stage in (Stage.ASLEEP, Stage.STOPPING):
-            yield self.at[stage] & self.claimed
-            for tier in self.sleepers(stage, resources):
-                yield tier & ~self.claimed
+        """Yields the machines in the order in which they are used for these resources."""
+        yield from self._on_tiers
+        for off in self._off_tiers:
+            yield off & self.needed_mask
+            for tier in self._by_preference(off, resources):
+                yield tier & ~self.needed_mask
 
-    def sleepers(self, stage: Stage, resources: Collection[str]) -> Iterator[Mask]:
-        """The reliable first, and of those the ones on which no GPU or the like would idle."""
-        wasteful = 0
-        for name, mask in self._scarce.items():
-            if name not in resources:
-                wasteful |= mask
-        for alike in self._by_failures:
-            yield self.at[stage] & alike & ~wasteful
-            yield self.at[stage] & alike & wasteful
+    def bins(self) -> Bins:
+        on, off = self._on_tiers, self._off_tiers
+        return Bins(self.free, self.free_if_empty, on, off, self._by_preference)
 
-    def could_hold(self, place: int, needs: PodRequirements) -> bool:
-        """If it had no work."""
-        machine = self.machines[place]
-        if machine.shape is None or not node_allows(needs, machine.name, machine.shape):
+    def fits_if_empty(self, index: int, pod: PodRequirements) -> bool:
+        machine = self.machines[index]
+        if machine.capacity is None or not node_allows(pod, machine.name, machine.capacity):
             return False
-        return self.empty_rooms[place].holds(needs) > 0
+        return self.free_if_empty[index].fits(pod) > 0
 
     @cached_property
-    def suiting(self) -> NodeSelectorIndex:
-        return NodeSelectorIndex(self.machines)
+    def selectors(self) -> NodeSelectorIndex:
+        return NodeSelectorIndex((each.name, each.capacity) for each in self.machines)
 
     @cached_property
-    def rooms(self) -> FreeCapacityIndex:
-        return FreeCapacityIndex(FreeCapacity.of(each, self._daemons) for each in self.machines)
+    def free(self) -> FreeCapacityIndex:
+        return FreeCapacityIndex(each.free(self._daemons) for each in self.machines)
 
     @cached_property
-    def empty_rooms(self) -> FreeCapacityIndex:
-        return FreeCapacityIndex(
-            FreeCapacity.of(_without_work(each), self._daemons) for each in self.machines
-        )
+    def free_if_empty(self) -> FreeCapacityIndex:
+        return FreeCapacityIndex(each.free(self._daemons, if_empty=True) for each in self.machines)
 
     @cached_property
     def just_up(self) -> Mask:
         return self.at[Stage.AWAKE] & mask_of(
-            place
-            for place, each in enumerate(self.machines)
-            if each.up_since is not None and self._now < each.up_since + GRACE
+            index
+            for index, each in enumerate(self.machines)
+            if each.up_since is not None and self._now < each.up_since + PARAMETERS.scheduler_grace
         )
 
+    @property
+    def _on_tiers(self) -> list[Mask]:
+        return [self.at[Stage.AWAKE], self.at[Stage.BOOTING], self.at[Stage.LEAVING]]
+
+    @property
+    def _off_tiers(self) -> list[Mask]:
+        return [self.at[Stage.ASLEEP], self.at[Stage.STOPPING]]
+
+    def _by_preference(self, among: Mask, resources: Collection[str]) -> Iterator[Mask]:
+        wasteful = 0
+        for name, mask in self._by_device.items():
+            if name not in resources:
+                wasteful |= mask
+        for alike in self._by_failures:
+            yield among & alike & ~wasteful
+            yield among & alike & wasteful
+
     @cached_property
-    def _scarce(self) -> dict[str, Mask]:
+    def _by_device(self) -> dict[str, Mask]:
         found: defaultdict[str, Mask] = defaultdict(int)
-        for place, each in enumerate(self.machines):
-            for name, amount in each.shape.allocatable.items() if each.shape else ():
-                if amount and is_scarce(name):
-                    found[name] |= 1 << place
+        for index, each in enumerate(self.machines):
+            for name, amount in each.capacity.allocatable.items() if each.capacity else ():
+                if amount and is_device(name):
+                    found[name] |= 1 << index
         return found
 
     @cached_property
     def _by_failures(self) -> list[Mask]:
         found: defaultdict[int, Mask] = defaultdict(int)
-        for place, each in enumerate(self.machines):
-            found[each.start_failures] |= 1 << place
+        for index, each in enumerate(self.machines):
+            found[each.start_failures] |= 1 << index
         return [found[failures] for failures in sorted(found)]
 
 
-def _without_work(machine: Machine) -> Machine:
-    return replace(machine, pods=tuple(pod for pod in machine.pods if pod.role is not PodRole.WORK))
-
-
 def _ranked(machines: tuple[Machine, ...]) -> list[Machine]:
-    """Of those that are on, the ones that stay on. Of the rest, the smallest and longest off."""
-    shapes = [each.shape.allocatable for each in machines if each.shape]
-    largest = {name: max([1, *(each.get(name, 0) for each in shapes)]) for name in (CPU, MEMORY)}
+    """Puts first the machines that will stay on, and of the rest the smallest and longest off."""
+    known = [each.capacity.allocatable for each in machines if each.capacity]
+    largest = {name: max([1, *(each.get(name, 0) for each in known)]) for name in (CPU, MEMORY)}
 
     def rank(each: Machine) -> tuple[float, float, float, float, str]:
         if each.stage in (Stage.AWAKE, Stage.LEAVING):
             return (0, each.may_stop, not is_in_use(each), -each.since, each.name)
-        amounts = each.shape.allocatable if each.shape else {}
-        devices = sum(amount for name, amount in amounts.items() if is_scarce(name))
+        amounts = each.capacity.allocatable if each.capacity else {}
+        devices = sum(amount for name, amount in amounts.items() if is_device(name))
         size = sum(amounts.get(name, 0) / most for name, most in largest.items())
         return (1, devices, size, each.since, each.name)
 
     return sorted(machines, key=rank)
-
-
-def utilization_of(machines: Iterable[Machine]) -> dict[str, float]:
-    """Of those with work, the largest share of any resource. What is not known counts as full."""
-    usages = {}
-    for machine in machines:
-        if machine.pods and (used := _usage(machine)) is not None:
-            usages[machine.name] = used
-    return usages
-
-
-def _usage(machine: Machine) -> float | None:
-    requested: dict[str, int] = {}
-    most = None
-    for pod in machine.pods:
-        if pod.role is PodRole.WORK:
-            most = 0.0
-            for name, amount in pod.needs.requests:
-                requested[name] = requested.get(name, 0) + amount
-    if most is None:
-        return None
-    if machine.shape is None:
-        return 1.0
-    for name, amount in requested.items():
-        offered = machine.shape.allocatable.get(name, DEFAULT_POD_SLOTS if name == POD_SLOTS else 0)
-        if amount >= offered:
-            return 1.0
-        most = max(most, amount / offered)
-    return most

@@ -1,42 +1,51 @@
-"""Steers new pods to few machines, with the one bit by which the scheduler can be steered.
+"""The choice of the machines that get the idle taint, `kubepace.io/idle:PreferNoSchedule`.
 
-It prefers untainted nodes, and spreads among equals. So some free room is left open, on the fullest
-machines and then on those that became idle last, and the rest are left alone to run empty.
+The default scheduler spreads pods, so no node stays idle for long. It does prefer untainted nodes,
+and so `spec.pack` taints some machines to let them run empty. No pod has to wait for that.
+
+The machines are ranked: those that stay on anyway, then the fullest, then those that became idle
+last. One is tainted when the machines ahead of it have plenty of free room, and untainted when they
+have little. Between the two thresholds of `parameters` it stays as it is, since each change is a
+write to its Node. A machine that is full, booked, protected or kept for `minOn` is never tainted.
+
+`policy.decide._desired_taints` leaves the taint off a machine that is stopping or released, and in
+a pool that may not act. `actor.NodeActor.set_taints` writes it to the Node.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from kubepace.powerpool.policy.autoscaler.model import Machine
-
-# How much room is open: a share of all that is free, and at least so many machines' worth.
-# Between the two bounds a machine stays as it is, since each change is a write to its Node.
-OPEN_SHARE, OPEN_MACHINES = 0.25, 0.25
-SHUN_SHARE, SHUN_MACHINES = 0.5, 1.0
-# Machines in one band of usage count as equally full, so that one pod does not reorder them.
-BANDS = 4
+from kubepace.powerpool.policy.autoscaler.model import SPARE, Machine, WakePlan
+from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 
 
 def choose_idle_tainted(
-    awake: Sequence[Machine], stoppable: Collection[str], usages: Mapping[str, float]
+    awake: Sequence[Machine],
+    wakes: WakePlan,
+    utilization: Mapping[str, float],
+    *,
+    during_drain: bool,
 ) -> frozenset[str]:
-    """`usages` has the machines with work. Room on a machine that must stay on is used first."""
+    """Returns the machines that should have the taint. `utilization` has those with work."""
+    # An untainted spare machine would draw each new pod, and another be woken in its place.
+    promised = {name for name, why in wakes.needed.items() if why.reason != SPARE}
+    taintable = {machine.name for machine in awake if machine.may_stop} - promised
 
     def preference(machine: Machine) -> tuple[bool, int, bool, float, str]:
-        used = usages.get(machine.name)
-        band = -1 if used is None else math.floor(used * BANDS)
+        used = utilization.get(machine.name)
+        band = -1 if used is None else math.floor(used * PARAMETERS.utilization_bands)
         is_emptying = used is not None and machine.has_idle_taint
-        return machine.name in stoppable, -band, is_emptying, -machine.since, machine.name
+        return machine.name in taintable, -band, is_emptying, -machine.since, machine.name
 
-    with_room = [machine for machine in awake if usages.get(machine.name, 0.0) < 1]
-    free = len(awake) - math.fsum(usages.get(machine.name, 0.0) for machine in awake)
-    open_below = max(OPEN_MACHINES, OPEN_SHARE * free)
-    shun_from = max(SHUN_MACHINES, SHUN_SHARE * free)
-    idle_tainted, room = set(), 0.0
+    with_room = [machine for machine in awake if utilization.get(machine.name, 0.0) < 1]
+    free = len(awake) - math.fsum(utilization.get(machine.name, 0.0) for machine in awake)
+    untaint_below = max(PARAMETERS.untaint_below_machines, PARAMETERS.untaint_below_share * free)
+    taint_from = max(PARAMETERS.taint_from_machines, PARAMETERS.taint_from_share * free)
+    # During a drain every idle machine is tainted, or it would draw the evicted pods.
+    tainted, room_ahead = taintable - utilization.keys() if during_drain else set(), 0.0
     for machine in sorted(with_room, key=preference):
-        if machine.name in stoppable and room >= (
-            open_below if machine.has_idle_taint else shun_from
-        ):
-            idle_tainted.add(machine.name)
-        room += 1 - usages.get(machine.name, 0.0)
-    return frozenset(idle_tainted)
+        threshold = untaint_below if machine.has_idle_taint else taint_from
+        if machine.name in taintable and room_ahead >= threshold:
+            tainted.add(machine.name)
+        room_ahead += 1 - utilization.get(machine.name, 0.0)
+    return frozenset(tainted)

@@ -1,14 +1,20 @@
-"""MERGED: Counts the pending pods on machines, and claims those.
+"""The rule that wakes machines for unschedulable pods, and gives up where that does not help.
 
-What one look hands to the next. Tuples, digests and whole seconds keep it under 100 kB.
+The pods are packed onto the fleet, and the machines that they land on are required. Pods stay
+counted on a machine that boots for them. Nothing is woken for a pod that fits nowhere.
 
-Sorts the pending pods by their needs, and sets aside those that are written off.
+The scheduler knows rules that the packing does not, so each wake is an attempt. Pods with equal
+requirements form a group, which is tried in rounds:
 
-Judges whether waking helps pods, since the scheduler knows rules that we do not.
+1. A group that stays pending for the grace although a running machine has room gets a sleeping one.
+2. If that machine fails to start, or other pods fill it, the group gets another.
+3. A round ends once its machines have had room for the grace. If it placed some of the pods, the
+   rest get a round on up to twice as many machines. The group only shrinks, so the rounds end.
+4. If it placed none, the group is given up, and keeps no machine on. It is tried again after as
+   long as its pods have waited, within bounds. A pod that is created later is tried at once.
 
-Pods with equal needs are tried together, in rounds. A round ends when its machines have had room
-for a grace, and pods still wait. If none was placed, they are written off. Otherwise the rest get
-a wider round. The cohort only shrinks from round to round, so the rounds come to an end.
+So 50 replicas that can run nowhere wake one machine, and 50 with an anti-affinity get a machine
+each in six rounds. No attempt searches for the machine that the unknown rule would accept.
 """
 
 import base64
@@ -17,337 +23,341 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.autoscaler.fleet import GRACE, Fleet
-from kubepace.powerpool.policy.autoscaler.model import Pod, PodRequirements, Stage
+from kubepace.powerpool.policy.autoscaler.fleet import Fleet
+from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
+from kubepace.powerpool.policy.scheduling.fit import Pod, PodRequirements
 from kubepace.powerpool.policy.scheduling.index import mask_of
 from kubepace.powerpool.policy.scheduling.packing import Batch, pack
 
-MAX_CASES = 700
-MAX_TRIALS = 900
-MAX_WRITE_OFFS = 500
-MAX_ROLLOUTS = 300
-
 
 class WakeAttempt(NamedTuple):
-    """A machine that was started, or kept from stopping, for a case."""
+    """A machine that was woken, or kept from stopping, for a group."""
 
     machine: str
+    """The digest of its name."""
     pods: int
-    """How many are counted on it. Zero once it has refused them."""
+    """How many pods are counted on it. This is zero once the scheduler has refused them."""
     up_at: int | None = None
 
 
 class GroupState(NamedTuple):
-    """Pending pods with equal needs. Those created up to `newest` are its cohort."""
+    """The present round of the pods with one `key` that were created up to `newest`."""
 
-    needs: str
+    key: str
     newest: int
     size: int
-    """Of the cohort, when this round of trials began."""
-    room_since: int | None = None
-    """Since when they have been counted on machines that were on already."""
+    """How many of those pods were pending when the round began."""
+    fits_running_since: int | None = None
     spread: int = 0
-    """Over how many machines this round spreads them. Zero while no machine has refused them."""
-    trials: tuple[WakeAttempt, ...] = ()
+    """Over how many machines the round spreads them. This is zero until a machine is refused."""
+    attempts: tuple[WakeAttempt, ...] = ()
 
 
 class GivenUpGroup(NamedTuple):
-    """Nothing more is woken for the pods with these needs that were created up to `newest`."""
+    """A record that no machine is woken for the pods with this key created up to `newest`."""
 
-    needs: str
+    key: str
     newest: int
 
 
 class Rollout(NamedTuple):
-    token: str
+    """A DaemonSet update, and when it was first seen."""
+
+    key: str
     seen_at: int
 
 
 @dataclass(frozen=True, slots=True)
 class DemandState:
-    cases: tuple[GroupState, ...] = ()
-    write_offs: tuple[GivenUpGroup, ...] = ()
-    written_off_until: int | None = None
-    """Stands for the write-offs that there was no space for, whatever their needs."""
+    """The state in `status.demandMemory`. Tuples, digests and whole seconds keep it small."""
+
+    groups: Annotated[tuple[GroupState, ...], Field(alias="cases")] = ()
+    given_up: Annotated[tuple[GivenUpGroup, ...], Field(alias="write_offs")] = ()
+    given_up_until: Annotated[int | None, Field(alias="written_off_until")] = None
+    """A stand-in for the oldest entries once `given_up` is full. Any pod created up to this time
+    is given up too, unless its group is being tried."""
     rollouts: tuple[Rollout, ...] = ()
     retry_at: int | None = None
-    """When all write-offs end."""
+    """When all groups that were given up are tried again."""
+
+
+@dataclass(frozen=True, slots=True)
+class PendingPodsResult:
+    """The next state, and what `WakePlan` reports of the pending pods."""
+
+    state: DemandState
+    waiting: int = 0
+    given_up: Reason | None = None
+
+
+@dataclass(slots=True, eq=False)
+class PodGroup:
+    """Pending pods with equal requirements, most urgent first."""
+
+    pods: list[Pod]
+    state: GroupState
+    is_stored: bool
+    placed: dict[int, int] = field(default_factory=dict)
+    """How many are counted on the machine with each index."""
+
+    @property
+    def requirements(self) -> PodRequirements:
+        return self.pods[0].requirements
+
+
+def wake_for_pods(
+    fleet: Fleet, pending: Sequence[Pod], state: DemandState, now: float
+) -> PendingPodsResult:
+    if not pending or (state.retry_at is not None and now >= state.retry_at):
+        state = replace(state, given_up=(), given_up_until=None, retry_at=None)
+    if not pending:
+        return PendingPodsResult(replace(state, groups=()))
+    index_of = {digest(name): index for name, index in fleet.index_of.items()}
+    given_up = _GivenUp(state)
+    groups = list(_group(pending, state, given_up, fleet, index_of, now))
+    _place(fleet, groups, index_of, now)
+    recorder = _AttemptRecorder(fleet, groups, now)
+    for group in groups:
+        if recorder.is_full and group.state.spread and not (group.placed or group.state.attempts):
+            # There is no machine to try for it, and it must not keep new groups out for ever.
+            given_up.add(group.state.key, group.state.newest, group.pods)
+        else:
+            recorder.require_machines(group)
+    starting = fleet.in_pool & ~fleet.at[Stage.AWAKE]
+    waiting = sum(n for each in groups for index, n in each.placed.items() if starting >> index & 1)
+    tried = tuple(sorted(recorder.groups, key=lambda each: each.key))
+    return PendingPodsResult(replace(given_up.state(now), groups=tried), waiting, given_up.why())
 
 
 def digest(text: str) -> str:
     return base64.b64encode(hashlib.blake2s(text.encode(), digest_size=6).digest()).decode()
 
 
-def digest_of(needs: PodRequirements) -> str:
-    """The same in every process, which the order of a set is not."""
-    choices = [
+def _key_of(pod: PodRequirements) -> str:
+    """Returns a digest that is the same in every process, which the order of a set is not."""
+    selectors = [
         [[(test.key, test.operator, sorted(test.values)) for test in term] for term in terms]
-        for terms in needs.choices
+        for terms in pod.node_selectors
     ]
-    tolerations = [(each.key, each.value, each.effect) for each in needs.tolerations]
-    return digest(repr((needs.requests, choices, tolerations, sorted(needs.exclusive))))
+    tolerations = [(each.key, each.value, each.effect) for each in pod.tolerations]
+    return digest(repr((pod.requests, selectors, tolerations, sorted(pod.exclusive))))
 
 
-def open_case(key: str, pods: Sequence[Pod]) -> GroupState:
+class _GivenUp:
+    """The pending pods that are given up, collected during one decision."""
+
+    def __init__(self, state: DemandState) -> None:
+        self._state = state
+        self._newest_by_key: dict[str, int] = {}
+        self._pods: list[Pod] = []
+
+    def add(self, key: str | None, newest: int, pods: list[Pod]) -> list[Pod]:
+        """Gives up the pods that were created up to `newest`, and returns the others."""
+        covered = [pod for pod in pods if pod.created_at <= newest]
+        self._pods += covered
+        if covered and key:
+            self._newest_by_key[key] = newest
+        return [pod for pod in pods if pod.created_at > newest]
+
+    def state(self, now: float) -> DemandState:
+        until, limit = self._state.given_up_until, PARAMETERS.max_given_up
+        if until is not None and all(pod.created_at > until for pod in self._pods):
+            until = None
+        by_age = sorted((newest, key) for key, newest in self._newest_by_key.items())
+        for newest, _ in by_age[:-limit]:
+            until = newest if until is None else max(until, newest)
+        kept = tuple(GivenUpGroup(key, newest) for newest, key in by_age[-limit:])
+        retry_at = (self._state.retry_at or self._next_retry(now)) if self._pods else None
+        return replace(self._state, given_up=kept, given_up_until=until, retry_at=retry_at)
+
+    def why(self) -> Reason | None:
+        if not self._pods:
+            return None
+        name, more = min(pod.name for pod in self._pods), len(self._pods) - 1
+        who = f"pod {name} and {more} more" if more else f"pod {name}"
+        return Reason(
+            "StillUnschedulable",
+            f"No more machines are woken for {who} for now: the scheduler did not use a running"
+            " machine that had room. See the pod's Events for its reason.",
+        )
+
+    def _next_retry(self, now: float) -> int:
+        # The obstacle may pass, or be one machine's. Waiting as long as the pods' age backs off.
+        age = now - max(pod.created_at for pod in self._pods)
+        return math.ceil(now + min(max(age, PARAMETERS.shortest_retry), PARAMETERS.longest_retry))
+
+
+def _group(
+    pending: Sequence[Pod],
+    state: DemandState,
+    given_up: _GivenUp,
+    fleet: Fleet,
+    index_of: Mapping[str, int],
+    now: float,
+) -> Iterator[PodGroup]:
+    """Yields the groups that are still worth trying, and adds the other pods to `given_up`."""
+    alike: defaultdict[PodRequirements, list[Pod]] = defaultdict(list)
+    for pod in pending:
+        alike[pod.requirements].append(pod)
+    stored, newest_given_up = {each.key: each for each in state.groups}, dict(state.given_up)
+    for requirements, pods in alike.items():
+        key = _key_of(requirements)
+        group = stored.get(key)
+        if key in newest_given_up:
+            pods = given_up.add(key, newest_given_up[key], pods)
+        if group is None and state.given_up_until is not None:
+            pods = given_up.add(None, state.given_up_until, pods)
+        reviewed = _review_round(group, pods, fleet, index_of, now) if group and pods else None
+        if isinstance(reviewed, GivenUpGroup):
+            pods, reviewed = given_up.add(key, reviewed.newest, pods), None
+        if pods:
+            yield PodGroup(pods, reviewed or _first_round(key, pods), bool(reviewed))
+
+
+def _first_round(key: str, pods: Sequence[Pod]) -> GroupState:
     return GroupState(key, math.ceil(max(pod.created_at for pod in pods)), len(pods))
 
 
-def review(
-    case: GroupState, pods: Sequence[Pod], fleet: Fleet, places: Mapping[str, int], now: float
+def _review_round(
+    group: GroupState, pods: Sequence[Pod], fleet: Fleet, index_of: Mapping[str, int], now: float
 ) -> GroupState | GivenUpGroup:
-    """`places` has the machines by their digests."""
-    followed = (
-        _follow(each, pods[0].needs, fleet, places.get(each.machine), now) for each in case.trials
+    reviewed = (
+        _review_attempt(each, pods[0].requirements, fleet, index_of.get(each.machine), now)
+        for each in group.attempts
     )
-    trials = tuple(each for each in followed if each)
-    left = sum(pod.created_at <= case.newest for pod in pods)
+    attempts = tuple(each for each in reviewed if each)
+    left = sum(pod.created_at <= group.newest for pod in pods)
     if not left:
-        starting = tuple(each for each in trials if each.up_at is None)
-        return open_case(case.needs, pods)._replace(trials=starting)
-    case = case._replace(size=max(case.size, left), trials=trials)
-    if trials and not any(each.pods for each in trials):
-        if left == case.size:
-            return GivenUpGroup(case.needs, case.newest)
-        spread = 2 * min(max(case.spread, 1), case.size - left)
-        return GroupState(case.needs, case.newest, left, spread=min(spread, left))
-    if case.spread:
-        return case
-    if not any(each.up_at is not None for each in trials):
-        # A workload's pods appear over several looks, and all are tried on the same machines.
-        newest = max(case.newest, open_case(case.needs, pods).newest)
-        case = case._replace(newest=newest, size=case.size + len(pods) - left)
-    oldest = min(pod.created_at for pod in pods)
-    if case.room_since is not None and now >= max(case.room_since, oldest) + GRACE:
-        return case._replace(room_since=None, spread=1)
-    return case
+        starting = tuple(each for each in attempts if each.up_at is None)
+        return _first_round(group.key, pods)._replace(attempts=starting)
+    group = group._replace(size=max(group.size, left), attempts=attempts)
+    if attempts and not any(each.pods for each in attempts):
+        if left == group.size:
+            return GivenUpGroup(group.key, group.newest)
+        spread = 2 * min(max(group.spread, 1), group.size - left)
+        return GroupState(group.key, group.newest, left, spread=min(spread, left))
+    if group.spread:
+        return group
+    if not any(each.up_at is not None for each in attempts):
+        # A workload's pods appear over several reconciles, and all are tried on the same machines.
+        newest = max(group.newest, _first_round(group.key, pods).newest)
+        group = group._replace(newest=newest, size=group.size + len(pods) - left)
+    since, oldest = group.fits_running_since, min(pod.created_at for pod in pods)
+    if since is not None and now >= max(since, oldest) + PARAMETERS.scheduler_grace:
+        return group._replace(fits_running_since=None, spread=1)
+    return group
 
 
-def _follow(
-    trial: WakeAttempt, needs: PodRequirements, fleet: Fleet, place: int | None, now: float
+def _review_attempt(
+    attempt: WakeAttempt, pod: PodRequirements, fleet: Fleet, index: int | None, now: float
 ) -> WakeAttempt | None:
-    """None for a trial that shows nothing: the machine failed, or other pods filled it."""
-    if not trial.pods:
-        return trial
-    if place is None:
+    """Returns None if the attempt shows nothing, as the machine failed or other pods filled it."""
+    if not attempt.pods:
+        return attempt
+    if index is None:
         return None
-    stage = fleet.machines[place].stage
-    if stage in (Stage.BOOTING, Stage.LEAVING) or fleet.machines[place].is_warming_up:
-        return trial
-    if stage is not Stage.AWAKE:
+    machine = fleet.machines[index]
+    if machine.stage in (Stage.BOOTING, Stage.LEAVING) or machine.is_warming_up:
+        return attempt
+    if machine.stage is not Stage.AWAKE:
         return None
-    if not fleet.rooms[place].holds(needs) and fleet.could_hold(place, needs):
+    if not fleet.free[index].fits(pod) and fleet.fits_if_empty(index, pod):
         return None
-    if trial.up_at is None:
-        return trial._replace(up_at=math.floor(now))
-    return trial._replace(pods=0) if now >= trial.up_at + GRACE else trial
+    if attempt.up_at is None:
+        return attempt._replace(up_at=math.floor(now))
+    is_refused = now >= attempt.up_at + PARAMETERS.scheduler_grace
+    return attempt._replace(pods=0) if is_refused else attempt
 
 
-@dataclass(slots=True, eq=False)
-class PodGroup:
-    """The pods of a case, most urgent first."""
-
-    pods: list[Pod]
-    case: GroupState
-    is_known: bool
-    """The case is in the memory."""
-    counted: dict[int, int] = field(default_factory=dict)
-    """How many are counted on the machine at each place."""
-
-    @property
-    def needs(self) -> PodRequirements:
-        return self.pods[0].needs
+def _place(fleet: Fleet, groups: list[PodGroup], index_of: Mapping[str, int], now: float) -> None:
+    for group in groups:
+        _keep_attempts(fleet, group, index_of)
+    batches = [(group, batch) for group in groups for batch in _batches(fleet, group, now)]
+    if batches:
+        pack(fleet.bins(), [batch for _, batch in batches])
+    for group, batch in batches:
+        for index, count in sorted(batch.placed.items(), key=lambda each: (-each[1], each[0])):
+            group.placed[index] = group.placed.get(index, 0) + count
 
 
-class _PodGroups:
-    def __init__(self, memory: DemandState) -> None:
-        self._memory = memory
-        self._write_offs: dict[str, int] = {}
-        self.waiting: list[PodGroup] = []
-        self.given_up: list[Pod] = []
-
-    def gather(
-        self, pending: Sequence[Pod], fleet: Fleet, places: Mapping[str, int], now: float
-    ) -> None:
-        alike: defaultdict[PodRequirements, list[Pod]] = defaultdict(list)
-        for pod in pending:
-            alike[pod.needs].append(pod)
-        cases = {each.needs: each for each in self._memory.cases}
-        write_offs = dict(self._memory.write_offs)
-        for needs, pods in alike.items():
-            key = digest_of(needs)
-            case = cases.get(key)
-            if key in write_offs:
-                pods = self.write_off(GivenUpGroup(key, write_offs[key]), pods)
-            if case is None and self._memory.written_off_until is not None:
-                pods = self._after(self._memory.written_off_until, pods)
-            verdict = review(case, pods, fleet, places, now) if case and pods else None
-            if isinstance(verdict, GivenUpGroup):
-                pods, verdict = self.write_off(verdict, pods), None
-            if pods:
-                self.waiting.append(PodGroup(pods, verdict or open_case(key, pods), bool(verdict)))
-
-    def write_off(self, write_off: GivenUpGroup, pods: list[Pod]) -> list[Pod]:
-        """Returns the pods that it does not cover."""
-        later = self._after(write_off.newest, pods)
-        if len(later) < len(pods):
-            self._write_offs[write_off.needs] = write_off.newest
-        return later
-
-    def remembered(self, cases: Sequence[GroupState]) -> DemandState:
-        """The oldest write-offs merge into one when space runs out, so that none is forgotten."""
-        until = self._memory.written_off_until
-        if until is not None and all(pod.created_at > until for pod in self.given_up):
-            until = None
-        by_age = sorted((newest, key) for key, newest in self._write_offs.items())
-        for newest, _ in by_age[:-MAX_WRITE_OFFS]:
-            until = newest if until is None else max(until, newest)
-        kept = tuple(GivenUpGroup(key, newest) for newest, key in by_age[-MAX_WRITE_OFFS:])
-        ordered = tuple(sorted(cases, key=lambda case: case.needs))
-        return replace(self._memory, cases=ordered, write_offs=kept, written_off_until=until)
-
-    def _after(self, newest: int, pods: list[Pod]) -> list[Pod]:
-        self.given_up += [pod for pod in pods if pod.created_at <= newest]
-        return [pod for pod in pods if pod.created_at > newest]
-
-
-SHORTEST_REST, LONGEST_REST = 3600.0, 86400.0
-
-
-@dataclass(frozen=True, slots=True)
-class Attendance:
-    memory: DemandState
-    waiting: int = 0
-    given_up: Reason | None = None
-
-
-def attend_pods(
-    fleet: Fleet, pending: Sequence[Pod], memory: DemandState, now: float
-) -> Attendance:
-    if not pending or (memory.retry_at is not None and now >= memory.retry_at):
-        memory = replace(memory, write_offs=(), written_off_until=None, retry_at=None)
-    if not pending:
-        return Attendance(replace(memory, cases=()))
-    places = {digest(name): place for name, place in fleet.places.items()}
-    crowds = _PodGroups(memory)
-    crowds.gather(pending, fleet, places, now)
-    for crowd in crowds.waiting:
-        _keep_trials(fleet, crowd, places)
-    batches = [(each, batch) for each in crowds.waiting for batch in _batches(fleet, each, now)]
-    pack(fleet, [batch for _, batch in batches])
-    for crowd, batch in batches:
-        for place, count in sorted(batch.placed.items(), key=lambda each: (-each[1], each[0])):
-            crowd.counted[place] = crowd.counted.get(place, 0) + count
-    ledger = _Ledger(fleet, crowds.waiting, now)
-    for crowd in crowds.waiting:
-        if ledger.is_full and crowd.case.spread and not crowd.counted and not crowd.case.trials:
-            # There is no machine to try for it, and it must not keep new cases out for ever.
-            crowds.write_off(GivenUpGroup(crowd.case.needs, crowd.case.newest), crowd.pods)
-        else:
-            ledger.enter(crowd)
-    starting = fleet.ours & ~fleet.at[Stage.AWAKE]
-    waiting = sum(
-        count
-        for crowd in crowds.waiting
-        for place, count in crowd.counted.items()
-        if starting >> place & 1
-    )
-    retry_at = (memory.retry_at or _next_trial(crowds.given_up, now)) if crowds.given_up else None
-    memory = replace(crowds.remembered(ledger.cases), retry_at=retry_at)
-    return Attendance(memory, waiting, _given_up(crowds.given_up))
-
-
-def _next_trial(given_up: Sequence[Pod], now: float) -> int:
-    """The obstacle may pass, or be one machine's. A rest as long as their age backs off."""
-    age = now - max(pod.created_at for pod in given_up)
-    return math.ceil(now + min(max(age, SHORTEST_REST), LONGEST_REST))
-
-
-def _keep_trials(fleet: Fleet, crowd: PodGroup, places: Mapping[str, int]) -> None:
-    """Pods stay where they were counted, since packing them anew could take one more machine."""
-    left = len(crowd.pods)
-    for trial in crowd.case.trials:
-        if not (count := min(left, trial.pods)):
+def _keep_attempts(fleet: Fleet, group: PodGroup, index_of: Mapping[str, int]) -> None:
+    """Counts pods where they were before, since packing them anew could take one more machine."""
+    left = len(group.pods)
+    for attempt in group.state.attempts:
+        if not (count := min(left, attempt.pods)):
             continue
-        place = places[trial.machine]
+        index = index_of[attempt.machine]
         # A machine that has just come up may not have reported its GPUs yet, and keeps its pods.
-        if fleet.could_hold(place, crowd.needs):
-            count = min(count, fleet.rooms[place].holds(crowd.needs))
+        if fleet.fits_if_empty(index, group.requirements):
+            count = min(count, fleet.free[index].fits(group.requirements))
         if count:
-            fleet.rooms.take(place, crowd.needs, count)
-            crowd.counted[place] = count
+            fleet.free.reserve(index, group.requirements, count)
+            group.placed[index] = count
             left -= count
 
 
-def _batches(fleet: Fleet, crowd: PodGroup, now: float) -> Iterator[Batch]:
-    case, kept = crowd.case, sum(crowd.counted.values())
-    if kept == len(crowd.pods) or not all(trial.pods for trial in case.trials):
+def _batches(fleet: Fleet, group: PodGroup, now: float) -> Iterator[Batch]:
+    """Yields the pods that have no machine yet. Refused ones avoid the machines in service."""
+    state, pods, kept = group.state, group.pods, sum(group.placed.values())
+    if kept == len(pods) or not all(attempt.pods for attempt in state.attempts):
         return
-    allowed = fleet.suiting(crowd.needs)
-    refused = sum(now >= pod.created_at + GRACE for pod in crowd.pods) if case.spread else 0
+    allowed, grace = fleet.selectors.allowing(group.requirements), PARAMETERS.scheduler_grace
+    refused = sum(now >= pod.created_at + grace for pod in pods) if state.spread else 0
     if refused > kept:
-        unlikely = fleet.in_service & ~fleet.just_up
-        most = len(crowd.pods)
-        if case.spread > 1:
-            unlikely |= mask_of(crowd.counted)
-            most = math.ceil(case.size / case.spread)
-        yield Batch(crowd.needs, refused - kept, allowed & ~unlikely, most)
-    if rest := len(crowd.pods) - max(refused, kept):
-        yield Batch(crowd.needs, rest, allowed, most=len(crowd.pods))
+        unlikely, max_per_node = fleet.in_service & ~fleet.just_up, len(pods)
+        if state.spread > 1:
+            unlikely |= mask_of(group.placed)
+            max_per_node = math.ceil(state.size / state.spread)
+        yield Batch(group.requirements, refused - kept, allowed & ~unlikely, max_per_node)
+    if rest := len(pods) - max(refused, kept):
+        yield Batch(group.requirements, rest, allowed, len(pods))
 
 
-class _Ledger:
-    """Claims a machine only along with a note of it, so that a full memory causes no loop."""
+class _AttemptRecorder:
+    """Requires a machine only if the attempt can be stored, so that a full state causes no loop."""
 
-    def __init__(self, fleet: Fleet, crowds: Sequence[PodGroup], now: float) -> None:
+    def __init__(self, fleet: Fleet, groups: Sequence[PodGroup], now: float) -> None:
         self._fleet, self._now = fleet, now
-        self._cases_left = MAX_CASES - sum(each.is_known for each in crowds)
-        self._trials_left = MAX_TRIALS - sum(len(each.case.trials) for each in crowds)
-        self.is_full = self._cases_left <= 0
-        self.cases: list[GroupState] = []
+        self._groups_left = PARAMETERS.max_groups - sum(each.is_stored for each in groups)
+        self._attempts_left = PARAMETERS.max_attempts - sum(len(g.state.attempts) for g in groups)
+        self.is_full = self._groups_left <= 0
+        self.groups: list[GroupState] = []
 
-    def enter(self, crowd: PodGroup) -> None:
-        if not crowd.is_known and self._cases_left <= 0:
+    def require_machines(self, group: PodGroup) -> None:
+        if not group.is_stored and self._groups_left <= 0:
             return
-        case = crowd.case
-        before = {each.machine: each for each in case.trials}
-        trials = {each.machine: each for each in case.trials if not each.pods}
-        room_since, named = None, 0
-        for place, count in crowd.counted.items():
-            machine = self._fleet.machines[place]
-            key, pod = digest(machine.name), crowd.pods[named]
-            named += count
+        state, fleet = group.state, self._fleet
+        before = {each.machine: each for each in state.attempts}
+        attempts = {each.machine: each for each in state.attempts if not each.pods}
+        since, counted = None, 0
+        for index, count in group.placed.items():
+            name = fleet.machines[index].name
+            key, pod = digest(name), group.pods[counted]
+            counted += count
             if key in before:
-                trials[key] = before[key]._replace(pods=count)
-            elif self._fleet.in_service >> place & 1:
-                room_since = math.floor(self._now) if case.room_since is None else case.room_since
-            elif not self._fleet.must_wait(place):
-                if self._trials_left <= 0:
+                attempts[key] = before[key]._replace(pods=count)
+            elif fleet.in_service >> index & 1:
+                since = state.fits_running_since
+                since = math.floor(self._now) if since is None else since
+            elif not fleet.must_wait(index):
+                if self._attempts_left <= 0:
                     continue
-                self._trials_left -= 1
-                trials[key] = WakeAttempt(key, count)
-            self._fleet.claim(place, _why(pod, count, machine.name, bool(case.spread)))
-        if trials or room_since is not None or case.spread:
-            self._cases_left -= not crowd.is_known
-            room_since = None if case.spread else room_since
-            self.cases.append(case._replace(room_since=room_since, trials=tuple(trials.values())))
+                self._attempts_left -= 1
+                attempts[key] = WakeAttempt(key, count)
+            fleet.require(index, _why_required(pod, count, name, bool(state.spread)))
+        if attempts or since is not None or state.spread:
+            self._groups_left -= not group.is_stored
+            state = state._replace(fits_running_since=None if state.spread else since)
+            self.groups.append(state._replace(attempts=tuple(attempts.values())))
 
 
-def _why(pod: Pod, count: int, machine: str, was_refused: bool) -> Reason:
+def _why_required(pod: Pod, count: int, machine: str, was_refused: bool) -> Reason:
     who = f"pod {pod.name} is" if count == 1 else f"pod {pod.name} and {count - 1} like it are"
     despite = " despite room on the running nodes" if was_refused else ""
     return Reason("PendingPods", f"{who} pending{despite}, and would fit on {machine}")
-
-
-def _given_up(pods: Sequence[Pod]) -> Reason | None:
-    if not pods:
-        return None
-    name = min(pod.name for pod in pods)
-    who = f"pod {name}" if len(pods) == 1 else f"pod {name} and {len(pods) - 1} more"
-    return Reason(
-        "StillUnschedulable",
-        f"Nothing more is woken for {who} for now: room on a running machine did not help."
-        " A pod's events say what the scheduler objects to.",
-    )

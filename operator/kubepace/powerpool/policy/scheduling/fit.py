@@ -1,33 +1,100 @@
-"""Whether pods fit a machine, by those rules of the scheduler that we know."""
+"""Pods and nodes as the scheduler sees them, and the test of whether a pod fits a node.
 
-import re
-from collections.abc import Iterable
+The test covers requests, node selectors, node affinity, volumes, tolerations, host ports and
+anti-affinity within a node. It leaves out pod affinity and topology spread, so the scheduler may
+still refuse a pod that passes.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Self
 
 from kubepace.api.pod_resources import POD_SLOTS
-from kubepace.powerpool.policy.autoscaler.model import (
-    NODE_NAME,
-    LabelRequirement,
-    Machine,
-    NodeCapacity,
-    PodRequirements,
-    PodRole,
-    Taint,
-    Toleration,
-)
+from kubepace.api.selector import LabelRequirement
 
+NODE_NAME = "metadata.name"
+"""The key by which a node selector tests the node's name in place of a label."""
 DEFAULT_POD_SLOTS = 110
-"""The kubelet's, for a shape that does not say."""
+"""The kubelet's default, for a node that does not say how many pods it takes."""
 
-_INTEGER = re.compile("[+-]?[0-9]{1,19}")
+Term = tuple[LabelRequirement, ...]
+"""A node selector term. A node must meet all of its requirements."""
 
 
-def node_allows(needs: PodRequirements, name: str, shape: NodeCapacity) -> bool:
-    """Whether the node's name, labels and taints allow the pod, whatever room there is."""
-    return tolerates(needs.tolerations, shape.taints) and all(
-        any(all(passes(test, _label(test.key, name, shape)) for test in term) for term in terms)
-        for terms in needs.choices
+@dataclass(frozen=True, slots=True)
+class Taint:
+    """A taint of a node."""
+
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class Toleration:
+    """A toleration of a pod. An empty key or effect matches any, and so does a value of None."""
+
+    key: str = ""
+    value: str | None = None
+    effect: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class PodRequirements:
+    """What a pod asks of a node. The pods of one workload have equal requirements."""
+
+    requests: tuple[tuple[str, int], ...]
+    """The amounts by resource name, sorted and without zeros. They include one of `pods`."""
+    node_selectors: tuple[tuple[Term, ...], ...] = ()
+    """The pod's selector, its affinity and each volume's. A node must match one term of each."""
+    tolerations: tuple[Toleration, ...] = ()
+    exclusive: frozenset[str] = frozenset()
+    """Keys for host ports and anti-affinities. Pods that share a key cannot share a node."""
+
+
+class PodRole(Enum):
+    """What a pod is for. Only `WORK` keeps a node in use."""
+
+    WORK = auto()
+    DAEMON = auto()
+    MIRROR = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    """A pod that has not finished. Its name has the form `namespace/name`."""
+
+    uid: str
+    name: str
+    requirements: PodRequirements
+    created_at: float = 0.0
+    role: PodRole = PodRole.WORK
+    is_terminating: bool = False
+    eviction_blocker: str | None = None
+    """The reason why it may not be evicted, in plain words."""
+    budgets: tuple[str, ...] = ()
+    """The PodDisruptionBudgets that cover it. They are read only for a pool that drains."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeCapacity:
+    """What a node offers to pods. CPU is in millicores, and all else in whole units."""
+
+    allocatable: Mapping[str, int]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    """The lasting taints, without kubepace's and those that come and go with the node's power."""
+
+
+def node_allows(pod: PodRequirements, name: str, node: NodeCapacity) -> bool:
+    """Tells whether the node's name, labels and taints allow the pod, however full it is."""
+
+    def matches(term: Term) -> bool:
+        return all(r.accepts(name if r.key == NODE_NAME else node.labels.get(r.key)) for r in term)
+
+    return tolerates(pod.tolerations, node.taints) and all(
+        any(map(matches, terms)) for terms in pod.node_selectors
     )
 
 
@@ -44,76 +111,52 @@ def tolerates(tolerations: tuple[Toleration, ...], taints: Iterable[Taint]) -> b
     )
 
 
-def passes(test: LabelRequirement, value: str | None) -> bool:
-    """`value` is None for a node without the label."""
-    match test.operator:
-        case "In":
-            return value in test.values
-        case "NotIn":
-            return value not in test.values
-        case "Exists":
-            return value is not None
-        case "DoesNotExist":
-            return value is None
-        case "Gt" | "Lt" if value is not None and len(test.values) == 1:
-            (bound,) = test.values
-            if _INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound):
-                return int(value) > int(bound) if test.operator == "Gt" else int(value) < int(bound)
-    return False
-
-
-def _label(key: str, name: str, shape: NodeCapacity) -> str | None:
-    return name if key == NODE_NAME else shape.labels.get(key)
-
-
 @dataclass(slots=True)
 class FreeCapacity:
-    """What is left on a machine. An amount may be negative."""
+    """What is left on a node, and which exclusive keys are taken. An amount may be negative."""
 
-    free: dict[str, int] = field(default_factory=dict)
-    claimed: frozenset[str] = frozenset()
-    """The host ports and the like that are in use."""
+    amounts: dict[str, int] = field(default_factory=dict)
+    exclusive: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, machine: Machine, daemons: Iterable[PodRequirements]) -> Self:
-        """Beside its pods and those that DaemonSets will add. Without a shape there is none."""
-        shape = machine.shape
-        if shape is None:
-            return cls()
-        room = cls({POD_SLOTS: DEFAULT_POD_SLOTS, **shape.allocatable})
-        bound, due = cls(), cls()
-        for pod in machine.pods:
-            (bound if pod.role is PodRole.DAEMON else room).take(pod.needs, 1)
-        for needs in daemons:
-            if node_allows(needs, machine.name, shape):
-                due.take(needs, 1)
-        # A pod does not say which DaemonSet it is of, and an old one may differ from the template.
-        # So the larger of the two totals counts, and no DaemonSet does twice.
-        for name in bound.free | due.free:
-            overhead = min(bound.free.get(name, 0), due.free.get(name, 0))
-            room.free[name] = room.free.get(name, 0) + overhead
-        room.claimed |= bound.claimed | due.claimed
-        return room
+    def of(
+        cls, name: str, node: NodeCapacity, pods: Iterable[Pod], daemons: Iterable[PodRequirements]
+    ) -> Self:
+        """Returns what is left beside the node's pods and those that DaemonSets will add."""
+        free = cls({POD_SLOTS: DEFAULT_POD_SLOTS, **node.allocatable})
+        bound, expected = cls(), cls()
+        for pod in pods:
+            (bound if pod.role is PodRole.DAEMON else free).reserve(pod.requirements)
+        for daemon in daemons:
+            if node_allows(daemon, name, node):
+                expected.reserve(daemon)
+        # Bound pods are not matched to DaemonSets, and an old one may differ from its template.
+        # Taking the larger of the two totals counts no DaemonSet twice.
+        for resource in bound.amounts | expected.amounts:
+            overhead = min(bound.amounts.get(resource, 0), expected.amounts.get(resource, 0))
+            free.amounts[resource] = free.amounts.get(resource, 0) + overhead
+        free.exclusive |= bound.exclusive | expected.exclusive
+        return free
 
-    def holds(self, needs: PodRequirements) -> int:
-        """How many more such pods there is room for."""
-        most = self.free.get(POD_SLOTS, 0)
-        for name, amount in needs.requests:
-            fitting = self.free.get(name, 0) // amount
+    def fits(self, pod: PodRequirements) -> int:
+        """Returns how many more such pods fit."""
+        most = self.amounts.get(POD_SLOTS, 0)
+        for name, amount in pod.requests:
+            fitting = self.amounts.get(name, 0) // amount
             if fitting < most:
                 most = fitting
         if most <= 0:
             return 0
-        if needs.exclusive:
-            return 1 if self.claimed.isdisjoint(needs.exclusive) else 0
+        if pod.exclusive:
+            return 1 if self.exclusive.isdisjoint(pod.exclusive) else 0
         return most
 
-    def take(self, needs: PodRequirements, n: int = 1) -> None:
-        free = self.free
-        for name, amount in needs.requests:
-            free[name] = free.get(name, 0) - amount * n
-        if n and needs.exclusive:
-            self.claimed |= needs.exclusive
+    def reserve(self, pod: PodRequirements, count: int = 1) -> None:
+        amounts = self.amounts
+        for name, amount in pod.requests:
+            amounts[name] = amounts.get(name, 0) - amount * count
+        if count and pod.exclusive:
+            self.exclusive |= pod.exclusive
 
     def copy(self) -> Self:
-        return type(self)(dict(self.free), self.claimed)
+        return type(self)(dict(self.amounts), self.exclusive)
