@@ -18,6 +18,8 @@ Tasks = Annotated[int, Field(ge=1, le=MAX_TASKS)]
 
 
 class Phase(StrEnum):
+    """How far a request has got."""
+
     PENDING = "Pending"
     ATTENDED = "Attended"
     BLOCKED = "Blocked"
@@ -29,6 +31,8 @@ _FIXED = ("pool", "count", "resources", "maxPerNode", "selector", "nodeNames", "
 
 
 class CapacityRequestSpec(Spec):
+    """The room that a request asks for, and its time limits."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             *(
@@ -44,7 +48,7 @@ class CapacityRequestSpec(Spec):
     )
 
     pool: Name
-    """The PowerPool."""
+    """The name of the PowerPool to book room in."""
     count: Tasks = 1
     """How many tasks it books room for."""
     resources: Quantities = {}
@@ -54,9 +58,9 @@ class CapacityRequestSpec(Spec):
     selector: LabelSelector | None = None
     """The labels that the nodes must have."""
     node_names: Annotated[list[Name], Field(max_length=MAX_MACHINES)] | None = None
-    """If present, only these nodes."""
+    """If present, only these nodes are booked."""
     tolerations: Annotated[list[PodToleration], Field(max_length=32)] = []
-    """The taints that the tasks put up with."""
+    """The taints that the tasks tolerate."""
     expires_after: Duration = 1800.0
     """If it is not served this long after its creation, it becomes `NotServed`."""
     hold_for: Duration = 120.0
@@ -66,21 +70,25 @@ class CapacityRequestSpec(Spec):
 
 
 class Booking(Model):
+    """The room that is booked on one machine."""
+
     node: str
-    """A machine."""
+    """The name of the machine."""
     tasks: int
     """How many tasks it has room for."""
 
 
 class CapacityRequestStatus(Status):
+    """What the pool has answered."""
+
     phase: Phase = Phase.PENDING
-    """`Attended` waits for machines to start, and `Blocked` for room or for an earlier request."""
+    """The phase. `Attended` waits for machines to start, and `Blocked` for room or its turn."""
     ticket: int | None = None
-    """Orders it among the requests that were created in the same second."""
+    """A number that orders it among the requests that were created in the same second."""
     bookings: Annotated[list[Booking], Field(max_length=MAX_MACHINES)] = []
     """The machines that are booked for it."""
     served_at: Time | None = None
-    """When all of them were up."""
+    """When all the booked machines were up."""
     ends_at: Time | None = None
     """When the booking ends, or the request became `NotServed`."""
 
@@ -92,7 +100,7 @@ class CapacityRequest(Model):
     spec: CapacityRequestSpec
     """The room that is needed, and for how long."""
     status: CapacityRequestStatus = CapacityRequestStatus()
-    """Whether it is there."""
+    """Whether the room is booked, and where."""
 
 
 CAPACITY_REQUEST = Kind(

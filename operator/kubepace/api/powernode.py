@@ -18,6 +18,8 @@ TROUBLES = ("Contested", "DriverFailing", "OrderRefused", "TaintFailed")
 
 
 class State(StrEnum):
+    """The power state of a machine."""
+
     UNKNOWN = "Unknown"
     IDLE = "Idle"
     USED = "Used"
@@ -29,6 +31,8 @@ class State(StrEnum):
 
 
 class Step(StrEnum):
+    """How far a start, a drain or a stop has got."""
+
     DRAINING = "Draining"
     TAINTING = "Tainting"
     SETTLING = "Settling"
@@ -41,25 +45,33 @@ class Step(StrEnum):
 
 
 class Power(StrEnum):
+    """A power state that is ordered, or that a BMC reports."""
+
     AUTO = "Auto"
     ON = "On"
     OFF = "Off"
 
 
 class OnceAction(StrEnum):
+    """An action that an administrator can order once."""
+
     POWER_ON = "PowerOn"
     POWER_OFF = "PowerOff"
     RESET = "Reset"
 
 
 class Once(Model):
+    """An order that is carried out once."""
+
     action: OnceAction
-    """`Reset` forgets the machine's failures, and has its state told afresh."""
+    """What to do. `Reset` clears the machine's failures, and has its state determined anew."""
     id: Annotated[str, Field(max_length=64)] = ""
     """Any text. Change it to have the same action done again."""
 
 
 class PowerNodeSpec(Model):
+    """An administrator's orders for one machine."""
+
     enabled: bool = True
     """While false, the machine is switched only by an order."""
     power: Power = Power.AUTO
@@ -69,15 +81,19 @@ class PowerNodeSpec(Model):
 
 
 class RememberedNode(Model):
+    """What a node offered when it was last up."""
+
     allocatable: dict[str, int] = {}
     """What pods may request: `cpu` in millicores, and the rest in whole units."""
     labels: dict[str, str] = {}
     """The node's labels."""
     taints: list[NodeTaint] = []
-    """Its taints, but for those that come and go with its power."""
+    """The node's taints, without those that come and go with its power."""
 
 
 class PastState(Model):
+    """An earlier state of a machine."""
+
     state: State
     """The state."""
     since: Time
@@ -85,13 +101,17 @@ class PastState(Model):
 
 
 class Cause(Model):
+    """The reason for a machine's state or step."""
+
     reason: str
-    """As one token."""
+    """The cause as one CamelCase word."""
     message: str
-    """In plain words."""
+    """The cause in plain words."""
 
 
 class WokenIdentity(Model):
+    """The identity that a BMC gave at a wake that worked."""
+
     uuid: str | None = None
     """The system UUID that the BMC gave."""
     serial: str | None = None
@@ -101,16 +121,18 @@ class WokenIdentity(Model):
 
 
 class PowerNodeStatus(Status):
+    """What the operator knows of one machine."""
+
     pool: str | None = None
     """The PowerPool that switches it."""
     machine: MachineSpec | None = None
     """Its entry in that pool, kept so that it can be woken after the entry has gone."""
     state: State = State.UNKNOWN
-    """`OnError` would not stop, and `OffError` would not start."""
+    """Its state. In `OnError` it has failed to stop, and in `OffError` to start."""
     since: Time | None = None
     """When that state began."""
     previous: PastState | None = None
-    """The state before."""
+    """The state before this one."""
     history: Annotated[list[PastState], Field(max_length=MAX_HISTORY)] = []
     """The last 48 states before this one, oldest first."""
     step: Step | None = None
@@ -122,19 +144,19 @@ class PowerNodeStatus(Status):
     power: Power | None = None
     """What its BMC last said."""
     power_since: Time | None = None
-    """Since when it has said so."""
+    """Since when its BMC has said that."""
     woken_identity: WokenIdentity | None = None
     """Which machine its BMC said it was, at the last wake that worked."""
     stopped_by_pool: bool = False
-    """It is off, or going off, because the pool stopped it."""
+    """Whether it is off because the pool stopped it."""
     fenced_until: Time | None = None
-    """Until when a stop that was sent may still take effect, so that the taint stays."""
+    """Until when a stop that was sent may still take effect. The node stays tainted meanwhile."""
     stop_not_before: Time | None = None
     """When a stop is next tried, after one was called off or the machine was ordered on."""
     light_since: Time | None = None
     """Since when it has been lightly used, where the pool drains."""
     releasing_since: Time | None = None
-    """Since when the pool has been letting it go."""
+    """Since when the pool has been releasing it."""
     powered_on_at: Time | None = None
     """When it last came up."""
     powered_off_at: Time | None = None
@@ -144,17 +166,17 @@ class PowerNodeStatus(Status):
     stop_failures: int = 0
     """How many stops in a row have failed."""
     stop_command_failed: bool | None = None
-    """True if the last of those failed in its command, and was not ignored by the machine."""
+    """True if the last stop failed in its command, as opposed to being ignored by the machine."""
     boots: int = 0
     """How often it has come up."""
     seconds_off: int = 0
-    """For how long it has been off in all, the present stretch aside."""
+    """How long it has been off in total, not counting the present state."""
     remembered: RememberedNode | None = None
     """The node as it was when it was last up."""
     requested: dict[str, int] = {}
-    """What its work requests, in the same units. It is refreshed within a budget."""
+    """What its pods request, in the units of `remembered.allocatable`. It may lag a little."""
     handled: Once | None = None
-    """The last `spec.once` that has been taken up or refused."""
+    """The last `spec.once` that has been carried out or refused."""
 
 
 class PowerNode(Model):

@@ -1,13 +1,4 @@
-"""MERGED: The PowerPool kind.
-
-How each machine of a pool is switched.
-
-The connections that are told of what happens to a pool's machines.
-
-What an administrator asks of a PowerPool.
-
-What the operator reports of a PowerPool. What it knows of one machine is in its PowerNode.
-"""
+"""The PowerPool kind: its machines, hooks, spec and status. Each machine's state is a PowerNode."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -30,6 +21,21 @@ from kubepace.api.pod_resources import Quantities
 from kubepace.api.resource import Metadata, Spec, Status
 from kubepace.api.units import Duration, Time
 
+MAX_MACHINES = 2000
+
+MachineCount = Annotated[int, Field(ge=0, le=MAX_MACHINES)]
+Cap = Annotated[int, Field(ge=1, le=MAX_MACHINES)]
+Clock = Annotated[str, Field(max_length=5, pattern="^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$")]
+Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+
+TROUBLES = ("Contested", "DriverFailing", "MachinesFailing", "Blind")
+"""The conditions that are true while something is amiss."""
+GIVEN_UP = "PodsGivenUp"
+"""The condition that names the pending pods for which no more machines are woken."""
+DELETED = "Deleted"
+RELEASED = "Released"
+"""The condition that says how far a pool has got with releasing its machines."""
+
 _HOST = r"([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?"
 _BYTE = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 
@@ -37,6 +43,8 @@ Wattage = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
 class Ipmi(Model):
+    """A BMC that is reached over IPMI."""
+
     address: Annotated[str, Field(max_length=261, pattern=f"^{_HOST}$")]
     """The BMC, as `host` or `host:port`. The port is 623 by default."""
     secret_name: Name
@@ -44,50 +52,60 @@ class Ipmi(Model):
 
 
 class Redfish(Model):
+    """A BMC that is reached over Redfish."""
+
     address: Annotated[str, Field(max_length=512, pattern=f"^(https?://)?{_HOST}(/[!-~]*)?$")]
     """The BMC, as `https://host`. Where it has several systems, add the path of this one."""
     secret_name: Name
-    """The same. Its key `ca.crt`, if present, is what signed the BMC's certificate."""
+    """A Secret as for IPMI. Its key `ca.crt`, if present, is what signed the BMC's certificate."""
     insecure_skip_tls_verify: bool = False
-    """True sends the password to whoever answers."""
+    """If true, the certificate is not checked, and the password goes to whoever answers."""
 
 
 class WakeOnLan(Model):
+    """A machine that is woken by a packet, and stopped by a command."""
+
     mac: Annotated[str, Field(max_length=17, pattern="^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$")]
-    """Of the network card that wakes the machine."""
+    """The MAC address of the network card that wakes the machine."""
     senders: Annotated[list[Name], Field(min_length=1, max_length=8)]
     """Nodes on the machine's network, whose agents send the packet. They are never stopped."""
     broadcast: Annotated[str, Field(max_length=15, pattern=f"^{_BYTE}([.]{_BYTE}){{3}}$")] = (
         "255.255.255.255"
     )
-    """Where the packet is sent. On a sender with several networks, that of the right one."""
+    """The broadcast address for the packet. Set it if a sender has several networks."""
     port: Annotated[int, Field(ge=1, le=65535)] = 9
-    """Its UDP port."""
+    """The UDP port for the packet."""
     stop_connection: ConnectionName
     """A connection of type `command` or `webhook` that shuts the machine down."""
 
 
 class Command(Model):
+    """A machine that is switched by a command or a web hook."""
+
     connection: ConnectionName
     """A connection of type `command` or `webhook` that switches the machine."""
     address: Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9:][-A-Za-z0-9_.:]*$")] | (
         None
     ) = None
-    """What it is given as `{address}`. By default the node's name."""
+    """The value of the placeholder `{address}`. The default is the node's name."""
     reports_power: bool = False
-    """True if it also answers the action `status`, with `on` or `off`."""
+    """Whether the connection also answers the action `status`, with `on` or `off`."""
 
 
 class Plugin(Model):
+    """A machine that is switched by a driver from another package."""
+
     driver: Name
     """The name under which an installed package has registered the driver."""
     options: Annotated[dict[str, Annotated[str, Field(max_length=1024)]], Field(max_length=16)] = {}
-    """Handed to the driver as they are."""
+    """Options that are handed to the driver as they are."""
     secret_name: Name | None = None
     """A Secret that is marked for BMCs, whose keys are handed to the driver."""
 
 
 class Watts(Model):
+    """The power that a machine draws."""
+
     idle: Wattage
     """What a machine draws while it is on and idle."""
     standby: Wattage = 0
@@ -95,6 +113,8 @@ class Watts(Model):
 
 
 class MachineSpec(Model):
+    """One machine of a pool, and its driver."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(exactly_one("ipmi", "redfish", "wakeOnLan", "command", "plugin"))
     )
@@ -112,10 +132,12 @@ class MachineSpec(Model):
     plugin: Plugin | None = None
     """Switch it with a driver of your own."""
     watts: Watts | None = None
-    """In place of the pool's."""
+    """What this machine draws, in place of the pool's `watts`."""
 
 
 class HookEvent(StrEnum):
+    """An event for which a pool can run a hook."""
+
     PRE_POWER_ON = "prePowerOn"
     POST_POWER_ON = "postPowerOn"
     PRE_POWER_OFF = "prePowerOff"
@@ -133,65 +155,65 @@ class HookEvent(StrEnum):
 
 
 class Hooks(Model):
+    """The connection that is called for each event."""
+
     pre_power_on: ConnectionName | None = None
-    """Before a machine is switched on, which waits for it."""
+    """Runs before a machine is switched on. The command waits for it."""
     post_power_on: ConnectionName | None = None
-    """After that command, with whether it succeeded."""
+    """Runs after the start command, with whether it succeeded."""
     pre_power_off: ConnectionName | None = None
-    """Before a machine is stopped, which waits for it."""
+    """Runs before a machine is stopped. The command waits for it."""
     post_power_off: ConnectionName | None = None
-    """After that command, with whether it succeeded."""
+    """Runs after the stop command, with whether it succeeded."""
     powered_on: ConnectionName | None = None
-    """A machine that was switched on has come up."""
+    """Runs when a machine that was switched on has come up."""
     powered_off: ConnectionName | None = None
-    """A machine that was stopped has gone off."""
+    """Runs when a machine that was stopped has gone off."""
     unexpected_power_on: ConnectionName | None = None
-    """A machine has gone on by itself."""
+    """Runs when a machine comes on that the pool did not start."""
     unexpected_power_off: ConnectionName | None = None
-    """A machine has gone off by itself."""
+    """Runs when a machine goes off that the pool did not stop."""
     on_error: ConnectionName | None = None
-    """A machine would not stop."""
+    """Runs when a machine has failed to stop."""
     off_error: ConnectionName | None = None
-    """A machine would not start."""
+    """Runs when a machine has failed to start."""
     unknown: ConnectionName | None = None
-    """A machine's state can no longer be told."""
+    """Runs when a machine's state becomes `Unknown`."""
     idle: ConnectionName | None = None
-    """A machine has become idle."""
+    """Runs when a machine becomes idle."""
     used: ConnectionName | None = None
-    """A machine has got work."""
+    """Runs when a machine gets work."""
     request: ConnectionName | None = None
-    """A CapacityRequest has arrived."""
+    """Runs when a CapacityRequest arrives."""
 
     def connection_for(self, event: HookEvent) -> str | None:
         connection: str | None = getattr(self, to_snake(event))
         return connection
 
 
-MAX_MACHINES = 2000
-
-MachineCount = Annotated[int, Field(ge=0, le=MAX_MACHINES)]
-Cap = Annotated[int, Field(ge=1, le=MAX_MACHINES)]
-Clock = Annotated[str, Field(max_length=5, pattern="^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$")]
-Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
-
-
 class OnDelete(StrEnum):
+    """What happens to a sleeping machine that its pool releases."""
+
     POWER_ON = "PowerOn"
     LEAVE = "Leave"
 
 
 class Window(Model):
+    """A time of the week with its own `minOn`."""
+
     days: Annotated[list[Day], Field(max_length=7)] = []
-    """The days on which it begins. By default all."""
+    """The days on which it begins. The default is every day."""
     start: Clock
     """When it begins, as `"08:00"`."""
     end: Clock
-    """When it ends. One that is not after `start` is on the next day."""
+    """When it ends. A time that is not after `start` is on the next day."""
     min_on: MachineCount
     """The pool's `minOn` meanwhile. Where windows overlap, the highest holds."""
 
 
 class Spare(Model):
+    """Capacity that is kept free."""
+
     nodes: MachineCount = 0
     """How many idle machines are kept on."""
     resources: Quantities = {}
@@ -199,6 +221,8 @@ class Spare(Model):
 
 
 class Drain(Model):
+    """The settings for emptying lightly used machines."""
+
     below_percent: Annotated[int, Field(ge=1, le=100)] = 30
     """A machine is lightly used while its work requests less than this of every resource."""
     timeout: Duration = 600.0
@@ -208,26 +232,32 @@ class Drain(Model):
 
 
 class Timeouts(Model):
+    """The time limits of starting and stopping."""
+
     power_on: Duration = 300.0
-    """From the command until the node is Ready."""
+    """The limit from the start command until the node is Ready."""
     power_off: Duration = 300.0
-    """From the command until the machine is off."""
+    """The limit from the stop command until the machine is off."""
     settle: Duration = 10.0
-    """From the taint until the last look before a stop. At least 2 s are waited."""
+    """The wait between tainting a node and checking it for a stop. It is at least 2 s."""
     recovery: Duration = 30.0
-    """From a failure until the machine is tried again."""
+    """The wait after a failure until the machine is tried again."""
 
 
 class Check(Model):
+    """A veto that is asked for before each stop."""
+
     connection: ConnectionName
     """A connection of type `command` or `webhook`. Anything but success is a veto."""
 
 
 class PowerPoolSpec(Spec):
+    """What an administrator asks of a pool."""
+
     nodes: Annotated[
         list[MachineSpec], Field(max_length=MAX_MACHINES, json_schema_extra=list_map("name"))
     ]
-    """The machines. One that is taken off the list is let go as `onDelete` says."""
+    """The machines. One that is taken off the list is released as `onDelete` says."""
     idle_after: Duration = 600.0
     """How long a machine must be idle before it is stopped."""
     min_on: MachineCount = 0
@@ -235,7 +265,7 @@ class PowerPoolSpec(Spec):
     windows: Annotated[list[Window], Field(max_length=32)] = []
     """Times of the week with another `minOn`."""
     time_zone: Annotated[str, Field(min_length=1, max_length=64)] | None = None
-    """The IANA zone of the windows. By default UTC."""
+    """The IANA time zone of the windows. The default is UTC."""
     spare: Spare = Spare()
     """Capacity that is kept free, so that new work need not wait for a boot."""
     max_off: Duration | None = None
@@ -243,21 +273,21 @@ class PowerPoolSpec(Spec):
     max_booting: Cap = 10
     """How many machines may be starting at a time."""
     max_stopping: Cap = 10
-    """How many may be on their way off."""
+    """How many machines may be stopping at a time."""
     pack: bool = True
-    """Steers new pods to machines that are in use, so that idle ones stay idle."""
+    """Gives lightly used machines a `PreferNoSchedule` taint, so that they run empty."""
     learn: bool = False
-    """Lets the idle time follow when work has returned, in place of a fixed `idleAfter`."""
+    """Shortens or lengthens `idleAfter` by how often work has been arriving."""
     drain: Drain | None = None
     """If present, the pods of a machine that has been lightly used for `idleAfter` are evicted."""
     check: Check | None = None
-    """Is asked before each stop, for machines that also run work that Kubernetes cannot see."""
+    """A check before each stop, for machines that also run work that Kubernetes cannot see."""
     allow_hard_off: bool = False
     """Cuts the power of a machine that has ignored a soft stop for `timeouts.powerOff`."""
     timeouts: Timeouts = Timeouts()
     """How long each step may take."""
     attempts: Annotated[int, Field(ge=1, le=100)] = 3
-    """After this many failures in a row, retries slow down, and those of ignored stops end."""
+    """After this many failures in a row, retries slow down, and ignored stops are not retried."""
     hooks: Hooks = Hooks()
     """Connections of type `command` or `webhook` that are told of events."""
     watts: Watts | None = None
@@ -266,35 +296,30 @@ class PowerPoolSpec(Spec):
     """`PowerOn` wakes the machines and removes the taints. `Leave` lets sleeping ones sleep."""
 
 
-TROUBLES = ("Contested", "DriverFailing", "MachinesFailing", "Blind")
-"""The conditions that are true while something is amiss."""
-GIVEN_UP = "PodsGivenUp"
-"""The condition that names the pods for which nothing more is woken."""
-DELETED = "Deleted"
-RELEASED = "Released"
-"""The condition that says how far a pool has got with letting its machines go."""
-
-
 class StateCounts(Model):
+    """The number of machines in each state."""
+
     unknown: int = 0
-    """Neither up, nor known to be off."""
+    """Machines that are neither up nor known to be off."""
     idle: int = 0
-    """Up, with no work."""
+    """Machines that are up and have no work."""
     used: int = 0
-    """Up, with work."""
+    """Machines that are up and have work."""
     off: int = 0
-    """Off."""
+    """Machines that are off."""
     powering_on: int = 0
-    """Starting."""
+    """Machines that are starting."""
     powering_off: int = 0
-    """Stopping."""
+    """Machines that are stopping."""
     on_error: int = 0
-    """Would not stop."""
+    """Machines that have failed to stop."""
     off_error: int = 0
-    """Would not start."""
+    """Machines that have failed to start."""
 
 
 class PowerPoolStatus(Status):
+    """What the operator reports of a pool."""
+
     machines: int | None = None
     """How many machines the pool has."""
     states: StateCounts | None = None
@@ -306,23 +331,23 @@ class PowerPoolStatus(Status):
     min_on: int | None = None
     """The `minOn` that holds now."""
     waiting_pods: int | None = None
-    """Unschedulable pods for which machines are being woken."""
+    """How many unschedulable pods wait for machines that are being woken."""
     would_wake: int | None = None
     """How many machines it would wake, while it is suspended or only recommends."""
     would_stop: int | None = None
-    """How many it would stop."""
+    """How many machines it would stop, while it is suspended or only recommends."""
     release: str | None = None
-    """The request to let the machines go that `Released` answers: an annotation, or `Deleted`."""
+    """The request that the condition `Released` answers: the annotation's value, or `Deleted`."""
     hours_off: float = 0.0
     """The time for which its machines have been off, added up."""
     kwh_saved: float = 0.0
-    """What those that the pool stopped would have drawn meanwhile, beyond their standby."""
+    """The energy that the machines which the pool stopped would have used, beyond standby."""
     counted_until: Time | None = None
-    """The end of the time that those two cover."""
+    """The time up to which `hoursOff` and `kwhSaved` are counted."""
     demand_memory: Json = {}
-    """Which pods a machine has been woken for, as the policy keeps it."""
+    """The operator's working notes on the pods that machines were woken for."""
     idle_memory: Json = {}
-    """When work has returned, as the policy keeps it."""
+    """The operator's working notes on how often work arrives, for `learn`."""
 
 
 class PowerPool(Model):
