@@ -11,16 +11,15 @@ from kubepace.api.powernode import PowerNode, PowerNodeStatus, State
 from kubepace.api.powerpool import Command, Drain, MachineSpec, PowerPool, PowerPoolSpec
 from kubepace.api.resource import Metadata
 from kubepace.api.selector import LabelRequirement
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import Pod
-from kubepace.powerpool.policy.scheduling.fit import PodRequirements
-from kubepace.powerpool.policy.scheduling.fit import PodRole
-from kubepace.powerpool.policy.scheduling.fit import Toleration
 from kubepace.powerpool.policy.decide import decide
-from kubepace.powerpool.policy.snapshot import ClusterView
-from kubepace.powerpool.policy.snapshot import NodeView
-from kubepace.powerpool.policy.snapshot import PowerReading
-from kubepace.powerpool.policy.snapshot import Snapshot
+from kubepace.powerpool.policy.scheduling.fit import (
+    NodeCapacity,
+    Pod,
+    PodRequirements,
+    PodRole,
+    Toleration,
+)
+from kubepace.powerpool.policy.snapshot import ClusterView, NodeView, PowerReading, Snapshot
 
 NOW = 1_800_000_000.0
 GIB = 2**30

@@ -8,24 +8,25 @@ from kubepace.api.powerpool import PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Metadata
 from kubepace.plugins import Identity
 from kubepace.powerpool.capacityrequest import policy
-from kubepace.powerpool.policy.actions import ActionStatus
-from kubepace.powerpool.policy.actions import Evict
-from kubepace.powerpool.policy.actions import Outcome
-from kubepace.powerpool.policy.actions import Prepare
-from kubepace.powerpool.policy.actions import Start
-from kubepace.powerpool.policy.actions import Stop
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import Pod
-from kubepace.powerpool.policy.scheduling.fit import PodRequirements
-from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.powerpool.policy.actions import (
+    ActionStatus,
+    Evict,
+    Outcome,
+    OwnTaints,
+    Prepare,
+    Start,
+    Stop,
+)
 from kubepace.powerpool.policy.decide import decide
-from kubepace.powerpool.policy.snapshot import ClusterView
-from kubepace.powerpool.policy.snapshot import Heartbeat
-from kubepace.powerpool.policy.snapshot import NodeView
-from kubepace.powerpool.policy.actions import OwnTaints
-from kubepace.powerpool.policy.snapshot import PowerReading
-from kubepace.powerpool.policy.snapshot import Snapshot
-from kubepace.powerpool.policy.snapshot import needs_heartbeat
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements, PodRole
+from kubepace.powerpool.policy.snapshot import (
+    ClusterView,
+    Heartbeat,
+    NodeView,
+    PowerReading,
+    Snapshot,
+    needs_heartbeat,
+)
 
 START, TICK = 1_800_000_000.0, 2
 BOOT, SHUTDOWN, READY_LAG, RENEWAL = 30, 10, 50, 10
@@ -141,8 +142,12 @@ class World:
         for waiting in list(self.pending):
             for box in self.boxes.values():
                 view = box.view
-                taken = sum(dict(each.requirements.requests)["cpu"] for each in [*box.pods, waiting])
-                is_open = view and view.is_ready and not (view.own_taints.power_off or view.is_cordoned)
+                taken = sum(
+                    dict(each.requirements.requests)["cpu"] for each in [*box.pods, waiting]
+                )
+                is_open = (
+                    view and view.is_ready and not (view.own_taints.power_off or view.is_cordoned)
+                )
                 if is_open and taken <= view.capacity.allocatable["cpu"]:
                     box.pods.append(waiting)
                     self.pending.remove(waiting)

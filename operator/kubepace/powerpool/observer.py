@@ -36,7 +36,9 @@ class PowerObserver:
         for name, entry in owned_machines(pool, nodes, stored.other_pools).entries.items():
             status = nodes[name].status if name in nodes else PowerNodeStatus()
             closely, inherits = status.state in IN_TRANSITION, inherits_secret(status, entry)
-            readings[name] = self._power.follow(subscriber, entry, closely=closely, inherits=inherits)
+            readings[name] = self._power.follow(
+                subscriber, entry, closely=closely, inherits=inherits
+            )
             if needs_heartbeat(status, cluster.nodes.get(name), readings[name]):
                 heartbeats[name] = self._cluster.heartbeat(subscriber, name, now)
         snapshot = Snapshot(

@@ -68,7 +68,7 @@ class _Release:
         self._kube, self._timeout, self._say = kube, timeout, say
         self._selection = {"labelSelector": selector} if selector else {}
         self._were_down: dict[str, dict[str, bool]] = {}
-        """For each pool that was asked, its machines that were not up, and whether each is woken."""
+        """Each asked pool's machines that were not up, and whether the release wakes them."""
 
     async def pools(self) -> list[_Pool]:
         return [_read_pool(item) for item in await self._list(POOLS, self._selection)]
@@ -89,7 +89,9 @@ class _Release:
                 await self._ask(pools, until)
                 pools = await self.pools()
             except TransientError as error:
-                if time.monotonic() >= deadline or (isinstance(error, ApiError) and error.is_refusal):
+                if time.monotonic() >= deadline or (
+                    isinstance(error, ApiError) and error.is_refusal
+                ):
                     raise
             else:
                 is_done = all(each.is_released and each.name in self._were_down for each in pools)

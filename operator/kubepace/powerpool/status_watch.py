@@ -72,7 +72,10 @@ def _read_pod(item: Json) -> WaitingPod | None:
     meta = item["metadata"]
     for condition in item.get("status", {}).get("conditions", ()):
         if condition.get("reason") == "Unschedulable" and "deletionTimestamp" not in meta:
-            created_at, message = parse_time(meta["creationTimestamp"]), condition.get("message", "")
+            created_at, message = (
+                parse_time(meta["creationTimestamp"]),
+                condition.get("message", ""),
+            )
             return WaitingPod(created_at, meta["namespace"], meta["name"], message[:MAX_MESSAGE])
     return None
 

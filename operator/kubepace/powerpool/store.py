@@ -65,7 +65,7 @@ class PoolResources:
 
 
 class ResourceStore:
-    """The watches of PowerNodes, PowerPools and CapacityRequests, and their creation and deletion."""
+    """The access to PowerNodes, PowerPools and CapacityRequests, but for their statuses."""
 
     def __init__(self, kube: KubeClient, informers: Informers, selector: str) -> None:
         self._kube, self._informers = kube, informers

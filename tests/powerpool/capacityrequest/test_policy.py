@@ -2,8 +2,7 @@
 
 from kubepace.api.capacityrequest import CapacityRequest, Phase
 from kubepace.api.resource import Reason
-from kubepace.powerpool.capacityrequest.policy import Snapshot
-from kubepace.powerpool.capacityrequest.policy import decide
+from kubepace.powerpool.capacityrequest.policy import Snapshot, decide
 from kubepace.powerpool.policy.autoscaler.model import Answer
 from tests.support.power_world import START, meta
 
@@ -23,7 +22,9 @@ def reconcile(asked, seconds, answer=None, pool_exists=True, version=7):
 
 def test_a_missing_pool_stalls_it_until_the_pool_answers():
     asked = request()
-    assert reconcile(asked, 0, pool_exists=False).status.condition("Stalled").reason == "PoolNotFound"
+    assert (
+        reconcile(asked, 0, pool_exists=False).status.condition("Stalled").reason == "PoolNotFound"
+    )
     status = reconcile(asked, 5, ATTENDED, version=9).status
     assert (status.phase, status.holds("Stalled"), status.ticket) == ("Attended", False, 7)
 

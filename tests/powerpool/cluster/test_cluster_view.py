@@ -4,14 +4,9 @@ import pytest
 
 from kubepace.api.units import format_time
 from kubepace.powerpool.cluster.nodes import OperatorLocation
-from kubepace.powerpool.cluster.pods import Storage
-from kubepace.powerpool.cluster.pods import read_claim
-from kubepace.powerpool.cluster.pods import read_volume
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import PodRole
-from kubepace.powerpool.policy.scheduling.fit import Taint
-from kubepace.powerpool.policy.scheduling.fit import node_allows
+from kubepace.powerpool.cluster.pods import Storage, read_claim, read_volume
 from kubepace.powerpool.policy.actions import OwnTaints
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, PodRole, Taint, node_allows
 from tests.support.cluster_objects import (
     BORN,
     UNSCHEDULABLE,
@@ -92,7 +87,9 @@ def storage(name="data", phase="Pending", **spec):
 def test_a_bound_volume_confines_its_pod(claim, volumes):
     bound = storage(claim, "Bound", volumeName="disk")
     [seen] = view_of(waiting(volumes=volumes), storage=bound).pending
-    assert [node_allows(seen.requirements, "n", NodeCapacity({}, {"rack": rack})) for rack in "ab"] == [
+    assert [
+        node_allows(seen.requirements, "n", NodeCapacity({}, {"rack": rack})) for rack in "ab"
+    ] == [
         True,
         False,
     ]
@@ -125,7 +122,11 @@ def test_a_capacity_has_only_the_lasting_taints():
     assert seen.capacity == NodeCapacity(
         {"cpu": 3920, "memory": 8192}, {}, (Taint("gpu", "", "NoSchedule"),)
     )
-    assert (seen.own_taints, seen.is_cordoned, seen.protection) == (OwnTaints(True, True), True, None)
+    assert (seen.own_taints, seen.is_cordoned, seen.protection) == (
+        OwnTaints(True, True),
+        True,
+        None,
+    )
 
 
 MASTER = {"key": "node-role.kubernetes.io/master", "effect": "NoSchedule"}

@@ -17,8 +17,8 @@ def blocker(item, **more):
     return view_of(item, **more).pods["n1"][0].eviction_blocker
 
 
-def marked(marks, **spec):
-    return pod(meta={"annotations": marks}, **spec)
+def annotated(annotations, **spec):
+    return pod(meta={"annotations": annotations}, **spec)
 
 
 def budget(name, selector, allowed=1, observed=2, namespace="team"):
@@ -56,8 +56,8 @@ def test_what_blocks_a_pod_and_what_safe_to_evict_waives(parts, cause, can_be_wa
         pod(),
         pod(meta=owned_by("Job", "batch/v1")),
         pod(volumes=[{"name": "shm", "emptyDir": {"medium": "Memory"}}]),
-        marked({f"{SAFE}-local-volumes": "cache, scratch"}, volumes=SCRATCH),
-        marked({KARPENTER: "false"}),
+        annotated({f"{SAFE}-local-volumes": "cache, scratch"}, volumes=SCRATCH),
+        annotated({KARPENTER: "false"}),
     ],
 )
 def test_an_ordinary_pod_may_go(item):
@@ -74,14 +74,14 @@ def test_an_ordinary_pod_may_go(item):
     ],
 )
 def test_an_annotation_blocks_for_good(key, value):
-    assert key in blocker(marked({SAFE: "true"} | {key: value}), age=10**7)
+    assert key in blocker(annotated({SAFE: "true"} | {key: value}), age=10**7)
 
 
 def test_a_duration_blocks_from_the_start_of_the_pod():
-    item = marked({KARPENTER: "1h30m"})
+    item = annotated({KARPENTER: "1h30m"})
     assert blocker(item, age=5399)
     assert blocker(item, age=5400) is None
-    assert "local storage" in blocker(marked({KARPENTER: "1m"}, volumes=SCRATCH), age=60)
+    assert "local storage" in blocker(annotated({KARPENTER: "1m"}, volumes=SCRATCH), age=60)
 
 
 def test_a_system_pod_is_freed_by_a_budget_or_by_an_hour():
@@ -90,7 +90,7 @@ def test_a_system_pod_is_freed_by_a_budget_or_by_an_hour():
 
 
 def test_the_operators_own_pod_is_not_evicted():
-    assert "own pod" in blocker(marked({SAFE: "true"}), home=OperatorLocation(pod="team/pod"))
+    assert "own pod" in blocker(annotated({SAFE: "true"}), home=OperatorLocation(pod="team/pod"))
 
 
 def test_a_pod_whose_volume_is_not_known_is_not_evicted():

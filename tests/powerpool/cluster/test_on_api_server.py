@@ -5,11 +5,9 @@ import time
 import pytest
 
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import PodRole
-from kubepace.powerpool.policy.scheduling.fit import node_allows
-from kubepace.powerpool.policy.snapshot import Heartbeat
 from kubepace.powerpool.policy.actions import OwnTaints
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, PodRole, node_allows
+from kubepace.powerpool.policy.snapshot import Heartbeat
 from tests.support.api_proxy import api_proxy
 from tests.support.cluster_power import cluster_access
 from tests.support.loopback import Answer
@@ -98,7 +96,9 @@ async def test_it_sees_nodes_work_and_waiting_pods_and_survives_an_odd_one(rack,
     view = await access.view(rack.pending)
     shape = view.nodes[rack.name].capacity
     assert (shape.allocatable["cpu"], [each.key for each in shape.taints]) == (3920, ["theirs"])
-    assert node_allows(rack.pending(view)[0].requirements, rack.name, NodeCapacity({}, shape.labels))
+    assert node_allows(
+        rack.pending(view)[0].requirements, rack.name, NodeCapacity({}, shape.labels)
+    )
     odd, work = view.pods[rack.name]
     assert "cannot be read" in odd.eviction_blocker
     assert (odd.role, work.role, view.stale_reason) == (PodRole.WORK, PodRole.WORK, None)
@@ -131,7 +131,9 @@ async def test_a_pod_is_pending_once_its_claim_is_bound_and_only_near_its_volume
         [pod] = rack.pending(await access.view(rack.pending))
     finally:
         api.call("DELETE", "persistentvolumes", name=rack.name)
-    assert [node_allows(pod.requirements, "n", NodeCapacity({}, {"rack": name})) for name in "ab"] == [
+    assert [
+        node_allows(pod.requirements, "n", NodeCapacity({}, {"rack": name})) for name in "ab"
+    ] == [
         True,
         False,
     ]
@@ -153,16 +155,14 @@ async def test_any_other_kind_that_cannot_be_listed_is_stale(access, relay, plur
     await access.view(lambda view: view.stale_reason is None, draining=True)
 
 
-async def test_a_watch_that_fails_is_stale_and_forgets_no_pod(
-    rack, access, relay, monkeypatch
-):
+async def test_a_watch_that_fails_is_stale_and_forgets_no_pod(rack, access, relay, monkeypatch):
     monkeypatch.setattr("kubepace.kube.client.WATCH_SECONDS", 1)
     monkeypatch.setattr("kubepace.kube.client.LONGEST_RETRY", 0.25)
     rack.place("work")
     await access.view(lambda view: rack.name in view.pods and not view.stale_reason)
     relay.intercept = failing("pods")
-    blind = await access.view(lambda view: view.stale_reason)
-    assert (blind.stale_reason, len(blind.pods[rack.name])) == ("cannot watch pods: no", 1)
+    stale = await access.view(lambda view: view.stale_reason)
+    assert (stale.stale_reason, len(stale.pods[rack.name])) == ("cannot watch pods: no", 1)
     relay.intercept = lambda request: None
     await access.view(lambda view: not view.stale_reason)
 
@@ -183,11 +183,11 @@ async def test_a_lease_is_silent_until_it_changes_whatever_its_clock_says(rack, 
 
 async def test_taints_are_written_once_and_seen_at_once(rack, access, relay):
     await access.observe()
-    for marks in OwnTaints(True, True), OwnTaints(idle=True), OwnTaints():
-        await access.actor.set_taints(rack.name, marks)
-        assert (await access.observe()).nodes[rack.name].own_taints == marks
+    for taints in OwnTaints(True, True), OwnTaints(idle=True), OwnTaints():
+        await access.actor.set_taints(rack.name, taints)
+        assert (await access.observe()).nodes[rack.name].own_taints == taints
         relay.requests.clear()
-        await access.actor.set_taints(rack.name, marks)
+        await access.actor.set_taints(rack.name, taints)
         assert {request.method for request in relay.requests} == {"GET"}
     assert rack.taints() == [THEIRS]
     await access.actor.set_taints("no-such-node", OwnTaints(power_off=True))

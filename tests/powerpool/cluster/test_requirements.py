@@ -3,9 +3,7 @@
 import pytest
 
 from kubepace.powerpool.cluster.requirements import read_requirements
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import Taint
-from kubepace.powerpool.policy.scheduling.fit import node_allows
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint, node_allows
 from tests.support.cluster_objects import REQUIRED, container, pod
 
 SIDECAR = {"restartPolicy": "Always"}

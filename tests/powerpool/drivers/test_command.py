@@ -81,11 +81,11 @@ async def test_a_web_hook_that_hangs_for_some_machines_serves_the_others(rack):
 
 
 async def test_the_pre_send_check_can_call_a_web_hook_off(rack):
-    async def look():
+    async def check():
         raise LookupError
 
     with serving(lambda _: Answer()) as server:
         rack.connect(pdu={"type": "webhook", "url": server.url})
         with pytest.raises(LookupError):
-            await rack.switch(through(), Operation.SOFT_OFF, look)
+            await rack.switch(through(), Operation.SOFT_OFF, check)
         assert server.requests == []

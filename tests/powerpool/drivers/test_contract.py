@@ -13,12 +13,12 @@ from tests.powerpool.drivers.rack import machine_with
 from tests.support.bmc import Box, cable_to, ipmi_sim, sushy_emulator
 
 BMCS = ["ipmi", "redfish", "redfish-tls"]
-every_driver = pytest.mark.parametrize("site", [*BMCS, "command"], indirect=True, scope="module")
-every_bmc = pytest.mark.parametrize("site", BMCS, indirect=True, scope="module")
+every_driver = pytest.mark.parametrize("setup", [*BMCS, "command"], indirect=True, scope="module")
+every_bmc = pytest.mark.parametrize("setup", BMCS, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")
-def sites(authority, identity):
+def setups(authority, identity):
     """One simulator of each kind, started when it is first needed."""
     made = {}
 
@@ -41,59 +41,59 @@ def sites(authority, identity):
 
 
 @pytest.fixture(scope="module")
-def site(request, sites):
-    return sites(request.param)
+def setup(request, setups):
+    return setups(request.param)
 
 
 @pytest.fixture(autouse=True)
-def _plugged_in(rack, site, monkeypatch):
+def _plugged_in(rack, setup, monkeypatch):
     monkeypatch.setattr(secrets, "SUSPECT_SECONDS", 0)
-    site.box.is_on, site.box.commands = True, []
-    rack.secrets["bmc"] = site.secret
-    rack.connect(**site.connections)
+    setup.box.is_on, setup.box.commands = True, []
+    rack.secrets["bmc"] = setup.secret
+    rack.connect(**setup.connections)
 
 
 @every_driver
-async def test_a_machine_is_stopped_started_and_cut_and_the_readings_follow(rack, site):
-    assert rack.power.can_cut(site.machine)
-    assert (await rack.reading(site.machine)).is_on is True
+async def test_a_machine_is_stopped_started_and_cut_and_the_readings_follow(rack, setup):
+    assert rack.power.can_cut(setup.machine)
+    assert (await rack.reading(setup.machine)).is_on is True
 
     for operation in (Operation.SOFT_OFF, Operation.ON, Operation.HARD_OFF):
-        await rack.switch(site.machine, operation)
-        seen = await rack.reading(site.machine, lambda seen: seen.is_on == site.box.is_on)
+        await rack.switch(setup.machine, operation)
+        seen = await rack.reading(setup.machine, lambda seen: seen.is_on == setup.box.is_on)
         assert (seen.is_on, seen.error) == (operation is Operation.ON, None)
-    assert site.box.commands == ["soft", "on", "off"]
+    assert setup.box.commands == ["soft", "on", "off"]
 
 
 @every_driver
 @pytest.mark.parametrize("operation", Operation)
-async def test_a_machine_that_is_as_asked_is_sent_nothing(rack, site, operation):
-    site.box.is_on = operation is Operation.ON
-    await rack.switch(site.machine, operation)
-    assert site.box.commands == []
+async def test_a_machine_that_is_as_asked_is_sent_nothing(rack, setup, operation):
+    setup.box.is_on = operation is Operation.ON
+    await rack.switch(setup.machine, operation)
+    assert setup.box.commands == []
 
 
 @every_driver
-async def test_the_pre_send_check_can_call_a_stop_off(rack, site):
-    async def look():
+async def test_the_pre_send_check_can_call_a_stop_off(rack, setup):
+    async def check():
         raise LookupError("a pod has landed")
 
     with pytest.raises(LookupError, match="a pod has landed"):
-        await rack.switch(site.machine, Operation.SOFT_OFF, look)
-    assert site.box.commands == []
+        await rack.switch(setup.machine, Operation.SOFT_OFF, check)
+    assert setup.box.commands == []
 
 
 @every_driver
-async def test_a_lease_that_is_lost_during_the_pre_send_check_stops_the_command(rack, site):
-    looks = []
+async def test_a_lease_that_is_lost_during_the_pre_send_check_stops_the_command(rack, setup):
+    checks = []
 
-    async def look():
-        looks.append(1)
+    async def check():
+        checks.append(1)
 
-    leader_check.set(lambda: not looks)
+    leader_check.set(lambda: not checks)
     with pytest.raises(NotSentError, match="not the leader"):
-        await rack.switch(site.machine, Operation.HARD_OFF, look)
-    assert (looks, site.box.commands) == ([1], [])
+        await rack.switch(setup.machine, Operation.HARD_OFF, check)
+    assert (checks, setup.box.commands) == ([1], [])
 
 
 @every_bmc
@@ -106,34 +106,34 @@ async def test_a_lease_that_is_lost_during_the_pre_send_check_stops_the_command(
         ({"password": None}, "BadSettings", "lacks the key password"),
     ],
 )
-async def test_a_bad_secret_is_named_until_it_is_mended(rack, site, change, reason, cause):
+async def test_a_bad_secret_is_named_until_it_is_mended(rack, setup, change, reason, cause):
     del rack.secrets["bmc"]
     if change:
-        rack.secrets["bmc"] = {key: text for key, text in (site.secret | change).items() if text}
+        rack.secrets["bmc"] = {key: text for key, text in (setup.secret | change).items() if text}
 
-    error = await rack.error(site.machine)
+    error = await rack.error(setup.machine)
     assert error.reason == reason
     assert cause in error.message
     assert "not-the-one" not in error.message
     with pytest.raises(TerminalError, match=cause):
-        await rack.switch(site.machine, Operation.HARD_OFF)
-    assert site.box.commands == []
+        await rack.switch(setup.machine, Operation.HARD_OFF)
+    assert setup.box.commands == []
 
-    rack.secrets["bmc"] = site.secret | {"password": site.secret["password"] + "\n"}
-    assert (await rack.reading(site.machine, lambda seen: not seen.error)).is_on
+    rack.secrets["bmc"] = setup.secret | {"password": setup.secret["password"] + "\n"}
+    assert (await rack.reading(setup.machine, lambda seen: not seen.error)).is_on
 
 
 @every_bmc
 @pytest.mark.e2e
-async def test_a_bmc_that_dies_is_unreachable_and_never_off(rack, site):
-    await rack.reading(site.machine)
-    site.bmc.kill()
+async def test_a_bmc_that_dies_is_unreachable_and_never_off(rack, setup):
+    await rack.reading(setup.machine)
+    setup.bmc.kill()
     try:
-        seen = await rack.reading(site.machine, lambda seen: seen.error)
+        seen = await rack.reading(setup.machine, lambda seen: seen.error)
         assert (seen.is_on, seen.error.reason) == (True, "Unreachable")
         with pytest.raises(NotSentError, match=r"127\.0\.0\.1.*cannot be reached"):
-            await rack.switch(site.machine, Operation.SOFT_OFF)
+            await rack.switch(setup.machine, Operation.SOFT_OFF)
     finally:
-        site.bmc.start()
-    await rack.reading(site.machine, lambda seen: not seen.error)
-    assert site.box.commands == []
+        setup.bmc.start()
+    await rack.reading(setup.machine, lambda seen: not seen.error)
+    assert setup.box.commands == []

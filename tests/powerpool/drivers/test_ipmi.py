@@ -73,25 +73,25 @@ async def test_a_silent_bmc_gets_an_error_with_a_cause(rack, bmc, monkeypatch):
 async def test_a_lost_command_is_repeated(rack, bmc, box):
     losses = []
 
-    async def look():
+    async def check():
         losses.append(True)
 
     with relay(bmc, lambda: losses and losses.pop()) as address:
-        await rack.switch(at(address), Operation.HARD_OFF, look)
+        await rack.switch(at(address), Operation.HARD_OFF, check)
     assert (losses, box.commands) == ([], ["off"])
 
 
 async def test_the_power_button_is_never_pressed_twice(rack, bmc, box):
     sent = []
 
-    async def look():
-        sent.append("the last look")
+    async def check():
+        sent.append("the check")
 
     def loses():
         return sent and (sent.append("a packet") or len(sent) == 2)
 
     with relay(bmc, loses) as address, pytest.raises(TransientError) as caught:
-        await rack.switch(at(address), Operation.SOFT_OFF, look)
+        await rack.switch(at(address), Operation.SOFT_OFF, check)
     assert not isinstance(caught.value, NotSentError)
     assert box.commands == []
 
@@ -106,14 +106,14 @@ async def test_a_slow_log_in_goes_on_while_the_bmc_answers(rack, bmc, box, monke
 
 
 async def test_an_unanswered_command_may_have_been_done(rack, bmc, monkeypatch):
-    looks = []
+    checks = []
 
-    async def look():
-        looks.append(True)
+    async def check():
+        checks.append(True)
         monkeypatch.setattr(ipmi, "TIMEOUT", 0.2)
 
-    with relay(bmc, lambda: looks) as address, pytest.raises(TransientError) as caught:
-        await rack.switch(at(address), Operation.SOFT_OFF, look)
+    with relay(bmc, lambda: checks) as address, pytest.raises(TransientError) as caught:
+        await rack.switch(at(address), Operation.SOFT_OFF, check)
     assert caught.type is TransientError
 
 

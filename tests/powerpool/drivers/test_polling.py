@@ -8,9 +8,7 @@ import pytest
 from kubepace.common.backoff import Backoff
 from kubepace.common.errors import NotSentError, TerminalError
 from kubepace.plugins import Power
-from kubepace.powerpool.drivers import blocking
-from kubepace.powerpool.drivers import power_control
-from kubepace.powerpool.drivers import secrets
+from kubepace.powerpool.drivers import blocking, power_control, secrets
 from kubepace.powerpool.policy.actions import Operation
 from kubepace.powerpool.policy.snapshot import PowerReading
 from tests.powerpool.drivers.rack import plugged
@@ -50,7 +48,7 @@ async def test_2000_machines_share_one_secret_and_a_few_threads(rack, outlets):
         rack.follow(machine)
     await until(lambda: sum(map(opens, outlets.values())) >= power_control.AT_ONCE)
 
-    # Neither a command nor a close look waits for them.
+    # Neither a command nor a close poll waits for them.
     await rack.switch(plugged("other"), Operation.SOFT_OFF)
     assert (await rack.reading(plugged("another"), closely=True)).is_on
     assert sum(opens(outlets[machine.name]) for machine in machines) == power_control.AT_ONCE
@@ -100,16 +98,16 @@ async def test_the_pre_send_check_follows_the_wait_for_a_turn(rack, outlets, mon
     slow = asyncio.create_task(rack.switch(plugged("slow"), Operation.SOFT_OFF))
     await until(lambda: outlets["slow"].calls)
 
-    async def look():
-        outlets["node2"].calls.append("look")
+    async def check():
+        outlets["node2"].calls.append("check")
 
     with pytest.raises(NotSentError, match="too many calls waiting"):
-        await rack.switch(plugged(), Operation.SOFT_OFF, look)
+        await rack.switch(plugged(), Operation.SOFT_OFF, check)
     outlets["slow"].hangs_until.set()
     await slow
     monkeypatch.setattr(power_control, "COMMAND_MAX_WAIT", 60)
-    await rack.switch(plugged(), Operation.SOFT_OFF, look)
-    assert outlets["node2"].calls[:3] == ["open", "look", "soft"]
+    await rack.switch(plugged(), Operation.SOFT_OFF, check)
+    assert outlets["node2"].calls[:3] == ["open", "check", "soft"]
 
 
 async def test_a_wrong_password_is_tried_once_until_it_changes(rack, outlets, monkeypatch):

@@ -5,9 +5,7 @@ import pytest
 from kubepace.api.powerpool import MachineSpec
 from kubepace.api.resource import Reason
 from kubepace.plugins import Identity
-from kubepace.powerpool.policy.bmc import clean_identity
-from kubepace.powerpool.policy.bmc import INHERITED
-from kubepace.powerpool.policy.bmc import inherits_secret
+from kubepace.powerpool.policy.bmc import INHERITED, clean_identity, inherits_secret
 from tests.support.power_world import World, pod
 
 OURS, OTHER = "00112233-4455-6677-8899-aabbccddeeff", "4c4c4544-0042-3010-8057-b4c04f4e3232"

@@ -75,7 +75,12 @@ def test_deleting_the_pool_leaves_the_machine_on_and_untainted(state, step, has_
         world.tick()
         if world.status.holds("Released"):
             break
-    assert (box.is_on, box.down_at, box.view.own_taints, world.records) == (True, None, OwnTaints(), {})
+    assert (box.is_on, box.down_at, box.view.own_taints, world.records) == (
+        True,
+        None,
+        OwnTaints(),
+        {},
+    )
 
 
 def test_a_pool_may_let_its_machines_sleep():

@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.actions import ActionStatus
-from kubepace.powerpool.policy.actions import Stop
+from kubepace.powerpool.policy.actions import ActionStatus, Stop
 from tests.support.power_world import READY_LAG, World, pod
 
 NAMES = ["n1", "n2"]
@@ -14,7 +13,7 @@ FAULTS = {
     "fails_with": [None, ActionStatus.NOT_SENT, ActionStatus.IN_DOUBT],
     "bmc_error": [None, Reason("Unreachable", "no answer")],
 }
-KINDS = ["wait", "submit", "bind", "finish", "crash", "crash late", "blind", "cordon", "flip"]
+KINDS = ["wait", "submit", "bind", "finish", "crash", "crash late", "stale", "cordon", "flip"]
 KINDS += ["order", *FAULTS]
 EVENTS = st.tuples(
     st.sampled_from(KINDS), st.sampled_from(NAMES), st.integers(0, 5), st.integers(1, 12)
@@ -31,7 +30,7 @@ def befall(world, kind, name, choice):
         box.pods = []
     elif kind.startswith("crash"):
         world.crash(after_sending=kind == "crash late")
-    elif kind == "blind":
+    elif kind == "stale":
         world.stale_reason = None if world.stale_reason else "cannot watch pods"
     elif kind == "cordon":
         world.change_node(name, is_cordoned=not box.view.is_cordoned)

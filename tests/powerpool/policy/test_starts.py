@@ -6,9 +6,7 @@ import pytest
 
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.actions import ActionStatus
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import PodRequirements
-from kubepace.powerpool.policy.scheduling.fit import Taint
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, PodRequirements, Taint
 from tests.support.power_world import BOOT, CAPACITY, World, pod
 
 

@@ -3,9 +3,8 @@
 import pytest
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.actions import ActionStatus
+from kubepace.powerpool.policy.actions import ActionStatus, OwnTaints
 from kubepace.powerpool.policy.scheduling.fit import PodRole
-from kubepace.powerpool.policy.actions import OwnTaints
 from kubepace.powerpool.policy.snapshot import PoolMembership
 from tests.support.power_world import START, World, pod
 
@@ -205,7 +204,10 @@ def test_a_taint_left_by_a_crash_is_cleared_in_and_outside_the_pool():
     del world.spec["nodes"][1]
     for name in world.boxes:
         world.change_node(name, own_taints=OwnTaints(power_off=True, idle=True))
-    assert [box.view.own_taints for box in world.run(4).boxes.values()] == [OwnTaints(), OwnTaints()]
+    assert [box.view.own_taints for box in world.run(4).boxes.values()] == [
+        OwnTaints(),
+        OwnTaints(),
+    ]
 
 
 def test_a_drain_moves_the_work_and_then_stops_the_machine():
@@ -219,7 +221,9 @@ def test_a_drain_is_called_off_by_a_pod_that_may_not_be_evicted():
     world = World(2, drain={})
     world.boxes["n1"].pods, world.boxes["n2"].pods = [pod("big", 3000)], [pod("small", 500)]
     world.until("n2", "Used", "Draining")
-    world.boxes["n2"].pods.append(pod("precious", 10, eviction_blocker="it is marked do-not-disrupt"))
+    world.boxes["n2"].pods.append(
+        pod("precious", 10, eviction_blocker="it is marked do-not-disrupt")
+    )
     world.run(300)
     assert len(world.boxes["n2"].pods) == 2
     assert "do-not-disrupt" in world["n2"].decisions[-1].message
@@ -230,7 +234,9 @@ def test_recommending_says_what_it_would_do_and_touches_nothing():
     assert (world.status.would_stop, world.status.would_wake) == (1, 0)
     assert [each.reason for each in world.status.decisions] == ["Recommended"]
     assert not world.calls
-    assert all(not box.commands and box.view.own_taints == OwnTaints() for box in world.boxes.values())
+    assert all(
+        not box.commands and box.view.own_taints == OwnTaints() for box in world.boxes.values()
+    )
 
 
 def test_savings_count_only_what_the_pool_has_stopped():

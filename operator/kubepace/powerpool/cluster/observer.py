@@ -44,7 +44,7 @@ ALL = ""
 def watch_all(
     kind: Resource, read: Callable[[Json], object], fields: str = "", *, needs_all: bool = True
 ) -> WatchSpec:
-    """Describes a watch in all namespaces. It triggers no reconcile, as pools requeue themselves."""
+    """Describes a watch in all namespaces. It triggers no reconcile, since pools poll."""
 
     def trim(item: Json) -> Json:
         return with_view(item, read(item))

@@ -58,7 +58,9 @@ class SeenPod:
     def pod_at(self, now: float, budgets: Budgets, operator_pod: str | None) -> Pod:
         """Returns the pod with its budgets, and with the first eviction blocker that holds."""
         pod, covering = self.pod, budgets.covering(self.namespace, self.labels)
-        holding = (b for b in self.blockers if now < b.until and not (b.unless_budgeted and covering))
+        holding = (
+            b for b in self.blockers if now < b.until and not (b.unless_budgeted and covering)
+        )
         why = next((each.why for each in holding), None)
         if pod.name == operator_pod:
             why = "it is the operator's own pod"
@@ -72,7 +74,9 @@ class SeenPod:
 def _unreadable(item: Json, cause: str) -> SeenPod:
     """Returns a stand-in that keeps its node busy, and wakes none."""
     meta, why = item["metadata"], f"it cannot be read: {cause}"
-    pod = Pod(meta["uid"], full_name(item), PodRequirements(((POD_SLOTS, 1),)), eviction_blocker=why)
+    pod = Pod(
+        meta["uid"], full_name(item), PodRequirements(((POD_SLOTS, 1),)), eviction_blocker=why
+    )
     node = item.get("spec", {}).get("nodeName", "")
     return SeenPod(pod, meta["namespace"], node, blockers=(EvictionBlocker(why),))
 

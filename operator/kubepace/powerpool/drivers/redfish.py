@@ -95,7 +95,9 @@ class _Connector:
             )
         return url
 
-    def _exchange(self, method: str, url: str, data: object, socket: CancellableSocket) -> _Response:
+    def _exchange(
+        self, method: str, url: str, data: object, socket: CancellableSocket
+    ) -> _Response:
         timeout = CONNECT_TIMEOUT, TIMEOUT
         with self._session.request(
             method, url, json=data, timeout=timeout, allow_redirects=False, stream=True
@@ -129,7 +131,11 @@ def _origin(url: str) -> tuple[object, ...]:
 
 
 def _failure(error: Exception, socket: CancellableSocket, method: str) -> plugins.DriverError:
-    if isinstance(error, requests.exceptions.SSLError) and not socket.was_used and not socket.is_cut:
+    if (
+        isinstance(error, requests.exceptions.SSLError)
+        and not socket.was_used
+        and not socket.is_cut
+    ):
         if "CERTIFICATE_VERIFY_FAILED" not in str(error):
             return plugins.RefusedError("it does not speak TLS 1.2 or later")
         return plugins.UntrustedCertificateError(
@@ -160,7 +166,7 @@ def _tls(authority: str | None, is_checked: bool) -> ssl.SSLContext:
 
 
 class RedfishDriver:
-    """A driver for one Redfish system, which is the BMC's only one unless the address has a path."""
+    """A driver for the BMC's only system, or for the one whose path is in the address."""
 
     can_cut: ClassVar[bool] = True
 

@@ -132,7 +132,9 @@ def _autoscaler_input(machines: Mapping[str, ManagedMachine], seen: Snapshot) ->
     return AutoscalerInput(
         machines=tuple(_own_machine(each, capacities[name], seen) for name, each in ours.items()),
         others=tuple(
-            _other_node(name, node, seen) for name, node in cluster.nodes.items() if name not in ours
+            _other_node(name, node, seen)
+            for name, node in cluster.nodes.items()
+            if name not in ours
         ),
         pending=cluster.pending,
         daemons=cluster.daemons,

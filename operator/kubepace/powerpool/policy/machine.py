@@ -105,7 +105,8 @@ class ManagedMachine:
         self.status.step_since = math.ceil(self.now) if step else None
 
     def set_cause(self, why: Reason | None) -> None:
-        self.status.cause = why and Cause(reason=why.reason, message=why.message[:MAX_MESSAGE])
+        cause = Cause(reason=why.reason, message=why.message[:MAX_MESSAGE]) if why else None
+        self.status.cause = cause
 
     def record(self, reason: str, message: str) -> Reason:
         """Adds a decision to the status, from where it becomes an Event."""

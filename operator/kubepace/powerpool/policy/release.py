@@ -70,7 +70,9 @@ def wake_on_lan_senders(machines: Iterable[MachineSpec]) -> frozenset[str]:
 def is_being_released(pool: Metadata, now: float) -> bool:
     until = pool.annotations.get(RELEASE_ANNOTATION)
     try:
-        return pool.deletion_timestamp is not None or (until is not None and now < parse_time(until))
+        return pool.deletion_timestamp is not None or (
+            until is not None and now < parse_time(until)
+        )
     except ValueError:
         # Whoever wrote the annotation wants the machines on, and no time says when that ends.
         return True

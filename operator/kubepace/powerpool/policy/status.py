@@ -55,7 +55,9 @@ def report_pool(
         for node, pool in other_pools.items()
     }
     contest = summarize(contests)
-    drivers = summarize({m.name: why for m in machines if (why := m.status.trouble("DriverFailing"))})
+    drivers = summarize(
+        {m.name: why for m in machines if (why := m.status.trouble("DriverFailing"))}
+    )
     failing = summarize({m.name: why for m in machines if (why := _failure(m))})
     status.set_trouble("Contested", contest, "NoContest", now)
     status.set_trouble("DriverFailing", drivers, "Answering", now)

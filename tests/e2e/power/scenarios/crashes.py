@@ -177,10 +177,10 @@ def with_taints_set_by_hand(bay, node):
     bay.wait_state(node, "Idle")
     yield
     theirs = {"key": "example.com/theirs", "effect": "PreferNoSchedule"}
-    fence = {"key": POWER_OFF_TAINT, "effect": "NoSchedule"}
-    shun = {"key": IDLE_TAINT, "effect": "PreferNoSchedule"}
+    power_off = {"key": POWER_OFF_TAINT, "effect": "NoSchedule"}
+    idle = {"key": IDLE_TAINT, "effect": "PreferNoSchedule"}
     for each in node, "node1":
-        bay.patch_node(each, spec={"taints": [fence, theirs, shun]})
+        bay.patch_node(each, spec={"taints": [power_off, theirs, idle]})
     yield
     bay.wait(lambda: not bay.taints(node) | bay.taints("node1"), "our taints to go")
     for each in node, "node1":

@@ -12,7 +12,7 @@ def ignores_the_soft_stop(bay, node):
     bay.create_pool(timeouts={"powerOff": "5s"}, attempts=1, hooks=ALL_HOOKS)
     failing = bay.wait_condition("powerpools", bay.name, "MachinesFailing", "WouldNotStop")
     assert node in failing["message"]
-    assert "allows no hard one" in failing["message"]
+    assert "spec.allowHardOff is not set" in failing["message"]
     bay.wait_state(node, "OnError")
     bay.wait_condition("powernodes", node, "Stalled")
     bay.wait_call(node, "onError")

@@ -1,4 +1,4 @@
-"""Work is moved or hurried, so that its machine can go off."""
+"""Work is moved or run at its maximum, so that its machine can go off."""
 
 from tests.support.manifests import capped, job_spec, shell
 from tests.support.rack import HOSTNAME, MERGE
@@ -64,7 +64,7 @@ def a_lone_paced_job_is_hurried(bay, node):
     burner = shell("while true; do :; done", resources=capped("100m"))
     job = job_spec(burner, pod={"nodeSelector": {HOSTNAME: node}})
     work = {"cpuSeconds": 200, "uncertainty": 0.05}
-    bay.space.submit("slow", deadline="1h", cpu={"max": "300m"}, work=work, job=job)
+    bay.space.submit("slow", deadline="1h", cpu={"max": "300m"}, work=work, job=job, reserve=0)
     bay.wait(lambda: condition(bay.space.status("slow"), "Ready").get("status") == "True", "a plan")
     assert bay.wait(cpu, "the job to run") < 0.2
 

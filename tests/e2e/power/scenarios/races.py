@@ -37,7 +37,7 @@ def bound_just_before_the_command(bay, node):
         bay.wait_call(node, "status")
         bay.wait_state(node, "PoweringOff", step="Ordered")
         bay.start_pod("late", nodeName=node)
-    # These are the words of the fresh read, and not those of a look at the watch.
+    # These are the words of the fresh read, and not those of a decision from the watch.
     assert "the pod" in _survives(bay, node)
 
 

@@ -1,11 +1,8 @@
 """Builders for the planning of stops."""
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
-from kubepace.powerpool.policy.autoscaler.model import Stage
-from kubepace.powerpool.policy.autoscaler.model import WakePlan
-from kubepace.powerpool.policy.autoscaler.stop import IdleState
-from kubepace.powerpool.policy.autoscaler.stop import plan_stops
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage, WakePlan
+from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops
 from tests.powerpool.policy.autoscaler.inputs import NOW, machine, needs, pod, spec
 
 

@@ -4,18 +4,17 @@ from dataclasses import replace
 
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powerpool import PowerPoolSpec
-from kubepace.common.state_codec import StateCodec
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
 from kubepace.api.selector import LabelRequirement
-from kubepace.powerpool.policy.autoscaler.model import Machine
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import Pod
-from kubepace.powerpool.policy.scheduling.fit import PodRequirements
-from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.common.state_codec import StateCodec
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Machine, Stage
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity
-from kubepace.powerpool.policy.scheduling.fit import node_allows
+from kubepace.powerpool.policy.scheduling.fit import (
+    NodeCapacity,
+    Pod,
+    PodRequirements,
+    node_allows,
+)
 
 NOW = 1_800_000_000
 GPU = "nvidia.com/gpu"

@@ -5,13 +5,13 @@ from kubepace.powerpool.policy.scheduling.fit import Taint
 from tests.powerpool.policy.autoscaler.inputs import (
     GPU,
     NOW,
+    capacity,
     machine,
     machines,
     needs,
     plan,
     pod,
     request,
-    capacity,
 )
 
 AWAKE = Stage.AWAKE

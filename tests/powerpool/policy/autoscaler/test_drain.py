@@ -1,10 +1,9 @@
 import pytest
 
-from kubepace.powerpool.policy.autoscaler.drain import PARAMETERS.max_failed_drain_fits
-from kubepace.powerpool.policy.autoscaler.drain import TURN_SECONDS
 from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 from tests.powerpool.policy.autoscaler.idling import idle, stops, used
-from tests.powerpool.policy.autoscaler.inputs import NOW, needs, pod, capacity, where
+from tests.powerpool.policy.autoscaler.inputs import NOW, capacity, needs, pod, where
 
 
 def light(name, cpu=1, **fields):
@@ -96,5 +95,11 @@ def test_machines_whose_pods_fit_nowhere_do_not_starve_the_others():
         wants = needs(0.1, node_selectors=where("host", "In", name))
         return light(name, of=capacity(labels={"host": name}), pods=(pod(name, wants),))
 
-    pool = *(stuck(f"s{index}") for index in range(2 * PARAMETERS.max_failed_drain_fits)), light("a"), used("home", 2)
-    assert ["a"] in [drained(*pool, now=NOW + turn * PARAMETERS.drain_rotation) for turn in range(3)]
+    pool = (
+        *(stuck(f"s{index}") for index in range(2 * PARAMETERS.max_failed_drain_fits)),
+        light("a"),
+        used("home", 2),
+    )
+    assert ["a"] in [
+        drained(*pool, now=NOW + turn * PARAMETERS.drain_rotation) for turn in range(3)
+    ]

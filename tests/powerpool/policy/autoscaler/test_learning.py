@@ -2,14 +2,8 @@ import json
 import random
 
 from kubepace.common.state_codec import StateCodec
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
-from kubepace.powerpool.policy.autoscaler.model import Stage
-from kubepace.powerpool.policy.autoscaler.model import WakePlan
-from kubepace.powerpool.policy.autoscaler.stop import WEEK
-from kubepace.powerpool.policy.autoscaler.stop import IdleState
-from kubepace.powerpool.policy.autoscaler.stop import forecast
-from kubepace.powerpool.policy.autoscaler.stop import learn
-from kubepace.powerpool.policy.autoscaler.stop import plan_stops
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage, WakePlan
+from kubepace.powerpool.policy.autoscaler.stop import WEEK, IdleState, forecast, learn, plan_stops
 from tests.powerpool.policy.autoscaler.idling import idle, stops, used
 from tests.powerpool.policy.autoscaler.inputs import NOW, spec
 

@@ -9,12 +9,12 @@ from tests.powerpool.policy.autoscaler.inputs import (
     GPU,
     NOW,
     World,
+    capacity,
     machine,
     machines,
     needs,
     plan,
     pod,
-    capacity,
 )
 
 AWAKE = Stage.AWAKE
@@ -80,7 +80,11 @@ def test_an_unknown_zone_is_an_error():
 
 
 def test_spare_nodes_are_idle_ones_of_a_known_capacity():
-    pool = (machine("busy", AWAKE, pods=(pod(),)), machine("idle", AWAKE), machine("a", capacity=None))
+    pool = (
+        machine("busy", AWAKE, pods=(pod(),)),
+        machine("idle", AWAKE),
+        machine("a", capacity=None),
+    )
     answer = plan(*pool, *machines(2), rules={"spare": {"nodes": 2}})
     assert (set(answer.needed), list(answer.wake)) == ({"idle", "n00"}, ["n00"])
 

@@ -1,16 +1,15 @@
 import pytest
 
-from kubepace.powerpool.policy.scheduling.fit import NODE_NAME
 from kubepace.powerpool.policy.autoscaler.model import Stage
-from kubepace.powerpool.policy.scheduling.fit import Taint
+from kubepace.powerpool.policy.scheduling.fit import NODE_NAME, Taint
 from tests.powerpool.policy.autoscaler.inputs import (
+    capacity,
     machine,
     machines,
     needs,
     plan,
     pod,
     pods,
-    capacity,
     where,
 )
 
@@ -31,7 +30,8 @@ def test_large_pods_are_placed_first_and_small_ones_fill_the_gaps():
 
 def test_pods_with_different_choices_share_the_machine_that_suits_both():
     pending = tuple(
-        pod(each, needs(node_selectors=where(NODE_NAME, "In", each, "n00"))) for each in ("n01", "n02")
+        pod(each, needs(node_selectors=where(NODE_NAME, "In", each, "n00")))
+        for each in ("n01", "n02")
     )
     assert list(plan(*machines(3), pending=pending).wake) == ["n00"]
 
@@ -52,7 +52,9 @@ def test_daemon_sets_take_their_share():
     assert len(plan(*machines(3), pending=pods(4), daemons=(needs(0.5),)).wake) == 2
 
 
-@pytest.mark.parametrize("wants", [needs(5), needs(gpu=1), needs(node_selectors=where("disk", "Exists"))])
+@pytest.mark.parametrize(
+    "wants", [needs(5), needs(gpu=1), needs(node_selectors=where("disk", "Exists"))]
+)
 def test_nothing_is_woken_for_a_pod_that_fits_nowhere(wants):
     tainted = capacity(8, gpu=1, labels={"disk": "ssd"}, taints=(Taint("a", "", "NoSchedule"),))
     pool = (machine("a"), machine("b", of=tainted), machine("unseen", capacity=None))
@@ -79,7 +81,11 @@ def test_room_outside_the_pool_counts_while_it_is_on(stage, woken):
 
 
 def test_the_cap_counts_what_boots_already_and_goes_to_the_most_urgent():
-    pool = (machine("up", Stage.BOOTING, capacity=None), machine("gpu", of=capacity(gpu=1)), *machines(3))
+    pool = (
+        machine("up", Stage.BOOTING, capacity=None),
+        machine("gpu", of=capacity(gpu=1)),
+        *machines(3),
+    )
     pending = (pod("urgent", needs(4)), pod("train", needs(4, gpu=1)))
     assert list(plan(*pool, pending=pending, rules={"maxBooting": 2}).wake) == ["n00"]
 

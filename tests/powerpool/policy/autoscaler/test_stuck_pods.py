@@ -3,22 +3,24 @@ from dataclasses import replace
 
 from kubepace.powerpool.policy.autoscaler import pending_pods
 from kubepace.powerpool.policy.autoscaler.model import Stage
-from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
-from kubepace.powerpool.policy.autoscaler.pending_pods import GivenUpGroup
-from kubepace.powerpool.policy.autoscaler.pending_pods import GroupState
-from kubepace.powerpool.policy.autoscaler.pending_pods import Rollout
-from kubepace.powerpool.policy.autoscaler.pending_pods import WakeAttempt
 from kubepace.powerpool.policy.autoscaler.parameters import AutoscalerParameters
+from kubepace.powerpool.policy.autoscaler.pending_pods import (
+    DemandState,
+    GivenUpGroup,
+    GroupState,
+    Rollout,
+    WakeAttempt,
+)
 from tests.powerpool.policy.autoscaler.inputs import (
     CODEC,
     NOW,
     World,
+    capacity,
     machine,
     machines,
     needs,
     pod,
     pods,
-    capacity,
 )
 
 LONG = 900

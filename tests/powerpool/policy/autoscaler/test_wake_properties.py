@@ -6,25 +6,25 @@ from hypothesis import strategies as st
 from kubepace.api.capacityrequest import Booking
 from kubepace.powerpool.policy.autoscaler.capacity_requests import task_requirements
 from kubepace.powerpool.policy.autoscaler.fleet import Fleet
-from kubepace.powerpool.policy.scheduling.fit import NODE_NAME
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput
-from kubepace.powerpool.policy.autoscaler.model import Stage
-from kubepace.powerpool.policy.scheduling.fit import Taint
-from kubepace.powerpool.policy.scheduling.fit import Toleration
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity
-from kubepace.powerpool.policy.scheduling.fit import node_allows
+from kubepace.powerpool.policy.scheduling.fit import (
+    NODE_NAME,
+    Taint,
+    Toleration,
+    node_allows,
+)
 from kubepace.powerpool.policy.scheduling.index import members
 from tests.powerpool.policy.autoscaler.inputs import (
     NOW,
     World,
+    capacity,
     machine,
     needs,
     pod,
     pods,
     request,
-    capacity,
     spec,
     where,
 )

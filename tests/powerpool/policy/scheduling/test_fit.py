@@ -1,13 +1,14 @@
 import pytest
 
-from kubepace.powerpool.policy.scheduling.fit import NODE_NAME
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity
-from kubepace.powerpool.policy.scheduling.fit import PodRole
-from kubepace.powerpool.policy.scheduling.fit import Taint
-from kubepace.powerpool.policy.scheduling.fit import Toleration
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity
-from kubepace.powerpool.policy.scheduling.fit import node_allows
-from tests.powerpool.policy.autoscaler.inputs import machine, needs, pod, capacity, where
+from kubepace.powerpool.policy.scheduling.fit import (
+    NODE_NAME,
+    NodeCapacity,
+    PodRole,
+    Taint,
+    Toleration,
+    node_allows,
+)
+from tests.powerpool.policy.autoscaler.inputs import capacity, machine, needs, pod, where
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,9 @@ def _is_waiting(request: CapacityRequest, now: float) -> bool:
 def _booked(fleet: Fleet, request: CapacityRequest) -> Mapping[int, int]:
     """Returns the bookings in the request's status, by the index of the machine."""
     found = ((fleet.index_of.get(each.node), each.tasks) for each in request.status.bookings)
-    return {i: tasks for i, tasks in found if i is not None and fleet.in_pool >> i & 1 and tasks > 0}
+    return {
+        i: tasks for i, tasks in found if i is not None and fleet.in_pool >> i & 1 and tasks > 0
+    }
 
 
 def _book(
