@@ -67,15 +67,6 @@ def test_a_long_period_is_judged_by_its_peak_and_not_by_its_last_minute():
     assert group.see(86340, 1).rate == 100 * M
 
 
-def test_a_small_saving_waits_longer_after_the_tier_was_outgrown():
-    group = Group()
-    group.run(60, 300)
-    group.run(25 * 60, 150)
-    assert group.moves == []
-    group.run(7 * 60, 150)
-    assert group.moves == [200]
-
-
 def test_a_faster_tier_is_chosen_if_it_is_cheaper():
     assert Group(50, tiers={50: 10, 100: 5, 400: 50}).see(10, 1).scheduled.rate == 100 * M
 

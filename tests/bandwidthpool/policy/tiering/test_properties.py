@@ -69,3 +69,16 @@ def test_unreadable_memory_is_learnt_again(memory):
     group = Group()
     group.memory = memory
     assert group.see(57, 1) == Group().see(57, 1)
+
+
+def test_keys_that_another_version_stored_are_dropped_and_the_rest_is_kept():
+    group = Group(strategy="Cost")
+    for name, demand in (("map", 150), ("reduce", 70)):
+        group.change(phase=Phase(name, "1", 0, 1000))
+        group.run(180, demand)
+    kept = group.memory
+    assert kept["past"]
+    assert kept["current"].keys() >= {"peaks", "highest", "held", "throughputs", "moved"}
+    unknown = {"is_tight": True, "saved": -40.0, "surged_at_rate": 50 * M, "surge_came_true": True}
+    group.memory = kept | {"current": kept["current"] | unknown}
+    assert group.ask(group.now).memory == kept

@@ -1,14 +1,6 @@
-"""MERGED: Buys a tier that carries the traffic: `Performance` always, and `Cost` if it is endless.
-
-Which tiers would have carried a group's recent peaks with room to spare.
-
-Spots a burst that began within a sample, whose mean is therefore still short of saturation.
-
-Counts what thrift has saved a worker, so that early upgrades spend no more than that.
-"""
+"""Buys a tier that carries the traffic: `Performance` always, and `Cost` if it is endless."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from kubepace.api.bandwidthpool import Strategy
 from kubepace.api.resource import Reason
@@ -23,13 +15,9 @@ from kubepace.bandwidthpool.policy.tiering.model import (
     format_load,
     saturation,
 )
-from kubepace.bandwidthpool.policy.tiering.state import MAX_AMOUNT, Peak, PhaseRun, expected_level
+from kubepace.bandwidthpool.policy.tiering.state import Peak, PhaseRun, expected_level
 
 HEADROOM_SHARE = 0.85
-# Going back to a tier that was just outgrown is a poor bet unless it saves much.
-WARY_HEADROOM_SHARE = 0.65
-WARY_PERIODS = 30
-SMALL_SAVING = 1 / 3
 # A week of one-minute periods, so that a daily burst is not forgotten just before it returns.
 BURST_MEMORY_PERIODS = 10_080
 # Up to this period a wrong step down forfeits little, and the newest load foretells the next best.
@@ -49,22 +37,6 @@ def cheapest_with_headroom(tiers: Sequence[Tier], level: float) -> Tier:
     return cheapest(tier for tier in tiers if level < HEADROOM_SHARE * tier.rate) or tiers[-1]
 
 
-def safe_offers(inputs: TieringInput, run: PhaseRun, level: float) -> list[Tier]:
-    """Leaves out the slower tiers that are a poor bet at this level."""
-    current = inputs.current
-    outgrown = peak_since(run, run.seen - WARY_PERIODS * inputs.period)
-
-    def is_poor_bet(tier: Tier) -> bool:
-        return (
-            tier.rate < min(current.rate, inputs.tiers[-1].rate)
-            and float(tier.price) > (1 - SMALL_SAVING) * float(current.price)
-            and outgrown >= SATURATED_SHARE * tier.rate
-            and level >= WARY_HEADROOM_SHARE * tier.rate
-        )
-
-    return [tier for tier in inputs.tiers if not is_poor_bet(tier)]
-
-
 def peak_since(run: PhaseRun, since: float) -> float:
     return max((peak.level for peak in run.peaks if peak.at >= since), default=0)
 
@@ -81,8 +53,7 @@ def recent_peak(run: PhaseRun, quorum: QuorumLoad, period: float) -> float:
 
 def with_peak(peaks: Sequence[Peak], quorum: QuorumLoad, inputs: TieringInput) -> tuple[Peak, ...]:
     def limits_passed(level: float) -> int:
-        shares = (HEADROOM_SHARE, SATURATED_SHARE)
-        return sum(level >= share * tier.rate for tier in inputs.tiers for share in shares)
+        return sum(level >= HEADROOM_SHARE * tier.rate for tier in inputs.tiers)
 
     oldest = quorum.at - BURST_MEMORY_PERIODS * inputs.period
     size = limits_passed(quorum.level)
@@ -90,28 +61,8 @@ def with_peak(peaks: Sequence[Peak], quorum: QuorumLoad, inputs: TieringInput) -
     return (*higher, Peak(int(quorum.level), quorum.at))
 
 
-SURGE_SHARE = 0.5
-
-
-def with_surge(run: PhaseRun, quorum: QuorumLoad, rate: int) -> PhaseRun:
-    """Judges the last surge by this quorum, at whichever tier, and notes a new one."""
-    if run.surged_at_rate:
-        run = replace(run, surge_came_true=quorum.level >= SATURATED_SHARE * run.surged_at_rate)
-    is_surge = (
-        run.seen and not quorum.is_saturated and quorum.level - run.level >= SURGE_SHARE * rate
-    )
-    return replace(run, surged_at_rate=rate if is_surge else None)
-
-
-def is_worth_a_bet(run: PhaseRun, rate: int) -> bool:
-    return run.surged_at_rate == rate and run.surge_came_true and run.saved > 0
-
-
 # Under `Cost`, a burst of seconds must not forfeit a period of days.
 LASTING_SHARE_OF_PERIOD = 0.05
-# A period bought early also ends early, often before the burst does. `Cost` makes up for that
-# by buying less; `Performance` has to set it aside.
-PERIODS_STAKED_AT_THE_TOP = 2
 
 
 def plan_by_demand(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad | None) -> Plan | None:
@@ -119,11 +70,9 @@ def plan_by_demand(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad | Non
         return _as_last_time(inputs, run)
     if quorum.is_saturated:
         return _up(inputs, run, quorum)
-    if early := _up_early(inputs, run, quorum):
-        return early
     current = inputs.current
     peak = recent_peak(run, quorum, inputs.period)
-    best = cheapest_with_headroom(safe_offers(inputs, run, peak), peak)
+    best = cheapest_with_headroom(inputs.tiers, peak)
     if inputs.is_on_offer(current.rate) and (
         best.rate == current.rate or best.price >= current.price
     ):
@@ -137,7 +86,7 @@ def plan_by_demand(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad | Non
 
 def _up(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad) -> Plan:
     current, seen = inputs.current, saturation(inputs, quorum)
-    faster = _faster(inputs)
+    faster = [tier for tier in inputs.tiers if tier.rate > current.rate]
     if not faster:
         return at_the_top(inputs, quorum)
     if inputs.strategy is Strategy.PERFORMANCE:
@@ -153,29 +102,7 @@ def _up(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad) -> Plan:
         f"{seen}, and {format_rate(step.rate)} is the cheapest faster tier"
         f" for a load that has reached {format_load(peak)}"
     )
-    under_the_top = max(float(faster[-1].price - step.price), 0)
-    return Plan(step.rate, Reason("Saturated", message), at_once=True, saves=under_the_top)
-
-
-def _up_early(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad) -> Plan | None:
-    rate, faster = inputs.current.rate, _faster(inputs)
-    # It gains one sample's time, which is not worth forfeiting a far longer period.
-    gains_enough = quorum.at - quorum.since >= LASTING_SHARE_OF_PERIOD * inputs.period
-    if not (faster and gains_enough and is_worth_a_bet(run, rate)):
-        return None
-    step, periods = faster[-1], PERIODS_STAKED_AT_THE_TOP
-    if inputs.strategy is Strategy.COST:
-        step, periods = cheapest_with_headroom(faster, peak_since(run, 0)), 1
-    message = (
-        f"the load has jumped to {format_load(quorum.level)} of {format_rate(rate)},"
-        " and the last such jump led to saturation"
-    )
-    stake = periods * float(step.price)
-    return Plan(step.rate, Reason("Surge", message), at_once=True, saves=-stake)
-
-
-def _faster(inputs: TieringInput) -> list[Tier]:
-    return [tier for tier in inputs.tiers if tier.rate > inputs.current.rate]
+    return Plan(step.rate, Reason("Saturated", message), at_once=True)
 
 
 def _as_last_time(inputs: TieringInput, run: PhaseRun) -> Plan | None:
@@ -187,29 +114,3 @@ def _as_last_time(inputs: TieringInput, run: PhaseRun) -> Plan | None:
         return None
     message = f"phase {run.name} reached {format_load(level)} last time"
     return Plan(best.rate, Reason("KnownPhase", message), at_once=True)
-
-
-# A more cautious rule would not have stepped down to a tier that the load fills this far.
-TIGHT_SHARE = 0.8
-# A long calm must not pay for a long run of bets.
-MAX_SAVED_PERIODS = 20
-
-
-def with_tight_fit(run: PhaseRun, quorum: QuorumLoad, inputs: TieringInput) -> PhaseRun:
-    """A step down to a tight fit saves the price of the next tier for as long as it stays tight."""
-    current = inputs.current
-    is_tight = run.is_tight
-    if run.held != current.rate:
-        is_tight = current.rate < (run.held or 0) and run.level >= TIGHT_SHARE * current.rate
-    run = replace(run, is_tight=is_tight and quorum.level >= TIGHT_SHARE * current.rate)
-    roomier = cheapest(tier for tier in inputs.tiers if tier.rate > current.rate)
-    if not run.is_tight or quorum.is_saturated or roomier is None:
-        return run
-    periods = (quorum.at - max(quorum.since, run.seen)) / inputs.period
-    return with_saving(run, periods * max(float(roomier.price - current.price), 0), inputs)
-
-
-def with_saving(run: PhaseRun, amount: float, inputs: TieringInput) -> PhaseRun:
-    """A negative amount is spent."""
-    most = min(MAX_SAVED_PERIODS * float(max(o.price for o in inputs.tiers)), MAX_AMOUNT)
-    return replace(run, saved=max(min(run.saved + amount, most), -most))

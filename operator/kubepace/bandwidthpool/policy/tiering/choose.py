@@ -16,9 +16,6 @@ from kubepace.bandwidthpool.policy.tiering.by_demand import (
     cheapest,
     plan_by_demand,
     with_peak,
-    with_saving,
-    with_surge,
-    with_tight_fit,
 )
 from kubepace.bandwidthpool.policy.tiering.by_work import plan_by_work, with_measurement
 from kubepace.bandwidthpool.policy.tiering.model import (
@@ -47,7 +44,6 @@ def _learn(run: PhaseRun, quorum: QuorumLoad | None, inputs: TieringInput) -> Ph
     if inputs.phase and inputs.phase.total:
         run = _with_work(run, quorum, inputs.phase, inputs)
     current = inputs.current
-    run = with_surge(with_tight_fit(run, quorum, inputs), quorum, current.rate)
     came_down = run.came_down if run.held == current.rate else current.rate < (run.held or 0)
     regrets, saturated_since = run.regrets, None
     if quorum.is_saturated:
@@ -96,7 +92,6 @@ def choose_tier(inputs: TieringInput, memory: Json, now: float) -> Choice:
         due = order_time(inputs, now)
         if plan.at_once or due <= now:
             order = _order(plan, inputs, quorum, now)
-            run = with_saving(run, plan.saves, inputs)
         else:
             scheduled = ScheduledMove(plan.rate, due)
     stored = TIERING_CODEC.dump(TieringState(run, past, order))

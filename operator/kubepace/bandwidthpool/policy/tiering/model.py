@@ -157,8 +157,6 @@ class Plan:
     why: Reason
     at_once: bool = False
     """Otherwise it waits for the end of the paid period."""
-    saves: float = 0
-    """What ordering it adds to the run's savings."""
 
 
 def format_load(level: float) -> str:

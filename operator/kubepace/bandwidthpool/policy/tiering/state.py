@@ -42,7 +42,7 @@ class PhaseRun:
     seen: Amount = 0
     """The end of the newest load that was counted."""
     peaks: tuple[Peak, ...] = ()
-    """Falling in level and rising in time, at most two for each tier."""
+    """Falling in level and rising in time, at most one for each tier."""
     highest: Amount = 0
     saturated_since: Amount | None = None
     held: TierRate | None = None
@@ -51,23 +51,10 @@ class PhaseRun:
     """A step down led to that tier, and it has not been saturated since."""
     regrets: Annotated[int, Field(ge=0, le=100)] = 0
     """Steps down in a row that were saturated soon after."""
-    is_tight: bool = False
-    """A step down led to that tier with little room, and the load has not fallen since."""
-    saved: Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)] = 0
-    """Money for each worker that early upgrades may spend. It is no part of the bill."""
-    surged_at_rate: TierRate | None = None
-    """The tier that was held, if the newest quorum was a surge."""
-    surge_came_true: bool = False
-    """The quorum after the last surge would have saturated its tier."""
     throughputs: tuple[Throughput, ...] = ()
     moved: Amount = 0
     """Bits, over all workers, since `done_before` tasks were done."""
     done_before: Amount | None = None
-
-    @property
-    def level(self) -> float:
-        """Of the newest quorum."""
-        return self.peaks[-1].level if self.peaks else 0
 
 
 @dataclass(frozen=True, slots=True)
