@@ -1,9 +1,4 @@
-"""MERGED: The BandwidthPool kind.
-
-What a user asks of a BandwidthPool.
-
-What the operator reports of a BandwidthPool, and all that it must remember across a restart.
-"""
+"""The BandwidthPool kind: what a user asks for, and the status that the operator keeps."""
 
 from decimal import Decimal
 from enum import StrEnum

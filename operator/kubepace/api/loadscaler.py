@@ -1,9 +1,4 @@
-"""MERGED: The LoadScaler kind.
-
-What a user asks of a LoadScaler.
-
-What the operator reports of a LoadScaler, and all that it must remember across a restart.
-"""
+"""The LoadScaler kind: what a user asks for, and the status that the operator keeps."""
 
 from enum import StrEnum
 from typing import Annotated

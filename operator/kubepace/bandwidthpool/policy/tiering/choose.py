@@ -1,6 +1,9 @@
-"""MERGED: The tier that one group should hold now, and the move that is due at the period's end.
+"""Chooses the tier that a group should hold now, and the move that is due when its period ends.
 
-Adds a quorum to what is known of the current run, once.
+A move needs `quorumPercent` of all the group's workers, so missing samples never lower a tier. An
+upgrade for saturation is ordered at once. Any other move is scheduled, then checked again and
+ordered just before the paid period ends, and saturation cancels it. A tier that an edit or the
+budget has removed is left at the end of its period, whatever the samples say.
 """
 
 from dataclasses import replace
@@ -9,14 +12,7 @@ from kubepace.api.bandwidthpool import Strategy
 from kubepace.api.base import Json
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_rate
-from kubepace.bandwidthpool.policy.tiering.by_demand import (
-    MAX_REGRETS,
-    REGRET_PERIODS,
-    SHORT_PERIOD_SECONDS,
-    cheapest,
-    plan_by_demand,
-    with_peak,
-)
+from kubepace.bandwidthpool.policy.tiering.by_demand import cheapest, plan_by_demand, with_peak
 from kubepace.bandwidthpool.policy.tiering.by_work import plan_by_work, with_measurement
 from kubepace.bandwidthpool.policy.tiering.model import (
     Choice,
@@ -29,6 +25,7 @@ from kubepace.bandwidthpool.policy.tiering.model import (
     period_end,
     quorum_load,
 )
+from kubepace.bandwidthpool.policy.tiering.parameters import PARAMETERS
 from kubepace.bandwidthpool.policy.tiering.state import (
     TIERING_CODEC,
     Order,
@@ -38,7 +35,29 @@ from kubepace.bandwidthpool.policy.tiering.state import (
 )
 
 
+def choose_tier(inputs: TieringInput, memory: Json, now: float) -> Choice:
+    """Choose for one group. `memory` is the state that the last choice returned."""
+    state, current = TIERING_CODEC.load(memory), inputs.current
+    run, past = enter_phase(state, inputs.phase, now)
+    quorum = quorum_load(inputs, run.began)
+    run = _learn(run, quorum, inputs)
+    plan = _plan(inputs, run, quorum, now)
+    order = _pending_order(state.order, inputs, quorum, plan, now)
+    scheduled = None
+    if order is None and plan and plan.rate != current.rate:
+        due = order_time(inputs, now)
+        if plan.at_once or due <= now:
+            order = _order(plan, inputs, quorum, now)
+        else:
+            scheduled = ScheduledMove(plan.rate, due)
+    memory = TIERING_CODEC.dump(TieringState(run, past, order))
+    if order:
+        return Choice(order.rate, memory, Reason(order.reason, order.message))
+    return Choice(current.rate, memory, plan.why if plan else None, scheduled)
+
+
 def _learn(run: PhaseRun, quorum: QuorumLoad | None, inputs: TieringInput) -> PhaseRun:
+    """Add the group's load to what is known of the run, unless it was counted before."""
     if quorum is None or quorum.at <= run.seen:
         return run
     if inputs.phase and inputs.phase.total:
@@ -51,9 +70,9 @@ def _learn(run: PhaseRun, quorum: QuorumLoad | None, inputs: TieringInput) -> Ph
         saturated_since = run.saturated_since if goes_on else quorum.since
         if came_down:
             # A period may be shorter than a sample.
-            soon = REGRET_PERIODS * max(inputs.period, SHORT_PERIOD_SECONDS)
+            soon = PARAMETERS.regret_periods * max(inputs.period, PARAMETERS.short_period)
             is_soon = quorum.at - current.since < soon
-            regrets = min(regrets + 1, MAX_REGRETS) if is_soon else 0
+            regrets = min(regrets + 1, PARAMETERS.max_regrets) if is_soon else 0
     return replace(
         run,
         seen=quorum.at,
@@ -74,30 +93,6 @@ def _with_work(run: PhaseRun, quorum: QuorumLoad, phase: Phase, inputs: TieringI
         return replace(run, done_before=done, moved=round(bits_a_second * sampled))
     # Tasks also finish between samples, so the gaps count too.
     return replace(run, moved=round(run.moved + bits_a_second * (quorum.at - run.seen)))
-
-
-# An upgrade that has not landed by then is decided anew.
-UPGRADE_PATIENCE_SECONDS = 30.0
-
-
-def choose_tier(inputs: TieringInput, memory: Json, now: float) -> Choice:
-    known, current = TIERING_CODEC.load(memory), inputs.current
-    run, past = enter_phase(known, inputs.phase, now)
-    quorum = quorum_load(inputs, run.began)
-    run = _learn(run, quorum, inputs)
-    plan = _plan(inputs, run, quorum, now)
-    order = _pending_order(known.order, inputs, quorum, plan, now)
-    scheduled = None
-    if order is None and plan and plan.rate != current.rate:
-        due = order_time(inputs, now)
-        if plan.at_once or due <= now:
-            order = _order(plan, inputs, quorum, now)
-        else:
-            scheduled = ScheduledMove(plan.rate, due)
-    stored = TIERING_CODEC.dump(TieringState(run, past, order))
-    if order:
-        return Choice(order.rate, stored, Reason(order.reason, order.message))
-    return Choice(current.rate, stored, plan.why if plan else None, scheduled)
 
 
 def _plan(
@@ -130,7 +125,7 @@ def _order(plan: Plan, inputs: TieringInput, quorum: QuorumLoad | None, now: flo
         and not (quorum and quorum.is_saturated)
         and inputs.is_on_offer(current.rate)
     )
-    until = now + UPGRADE_PATIENCE_SECONDS if plan.at_once else period_end(inputs, now)
+    until = now + PARAMETERS.upgrade_patience if plan.at_once else period_end(inputs, now)
     replaces = (current.rate, current.since)
     return Order(plan.rate, replaces, until, plan.why.reason, plan.why.message, yields)
 
@@ -142,6 +137,7 @@ def _pending_order(
     plan: Plan | None,
     now: float,
 ) -> Order | None:
+    """Return the last order, while it has not taken effect and nothing has overtaken it."""
     current = inputs.current
     if order is None or order.replaces != (current.rate, current.since) or now >= order.until:
         return None

@@ -1,11 +1,4 @@
-"""MERGED: What the choice of a tier is made from. Rates are bits a second; times are epoch seconds.
-
-When a move has to be ordered so that it lands just before the paid period ends.
-
-Turns the loads of a group's workers into what a quorum of them says.
-
-A move that a strategy asks for, and the words that its reasons share.
-"""
+"""The input and output of the tiering policy. Rates are bits a second, times epoch seconds."""
 
 import math
 from dataclasses import dataclass
@@ -17,10 +10,15 @@ from kubepace.api.resource import Reason
 from kubepace.api.units import format_rate
 
 SATURATED_SHARE = 0.9
+"""A worker at this share of its tier is saturated, so its true demand is unknown."""
+ENFORCEMENT_DELAY_SECONDS = 1.0
+"""How long an order is expected to take until it is enforced."""
 
 
 @dataclass(frozen=True, slots=True)
 class Tier:
+    """A rate, and what it costs for one worker and one period."""
+
     rate: int
     price: Decimal
 
@@ -36,13 +34,13 @@ class Load:
 
 @dataclass(frozen=True, slots=True)
 class Phase:
+    """A stretch of work with its own traffic. A later `run` of it has the same `name`."""
+
     name: str
-    """What a later run of the same work is recognised by."""
     run: str
-    """Tells this run from others of that name."""
     done: int | None = None
     total: int | None = None
-    """In tasks. Without them the traffic is endless."""
+    """How many tasks the phase has. Without that, its traffic counts as endless."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +55,10 @@ class CurrentTier:
 
 @dataclass(frozen=True, slots=True)
 class TieringInput:
+    """All that one group's tier is chosen from."""
+
     tiers: tuple[Tier, ...]
-    """What may be bought, by rising rate. Never empty; prices need not rise."""
+    """The tiers that may be bought, by rising rate. There is at least one. Prices need not rise."""
     period: float
     strategy: Strategy
     quorum_percent: int
@@ -72,61 +72,47 @@ class TieringInput:
 
 
 @dataclass(frozen=True, slots=True)
+class QuorumLoad:
+    """The load that a quorum of a group's workers agree on, with the span of the newest one."""
+
+    level: float
+    """The load that stands for the group. It is at most the tier's rate."""
+    since: float
+    at: float
+    saturated_workers: int
+    is_saturated: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The tier that a strategy asks for, either at once or when the paid period ends."""
+
+    rate: int
+    why: Reason
+    at_once: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class ScheduledMove:
+    """A move that will be checked again and ordered just before the paid period ends."""
+
     rate: int
     at: float
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """The rate to hold now, and the state to keep in the group's `memory`."""
+
     rate: int
-    """The tier to be at now."""
     memory: Json
     why: Reason | None = None
     """The cause of a change or of a scheduled move, or of staying although saturated."""
     scheduled: ScheduledMove | None = None
 
 
-ENFORCEMENT_DELAY_SECONDS = 1.0
-
-
-def lead_time(period: float) -> float:
-    """How long before the end of a period a step down is ordered."""
-    return min(max(0.05 * period, 3.0), 60.0, period / 2)
-
-
-def period_end(inputs: TieringInput, now: float) -> float:
-    """The end of the period that is running. Without workers none may be, and then it is now."""
-    paid_until, period = inputs.current.paid_until, inputs.period
-    if now < paid_until:
-        return paid_until
-    if not inputs.loads:
-        return now
-    return paid_until + (math.floor((now - paid_until) / period) + 1) * period
-
-
-def order_time(inputs: TieringInput, now: float) -> float:
-    """When to order a move that forfeits nothing. It is not after `now` if the move is due."""
-    end, period = period_end(inputs, now), inputs.period
-    # An order that landed after the end would pay for one more period at the old price.
-    if 0 < end - now < min(ENFORCEMENT_DELAY_SECONDS, lead_time(period) / 2):
-        end += period
-    return end - lead_time(period)
-
-
-@dataclass(frozen=True, slots=True)
-class QuorumLoad:
-    level: float
-    """The load that stands for the group. It is at most the tier's rate."""
-    since: float
-    at: float
-    """The span of the newest load."""
-    saturated_workers: int
-    is_saturated: bool
-
-
 def quorum_load(inputs: TieringInput, phase_began: float) -> QuorumLoad | None:
-    """None if too few workers have a load that tells of this tier and this phase."""
+    """Find the group's load, if enough workers have one from this tier and this phase."""
     current, workers = inputs.current, len(inputs.loads)
     loads = [
         load
@@ -142,7 +128,7 @@ def quorum_load(inputs: TieringInput, phase_began: float) -> QuorumLoad | None:
     rates = sorted(min(load.rate, current.rate) for load in loads)
     saturated = sum(rate >= SATURATED_SHARE * current.rate for rate in rates)
     # A quorum must fit under the level, and no quorum may be left above it, or a quorum of less
-    # than half would vote the group down and up in turn. Silent workers count as above.
+    # than half would move the group down and up in turn. Silent workers count as above.
     must_fit = max(quorum, workers - quorum + 1)
     if saturated < quorum and len(rates) < must_fit:
         return None
@@ -151,16 +137,32 @@ def quorum_load(inputs: TieringInput, phase_began: float) -> QuorumLoad | None:
     return QuorumLoad(level, newest.since, newest.at, saturated, saturated >= quorum)
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    rate: int
-    why: Reason
-    at_once: bool = False
-    """Otherwise it waits for the end of the paid period."""
+def lead_time(period: float) -> float:
+    """Return how long before the end of a period a step down is ordered."""
+    return min(max(0.05 * period, 3.0), 60.0, period / 2)
+
+
+def period_end(inputs: TieringInput, now: float) -> float:
+    """Return when the running period ends. Without workers none may run, and then it is now."""
+    paid_until, period = inputs.current.paid_until, inputs.period
+    if now < paid_until:
+        return paid_until
+    if not inputs.loads:
+        return now
+    return paid_until + (math.floor((now - paid_until) / period) + 1) * period
+
+
+def order_time(inputs: TieringInput, now: float) -> float:
+    """Return when to order a move that forfeits nothing. It is due unless that is after `now`."""
+    end, period = period_end(inputs, now), inputs.period
+    # An order that took effect after the end would pay for one more period at the old price.
+    if 0 < end - now < min(ENFORCEMENT_DELAY_SECONDS, lead_time(period) / 2):
+        end += period
+    return end - lead_time(period)
 
 
 def format_load(level: float) -> str:
-    """To three digits, with the suffixes of a tier's rate."""
+    """Write a load to three digits, with the suffixes of a tier's rate."""
     rounded = float(f"{level:.3g}")
     for suffix, size in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
         if rounded >= size:
@@ -168,11 +170,11 @@ def format_load(level: float) -> str:
     return f"{rounded:.0f}"
 
 
-def saturation(inputs: TieringInput, vote: QuorumLoad) -> str:
+def describe_saturation(inputs: TieringInput, quorum: QuorumLoad) -> str:
     workers, rate = len(inputs.loads), format_rate(inputs.current.rate)
-    return f"{vote.saturated_workers} of {workers} workers are saturated at {rate}"
+    return f"{quorum.saturated_workers} of {workers} workers are saturated at {rate}"
 
 
-def at_the_top(inputs: TieringInput, vote: QuorumLoad) -> Plan:
-    message = f"{saturation(inputs, vote)}, and no faster tier is on offer"
+def at_the_top(inputs: TieringInput, quorum: QuorumLoad) -> Plan:
+    message = f"{describe_saturation(inputs, quorum)}, and no faster tier is on offer"
     return Plan(inputs.current.rate, Reason("NoFasterTier", message))

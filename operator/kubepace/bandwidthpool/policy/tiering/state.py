@@ -1,6 +1,7 @@
-"""MERGED: What is kept about a group between two choices. Nothing here grows with its workers.
+"""What the tiering policy keeps about a group between choices. It does not grow with the workers.
 
-Starts afresh with each run of a phase, and remembers what the last few phases needed.
+Each run of a phase starts afresh, except for the peak load and the throughput of its last run.
+The field names are stored in `status.groups[].memory`.
 """
 
 from dataclasses import dataclass, replace
@@ -9,15 +10,17 @@ from typing import Annotated
 from pydantic import Field
 
 from kubepace.bandwidthpool.policy.tiering.model import Phase
+from kubepace.bandwidthpool.policy.tiering.parameters import PARAMETERS
 from kubepace.common.state_codec import StateCodec
 
-MAX_AMOUNT = 1e30
-Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
+Amount = Annotated[float, Field(ge=0, le=1e30)]
 TierRate = Annotated[int, Field(gt=0, le=10**18)]
 
 
 @dataclass(frozen=True, slots=True)
 class Peak:
+    """A load that no later one has come near."""
+
     level: Amount
     at: Amount
 
@@ -42,36 +45,37 @@ class PhaseRun:
     seen: Amount = 0
     """The end of the newest load that was counted."""
     peaks: tuple[Peak, ...] = ()
-    """Falling in level and rising in time, at most one for each tier."""
+    """The peaks, falling in level and rising in time. There is at most one for each tier."""
     highest: Amount = 0
     saturated_since: Amount | None = None
     held: TierRate | None = None
-    """The tier of the newest quorum."""
+    """The tier at which that load was counted."""
     came_down: bool = False
-    """A step down led to that tier, and it has not been saturated since."""
+    """Whether a step down led to that tier, which has not been saturated since."""
     regrets: Annotated[int, Field(ge=0, le=100)] = 0
-    """Steps down in a row that were saturated soon after."""
+    """How many steps down in a row were saturated soon after."""
     throughputs: tuple[Throughput, ...] = ()
     moved: Amount = 0
-    """Bits, over all workers, since `done_before` tasks were done."""
+    """The bits that all workers have moved since `done_before` tasks were done."""
     done_before: Amount | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class PastRun:
+    """The highest load of a phase's last run, and its throughput at the fastest tier it held."""
+
     name: str
     highest: Amount
     throughput: Throughput | None = None
-    """At the fastest tier that it held."""
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """Repeated until it lands, so that a new sample cannot withdraw it halfway."""
+    """A move that is repeated until it takes effect, so that no sample withdraws it halfway."""
 
     rate: TierRate
     replaces: tuple[int, float]
-    """The rate and start of the holding."""
+    """The rate and start of the tier that it replaces."""
     until: Amount
     reason: str
     message: str
@@ -80,6 +84,8 @@ class Order:
 
 @dataclass(frozen=True, slots=True)
 class TieringState:
+    """The policy's whole state for one group."""
+
     current: PhaseRun | None = None
     past: tuple[PastRun, ...] = ()
     order: Order | None = None
@@ -88,19 +94,17 @@ class TieringState:
 TIERING_CODEC = StateCodec(TieringState)
 
 
-MAX_PHASES = 16
-
-
 def enter_phase(
-    memory: TieringState, phase: Phase | None, now: float
+    state: TieringState, phase: Phase | None, now: float
 ) -> tuple[PhaseRun, tuple[PastRun, ...]]:
+    """Return the run that the group is in, and the finished ones."""
     name, run = (phase.name, phase.run) if phase else (None, None)
-    old = memory.current
+    old = state.current
     if old is None:
-        return PhaseRun(name, run), memory.past
+        return PhaseRun(name, run), state.past
     if (old.name, old.run) == (name, run):
-        return old, memory.past
-    past = _with_finished(memory.past, old)
+        return old, state.past
+    past = _with_finished(state.past, old)
     new = PhaseRun(name, run, began=now)
     last_time = next((each for each in past if each.name == name), None)
     if last_time is None:
@@ -114,7 +118,7 @@ def enter_phase(
 
 
 def expected_level(run: PhaseRun) -> float | None:
-    """What the phase needed last time, until this run has a quorum of its own."""
+    """Return what the phase needed last time, until this run has a load of its own."""
     return run.peaks[0].level if run.peaks and not run.seen else None
 
 
@@ -123,4 +127,4 @@ def _with_finished(past: tuple[PastRun, ...], run: PhaseRun) -> tuple[PastRun, .
         return past
     fastest = max(run.throughputs, key=lambda each: each.rate, default=None)
     others = (each for each in past if each.name != run.name)
-    return (*others, PastRun(run.name, run.highest, fastest))[-MAX_PHASES:]
+    return (*others, PastRun(run.name, run.highest, fastest))[-PARAMETERS.max_phases :]
