@@ -26,9 +26,7 @@ MAX_TIERS = 32
 MAX_GROUPS = 32
 MAX_HOSTS = 1000
 MAX_EXCEPTIONS = 32
-
 _TOO_SHORT = "billingPeriod must be at least 1s"
-
 GroupName = Annotated[str, Field(max_length=63, pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*)$")]
 # No host can pass for an option, or break a line in two.
 Host = Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9:][-A-Za-z0-9_.:]*$")]
@@ -40,43 +38,48 @@ Cidr = Annotated[
         json_schema_extra=rules(rule("isCIDR(self)", "must be a network such as 10.96.0.0/12")),
     ),
 ]
-
-
-def _whole_seconds(period: float) -> float:
-    if period < 1:
-        raise ValueError(_TOO_SHORT)
-    return round(period)
+_RATES_ARE_VALID = f"self.tiers.all(t, {cel_is_rate('t.rate')})"
+TROUBLES = ("BudgetCapped", "Contested", "NoMetrics", "HookFailed")
+"""The conditions that are true while something is wrong."""
 
 
 class Strategy(StrEnum):
+    """What a group buys when it is saturated."""
+
     COST = "Cost"
     PERFORMANCE = "Performance"
 
 
 class Enforcer(StrEnum):
+    """How workers are held to their rate."""
+
     AGENT = "Agent"
     ANNOTATIONS = "Annotations"
     COMMAND = "Command"
 
 
 class TierSpec(Model):
+    """One entry of the price list."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(rule(cel_is_rate("self.rate"), NOT_A_RATE, "rate"))
     )
 
     rate: Rate
-    """Bits a second, for each worker and in each direction."""
+    """The rate in bits a second, for each worker and in each direction."""
     price: Price
     """What one worker costs for one billing period."""
 
 
 class Group(Model):
+    """A set of workers that hold one tier together."""
+
     model_config = ConfigDict(json_schema_extra=rules(exactly_one("selector", "hosts")))
 
     name: GroupName
-    """Its name, by which its purchases are kept."""
+    """The group's name, under which its purchases are kept."""
     selector: LabelSelector | None = None
-    """Its workers are these pods of the pool's namespace."""
+    """The pods of the pool's namespace that are the group's workers."""
     hosts: (
         Annotated[
             list[Host],
@@ -88,21 +91,25 @@ class Group(Model):
         ]
         | None
     ) = None
-    """Its workers are these machines outside the cluster, by name or address."""
+    """The machines outside the cluster that are the group's workers, by name or address."""
 
 
 class HostMetrics(Model):
+    """The source of the traffic of machines outside the cluster."""
+
     connection: ConnectionName
     """A connection of type `prometheus` (node_exporter's counters) or `monasca`."""
     host_label: Annotated[str, Field(max_length=63, pattern="^[A-Za-z_][A-Za-z0-9_]*$")] | None = (
         None
     )
-    """The label or dimension that names the host. By default `instance` or `hostname`."""
+    """The label or dimension that names the host. The default is `instance` or `hostname`."""
     device: Device | None = None
-    """The interface to count. By default each host's busiest, loopback aside."""
+    """The interface to measure. By default it is each host's busiest, other than loopback."""
 
 
 class Enforcement(Model):
+    """The way in which rates are applied."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule(
@@ -122,29 +129,36 @@ class Enforcement(Model):
     type: Enforcer = Enforcer.AGENT
     """How pods are held to their rate."""
     except_cidrs: Annotated[list[Cidr], Field(alias="exceptCIDRs", max_length=MAX_EXCEPTIONS)] = []
-    """`Agent`: traffic to and from these networks stays unshaped."""
+    """With type `Agent`, the networks to and from which traffic stays unshaped."""
     cni: Literal["Cilium", "Calico"] | None = None
-    """`Annotations`: the network plug-in. Without it, no annotation counts as confirmed."""
+    """With type `Annotations`, the network plug-in. Without it, no pod counts as confirmed."""
     connection: ConnectionName | None = None
     """A connection of type `command` or `webhook` that sets a group's rate. It serves every
     group under `Command`, and groups of `hosts` under any type."""
 
 
 class Hook(Model):
+    """A program or web hook that is told the workers' rates."""
+
     connection: ConnectionName
     """A connection of type `command` or `webhook`."""
     format: Literal["Json", "Lines"] = "Json"
-    """`Lines` is one `address:Nmbit` for each worker."""
+    """The format of the message. `Lines` is one `address:Nmbit` for each worker."""
+
+
+def _whole_seconds(period: float) -> float:
+    if period < 1:
+        raise ValueError(_TOO_SHORT)
+    return round(period)
 
 
 def _same_rate(one: str, other: str) -> str:
     return f"{cel_rate(one)}.compareTo({cel_rate(other)}) == 0"
 
 
-_RATES_ARE_VALID = f"self.tiers.all(t, {cel_is_rate('t.rate')})"
-
-
 class BandwidthPoolSpec(Spec):
+    """What a user asks of a BandwidthPool."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule(
@@ -172,18 +186,18 @@ class BandwidthPoolSpec(Spec):
     tiers: Annotated[list[TierSpec], Field(min_length=1, max_length=MAX_TIERS)]
     """The price list, in any order."""
     billing_period: Annotated[Duration, AfterValidator(_whole_seconds)] = 60.0
-    """What a price pays for. Each change of tier starts a new one."""
+    """The time that a price pays for. Each change of tier starts a new period."""
     strategy: Strategy = Strategy.COST
     """When a group is saturated, `Performance` buys the top tier at once, and `Cost` buys a
     higher one only if the remaining work is cheaper there."""
     initial_rate: Rate | None = None
-    """The tier at which a group starts. By default the top one."""
+    """The rate of the tier at which a group starts. The default is the top tier."""
     budget: Price | None = None
     """The most that one period may cost, over all groups and workers."""
     quorum_percent: Annotated[int, Field(ge=1, le=100)] = 51
-    """The share of a group's workers that must call for a move."""
+    """The percentage of a group's workers whose load must call for a move."""
     phase_label: LabelKey = PHASE_LABEL
-    """The label that names a pod's phase. Without it, a pod's Job is its phase."""
+    """The label that names a pod's phase. A pod without it has its Job as its phase."""
     groups: Annotated[
         list[Group], Field(min_length=1, max_length=MAX_GROUPS, json_schema_extra=list_map("name"))
     ]
@@ -193,11 +207,11 @@ class BandwidthPoolSpec(Spec):
     enforcement: Enforcement = Enforcement()
     """How the rates are applied."""
     on_change: Hook | None = None
-    """Called after a change of tier, unless all groups were equal before and after."""
+    """The hook for a change of tier. It is skipped if all groups were equal before and after."""
     on_start: Hook | None = None
-    """Called once the first tiers are bought."""
+    """The hook that is called once the first tiers are bought."""
     on_end: Hook | None = None
-    """Called when a pool that has started is deleted."""
+    """The hook that is called when a pool that has started is deleted."""
 
     @property
     def top_tier(self) -> TierSpec:
@@ -208,15 +222,13 @@ class BandwidthPoolSpec(Spec):
         return Enforcer.COMMAND if has_hosts else self.enforcement.type
 
 
-TROUBLES = ("BudgetCapped", "Contested", "NoMetrics", "HookFailed")
-"""The conditions that are true while something is amiss."""
-
-
 class Meter(Model):
+    """The billing periods of one tier."""
+
     paid_from: Time
     """When the newest period that is on the bill began."""
     paid_until: Time
-    """When it ends."""
+    """When that period ends."""
     period_seconds: int
     """The length of the next period."""
     renewal: Money | None = None
@@ -224,35 +236,43 @@ class Meter(Model):
 
 
 class Scheduled(Model):
+    """A move that waits for the end of the paid period."""
+
     rate: Rate
     """The tier that the group will move to."""
     at: Time
-    """When that is checked again and ordered."""
+    """When the move is checked again and ordered."""
 
 
 class Shadow(Model):
+    """A purchase that is only simulated, for a recommendation."""
+
     rate: Rate
     """The tier that the group would hold."""
     since: Time
-    """When it would have been bought."""
+    """When that tier would have been bought."""
 
 
 class Commanded(Model):
+    """The last successful call of `enforcement.connection` for a group."""
+
     rate: Rate
     """The rate that was last set."""
     at: Time
     """When that call succeeded."""
     workers: int
-    """For how many workers."""
+    """How many workers the call named."""
     joined_by: Time | None = None
-    """When the newest pod among them had started."""
+    """When the newest of those pods started."""
     connection: str
     """Which connection was called."""
     digest: str
-    """Which workers that was for. Empty once a later call may have set another rate."""
+    """A hash of those workers. It is empty once a later call may have set another rate."""
 
 
 class GroupStatus(Model):
+    """The tier, load and cost of one group."""
+
     name: str
     """The group's name."""
     rate: Rate | None = None
@@ -260,46 +280,48 @@ class GroupStatus(Model):
     price: Money | None = None
     """That tier's price."""
     purchased_at: Time | None = None
-    """When it took effect."""
+    """When that tier took effect."""
     scheduled: Scheduled | None = None
     """A move that waits for the end of the paid period."""
     workers: int = 0
-    """How many workers it has."""
+    """How many workers the group has."""
     confirmed: int = 0
-    """How many of them are confirmed at `desiredRate`."""
+    """How many workers are confirmed at `desiredRate`."""
     saturated: int = 0
-    """How many of them use 90% of the tier or more."""
+    """How many workers use 90% of the tier or more."""
     load: Rate | None = None
     """The median load of the workers that have a sample."""
     phase: str | None = None
     """The phase that most of its workers are in."""
     cost: Money = Decimal(0)
-    """Its share of the pool's `cost`."""
+    """The group's share of the pool's `cost`."""
     desired_rate: Rate | None = None
     """The tier that has been ordered, and that agents enforce."""
     ordered_at: Time | None = None
-    """When it was ordered."""
+    """When `desiredRate` was ordered."""
     recommended_rate: Rate | None = None
-    """The tier that it would order, while the pool is suspended or only recommends."""
+    """The tier that would be ordered, while the pool is suspended or only recommends."""
     cause: str | None = None
     """The reason that the policy last gave, as one token."""
     blind_since: Time | None = None
-    """Since when too few of its workers have had a sample."""
+    """Since when too few workers have had a current sample for a quorum."""
     meter: Meter | None = None
-    """The periods of the tier that is paid for."""
+    """The billing periods of the tier that is paid for."""
     top_meter: Meter | None = None
-    """The periods of a top tier that was never left."""
+    """The billing periods of the top tier, had it never been left, for `topTierCost`."""
     shadow: Shadow | None = None
-    """What is recommended from, while no tier has been bought."""
+    """The simulated purchase behind `recommendedRate`, while no tier has been bought."""
     commanded: Commanded | None = None
     """What `enforcement.connection` last confirmed."""
     retry: Retry | None = None
-    """Set while that connection, or the annotating of its pods, fails."""
+    """The last failure of `enforcement.connection`, or of annotating the group's pods."""
     memory: Json = {}
-    """What the policy has learnt of loads and phases."""
+    """The operator's working notes on the group's loads and phases."""
 
 
 class BandwidthPoolStatus(Status):
+    """What the operator reports of a BandwidthPool, and must remember across a restart."""
+
     groups: Annotated[list[GroupStatus], Field(max_length=MAX_GROUPS)] = []
     """One entry for each group, oldest first."""
     summary: str | None = None
@@ -311,13 +333,13 @@ class BandwidthPoolStatus(Status):
     started_at: Time | None = None
     """When the first tiers were bought and announced."""
     announced: dict[str, Rate] = {}
-    """Each group's rate as the hooks last had it, or had no need to."""
+    """Each group's rate when the hooks were last called, or needed no call."""
     hook_retry: Retry | None = None
-    """Set while a hook fails."""
+    """The last failure of a hook, until the call succeeds."""
     annotates: bool = False
-    """Pods may carry annotations of this pool, which must be removed when it ends."""
+    """Whether pods may carry this pool's annotations, which are removed when it is deleted."""
     release_retry: Retry | None = None
-    """Set while they cannot be removed from pods that have left it."""
+    """The last failure to remove annotations from pods that have left the pool."""
 
     def group(self, name: str) -> GroupStatus | None:
         return next((each for each in self.groups if each.name == name), None)

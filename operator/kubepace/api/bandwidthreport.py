@@ -14,33 +14,37 @@ MAX_PODS = 2000
 
 
 class PodReport(Model):
+    """The limit of one pod, as read back from the kernel."""
+
     uid: str
     """The pod's UID."""
     namespace: str
-    """Its namespace."""
+    """The pod's namespace."""
     name: str
-    """Its name."""
+    """The pod's name."""
     pool_uid: str
-    """The UID of the BandwidthPool that it belongs to."""
+    """The UID of the BandwidthPool that the pod belongs to."""
     group: str
-    """Its group there."""
+    """The pod's group in that pool."""
     rate: Rate | None = None
-    """The limit that the kernel holds it to, in both directions. Absent if it is not shaped."""
+    """The pod's limit, in both directions. It is absent if the pod is not shaped."""
     since: Time | None = None
     """When that limit took effect."""
     reason: Annotated[str, Field(pattern="^[A-Za-z]{1,64}$")] | None = None
-    """Why it is not at the rate that was ordered, as one token."""
+    """Why the pod is not at the rate that was ordered, as one token."""
     message: Annotated[str, Field(max_length=MAX_MESSAGE)] | None = None
-    """The same in plain words."""
+    """Why the pod is not at that rate, in plain words."""
 
 
 class BandwidthReportStatus(Model):
+    """What a node's agent found at its last check."""
+
     heartbeat_at: Time
     """When the agent last checked the kernel. It writes at least every 30 s."""
     shaped: int = 0
     """How many of `pods` are shaped."""
     can_wake: bool = False
-    """The agent watches PowerNodes, and so can send their Wake-on-LAN packets."""
+    """Whether the agent watches PowerNodes, and so can send their Wake-on-LAN packets."""
     pods: Annotated[list[PodReport], Field(max_length=MAX_PODS)] = []
     """The node's pods that belong to a pool."""
 

@@ -11,19 +11,24 @@ from kubepace.api.resource import Metadata, Retry, Spec, Status
 from kubepace.api.units import Duration, Time
 
 MAX_REPLICAS = 10_000
-
 Count = Annotated[int, Field(ge=1, le=MAX_REPLICAS)]
 # A pod may use many times its request.
 Percent = Annotated[int, Field(ge=1, le=10_000)]
 KindName = Annotated[str, Field(max_length=63, pattern="^[A-Z][A-Za-z0-9]*$")]
+TROUBLES = ("Contested", "NoMetrics", "ScaleFailed", "AtMaximum")
+"""The conditions that are true while something is wrong."""
 
 
 class StepMode(StrEnum):
+    """How many replicas one step adds or removes."""
+
     ONE = "One"
     PROPORTIONAL = "Proportional"
 
 
 class TargetReference(Model):
+    """A workload with a `/scale` subresource."""
+
     api_version: Annotated[
         str, Field(max_length=317, pattern="^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z][-a-z0-9]*$")
     ] = "apps/v1"
@@ -31,9 +36,9 @@ class TargetReference(Model):
     kind: KindName
     """`Deployment`, `StatefulSet`, `ReplicaSet`, or another that the operator is set to scale."""
     name: Name
-    """Its name, in the LoadScaler's namespace."""
+    """The target's name, in the LoadScaler's namespace."""
     container: Name | None = None
-    """Measure only this container of each pod. By default all of them together."""
+    """The one container of each pod to measure. By default all are measured together."""
 
     @property
     def group(self) -> str:
@@ -41,6 +46,8 @@ class TargetReference(Model):
 
 
 class MarathonApp(Model):
+    """A Marathon app, and the source of its tasks' use."""
+
     connection: Name
     """A connection of type `marathon`."""
     id: Annotated[str, Field(max_length=255, pattern=MARATHON_ID)]
@@ -54,17 +61,21 @@ class MarathonApp(Model):
 
 
 class Bounds(Model):
+    """The range of the replica count."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(rule("self.min <= self.max", "min must not be above max", "min"))
     )
 
     min: Count = 1
-    """The fewest replicas that it scales to."""
+    """The fewest replicas to scale to."""
     max: Count
-    """The most."""
+    """The most replicas to scale to."""
 
 
 class Direction(Model):
+    """The fields that `scaleUp` and `scaleDown` share."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             rule(
@@ -77,29 +88,33 @@ class Direction(Model):
     enabled: bool = True
     """False switches this direction off."""
     cpu_percent: Percent | None = None
-    """The threshold for CPU, of what the replicas request. Left out, CPU is not looked at."""
+    """The threshold for CPU, as a percentage of requests. Without it, CPU is ignored."""
     memory_percent: Percent | None = None
-    """The same for memory."""
+    """The threshold for memory, as a percentage of requests. Without it, memory is ignored."""
     after: Duration
     max_step: Count | None = None
 
 
 class ScaleUp(Direction):
+    """The rule for adding replicas."""
+
     after: Duration = 60.0
-    """How long either must stay above its threshold."""
+    """How long CPU or memory must stay above its threshold."""
     max_step: Count | None = None
-    """`Proportional`: the most that one step adds. By default 4, or as many as there are."""
+    """The most that a `Proportional` step adds. The default is 4, or the count if that is more."""
     saturated_cpu_percent: Percent | None = None
-    """`Proportional`: from here on a CPU limit hides the demand, so a whole `maxStep` is added."""
+    """The use at which a CPU limit hides the demand, so a `Proportional` step adds `maxStep`."""
 
 
 class ScaleDown(Direction):
+    """The rule for removing replicas."""
+
     after: Duration = 120.0
-    """How long both must stay under their thresholds."""
+    """How long CPU and memory must both stay under their thresholds."""
     max_step: Count | None = None
-    """`Proportional`: the most that one step removes. By default half."""
+    """The most that a `Proportional` step removes. The default is half of the replicas."""
     look_back: Duration | None = None
-    """Keep enough replicas that no load of this long ago or less would be above `scaleUp`."""
+    """Enough replicas are kept that no load within this time would be above `scaleUp`."""
 
 
 def _down_is_below_up(field: str) -> Json:
@@ -123,6 +138,8 @@ def _target_is_inside(direction: str, comparison: str, side: str) -> Json:
 
 
 class LoadScalerSpec(Spec):
+    """What a user asks of a LoadScaler."""
+
     model_config = ConfigDict(
         json_schema_extra=rules(
             exactly_one("target", "marathon"),
@@ -146,9 +163,9 @@ class LoadScalerSpec(Spec):
     step: StepMode = StepMode.ONE
     """`One` adds or removes one replica at a time; `Proportional` as many as the load calls for."""
     target_cpu_percent: Percent | None = None
-    """`Proportional`: the CPU use that a step sizes for. By default between the thresholds."""
+    """The CPU use that a `Proportional` step sizes for. The default is between the thresholds."""
     yield_for: Duration = 3600.0
-    """How long a count stands that somebody else has set in place of the operator's."""
+    """How long the operator leaves the count alone after somebody else has replaced its own."""
 
     @property
     def directions(self) -> list[Direction]:
@@ -170,37 +187,39 @@ class LoadScalerSpec(Spec):
         return f"{self.target.kind}/{self.target.name}" if self.target else ""
 
 
-TROUBLES = ("Contested", "NoMetrics", "ScaleFailed", "AtMaximum")
-"""The conditions that are true while something is amiss."""
-
-
 class Change(Model):
+    """A change of the replica count by the operator."""
+
     previous: int
-    """The count before."""
+    """The count before the change."""
     replicas: int
-    """The count after."""
+    """The count after the change."""
     at: Time
-    """When it was ordered or, once it has been made, when that was known."""
+    """When the change was ordered or, once it has been made, when that was known."""
     reason: str
-    """Why, as one token."""
+    """The cause, as one token."""
     message: str
-    """Why, in plain words."""
+    """The cause, in plain words."""
 
 
 class Overruled(Model):
+    """A change by somebody else that replaced a count of the operator's."""
+
     writer: str
     """Who changed the count."""
     replicas: int
-    """To what."""
+    """The count that they set."""
     at: Time
     """When that was seen."""
     times: int
-    """How many counts of the operator's in a row were soon replaced."""
+    """How many of the operator's counts in a row were replaced within `yieldFor`."""
     generation: int
     """The generation of the spec at the time. A later one ends the wait."""
 
 
 class LoadScalerStatus(Status):
+    """What the operator reports of a LoadScaler, and must remember across a restart."""
+
     target: str | None = None
     """The target, for `kubectl get`."""
     target_uid: str | None = None
@@ -208,33 +227,33 @@ class LoadScalerStatus(Status):
     replicas: int | None = None
     """The count that the target asks for."""
     ready_replicas: int | None = None
-    """How many of them are ready, and so count."""
+    """How many replicas are ready. Only those are measured."""
     measured_replicas: int | None = None
-    """How many of those have a current sample."""
+    """How many ready replicas have a current sample."""
     cpu_percent: int | None = None
-    """The CPU that those use, of what they request."""
+    """The CPU use of the measured replicas, as a percentage of their requests."""
     memory_percent: int | None = None
-    """The same for memory."""
+    """The memory use of the measured replicas, as a percentage of their requests."""
     high_since: Time | None = None
     """When the load rose above `scaleUp`, by the samples' own times."""
     low_since: Time | None = None
-    """When it fell under `scaleDown`."""
+    """When the load fell under `scaleDown`."""
     blind_since: Time | None = None
     """Since when a ready replica has had no current sample."""
     blocked_since: Time | None = None
     """Since when a change has been due that the target is too busy to take."""
     recommended_replicas: int | None = None
-    """The count that it would set, while it is suspended, contested or only recommends."""
+    """The count that would be set, while the LoadScaler is suspended, contested or recommends."""
     order: Change | None = None
-    """A change that is on its way."""
+    """A change that has been ordered and is not yet confirmed."""
     last_change: Change | None = None
     """The last change that the operator made, while that count stands."""
     overruled: Overruled | None = None
     """The last time that somebody else replaced a count of the operator's."""
     retry: Retry | None = None
-    """Set while the count cannot be changed."""
+    """The last failure to change the count, until a change succeeds or is not needed."""
     memory: Json = {}
-    """The streaks, as the policy keeps them."""
+    """The operator's working notes on how long the load has been high or low."""
 
 
 class LoadScaler(Model):
