@@ -71,34 +71,34 @@ def cases(tiers: tuple[Tier, ...], first: Tier, overlaps: bool, periods: int) ->
 
 
 def simulate(case: Case) -> Outcome:
-    market = SimulatedPool(choose_tier, PoolSettings(case.tiers, case.first, PERIOD, Strategy.COST))
+    pool = SimulatedPool(choose_tier, PoolSettings(case.tiers, case.first, PERIOD, Strategy.COST))
     noise, bits = random.Random(f"{case.demand} {case.workers}"), case.bits
     read = seen = tuple[Load | None, ...]([None] * case.workers)
     now, moved, moved_at_reading = 0, 0.0, 0.0
     ordered, due = case.first.rate, math.inf
     while True:
         now += 1
-        moved += case.speed(market.current.rate)
+        moved += case.speed(pool.current.rate)
         if moved >= bits * (1 - 1e-9):
             break
-        if ordered != market.current.rate:
-            market.buy(ordered, now)
+        if ordered != pool.current.rate:
+            pool.buy(ordered, now)
         if now % SAMPLE_SECONDS == 0:
             mean, moved_at_reading = (moved - moved_at_reading) / SAMPLE_SECONDS, moved
             # A shaper evens out what fills it.
-            spread = NOISE if mean < 0.9 * market.current.rate else NOISE / 10
+            spread = NOISE if mean < 0.9 * pool.current.rate else NOISE / 10
             rates = (mean * noise.uniform(1 - spread, 1 + spread) for _ in range(case.workers))
             read = tuple(Load(now - SAMPLE_SECONDS, now, rate) for rate in rates)
         if now % SAMPLE_SECONDS == DELAY_SECONDS or now >= due:
             seen = read if now % SAMPLE_SECONDS == DELAY_SECONDS else seen
             done = int(moved / bits * case.tasks / case.workers) * case.workers
-            choice = market.ask(seen, now, Phase("work", "1", done, case.tasks))
+            choice = pool.ask(seen, now, Phase("work", "1", done, case.tasks))
             ordered, due = choice.rate, choice.scheduled.at if choice.scheduled else math.inf
-    market.renew(now)
+    pool.renew(now)
     rest = bits - case.speed(case.first.rate) * PERIOD
     least = case.first.price + _cheapest_fixed(case, rest)
     return Outcome(
-        float(market.paid / _cheapest_fixed(case, bits)), float(market.paid / least), market.changes
+        float(pool.paid / _cheapest_fixed(case, bits)), float(pool.paid / least), pool.changes
     )
 
 

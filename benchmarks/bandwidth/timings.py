@@ -60,26 +60,24 @@ def pooled(scores: Sequence[Score]) -> Score:
 
 def score(rows: Sequence[float], timing: Timing, policy: Policy, strategy: Strategy) -> Score:
     points = [Point(timing.periods_a_row * PERIOD, demand) for demand in rows]
-    market = SimulatedPool(
-        policy, PoolSettings(ORIGINAL_TIERS, ORIGINAL_TIERS[-1], PERIOD, strategy)
-    )
+    pool = SimulatedPool(policy, PoolSettings(ORIGINAL_TIERS, ORIGINAL_TIERS[-1], PERIOD, strategy))
     if timing.sampling:
-        carried = replay(points, market, timing.sampling).carried
+        carried = replay(points, pool, timing.sampling).carried
     else:
-        carried = _in_lockstep([row for row in rows for _ in range(timing.periods_a_row)], market)
+        carried = _in_lockstep([row for row in rows for _ in range(timing.periods_a_row)], pool)
     best = in_hindsight(points, ORIGINAL_TIERS, PERIOD)
-    return Score(float(market.paid), best.paid, carried, best.carried)
+    return Score(float(pool.paid), best.paid, carried, best.carried)
 
 
-def _in_lockstep(demands: Sequence[float], market: SimulatedPool) -> float:
+def _in_lockstep(demands: Sequence[float], pool: SimulatedPool) -> float:
     """No cluster is timed like this, so the simulator has no such mode."""
-    carried, rate = 0.0, market.current.rate
+    carried, rate = 0.0, pool.current.rate
     for index, demand in enumerate(demands):
         start = index * PERIOD
-        if rate != market.current.rate:
-            market.buy(rate, start)
+        if rate != pool.current.rate:
+            pool.buy(rate, start)
         through, asked_at = min(demand, rate), start + PERIOD - lead_time(PERIOD)
         carried += through * PERIOD
-        rate = market.ask((Load(start, asked_at, through),), asked_at).rate
-    market.renew(len(demands) * PERIOD)
+        rate = pool.ask((Load(start, asked_at, through),), asked_at).rate
+    pool.renew(len(demands) * PERIOD)
     return carried

@@ -62,11 +62,11 @@ def score(trace: Trace, rule: ScalingRule, conditions: Conditions) -> Score:
     return replay(points, rule, FleetSettings(first, 1, conditions.most, conditions.start_up))
 
 
-def misses(ours: Score, rival: Score) -> list[str]:
+def misses(ours: Score, other: Score) -> list[str]:
     """The parts of the goal that `ours` does not reach."""
     reached = {
-        "overload": ours.overloaded_minutes <= rival.overloaded_minutes,
-        "hours": ours.replica_hours <= rival.replica_hours,
-        "actions": 2 * ours.actions <= rival.actions,
+        "overload": ours.overloaded_minutes <= other.overloaded_minutes,
+        "hours": ours.replica_hours <= other.replica_hours,
+        "actions": 2 * ours.actions <= other.actions,
     }
     return [part for part, is_reached in reached.items() if not is_reached]

@@ -75,7 +75,7 @@ class World:
         self._reconcile_at = self.now
 
     def run_until(self, second):
-        """Each second the operator looks if it is due, and the agent obeys at once."""
+        """Each second the operator reconciles if it is due, and the agent obeys at once."""
         while self.now <= START + second:
             for _ in range(10):
                 if self.operator_is_up and self._reconcile_at <= self.now:

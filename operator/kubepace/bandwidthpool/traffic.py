@@ -29,17 +29,17 @@ from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime
 
 # A kubelet samples every 10 to 18 s, so this is two samples missed.
-STALE_SECONDS = 50.0
+KUBELET_STALE_SECONDS = 50.0
 LOOPBACK = "lo"
 HOSTS_PER_QUERY = 100
-_RECEIVED = "node_network_receive_bytes_total"
-_SENT = "node_network_transmit_bytes_total"
+_EXPORTER_RECEIVED = "node_network_receive_bytes_total"
+_EXPORTER_SENT = "node_network_transmit_bytes_total"
 # A range keeps each sample's own time. This one holds two scrapes at Prometheus's default of 1m.
 _QUERY = '{__name__=~"$names",$label=~"$hosts",device$is"$device"}[150s]'
 _ADDRESS = re.compile(r"\[(.+)\](?::[0-9]+)?|([^:]+):[0-9]+")
 _MONASCA_RECEIVED = "net.in_bytes_sec"
 _MONASCA_SENT = "net.out_bytes_sec"
-MAX_BATCHES = 10
+MAX_MONASCA_QUERIES = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +102,7 @@ class PodTraffic:
         loads = {}
         for uid, node in nodes.items():
             _, load = (feeds[node].value or {}).get(uid, (None, None))
-            if load and abs(now - load.at) <= STALE_SECONDS:
+            if load and abs(now - load.at) <= KUBELET_STALE_SECONDS:
                 loads[uid] = load
         return Traffic(loads, next((feed.error for feed in feeds.values() if feed.error), None))
 
@@ -251,7 +251,7 @@ class _NodeExporter:
     def _query(self, hosts: Sequence[str]) -> str:
         any_host = "|".join(map(re.escape, hosts))
         parts = {
-            "names": f"{_RECEIVED}|{_SENT}",
+            "names": f"{_EXPORTER_RECEIVED}|{_EXPORTER_SENT}",
             "label": self._label,
             "hosts": rf"\[?(?:{any_host})\]?(?::[0-9]+)?",
             "is": "=" if self._device else "!=",
@@ -269,7 +269,7 @@ class _NodeExporter:
             devices = targets[address, frozenset(labels.items())]
             device = devices.setdefault(device_name, _Device())
             points = [(float(at), float(value)) for at, value in series.get("values", ())[-2:]]
-            if name == _RECEIVED:
+            if name == _EXPORTER_RECEIVED:
                 device.received = points
             else:
                 device.sent = points
@@ -328,7 +328,7 @@ class _MonascaAgent:
                 room = CHARACTERS_PER_QUERY
             batches[-1].append(host)
             room -= length
-        if len(batches) > MAX_BATCHES:
+        if len(batches) > MAX_MONASCA_QUERIES:
             # Reading every host of the project then takes fewer calls.
             return [device]
         return [{**device, self._label: tuple(batch)} for batch in batches]

@@ -34,8 +34,8 @@ def test_a_pool_that_only_recommends_or_is_being_deleted_takes_nothing():
     ending = pool("b", 1)
     ending.metadata.deletion_timestamp = 5
     assert owner(pool("a", 1, mode="Recommend"), ending, pool("c", 2)) == "c"
-    standing = {"groups": [{"name": "a", "desiredRate": "50M"}]}
-    assert owner(pool("a", 1, standing, mode="Recommend"), pool("c", 2)) == "a"
+    ordered = {"groups": [{"name": "a", "desiredRate": "50M"}]}
+    assert owner(pool("a", 1, ordered, mode="Recommend"), pool("c", 2)) == "a"
 
 
 def test_a_host_goes_to_the_older_group():

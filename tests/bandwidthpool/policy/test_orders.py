@@ -53,7 +53,7 @@ def test_a_step_down_that_is_confirmed_a_little_late_still_lands():
     assert (world.run_until(100).group.purchased_at, world.status.cost) == (START + 66, 110)
 
 
-def test_workers_that_an_upgrade_did_not_reach_do_not_vote_it_down():
+def test_workers_that_an_upgrade_did_not_reach_do_not_undo_it():
     world = World(strategy="Performance", initialRate="50M")
     _, *stuck = world.add(3, demand=300 * M)
     world.run_until(1)

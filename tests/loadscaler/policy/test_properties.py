@@ -15,7 +15,7 @@ TICKS = st.lists(
 
 
 def history(step, ticks):
-    """Each look at a fleet whose samples are late, early or missing."""
+    """Each observation of a fleet whose samples are late, early or missing."""
     rule = spec(
         step=step,
         replicas={"max": 6},

@@ -87,7 +87,7 @@ class Watcher:
         self._target, self._scaler = target, scaler
         self.subscriber = Subscriber(lambda: None)
 
-    async def _look(self):
+    async def _observe(self):
         try:
             return await self._target.observe(self._scaler, self.subscriber, time.time())
         except TerminalError as error:
@@ -98,8 +98,8 @@ class Watcher:
             self.subscriber.drop_unread()
 
     async def until(self, test):
-        """The first view, or mistake's finding, that passes."""
-        return await eventually(self._look, lambda seen: seen and test(seen), timeout=90)
+        """The first view, or terminal error's reason, that passes."""
+        return await eventually(self._observe, lambda seen: seen and test(seen), timeout=90)
 
     async def view(self, test=lambda view: True):
         return await self.until(lambda seen: hasattr(seen, "fleet") and test(seen))
@@ -107,7 +107,7 @@ class Watcher:
     async def ready(self, count):
         return await self.view(lambda view: len(view.fleet.replicas) == count)
 
-    async def mistake(self, reason):
+    async def terminal_error(self, reason):
         return (await self.until(lambda seen: getattr(seen, "reason", "") == reason)).message
 
     async def rescale(self, view, count, *remove):
@@ -182,15 +182,15 @@ async def watch(cluster, workloads, relay):
 
 
 async def test_a_kind_that_is_not_listed_names_the_setting(watch):
-    assert "scalableKinds" in await (await watch("web", "Rollout")).mistake("KindNotListed")
+    assert "scalableKinds" in await (await watch("web", "Rollout")).terminal_error("KindNotListed")
 
 
 async def test_a_missing_or_forbidden_target_recovers(watch, workloads, relay):
     relay.intercept = answering(403, "GET", "/scale")
     watcher = await watch("late")
-    assert await watcher.mistake("Forbidden") == "answered 403"
+    assert await watcher.terminal_error("Forbidden") == "answered 403"
     relay.intercept = answering(403, "GET", "/nothing")
-    assert "Deployment late" in await watcher.mistake("TargetNotFound")
+    assert "Deployment late" in await watcher.terminal_error("TargetNotFound")
     made = workloads.add("late", 0, sleeper())
     view = await watcher.view()
     assert (view.uid, view.fleet.count, view.fleet.replicas) == (made["metadata"]["uid"], 0, ())
@@ -220,10 +220,12 @@ async def test_other_writers_and_autoscalers_are_named(watch, workloads):
 async def test_missing_requests_are_named_and_each_way_out_works(watch, workloads):
     side = sleeper(name="side", resources={"requests": {"cpu": "5m"}})
     workloads.add("vague", 1, sleeper(resources=SMALL), side)
-    message = await (await watch("vague")).mistake("NoRequests")
+    message = await (await watch("vague")).terminal_error("NoRequests")
     assert "side of pod vague-" in message
     assert "requests.memory" in message
-    assert "main, side" in await (await watch("vague", container="x")).mistake("NoSuchContainer")
+    assert "main, side" in await (await watch("vague", container="x")).terminal_error(
+        "NoSuchContainer"
+    )
 
     [main] = (await (await watch("vague", container="main")).ready(1)).fleet.replicas
     assert main.allocation == Amounts(0.01, 16 * 2**20)
@@ -321,7 +323,7 @@ async def test_a_listed_custom_kind_is_scaled_once_it_has_a_selector(watch, work
         apply(size=2)
         listed = [{"group": "example.com", "kind": "Herd", "resource": "herds"}]
         watcher = await watch("herd", "Herd", scalableKinds=listed)
-        assert "status.selector" in await watcher.mistake("NoSelector")
+        assert "status.selector" in await watcher.terminal_error("NoSelector")
         apply(size=2, pods="app=busy")
         view = await watcher.ready(1)
         assert (view.fleet.count, view.fleet.expendable, view.chooses_replica) == (2, 0, False)

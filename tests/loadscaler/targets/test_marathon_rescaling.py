@@ -108,9 +108,9 @@ async def test_a_refusal_is_sure_and_a_lost_answer_is_not(site, web):
         ("/web", "chronos", "WrongConnectionType"),
     ],
 )
-async def test_grants_hold_for_looks_and_actions(site, web, app_id, usage, reason):
+async def test_grants_hold_for_reads_and_actions(site, web, app_id, usage, reason):
     web.aim(app_id, usage=usage)
-    assert (await web.look()).why.reason == reason
+    assert (await web.observe()).why.reason == reason
     with pytest.raises(TerminalError):
         await web.target.rescale(web.scaler, Rescale(f"marathon:{app_id}", 1, 2))
     assert not site.marathon.requests

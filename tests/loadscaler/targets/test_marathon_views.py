@@ -74,7 +74,7 @@ def test_a_reset_or_an_absent_figure_is_never_zero(old, new, used):
     assert sample_of([old, new], 30) == (used and Sample(10, 14, used))
 
 
-def test_a_sample_covers_the_time_between_two_looks_however_fast_the_polls():
+def test_a_sample_covers_the_time_between_two_reconciles_however_fast_the_polls():
     readings = [ContainerSample(at, at / 2, at) for at in range(20)]
     assert sample_of(readings, 30) == Sample(9, 19, Amounts(0.5, 19))
     assert sample_of(readings[::6], 30) == Sample(6, 18, Amounts(0.5, 18))
@@ -108,7 +108,7 @@ async def test_a_task_counts_once_it_passes_its_checks(two_agents, web):
 
 
 async def test_a_missing_app_is_a_mistake_until_it_appears_and_an_outage_is_none(two_agents, web):
-    assert isinstance(await web.look(), UnobservedError)
+    assert isinstance(await web.observe(), UnobservedError)
     assert (await web.until(kind=TerminalError)).why.reason == "TargetNotFound"
     two_agents.marathon.add(marathon_app("web", instances=0))
     assert (await web.until()).fleet.count == 0
@@ -116,7 +116,7 @@ async def test_a_missing_app_is_a_mistake_until_it_appears_and_an_outage_is_none
     await web.until(kind=UnobservedError)
 
 
-async def test_no_memory_is_a_mistake_only_where_memory_is_looked_at(two_agents, web):
+async def test_no_memory_is_an_error_only_where_a_threshold_names_memory(two_agents, web):
     two_agents.marathon.add(marathon_app("web", mem=0))
     assert (await web.until(kind=TerminalError)).why.reason == "NoRequests"
     web.aim("/web", scaleUp={"cpuPercent": 75}, scaleDown={"cpuPercent": 5})

@@ -41,7 +41,7 @@ class Onlooker:
         spec = scaler_spec(app_id, **options)
         self.scaler = LoadScaler.model_validate({"metadata": metadata, "spec": spec})
 
-    async def look(self):
+    async def observe(self):
         """The view, or the error that is raised in its place."""
         try:
             return await self.target.observe(self.scaler, self.subscriber, time.time())
@@ -54,7 +54,7 @@ class Onlooker:
         def passes(seen):
             return isinstance(seen, kind) and test(seen)
 
-        return await eventually(self.look, passes, timeout=30, every=0.05)
+        return await eventually(self.observe, passes, timeout=30, every=0.05)
 
     async def settled(self, ready):
         return await self.until(lambda v: len(v.fleet.replicas) == ready and not v.busy_with)

@@ -190,11 +190,8 @@ def _limits_by_command(
 def _set_rate(
     workers: Sequence[Worker], pool: BandwidthPool, group: GroupStatus, rate: int, now: float
 ) -> SetRate | None:
-    named, last, connection = (
-        _addressable(workers),
-        group.commanded,
-        pool.spec.enforcement.connection,
-    )
+    named, last = _addressable(workers), group.commanded
+    connection = pool.spec.enforcement.connection
     if not (named and connection):
         return None
     digest = _digest(named)

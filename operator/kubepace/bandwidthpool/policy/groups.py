@@ -90,7 +90,11 @@ def phase_of(
     succeeded: Iterable[PodProgress],
     jobs: Mapping[str, JobProgress],
 ) -> Phase | None:
-    """Find the phase of more than half of the workers. A mix of many small Jobs has none."""
+    """Find the phase of more than half of the workers. A mix of many small Jobs has none.
+
+    The name is the pods' phase label, or else that of their Job's owner or their Job. The counts
+    come from the annotations, or else from the Job's `completions` and succeeded pods.
+    """
 
     def key(pod: PodProgress) -> str | None:
         return pod.label or (pod.job_uid if pod.job_uid in jobs else None)

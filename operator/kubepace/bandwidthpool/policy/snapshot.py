@@ -10,7 +10,7 @@ from kubepace.bandwidthpool.policy.tiering.model import SATURATED_SHARE, Load, P
 from kubepace.common.hook_message import HookMessage
 
 # A group's task key is its name, which cannot begin with a slash.
-HOOKS_KEY, CLEAN_UP_KEY = "/hooks", "/strays"
+HOOKS_KEY, CLEAN_UP_KEY = "/hooks", "/clean-up"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,7 @@ class WorkerLimit:
     """The last limit that it was known to have. It is billed for that until more is known."""
     since: float = 0.0
     is_current: bool = True
+    """False once the limit may have changed unseen, as when its agent is silent."""
     obstacle: Reason | None = None
     confirms_separately: bool = True
     """False where one answer stands for the whole group, so that none is worth waiting for."""

@@ -72,7 +72,7 @@ def test_a_phase_that_falls_idle_is_not_sent_back_to_a_tier_that_it_once_filled(
 
 
 @pytest.mark.parametrize("following", [Phase("reduce", "1"), Phase("map", "2"), None])
-def test_a_new_phase_or_run_clears_the_votes(following):
+def test_a_new_phase_or_run_discards_earlier_loads(following):
     group = Group()
     group.change(phase=Phase("map", "1"))
     assert group.see(10, 1).scheduled

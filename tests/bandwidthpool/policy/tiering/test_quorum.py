@@ -29,7 +29,7 @@ def test_a_small_quorum_does_not_lower_a_group_that_it_would_raise_again():
     assert Group(quorum=25).see(10, 1, 1, 1, 300).scheduled is None
 
 
-def test_a_load_that_began_at_the_old_tier_is_no_vote():
+def test_a_load_that_began_at_the_old_tier_does_not_count():
     group = Group(50)
     group.land(400, 15)
     assert group.see(20, 1).scheduled is None
