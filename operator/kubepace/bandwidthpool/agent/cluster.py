@@ -58,7 +58,7 @@ class ClusterWatcher:
                     pods = await self._read(subscriber, self._pods)
                 except (TerminalError, TransientError) as error:
                     if complaint != (complaint := str(error)):
-                        logger.warning("Keeping the existing limits: %s", complaint)
+                        logger.warning("Keeping the limits as they are: %s", complaint)
                     await asyncio.sleep(LIST_RETRY_SECONDS)
                     continue
                 self._update(dict(pools), pods)
