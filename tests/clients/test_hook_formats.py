@@ -12,13 +12,14 @@ from kubepace.clients.hooks import body_of
 from kubepace.common.errors import TerminalError
 from kubepace.common.hook_message import GroupRate
 
-MANUAL = Path(__file__).parents[2] / "docs" / "commands.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "configuration.md"
 RECORD = ["sh", "-c", 'cat > body; printf "%s\\n" "$@" > arguments', "sh"]
 PODS = GroupRate("pods", 1_500_000, ("10.0.0.7", "fd00::7"), are_hosts=False)
 
 
 async def test_the_manuals_example_is_what_a_program_gets(hooks, message, tmp_path):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", MANUAL.read_text(), re.DOTALL))
+    _, section = MANUAL.read_text().split("\n## Commands and web hooks\n")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL))
     settings = yaml.safe_load(blocks["yaml"])["connections"]
     settings["uplinks"]["command"][:1] = RECORD
     caller, message = hooks(settings, command=["false"]), replace(message, namespace="batch")

@@ -177,5 +177,6 @@ def test_the_manual_names_every_setting_and_its_example_loads(load):
     for section in (Settings, LogSettings, UsageSettings, KubeletSettings, Connection, BasicAuth):
         for field in section.model_fields.values():
             assert re.search(rf"[`.]{field.alias}[`.]", manual), field.alias
-    [example] = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    example, hooks = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     assert load(example).usage.source == "prometheus"
+    assert load(hooks).connections["uplinks"].type == "command"
