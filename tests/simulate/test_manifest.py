@@ -1,3 +1,5 @@
+"""A time series that is replayed against a BandwidthPool or LoadScaler manifest."""
+
 import json
 from pathlib import Path
 

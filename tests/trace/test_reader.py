@@ -1,3 +1,5 @@
+"""Traces in JSON and in the Standard Workload Format, and files that are neither."""
+
 import gzip
 import io
 import json

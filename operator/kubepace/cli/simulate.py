@@ -103,7 +103,9 @@ def simulate(
         "How many runs each job has in its history.", "0", min=0, metavar="N"
     ),
     reserve: float | None = _job(
-        "How many more whole runs must still fit before a deadline.", "1", **_ranged("RUNS", 0, 100)
+        "How many more whole runs must still fit before a deadline. 0 is just in time.",
+        "1",
+        **_ranged("RUNS", 0, 100),
     ),
     cpu_max: str | None = _job(
         "A task's cpu.max: cores, or a multiple of its request such as 2x.", "1x", metavar="CPU"

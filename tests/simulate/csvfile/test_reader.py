@@ -1,3 +1,5 @@
+"""CSV files as people save them, and what is refused as ambiguous."""
+
 import gzip
 import io
 

@@ -1,3 +1,5 @@
+"""The figures and findings of a simulation of jobs."""
+
 import os
 import random
 import subprocess

@@ -6,7 +6,9 @@ import json
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from kubepace.cli import app
 from kubepace.trace import input_files, json_stream
 from kubepace.trace.input_files import InputError
 from tests.trace.kubernetes.objects import job, listing, node, pod, traced
@@ -49,6 +51,13 @@ def test_every_form_gives_the_same_trace(tmp_path, monkeypatch, form, chunk):
     assert [len(clean[key]) for key in ("tasks", "incomplete_tasks", "slaves")] == [2, 1, 1]
     monkeypatch.setattr(input_files, "CHUNK", chunk)
     assert traced(tmp_path, saved_as(tmp_path, FORMS[form])) == clean
+
+
+@pytest.mark.parametrize("form", ["bom", "powershell", "gzip"])
+def test_it_is_recognised_without_the_flag(tmp_path, form):
+    arguments = ["trace", str(saved_as(tmp_path, FORMS[form])), "-o", "-"]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert json.loads(result.stdout) == traced(tmp_path, saved_as(tmp_path, CLEAN))
 
 
 def test_files_and_standard_input_are_read_together(tmp_path, monkeypatch, capsys):

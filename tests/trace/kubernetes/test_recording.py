@@ -128,8 +128,8 @@ def test_the_last_seconds_follow_the_last_rate():
 
 
 def test_a_resize_counts_from_when_it_is_granted():
-    wished = pod(limit="500m", spec={"containers": [container(cpu="1", limit="1")]})
-    recorder = Recorder().see(pod(limit="500m"), 11).see(wished, 20).sample(30, 10)
+    pending = pod(limit="500m", spec={"containers": [container(cpu="1", limit="1")]})
+    recorder = Recorder().see(pod(limit="500m"), 11).see(pending, 20).sample(30, 10)
     recorder.see(pod(cpu="1", limit="1"), 40)
     [task] = recorder.see(pod(end=50, cpu="1", limit="1"), 51).close()
     assert (task.cpus, task.cpu_seconds_held, task.cpu_seconds) == (0.5, 25, 25)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 
 from kubepace.powerpool.policy.autoscaler.model import Stage
 from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang, Gauge, Timings
@@ -102,6 +103,8 @@ class Outcome:
 
 
 class _Queue:
+    """The jobs on their way from release, through admission and placement, to their end."""
+
     def __init__(
         self, workload: Workload, cluster: Cluster, rule: PowerRule, pacing: Pacing | None
     ) -> None:
@@ -137,9 +140,7 @@ class _Queue:
 
     def place(self) -> None:
         cluster = self.cluster
-        for (size, home), alike in groupby(
-            cluster.waiting, lambda each: (each.size, each.job.home)
-        ):
+        for (size, home), alike in groupby(cluster.waiting, attrgetter("size", "job.home")):
             gangs = list(alike)
             node = cluster.homes.get(home or "")
             for gang in gangs if node and node.stage is Stage.AWAKE else ():

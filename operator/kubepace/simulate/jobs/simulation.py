@@ -138,7 +138,8 @@ def _timeline(key: str, outcomes: Mapping[str, Outcome], unit: str) -> Timeline:
     lines: dict[str, Steps] = {}
     for rule, outcome in outcomes.items():
         gauge, per = (outcome.cpu, MILLI) if unit == "cores" else (outcome.on, 1)
-        means = ((at, mean / per) for at, mean in gauge.means(outcome.ended, step))
+        # Unrounded, a mean of 8 machines can be a hair more, and add a tick to the axis.
+        means = ((at, round(mean / per, 3)) for at, mean in gauge.means(outcome.ended, step))
         lines[_label(key, rule)] = [*means, (outcome.ended - outcome.began, None)]
     what = "cores requested" if unit == "cores" else "machines on"
     return Timeline(f"{_TITLES[key]}: mean {what}", unit, lines)

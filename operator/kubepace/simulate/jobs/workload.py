@@ -37,7 +37,7 @@ _Hosts = tuple[tuple[Host, ...], str]
 """Machines, and a phrase that says where they are from."""
 
 _USUAL_CORES = 4
-# A task holds its room from its launch, but a longer wait than this was for room, not in it.
+# A task holds its room while it starts. Any longer wait after its launch is taken as queueing.
 _LONGEST_STARTUP = 30.0
 _MAX_JOBS = 1_000_000
 _MAX_SPAN = 20 * 365 * DAY
@@ -50,7 +50,7 @@ def workload_of(trace: Trace | SwfLog, options: JobOptions) -> Workload:
         jobs = _from_swf(trace, options, notes)
         hosts, source = _hosts_of_swf(trace, jobs, options)
     else:
-        trace = _on_workers(_as_recorded(trace, notes), notes)
+        trace = _on_workers(_since_recording(trace, notes), notes)
         jobs = _from_tasks(trace, options, notes)
         hosts, source = _hosts_of_agents(trace.agents, jobs, options)
     notes["Tasks that used more than they asked for, and so hold more when paced"] = sum(
@@ -60,7 +60,9 @@ def workload_of(trace: Trace | SwfLog, options: JobOptions) -> Workload:
     return Workload(PurePath(trace.name).name, tuple(jobs), hosts, source, lines)
 
 
-def _first(jobs: Iterable[Job], name: str, options: JobOptions, notes: Counter[str]) -> list[Job]:
+def _first_jobs(
+    jobs: Iterable[Job], name: str, options: JobOptions, notes: Counter[str]
+) -> list[Job]:
     ordered = sorted(jobs, key=lambda job: job.released)
     kept = ordered[: options.first]
     notes["Later jobs left out by --first"] = len(ordered) - len(kept)
@@ -90,14 +92,14 @@ def _from_swf(log: SwfLog, options: JobOptions, notes: Counter[str]) -> list[Job
         )
         for job in log.jobs
     )
-    return _first(jobs, log.name, options, notes)
+    return _first_jobs(jobs, log.name, options, notes)
 
 
 def _use(cpu_seconds: float | None, seconds: float, assumed: float) -> float:
     return max(assumed if cpu_seconds is None else cpu_seconds / seconds, 1 / MILLI)
 
 
-def _as_recorded(trace: Trace, notes: Counter[str]) -> Trace:
+def _since_recording(trace: Trace, notes: Counter[str]) -> Trace:
     """Drop what ended before a recording. A cluster keeps few old pods, so that time looks idle."""
     if (since := trace.time_recording_started) is None:
         return trace
@@ -151,7 +153,7 @@ def _from_tasks(trace: Trace, options: JobOptions, notes: Counter[str]) -> list[
             # A pod with no request can never be resized.
             kind = JobKind.FINISHED if task.terminated == FINISHED and task.cpus else JobKind.FAILED
             ended.append(_job(task, task.time_started, end, kind, options))
-    jobs = _first(ended, trace.name, options, notes)
+    jobs = _first_jobs(ended, trace.name, options, notes)
     if not jobs:
         why = "".join(f" {what}: {count:,}." for what, count in notes.items() if count)
         raise InputError(
@@ -247,7 +249,10 @@ def _choose_hosts(
             count = math.ceil(sum(host.size.cpu for host in known) / size.cpu)
             source = "which hold the cores of the trace's machines"
         elif not count:
-            count, source = _enough(jobs, size), "enough for the jobs, since the trace names none"
+            count, source = (
+                _machines_needed(jobs, size),
+                "enough for the jobs, since the trace names none",
+            )
         hosts = (Host(size),) * min(count, MAX_MACHINES + 1)
     if len(hosts) > MAX_MACHINES:
         raise InputError(
@@ -257,7 +262,7 @@ def _choose_hosts(
     return hosts, source
 
 
-def _enough(jobs: Sequence[Job], size: Size) -> int:
+def _machines_needed(jobs: Sequence[Job], size: Size) -> int:
     """Count the machines that first fit takes, if no job is to wait."""
     nodes: list[Node] = []
     running: list[tuple[float, int, int, int, Size]] = []
