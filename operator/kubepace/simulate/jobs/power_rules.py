@@ -8,18 +8,12 @@ from typing import Protocol
 
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
 from kubepace.api.powerpool import PowerPoolSpec
-from kubepace.powerpool.policy.autoscaler.model import (
-    AutoscalerInput,
-    Machine,
-    NodeCapacity,
-    Pod,
-    PodRequirements,
-    Stage,
-    WakePlan,
-)
+from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Machine, Stage, WakePlan
+from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
-from kubepace.powerpool.policy.autoscaler.stop import SHORTEST, IdleState, plan_stops
+from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements
 from kubepace.simulate.jobs.cluster import Cluster, Gang, Node
 from kubepace.simulate.jobs.model import Size
 
@@ -185,7 +179,8 @@ class PowerPoolRule(Spreading):
         after = self._spec.idle_after
         times = {since + after for since in idle} | set(self._settling.values())
         if self._spec.learn and idle:
-            times |= {since + after * SHORTEST for since in idle} | {cluster.now + _LEARNING_PERIOD}
+            times |= {since + after * PARAMETERS.shortest_idle for since in idle}
+            times.add(cluster.now + _LEARNING_PERIOD)
         return min((time for time in times if time > cluster.now), default=math.inf)
 
     def _was_leaving(self, node: Node) -> bool:
