@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support.manifests import job_spec, pod_spec, sleeper
 
-GUIDE = Path(__file__).parents[2] / "docs" / "adopting.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "labelled-jobs.md"
 LABEL = {"kubepace.io/paced": "true"}
 SMALL = {"requests": {"cpu": "10m"}}
 MERGE = {"Content-Type": "application/merge-patch+json"}
