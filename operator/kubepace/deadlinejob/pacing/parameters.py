@@ -153,8 +153,6 @@ class PacingParameters:
     progress_steady_share: float = 0.5
     # A sprint may itself be slowed, so only this share of it is counted on.
     sprint_yield: float = 0.8
-    # This is the efficiency beside a busy neighbour on a shared core, or on a throttled machine.
-    deep_slowdown: float = 0.4
     # After the last report no error shows any more, so the rest is paced with this risk.
     last_report_risk: float = 0.05
     progress_raise: float = 1.08

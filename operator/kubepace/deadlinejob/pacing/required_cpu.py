@@ -82,9 +82,7 @@ def _with_progress(goal: Goal, estimate: RunEstimate, seconds_left: float) -> Re
     bad_rate = estimate.work_left(PARAMS.progress_risk) / efficiency / seconds
     steady_share = PARAMS.progress_steady_share
     recoverable = _before_sprint(bad_rate, steady_share, PARAMS.sprint_yield * goal.max_cpu)
-    # A run that needs most of the maximum could not outrun a lasting slowdown once it began.
-    cushioned = _before_sprint(work / seconds, steady_share, PARAMS.deep_slowdown * goal.max_cpu)
-    cores = max(likely / early, recoverable, cushioned)
+    cores = max(likely / early, recoverable)
     raise_to = cores * (PARAMS.progress_raise + PARAMS.raise_per_idle_share * (1 - efficiency))
     floor, settle_at = max(likely / seconds, recoverable), cores * PARAMS.progress_settle
     return RequiredCpu(cores, floor, raise_to, settle_at, settle_at * PARAMS.progress_surplus)
@@ -105,19 +103,10 @@ def _without_progress(goal: Goal, estimate: RunEstimate, seconds_left: float) ->
         _before_sprint(bad_rate, PARAMS.no_progress_steady_share, goal.max_cpu),
         _last_call(goal, estimate, seconds_left),
         _outlier_reserve(goal, estimate, seconds),
-        _cushioned(paced / seconds, estimate.usable_before),
     )
     raise_to = cores * (PARAMS.no_progress_raise + PARAMS.raise_per_spread * spread)
     settle_at = cores * PARAMS.no_progress_settle
     return RequiredCpu(cores, cores, raise_to, settle_at, settle_at * PARAMS.no_progress_surplus)
-
-
-def _cushioned(rate: float, usable: float | None) -> float:
-    """A run that needs most of what it can use could not outrun a late slowdown."""
-    if usable is None:
-        return 0.0
-    slowed = PARAMS.deep_slowdown * usable
-    return min(_before_sprint(rate, PARAMS.no_progress_steady_share, slowed), usable)
 
 
 def _last_call(goal: Goal, estimate: RunEstimate, seconds: float) -> float:
