@@ -1,4 +1,4 @@
-"""The WorkHistory kind, in which the jobs of one key leave what they took."""
+"""The WorkHistory kind, which records the CPU time of the jobs that share one history key."""
 
 import hashlib
 import re
@@ -25,6 +25,8 @@ Seconds = Annotated[float, Field(ge=0, le=MOST_WALL_SECONDS)]
 
 
 class Outcome(StrEnum):
+    """How a job ended, and whether pacing had slowed it."""
+
     ON_TIME = "OnTime"
     LATE = "Late"
     LATE_AFTER_SHRINK = "LateAfterShrink"
@@ -33,70 +35,78 @@ class Outcome(StrEnum):
 
 
 class Failure(Model):
+    """A job that failed or was stopped."""
+
     job: Annotated[str, Field(max_length=253)]
-    """The DeadlineJob."""
+    """The name of the DeadlineJob."""
     finished_at: Time
-    """When it ended."""
+    """When the job ended."""
     outcome: Outcome
-    """`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`."""
+    """`FailedAfterShrink` if pacing had slowed the job, and otherwise `Failed`."""
 
 
 class Record(Model):
+    """The measurements of one job that succeeded."""
+
     job: Annotated[str, Field(max_length=253)]
-    """The DeadlineJob."""
+    """The name of the DeadlineJob."""
     uid: Annotated[str, Field(max_length=64)]
-    """Its UID, by which it is recorded only once."""
+    """The UID of the DeadlineJob, by which it is recorded only once."""
     finished_at: Time
-    """When it ended."""
+    """When the job ended."""
     cpu_seconds: Work
     """The CPU time of one successful run, on average over its pods and iterations."""
     heaviest_cpu_seconds: Work | None = None
-    """That of its heaviest run, if it had several."""
+    """The CPU time of the job's heaviest run, if it had several."""
     completions: Annotated[int, Field(ge=1, le=2**31)] = 1
     """How many runs made up one iteration."""
     size: Annotated[float, Field(ge=0, le=MAX_SIZE)] | None = None
-    """Its `work.size`."""
+    """The job's `work.size`."""
     most_cores: Annotated[float, Field(ge=0.001, le=MAX_CORES)] | None = None
-    """The most that one run was seen to use."""
+    """The most cores that one run was seen to use."""
     had_spare_cores: bool = False
-    """It then held clearly more, so `mostCores` is all that the program can use."""
+    """Whether the run had clearly more than `mostCores`, which is then all that it can use."""
     start_seconds: Annotated[float, Field(ge=0, le=MOST_START_SECONDS)] | None = None
-    """From the creation of a pod until its container ran, on average."""
+    """The time from the creation of a pod until its container ran, on average."""
     curve: Annotated[list[Point], Field(max_length=MAX_CURVE_POINTS)] = []
     """Pairs of trusted progress and the share of the run's CPU time that was used by then."""
     wall_seconds: Seconds | None = None
     """How long one run's container ran, on average."""
     wait_seconds: Seconds | None = None
-    """The part of `wallSeconds` in which it was not runnable. Absent if that is unknown."""
+    """The part of `wallSeconds` in which the run waited, as on I/O. It is absent if unknown."""
     waits: Annotated[list[Point], Field(max_length=MAX_CURVE_POINTS)] | None = None
     """Pairs of the share of the run's CPU time that was used, and the share of its waiting that
     fell at that point."""
     outcome: Outcome | None = None
-    """`OnTime`, `Late`, or `LateAfterShrink` if it would have been on time as written."""
+    """`OnTime`, `Late`, or `LateAfterShrink` if the job would have been on time without pacing."""
 
 
 class WorkHistorySpec(Model):
+    """The key that a WorkHistory belongs to."""
+
     key: Annotated[str, Field(max_length=253)]
-    """The `work.historyKey` of its jobs."""
+    """The `work.historyKey` of the jobs that are recorded here."""
 
 
 class WorkHistoryStatus(Model):
+    """The records of a WorkHistory."""
+
     count: int = 0
     """How many `records` there are."""
     records: Annotated[list[Record], Field(max_length=MAX_RECORDS)] = []
-    """One for each of the last 20 jobs that succeeded and were measured, newest first."""
+    """One record for each of the last 20 jobs that succeeded and were measured, newest first."""
     last_failure: Failure | None = None
     """The newest job that failed or was stopped. Nothing is learnt of the work from it."""
 
 
 class WorkHistory(Model):
-    """What the jobs with one history key have taken. The operator makes it; delete it to forget."""
+    """The CPU time of the jobs with one history key. The operator writes it; delete it to reset."""
 
     metadata: Metadata
     spec: WorkHistorySpec
-    """Whose history this is."""
+    """The key that this history belongs to."""
     status: WorkHistoryStatus = WorkHistoryStatus()
-    """What was measured."""
+    """The measurements of the jobs."""
 
 
 WORK_HISTORY = Kind(
@@ -120,7 +130,7 @@ WORK_HISTORY = Kind(
 
 
 def history_name(key: str) -> str:
-    """A plain key is its own name. Any other name has a dot, so the two sorts never meet."""
+    """Name a key's WorkHistory. A plain key is its own name; others get a dot, so none collide."""
     if re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", key):
         return key
     readable = "-".join(re.findall("[a-z0-9]+", key.lower()))[:46].rstrip("-")
