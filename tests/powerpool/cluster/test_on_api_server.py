@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.powerpool.policy.actions import OwnTaints
 from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, PodRole, node_allows
@@ -94,10 +95,13 @@ async def test_it_sees_nodes_work_and_waiting_pods_and_survives_an_odd_one(rack,
     rack.place("work")
     rack.place("huge", cpu="999", nodeName=None, nodeSelector=LINUX)
     view = await access.view(rack.pending)
-    shape = view.nodes[rack.name].capacity
-    assert (shape.allocatable["cpu"], [each.key for each in shape.taints]) == (3920, ["theirs"])
+    capacity = view.nodes[rack.name].capacity
+    assert (capacity.allocatable["cpu"], [each.key for each in capacity.taints]) == (
+        3920,
+        ["theirs"],
+    )
     assert node_allows(
-        rack.pending(view)[0].requirements, rack.name, NodeCapacity({}, shape.labels)
+        rack.pending(view)[0].requirements, rack.name, NodeCapacity({}, capacity.labels)
     )
     odd, work = view.pods[rack.name]
     assert "cannot be read" in odd.eviction_blocker
@@ -157,7 +161,7 @@ async def test_any_other_kind_that_cannot_be_listed_is_stale(access, relay, plur
 
 async def test_a_watch_that_fails_is_stale_and_forgets_no_pod(rack, access, relay, monkeypatch):
     monkeypatch.setattr("kubepace.kube.client.WATCH_SECONDS", 1)
-    monkeypatch.setattr("kubepace.kube.client.LONGEST_RETRY", 0.25)
+    monkeypatch.setattr("kubepace.kube.client.RETRY", Backoff(first=0.25, longest=0.25))
     rack.place("work")
     await access.view(lambda view: rack.name in view.pods and not view.stale_reason)
     relay.intercept = failing("pods")

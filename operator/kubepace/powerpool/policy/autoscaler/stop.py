@@ -37,7 +37,6 @@ from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 
 FIVE_MINUTES, HOUR, WEEK = 300.0, 3600.0, 604_800.0
 _LARGEST_SIZE = (MAX_MACHINES - 1).bit_length()
-SHORTEST = PARAMETERS.shortest_idle
 
 
 class ArrivalCounts(NamedTuple):
