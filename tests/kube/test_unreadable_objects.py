@@ -170,6 +170,6 @@ async def test_an_unreadable_pod_keeps_its_node_on_and_is_reported():
     informers = Informers(Listing(with_cpu("1e102")), cluster_wide=True, events=events)
     [item] = await informers.read(reader, power.PODS, power.ALL)
     assert item[VIEW].node == "n1"
-    assert "cannot be read" in item[VIEW].pod.pinned
+    assert "cannot be read" in item[VIEW].pod.eviction_blocker
     assert events.post_once.call_args.args[1].reason == "Unreadable"
     reader.close()
