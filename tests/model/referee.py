@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kubepace.api.names import STOPPED_ANNOTATION, UID_LABEL
 from kubepace.api.units import parse_cpu, parse_time
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.targets.kubernetes.watches import controller_uid
 from tests.model.api_server import NAMESPACE
 from tests.model.cluster import ending, requested
@@ -104,7 +104,7 @@ class Referee:
         was_allowed = all(before <= most for _, most in self._bounds(owner))
         if size < before and was_allowed and self._has_run(pod):
             sample = self._kubelet.served.get((NAMESPACE, name, "main"))
-            is_fresh = sample and self._clock.now - sample.at <= PARAMS.stale_after + IN_FLIGHT
+            is_fresh = sample and self._clock.now - sample.at <= PARAMETERS.stale_after + IN_FLIGHT
             self._require(is_fresh, f"{name} was shrunk without a fresh sample")
 
     def _has_run(self, pod):

@@ -36,7 +36,9 @@ def test_one_cold_pull_is_not_expected_again():
 
 
 def test_a_late_raise_that_could_not_be_used_is_not_counted_on():
-    assert 1.03 * decide({}).desired < decide(ONE_THREAD).desired <= 1.1
+    scattered = [{"cpu_seconds": work} for work in (435, 575, 500)]
+    single_threaded = decide(*(ONE_THREAD | each for each in scattered))
+    assert 1.1 * decide(*scattered).desired < single_threaded.desired <= 1.1
     assert decide(ONE_THREAD).forecast.seconds_left(8) > 700
 
 

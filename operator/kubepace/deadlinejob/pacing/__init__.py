@@ -10,7 +10,3 @@ Start with `model`: a policy takes a `Snapshot` and the time, and returns a `Pla
 `step` is the other policy. Both defer to `between_runs` for Chronos and to `by_restart` for
 Marathon, where a resize is not free. Every tuned constant is in `parameters`.
 """
-
-from kubepace.deadlinejob.pacing.model import ByRestart, PacingState, Plan, Snapshot
-
-__all__ = ["ByRestart", "PacingState", "Plan", "Snapshot"]

@@ -20,7 +20,7 @@ from kubepace.common.text import plural
 from kubepace.deadlinejob.pacing import model
 from kubepace.deadlinejob.pacing.estimate import expected_work, outlier_work
 from kubepace.deadlinejob.pacing.model import MILLICORE, BetweenRuns, Forecast, Goal, Plan, Timing
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.pacing.run_profile import usable_cores
 
 # A clock that counts whole seconds can time a run at zero.
@@ -34,7 +34,7 @@ class _WallTime:
     fixed: float
     work: float
     usable_cpu: float | None = None
-    spread: float = PARAMS.run_spread
+    spread: float = PARAMETERS.run_spread
     """The standard deviation of one run, as a share of its time."""
     tried: tuple[float, float] | None = None
     """The smallest and the largest size that were timed. It is None for a guess."""
@@ -48,7 +48,7 @@ class _WallTime:
         if cpu < smallest:
             return self.seconds(smallest) * smallest / cpu
         if cpu > largest:
-            share = PARAMS.unproven_share + (1 - PARAMS.unproven_share) * largest / cpu
+            share = PARAMETERS.unproven_share + (1 - PARAMETERS.unproven_share) * largest / cpu
             return max(self.seconds(cpu), self.seconds(largest) * share)
         return self.seconds(cpu)
 
@@ -76,7 +76,7 @@ class _RunSeries:
         self.goal, self.runs_left, self.timed = goal, goal.later_runs + 1, len(runs.timings)
         last_cpu = runs.timings[-1].cpu if runs.timings else runs.original_cpu
         self.present_cpu = max(round(last_cpu, 3), MILLICORE)
-        self.gap = PARAMS.usual_gap if goal.run_gap is None else goal.run_gap
+        self.gap = PARAMETERS.usual_gap if goal.run_gap is None else goal.run_gap
         self.run = _wall_time(goal, runs)
 
     def plan(self, cpu: float, reason: str, message: str, *, behind: bool = False) -> Plan:
@@ -100,7 +100,7 @@ class _RunSeries:
         if (run := self.run) is None:
             return Plan(allocated, allocated, "OnPlan", message)
         expected, elapsed = run.seconds(max(allocated, MILLICORE)), max(now - self.goal.start, 0.0)
-        total = max(expected, elapsed + PARAMS.overrun_ahead * (elapsed - expected))
+        total = max(expected, elapsed + PARAMETERS.overrun_ahead * (elapsed - expected))
         # This run counts as one more among those timed, so it overrules a guess outright.
         later, longer = self.goal.later_runs, 1 + (total / expected - 1) / (self.timed + 1)
         forecast = Forecast(
@@ -126,7 +126,7 @@ def plan_predictive(goal: Goal, runs: BetweenRuns, allocated: float | None, now:
     cpu = run.least_cpu(_seconds_allowed(series, run, seconds), goal.max_cpu)
     behind = series.runs_left * (series.gap + run.seconds(goal.max_cpu)) > seconds
     if cpu is None and run.usable_cpu and run.usable_cpu < goal.max_cpu:
-        enough = run.usable_cpu * PARAMS.ceiling_headroom
+        enough = run.usable_cpu * PARAMETERS.ceiling_headroom
         cpu = max(present, enough) if behind else enough
         message = f"Runs are no faster with more than {run.usable_cpu:.2f} cores"
         return series.plan(cpu, "CannotUseMore", message, behind=behind)
@@ -136,7 +136,7 @@ def plan_predictive(goal: Goal, runs: BetweenRuns, allocated: float | None, now:
         reason = "FirstSize"
     elif behind or cpu > present:
         reason = "Behind"
-    elif present <= min(cpu * PARAMS.close_enough, goal.max_cpu):
+    elif present <= min(cpu * PARAMETERS.close_enough, goal.max_cpu):
         cpu, reason = present, "OnPlan"
     else:
         reason = "Ahead"
@@ -149,14 +149,14 @@ def plan_predictive(goal: Goal, runs: BetweenRuns, allocated: float | None, now:
 
 def _seconds_allowed(series: _RunSeries, run: _WallTime, seconds: float) -> float:
     """Return how long the next run may be expected to take."""
-    count, bad_luck = series.runs_left, PARAMS.bad_luck * run.spread
+    count, bad_luck = series.runs_left, PARAMETERS.bad_luck * run.spread
     # One more gap is counted than there are, since gaps vary too.
     working = seconds - (count + 1) * series.gap
     even_share = working / (count + bad_luck * math.sqrt(count))
     sprint = (count - 1) * run.cautious_seconds(series.goal.max_cpu)
     if series.timed:
         return min(even_share, (working - sprint * (1 + run.spread)) / (1 + bad_luck))
-    return min(even_share, working / PARAMS.wild_guess - sprint)
+    return min(even_share, working / PARAMETERS.wild_guess - sprint)
 
 
 def plan_step(
@@ -180,7 +180,7 @@ def plan_step(
         return now - runs.window_start + series.runs_left * (series.gap + run_seconds)
 
     window, predicted = goal.deadline - runs.window_start, finish(run.seconds(present))
-    behind = finish(run.seconds(min(present, goal.max_cpu))) > PARAMS.step_late * window
+    behind = finish(run.seconds(min(present, goal.max_cpu))) > PARAMETERS.step_late * window
     message = f"On {plural(present, 'core')} the runs should take {format_duration(predicted)}"
     message += f" of the {format_duration(window)} allowed"
     if not series.timed:
@@ -190,7 +190,7 @@ def plan_step(
     lower = goal.clamp(present - step)
     ahead = lower < present and predicted * (1 + tolerance) < window
     # A step down must not call for a step up.
-    if ahead and finish(run.cautious_seconds(lower)) <= PARAMS.step_late * window:
+    if ahead and finish(run.cautious_seconds(lower)) <= PARAMETERS.step_late * window:
         return series.plan(lower, "Ahead", message)
     return series.plan(present, "OnPlan", message)
 
@@ -198,7 +198,7 @@ def plan_step(
 def _wall_time(goal: Goal, runs: BetweenRuns) -> _WallTime | None:
     timings = [
         Timing(max(each.cpu, MILLICORE), max(each.seconds, _SHORTEST_RUN))
-        for each in runs.timings[-PARAMS.runs_considered :]
+        for each in runs.timings[-PARAMETERS.runs_considered :]
     ]
     if timings:
         return _best_fit(timings)
@@ -207,35 +207,32 @@ def _wall_time(goal: Goal, runs: BetweenRuns) -> _WallTime | None:
     # A run cannot be raised once it proves to be an outlier, so it is planned as one.
     if goal.history.runs and (learnt := outlier_work(goal) or expected_work(goal)):
         usable = usable_cores(goal.history, None)
-        return _WallTime(0.0, learnt.median, usable, max(learnt.spread, PARAMS.run_spread))
+        return _WallTime(0.0, learnt.median, usable, max(learnt.spread, PARAMETERS.run_spread))
     return _WallTime(0.0, goal.estimate) if goal.estimate else None
 
 
 def _best_fit(timings: list[Timing]) -> _WallTime:
     smallest, largest = min(each.cpu for each in timings), max(each.cpu for each in timings)
     fits, ceiling = [_fit(timings, None)], smallest
-    while ceiling * PARAMS.ceiling_proof <= largest:
+    while ceiling * PARAMETERS.ceiling_proof <= largest:
         fits.append(_fit(timings, ceiling))
-        ceiling *= PARAMS.ceiling_grid
+        ceiling *= PARAMETERS.ceiling_grid
     _, best = min(fits, key=lambda fit: fit[0])
     errors = sum((best.seconds(each.cpu) / each.seconds - 1) ** 2 for each in timings)
     # The usual spread counts as one more deviation seen.
-    spread = max(math.sqrt((PARAMS.run_spread**2 + errors) / len(timings)), PARAMS.run_spread)
+    usual = PARAMETERS.run_spread
+    spread = max(math.sqrt((usual**2 + errors) / len(timings)), usual)
     return replace(best, spread=spread, tried=(smallest, largest))
 
 
 def _fit(timings: list[Timing], ceiling: float | None) -> tuple[float, _WallTime]:
     """Fit by least squares on the relative errors, and return the cost with the fit."""
     # A run's predicted time over its real time is fixed * x + work * y.
-    rows = [
-        (
-            PARAMS.timing_fading**age,
-            1 / run.seconds,
-            1 / run.seconds / min(run.cpu, ceiling or run.cpu),
-        )
-        for age, run in enumerate(reversed(timings))
-    ]
-    penalty = PARAMS.fixed_part_cost / fmean(each.seconds for each in timings) ** 2
+    rows = []
+    for age, run in enumerate(reversed(timings)):
+        x = 1 / run.seconds
+        rows.append((PARAMETERS.timing_fading**age, x, x / min(run.cpu, ceiling or run.cpu)))
+    penalty = PARAMETERS.fixed_part_cost / fmean(each.seconds for each in timings) ** 2
     xx = sum(weight * x * x for weight, x, _ in rows) + penalty
     xy = sum(weight * x * y for weight, x, y in rows)
     yy = sum(weight * y * y for weight, _, y in rows)
@@ -246,5 +243,5 @@ def _fit(timings: list[Timing], ceiling: float | None) -> tuple[float, _WallTime
     if work <= 0:
         fixed, work = 0.0, y1 / yy
     cost = sum(weight * (fixed * x + work * y - 1) ** 2 for weight, x, y in rows)
-    cost += penalty * fixed**2 + (PARAMS.ceiling_cost if ceiling else 0.0)
+    cost += penalty * fixed**2 + (PARAMETERS.ceiling_cost if ceiling else 0.0)
     return cost, _WallTime(fixed, work, ceiling)

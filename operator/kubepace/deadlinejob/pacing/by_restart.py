@@ -28,7 +28,7 @@ from kubepace.deadlinejob.pacing.estimate import (
 )
 from kubepace.deadlinejob.pacing.model import ByRestart, Forecast, PacingState, Plan, Snapshot
 from kubepace.deadlinejob.pacing.observe import cpu_seconds_since_sample, observe
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 
 _LATE_REASONS = ("Behind", "EstimateExceeded", "PastDeadline")
 
@@ -75,19 +75,19 @@ class _RestartedRun:
     """One run at one decision, with the sizing rules that both policies share."""
 
     def __init__(self, snapshot: Snapshot, cost: ByRestart, state: PacingState, now: float) -> None:
-        goal, allocation, meter = snapshot.goal, state.grant, state.meter
+        goal, allocation, meter = snapshot.goal, state.allocation, state.meter
         self.goal, self.allocated, self.time_left = goal, snapshot.allocated, goal.deadline - now
         self.cost, self.state, self.now = cost, state, now
         self.resumes_at = allocation.resumes_at if allocation else None
         self.metrics_stale = metrics_stale(goal, state, now)
         self.estimate = estimate = estimate_run(goal, state, now, snapshot.progress_read_at)
-        if estimate and allocation and state.milestone is None and self.metrics_stale:
+        if estimate and allocation and state.progress is None and self.metrics_stale:
             estimate.done = allocation.core_seconds_until(now)
             if meter:
                 since = cpu_seconds_since_sample(allocation, meter, now, bursts=True)
                 estimate.done = meter.cpu_seconds + since
         seconds = self.time_left - (estimate.idle_seconds if estimate else 0.0)
-        least = seconds * (1 - PARAMS.restart_most_kept_back)
+        least = seconds * (1 - PARAMETERS.restart_most_kept_back)
         self.working_seconds = max(seconds - goal.blind_spot, least)
 
     def plan(self, desired: float, reason: str, message: str) -> Plan:
@@ -114,14 +114,14 @@ class _RestartedRun:
         return replace(forecast, restart=restart, uncapped_cpu=self._uncapped_cpu())
 
     def _uncapped_cpu(self) -> float:
-        meter, allocation = self.state.meter, self.state.grant
+        meter, allocation = self.state.meter, self.state.allocation
         if meter is None or allocation is None:
             return 0.0
         if meter.use is not None and meter.use_of:
-            return meter.use if meter.use * PARAMS.full_use > meter.use_of else 0.0
+            return meter.use if meter.use * PARAMETERS.full_use > meter.use_of else 0.0
         # Until there is a rate, the average serves. It may count work from before a takeover.
         age, core_seconds = meter.at - self.goal.start, allocation.core_seconds_until(meter.at)
-        if age > 0 and meter.cpu_seconds * PARAMS.full_use > core_seconds:
+        if age > 0 and meter.cpu_seconds * PARAMETERS.full_use > core_seconds:
             return min(meter.cpu_seconds / age, self.goal.max_cpu)
         return 0.0
 
@@ -154,7 +154,7 @@ class _RestartedRun:
         message += (
             f", and starting again on {plural(desired, 'core')} takes {format_duration(again)}"
         )
-        if again < staying * (1 - PARAMS.start_again_gain):
+        if again < staying * (1 - PARAMETERS.start_again_gain):
             return self.plan(desired, "Behind", message)
         return self.plan(allocated, "RestartTooCostly", message)
 
@@ -172,7 +172,7 @@ class _RestartedRun:
         return not self.state.has_progress and estimate.done > estimate.run.median
 
     def has_cooled_down(self) -> bool:
-        wait = max(PARAMS.restart_cooldown * self.cost.seconds, self.goal.feedback_delay)
+        wait = max(PARAMETERS.restart_cooldown * self.cost.seconds, self.goal.feedback_delay)
         return self.resumes_at is None or self.now >= self.resumes_at + wait
 
     def size_after_restarts(self, restarts: int) -> float:
@@ -183,16 +183,16 @@ class _RestartedRun:
 
     def work_ahead(self, estimate: RunEstimate) -> tuple[float, float]:
         """Return the work to pace for, and the work that must fit with a restart at `cpu.max`."""
-        goal, run, paced = self.goal, estimate.run, estimate.work_left(PARAMS.restart_risk)
+        goal, run, paced = self.goal, estimate.run, estimate.work_left(PARAMETERS.restart_risk)
         if self.state.has_progress:
-            return paced, max(estimate.work_left(PARAMS.restart_bad_risk), paced)
-        whole = run.median * math.exp(PARAMS.restart_bad_deviations * run.spread)
+            return paced, max(estimate.work_left(PARAMETERS.restart_bad_risk), paced)
+        whole = run.median * math.exp(PARAMETERS.restart_bad_deviations * run.spread)
         if self.cost.keeps_work:
             span = goal.deadline - goal.start
-            whole = min(whole, PARAMS.restart_most_insured * goal.max_cpu * span)
+            whole = min(whole, PARAMETERS.restart_most_insured * goal.max_cpu * span)
         bad = whole - estimate.done + estimate.later_runs * estimate.later_run.median
         if run.z_score(estimate.done) > 1:
-            bad = max(bad, PARAMS.restart_overrun * estimate.done)
+            bad = max(bad, PARAMETERS.restart_overrun * estimate.done)
         return paced, max(bad, paced)
 
     @property
@@ -204,7 +204,7 @@ class _RestartedRun:
         """Return the cores for that much working time. They may be out of bounds."""
         if seconds <= 0:
             return self.goal.max_cpu
-        (paced, bad), early = self.work_ahead(estimate), seconds * (1 - PARAMS.restart_lead)
+        (paced, bad), early = self.work_ahead(estimate), seconds * (1 - PARAMETERS.restart_lead)
         if not self.cost.keeps_work:
             lost = 0.0 if self.allocated is None else estimate.done
             return (bad + lost) / estimate.cpu_efficiency / early
@@ -233,12 +233,13 @@ def _raise(
     if not last_chance and (staying <= seconds or not run.has_cooled_down()):
         return None
 
-    desired = goal.clamp(max(run.size_after_restarts(1), allocated * PARAMS.restart_least_raise))
+    least = allocated * PARAMETERS.restart_least_raise
+    desired = goal.clamp(max(run.size_after_restarts(1), least))
     # Without progress the likeliest rest is always short, however wrong the estimate is.
     cautious = replace(forecast, work_left=paced_work) if run.state.has_progress else bad
     gain = cautious.seconds_left(allocated) - cautious.seconds_after_resize(desired)
     figures = run.figures(forecast.work_left)
-    if desired > allocated and gain > PARAMS.restart_least_gain * run.cost.seconds:
+    if desired > allocated and gain > PARAMETERS.restart_least_gain * run.cost.seconds:
         if run.is_past_estimate(estimate):
             message = f"The run has used {describe_work(estimate.done)}, more than was expected"
             return run.plan(desired, "EstimateExceeded", message)
@@ -258,7 +259,7 @@ def _shrink(
     run: _RestartedRun, estimate: RunEstimate, forecast: Forecast, allocated: float
 ) -> Plan:
     """Plan a run that needs no raise: shrink it if that pays, and keep it within its bounds."""
-    goal, sample, figures = run.goal, run.state.milestone, run.figures(forecast.work_left)
+    goal, sample, figures = run.goal, run.state.progress, run.figures(forecast.work_left)
     if allocated < goal.min_cpu and not run.is_late_at(goal.min_cpu):
         message = f"The run has less than spec.cpu.min{figures}"
         return run.plan(run.size_after_restarts(1), "Behind", message)
@@ -268,11 +269,12 @@ def _shrink(
     desired = run.size_after_restarts(2)
     if allocated > goal.max_cpu:
         return run.plan(desired, "Ahead", f"The run needs no more than spec.cpu.max{figures}")
-    informed = (
-        sample.fraction >= PARAMS.restart_least_progress if sample else not goal.expects_progress
-    )
+    informed = not goal.expects_progress
+    if sample:
+        informed = sample.fraction >= PARAMETERS.restart_least_progress
     saving = (allocated - desired) * (forecast.seconds_left(allocated) - estimate.idle_seconds)
-    pays = saving > PARAMS.restart_saving * allocated * run.cost.seconds
-    if informed and pays and allocated > desired * PARAMS.restart_surplus and run.has_cooled_down():
+    pays = saving > PARAMETERS.restart_saving * allocated * run.cost.seconds
+    has_surplus = allocated > desired * PARAMETERS.restart_surplus
+    if informed and pays and has_surplus and run.has_cooled_down():
         return run.plan(desired, "Ahead", f"The CPU to spare is worth a restart{figures}")
     return run.plan(allocated, "OnPlan", f"No resize is worth a restart{figures}")

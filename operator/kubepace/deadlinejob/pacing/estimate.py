@@ -22,10 +22,9 @@ from kubepace.deadlinejob.pacing import run_profile
 from kubepace.deadlinejob.pacing.history_estimate import HistoryEstimate, estimate_from_history
 from kubepace.deadlinejob.pacing.model import Forecast, Goal, InPlace, PacingState, ProgressSample
 from kubepace.deadlinejob.pacing.observe import cpu_seconds_since_sample
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 
 EVEN_ODDS = 0.5
-IDLE_AT_MAX = PARAMS.idle_at_max
 # This keeps logarithms finite for a run that has used no measurable CPU.
 _LEAST_WORK = 1e-3
 _NORMAL = NormalDist()
@@ -96,7 +95,7 @@ class RunEstimate:
 
     def forecast(self, goal: Goal, allocated: float | None) -> Forecast:
         efficiency, usable = self.cpu_efficiency, self.ceiling
-        is_idle = efficiency < PARAMS.idle_at_max and allocated == self.efficiency_of
+        is_idle = efficiency < PARAMETERS.idle_at_max and allocated == self.efficiency_of
         if is_idle and allocated and allocated >= goal.max_cpu:
             efficiency, usable = 1.0, allocated * efficiency
         if usable is None and self.usable_before:
@@ -121,15 +120,14 @@ def estimate_run(
     goal: Goal, state: PacingState, now: float, read_at: float | None = None
 ) -> RunEstimate | None:
     """Estimate the run, if anything tells its work. `read_at` is when progress was last read."""
-    done, meter, allocation = _work_done(goal, state, now), state.meter, state.grant
+    done, meter, allocation = _work_done(goal, state, now), state.meter, state.allocation
     run = usual = expected_work(goal)
     no_more_reports, outlier = False, outlier_work(goal)
-    if state.milestone and state.has_progress:
-        sample = run_profile.linearise_progress(state.milestone, goal.history)
+    if state.progress and state.has_progress:
+        sample = run_profile.linearise_progress(state.progress, goal.history)
         no_more_reports = _is_last_report(sample)
-        reported = _reported_work(
-            sample, done if read_at is None else _done_by(goal, state, read_at)
-        )
+        done_when_read = done if read_at is None else _done_by(goal, state, read_at)
+        reported = _reported_work(sample, done_when_read)
         run = usual.combined(reported) if usual else reported
     # Waiting to see whether this run is the outlier pays only where a raise is free.
     elif run and outlier and not _may_wait_and_see(goal, run, done):
@@ -138,7 +136,7 @@ def estimate_run(
         return None
 
     if (gap := goal.run_gap) is None:
-        gap = run_profile.usual_start(goal.history) or PARAMS.usual_start
+        gap = run_profile.usual_start(goal.history) or PARAMETERS.usual_start
     idle_seconds = goal.later_runs * gap
     if allocation is None:
         idle_seconds += gap
@@ -150,10 +148,10 @@ def estimate_run(
         idle_seconds += waits.left(done / run.median, waited) + goal.later_runs * waits.seconds
     efficiency, ceiling = 1.0, None
     # The usual waiting is in `idle_seconds`, and must not count again as a slowdown.
-    if meter and not (waits and 0 < waited < PARAMS.usual_waiting * waits.seconds):
+    if meter and not (waits and 0 < waited < PARAMETERS.usual_waiting * waits.seconds):
         ceiling = meter.ceiling
         if ceiling is None and meter.use is not None and meter.use_of:
-            efficiency = min(max(meter.use / meter.use_of, PARAMS.least_efficiency), 1.0)
+            efficiency = min(max(meter.use / meter.use_of, PARAMETERS.least_efficiency), 1.0)
     slow_since = meter.slow_since if meter else None
     return RunEstimate(
         run=run,
@@ -178,13 +176,13 @@ def expected_work(goal: Goal) -> WorkEstimate | None:
     """Return what is known of a run's work before it starts."""
     guess = None
     if goal.estimate is not None and goal.estimate > 0:
-        guess = WorkEstimate(goal.estimate, _stated_spread(goal, PARAMS.guess_spread))
+        guess = WorkEstimate(goal.estimate, _stated_spread(goal, PARAMETERS.guess_spread))
     if learnt := _from_history(goal):
         # Earlier jobs make a better guess, which this job's own runs overrule like any other.
         typical = WorkEstimate(learnt.work, learnt.error)
         typical = guess.combined(typical) if guess else typical
-        guess = WorkEstimate(typical.median, max(learnt.spread, PARAMS.job_spread))
-    runs = goal.past_runs[-PARAMS.runs_considered :]
+        guess = WorkEstimate(typical.median, max(learnt.spread, PARAMETERS.job_spread))
+    runs = goal.past_runs[-PARAMETERS.runs_considered :]
     return _with_own_runs(guess, runs) if runs else guess
 
 
@@ -193,7 +191,7 @@ def outlier_work(goal: Goal) -> WorkEstimate | None:
     learnt = None if goal.past_runs else _from_history(goal)
     if learnt is None or not learnt.outlier:
         return None
-    spread = max(learnt.spread, PARAMS.run_spread)
+    spread = max(learnt.spread, PARAMETERS.run_spread)
     return WorkEstimate(learnt.work * math.exp(learnt.outlier), spread)
 
 
@@ -209,13 +207,13 @@ def describe_work_left(goal: Goal, work: float, seconds: float) -> str:
 
 
 def _stated_spread(goal: Goal, default: float) -> float:
-    return default if goal.uncertainty is None else max(goal.uncertainty, PARAMS.least_spread)
+    return default if goal.uncertainty is None else max(goal.uncertainty, PARAMETERS.least_spread)
 
 
 def _from_history(goal: Goal) -> HistoryEstimate | None:
     if not goal.history.runs:
         return None
-    spread = min(_stated_spread(goal, PARAMS.job_spread), PARAMS.job_spread)
+    spread = min(_stated_spread(goal, PARAMETERS.job_spread), PARAMETERS.job_spread)
     return estimate_from_history(goal.history, spread)
 
 
@@ -223,12 +221,12 @@ def _from_history(goal: Goal) -> HistoryEstimate | None:
 def _with_own_runs(guess: WorkEstimate | None, runs: tuple[float, ...]) -> WorkEstimate | None:
     if not (logs := [math.log(run) for run in runs if run > 0]):
         return guess
-    count, middle, least = len(logs), median(logs), PARAMS.least_spread
-    reach = PARAMS.odd_run_deviations * max(median(abs(log - middle) for log in logs), least)
+    count, middle, least = len(logs), median(logs), PARAMETERS.least_spread
+    reach = PARAMETERS.odd_run_deviations * max(median(abs(log - middle) for log in logs), least)
     clipped = [min(max(log, middle - reach), middle + reach) for log in logs]
     mean = fmean(clipped)
     # The assumed spread counts as one more deviation seen.
-    assumed = min(PARAMS.run_spread, guess.spread) if guess else PARAMS.run_spread
+    assumed = min(PARAMETERS.run_spread, guess.spread) if guess else PARAMETERS.run_spread
     variance = (assumed**2 + sum((log - mean) ** 2 for log in clipped)) / count
     typical, spread = math.exp(mean), max(math.sqrt(variance * (1 + 1 / count)), least)
     if guess:
@@ -238,23 +236,24 @@ def _with_own_runs(guess: WorkEstimate | None, runs: tuple[float, ...]) -> WorkE
 
 
 def _may_wait_and_see(goal: Goal, usual: WorkEstimate, done: float) -> bool:
-    return isinstance(goal.resizing, InPlace) and usual.z_score(done) <= PARAMS.outlier_confirmed
+    is_usual_so_far = usual.z_score(done) <= PARAMETERS.outlier_confirmed
+    return is_usual_so_far and isinstance(goal.resizing, InPlace)
 
 
 def _is_last_report(sample: ProgressSample) -> bool:
     """Tell whether a sizeable part of the run is left, of which no report will tell."""
     # There is half a stride of slack, since strides are seldom exactly alike.
-    return sample.stride > PARAMS.sparse_reports and sample.fraction + 1.5 * sample.stride > 1
+    return sample.stride > PARAMETERS.sparse_reports and sample.fraction + 1.5 * sample.stride > 1
 
 
 def _reported_work(sample: ProgressSample, done: float) -> WorkEstimate:
     """Estimate the whole run from its progress alone."""
     fraction, spent = sample.fraction, max(sample.cpu_seconds, _LEAST_WORK)
     # While the next report is overdue, the run is at best just short of it.
-    upcoming = fraction + max(sample.stride, PARAMS.finest_report)
+    upcoming = fraction + max(sample.stride, PARAMETERS.finest_report)
     if upcoming < 1 and done * fraction > spent * upcoming:
         fraction, spent = upcoming, done
-    rest, cost, phase = 1 - fraction, spent / fraction, PARAMS.phase_share
+    rest, cost, phase = 1 - fraction, spent / fraction, PARAMETERS.phase_share
     stretch = fraction - sample.trailing_fraction
     if stretch > 0 and spent > sample.trailing_cpu_seconds:
         recent_cost = (spent - sample.trailing_cpu_seconds) / stretch
@@ -264,9 +263,9 @@ def _reported_work(sample: ProgressSample, done: float) -> WorkEstimate:
     # Phases average out, both in the part that was seen and in the part to come.
     phases = phase / (phase + fraction) + phase / (phase + rest)
     spread = math.hypot(
-        PARAMS.phase_spread * math.sqrt(phases) * rest * cost / total,
-        min(PARAMS.report_error / fraction, 1.0),
-        PARAMS.hidden_spread * rest if _is_last_report(sample) else 0.0,
+        PARAMETERS.phase_spread * math.sqrt(phases) * rest * cost / total,
+        min(PARAMETERS.report_error / fraction, 1.0),
+        PARAMETERS.hidden_spread * rest if _is_last_report(sample) else 0.0,
     )
     return WorkEstimate(total, spread)
 
@@ -294,7 +293,7 @@ def _waits(goal: Goal, work: float) -> run_profile.Waits | None:
 
 def _work_done(goal: Goal, state: PacingState, now: float) -> float:
     """Extrapolate the CPU time used. Once its newest sample is stale, a run counts as stalled."""
-    allocation, meter, sample = state.grant, state.meter, state.milestone
+    allocation, meter, sample = state.allocation, state.meter, state.progress
     reported = sample.cpu_seconds if sample else 0.0
     if allocation is None:
         return meter.cpu_seconds if meter else reported
@@ -313,7 +312,7 @@ def _work_done(goal: Goal, state: PacingState, now: float) -> float:
 
 def _done_by(goal: Goal, state: PacingState, at: float) -> float:
     """Return the CPU time used by a moment that may be before the newest sample."""
-    meter, sample = state.meter, state.milestone
+    meter, sample = state.meter, state.progress
     if meter is None or sample is None or at >= meter.at:
         return _work_done(goal, state, at)
     if at <= sample.at:

@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 from kubepace.common.text import plural
 from kubepace.deadlinejob.pacing.model import History
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 
 # Hints that are absurdly far apart must not overflow a plan. These bound the ratio of two inputs,
 # the CPU-seconds, and the spread.
@@ -78,7 +78,7 @@ class _Fit:
 
 
 def estimate_from_history(history: History, assumed_spread: float) -> HistoryEstimate | None:
-    runs = [run for run in history.runs[-PARAMS.runs_considered :] if run.cpu_seconds > 0]
+    runs = [run for run in history.runs[-PARAMETERS.runs_considered :] if run.cpu_seconds > 0]
     # An empty input shows nothing of what data costs, but is the best guide to the next empty one.
     alike = [run for run in runs if (run.size == 0) == (history.size == 0)]
     runs = alike or (runs if history.size == 0 else [])
@@ -86,7 +86,7 @@ def estimate_from_history(history: History, assumed_spread: float) -> HistoryEst
         return None
     # Plain numbers make a cache key that is quick to hash, and keeps no curve alive.
     works = tuple([run.cpu_seconds for run in runs])
-    if history.size is None or all(run.size is None for run in runs[-PARAMS.hint_lifetime :]):
+    if history.size is None or all(run.size is None for run in runs[-PARAMETERS.hint_lifetime :]):
         return _without_hint(works, assumed_spread)
     return _with_hint(works, tuple([run.size for run in runs]), history.size, assumed_spread)
 
@@ -112,19 +112,19 @@ def _with_hint(
 
     def cost(of: float, fixed: float) -> float:
         share = fixed + (1 - fixed) * min(of / typical, _MOST_TIMES)
-        return math.log(max(share, PARAMS.empty_input_share))
+        return math.log(max(share, PARAMETERS.empty_input_share))
 
     fits = []
-    for fixed, prior in zip(PARAMS.fixed_shares, PARAMS.fixed_share_priors, strict=True):
+    for fixed, prior in zip(PARAMETERS.fixed_shares, PARAMETERS.fixed_share_priors, strict=True):
         runs = [
             _Run(age, math.log(work) + cost(size, fixed) - cost(its_size, fixed))
             for age, work, its_size in hinted
         ]
         fit = _fit_levels(runs, assumed_spread)
         fits.append(replace(fit, log_likelihood=fit.log_likelihood + math.log(prior)))
-    fit, shares = _blend(fits), zip(_weights(fits), PARAMS.fixed_shares, strict=True)
+    fit, shares = _blend(fits), zip(_weights(fits), PARAMETERS.fixed_shares, strict=True)
     explained = 1 - sum(weight * fixed for weight, fixed in shares)
-    beyond = PARAMS.beyond_spread * math.log(min(max(size / max(seen), 1.0), _MOST_TIMES))
+    beyond = PARAMETERS.beyond_spread * math.log(min(max(size / max(seen), 1.0), _MOST_TIMES))
     fit = replace(fit, variance=fit.variance + beyond**2)
     return _summarise(fit, len(hinted), scaled=explained > _NOTABLE_SHARE)
 
@@ -136,7 +136,7 @@ def _summarise(fit: _Fit, count: int, *, scaled: bool) -> HistoryEstimate:
     if count > 2 and abs(fit.slope) >= _NOTABLE_SLOPE:
         direction = "growing" if fit.slope > 0 else "shrinking"
         words.append(f"{direction} {abs(math.expm1(fit.slope)):.0%} a run")
-    widening = 1 + PARAMS.few_runs_widening / max(count, 2) ** 3
+    widening = 1 + PARAMETERS.few_runs_widening / max(count, 2) ** 3
     spread = math.sqrt(fit.variance + fit.scatter) * widening
     if outlier := fit.outlier if fit.outlier > spread else 0.0:
         words.append("with room for a larger one")
@@ -154,7 +154,8 @@ def _fit_levels(runs: Sequence[_Run], assumed_spread: float) -> _Fit:
         return _fit_trend(levels, assumed_spread**2)
     present = _present_level(levels)
     others = [level for level in levels if level is not present]
-    fit = _fit_trend([*others, present], assumed_spread**2 + (PARAMS.level_as_scatter * jump) ** 2)
+    assumed = assumed_spread**2 + (PARAMETERS.level_as_scatter * jump) ** 2
+    fit = _fit_trend([*others, present], assumed)
 
     def height(run: _Run) -> float:
         return 0.0 if run in present else fit.residual(run)
@@ -162,25 +163,25 @@ def _fit_levels(runs: Sequence[_Run], assumed_spread: float) -> _Fit:
     heights = [height(run) for run in runs]
     left = [median(map(height, level)) for level in others if _may_return(level, present, runs)]
     outlier = max(heights[-1], _recurring_height(heights, jump), *left, 0.0)
-    log_likelihood = fit.log_likelihood - PARAMS.level_cost * len(others)
+    log_likelihood = fit.log_likelihood - PARAMETERS.level_cost * len(others)
     return replace(fit, log_likelihood=log_likelihood, outlier=outlier)
 
 
 def _usual_step(runs: Sequence[_Run]) -> tuple[float, float]:
     """Return the usual step from one run to the next, and the departure from it that is a jump."""
     if len(runs) == 1:
-        return 0.0, PARAMS.least_jump
+        return 0.0, PARAMETERS.least_jump
     # One odd run makes two odd steps, which among few would be the median.
     middle = median(run.log_work for run in runs)
     furthest = max(runs, key=lambda run: abs(run.log_work - middle))
     rest = [run for run in runs if run is not furthest]
     gap, steps = min(abs(furthest.log_work - run.log_work) for run in rest), _steps(rest)
     widest = max(map(abs, steps), default=0.0)
-    is_lone = gap > max(PARAMS.lone_steps * widest, math.log(PARAMS.lone_factor))
+    is_lone = gap > max(PARAMETERS.lone_steps * widest, math.log(PARAMETERS.lone_factor))
     steps = steps if is_lone else _steps(runs)
     step = median([0.0, *steps])
-    jump = PARAMS.jump_steps * median_low([abs(each - step) for each in steps] or [0.0])
-    return step, max(min(jump, 2 * widest) if is_lone else jump, PARAMS.least_jump)
+    jump = PARAMETERS.jump_steps * median_low([abs(each - step) for each in steps] or [0.0])
+    return step, max(min(jump, 2 * widest) if is_lone else jump, PARAMETERS.least_jump)
 
 
 def _steps(runs: Sequence[_Run]) -> list[float]:
@@ -205,9 +206,9 @@ def _split_at_change_points(runs: Sequence[_Run], step: float, jump: float) -> l
 def _ends_in_a_leap(levels: list[_Level], assumed_spread: float) -> bool:
     """Tell whether the last run alone rose above its trend, though by too little to be a jump."""
     *earlier, last = levels[-1]
-    if len(earlier) < PARAMS.settled_after:
+    if len(earlier) < PARAMETERS.settled_after:
         return False
-    fit, leap = _fit_trend([*levels[:-1], earlier], assumed_spread**2), PARAMS.leap_deviations
+    fit, leap = _fit_trend([*levels[:-1], earlier], assumed_spread**2), PARAMETERS.leap_deviations
     before, now = fit.residual(earlier[-1]), fit.residual(last)
     spread = max(math.sqrt(fit.variance + fit.scatter), assumed_spread)
     return now > leap * spread and before < now / leap
@@ -217,14 +218,14 @@ def _present_level(levels: list[_Level]) -> _Level:
     if established := [level for level in levels if len(level) > 1]:
         return established[-1]
     # Any run may be the odd one. A run that is planned for the lower can still be raised.
-    empty_below = max(level[0].log_work for level in levels) - math.log(PARAMS.empty_factor)
+    empty_below = max(level[0].log_work for level in levels) - math.log(PARAMETERS.empty_factor)
     working = (level for level in levels if level[0].log_work > empty_below)
     return min(working, key=lambda level: level[0].log_work)
 
 
 def _may_return(level: _Level, present: _Level, runs: Sequence[_Run]) -> bool:
     if len(level) > 1:
-        return sum(run.age < level[-1].age for run in runs) <= PARAMS.drop_remembered
+        return sum(run.age < level[-1].age for run in runs) <= PARAMETERS.drop_remembered
     # A job's very first run may have been its usual level, with a weekend after it.
     return len(present) == 1 or (level[0] == runs[0] and len(runs) <= 3)
 
@@ -243,7 +244,8 @@ class _Regression:
         self.xx = self.xy = self.yy = self.freedom = self.runs = 0.0
         # The last level is the present one, so its centre is the one that stays in `x` and `y`.
         for level in levels:
-            rows = [(PARAMS.history_fading ** (age - 1), -min(age, onset), y) for age, y in level]
+            fading = PARAMETERS.history_fading
+            rows = [(fading ** (age - 1), -min(age, onset), y) for age, y in level]
             self.weight = sum(w for w, _, _ in rows)
             self.x = sum(w * x for w, x, _ in rows) / self.weight
             self.y = sum(w * y for w, _, y in rows) / self.weight
@@ -256,11 +258,11 @@ class _Regression:
 
     def flat(self, assumed: float) -> _Fit:
         scatter = (assumed + self._misfit(0.0)) / (self.freedom + 1)
-        log_likelihood = math.log(PARAMS.flat_prior) - self.runs / 2 * math.log(scatter)
+        log_likelihood = math.log(PARAMETERS.flat_prior) - self.runs / 2 * math.log(scatter)
         return _Fit(self.y, scatter / self.weight, scatter, 0.0, log_likelihood)
 
     def sloped(self, assumed: float, usual: float, prior: float) -> _Fit:
-        steepest, spread = self.xy / self.xx if self.xx else 0.0, PARAMS.slope_spread
+        steepest, spread = self.xy / self.xx if self.xx else 0.0, PARAMETERS.slope_spread
         noise = (assumed + self._misfit(steepest)) / max(self.freedom, 1.0)
         # Few or scattered runs leave the slope near the usual one.
         slope_variance = 1 / (self.xx / noise + 1 / spread**2)
@@ -271,7 +273,7 @@ class _Regression:
             - ((slope - usual) / spread) ** 2 / 2
             - self.runs / 2 * math.log(scatter)
         )
-        uneven = PARAMS.uneven_step * slope
+        uneven = PARAMETERS.uneven_step * slope
         variance = scatter / self.weight + slope_variance * self.x**2 + uneven**2
         return _Fit(self.y - slope * self.x, variance, scatter, slope, log_likelihood)
 
@@ -282,19 +284,19 @@ class _Regression:
 def _fit_trend(levels: Sequence[_Level], assumed: float) -> _Fit:
     """Fit the last of the levels. `assumed` is a squared deviation that counts as one more run."""
     whole, oldest = _Regression(levels), max(level[0].age for level in levels)
-    growing = whole.sloped(assumed, PARAMS.usual_slope, PARAMS.growing_prior)
-    shrinking = whole.sloped(assumed, -PARAMS.usual_slope, PARAMS.shrinking_prior)
+    growing = whole.sloped(assumed, PARAMETERS.usual_slope, PARAMETERS.growing_prior)
+    shrinking = whole.sloped(assumed, -PARAMETERS.usual_slope, PARAMETERS.shrinking_prior)
     lately = [
-        _Regression(levels, onset).sloped(assumed, PARAMS.usual_slope, PARAMS.onset_prior)
-        for onset in PARAMS.onsets
-        if onset + PARAMS.settled_after <= oldest and _grew_before_last(levels, onset)
+        _Regression(levels, onset).sloped(assumed, PARAMETERS.usual_slope, PARAMETERS.onset_prior)
+        for onset in PARAMETERS.onsets
+        if onset + PARAMETERS.settled_after <= oldest and _grew_before_last(levels, onset)
     ]
     return _blend([whole.flat(assumed), growing, shrinking, *lately])
 
 
 def _grew_before_last(levels: Sequence[_Level], onset: int) -> bool:
     sums = _Regression([level for level in (*levels[:-1], levels[-1][:-1]) if level], onset)
-    return sums.xy > PARAMS.least_slope * sums.xx > 0
+    return sums.xy > PARAMETERS.least_slope * sums.xx > 0
 
 
 def _weights(fits: Sequence[_Fit]) -> list[float]:

@@ -13,7 +13,7 @@ from pydantic import Field, with_config
 
 from kubepace.api.deadlinejob.spec import DEFAULT_RESERVE
 from kubepace.common.samples import Progress, Usage
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 
 MILLICORE = 0.001
 
@@ -139,7 +139,7 @@ class Goal:
     expects_progress: bool = False
     """Whether a source of progress is configured, though it may not have reported yet."""
     resizing: Resizing = InPlace()
-    sample_period: float = PARAMS.usual_period
+    sample_period: float = PARAMETERS.usual_period
     """The usual seconds between two CPU samples."""
 
     @property
@@ -150,26 +150,27 @@ class Goal:
     @property
     def stale_after(self) -> float:
         """The age from which a CPU sample is stale: two later ones have been missed."""
-        return self.scaled(PARAMS.stale_after)
+        return self.scaled(PARAMETERS.stale_after)
 
     @property
     def feedback_delay(self) -> float:
         """The seconds until a sample shows the effect of a resize."""
-        return self.scaled(PARAMS.feedback_delay)
+        return self.scaled(PARAMETERS.feedback_delay)
 
     @property
     def blind_spot(self) -> float:
         """The last seconds before the deadline, in which no sample can show a problem."""
-        return self.scaled(PARAMS.blind_spot)
+        return self.scaled(PARAMETERS.blind_spot)
 
     @property
     def reaction_delay(self) -> float:
         """The seconds from one decision until the next one has taken effect."""
-        return self.scaled(PARAMS.reaction_delay)
+        return self.scaled(PARAMETERS.reaction_delay)
 
     def scaled(self, delay: float) -> float:
         """Scale a delay from the usual sample period to this run's."""
-        return delay * (max(self.sample_period, PARAMS.shortest_period) / PARAMS.usual_period)
+        period = max(self.sample_period, PARAMETERS.shortest_period)
+        return delay * (period / PARAMETERS.usual_period)
 
     def clamp(self, cores: float) -> float:
         """Bring a size within the bounds, and round it up to millicores: too little is late."""
@@ -274,10 +275,10 @@ class PacingState:
     or aliases here and in the classes that it contains are a storage format.
     """
 
-    grant: Annotated[Allocation | None, Field(alias="grant")] = None
+    allocation: Annotated[Allocation | None, Field(alias="grant")] = None
     meter: UsageMeter | None = None
     activity: Activity | None = None
-    milestone: Annotated[ProgressSample | None, Field(alias="milestone")] = None
+    progress: Annotated[ProgressSample | None, Field(alias="milestone")] = None
     planned_for: tuple[float, float, float] | None = None
     """The `Goal.terms` for which the allocated cores were chosen."""
     stepped_at: float | None = None
@@ -289,7 +290,7 @@ class PacingState:
 
     @property
     def has_progress(self) -> bool:
-        return self.milestone is not None and self.milestone.cpu_seconds > 0
+        return self.progress is not None and self.progress.cpu_seconds > 0
 
     def was_edited(self, goal: Goal) -> bool:
         return self.planned_for is not None and self.planned_for != goal.terms

@@ -27,7 +27,7 @@ from kubepace.deadlinejob.pacing.model import (
     Snapshot,
     UsageMeter,
 )
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.pacing.run_profile import best_speed
 
 # A program that is runnable at all can use this many cores.
@@ -39,22 +39,22 @@ MAX_WAITS = 10
 def observe(snapshot: Snapshot, now: float) -> PacingState:
     state, goal, usage, progress = snapshot.state, snapshot.goal, snapshot.usage, snapshot.progress
     allocation = _track_allocation(snapshot, now)
-    meter, sample, restart_end = state.meter, state.milestone, state.restarting_until
+    meter, sample, restart_end = state.meter, state.progress, state.restarting_until
     if meter and usage and usage.at > meter.at and usage.cpu_seconds < meter.cpu_seconds:
         # The counter has fallen, so the container has restarted.
         meter = sample = None
     earlier = meter
     if isinstance(goal.resizing, ByRestart) and allocation and allocation.resumes_at is not None:
-        latest = allocation.since + PARAMS.slow_restart * goal.resizing.seconds
+        latest = allocation.since + PARAMETERS.slow_restart * goal.resizing.seconds
         restart_end = max(restart_end or 0.0, latest)
     if usage and meter and restart_end and meter.at < restart_end:
-        if usage.at - meter.at >= PARAMS.shortest_interval:
+        if usage.at - meter.at >= PARAMETERS.shortest_interval:
             if usage.cpu_seconds == meter.cpu_seconds:
                 # The run is still paused, so the next interval will hold the end of the pause.
-                restart_end = max(restart_end, usage.at + PARAMS.shortest_interval)
+                restart_end = max(restart_end, usage.at + PARAMETERS.shortest_interval)
             meter = replace(meter, at=usage.at, cpu_seconds=usage.cpu_seconds)
     elif usage:
-        smoothing = PARAMS.smoothing_share * (goal.deadline - goal.start)
+        smoothing = PARAMETERS.smoothing_share * (goal.deadline - goal.start)
         meter = _track_usage(meter, usage, allocation, smoothing)
     if progress is None or progress.fraction <= 0:
         sample = None
@@ -65,10 +65,10 @@ def observe(snapshot: Snapshot, now: float) -> PacingState:
         sample = _track_progress(sample, progress, clock)
     return replace(
         state,
-        grant=allocation,
+        allocation=allocation,
         meter=meter,
         activity=_track_activity(snapshot, allocation),
-        milestone=sample,
+        progress=sample,
         restarting_until=restart_end,
     )
 
@@ -83,7 +83,7 @@ def cpu_seconds_since_sample(
             return cores
         if meter.ceiling is not None:
             return min(cores, meter.use)
-        if bursts and meter.use * PARAMS.full_use > meter.use_of:
+        if bursts and meter.use * PARAMETERS.full_use > meter.use_of:
             return max(cores, meter.use)
         return cores * min(meter.use / meter.use_of, 1.0)
 
@@ -105,7 +105,7 @@ def seconds_waited(activity: Activity, ended_at: float) -> float:
 
 
 def _track_allocation(snapshot: Snapshot, now: float) -> Allocation | None:
-    last, cores, usage = snapshot.state.grant, snapshot.allocated, snapshot.usage
+    last, cores, usage = snapshot.state.allocation, snapshot.allocated, snapshot.usage
     if cores is None:
         return None
     if last is None:
@@ -127,7 +127,7 @@ def _track_usage(
     if meter is None:
         return UsageMeter(usage.at, usage.cpu_seconds)
     seconds, cores = usage.at - meter.at, allocation.cores if allocation else 0.0
-    if seconds < PARAMS.shortest_interval:
+    if seconds < PARAMETERS.shortest_interval:
         return meter
     if not cores or (allocation and meter.at < allocation.since and allocation.before != cores):
         # The interval spans two sizes, so it describes neither.
@@ -138,7 +138,7 @@ def _track_usage(
     steady = True
     if meter.use is not None and meter.use_of == cores:
         steady = _alike(use, meter.use)
-        use += (meter.use - use) * math.exp(-seconds / max(smoothing, PARAMS.shortest_interval))
+        use += (meter.use - use) * math.exp(-seconds / max(smoothing, PARAMETERS.shortest_interval))
     elif meter.use and meter.use_of:
         resize, response = cores / meter.use_of, use / meter.use
         # A resize explains any response between none and a full one.
@@ -148,7 +148,7 @@ def _track_usage(
             # Use above the allocated cores was luck, and does not show that so few are enough.
             earned = min(meter.use, meter.use_of)
             enough = min(meter.use_of * use / earned, cores, enough or math.inf)
-    slow = use < PARAMS.full_use * cores
+    slow = use < PARAMETERS.full_use * cores
     if ceiling is not None and not (slow and _alike(use, ceiling)):
         ceiling = ceiling_at = enough = None
     slow_since = (meter.at if meter.slow_since is None else meter.slow_since) if slow else None
@@ -159,14 +159,14 @@ def _track_usage(
 
 def _ignored_resize(resize: float, response: float) -> bool:
     """Tell whether use stayed put. Both arguments are the new value over the old."""
-    if not response or abs(math.log(resize)) < math.log(PARAMS.significant_resize):
+    if not response or abs(math.log(resize)) < math.log(PARAMETERS.significant_resize):
         return False
     # Use that moved against the resize has another cause, and proves nothing.
-    return abs(math.log(response, resize)) < PARAMS.following_share
+    return abs(math.log(response, resize)) < PARAMETERS.following_share
 
 
 def _alike(one: float, other: float) -> bool:
-    return other / PARAMS.ceiling_tolerance <= one <= other * PARAMS.ceiling_tolerance
+    return other / PARAMETERS.ceiling_tolerance <= one <= other * PARAMETERS.ceiling_tolerance
 
 
 def _track_activity(snapshot: Snapshot, allocation: Allocation | None) -> Activity | None:
@@ -178,20 +178,20 @@ def _track_activity(snapshot: Snapshot, allocation: Allocation | None) -> Activi
             return Activity(at=usage.at, cpu_seconds=usage.cpu_seconds)
         last = Activity(at=snapshot.started_at, cpu_seconds=0.0, stalled_seconds=0.0)
     seconds, work = usage.at - last.at, usage.cpu_seconds - last.cpu_seconds
-    if seconds < PARAMS.shortest_interval:
+    if seconds < PARAMETERS.shortest_interval:
         return last
     core_seconds = allocation.core_seconds_until(usage.at) - allocation.core_seconds_until(last.at)
     allocated, rate = core_seconds / seconds or allocation.cores, work / seconds
-    is_saturated = rate >= PARAMS.saturated_use * allocated
+    is_saturated = rate >= PARAMETERS.saturated_use * allocated
     if usage.stalled_seconds is None or last.stalled_seconds is None:
         # Whenever it was runnable, it got at least its request or one core.
         runnable = work / min(allocated, ONE_THREAD)
     else:
         stalled = max(usage.stalled_seconds - last.stalled_seconds, 0.0)
         runnable = work / ONE_THREAD + stalled
-        is_saturated = is_saturated or stalled >= PARAMS.saturated_pressure * seconds
+        is_saturated = is_saturated or stalled >= PARAMETERS.saturated_pressure * seconds
     runnable, peak = min(runnable, seconds), max(last.peak, rate)
-    original, nearly = goal.original_cpu or 0.0, PARAMS.nearly_equal
+    original, nearly = goal.original_cpu or 0.0, PARAMETERS.nearly_equal
     # The original request would surely have turned this many cores into work.
     original_speed = min(original, max(ONE_THREAD, peak, best_speed(goal.history.runs) or 0.0))
     is_shrunk = allocated < nearly * original
@@ -270,7 +270,7 @@ def _track_progress(
     if last.first_report:
         # No sample is as old as that report, so its CPU time stays a guess.
         return ProgressSample(at, fraction, clock.read(at), stride)
-    pull = 1 - math.exp(-stride / PARAMS.recent_share)
+    pull = 1 - math.exp(-stride / PARAMETERS.recent_share)
     trailing = last.trailing_fraction + pull * (last.fraction - last.trailing_fraction)
     trailing_cpu = last.trailing_cpu_seconds + pull * (passed - last.trailing_cpu_seconds)
     return ProgressSample(at, fraction, clock.read(at), stride, trailing, trailing_cpu)

@@ -6,7 +6,6 @@ the standard deviation of the logarithm of an amount of work, so 0.25 is about 2
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -280,9 +279,4 @@ class PacingParameters:
     restart_least_progress: float = 0.1
 
 
-PARAMS = PacingParameters()
-BLIND_SPOT, STALE_AFTER = PARAMS.blind_spot, PARAMS.stale_after
-
-
-def scaled(delay: float, goal: Any) -> float:
-    return float(goal.scaled(delay))
+PARAMETERS = PacingParameters()

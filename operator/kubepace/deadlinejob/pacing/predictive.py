@@ -8,6 +8,8 @@ bound of `reserve`. These rules apply on top:
 - Without a recent CPU sample a run is never shrunk. It is raised as if it had stalled.
 - If use does not follow a raise, raising stops. It is probed later, in case that was a phase.
 - An edit of the deadline or a bound takes effect at once, in either direction.
+
+A kubelet's first sample can take 30 s, so a job with a deadline under 2 minutes gains little.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +24,7 @@ from kubepace.deadlinejob.pacing.estimate import (
 )
 from kubepace.deadlinejob.pacing.model import Goal, PacingState, Plan, Snapshot
 from kubepace.deadlinejob.pacing.observe import observe
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.pacing.required_cpu import RequiredCpu, required_cpu
 
 
@@ -41,9 +43,8 @@ class PredictivePolicy:
         plan = _choose(goal, state, estimate, now)
         desired, message = goal.clamp(plan.desired), plan.message
         # An edit stays open until any surplus that it left could be seen and is gone.
-        answered = allocated is None or (
-            desired >= allocated and not metrics_stale(goal, state, now)
-        )
+        is_stale = metrics_stale(goal, state, now)
+        answered = allocated is None or (desired >= allocated and not is_stale)
         if state.planned_for is None or (answered and state.was_edited(goal)):
             state = replace(state, planned_for=goal.terms)
         forecast = _forecast(goal, state, estimate, allocated) if estimate else None
@@ -66,14 +67,15 @@ def _forecast(
 
 def _choose(goal: Goal, state: PacingState, estimate: RunEstimate | None, now: float) -> Plan:
     """Choose the size and its reason. The caller bounds the size, and completes the plan."""
-    most, allocated = goal.max_cpu, state.grant.cores if state.grant else None
+    most, allocated = goal.max_cpu, state.allocation.cores if state.allocation else None
     if now >= goal.deadline:
         return Plan(most, most, *model.PAST_DEADLINE)
     if estimate is None:
         size, (reason, message) = reserve.follow_use(goal, state, now), model.WORK_UNKNOWN
         return Plan(size, size, reason, f"{message}, so it gets all the CPU that it can use")
     least = reserve.minimum_for(goal, state, estimate, now)
-    if state.milestone is None and estimate.run.z_score(estimate.done) > PARAMS.estimate_exceeded:
+    is_exceeded = estimate.run.z_score(estimate.done) > PARAMETERS.estimate_exceeded
+    if is_exceeded and state.progress is None:
         message = f"The run has used {describe_work(estimate.done)}, well over what was expected"
         plan = Plan(most, most, "EstimateExceeded", message)
     else:
@@ -89,7 +91,7 @@ def _choose(goal: Goal, state: PacingState, estimate: RunEstimate | None, now: f
 
 
 def _follow(required: RequiredCpu, goal: Goal, state: PacingState, now: float) -> Plan:
-    floor, allocation = required.floor, state.grant
+    floor, allocation = required.floor, state.allocation
     if allocation is None:
         return Plan(required.settle_at, floor, "FirstSize", "The run starts at the planned size")
     allocated = allocation.cores
@@ -97,11 +99,11 @@ def _follow(required: RequiredCpu, goal: Goal, state: PacingState, now: float) -
         return Plan(required.raise_to, floor, "Behind", "The run needs more CPU")
     if state.was_edited(goal):
         # After an edit the user expects an answer, so any clear surplus is given back.
-        may_shrink = allocated > max(required.settle_at * PARAMS.least_shrink, goal.min_cpu)
+        may_shrink = allocated > max(required.settle_at * PARAMETERS.least_shrink, goal.min_cpu)
     else:
         # A shrink waits for the effect of the last resize, and needs time in which to undo it.
         is_fresh = allocation.before != allocated and now - allocation.since < goal.feedback_delay
-        has_surplus = allocated > max(required.shrink_above, goal.min_cpu * PARAMS.least_shrink)
+        has_surplus = allocated > max(required.shrink_above, goal.min_cpu * PARAMETERS.least_shrink)
         may_shrink = has_surplus and not is_fresh and goal.deadline - now > goal.feedback_delay
     if may_shrink:
         return Plan(required.settle_at, floor, "Ahead", "The run has CPU to spare")
@@ -117,8 +119,8 @@ def _at_least(plan: Plan, least: reserve.Minimum | None, allocated: float | None
         return replace(plan, floor=floor)
     if not least.is_full_speed:
         # Exactly the minimum would call for another resize with every sample.
-        is_enough = least.cores <= (allocated or 0.0) <= least.cores * PARAMS.steady_surplus
-        desired = allocated if allocated and is_enough else least.cores * PARAMS.steady_raise
+        is_enough = least.cores <= (allocated or 0.0) <= least.cores * PARAMETERS.steady_surplus
+        desired = allocated if allocated and is_enough else least.cores * PARAMETERS.steady_raise
     return Plan(desired, floor, least.reason, least.message)
 
 
@@ -134,7 +136,7 @@ def _within_use(
     plan: Plan, goal: Goal, state: PacingState, estimate: RunEstimate, now: float
 ) -> Plan:
     """Keep the size near what the program has shown that it can use."""
-    meter, allocation, headroom = state.meter, state.grant, PARAMS.ceiling_headroom
+    meter, allocation, headroom = state.meter, state.allocation, PARAMETERS.ceiling_headroom
     if meter is None or meter.use is None or allocation is None:
         return plan
     allocated = allocation.cores
@@ -142,25 +144,25 @@ def _within_use(
     if meter.ceiling is None or meter.ceiling_at is None:
         # A run that began at the maximum has had no raise to show a ceiling. A shrink can.
         began_at_max = allocation.before == allocated >= goal.max_cpu
-        is_idle = measured and began_at_max and estimate.cpu_efficiency < PARAMS.idle_at_max
-        if is_idle and state.milestone and meter.use * headroom < plan.desired:
+        is_idle = measured and began_at_max and estimate.cpu_efficiency < PARAMETERS.idle_at_max
+        if is_idle and state.progress and meter.use * headroom < plan.desired:
             unslowed = required_cpu(goal, state, replace(estimate, cpu_efficiency=1.0), now)
             if unslowed.cores < meter.use:
                 return _cannot_use_more(meter.use * headroom, unslowed.floor, meter.use)
         return plan
 
     enough = meter.ceiling_cores or allocated
-    if measured and min(plan.desired, allocated) > enough * PARAMS.ceiling_waste:
+    if measured and min(plan.desired, allocated) > enough * PARAMETERS.ceiling_waste:
         return _cannot_use_more(enough * headroom, plan.floor, meter.ceiling)
     # A run that needs all that it can use has nothing to spare, whatever it is allocated.
     needed = plan.floor if plan.desired == allocated else plan.desired
     if needed <= min(meter.ceiling, allocated):
         return plan
     span, time_left = goal.deadline - goal.start, goal.deadline - now
-    interval = min(PARAMS.probe_share * span, PARAMS.probe_share_of_rest * time_left)
+    interval = min(PARAMETERS.probe_share * span, PARAMETERS.probe_share_of_rest * time_left)
     is_due = now - max(meter.ceiling_at, allocation.since) > max(interval, goal.feedback_delay)
     if measured and is_due and plan.floor > meter.ceiling and allocated < goal.max_cpu:
-        trial = min(max(plan.desired, allocated * headroom), allocated * PARAMS.ceiling_waste)
+        trial = min(max(plan.desired, allocated * headroom), allocated * PARAMETERS.ceiling_waste)
         return Plan(trial, allocated, "Probing", "This tests whether the program can use more CPU")
     return _cannot_use_more(allocated, plan.floor, meter.ceiling)
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 from kubepace.deadlinejob.pacing.estimate import EVEN_ODDS, RunEstimate
 from kubepace.deadlinejob.pacing.model import Goal, PacingState
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +36,9 @@ class RequiredCpu:
         return RequiredCpu(
             cores=max(self.cores, cores),
             floor=max(self.floor, cores),
-            raise_to=max(self.raise_to, cores * PARAMS.steady_raise),
-            settle_at=max(self.settle_at, cores * PARAMS.steady_settle),
-            shrink_above=max(self.shrink_above, cores * PARAMS.steady_surplus),
+            raise_to=max(self.raise_to, cores * PARAMETERS.steady_raise),
+            settle_at=max(self.settle_at, cores * PARAMETERS.steady_settle),
+            shrink_above=max(self.shrink_above, cores * PARAMETERS.steady_surplus),
         )
 
 
@@ -74,49 +74,50 @@ def _required(goal: Goal, state: PacingState, estimate: RunEstimate, now: float)
 
 def _with_progress(goal: Goal, estimate: RunEstimate, seconds_left: float) -> RequiredCpu:
     seconds, efficiency = _keep_back(seconds_left, goal.blind_spot), estimate.cpu_efficiency
-    lead = max(PARAMS.lead * (goal.deadline - goal.start) - goal.blind_spot, 0.0)
-    early = _keep_back(seconds, lead, PARAMS.most_lead)
-    work = estimate.work_left(PARAMS.last_report_risk if estimate.no_more_reports else EVEN_ODDS)
+    lead = max(PARAMETERS.lead * (goal.deadline - goal.start) - goal.blind_spot, 0.0)
+    early = _keep_back(seconds, lead, PARAMETERS.most_lead)
+    risk = PARAMETERS.last_report_risk if estimate.no_more_reports else EVEN_ODDS
     # A slowdown is as likely to be in its first half as in its second.
-    likely = work / _mean_efficiency(estimate, estimate.slowed_for / early)
-    bad_rate = estimate.work_left(PARAMS.progress_risk) / efficiency / seconds
-    steady_share = PARAMS.progress_steady_share
-    recoverable = _before_sprint(bad_rate, steady_share, PARAMS.sprint_yield * goal.max_cpu)
+    likely = estimate.work_left(risk) / _mean_efficiency(estimate, estimate.slowed_for / early)
+    bad_rate = estimate.work_left(PARAMETERS.progress_risk) / efficiency / seconds
+    steady_share = PARAMETERS.progress_steady_share
+    recoverable = _before_sprint(bad_rate, steady_share, PARAMETERS.sprint_yield * goal.max_cpu)
     cores = max(likely / early, recoverable)
-    raise_to = cores * (PARAMS.progress_raise + PARAMS.raise_per_idle_share * (1 - efficiency))
-    floor, settle_at = max(likely / seconds, recoverable), cores * PARAMS.progress_settle
-    return RequiredCpu(cores, floor, raise_to, settle_at, settle_at * PARAMS.progress_surplus)
+    factor = PARAMETERS.progress_raise + PARAMETERS.raise_per_idle_share * (1 - efficiency)
+    raise_to = cores * factor
+    floor, settle_at = max(likely / seconds, recoverable), cores * PARAMETERS.progress_settle
+    return RequiredCpu(cores, floor, raise_to, settle_at, settle_at * PARAMETERS.progress_surplus)
 
 
 def _without_progress(goal: Goal, estimate: RunEstimate, seconds_left: float) -> RequiredCpu:
     span, spread = goal.deadline - goal.start, estimate.run.spread
-    padding = max(goal.blind_spot, PARAMS.kept_back_per_spread * spread * span)
+    padding = max(goal.blind_spot, PARAMETERS.kept_back_per_spread * spread * span)
     seconds = _keep_back(seconds_left, padding)
     # The more of the run a slowdown has covered, the likelier that it is the program's nature.
-    lasting = PARAMS.slowdown_weight * estimate.slowed_for**2 / max(span, seconds_left)
-    paced = estimate.work_left(min(PARAMS.risk_per_spread * spread, PARAMS.most_risk))
-    insurable = max(PARAMS.most_insured * goal.max_cpu * span - estimate.done, paced)
-    risk = PARAMS.history_risk if goal.history.runs else PARAMS.no_progress_risk
+    lasting = PARAMETERS.slowdown_weight * estimate.slowed_for**2 / max(span, seconds_left)
+    paced = estimate.work_left(min(PARAMETERS.risk_per_spread * spread, PARAMETERS.most_risk))
+    insurable = max(PARAMETERS.most_insured * goal.max_cpu * span - estimate.done, paced)
+    risk = PARAMETERS.history_risk if goal.history.runs else PARAMETERS.no_progress_risk
     bad_rate = min(estimate.work_left(risk), insurable) / seconds
     cores = max(
         paced / seconds / _mean_efficiency(estimate, lasting / seconds),
-        _before_sprint(bad_rate, PARAMS.no_progress_steady_share, goal.max_cpu),
+        _before_sprint(bad_rate, PARAMETERS.no_progress_steady_share, goal.max_cpu),
         _last_call(goal, estimate, seconds_left),
         _outlier_reserve(goal, estimate, seconds),
     )
-    raise_to = cores * (PARAMS.no_progress_raise + PARAMS.raise_per_spread * spread)
-    settle_at = cores * PARAMS.no_progress_settle
-    return RequiredCpu(cores, cores, raise_to, settle_at, settle_at * PARAMS.no_progress_surplus)
+    raise_to = cores * (PARAMETERS.no_progress_raise + PARAMETERS.raise_per_spread * spread)
+    settle_at = cores * PARAMETERS.no_progress_settle
+    shrink_above = settle_at * PARAMETERS.no_progress_surplus
+    return RequiredCpu(cores, cores, raise_to, settle_at, shrink_above)
 
 
 def _last_call(goal: Goal, estimate: RunEstimate, seconds: float) -> float:
     """Return the cores with which a wildly wrong guess still fits in the last seconds."""
-    is_guess = not (
-        goal.past_runs or goal.history.runs or estimate.run.spread < PARAMS.guess_spread
-    )
-    if seconds >= goal.scaled(PARAMS.last_call) or not is_guess:
+    is_measured = goal.past_runs or goal.history.runs
+    is_guess = not is_measured and estimate.run.spread >= PARAMETERS.guess_spread
+    if seconds >= goal.scaled(PARAMETERS.last_call) or not is_guess:
         return 0.0
-    work = PARAMS.wild_guess * estimate.run.median * (1 + goal.later_runs) - estimate.done
+    work = PARAMETERS.wild_guess * estimate.run.median * (1 + goal.later_runs) - estimate.done
     sprint = goal.max_cpu * max(seconds - goal.reaction_delay - goal.blind_spot, 0.0)
     return (work - sprint) / min(seconds, goal.reaction_delay)
 
@@ -128,16 +129,17 @@ def _outlier_reserve(goal: Goal, estimate: RunEstimate, seconds: float) -> float
     """
     outlier, usual, runs = estimate.outlier, estimate.run, 1 + goal.later_runs
     possible = goal.max_cpu * (goal.deadline - goal.start)
-    if outlier is None or runs * outlier.median > PARAMS.hopeless_outlier * possible:
+    if outlier is None or runs * outlier.median > PARAMETERS.hopeless_outlier * possible:
         return 0.0
-    work = runs * outlier.left(0.0, PARAMS.outlier_risk) - estimate.done
-    until_known = usual.median * math.exp(PARAMS.outlier_confirmed * usual.spread) - estimate.done
-    sprint = goal.reaction_delay + (work - until_known) / (PARAMS.long_sprint_yield * goal.max_cpu)
+    work = runs * outlier.left(0.0, PARAMETERS.outlier_risk) - estimate.done
+    known_at = usual.median * math.exp(PARAMETERS.outlier_confirmed * usual.spread)
+    until_known, sprint_cpu = known_at - estimate.done, PARAMETERS.long_sprint_yield * goal.max_cpu
+    sprint = goal.reaction_delay + (work - until_known) / sprint_cpu
     steady = work / seconds
     return min(steady, until_known / (seconds - sprint)) if sprint < seconds else steady
 
 
-def _keep_back(seconds: float, kept: float, most_share: float = PARAMS.most_kept_back) -> float:
+def _keep_back(seconds: float, kept: float, most_share: float = PARAMETERS.most_kept_back) -> float:
     return max(seconds - kept, (1 - most_share) * seconds)
 
 

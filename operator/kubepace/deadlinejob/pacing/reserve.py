@@ -20,7 +20,7 @@ from kubepace.common.text import plural
 from kubepace.deadlinejob.pacing.estimate import EVEN_ODDS, RunEstimate, metrics_stale
 from kubepace.deadlinejob.pacing.model import Goal, PacingState
 from kubepace.deadlinejob.pacing.observe import ONE_THREAD
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.pacing.run_profile import best_speed, top_speed, usable_cores
 
 
@@ -42,10 +42,8 @@ def minimum_for(
     if goal.history.was_late_after_shrink:
         message = "The last run was late or failed after it was shrunk, so this one keeps its CPU"
         return Minimum(follow_use(goal, state, now), "LateLastTime", message, True)
-    minima, is_untimed = (
-        [kill_timer_minimum(goal, state, estimate, now)],
-        estimate.wait_seconds is None,
-    )
+    minima = [kill_timer_minimum(goal, state, estimate, now)]
+    is_untimed = estimate.wait_seconds is None
     # Records that lack a wall time say nothing of waiting, even for a job with no reserve.
     if goal.reserve > 0 or (goal.history.runs and is_untimed):
         cores = _cores(goal, state, estimate, goal.deadline - now, goal.reserve, goal.later_runs)
@@ -66,8 +64,8 @@ def kill_timer_minimum(
 ) -> Minimum | None:
     if (timer := goal.timer) is None:
         return None
-    seconds = timer.since + PARAMS.timer_share * (timer.at - timer.since) - now
-    reserve = max(goal.reserve, PARAMS.timer_reserve)
+    seconds = timer.since + PARAMETERS.timer_share * (timer.at - timer.since) - now
+    reserve = max(goal.reserve, PARAMETERS.timer_reserve)
     cores = _cores(goal, state, estimate, seconds, reserve, timer.later_runs)
     fires_in = format_duration(timer.at - now)
     message = f"The run must end well before {timer.name}, which would kill it in {fires_in}"
@@ -81,7 +79,7 @@ def follow_use(goal: Goal, state: PacingState, now: float, most_used: float = ma
 
     The request stays at or above the original one, or `most_used` if that is less.
     """
-    activity, allocation, original = state.activity, state.grant, goal.original_cpu
+    activity, allocation, original = state.activity, state.allocation, goal.original_cpu
     if allocation is None or activity is None or activity.rate is None or original is None:
         return goal.max_cpu
     if metrics_stale(goal, state, now):
@@ -93,8 +91,8 @@ def follow_use(goal: Goal, state: PacingState, now: float, most_used: float = ma
     if activity.is_saturated:
         return goal.max_cpu
     use = max(activity.rate, (state.meter and state.meter.use) or 0.0)
-    wanted = max(use * PARAMS.use_headroom, least)
-    has_surplus = allocated * PARAMS.use_headroom > wanted * PARAMS.use_surplus
+    wanted = max(use * PARAMETERS.use_headroom, least)
+    has_surplus = allocated * PARAMETERS.use_headroom > wanted * PARAMETERS.use_surplus
     return wanted if has_surplus else max(allocated, least)
 
 
@@ -127,7 +125,8 @@ def _cores(
         run = estimate.usual
     left = run.left(estimate.done, EVEN_ODDS)
     whole = estimate.done + left
-    long_run = math.exp(PARAMS.reserve_deviations * min(run.spread, PARAMS.reserve_widest_spread))
+    spread = min(run.spread, PARAMETERS.reserve_widest_spread)
+    long_run = math.exp(PARAMETERS.reserve_deviations * spread)
     kept = iteration_seconds(goal, estimate, whole, speed) * ((1 + reserve) * long_run - 1)
     if estimate.wait_seconds is None:
         working = (1 + later) * whole / speed
@@ -139,15 +138,15 @@ def _cores(
     if work >= speed * early:
         return None
     # CPU that is given back may go to another pod for good, so a larger input must fit as it is.
-    more = reserve if estimate.usual else max(reserve, PARAMS.unseen_stages)
+    more = reserve if estimate.usual else max(reserve, PARAMETERS.unseen_stages)
     larger = work + more * goal.runs_in_turn * whole
     return min(max(work / early, larger / seconds), speed)
 
 
 def _unmeasured_waits(goal: Goal, working_seconds: float) -> float:
     if goal.history.is_kept or goal.history.runs or goal.timer:
-        return PARAMS.unmeasured_waits * working_seconds
-    return min(PARAMS.one_off_waits * working_seconds, PARAMS.longest_one_off_wait)
+        return PARAMETERS.unmeasured_waits * working_seconds
+    return min(PARAMETERS.one_off_waits * working_seconds, PARAMETERS.longest_one_off_wait)
 
 
 def _most_used(goal: Goal, state: PacingState, estimate: RunEstimate) -> float:
@@ -157,9 +156,9 @@ def _most_used(goal: Goal, state: PacingState, estimate: RunEstimate) -> float:
         return math.inf
     if activity and activity.peak_was_saturated and activity.peak > (known or 0.0):
         return math.inf
-    is_under_way = activity and estimate.done >= PARAMS.peak_counts_after * estimate.run.median
+    is_under_way = activity and estimate.done >= PARAMETERS.peak_counts_after * estimate.run.median
     if known is None and not is_under_way:
         return math.inf
     peak = max(known or 0.0, activity.peak if activity else 0.0)
     # A mean under one core is one thread that often waits, and that wants the whole core between.
-    return max(peak * PARAMS.peak_headroom, ONE_THREAD)
+    return max(peak * PARAMETERS.peak_headroom, ONE_THREAD)

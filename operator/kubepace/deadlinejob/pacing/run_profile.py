@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from statistics import median, median_low
 
 from kubepace.deadlinejob.pacing.model import History, Pairs, PastRun, ProgressSample, UsageMeter
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 
-_RECENT = slice(-PARAMS.recent_runs, None)
+_RECENT = slice(-PARAMETERS.recent_runs, None)
 # This keeps the cost of a report finite where earlier runs had used nothing by then.
 _LEAST_SHARE = 0.001
 
@@ -27,7 +27,8 @@ class Waits:
 
     def left(self, share_done: float, waited: float) -> float:
         """Return the waiting to come. A long wait at the start does not cancel one at the end."""
-        ahead = sum(part for at, part in self.positions if at > share_done + PARAMS.wait_tolerance)
+        begun = share_done + PARAMETERS.wait_tolerance
+        ahead = sum(part for at, part in self.positions if at > begun)
         return max(self.seconds - waited, self.seconds * ahead)
 
 
@@ -65,7 +66,7 @@ def usable_cores(history: History, meter: UsageMeter | None) -> float | None:
     seen = [(run.most_cores, run.had_spare_cores) for run in _full_runs(history) if run.most_cores]
     most = max([(meter and meter.use) or 0.0, *(cores for cores, _ in seen[_RECENT])])
     for cores, had_spare_cores in reversed(seen):
-        if had_spare_cores and most <= cores * PARAMS.ceiling_tolerance:
+        if had_spare_cores and most <= cores * PARAMETERS.ceiling_tolerance:
             return max(cores, most)
         most = max(most, cores)
     return None
@@ -90,7 +91,8 @@ def linearise_progress(sample: ProgressSample, history: History) -> ProgressSamp
         return median(_share_at(curve, fraction) for curve in curves)
 
     fraction, trailing = sample.fraction, sample.trailing_fraction
-    reached, stride = max(share(fraction), _LEAST_SHARE), max(sample.stride, PARAMS.finest_report)
+    reached = max(share(fraction), _LEAST_SHARE)
+    stride = max(sample.stride, PARAMETERS.finest_report)
     # After the report of 100%, the next news is the end.
     upcoming = share(min(fraction + stride, 1)) if fraction < 1 else 1
     stride, trailing = max(upcoming - reached, 0.0), share(trailing) if trailing else 0.0
@@ -109,8 +111,8 @@ def _share_at(curve: Pairs, fraction: float) -> float:
 def _full_runs(history: History) -> list[PastRun]:
     works = sorted(run.cpu_seconds for run in history.runs)
     # The heaviest may be odd itself, so it sets the standard only where no other could.
-    full = max(works[:-1] if len(works) > PARAMS.recent_runs else works, default=0.0)
-    return [run for run in history.runs if run.cpu_seconds >= PARAMS.light_run * full]
+    full = max(works[:-1] if len(works) > PARAMETERS.recent_runs else works, default=0.0)
+    return [run for run in history.runs if run.cpu_seconds >= PARAMETERS.light_run * full]
 
 
 def _timed(runs: Sequence[PastRun]) -> list[PastRun]:

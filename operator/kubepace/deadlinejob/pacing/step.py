@@ -18,7 +18,7 @@ from kubepace.deadlinejob.pacing.estimate import (
 )
 from kubepace.deadlinejob.pacing.model import Goal, PacingState, Plan, Snapshot
 from kubepace.deadlinejob.pacing.observe import observe
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.pacing.reserve import kill_timer_minimum
 
 
@@ -47,7 +47,8 @@ class StepPolicy:
         choice = self._choose(goal, state, estimate, allocated, now)
         least = kill_timer_minimum(goal, state, estimate, now) if estimate else None
         if least and least.cores > choice.cores:
-            choice = _Choice(least.cores * PARAMS.steady_raise, least.reason, least.message, True)
+            cores = least.cores * PARAMETERS.steady_raise
+            choice = _Choice(cores, least.reason, least.message, starts_period=True)
         desired = goal.clamp(choice.cores)
         if choice.starts_period:
             state = replace(state, stepped_at=now, stepped_to=desired, planned_for=goal.terms)
@@ -94,7 +95,7 @@ class StepPolicy:
         if asked > allocated:
             return _Choice(asked, "Behind", f"Stepping up to {plural(asked, 'core')}")
         # A size that changed since the comparison is someone else's choice, or the step itself.
-        untouched = state.grant and state.grant.since <= (state.stepped_at or 0.0)
+        untouched = state.allocation and state.allocation.since <= (state.stepped_at or 0.0)
         if asked < allocated and untouched and not metrics_stale(goal, state, now):
             return _Choice(asked, "Ahead", f"Stepping down to {plural(asked, 'core')}")
         return _Choice(allocated, "OnPlan", f"The next step is at most {self.period:g} s away")
@@ -105,7 +106,7 @@ class StepPolicy:
             message = f"The run has used {used:.0f} CPU-seconds, of {expected:.0f} expected in all"
             return _Choice(allocated + self.size, "EstimateExceeded", message, True)
         message = f"The run has used {used:.0f} CPU-seconds, of {max(due, 0):.0f} due by now"
-        if used < PARAMS.step_behind * due:
+        if used < PARAMETERS.step_behind * due:
             return _Choice(allocated + self.size, "Behind", message, True)
         if due > 0 and used > (1 + self.tolerance) * due:
             return _Choice(allocated - self.size, "Ahead", message, True)

@@ -133,12 +133,12 @@ def _usage_with_pressure(run: Run, record: RunStatus) -> Usage | None:
 
 def _pacing_state(run: Run, record: RunStatus, now: float) -> PacingState:
     state = PACING_CODEC.load(record.pacing)
-    grant, allocated = state.grant, run.allocated
-    if not (grant and grant.resumes_at is None and allocated < run.requested == grant.cores):
+    last, allocated = state.allocation, run.allocated
+    if not (last and last.resumes_at is None and allocated < run.requested == last.cores):
         return state
     # Until the kubelet grants a raise, use that does not follow it says nothing of the program.
-    total = grant.core_seconds + allocated * max(now - grant.since, 0.0)
-    return replace(state, grant=replace(grant, since=now, before=allocated, core_seconds=total))
+    total = last.core_seconds + allocated * max(now - last.since, 0.0)
+    return replace(state, allocation=replace(last, since=now, before=allocated, core_seconds=total))
 
 
 def _with_true_cause(run: Run, goal: RunGoal, plan: Plan) -> Plan:

@@ -129,7 +129,7 @@ def _forecast(
             goal,
             has=ceiling.cpu,
             could_have=ceiling.beyond_max,
-            is_reported=plan.state.milestone is not None,
+            is_reported=plan.state.progress is not None,
             now=now,
         )
     at_present, planned = forecast.seconds_left(max(size, 0.001)), goal.goal.deadline - now

@@ -12,7 +12,7 @@ from kubepace.common.samples import Progress, Usage
 from kubepace.deadlinejob.progress import trust
 from kubepace.deadlinejob.progress.figures import Clarity, Figure
 from kubepace.deadlinejob.progress.log_lines import LogLine, excerpt
-from kubepace.deadlinejob.progress.parameters import PARAMS
+from kubepace.deadlinejob.progress.parameters import PARAMETERS
 from kubepace.deadlinejob.progress.stages import Loop, Stage
 from kubepace.deadlinejob.progress.trust import (
     Doubt,
@@ -91,11 +91,8 @@ class Candidates:
         # Each stage may draw a bar of another length.
         key = key_of(f"stage {stage.last} {figure.clarity}" if stage else figure.shape)
         known = self._series.get(key)
-        if (
-            known is None
-            and figure.fraction > PARAMS.overrun
-            and figure.clarity < Clarity.CONFIGURED
-        ):
+        is_overrun = figure.fraction > PARAMETERS.overrun and figure.clarity < Clarity.CONFIGURED
+        if known is None and is_overrun:
             return
         fraction, step = _in_whole_job(figure.fraction, known, loop, stage)
         share = figure.fraction if fraction is None else fraction
@@ -160,11 +157,12 @@ class Candidates:
         # No word says that this counts down, so it has to prove itself against CPU time.
         mirror = Figure(f"{figure.shape} down", 1 - figure.fraction, Clarity.SENTENCE)
         mirror = replace(mirror, labels=figure.labels, row=figure.row)
+        high = PARAMETERS.countdown_start
         if falling := self._series.get(key_of(mirror.shape)):
             if mirror.fraction >= falling.peak.fraction or falling.rises >= 2:
                 return mirror, None
             del self._series[falling.key]
-        elif known and known.rises == 0 and known.first > figure.fraction >= PARAMS.countdown_start:
+        elif known and known.rises == 0 and known.first > figure.fraction >= high:
             del self._series[known.key]
             return mirror, None
         return figure, None
@@ -176,8 +174,8 @@ class Candidates:
                 min(other.clarity, series.clarity) > Clarity.SETUP
                 and series.clarity is not Clarity.EPOCH
             )
-            has_ended = other.rises >= 2 and other.peak.fraction >= PARAMS.finished
-            if is_work and has_ended and series.first < PARAMS.high_start:
+            has_ended = other.rises >= 2 and other.peak.fraction >= PARAMETERS.finished
+            if is_work and has_ended and series.first < PARAMETERS.high_start:
                 if other.key == self._state.leader and series.clarity >= other.clarity:
                     self._show(line, Doubt.FELL)
                 fall = trust.fall_of(other, line.at, self._usage)
@@ -190,12 +188,12 @@ class Candidates:
         for other in list(self._series.values()):
             if other.row is None or other.row.layout != row.layout or other.row.name == row.name:
                 continue
-            if row.at - other.row.at > PARAMS.table_seconds or _rank(other) != _rank(series):
+            if row.at - other.row.at > PARAMETERS.table_seconds or _rank(other) != _rank(series):
                 continue
             lead = other.peak.fraction - point.fraction
-            if lead < -PARAMS.disagreement:
+            if lead < -PARAMETERS.disagreement:
                 series = replace(series, outran=True)
-            elif lead > PARAMS.disagreement and other.peak.fraction < 1:
+            elif lead > PARAMETERS.disagreement and other.peak.fraction < 1:
                 if other.key == self._state.leader:
                     self._show(line, Doubt.OUTRAN)
                 self._series[other.key] = replace(other, outran=True)
@@ -227,10 +225,9 @@ class Candidates:
         # Of two that disagree, the slower is the safer: the other may be a part of it.
         lag = leader.peak.fraction - series.peak.fraction
         if series.clarity == leader.clarity:
-            return lag > PARAMS.disagreement
-        return series.clarity > leader.clarity and (
-            lag > -PARAMS.takeover_lead or leader.clarity <= Clarity.SENTENCE
-        )
+            return lag > PARAMETERS.disagreement
+        is_near = lag > -PARAMETERS.takeover_lead
+        return series.clarity > leader.clarity and (is_near or leader.clarity <= Clarity.SENTENCE)
 
     def _is_likeliest(self, series: Series, now: float) -> bool:
         best = max(self._worth(each, now)[:3] for each in self._series.values())
@@ -244,12 +241,10 @@ class Candidates:
     @staticmethod
     def _worth(series: Series, now: float) -> tuple[bool, bool, Clarity, float]:
         """Rank a series. Of equals the newest is lowest, so that a flood cannot evict the rest."""
-        is_promising = series.clarity > Clarity.SENTENCE or series.rises > 0
-        is_promising = is_promising and series.peak.fraction < 1
-        patience = PARAMS.keep_promising_seconds if is_promising else PARAMS.keep_seconds
-        has_moved = series.rises > 0 or (
-            series.fall is not None and series.clarity > Clarity.SENTENCE
-        )
+        is_clear = series.clarity > Clarity.SENTENCE
+        is_promising = (is_clear or series.rises > 0) and series.peak.fraction < 1
+        patience = PARAMETERS.keep_promising_seconds if is_promising else PARAMETERS.keep_seconds
+        has_moved = series.rises > 0 or (series.fall is not None and is_clear)
         return now - series.peak.at < patience, has_moved, series.clarity, -series.since
 
 

@@ -327,11 +327,9 @@ def _percents(text: str) -> Iterator[Figure]:
         clarity = wording.clarity(Clarity.SENTENCE if wording.label else Clarity.BARE)
         # After `[ 42%]` a build tool names its target, which is no label of the figure.
         is_tag = not wording.before and text.startswith("]", match.end())
-        clarity, label = (
-            (Clarity.BARE, "")
-            if is_tag and clarity is Clarity.SENTENCE
-            else (clarity, wording.label)
-        )
+        label = wording.label
+        if is_tag and clarity is Clarity.SENTENCE:
+            clarity, label = Clarity.BARE, ""
         figure = _figure(f"percent {label} {clarity}", fraction, clarity, match, wording)
         yield replace(figure, is_unordered=is_tag)
 

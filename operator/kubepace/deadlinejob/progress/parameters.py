@@ -60,4 +60,4 @@ class ProgressParameters:
     few_stages: int = 10
 
 
-PARAMS = ProgressParameters()
+PARAMETERS = ProgressParameters()

@@ -21,7 +21,7 @@ from kubepace.deadlinejob.progress.figures import (
     Figure,
     names_a_part,
 )
-from kubepace.deadlinejob.progress.parameters import PARAMS
+from kubepace.deadlinejob.progress.parameters import PARAMETERS
 
 _EPOCH = re.compile(
     r"(?i)(?<![a-z])(epoch)[ :=#\[(]{0,6}(\d{1,6})"
@@ -89,7 +89,7 @@ class Stage:
     @property
     def is_foreseeable(self) -> bool:
         """Whether the stages so far tell what those to come will cost."""
-        return not self.unlike and (self.loop.rounds or 0) >= PARAMS.min_alike
+        return not self.unlike and (self.loop.rounds or 0) >= PARAMETERS.min_alike
 
     def is_counted_by(self, count: Figure) -> bool:
         return count.count is not None and (self.name, self.last) == (_name(count), count.count[1])
@@ -154,7 +154,7 @@ def split_stage(
         if count.count is None or not _encloses(text, count, others, stage):
             continue
         number, last = map(int, count.count)
-        if last > PARAMS.max_stages:
+        if last > PARAMETERS.max_stages:
             return None, [count, *(figure for figure in others if figure.is_overall)]
         from_zero = number == 0 or bool(stage and stage.is_counted_by(count) and stage.from_zero)
         has_title = count.noun == "step" and _TITLE.match(text, count.end) is not None
@@ -200,7 +200,7 @@ def slowest(figures: Sequence[Figure]) -> list[Figure]:
 
 def _least_done(figure: Figure) -> float:
     # A short count may include the part in hand.
-    if figure.count and figure.count[1] <= PARAMS.max_stages:
+    if figure.count and figure.count[1] <= PARAMETERS.max_stages:
         return max(figure.fraction - 1 / figure.count[1], 0.0)
     return figure.fraction
 
@@ -215,7 +215,7 @@ def _without_restatements(figures: Sequence[Figure], stage: Stage | None) -> lis
         if count.count is None or (stage and stage.is_counted_by(count)) or count.count[1] < 2:
             continue
         for other in figures:
-            if other.is_bar and other.steps == count.count[1] > PARAMS.max_stages:
+            if other.is_bar and other.steps == count.count[1] > PARAMETERS.max_stages:
                 return [other]
             if other.count or other.of_total or abs(other.fraction - count.fraction) >= 0.01:
                 continue
@@ -229,9 +229,8 @@ def _without_restatements(figures: Sequence[Figure], stage: Stage | None) -> lis
 def _encloses(text: str, count: Figure, others: Sequence[Figure], stage: Stage | None) -> bool:
     """Tell whether a count numbers the part in hand, of which the other figures are shares."""
     number, last = count.count or (0, 0)
-    is_tally = count.clarity is Clarity.PLAIN and not (
-        _name(count) and (others or last < PARAMS.few_stages)
-    )
+    is_part = _name(count) and (others or last < PARAMETERS.few_stages)
+    is_tally = count.clarity is Clarity.PLAIN and not is_part
     if count.is_restated or count.is_left or is_tally:
         return False
     if _name(count) or (stage and stage.is_counted_by(count)):
@@ -239,12 +238,9 @@ def _encloses(text: str, count: Figure, others: Sequence[Figure], stage: Stage |
     later = next((each for each in others if each.start > count.start and not each.of_total), None)
     if later is None:
         is_tag = text[: count.start].rstrip().endswith(("[", "(")) and not count.noun
-        is_first_of_few = (
-            number == 1
-            and last < (PARAMS.few_stages if count.noun else PARAMS.min_alike)
-            and names_a_part(count.noun)
-        )
+        few = PARAMETERS.few_stages if count.noun else PARAMETERS.min_alike
+        is_first_of_few = number == 1 and last < few and names_a_part(count.noun)
         return all(each.of_total for each in others) and (is_tag or is_first_of_few)
     # Two counts that each have a name of their own stand side by side.
     is_beside = later.count and count.noun and later.noun and later.noun not in STEP_WORDS
-    return not is_beside or last < PARAMS.min_alike
+    return not is_beside or last < PARAMETERS.min_alike

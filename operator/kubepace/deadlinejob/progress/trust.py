@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from kubepace.common.samples import Usage
 from kubepace.deadlinejob.progress.figures import Clarity
-from kubepace.deadlinejob.progress.parameters import PARAMS
+from kubepace.deadlinejob.progress.parameters import PARAMETERS
 
 
 class Doubt(StrEnum):
@@ -193,7 +193,7 @@ def cpu_at(usage: Sequence[Usage], at: float) -> float | None:
 
 
 def begin(key: int, clarity: Clarity, point: Point, labels: tuple[int, ...]) -> Series:
-    if clarity is Clarity.BARE and point.fraction > PARAMS.high_start:
+    if clarity is Clarity.BARE and point.fraction > PARAMETERS.high_start:
         clarity = Clarity.SENTENCE
     at, first, _ = point
     return Series(
@@ -207,12 +207,13 @@ def advance(
     """Return the series after one more report."""
     series = measured(series, usage)
     dip = max(series.peak.fraction - point.fraction, 0.0)
-    has_dipped = dip > (PARAMS.jitter if series.clarity > Clarity.SENTENCE else 0.0)
+    has_dipped = dip > (PARAMETERS.jitter if series.clarity > Clarity.SENTENCE else 0.0)
     if has_dipped or series.lag is not None:
         lag = round(0.8 * (series.lag or 0.0) + 0.2 * dip, 4)
-        is_back_at_start = point.fraction <= series.first and dip > PARAMS.high_start + series.burst
+        is_deep = dip > PARAMETERS.high_start + series.burst
+        is_back_at_start = is_deep and point.fraction <= series.first
         may_lag = unordered and series.clarity > Clarity.SENTENCE and not series.labels
-        if has_dipped and (not may_lag or is_back_at_start or lag > PARAMS.max_lag):
+        if has_dipped and (not may_lag or is_back_at_start or lag > PARAMETERS.max_lag):
             return _restart(series, point, labels, usage)
         series = replace(series, lag=lag or None)
     if point.fraction > series.peak.fraction:
@@ -251,7 +252,7 @@ def measured(series: Series, usage: Sequence[Usage]) -> Series:
 
 def doubt_in(series: Series) -> Doubt | None:
     """Return what the reports themselves show against the series, if anything."""
-    if series.peak.fraction > PARAMS.overrun:
+    if series.peak.fraction > PARAMETERS.overrun:
         return Doubt.OVERRUN
     if series.outran:
         return Doubt.OUTRAN
@@ -276,14 +277,14 @@ def doubt_since(series: Series, usage: Sequence[Usage], now: float) -> Doubt | N
         return None
     now = min(now, usage[-1].at)
     seconds, used = now - peak.at, (cpu_at(usage, now) or 0.0) - peak.cpu
-    if seconds <= PARAMS.wrap_up_seconds or used <= PARAMS.idle_cores * seconds:
+    if seconds <= PARAMETERS.wrap_up_seconds or used <= PARAMETERS.idle_cores * seconds:
         return None
     if peak.fraction >= 1:
         # A job that seems done is shrunk and then works slowly, so time alone counts too.
-        is_long = seconds > max(2 * PARAMS.wrap_up_seconds, 0.05 * (peak.at - usage[0].at))
+        is_long = seconds > max(2 * PARAMETERS.wrap_up_seconds, 0.05 * (peak.at - usage[0].at))
         return Doubt.OUTLIVED if is_long or used > 0.15 * peak.cpu else None
     allowance = peak.cpu * max(
-        PARAMS.trusted_phase_factor / max(series.rises, 1), PARAMS.stall_share
+        PARAMETERS.trusted_phase_factor / max(series.rises, 1), PARAMETERS.stall_share
     )
     return Doubt.STALLED if series.clarity is not Clarity.CONFIGURED and used > allowance else None
 
@@ -292,13 +293,11 @@ def _missing_proof(series: Series) -> Doubt | None:
     pass_seconds, seconds = series.pass_seconds, series.peak.at - series.since
     if series.rises < 2 or pass_seconds is None:
         return Doubt.NEW
-    if (
-        pass_seconds < PARAMS.quick_pass_seconds
-        or series.peak.fraction >= 1
-        or _is_small_part(series)
-    ):
+    is_quick = pass_seconds < PARAMETERS.quick_pass_seconds or series.peak.fraction >= 1
+    if is_quick or _is_small_part(series):
         return Doubt.QUICK
-    if series.clarity is Clarity.SETUP and (seconds < PARAMS.setup_seconds or not series.in_step):
+    is_proven = series.in_step and seconds >= PARAMETERS.setup_seconds
+    if series.clarity is Clarity.SETUP and not is_proven:
         return Doubt.CHORE
     if series.clarity is Clarity.SENTENCE and not series.in_step:
         return Doubt.UNCHECKED
@@ -319,17 +318,17 @@ def _has_recovered(series: Series, fall: Fall) -> bool:
     seconds, pass_seconds = series.peak.at - series.since, series.pass_seconds or 0.0
     if series.rises < 2:
         return False
-    before = max(fall.pass_seconds, PARAMS.quick_pass_seconds)
-    if fall.peak < PARAMS.finished and seconds > 3 * before:
+    before = max(fall.pass_seconds, PARAMETERS.quick_pass_seconds)
+    if fall.peak < PARAMETERS.finished and seconds > 3 * before:
         return True
-    if seconds > before and pass_seconds > PARAMS.longer_pass * before:
+    if seconds > before and pass_seconds > PARAMETERS.longer_pass * before:
         return True
     if series.clarity <= Clarity.SENTENCE:
         return False
-    was_set_up = fall.pass_seconds < min(PARAMS.quick_pass_seconds, pass_seconds / 4)
+    was_set_up = fall.pass_seconds < min(PARAMETERS.quick_pass_seconds, pass_seconds / 4)
     # After a slip the figure is soon back, while a new pass has to climb all the way.
     is_back = series.first > fall.peak / 2 or pass_seconds < max(
-        before / 4, 2 * PARAMS.quick_pass_seconds
+        before / 4, 2 * PARAMETERS.quick_pass_seconds
     )
     was_slip = is_back and fall.peak < min(0.75, series.peak.fraction)
     return (was_set_up or was_slip) and (fall.times == 1 or series.clarity is Clarity.CONFIGURED)
@@ -349,8 +348,9 @@ def _compare_with_cpu(series: Series, usage: Sequence[Usage]) -> Series:
     following = series.peak if series.peak.fraction > mark.fraction else None
     if gained <= 0 or seconds <= 0:
         return replace(series, mark=following)
-    factor = PARAMS.trusted_phase_factor if series.trusted else PARAMS.phase_factor
-    least_cores = PARAMS.setup_idle_cores if series.clarity is Clarity.SETUP else PARAMS.idle_cores
+    factor = PARAMETERS.trusted_phase_factor if series.trusted else PARAMETERS.phase_factor
+    is_setup = series.clarity is Clarity.SETUP
+    least_cores = PARAMETERS.setup_idle_cores if is_setup else PARAMETERS.idle_cores
     # Some programs count a step as they begin it.
     head_start = min(gained, 0.1) + 0.02
     in_step = (
@@ -379,7 +379,7 @@ def weigh_stages(
     following = None if mark is point else point
     begin, end = anchor.fraction * stages, mark.fraction * stages
     first, current = (min(int(position + 1e-4), stages - 1) for position in (begin, end))
-    if end - begin >= PARAMS.least_stretch and mark.cpu > anchor.cpu:
+    if end - begin >= PARAMETERS.least_stretch and mark.cpu > anchor.cpu:
         cost = (mark.cpu - anchor.cpu) / (end - begin)
         if current > first and end - begin >= 0.5:
             costliest = round(max(costliest, cost), 2)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from kubepace.api.units import format_duration
 from kubepace.common.text import plural
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.simulate.jobs.cluster import Timings
 from kubepace.simulate.jobs.model import (
     DAY,
@@ -176,7 +176,7 @@ def _about_jobs(workload: Workload, options: JobOptions) -> dict[str, str]:
         "reserve": f"kubepace keeps time for {plural(options.reserve, 'more run')} of each job at"
         " full speed.",
         "cpu_max": f"A task may get up to {most}, if its machine has room. More CPU than it had"
-        f" speeds it up only if it used at least {PARAMS.idle_at_max:.0%} of what it had.",
+        f" speeds it up only if it used at least {PARAMETERS.idle_at_max:.0%} of what it had.",
         "cpu_min": f"A task requests at least {plural(options.cpu_min, 'core')}.",
         "cpu_use": f"The trace has the CPU time of {sum(job.is_measured for job in jobs):,} of"
         f" {len(jobs):,} jobs. Any other used {options.cpu_use:.0%} of its request. Use is even.",

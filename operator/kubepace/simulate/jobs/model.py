@@ -12,7 +12,7 @@ from kubepace.api.deadlinejob.spec import DEFAULT_RESERVE
 from kubepace.api.powerpool import MAX_MACHINES
 from kubepace.api.workhistory import MAX_RECORDS
 from kubepace.common.text import plural
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.trace.input_files import InputError
 
 MILLI, KIB_PER_MIB = 1000, 1024
@@ -84,7 +84,7 @@ class Job:
     def speed(self, cores: float) -> float:
         """Return the cores that a task uses of these. Only one that was busy can use more."""
         share = min(self.use * MILLI / self.size.cpu, 1.0)
-        return max(min(cores, self.use), cores * share if share >= PARAMS.idle_at_max else 0.0)
+        return max(min(cores, self.use), cores * share if share >= PARAMETERS.idle_at_max else 0.0)
 
 
 class Host(NamedTuple):

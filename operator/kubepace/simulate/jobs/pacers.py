@@ -116,7 +116,7 @@ class KubepacePacer:
         return plan.desired
 
     def settle(self, allocated: float, done: float, now: float) -> float:
-        if not self._state.grant or self._state.grant.cores != allocated:
+        if not self._state.allocation or self._state.allocation.cores != allocated:
             self._state = observe(self._snapshot(allocated, done, now), now)
         left = self._goal.deadline - now
         if left <= 0 and allocated >= self.spec.most:

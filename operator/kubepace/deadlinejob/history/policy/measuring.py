@@ -23,7 +23,7 @@ from kubepace.common.samples import Progress, Usage
 from kubepace.common.state_codec import StateCodec
 from kubepace.deadlinejob.pacing.model import Pairs
 from kubepace.deadlinejob.pacing.observe import waits_until
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.accounting import activity_of, usage_history
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
 from kubepace.deadlinejob.progress.trust import cpu_at
@@ -101,7 +101,7 @@ def _last_span(usage: list[Usage]) -> tuple[float, float] | None:
     """Return the start of the newest span that is long enough for a rate, and its cores in use."""
     last = usage[-1]
     for first in reversed(usage):
-        if last.at - first.at >= PARAMS.shortest_interval:
+        if last.at - first.at >= PARAMETERS.shortest_interval:
             return first.at, (last.cpu_seconds - first.cpu_seconds) / (last.at - first.at)
     return None
 

@@ -16,7 +16,7 @@ from kubepace.deadlinejob.lending.policy.claims import CpuClaim, CpuNeeds, NodeC
 from kubepace.deadlinejob.lending.policy.share import share
 from kubepace.deadlinejob.pacing.estimate import estimate_run, metrics_stale
 from kubepace.deadlinejob.pacing.model import Plan
-from kubepace.deadlinejob.pacing.parameters import PARAMS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS as PACING
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan
 from kubepace.deadlinejob.policy.goals import RunGoal
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
@@ -122,7 +122,7 @@ def _could_use(run: Run, run_goal: RunGoal, plan: Plan, now: float) -> float | N
         return None
     if run.readings.usage_error or metrics_stale(run_goal.goal, plan.state, now):
         return None
-    if meter is None or (meter.use or 0.0) < PARAMS.idle_at_max * run.allocated:
+    if meter is None or (meter.use or 0.0) < PACING.idle_at_max * run.allocated:
         return None
     return run.bounds.clamp(min(plan.desired, max(TRIAL * run.allocated, run_goal.goal.min_cpu)))
 
