@@ -1,4 +1,10 @@
-"""The rearranging of what sar, sadf, dstat, Grafana and PRTG export into one row for each time."""
+"""The rearranging of what sar, sadf, dstat, Grafana and PRTG export into one row for each time.
+
+From sar and sadf, the replay takes the busy modes of all processors, or the one busy interface
+other than `lo`. Their kB is 1,024 bytes. From dstat, it takes the busy modes, or `recv` and `send`.
+Grafana's series may be columns, or rows under Series, Time and Value. From PRTG, it takes the speed
+in and out (from the RAW columns, if there are any), or the CPU load of all processors.
+"""
 
 import re
 from collections import Counter

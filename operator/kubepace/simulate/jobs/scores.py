@@ -3,6 +3,10 @@
 Core-hours count requests, so a task that bursts uses more. Node-hours count machines that are on,
 booting or stopping. Each hindsight figure is a limit by itself, and no one schedule need reach them
 all. The limits count on no idle CPU, so kubepace's requests can go below them.
+
+For pacing, the limit on core-hours is the work itself, and the peak is the least that meets every
+deadline that can be met. For power, the jobs run as they did, so a rule that delays jobs can go
+below the limit. For both, machines are full whenever they are on.
 """
 
 import heapq
