@@ -3,6 +3,9 @@
 Callbacks become annotations. Nothing is kept in memory, so any replica can take any call. A
 Marathon callback may arrive before its /initTask, and then waits in a ConfigMap. Both write first
 and then look for the other, so however they interleave, at least one sees both.
+
+A repeated /initMarathonApp or /endMarathonApp changes nothing. A repeated /updateTask replaces the
+stored run only if it ended later. It gives a run's timing, but only Chronos's counters count runs.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""Builds the DeadlineJob for each job of some files, and writes them all as YAML."""
+"""Builds the DeadlineJob for each job of some files, and writes them all as YAML.
+
+A job's name becomes lower case with hyphens. A name of over 63 characters is cut and gets a hash,
+and one that is already taken in the same call gets `-2`, `-3` and so on.
+"""
 
 import hashlib
 import re
