@@ -1,4 +1,11 @@
-"""CLUES's nodes: reads and changes the pool's PowerNodes, and formats them as CLUES does."""
+"""CLUES's nodes: reads and changes the pool's PowerNodes, and formats them as CLUES does.
+
+An order waits up to 8 s for the pool to accept or refuse it, and never waits for the machine.
+
+The output differs from CLUES's in small ways. Names are not cut, hours go past 24, and the XML is
+escaped. `timestamp_info` is when the state began. Of the `prev_` fields, only the state and its
+time hold earlier values.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,8 @@
-"""Serves CLUES's XML-RPC interface: checks each call and its token, and runs its method."""
+"""Serves CLUES's XML-RPC interface: checks each call and its token, and runs its method.
+
+A web page must not be able to switch machines through its visitor's browser. So a call is refused
+if it has an `Origin` header or is not XML. Without a token file, its `Host` must also be loopback.
+"""
 
 import inspect
 import logging
