@@ -131,6 +131,8 @@ class PacingParameters:
     recent_runs: int = 3
     # A run with less than this share of a full one's work does not show how the program works.
     light_run: float = 0.25
+    # A run is recorded as having had spare cores if it used less than this share of them.
+    busy_share: float = 0.75
     # Runs differ in their work, so a wait within this share of the work may have begun already.
     wait_tolerance: float = 0.15
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from kubepace.common.samples import Progress, Usage
-from kubepace.deadlinejob.history.policy.measuring import BUSY_SHARE
 from kubepace.deadlinejob.pacing.model import Goal, History, PacingState, PastRun, Snapshot
 from kubepace.deadlinejob.pacing.observe import ONE_THREAD, observe
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.simulate.jobs.model import MILLI, Job, JobKind, JobOptions, Workload
@@ -67,7 +67,7 @@ def _past_run(job: Job, work: float) -> PastRun:
     return PastRun(
         cpu_seconds=work,
         most_cores=job.use,
-        had_spare_cores=job.use < BUSY_SHARE * original,
+        had_spare_cores=job.use < PARAMETERS.busy_share * original,
         start_seconds=job.startup,
         wall_seconds=seconds,
         wait_seconds=seconds - runnable,

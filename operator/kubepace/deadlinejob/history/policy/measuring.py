@@ -28,8 +28,6 @@ from kubepace.deadlinejob.policy.accounting import activity_of, usage_history
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
 from kubepace.deadlinejob.progress.trust import cpu_at
 
-# A run that uses this share of its cores counts as busy, since even a capped one leaves some idle.
-BUSY_SHARE = 0.75
 # Container times are cut to whole seconds.
 ROUNDING_SECONDS = 1.0
 # A sample may be this old when a run ends, with nothing amiss.
@@ -91,7 +89,8 @@ def measure(run: Run, record: RunStatus, progress: Progress | None, now: float) 
         since, cores = span[0], round(span[1], 3)
         # A program that is starting or being resized says nothing of what it can use.
         is_settled = since > usage[0].at and since >= seen.allocated_since
-        if is_settled and run.requested == run.allocated and cores < BUSY_SHARE * run.allocated:
+        has_spare = cores < PARAMETERS.busy_share * run.allocated
+        if has_spare and is_settled and run.requested == run.allocated:
             seen = replace(seen, most_with_spare=max(seen.most_with_spare, cores))
         seen = replace(seen, most_cores=max(seen.most_cores, cores))
     return MEASURES.dump(_with_progress(seen, progress, usage))
