@@ -14,7 +14,7 @@ from typing import Protocol
 from kubepace.common.samples import Progress, Usage
 from kubepace.deadlinejob.pacing.model import Goal, History, PacingState, PastRun, Snapshot
 from kubepace.deadlinejob.pacing.observe import ONE_THREAD, observe
-from kubepace.deadlinejob.pacing.parameters import PARAMETERS
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS as PACING
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.simulate.jobs.model import MILLI, Job, JobKind, JobOptions, Workload
@@ -67,7 +67,7 @@ def _past_run(job: Job, work: float) -> PastRun:
     return PastRun(
         cpu_seconds=work,
         most_cores=job.use,
-        had_spare_cores=job.use < PARAMETERS.busy_share * original,
+        had_spare_cores=job.use < PACING.busy_share * original,
         start_seconds=job.startup,
         wall_seconds=seconds,
         wait_seconds=seconds - runnable,
