@@ -20,8 +20,8 @@ COPY operator operator
 RUN /opt/kubepace/bin/pip install --constraint constraints.txt '.[agent,monasca,power]' \
  && /opt/kubepace/bin/pip uninstall --yes pip \
  && env -u PYTHONDONTWRITEBYTECODE /opt/kubepace/bin/python -c \
-    'import kubepace.cli, kubepace.agent.main, kubepace.runtime.operator, monascaclient.client, \
-kubepace.adapters.power.drivers.ipmi, kubepace.adapters.power.drivers.redfish'
+    'import kubepace.cli, kubepace.app.operator, kubepace.bandwidthpool.agent.main, \
+kubepace.powerpool.drivers.ipmi, kubepace.powerpool.drivers.redfish, monascaclient.client'
 
 FROM ${BASE}
 COPY --from=build /opt/kubepace /opt/kubepace

@@ -59,27 +59,29 @@ spec:
           metadata:
             type: object
           spec:
+            description: The price list, the groups, and how their rates are enforced.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               tiers:
                 description: The price list, in any order.
                 items:
+                  description: One entry of the price list.
                   properties:
                     rate:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: Bits a second, for each worker and in each direction.
+                      description: The rate in bits a second, for each worker and in each direction.
                       maxLength: 20
                       x-kubernetes-int-or-string: true
                     price:
@@ -106,7 +108,7 @@ spec:
                 type: array
               billingPeriod:
                 default: 1m
-                description: What a price pays for. Each change of tier starts a new one.
+                description: The time that a price pays for. Each change of tier starts a new period.
                 maxLength: 40
                 minLength: 2
                 type: string
@@ -114,20 +116,20 @@ spec:
                 - message: must be a duration such as 90s or 1h30m
                   rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
               strategy:
+                description: When a group is saturated, `Performance` buys the top tier at once, and `Cost`
+                  buys a higher one only if the remaining work is cheaper there.
                 enum:
                 - Cost
                 - Performance
                 type: string
                 default: Cost
-                description: When a group is saturated, `Performance` buys the top tier at once, and `Cost`
-                  buys a higher one only if the remaining work is cheaper there.
               initialRate:
                 anyOf:
                 - type: integer
                 - type: string
                 maxLength: 20
                 x-kubernetes-int-or-string: true
-                description: The tier at which a group starts. By default the top one.
+                description: The rate of the tier at which a group starts. The default is the top tier.
               budget:
                 anyOf:
                 - type: integer
@@ -140,26 +142,28 @@ spec:
                 description: The most that one period may cost, over all groups and workers.
               quorumPercent:
                 default: 51
-                description: The share of a group's workers that must call for a move.
+                description: The percentage of a group's workers whose load must call for a move.
                 maximum: 100
                 minimum: 1
                 type: integer
               phaseLabel:
                 default: kubepace.io/phase
-                description: The label that names a pod's phase. Without it, a pod's Job is its phase.
+                description: The label that names a pod's phase. A pod without it has its Job as its phase.
                 maxLength: 317
                 pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                 type: string
               groups:
                 description: The sets of workers. Each holds one tier at a time.
                 items:
+                  description: A set of workers that hold one tier together.
                   properties:
                     name:
-                      description: Its name, by which its purchases are kept.
+                      description: The group's name, under which its purchases are kept.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*)$
                       type: string
                     selector:
+                      description: The pods of the pool's namespace that are the group's workers.
                       properties:
                         matchLabels:
                           additionalProperties:
@@ -172,6 +176,7 @@ spec:
                         matchExpressions:
                           description: Further tests, all of which must hold.
                           items:
+                            description: One test of a label.
                             properties:
                               key:
                                 description: The label.
@@ -205,7 +210,6 @@ spec:
                           maxItems: 32
                           type: array
                       type: object
-                      description: Its workers are these pods of the pool's namespace.
                     hosts:
                       items:
                         maxLength: 253
@@ -215,7 +219,8 @@ spec:
                       minItems: 1
                       type: array
                       x-kubernetes-list-type: set
-                      description: Its workers are these machines outside the cluster, by name or address.
+                      description: The machines outside the cluster that are the group's workers, by name
+                        or address.
                   required:
                   - name
                   type: object
@@ -229,6 +234,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               metrics:
+                description: Where the traffic of `hosts` is read.
                 properties:
                   connection:
                     description: A connection of type `prometheus` (node_exporter's counters) or `monasca`.
@@ -239,29 +245,30 @@ spec:
                     maxLength: 63
                     pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                     type: string
-                    description: The label or dimension that names the host. By default `instance` or
-                      `hostname`.
+                    description: The label or dimension that names the host. The default is `instance`
+                      or `hostname`.
                   device:
                     maxLength: 15
                     pattern: ^[-A-Za-z0-9_.@]+$
                     type: string
-                    description: The interface to count. By default each host's busiest, loopback aside.
+                    description: The interface to measure. By default it is each host's busiest, other
+                      than loopback.
                 required:
                 - connection
                 type: object
-                description: Where the traffic of `hosts` is read.
               enforcement:
+                description: How the rates are applied.
                 properties:
                   type:
+                    description: How pods are held to their rate.
                     enum:
                     - Agent
                     - Annotations
                     - Command
                     type: string
                     default: Agent
-                    description: How pods are held to their rate.
                   exceptCIDRs:
-                    description: '`Agent`: traffic to and from these networks stays unshaped.'
+                    description: With type `Agent`, the networks to and from which traffic stays unshaped.
                     items:
                       maxLength: 43
                       type: string
@@ -275,8 +282,8 @@ spec:
                     - Cilium
                     - Calico
                     type: string
-                    description: '`Annotations`: the network plug-in. Without it, no annotation counts
-                      as confirmed.'
+                    description: With type `Annotations`, the network plug-in. Without it, no pod counts
+                      as confirmed.
                   connection:
                     maxLength: 253
                     minLength: 1
@@ -295,8 +302,9 @@ spec:
                   message: cni is for Annotations
                   rule: self.type == 'Annotations' || !has(self.cni)
                 default: {}
-                description: How the rates are applied.
               onChange:
+                description: The hook for a change of tier. It is skipped if all groups were equal before
+                  and after.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`.
@@ -305,7 +313,7 @@ spec:
                     type: string
                   format:
                     default: Json
-                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    description: The format of the message. `Lines` is one `address:Nmbit` for each worker.
                     enum:
                     - Json
                     - Lines
@@ -313,8 +321,8 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Called after a change of tier, unless all groups were equal before and after.
               onStart:
+                description: The hook that is called once the first tiers are bought.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`.
@@ -323,7 +331,7 @@ spec:
                     type: string
                   format:
                     default: Json
-                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    description: The format of the message. `Lines` is one `address:Nmbit` for each worker.
                     enum:
                     - Json
                     - Lines
@@ -331,8 +339,8 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Called once the first tiers are bought.
               onEnd:
+                description: The hook that is called when a pool that has started is deleted.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`.
@@ -341,7 +349,7 @@ spec:
                     type: string
                   format:
                     default: Json
-                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    description: The format of the message. `Lines` is one `address:Nmbit` for each worker.
                     enum:
                     - Json
                     - Lines
@@ -349,7 +357,6 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Called when a pool that has started is deleted.
             required:
             - tiers
             - groups
@@ -371,8 +378,8 @@ spec:
             - fieldPath: .billingPeriod
               message: billingPeriod must be at least 1s
               rule: '!self.billingPeriod.matches(''^(0+([.]0+)?[dhms])*(0+[.][0-9]+s)?(0*[0-9]{1,3}([.][0-9]+)?ms)?$'')'
-            description: The price list, the groups, and how their rates are enforced.
           status:
+            description: What the operator has seen, bought and billed.
             properties:
               observedGeneration:
                 default: -1
@@ -381,6 +388,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -420,6 +428,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -439,6 +448,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -464,10 +474,10 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               groups:
                 description: One entry for each group, oldest first.
                 items:
+                  description: The tier, load and cost of one group.
                   properties:
                     name:
                       description: The group's name.
@@ -485,8 +495,9 @@ spec:
                     purchasedAt:
                       format: date-time
                       type: string
-                      description: When it took effect.
+                      description: When that tier took effect.
                     scheduled:
+                      description: A move that waits for the end of the paid period.
                       properties:
                         rate:
                           anyOf:
@@ -496,25 +507,24 @@ spec:
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                         at:
-                          description: When that is checked again and ordered.
+                          description: When the move is checked again and ordered.
                           format: date-time
                           type: string
                       required:
                       - rate
                       - at
                       type: object
-                      description: A move that waits for the end of the paid period.
                     workers:
                       default: 0
-                      description: How many workers it has.
+                      description: How many workers the group has.
                       type: integer
                     confirmed:
                       default: 0
-                      description: How many of them are confirmed at `desiredRate`.
+                      description: How many workers are confirmed at `desiredRate`.
                       type: integer
                     saturated:
                       default: 0
-                      description: How many of them use 90% of the tier or more.
+                      description: How many workers use 90% of the tier or more.
                       type: integer
                     load:
                       anyOf:
@@ -528,7 +538,7 @@ spec:
                       description: The phase that most of its workers are in.
                     cost:
                       default: '0'
-                      description: Its share of the pool's `cost`.
+                      description: The group's share of the pool's `cost`.
                       type: string
                     desiredRate:
                       anyOf:
@@ -540,29 +550,31 @@ spec:
                     orderedAt:
                       format: date-time
                       type: string
-                      description: When it was ordered.
+                      description: When `desiredRate` was ordered.
                     recommendedRate:
                       anyOf:
                       - type: integer
                       - type: string
                       maxLength: 20
                       x-kubernetes-int-or-string: true
-                      description: The tier that it would order, while the pool is suspended or only recommends.
+                      description: The tier that would be ordered, while the pool is suspended or only
+                        recommends.
                     cause:
                       type: string
                       description: The reason that the policy last gave, as one token.
                     blindSince:
                       format: date-time
                       type: string
-                      description: Since when too few of its workers have had a sample.
+                      description: Since when too few workers have had a current sample for a quorum.
                     meter:
+                      description: The billing periods of the tier that is paid for.
                       properties:
                         paidFrom:
                           description: When the newest period that is on the bill began.
                           format: date-time
                           type: string
                         paidUntil:
-                          description: When it ends.
+                          description: When that period ends.
                           format: date-time
                           type: string
                         periodSeconds:
@@ -577,15 +589,15 @@ spec:
                       - paidUntil
                       - periodSeconds
                       type: object
-                      description: The periods of the tier that is paid for.
                     topMeter:
+                      description: The billing periods of the top tier, had it never been left, for `topTierCost`.
                       properties:
                         paidFrom:
                           description: When the newest period that is on the bill began.
                           format: date-time
                           type: string
                         paidUntil:
-                          description: When it ends.
+                          description: When that period ends.
                           format: date-time
                           type: string
                         periodSeconds:
@@ -600,8 +612,9 @@ spec:
                       - paidUntil
                       - periodSeconds
                       type: object
-                      description: The periods of a top tier that was never left.
                     shadow:
+                      description: The simulated purchase behind `recommendedRate`, while no tier has
+                        been bought.
                       properties:
                         rate:
                           anyOf:
@@ -611,15 +624,15 @@ spec:
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                         since:
-                          description: When it would have been bought.
+                          description: When that tier would have been bought.
                           format: date-time
                           type: string
                       required:
                       - rate
                       - since
                       type: object
-                      description: What is recommended from, while no tier has been bought.
                     commanded:
+                      description: What `enforcement.connection` last confirmed.
                       properties:
                         rate:
                           anyOf:
@@ -633,18 +646,18 @@ spec:
                           format: date-time
                           type: string
                         workers:
-                          description: For how many workers.
+                          description: How many workers the call named.
                           type: integer
                         joinedBy:
                           format: date-time
                           type: string
-                          description: When the newest pod among them had started.
+                          description: When the newest of those pods started.
                         connection:
                           description: Which connection was called.
                           type: string
                         digest:
-                          description: Which workers that was for. Empty once a later call may have set
-                            another rate.
+                          description: A hash of those workers. It is empty once a later call may have
+                            set another rate.
                           type: string
                       required:
                       - rate
@@ -653,8 +666,9 @@ spec:
                       - connection
                       - digest
                       type: object
-                      description: What `enforcement.connection` last confirmed.
                     retry:
+                      description: The last failure of `enforcement.connection`, or of annotating the
+                        group's pods.
                       properties:
                         message:
                           description: Why the last call failed.
@@ -671,9 +685,8 @@ spec:
                       - failures
                       - at
                       type: object
-                      description: Set while that connection, or the annotating of its pods, fails.
                     memory:
-                      description: What the policy has learnt of loads and phases.
+                      description: The operator's working notes on the group's loads and phases.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   required:
@@ -703,9 +716,10 @@ spec:
                   - type: string
                   maxLength: 20
                   x-kubernetes-int-or-string: true
-                description: Each group's rate as the hooks last had it, or had no need to.
+                description: Each group's rate when the hooks were last called, or needed no call.
                 type: object
               hookRetry:
+                description: The last failure of a hook, until the call succeeds.
                 properties:
                   message:
                     description: Why the last call failed.
@@ -722,12 +736,13 @@ spec:
                 - failures
                 - at
                 type: object
-                description: Set while a hook fails.
               annotates:
                 default: false
-                description: Pods may carry annotations of this pool, which must be removed when it ends.
+                description: Whether pods may carry this pool's annotations, which are removed when it
+                  is deleted.
                 type: boolean
               releaseRetry:
+                description: The last failure to remove annotations from pods that have left the pool.
                 properties:
                   message:
                     description: Why the last call failed.
@@ -744,10 +759,8 @@ spec:
                 - failures
                 - at
                 type: object
-                description: Set while they cannot be removed from pods that have left it.
             type: object
             default: {}
-            description: What the operator has seen, bought and billed.
         required:
         - spec
         type: object

@@ -63,29 +63,33 @@ spec:
           metadata:
             type: object
           spec:
+            description: An administrator's orders.
             properties:
               enabled:
                 default: true
                 description: While false, the machine is switched only by an order.
                 type: boolean
               power:
+                description: '`"On"` or `"Off"`, in quotes, holds the machine there. A busy one is not
+                  stopped.'
                 enum:
                 - Auto
                 - 'On'
                 - 'Off'
                 type: string
                 default: Auto
-                description: '`"On"` or `"Off"`, in quotes, holds the machine there. A busy one is not
-                  stopped.'
               once:
+                description: An order that is carried out or refused once, after which the pool's rules
+                  apply again.
                 properties:
                   action:
+                    description: What to do. `Reset` clears the machine's failures, and has its state
+                      determined anew.
                     enum:
                     - PowerOn
                     - PowerOff
                     - Reset
                     type: string
-                    description: '`Reset` forgets the machine''s failures, and has its state told afresh.'
                   id:
                     default: ''
                     description: Any text. Change it to have the same action done again.
@@ -94,12 +98,10 @@ spec:
                 required:
                 - action
                 type: object
-                description: An order that is carried out or refused once, after which the pool's rules
-                  apply again.
             type: object
             default: {}
-            description: An administrator's orders.
           status:
+            description: The machine's state, and all that must be remembered of it.
             properties:
               observedGeneration:
                 default: -1
@@ -108,6 +110,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -147,6 +150,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -166,6 +170,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -191,11 +196,12 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               pool:
                 type: string
                 description: The PowerPool that switches it.
               machine:
+                description: Its entry in that pool, kept so that it can be woken after the entry has
+                  gone.
                 properties:
                   name:
                     description: The name of its Node.
@@ -203,6 +209,7 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   ipmi:
+                    description: Switch it over IPMI.
                     properties:
                       address:
                         description: The BMC, as `host` or `host:port`. The port is 623 by default.
@@ -218,8 +225,8 @@ spec:
                     - address
                     - secretName
                     type: object
-                    description: Switch it over IPMI.
                   redfish:
+                    description: Switch it over Redfish.
                     properties:
                       address:
                         description: The BMC, as `https://host`. Where it has several systems, add the
@@ -228,24 +235,25 @@ spec:
                         pattern: ^(https?://)?([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[!-~]*)?$
                         type: string
                       secretName:
-                        description: The same. Its key `ca.crt`, if present, is what signed the BMC's
-                          certificate.
+                        description: A Secret as for IPMI. Its key `ca.crt`, if present, is what signed
+                          the BMC's certificate.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                       insecureSkipTlsVerify:
                         default: false
-                        description: True sends the password to whoever answers.
+                        description: If true, the certificate is not checked, and the password goes to
+                          whoever answers.
                         type: boolean
                     required:
                     - address
                     - secretName
                     type: object
-                    description: Switch it over Redfish.
                   wakeOnLan:
+                    description: Wake it with a packet, and stop it with a command.
                     properties:
                       mac:
-                        description: Of the network card that wakes the machine.
+                        description: The MAC address of the network card that wakes the machine.
                         maxLength: 17
                         pattern: ^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$
                         type: string
@@ -261,14 +269,14 @@ spec:
                         type: array
                       broadcast:
                         default: 255.255.255.255
-                        description: Where the packet is sent. On a sender with several networks, that
-                          of the right one.
+                        description: The broadcast address for the packet. Set it if a sender has several
+                          networks.
                         maxLength: 15
                         pattern: ^(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])([.](25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])){3}$
                         type: string
                       port:
                         default: 9
-                        description: Its UDP port.
+                        description: The UDP port for the packet.
                         maximum: 65535
                         minimum: 1
                         type: integer
@@ -283,8 +291,8 @@ spec:
                     - senders
                     - stopConnection
                     type: object
-                    description: Wake it with a packet, and stop it with a command.
                   command:
+                    description: Switch it with a command or a web hook.
                     properties:
                       connection:
                         description: A connection of type `command` or `webhook` that switches the machine.
@@ -295,16 +303,18 @@ spec:
                         maxLength: 253
                         pattern: ^[A-Za-z0-9:][-A-Za-z0-9_.:]*$
                         type: string
-                        description: What it is given as `{address}`. By default the node's name.
+                        description: The value of the placeholder `{address}`. The default is the node's
+                          name.
                       reportsPower:
                         default: false
-                        description: True if it also answers the action `status`, with `on` or `off`.
+                        description: Whether the connection also answers the action `status`, with `on`
+                          or `off`.
                         type: boolean
                     required:
                     - connection
                     type: object
-                    description: Switch it with a command or a web hook.
                   plugin:
+                    description: Switch it with a driver of your own.
                     properties:
                       driver:
                         description: The name under which an installed package has registered the driver.
@@ -315,7 +325,7 @@ spec:
                         additionalProperties:
                           maxLength: 1024
                           type: string
-                        description: Handed to the driver as they are.
+                        description: Options that are handed to the driver as they are.
                         maxProperties: 16
                         type: object
                       secretName:
@@ -326,8 +336,8 @@ spec:
                     required:
                     - driver
                     type: object
-                    description: Switch it with a driver of your own.
                   watts:
+                    description: What this machine draws, in place of the pool's `watts`.
                     properties:
                       idle:
                         description: What a machine draws while it is on and idle.
@@ -343,7 +353,6 @@ spec:
                     required:
                     - idle
                     type: object
-                    description: In place of the pool's.
                 required:
                 - name
                 type: object
@@ -351,9 +360,8 @@ spec:
                 - message: set exactly one of ipmi, redfish, wakeOnLan, command or plugin
                   rule: '[has(self.ipmi), has(self.redfish), has(self.wakeOnLan), has(self.command), has(self.plugin)].exists_one(given,
                     given)'
-                description: Its entry in that pool, kept so that it can be woken after the entry has
-                  gone.
               state:
+                description: Its state. In `OnError` it has failed to stop, and in `OffError` to start.
                 enum:
                 - Unknown
                 - Idle
@@ -365,14 +373,15 @@ spec:
                 - OffError
                 type: string
                 default: Unknown
-                description: '`OnError` would not stop, and `OffError` would not start.'
               since:
                 format: date-time
                 type: string
                 description: When that state began.
               previous:
+                description: The state before this one.
                 properties:
                   state:
+                    description: The state.
                     enum:
                     - Unknown
                     - Idle
@@ -383,7 +392,6 @@ spec:
                     - OnError
                     - OffError
                     type: string
-                    description: The state.
                   since:
                     description: When it began.
                     format: date-time
@@ -392,12 +400,13 @@ spec:
                 - state
                 - since
                 type: object
-                description: The state before.
               history:
                 description: The last 48 states before this one, oldest first.
                 items:
+                  description: An earlier state of a machine.
                   properties:
                     state:
+                      description: The state.
                       enum:
                       - Unknown
                       - Idle
@@ -408,7 +417,6 @@ spec:
                       - OnError
                       - OffError
                       type: string
-                      description: The state.
                     since:
                       description: When it began.
                       format: date-time
@@ -420,6 +428,7 @@ spec:
                 maxItems: 48
                 type: array
               step:
+                description: How far a start or a stop has got.
                 enum:
                 - Draining
                 - Tainting
@@ -431,36 +440,36 @@ spec:
                 - CutOrdered
                 - CutSent
                 type: string
-                description: How far a start or a stop has got.
               stepSince:
                 format: date-time
                 type: string
                 description: When that step began.
               cause:
+                description: Why it is being started or stopped, or is in its present state.
                 properties:
                   reason:
-                    description: As one token.
+                    description: The cause as one CamelCase word.
                     type: string
                   message:
-                    description: In plain words.
+                    description: The cause in plain words.
                     type: string
                 required:
                 - reason
                 - message
                 type: object
-                description: Why it is being started or stopped, or is in its present state.
               power:
+                description: What its BMC last said.
                 enum:
                 - Auto
                 - 'On'
                 - 'Off'
                 type: string
-                description: What its BMC last said.
               powerSince:
                 format: date-time
                 type: string
-                description: Since when it has said so.
+                description: Since when its BMC has said that.
               wokenIdentity:
+                description: Which machine its BMC said it was, at the last wake that worked.
                 properties:
                   uuid:
                     type: string
@@ -472,16 +481,15 @@ spec:
                     type: string
                     description: The system UUID that the Node had.
                 type: object
-                description: Which machine its BMC said it was, at the last wake that worked.
               stoppedByPool:
                 default: false
-                description: It is off, or going off, because the pool stopped it.
+                description: Whether it is off because the pool stopped it.
                 type: boolean
               fencedUntil:
                 format: date-time
                 type: string
-                description: Until when a stop that was sent may still take effect, so that the taint
-                  stays.
+                description: Until when a stop that was sent may still take effect. The node stays tainted
+                  meanwhile.
               stopNotBefore:
                 format: date-time
                 type: string
@@ -494,7 +502,7 @@ spec:
               releasingSince:
                 format: date-time
                 type: string
-                description: Since when the pool has been letting it go.
+                description: Since when the pool has been releasing it.
               poweredOnAt:
                 format: date-time
                 type: string
@@ -513,17 +521,18 @@ spec:
                 type: integer
               stopCommandFailed:
                 type: boolean
-                description: True if the last of those failed in its command, and was not ignored by the
-                  machine.
+                description: True if the last stop failed in its command, as opposed to being ignored
+                  by the machine.
               boots:
                 default: 0
                 description: How often it has come up.
                 type: integer
               secondsOff:
                 default: 0
-                description: For how long it has been off in all, the present stretch aside.
+                description: How long it has been off in total, not counting the present state.
                 type: integer
               remembered:
+                description: The node as it was when it was last up.
                 properties:
                   allocatable:
                     additionalProperties:
@@ -536,8 +545,9 @@ spec:
                     description: The node's labels.
                     type: object
                   taints:
-                    description: Its taints, but for those that come and go with its power.
+                    description: The node's taints, without those that come and go with its power.
                     items:
+                      description: A taint of a node.
                       properties:
                         key:
                           description: Its key.
@@ -559,21 +569,23 @@ spec:
                       type: object
                     type: array
                 type: object
-                description: The node as it was when it was last up.
               requested:
                 additionalProperties:
                   type: integer
-                description: What its work requests, in the same units. It is refreshed within a budget.
+                description: What its pods request, in the units of `remembered.allocatable`. It may lag
+                  a little.
                 type: object
               handled:
+                description: The last `spec.once` that has been carried out or refused.
                 properties:
                   action:
+                    description: What to do. `Reset` clears the machine's failures, and has its state
+                      determined anew.
                     enum:
                     - PowerOn
                     - PowerOff
                     - Reset
                     type: string
-                    description: '`Reset` forgets the machine''s failures, and has its state told afresh.'
                   id:
                     default: ''
                     description: Any text. Change it to have the same action done again.
@@ -582,8 +594,6 @@ spec:
                 required:
                 - action
                 type: object
-                description: The last `spec.once` that has been taken up or refused.
             type: object
             default: {}
-            description: The machine's state, and all that must be remembered of it.
         type: object

@@ -57,8 +57,8 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: What the jobs with one history key have taken. The operator makes it; delete it to
-          forget.
+        description: The CPU time of the jobs with one history key. The operator writes it; delete it
+          to reset.
         properties:
           apiVersion:
             type: string
@@ -67,36 +67,38 @@ spec:
           metadata:
             type: object
           spec:
+            description: The key that this history belongs to.
             properties:
               key:
-                description: The `work.historyKey` of its jobs.
+                description: The `work.historyKey` of the jobs that are recorded here.
                 maxLength: 253
                 type: string
             required:
             - key
             type: object
-            description: Whose history this is.
           status:
+            description: The measurements of the jobs.
             properties:
               count:
                 default: 0
                 description: How many `records` there are.
                 type: integer
               records:
-                description: One for each of the last 20 jobs that succeeded and were measured, newest
-                  first.
+                description: One record for each of the last 20 jobs that succeeded and were measured,
+                  newest first.
                 items:
+                  description: The measurements of one job that succeeded.
                   properties:
                     job:
-                      description: The DeadlineJob.
+                      description: The name of the DeadlineJob.
                       maxLength: 253
                       type: string
                     uid:
-                      description: Its UID, by which it is recorded only once.
+                      description: The UID of the DeadlineJob, by which it is recorded only once.
                       maxLength: 64
                       type: string
                     finishedAt:
-                      description: When it ended.
+                      description: When the job ended.
                       format: date-time
                       type: string
                     cpuSeconds:
@@ -108,7 +110,7 @@ spec:
                       maximum: 1000000000000
                       minimum: 0.001
                       type: number
-                      description: That of its heaviest run, if it had several.
+                      description: The CPU time of the job's heaviest run, if it had several.
                     completions:
                       default: 1
                       description: How many runs made up one iteration.
@@ -119,22 +121,22 @@ spec:
                       maximum: 1000000000000000000
                       minimum: 0
                       type: number
-                      description: Its `work.size`.
+                      description: The job's `work.size`.
                     mostCores:
                       maximum: 4096
                       minimum: 0.001
                       type: number
-                      description: The most that one run was seen to use.
+                      description: The most cores that one run was seen to use.
                     hadSpareCores:
                       default: false
-                      description: It then held clearly more, so `mostCores` is all that the program can
-                        use.
+                      description: Whether the run had clearly more than `mostCores`, which is then all
+                        that it can use.
                       type: boolean
                     startSeconds:
                       maximum: 10000000
                       minimum: 0
                       type: number
-                      description: From the creation of a pod until its container ran, on average.
+                      description: The time from the creation of a pod until its container ran, on average.
                     curve:
                       description: Pairs of trusted progress and the share of the run's CPU time that
                         was used by then.
@@ -157,8 +159,8 @@ spec:
                       maximum: 1000000000
                       minimum: 0
                       type: number
-                      description: The part of `wallSeconds` in which it was not runnable. Absent if that
-                        is unknown.
+                      description: The part of `wallSeconds` in which the run waited, as on I/O. It is
+                        absent if unknown.
                     waits:
                       items:
                         items:
@@ -173,6 +175,8 @@ spec:
                       description: Pairs of the share of the run's CPU time that was used, and the share
                         of its waiting that fell at that point.
                     outcome:
+                      description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
+                        on time without pacing.'
                       enum:
                       - OnTime
                       - Late
@@ -180,8 +184,6 @@ spec:
                       - Failed
                       - FailedAfterShrink
                       type: string
-                      description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on time
-                        as written.'
                   required:
                   - job
                   - uid
@@ -191,16 +193,19 @@ spec:
                 maxItems: 20
                 type: array
               lastFailure:
+                description: The newest job that failed or was stopped. Nothing is learnt of the work
+                  from it.
                 properties:
                   job:
-                    description: The DeadlineJob.
+                    description: The name of the DeadlineJob.
                     maxLength: 253
                     type: string
                   finishedAt:
-                    description: When it ended.
+                    description: When the job ended.
                     format: date-time
                     type: string
                   outcome:
+                    description: '`FailedAfterShrink` if pacing had slowed the job, and otherwise `Failed`.'
                     enum:
                     - OnTime
                     - Late
@@ -208,17 +213,13 @@ spec:
                     - Failed
                     - FailedAfterShrink
                     type: string
-                    description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
                 required:
                 - job
                 - finishedAt
                 - outcome
                 type: object
-                description: The newest job that failed or was stopped. Nothing is learnt of the work
-                  from it.
             type: object
             default: {}
-            description: What was measured.
         required:
         - spec
         type: object

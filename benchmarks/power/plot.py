@@ -5,7 +5,7 @@ from html import escape
 
 from benchmarks.power.curves import Point
 from kubepace.api.units import format_duration
-from kubepace.simulate.report_page import Axis
+from kubepace.simulate.report import Axis
 
 WIDTH, HEIGHT = 560, 360
 LEFT, RIGHT, TOP, BOTTOM = 70, 540, 36, 310

@@ -59,27 +59,29 @@ spec:
           metadata:
             type: object
           spec:
+            description: The price list, the groups, and how their rates are enforced.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               tiers:
                 description: The price list, in any order.
                 items:
+                  description: One entry of the price list.
                   properties:
                     rate:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: Bits a second, for each worker and in each direction.
+                      description: The rate in bits a second, for each worker and in each direction.
                       maxLength: 20
                       x-kubernetes-int-or-string: true
                     price:
@@ -106,7 +108,7 @@ spec:
                 type: array
               billingPeriod:
                 default: 1m
-                description: What a price pays for. Each change of tier starts a new one.
+                description: The time that a price pays for. Each change of tier starts a new period.
                 maxLength: 40
                 minLength: 2
                 type: string
@@ -114,20 +116,20 @@ spec:
                 - message: must be a duration such as 90s or 1h30m
                   rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
               strategy:
+                description: When a group is saturated, `Performance` buys the top tier at once, and `Cost`
+                  buys a higher one only if the remaining work is cheaper there.
                 enum:
                 - Cost
                 - Performance
                 type: string
                 default: Cost
-                description: When a group is saturated, `Performance` buys the top tier at once, and `Cost`
-                  buys a higher one only if the remaining work is cheaper there.
               initialRate:
                 anyOf:
                 - type: integer
                 - type: string
                 maxLength: 20
                 x-kubernetes-int-or-string: true
-                description: The tier at which a group starts. By default the top one.
+                description: The rate of the tier at which a group starts. The default is the top tier.
               budget:
                 anyOf:
                 - type: integer
@@ -140,26 +142,28 @@ spec:
                 description: The most that one period may cost, over all groups and workers.
               quorumPercent:
                 default: 51
-                description: The share of a group's workers that must call for a move.
+                description: The percentage of a group's workers whose load must call for a move.
                 maximum: 100
                 minimum: 1
                 type: integer
               phaseLabel:
                 default: kubepace.io/phase
-                description: The label that names a pod's phase. Without it, a pod's Job is its phase.
+                description: The label that names a pod's phase. A pod without it has its Job as its phase.
                 maxLength: 317
                 pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                 type: string
               groups:
                 description: The sets of workers. Each holds one tier at a time.
                 items:
+                  description: A set of workers that hold one tier together.
                   properties:
                     name:
-                      description: Its name, by which its purchases are kept.
+                      description: The group's name, under which its purchases are kept.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*)$
                       type: string
                     selector:
+                      description: The pods of the pool's namespace that are the group's workers.
                       properties:
                         matchLabels:
                           additionalProperties:
@@ -172,6 +176,7 @@ spec:
                         matchExpressions:
                           description: Further tests, all of which must hold.
                           items:
+                            description: One test of a label.
                             properties:
                               key:
                                 description: The label.
@@ -205,7 +210,6 @@ spec:
                           maxItems: 32
                           type: array
                       type: object
-                      description: Its workers are these pods of the pool's namespace.
                     hosts:
                       items:
                         maxLength: 253
@@ -215,7 +219,8 @@ spec:
                       minItems: 1
                       type: array
                       x-kubernetes-list-type: set
-                      description: Its workers are these machines outside the cluster, by name or address.
+                      description: The machines outside the cluster that are the group's workers, by name
+                        or address.
                   required:
                   - name
                   type: object
@@ -229,6 +234,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               metrics:
+                description: Where the traffic of `hosts` is read.
                 properties:
                   connection:
                     description: A connection of type `prometheus` (node_exporter's counters) or `monasca`.
@@ -239,29 +245,30 @@ spec:
                     maxLength: 63
                     pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                     type: string
-                    description: The label or dimension that names the host. By default `instance` or
-                      `hostname`.
+                    description: The label or dimension that names the host. The default is `instance`
+                      or `hostname`.
                   device:
                     maxLength: 15
                     pattern: ^[-A-Za-z0-9_.@]+$
                     type: string
-                    description: The interface to count. By default each host's busiest, loopback aside.
+                    description: The interface to measure. By default it is each host's busiest, other
+                      than loopback.
                 required:
                 - connection
                 type: object
-                description: Where the traffic of `hosts` is read.
               enforcement:
+                description: How the rates are applied.
                 properties:
                   type:
+                    description: How pods are held to their rate.
                     enum:
                     - Agent
                     - Annotations
                     - Command
                     type: string
                     default: Agent
-                    description: How pods are held to their rate.
                   exceptCIDRs:
-                    description: '`Agent`: traffic to and from these networks stays unshaped.'
+                    description: With type `Agent`, the networks to and from which traffic stays unshaped.
                     items:
                       maxLength: 43
                       type: string
@@ -275,8 +282,8 @@ spec:
                     - Cilium
                     - Calico
                     type: string
-                    description: '`Annotations`: the network plug-in. Without it, no annotation counts
-                      as confirmed.'
+                    description: With type `Annotations`, the network plug-in. Without it, no pod counts
+                      as confirmed.
                   connection:
                     maxLength: 253
                     minLength: 1
@@ -295,8 +302,9 @@ spec:
                   message: cni is for Annotations
                   rule: self.type == 'Annotations' || !has(self.cni)
                 default: {}
-                description: How the rates are applied.
               onChange:
+                description: The hook for a change of tier. It is skipped if all groups were equal before
+                  and after.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`.
@@ -305,7 +313,7 @@ spec:
                     type: string
                   format:
                     default: Json
-                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    description: The format of the message. `Lines` is one `address:Nmbit` for each worker.
                     enum:
                     - Json
                     - Lines
@@ -313,8 +321,8 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Called after a change of tier, unless all groups were equal before and after.
               onStart:
+                description: The hook that is called once the first tiers are bought.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`.
@@ -323,7 +331,7 @@ spec:
                     type: string
                   format:
                     default: Json
-                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    description: The format of the message. `Lines` is one `address:Nmbit` for each worker.
                     enum:
                     - Json
                     - Lines
@@ -331,8 +339,8 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Called once the first tiers are bought.
               onEnd:
+                description: The hook that is called when a pool that has started is deleted.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`.
@@ -341,7 +349,7 @@ spec:
                     type: string
                   format:
                     default: Json
-                    description: '`Lines` is one `address:Nmbit` for each worker.'
+                    description: The format of the message. `Lines` is one `address:Nmbit` for each worker.
                     enum:
                     - Json
                     - Lines
@@ -349,7 +357,6 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Called when a pool that has started is deleted.
             required:
             - tiers
             - groups
@@ -371,8 +378,8 @@ spec:
             - fieldPath: .billingPeriod
               message: billingPeriod must be at least 1s
               rule: '!self.billingPeriod.matches(''^(0+([.]0+)?[dhms])*(0+[.][0-9]+s)?(0*[0-9]{1,3}([.][0-9]+)?ms)?$'')'
-            description: The price list, the groups, and how their rates are enforced.
           status:
+            description: What the operator has seen, bought and billed.
             properties:
               observedGeneration:
                 default: -1
@@ -381,6 +388,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -420,6 +428,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -439,6 +448,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -464,10 +474,10 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               groups:
                 description: One entry for each group, oldest first.
                 items:
+                  description: The tier, load and cost of one group.
                   properties:
                     name:
                       description: The group's name.
@@ -485,8 +495,9 @@ spec:
                     purchasedAt:
                       format: date-time
                       type: string
-                      description: When it took effect.
+                      description: When that tier took effect.
                     scheduled:
+                      description: A move that waits for the end of the paid period.
                       properties:
                         rate:
                           anyOf:
@@ -496,25 +507,24 @@ spec:
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                         at:
-                          description: When that is checked again and ordered.
+                          description: When the move is checked again and ordered.
                           format: date-time
                           type: string
                       required:
                       - rate
                       - at
                       type: object
-                      description: A move that waits for the end of the paid period.
                     workers:
                       default: 0
-                      description: How many workers it has.
+                      description: How many workers the group has.
                       type: integer
                     confirmed:
                       default: 0
-                      description: How many of them are confirmed at `desiredRate`.
+                      description: How many workers are confirmed at `desiredRate`.
                       type: integer
                     saturated:
                       default: 0
-                      description: How many of them use 90% of the tier or more.
+                      description: How many workers use 90% of the tier or more.
                       type: integer
                     load:
                       anyOf:
@@ -528,7 +538,7 @@ spec:
                       description: The phase that most of its workers are in.
                     cost:
                       default: '0'
-                      description: Its share of the pool's `cost`.
+                      description: The group's share of the pool's `cost`.
                       type: string
                     desiredRate:
                       anyOf:
@@ -540,29 +550,31 @@ spec:
                     orderedAt:
                       format: date-time
                       type: string
-                      description: When it was ordered.
+                      description: When `desiredRate` was ordered.
                     recommendedRate:
                       anyOf:
                       - type: integer
                       - type: string
                       maxLength: 20
                       x-kubernetes-int-or-string: true
-                      description: The tier that it would order, while the pool is suspended or only recommends.
+                      description: The tier that would be ordered, while the pool is suspended or only
+                        recommends.
                     cause:
                       type: string
                       description: The reason that the policy last gave, as one token.
                     blindSince:
                       format: date-time
                       type: string
-                      description: Since when too few of its workers have had a sample.
+                      description: Since when too few workers have had a current sample for a quorum.
                     meter:
+                      description: The billing periods of the tier that is paid for.
                       properties:
                         paidFrom:
                           description: When the newest period that is on the bill began.
                           format: date-time
                           type: string
                         paidUntil:
-                          description: When it ends.
+                          description: When that period ends.
                           format: date-time
                           type: string
                         periodSeconds:
@@ -577,15 +589,15 @@ spec:
                       - paidUntil
                       - periodSeconds
                       type: object
-                      description: The periods of the tier that is paid for.
                     topMeter:
+                      description: The billing periods of the top tier, had it never been left, for `topTierCost`.
                       properties:
                         paidFrom:
                           description: When the newest period that is on the bill began.
                           format: date-time
                           type: string
                         paidUntil:
-                          description: When it ends.
+                          description: When that period ends.
                           format: date-time
                           type: string
                         periodSeconds:
@@ -600,8 +612,9 @@ spec:
                       - paidUntil
                       - periodSeconds
                       type: object
-                      description: The periods of a top tier that was never left.
                     shadow:
+                      description: The simulated purchase behind `recommendedRate`, while no tier has
+                        been bought.
                       properties:
                         rate:
                           anyOf:
@@ -611,15 +624,15 @@ spec:
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                         since:
-                          description: When it would have been bought.
+                          description: When that tier would have been bought.
                           format: date-time
                           type: string
                       required:
                       - rate
                       - since
                       type: object
-                      description: What is recommended from, while no tier has been bought.
                     commanded:
+                      description: What `enforcement.connection` last confirmed.
                       properties:
                         rate:
                           anyOf:
@@ -633,18 +646,18 @@ spec:
                           format: date-time
                           type: string
                         workers:
-                          description: For how many workers.
+                          description: How many workers the call named.
                           type: integer
                         joinedBy:
                           format: date-time
                           type: string
-                          description: When the newest pod among them had started.
+                          description: When the newest of those pods started.
                         connection:
                           description: Which connection was called.
                           type: string
                         digest:
-                          description: Which workers that was for. Empty once a later call may have set
-                            another rate.
+                          description: A hash of those workers. It is empty once a later call may have
+                            set another rate.
                           type: string
                       required:
                       - rate
@@ -653,8 +666,9 @@ spec:
                       - connection
                       - digest
                       type: object
-                      description: What `enforcement.connection` last confirmed.
                     retry:
+                      description: The last failure of `enforcement.connection`, or of annotating the
+                        group's pods.
                       properties:
                         message:
                           description: Why the last call failed.
@@ -671,9 +685,8 @@ spec:
                       - failures
                       - at
                       type: object
-                      description: Set while that connection, or the annotating of its pods, fails.
                     memory:
-                      description: What the policy has learnt of loads and phases.
+                      description: The operator's working notes on the group's loads and phases.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   required:
@@ -703,9 +716,10 @@ spec:
                   - type: string
                   maxLength: 20
                   x-kubernetes-int-or-string: true
-                description: Each group's rate as the hooks last had it, or had no need to.
+                description: Each group's rate when the hooks were last called, or needed no call.
                 type: object
               hookRetry:
+                description: The last failure of a hook, until the call succeeds.
                 properties:
                   message:
                     description: Why the last call failed.
@@ -722,12 +736,13 @@ spec:
                 - failures
                 - at
                 type: object
-                description: Set while a hook fails.
               annotates:
                 default: false
-                description: Pods may carry annotations of this pool, which must be removed when it ends.
+                description: Whether pods may carry this pool's annotations, which are removed when it
+                  is deleted.
                 type: boolean
               releaseRetry:
+                description: The last failure to remove annotations from pods that have left the pool.
                 properties:
                   message:
                     description: Why the last call failed.
@@ -744,10 +759,8 @@ spec:
                 - failures
                 - at
                 type: object
-                description: Set while they cannot be removed from pods that have left it.
             type: object
             default: {}
-            description: What the operator has seen, bought and billed.
         required:
         - spec
         type: object
@@ -793,6 +806,7 @@ spec:
           metadata:
             type: object
           status:
+            description: What the agent found at its last check.
             properties:
               heartbeatAt:
                 description: When the agent last checked the kernel. It writes at least every 30 s.
@@ -804,26 +818,27 @@ spec:
                 type: integer
               canWake:
                 default: false
-                description: The agent watches PowerNodes, and so can send their Wake-on-LAN packets.
+                description: Whether the agent watches PowerNodes, and so can send their Wake-on-LAN packets.
                 type: boolean
               pods:
                 description: The node's pods that belong to a pool.
                 items:
+                  description: The limit of one pod, as read back from the kernel.
                   properties:
                     uid:
                       description: The pod's UID.
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The pod's namespace.
                       type: string
                     name:
-                      description: Its name.
+                      description: The pod's name.
                       type: string
                     poolUid:
-                      description: The UID of the BandwidthPool that it belongs to.
+                      description: The UID of the BandwidthPool that the pod belongs to.
                       type: string
                     group:
-                      description: Its group there.
+                      description: The pod's group in that pool.
                       type: string
                     rate:
                       anyOf:
@@ -831,8 +846,8 @@ spec:
                       - type: string
                       maxLength: 20
                       x-kubernetes-int-or-string: true
-                      description: The limit that the kernel holds it to, in both directions. Absent if
-                        it is not shaped.
+                      description: The pod's limit, in both directions. It is absent if the pod is not
+                        shaped.
                     since:
                       format: date-time
                       type: string
@@ -840,11 +855,11 @@ spec:
                     reason:
                       pattern: ^[A-Za-z]{1,64}$
                       type: string
-                      description: Why it is not at the rate that was ordered, as one token.
+                      description: Why the pod is not at the rate that was ordered, as one token.
                     message:
                       maxLength: 1000
                       type: string
-                      description: The same in plain words.
+                      description: Why the pod is not at that rate, in plain words.
                   required:
                   - uid
                   - namespace
@@ -857,7 +872,6 @@ spec:
             required:
             - heartbeatAt
             type: object
-            description: What the agent found at its last check.
         required:
         - status
         type: object
@@ -915,20 +929,21 @@ spec:
           metadata:
             type: object
           spec:
+            description: The room that is needed, and for how long.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               pool:
-                description: The PowerPool.
+                description: The name of the PowerPool to book room in.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -955,6 +970,7 @@ spec:
                 type: integer
                 description: The most tasks on one machine.
               selector:
+                description: The labels that the nodes must have.
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -967,6 +983,7 @@ spec:
                   matchExpressions:
                     description: Further tests, all of which must hold.
                     items:
+                      description: One test of a label.
                       properties:
                         key:
                           description: The label.
@@ -1000,7 +1017,6 @@ spec:
                     maxItems: 32
                     type: array
                 type: object
-                description: The labels that the nodes must have.
               nodeNames:
                 items:
                   maxLength: 253
@@ -1008,10 +1024,11 @@ spec:
                   type: string
                 maxItems: 2000
                 type: array
-                description: If present, only these nodes.
+                description: If present, only these nodes are booked.
               tolerations:
-                description: The taints that the tasks put up with.
+                description: The taints that the tasks tolerate.
                 items:
+                  description: A toleration, as in a pod's spec.
                   properties:
                     key:
                       default: ''
@@ -1096,8 +1113,8 @@ spec:
               message: cannot be changed, since the request has its place in the queue
               rule: has(self.tolerations) == has(oldSelf.tolerations) && (!has(self.tolerations) || self.tolerations
                 == oldSelf.tolerations)
-            description: The room that is needed, and for how long.
           status:
+            description: Whether the room is booked, and where.
             properties:
               observedGeneration:
                 default: -1
@@ -1106,6 +1123,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -1145,6 +1163,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -1164,6 +1183,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -1189,8 +1209,9 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               phase:
+                description: The phase. `Attended` waits for machines to start, and `Blocked` for room
+                  or its turn.
                 enum:
                 - Pending
                 - Attended
@@ -1199,17 +1220,17 @@ spec:
                 - NotServed
                 type: string
                 default: Pending
-                description: '`Attended` waits for machines to start, and `Blocked` for room or for an
-                  earlier request.'
               ticket:
                 type: integer
-                description: Orders it among the requests that were created in the same second.
+                description: A number that orders it among the requests that were created in the same
+                  second.
               bookings:
                 description: The machines that are booked for it.
                 items:
+                  description: The room that is booked on one machine.
                   properties:
                     node:
-                      description: A machine.
+                      description: The name of the machine.
                       type: string
                     tasks:
                       description: How many tasks it has room for.
@@ -1223,14 +1244,13 @@ spec:
               servedAt:
                 format: date-time
                 type: string
-                description: When all of them were up.
+                description: When all the booked machines were up.
               endsAt:
                 format: date-time
                 type: string
                 description: When the booking ends, or the request became `NotServed`.
             type: object
             default: {}
-            description: Whether it is there.
         required:
         - spec
         type: object
@@ -1290,7 +1310,7 @@ spec:
       type: integer
       jsonPath: .status.resizes
       priority: 1
-    - name: Against written
+    - name: Effect of pacing
       type: string
       jsonPath: .status.gain.summary
       priority: 1
@@ -1314,18 +1334,19 @@ spec:
           metadata:
             type: object
           spec:
+            description: What the job must achieve, and within which bounds.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               deadline:
                 description: 'When the job must be done: a duration from the creation of this object (`45m`),
                   an instant (`2026-12-26T06:00:00Z`), or the next time that the clock shows (`"06:00"`).'
@@ -1360,28 +1381,29 @@ spec:
                 minimum: 0
                 type: number
               nextRun:
+                description: The next run of a schedule whose runs must not overlap. The job aims to end
+                  before it, but only `deadline` decides whether it was late. It has no effect with `chronos`
+                  or `marathon`.
                 properties:
                   at:
-                    description: When it is scheduled.
+                    description: When the next run is scheduled.
                     format: date-time
                     type: string
                   replaces:
                     default: false
-                    description: 'It ends this job, as under `concurrencyPolicy: Replace`. Otherwise it
-                      waits for this job.'
+                    description: 'Whether it ends this job, as under `concurrencyPolicy: Replace`, or
+                      else waits for it.'
                     type: boolean
                 required:
                 - at
                 type: object
-                description: The next run of a schedule whose runs must not overlap. The job aims to end
-                  before it, but only `deadline` decides whether it was late. It has no effect with `chronos`
-                  or `marathon`.
               evictable:
                 default: false
                 description: Unless this is true, node autoscalers are told not to evict a pod while it
                   holds less CPU than it asked for.
                 type: boolean
               cpu:
+                description: The bounds on the CPU of the paced container, in each pod.
                 properties:
                   max:
                     anyOf:
@@ -1399,16 +1421,16 @@ spec:
                     description: The least CPU that one pod holds. By default 100m, or `max` if that is
                       less.
                   limit:
+                    description: '`Burst`: the limit is never below the original one, and above it only
+                      as far as the request is. `Follow`: the limit moves with the request. `None`: no
+                      limit. `Keep`: the limit is never changed. By default `Burst` where the admitted
+                      container has a limit, else `None`.'
                     enum:
                     - Burst
                     - Follow
                     - None
                     - Keep
                     type: string
-                    description: '`Burst`: the limit is never below the written one, and above it only
-                      as far as the request is. `Follow`: the limit moves with the request. `None`: no
-                      limit. `Keep`: the limit stays as written. By default `Burst` where the admitted
-                      container has a limit, else `None`.'
                 required:
                 - max
                 type: object
@@ -1427,8 +1449,8 @@ spec:
                     && !quantity(string(self.min)).isLessThan(quantity(''1m'')) && !quantity(string(self.min)).isGreaterThan(quantity(''4096'')))
                     || !(string(self.max).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'') && !quantity(string(self.max)).isLessThan(quantity(''1m''))
                     && !quantity(string(self.max)).isGreaterThan(quantity(''4096''))) || !quantity(string(self.min)).isGreaterThan(quantity(string(self.max)))'
-                description: The bounds on the CPU of the paced container, in each pod.
               work:
+                description: What is known about the amount of work.
                 properties:
                   cpuSeconds:
                     exclusiveMinimum: true
@@ -1463,10 +1485,11 @@ spec:
                       the key: rows, bytes.'
                 type: object
                 default: {}
-                description: What is known about the amount of work.
               progress:
+                description: 'Where the program reports its progress: exactly one source.'
                 properties:
                   log:
+                    description: Read progress from the container's log.
                     properties:
                       pattern:
                         maxLength: 1000
@@ -1479,8 +1502,8 @@ spec:
                         description: The value of a counter at the end, or the seconds of an h:m:s position.
                         minimum: 0
                     type: object
-                    description: Read progress from the container's log.
                   http:
+                    description: Ask the pod for its progress.
                     properties:
                       port:
                         description: The port on the pod's own address.
@@ -1501,8 +1524,8 @@ spec:
                     required:
                     - port
                     type: object
-                    description: Ask the pod for its progress.
                   prometheus:
+                    description: Read progress from a PromQL query.
                     properties:
                       connection:
                         description: A Prometheus connection in the operator's configuration.
@@ -1525,8 +1548,8 @@ spec:
                     - connection
                     - query
                     type: object
-                    description: Read progress from a PromQL query.
                   monasca:
+                    description: Read progress from a Monasca metric.
                     properties:
                       connection:
                         description: A Monasca connection in the operator's configuration.
@@ -1558,14 +1581,13 @@ spec:
                     - connection
                     - metric
                     type: object
-                    description: Read progress from a Monasca metric.
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of log, http, prometheus or monasca
                   rule: '[has(self.log), has(self.http), has(self.prometheus), has(self.monasca)].exists_one(given,
                     given)'
-                description: 'Where the program reports its progress: exactly one source.'
               policy:
+                description: The rule that sizes the job.
                 properties:
                   type:
                     default: Predictive
@@ -1609,7 +1631,6 @@ spec:
                   message: must not be 0
                   rule: '!has(self.period) || self.period.matches(''[1-9]'')'
                 default: {}
-                description: The rule that sizes the job.
               onMiss:
                 default: Continue
                 description: At the deadline, `Continue` runs on at `cpu.max`, and `Stop` ends the job.
@@ -1637,6 +1658,7 @@ spec:
                 description: A batch/v1 JobSpec, which the operator starts once for each iteration.
                 x-kubernetes-preserve-unknown-fields: true
               jobRef:
+                description: An existing Job to pace.
                 properties:
                   name:
                     description: A Job in the same namespace.
@@ -1646,8 +1668,8 @@ spec:
                 required:
                 - name
                 type: object
-                description: An existing Job to steer.
               podRef:
+                description: An existing pod to pace, which no Job controls.
                 properties:
                   name:
                     description: A pod in the same namespace.
@@ -1662,8 +1684,8 @@ spec:
                 required:
                 - name
                 type: object
-                description: An existing pod to steer, which no Job controls.
               chronos:
+                description: A Chronos job, which is run once for each iteration and sized between runs.
                 properties:
                   connection:
                     description: The connection to the framework.
@@ -1675,6 +1697,7 @@ spec:
                     description: What to create, as the framework takes it. Without it, the job must exist.
                     x-kubernetes-preserve-unknown-fields: true
                   usage:
+                    description: Where its CPU time is read from.
                     properties:
                       connection:
                         description: A connection of type `monasca` or `mesos`.
@@ -1694,8 +1717,8 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where its CPU time is read from.
                   publish:
+                    description: Where to publish the job's CPU and progress as Monasca metrics.
                     properties:
                       connection:
                         description: A connection of type `monasca`.
@@ -1705,7 +1728,6 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where to publish the Supervisor's metrics.
                   name:
                     maxLength: 255
                     pattern: ^[A-Za-z0-9_][A-Za-z0-9_.# -]*$
@@ -1746,8 +1768,8 @@ spec:
                 - fieldPath: .name
                   message: set name or definition
                   rule: has(self.name) || has(self.definition)
-                description: A Chronos job, which is run once for each iteration and sized between runs.
               marathon:
+                description: A Marathon app of one instance that does a finite piece of work.
                 properties:
                   connection:
                     description: The connection to the framework.
@@ -1759,6 +1781,7 @@ spec:
                     description: What to create, as the framework takes it. Without it, the job must exist.
                     x-kubernetes-preserve-unknown-fields: true
                   usage:
+                    description: Where its CPU time is read from.
                     properties:
                       connection:
                         description: A connection of type `monasca` or `mesos`.
@@ -1778,8 +1801,8 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where its CPU time is read from.
                   publish:
+                    description: Where to publish the job's CPU and progress as Monasca metrics.
                     properties:
                       connection:
                         description: A connection of type `monasca`.
@@ -1789,7 +1812,6 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where to publish the Supervisor's metrics.
                   id:
                     maxLength: 255
                     pattern: ^/?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)*$
@@ -1832,7 +1854,6 @@ spec:
                 - fieldPath: .id
                   message: set id or definition
                   rule: has(self.id) || has(self.definition)
-                description: A Marathon app of one instance that does a finite piece of work.
             required:
             - deadline
             - cpu
@@ -1852,8 +1873,8 @@ spec:
             - fieldPath: .onMiss
               message: a bare pod is never stopped; set activeDeadlineSeconds on the pod instead
               rule: '!has(self.podRef) || self.onMiss != ''Stop'''
-            description: What the job must achieve, and within which bounds.
           status:
+            description: What the operator has seen and done.
             properties:
               observedGeneration:
                 default: -1
@@ -1862,6 +1883,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -1901,6 +1923,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -1920,6 +1943,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -1945,22 +1969,22 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               phase:
+                description: '`Succeeded` and `Failed` are final.'
                 enum:
                 - Pending
                 - Running
                 - Succeeded
                 - Failed
                 type: string
-                description: '`Succeeded` and `Failed` are final.'
               pace:
                 enum:
                 - OnPlan
                 - Behind
                 - Ahead
                 type: string
-                description: Where the job stands against its plan.
+                description: Whether the job is ahead of its plan, on it or behind it, at its present
+                  size.
               cpu:
                 anyOf:
                 - type: integer
@@ -1987,9 +2011,13 @@ spec:
                 type: number
                 description: The share that is done, 0 to 1, as reported or counted. Absent while that
                   is unknown.
+              progressGuess:
+                type: number
+                description: While `progress` is absent, the share that is done as guessed from CPU time
+                  alone.
               progressSummary:
                 type: string
-                description: '`progress` as a percentage. `~` marks a guess from CPU time alone.'
+                description: '`progress` as a percentage, or `progressGuess` after a `~`.'
               progressLine:
                 type: string
                 description: The log line that progress was last read from.
@@ -2006,6 +2034,7 @@ spec:
                 type: string
                 description: The likeliest finish at the present size.
               advice:
+                description: While it is at risk, the smallest change that would save it.
                 properties:
                   message:
                     description: What to change, in plain words.
@@ -2024,7 +2053,6 @@ spec:
                 required:
                 - message
                 type: object
-                description: While it is at risk, the smallest change that would save it.
               timeline:
                 description: Up to 30 points of its life. Each is a time in seconds since the epoch, the
                   cores held from then on and, if it is known or guessed, the share that was done.
@@ -2060,29 +2088,16 @@ spec:
                 description: Its CPU request multiplied by the time it was held, over all pods.
                 type: number
               gain:
+                description: What it has held, beside what it would have without pacing. Absent until
+                  it is measured.
                 properties:
                   summary:
                     type: string
-                    description: The change against `asWritten`. `~` marks that of `ifPaced`.
+                    description: The difference from `asWritten` in words, such as `75% less CPU, same
+                      memory`.
                   coreHours:
-                    properties:
-                      held:
-                        default: 0.0
-                        description: What the measured runs have really held.
-                        type: number
-                      asWritten:
-                        default: 0.0
-                        description: An estimate of what they would have held for the same work, had nobody
-                          resized them.
-                        type: number
-                      ifPaced:
-                        type: number
-                        description: At the end of a job in `Recommend` mode, an estimate of what they
-                          would have held under `Enforce`.
-                    type: object
                     description: The paced container's CPU request, multiplied by the time for which it
                       is held.
-                  memoryGibHours:
                     properties:
                       held:
                         default: 0.0
@@ -2090,61 +2105,74 @@ spec:
                         type: number
                       asWritten:
                         default: 0.0
-                        description: An estimate of what they would have held for the same work, had nobody
-                          resized them.
+                        description: An estimate of what they would have held for the same work, without
+                          pacing.
                         type: number
                       ifPaced:
                         type: number
                         description: At the end of a job in `Recommend` mode, an estimate of what they
                           would have held under `Enforce`.
                     type: object
+                  memoryGibHours:
                     description: The same for the whole pod's memory request. Absent if it has none.
+                    properties:
+                      held:
+                        default: 0.0
+                        description: What the measured runs have really held.
+                        type: number
+                      asWritten:
+                        default: 0.0
+                        description: An estimate of what they would have held for the same work, without
+                          pacing.
+                        type: number
+                      ifPaced:
+                        type: number
+                        description: At the end of a job in `Recommend` mode, an estimate of what they
+                          would have held under `Enforce`.
+                    type: object
                 type: object
-                description: What it has held, beside what it would have as written. Absent until a pod
-                  is measured.
               workload:
+                description: The Job of the present iteration, or of the last; or the pod of `podRef`.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the workload.
                     type: string
                   uid:
-                    description: What tells it from a later one of the same name.
+                    description: The ID that tells it from a later workload of the same name.
                     type: string
                 required:
                 - name
                 - uid
                 type: object
-                description: The Job of the present iteration, or of the last; or the pod of `podRef`.
               specHash:
                 type: string
                 description: A hash of the definition that `workload` was started from.
               toRelease:
+                description: A Job whose outcome is recorded here, and which is still to be cleaned up.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the workload.
                     type: string
                   uid:
-                    description: What tells it from a later one of the same name.
+                    description: The ID that tells it from a later workload of the same name.
                     type: string
                 required:
                 - name
                 - uid
                 type: object
-                description: A Job whose outcome is recorded here, and which is still to be let go.
               toUndo:
+                description: A Chronos job or Marathon app to clean up when this object ends or is deleted.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the workload.
                     type: string
                   uid:
-                    description: What tells it from a later one of the same name.
+                    description: The ID that tells it from a later workload of the same name.
                     type: string
                 required:
                 - name
                 - uid
                 type: object
-                description: A Chronos job or Marathon app that must be seen to when this object ends
-                  or is deleted.
               launchedAt:
                 type: number
                 description: When a start was last asked for, in seconds since the epoch. It is stored
@@ -2158,38 +2186,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               refusal:
-                properties:
-                  reason:
-                    description: The cause, as one token.
-                    type: string
-                  message:
-                    description: The cause, in plain words.
-                    type: string
-                  asked:
-                    anyOf:
-                    - type: integer
-                    - type: string
-                    maxLength: 20
-                    x-kubernetes-int-or-string: true
-                    description: The CPU that was refused.
-                  fits:
-                    anyOf:
-                    - type: integer
-                    - type: string
-                    maxLength: 20
-                    x-kubernetes-int-or-string: true
-                    description: The most CPU that is thought to fit.
-                  retryAt:
-                    description: When the operator asks again.
-                    format: date-time
-                    type: string
-                required:
-                - reason
-                - message
-                - retryAt
-                type: object
                 description: Why the Job could not be started or stopped.
-              podRefusal:
                 properties:
                   reason:
                     description: The cause, as one token.
@@ -2220,8 +2217,41 @@ spec:
                 - message
                 - retryAt
                 type: object
+              podRefusal:
                 description: Why a pod could not be annotated or restored.
+                properties:
+                  reason:
+                    description: The cause, as one token.
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  asked:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The CPU that was refused.
+                  fits:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The most CPU that is thought to fit.
+                  retryAt:
+                    description: When the operator asks again.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - retryAt
+                type: object
               pinnedDeadline:
+                description: The resolved deadline, which keeps a clock time from moving on to the next
+                  day.
                 properties:
                   written:
                     description: '`spec.deadline` and `spec.timeZone`, as they were when pinned.'
@@ -2238,16 +2268,16 @@ spec:
                 - written
                 - at
                 type: object
-                description: Keeps a clock time from moving on to the next day.
               runs:
-                description: The pods that have not ended.
+                description: A record of each pod or task that has not ended.
                 items:
+                  description: The record of one active run, which is one start of one container.
                   properties:
                     id:
-                      description: Tells apart each start of a container.
+                      description: An ID that differs for each start of a container.
                       type: string
                     name:
-                      description: The pod.
+                      description: The name of the pod or task.
                       type: string
                     cpu:
                       anyOf:
@@ -2257,6 +2287,8 @@ spec:
                       x-kubernetes-int-or-string: true
                       description: The CPU that it holds, once it has a node.
                     original:
+                      description: What its pod asked for before it was paced. Under Kueue, it never gets
+                        more.
                       properties:
                         cpu:
                           description: The CPU request, in cores.
@@ -2267,8 +2299,6 @@ spec:
                       required:
                       - cpu
                       type: object
-                      description: What its pod asked for before it was paced. Under Kueue, it never gets
-                        more.
                     resized:
                       type: boolean
                       description: Its pod has been given another size than `original`, and has not been
@@ -2280,6 +2310,7 @@ spec:
                       type: number
                       description: When its last resize was asked for, in seconds since the epoch.
                     refusal:
+                      description: Why it could not have the CPU that was asked for.
                       properties:
                         reason:
                           description: The cause, as one token.
@@ -2310,8 +2341,8 @@ spec:
                       - message
                       - retryAt
                       type: object
-                      description: Why it could not have the CPU that was asked for.
                     loan:
+                      description: The CPU that it has lent or borrowed on a full node.
                       properties:
                         own:
                           anyOf:
@@ -2323,6 +2354,7 @@ spec:
                           x-kubernetes-int-or-string: true
                         parties:
                           additionalProperties:
+                            description: The other run in a loan.
                             properties:
                               job:
                                 description: The name of its DeadlineJob.
@@ -2373,7 +2405,6 @@ spec:
                       required:
                       - own
                       type: object
-                      description: The CPU that it has lent or borrowed on a full node.
                     expectedWork:
                       type: number
                       description: Its likeliest whole work, in CPU-seconds.
@@ -2406,7 +2437,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     baseline:
                       type: object
-                      description: Private notes on how it would have gone as written.
+                      description: Private notes on how it would have gone without pacing.
                       x-kubernetes-preserve-unknown-fields: true
                     twin:
                       type: object
@@ -2422,6 +2453,7 @@ spec:
                 type: string
                 description: Where `runs` would take more than 384 KiB, their readings and notes, compressed.
               ledger:
+                description: The totals of the runs that have ended.
                 properties:
                   cpuSecondsEnded:
                     default: 0.0
@@ -2450,36 +2482,22 @@ spec:
                     description: For how much of that time it was not runnable.
                   secondsSlowed:
                     type: number
-                    description: How much longer the runs that have ended took because they held less
-                      than was written.
+                    description: How much longer the runs that have ended took because pacing lowered
+                      their CPU.
                   seenUntil:
                     format: date-time
                     type: string
                     description: The creation time of the newest run that has been counted.
                   gain:
+                    description: The part of `status.gain` that comes from the runs that have ended.
                     properties:
                       summary:
                         type: string
-                        description: The change against `asWritten`. `~` marks that of `ifPaced`.
+                        description: The difference from `asWritten` in words, such as `75% less CPU,
+                          same memory`.
                       coreHours:
-                        properties:
-                          held:
-                            default: 0.0
-                            description: What the measured runs have really held.
-                            type: number
-                          asWritten:
-                            default: 0.0
-                            description: An estimate of what they would have held for the same work, had
-                              nobody resized them.
-                            type: number
-                          ifPaced:
-                            type: number
-                            description: At the end of a job in `Recommend` mode, an estimate of what
-                              they would have held under `Enforce`.
-                        type: object
                         description: The paced container's CPU request, multiplied by the time for which
                           it is held.
-                      memoryGibHours:
                         properties:
                           held:
                             default: 0.0
@@ -2487,25 +2505,41 @@ spec:
                             type: number
                           asWritten:
                             default: 0.0
-                            description: An estimate of what they would have held for the same work, had
-                              nobody resized them.
+                            description: An estimate of what they would have held for the same work, without
+                              pacing.
                             type: number
                           ifPaced:
                             type: number
                             description: At the end of a job in `Recommend` mode, an estimate of what
                               they would have held under `Enforce`.
                         type: object
+                      memoryGibHours:
                         description: The same for the whole pod's memory request. Absent if it has none.
+                        properties:
+                          held:
+                            default: 0.0
+                            description: What the measured runs have really held.
+                            type: number
+                          asWritten:
+                            default: 0.0
+                            description: An estimate of what they would have held for the same work, without
+                              pacing.
+                            type: number
+                          ifPaced:
+                            type: number
+                            description: At the end of a job in `Recommend` mode, an estimate of what
+                              they would have held under `Enforce`.
+                        type: object
                     type: object
-                    description: Their part of `status.gain`.
                   delayIfPaced:
                     type: number
                     description: In `Recommend` mode, the seconds by which pacing would have put off their
                       end.
                 type: object
                 default: {}
-                description: What ended runs have left behind.
               history:
+                description: With `work.historyKey`, what it has learnt from, and any record that it still
+                  owes.
                 properties:
                   key:
                     description: '`work.historyKey` as last seen.'
@@ -2515,21 +2549,23 @@ spec:
                     type: string
                   learntFrom:
                     type: integer
-                    description: How many earlier jobs it had when it was read. Absent until it has been.
+                    description: The number of earlier jobs in the WorkHistory. Absent until that has
+                      been read.
                   records:
                     description: Those jobs, newest first, until this one ends.
                     items:
+                      description: The measurements of one job that succeeded.
                       properties:
                         job:
-                          description: The DeadlineJob.
+                          description: The name of the DeadlineJob.
                           maxLength: 253
                           type: string
                         uid:
-                          description: Its UID, by which it is recorded only once.
+                          description: The UID of the DeadlineJob, by which it is recorded only once.
                           maxLength: 64
                           type: string
                         finishedAt:
-                          description: When it ended.
+                          description: When the job ended.
                           format: date-time
                           type: string
                         cpuSeconds:
@@ -2542,7 +2578,7 @@ spec:
                           maximum: 1000000000000
                           minimum: 0.001
                           type: number
-                          description: That of its heaviest run, if it had several.
+                          description: The CPU time of the job's heaviest run, if it had several.
                         completions:
                           default: 1
                           description: How many runs made up one iteration.
@@ -2553,22 +2589,23 @@ spec:
                           maximum: 1000000000000000000
                           minimum: 0
                           type: number
-                          description: Its `work.size`.
+                          description: The job's `work.size`.
                         mostCores:
                           maximum: 4096
                           minimum: 0.001
                           type: number
-                          description: The most that one run was seen to use.
+                          description: The most cores that one run was seen to use.
                         hadSpareCores:
                           default: false
-                          description: It then held clearly more, so `mostCores` is all that the program
-                            can use.
+                          description: Whether the run had clearly more than `mostCores`, which is then
+                            all that it can use.
                           type: boolean
                         startSeconds:
                           maximum: 10000000
                           minimum: 0
                           type: number
-                          description: From the creation of a pod until its container ran, on average.
+                          description: The time from the creation of a pod until its container ran, on
+                            average.
                         curve:
                           description: Pairs of trusted progress and the share of the run's CPU time that
                             was used by then.
@@ -2591,8 +2628,8 @@ spec:
                           maximum: 1000000000
                           minimum: 0
                           type: number
-                          description: The part of `wallSeconds` in which it was not runnable. Absent
-                            if that is unknown.
+                          description: The part of `wallSeconds` in which the run waited, as on I/O. It
+                            is absent if unknown.
                         waits:
                           items:
                             items:
@@ -2607,6 +2644,8 @@ spec:
                           description: Pairs of the share of the run's CPU time that was used, and the
                             share of its waiting that fell at that point.
                         outcome:
+                          description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
+                            on time without pacing.'
                           enum:
                           - OnTime
                           - Late
@@ -2614,8 +2653,6 @@ spec:
                           - Failed
                           - FailedAfterShrink
                           type: string
-                          description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
-                            time as written.'
                       required:
                       - job
                       - uid
@@ -2633,17 +2670,18 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   owed:
+                    description: This job's own record, for as long as it is still to be written there.
                     properties:
                       job:
-                        description: The DeadlineJob.
+                        description: The name of the DeadlineJob.
                         maxLength: 253
                         type: string
                       uid:
-                        description: Its UID, by which it is recorded only once.
+                        description: The UID of the DeadlineJob, by which it is recorded only once.
                         maxLength: 64
                         type: string
                       finishedAt:
-                        description: When it ended.
+                        description: When the job ended.
                         format: date-time
                         type: string
                       cpuSeconds:
@@ -2656,7 +2694,7 @@ spec:
                         maximum: 1000000000000
                         minimum: 0.001
                         type: number
-                        description: That of its heaviest run, if it had several.
+                        description: The CPU time of the job's heaviest run, if it had several.
                       completions:
                         default: 1
                         description: How many runs made up one iteration.
@@ -2667,22 +2705,22 @@ spec:
                         maximum: 1000000000000000000
                         minimum: 0
                         type: number
-                        description: Its `work.size`.
+                        description: The job's `work.size`.
                       mostCores:
                         maximum: 4096
                         minimum: 0.001
                         type: number
-                        description: The most that one run was seen to use.
+                        description: The most cores that one run was seen to use.
                       hadSpareCores:
                         default: false
-                        description: It then held clearly more, so `mostCores` is all that the program
-                          can use.
+                        description: Whether the run had clearly more than `mostCores`, which is then
+                          all that it can use.
                         type: boolean
                       startSeconds:
                         maximum: 10000000
                         minimum: 0
                         type: number
-                        description: From the creation of a pod until its container ran, on average.
+                        description: The time from the creation of a pod until its container ran, on average.
                       curve:
                         description: Pairs of trusted progress and the share of the run's CPU time that
                           was used by then.
@@ -2705,8 +2743,8 @@ spec:
                         maximum: 1000000000
                         minimum: 0
                         type: number
-                        description: The part of `wallSeconds` in which it was not runnable. Absent if
-                          that is unknown.
+                        description: The part of `wallSeconds` in which the run waited, as on I/O. It
+                          is absent if unknown.
                       waits:
                         items:
                           items:
@@ -2721,6 +2759,8 @@ spec:
                         description: Pairs of the share of the run's CPU time that was used, and the share
                           of its waiting that fell at that point.
                       outcome:
+                        description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
+                          on time without pacing.'
                         enum:
                         - OnTime
                         - Late
@@ -2728,26 +2768,26 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
-                        description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
-                          time as written.'
                     required:
                     - job
                     - uid
                     - finishedAt
                     - cpuSeconds
                     type: object
-                    description: This job's own record, for as long as it is still to be written there.
                   owedFailure:
+                    description: This job's failure, for as long as that is still to be written there.
                     properties:
                       job:
-                        description: The DeadlineJob.
+                        description: The name of the DeadlineJob.
                         maxLength: 253
                         type: string
                       finishedAt:
-                        description: When it ended.
+                        description: When the job ended.
                         format: date-time
                         type: string
                       outcome:
+                        description: '`FailedAfterShrink` if pacing had slowed the job, and otherwise
+                          `Failed`.'
                         enum:
                         - OnTime
                         - Late
@@ -2755,26 +2795,21 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
-                        description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
                     required:
                     - job
                     - finishedAt
                     - outcome
                     type: object
-                    description: The same for a job that has failed.
                   owedUntil:
                     format: date-time
                     type: string
-                    description: When the operator stops trying.
+                    description: When the operator stops trying to write it.
                 required:
                 - key
                 - name
                 type: object
-                description: With `work.historyKey`, what it has learnt from, and any record that it still
-                  owes.
             type: object
             default: {}
-            description: What the operator has seen and done.
         required:
         - spec
         type: object
@@ -2871,19 +2906,21 @@ spec:
           metadata:
             type: object
           spec:
+            description: The target, the bounds of its count, and the rule for each direction.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               target:
+                description: A workload of this namespace that has a `/scale` subresource.
                 properties:
                   apiVersion:
                     default: apps/v1
@@ -2898,7 +2935,7 @@ spec:
                     pattern: ^[A-Z][A-Za-z0-9]*$
                     type: string
                   name:
-                    description: Its name, in the LoadScaler's namespace.
+                    description: The target's name, in the LoadScaler's namespace.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -2906,13 +2943,14 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
-                    description: Measure only this container of each pod. By default all of them together.
+                    description: The one container of each pod to measure. By default all are measured
+                      together.
                 required:
                 - kind
                 - name
                 type: object
-                description: A workload of this namespace that has a `/scale` subresource.
               marathon:
+                description: A Marathon app.
                 properties:
                   connection:
                     description: A connection of type `marathon`.
@@ -2925,6 +2963,7 @@ spec:
                     pattern: ^/?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)*$
                     type: string
                   usage:
+                    description: Where the CPU and memory use of its tasks is read from.
                     properties:
                       connection:
                         description: A connection of type `monasca` or `mesos`.
@@ -2944,23 +2983,22 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where the CPU and memory use of its tasks is read from.
                 required:
                 - connection
                 - id
                 - usage
                 type: object
-                description: A Marathon app.
               replicas:
+                description: The bounds of the count.
                 properties:
                   min:
                     default: 1
-                    description: The fewest replicas that it scales to.
+                    description: The fewest replicas to scale to.
                     maximum: 10000
                     minimum: 1
                     type: integer
                   max:
-                    description: The most.
+                    description: The most replicas to scale to.
                     maximum: 10000
                     minimum: 1
                     type: integer
@@ -2971,8 +3009,8 @@ spec:
                 - fieldPath: .min
                   message: min must not be above max
                   rule: self.min <= self.max
-                description: The bounds of the count.
               scaleUp:
+                description: When replicas are added.
                 properties:
                   enabled:
                     default: true
@@ -2982,16 +3020,17 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The threshold for CPU, of what the replicas request. Left out, CPU is
-                      not looked at.
+                    description: The threshold for CPU, as a percentage of requests. Without it, CPU is
+                      ignored.
                   memoryPercent:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The same for memory.
+                    description: The threshold for memory, as a percentage of requests. Without it, memory
+                      is ignored.
                   after:
                     default: 1m
-                    description: How long either must stay above its threshold.
+                    description: How long CPU or memory must stay above its threshold.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -3002,14 +3041,14 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: '`Proportional`: the most that one step adds. By default 4, or as many
-                      as there are.'
+                    description: The most that a `Proportional` step adds. The default is 4, or the count
+                      if that is more.
                   saturatedCpuPercent:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: '`Proportional`: from here on a CPU limit hides the demand, so a whole
-                      `maxStep` is added.'
+                    description: The use at which a CPU limit hides the demand, so a `Proportional` step
+                      adds `maxStep`.
                 type: object
                 x-kubernetes-validations:
                 - message: 'set cpuPercent or memoryPercent, or switch it off with enabled: false'
@@ -3017,8 +3056,8 @@ spec:
                 default:
                   cpuPercent: 75
                   memoryPercent: 75
-                description: When replicas are added.
               scaleDown:
+                description: When replicas are removed.
                 properties:
                   enabled:
                     default: true
@@ -3028,16 +3067,17 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The threshold for CPU, of what the replicas request. Left out, CPU is
-                      not looked at.
+                    description: The threshold for CPU, as a percentage of requests. Without it, CPU is
+                      ignored.
                   memoryPercent:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The same for memory.
+                    description: The threshold for memory, as a percentage of requests. Without it, memory
+                      is ignored.
                   after:
                     default: 2m
-                    description: How long both must stay under their thresholds.
+                    description: How long CPU and memory must both stay under their thresholds.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -3048,7 +3088,8 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: '`Proportional`: the most that one step removes. By default half.'
+                    description: The most that a `Proportional` step removes. The default is half of the
+                      replicas.
                   lookBack:
                     maxLength: 40
                     minLength: 2
@@ -3056,7 +3097,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s or 1h30m
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
-                    description: Keep enough replicas that no load of this long ago or less would be above
+                    description: Enough replicas are kept that no load within this time would be above
                       `scaleUp`.
                 type: object
                 x-kubernetes-validations:
@@ -3065,24 +3106,24 @@ spec:
                 default:
                   cpuPercent: 5
                   memoryPercent: 5
-                description: When replicas are removed.
               step:
+                description: '`One` adds or removes one replica at a time; `Proportional` as many as the
+                  load calls for.'
                 enum:
                 - One
                 - Proportional
                 type: string
                 default: One
-                description: '`One` adds or removes one replica at a time; `Proportional` as many as the
-                  load calls for.'
               targetCpuPercent:
                 maximum: 10000
                 minimum: 1
                 type: integer
-                description: '`Proportional`: the CPU use that a step sizes for. By default between the
-                  thresholds.'
+                description: The CPU use that a `Proportional` step sizes for. The default is between
+                  the thresholds.
               yieldFor:
                 default: 1h
-                description: How long a count stands that somebody else has set in place of the operator's.
+                description: How long the operator leaves the count alone after somebody else has replaced
+                  its own.
                 maxLength: 40
                 minLength: 2
                 type: string
@@ -3111,8 +3152,8 @@ spec:
               message: targetCpuPercent must not be below scaleDown.cpuPercent
               rule: '!has(self.targetCpuPercent) || !self.scaleDown.enabled || !has(self.scaleDown.cpuPercent)
                 || self.targetCpuPercent >= self.scaleDown.cpuPercent'
-            description: The target, the bounds of its count, and the rule for each direction.
           status:
+            description: What the operator has measured and set.
             properties:
               observedGeneration:
                 default: -1
@@ -3121,6 +3162,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -3160,6 +3202,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -3179,6 +3222,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -3204,7 +3248,6 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               target:
                 type: string
                 description: The target, for `kubectl get`.
@@ -3216,16 +3259,16 @@ spec:
                 description: The count that the target asks for.
               readyReplicas:
                 type: integer
-                description: How many of them are ready, and so count.
+                description: How many replicas are ready. Only those are measured.
               measuredReplicas:
                 type: integer
-                description: How many of those have a current sample.
+                description: How many ready replicas have a current sample.
               cpuPercent:
                 type: integer
-                description: The CPU that those use, of what they request.
+                description: The CPU use of the measured replicas, as a percentage of their requests.
               memoryPercent:
                 type: integer
-                description: The same for memory.
+                description: The memory use of the measured replicas, as a percentage of their requests.
               highSince:
                 format: date-time
                 type: string
@@ -3233,7 +3276,7 @@ spec:
               lowSince:
                 format: date-time
                 type: string
-                description: When it fell under `scaleDown`.
+                description: When the load fell under `scaleDown`.
               blindSince:
                 format: date-time
                 type: string
@@ -3244,24 +3287,27 @@ spec:
                 description: Since when a change has been due that the target is too busy to take.
               recommendedReplicas:
                 type: integer
-                description: The count that it would set, while it is suspended, contested or only recommends.
+                description: The count that would be set, while the LoadScaler is suspended, contested
+                  or recommends.
               order:
+                description: A change that has been ordered and is not yet confirmed.
                 properties:
                   previous:
-                    description: The count before.
+                    description: The count before the change.
                     type: integer
                   replicas:
-                    description: The count after.
+                    description: The count after the change.
                     type: integer
                   at:
-                    description: When it was ordered or, once it has been made, when that was known.
+                    description: When the change was ordered or, once it has been made, when that was
+                      known.
                     format: date-time
                     type: string
                   reason:
-                    description: Why, as one token.
+                    description: The cause, as one token.
                     type: string
                   message:
-                    description: Why, in plain words.
+                    description: The cause, in plain words.
                     type: string
                 required:
                 - previous
@@ -3270,24 +3316,25 @@ spec:
                 - reason
                 - message
                 type: object
-                description: A change that is on its way.
               lastChange:
+                description: The last change that the operator made, while that count stands.
                 properties:
                   previous:
-                    description: The count before.
+                    description: The count before the change.
                     type: integer
                   replicas:
-                    description: The count after.
+                    description: The count after the change.
                     type: integer
                   at:
-                    description: When it was ordered or, once it has been made, when that was known.
+                    description: When the change was ordered or, once it has been made, when that was
+                      known.
                     format: date-time
                     type: string
                   reason:
-                    description: Why, as one token.
+                    description: The cause, as one token.
                     type: string
                   message:
-                    description: Why, in plain words.
+                    description: The cause, in plain words.
                     type: string
                 required:
                 - previous
@@ -3296,21 +3343,21 @@ spec:
                 - reason
                 - message
                 type: object
-                description: The last change that the operator made, while that count stands.
               overruled:
+                description: The last time that somebody else replaced a count of the operator's.
                 properties:
                   writer:
                     description: Who changed the count.
                     type: string
                   replicas:
-                    description: To what.
+                    description: The count that they set.
                     type: integer
                   at:
                     description: When that was seen.
                     format: date-time
                     type: string
                   times:
-                    description: How many counts of the operator's in a row were soon replaced.
+                    description: How many of the operator's counts in a row were replaced within `yieldFor`.
                     type: integer
                   generation:
                     description: The generation of the spec at the time. A later one ends the wait.
@@ -3322,8 +3369,8 @@ spec:
                 - times
                 - generation
                 type: object
-                description: The last time that somebody else replaced a count of the operator's.
               retry:
+                description: The last failure to change the count, until a change succeeds or is not needed.
                 properties:
                   message:
                     description: Why the last call failed.
@@ -3340,14 +3387,12 @@ spec:
                 - failures
                 - at
                 type: object
-                description: Set while the count cannot be changed.
               memory:
-                description: The streaks, as the policy keeps them.
+                description: The operator's working notes on how long the load has been high or low.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
             default: {}
-            description: What the operator has measured and set.
         required:
         - spec
         type: object
@@ -3415,29 +3460,33 @@ spec:
           metadata:
             type: object
           spec:
+            description: An administrator's orders.
             properties:
               enabled:
                 default: true
                 description: While false, the machine is switched only by an order.
                 type: boolean
               power:
+                description: '`"On"` or `"Off"`, in quotes, holds the machine there. A busy one is not
+                  stopped.'
                 enum:
                 - Auto
                 - 'On'
                 - 'Off'
                 type: string
                 default: Auto
-                description: '`"On"` or `"Off"`, in quotes, holds the machine there. A busy one is not
-                  stopped.'
               once:
+                description: An order that is carried out or refused once, after which the pool's rules
+                  apply again.
                 properties:
                   action:
+                    description: What to do. `Reset` clears the machine's failures, and has its state
+                      determined anew.
                     enum:
                     - PowerOn
                     - PowerOff
                     - Reset
                     type: string
-                    description: '`Reset` forgets the machine''s failures, and has its state told afresh.'
                   id:
                     default: ''
                     description: Any text. Change it to have the same action done again.
@@ -3446,12 +3495,10 @@ spec:
                 required:
                 - action
                 type: object
-                description: An order that is carried out or refused once, after which the pool's rules
-                  apply again.
             type: object
             default: {}
-            description: An administrator's orders.
           status:
+            description: The machine's state, and all that must be remembered of it.
             properties:
               observedGeneration:
                 default: -1
@@ -3460,6 +3507,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -3499,6 +3547,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -3518,6 +3567,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -3543,11 +3593,12 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               pool:
                 type: string
                 description: The PowerPool that switches it.
               machine:
+                description: Its entry in that pool, kept so that it can be woken after the entry has
+                  gone.
                 properties:
                   name:
                     description: The name of its Node.
@@ -3555,6 +3606,7 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   ipmi:
+                    description: Switch it over IPMI.
                     properties:
                       address:
                         description: The BMC, as `host` or `host:port`. The port is 623 by default.
@@ -3570,8 +3622,8 @@ spec:
                     - address
                     - secretName
                     type: object
-                    description: Switch it over IPMI.
                   redfish:
+                    description: Switch it over Redfish.
                     properties:
                       address:
                         description: The BMC, as `https://host`. Where it has several systems, add the
@@ -3580,24 +3632,25 @@ spec:
                         pattern: ^(https?://)?([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[!-~]*)?$
                         type: string
                       secretName:
-                        description: The same. Its key `ca.crt`, if present, is what signed the BMC's
-                          certificate.
+                        description: A Secret as for IPMI. Its key `ca.crt`, if present, is what signed
+                          the BMC's certificate.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                       insecureSkipTlsVerify:
                         default: false
-                        description: True sends the password to whoever answers.
+                        description: If true, the certificate is not checked, and the password goes to
+                          whoever answers.
                         type: boolean
                     required:
                     - address
                     - secretName
                     type: object
-                    description: Switch it over Redfish.
                   wakeOnLan:
+                    description: Wake it with a packet, and stop it with a command.
                     properties:
                       mac:
-                        description: Of the network card that wakes the machine.
+                        description: The MAC address of the network card that wakes the machine.
                         maxLength: 17
                         pattern: ^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$
                         type: string
@@ -3613,14 +3666,14 @@ spec:
                         type: array
                       broadcast:
                         default: 255.255.255.255
-                        description: Where the packet is sent. On a sender with several networks, that
-                          of the right one.
+                        description: The broadcast address for the packet. Set it if a sender has several
+                          networks.
                         maxLength: 15
                         pattern: ^(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])([.](25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])){3}$
                         type: string
                       port:
                         default: 9
-                        description: Its UDP port.
+                        description: The UDP port for the packet.
                         maximum: 65535
                         minimum: 1
                         type: integer
@@ -3635,8 +3688,8 @@ spec:
                     - senders
                     - stopConnection
                     type: object
-                    description: Wake it with a packet, and stop it with a command.
                   command:
+                    description: Switch it with a command or a web hook.
                     properties:
                       connection:
                         description: A connection of type `command` or `webhook` that switches the machine.
@@ -3647,16 +3700,18 @@ spec:
                         maxLength: 253
                         pattern: ^[A-Za-z0-9:][-A-Za-z0-9_.:]*$
                         type: string
-                        description: What it is given as `{address}`. By default the node's name.
+                        description: The value of the placeholder `{address}`. The default is the node's
+                          name.
                       reportsPower:
                         default: false
-                        description: True if it also answers the action `status`, with `on` or `off`.
+                        description: Whether the connection also answers the action `status`, with `on`
+                          or `off`.
                         type: boolean
                     required:
                     - connection
                     type: object
-                    description: Switch it with a command or a web hook.
                   plugin:
+                    description: Switch it with a driver of your own.
                     properties:
                       driver:
                         description: The name under which an installed package has registered the driver.
@@ -3667,7 +3722,7 @@ spec:
                         additionalProperties:
                           maxLength: 1024
                           type: string
-                        description: Handed to the driver as they are.
+                        description: Options that are handed to the driver as they are.
                         maxProperties: 16
                         type: object
                       secretName:
@@ -3678,8 +3733,8 @@ spec:
                     required:
                     - driver
                     type: object
-                    description: Switch it with a driver of your own.
                   watts:
+                    description: What this machine draws, in place of the pool's `watts`.
                     properties:
                       idle:
                         description: What a machine draws while it is on and idle.
@@ -3695,7 +3750,6 @@ spec:
                     required:
                     - idle
                     type: object
-                    description: In place of the pool's.
                 required:
                 - name
                 type: object
@@ -3703,9 +3757,8 @@ spec:
                 - message: set exactly one of ipmi, redfish, wakeOnLan, command or plugin
                   rule: '[has(self.ipmi), has(self.redfish), has(self.wakeOnLan), has(self.command), has(self.plugin)].exists_one(given,
                     given)'
-                description: Its entry in that pool, kept so that it can be woken after the entry has
-                  gone.
               state:
+                description: Its state. In `OnError` it has failed to stop, and in `OffError` to start.
                 enum:
                 - Unknown
                 - Idle
@@ -3717,14 +3770,15 @@ spec:
                 - OffError
                 type: string
                 default: Unknown
-                description: '`OnError` would not stop, and `OffError` would not start.'
               since:
                 format: date-time
                 type: string
                 description: When that state began.
               previous:
+                description: The state before this one.
                 properties:
                   state:
+                    description: The state.
                     enum:
                     - Unknown
                     - Idle
@@ -3735,7 +3789,6 @@ spec:
                     - OnError
                     - OffError
                     type: string
-                    description: The state.
                   since:
                     description: When it began.
                     format: date-time
@@ -3744,12 +3797,13 @@ spec:
                 - state
                 - since
                 type: object
-                description: The state before.
               history:
                 description: The last 48 states before this one, oldest first.
                 items:
+                  description: An earlier state of a machine.
                   properties:
                     state:
+                      description: The state.
                       enum:
                       - Unknown
                       - Idle
@@ -3760,7 +3814,6 @@ spec:
                       - OnError
                       - OffError
                       type: string
-                      description: The state.
                     since:
                       description: When it began.
                       format: date-time
@@ -3772,6 +3825,7 @@ spec:
                 maxItems: 48
                 type: array
               step:
+                description: How far a start or a stop has got.
                 enum:
                 - Draining
                 - Tainting
@@ -3783,36 +3837,36 @@ spec:
                 - CutOrdered
                 - CutSent
                 type: string
-                description: How far a start or a stop has got.
               stepSince:
                 format: date-time
                 type: string
                 description: When that step began.
               cause:
+                description: Why it is being started or stopped, or is in its present state.
                 properties:
                   reason:
-                    description: As one token.
+                    description: The cause as one CamelCase word.
                     type: string
                   message:
-                    description: In plain words.
+                    description: The cause in plain words.
                     type: string
                 required:
                 - reason
                 - message
                 type: object
-                description: Why it is being started or stopped, or is in its present state.
               power:
+                description: What its BMC last said.
                 enum:
                 - Auto
                 - 'On'
                 - 'Off'
                 type: string
-                description: What its BMC last said.
               powerSince:
                 format: date-time
                 type: string
-                description: Since when it has said so.
+                description: Since when its BMC has said that.
               wokenIdentity:
+                description: Which machine its BMC said it was, at the last wake that worked.
                 properties:
                   uuid:
                     type: string
@@ -3824,16 +3878,15 @@ spec:
                     type: string
                     description: The system UUID that the Node had.
                 type: object
-                description: Which machine its BMC said it was, at the last wake that worked.
               stoppedByPool:
                 default: false
-                description: It is off, or going off, because the pool stopped it.
+                description: Whether it is off because the pool stopped it.
                 type: boolean
               fencedUntil:
                 format: date-time
                 type: string
-                description: Until when a stop that was sent may still take effect, so that the taint
-                  stays.
+                description: Until when a stop that was sent may still take effect. The node stays tainted
+                  meanwhile.
               stopNotBefore:
                 format: date-time
                 type: string
@@ -3846,7 +3899,7 @@ spec:
               releasingSince:
                 format: date-time
                 type: string
-                description: Since when the pool has been letting it go.
+                description: Since when the pool has been releasing it.
               poweredOnAt:
                 format: date-time
                 type: string
@@ -3865,17 +3918,18 @@ spec:
                 type: integer
               stopCommandFailed:
                 type: boolean
-                description: True if the last of those failed in its command, and was not ignored by the
-                  machine.
+                description: True if the last stop failed in its command, as opposed to being ignored
+                  by the machine.
               boots:
                 default: 0
                 description: How often it has come up.
                 type: integer
               secondsOff:
                 default: 0
-                description: For how long it has been off in all, the present stretch aside.
+                description: How long it has been off in total, not counting the present state.
                 type: integer
               remembered:
+                description: The node as it was when it was last up.
                 properties:
                   allocatable:
                     additionalProperties:
@@ -3888,8 +3942,9 @@ spec:
                     description: The node's labels.
                     type: object
                   taints:
-                    description: Its taints, but for those that come and go with its power.
+                    description: The node's taints, without those that come and go with its power.
                     items:
+                      description: A taint of a node.
                       properties:
                         key:
                           description: Its key.
@@ -3911,21 +3966,23 @@ spec:
                       type: object
                     type: array
                 type: object
-                description: The node as it was when it was last up.
               requested:
                 additionalProperties:
                   type: integer
-                description: What its work requests, in the same units. It is refreshed within a budget.
+                description: What its pods request, in the units of `remembered.allocatable`. It may lag
+                  a little.
                 type: object
               handled:
+                description: The last `spec.once` that has been carried out or refused.
                 properties:
                   action:
+                    description: What to do. `Reset` clears the machine's failures, and has its state
+                      determined anew.
                     enum:
                     - PowerOn
                     - PowerOff
                     - Reset
                     type: string
-                    description: '`Reset` forgets the machine''s failures, and has its state told afresh.'
                   id:
                     default: ''
                     description: Any text. Change it to have the same action done again.
@@ -3934,10 +3991,8 @@ spec:
                 required:
                 - action
                 type: object
-                description: The last `spec.once` that has been taken up or refused.
             type: object
             default: {}
-            description: The machine's state, and all that must be remembered of it.
         type: object
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -4002,21 +4057,23 @@ spec:
           metadata:
             type: object
           spec:
+            description: The machines, and when they are to be on.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               nodes:
-                description: The machines. One that is taken off the list is let go as `onDelete` says.
+                description: The machines. One that is taken off the list is released as `onDelete` says.
                 items:
+                  description: One machine of a pool, and its driver.
                   properties:
                     name:
                       description: The name of its Node.
@@ -4024,6 +4081,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     ipmi:
+                      description: Switch it over IPMI.
                       properties:
                         address:
                           description: The BMC, as `host` or `host:port`. The port is 623 by default.
@@ -4040,8 +4098,8 @@ spec:
                       - address
                       - secretName
                       type: object
-                      description: Switch it over IPMI.
                     redfish:
+                      description: Switch it over Redfish.
                       properties:
                         address:
                           description: The BMC, as `https://host`. Where it has several systems, add the
@@ -4050,24 +4108,25 @@ spec:
                           pattern: ^(https?://)?([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[!-~]*)?$
                           type: string
                         secretName:
-                          description: The same. Its key `ca.crt`, if present, is what signed the BMC's
-                            certificate.
+                          description: A Secret as for IPMI. Its key `ca.crt`, if present, is what signed
+                            the BMC's certificate.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         insecureSkipTlsVerify:
                           default: false
-                          description: True sends the password to whoever answers.
+                          description: If true, the certificate is not checked, and the password goes
+                            to whoever answers.
                           type: boolean
                       required:
                       - address
                       - secretName
                       type: object
-                      description: Switch it over Redfish.
                     wakeOnLan:
+                      description: Wake it with a packet, and stop it with a command.
                       properties:
                         mac:
-                          description: Of the network card that wakes the machine.
+                          description: The MAC address of the network card that wakes the machine.
                           maxLength: 17
                           pattern: ^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$
                           type: string
@@ -4083,14 +4142,14 @@ spec:
                           type: array
                         broadcast:
                           default: 255.255.255.255
-                          description: Where the packet is sent. On a sender with several networks, that
-                            of the right one.
+                          description: The broadcast address for the packet. Set it if a sender has several
+                            networks.
                           maxLength: 15
                           pattern: ^(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])([.](25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])){3}$
                           type: string
                         port:
                           default: 9
-                          description: Its UDP port.
+                          description: The UDP port for the packet.
                           maximum: 65535
                           minimum: 1
                           type: integer
@@ -4105,8 +4164,8 @@ spec:
                       - senders
                       - stopConnection
                       type: object
-                      description: Wake it with a packet, and stop it with a command.
                     command:
+                      description: Switch it with a command or a web hook.
                       properties:
                         connection:
                           description: A connection of type `command` or `webhook` that switches the machine.
@@ -4117,16 +4176,18 @@ spec:
                           maxLength: 253
                           pattern: ^[A-Za-z0-9:][-A-Za-z0-9_.:]*$
                           type: string
-                          description: What it is given as `{address}`. By default the node's name.
+                          description: The value of the placeholder `{address}`. The default is the node's
+                            name.
                         reportsPower:
                           default: false
-                          description: True if it also answers the action `status`, with `on` or `off`.
+                          description: Whether the connection also answers the action `status`, with `on`
+                            or `off`.
                           type: boolean
                       required:
                       - connection
                       type: object
-                      description: Switch it with a command or a web hook.
                     plugin:
+                      description: Switch it with a driver of your own.
                       properties:
                         driver:
                           description: The name under which an installed package has registered the driver.
@@ -4137,7 +4198,7 @@ spec:
                           additionalProperties:
                             maxLength: 1024
                             type: string
-                          description: Handed to the driver as they are.
+                          description: Options that are handed to the driver as they are.
                           maxProperties: 16
                           type: object
                         secretName:
@@ -4149,8 +4210,8 @@ spec:
                       required:
                       - driver
                       type: object
-                      description: Switch it with a driver of your own.
                     watts:
+                      description: What this machine draws, in place of the pool's `watts`.
                       properties:
                         idle:
                           description: What a machine draws while it is on and idle.
@@ -4166,7 +4227,6 @@ spec:
                       required:
                       - idle
                       type: object
-                      description: In place of the pool's.
                   required:
                   - name
                   type: object
@@ -4197,9 +4257,10 @@ spec:
               windows:
                 description: Times of the week with another `minOn`.
                 items:
+                  description: A time of the week with its own `minOn`.
                   properties:
                     days:
-                      description: The days on which it begins. By default all.
+                      description: The days on which it begins. The default is every day.
                       items:
                         enum:
                         - Mon
@@ -4218,7 +4279,7 @@ spec:
                       pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                       type: string
                     end:
-                      description: When it ends. One that is not after `start` is on the next day.
+                      description: When it ends. A time that is not after `start` is on the next day.
                       maxLength: 5
                       pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                       type: string
@@ -4238,8 +4299,9 @@ spec:
                 maxLength: 64
                 minLength: 1
                 type: string
-                description: The IANA zone of the windows. By default UTC.
+                description: The IANA time zone of the windows. The default is UTC.
               spare:
+                description: Capacity that is kept free, so that new work need not wait for a boot.
                 properties:
                   nodes:
                     default: 0
@@ -4261,7 +4323,6 @@ spec:
                     type: object
                 type: object
                 default: {}
-                description: Capacity that is kept free, so that new work need not wait for a boot.
               maxOff:
                 maxLength: 40
                 minLength: 2
@@ -4278,19 +4339,22 @@ spec:
                 type: integer
               maxStopping:
                 default: 10
-                description: How many may be on their way off.
+                description: How many machines may be stopping at a time.
                 maximum: 2000
                 minimum: 1
                 type: integer
               pack:
                 default: true
-                description: Steers new pods to machines that are in use, so that idle ones stay idle.
+                description: Gives lightly used machines a `PreferNoSchedule` taint, so that they run
+                  empty.
                 type: boolean
               learn:
                 default: false
-                description: Lets the idle time follow when work has returned, in place of a fixed `idleAfter`.
+                description: Shortens or lengthens `idleAfter` by how often work has been arriving.
                 type: boolean
               drain:
+                description: If present, the pods of a machine that has been lightly used for `idleAfter`
+                  are evicted.
                 properties:
                   belowPercent:
                     default: 30
@@ -4315,9 +4379,9 @@ spec:
                     minimum: 1
                     type: integer
                 type: object
-                description: If present, the pods of a machine that has been lightly used for `idleAfter`
-                  are evicted.
               check:
+                description: A check before each stop, for machines that also run work that Kubernetes
+                  cannot see.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`. Anything but success is
@@ -4328,17 +4392,16 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Is asked before each stop, for machines that also run work that Kubernetes
-                  cannot see.
               allowHardOff:
                 default: false
                 description: Cuts the power of a machine that has ignored a soft stop for `timeouts.powerOff`.
                 type: boolean
               timeouts:
+                description: How long each step may take.
                 properties:
                   powerOn:
                     default: 5m
-                    description: From the command until the node is Ready.
+                    description: The limit from the start command until the node is Ready.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -4347,7 +4410,7 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                   powerOff:
                     default: 5m
-                    description: From the command until the machine is off.
+                    description: The limit from the stop command until the machine is off.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -4356,7 +4419,8 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                   settle:
                     default: 10s
-                    description: From the taint until the last look before a stop. At least 2 s are waited.
+                    description: The wait between tainting a node and checking it for a stop. It is at
+                      least 2 s.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -4365,7 +4429,7 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                   recovery:
                     default: 30s
-                    description: From a failure until the machine is tried again.
+                    description: The wait after a failure until the machine is tried again.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -4374,90 +4438,90 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                 type: object
                 default: {}
-                description: How long each step may take.
               attempts:
                 default: 3
-                description: After this many failures in a row, retries slow down, and those of ignored
-                  stops end.
+                description: After this many failures in a row, retries slow down, and ignored stops are
+                  not retried.
                 maximum: 100
                 minimum: 1
                 type: integer
               hooks:
+                description: Connections of type `command` or `webhook` that are told of events.
                 properties:
                   prePowerOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: Before a machine is switched on, which waits for it.
+                    description: Runs before a machine is switched on. The command waits for it.
                   postPowerOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: After that command, with whether it succeeded.
+                    description: Runs after the start command, with whether it succeeded.
                   prePowerOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: Before a machine is stopped, which waits for it.
+                    description: Runs before a machine is stopped. The command waits for it.
                   postPowerOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: After that command, with whether it succeeded.
+                    description: Runs after the stop command, with whether it succeeded.
                   poweredOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine that was switched on has come up.
+                    description: Runs when a machine that was switched on has come up.
                   poweredOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine that was stopped has gone off.
+                    description: Runs when a machine that was stopped has gone off.
                   unexpectedPowerOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has gone on by itself.
+                    description: Runs when a machine comes on that the pool did not start.
                   unexpectedPowerOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has gone off by itself.
+                    description: Runs when a machine goes off that the pool did not stop.
                   onError:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine would not stop.
+                    description: Runs when a machine has failed to stop.
                   offError:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine would not start.
+                    description: Runs when a machine has failed to start.
                   unknown:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine's state can no longer be told.
+                    description: Runs when a machine's state becomes `Unknown`.
                   idle:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has become idle.
+                    description: Runs when a machine becomes idle.
                   used:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has got work.
+                    description: Runs when a machine gets work.
                   request:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A CapacityRequest has arrived.
+                    description: Runs when a CapacityRequest arrives.
                 type: object
                 default: {}
-                description: Connections of type `command` or `webhook` that are told of events.
               watts:
+                description: What each machine draws. Without it, no energy is counted.
                 properties:
                   idle:
                     description: What a machine draws while it is on and idle.
@@ -4473,20 +4537,19 @@ spec:
                 required:
                 - idle
                 type: object
-                description: What each machine draws. Without it, no energy is counted.
               onDelete:
+                description: '`PowerOn` wakes the machines and removes the taints. `Leave` lets sleeping
+                  ones sleep.'
                 enum:
                 - PowerOn
                 - Leave
                 type: string
                 default: PowerOn
-                description: '`PowerOn` wakes the machines and removes the taints. `Leave` lets sleeping
-                  ones sleep.'
             required:
             - nodes
             type: object
-            description: The machines, and when they are to be on.
           status:
+            description: How many are in each state, and what has been saved.
             properties:
               observedGeneration:
                 default: -1
@@ -4495,6 +4558,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -4534,6 +4598,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -4553,6 +4618,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -4578,46 +4644,45 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               machines:
                 type: integer
                 description: How many machines the pool has.
               states:
+                description: How many of them are in each state.
                 properties:
                   unknown:
                     default: 0
-                    description: Neither up, nor known to be off.
+                    description: Machines that are neither up nor known to be off.
                     type: integer
                   idle:
                     default: 0
-                    description: Up, with no work.
+                    description: Machines that are up and have no work.
                     type: integer
                   used:
                     default: 0
-                    description: Up, with work.
+                    description: Machines that are up and have work.
                     type: integer
                   'off':
                     default: 0
-                    description: Off.
+                    description: Machines that are off.
                     type: integer
                   poweringOn:
                     default: 0
-                    description: Starting.
+                    description: Machines that are starting.
                     type: integer
                   poweringOff:
                     default: 0
-                    description: Stopping.
+                    description: Machines that are stopping.
                     type: integer
                   onError:
                     default: 0
-                    description: Would not stop.
+                    description: Machines that have failed to stop.
                     type: integer
                   offError:
                     default: 0
-                    description: Would not start.
+                    description: Machines that have failed to start.
                     type: integer
                 type: object
-                description: How many of them are in each state.
               problem:
                 type: string
                 description: The reason of the most urgent condition that says something is amiss.
@@ -4632,16 +4697,16 @@ spec:
                 description: The `minOn` that holds now.
               waitingPods:
                 type: integer
-                description: Unschedulable pods for which machines are being woken.
+                description: How many unschedulable pods wait for machines that are being woken.
               wouldWake:
                 type: integer
                 description: How many machines it would wake, while it is suspended or only recommends.
               wouldStop:
                 type: integer
-                description: How many it would stop.
+                description: How many machines it would stop, while it is suspended or only recommends.
               release:
                 type: string
-                description: 'The request to let the machines go that `Released` answers: an annotation,
+                description: 'The request that the condition `Released` answers: the annotation''s value,
                   or `Deleted`.'
               hoursOff:
                 default: 0.0
@@ -4649,24 +4714,23 @@ spec:
                 type: number
               kwhSaved:
                 default: 0.0
-                description: What those that the pool stopped would have drawn meanwhile, beyond their
+                description: The energy that the machines which the pool stopped would have used, beyond
                   standby.
                 type: number
               countedUntil:
                 format: date-time
                 type: string
-                description: The end of the time that those two cover.
+                description: The time up to which `hoursOff` and `kwhSaved` are counted.
               demandMemory:
-                description: Which pods a machine has been woken for, as the policy keeps it.
+                description: The operator's working notes on the pods that machines were woken for.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               idleMemory:
-                description: When work has returned, as the policy keeps it.
+                description: The operator's working notes on how often work arrives, for `learn`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
             default: {}
-            description: How many are in each state, and what has been saved.
         required:
         - spec
         type: object
@@ -4728,8 +4792,8 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: What the jobs with one history key have taken. The operator makes it; delete it to
-          forget.
+        description: The CPU time of the jobs with one history key. The operator writes it; delete it
+          to reset.
         properties:
           apiVersion:
             type: string
@@ -4738,36 +4802,38 @@ spec:
           metadata:
             type: object
           spec:
+            description: The key that this history belongs to.
             properties:
               key:
-                description: The `work.historyKey` of its jobs.
+                description: The `work.historyKey` of the jobs that are recorded here.
                 maxLength: 253
                 type: string
             required:
             - key
             type: object
-            description: Whose history this is.
           status:
+            description: The measurements of the jobs.
             properties:
               count:
                 default: 0
                 description: How many `records` there are.
                 type: integer
               records:
-                description: One for each of the last 20 jobs that succeeded and were measured, newest
-                  first.
+                description: One record for each of the last 20 jobs that succeeded and were measured,
+                  newest first.
                 items:
+                  description: The measurements of one job that succeeded.
                   properties:
                     job:
-                      description: The DeadlineJob.
+                      description: The name of the DeadlineJob.
                       maxLength: 253
                       type: string
                     uid:
-                      description: Its UID, by which it is recorded only once.
+                      description: The UID of the DeadlineJob, by which it is recorded only once.
                       maxLength: 64
                       type: string
                     finishedAt:
-                      description: When it ended.
+                      description: When the job ended.
                       format: date-time
                       type: string
                     cpuSeconds:
@@ -4779,7 +4845,7 @@ spec:
                       maximum: 1000000000000
                       minimum: 0.001
                       type: number
-                      description: That of its heaviest run, if it had several.
+                      description: The CPU time of the job's heaviest run, if it had several.
                     completions:
                       default: 1
                       description: How many runs made up one iteration.
@@ -4790,22 +4856,22 @@ spec:
                       maximum: 1000000000000000000
                       minimum: 0
                       type: number
-                      description: Its `work.size`.
+                      description: The job's `work.size`.
                     mostCores:
                       maximum: 4096
                       minimum: 0.001
                       type: number
-                      description: The most that one run was seen to use.
+                      description: The most cores that one run was seen to use.
                     hadSpareCores:
                       default: false
-                      description: It then held clearly more, so `mostCores` is all that the program can
-                        use.
+                      description: Whether the run had clearly more than `mostCores`, which is then all
+                        that it can use.
                       type: boolean
                     startSeconds:
                       maximum: 10000000
                       minimum: 0
                       type: number
-                      description: From the creation of a pod until its container ran, on average.
+                      description: The time from the creation of a pod until its container ran, on average.
                     curve:
                       description: Pairs of trusted progress and the share of the run's CPU time that
                         was used by then.
@@ -4828,8 +4894,8 @@ spec:
                       maximum: 1000000000
                       minimum: 0
                       type: number
-                      description: The part of `wallSeconds` in which it was not runnable. Absent if that
-                        is unknown.
+                      description: The part of `wallSeconds` in which the run waited, as on I/O. It is
+                        absent if unknown.
                     waits:
                       items:
                         items:
@@ -4844,6 +4910,8 @@ spec:
                       description: Pairs of the share of the run's CPU time that was used, and the share
                         of its waiting that fell at that point.
                     outcome:
+                      description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
+                        on time without pacing.'
                       enum:
                       - OnTime
                       - Late
@@ -4851,8 +4919,6 @@ spec:
                       - Failed
                       - FailedAfterShrink
                       type: string
-                      description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on time
-                        as written.'
                   required:
                   - job
                   - uid
@@ -4862,16 +4928,19 @@ spec:
                 maxItems: 20
                 type: array
               lastFailure:
+                description: The newest job that failed or was stopped. Nothing is learnt of the work
+                  from it.
                 properties:
                   job:
-                    description: The DeadlineJob.
+                    description: The name of the DeadlineJob.
                     maxLength: 253
                     type: string
                   finishedAt:
-                    description: When it ended.
+                    description: When the job ended.
                     format: date-time
                     type: string
                   outcome:
+                    description: '`FailedAfterShrink` if pacing had slowed the job, and otherwise `Failed`.'
                     enum:
                     - OnTime
                     - Late
@@ -4879,17 +4948,13 @@ spec:
                     - Failed
                     - FailedAfterShrink
                     type: string
-                    description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
                 required:
                 - job
                 - finishedAt
                 - outcome
                 type: object
-                description: The newest job that failed or was stopped. Nothing is learnt of the work
-                  from it.
             type: object
             default: {}
-            description: What was measured.
         required:
         - spec
         type: object

@@ -10,8 +10,7 @@ from prometheus_client import REGISTRY
 from kubepace.api.bandwidthpool import MAX_HOSTS, HostMetrics
 from kubepace.bandwidthpool.policy.tiering.model import Load
 from kubepace.bandwidthpool.traffic import HostTraffic
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from tests.support.monasca import measurement
 
 

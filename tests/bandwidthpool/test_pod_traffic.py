@@ -9,8 +9,7 @@ from kubepace.api.units import format_time
 from kubepace.bandwidthpool.policy.tiering.model import Load
 from kubepace.bandwidthpool.traffic import PodTraffic
 from kubepace.common.errors import TransientError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 
 T = 1_800_000_000
 

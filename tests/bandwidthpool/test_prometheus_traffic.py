@@ -13,8 +13,7 @@ from kubepace.bandwidthpool.policy.tiering.model import Load
 from kubepace.bandwidthpool.traffic import HostTraffic, Traffic
 from kubepace.clients.connections import Connections
 from kubepace.common.errors import TerminalError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from tests.support.loopback import Answer, serving
 from tests.support.prometheus import prometheus
 from tests.support.waiting import eventually

@@ -9,9 +9,8 @@ import pytest
 
 from kubepace.api.settings import SupervisorSettings
 from kubepace.common import listener
-from kubepace.common.access_control import RateLimiter, client_of
 from kubepace.common.errors import TerminalError
-from kubepace.common.listener import listening
+from kubepace.common.listener import RateLimiter, client_of, listening
 from kubepace.supervisor.server import routes
 from kubepace.supervisor.store import Store
 from tests.support.supervisor import free_port

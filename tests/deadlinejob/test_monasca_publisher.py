@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from kubepace.clients.monasca.client import monasca_for
-from kubepace.deadlinejob import monasca_publisher
-from kubepace.deadlinejob.monasca_publisher import MonascaPublisher
+from kubepace.clients.monasca import monasca_for
+from kubepace.deadlinejob import monasca_metrics
+from kubepace.deadlinejob.monasca_metrics import MonascaPublisher
 from tests.support.loopback import Answer, dead_address
 from tests.support.monasca import measurement
 from tests.support.monasca.jobs import UID, published_job
@@ -91,7 +91,7 @@ async def test_nothing_is_sent_unasked_without_a_grant_or_under_a_bad_name(
 async def test_the_newest_figures_outlast_an_outage(
     monasca, relay, publisher, job, name, hour_ago, monkeypatch
 ):
-    monkeypatch.setattr(monasca_publisher, "MAX_BACKLOG", 3)
+    monkeypatch.setattr(monasca_metrics, "MAX_BACKLOG", 3)
     relay.fault = lambda request: Answer(b"", 503)
     for after in range(0, 50, 10):
         publisher.publish(job(), hour_ago + after)
@@ -104,7 +104,7 @@ async def test_the_newest_figures_outlast_an_outage(
 async def test_a_dead_monasca_delays_no_other_and_sending_resumes_by_itself(
     monasca, relay, monasca_connections, job, name, hour_ago, monkeypatch
 ):
-    monkeypatch.setattr(monasca_publisher, "RETRY_PERIOD", 0.1)
+    monkeypatch.setattr(monasca_metrics, "RETRY_PERIOD", 0.1)
     relay.fault = lambda request: Answer(b"", 503) if len(relay.requests) == 1 else None
     with dead_address(listening=True) as address:
         dead = monasca.connection | {"url": f"http://{address}", "timeout": 600}
@@ -122,7 +122,7 @@ async def test_a_dead_monasca_delays_no_other_and_sending_resumes_by_itself(
 async def test_one_item_that_monasca_refuses_does_not_lose_the_rest(
     monasca, monasca_connections, name, hour_ago, caplog
 ):
-    waiting = monasca_publisher.Outbox(
+    waiting = monasca_metrics.Outbox(
         monasca_for(monasca_connections(m=monasca.connection).for_operator("m"))
     )
     values = [0, 1, "not a number", 3, 4]

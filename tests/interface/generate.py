@@ -6,7 +6,7 @@ from tests.interface import listeners, outputs, programs, schemas
 from tests.interface.snapshot import FOLDER, BrokenPromiseError, extend
 
 PARTS = {
-    "resources.txt": schemas.resources,
+    "resources.txt": schemas.public_resources,
     "settings.txt": schemas.settings,
     "chart-values.txt": schemas.chart_values,
     "commands.txt": programs.commands,

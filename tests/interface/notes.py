@@ -3,8 +3,7 @@
 from kubepace.bandwidthpool.policy.tiering import state as tiering
 from kubepace.deadlinejob.history.policy.measuring import MEASURES, TOTALS
 from kubepace.deadlinejob.policy import accounting, gain, progress_status, recommend
-from kubepace.deadlinejob.targets.chronos import target as chronos
-from kubepace.deadlinejob.targets.marathon import target as marathon
+from kubepace.deadlinejob.targets import chronos, marathon
 from kubepace.loadscaler.policy.decide import SCALING_CODEC
 from kubepace.powerpool.policy.autoscale import DEMAND_STATE, IDLE_STATE
 
@@ -23,6 +22,9 @@ READERS = {
     ("PowerPool.status.demandMemory", None): DEMAND_STATE,
     ("PowerPool.status.idleMemory", None): IDLE_STATE,
 }
+
+# What a note may lose, because no decision reads it.
+RETIRED = {"BandwidthPool.status.groups[].memory": {".current.saved"}}
 
 
 def notes_in(body, path, chooser):

@@ -13,13 +13,11 @@ from kubepace.deadlinejob.pacing.model import BetweenRuns, ByRestart
 from kubepace.deadlinejob.policy.workload import Obstacle, Readings, RunState
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import LogLine
-from kubepace.deadlinejob.progress.reader import read_log
-from kubepace.deadlinejob.progress.rule import LogRule
-from kubepace.deadlinejob.targets.chronos import target as chronos
-from kubepace.deadlinejob.targets.marathon import app_state as apps
-from kubepace.deadlinejob.targets.marathon import target as marathon
+from kubepace.deadlinejob.progress.reader import LogRule, read_log
+from kubepace.deadlinejob.targets import chronos, marathon
+from kubepace.deadlinejob.targets import marathon_state as apps
 from kubepace.powerpool.policy.actions import ActionStatus
-from tests.deadlinejob.targets.chronos import test_run_state as tallies
+from tests.deadlinejob.targets import test_chronos_state as tallies
 from tests.loadscaler.policy.test_decide import World as ScalerWorld
 from tests.support import pool_world, power_world
 from tests.support.helm import ROOT

@@ -102,6 +102,15 @@ def resources():
     return {name: traits for crd in crds() for name, traits in of_crd(crd).items()}
 
 
+def public_resources():
+    """Without the operator's working notes, which are the free-form fields of a status."""
+    return {
+        name: traits
+        for name, traits in resources().items()
+        if not (".status." in name and traits.get("open"))
+    }
+
+
 def settings():
     schema = Settings.model_json_schema()
     return flatten("", schema, schema["$defs"])

@@ -20,9 +20,9 @@ def test_no_listener_is_overlooked():
     """A new one needs its routes in listeners.py."""
     modules = modules_with("web.get(", "web.post(", "web.route(", ".router.add_")
     assert [module.__name__.removeprefix("kubepace.") for module in modules] == [
-        "agent.health",
-        "runtime.monitoring",
-        "web.clues.routes",
-        "web.status.site",
-        "web.supervisor.routes",
+        "app.probes",
+        "bandwidthpool.agent.main",
+        "clues.server",
+        "status.web.server",
+        "supervisor.server",
     ]

@@ -10,9 +10,9 @@ from kubepace.common.samples import Usage
 from kubepace.deadlinejob.history.policy.records import HistorySnapshot, records_in
 from kubepace.deadlinejob.policy.decide import decide_finished
 from kubepace.deadlinejob.policy.workload import Launch, Readings
-from kubepace.powerpool.capacityrequest import policy
+from kubepace.powerpool.policy import capacityrequest
 from tests.interface.examples import lost, store, stored
-from tests.interface.notes import READERS, notes_in
+from tests.interface.notes import READERS, RETIRED, notes_in
 from tests.interface.schemas import resources
 from tests.loadscaler.policy.test_decide import World as ScalerWorld
 from tests.support import pool_world, power_world
@@ -73,7 +73,7 @@ def test_private_notes_are_still_understood(path, chooser):
     for note in notes:
         # The source is no part of the memory. The decision below must find it unchanged.
         memory = {key: value for key, value in note.items() if key != "source"}
-        assert lost(memory, reader.dump(reader.load(note))) == []
+        assert set(lost(memory, reader.dump(reader.load(note)))) <= RETIRED.get(path, set())
 
 
 @each_example()
@@ -186,5 +186,5 @@ def test_a_pool_finds_its_machines_and_requests_as_it_left_them(example):
 
 @each_example("CapacityRequest")
 def test_a_request_stays_as_it_was_until_its_pool_answers(example):
-    verdict = policy.decide(example.load(), policy.Snapshot(), example.stored_at)
+    verdict = capacityrequest.decide(example.load(), capacityrequest.Snapshot(), example.stored_at)
     assert lost(example.body["status"], verdict.status.to_json()) == []

@@ -17,7 +17,7 @@ import pytest
 from cryptography import x509
 
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.kube import auth, auth_plugins, kubeconfig, tls
+from kubepace.kube import auth, auth_plugins, kubeconfig, transport
 from kubepace.kube.client import ApiError
 from kubepace.sandbox.pki import Authority
 from tests.support.kubeconfigs import (
@@ -37,7 +37,7 @@ def clock(monkeypatch):
     clock = SimpleNamespace(ahead=0)
     clock.time = lambda: time.time() + clock.ahead
     clock.monotonic = lambda: time.monotonic() + clock.ahead
-    for module in (auth_plugins, auth, tls):
+    for module in (auth_plugins, auth, transport):
         monkeypatch.setattr(module, "time", clock)
     return clock
 

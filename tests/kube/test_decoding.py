@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubepace.api.base import API_VERSION
-from kubepace.api.deadlinejob.packing import pack_definitions
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
-from kubepace.kube import decoding
-from kubepace.kube.decoding import MAX_DEPTH, MAX_VALUES, decode, decode_event
+from kubepace.api.deadlinejob.status import pack_definitions
+from kubepace.kube import objects
+from kubepace.kube.objects import MAX_DEPTH, MAX_VALUES, decode, decode_event
 
 TRICKY = st.text('[]{},"\\ud8a0é😀\n')
 VALUES = st.recursive(
@@ -34,11 +34,11 @@ def listed(*items):
 
 
 ODD = [
-    (nested(MAX_DEPTH + 1), decoding.TOO_DEEP),
-    (nested(9_990), decoding.TOO_DEEP),
-    (b'{"]": ' * 1100 + b'"\\\\"' + b"}" * 1100, decoding.TOO_DEEP),
-    (b"[%b]" % b",".join([nested(50)] * 1001), decoding.TOO_LARGE),
-    (b"1e999", decoding.OUT_OF_RANGE),
+    (nested(MAX_DEPTH + 1), objects.TOO_DEEP),
+    (nested(9_990), objects.TOO_DEEP),
+    (b'{"]": ' * 1100 + b'"\\\\"' + b"}" * 1100, objects.TOO_DEEP),
+    (b"[%b]" % b",".join([nested(50)] * 1001), objects.TOO_LARGE),
+    (b"1e999", objects.OUT_OF_RANGE),
     (b'"\\ud800 \xff"', "\ufffd \ufffd"),
 ]
 

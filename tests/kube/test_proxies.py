@@ -5,7 +5,7 @@ from yarl import URL
 
 from kubepace.clients.transport import CancellableSocket, cancellable_session
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.kube.proxies import proxy_for
+from kubepace.kube.transport import proxy_for
 from tests.support.kubeconfigs import connected, write_context
 from tests.support.loopback import Answer, serving
 

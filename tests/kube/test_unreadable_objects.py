@@ -18,7 +18,7 @@ from kubepace.deadlinejob.adoption import cluster
 from kubepace.deadlinejob.targets import conflicts
 from kubepace.deadlinejob.targets.kubernetes import probes
 from kubepace.deadlinejob.targets.kubernetes import watches as jobs
-from kubepace.kube import decoding
+from kubepace.kube import objects
 from kubepace.kube.informer import Informers, WatchSpec
 from kubepace.kube.objects import VIEW, name_of, namespace_of, with_view
 from kubepace.loadscaler import conflicts as scalers
@@ -29,7 +29,7 @@ from kubepace.powerpool.drivers import command
 from tests.support.cluster_objects import container, node, pod
 from tests.support.manifests import job_spec
 
-ODD_VALUES = ("1e102", "9" * 400, "0000-00-00T00:00:00Z", "", -1, 10**400, [], decoding.TOO_DEEP)
+ODD_VALUES = ("1e102", "9" * 400, "0000-00-00T00:00:00Z", "", -1, 10**400, [], objects.TOO_DEEP)
 POD = pod(containers=[container(cpu="1")], nodeName="n1")
 JOB = {"spec": job_spec(container(cpu="1")), "status": {}}
 SELECTOR = {"matchLabels": {"a": "b"}}
@@ -141,7 +141,7 @@ def test_the_largest_pool_that_is_admitted_is_read_since_every_other_pool_needs_
     machine = {"plugin": plugin, "watts": {"idle": 1, "standby": 1}}
     nodes = [machine | {"name": f"n{number}"} for number in range(MAX_MACHINES)]
     pool = named("a", {"apiVersion": "kubepace.io/v1alpha1", "spec": {"nodes": nodes}})
-    claim = store._MEMBERSHIP_SOURCE.trim(decoding.decode(json.dumps(pool).encode()))[VIEW]
+    claim = store._MEMBERSHIP_SOURCE.trim(objects.decode(json.dumps(pool).encode()))[VIEW]
     assert len(claim.nodes) == MAX_MACHINES
 
 

@@ -12,7 +12,7 @@ from kubepace.common.errors import TransientError
 from kubepace.common.samples import Rate, Usage
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.usage import check_kubelets
-from kubepace.kube import tls
+from kubepace.kube import transport
 from kubepace.kube.kubelet import KubeletClient
 from kubepace.sandbox.pki import Authority
 from tests.support.kubeconfigs import connected, write_context
@@ -95,7 +95,7 @@ async def test_without_metrics_server_both_causes_are_named(scene, monkeypatch):
 
 
 async def test_a_new_ca_file_is_taken_up_and_a_broken_one_is_not(scene, monkeypatch):
-    monkeypatch.setattr(tls, "REREAD_SECONDS", 0)
+    monkeypatch.setattr(transport, "REREAD_SECONDS", 0)
     monkeypatch.setattr(usage, "KUBELET_REST_SECONDS", 0)
     source = await scene.source()
     for _ in range(2):

@@ -16,8 +16,8 @@ def pace(index, job, **pods):
     return run_at_max
 
 
-def hurry(index, pool, *nodes):
-    index.hurry(pool, frozenset(nodes))
+def run_at_max(index, pool, *nodes):
+    index.run_at_max(pool, frozenset(nodes))
     pool.drop_unread()
 
 
@@ -38,18 +38,18 @@ def test_only_a_change_on_its_own_node_wakes_a_job_even_a_resting_one():
     pace(index, here, a="n1")
     pace(index, there, b="n2")
     here.is_resting = True
-    hurry(index, pool, "n1")
-    hurry(index, pool, "n1")
+    run_at_max(index, pool, "n1")
+    run_at_max(index, pool, "n1")
     assert (here.wake.call_count, pace(index, here, a="n1")) == (1, {"n1"})
-    hurry(index, pool)
+    run_at_max(index, pool)
     assert (here.wake.call_count, pace(index, here, a="n1")) == (2, frozenset())
     there.wake.assert_not_called()
 
 
 def test_a_pool_that_closes_or_keeps_quiet_withdraws_its_own_nodes():
     index, job, closing, quiet = PacedPodIndex(), resource(), resource(), resource()
-    hurry(index, closing, "n1")
-    hurry(index, quiet, "n2")
+    run_at_max(index, closing, "n1")
+    run_at_max(index, quiet, "n2")
     assert pace(index, job, a="n1", b="n2") == {"n1", "n2"}
     closing.close()
     assert pace(index, job, a="n1", b="n2") == {"n2"}

@@ -10,7 +10,7 @@ from kubepace.api.resource import condition_of
 from kubepace.bandwidthpool.controller import BandwidthPoolController
 from kubepace.deadlinejob.controller import DeadlineJobController
 from kubepace.loadscaler.controller import LoadScalerController
-from kubepace.powerpool.capacityrequest.controller import CapacityRequestController
+from kubepace.powerpool.capacityrequest import CapacityRequestController
 from kubepace.powerpool.controller import PowerPoolController
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.status_writer import ControllerContext

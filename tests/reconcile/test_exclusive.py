@@ -7,7 +7,7 @@ from kubepace.api.loadscaler import LOAD_SCALER, LoadScaler
 from kubepace.api.resource import Reason, ServedBy, Status
 from kubepace.loadscaler.policy.decide import decide_stalled
 from kubepace.loadscaler.policy.snapshot import TARGET_NOT_FOUND
-from kubepace.reconcile import exclusive
+from kubepace.reconcile import instances
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.ownership import Scope
 from kubepace.reconcile.status_writer import REFRESH_SECONDS, ControllerContext, StatusWriter
@@ -46,15 +46,15 @@ async def test_a_scaler_whose_target_stays_missing_is_not_written_again():
 async def test_an_instance_that_answered_and_then_exited_is_succeeded_at_once(monkeypatch):
     old = ServedBy(lease="ns/old", namespaced=True, asked_at=int(time.time()), answered=True)
     inner, kube = AsyncMock(), Mock(find=AsyncMock(return_value=HELD))
-    new = exclusive.ExclusiveController(
+    new = instances.ExclusiveController(
         inner, Scope(lease="ns/new"), ControllerContext(kube, Mock(), AsyncMock())
     )
     waits = [await new.reconcile(marked(old)) for _ in range(3)]
-    assert waits == [exclusive.RECHECK_SECONDS] * 3
+    assert waits == [instances.RECHECK_SECONDS] * 3
     assert (kube.find.call_count, inner.reconcile.call_count) == (1, 0)
 
-    kube.find.return_value, later = GIVEN_UP, time.monotonic() + exclusive.RECHECK_SECONDS
-    monkeypatch.setattr(exclusive, "time", Mock(time=time.time, monotonic=lambda: later))
+    kube.find.return_value, later = GIVEN_UP, time.monotonic() + instances.RECHECK_SECONDS
+    monkeypatch.setattr(instances, "time", Mock(time=time.time, monotonic=lambda: later))
     resources = [marked(old), marked(old)]
     for each in resources:
         await new.reconcile(each)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubepace.simulate.bandwidth.traffic import read_traffic
+from kubepace.simulate.bandwidth.simulation import read_traffic
 from kubepace.simulate.load.utilisation import read_utilisation
 from kubepace.simulate.manifest import read_manifest, simulate_manifest
 from kubepace.simulate.series import SeriesOptions

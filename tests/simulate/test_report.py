@@ -9,6 +9,7 @@ import pytest
 
 from kubepace.simulate.report import (
     Assumption,
+    Axis,
     Comparison,
     Measure,
     Row,
@@ -16,8 +17,8 @@ from kubepace.simulate.report import (
     Timeline,
     print_report,
     report_json,
+    report_page,
 )
-from kubepace.simulate.report_page import Axis, report_page
 
 MARKUP = '"><script>alert(1)</script>[bold]\x1b[2J\udcff'
 

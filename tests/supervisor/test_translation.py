@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, DeadlineJobSpec
 from kubepace.api.names import LAST_RUN_ANNOTATION, STARTED_ANNOTATION
 from kubepace.api.settings import Settings
-from kubepace.common.access_control import HttpError
 from kubepace.common.errors import TerminalError
+from kubepace.common.listener import HttpError
 from kubepace.supervisor import store
 from kubepace.supervisor.bodies import RunEnded, read_call, read_json, read_task
 from kubepace.supervisor.deadline_jobs import (

@@ -3,8 +3,7 @@
 import time
 from contextlib import asynccontextmanager
 
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers

@@ -7,7 +7,7 @@ from kubepace.api.powernode import PowerNode, PowerNodeSpec, PowerNodeStatus
 from kubepace.api.powerpool import PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Metadata
 from kubepace.plugins import Identity
-from kubepace.powerpool.capacityrequest import policy
+from kubepace.powerpool.policy import capacityrequest
 from kubepace.powerpool.policy.actions import (
     ActionStatus,
     Evict,
@@ -175,8 +175,8 @@ class World:
         for name in result.orphaned_nodes:
             self.change_node(name, own_taints=OwnTaints())
         for name, request in self.requests.items():
-            seen = policy.Snapshot(result.answers.get(name), True)
-            request.status = policy.decide(request, seen, self.now).status
+            seen = capacityrequest.Snapshot(result.answers.get(name), True)
+            request.status = capacityrequest.decide(request, seen, self.now).status
 
     def _snapshot(self):
         boxes = self.boxes

@@ -184,8 +184,8 @@ _LOGINS_BY_TYPE = {
 }
 _LOGINS = (*_HTTP_LOGINS, "dcos", "keystone", "credentialsFile")
 
-CALLOUT_TYPES = ("command", "webhook")
-LONGEST_CALLOUT = 180.0
+HOOK_TYPES = ("command", "webhook")
+LONGEST_HOOK = 180.0
 
 
 class Connection(Section):
@@ -238,9 +238,9 @@ class Connection(Section):
         return self
 
     @model_validator(mode="after")
-    def _callouts_end_soon(self) -> Self:
-        if self.type in CALLOUT_TYPES and self.timeout > LONGEST_CALLOUT:
-            raise ValueError(f"a {self.type} connection's timeout is at most {LONGEST_CALLOUT:g}s")
+    def _hooks_end_soon(self) -> Self:
+        if self.type in HOOK_TYPES and self.timeout > LONGEST_HOOK:
+            raise ValueError(f"a {self.type} connection's timeout is at most {LONGEST_HOOK:g}s")
         return self
 
     @model_validator(mode="after")
@@ -261,6 +261,6 @@ class Connection(Section):
         if self.type in ("chronos", "marathon"):
             if any(grant.prefix is None for grant in self.grants):
                 raise ValueError(f'each grant of a {self.type} connection needs a prefix ("": all)')
-        elif self.type not in CALLOUT_TYPES and any(grant.prefix for grant in self.grants):
+        elif self.type not in HOOK_TYPES and any(grant.prefix for grant in self.grants):
             raise ValueError(f"a prefix would restrict nothing on a {self.type} connection")
         return self

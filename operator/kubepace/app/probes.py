@@ -11,8 +11,7 @@ from prometheus_client.registry import Collector
 
 from kubepace.api.settings import MonitoringSettings
 from kubepace.common import metrics
-from kubepace.common.access_control import plain_text
-from kubepace.common.listener import listening
+from kubepace.common.listener import listening, plain_text
 from kubepace.reconcile.lease import Leadership
 from kubepace.reconcile.manager import Manager
 

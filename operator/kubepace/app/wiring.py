@@ -14,16 +14,16 @@ from kubepace.clients.connections import Connections
 from kubepace.clients.hooks import HookClient
 from kubepace.clients.mesos import MesosClients
 from kubepace.clients.usage import usage_source
-from kubepace.common.poller import Poller
+from kubepace.common.subscriptions import Poller
 from kubepace.deadlinejob.controller import DeadlineJobController
 from kubepace.deadlinejob.history.controller import HistoryController, WorkHistoryStore
-from kubepace.deadlinejob.monasca_publisher import MonascaPublisher
+from kubepace.deadlinejob.monasca_metrics import MonascaPublisher
 from kubepace.deadlinejob.targets import Target
-from kubepace.deadlinejob.targets.chronos.target import ChronosTarget
+from kubepace.deadlinejob.targets.chronos import ChronosTarget
 from kubepace.deadlinejob.targets.kubernetes.observer import WorkloadObserver
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.deadlinejob.targets.kubernetes.target import KubernetesTarget
-from kubepace.deadlinejob.targets.marathon.target import MarathonTarget
+from kubepace.deadlinejob.targets.marathon import MarathonTarget
 from kubepace.deadlinejob.targets.mesos import FrameworkAccess, TaskReadings
 from kubepace.deadlinejob.targets.queried_progress import QueriedProgress
 from kubepace.kube.client import KubeClient
@@ -32,12 +32,11 @@ from kubepace.kube.informer import Informers
 from kubepace.kube.kubelet import KubeletClient
 from kubepace.loadscaler.conflicts import ScalerConflicts
 from kubepace.loadscaler.controller import LoadScalerController
-from kubepace.loadscaler.targets.base import ScaledTarget
+from kubepace.loadscaler.targets import ScaledTarget
 from kubepace.loadscaler.targets.kubernetes import WorkloadTarget
 from kubepace.loadscaler.targets.marathon import MarathonAppTarget
 from kubepace.powerpool.actor import NodeActor, PowerActor
-from kubepace.powerpool.capacityrequest.answers import AnswerIndex
-from kubepace.powerpool.capacityrequest.controller import CapacityRequestController
+from kubepace.powerpool.capacityrequest import AnswerIndex, CapacityRequestController
 from kubepace.powerpool.cluster.observer import ClusterObserver
 from kubepace.powerpool.controller import PowerPoolController
 from kubepace.powerpool.drivers.power_control import PowerControl
@@ -46,10 +45,10 @@ from kubepace.powerpool.observer import PowerObserver
 from kubepace.powerpool.status_watch import StatusWatch
 from kubepace.powerpool.store import ResourceStore
 from kubepace.reconcile.controller import Reconciler
-from kubepace.reconcile.exclusive import ExclusiveController
+from kubepace.reconcile.instances import ExclusiveController
+from kubepace.reconcile.lease import ReleaseSwitch
 from kubepace.reconcile.ownership import Scope
 from kubepace.reconcile.paced_pods import PacedPodIndex
-from kubepace.reconcile.release_switch import ReleaseSwitch
 from kubepace.reconcile.status_writer import ControllerContext, StatusRateLimiter
 
 

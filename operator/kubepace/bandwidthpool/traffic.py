@@ -21,11 +21,15 @@ from msgspec.json import Decoder
 from kubepace.api.bandwidthpool import HostMetrics
 from kubepace.bandwidthpool.policy.tiering.model import Load
 from kubepace.clients.connections import Connections, Server
-from kubepace.clients.monasca.client import CHARACTERS_PER_QUERY, Dimensions, monasca_for
-from kubepace.clients.monasca.counters import SAME_ROUND, SeriesKey
+from kubepace.clients.monasca import (
+    CHARACTERS_PER_QUERY,
+    SAME_ROUND,
+    Dimensions,
+    SeriesKey,
+    monasca_for,
+)
 from kubepace.clients.prometheus import fill_in, query
-from kubepace.common.poller import Feed, Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime
 
 # A kubelet samples every 10 to 18 s, so this is two samples missed.

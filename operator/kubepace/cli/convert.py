@@ -42,8 +42,7 @@ def convert(
 ) -> None:
     """Convert Chronos and Marathon job files that have a `qos` block to DeadlineJobs."""
     from kubepace.supervisor.convert.converter import Converter, Options, cpu_bounds
-    from kubepace.supervisor.convert.fields import ConversionError
-    from kubepace.supervisor.convert.job_file import MAX_BYTES
+    from kubepace.supervisor.convert.job_file import MAX_BYTES, ConversionError
 
     try:
         least, most = cpu_bounds(cpu_min, cpu_max)

@@ -168,8 +168,7 @@ def simulate(
     ),
 ) -> None:
     """Replay a workload on virtual time, and show what kubepace would save."""
-    from kubepace.simulate.report import print_report, report_json
-    from kubepace.simulate.report_page import report_page
+    from kubepace.simulate.report import print_report, report_json, report_page
     from kubepace.trace.writer import replacing
 
     if report and (objection := _objection_to_report(report, [file, manifest], as_json)):

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 import requests
 from pydantic import TypeAdapter, ValidationError
 
-from kubepace.api.connections import CALLOUT_TYPES, Connection
+from kubepace.api.connections import HOOK_TYPES, Connection
 from kubepace.clients.http import Endpoint, Reply, Stream, scrub
 from kubepace.clients.login import KeystoneLogin, Login
 from kubepace.common.errors import NotSentError, TerminalError, TransientError
@@ -145,10 +145,10 @@ class Connections:
     def for_administrator(self, name: str) -> Server:
         """Return a command or a web hook for a cluster-scoped kind, which needs no grant."""
         server = self._servers.get(name)
-        if not server or server.settings.type not in CALLOUT_TYPES:
+        if not server or server.settings.type not in HOOK_TYPES:
             raise TerminalError(
                 "NoSuchConnection",
-                f"The operator has no connection {name!r} of type {' or '.join(CALLOUT_TYPES)}",
+                f"The operator has no connection {name!r} of type {' or '.join(HOOK_TYPES)}",
             )
         return server
 
@@ -190,7 +190,7 @@ class Connections:
         return server
 
     def for_hook(self, name: str, namespace: str, hosts: Sequence[str]) -> Server:
-        server = self.for_tenant(name, CALLOUT_TYPES, namespace)
+        server = self.for_tenant(name, HOOK_TYPES, namespace)
         grants = [each for each in server.settings.grants_to(namespace) if each.prefix is not None]
         for host in hosts:
             if not any(grant.covers(host) for grant in grants):

@@ -25,7 +25,7 @@ from urllib3.exceptions import HTTPError, ReadTimeoutError
 from yarl import URL
 
 from kubepace.common.errors import NotSentError, TransientError
-from kubepace.kube.proxies import is_direct
+from kubepace.kube.transport import is_direct
 
 TRANSPORT_ERRORS = (OSError, UnicodeError, HTTPError)
 THREADS = 4

@@ -26,15 +26,16 @@ from kubepace.clues import DeclinedError
 from kubepace.clues.capacity_requests import RequestStore, RequestWaiters
 from kubepace.clues.machines import Machines
 from kubepace.clues.methods import METHODS, Methods
-from kubepace.common.access_control import (
+from kubepace.common.errors import TerminalError, TransientError
+from kubepace.common.listener import (
     HttpError,
     RateLimiter,
     is_valid_token,
+    keep_open,
+    listening,
     read_tokens,
     require_loopback,
 )
-from kubepace.common.errors import TerminalError, TransientError
-from kubepace.common.listener import keep_open, listening
 from kubepace.kube.client import KubeClient
 from kubepace.status.web.server import StatusPage
 

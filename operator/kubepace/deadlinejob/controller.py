@@ -36,9 +36,8 @@ from kubepace.deadlinejob.policy.decide import (
     decide_finished,
     decide_unobserved,
 )
-from kubepace.deadlinejob.policy.original_size import erases_original
+from kubepace.deadlinejob.policy.original_size import as_released, erases_original
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
-from kubepace.deadlinejob.policy.restore import as_released
 from kubepace.deadlinejob.policy.workload import (
     Action,
     Obstacle,
@@ -51,8 +50,8 @@ from kubepace.deadlinejob.targets import Target
 from kubepace.kube.client import DEADLINE_JOBS, ApiError
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.controller import Controller, invalid_spec
+from kubepace.reconcile.lease import ReleaseSwitch
 from kubepace.reconcile.paced_pods import PacedPodIndex
-from kubepace.reconcile.release_switch import ReleaseSwitch
 from kubepace.reconcile.status_writer import ControllerContext
 
 # Every poll of every pod requeues a Job, so a wide one would keep the event loop to itself.

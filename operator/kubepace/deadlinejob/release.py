@@ -22,8 +22,7 @@ from kubepace.deadlinejob.restorer import Outcome, ResizedPod
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import DEADLINE_JOBS, PODS, ApiError, KubeClient, Resource
 from kubepace.reconcile.instances import LEASES
-from kubepace.reconcile.lease import RENEW_SECONDS, lease_name
-from kubepace.reconcile.release_switch import UNTIL_RESUMED, release_on
+from kubepace.reconcile.lease import RENEW_SECONDS, UNTIL_RESUMED, lease_name, release_on
 
 POLICIES = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicies")
 BINDINGS = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings")

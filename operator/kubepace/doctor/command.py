@@ -12,7 +12,8 @@ from pathlib import Path
 from kubepace.api.settings import KubeletSettings
 from kubepace.common.configuration import load_settings
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.doctor import cluster, installation, reconciliation, usage
+from kubepace.doctor import installation, reconciliation, usage
+from kubepace.doctor import installation as cluster
 from kubepace.doctor.connections import check_connection
 from kubepace.doctor.installation import CheckedOperator, OperatorDeployment
 from kubepace.doctor.rbac import check_permissions

@@ -21,14 +21,14 @@ from kubepace.clients.chronos import ChronosClient
 from kubepace.clients.connections import Server, reply_error
 from kubepace.clients.login import Login
 from kubepace.clients.mesos import MesosClient
-from kubepace.clients.monasca.client import MonascaClient
+from kubepace.clients.monasca import MonascaClient
 from kubepace.clients.prometheus import query
 from kubepace.common.errors import TransientError, describe
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.rbac import credential_sources
 from kubepace.doctor.report import Check, failed, passed, unchecked
 from kubepace.kube.client import KubeClient
-from kubepace.kube.proxies import is_direct
+from kubepace.kube.transport import is_direct
 
 TIMEOUT_SECONDS = 20.0
 # The clients use these phrases for failures that the operator's pod might not have.

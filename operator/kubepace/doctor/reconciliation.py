@@ -36,9 +36,8 @@ from kubepace.kube.client import EVENTS, ApiError, KubeClient, Resource
 from kubepace.kube.informer import UNREADABLE_REASON as UNREADABLE
 from kubepace.reconcile.controller import INVALID_SPEC
 from kubepace.reconcile.instances import LEASES, held_leases, is_installed_over, is_surely_dead
-from kubepace.reconcile.lease import ACTING_SECONDS, lease_name, scope_of
+from kubepace.reconcile.lease import ACTING_SECONDS, lease_name, release_on, scope_of
 from kubepace.reconcile.ownership import ASK_EVERY_SECONDS, Scope
-from kubepace.reconcile.release_switch import release_on
 
 NAMESPACES = Resource("v1", "namespaces")
 LEASE_POLL_SECONDS = 0.5

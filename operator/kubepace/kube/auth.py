@@ -26,8 +26,7 @@ from yarl import URL
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.kube.auth_plugins import ExecPlugIn, Identity, OpenIdProvider
 from kubepace.kube.kubeconfig import DEFAULT_KUBECONFIG, Context, User, find_context
-from kubepace.kube.proxies import http_proxy, proxy_for
-from kubepace.kube.tls import KeyPair, ReloadingFile, Tls
+from kubepace.kube.transport import KeyPair, ReloadingFile, Tls, http_proxy, proxy_for
 
 logger = logging.getLogger(__name__)
 

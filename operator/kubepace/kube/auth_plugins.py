@@ -25,8 +25,7 @@ from yarl import URL
 from kubepace.api.base import Json
 from kubepace.common.errors import TransientError, describe
 from kubepace.kube.kubeconfig import AuthProvider, Cluster, Context, Exec
-from kubepace.kube.proxies import http_proxy, proxy_for
-from kubepace.kube.tls import KeyPair, ReloadingFile, Tls
+from kubepace.kube.transport import KeyPair, ReloadingFile, Tls, http_proxy, proxy_for
 
 logger = logging.getLogger(__name__)
 

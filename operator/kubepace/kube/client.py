@@ -23,7 +23,7 @@ from kubepace.common.errors import TransientError, describe
 from kubepace.common.fencing import require_leader
 from kubepace.common.metrics import count_call
 from kubepace.kube.auth import Credentials
-from kubepace.kube.decoding import decode, decode_event
+from kubepace.kube.objects import decode, decode_event
 
 TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
 # The server ends each watch after this long, so a silent connection is noticed soon after.

@@ -17,7 +17,7 @@ from kubepace.api.settings import KubeletSettings
 from kubepace.common.errors import TerminalError, TransientError, describe
 from kubepace.common.metrics import count_call
 from kubepace.kube.client import NODES, ApiError, KubeClient
-from kubepace.kube.tls import ReloadingFile, Tls
+from kubepace.kube.transport import ReloadingFile, Tls
 
 TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=3)
 

@@ -23,7 +23,7 @@ from kubepace.loadscaler.policy.decide import (
     record_outcome,
 )
 from kubepace.loadscaler.policy.snapshot import Rescale, Snapshot
-from kubepace.loadscaler.targets.base import ScaledTarget
+from kubepace.loadscaler.targets import ScaledTarget
 from kubepace.reconcile.background_tasks import BackgroundTaskIndex
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.controller import Controller

@@ -19,7 +19,7 @@ from kubepace.api.powerpool import POWER_POOL, RELEASED, PowerPool
 from kubepace.api.resource import Metadata, Reason
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.powerpool.actor import PowerActor
-from kubepace.powerpool.capacityrequest.answers import AnswerIndex
+from kubepace.powerpool.capacityrequest import AnswerIndex
 from kubepace.powerpool.metrics import collect_pool_metrics
 from kubepace.powerpool.observer import PowerObserver
 from kubepace.powerpool.policy.actions import Action, Outcome, SetTaints, Start, Stop
@@ -125,7 +125,7 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
     async def act(self, pool: PowerPool, decided: _Decided, cached: CachedObject) -> float | None:
         result, power_nodes = decided
         self._answers.post(cached.subscriber, pool.metadata.name, result.answers)
-        self._paced_pods.hurry(cached.subscriber, result.paced_only)
+        self._paced_pods.run_at_max(cached.subscriber, result.paced_only)
         if power_nodes is None:
             cached.subscriber.keep_all()
             await self.write_status(cached, result.status, acting=False)

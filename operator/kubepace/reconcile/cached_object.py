@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.packing import pack_definitions
+from kubepace.api.deadlinejob.status import pack_definitions
 from kubepace.api.names import FINALIZER, GROUP
 from kubepace.api.resource import condition_of
 from kubepace.common.subscriptions import Subscriber

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from kubepace.api.base import Json, Kind, Model
 from kubepace.api.resource import Metadata, Reason, Status
 from kubepace.common.errors import TerminalError
-from kubepace.kube.decoding import NOT_READ
+from kubepace.kube.objects import NOT_READ
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.status_writer import ControllerContext, StatusWriter
 

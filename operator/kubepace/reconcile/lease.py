@@ -1,9 +1,13 @@
-"""Leader election by a Lease, which makes one replica the leader.
+"""MERGED: Leader election by a Lease, which makes one replica the leader.
 
 The leader renews the Lease every 2 seconds, and stops acting 10 seconds after it last asked to. A
 standby takes over 15 seconds after it last saw a renewal, so clocks are never compared between
 machines. Every write checks the leadership just before it is sent. kopf's peering is not used,
 since it is not a lock.
+
+The switch that `kubepace release --jobs` sets: an annotation on the operator's own Lease.
+
+No tenant can write there, and the operator reads its Lease every few seconds anyway.
 """
 
 import asyncio
@@ -15,8 +19,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from kubepace.api.base import Json
+from kubepace.api.names import JOBS_RELEASED_ANNOTATION
+from kubepace.api.resource import Reason
 from kubepace.api.settings import Settings
+from kubepace.api.units import format_time, parse_time
 from kubepace.common.errors import TerminalError, TransientError, describe
+from kubepace.common.subscriptions import Subscriber, Topic
 from kubepace.kube.client import ApiError, KubeClient
 from kubepace.reconcile.instances import (
     LEASES,
@@ -28,7 +36,39 @@ from kubepace.reconcile.instances import (
     with_scope,
 )
 from kubepace.reconcile.ownership import Scope
-from kubepace.reconcile.release_switch import ReleaseSwitch
+
+UNTIL_RESUMED = "true"
+
+
+def release_on(lease: Json | None, now: float) -> Reason | None:
+    """Describes the release that is in force on a Lease, if there is one."""
+    annotations = (lease["metadata"].get("annotations") if lease else None) or {}
+    if (value := annotations.get(JOBS_RELEASED_ANNOTATION)) is None:
+        return None
+    end = "until `kubepace resume --jobs`"
+    with suppress(ValueError):
+        if (until := parse_time(value)) <= now:
+            return None
+        end = f"by an uninstall, until {format_time(until)} or `kubepace resume --jobs`"
+    return Reason("Released", f"Jobs run as written, since all were released {end}")
+
+
+class ReleaseSwitch:
+    """The operator's view of the switch, which wakes every job when it changes."""
+
+    def __init__(self) -> None:
+        self._released: Reason | None = None
+        self._topic = Topic(on_unused=lambda: None)
+
+    def read(self, subscriber: Subscriber) -> Reason | None:
+        subscriber.read(self._topic)
+        return self._released
+
+    def update(self, lease: Json | None, now: float) -> None:
+        if (released := release_on(lease, now)) != self._released:
+            self._released = released
+            self._topic.publish()
+
 
 logger = logging.getLogger(__name__)
 

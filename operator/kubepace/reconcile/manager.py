@@ -20,8 +20,8 @@ from kubepace.api.units import QuantityError
 from kubepace.common.errors import TransientError
 from kubepace.common.metrics import RECONCILES, UNREADABLE
 from kubepace.kube.client import SHORTEST_WATCH, ApiError, KubeClient, Resource, retry_after_of
-from kubepace.kube.decoding import NOT_READ
 from kubepace.kube.informer import UNREADABLE_REASON, cause_of
+from kubepace.kube.objects import NOT_READ
 from kubepace.reconcile.cached_object import CachedObject, GoneError
 from kubepace.reconcile.controller import INVALID_SPEC, Reconciler
 from kubepace.reconcile.lease import Leadership

@@ -21,7 +21,7 @@ class PacedPodIndex:
         """The UIDs of the pods whose CPU a DeadlineJob sets."""
         return frozenset(uid for _, pods in self._jobs.values() for uid in pods)
 
-    def hurry(self, subscriber: Subscriber, nodes: frozenset[str]) -> None:
+    def run_at_max(self, subscriber: Subscriber, nodes: frozenset[str]) -> None:
         """Publishes the nodes of a pool that only paced pods keep awake."""
         before = self._run_at_max_nodes()
         topic, _ = self._pools.get(subscriber) or (Topic(lambda: self._withdraw(subscriber)), None)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from kubepace.clients.connections import Server
 from kubepace.common.errors import NotSentError, UnobservedError
-from kubepace.common.poller import Feed
+from kubepace.common.subscriptions import Feed
 
 T = TypeVar("T")
 

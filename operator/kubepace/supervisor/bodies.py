@@ -17,7 +17,7 @@ from pydantic_core import ErrorDetails
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID
-from kubepace.common.access_control import HttpError
+from kubepace.common.listener import HttpError
 from kubepace.common.text import decode_text
 
 Framework = Literal["chronos", "marathon"]

@@ -14,8 +14,8 @@ from kubepace.api.names import GROUP, SUPERVISOR_UUID_LABEL
 from kubepace.api.resource import Reason, Status
 from kubepace.api.settings import PolicySettings, SupervisorSettings
 from kubepace.api.units import format_cpu, format_time
-from kubepace.common.access_control import HttpError
 from kubepace.common.errors import TerminalError
+from kubepace.common.listener import HttpError
 from kubepace.supervisor.bodies import ChronosTask, Framework, Task
 from kubepace.supervisor.convert.converter import exact_duration
 

@@ -13,9 +13,8 @@ from aiohttp import web
 
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
-from kubepace.common.access_control import HttpError, plain_text
 from kubepace.common.errors import TransientError
-from kubepace.common.listener import listening
+from kubepace.common.listener import HttpError, listening, plain_text
 from kubepace.kube.client import KubeClient
 from kubepace.kube.events import EventRecorder
 from kubepace.supervisor import bodies

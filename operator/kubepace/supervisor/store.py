@@ -23,8 +23,8 @@ from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.resource import Metadata, Reason
 from kubepace.api.units import format_time, parse_time
-from kubepace.common.access_control import HttpError
 from kubepace.common.backoff import Backoff
+from kubepace.common.listener import HttpError
 from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
 from kubepace.kube.events import EventRecorder
 from kubepace.supervisor import deadline_jobs

@@ -15,13 +15,13 @@ from typing import Any
 from kubepace.common.text import decode_stream
 from kubepace.trace.input_files import (
     InputError,
+    JsonStream,
     UnreadableError,
     describe_file,
     file_label,
     peek_head,
     read_at_most,
 )
-from kubepace.trace.json_stream import JsonStream
 from kubepace.trace.model import FORMAT_VERSION, KEYS, Agent, Task
 from kubepace.trace.swf import SwfLog, parse_swf
 

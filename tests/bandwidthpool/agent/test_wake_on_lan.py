@@ -12,8 +12,7 @@ from kubepace.api.powerpool import MachineSpec
 from kubepace.clients.commands import CommandRunner
 from kubepace.clients.connections import Connections
 from kubepace.common.errors import TerminalError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers

@@ -5,7 +5,7 @@ from itertools import accumulate
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubepace.clients.monasca.counters import CpuCounters
+from kubepace.clients.monasca import CpuCounters
 from kubepace.common.samples import Usage
 
 HOST = (("hostname", "a"),)

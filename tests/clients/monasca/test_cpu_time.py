@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubepace.clients.monasca import client
-from kubepace.clients.monasca.client import SYSTEM_TIME, USER_TIME
+from kubepace.clients import monasca as client
+from kubepace.clients.monasca import SYSTEM_TIME, USER_TIME
 from kubepace.common.errors import TransientError
 from kubepace.common.samples import Usage
 from tests.support.monasca import measurement

@@ -53,14 +53,12 @@ async def test_a_dead_server_is_given_up_on_and_not_retried(
 
 
 async def test_without_the_extra_the_error_says_what_to_install(monasca_client, monkeypatch):
-    monkeypatch.delitem(sys.modules, "kubepace.clients.monasca.library", raising=False)
+    monkeypatch.delitem(sys.modules, "kubepace.clients.monasca_library", raising=False)
     monkeypatch.setitem(sys.modules, "monascaclient.client", None)
     with pytest.raises(TransientError, match=r"pip install 'kubepace\[monasca\]'"):
         await monasca_client.latest("started", {}, 1)
 
 
 def test_the_extra_is_not_imported_before_it_is_used():
-    program = (
-        "import sys, kubepace.clients.monasca.client; sys.exit('keystoneauth1' in sys.modules)"
-    )
+    program = "import sys, kubepace.clients.monasca; sys.exit('keystoneauth1' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from kubepace.clients.monasca import session
+from kubepace.clients import monasca as session
 from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TransientError
 from tests.support.monasca.keystone import PROJECT

@@ -3,7 +3,7 @@
 import pytest
 
 from kubepace.api.names import SUPERVISOR_UUID_LABEL
-from kubepace.deadlinejob.policy.monasca_metrics import dimensions_of, figures_of
+from kubepace.deadlinejob.monasca_metrics import dimensions_of, figures_of
 from tests.support.monasca.jobs import published_job
 
 

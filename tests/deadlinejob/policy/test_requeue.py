@@ -5,9 +5,8 @@ import time
 
 import pytest
 
-from kubepace.common.poller import Feed, Poller
 from kubepace.common.samples import Usage
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.decide import decide
 from kubepace.deadlinejob.policy.workload import Readings, RunState, Workload
 from kubepace.deadlinejob.targets.kubernetes.readings import SampleFilter
@@ -60,7 +59,7 @@ def test_an_unsteady_job_is_not_left_alone(unsteady):
 def test_a_slowdown_wakes_it_with_its_first_sample_however_long_the_calm(cores, should_wake):
     now, feed = time.time(), Feed(None, None)
     feed.value = {KEY: Usage(now - 300, 100)}
-    lookout = SampleFilter(feed, KEY, [[now - 315, 85]], held=1.0, stale_after=50)
+    lookout = SampleFilter(feed, KEY, [[now - 315, 85]], allocated=1.0, stale_after=50)
     feed.value = {KEY: Usage(now - 10, 390)}
     assert not lookout.should_wake()
     feed.value = {KEY: Usage(now, 390 + 10 * cores)}
@@ -71,7 +70,9 @@ def test_a_slowdown_wakes_it_with_its_first_sample_however_long_the_calm(cores, 
 def test_a_burst_wakes_it_once_it_passes_the_expected_work(expected_work, should_wake):
     now, feed = time.time(), Feed(None, None)
     feed.value = {KEY: Usage(now - 10, 100)}
-    lookout = SampleFilter(feed, KEY, [], held=1.0, stale_after=50, expected_work=expected_work)
+    lookout = SampleFilter(
+        feed, KEY, [], allocated=1.0, stale_after=50, expected_work=expected_work
+    )
     feed.value = {KEY: Usage(now, 130)}
     assert lookout.should_wake() == should_wake
 
@@ -79,8 +80,8 @@ def test_a_burst_wakes_it_once_it_passes_the_expected_work(expected_work, should
 def test_samples_that_stop_wake_it():
     feed = Feed(None, None)
     feed.value = {KEY: Usage(time.time() - 60, 100)}
-    assert SampleFilter(feed, KEY, [], held=1.0, stale_after=50).should_wake()
-    assert not SampleFilter(feed, KEY, [], held=1.0, stale_after=600).should_wake()
+    assert SampleFilter(feed, KEY, [], allocated=1.0, stale_after=50).should_wake()
+    assert not SampleFilter(feed, KEY, [], allocated=1.0, stale_after=600).should_wake()
 
 
 async def test_a_resting_job_is_woken_by_a_poll_that_brings_nothing_new():
@@ -93,7 +94,9 @@ async def test_a_resting_job_is_woken_by_a_poll_that_brings_nothing_new():
     feed = poller.follow(subscriber, "node", frozen, 0.01)
     await woken.wait()
     woken.clear()
-    subscriber.filter(feed.topic, SampleFilter(feed, KEY, [], held=1.0, stale_after=50).should_wake)
+    subscriber.filter(
+        feed.topic, SampleFilter(feed, KEY, [], allocated=1.0, stale_after=50).should_wake
+    )
     subscriber.drop_unread()
     subscriber.is_resting = True
     await asyncio.wait([asyncio.ensure_future(woken.wait())], timeout=10)

@@ -6,8 +6,7 @@ from kubepace.common.samples import Progress, Usage
 from kubepace.deadlinejob.policy.workload import Obstacle, Readings, RunState
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import LogLine
-from kubepace.deadlinejob.progress.reader import read_log
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule, read_log
 from tests.support.snapshots import START, Life, run
 
 

@@ -5,14 +5,13 @@ import random
 
 import pytest
 
-from kubepace.api.deadlinejob import packing
+from kubepace.api.deadlinejob import status
 from kubepace.api.deadlinejob.status import MAX_RUNS, DeadlineJobStatus
 from kubepace.common.samples import Usage
 from kubepace.deadlinejob.policy.workload import Readings
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import LogLine
-from kubepace.deadlinejob.progress.reader import read_log
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule, read_log
 from kubepace.reconcile.status_writer import MAX_STATUS_BYTES
 from tests.support.snapshots import START, Life, run
 
@@ -37,7 +36,7 @@ def test_a_packed_job_is_paced_exactly_as_one_that_is_not(monkeypatch):
     plain, sizes = lived(5)
     assert "packedRuns" not in plain.to_json()
     assert min(sizes[-1].values()) < 1
-    monkeypatch.setattr(packing, "PACK_ABOVE_BYTES", 0)
+    monkeypatch.setattr(status, "PACK_ABOVE_BYTES", 0)
     assert "packedRuns" in plain.to_json()
     assert lived(5) == (plain, sizes)
 

@@ -6,7 +6,7 @@ import random
 from itertools import accumulate
 
 from kubepace.deadlinejob.progress.log_lines import LogLine
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule
 from tests.deadlinejob.progress.runs import START, bar, play, trusted
 
 WORK = 600

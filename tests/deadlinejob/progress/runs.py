@@ -3,8 +3,7 @@
 from kubepace.common.samples import Usage
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import LogLine
-from kubepace.deadlinejob.progress.reader import read_log
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule, read_log
 
 START = 1_800_000_000.0
 

@@ -5,8 +5,7 @@ import random
 import pytest
 
 from kubepace.deadlinejob.progress.candidates import ReaderState
-from kubepace.deadlinejob.progress.reader import read_log
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule, read_log
 from tests.deadlinejob.progress.logs import as_json, errors, in_parallel, steady, timed
 from tests.deadlinejob.progress.runs import every, play, samples, trusted
 

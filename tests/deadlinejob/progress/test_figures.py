@@ -1,6 +1,6 @@
 import pytest
 
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule
 from tests.deadlinejob.progress.runs import bar, every, last, play, trusted
 
 PLAIN = [

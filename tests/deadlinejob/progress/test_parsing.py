@@ -1,8 +1,8 @@
 import pytest
 
 from kubepace.deadlinejob.progress.log_lines import LogLine, parse_log
+from kubepace.deadlinejob.progress.reader import LogRule, check_rule
 from kubepace.deadlinejob.progress.replies import parse_fraction
-from kubepace.deadlinejob.progress.rule import LogRule, check_rule
 from tests.deadlinejob.progress.runs import START, every, last, play
 
 STAMP = b"2027-01-15T08:00:00.250000000Z "

@@ -6,9 +6,8 @@ from pydantic import TypeAdapter
 
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import parse_log
-from kubepace.deadlinejob.progress.reader import read_log
+from kubepace.deadlinejob.progress.reader import LogRule, read_log
 from kubepace.deadlinejob.progress.replies import parse_fraction
-from kubepace.deadlinejob.progress.rule import LogRule
 from tests.deadlinejob.progress.runs import bar, every, samples
 
 quick = settings(max_examples=50, derandomize=True, deadline=None, database=None)

@@ -4,8 +4,7 @@ import pytest
 
 from kubepace.common.samples import Progress, Usage
 from kubepace.deadlinejob.progress.candidates import ReaderState
-from kubepace.deadlinejob.progress.reader import read_log, read_value
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule, read_log, read_value
 from tests.deadlinejob.progress.runs import START, bar, every, last, play, samples, trusted
 
 SENTENCE = "the simulation has covered {}% of the grid"

@@ -14,8 +14,7 @@ from kubepace.api.settings import Settings
 from kubepace.clients.connections import Connections
 from kubepace.clients.usage import usage_source
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, UnobservedError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers

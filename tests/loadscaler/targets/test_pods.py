@@ -7,9 +7,8 @@ import pytest
 from kubepace.api.units import format_time
 from kubepace.clients.usage import CpuAndMemory
 from kubepace.common.errors import TransientError
-from kubepace.common.poller import Poller
 from kubepace.common.samples import Rate, Usage
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.loadscaler.policy.snapshot import Amounts, Sample
 from kubepace.loadscaler.targets.pods import PodSamples, allocation, read_pod
 

@@ -2,8 +2,8 @@
 
 from kubepace.api.capacityrequest import CapacityRequest, Phase
 from kubepace.api.resource import Reason
-from kubepace.powerpool.capacityrequest.policy import Snapshot, decide
-from kubepace.powerpool.policy.autoscaler.model import Answer
+from kubepace.powerpool.policy.autoscaler.fleet import Answer
+from kubepace.powerpool.policy.capacityrequest import Snapshot, decide
 from tests.support.power_world import START, meta
 
 SERVED = Answer(Phase.SERVED, Reason("Served", "It has room"), {"n1": 2})

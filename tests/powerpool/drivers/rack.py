@@ -9,8 +9,7 @@ from kubepace.api.powerpool import MachineSpec
 from kubepace.clients.commands import CommandRunner
 from kubepace.clients.connections import Connections
 from kubepace.common.errors import TransientError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube.client import ApiError
 from kubepace.powerpool.drivers.power_control import PowerControl
 from tests.support.waiting import until

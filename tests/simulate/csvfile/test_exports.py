@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from kubepace.simulate.bandwidth.traffic import read_traffic
+from kubepace.simulate.bandwidth.simulation import read_traffic
 from kubepace.simulate.load.utilisation import read_utilisation
 from kubepace.simulate.series import SeriesOptions
 from kubepace.trace.input_files import InputError

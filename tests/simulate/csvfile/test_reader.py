@@ -5,9 +5,9 @@ import io
 
 import pytest
 
-from kubepace.simulate.bandwidth.traffic import read_traffic
+from kubepace.simulate.bandwidth.simulation import read_traffic
 from kubepace.simulate.csvfile.records import MAX_LINES
-from kubepace.simulate.csvfile.units import TRAFFIC
+from kubepace.simulate.csvfile.table import TRAFFIC
 from kubepace.simulate.series import SeriesOptions
 from kubepace.trace.input_files import InputError
 

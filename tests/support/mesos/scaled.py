@@ -8,8 +8,7 @@ from kubepace.api.loadscaler import LoadScaler
 from kubepace.clients.connections import Connections
 from kubepace.clients.mesos import MesosClients
 from kubepace.common.errors import TerminalError, UnobservedError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.loadscaler.policy.snapshot import Rescale, TargetView
 from kubepace.loadscaler.targets.marathon import MarathonAppTarget
 from tests.support.waiting import eventually

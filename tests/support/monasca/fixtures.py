@@ -7,7 +7,7 @@ import pytest
 
 from kubepace.api.connections import Connection
 from kubepace.clients.connections import Connections
-from kubepace.clients.monasca.client import monasca_for
+from kubepace.clients.monasca import monasca_for
 from tests.support.monasca.stack import real_monasca
 
 

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from kubepace.cli import app
-from kubepace.trace import input_files, json_stream
+from kubepace.trace import input_files
 from kubepace.trace.input_files import InputError
 from tests.trace.kubernetes.objects import job, listing, node, pod, traced
 
@@ -114,7 +114,7 @@ WRONG = {
 
 @pytest.mark.parametrize("cause", WRONG)
 def test_a_wrong_file_is_named_and_the_old_trace_stays(tmp_path, monkeypatch, cause):
-    monkeypatch.setattr(json_stream, "LARGEST_VALUE", 200_000)
+    monkeypatch.setattr(input_files, "LARGEST_VALUE", 200_000)
     old = saved_as(tmp_path, "old", "trace.json")
     with pytest.raises(InputError, match=cause):
         traced(tmp_path, saved_as(tmp_path, WRONG[cause]))

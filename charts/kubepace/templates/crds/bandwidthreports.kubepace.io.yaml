@@ -44,6 +44,7 @@ spec:
           metadata:
             type: object
           status:
+            description: What the agent found at its last check.
             properties:
               heartbeatAt:
                 description: When the agent last checked the kernel. It writes at least every 30 s.
@@ -55,26 +56,27 @@ spec:
                 type: integer
               canWake:
                 default: false
-                description: The agent watches PowerNodes, and so can send their Wake-on-LAN packets.
+                description: Whether the agent watches PowerNodes, and so can send their Wake-on-LAN packets.
                 type: boolean
               pods:
                 description: The node's pods that belong to a pool.
                 items:
+                  description: The limit of one pod, as read back from the kernel.
                   properties:
                     uid:
                       description: The pod's UID.
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The pod's namespace.
                       type: string
                     name:
-                      description: Its name.
+                      description: The pod's name.
                       type: string
                     poolUid:
-                      description: The UID of the BandwidthPool that it belongs to.
+                      description: The UID of the BandwidthPool that the pod belongs to.
                       type: string
                     group:
-                      description: Its group there.
+                      description: The pod's group in that pool.
                       type: string
                     rate:
                       anyOf:
@@ -82,8 +84,8 @@ spec:
                       - type: string
                       maxLength: 20
                       x-kubernetes-int-or-string: true
-                      description: The limit that the kernel holds it to, in both directions. Absent if
-                        it is not shaped.
+                      description: The pod's limit, in both directions. It is absent if the pod is not
+                        shaped.
                     since:
                       format: date-time
                       type: string
@@ -91,11 +93,11 @@ spec:
                     reason:
                       pattern: ^[A-Za-z]{1,64}$
                       type: string
-                      description: Why it is not at the rate that was ordered, as one token.
+                      description: Why the pod is not at the rate that was ordered, as one token.
                     message:
                       maxLength: 1000
                       type: string
-                      description: The same in plain words.
+                      description: Why the pod is not at that rate, in plain words.
                   required:
                   - uid
                   - namespace
@@ -108,7 +110,6 @@ spec:
             required:
             - heartbeatAt
             type: object
-            description: What the agent found at its last check.
         required:
         - status
         type: object

@@ -56,20 +56,21 @@ spec:
           metadata:
             type: object
           spec:
+            description: The room that is needed, and for how long.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               pool:
-                description: The PowerPool.
+                description: The name of the PowerPool to book room in.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -96,6 +97,7 @@ spec:
                 type: integer
                 description: The most tasks on one machine.
               selector:
+                description: The labels that the nodes must have.
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -108,6 +110,7 @@ spec:
                   matchExpressions:
                     description: Further tests, all of which must hold.
                     items:
+                      description: One test of a label.
                       properties:
                         key:
                           description: The label.
@@ -141,7 +144,6 @@ spec:
                     maxItems: 32
                     type: array
                 type: object
-                description: The labels that the nodes must have.
               nodeNames:
                 items:
                   maxLength: 253
@@ -149,10 +151,11 @@ spec:
                   type: string
                 maxItems: 2000
                 type: array
-                description: If present, only these nodes.
+                description: If present, only these nodes are booked.
               tolerations:
-                description: The taints that the tasks put up with.
+                description: The taints that the tasks tolerate.
                 items:
+                  description: A toleration, as in a pod's spec.
                   properties:
                     key:
                       default: ''
@@ -237,8 +240,8 @@ spec:
               message: cannot be changed, since the request has its place in the queue
               rule: has(self.tolerations) == has(oldSelf.tolerations) && (!has(self.tolerations) || self.tolerations
                 == oldSelf.tolerations)
-            description: The room that is needed, and for how long.
           status:
+            description: Whether the room is booked, and where.
             properties:
               observedGeneration:
                 default: -1
@@ -247,6 +250,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -286,6 +290,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -305,6 +310,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -330,8 +336,9 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               phase:
+                description: The phase. `Attended` waits for machines to start, and `Blocked` for room
+                  or its turn.
                 enum:
                 - Pending
                 - Attended
@@ -340,17 +347,17 @@ spec:
                 - NotServed
                 type: string
                 default: Pending
-                description: '`Attended` waits for machines to start, and `Blocked` for room or for an
-                  earlier request.'
               ticket:
                 type: integer
-                description: Orders it among the requests that were created in the same second.
+                description: A number that orders it among the requests that were created in the same
+                  second.
               bookings:
                 description: The machines that are booked for it.
                 items:
+                  description: The room that is booked on one machine.
                   properties:
                     node:
-                      description: A machine.
+                      description: The name of the machine.
                       type: string
                     tasks:
                       description: How many tasks it has room for.
@@ -364,14 +371,13 @@ spec:
               servedAt:
                 format: date-time
                 type: string
-                description: When all of them were up.
+                description: When all the booked machines were up.
               endsAt:
                 format: date-time
                 type: string
                 description: When the booking ends, or the request became `NotServed`.
             type: object
             default: {}
-            description: Whether it is there.
         required:
         - spec
         type: object

@@ -58,7 +58,7 @@ spec:
       type: integer
       jsonPath: .status.resizes
       priority: 1
-    - name: Against written
+    - name: Effect of pacing
       type: string
       jsonPath: .status.gain.summary
       priority: 1
@@ -82,18 +82,19 @@ spec:
           metadata:
             type: object
           spec:
+            description: What the job must achieve, and within which bounds.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               deadline:
                 description: 'When the job must be done: a duration from the creation of this object (`45m`),
                   an instant (`2026-12-26T06:00:00Z`), or the next time that the clock shows (`"06:00"`).'
@@ -128,28 +129,29 @@ spec:
                 minimum: 0
                 type: number
               nextRun:
+                description: The next run of a schedule whose runs must not overlap. The job aims to end
+                  before it, but only `deadline` decides whether it was late. It has no effect with `chronos`
+                  or `marathon`.
                 properties:
                   at:
-                    description: When it is scheduled.
+                    description: When the next run is scheduled.
                     format: date-time
                     type: string
                   replaces:
                     default: false
-                    description: 'It ends this job, as under `concurrencyPolicy: Replace`. Otherwise it
-                      waits for this job.'
+                    description: 'Whether it ends this job, as under `concurrencyPolicy: Replace`, or
+                      else waits for it.'
                     type: boolean
                 required:
                 - at
                 type: object
-                description: The next run of a schedule whose runs must not overlap. The job aims to end
-                  before it, but only `deadline` decides whether it was late. It has no effect with `chronos`
-                  or `marathon`.
               evictable:
                 default: false
                 description: Unless this is true, node autoscalers are told not to evict a pod while it
                   holds less CPU than it asked for.
                 type: boolean
               cpu:
+                description: The bounds on the CPU of the paced container, in each pod.
                 properties:
                   max:
                     anyOf:
@@ -167,16 +169,16 @@ spec:
                     description: The least CPU that one pod holds. By default 100m, or `max` if that is
                       less.
                   limit:
+                    description: '`Burst`: the limit is never below the original one, and above it only
+                      as far as the request is. `Follow`: the limit moves with the request. `None`: no
+                      limit. `Keep`: the limit is never changed. By default `Burst` where the admitted
+                      container has a limit, else `None`.'
                     enum:
                     - Burst
                     - Follow
                     - None
                     - Keep
                     type: string
-                    description: '`Burst`: the limit is never below the written one, and above it only
-                      as far as the request is. `Follow`: the limit moves with the request. `None`: no
-                      limit. `Keep`: the limit stays as written. By default `Burst` where the admitted
-                      container has a limit, else `None`.'
                 required:
                 - max
                 type: object
@@ -195,8 +197,8 @@ spec:
                     && !quantity(string(self.min)).isLessThan(quantity(''1m'')) && !quantity(string(self.min)).isGreaterThan(quantity(''4096'')))
                     || !(string(self.max).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'') && !quantity(string(self.max)).isLessThan(quantity(''1m''))
                     && !quantity(string(self.max)).isGreaterThan(quantity(''4096''))) || !quantity(string(self.min)).isGreaterThan(quantity(string(self.max)))'
-                description: The bounds on the CPU of the paced container, in each pod.
               work:
+                description: What is known about the amount of work.
                 properties:
                   cpuSeconds:
                     exclusiveMinimum: true
@@ -231,10 +233,11 @@ spec:
                       the key: rows, bytes.'
                 type: object
                 default: {}
-                description: What is known about the amount of work.
               progress:
+                description: 'Where the program reports its progress: exactly one source.'
                 properties:
                   log:
+                    description: Read progress from the container's log.
                     properties:
                       pattern:
                         maxLength: 1000
@@ -247,8 +250,8 @@ spec:
                         description: The value of a counter at the end, or the seconds of an h:m:s position.
                         minimum: 0
                     type: object
-                    description: Read progress from the container's log.
                   http:
+                    description: Ask the pod for its progress.
                     properties:
                       port:
                         description: The port on the pod's own address.
@@ -269,8 +272,8 @@ spec:
                     required:
                     - port
                     type: object
-                    description: Ask the pod for its progress.
                   prometheus:
+                    description: Read progress from a PromQL query.
                     properties:
                       connection:
                         description: A Prometheus connection in the operator's configuration.
@@ -293,8 +296,8 @@ spec:
                     - connection
                     - query
                     type: object
-                    description: Read progress from a PromQL query.
                   monasca:
+                    description: Read progress from a Monasca metric.
                     properties:
                       connection:
                         description: A Monasca connection in the operator's configuration.
@@ -326,14 +329,13 @@ spec:
                     - connection
                     - metric
                     type: object
-                    description: Read progress from a Monasca metric.
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of log, http, prometheus or monasca
                   rule: '[has(self.log), has(self.http), has(self.prometheus), has(self.monasca)].exists_one(given,
                     given)'
-                description: 'Where the program reports its progress: exactly one source.'
               policy:
+                description: The rule that sizes the job.
                 properties:
                   type:
                     default: Predictive
@@ -377,7 +379,6 @@ spec:
                   message: must not be 0
                   rule: '!has(self.period) || self.period.matches(''[1-9]'')'
                 default: {}
-                description: The rule that sizes the job.
               onMiss:
                 default: Continue
                 description: At the deadline, `Continue` runs on at `cpu.max`, and `Stop` ends the job.
@@ -405,6 +406,7 @@ spec:
                 description: A batch/v1 JobSpec, which the operator starts once for each iteration.
                 x-kubernetes-preserve-unknown-fields: true
               jobRef:
+                description: An existing Job to pace.
                 properties:
                   name:
                     description: A Job in the same namespace.
@@ -414,8 +416,8 @@ spec:
                 required:
                 - name
                 type: object
-                description: An existing Job to steer.
               podRef:
+                description: An existing pod to pace, which no Job controls.
                 properties:
                   name:
                     description: A pod in the same namespace.
@@ -430,8 +432,8 @@ spec:
                 required:
                 - name
                 type: object
-                description: An existing pod to steer, which no Job controls.
               chronos:
+                description: A Chronos job, which is run once for each iteration and sized between runs.
                 properties:
                   connection:
                     description: The connection to the framework.
@@ -443,6 +445,7 @@ spec:
                     description: What to create, as the framework takes it. Without it, the job must exist.
                     x-kubernetes-preserve-unknown-fields: true
                   usage:
+                    description: Where its CPU time is read from.
                     properties:
                       connection:
                         description: A connection of type `monasca` or `mesos`.
@@ -462,8 +465,8 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where its CPU time is read from.
                   publish:
+                    description: Where to publish the job's CPU and progress as Monasca metrics.
                     properties:
                       connection:
                         description: A connection of type `monasca`.
@@ -473,7 +476,6 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where to publish the Supervisor's metrics.
                   name:
                     maxLength: 255
                     pattern: ^[A-Za-z0-9_][A-Za-z0-9_.# -]*$
@@ -514,8 +516,8 @@ spec:
                 - fieldPath: .name
                   message: set name or definition
                   rule: has(self.name) || has(self.definition)
-                description: A Chronos job, which is run once for each iteration and sized between runs.
               marathon:
+                description: A Marathon app of one instance that does a finite piece of work.
                 properties:
                   connection:
                     description: The connection to the framework.
@@ -527,6 +529,7 @@ spec:
                     description: What to create, as the framework takes it. Without it, the job must exist.
                     x-kubernetes-preserve-unknown-fields: true
                   usage:
+                    description: Where its CPU time is read from.
                     properties:
                       connection:
                         description: A connection of type `monasca` or `mesos`.
@@ -546,8 +549,8 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where its CPU time is read from.
                   publish:
+                    description: Where to publish the job's CPU and progress as Monasca metrics.
                     properties:
                       connection:
                         description: A connection of type `monasca`.
@@ -557,7 +560,6 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where to publish the Supervisor's metrics.
                   id:
                     maxLength: 255
                     pattern: ^/?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)*$
@@ -600,7 +602,6 @@ spec:
                 - fieldPath: .id
                   message: set id or definition
                   rule: has(self.id) || has(self.definition)
-                description: A Marathon app of one instance that does a finite piece of work.
             required:
             - deadline
             - cpu
@@ -620,8 +621,8 @@ spec:
             - fieldPath: .onMiss
               message: a bare pod is never stopped; set activeDeadlineSeconds on the pod instead
               rule: '!has(self.podRef) || self.onMiss != ''Stop'''
-            description: What the job must achieve, and within which bounds.
           status:
+            description: What the operator has seen and done.
             properties:
               observedGeneration:
                 default: -1
@@ -630,6 +631,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -669,6 +671,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -688,6 +691,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -713,22 +717,22 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               phase:
+                description: '`Succeeded` and `Failed` are final.'
                 enum:
                 - Pending
                 - Running
                 - Succeeded
                 - Failed
                 type: string
-                description: '`Succeeded` and `Failed` are final.'
               pace:
                 enum:
                 - OnPlan
                 - Behind
                 - Ahead
                 type: string
-                description: Where the job stands against its plan.
+                description: Whether the job is ahead of its plan, on it or behind it, at its present
+                  size.
               cpu:
                 anyOf:
                 - type: integer
@@ -755,9 +759,13 @@ spec:
                 type: number
                 description: The share that is done, 0 to 1, as reported or counted. Absent while that
                   is unknown.
+              progressGuess:
+                type: number
+                description: While `progress` is absent, the share that is done as guessed from CPU time
+                  alone.
               progressSummary:
                 type: string
-                description: '`progress` as a percentage. `~` marks a guess from CPU time alone.'
+                description: '`progress` as a percentage, or `progressGuess` after a `~`.'
               progressLine:
                 type: string
                 description: The log line that progress was last read from.
@@ -774,6 +782,7 @@ spec:
                 type: string
                 description: The likeliest finish at the present size.
               advice:
+                description: While it is at risk, the smallest change that would save it.
                 properties:
                   message:
                     description: What to change, in plain words.
@@ -792,7 +801,6 @@ spec:
                 required:
                 - message
                 type: object
-                description: While it is at risk, the smallest change that would save it.
               timeline:
                 description: Up to 30 points of its life. Each is a time in seconds since the epoch, the
                   cores held from then on and, if it is known or guessed, the share that was done.
@@ -828,29 +836,16 @@ spec:
                 description: Its CPU request multiplied by the time it was held, over all pods.
                 type: number
               gain:
+                description: What it has held, beside what it would have without pacing. Absent until
+                  it is measured.
                 properties:
                   summary:
                     type: string
-                    description: The change against `asWritten`. `~` marks that of `ifPaced`.
+                    description: The difference from `asWritten` in words, such as `75% less CPU, same
+                      memory`.
                   coreHours:
-                    properties:
-                      held:
-                        default: 0.0
-                        description: What the measured runs have really held.
-                        type: number
-                      asWritten:
-                        default: 0.0
-                        description: An estimate of what they would have held for the same work, had nobody
-                          resized them.
-                        type: number
-                      ifPaced:
-                        type: number
-                        description: At the end of a job in `Recommend` mode, an estimate of what they
-                          would have held under `Enforce`.
-                    type: object
                     description: The paced container's CPU request, multiplied by the time for which it
                       is held.
-                  memoryGibHours:
                     properties:
                       held:
                         default: 0.0
@@ -858,61 +853,74 @@ spec:
                         type: number
                       asWritten:
                         default: 0.0
-                        description: An estimate of what they would have held for the same work, had nobody
-                          resized them.
+                        description: An estimate of what they would have held for the same work, without
+                          pacing.
                         type: number
                       ifPaced:
                         type: number
                         description: At the end of a job in `Recommend` mode, an estimate of what they
                           would have held under `Enforce`.
                     type: object
+                  memoryGibHours:
                     description: The same for the whole pod's memory request. Absent if it has none.
+                    properties:
+                      held:
+                        default: 0.0
+                        description: What the measured runs have really held.
+                        type: number
+                      asWritten:
+                        default: 0.0
+                        description: An estimate of what they would have held for the same work, without
+                          pacing.
+                        type: number
+                      ifPaced:
+                        type: number
+                        description: At the end of a job in `Recommend` mode, an estimate of what they
+                          would have held under `Enforce`.
+                    type: object
                 type: object
-                description: What it has held, beside what it would have as written. Absent until a pod
-                  is measured.
               workload:
+                description: The Job of the present iteration, or of the last; or the pod of `podRef`.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the workload.
                     type: string
                   uid:
-                    description: What tells it from a later one of the same name.
+                    description: The ID that tells it from a later workload of the same name.
                     type: string
                 required:
                 - name
                 - uid
                 type: object
-                description: The Job of the present iteration, or of the last; or the pod of `podRef`.
               specHash:
                 type: string
                 description: A hash of the definition that `workload` was started from.
               toRelease:
+                description: A Job whose outcome is recorded here, and which is still to be cleaned up.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the workload.
                     type: string
                   uid:
-                    description: What tells it from a later one of the same name.
+                    description: The ID that tells it from a later workload of the same name.
                     type: string
                 required:
                 - name
                 - uid
                 type: object
-                description: A Job whose outcome is recorded here, and which is still to be let go.
               toUndo:
+                description: A Chronos job or Marathon app to clean up when this object ends or is deleted.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the workload.
                     type: string
                   uid:
-                    description: What tells it from a later one of the same name.
+                    description: The ID that tells it from a later workload of the same name.
                     type: string
                 required:
                 - name
                 - uid
                 type: object
-                description: A Chronos job or Marathon app that must be seen to when this object ends
-                  or is deleted.
               launchedAt:
                 type: number
                 description: When a start was last asked for, in seconds since the epoch. It is stored
@@ -926,38 +934,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               refusal:
-                properties:
-                  reason:
-                    description: The cause, as one token.
-                    type: string
-                  message:
-                    description: The cause, in plain words.
-                    type: string
-                  asked:
-                    anyOf:
-                    - type: integer
-                    - type: string
-                    maxLength: 20
-                    x-kubernetes-int-or-string: true
-                    description: The CPU that was refused.
-                  fits:
-                    anyOf:
-                    - type: integer
-                    - type: string
-                    maxLength: 20
-                    x-kubernetes-int-or-string: true
-                    description: The most CPU that is thought to fit.
-                  retryAt:
-                    description: When the operator asks again.
-                    format: date-time
-                    type: string
-                required:
-                - reason
-                - message
-                - retryAt
-                type: object
                 description: Why the Job could not be started or stopped.
-              podRefusal:
                 properties:
                   reason:
                     description: The cause, as one token.
@@ -988,8 +965,41 @@ spec:
                 - message
                 - retryAt
                 type: object
+              podRefusal:
                 description: Why a pod could not be annotated or restored.
+                properties:
+                  reason:
+                    description: The cause, as one token.
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  asked:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The CPU that was refused.
+                  fits:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    description: The most CPU that is thought to fit.
+                  retryAt:
+                    description: When the operator asks again.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - retryAt
+                type: object
               pinnedDeadline:
+                description: The resolved deadline, which keeps a clock time from moving on to the next
+                  day.
                 properties:
                   written:
                     description: '`spec.deadline` and `spec.timeZone`, as they were when pinned.'
@@ -1006,16 +1016,16 @@ spec:
                 - written
                 - at
                 type: object
-                description: Keeps a clock time from moving on to the next day.
               runs:
-                description: The pods that have not ended.
+                description: A record of each pod or task that has not ended.
                 items:
+                  description: The record of one active run, which is one start of one container.
                   properties:
                     id:
-                      description: Tells apart each start of a container.
+                      description: An ID that differs for each start of a container.
                       type: string
                     name:
-                      description: The pod.
+                      description: The name of the pod or task.
                       type: string
                     cpu:
                       anyOf:
@@ -1025,6 +1035,8 @@ spec:
                       x-kubernetes-int-or-string: true
                       description: The CPU that it holds, once it has a node.
                     original:
+                      description: What its pod asked for before it was paced. Under Kueue, it never gets
+                        more.
                       properties:
                         cpu:
                           description: The CPU request, in cores.
@@ -1035,8 +1047,6 @@ spec:
                       required:
                       - cpu
                       type: object
-                      description: What its pod asked for before it was paced. Under Kueue, it never gets
-                        more.
                     resized:
                       type: boolean
                       description: Its pod has been given another size than `original`, and has not been
@@ -1048,6 +1058,7 @@ spec:
                       type: number
                       description: When its last resize was asked for, in seconds since the epoch.
                     refusal:
+                      description: Why it could not have the CPU that was asked for.
                       properties:
                         reason:
                           description: The cause, as one token.
@@ -1078,8 +1089,8 @@ spec:
                       - message
                       - retryAt
                       type: object
-                      description: Why it could not have the CPU that was asked for.
                     loan:
+                      description: The CPU that it has lent or borrowed on a full node.
                       properties:
                         own:
                           anyOf:
@@ -1091,6 +1102,7 @@ spec:
                           x-kubernetes-int-or-string: true
                         parties:
                           additionalProperties:
+                            description: The other run in a loan.
                             properties:
                               job:
                                 description: The name of its DeadlineJob.
@@ -1141,7 +1153,6 @@ spec:
                       required:
                       - own
                       type: object
-                      description: The CPU that it has lent or borrowed on a full node.
                     expectedWork:
                       type: number
                       description: Its likeliest whole work, in CPU-seconds.
@@ -1174,7 +1185,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     baseline:
                       type: object
-                      description: Private notes on how it would have gone as written.
+                      description: Private notes on how it would have gone without pacing.
                       x-kubernetes-preserve-unknown-fields: true
                     twin:
                       type: object
@@ -1190,6 +1201,7 @@ spec:
                 type: string
                 description: Where `runs` would take more than 384 KiB, their readings and notes, compressed.
               ledger:
+                description: The totals of the runs that have ended.
                 properties:
                   cpuSecondsEnded:
                     default: 0.0
@@ -1218,36 +1230,22 @@ spec:
                     description: For how much of that time it was not runnable.
                   secondsSlowed:
                     type: number
-                    description: How much longer the runs that have ended took because they held less
-                      than was written.
+                    description: How much longer the runs that have ended took because pacing lowered
+                      their CPU.
                   seenUntil:
                     format: date-time
                     type: string
                     description: The creation time of the newest run that has been counted.
                   gain:
+                    description: The part of `status.gain` that comes from the runs that have ended.
                     properties:
                       summary:
                         type: string
-                        description: The change against `asWritten`. `~` marks that of `ifPaced`.
+                        description: The difference from `asWritten` in words, such as `75% less CPU,
+                          same memory`.
                       coreHours:
-                        properties:
-                          held:
-                            default: 0.0
-                            description: What the measured runs have really held.
-                            type: number
-                          asWritten:
-                            default: 0.0
-                            description: An estimate of what they would have held for the same work, had
-                              nobody resized them.
-                            type: number
-                          ifPaced:
-                            type: number
-                            description: At the end of a job in `Recommend` mode, an estimate of what
-                              they would have held under `Enforce`.
-                        type: object
                         description: The paced container's CPU request, multiplied by the time for which
                           it is held.
-                      memoryGibHours:
                         properties:
                           held:
                             default: 0.0
@@ -1255,25 +1253,41 @@ spec:
                             type: number
                           asWritten:
                             default: 0.0
-                            description: An estimate of what they would have held for the same work, had
-                              nobody resized them.
+                            description: An estimate of what they would have held for the same work, without
+                              pacing.
                             type: number
                           ifPaced:
                             type: number
                             description: At the end of a job in `Recommend` mode, an estimate of what
                               they would have held under `Enforce`.
                         type: object
+                      memoryGibHours:
                         description: The same for the whole pod's memory request. Absent if it has none.
+                        properties:
+                          held:
+                            default: 0.0
+                            description: What the measured runs have really held.
+                            type: number
+                          asWritten:
+                            default: 0.0
+                            description: An estimate of what they would have held for the same work, without
+                              pacing.
+                            type: number
+                          ifPaced:
+                            type: number
+                            description: At the end of a job in `Recommend` mode, an estimate of what
+                              they would have held under `Enforce`.
+                        type: object
                     type: object
-                    description: Their part of `status.gain`.
                   delayIfPaced:
                     type: number
                     description: In `Recommend` mode, the seconds by which pacing would have put off their
                       end.
                 type: object
                 default: {}
-                description: What ended runs have left behind.
               history:
+                description: With `work.historyKey`, what it has learnt from, and any record that it still
+                  owes.
                 properties:
                   key:
                     description: '`work.historyKey` as last seen.'
@@ -1283,21 +1297,23 @@ spec:
                     type: string
                   learntFrom:
                     type: integer
-                    description: How many earlier jobs it had when it was read. Absent until it has been.
+                    description: The number of earlier jobs in the WorkHistory. Absent until that has
+                      been read.
                   records:
                     description: Those jobs, newest first, until this one ends.
                     items:
+                      description: The measurements of one job that succeeded.
                       properties:
                         job:
-                          description: The DeadlineJob.
+                          description: The name of the DeadlineJob.
                           maxLength: 253
                           type: string
                         uid:
-                          description: Its UID, by which it is recorded only once.
+                          description: The UID of the DeadlineJob, by which it is recorded only once.
                           maxLength: 64
                           type: string
                         finishedAt:
-                          description: When it ended.
+                          description: When the job ended.
                           format: date-time
                           type: string
                         cpuSeconds:
@@ -1310,7 +1326,7 @@ spec:
                           maximum: 1000000000000
                           minimum: 0.001
                           type: number
-                          description: That of its heaviest run, if it had several.
+                          description: The CPU time of the job's heaviest run, if it had several.
                         completions:
                           default: 1
                           description: How many runs made up one iteration.
@@ -1321,22 +1337,23 @@ spec:
                           maximum: 1000000000000000000
                           minimum: 0
                           type: number
-                          description: Its `work.size`.
+                          description: The job's `work.size`.
                         mostCores:
                           maximum: 4096
                           minimum: 0.001
                           type: number
-                          description: The most that one run was seen to use.
+                          description: The most cores that one run was seen to use.
                         hadSpareCores:
                           default: false
-                          description: It then held clearly more, so `mostCores` is all that the program
-                            can use.
+                          description: Whether the run had clearly more than `mostCores`, which is then
+                            all that it can use.
                           type: boolean
                         startSeconds:
                           maximum: 10000000
                           minimum: 0
                           type: number
-                          description: From the creation of a pod until its container ran, on average.
+                          description: The time from the creation of a pod until its container ran, on
+                            average.
                         curve:
                           description: Pairs of trusted progress and the share of the run's CPU time that
                             was used by then.
@@ -1359,8 +1376,8 @@ spec:
                           maximum: 1000000000
                           minimum: 0
                           type: number
-                          description: The part of `wallSeconds` in which it was not runnable. Absent
-                            if that is unknown.
+                          description: The part of `wallSeconds` in which the run waited, as on I/O. It
+                            is absent if unknown.
                         waits:
                           items:
                             items:
@@ -1375,6 +1392,8 @@ spec:
                           description: Pairs of the share of the run's CPU time that was used, and the
                             share of its waiting that fell at that point.
                         outcome:
+                          description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
+                            on time without pacing.'
                           enum:
                           - OnTime
                           - Late
@@ -1382,8 +1401,6 @@ spec:
                           - Failed
                           - FailedAfterShrink
                           type: string
-                          description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
-                            time as written.'
                       required:
                       - job
                       - uid
@@ -1401,17 +1418,18 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   owed:
+                    description: This job's own record, for as long as it is still to be written there.
                     properties:
                       job:
-                        description: The DeadlineJob.
+                        description: The name of the DeadlineJob.
                         maxLength: 253
                         type: string
                       uid:
-                        description: Its UID, by which it is recorded only once.
+                        description: The UID of the DeadlineJob, by which it is recorded only once.
                         maxLength: 64
                         type: string
                       finishedAt:
-                        description: When it ended.
+                        description: When the job ended.
                         format: date-time
                         type: string
                       cpuSeconds:
@@ -1424,7 +1442,7 @@ spec:
                         maximum: 1000000000000
                         minimum: 0.001
                         type: number
-                        description: That of its heaviest run, if it had several.
+                        description: The CPU time of the job's heaviest run, if it had several.
                       completions:
                         default: 1
                         description: How many runs made up one iteration.
@@ -1435,22 +1453,22 @@ spec:
                         maximum: 1000000000000000000
                         minimum: 0
                         type: number
-                        description: Its `work.size`.
+                        description: The job's `work.size`.
                       mostCores:
                         maximum: 4096
                         minimum: 0.001
                         type: number
-                        description: The most that one run was seen to use.
+                        description: The most cores that one run was seen to use.
                       hadSpareCores:
                         default: false
-                        description: It then held clearly more, so `mostCores` is all that the program
-                          can use.
+                        description: Whether the run had clearly more than `mostCores`, which is then
+                          all that it can use.
                         type: boolean
                       startSeconds:
                         maximum: 10000000
                         minimum: 0
                         type: number
-                        description: From the creation of a pod until its container ran, on average.
+                        description: The time from the creation of a pod until its container ran, on average.
                       curve:
                         description: Pairs of trusted progress and the share of the run's CPU time that
                           was used by then.
@@ -1473,8 +1491,8 @@ spec:
                         maximum: 1000000000
                         minimum: 0
                         type: number
-                        description: The part of `wallSeconds` in which it was not runnable. Absent if
-                          that is unknown.
+                        description: The part of `wallSeconds` in which the run waited, as on I/O. It
+                          is absent if unknown.
                       waits:
                         items:
                           items:
@@ -1489,6 +1507,8 @@ spec:
                         description: Pairs of the share of the run's CPU time that was used, and the share
                           of its waiting that fell at that point.
                       outcome:
+                        description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
+                          on time without pacing.'
                         enum:
                         - OnTime
                         - Late
@@ -1496,26 +1516,26 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
-                        description: '`OnTime`, `Late`, or `LateAfterShrink` if it would have been on
-                          time as written.'
                     required:
                     - job
                     - uid
                     - finishedAt
                     - cpuSeconds
                     type: object
-                    description: This job's own record, for as long as it is still to be written there.
                   owedFailure:
+                    description: This job's failure, for as long as that is still to be written there.
                     properties:
                       job:
-                        description: The DeadlineJob.
+                        description: The name of the DeadlineJob.
                         maxLength: 253
                         type: string
                       finishedAt:
-                        description: When it ended.
+                        description: When the job ended.
                         format: date-time
                         type: string
                       outcome:
+                        description: '`FailedAfterShrink` if pacing had slowed the job, and otherwise
+                          `Failed`.'
                         enum:
                         - OnTime
                         - Late
@@ -1523,26 +1543,21 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
-                        description: '`FailedAfterShrink` if pacing had slowed it, and otherwise `Failed`.'
                     required:
                     - job
                     - finishedAt
                     - outcome
                     type: object
-                    description: The same for a job that has failed.
                   owedUntil:
                     format: date-time
                     type: string
-                    description: When the operator stops trying.
+                    description: When the operator stops trying to write it.
                 required:
                 - key
                 - name
                 type: object
-                description: With `work.historyKey`, what it has learnt from, and any record that it still
-                  owes.
             type: object
             default: {}
-            description: What the operator has seen and done.
         required:
         - spec
         type: object

@@ -70,19 +70,21 @@ spec:
           metadata:
             type: object
           spec:
+            description: The target, the bounds of its count, and the rule for each direction.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               target:
+                description: A workload of this namespace that has a `/scale` subresource.
                 properties:
                   apiVersion:
                     default: apps/v1
@@ -97,7 +99,7 @@ spec:
                     pattern: ^[A-Z][A-Za-z0-9]*$
                     type: string
                   name:
-                    description: Its name, in the LoadScaler's namespace.
+                    description: The target's name, in the LoadScaler's namespace.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -105,13 +107,14 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
-                    description: Measure only this container of each pod. By default all of them together.
+                    description: The one container of each pod to measure. By default all are measured
+                      together.
                 required:
                 - kind
                 - name
                 type: object
-                description: A workload of this namespace that has a `/scale` subresource.
               marathon:
+                description: A Marathon app.
                 properties:
                   connection:
                     description: A connection of type `marathon`.
@@ -124,6 +127,7 @@ spec:
                     pattern: ^/?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(/[a-z0-9]([-.a-z0-9]*[a-z0-9])?)*$
                     type: string
                   usage:
+                    description: Where the CPU and memory use of its tasks is read from.
                     properties:
                       connection:
                         description: A connection of type `monasca` or `mesos`.
@@ -143,23 +147,22 @@ spec:
                     required:
                     - connection
                     type: object
-                    description: Where the CPU and memory use of its tasks is read from.
                 required:
                 - connection
                 - id
                 - usage
                 type: object
-                description: A Marathon app.
               replicas:
+                description: The bounds of the count.
                 properties:
                   min:
                     default: 1
-                    description: The fewest replicas that it scales to.
+                    description: The fewest replicas to scale to.
                     maximum: 10000
                     minimum: 1
                     type: integer
                   max:
-                    description: The most.
+                    description: The most replicas to scale to.
                     maximum: 10000
                     minimum: 1
                     type: integer
@@ -170,8 +173,8 @@ spec:
                 - fieldPath: .min
                   message: min must not be above max
                   rule: self.min <= self.max
-                description: The bounds of the count.
               scaleUp:
+                description: When replicas are added.
                 properties:
                   enabled:
                     default: true
@@ -181,16 +184,17 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The threshold for CPU, of what the replicas request. Left out, CPU is
-                      not looked at.
+                    description: The threshold for CPU, as a percentage of requests. Without it, CPU is
+                      ignored.
                   memoryPercent:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The same for memory.
+                    description: The threshold for memory, as a percentage of requests. Without it, memory
+                      is ignored.
                   after:
                     default: 1m
-                    description: How long either must stay above its threshold.
+                    description: How long CPU or memory must stay above its threshold.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -201,14 +205,14 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: '`Proportional`: the most that one step adds. By default 4, or as many
-                      as there are.'
+                    description: The most that a `Proportional` step adds. The default is 4, or the count
+                      if that is more.
                   saturatedCpuPercent:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: '`Proportional`: from here on a CPU limit hides the demand, so a whole
-                      `maxStep` is added.'
+                    description: The use at which a CPU limit hides the demand, so a `Proportional` step
+                      adds `maxStep`.
                 type: object
                 x-kubernetes-validations:
                 - message: 'set cpuPercent or memoryPercent, or switch it off with enabled: false'
@@ -216,8 +220,8 @@ spec:
                 default:
                   cpuPercent: 75
                   memoryPercent: 75
-                description: When replicas are added.
               scaleDown:
+                description: When replicas are removed.
                 properties:
                   enabled:
                     default: true
@@ -227,16 +231,17 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The threshold for CPU, of what the replicas request. Left out, CPU is
-                      not looked at.
+                    description: The threshold for CPU, as a percentage of requests. Without it, CPU is
+                      ignored.
                   memoryPercent:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: The same for memory.
+                    description: The threshold for memory, as a percentage of requests. Without it, memory
+                      is ignored.
                   after:
                     default: 2m
-                    description: How long both must stay under their thresholds.
+                    description: How long CPU and memory must both stay under their thresholds.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -247,7 +252,8 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
-                    description: '`Proportional`: the most that one step removes. By default half.'
+                    description: The most that a `Proportional` step removes. The default is half of the
+                      replicas.
                   lookBack:
                     maxLength: 40
                     minLength: 2
@@ -255,7 +261,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s or 1h30m
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
-                    description: Keep enough replicas that no load of this long ago or less would be above
+                    description: Enough replicas are kept that no load within this time would be above
                       `scaleUp`.
                 type: object
                 x-kubernetes-validations:
@@ -264,24 +270,24 @@ spec:
                 default:
                   cpuPercent: 5
                   memoryPercent: 5
-                description: When replicas are removed.
               step:
+                description: '`One` adds or removes one replica at a time; `Proportional` as many as the
+                  load calls for.'
                 enum:
                 - One
                 - Proportional
                 type: string
                 default: One
-                description: '`One` adds or removes one replica at a time; `Proportional` as many as the
-                  load calls for.'
               targetCpuPercent:
                 maximum: 10000
                 minimum: 1
                 type: integer
-                description: '`Proportional`: the CPU use that a step sizes for. By default between the
-                  thresholds.'
+                description: The CPU use that a `Proportional` step sizes for. The default is between
+                  the thresholds.
               yieldFor:
                 default: 1h
-                description: How long a count stands that somebody else has set in place of the operator's.
+                description: How long the operator leaves the count alone after somebody else has replaced
+                  its own.
                 maxLength: 40
                 minLength: 2
                 type: string
@@ -310,8 +316,8 @@ spec:
               message: targetCpuPercent must not be below scaleDown.cpuPercent
               rule: '!has(self.targetCpuPercent) || !self.scaleDown.enabled || !has(self.scaleDown.cpuPercent)
                 || self.targetCpuPercent >= self.scaleDown.cpuPercent'
-            description: The target, the bounds of its count, and the rule for each direction.
           status:
+            description: What the operator has measured and set.
             properties:
               observedGeneration:
                 default: -1
@@ -320,6 +326,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -359,6 +366,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -378,6 +386,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -403,7 +412,6 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               target:
                 type: string
                 description: The target, for `kubectl get`.
@@ -415,16 +423,16 @@ spec:
                 description: The count that the target asks for.
               readyReplicas:
                 type: integer
-                description: How many of them are ready, and so count.
+                description: How many replicas are ready. Only those are measured.
               measuredReplicas:
                 type: integer
-                description: How many of those have a current sample.
+                description: How many ready replicas have a current sample.
               cpuPercent:
                 type: integer
-                description: The CPU that those use, of what they request.
+                description: The CPU use of the measured replicas, as a percentage of their requests.
               memoryPercent:
                 type: integer
-                description: The same for memory.
+                description: The memory use of the measured replicas, as a percentage of their requests.
               highSince:
                 format: date-time
                 type: string
@@ -432,7 +440,7 @@ spec:
               lowSince:
                 format: date-time
                 type: string
-                description: When it fell under `scaleDown`.
+                description: When the load fell under `scaleDown`.
               blindSince:
                 format: date-time
                 type: string
@@ -443,24 +451,27 @@ spec:
                 description: Since when a change has been due that the target is too busy to take.
               recommendedReplicas:
                 type: integer
-                description: The count that it would set, while it is suspended, contested or only recommends.
+                description: The count that would be set, while the LoadScaler is suspended, contested
+                  or recommends.
               order:
+                description: A change that has been ordered and is not yet confirmed.
                 properties:
                   previous:
-                    description: The count before.
+                    description: The count before the change.
                     type: integer
                   replicas:
-                    description: The count after.
+                    description: The count after the change.
                     type: integer
                   at:
-                    description: When it was ordered or, once it has been made, when that was known.
+                    description: When the change was ordered or, once it has been made, when that was
+                      known.
                     format: date-time
                     type: string
                   reason:
-                    description: Why, as one token.
+                    description: The cause, as one token.
                     type: string
                   message:
-                    description: Why, in plain words.
+                    description: The cause, in plain words.
                     type: string
                 required:
                 - previous
@@ -469,24 +480,25 @@ spec:
                 - reason
                 - message
                 type: object
-                description: A change that is on its way.
               lastChange:
+                description: The last change that the operator made, while that count stands.
                 properties:
                   previous:
-                    description: The count before.
+                    description: The count before the change.
                     type: integer
                   replicas:
-                    description: The count after.
+                    description: The count after the change.
                     type: integer
                   at:
-                    description: When it was ordered or, once it has been made, when that was known.
+                    description: When the change was ordered or, once it has been made, when that was
+                      known.
                     format: date-time
                     type: string
                   reason:
-                    description: Why, as one token.
+                    description: The cause, as one token.
                     type: string
                   message:
-                    description: Why, in plain words.
+                    description: The cause, in plain words.
                     type: string
                 required:
                 - previous
@@ -495,21 +507,21 @@ spec:
                 - reason
                 - message
                 type: object
-                description: The last change that the operator made, while that count stands.
               overruled:
+                description: The last time that somebody else replaced a count of the operator's.
                 properties:
                   writer:
                     description: Who changed the count.
                     type: string
                   replicas:
-                    description: To what.
+                    description: The count that they set.
                     type: integer
                   at:
                     description: When that was seen.
                     format: date-time
                     type: string
                   times:
-                    description: How many counts of the operator's in a row were soon replaced.
+                    description: How many of the operator's counts in a row were replaced within `yieldFor`.
                     type: integer
                   generation:
                     description: The generation of the spec at the time. A later one ends the wait.
@@ -521,8 +533,8 @@ spec:
                 - times
                 - generation
                 type: object
-                description: The last time that somebody else replaced a count of the operator's.
               retry:
+                description: The last failure to change the count, until a change succeeds or is not needed.
                 properties:
                   message:
                     description: Why the last call failed.
@@ -539,14 +551,12 @@ spec:
                 - failures
                 - at
                 type: object
-                description: Set while the count cannot be changed.
               memory:
-                description: The streaks, as the policy keeps them.
+                description: The operator's working notes on how long the load has been high or low.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
             default: {}
-            description: What the operator has measured and set.
         required:
         - spec
         type: object

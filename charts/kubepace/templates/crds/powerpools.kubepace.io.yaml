@@ -65,21 +65,23 @@ spec:
           metadata:
             type: object
           spec:
+            description: The machines, and when they are to be on.
             properties:
               suspend:
                 default: false
                 description: While true, the operator keeps reporting, but starts, changes and stops nothing.
                 type: boolean
               mode:
+                description: '`Recommend` reports what the operator would do, and changes nothing.'
                 enum:
                 - Enforce
                 - Recommend
                 type: string
                 default: Enforce
-                description: '`Recommend` reports what the operator would do, and changes nothing.'
               nodes:
-                description: The machines. One that is taken off the list is let go as `onDelete` says.
+                description: The machines. One that is taken off the list is released as `onDelete` says.
                 items:
+                  description: One machine of a pool, and its driver.
                   properties:
                     name:
                       description: The name of its Node.
@@ -87,6 +89,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     ipmi:
+                      description: Switch it over IPMI.
                       properties:
                         address:
                           description: The BMC, as `host` or `host:port`. The port is 623 by default.
@@ -103,8 +106,8 @@ spec:
                       - address
                       - secretName
                       type: object
-                      description: Switch it over IPMI.
                     redfish:
+                      description: Switch it over Redfish.
                       properties:
                         address:
                           description: The BMC, as `https://host`. Where it has several systems, add the
@@ -113,24 +116,25 @@ spec:
                           pattern: ^(https?://)?([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[!-~]*)?$
                           type: string
                         secretName:
-                          description: The same. Its key `ca.crt`, if present, is what signed the BMC's
-                            certificate.
+                          description: A Secret as for IPMI. Its key `ca.crt`, if present, is what signed
+                            the BMC's certificate.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         insecureSkipTlsVerify:
                           default: false
-                          description: True sends the password to whoever answers.
+                          description: If true, the certificate is not checked, and the password goes
+                            to whoever answers.
                           type: boolean
                       required:
                       - address
                       - secretName
                       type: object
-                      description: Switch it over Redfish.
                     wakeOnLan:
+                      description: Wake it with a packet, and stop it with a command.
                       properties:
                         mac:
-                          description: Of the network card that wakes the machine.
+                          description: The MAC address of the network card that wakes the machine.
                           maxLength: 17
                           pattern: ^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$
                           type: string
@@ -146,14 +150,14 @@ spec:
                           type: array
                         broadcast:
                           default: 255.255.255.255
-                          description: Where the packet is sent. On a sender with several networks, that
-                            of the right one.
+                          description: The broadcast address for the packet. Set it if a sender has several
+                            networks.
                           maxLength: 15
                           pattern: ^(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])([.](25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])){3}$
                           type: string
                         port:
                           default: 9
-                          description: Its UDP port.
+                          description: The UDP port for the packet.
                           maximum: 65535
                           minimum: 1
                           type: integer
@@ -168,8 +172,8 @@ spec:
                       - senders
                       - stopConnection
                       type: object
-                      description: Wake it with a packet, and stop it with a command.
                     command:
+                      description: Switch it with a command or a web hook.
                       properties:
                         connection:
                           description: A connection of type `command` or `webhook` that switches the machine.
@@ -180,16 +184,18 @@ spec:
                           maxLength: 253
                           pattern: ^[A-Za-z0-9:][-A-Za-z0-9_.:]*$
                           type: string
-                          description: What it is given as `{address}`. By default the node's name.
+                          description: The value of the placeholder `{address}`. The default is the node's
+                            name.
                         reportsPower:
                           default: false
-                          description: True if it also answers the action `status`, with `on` or `off`.
+                          description: Whether the connection also answers the action `status`, with `on`
+                            or `off`.
                           type: boolean
                       required:
                       - connection
                       type: object
-                      description: Switch it with a command or a web hook.
                     plugin:
+                      description: Switch it with a driver of your own.
                       properties:
                         driver:
                           description: The name under which an installed package has registered the driver.
@@ -200,7 +206,7 @@ spec:
                           additionalProperties:
                             maxLength: 1024
                             type: string
-                          description: Handed to the driver as they are.
+                          description: Options that are handed to the driver as they are.
                           maxProperties: 16
                           type: object
                         secretName:
@@ -212,8 +218,8 @@ spec:
                       required:
                       - driver
                       type: object
-                      description: Switch it with a driver of your own.
                     watts:
+                      description: What this machine draws, in place of the pool's `watts`.
                       properties:
                         idle:
                           description: What a machine draws while it is on and idle.
@@ -229,7 +235,6 @@ spec:
                       required:
                       - idle
                       type: object
-                      description: In place of the pool's.
                   required:
                   - name
                   type: object
@@ -260,9 +265,10 @@ spec:
               windows:
                 description: Times of the week with another `minOn`.
                 items:
+                  description: A time of the week with its own `minOn`.
                   properties:
                     days:
-                      description: The days on which it begins. By default all.
+                      description: The days on which it begins. The default is every day.
                       items:
                         enum:
                         - Mon
@@ -281,7 +287,7 @@ spec:
                       pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                       type: string
                     end:
-                      description: When it ends. One that is not after `start` is on the next day.
+                      description: When it ends. A time that is not after `start` is on the next day.
                       maxLength: 5
                       pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
                       type: string
@@ -301,8 +307,9 @@ spec:
                 maxLength: 64
                 minLength: 1
                 type: string
-                description: The IANA zone of the windows. By default UTC.
+                description: The IANA time zone of the windows. The default is UTC.
               spare:
+                description: Capacity that is kept free, so that new work need not wait for a boot.
                 properties:
                   nodes:
                     default: 0
@@ -324,7 +331,6 @@ spec:
                     type: object
                 type: object
                 default: {}
-                description: Capacity that is kept free, so that new work need not wait for a boot.
               maxOff:
                 maxLength: 40
                 minLength: 2
@@ -341,19 +347,22 @@ spec:
                 type: integer
               maxStopping:
                 default: 10
-                description: How many may be on their way off.
+                description: How many machines may be stopping at a time.
                 maximum: 2000
                 minimum: 1
                 type: integer
               pack:
                 default: true
-                description: Steers new pods to machines that are in use, so that idle ones stay idle.
+                description: Gives lightly used machines a `PreferNoSchedule` taint, so that they run
+                  empty.
                 type: boolean
               learn:
                 default: false
-                description: Lets the idle time follow when work has returned, in place of a fixed `idleAfter`.
+                description: Shortens or lengthens `idleAfter` by how often work has been arriving.
                 type: boolean
               drain:
+                description: If present, the pods of a machine that has been lightly used for `idleAfter`
+                  are evicted.
                 properties:
                   belowPercent:
                     default: 30
@@ -378,9 +387,9 @@ spec:
                     minimum: 1
                     type: integer
                 type: object
-                description: If present, the pods of a machine that has been lightly used for `idleAfter`
-                  are evicted.
               check:
+                description: A check before each stop, for machines that also run work that Kubernetes
+                  cannot see.
                 properties:
                   connection:
                     description: A connection of type `command` or `webhook`. Anything but success is
@@ -391,17 +400,16 @@ spec:
                 required:
                 - connection
                 type: object
-                description: Is asked before each stop, for machines that also run work that Kubernetes
-                  cannot see.
               allowHardOff:
                 default: false
                 description: Cuts the power of a machine that has ignored a soft stop for `timeouts.powerOff`.
                 type: boolean
               timeouts:
+                description: How long each step may take.
                 properties:
                   powerOn:
                     default: 5m
-                    description: From the command until the node is Ready.
+                    description: The limit from the start command until the node is Ready.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -410,7 +418,7 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                   powerOff:
                     default: 5m
-                    description: From the command until the machine is off.
+                    description: The limit from the stop command until the machine is off.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -419,7 +427,8 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                   settle:
                     default: 10s
-                    description: From the taint until the last look before a stop. At least 2 s are waited.
+                    description: The wait between tainting a node and checking it for a stop. It is at
+                      least 2 s.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -428,7 +437,7 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                   recovery:
                     default: 30s
-                    description: From a failure until the machine is tried again.
+                    description: The wait after a failure until the machine is tried again.
                     maxLength: 40
                     minLength: 2
                     type: string
@@ -437,90 +446,90 @@ spec:
                       rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
                 type: object
                 default: {}
-                description: How long each step may take.
               attempts:
                 default: 3
-                description: After this many failures in a row, retries slow down, and those of ignored
-                  stops end.
+                description: After this many failures in a row, retries slow down, and ignored stops are
+                  not retried.
                 maximum: 100
                 minimum: 1
                 type: integer
               hooks:
+                description: Connections of type `command` or `webhook` that are told of events.
                 properties:
                   prePowerOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: Before a machine is switched on, which waits for it.
+                    description: Runs before a machine is switched on. The command waits for it.
                   postPowerOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: After that command, with whether it succeeded.
+                    description: Runs after the start command, with whether it succeeded.
                   prePowerOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: Before a machine is stopped, which waits for it.
+                    description: Runs before a machine is stopped. The command waits for it.
                   postPowerOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: After that command, with whether it succeeded.
+                    description: Runs after the stop command, with whether it succeeded.
                   poweredOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine that was switched on has come up.
+                    description: Runs when a machine that was switched on has come up.
                   poweredOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine that was stopped has gone off.
+                    description: Runs when a machine that was stopped has gone off.
                   unexpectedPowerOn:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has gone on by itself.
+                    description: Runs when a machine comes on that the pool did not start.
                   unexpectedPowerOff:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has gone off by itself.
+                    description: Runs when a machine goes off that the pool did not stop.
                   onError:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine would not stop.
+                    description: Runs when a machine has failed to stop.
                   offError:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine would not start.
+                    description: Runs when a machine has failed to start.
                   unknown:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine's state can no longer be told.
+                    description: Runs when a machine's state becomes `Unknown`.
                   idle:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has become idle.
+                    description: Runs when a machine becomes idle.
                   used:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A machine has got work.
+                    description: Runs when a machine gets work.
                   request:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: A CapacityRequest has arrived.
+                    description: Runs when a CapacityRequest arrives.
                 type: object
                 default: {}
-                description: Connections of type `command` or `webhook` that are told of events.
               watts:
+                description: What each machine draws. Without it, no energy is counted.
                 properties:
                   idle:
                     description: What a machine draws while it is on and idle.
@@ -536,20 +545,19 @@ spec:
                 required:
                 - idle
                 type: object
-                description: What each machine draws. Without it, no energy is counted.
               onDelete:
+                description: '`PowerOn` wakes the machines and removes the taints. `Leave` lets sleeping
+                  ones sleep.'
                 enum:
                 - PowerOn
                 - Leave
                 type: string
                 default: PowerOn
-                description: '`PowerOn` wakes the machines and removes the taints. `Leave` lets sleeping
-                  ones sleep.'
             required:
             - nodes
             type: object
-            description: The machines, and when they are to be on.
           status:
+            description: How many are in each state, and what has been saved.
             properties:
               observedGeneration:
                 default: -1
@@ -558,6 +566,7 @@ spec:
               conditions:
                 description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
                 items:
+                  description: One aspect of a resource's state.
                   properties:
                     type:
                       description: What the condition is about.
@@ -597,6 +606,7 @@ spec:
               decisions:
                 description: The last 20 decisions, oldest first.
                 items:
+                  description: Something that the operator did, and why.
                   properties:
                     at:
                       description: When it was made.
@@ -616,6 +626,7 @@ spec:
                 maxItems: 20
                 type: array
               servedBy:
+                description: The one instance of the operator that acts on it.
                 properties:
                   lease:
                     description: Its Lease, as `namespace/name`.
@@ -641,46 +652,45 @@ spec:
                 required:
                 - lease
                 type: object
-                description: The one instance of the operator that acts on it.
               machines:
                 type: integer
                 description: How many machines the pool has.
               states:
+                description: How many of them are in each state.
                 properties:
                   unknown:
                     default: 0
-                    description: Neither up, nor known to be off.
+                    description: Machines that are neither up nor known to be off.
                     type: integer
                   idle:
                     default: 0
-                    description: Up, with no work.
+                    description: Machines that are up and have no work.
                     type: integer
                   used:
                     default: 0
-                    description: Up, with work.
+                    description: Machines that are up and have work.
                     type: integer
                   'off':
                     default: 0
-                    description: Off.
+                    description: Machines that are off.
                     type: integer
                   poweringOn:
                     default: 0
-                    description: Starting.
+                    description: Machines that are starting.
                     type: integer
                   poweringOff:
                     default: 0
-                    description: Stopping.
+                    description: Machines that are stopping.
                     type: integer
                   onError:
                     default: 0
-                    description: Would not stop.
+                    description: Machines that have failed to stop.
                     type: integer
                   offError:
                     default: 0
-                    description: Would not start.
+                    description: Machines that have failed to start.
                     type: integer
                 type: object
-                description: How many of them are in each state.
               problem:
                 type: string
                 description: The reason of the most urgent condition that says something is amiss.
@@ -695,16 +705,16 @@ spec:
                 description: The `minOn` that holds now.
               waitingPods:
                 type: integer
-                description: Unschedulable pods for which machines are being woken.
+                description: How many unschedulable pods wait for machines that are being woken.
               wouldWake:
                 type: integer
                 description: How many machines it would wake, while it is suspended or only recommends.
               wouldStop:
                 type: integer
-                description: How many it would stop.
+                description: How many machines it would stop, while it is suspended or only recommends.
               release:
                 type: string
-                description: 'The request to let the machines go that `Released` answers: an annotation,
+                description: 'The request that the condition `Released` answers: the annotation''s value,
                   or `Deleted`.'
               hoursOff:
                 default: 0.0
@@ -712,24 +722,23 @@ spec:
                 type: number
               kwhSaved:
                 default: 0.0
-                description: What those that the pool stopped would have drawn meanwhile, beyond their
+                description: The energy that the machines which the pool stopped would have used, beyond
                   standby.
                 type: number
               countedUntil:
                 format: date-time
                 type: string
-                description: The end of the time that those two cover.
+                description: The time up to which `hoursOff` and `kwhSaved` are counted.
               demandMemory:
-                description: Which pods a machine has been woken for, as the policy keeps it.
+                description: The operator's working notes on the pods that machines were woken for.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               idleMemory:
-                description: When work has returned, as the policy keeps it.
+                description: The operator's working notes on how often work arrives, for `learn`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
             default: {}
-            description: How many are in each state, and what has been saved.
         required:
         - spec
         type: object

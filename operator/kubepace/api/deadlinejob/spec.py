@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from kubepace.api.base import Json, Model, Name, exactly_one, rule, rules
 from kubepace.api.deadline import Deadline
-from kubepace.api.deadlinejob.packing import Definition
+from kubepace.api.deadlinejob.status import Definition
 from kubepace.api.resource import Spec
 from kubepace.api.units import MAX_CORES, MAX_SIZE, Cpu, Duration, Time, cel_cpu, cel_is_cpu
 

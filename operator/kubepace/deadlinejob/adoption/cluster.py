@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.packing import pack_definitions
+from kubepace.api.deadlinejob.status import pack_definitions
 from kubepace.api.names import ADOPTED_UID_LABEL, PACED_LABEL, STOPPED_ANNOTATION
 from kubepace.api.resource import Condition, Decision
 from kubepace.api.units import parse_time

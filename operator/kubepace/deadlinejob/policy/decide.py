@@ -27,7 +27,7 @@ from kubepace.deadlinejob.policy.advice import advise
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan, new_notices, plan_next_run, plan_runs
 from kubepace.deadlinejob.policy.gain import with_gain
 from kubepace.deadlinejob.policy.goals import DeadlineInForce, deadline_in_force, goals_for
-from kubepace.deadlinejob.policy.original_size import with_original_sizes
+from kubepace.deadlinejob.policy.original_size import with_original_sizes, with_pod_updates
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.progress_status import (
     extend_timeline,
@@ -37,7 +37,6 @@ from kubepace.deadlinejob.policy.progress_status import (
 from kubepace.deadlinejob.policy.recommend import advance_shadow_runs
 from kubepace.deadlinejob.policy.requeue import next_reconcile_in
 from kubepace.deadlinejob.policy.resize import choose_resizes, review_requests
-from kubepace.deadlinejob.policy.restore import with_pod_updates
 from kubepace.deadlinejob.policy.risk import Outlook, assess_risk
 from kubepace.deadlinejob.policy.workload import (
     Action,

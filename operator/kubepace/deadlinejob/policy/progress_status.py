@@ -19,8 +19,7 @@ from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Readings, Run, RunState, Workload
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import parse_log
-from kubepace.deadlinejob.progress.reader import read_log, read_value
-from kubepace.deadlinejob.progress.rule import LogRule, check_rule
+from kubepace.deadlinejob.progress.reader import LogRule, check_rule, read_log, read_value
 
 READER_CODEC = StateCodec(ReaderState)
 

@@ -10,12 +10,10 @@ from kubepace.api.deadlinejob.spec import ChronosSpec, MarathonSpec
 from kubepace.api.resource import Reason
 from kubepace.clients.connections import Connections, Server
 from kubepace.clients.mesos import USAGE_TYPES, MesosClient, MesosClients, stale_after
-from kubepace.clients.monasca.client import monasca_for
-from kubepace.clients.monasca.counters import CpuCounters
+from kubepace.clients.monasca import CpuCounters, monasca_for
 from kubepace.common.errors import TerminalError
-from kubepace.common.poller import Feed, Poller
 from kubepace.common.samples import Usage
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.workload import Readings, RunState, Workload
 from kubepace.deadlinejob.targets.conflicts import require_no_conflict
 from kubepace.deadlinejob.targets.queried_progress import QueriedProgress

@@ -9,12 +9,11 @@ from typing import Any
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import MonascaProgress
 from kubepace.clients.connections import Connections, Server
-from kubepace.clients.monasca.client import monasca_for
+from kubepace.clients.monasca import monasca_for
 from kubepace.clients.prometheus import fill_in, query_one
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.common.poller import Feed, Poller
 from kubepace.common.samples import Progress
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.workload import Readings
 from kubepace.deadlinejob.progress.replies import parse_fraction
 

@@ -15,8 +15,7 @@ from kubepace.api.names import DELETION_COST_ANNOTATION, IDLEST_ANNOTATION
 from kubepace.api.settings import Settings
 from kubepace.clients.usage import UsageSource
 from kubepace.common.errors import NotSentError, TransientError, UnobservedError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube.client import PODS, ApiError, KubeClient, Resource
 from kubepace.kube.informer import Informers, WatchSpec
 from kubepace.kube.objects import name_of, namespace_of, with_view

@@ -13,8 +13,7 @@ from kubepace.clients.connections import Connections, Server
 from kubepace.clients.marathon import REFUSALS, App, AppLookup, MarathonClient, Task
 from kubepace.clients.mesos import USAGE_TYPES, MesosClients
 from kubepace.common.errors import NotSentError, TerminalError, TransientError
-from kubepace.common.poller import Feed, Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.loadscaler.policy.snapshot import (
     TARGET_NOT_FOUND,
     Amounts,

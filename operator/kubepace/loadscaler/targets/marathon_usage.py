@@ -15,25 +15,22 @@ from kubepace.api.loadscaler import MarathonApp
 from kubepace.clients.connections import Server
 from kubepace.clients.marathon import Task
 from kubepace.clients.mesos import ContainerSample, MesosClient, stale_after
-from kubepace.clients.monasca.client import (
+from kubepace.clients.monasca import (
     CHARACTERS_PER_QUERY,
     RESIDENT_MEMORY,
     SYSTEM_TIME,
+    TICKS_PER_SECOND,
     USER_TIME,
     Dimensions,
     MonascaClient,
-    monasca_for,
-)
-from kubepace.clients.monasca.counters import (
-    TICKS_PER_SECOND,
     Point,
     SeriesKey,
+    monasca_for,
     value_in_same_round,
 )
-from kubepace.common.poller import Feed, Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.loadscaler.policy.snapshot import Amounts, Sample
-from kubepace.loadscaler.targets.base import latest_span
+from kubepace.loadscaler.targets import latest_span
 
 _Executors = Mapping[str, Sequence[ContainerSample]]
 _ADVICE = (

@@ -17,15 +17,14 @@ from kubepace.api.resource import condition_of
 from kubepace.api.units import parse_amount, parse_time
 from kubepace.clients.usage import CpuAndMemory, UsageSource
 from kubepace.common.errors import TerminalError
-from kubepace.common.poller import Feed, Poller
 from kubepace.common.samples import Rate, Usage
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.kube.client import PODS
 from kubepace.kube.informer import Informers, WatchSpec
 from kubepace.kube.objects import controller_of, namespace_of, with_view
 from kubepace.loadscaler.policy.snapshot import Amounts, Sample
 from kubepace.loadscaler.policy.utilization import resources_in_use
-from kubepace.loadscaler.targets.base import latest_span
+from kubepace.loadscaler.targets import latest_span
 from kubepace.loadscaler.targets.scale_subresource import (
     DEPLOYMENT,
     REPLICA_SET,

@@ -11,8 +11,7 @@ from kubepace.api.names import FIELD_MANAGER
 from kubepace.api.resource import Reason
 from kubepace.api.settings import ScalableKind
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.common.poller import Feed, Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.kube.client import ApiError, KubeClient, Resource
 from kubepace.reconcile.polled_targets import current_view
 

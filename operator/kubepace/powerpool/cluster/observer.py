@@ -11,8 +11,7 @@ from typing import Any
 
 from kubepace.api.base import Json
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube import client
 from kubepace.kube.client import KubeClient, Resource
 from kubepace.kube.informer import Informers, WatchSpec

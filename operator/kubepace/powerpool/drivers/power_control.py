@@ -19,8 +19,7 @@ from kubepace.clients.commands import CommandRunner
 from kubepace.clients.connections import Connections
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.fencing import PreSendCheck
-from kubepace.common.poller import Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.plugins import Identity, Power

@@ -13,7 +13,7 @@ from kubepace.api.powerpool import GIVEN_UP, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Reason
 from kubepace.common.state_codec import StateCodec
 from kubepace.powerpool.policy import guards
-from kubepace.powerpool.policy.autoscaler.model import (
+from kubepace.powerpool.policy.autoscaler.fleet import (
     AutoscalerInput,
     Machine,
     Stage,

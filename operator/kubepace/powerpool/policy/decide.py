@@ -20,7 +20,7 @@ from kubepace.powerpool.policy import bmc, release, start_stop
 from kubepace.powerpool.policy.actions import Action, HookCall, OwnTaints, SetTaints
 from kubepace.powerpool.policy.autoscale import Plans, autoscale, wake_if_owed
 from kubepace.powerpool.policy.autoscaler.capacity_requests import full_name, holds_bookings
-from kubepace.powerpool.policy.autoscaler.model import Answer
+from kubepace.powerpool.policy.autoscaler.fleet import Answer
 from kubepace.powerpool.policy.lifecycle import update_state
 from kubepace.powerpool.policy.machine import UP, ManagedMachine
 from kubepace.powerpool.policy.orders import apply_orders

@@ -11,9 +11,15 @@ from pathlib import Path
 
 from kubepace.simulate.csvfile.records import CellKind, Record, is_missing
 from kubepace.simulate.csvfile.spans import IDENTIFIER, Reading, Span, check_one_series, spans_of
-from kubepace.simulate.csvfile.table import Table, find_decimal, parse_number, read_table
+from kubepace.simulate.csvfile.table import (
+    Table,
+    Unit,
+    Units,
+    find_decimal,
+    parse_number,
+    read_table,
+)
 from kubepace.simulate.csvfile.times import read_times, time_columns
-from kubepace.simulate.csvfile.units import Unit, Units
 from kubepace.simulate.report import listed, quoted
 from kubepace.simulate.series import Point, Remarks, Series, SeriesOptions
 from kubepace.trace.input_files import InputError

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.simulate.jobs.model import MILLI, Host, Job, Size
 
 

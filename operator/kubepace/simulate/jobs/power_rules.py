@@ -8,7 +8,7 @@ from typing import Protocol
 
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
 from kubepace.api.powerpool import PowerPoolSpec
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Machine, Stage, WakePlan
+from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Machine, Stage, WakePlan
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
-from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang, Gauge, Timings
 from kubepace.simulate.jobs.model import MILLI, Size, Workload
 from kubepace.simulate.jobs.pacers import Pacer

@@ -9,8 +9,7 @@ from collections import defaultdict
 
 from kubepace.simulate.csvfile.reader import MAX_MIB, Column, CsvReader
 from kubepace.simulate.csvfile.spans import Span, Values, mean_of_known
-from kubepace.simulate.csvfile.table import Table
-from kubepace.simulate.csvfile.units import UTILISATION
+from kubepace.simulate.csvfile.table import UTILISATION, Table
 from kubepace.simulate.report import listed
 from kubepace.simulate.series import Point, Series, SeriesOptions, reading
 from kubepace.trace.input_files import InputError

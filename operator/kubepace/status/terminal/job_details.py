@@ -7,8 +7,7 @@ from itertools import pairwise
 from kubepace.api.deadline import UnknownTimeZoneError, zone_named
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.common.text import plural
-from kubepace.status.job_progress import JobProgress, Point
-from kubepace.status.summary import joined
+from kubepace.status.summary import JobProgress, Point, joined
 from kubepace.status.terminal.screen import (
     GAP,
     DetailView,

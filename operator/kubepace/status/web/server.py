@@ -19,14 +19,14 @@ from pathlib import Path
 from aiohttp import web
 
 from kubepace.api.settings import StatusPageSettings
-from kubepace.common.access_control import (
+from kubepace.common.listener import (
+    listening,
     matches_token,
     read_tokens,
     require_loopback,
     token_in_header,
     unauthorized_error,
 )
-from kubepace.common.listener import listening
 from kubepace.status.web.pages import TEMPLATES, Query, render
 from kubepace.status.web.snapshot import Index, SnapshotSource
 

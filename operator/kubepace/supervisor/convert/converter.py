@@ -23,8 +23,13 @@ from kubepace.api.deadlinejob.spec import (
     DeadlineJobSpec,
 )
 from kubepace.api.units import MAX_CORES, format_cpu, format_duration, parse_cpu
-from kubepace.supervisor.convert.fields import ConversionError, quoted
-from kubepace.supervisor.convert.job_file import MesosJob, int_if_whole, read_jobs
+from kubepace.supervisor.convert.job_file import (
+    ConversionError,
+    MesosJob,
+    int_if_whole,
+    quoted,
+    read_jobs,
+)
 from kubepace.supervisor.convert.kubernetes_job import DNS_LABEL, DNS_NAME, kubernetes_job_spec
 
 MAX_NAME_LENGTH = 63

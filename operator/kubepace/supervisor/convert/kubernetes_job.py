@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from kubepace.api.base import Json
 from kubepace.api.names import GROUP
 from kubepace.api.units import format_cpu
-from kubepace.supervisor.convert.fields import Fields, quoted
-from kubepace.supervisor.convert.job_file import MesosJob
+from kubepace.supervisor.convert.job_file import Fields, MesosJob, quoted
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"(?=[^/]{{1,253}}(/|$)){DNS_LABEL}(\.{DNS_LABEL})*"

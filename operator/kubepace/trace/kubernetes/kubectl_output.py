@@ -10,14 +10,15 @@ from typing import Any
 
 from kubepace.common.text import decode_stream, printable
 from kubepace.trace.input_files import (
+    CutShortError,
     InputError,
+    JsonStream,
     UnreadableError,
     describe_file,
     file_label,
     peek_head,
     read_chunks,
 )
-from kubepace.trace.json_stream import CutShortError, JsonStream
 from kubepace.trace.kubernetes.objects import KINDS, Selection
 from kubepace.trace.kubernetes.recording import Recording, recording_to
 from kubepace.trace.reader import MAX_ENTRIES

@@ -8,7 +8,7 @@ from benchmarks.series_files import csv_files
 from kubepace.api.bandwidthpool import Strategy
 from kubepace.bandwidthpool.policy.tiering.choose import choose_tier
 from kubepace.simulate.bandwidth.replay import original_rule
-from kubepace.simulate.bandwidth.traffic import read_traffic
+from kubepace.simulate.bandwidth.simulation import read_traffic
 from kubepace.simulate.series import SeriesOptions
 
 

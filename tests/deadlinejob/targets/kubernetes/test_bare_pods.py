@@ -10,9 +10,8 @@ from kubepace.deadlinejob.policy.workload import RunState
 from kubepace.deadlinejob.targets.kubernetes.containers import DEFAULT_CONTAINER, main_container
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules, paced_container
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import LimitRanges
-from kubepace.deadlinejob.targets.kubernetes.runs import runs_of
 from kubepace.deadlinejob.targets.kubernetes.watches import note_deletion, trim_bare_pod
-from kubepace.deadlinejob.targets.kubernetes.workloads import require_bare, workload_of_pod
+from kubepace.deadlinejob.targets.kubernetes.workloads import require_bare, runs_of, workload_of_pod
 from kubepace.kube.informer import DELETED
 from tests.support.snapshots import START, resource
 

@@ -6,11 +6,10 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from kubepace.deadlinejob.progress import reader, rule
+from kubepace.deadlinejob.progress import reader
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.log_lines import LogLine
-from kubepace.deadlinejob.progress.reader import read_log
-from kubepace.deadlinejob.progress.rule import LogRule
+from kubepace.deadlinejob.progress.reader import LogRule, read_log
 from kubepace.deadlinejob.targets.kubernetes.readings import TAILS_PER_NODE, LogTails
 from tests.support.waiting import until
 
@@ -38,7 +37,7 @@ def test_only_the_newest_lines_of_a_heavy_tail_are_read(monkeypatch, pattern, mo
     shown = Mock(wraps=reader.visible_text)
     monkeypatch.setattr(reader, "visible_text", shown)
     lines = [LogLine(at, f"{at}{' 1/2' * 240}") for at in range(500)]
-    assert rule.check_rule(LogRule(pattern)) is None
+    assert reader.check_rule(LogRule(pattern)) is None
     assert read_log(ReaderState(), lines, LogRule(pattern), []).read_until == 499
     assert 0 < shown.call_count <= most
 

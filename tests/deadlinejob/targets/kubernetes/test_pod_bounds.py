@@ -20,7 +20,6 @@ from kubepace.deadlinejob.targets.kubernetes.probes import (
     has_failed,
     why_unsafe_to_shrink,
 )
-from kubepace.deadlinejob.targets.kubernetes.runs import runs_of
 from kubepace.deadlinejob.targets.kubernetes.safeguards import (
     first_bounds,
     init_notices,
@@ -30,6 +29,7 @@ from kubepace.deadlinejob.targets.kubernetes.safeguards import (
 from kubepace.deadlinejob.targets.kubernetes.watches import trim_bare_pod, trim_job
 from kubepace.deadlinejob.targets.kubernetes.workloads import (
     require_bare,
+    runs_of,
     workload_of_job,
     workload_of_pod,
 )

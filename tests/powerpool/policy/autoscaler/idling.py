@@ -1,7 +1,7 @@
 """Builders for the planning of stops."""
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage, WakePlan
+from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Stage, WakePlan
 from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops
 from tests.powerpool.policy.autoscaler.inputs import NOW, machine, needs, pod, spec
 

@@ -6,15 +6,10 @@ from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powerpool import PowerPoolSpec
 from kubepace.api.selector import LabelRequirement
 from kubepace.common.state_codec import StateCodec
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Machine, Stage
+from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Machine, Stage
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import (
-    NodeCapacity,
-    Pod,
-    PodRequirements,
-    node_allows,
-)
+from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements, node_allows
 
 NOW = 1_800_000_000
 GPU = "nvidia.com/gpu"

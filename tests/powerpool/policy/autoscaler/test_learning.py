@@ -2,7 +2,7 @@ import json
 import random
 
 from kubepace.common.state_codec import StateCodec
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage, WakePlan
+from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Stage, WakePlan
 from kubepace.powerpool.policy.autoscaler.stop import WEEK, IdleState, forecast, learn, plan_stops
 from tests.powerpool.policy.autoscaler.idling import idle, stops, used
 from tests.powerpool.policy.autoscaler.inputs import NOW, spec

@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from kubepace.api.deadline import UnknownTimeZoneError
-from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from tests.powerpool.policy.autoscaler.inputs import (
     GPU,
     NOW,

@@ -1,6 +1,6 @@
 import pytest
 
-from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.powerpool.policy.scheduling.fit import NODE_NAME, Taint
 from tests.powerpool.policy.autoscaler.inputs import (
     capacity,

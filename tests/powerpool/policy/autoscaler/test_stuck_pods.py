@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 from kubepace.powerpool.policy.autoscaler import pending_pods
-from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.powerpool.policy.autoscaler.parameters import AutoscalerParameters
 from kubepace.powerpool.policy.autoscaler.pending_pods import (
     DemandState,

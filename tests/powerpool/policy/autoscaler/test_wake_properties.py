@@ -5,17 +5,16 @@ from hypothesis import strategies as st
 
 from kubepace.api.capacityrequest import Booking
 from kubepace.powerpool.policy.autoscaler.capacity_requests import task_requirements
-from kubepace.powerpool.policy.autoscaler.fleet import Fleet
-from kubepace.powerpool.policy.autoscaler.model import AutoscalerInput, Stage
+from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Fleet, Stage
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
 from kubepace.powerpool.policy.scheduling.fit import (
     NODE_NAME,
     Taint,
     Toleration,
+    members,
     node_allows,
 )
-from kubepace.powerpool.policy.scheduling.index import members
 from tests.powerpool.policy.autoscaler.inputs import (
     NOW,
     World,

@@ -10,8 +10,7 @@ from kubepace.api.deadlinejob.spec import PodRef
 from kubepace.api.names import NAME_LABEL, PACED_LABEL, UID_LABEL
 from kubepace.api.resource import Reason
 from kubepace.common.errors import TerminalError
-from kubepace.common.poller import Feed, Poller
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.original_size import bounds_for_kueue
 from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
 from kubepace.deadlinejob.targets.conflicts import conflict_error, require_no_conflict
@@ -21,7 +20,7 @@ from kubepace.deadlinejob.targets.kubernetes.manifest import job_name, validated
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import cached_limits
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.deadlinejob.targets.kubernetes.resize import view_of
-from kubepace.deadlinejob.targets.kubernetes.runs import runs_of
+from kubepace.deadlinejob.targets.kubernetes.workloads import runs_of
 from kubepace.kube.client import EVENTS, JOBS, PODS, QUOTAS, KubeClient
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
 

@@ -22,9 +22,8 @@ from kubepace.api.units import format_time
 from kubepace.clients.usage import Samples, UsageSource
 from kubepace.common.errors import TransientError, describe
 from kubepace.common.metrics import count_call
-from kubepace.common.poller import Feed, Poller
 from kubepace.common.samples import Progress, Usage
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.progress_status import LogReading
 from kubepace.deadlinejob.policy.requeue import has_overrun, usage_has_changed
 from kubepace.deadlinejob.policy.workload import Readings, Run, RunState
@@ -158,14 +157,14 @@ class SampleFilter:
         feed: Feed[Samples],
         key: tuple[str, str, str],
         known: list[list[float]],
-        held: float,
+        allocated: float,
         stale_after: float,
         expected_work: float | None = None,
     ) -> None:
         """`known` has the samples in the status. The one in the feed may be newer."""
         self._feed, self._key, self._stale_after = feed, key, stale_after
         self._last = (feed.value or {}).get(key)
-        self._allocated, self._cores, self._expected_work = held, held, expected_work
+        self._allocated, self._cores, self._expected_work = allocated, allocated, expected_work
         if isinstance(last := self._last, Usage):
             for at, cpu_seconds in known:
                 if at < last.at - 1:

@@ -15,8 +15,8 @@ from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, millicores
 from kubepace.deadlinejob.policy import pod_changes
+from kubepace.deadlinejob.policy.original_size import CANNOT_ANNOTATE, RESTORE_REFUSED
 from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView
-from kubepace.deadlinejob.policy.restore import CANNOT_ANNOTATE, RESTORE_REFUSED
 from kubepace.deadlinejob.policy.workload import Obstacle, Resize, RiskReason
 from kubepace.deadlinejob.targets.kubernetes.containers import annotated_size, size_of, status_of
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules

@@ -15,10 +15,17 @@ from kubepace.api.pod_resources import POD_SLOTS, parse_resources
 from kubepace.api.resource import Reason
 from kubepace.api.selector import LabelRequirement, requirements_of
 from kubepace.common.text import plural
-from kubepace.powerpool.policy.autoscaler.fleet import Fleet
-from kubepace.powerpool.policy.autoscaler.model import Answer, Stage
-from kubepace.powerpool.policy.scheduling.fit import NODE_NAME, PodRequirements, Toleration
-from kubepace.powerpool.policy.scheduling.index import Mask, first_few, last, mask_of, members
+from kubepace.powerpool.policy.autoscaler.fleet import Answer, Fleet, Stage
+from kubepace.powerpool.policy.scheduling.fit import (
+    NODE_NAME,
+    Mask,
+    PodRequirements,
+    Toleration,
+    first_few,
+    last,
+    mask_of,
+    members,
+)
 
 _MAX_NAMED = 3
 

@@ -14,7 +14,7 @@ from collections.abc import Collection, Sequence
 from kubepace.api.powerpool import Drain
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
-from kubepace.powerpool.policy.autoscaler.model import (
+from kubepace.powerpool.policy.autoscaler.fleet import (
     MIN_ON,
     SPARE,
     AutoscalerInput,

@@ -15,7 +15,7 @@ a pool that may not act. `actor.NodeActor.set_taints` writes it to the Node.
 import math
 from collections.abc import Mapping, Sequence
 
-from kubepace.powerpool.policy.autoscaler.model import SPARE, Machine, WakePlan
+from kubepace.powerpool.policy.autoscaler.fleet import SPARE, Machine, WakePlan
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 
 

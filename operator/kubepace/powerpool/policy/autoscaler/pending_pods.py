@@ -28,11 +28,9 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.autoscaler.fleet import Fleet
-from kubepace.powerpool.policy.autoscaler.model import Stage
+from kubepace.powerpool.policy.autoscaler.fleet import Fleet, Stage
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
-from kubepace.powerpool.policy.scheduling.fit import Pod, PodRequirements
-from kubepace.powerpool.policy.scheduling.index import mask_of
+from kubepace.powerpool.policy.scheduling.fit import Pod, PodRequirements, mask_of
 from kubepace.powerpool.policy.scheduling.packing import Batch, pack
 
 

@@ -24,8 +24,7 @@ from kubepace.api.powerpool import MAX_MACHINES, PowerPoolSpec
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.powerpool.policy.autoscaler.drain import plan_drains
-from kubepace.powerpool.policy.autoscaler.idle_taint import choose_idle_tainted
-from kubepace.powerpool.policy.autoscaler.model import (
+from kubepace.powerpool.policy.autoscaler.fleet import (
     AutoscalerInput,
     Machine,
     Stage,
@@ -33,6 +32,7 @@ from kubepace.powerpool.policy.autoscaler.model import (
     WakePlan,
     utilization_of,
 )
+from kubepace.powerpool.policy.autoscaler.idle_taint import choose_idle_tainted
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 
 FIVE_MINUTES, HOUR, WEEK = 300.0, 3600.0, 604_800.0

@@ -19,14 +19,16 @@ from kubepace.api.powerpool import Day, PowerPoolSpec, Spare, Window
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.powerpool.policy.autoscaler.capacity_requests import answer_requests
-from kubepace.powerpool.policy.autoscaler.fleet import Fleet, is_device, is_in_use
-from kubepace.powerpool.policy.autoscaler.model import (
+from kubepace.powerpool.policy.autoscaler.fleet import (
     MIN_ON,
     SPARE,
     AutoscalerInput,
+    Fleet,
     Machine,
     Stage,
     WakePlan,
+    is_device,
+    is_in_use,
     utilization_of,
 )
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
@@ -36,7 +38,7 @@ from kubepace.powerpool.policy.autoscaler.pending_pods import (
     digest,
     wake_for_pods,
 )
-from kubepace.powerpool.policy.scheduling.index import Mask, first, mask_of, members
+from kubepace.powerpool.policy.scheduling.fit import Mask, first, mask_of, members
 
 _DAYS = get_args(Day)
 _MINUTES_A_DAY = 24 * 60

@@ -9,8 +9,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, PodRequirements
-from kubepace.powerpool.policy.scheduling.index import FreeCapacityIndex, Mask, first, last, mask_of
+from kubepace.powerpool.policy.scheduling.fit import (
+    FreeCapacity,
+    FreeCapacityIndex,
+    Mask,
+    PodRequirements,
+    first,
+    last,
+    mask_of,
+)
 
 # Of equally roomy nodes, a batch opens one that this many of the following batches may use too.
 _LOOK_AHEAD = 8

@@ -4,7 +4,7 @@ import pytest
 
 from kubepace.clients.chronos import ChronosJob
 from kubepace.deadlinejob.pacing.model import Timing
-from kubepace.deadlinejob.targets.chronos.run_state import (
+from kubepace.deadlinejob.targets.chronos_state import (
     ChronosRunState,
     Timeouts,
     with_first_observation,

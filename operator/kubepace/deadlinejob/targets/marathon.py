@@ -20,16 +20,14 @@ from kubepace.api.units import parse_time
 from kubepace.clients.marathon import REFUSALS, App, AppLookup, MarathonClient
 from kubepace.clients.mesos import MesosClient
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, UnobservedError
-from kubepace.common.poller import Feed, Poller
 from kubepace.common.state_codec import StateCodec
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.pacing.model import ByRestart
 from kubepace.deadlinejob.policy import workload as model
 from kubepace.deadlinejob.policy.decide import definition_hash
 from kubepace.deadlinejob.policy.workload import Action, Obstacle, RiskReason, RunState, Workload
-from kubepace.deadlinejob.targets import mesos
-from kubepace.deadlinejob.targets.marathon import app_state
-from kubepace.deadlinejob.targets.marathon.app_state import MarathonAppState, running_workload
+from kubepace.deadlinejob.targets import marathon_state, mesos
+from kubepace.deadlinejob.targets.marathon_state import MarathonAppState, running_workload
 from kubepace.deadlinejob.targets.mesos import OWNER, FrameworkAccess, TaskReadings
 from kubepace.reconcile.polled_targets import current_view
 
@@ -53,7 +51,7 @@ class MarathonTarget:
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
         spec, marathon, state = self._load(job)
         await self._access.require_no_conflict(job)
-        state = app_state.with_request(state, job.status.launched_at, now)
+        state = marathon_state.with_request(state, job.status.launched_at, now)
         finished_at = self._finish_in_stream(job, subscriber, marathon, state)
         finished_at = _annotated_time(job, FINISHED_ANNOTATION, now) or finished_at
         workload = running_workload(state)
@@ -154,7 +152,7 @@ class MarathonTarget:
                 )
                 raise TerminalError("NameTaken", message)
             state = replace(state, spec_hash=state.spec_hash or definition_hash(spec.definition))
-        state = app_state.with_observation(state, app, seen_at, keeps_work=spec.checkpoints)
+        state = marathon_state.with_observation(state, app, seen_at, keeps_work=spec.checkpoints)
         if state.began_at and (first := _annotated_time(job, STARTED_ANNOTATION, now)):
             # An app that is taken over has had tasks before the one that we found.
             state = replace(state, began_at=min(state.began_at, first))
@@ -162,13 +160,15 @@ class MarathonTarget:
         if master and state.vanished and self._has_finished(subscriber, master, state.vanished):
             return state, replace(running_workload(state), ended_at=seen_at)
         why_waiting = None
-        if app_state.is_overdue(spec, state, now) or app_state.lacks_a_task(spec, state, now):
+        if marathon_state.is_overdue(spec, state, now) or marathon_state.lacks_a_task(
+            spec, state, now
+        ):
             why_waiting = self._poller.follow(
                 subscriber, (marathon, name, "queue"), lambda _: marathon.why_waiting(name), period
             ).value
-        workload = app_state.workload_of(spec, app, state, why_waiting or "", now)
+        workload = marathon_state.workload_of(spec, app, state, why_waiting or "", now)
         if workload.runs[0].obstacle:
-            state = app_state.with_rollback(state, app, now)
+            state = marathon_state.with_rollback(state, app, now)
         return self._with_readings(job, spec, subscriber, app, state, workload)
 
     def _with_readings(
@@ -229,7 +229,7 @@ def _without_app(
     if state.allocated is None:
         stall = missing if spec.definition is None else _why_not_creatable(spec.definition)
         return state, Workload(state=RunState.ABSENT, stall=stall)
-    run = replace(app_state.run_of(spec, state, seen_at), locked=True)
+    run = replace(marathon_state.run_of(spec, state, seen_at), locked=True)
     since, workload = mesos.wait_for_missing(
         state.missing_since,
         seen_at,
@@ -255,7 +255,9 @@ def _ended(
         message = f"The deadline passed and spec.onMiss is Stop, so app {state.name} was suspended"
         return replace(workload, state=RunState.STOPPED, ended_at=stopped_at, message=message)
     # The run that finished is the one on record, even if its successor has been seen by now.
-    run = app_state.run_of(spec, replace(STATE_CODEC.load(job.status.target), idle_since=None), now)
+    run = marathon_state.run_of(
+        spec, replace(STATE_CODEC.load(job.status.target), idle_since=None), now
+    )
     run = replace(run, state=RunState.SUCCEEDED, ended_at=at)
     return replace(workload, state=RunState.SUCCEEDED, succeeded=1, ended_at=at, runs=(run,))
 

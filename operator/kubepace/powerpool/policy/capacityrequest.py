@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kubepace.api.capacityrequest import Booking, CapacityRequest, CapacityRequestStatus, Phase
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration, format_time
-from kubepace.powerpool.policy.autoscaler.model import Answer
+from kubepace.powerpool.policy.autoscaler.fleet import Answer
 
 # A pool that appears or goes triggers no reconcile of the requests that name it.
 _PERIOD = 5.0

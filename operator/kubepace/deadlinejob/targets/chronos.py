@@ -21,16 +21,14 @@ from kubepace.api.units import parse_time
 from kubepace.clients.chronos import ChronosClient, ChronosJob, JobListing
 from kubepace.clients.connections import Server
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, UnobservedError
-from kubepace.common.poller import Feed, Poller
 from kubepace.common.state_codec import StateCodec
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.pacing.model import BetweenRuns
 from kubepace.deadlinejob.policy import workload as actions
 from kubepace.deadlinejob.policy.decide import definition_hash
 from kubepace.deadlinejob.policy.workload import Action, Obstacle, RiskReason, RunState, Workload
-from kubepace.deadlinejob.targets import mesos
-from kubepace.deadlinejob.targets.chronos import run_state
-from kubepace.deadlinejob.targets.chronos.run_state import ChronosRunState, why_not_startable
+from kubepace.deadlinejob.targets import chronos_state, mesos
+from kubepace.deadlinejob.targets.chronos_state import ChronosRunState, why_not_startable
 from kubepace.deadlinejob.targets.mesos import OWNER, FrameworkAccess, TaskReadings
 from kubepace.reconcile.polled_targets import OUTAGE_SECONDS, current_view
 
@@ -67,15 +65,17 @@ class ChronosTarget:
         if (found := self._find(listing, state.name, job.metadata.uid, now)) is None:
             state, workload = _without_job(spec, state, seen_at)
         else:
-            timeouts = run_state.Timeouts(
+            timeouts = chronos_state.Timeouts(
                 between_polls=3 * period,
                 for_a_start=server.settings.timeout + 2 * period,
                 for_a_retry=server.settings.retry_delay,
             )
             state = _taken_over(job, spec, state, found)
-            state = run_state.with_launch(state, job.status.launched_at, now)
-            state = run_state.with_observation(state, found, seen_at, timeouts, report)
-            workload = run_state.workload_of(job, spec, found, state, QUEUED_POLLS * period, now)
+            state = chronos_state.with_launch(state, job.status.launched_at, now)
+            state = chronos_state.with_observation(state, found, seen_at, timeouts, report)
+            workload = chronos_state.workload_of(
+                job, spec, found, state, QUEUED_POLLS * period, now
+            )
             workload = self._with_readings(job, spec, subscriber, workload, state)
         acts_at_end = spec.on_finish != "Keep" and job.spec.mode is Mode.ENFORCE
         needs_undo = spec.definition is not None or (acts_at_end and state.original_cpu)
@@ -148,7 +148,7 @@ class ChronosTarget:
         return replace(workload, runs=(replace(run, readings=readings),))
 
 
-def _report(job: DeadlineJob) -> run_state.Report:
+def _report(job: DeadlineJob) -> chronos_state.Report:
     text = job.metadata.annotations.get(LAST_RUN_ANNOTATION, "")
     with suppress(ValueError):
         start, end = map(parse_time, text.split("/"))
@@ -166,8 +166,10 @@ def _taken_over(
     if state.original_cpu is not None:
         return state
     if spec.definition is None:
-        return run_state.with_first_observation(state, found, count_earlier=spec.count_earlier_runs)
-    state = run_state.with_first_observation(state, found, count_earlier=True)
+        return chronos_state.with_first_observation(
+            state, found, count_earlier=spec.count_earlier_runs
+        )
+    state = chronos_state.with_first_observation(state, found, count_earlier=True)
     spec_hash = definition_hash(spec.definition)
     return replace(state, original_cpu=_defined_cpus(spec), spec_hash=spec_hash)
 

@@ -13,7 +13,7 @@ from monascaclient.client import Client
 
 from kubepace.clients.connections import Server
 from kubepace.clients.login import KeystoneLogin
-from kubepace.clients.monasca.session import BadRequestError, RefusedError, UnauthorizedError
+from kubepace.clients.monasca import BadRequestError, RefusedError, UnauthorizedError
 from kubepace.common.errors import TransientError
 
 _BAD_REQUEST = (400, 413, 422)

@@ -1,1 +1,0 @@
-"""A client of Monasca, OpenStack's metrics service. Start with `client`."""

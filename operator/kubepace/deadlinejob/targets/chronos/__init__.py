@@ -1,1 +1,0 @@
-"""The target for Chronos jobs. Start with `target`."""

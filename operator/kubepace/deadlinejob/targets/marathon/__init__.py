@@ -1,1 +1,0 @@
-"""The target for Marathon apps. Start with `target`."""
