@@ -3,6 +3,9 @@
 Going up is a `PATCH` of `instances`. Going down kills the unready and then the idlest tasks with
 `scale=true`, or is a `PATCH` if too few tasks exist. Marathon has no compare-and-set, so the count
 is read again just before the call, and a change between the two is not noticed.
+
+An app has no UID. One that is deleted and created again counts as new only if it was seen missing.
+Otherwise its count is taken for another writer's.
 """
 
 from weakref import WeakKeyDictionary, WeakValueDictionary

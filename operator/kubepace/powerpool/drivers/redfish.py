@@ -2,6 +2,9 @@
 
 sushy is given a connector of ours. Its own repeats a command that got no answer, obeys the
 environment's proxies, and takes the password to any host that a reply names.
+
+A soft stop is `GracefulShutdown`, or else `PushPowerButton`, and a cut is `ForceOff`. The login is
+HTTP Basic, and goes to no other scheme, host or port, whatever a redirect or a link says.
 """
 
 import json

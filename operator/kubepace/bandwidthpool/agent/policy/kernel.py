@@ -4,6 +4,9 @@ The lookup starts from the pod's addresses. It follows a host route or, on a bri
 table and the forwarding database. It refuses a device that is not a veth into another namespace,
 or that also leads to other addresses, because a limit there could throttle the whole node. So
 macvlan, ipvlan, SR-IOV and Open vSwitch are not supported.
+
+A pod on a bridge that sends from several MAC addresses before it is found is refused too, because
+its veth looks like a link to other machines.
 """
 
 from collections.abc import Mapping
