@@ -1,5 +1,5 @@
 # Machines outside the cluster. The operator's configuration must grant this namespace the connections
-# `metrics`, which has their traffic, and `provider`, which sets their rate. See docs/commands.md.
+# `metrics`, which has their traffic, and `provider`, which sets their rate. See docs/configuration.md.
 apiVersion: kubepace.io/v1alpha1
 kind: BandwidthPool
 metadata:

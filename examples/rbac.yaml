@@ -1,4 +1,7 @@
 # The least that `kubepace run` needs to serve every namespace.
+# With `namespaces` set, a RoleBinding in each can replace the ClusterRoleBinding. The rules for
+# nodes, nodes/stats and bandwidthreports then still need a cluster-wide binding.
+# This file has none of the chart's admission policies, so nothing narrows the patches below.
 apiVersion: v1
 kind: Namespace
 metadata: {name: kubepace-system}

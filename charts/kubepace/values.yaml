@@ -107,7 +107,7 @@ supervisor:
 # Any other settings. They are merged over those above, and the rights follow the result.
 extraSettings: {}
 
-# --- Jobs and pods with the label kubepace.io/paced, as in docs/adopting.md ---
+# --- Jobs and pods with the label kubepace.io/paced, as in docs/labelled-jobs.md ---
 
 adoption:
   # It lets whoever creates a pod have it resized, so `auto` means: while admission has a ceiling.

@@ -1,4 +1,13 @@
 # kubectl -n argocd patch configmap argocd-cm --patch-file health.yaml
+#
+# Healthy means that the operator is doing what the spec asks. A resource is Progressing until its
+# status follows its latest edit and it is Ready. It is Degraded when it is Stalled, and also in
+# these cases:
+# - A BandwidthPool has Enforced false, or a BandwidthReport lists a pod that cannot be shaped.
+# - A LoadScaler has Contested or ScaleFailed.
+# - A PowerPool has Blind, or a PowerNode has DriverFailing.
+# Other trouble appears only in the message. So a missed deadline holds up no sync, and a pool may be
+# synced before its pods, its metrics or its hook's server.
 data:
   resource.customizations.health.kubepace.io_DeadlineJob: |
     local status = obj.status or {}

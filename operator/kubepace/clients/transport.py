@@ -3,6 +3,9 @@
 The timeout of requests holds for each read, so a server that trickles bytes never meets it. A
 `CancellableSocket` closes the socket instead. It also knows whether any of the request was sent,
 which tells the caller whether the call may have changed something.
+
+Each connection, and each Mesos agent, has up to four threads of its own, so a dead server delays no
+other. At most 256 calls wait for those threads, and further ones fail at once.
 """
 
 import asyncio

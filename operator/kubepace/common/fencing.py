@@ -2,6 +2,10 @@
 
 Every client calls `require_leader` just before it sends a write. So a process that was frozen
 starts nothing when it thaws, though a call that was already under way can still arrive.
+
+A late status write is refused if the successor has written since, and the successor's next
+reconcile corrects a late resize. Events and published metrics are not fenced, since they only
+report what the replica did while it led.
 """
 
 from collections.abc import Awaitable, Callable

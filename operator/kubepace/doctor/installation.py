@@ -235,6 +235,7 @@ async def check_version(kube: KubeClient) -> Check:
 
 
 async def check_resize(kube: KubeClient) -> Check:
+    """Check that the API server serves `pods/resize`. Kubelets' feature gates are not read."""
     served = (await kube.get("/api/v1"))["resources"]
     if any(resource["name"] == "pods/resize" for resource in served):
         return passed("the API server resizes pods in place")

@@ -2,6 +2,8 @@
 
 A test keeps these permissions equal to the chart's roles. Permissions that only some resources need
 are named if they are missing, but fail nothing.
+
+The admission policies and the agent's account are not examined.
 """
 
 import asyncio

@@ -135,7 +135,12 @@ RECHECK_SECONDS = 5.0
 
 
 class ExclusiveController:
-    """A controller that reconciles only the resources that `status.servedBy` leaves to it."""
+    """A controller that reconciles only the resources that `status.servedBy` leaves to it.
+
+    An instance that misses the relabelling of a job drops it at its next status write, or within
+    two minutes. Until then it may resize the job beside the new instance, but cannot start or stop
+    it.
+    """
 
     def __init__(self, inner: Reconciler, own: Scope, context: ControllerContext) -> None:
         self.kind, self.status_writer = inner.kind, inner.status_writer
