@@ -6,6 +6,10 @@ in every round. Epochs count from one until an epoch 0 is seen.
 A *stage* is a named part of the job, such as `task 1 of 2`, `3/8` before a bar, or `Stage 2`.
 Progress is withheld until the last stage, unless there are many alike. A first stage that nothing
 names looks like the whole job.
+
+Where there are many like stages, such as files, each one to come counts as the costliest so far.
+Folds and rounds count equally. Progress is withheld for good if the number of stages is unknown.
+A figure that is called `overall` or `total`, or that runs on into the next stage, is the job's own.
 """
 
 import re
