@@ -260,6 +260,12 @@ def workload_of_pod(pod: Json, rules: CpuRules, now: float) -> Workload:
 
 
 def _pod_outcome(pod: Json, steps: list[str], now: float) -> tuple[RunState, float | None, str]:
+    """Return a bare pod's state, the time of its end, and the message for a failure.
+
+    It has succeeded if its `steps` exit with 0. It has failed if one exits with another code and
+    is not restarted, or if the kubelet evicts the pod or times it out. It is lost (`JobDeleted`)
+    if it is deleted first, whatever the exit code is.
+    """
     name, status = pod["metadata"]["name"], pod["status"]
     ended = {step: end for step in steps if (end := _termination(pod, step)) is not None}
     times = {step: containers.time_in(end, "finishedAt") or now for step, end in ended.items()}
