@@ -17,63 +17,37 @@ validation:
 nav:
   - Overview: index.md
   - Start:
-      - Installing: install.md
-      - Pacing the jobs that you have: adopting.md
-      - Compared with other tools: comparison.md
-  - On call:
-      - kubepace status: status.md
-      - The status page: status-page.md
-      - kubepace doctor: doctor.md
-      - Troubleshooting: troubleshooting.md
-      - Monitoring: monitoring.md
-      - Failure modes: failure-modes.md
-      - Backing out: backing-out.md
-  - Deadlines:
+      - Quick start: quickstart.md
+      - Concepts and glossary: concepts.md
+      - Comparison: comparison.md
+  - The kinds:
+      - Labelled jobs: labelled-jobs.md
       - DeadlineJob: deadlinejob.md
-      - Progress: progress.md
-      - Learning from earlier jobs: history.md
-      - What pacing gains: gain.md
-      - Sharing a full node: sharing.md
-      - How the size is chosen: pacing.md
-      - Figures: figures.md
-  - Bandwidth:
+      - Progress and history: progress-and-history.md
       - BandwidthPool: bandwidthpool.md
-      - The node agent: agent.md
-      - How tiers are chosen: bandwidth-policy.md
-  - Replicas:
       - LoadScaler: loadscaler.md
-      - How replicas are counted: scaling-policy.md
-  - Power:
       - PowerPool: powerpool.md
-      - CapacityRequest: capacityrequest.md
-      - Drivers and hooks: power-drivers.md
-      - Which machines are woken: power-waking.md
-      - Which machines are stopped: power-policy.md
-  - Estimating savings:
-      - Recording and replaying: savings.md
-      - Tracing a cluster: trace-kubernetes.md
-      - Tracing Mesos: trace.md
-      - The trace format: trace-format.md
-      - Replaying jobs: simulate-jobs.md
-      - Replaying traffic and load: simulate-series.md
-  - Running it:
+      - Power drivers and hooks: power-drivers.md
+  - Operating:
+      - Installing: install.md
       - Configuration: configuration.md
-      - Commands and web hooks: commands.md
       - Security: security.md
-      - GitOps: gitops.md
-      - Scale: scale.md
-  - Mesos and CLUES:
-      - Chronos, Marathon and Monasca: mesos.md
-      - Moving from the Supervisor: supervisor.md
-      - Converting job files: convert.md
-      - Moving from CLUES: clues.md
+      - Monitoring: monitoring.md
+      - Troubleshooting: troubleshooting.md
+  - Estimating savings:
+      - Replaying a workload: savings.md
+      - Recording a trace: traces.md
+  - Migrating:
+      - Mesos and the Supervisor: supervisor.md
+      - CLUES: clues.md
+  - Results: results.md
+  - Developing:
+      - Contributing: source/CONTRIBUTING.md
+      - Architecture: architecture.md
+      - Testing: testing.md
+      - Compatibility: compatibility.md
   - Reference:
       - Fields: fields.md
       - Commands and flags: cli.md
       - Chart values: chart-values.md
       - Metrics: metrics.md
-      - Compatibility: compatibility.md
-  - Development:
-      - Contributing: source/CONTRIBUTING.md
-      - Architecture: architecture.md
-      - Testing: testing.md

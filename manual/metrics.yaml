@@ -10,7 +10,7 @@ kubepace_deadlines_total: '`met` or `missed`, counted when `DeadlineMet` becomes
 kubepace_cpu_held_seconds_total: The growth of `status.cpuSecondsHeld`, over all jobs. It moves when
   a status is written.
 kubepace_cpu_used_seconds_total: The same for `status.cpuSecondsUsed`.
-kubepace_gain_cpu_seconds_total: The core-seconds in [`status.gain`](gain.md), counted once, when a
+kubepace_gain_cpu_seconds_total: The core-seconds in [`status.gain`](deadlinejob.md#gain), counted once, when a
   job ends. `size` is `paced` or `written`. `mode` is `Enforce`, or `Recommend` where `paced` is the
   estimate `ifPaced`.
 kubepace_gain_memory_byte_seconds_total: The same for memory.
@@ -46,7 +46,7 @@ kubepace_power_saved_kwh: The same for `status.kwhSaved`, which follows from the
   is not measured.
 kubepace_power_operations_total: Commands to switch a machine `on`, to stop it (`soft`) or to cut its
   power (`off`). Each ends `ok`, `failed` or `called_off`.
-kubepace_capacityrequests: '[CapacityRequests](capacityrequest.md).'
+kubepace_capacityrequests: '[CapacityRequests](powerpool.md#book-capacity-ahead).'
 kubepace_queue_depth: Resources that wait for a reconcile. 0 on a standby.
 kubepace_queue_oldest_seconds: How long the first of them has waited.
 kubepace_reconcile_seconds: The time of one reconcile, which ends `ok` or in an `error`. The kind `Adoption`
