@@ -82,7 +82,7 @@ HOSTS = {"groups": [{"name": "a", "hosts": ["w1"]}]}
         ("hook", {"onEnd": {"connection": "theirs"}}, "ConnectionNotGranted"),
     ],
 )
-def test_a_mistake_stalls_the_pool_until_it_is_mended(module_space, name, spec, reason):
+def test_a_bad_spec_stalls_the_pool_until_it_is_mended(module_space, name, spec, reason):
     pool = Pool(module_space, name, **spec)
     pool.wait_condition("Stalled", reason=reason)
     pool.edit(groups=[group("a")], onEnd=None)

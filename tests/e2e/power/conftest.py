@@ -2,9 +2,9 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.e2e.power.scenarios", "tests.e2e.power.bay")
+pytest.register_assert_rewrite("tests.e2e.power.scenarios", "tests.e2e.power.scenario_rack")
 
-from tests.e2e.power.hall import machines_of, open_hall, play  # noqa: E402
+from tests.e2e.power.shared_rack import machines_of, open_shared_rack, play  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -15,5 +15,5 @@ def outcomes(request, tmp_path_factory):
         for item in request.session.items
         if item.module is request.module
     ]
-    with open_hall(tmp_path_factory.mktemp("rack"), sum(map(machines_of, chosen))) as hall:
-        return play(hall, chosen)
+    with open_shared_rack(tmp_path_factory.mktemp("rack"), sum(map(machines_of, chosen))) as shared:
+        return play(shared, chosen)

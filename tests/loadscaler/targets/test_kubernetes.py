@@ -80,7 +80,7 @@ class Workloads(Space):
 
 
 class Watcher:
-    """Looks at one target as a LoadScaler's controller does."""
+    """Observes one target as a LoadScaler's controller does."""
 
     def __init__(self, target, scaler):
         self._target, self._scaler = target, scaler

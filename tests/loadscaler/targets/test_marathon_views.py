@@ -107,7 +107,7 @@ async def test_a_task_counts_once_it_passes_its_checks(two_agents, web):
     assert replica.sample.since >= view.read_at
 
 
-async def test_a_missing_app_is_a_mistake_until_it_appears_and_an_outage_is_none(two_agents, web):
+async def test_a_missing_app_is_a_terminal_error_until_it_appears_but_no_outage_is(two_agents, web):
     assert isinstance(await web.observe(), UnobservedError)
     assert (await web.until(kind=TerminalError)).why.reason == "TargetNotFound"
     two_agents.marathon.add(marathon_app("web", instances=0))

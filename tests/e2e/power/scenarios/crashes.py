@@ -1,188 +1,188 @@
 """The operator is killed at the first `yield`, and is back after the second."""
 
 from kubepace.api.names import IDLE_TAINT, POWER_OFF_TAINT
-from tests.e2e.power.bay import NEVER
+from tests.e2e.power.scenario_rack import NEVER
 from tests.e2e.power.switchboard import CONNECTION
 
 
-def _is_at(bay, node, state, step=None):
-    status = bay.status("powernodes", node)
+def _is_at(rack, node, state, step=None):
+    status = rack.status("powernodes", node)
     assert (status["state"], status.get("step")) == (state, step)
 
 
-def _sleeps_and_can_be_woken(bay, node):
-    bay.wait_asleep(node)
-    bay.prove_usable(node)
-    assert bay.commands(node) == ["soft", "on"]
+def _sleeps_and_can_be_woken(rack, node):
+    rack.wait_asleep(node)
+    rack.prove_usable(node)
+    assert rack.commands(node) == ["soft", "on"]
 
 
-def while_it_settles(bay, node):
-    bay.create_pool(timeouts={"settle": NEVER})
-    bay.wait_state(node, "Idle", step="Settling")
+def while_it_settles(rack, node):
+    rack.create_pool(timeouts={"settle": NEVER})
+    rack.wait_state(node, "Idle", step="Settling")
     yield
-    assert POWER_OFF_TAINT in bay.taints(node)
-    bay.edit_pool(timeouts={"settle": "2s"})
+    assert POWER_OFF_TAINT in rack.taints(node)
+    rack.edit_pool(timeouts={"settle": "2s"})
     yield
-    _sleeps_and_can_be_woken(bay, node)
+    _sleeps_and_can_be_woken(rack, node)
 
 
-def while_it_checks(bay, node):
-    with bay.board.holding(node, "check"):
-        bay.create_pool(check={"connection": CONNECTION})
-        bay.wait_call(node, "check")
+def while_it_checks(rack, node):
+    with rack.board.holding(node, "check"):
+        rack.create_pool(check={"connection": CONNECTION})
+        rack.wait_call(node, "check")
         yield
-        _is_at(bay, node, "Idle", "Checking")
-    bay.start_pod("late", nodeName=node)
+        _is_at(rack, node, "Idle", "Checking")
+    rack.start_pod("late", nodeName=node)
     yield
-    bay.wait_state(node, "Used")
-    bay.wait_unfenced(node)
-    bay.wait_running("late")
-    assert bay.commands(node) == []
+    rack.wait_state(node, "Used")
+    rack.wait_untainted(node)
+    rack.wait_running("late")
+    assert rack.commands(node) == []
 
 
-def before_the_stop_is_sent(bay, node):
-    with bay.board.holding(node, "status"):
-        bay.create_pool(nodes=[bay.by_web_hook(node)])
-        bay.wait_call(node, "status")
+def before_the_stop_is_sent(rack, node):
+    with rack.board.holding(node, "status"):
+        rack.create_pool(nodes=[rack.by_web_hook(node)])
+        rack.wait_call(node, "status")
         yield
-        _is_at(bay, node, "PoweringOff", "Ordered")
+        _is_at(rack, node, "PoweringOff", "Ordered")
     yield
-    _sleeps_and_can_be_woken(bay, node)
+    _sleeps_and_can_be_woken(rack, node)
 
 
-def before_the_stop_is_answered(bay, node):
-    with bay.board.holding(node, "soft"):
-        bay.create_pool(nodes=[bay.by_web_hook(node)])
-        bay.wait_call(node, "soft")
+def before_the_stop_is_answered(rack, node):
+    with rack.board.holding(node, "soft"):
+        rack.create_pool(nodes=[rack.by_web_hook(node)])
+        rack.wait_call(node, "soft")
         yield
-        _is_at(bay, node, "PoweringOff", "Ordered")
-    bay.wait(lambda: not bay.cluster.is_powered(node), "the machine to go off")
+        _is_at(rack, node, "PoweringOff", "Ordered")
+    rack.wait(lambda: not rack.cluster.is_powered(node), "the machine to go off")
     yield
-    _sleeps_and_can_be_woken(bay, node)
-    assert "StopCalledOff" not in bay.reasons(node)
+    _sleeps_and_can_be_woken(rack, node)
+    assert "StopCalledOff" not in rack.reasons(node)
 
 
-def while_it_goes_off(bay, node):
-    bay.chassis[node].ignores.add("soft")
-    bay.create_pool()
-    bay.wait_state(node, "PoweringOff", step="Sent")
+def while_it_goes_off(rack, node):
+    rack.chassis[node].ignores.add("soft")
+    rack.create_pool()
+    rack.wait_state(node, "PoweringOff", step="Sent")
     yield
-    _is_at(bay, node, "PoweringOff", "Sent")
-    bay.cluster.power_off(node)
+    _is_at(rack, node, "PoweringOff", "Sent")
+    rack.cluster.power_off(node)
     yield
-    _sleeps_and_can_be_woken(bay, node)
+    _sleeps_and_can_be_woken(rack, node)
 
 
-def before_the_cut_is_sent(bay, node):
+def before_the_cut_is_sent(rack, node):
     """The pod that comes meanwhile must not be cut off with its machine."""
-    bay.chassis[node].ignores.add("soft")
+    rack.chassis[node].ignores.add("soft")
     timeouts = {"powerOff": "30s", "recovery": "1s"}
-    bay.create_pool(check={"connection": CONNECTION}, allowHardOff=True, timeouts=timeouts)
-    bay.wait_state(node, "PoweringOff", step="Sent")
-    with bay.board.holding(node, "check"):
-        bay.wait_state(node, "PoweringOff", step="CutOrdered")
+    rack.create_pool(check={"connection": CONNECTION}, allowHardOff=True, timeouts=timeouts)
+    rack.wait_state(node, "PoweringOff", step="Sent")
+    with rack.board.holding(node, "check"):
+        rack.wait_state(node, "PoweringOff", step="CutOrdered")
         yield
-    bay.start_pod("late", nodeName=node)
+    rack.start_pod("late", nodeName=node)
     yield
-    assert f"{bay.space.name}/late" in bay.wait_decision(node, "WouldNotStop")["message"]
-    bay.wait_running("late")
-    bay.wait_state(node, "Used")
-    bay.wait_unfenced(node)
-    assert bay.commands(node) == ["soft"]
+    assert f"{rack.space.name}/late" in rack.wait_decision(node, "WouldNotStop")["message"]
+    rack.wait_running("late")
+    rack.wait_state(node, "Used")
+    rack.wait_untainted(node)
+    assert rack.commands(node) == ["soft"]
 
 
-def while_it_is_off(bay, node):
-    bay.create_pool()
-    bay.wait_asleep(node)
+def while_it_is_off(rack, node):
+    rack.create_pool()
+    rack.wait_asleep(node)
     yield
     yield
-    _sleeps_and_can_be_woken(bay, node)
+    _sleeps_and_can_be_woken(rack, node)
 
 
-def before_the_start_is_sent(bay, node):
-    bay.create_pool(hooks={"prePowerOn": CONNECTION})
-    bay.wait_asleep(node)
-    with bay.board.holding(node, "prePowerOn"):
-        bay.start_pod("work", only_on=node)
-        bay.wait_call(node, "prePowerOn")
+def before_the_start_is_sent(rack, node):
+    rack.create_pool(hooks={"prePowerOn": CONNECTION})
+    rack.wait_asleep(node)
+    with rack.board.holding(node, "prePowerOn"):
+        rack.start_pod("work", only_on=node)
+        rack.wait_call(node, "prePowerOn")
         yield
-        _is_at(bay, node, "PoweringOn", "Ordered")
+        _is_at(rack, node, "PoweringOn", "Ordered")
     yield
-    bay.wait_running("work")
-    bay.wait_unfenced(node)
-    assert bay.commands(node) == ["soft", "on"]
+    rack.wait_running("work")
+    rack.wait_untainted(node)
+    assert rack.commands(node) == ["soft", "on"]
 
 
-def while_it_boots(bay, node):
-    bay.chassis[node].ignores.add("on")
-    bay.create_pool()
-    bay.wait_asleep(node)
-    bay.start_pod("work", only_on=node)
-    bay.wait_state(node, "PoweringOn", step="Sent")
+def while_it_boots(rack, node):
+    rack.chassis[node].ignores.add("on")
+    rack.create_pool()
+    rack.wait_asleep(node)
+    rack.start_pod("work", only_on=node)
+    rack.wait_state(node, "PoweringOn", step="Sent")
     yield
-    _is_at(bay, node, "PoweringOn", "Sent")
-    bay.cluster.power_on(node)
+    _is_at(rack, node, "PoweringOn", "Sent")
+    rack.cluster.power_on(node)
     yield
-    bay.wait_running("work")
-    bay.wait_unfenced(node)
-    assert bay.commands(node) == ["soft", "on"]
+    rack.wait_running("work")
+    rack.wait_untainted(node)
+    assert rack.commands(node) == ["soft", "on"]
 
 
-def after_it_would_not_stop(bay, node):
-    bay.chassis[node].ignores.add("soft")
-    bay.create_pool(timeouts={"powerOff": "5s", "recovery": NEVER})
-    bay.wait_state(node, "OnError")
+def after_it_would_not_stop(rack, node):
+    rack.chassis[node].ignores.add("soft")
+    rack.create_pool(timeouts={"powerOff": "5s", "recovery": NEVER})
+    rack.wait_state(node, "OnError")
     yield
-    _is_at(bay, node, "OnError")
-    bay.edit_pool(timeouts={"recovery": "1s"}, idleAfter=NEVER)
+    _is_at(rack, node, "OnError")
+    rack.edit_pool(timeouts={"recovery": "1s"}, idleAfter=NEVER)
     yield
-    bay.prove_usable(node)
-    assert bay.commands(node) == ["soft"]
+    rack.prove_usable(node)
+    assert rack.commands(node) == ["soft"]
 
 
-def after_it_would_not_start(bay, node):
-    bay.chassis[node].ignores.add("on")
-    bay.create_pool(timeouts={"powerOn": "2s", "recovery": NEVER})
-    bay.wait_asleep(node)
-    bay.start_pod("work", only_on=node)
-    bay.wait_state(node, "OffError")
+def after_it_would_not_start(rack, node):
+    rack.chassis[node].ignores.add("on")
+    rack.create_pool(timeouts={"powerOn": "2s", "recovery": NEVER})
+    rack.wait_asleep(node)
+    rack.start_pod("work", only_on=node)
+    rack.wait_state(node, "OffError")
     yield
-    _is_at(bay, node, "OffError")
-    bay.chassis[node].ignores.clear()
-    bay.edit_pool(timeouts={"powerOn": NEVER, "recovery": "1s"})
+    _is_at(rack, node, "OffError")
+    rack.chassis[node].ignores.clear()
+    rack.edit_pool(timeouts={"powerOn": NEVER, "recovery": "1s"})
     yield
-    bay.wait_running("work")
-    bay.wait_unfenced(node)
-    assert bay.reasons(node)[-3:] == ["WouldNotStart", "PoweringOn", "PoweredOn"]
+    rack.wait_running("work")
+    rack.wait_untainted(node)
+    assert rack.reasons(node)[-3:] == ["WouldNotStart", "PoweringOn", "PoweredOn"]
 
 
-def while_its_pool_is_deleted(bay, node):
-    bay.create_pool(hooks={"prePowerOn": CONNECTION})
-    bay.wait_asleep(node)
-    with bay.board.holding(node, "prePowerOn"):
-        bay.api.call("DELETE", "powerpools", name=bay.name)
-        bay.wait_call(node, "prePowerOn")
+def while_its_pool_is_deleted(rack, node):
+    rack.create_pool(hooks={"prePowerOn": CONNECTION})
+    rack.wait_asleep(node)
+    with rack.board.holding(node, "prePowerOn"):
+        rack.api.call("DELETE", "powerpools", name=rack.name)
+        rack.wait_call(node, "prePowerOn")
         yield
-        assert bay.find("powerpools", bay.name)
+        assert rack.find("powerpools", rack.name)
     yield
-    bay.wait(lambda: not bay.find("powerpools", bay.name), "the pool to go")
-    assert bay.cluster.is_powered(node)
-    assert bay.taints(node) == set()
-    assert bay.find("powernodes", node) is None
+    rack.wait(lambda: not rack.find("powerpools", rack.name), "the pool to go")
+    assert rack.cluster.is_powered(node)
+    assert rack.taints(node) == set()
+    assert rack.find("powernodes", node) is None
 
 
-def with_taints_set_by_hand(bay, node):
+def with_taints_set_by_hand(rack, node):
     """On a machine of the pool, and on node1, which no pool has."""
-    bay.create_pool(idleAfter=NEVER, pack=False)
-    bay.wait_state(node, "Idle")
+    rack.create_pool(idleAfter=NEVER, pack=False)
+    rack.wait_state(node, "Idle")
     yield
     theirs = {"key": "example.com/theirs", "effect": "PreferNoSchedule"}
     power_off = {"key": POWER_OFF_TAINT, "effect": "NoSchedule"}
     idle = {"key": IDLE_TAINT, "effect": "PreferNoSchedule"}
     for each in node, "node1":
-        bay.patch_node(each, spec={"taints": [power_off, theirs, idle]})
+        rack.patch_node(each, spec={"taints": [power_off, theirs, idle]})
     yield
-    bay.wait(lambda: not bay.taints(node) | bay.taints("node1"), "our taints to go")
+    rack.wait(lambda: not rack.taints(node) | rack.taints("node1"), "our taints to go")
     for each in node, "node1":
-        assert bay.find("nodes", each)["spec"]["taints"] == [theirs]
-    assert bay.commands(node) == []
+        assert rack.find("nodes", each)["spec"]["taints"] == [theirs]
+    assert rack.commands(node) == []

@@ -16,13 +16,15 @@ NEVER = "1h"
 PATIENCE = 180
 
 
-class Bay(Rack):
-    def __init__(self, hall, name, nodes):
-        self.cluster, self.api = hall.cluster, Api(hall.cluster.kubeconfig)
-        self.operator, self.board, self.folder = hall.operator, hall.board, hall.folder
+class ScenarioRack(Rack):
+    """One scenario's part of the shared rack."""
+
+    def __init__(self, shared, name, nodes):
+        self.cluster, self.api = shared.cluster, Api(shared.cluster.kubeconfig)
+        self.operator, self.board, self.folder = shared.operator, shared.board, shared.folder
         self.name, self.space = name, Space(self.api)
-        self.chassis = {node: hall.chassis[node] for node in nodes}
-        self.bmcs = {node: hall.bmcs[node] for node in nodes}
+        self.chassis = {node: shared.chassis[node] for node in nodes}
+        self.bmcs = {node: shared.bmcs[node] for node in nodes}
 
     def create_pool(self, name=None, **spec):
         super().create_pool(name or self.name, **{"idleAfter": "2s"} | spec)
@@ -95,7 +97,7 @@ class Bay(Rack):
             assert not self.cluster.is_powered(node)
             assert POWER_OFF_TAINT in self.taints(node)
 
-    def wait_unfenced(self, node):
+    def wait_untainted(self, node):
         self.wait(lambda: POWER_OFF_TAINT not in self.taints(node), f"{node} to be untainted")
         assert self.cluster.is_powered(node)
 
@@ -104,7 +106,7 @@ class Bay(Rack):
         self.start_pod("proof", only_on=node)
         self.wait_running("proof")
         self.wait_state(node, "Used")
-        self.wait_unfenced(node)
+        self.wait_untainted(node)
 
     def explain(self):
         statuses = {node: self.status("powernodes", node) for node in self.chassis}

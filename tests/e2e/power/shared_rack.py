@@ -1,7 +1,7 @@
 """A rack with a web hook and one operator, on which scenarios are played side by side.
 
-A scenario takes its Bay, and then as many nodes as it has further parameters. One that yields
-does so twice: the operator is killed at the first, and started again at the second.
+A scenario takes its ScenarioRack, and then as many nodes as it has further parameters. One that
+yields does so twice: the operator is killed at the first, and started again at the second.
 """
 
 import inspect
@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 
 from kubepace.sandbox import throwaway_cluster
-from tests.e2e.power.bay import Bay
+from tests.e2e.power.scenario_rack import ScenarioRack
 from tests.e2e.power.switchboard import CONNECTION, PATIENCE, Switchboard
 from tests.support.api_proxy import api_proxy
 from tests.support.bmc import cable_to
@@ -25,35 +25,35 @@ def machines_of(scenario):
 
 
 @contextmanager
-def open_hall(folder, machines, intercept=None):
+def open_shared_rack(folder, machines, intercept=None):
     """With `intercept`, the operator reaches the API server through a proxy."""
     with ExitStack() as cleanup:
         cluster = cleanup.enter_context(throwaway_cluster(nodes=machines + 1))
         cleanup.enter_context(cluster.network())
         cleanup.enter_context(_ahead_of_other_work())
-        hall = Rack(cluster, cleanup)
-        hall.folder, hall.board = folder, Switchboard(hall.chassis)
-        url = cleanup.enter_context(serving(hall.board)).url
+        shared = Rack(cluster, cleanup)
+        shared.folder, shared.board = folder, Switchboard(shared.chassis)
+        url = cleanup.enter_context(serving(shared.board)).url
         connections = {CONNECTION: {"type": "webhook", "url": url, "timeout": PATIENCE}}
-        for node, chassis in hall.chassis.items():
+        for node, chassis in shared.chassis.items():
             command = [*cleanup.enter_context(cable_to(chassis)), "{action}"]
             connections[f"halt-{node}"] = {"type": "command", "command": command, "timeout": 60}
-        env = intercept and cleanup.enter_context(api_proxy(hall.api, folder, intercept)).env
+        env = intercept and cleanup.enter_context(api_proxy(shared.api, folder, intercept)).env
         settings = {"power": {"period": 3}, "connections": connections}
-        hall.operator = Operator(cluster, folder, settings=settings, env=env)
-        cleanup.callback(hall.operator.stop)
-        hall.operator.start()
-        yield hall
-    assert "Traceback" not in hall.operator.log, hall.operator.log
+        shared.operator = Operator(cluster, folder, settings=settings, env=env)
+        cleanup.callback(shared.operator.stop)
+        shared.operator.start()
+        yield shared
+    assert "Traceback" not in shared.operator.log, shared.operator.log
 
 
-def play(hall, scenarios):
+def play(shared, scenarios):
     """Returns a finished future for each."""
-    free = iter(hall.chassis)
-    plays = {each: _acts(hall, each, list(islice(free, machines_of(each)))) for each in scenarios}
+    free = iter(shared.chassis)
+    plays = {each: _acts(shared, each, list(islice(free, machines_of(each)))) for each in scenarios}
     outcomes = {}
     with ThreadPoolExecutor(len(plays)) as threads:
-        for interlude in (None, hall.operator.kill, hall.operator.start):
+        for interlude in (None, shared.operator.kill, shared.operator.start):
             if not plays:
                 break
             if interlude:
@@ -77,9 +77,9 @@ def _ahead_of_other_work():
         os.setpriority(os.PRIO_PROCESS, 0, usual)
 
 
-def _acts(hall, scenario, nodes):
-    bay = Bay(hall, scenario.__name__.replace("_", "-"), nodes)
-    for _ in scenario(bay, *nodes) or ():
+def _acts(shared, scenario, nodes):
+    rack = ScenarioRack(shared, scenario.__name__.replace("_", "-"), nodes)
+    for _ in scenario(rack, *nodes) or ():
         yield True
 
 
