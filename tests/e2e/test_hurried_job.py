@@ -1,4 +1,4 @@
-"""A real paced Job on a node that is hurried. The test takes the place of the pool and of kopf."""
+"""A real paced Job on a node that a pool wants empty. The test stands in for the pool and kopf."""
 
 import asyncio
 import json
@@ -29,16 +29,16 @@ def namespace(api):
 
 
 @pytest.fixture
-async def pacers(cluster, namespace):
-    """Those of an operator that runs in this process."""
+async def paced_pods(cluster, namespace):
+    """The PacedPodIndex of an operator that runs in this process."""
     endpoints = json.loads(cluster.operator_env.get("KUBEPACE_KUBELET__ENDPOINTS", "{}"))
     settings = Settings(namespaces=[namespace.name], kubelet={"endpoints": endpoints})
     async with AsyncExitStack() as cleanup:
         kube = KubeClient(await Credentials.load(str(cluster.kubeconfig)))
         cleanup.push_async_callback(kube.close)
         wiring = Wiring(settings, kube, Mock(), cleanup)
-        loop = Manager(kube, wiring.controllers(), settings)
-        cleanup.push_async_callback(loop.finish, 1)
+        manager = Manager(kube, wiring.controllers(), settings)
+        cleanup.push_async_callback(manager.finish, 1)
 
         path = Resource(API_VERSION, PLURAL).path(namespace.name)
 
@@ -47,20 +47,21 @@ async def pacers(cluster, namespace):
                 async for event in kube.watch(path, {}, listed["metadata"]["resourceVersion"]):
                     listed = event["object"]
                     if event["type"] != "BOOKMARK":
-                        loop.on_event(PLURAL, event["type"], event["object"])
+                        manager.on_event(PLURAL, event["type"], event["object"])
 
-        for work in deliver(await kube.get(path)), loop.work(Mock(wait_until_leading=AsyncMock())):
+        leadership = Mock(wait_until_leading=AsyncMock())
+        for work in deliver(await kube.get(path)), manager.work(leadership):
             cleanup.callback(asyncio.create_task(work).cancel)
-        yield wiring._pacers
+        yield wiring._paced_pods
 
 
 @pytest.mark.e2e
-async def test_it_runs_at_the_maximum_while_its_node_is_hurried(namespace, pacers):
+async def test_it_runs_at_the_maximum_while_its_node_is_hurried(namespace, paced_pods):
     async def pod():
         return next(iter(namespace.pods("slow")), None)
 
     async def paced():
-        return pacers.paced()
+        return paced_pods.paced()
 
     burner = shell("while true; do :; done", resources=capped("100m"))
     work = {"cpuSeconds": 40, "uncertainty": 0.05}
@@ -70,7 +71,7 @@ async def test_it_runs_at_the_maximum_while_its_node_is_hurried(namespace, pacer
     await eventually(paced, lambda uids: uids == {running["metadata"]["uid"]})
 
     pool = Subscriber(lambda: None)
-    pacers.hurry(pool, frozenset([running["spec"]["nodeName"]]))
+    paced_pods.run_at_max(pool, frozenset([running["spec"]["nodeName"]]))
     await eventually(pod, lambda pod: held_cpu(pod) == 0.5)
     assert "Hurried" in [each["reason"] for each in namespace.status("slow")["decisions"]]
 

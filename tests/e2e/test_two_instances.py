@@ -110,7 +110,7 @@ def test_a_wider_instance_leaves_alone_only_what_the_installed_one_serves(world,
         return None
 
     assert wait_for(settled, "its adoption")["metadata"]["generation"] < 10
-    assert f"left to the instance of Lease {home.name}/kubepace" in laptop.log
+    assert f"the operator with Lease {home.name}/kubepace serves them" in laptop.log
     assert "Traceback" not in laptop.log + installed.log
 
     command = [sys.executable, "-m", "kubepace", "doctor", "-l", "pair=yes", "-o", "json"]
