@@ -1,5 +1,7 @@
 """A reflector lists again only when it must, and tells its store what has gone."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from kubepace.common.backoff import Backoff
@@ -62,3 +64,13 @@ async def test_what_follows_a_watch(monkeypatch, step, always_relist, then):
             lambda error: script.log.append(str(error)), always_relist=always_relist
         )
     assert script.log == LIST + then
+
+
+async def test_an_informer_logs_a_bug_in_its_store(monkeypatch, caplog):
+    monkeypatch.setattr(client, "RETRY", Backoff(0, 0))
+    script, store = Script(), Mock(put=Mock(side_effect=KeyError("a bug")))
+    on_error = Mock(side_effect=EndOfScriptError)
+    with pytest.raises(EndOfScriptError):
+        await Reflector(script, "/pods", {}, store).run(on_error, catch_all=True)
+    assert [each.levelname for each in caplog.records if each.exc_info] == ["ERROR"]
+    assert "KeyError: 'a bug'" in caplog.text

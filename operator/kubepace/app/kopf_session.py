@@ -33,7 +33,7 @@ class KopfSession:
         self._on_failure = on_failure
         self._kube, self._session = kube, kube.credentials.api_session()
         self.headers = self._session.headers
-        self._back_offs: dict[str, ApiBackoff] = {}
+        self._backoffs: dict[str, ApiBackoff] = {}
 
     @property
     def closed(self) -> bool:
@@ -46,8 +46,8 @@ class KopfSession:
         target = URL(url.removeprefix(self._kube.credentials.server))
         if "watch" not in target.query and "limit" not in target.query:
             return await self._session.request(method, url, **options)
-        back_off = self._back_offs.setdefault(target.path, ApiBackoff())
-        return _Response(self._kube, target, back_off, self._on_failure)
+        backoff = self._backoffs.setdefault(target.path, ApiBackoff())
+        return _Response(self._kube, target, backoff, self._on_failure)
 
 
 class _Response:
@@ -56,9 +56,9 @@ class _Response:
     status = 200
 
     def __init__(
-        self, kube: KubeClient, target: URL, back_off: ApiBackoff, on_failure: OnFailure
+        self, kube: KubeClient, target: URL, backoff: ApiBackoff, on_failure: OnFailure
     ) -> None:
-        self._kube, self._back_off, self._on_failure = kube, back_off, on_failure
+        self._kube, self._backoff, self._on_failure = kube, backoff, on_failure
         self._path, self._query = target.path, dict(target.query)
 
     async def __aenter__(self) -> Self:
@@ -91,14 +91,14 @@ class _Response:
                 async for event in events:
                     event["object"]["metadata"].pop("managedFields", None)
                     yield msgspec.json.encode(event) + b"\n"
-            self._back_off.reset()
+            self._backoff.reset()
         except TransientError as error:
             await self._wait(error)
             if isinstance(error, ApiError) and error.code != 429:
                 yield _LIST_AGAIN
 
     async def _wait(self, error: TransientError) -> None:
-        pause = self._back_off.after(error)
+        pause = self._backoff.after(error)
         if not (isinstance(error, ApiError) and error.code == 410):
             logger.warning("Watching %s: trying again: %s", self._path, error)
             self._on_failure(error, pause)

@@ -1,4 +1,4 @@
-"""The log format: plain text or JSON, with one line for each record."""
+"""The log on standard error: plain text or JSON, with one line for each record."""
 
 import logging
 
@@ -24,13 +24,11 @@ def _visible(character: str) -> str:
 
 
 def configure_logs(settings: LogSettings) -> None:
-    """Sends all logs to standard error, in the configured format."""
     handler = logging.StreamHandler()
     if settings.format == "json":
         names = {"levelname": "level", "name": "logger"}
-        handler.setFormatter(
-            JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp="time")
-        )
+        fields = [*names, "message"]
+        handler.setFormatter(JsonFormatter(fields, rename_fields=names, timestamp="time"))
     else:
         handler.setFormatter(_TextFormatter("%(asctime)s %(levelname)-7s %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -10,9 +10,9 @@ import gc
 import itertools
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import aiohttp
 import kopf
@@ -35,7 +35,7 @@ from kubepace.kube.auth import Credentials
 from kubepace.kube.client import PAGE_SIZE, ApiBackoff, ApiError, KubeClient, Resource
 from kubepace.kube.events import EventRecorder
 from kubepace.reconcile.lease import Leadership
-from kubepace.reconcile.manager import Manager, UntilLeading
+from kubepace.reconcile.manager import Manager
 from kubepace.status.web.server import StatusPage, status_page
 from kubepace.supervisor.server import supervisor_routes
 
@@ -44,9 +44,6 @@ logger = logging.getLogger(__name__)
 FLUSH_SECONDS = 2.0
 # At Python's default, the samples of each poll set off collections that walk the whole cache.
 COLLECT_AFTER_OBJECTS = 50_000
-
-LeaderRunnable = Callable[[UntilLeading], Coroutine[Any, Any, None]]
-"""A task that only the leader runs."""
 
 
 async def run_operator(
@@ -67,28 +64,19 @@ async def run_operator(
 
 
 async def _serve(
-    settings: Settings,
-    kubeconfig: str | None,
-    context: str | None,
-    own_connections: Collection[str],
+    settings: Settings, kubeconfig: str | None, context: str | None, own: Collection[str]
 ) -> None:
     async with AsyncExitStack() as cleanup:
         kube = KubeClient(await Credentials.load(kubeconfig, context))
         cleanup.push_async_callback(kube.close)
-        settings = settings.granting(own_connections, kube.credentials.namespace)
+        settings = settings.granting(own, kube.credentials.namespace)
         events = EventRecorder(kube)
         wiring = Wiring(settings, kube, events, cleanup)
         leadership = Leadership(kube, settings, wiring.switch)
         manager = Manager(kube, wiring.exclusive_controllers(leadership.scope), settings)
-        await patiently(lambda: check_access(kube, manager, settings.namespaces))
+        await patiently(lambda: _check_access(kube, manager, settings.namespaces))
+        runner = _TaskRunner(kube, events, settings, wiring, manager, leadership)
         listeners = await cleanup.enter_async_context(AsyncExitStack())
-        leader_runnables = [wiring.histories.expire]
-        adoption = AdoptionController(kube, events, settings, leadership.scope.lease)
-        senders = events, wiring.publisher
-        restorer = Restorer(kube, events, settings, manager, leadership.is_leading)
-        runner = TaskRunner(
-            manager, adoption, restorer, leadership, senders, settings.workers, leader_runnables
-        )
         await listeners.enter_async_context(supervisor_routes(settings, kube, events))
         status_source = LiveStatusSource(kube, manager, leadership, wiring.power_watch, settings)
         cleanup.callback(status_source.close)
@@ -109,52 +97,39 @@ async def _serve(
             )
         except Exception:
             # kopf gives up when a CRD is deleted, and does not say so in plain words.
-            await check_access(kube, manager, settings.namespaces)
+            await _check_access(kube, manager, settings.namespaces)
             raise
 
 
-class Sender(Protocol):
-    """Something that sends queued items in the background, such as Events."""
-
-    async def run(self) -> None: ...
-
-    async def flush(self) -> None: ...
-
-
-class TaskRunner:
+class _TaskRunner:
     """The operator's background tasks, from their start to a clean stop."""
 
     def __init__(
         self,
+        kube: KubeClient,
+        events: EventRecorder,
+        settings: Settings,
+        wiring: Wiring,
         manager: Manager,
-        adoption: AdoptionController,
-        restorer: Restorer,
         leadership: Leadership,
-        senders: Sequence[Sender],
-        workers: int,
-        leader_runnables: Sequence[LeaderRunnable] = (),
     ) -> None:
-        self._manager, self._leadership = manager, leadership
-        self._senders, self._workers = senders, workers
-        self._adoption, self._restorer = adoption, restorer
-        self._leader_runnables = [*leader_runnables, adoption.run, restorer.run]
+        self._manager, self._leadership, self._workers = manager, leadership, settings.workers
+        self._events, self._publisher, self._histories = events, wiring.publisher, wiring.histories
+        self._adoption = AdoptionController(kube, events, settings, leadership.scope.lease)
+        self._restorer = Restorer(kube, events, settings, manager, leadership.is_leading)
         self.tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
         manager, leadership = self._manager, self._leadership
-        on_every_replica = [
-            leadership.run(self._stand_down),
-            manager.prune(),
-            *(each.run() for each in self._senders),
-        ]
-        self.tasks += map(asyncio.create_task, on_every_replica)
+        on_every_replica = [leadership.run(self._stand_down), manager.prune()]
+        on_every_replica += [self._events.run(), self._publisher.run()]
+        on_the_leader = [manager.work(leadership) for _ in range(self._workers)]
+        for run in (self._histories.expire, self._adoption.run, self._restorer.run):
+            on_the_leader.append(run(leadership.wait_until_leading))
         fenced = contextvars.copy_context()
         fenced.run(leader_check.set, leadership.is_leading)
-        for _ in range(self._workers):
-            self.tasks.append(asyncio.create_task(manager.work(leadership), context=fenced.copy()))
-        for runnable in self._leader_runnables:
-            endless = runnable(leadership.wait_until_leading)
-            self.tasks.append(asyncio.create_task(endless, context=fenced.copy()))
+        self.tasks += map(asyncio.create_task, on_every_replica)
+        self.tasks += (asyncio.create_task(each, context=fenced.copy()) for each in on_the_leader)
 
     def _stand_down(self) -> None:
         self._manager.stand_down()
@@ -164,7 +139,7 @@ class TaskRunner:
     async def stop(self) -> None:
         await self._manager.finish(FLUSH_SECONDS)
         with suppress(TimeoutError):
-            flushing = asyncio.gather(*(sender.flush() for sender in self._senders))
+            flushing = asyncio.gather(self._events.flush(), self._publisher.flush())
             await asyncio.wait_for(flushing, FLUSH_SECONDS)
         for task in self.tasks:
             task.cancel()
@@ -174,19 +149,19 @@ class TaskRunner:
 
 async def patiently(check: Callable[[], Awaitable[None]]) -> None:
     """Repeats a check at start-up for as long as the API server is too busy to answer it."""
-    back_off = ApiBackoff()
+    backoff = ApiBackoff()
     while True:
         try:
             return await check()
         except ApiError as error:
             if error.code != 429:
                 raise
-            pause = back_off.after(error)
+            pause = backoff.after(error)
             logger.warning("The API server is busy; trying again in %.0f s: %s", pause, error)
             await asyncio.sleep(pause)
 
 
-async def check_access(kube: KubeClient, manager: Manager, namespaces: Sequence[str]) -> None:
+async def _check_access(kube: KubeClient, manager: Manager, namespaces: Sequence[str]) -> None:
     """Checks that our own kinds can be listed, since kopf would wait for them in silence.
 
     A served namespace may have been deleted with its Role, which must not stop the others.
@@ -209,11 +184,8 @@ async def check_access(kube: KubeClient, manager: Manager, namespaces: Sequence[
             message += ", or set power.enabled to false"
         raise TerminalError("Forbidden", message)
     for namespace, refusal in refusals.items():
-        logger.warning(
-            "Namespace %s is not served, since the operator is refused there: %s",
-            namespace,
-            refusal,
-        )
+        message = "Namespace %s is not served, since the operator is refused there: %s"
+        logger.warning(message, namespace, refusal)
 
 
 def _explained(error: ApiError, plural: str) -> Exception:
@@ -229,7 +201,7 @@ def _explained(error: ApiError, plural: str) -> Exception:
 def _registry(
     kube: KubeClient,
     manager: Manager,
-    runner: TaskRunner,
+    runner: _TaskRunner,
     settings: Settings,
     listeners: AsyncExitStack,
 ) -> kopf.OperatorRegistry:

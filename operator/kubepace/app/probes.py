@@ -20,7 +20,7 @@ STUCK_SECONDS = 300.0
 
 
 def liveness_failure(manager: Manager, tasks: Sequence[asyncio.Task[None]]) -> str | None:
-    """Returns a fault that only a restart can mend. An absent API server is not one."""
+    """Returns a fault that only a restart can fix. An absent API server is not one."""
     for task in tasks:
         if task.done() and not task.cancelled() and task.exception():
             return f"a task has died of {type(task.exception()).__name__}"

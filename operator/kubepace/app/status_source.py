@@ -31,18 +31,13 @@ class LiveStatusSource:
         power_watch: StatusWatch,
         settings: Settings,
     ) -> None:
-        self._kube, self._manager, self._leadership, self._power_watch = (
-            kube,
-            manager,
-            leadership,
-            power_watch,
-        )
-        self._settings = settings
+        self._kube, self._manager, self._leadership = kube, manager, leadership
+        self._power_watch, self._settings = power_watch, settings
         self._check: asyncio.Task[str | None] | None = None
         self._checked_at, self._has_caught_up = -math.inf, False
 
     async def read(self) -> Snapshot:
-        contact = await self._contact()
+        outage = await self._api_server_problem()
         manager, is_leading = self._manager, self._leadership.is_leading()
         bodies = {
             each.kind.name: manager.bodies(plural) for plural, each in manager.controllers.items()
@@ -55,7 +50,7 @@ class LiveStatusSource:
         return Snapshot(
             bodies=bodies,
             pods=power.pods,
-            stale_reason=contact or manager.stale_reason() or power.stale_reason or backlog,
+            stale_reason=outage or manager.stale_reason() or power.stale_reason or backlog,
             is_standby=not is_leading,
             namespaces=self._settings.namespaces,
             selector=self._settings.selector,
@@ -66,7 +61,7 @@ class LiveStatusSource:
         if self._check:
             self._check.cancel()
 
-    async def _contact(self) -> str | None:
+    async def _api_server_problem(self) -> str | None:
         is_due = time.monotonic() - self._checked_at > CHECK_SECONDS or not self._has_caught_up
         if self._check is None or (self._check.done() and is_due):
             self._check, self._checked_at = asyncio.create_task(self._ask()), time.monotonic()

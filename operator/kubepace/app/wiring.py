@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack
 
-from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, DeadlineJobSpec
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.api.settings import Settings
 from kubepace.bandwidthpool.actuator import PoolActuator
@@ -20,7 +20,6 @@ from kubepace.deadlinejob.history.controller import HistoryController, WorkHisto
 from kubepace.deadlinejob.monasca_metrics import MonascaPublisher
 from kubepace.deadlinejob.targets import Target
 from kubepace.deadlinejob.targets.chronos import ChronosTarget
-from kubepace.deadlinejob.targets.kubernetes.observer import WorkloadObserver
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.deadlinejob.targets.kubernetes.target import KubernetesTarget
 from kubepace.deadlinejob.targets.marathon import MarathonTarget
@@ -94,17 +93,11 @@ class Wiring:
         progress = QueriedProgress(poller, self._connections)
         pods = PodReadings(kube, poller, self._usage, progress, self._settings.usage.period)
         self._cleanup.push_async_callback(pods.close)
-        observer = WorkloadObserver(kube, informers, poller, pods)
-        jobs = KubernetesTarget(kube, informers, observer, self._settings.max_cpu)
-
-        def access(kind: str, name_pattern: str) -> FrameworkAccess:
-            return FrameworkAccess(
-                kind, name_pattern, informers, self._connections, self._settings.namespaces
-            )
-
+        jobs = KubernetesTarget(kube, informers, poller, pods, self._settings.max_cpu)
+        access = FrameworkAccess(informers, self._connections, self._settings.namespaces)
         tasks = TaskReadings(poller, self._connections, progress, self._mesos)
-        chronos = ChronosTarget(access("chronos", CHRONOS_NAME), poller, tasks)
-        marathon = MarathonTarget(access("marathon", MARATHON_ID), poller, tasks)
+        chronos = ChronosTarget(access, poller, tasks)
+        marathon = MarathonTarget(access, poller, tasks)
 
         def target_for(spec: DeadlineJobSpec) -> Target:
             return chronos if spec.chronos else marathon if spec.marathon else jobs

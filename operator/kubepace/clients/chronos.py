@@ -65,9 +65,8 @@ class JobListing:
             return None
         if name not in self.whole or name not in self.activities:
             raise TransientError(f"connection {self.server.name} lists job {name} only in part")
-        return parse_reply(
-            self.server, _JOB, self.whole[name] | {"activity": self.activities[name]}
-        )
+        job = self.whole[name] | {"activity": self.activities[name]}
+        return parse_reply(self.server, _JOB, job)
 
 
 class ChronosClient:
@@ -82,10 +81,8 @@ class ChronosClient:
 
         Activity is read first. The counters of a job seen idle then hold the result of its run.
         """
-        graph = await self._get("/graph/csv")
-        rows = [
-            line.split(",") for line in graph.body.decode(errors="replace").splitlines() if line
-        ]
+        graph = (await self._get("/graph/csv")).body.decode(errors="replace")
+        rows = [line.split(",") for line in graph.splitlines() if line]
         if any(row[0] not in ("node", "link") for row in rows):
             raise TransientError(
                 f"connection {self.server.name} sent a malformed graph of its jobs"

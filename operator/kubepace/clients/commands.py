@@ -10,7 +10,7 @@ import os
 import signal
 import subprocess
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, cast
 
@@ -38,14 +38,7 @@ class _Process:
     for every child that has inherited a pipe.
     """
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        environment: Mapping[str, str],
-        body: bytes,
-        *,
-        keeps_output: bool = False,
-    ) -> None:
+    def __init__(self, command: Sequence[str], body: bytes, *, keeps_output: bool) -> None:
         self._unsent = memoryview(body)
         self._loop = asyncio.get_running_loop()
         self._leader = subprocess.Popen(
@@ -54,7 +47,7 @@ class _Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE if keeps_output else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            env=environment,
+            env={name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ},
             start_new_session=True,
         )
         self._stdin = cast("IO[bytes]", self._leader.stdin)
@@ -132,9 +125,7 @@ class CommandRunner:
 
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
-        self._slots: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(AT_ONCE)
-        )
+        self._slots = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(AT_ONCE))
 
     async def run(self, server: Server, command: Sequence[str], body: bytes = b"") -> None:
         """Run a program, which must exit with 0. A NotSentError means that it never started."""
@@ -145,44 +136,37 @@ class CommandRunner:
         except TimeoutError:
             raise NotSentError(f"connection {server.name} has too many calls waiting") from None
         try:
-            await self._run_now(server, command, body, keeps_output=False)
+            await self._execute(server, command, body, keeps_output=False)
         finally:
             slots.release()
 
     async def ask(self, server: Server, command: Sequence[str], body: bytes) -> bytes:
         """Run a program at once, for a caller with its own queue. Return the end of its output."""
-        return await self._run_now(server, command, body, keeps_output=True)
+        return await self._execute(server, command, body, keeps_output=True)
 
-    async def _run_now(
+    async def _execute(
         self, server: Server, command: Sequence[str], body: bytes, *, keeps_output: bool
     ) -> bytes:
+        label, timeout = f"connection {server.name}", server.settings.timeout
         # The check comes after any wait for a slot, which can outlast a Lease.
         require_leader()
         with count_call("command"):
-            return await self._execute(server, command, body, keeps_output)
-
-    async def _execute(
-        self, server: Server, command: Sequence[str], body: bytes, keeps_output: bool
-    ) -> bytes:
-        label, timeout = f"connection {server.name}", server.settings.timeout
-        environment = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-        try:
-            process = _Process(command, environment, body, keeps_output=keeps_output)
-        except OSError as error:
-            raise NotSentError(f"{label} cannot run {command[0]} ({error.strerror})") from None
-        status: int | None
-        try:
-            async with asyncio.timeout(timeout):
-                status = await process.exit_status()
-            outcome = f"exited with {status}" if status > 0 else f"was ended by signal {-status}"
-        except TimeoutError:
-            status, outcome = None, f"timed out after {timeout:g} s"
-        finally:
-            await process.end()
-        if status == 0:
-            return process.output
-        cause = self._last_line(process.errors) or self._last_line(process.output)
-        raise TransientError(f"{label} {outcome}: {cause}" if cause else f"{label} {outcome}")
+            try:
+                process = _Process(command, body, keeps_output=keeps_output)
+            except OSError as error:
+                raise NotSentError(f"{label} cannot run {command[0]} ({error.strerror})") from None
+            try:
+                async with asyncio.timeout(timeout):
+                    code = await process.exit_status()
+                failure = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+            except TimeoutError:
+                code, failure = -1, f"timed out after {timeout:g} s"
+            finally:
+                await process.end()
+            if code == 0:
+                return process.output
+            cause = self._last_line(process.errors) or self._last_line(process.output)
+            raise TransientError(f"{label} {failure}: {cause}" if cause else f"{label} {failure}")
 
     def _last_line(self, errors: bytes) -> str:
         # A program can read the files of every connection. Scrubbing comes before the cut, which

@@ -59,32 +59,26 @@ class Server:
 
         Any status is a reply. A NotSentError means that the request surely changed nothing.
         """
+
+        async def send(login: str | None) -> Reply:
+            if pre_send_check:
+                await pre_send_check()
+            with count_call(self.settings.type) as call:
+                reply = await self._endpoint.call(method, path, login, **options)
+                call.status = reply.status
+            return reply
+
         login = await self._login.header()
-        reply = await self._send(method, path, login, pre_send_check, options)
+        reply = await send(login)
         if reply.status == 401 and (login := await self._login.renewed(login)):
-            reply = await self._send(method, path, login, pre_send_check, options)
+            reply = await send(login)
         if reply.status != 401:
             self._login.accepted()
-        return replace(reply, secrets=self._login.secrets.known)
-
-    async def _send(
-        self,
-        method: str,
-        path: str,
-        login: str | None,
-        pre_send_check: PreSendCheck | None,
-        options: dict[str, Any],
-    ) -> Reply:
-        if pre_send_check:
-            await pre_send_check()
-        with count_call(self.settings.type) as call:
-            reply = await self._endpoint.call(method, path, login, **options)
-            call.status = reply.status
-        return reply
+        return replace(reply, secrets=self.secrets)
 
     async def run(self, function: Callable[[], T]) -> T:
         """Run a blocking function. An OSError or a TransientError from it starts the back-off."""
-        known = self._login.secrets.known
+        known = self.secrets
 
         def scrubbed() -> T:
             try:

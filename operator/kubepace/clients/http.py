@@ -22,12 +22,8 @@ from urllib.parse import quote, quote_plus
 import requests
 
 from kubepace.api.connections import Connection
-from kubepace.clients.transport import (
-    TRANSPORT_ERRORS,
-    CancellableSocket,
-    ThreadPool,
-    cancellable_session,
-)
+from kubepace.clients import transport
+from kubepace.clients.transport import CancellableSocket
 from kubepace.common.backoff import Backoff
 from kubepace.common.errors import NotSentError, TransientError
 from kubepace.common.fencing import require_leader
@@ -149,8 +145,8 @@ class Endpoint:
         # A web hook's URL is whole. Others are bases, to which paths are added.
         self.url = url if settings.type == "webhook" else url.rstrip("/")
         self.breaker = CircuitBreaker()
-        self.session = cancellable_session()
-        self._pool = ThreadPool(label)
+        self.session = transport.cancellable_session()
+        self._pool = transport.ThreadPool(label)
 
     async def call(self, method: str, path: str, login: str | None, **options: Any) -> Reply:
         context = contextvars.copy_context()
@@ -159,8 +155,16 @@ class Endpoint:
             # The check is in the thread, since the wait for a thread can outlast a Lease.
             if method != "GET":
                 context.run(require_leader)
+            body = bytearray()
             with self.open(method, path, login, **options) as response:
-                return self._read_reply(response, cancellable)
+                for chunk in response.iter_content(2**16):
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES:
+                        raise TransientError(f"{self.label} sent more than 32 MiB")
+                # A reply without a length seems complete when it is cut.
+                if cancellable.is_cut:
+                    raise TimeoutError
+            return Reply(response.status_code, bytes(body), response.headers)
 
         return await self._submit(exchange, self.settings.timeout, is_request=True)
 
@@ -188,40 +192,27 @@ class Endpoint:
     async def _submit(
         self, function: Callable[[CancellableSocket], T], limit: float, *, is_request: bool
     ) -> T:
+        def attempt() -> T:
+            # The breaker may have opened while this call waited for a thread.
+            self.breaker.check()
+            cancellable = CancellableSocket()
+            try:
+                with cancellable.watching(limit):
+                    result = function(cancellable)
+            except transport.TRANSPORT_ERRORS as error:
+                failure = cancellable.failure(self.label, error, is_only_request=is_request)
+                self.breaker.failed(str(failure))
+                raise failure from None
+            except TransientError as error:
+                # One tenant's oversized reply must not start the back-off for all.
+                if not is_request:
+                    self.breaker.failed(str(error))
+                raise
+            self.breaker.succeeded()
+            return result
+
         self.breaker.check()
-        attempt = partial(self._attempt, function, limit, is_request=is_request)
         return await self._pool.run(attempt, patience=limit + self.settings.timeout)
-
-    def _attempt(
-        self, function: Callable[[CancellableSocket], T], limit: float, *, is_request: bool
-    ) -> T:
-        self.breaker.check()
-        cancellable = CancellableSocket()
-        try:
-            with cancellable.watching(limit):
-                result = function(cancellable)
-        except TRANSPORT_ERRORS as error:
-            failure = cancellable.failure(self.label, error, is_only_request=is_request)
-            self.breaker.failed(str(failure))
-            raise failure from None
-        except TransientError as error:
-            # One tenant's oversized reply must not start the back-off for all.
-            if not is_request:
-                self.breaker.failed(str(error))
-            raise
-        self.breaker.succeeded()
-        return result
-
-    def _read_reply(self, response: requests.Response, cancellable: CancellableSocket) -> Reply:
-        body = bytearray()
-        for chunk in response.iter_content(2**16):
-            body += chunk
-            if len(body) > MAX_REPLY_BYTES:
-                raise TransientError(f"{self.label} sent more than 32 MiB")
-        # A reply without a length seems complete when it is cut.
-        if cancellable.is_cut:
-            raise TimeoutError
-        return Reply(response.status_code, bytes(body), response.headers)
 
 
 def _authorize(login: str, request: requests.PreparedRequest) -> requests.PreparedRequest:

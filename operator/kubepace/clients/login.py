@@ -50,7 +50,7 @@ class KeystoneLogin:
     project_domain: str = "default"
 
 
-class ConnectionSecrets:
+class _ConnectionSecrets:
     """Reads one connection's passwords and tokens, and remembers them for scrubbing."""
 
     def __init__(self, kube: KubeClient | None) -> None:
@@ -97,7 +97,7 @@ class Login:
 
     def __init__(self, label: str, settings: Connection, kube: KubeClient | None) -> None:
         self._label, self._settings = label, settings
-        self.secrets = ConnectionSecrets(kube)
+        self.secrets = _ConnectionSecrets(kube)
         self._renewals = CircuitBreaker()
         dcos = settings.dcos
         self._dcos = _DcosSession(dcos, settings, self.secrets) if dcos and dcos.uid else None
@@ -175,11 +175,10 @@ class Login:
 class _DcosSession:
     """Trades a password for a token, which is kept until it is refused or the password changes."""
 
-    def __init__(self, dcos: Dcos, settings: Connection, secrets: ConnectionSecrets) -> None:
+    def __init__(self, dcos: Dcos, settings: Connection, secrets: _ConnectionSecrets) -> None:
         self._dcos, self._secrets = dcos, secrets
-        self.endpoint = Endpoint(
-            "DC/OS", str(dcos.url or urljoin(str(settings.url), "/")), settings
-        )
+        url = str(dcos.url or urljoin(str(settings.url), "/"))
+        self.endpoint = Endpoint("DC/OS", url, settings)
         self._refusals = CircuitBreaker()
         self._logging_in = asyncio.Lock()
         self._password = self._token = ""
@@ -257,9 +256,8 @@ def _field(path: Path, key: str, value: object) -> str:
         try:
             return str(_URL.validate_python(value)).rstrip("/")
         except ValidationError:
-            raise NotSentError(
-                f"{key} in {path} must be an http:// or https:// URL with no credentials or query"
-            ) from None
+            wanted = "an http:// or https:// URL with no credentials or query"
+            raise NotSentError(f"{key} in {path} must be {wanted}") from None
     return str(value)
 
 

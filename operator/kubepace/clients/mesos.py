@@ -9,6 +9,7 @@ import math
 import re
 import time
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeGuard
 
 from kubepace.clients.connections import Server
@@ -52,19 +53,15 @@ class _Agent:
     """The statistics, or why there are none."""
 
 
-@dataclass(frozen=True, slots=True)
-class _ListedAgent:
-    url: str
-    is_active: bool
-
-
 class MesosClient:
     """The calls to one Mesos cluster."""
 
     def __init__(self, server: Server) -> None:
         self._master = self._leader = server
         self._scheme = server.settings.url.scheme
-        self._listings: dict[str, _ListedAgent] = {}
+        self._urls: dict[str, str] = {}
+        """The address of each listed agent, by its id."""
+        self._active_urls: set[str] = set()
         self._listed_at = -math.inf
         self._listing = asyncio.Lock()
         self._list_problem = ""
@@ -84,12 +81,12 @@ class MesosClient:
         """Return samples by executor id, from one agent or from all active ones that answer."""
         await self._list_agents(slave_id)
         if slave_id is not None:
-            if slave_id not in self._listings:
+            if slave_id not in self._urls:
                 raise TransientError(f"the Mesos master lists no agent {slave_id}")
-            answers = [await self._ask(self._agents[self._listings[slave_id].url])]
+            answers = [await self._ask(self._agents[self._urls[slave_id]])]
         else:
-            active = {each.url for each in self._listings.values() if each.is_active}
-            answers = await asyncio.gather(*(self._ask(self._agents[url]) for url in active))
+            active = (self._agents[url] for url in self._active_urls)
+            answers = await asyncio.gather(*map(self._ask, active))
         good = [answer for answer in answers if isinstance(answer, dict)]
         if answers and not good:
             raise TransientError(min(map(str, answers)))
@@ -105,10 +102,9 @@ class MesosClient:
 
     async def _list_agents(self, wanted: str | None) -> None:
         async with self._listing:
-            is_served = wanted in self._listings if wanted else bool(self._listings)
-            lifetime = (
-                AGENT_LIST_SECONDS if is_served and not self._list_problem else RELIST_SECONDS
-            )
+            is_listed = wanted in self._urls if wanted else bool(self._urls)
+            is_good = is_listed and not self._list_problem
+            lifetime = AGENT_LIST_SECONDS if is_good else RELIST_SECONDS
             if time.monotonic() >= self._listed_at + lifetime:
                 try:
                     self._take_agent_list(await self._from_leader("/slaves"))
@@ -117,21 +113,22 @@ class MesosClient:
                     self._list_problem = str(error)
                 self._listed_at = time.monotonic()
             # Agents work on through an election, so those already known are still asked.
-            if self._list_problem and not is_served:
+            if self._list_problem and not is_listed:
                 raise TransientError(self._list_problem)
 
     def _take_agent_list(self, body: Any) -> None:
         match body:
             case {"slaves": list(agents)} if all(_has_text(agent, "id") for agent in agents):
-                self._listings = {agent["id"]: self._listing_of(agent) for agent in agents}
+                self._urls = {agent["id"]: self._url_of(agent) for agent in agents}
             case _:
                 raise self._malformed("list of agents")
+        self._active_urls = {self._urls[a["id"]] for a in agents if a.get("active") is not False}
         self._agents = {
-            each.url: self._agents.get(each.url) or _Agent(self._master.peer(each.url))
-            for each in self._listings.values()
+            url: self._agents.get(url) or _Agent(self._master.peer(url))
+            for url in self._urls.values()
         }
 
-    def _listing_of(self, agent: dict[str, Any]) -> _ListedAgent:
+    def _url_of(self, agent: dict[str, Any]) -> str:
         pid = re.fullmatch(f"[^@]*@{_ADDRESS}", str(agent.get("pid")))
         if not pid:
             raise self._malformed("list of agents")
@@ -139,9 +136,7 @@ class MesosClient:
         # A certificate names the host, and seldom its address.
         if self._scheme == "https" and re.fullmatch(r"[\w.-]+", str(agent.get("hostname") or "")):
             host = agent["hostname"]
-        return _ListedAgent(
-            f"{self._scheme}://{host}:{pid['port']}", agent.get("active") is not False
-        )
+        return f"{self._scheme}://{host}:{pid['port']}"
 
     async def _ask(self, agent: _Agent) -> dict[str, ContainerSample] | str:
         asked_at = time.monotonic()
@@ -169,18 +164,16 @@ class MesosClient:
     def _parse(self, executor: Any) -> tuple[str, ContainerSample]:
         match executor:
             case {"executor_id": str(name), "statistics": dict(figures)}:
-                user, system = (
-                    figures.get(f"cpus_{mode}_time_secs") for mode in ("user", "system")
-                )
+                user = figures.get("cpus_user_time_secs")
+                system = figures.get("cpus_system_time_secs")
                 at = figures.get("timestamp", time.time())
                 # The total would count the page cache, which does not fall with the load.
                 resident = figures.get("mem_rss_bytes")
                 memory = resident if _is_amount(resident) else None
                 # The CPU figures are optional, and one container without them must hide no other.
                 if user is None and system is None and "timestamp" in figures:
-                    return name, ContainerSample(at, None, memory) if _is_amount(
-                        at
-                    ) else ContainerSample(0.0)
+                    sample = ContainerSample(at, None, memory)
+                    return name, sample if _is_amount(at) else ContainerSample(0.0)
                 if _is_amount(user) and _is_amount(system) and _is_amount(at):
                     return name, ContainerSample(float(at), float(user + system), memory)
         raise self._malformed("list of statistics")
@@ -200,10 +193,8 @@ class MesosClient:
                 raise TransientError(f"connection {server.name} answered {reply.status}")
             # The scheme stays, so that credentials never go from https to http.
             location = reply.headers.get("Location", "")
-            leader = re.fullmatch(
-                f"(?:{self._scheme}:)?//{_ADDRESS}(?P<path>/[^?]*)?(?:[?].*)?", location
-            )
-            if not leader:
+            pattern = f"(?:{self._scheme}:)?//{_ADDRESS}(?P<path>/[^?]*)?(?:[?].*)?"
+            if not (leader := re.fullmatch(pattern, location)):
                 raise self._malformed("redirect")
             base = (leader["path"] or "").removesuffix(path)
             server = self._master.peer(f"{self._scheme}://{leader['host']}:{leader['port']}{base}")
@@ -217,12 +208,7 @@ class MesosClients:
     """One client for each connection, so that its users together keep to an agent's rate limit."""
 
     def __init__(self) -> None:
-        self._clients: dict[str, MesosClient] = {}
-
-    def of(self, server: Server) -> MesosClient:
-        if server.name not in self._clients:
-            self._clients[server.name] = MesosClient(server)
-        return self._clients[server.name]
+        self.of = cache(MesosClient)
 
 
 def _has_text(item: Any, *keys: str) -> bool:

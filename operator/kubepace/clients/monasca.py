@@ -1,14 +1,12 @@
-"""MERGED: A client of Monasca, OpenStack's metrics service: it reads samples, and posts measurements.
+"""A client of Monasca, OpenStack's metrics service: it reads samples, and posts measurements.
 
-Monasca's queries have no escapes, so a name that would change their meaning is refused. The calls
-go through python-monascaclient, which comes with the `monasca` extra and is loaded on first use.
+Start with `MonascaClient`. Its calls go through python-monascaclient, which comes with the
+`monasca` extra and is loaded on first use. Monasca's queries have no escapes, so a name that would
+change their meaning is refused.
 
-Adds up the CPU counters of containers, which Monasca knows only as series of samples.
-
-A series is one set of dimensions, so one name on one host. Containers that follow each other
-there share it, and each counts from zero.
-
-Calls one Monasca in its connection's threads, with the present Keystone credentials.
+Monasca knows a container's CPU counters only as series of samples, which `CpuCounters` adds up. A
+series is one set of dimensions, so one name on one host. Containers that follow each other there
+share it, and each counts from zero.
 """
 
 import math
@@ -24,6 +22,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, FiniteFloat, TypeAdapter, ValidationError
 
+from kubepace.api.base import Json
 from kubepace.api.units import format_time
 from kubepace.clients.connections import Server
 from kubepace.clients.http import CircuitBreaker
@@ -32,15 +31,52 @@ from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TransientError
 from kubepace.common.samples import Usage
 
+if TYPE_CHECKING:
+    from kubepace.clients.monasca_library import Library
+
+USER_TIME = "container.cpu.user_time"
+SYSTEM_TIME = "container.cpu.system_time"
+RESIDENT_MEMORY = "container.mem.rss"
 TICKS_PER_SECOND = 100
 CLOCK_SLACK = 3.0
 """How much earlier than `since` a container may seem to have begun, and still count."""
 SAME_ROUND = 1.0
 """An agent stamps the two counters of one round up to this far apart."""
+# Each try after a refused login or token costs a login, and Keystone may lock the user.
+LOGIN_BACKOFF = Backoff(first=1, longest=60)
+# Series are named in the URL, and gunicorn refuses a request line of more than 4094 bytes.
+CHARACTERS_PER_QUERY = 3000
+PAGE_SIZE = 10_000
+MAX_REQUESTS = 80
+"""This is enough for 200,000 samples, which is 69 days of one series at 30 s."""
+MAX_NAME_LENGTH = 255
+_RESERVED = '<>={},"\\;&|'
 
+T = TypeVar("T")
 SeriesKey = tuple[tuple[str, str], ...]
 Point = tuple[float, float]
 Series = Mapping[SeriesKey, Sequence[Point]]
+Dimensions = Mapping[str, str | tuple[str, ...]]
+"""The dimensions that pick out series. A tuple matches any of its values."""
+
+
+class RefusedError(TransientError):
+    """Monasca or Keystone refused a call. It starts no back-off, since others may succeed."""
+
+
+class BadRequestError(RefusedError):
+    """Monasca will never take this query or batch."""
+
+
+class UnauthorizedError(RefusedError):
+    """Keystone refused the login, or Monasca refused a fresh token."""
+
+
+class _CarriedError(Exception):
+    """Takes a refusal out of `Server.run`, where a TransientError would start the back-off."""
+
+    def __init__(self, refusal: RefusedError) -> None:
+        self.refusal = refusal
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,82 +133,103 @@ class CpuCounters:
         )
 
 
-def value_in_same_round(points: Sequence[Point], at: float) -> float | None:
-    """Return the sample that the agent took together with another metric's at `at`."""
-    after = bisect_left(points, at, key=lambda point: point[0])
-    near = [(abs(time - at), value) for time, value in points[max(0, after - 1) : after + 1]]
-    distance, value = min(near, default=(SAME_ROUND, 0.0))
-    return value if distance < SAME_ROUND else None
-
-
-def _add(
-    last: _SeriesTotal | None, at: float, user: float, system: float | None, since: float
-) -> _SeriesTotal:
-    earliest, is_since = since - CLOCK_SLACK, int(at >= since)
-    if last is None or user < last.user or (system is not None and system < last.system):
-        ended_at, ended = last.counted if last else (None, 0.0)
-        return _SeriesTotal(at, user, system or 0.0, at >= earliest, is_since, ended, ended_at)
-    # A fast container can pass a slow one's last value before it is first sampled, so that no
-    # drop is seen. Its first two samples then point back to a start that is late enough.
-    overtook = last.samples_since == 1 and _extrapolated_start(last, at, user) >= earliest
-    return replace(
-        last,
-        at=at,
-        user=user,
-        system=last.system if system is None else system,
-        began_in_time=last.began_in_time or overtook,
-        samples_since=last.samples_since + is_since,
-    )
-
-
-def _extrapolated_start(last: _SeriesTotal, at: float, user: float) -> float:
-    """Return when the counter was zero, had it always risen as it did since the last sample."""
-    if user == last.user:
-        return float("-inf")
-    return last.at - last.user * (at - last.at) / (user - last.user)
-
-
-if TYPE_CHECKING:
-    from kubepace.clients.monasca_library import Library
-T = TypeVar("T")
-# Each try after a refused login or token costs a login, and Keystone may lock the user.
-LOGIN_BACKOFF = Backoff(first=1, longest=60)
-
-
-class RefusedError(TransientError):
-    """Monasca or Keystone refused a call. It starts no back-off, since others may succeed."""
-
-
-class BadRequestError(RefusedError):
-    """Monasca will never take this query or batch."""
-
-
-class UnauthorizedError(RefusedError):
-    """Keystone refused the login, or Monasca refused a fresh token."""
-
-
-class _CarriedError(Exception):
-    """Takes a refusal out of `Server.run`, where a TransientError would start the back-off."""
-
-    def __init__(self, refusal: RefusedError) -> None:
-        self.refusal = refusal
-
-
-class Session:
-    """The logged-in library of one connection. It is built again when the credentials change."""
+class MonascaClient:
+    """The calls to one Monasca. Every failure is a TransientError."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
         self._lock = threading.Lock()
         self._current: tuple[KeystoneLogin, Library] | None = None
+        """The logged-in library, which is built again when the credentials change."""
         # Reading and writing back off apart, since a user's roles may allow only one of them.
         self._breakers: dict[tuple[str, KeystoneLogin], CircuitBreaker] = {}
+        self._recent = max(300.0, 10 * server.settings.sample_period)
+        """How late a sample may arrive, and how long a live series may be silent."""
 
-    async def measurements(self, query: dict[str, Any]) -> tuple[Any, bool]:
-        return await self._call("read", lambda library: library.measurements(query))
+    async def cpu_time(
+        self, dimensions: Mapping[str, str], since: float, before: CpuCounters | None
+    ) -> CpuCounters:
+        """Add up the CPU time of a job. Given its last answer, it reads only recent samples."""
+        if not dimensions:
+            raise TransientError("CPU time from Monasca needs dimensions that pick out the job")
+        key = tuple(sorted(dimensions.items()))
+        if before is None or (before.dimensions, before.since) != (key, since):
+            # Samples from before `since` give away the containers that began earlier.
+            before = CpuCounters(key, since, read_from=since - self._recent)
+        user = await self.history(USER_TIME, dimensions, before.read_from)
+        if not user:
+            return before
+        start = before.read_from - SAME_ROUND
+        system = await self.history(SYSTEM_TIME, dimensions, start)
+        # This is measured from the newest sample, so that an agent's backlog is not passed over.
+        newest = min(time.time(), max(points[-1][0] for points in user.values()))
+        return before.advanced(user, system, settle_before=newest - self._recent)
 
-    async def post(self, batch: list[dict[str, Any]]) -> None:
+    async def latest(
+        self, metric: str, dimensions: Mapping[str, str], since: float
+    ) -> tuple[float, float] | None:
+        """Return the time and value of the newest sample, if there is one at or after `since`."""
+        recently = max(since, time.time() - self._recent)
+        series = await self.history(metric, dimensions, recently)
+        if not series and since < recently:
+            series = await self.history(metric, dimensions, since)
+        if len(series) > 1:
+            raise TransientError(
+                f"{len(series)} series of {metric} match; add dimensions that pick out one"
+            )
+        return next((points[-1] for points in series.values()), None)
+
+    async def history(self, metric: str, dimensions: Dimensions, start: float) -> Series:
+        """Read the samples from `start` on, oldest first.
+
+        Monasca's `next` link cannot be followed, and on InfluxDB its offset skips samples when
+        several series match. So a span of time that overflows a page is split, and read again.
+        """
+        _check("metric name", metric, _RESERVED + "() ")
+        check_dimensions(dimensions)
+        found: defaultdict[SeriesKey, dict[float, float]] = defaultdict(dict)
+        spans: list[tuple[int, int | None]] = [(math.floor(start), None)]
+        for _ in range(MAX_REQUESTS):
+            first, end = spans.pop()
+            page, overflowed = await self._read_page(metric, dimensions, first, end)
+            if overflowed and page:
+                middle = max(first + 1, math.floor(median_high(at for _, (at, _) in page)))
+                if middle == end:
+                    break
+                spans += [(middle, end), (first, middle)]
+                continue
+            for key, (at, value) in page:
+                if at >= start:
+                    found[key][at] = value
+            if not spans:
+                return {key: sorted(points.items()) for key, points in found.items()}
+        raise TransientError(
+            f"too many samples of {metric} match; add dimensions that pick out fewer"
+        )
+
+    async def post(self, batch: list[Json]) -> None:
         await self._call("write", lambda library: library.post(batch))
+
+    async def _read_page(
+        self, metric: str, dimensions: Dimensions, first: int, end: int | None
+    ) -> tuple[list[tuple[SeriesKey, Point]], bool]:
+        query: Json = {"name": metric, "group_by": "*", "limit": PAGE_SIZE}
+        query["start_time"] = format_time(first)
+        if dimensions:
+            query["dimensions"] = {k: "|".join(_alternatives(v)) for k, v in dimensions.items()}
+        if end is not None:
+            query["end_time"] = format_time(end)
+        reply, overflowed = await self._call("read", lambda library: library.measurements(query))
+        try:
+            elements = _ELEMENTS.validate_python(reply)
+        except ValidationError:
+            raise TransientError(f"Monasca's samples of {metric} are malformed") from None
+        page: list[tuple[SeriesKey, Point]] = []
+        for element in elements:
+            # InfluxDB pads a series with the dimensions that only others have.
+            key = tuple(sorted(pair for pair in element.dimensions.items() if pair[1]))
+            page += [(key, (at.timestamp(), value)) for at, value, _ in element.measurements]
+        return page, overflowed
 
     async def _call(self, access: str, function: Callable[["Library"], T]) -> T:
         login = await self._server.keystone()
@@ -214,70 +271,6 @@ class Session:
             return self._current[1]
 
 
-# Series are named in the URL, and gunicorn refuses a request line of more than 4094 bytes.
-CHARACTERS_PER_QUERY = 3000
-
-Dimensions = Mapping[str, str | tuple[str, ...]]
-"""The dimensions that pick out series. A tuple matches any of its values."""
-
-MAX_NAME_LENGTH = 255
-_RESERVED = '<>={},"\\;&|'
-PAGE_SIZE = 10_000
-MAX_REQUESTS = 80
-"""This is enough for 200,000 samples, which is 69 days of one series at 30 s."""
-USER_TIME = "container.cpu.user_time"
-SYSTEM_TIME = "container.cpu.system_time"
-RESIDENT_MEMORY = "container.mem.rss"
-
-
-class MonascaClient:
-    """The calls to one Monasca. Every failure is a TransientError."""
-
-    def __init__(self, server: Server) -> None:
-        self._session = Session(server)
-        self._recent = max(300.0, 10 * server.settings.sample_period)
-        """How late a sample may arrive, and how long a live series may be silent."""
-
-    async def cpu_time(
-        self, dimensions: Mapping[str, str], since: float, before: CpuCounters | None
-    ) -> CpuCounters:
-        """Add up the CPU time of a job. Given its last answer, it reads only recent samples."""
-        if not dimensions:
-            raise TransientError("CPU time from Monasca needs dimensions that pick out the job")
-        key = tuple(sorted(dimensions.items()))
-        if before is None or (before.dimensions, before.since) != (key, since):
-            # Samples from before `since` give away the containers that began earlier.
-            before = CpuCounters(key, since, read_from=since - self._recent)
-        user = await _read_history(self._session, USER_TIME, dimensions, before.read_from)
-        if not user:
-            return before
-        start = before.read_from - SAME_ROUND
-        system = await _read_history(self._session, SYSTEM_TIME, dimensions, start)
-        # This is measured from the newest sample, so that an agent's backlog is not passed over.
-        newest = min(time.time(), max(points[-1][0] for points in user.values()))
-        return before.advanced(user, system, settle_before=newest - self._recent)
-
-    async def latest(
-        self, metric: str, dimensions: Mapping[str, str], since: float
-    ) -> tuple[float, float] | None:
-        """Return the time and value of the newest sample, if there is one at or after `since`."""
-        recently = max(since, time.time() - self._recent)
-        series = await _read_history(self._session, metric, dimensions, recently)
-        if not series and since < recently:
-            series = await _read_history(self._session, metric, dimensions, since)
-        if len(series) > 1:
-            raise TransientError(
-                f"{len(series)} series of {metric} match; add dimensions that pick out one"
-            )
-        return next((points[-1] for points in series.values()), None)
-
-    async def history(self, metric: str, dimensions: Dimensions, since: float) -> Series:
-        return await _read_history(self._session, metric, dimensions, since)
-
-    async def post(self, batch: list[dict[str, Any]]) -> None:
-        await self._session.post(batch)
-
-
 @cache
 def monasca_for(server: Server) -> MonascaClient:
     """Return the one client of a server, so that all its users share a token."""
@@ -314,51 +307,36 @@ class _Element(BaseModel):
 _ELEMENTS = TypeAdapter(list[_Element])
 
 
-async def _read_history(
-    session: Session, metric: str, dimensions: Dimensions, start: float
-) -> Series:
-    """Read the samples from `start` on, oldest first.
-
-    Monasca's `next` link cannot be followed, and on InfluxDB its offset skips samples when several
-    series match. So a span of time that overflows a page is split in two, and read again.
-    """
-    _check("metric name", metric, _RESERVED + "() ")
-    check_dimensions(dimensions)
-    found: defaultdict[SeriesKey, dict[float, float]] = defaultdict(dict)
-    spans: list[tuple[int, int | None]] = [(math.floor(start), None)]
-    for _ in range(MAX_REQUESTS):
-        first, end = spans.pop()
-        page, overflowed = await _read_page(session, metric, dimensions, first, end)
-        if overflowed and page:
-            middle = max(first + 1, math.floor(median_high(at for _, (at, _) in page)))
-            if middle == end:
-                break
-            spans += [(middle, end), (first, middle)]
-            continue
-        for key, (at, value) in page:
-            if at >= start:
-                found[key][at] = value
-        if not spans:
-            return {key: sorted(points.items()) for key, points in found.items()}
-    raise TransientError(f"too many samples of {metric} match; add dimensions that pick out fewer")
+def value_in_same_round(points: Sequence[Point], at: float) -> float | None:
+    """Return the sample that the agent took together with another metric's at `at`."""
+    after = bisect_left(points, at, key=lambda point: point[0])
+    near = [(abs(time - at), value) for time, value in points[max(0, after - 1) : after + 1]]
+    distance, value = min(near, default=(SAME_ROUND, 0.0))
+    return value if distance < SAME_ROUND else None
 
 
-async def _read_page(
-    session: Session, metric: str, dimensions: Dimensions, first: int, end: int | None
-) -> tuple[list[tuple[SeriesKey, Point]], bool]:
-    query = {"name": metric, "start_time": format_time(first), "group_by": "*", "limit": PAGE_SIZE}
-    if dimensions:
-        query["dimensions"] = {key: "|".join(_alternatives(v)) for key, v in dimensions.items()}
-    if end is not None:
-        query["end_time"] = format_time(end)
-    reply, overflowed = await session.measurements(query)
-    try:
-        elements = _ELEMENTS.validate_python(reply)
-    except ValidationError:
-        raise TransientError(f"Monasca's samples of {metric} are malformed") from None
-    page: list[tuple[SeriesKey, Point]] = []
-    for element in elements:
-        # InfluxDB pads a series with the dimensions that only others have.
-        key = tuple(sorted(pair for pair in element.dimensions.items() if pair[1]))
-        page += [(key, (at.timestamp(), value)) for at, value, _ in element.measurements]
-    return page, overflowed
+def _add(
+    last: _SeriesTotal | None, at: float, user: float, system: float | None, since: float
+) -> _SeriesTotal:
+    earliest, is_since = since - CLOCK_SLACK, int(at >= since)
+    if last is None or user < last.user or (system is not None and system < last.system):
+        ended_at, ended = last.counted if last else (None, 0.0)
+        return _SeriesTotal(at, user, system or 0.0, at >= earliest, is_since, ended, ended_at)
+    # A fast container can pass a slow one's last value before it is first sampled, so that no
+    # drop is seen. Its first two samples then point back to a start that is late enough.
+    overtook = last.samples_since == 1 and _extrapolated_start(last, at, user) >= earliest
+    return replace(
+        last,
+        at=at,
+        user=user,
+        system=last.system if system is None else system,
+        began_in_time=last.began_in_time or overtook,
+        samples_since=last.samples_since + is_since,
+    )
+
+
+def _extrapolated_start(last: _SeriesTotal, at: float, user: float) -> float:
+    """Return when the counter was zero, had it always risen as it did since the last sample."""
+    if user == last.user:
+        return float("-inf")
+    return last.at - last.user * (at - last.at) / (user - last.user)

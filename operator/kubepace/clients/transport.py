@@ -4,8 +4,7 @@ The timeout of requests holds for each read, so a server that trickles bytes nev
 `CancellableSocket` closes the socket instead. It also knows whether any of the request was sent,
 which tells the caller whether the call may have changed something.
 
-Each connection, and each Mesos agent, has up to four threads of its own, so a dead server delays no
-other. At most 256 calls wait for those threads, and further ones fail at once.
+Each connection, and each Mesos agent, has its own `ThreadPool`, so a dead server delays no other.
 """
 
 import asyncio
@@ -131,11 +130,9 @@ class _Cancellable(HTTPConnection):
 
 @cache
 def _cancellable(plain: type) -> type:
-    return (
-        plain
-        if issubclass(plain, _Cancellable)
-        else type(plain.__name__, (_Cancellable, plain), {})
-    )
+    if issubclass(plain, _Cancellable):
+        return plain
+    return type(plain.__name__, (_Cancellable, plain), {})
 
 
 class _SocksError(OSError):
@@ -181,7 +178,7 @@ def cancellable_session(tls: ssl.SSLContext | None = None) -> requests.Session:
 
 
 class ThreadPool:
-    """Up to four threads for one server, with at most 256 calls waiting for them.
+    """Up to four threads for one server. At most 256 calls wait for them, and further ones fail.
 
     They are daemons, since the standard pool would hold up the exit for a call that hangs. A thread
     ends when nothing waits, so an idle server holds none.

@@ -28,9 +28,10 @@ from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime, Untru
 
 logger = logging.getLogger(__name__)
 
+ContainerKey = tuple[str, str, str]
+"""A container's namespace, pod and name."""
+Samples = dict[ContainerKey, Usage | Rate]
 
-Samples = dict[tuple[str, str, str], Usage | Rate]
-"""CPU samples by namespace, pod and container."""
 POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
 # A range keeps each sample's own time, where an instant query would stamp it with the present.
 _QUERY = '$metric{namespace="$namespace",container!=""}[2m]'
@@ -52,8 +53,7 @@ class CpuAndMemory:
     memory_bytes: float | None
 
 
-CpuAndMemorySamples = dict[tuple[str, str, str], CpuAndMemory]
-"""The same with memory, by namespace, pod and container."""
+CpuAndMemorySamples = dict[ContainerKey, CpuAndMemory]
 
 
 class UsageSource(Protocol):
@@ -139,9 +139,7 @@ class KubeletUsage:
             for key, usage, memory in await self._containers(batch)
         }
 
-    async def _containers(
-        self, node: str
-    ) -> Iterator[tuple[tuple[str, str, str], Usage, _Memory | None]]:
+    async def _containers(self, node: str) -> Iterator[tuple[ContainerKey, Usage, _Memory | None]]:
         summary = await self._kubelets.summary(node, _DECODER, only_cpu_and_memory=True)
         return (
             (
@@ -177,9 +175,7 @@ class MetricsServerUsage:
     async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
         return {key: _cpu_and_memory(pod, used) for key, pod, used in await self._containers(batch)}
 
-    async def _containers(
-        self, namespace: str
-    ) -> Iterator[tuple[tuple[str, str, str], Json, Json]]:
+    async def _containers(self, namespace: str) -> Iterator[tuple[ContainerKey, Json, Json]]:
         try:
             listing = await self._kube.get(POD_METRICS.path(namespace))
         except ApiError as error:
@@ -214,15 +210,12 @@ class PrometheusUsage:
         return namespace
 
     async def fetch(self, batch: str) -> Samples:
-        return {
-            key: Usage(*sample) for key, sample in (await self._newest(_CPU_METRIC, batch)).items()
-        }
+        cpu = await self._newest(_CPU_METRIC, batch)
+        return {key: Usage(*sample) for key, sample in cpu.items()}
 
     async def fetch_with_memory(self, batch: str) -> CpuAndMemorySamples:
-        cpu, memory = (
-            await self._newest(_CPU_METRIC, batch),
-            await self._newest(_MEMORY_METRIC, batch),
-        )
+        cpu = await self._newest(_CPU_METRIC, batch)
+        memory = await self._newest(_MEMORY_METRIC, batch)
         samples = {}
         for key, (at, cpu_seconds) in cpu.items():
             memory_at, size = memory.get(key, (at, None))
@@ -231,9 +224,7 @@ class PrometheusUsage:
             samples[key] = CpuAndMemory(Usage(at, cpu_seconds), size if is_current else None)
         return samples
 
-    async def _newest(
-        self, metric: str, namespace: str
-    ) -> dict[tuple[str, str, str], tuple[float, float]]:
+    async def _newest(self, metric: str, namespace: str) -> dict[ContainerKey, tuple[float, float]]:
         """Return each container's last time and value."""
         _, matrix = await query(self._server, fill_in(_QUERY, metric=metric, namespace=namespace))
         samples = {}

@@ -23,7 +23,6 @@ from kubepace.common.text import decode_text
 
 MAX_FILE_BYTES = 2**20
 
-
 _bad_setting = partial(TerminalError, "BadSetting")
 _PLAIN_CAUSES = {
     "extra_forbidden": "there is no such setting",
@@ -59,9 +58,8 @@ def parse_settings(text: str, environment: Mapping[str, str], flags: Json) -> Se
 def _settings(in_file: Json, environment: Mapping[str, str], flags: Json) -> Settings:
     given = {key: value for key, value in flags.items() if value not in (None, "", [])}
     try:
-        return Settings.model_validate(
-            _merge(_merge(in_file, _read_environment(environment)), given)
-        )
+        merged = _merge(in_file, _read_environment(environment))
+        return Settings.model_validate(_merge(merged, given))
     except SettingsError as error:
         raise _bad_setting(f"{error}; write a list or a map as JSON") from None
     except ValidationError as error:

@@ -16,7 +16,7 @@ from kubepace.common.errors import NotSentError
 PreSendCheck = Callable[[], Awaitable[None]]
 """A check that is awaited just before a call is sent. It stops the call by raising."""
 
-leader_check: ContextVar[Callable[[], bool] | None] = ContextVar("may_act", default=None)
+leader_check: ContextVar[Callable[[], bool] | None] = ContextVar("leader_check", default=None)
 """Tells whether this replica leads. It is unset in the listeners, which write on every replica."""
 
 

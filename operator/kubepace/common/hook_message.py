@@ -15,7 +15,7 @@ class GroupRate:
     """The rate of each worker, in bits a second."""
     addresses: tuple[str, ...]
     are_hosts: bool
-    """Whether the tenant wrote the addresses as `hosts`, which need a grant. Pods' do not."""
+    """Whether the tenant wrote the addresses as `hosts`, which need a grant, unlike pods."""
 
 
 @dataclass(frozen=True, slots=True)

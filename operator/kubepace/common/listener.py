@@ -1,10 +1,8 @@
-"""MERGED: The HTTP listener behind the probes, the status page, and the Supervisor's and CLUES's routes.
+"""The HTTP listener behind the probes, the status page, and the Supervisor's and CLUES's routes.
 
 `listening` serves a set of routes. Each request is first checked by network, rate and token. Its
 body is limited in size and in time, and its route then has 20 s. A listener holds at most 512
 connections, and 128 of one client; aiohttp leaves such limits to its user.
-
-Access control for the operator's HTTP listeners: by network, by rate and by token.
 """
 
 import asyncio
@@ -16,8 +14,8 @@ import math
 import os
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Hashable, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Hashable, Iterable, Mapping
+from contextlib import asynccontextmanager, closing, suppress
 from contextvars import ContextVar
 from http import HTTPStatus
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -32,7 +30,72 @@ from kubepace.api.settings import ListenerSettings, is_loopback
 from kubepace.common.errors import TerminalError, TransientError, describe
 from kubepace.common.text import decode_text
 
+logger = logging.getLogger(__name__)
+_server_logger = logging.getLogger("aiohttp.server.kubepace")
+
 MAX_CLIENTS = 10_000
+MAX_CONNECTIONS = 512
+MAX_PER_CLIENT = 128
+WORK_SECONDS = 20.0
+SHUTDOWN_SECONDS = 2.0
+_work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")
+
+
+@asynccontextmanager
+async def listening(
+    settings: ListenerSettings, routes: Iterable[web.RouteDef]
+) -> AsyncIterator[str]:
+    """Serve the routes, and yield the URL. A route finds the body already read."""
+    if settings.token_file:
+        read_tokens(settings.token_file)
+    guard = _Guard(settings)
+    app = web.Application(middlewares=[guard.answer], client_max_size=settings.max_body_bytes)
+    app.add_routes(routes)
+    _server_logger.addFilter(_is_worth_logging)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        logger=_server_logger,
+        auto_decompress=False,
+        shutdown_timeout=SHUTDOWN_SECONDS,
+    )
+    await runner.setup()
+    try:
+        assert runner.server is not None
+        with closing(await _bind(settings, runner.server)):
+            yield f"http://{_endpoint(settings)}"
+    finally:
+        await runner.cleanup()
+
+
+def keep_open(request: web.Request) -> bool:
+    """Renew the time of a route that waits on purpose. Return False if the client has gone."""
+    if not (connection := _connection_of(request)):
+        return False
+    _work_limit.get().reschedule(asyncio.get_running_loop().time() + WORK_SECONDS)
+    connection.allow(2 * WORK_SECONDS)
+    return True
+
+
+def plain_text(
+    text: str | bytes, status: int = 200, headers: Mapping[str, str] | None = None
+) -> web.Response:
+    """Make a reply in plain text, which is safe even if it quotes what the caller sent."""
+    return web.Response(
+        body=text.encode(errors="replace") if isinstance(text, str) else text,
+        status=status,
+        content_type="text/plain",
+        charset="utf-8",
+        headers={"X-Content-Type-Options": "nosniff", "Server": "kubepace", **(headers or {})},
+    )
+
+
+class HttpError(Exception):
+    """A request is refused with this status. Its text becomes the reply."""
+
+    def __init__(self, status: int, cause: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.headers = status, headers
 
 
 class RateLimiter:
@@ -52,46 +115,72 @@ class RateLimiter:
         return max(0.0, (1 - tokens) / self._per_second)
 
 
-class HttpError(Exception):
-    """A request is refused with this status. Its text becomes the reply."""
-
-    def __init__(self, status: int, cause: str, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(cause)
-        self.status, self.headers = status, headers
-
-
-def plain_text(
-    text: str | bytes, status: int = 200, headers: Mapping[str, str] | None = None
-) -> web.Response:
-    """Make a reply in plain text, which is safe even if it quotes what the caller sent."""
-    return web.Response(
-        body=text.encode(errors="replace") if isinstance(text, str) else text,
-        status=status,
-        content_type="text/plain",
-        charset="utf-8",
-        headers={"X-Content-Type-Options": "nosniff", "Server": "kubepace", **(headers or {})},
-    )
-
-
-class AccessControl:
-    """The checks that each request to one listener must pass."""
+class _Guard:
+    """The middleware that admits a request, reads its body, and turns failures into replies."""
 
     def __init__(self, settings: ListenerSettings) -> None:
         self._settings = settings
         self._rate = RateLimiter(settings.requests_per_second, settings.burst)
+        self._log_rate = RateLimiter(per_second=1, burst=100)
 
-    async def admit(self, peer: str, authorization: str) -> None:
+    @web.middleware
+    async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            await self._admit(request.remote or "::", request.headers.get("Authorization", ""))
+            await self._receive(request)
+            if connection := _connection_of(request):
+                connection.allow(WORK_SECONDS + self._settings.timeout)
+                connection.is_being_served = True
+            async with asyncio.timeout(WORK_SECONDS) as limit:
+                _work_limit.set(limit)
+                response = await handler(request)
+        except HttpError as refusal:
+            response = self._refuse(request, refusal)
+        except web.HTTPException as error:
+            allow = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
+            response = self._refuse(request, HttpError(error.status, "no such route", allow))
+        except (TransientError, TerminalError, TimeoutError) as error:
+            cause = "the call was not stored; send it again"
+            unavailable = HttpError(503, cause, {"Retry-After": "5"})
+            response = self._refuse(request, unavailable, f" ({describe(error)})")
+        finally:
+            if connection := _connection_of(request):
+                connection.is_being_served = False
+        # Each connection serves one request, so that its time limit is the request's.
+        response.force_close()
+        return response
+
+    async def _admit(self, peer: str, authorization: str) -> None:
         address, networks = _address(peer), self._settings.allowed_networks
         if networks and not any(address in network for network in networks):
             raise HttpError(403, f"{address} is not in an allowed network")
         # The rate comes before the token, so that guesses are limited too.
         if wait := self._rate.take(client_of(peer), time.monotonic()):
-            raise HttpError(
-                429, "too many requests from this address", {"Retry-After": str(math.ceil(wait))}
-            )
+            headers = {"Retry-After": str(math.ceil(wait))}
+            raise HttpError(429, "too many requests from this address", headers)
         file = self._settings.token_file
         if file and not await is_valid_token(token_in_header(authorization), file):
             raise unauthorized_error()
+
+    async def _receive(self, request: web.Request) -> None:
+        most = self._settings.max_body_bytes
+        too_large = HttpError(413, f"the body may have at most {most} bytes")
+        if (request.content_length or 0) > most:
+            raise too_large
+        try:
+            await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            raise too_large from None
+        except (OSError, HttpProcessingError, web.RequestPayloadError):
+            raise HttpError(400, "the body did not arrive whole and in time") from None
+
+    def _refuse(self, request: web.Request, refusal: HttpError, detail: str = "") -> web.Response:
+        text = f"{refusal.status} {HTTPStatus(refusal.status).phrase}: {refusal}"
+        # Callers ignore replies, so the log is where a refusal gets noticed. It must not flood.
+        if not self._log_rate.take(refusal.status, time.monotonic()):
+            call = f"{request.method[:20]} {request.path[:100]}"
+            logger.warning("%s from %s: %s%s", call, request.remote, text, detail)
+        return plain_text(f"{text}\n", refusal.status, refusal.headers)
 
 
 def unauthorized_error() -> HttpError:
@@ -129,11 +218,6 @@ def read_tokens(file: Path) -> list[bytes]:
     return tokens
 
 
-def _address(peer: str) -> IPv4Address | IPv6Address:
-    address = ip_address(peer)
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
-
-
 def token_in_header(authorization: str) -> bytes:
     """Take a bearer token, or the userinfo of a URL: `user:TOKEN@` or `TOKEN@`."""
     scheme, _, value = authorization.partition(" ")
@@ -154,61 +238,48 @@ def matches_token(presented: bytes, tokens: list[bytes]) -> bool:
     return sum(hmac.compare_digest(digest, hashlib.sha256(each).digest()) for each in tokens) > 0
 
 
-logger = logging.getLogger(__name__)
-
-
-MAX_CONNECTIONS = 512
-MAX_PER_CLIENT = 128
-WORK_SECONDS = 20.0
-SHUTDOWN_SECONDS = 2.0
-_work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")
-_server_logger = logging.getLogger("aiohttp.server.kubepace")
-
-
-class OpenConnections:
+class _OpenConnections:
     """The connections of one listener. Idle ones give way, so that they cannot keep a probe out."""
 
     def __init__(self) -> None:
-        self._by_client: dict[bytes, list[BoundedConnection]] = {}
+        self._by_client: dict[bytes, list[_BoundedConnection]] = {}
 
-    def admit(self, client: bytes, connection: "BoundedConnection") -> bool:
+    def admit(self, client: bytes, connection: "_BoundedConnection") -> bool:
         own = self._by_client.get(client, [])
+        has_room = True
         if len(own) >= MAX_PER_CLIENT:
             has_room = _drop_an_idle_one([own])
         elif sum(map(len, self._by_client.values())) >= MAX_CONNECTIONS:
             has_room = _drop_an_idle_one(sorted(self._by_client.values(), key=len, reverse=True))
-        else:
-            has_room = True
         if has_room:
             # The client goes last, so that among equals the one that called longest ago gives way.
             self._by_client[client] = [*self._by_client.pop(client, ()), connection]
         return has_room
 
-    def remove(self, client: bytes, connection: "BoundedConnection") -> None:
+    def remove(self, client: bytes, connection: "_BoundedConnection") -> None:
         if connection in (own := self._by_client.get(client, [])):
             own.remove(connection)
             if not own:
                 del self._by_client[client]
 
 
-def _drop_an_idle_one(clients: list[list["BoundedConnection"]]) -> bool:
+def _drop_an_idle_one(clients: list[list["_BoundedConnection"]]) -> bool:
     idle = next((each for own in clients for each in own if not each.is_being_served), None)
     if idle:
         idle.drop()
     return idle is not None
 
 
-class BoundedConnection(asyncio.Protocol):
+class _BoundedConnection(asyncio.Protocol):
     """A connection that is handed to aiohttp, and is dropped when its time is up."""
 
-    def __init__(self, http: asyncio.Protocol, open_now: OpenConnections, seconds: float) -> None:
+    def __init__(self, http: asyncio.Protocol, open_now: _OpenConnections, seconds: float) -> None:
         self._http, self._open_now, self._seconds = http, open_now, seconds
         self._timer: asyncio.TimerHandle | None = None
         self.is_being_served = False
         """Whether its whole request has arrived, and a route is working on it."""
 
     def allow(self, seconds: float) -> None:
-        """Set the time that is left."""
         if self._timer:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(seconds, self.drop)
@@ -246,30 +317,9 @@ class BoundedConnection(asyncio.Protocol):
         self._http.resume_writing()
 
 
-def _connection_of(request: web.Request) -> BoundedConnection | None:
+def _connection_of(request: web.Request) -> _BoundedConnection | None:
     connection = request.transport and request.transport.get_protocol()
-    return connection if isinstance(connection, BoundedConnection) else None
-
-
-def keep_open(request: web.Request) -> bool:
-    """Renew the time of a route that waits on purpose. Return False if the client has gone."""
-    if not (connection := _connection_of(request)):
-        return False
-    _work_limit.get().reschedule(asyncio.get_running_loop().time() + WORK_SECONDS)
-    connection.allow(2 * WORK_SECONDS)
-    return True
-
-
-@contextmanager
-def _being_served(request: web.Request) -> Iterator[None]:
-    if not (connection := _connection_of(request)):
-        yield
-        return
-    connection.is_being_served = True
-    try:
-        yield
-    finally:
-        connection.is_being_served = False
+    return connection if isinstance(connection, _BoundedConnection) else None
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
@@ -278,101 +328,11 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-_server_logger.addFilter(_is_worth_logging)
-
-
-class _Guard:
-    """The middleware that admits a request, reads its body, and turns failures into replies."""
-
-    def __init__(self, settings: ListenerSettings) -> None:
-        self._settings, self._access = settings, AccessControl(settings)
-        self._log_rate = RateLimiter(per_second=1, burst=100)
-
-    async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            await self._access.admit(
-                request.remote or "::", request.headers.get("Authorization", "")
-            )
-            await self._receive(request)
-            async with asyncio.timeout(WORK_SECONDS) as limit:
-                _work_limit.set(limit)
-                with _being_served(request):
-                    response = await handler(request)
-        except HttpError as refusal:
-            response = self._refuse(request, refusal)
-        except web.HTTPException as error:
-            allow = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
-            response = self._refuse(request, HttpError(error.status, "no such route", allow))
-        except (TransientError, TerminalError, TimeoutError) as error:
-            cause = "the call was not stored; send it again"
-            unavailable = HttpError(503, cause, {"Retry-After": "5"})
-            response = self._refuse(request, unavailable, f" ({describe(error)})")
-        # Each connection serves one request, so that its time limit is the request's.
-        response.force_close()
-        return response
-
-    async def _receive(self, request: web.Request) -> None:
-        most = self._settings.max_body_bytes
-        too_large = HttpError(413, f"the body may have at most {most} bytes")
-        if (request.content_length or 0) > most:
-            raise too_large
-        try:
-            await request.read()
-        except web.HTTPRequestEntityTooLarge:
-            raise too_large from None
-        except (OSError, HttpProcessingError, web.RequestPayloadError):
-            raise HttpError(400, "the body did not arrive whole and in time") from None
-        if connection := _connection_of(request):
-            connection.allow(WORK_SECONDS + self._settings.timeout)
-
-    def _refuse(self, request: web.Request, refusal: HttpError, detail: str = "") -> web.Response:
-        text = f"{refusal.status} {HTTPStatus(refusal.status).phrase}: {refusal}"
-        # Callers ignore replies, so the log is where a refusal gets noticed. It must not flood.
-        if not self._log_rate.take(refusal.status, time.monotonic()):
-            call = f"{request.method[:20]} {request.path[:100]}"
-            logger.warning("%s from %s: %s%s", call, request.remote, text, detail)
-        return plain_text(f"{text}\n", refusal.status, refusal.headers)
-
-
-@asynccontextmanager
-async def listening(
-    settings: ListenerSettings, routes: Iterable[web.RouteDef]
-) -> AsyncIterator[str]:
-    """Serve the routes, and yield the URL. A route finds the body already read."""
-    if settings.token_file:
-        read_tokens(settings.token_file)
-    guard = _Guard(settings)
-
-    @web.middleware
-    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-        return await guard.answer(request, handler)
-
-    app = web.Application(middlewares=[guarded], client_max_size=settings.max_body_bytes)
-    app.add_routes(routes)
-    runner = web.AppRunner(
-        app,
-        access_log=None,
-        logger=_server_logger,
-        auto_decompress=False,
-        shutdown_timeout=SHUTDOWN_SECONDS,
-    )
-    await runner.setup()
-    try:
-        assert runner.server is not None
-        server = await _bind(settings, runner.server)
-        try:
-            yield f"http://{_endpoint(settings)}"
-        finally:
-            server.close()
-    finally:
-        await runner.cleanup()
-
-
 async def _bind(settings: ListenerSettings, http: web.Server) -> asyncio.Server:
-    open_now = OpenConnections()
+    open_now = _OpenConnections()
     try:
         return await asyncio.get_running_loop().create_server(
-            lambda: BoundedConnection(http(), open_now, settings.timeout),
+            lambda: _BoundedConnection(http(), open_now, settings.timeout),
             settings.address,
             settings.port,
         )
@@ -385,3 +345,8 @@ async def _bind(settings: ListenerSettings, http: web.Server) -> asyncio.Server:
 def _endpoint(settings: ListenerSettings) -> str:
     host = f"[{settings.address}]" if ":" in settings.address else settings.address
     return f"{host}:{settings.port}"
+
+
+def _address(peer: str) -> IPv4Address | IPv6Address:
+    address = ip_address(peer)
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

@@ -1,4 +1,4 @@
-"""MERGED: Subscriptions and background polls: they wake a resource when something that it read changes.
+"""Subscriptions and background polls, which wake a resource when something that it read changes.
 
 Each informer group and each poll is a `Topic`, and each resource is a `Subscriber`. A resource is
 subscribed to whatever it read in its last reconcile. A topic with no subscribers stops its watch or
@@ -6,10 +6,6 @@ its poll. A steady resource can rest: a cheap test then decides whether a change
 
 A reconcile never waits for a poll. It reads the last answer from the `Poller`, so a slow server
 holds up only those who need it.
-
-Polls in the background, so that a slow server holds up only those who need its answer.
-
-A reconcile never waits for a poll. It reads the last answer, and is woken when that changes.
 """
 
 import asyncio
@@ -21,6 +17,11 @@ from typing import Any, Generic, TypeVar
 
 from kubepace.common.errors import TransientError
 
+logger = logging.getLogger(__name__)
+
+SHORTEST_PAUSE = 0.5
+
+T = TypeVar("T")
 WakeTest = Callable[[], bool]
 
 
@@ -29,7 +30,7 @@ class Topic:
 
     __slots__ = ("_on_unused", "subscribers")
 
-    def __init__(self, on_unused: Callable[[], None]) -> None:
+    def __init__(self, on_unused: Callable[[], object]) -> None:
         self.subscribers: set[Subscriber] = set()
         self._on_unused = on_unused
 
@@ -93,18 +94,11 @@ class Subscriber:
         self.drop_unread()
 
 
-logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-SHORTEST_PAUSE = 0.5
-
-
 class Feed(Generic[T]):
     """One running poll: its last good answer, and the error if the last attempt failed."""
 
     def __init__(
-        self, fetch: Callable[[T | None], Awaitable[T]], on_unused: Callable[[], None]
+        self, fetch: Callable[[T | None], Awaitable[T]], on_unused: Callable[[], object]
     ) -> None:
         self.fetch = fetch
         self.value: T | None = None
@@ -121,7 +115,6 @@ class Feed(Generic[T]):
         return self.read_at is None and self.error is None
 
     def poll_soon(self) -> None:
-        """Poll again soon, without waiting out the period."""
         self._poll_soon.set()
 
     def push(self, value: T) -> None:

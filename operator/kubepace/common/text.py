@@ -40,10 +40,7 @@ def _encoding(data: bytes, candidates: tuple[str, ...]) -> str:
     import chardet
 
     found = chardet.detect(
-        data,
-        max_bytes=len(data) + 1,
-        include_encodings=candidates,
-        no_match_encoding=candidates[0],
+        data, max_bytes=len(data) + 1, include_encodings=candidates, no_match_encoding=candidates[0]
     )
     # chardet names no encoding for data that is rich in control characters, such as colour codes.
     return found["encoding"] or "utf-8"

@@ -177,7 +177,7 @@ class _Restore:
     async def _search_in(self, namespace: str) -> None:
         async for pod in restorer.annotated_pods(self._kube, namespace):
             self._pending.setdefault(pod.uid, pod)
-        # The statuses also name the pods that an earlier release resized without an annotation.
+        # The statuses also name the pods that an earlier version resized without an annotation.
         selection = {"labelSelector": self._settings.selector or ""}
         async for page in self._kube.pages(DEADLINE_JOBS.path(namespace), selection):
             self._pending |= {p.uid: p for job in page["items"] for p in restorer.resized_by(job)}

@@ -25,13 +25,12 @@ from kubepace.kube.events import EventRecorder
 from kubepace.kube.objects import controller_of, pick
 from kubepace.reconcile.manager import Manager, UntilLeading, log_failure, run_worker
 from kubepace.reconcile.queue import WorkQueue
+from kubepace.reconcile.status_writer import REMIND_SECONDS
 
 WORKERS = 4
 SEARCH_SECONDS, SEARCH_RETRY_SECONDS = 600.0, 30.0
 # The kubelet grants a resize within a second or two, or else only once its node has room.
 CONFIRM_SECONDS, BLOCKED_SECONDS = 2.0, 10.0
-# An Event is repeated before it expires.
-REPEAT_EVENT_SECONDS = 1800
 # Only a pod that can end is ever paced, which leaves out most of a cluster's pods.
 _LIVE_BATCH_PODS = "spec.restartPolicy!=Always,status.phase!=Succeeded,status.phase!=Failed"
 
@@ -134,7 +133,7 @@ class Restorer:
 
     def _post(self, key: str, pod: Json, what: Reason, *, warning: bool) -> None:
         """Post an Event on the pod's Job, or on a bare pod itself."""
-        meta, period = pod["metadata"], time.time() // REPEAT_EVENT_SECONDS
+        meta, period = pod["metadata"], time.time() // REMIND_SECONDS
         occasion = f"{meta['uid']} {meta.get('generation')} {what.reason} {period}"
         if self._last_event.get(key) != occasion:
             self._last_event[key] = occasion
@@ -148,7 +147,7 @@ def resized_by(job: Json) -> Iterator[ResizedPod]:
     spec, status = job["spec"], job.get("status", {})
     container = status.get("target", {}).get("container") or spec.get("container")
     for run in status.get("runs", ()):
-        # A status that an earlier release wrote has no `resized`, and tells it only by these.
+        # A status that an earlier version wrote has no `resized`, and tells it only by these.
         was_resized = bool(status.get("resizes")) or "requestedAt" in run
         if "original" in run and run.get("resized", was_resized):
             pod = job["metadata"]["namespace"], run["name"], pod_uid_of(run["id"])

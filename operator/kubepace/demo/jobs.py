@@ -8,16 +8,16 @@ import json
 import re
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
-from kubepace.api.names import GROUP, VERSION
+from kubepace.api.base import API_VERSION, Json
 from kubepace.api.units import format_cpu, parse_cpu, parse_time
 from kubepace.sandbox import BUSYBOX_IMAGE, Cluster
 
-Manifest = dict[str, Any]
-
 DEADLINE_SECONDS = 80
+# A job that is still running by then is known to be late, and is reported as unfinished.
+GIVE_UP_SECONDS = DEADLINE_SECONDS + 10
 GUESSED_CPU_SECONDS = 8
+GUESSED_CPU = GUESSED_CPU_SECONDS / DEADLINE_SECONDS
 REAL_CPU_SECONDS = 16
 # With the other two, about one core burns at once, which leaves the cluster room on two.
 GENEROUS_CPU = 0.7
@@ -38,9 +38,6 @@ while [ "$said" -lt 100 ]; do
   fi
 done
 """
-GUESSED_CPU = GUESSED_CPU_SECONDS / DEADLINE_SECONDS
-# A job that is still running by then is known to be late, and is reported as unfinished.
-GIVE_UP_SECONDS = DEADLINE_SECONDS + 10
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Variant:
     """The CPU request, or None for the job that kubepace sizes."""
 
     @property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> Json:
         if self.fixed_cpu is None:
             return deadline_job(self.name)
         return {
@@ -72,9 +69,9 @@ VARIANTS = (
 )
 
 
-def deadline_job(name: str, suspend: bool = False) -> Manifest:
+def deadline_job(name: str, suspend: bool = False) -> Json:
     return {
-        "apiVersion": f"{GROUP}/{VERSION}",
+        "apiVersion": API_VERSION,
         "kind": "DeadlineJob",
         "metadata": {"name": name},
         "spec": {
@@ -90,7 +87,7 @@ def deadline_job(name: str, suspend: bool = False) -> Manifest:
     }
 
 
-def _job_spec(name: str, cpu: float) -> Manifest:
+def _job_spec(name: str, cpu: float) -> Json:
     # The limit stands in for a busy cluster, where a pod gets no more than it asked for.
     size = {"cpu": format_cpu(cpu)}
     container = {
@@ -122,7 +119,7 @@ class JobRecord:
     sizes: list[tuple[float, float]] = field(default_factory=list)
     """Each time from which the kubelet reported a new CPU request, and that request."""
 
-    def observe_pod(self, pod: dict[str, Any]) -> None:
+    def observe_pod(self, pod: Json) -> None:
         for container in pod["status"].get("containerStatuses", []):
             terminated = container["state"].get("terminated")
             state = terminated or container["state"].get("running")
@@ -188,11 +185,7 @@ class Comparison:
         self._cluster = cluster
         self.decisions: list[str] = []
         """Why the operator did what it did, in its own words, oldest first."""
-        everything = {
-            "apiVersion": "v1",
-            "kind": "List",
-            "items": [c.manifest for c in VARIANTS],
-        }
+        everything = {"apiVersion": "v1", "kind": "List", "items": [v.manifest for v in VARIANTS]}
         stamps = cluster.kubectl(
             "create",
             "--filename=-",
@@ -231,7 +224,7 @@ class Comparison:
         if unfinished:
             self._read_logs(unfinished)
 
-    def _read_decisions(self, deadline_job: dict[str, Any], created: float) -> None:
+    def _read_decisions(self, deadline_job: Json, created: float) -> None:
         self.decisions = [
             f"{parse_time(decision['at']) - created:3.0f} s  "
             + _POD_NAME.sub("", decision["message"])

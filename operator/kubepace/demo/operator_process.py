@@ -22,7 +22,6 @@ from kubepace.sandbox.network import host_network
 
 logger = logging.getLogger(__name__)
 
-
 _KUBEPACE = (sys.executable, "-m", "kubepace")
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 5

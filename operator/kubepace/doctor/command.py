@@ -13,7 +13,6 @@ from kubepace.api.settings import KubeletSettings
 from kubepace.common.configuration import load_settings
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.doctor import installation, reconciliation, usage
-from kubepace.doctor import installation as cluster
 from kubepace.doctor.connections import check_connection
 from kubepace.doctor.installation import CheckedOperator, OperatorDeployment
 from kubepace.doctor.rbac import check_permissions
@@ -47,12 +46,12 @@ async def run_checks(arguments: Arguments) -> list[Section]:
         return _without_cluster(failed(str(error), fix))
     kube = KubeClient(credentials)
     try:
-        if (api_server := await cluster.check_api_server(kube)).result is Result.FAILED:
+        if (api_server := await installation.check_api_server(kube)).result is Result.FAILED:
             return _without_cluster(api_server)
         checks = {
             "api-server": api_server,
-            "version": await attempt(cluster.check_version(kube)),
-            "resize": await attempt(cluster.check_resize(kube)),
+            "version": await attempt(installation.check_version(kube)),
+            "resize": await attempt(installation.check_resize(kube)),
         }
         return [Section(_CLUSTER_TITLE, checks), *await _check_operators(kube, arguments)]
     finally:
@@ -128,7 +127,7 @@ async def _check_operator(
     kube: KubeClient, operator: CheckedOperator, local: KubeletSettings
 ) -> dict[str, Check]:
     checks = {
-        "crds": cluster.check_crds(kube, operator.settings),
+        "crds": installation.check_crds(kube, operator.settings),
         "rights": check_permissions(kube, operator),
         "leader": reconciliation.check_leader(kube, operator),
         "pacing": reconciliation.check_pacing(kube, operator),

@@ -71,9 +71,8 @@ async def check_connection(kube: KubeClient | None, operator: CheckedOperator, n
 
 def _fix(name: str, settings: Connection) -> str:
     if settings.command:
-        return (
-            f"Install the program where the operator runs, or correct connections.{name}.command."
-        )
+        setting = f"connections.{name}.command"
+        return f"Install the program where the operator runs, or correct {setting}."
     # The path and query of a webhook's URL may hold a secret, so they are not shown.
     server = f"{settings.url.host}:{settings.url.port}"
     return f"Check that {server} is up, and the url, login and caFile of connections.{name}."

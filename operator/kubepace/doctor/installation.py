@@ -1,9 +1,7 @@
-"""MERGED: Finds the Deployments of installed operators, and checks their replicas and settings.
+"""Checks what is installed: the cluster's version, kubepace's CRDs and the operators' Deployments.
 
-The settings are put together as the pod would do it: from the mounted ConfigMap, the container's
-variables and its flags. Variables from `valueFrom` and `envFrom` can be read only in the pod.
-
-Checks the cluster: its API server, its version, in-place resize, and kubepace's CRDs.
+An operator's settings are put together as its pod would do it: from the mounted ConfigMap, the
+container's variables and its flags. Only the pod can read `valueFrom` and `envFrom`.
 """
 
 import argparse
@@ -28,11 +26,18 @@ from kubepace.common.errors import TerminalError, TransientError
 from kubepace.doctor.report import Check, failed, is_forbidden, listed, passed, unchecked, warning
 from kubepace.kube.client import PODS, ApiError, KubeClient, Resource
 
+CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 CONFIG_MAPS = Resource("v1", "configmaps")
+MIN_VERSION = (1, 33)
+_MIN_VERSION_TEXT = ".".join(map(str, MIN_VERSION))
+POWER_KINDS = (POWER_POOL, POWER_NODE, CAPACITY_REQUEST)
 OPERATOR_LABEL = "app.kubernetes.io/name=kubepace"
 DEFAULT_NAMESPACE = "kubepace-system"
 RECENT_RESTART_SECONDS = 3600
+_APPLY_CRDS = (
+    "Run `kubepace crds | kubectl apply -f -`, or `helm upgrade` if the chart installed them."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,18 +80,15 @@ class OperatorDeployment:
         flags = [("--config", self._config), ("--selector", self._flags.selector)]
         flags += [("--namespace", name) for name in self._flags.namespace]
         words = [word for flag, value in flags if value for word in (flag, value)] or ["--local"]
-        return self.kubectl(
-            "exec", "-c", self._container["name"], "--", "kubepace", "doctor", *words
-        )
+        container = self._container["name"]
+        return self.kubectl("exec", "-c", container, "--", "kubepace", "doctor", *words)
 
     def unchecked_from_here(self, message: str) -> Check:
         return unchecked(message, f"Try from the pod: {self.doctor_in_pod}")
 
     def check_replicas(self) -> Check:
-        desired, ready = (
-            self._body["spec"]["replicas"],
-            self._body["status"].get("readyReplicas", 0),
-        )
+        desired = self._body["spec"]["replicas"]
+        ready = self._body["status"].get("readyReplicas", 0)
         message = f"{ready} of {desired} replicas are ready"
         if not desired:
             return failed("it is scaled to 0", f"Run `{self.kubectl('scale', '--replicas=1')}`.")
@@ -197,15 +199,6 @@ def _parse_run_flags(words: list[str]) -> argparse.Namespace:
     return parser.parse_known_args(words[words.index("run") + 1 :])[0]
 
 
-MIN_VERSION = (1, 33)
-_MIN_VERSION_TEXT = ".".join(map(str, MIN_VERSION))
-CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
-POWER_KINDS = (POWER_POOL, POWER_NODE, CAPACITY_REQUEST)
-_APPLY_CRDS = (
-    "Run `kubepace crds | kubectl apply -f -`, or `helm upgrade` if the chart installed them."
-)
-
-
 async def check_api_server(kube: KubeClient) -> Check:
     fix = "Check the network, --kubeconfig and --context. `kubectl cluster-info` should answer."
     try:
@@ -228,9 +221,8 @@ async def check_version(kube: KubeClient) -> Check:
         fix = f"Check that `kubectl version` shows {_MIN_VERSION_TEXT} or later."
         return unchecked(f"{version} is not a version number that kubepace understands", fix)
     if (int(match[1]), int(match[2])) < MIN_VERSION:
-        return failed(
-            f"Kubernetes {version} is too old", f"Upgrade to {_MIN_VERSION_TEXT} or later."
-        )
+        fix = f"Upgrade to {_MIN_VERSION_TEXT} or later."
+        return failed(f"Kubernetes {version} is too old", fix)
     return passed(f"Kubernetes {version}")
 
 

@@ -21,13 +21,12 @@ from kubepace.api.settings import Settings
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.report import Check, failed, listed, passed
 from kubepace.kube.client import KubeClient, Resource
+from kubepace.reconcile.instances import ACCOUNT_PREFIX, ACCOUNTS, REVIEWS
 from kubepace.reconcile.lease import lease_name
 
 LEASES = "leases.coordination.k8s.io"
-REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
 OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 CONCURRENT_REVIEWS = 16
-
 
 _RESTORE_ROLES = (
     "Restore its roles: `helm upgrade` with rbac.create=true, or apply the manifests again."
@@ -81,9 +80,8 @@ async def is_allowed(kube: KubeClient, operator: CheckedOperator, permission: Pe
     attributes = asdict(permission) | {"resource": resource, "subresource": subresource}
     spec: Json = {"resourceAttributes": attributes}
     if deployment := operator.deployment:
-        accounts = "system:serviceaccounts"
-        spec["user"] = f"system:serviceaccount:{deployment.namespace}:{deployment.account}"
-        spec["groups"] = [accounts, f"{accounts}:{deployment.namespace}", "system:authenticated"]
+        spec["user"] = f"{ACCOUNT_PREFIX}{deployment.namespace}:{deployment.account}"
+        spec["groups"] = [ACCOUNTS, f"{ACCOUNTS}:{deployment.namespace}", "system:authenticated"]
     review = await kube.create((REVIEWS if deployment else OWN_REVIEWS).path(), {"spec": spec})
     return bool(review["status"]["allowed"])
 

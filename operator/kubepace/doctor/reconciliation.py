@@ -21,17 +21,9 @@ from kubepace.api.resource import NOT_WRITTEN, condition_of
 from kubepace.api.settings import Settings
 from kubepace.api.units import parse_time
 from kubepace.common.text import plural, printable
+from kubepace.doctor import report
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.report import (
-    MAX_LISTED,
-    Check,
-    Result,
-    failed,
-    listed,
-    passed,
-    unchecked,
-    warning,
-)
+from kubepace.doctor.report import Check, Result, failed, listed, passed, unchecked, warning
 from kubepace.kube.client import EVENTS, ApiError, KubeClient, Resource
 from kubepace.kube.informer import UNREADABLE_REASON as UNREADABLE
 from kubepace.reconcile.controller import INVALID_SPEC
@@ -97,7 +89,8 @@ async def check_pacing(kube: KubeClient, operator: CheckedOperator) -> Check:
 async def check_instances(kube: KubeClient, operator: CheckedOperator) -> Check:
     own = scope_of(operator.settings, operator.namespace)
     others = [each.lease for each in await _other_instances(kube, own) if each.overlaps(own)]
-    watched = await asyncio.gather(*(_watch_lease(kube, each) for each in others[:MAX_LISTED]))
+    watching = (_watch_lease(kube, each) for each in others[: report.MAX_LISTED])
+    watched = await asyncio.gather(*watching)
     if live := [lease for lease, (_, renews) in zip(others, watched, strict=False) if renews]:
         message = f"its scope overlaps that of the operator with Lease {listed(live)}"
         fix = "Stop one of them, or give them separate namespaces or selectors."

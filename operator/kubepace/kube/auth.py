@@ -26,7 +26,7 @@ from yarl import URL
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.kube.auth_plugins import ExecPlugIn, Identity, OpenIdProvider
 from kubepace.kube.kubeconfig import DEFAULT_KUBECONFIG, Context, User, find_context
-from kubepace.kube.transport import KeyPair, ReloadingFile, Tls, http_proxy, proxy_for
+from kubepace.kube.transport import KeyPair, ReloadingFile, Tls, proxy_for
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +46,7 @@ class Credentials:
         self.impersonated = context.user.as_user
         self._impersonation = list(_impersonation(context.user))
         # aiohttp's `trust_env` would look the proxy up for every request, in two threads.
-        proxy = cluster.proxy_url or proxy_for(URL(self.server))
-        self._proxy = http_proxy(proxy) if proxy else None
+        self._proxy = proxy_for(URL(self.server), cluster.proxy_url)
         self._authority = ReloadingFile(
             cluster.certificate_authority, cluster.certificate_authority_data
         )
@@ -188,11 +187,8 @@ class _IdentityCache:
         for content in (self._token, self._certificate, self._key):
             content.read(at_once=True)
         is_current = await self.identity() == refused
-        if (
-            is_current
-            and self._has_tls
-            and time.monotonic() - self._refused_at >= RENEW_RETRY_SECONDS
-        ):
+        is_due = time.monotonic() - self._refused_at >= RENEW_RETRY_SECONDS
+        if is_current and is_due and self._has_tls:
             self._refused_at = time.monotonic()
             user = self._context.rewritten_user()
             if user and user != self._user and not self._renewal:

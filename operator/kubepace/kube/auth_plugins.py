@@ -25,7 +25,7 @@ from yarl import URL
 from kubepace.api.base import Json
 from kubepace.common.errors import TransientError, describe
 from kubepace.kube.kubeconfig import AuthProvider, Cluster, Context, Exec
-from kubepace.kube.transport import KeyPair, ReloadingFile, Tls, http_proxy, proxy_for
+from kubepace.kube.transport import KeyPair, ReloadingFile, Tls, proxy_for
 
 logger = logging.getLogger(__name__)
 
@@ -112,15 +112,13 @@ class ExecPlugIn:
         spec: Json = {"interactive": is_interactive}
         if self._settings.provide_cluster_info:
             cluster = self._cluster
-            ca = ReloadingFile(
-                cluster.certificate_authority, cluster.certificate_authority_data
-            ).read()
+            ca = ReloadingFile(cluster.certificate_authority, cluster.certificate_authority_data)
             extensions = {each.name: each.extension for each in cluster.extensions}
             info = {
                 "server": cluster.server,
                 "tls-server-name": cluster.tls_server_name,
                 "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-                "certificate-authority-data": base64.b64encode(ca).decode(),
+                "certificate-authority-data": base64.b64encode(ca.read()).decode(),
                 "proxy-url": cluster.proxy_url,
             }
             spec["cluster"] = {name: value for name, value in info.items() if value}
@@ -160,12 +158,12 @@ class OpenIdProvider:
             raise ValueError(
                 f"its auth-provider {provider.name!r} is no longer in kubectl; use an exec plug-in"
             )
-        self._context, self._written, self._config = context, provider, _texts(provider)
+        self._context, self._provider, self._config = context, provider, _texts(provider)
 
     async def issue(self) -> Identity:
         user = self._context.rewritten_user()
-        if user and user.auth_provider and user.auth_provider != self._written:
-            self._written, self._config = user.auth_provider, _texts(user.auth_provider)
+        if user and user.auth_provider and user.auth_provider != self._provider:
+            self._provider, self._config = user.auth_provider, _texts(user.auth_provider)
         # A refresh token may be good for one use, so it is not spent early.
         if _expiry(self._config.get("id-token", "")) < time.time() + 10:
             try:
@@ -187,8 +185,7 @@ class OpenIdProvider:
         async with aiohttp.ClientSession(timeout=PROVIDER_TIMEOUT) as session:
 
             async def call(method: str, url: str, **options: Any) -> Any:
-                proxy = proxy_for(URL(url))
-                options |= {"ssl": tls, "proxy": http_proxy(proxy) if proxy else None}
+                options |= {"ssl": tls, "proxy": proxy_for(URL(url))}
                 async with session.request(method, url, **options) as response:
                     if response.status != 200:
                         raise ValueError(f"the provider answered {response.status}")

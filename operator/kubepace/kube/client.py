@@ -106,7 +106,6 @@ class KubeClient:
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
-        self._host = credentials.server
         self._session = credentials.api_session()
         self._page_sizes: dict[str, int] = {}
         """The reduced page size of each list under way whose objects are large."""
@@ -185,9 +184,8 @@ class KubeClient:
                     event = decode_event(line)
                     if event["type"] == "ERROR":
                         status = event["object"]
-                        wait = _parse_retry_after(
-                            (status.get("details") or {}).get("retryAfterSeconds")
-                        )
+                        details = status.get("details") or {}
+                        wait = _parse_retry_after(details.get("retryAfterSeconds"))
                         raise ApiError(status["code"], status.get("message", ""), wait)
                     yield event
             if rest or time.monotonic() - began < SHORTEST_WATCH:
@@ -244,10 +242,11 @@ class KubeClient:
     async def _send(
         self, method: str, path: str, timeout: aiohttp.ClientTimeout = TIMEOUT, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = self.credentials.server + path
         with count_call("kubernetes") as call:
             try:
                 async with self._session.request(
-                    method, self._host + path, timeout=timeout, allow_redirects=False, **options
+                    method, url, timeout=timeout, allow_redirects=False, **options
                 ) as response:
                     call.status = response.status
                     if response.status >= 300:

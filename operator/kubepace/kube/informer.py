@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Set
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from kubepace.api.base import Json
@@ -66,7 +67,7 @@ class Informer:
         self,
         kube: KubeClient,
         spec: WatchSpec,
-        on_unused: Callable[[], None],
+        on_unused: Callable[[], object],
         events: EventRecorder | None = None,
     ) -> None:
         self._spec, self._on_unused, self._events = spec, on_unused, events
@@ -92,8 +93,8 @@ class Informer:
         self.subscribe(subscriber, group)
         await self._wait_for_list()
         if self._spec.needs_all:
-            for home, message in self._unreadable.values():
-                if home == group:
+            for its_group, message in self._unreadable.values():
+                if its_group == group:
                     raise TerminalError(UNREADABLE_REASON, message)
         return list(self._groups.get(group, {}).values())
 
@@ -333,10 +334,8 @@ class Informers:
                 informer.refresh(item)
 
     def _started(self, spec: WatchSpec) -> Informer:
-        def remove() -> None:
-            del self._running[spec]
-
         if spec not in self._running:
+            remove = partial(self._running.pop, spec)
             self._running[spec] = Informer(self._kube, spec, remove, self._events)
         return self._running[spec]
 

@@ -69,7 +69,7 @@ class _Entry(BaseModel):
         return []
 
 
-class Variable(_Entry):
+class _Variable(_Entry):
     """An environment variable of an exec plug-in."""
 
     name: str
@@ -82,7 +82,7 @@ class Exec(_Entry):
     api_version: str = Field(alias="apiVersion")
     command: Annotated[str, AfterValidator(_program)]
     args: list[str] = []
-    env: list[Variable] = []
+    env: list[_Variable] = []
     install_hint: str = Field("", alias="installHint")
     provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
     interactive_mode: Literal["Never", "IfAvailable", "Always"] = Field(
@@ -97,7 +97,7 @@ class AuthProvider(_Entry):
     config: dict[str, Any] = {}
 
 
-class Extension(_Entry):
+class _Extension(_Entry):
     """An entry of a cluster's `extensions`."""
 
     name: str = ""
@@ -113,7 +113,7 @@ class Cluster(_Entry):
     certificate_authority: File | None = None
     certificate_authority_data: Data | None = None
     proxy_url: str | None = None
-    extensions: list[Extension] = []
+    extensions: list[_Extension] = []
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -255,10 +255,8 @@ def _resolve(files: Sequence[Path], name: str) -> Context:
             yield from (_parsed(model, getattr(each, kind), file) for each in found)
 
     choice = next(entries("context", name, _ContextEntry), None)
-    if name and files and not choice:
-        raise ValueError(f"it has no context {name!r}")
     if name and not choice:
-        raise ValueError("it is missing")
+        raise ValueError(f"it has no context {name!r}" if files else "it is missing")
     choice = choice or _ContextEntry.model_validate({})
     cluster = next(entries("cluster", choice.cluster, Cluster), None)
     if choice.cluster and not cluster:

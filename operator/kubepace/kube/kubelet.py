@@ -49,9 +49,7 @@ class KubeletClient:
         self._addresses: dict[str, URL] = {}
         authorize = kube.credentials.authorizer(_tls(kube, settings))
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            middlewares=(authorize,),
-            timeout=TIMEOUT,
+            connector=aiohttp.TCPConnector(limit=0), middlewares=(authorize,), timeout=TIMEOUT
         )
 
     async def summary(self, node: str, decoder: Decoder[T], *, only_cpu_and_memory: bool) -> T:
@@ -102,9 +100,8 @@ class KubeletClient:
                 allow_redirects=False,
             ) as response:
                 if response.status in (401, 403):
-                    raise TransientError(
-                        f"{kubelet} refused; the operator needs get on nodes/stats"
-                    )
+                    advice = "the operator needs get on nodes/stats"
+                    raise TransientError(f"{kubelet} refused; {advice}")
                 if response.status != 200:
                     raise TransientError(f"{kubelet} answered {response.status}")
                 return await response.read()

@@ -1,11 +1,10 @@
-"""MERGED: A JSON decoder with limits, so that one huge or odd object cannot spoil a list or a watch.
+"""The JSON of Kubernetes objects: small readers of its common fields, and a decoder with limits.
 
-A field may be nested 64 levels deep. In our own kinds, a field of the spec may also hold at most
-50,000 values, and one of the status 250,000. A field beyond the limits is never built. A text that
-says why takes its place, and no model accepts that text, so the object reads as invalid and not as
-one that lacks the field. Oversized `managedFields` are dropped instead.
-
-Small readers for the JSON of any Kubernetes object: its name, owner and conditions.
+The limits keep one huge or odd object from spoiling a list or a watch. A field may be nested 64
+levels deep. In our own kinds, a field of the spec may also hold at most 50,000 values, and one of
+the status 250,000. A field beyond the limits is never built. A text that says why takes its place,
+and no model accepts that text, so the object reads as invalid and not as one that lacks the field.
+Oversized `managedFields` are dropped instead.
 """
 
 import re
@@ -16,6 +15,12 @@ import msgspec
 from kubepace.api.base import Json
 from kubepace.api.names import GROUP, POWER_OFF_TAINT
 from kubepace.api.resource import condition_of
+
+VIEW = "view"
+"""The key under which `with_view` keeps the parsed view."""
+MISREAD = "misread"
+"""The key for the error of a parser that fell back on a placeholder. The informer reports it."""
+
 
 MAX_DEPTH = 64
 # A value takes up to 200 bytes of memory, however short its text is.
@@ -35,6 +40,40 @@ _NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+(?:([\[{])|
 _ESCAPE = re.compile(rb"(?i)\\(?:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)")
 # This is far enough beyond the limit that what is cut here is still found to be too deep.
 _CUT_DEPTH = 2 * MAX_DEPTH
+
+
+def pick(whole: Json, *keys: str) -> Json:
+    return {key: whole[key] for key in keys if key in whole}
+
+
+def with_view(item: Json, view: object) -> Json:
+    """Trim an object for an informer: keep its identity, and a view that is parsed once."""
+    metadata = pick(item["metadata"], "name", "namespace", "uid", "resourceVersion")
+    return {"metadata": metadata, VIEW: view}
+
+
+def name_of(item: Json) -> str:
+    return str(item["metadata"]["name"])
+
+
+def namespace_of(item: Json) -> str:
+    return str(item["metadata"]["namespace"])
+
+
+def controller_of(item: Json) -> Json:
+    """Return the reference to the owner that controls the object, or an empty one."""
+    owners = item["metadata"].get("ownerReferences", ())
+    return next((owner for owner in owners if owner.get("controller")), {})
+
+
+def condition(item: Json, kind: str) -> Json:
+    return condition_of(item.get("status", {}), kind)
+
+
+def is_usable_node(node: Json) -> bool:
+    """Tell whether a node is Ready and not being powered off. It stays Ready a while after."""
+    is_stopping = any(each["key"] == POWER_OFF_TAINT for each in node["spec"].get("taints", ()))
+    return condition(node, "Ready").get("status") == "True" and not is_stopping
 
 
 def decode(data: bytes) -> Json:
@@ -141,43 +180,3 @@ def _without_deepest_levels(data: bytes) -> bytes:
     if depth:
         raise ValueError("the JSON ends too soon")
     return b"".join((*kept, data[start:]))
-
-
-VIEW = "seen"
-"""The key under which `with_view` keeps the parsed view."""
-MISREAD = "misread"
-"""The key for the error of a parser that fell back on a placeholder. The informer reports it."""
-
-
-def pick(whole: Json, *keys: str) -> Json:
-    return {key: whole[key] for key in keys if key in whole}
-
-
-def with_view(item: Json, view: object) -> Json:
-    """Trim an object for an informer: keep its identity, and a view that is parsed once."""
-    metadata = pick(item["metadata"], "name", "namespace", "uid", "resourceVersion")
-    return {"metadata": metadata, VIEW: view}
-
-
-def name_of(item: Json) -> str:
-    return str(item["metadata"]["name"])
-
-
-def namespace_of(item: Json) -> str:
-    return str(item["metadata"]["namespace"])
-
-
-def controller_of(item: Json) -> Json:
-    """Return the reference to the owner that controls the object, or an empty one."""
-    owners = item["metadata"].get("ownerReferences", ())
-    return next((owner for owner in owners if owner.get("controller")), {})
-
-
-def condition(item: Json, kind: str) -> Json:
-    return condition_of(item.get("status", {}), kind)
-
-
-def is_usable_node(node: Json) -> bool:
-    """Tell whether a node is Ready and not being powered off. It stays Ready a while after."""
-    is_stopping = any(each["key"] == POWER_OFF_TAINT for each in node["spec"].get("taints", ()))
-    return condition(node, "Ready").get("status") == "True" and not is_stopping

@@ -35,7 +35,7 @@ class Reflector:
 
     def __init__(self, kube: KubeClient, path: str, query: Query, store: Store) -> None:
         self._kube, self._path, self._query, self._store = kube, path, query, store
-        self._version = ""
+        self._version, self._catch_all = "", False
         self.kind = ""
         """The kind of the objects. The items of a list do not name it, but the list does."""
         self.error: TransientError | None = None
@@ -69,7 +69,7 @@ class Reflector:
         costs more but clears `error` sooner. An exception that the store raises ends the loop,
         unless `catch_all` is set.
         """
-        backoff = ApiBackoff()
+        backoff, self._catch_all = ApiBackoff(), catch_all
         while True:
             try:
                 if not self._version:
@@ -109,6 +109,8 @@ class Reflector:
         try:
             yield
         except (KeyError, TypeError, AttributeError) as error:
-            logger.debug("Reading %s failed", self._path, exc_info=True)
+            # The cause may also be a bug in the store, which an operator's log must show.
+            level = logging.ERROR if self._catch_all else logging.DEBUG
+            logger.log(level, "Reading %s failed", self._path, exc_info=True)
             self._version = ""
             raise TransientError("the answer is not that of a Kubernetes API server") from error

@@ -1,6 +1,7 @@
-"""MERGED: TLS for the API server and the kubelets, from certificates that may be rotated at any time.
+"""The TLS settings and the HTTP proxy of the calls to the API server and the kubelets.
 
-Chooses the HTTP proxy for an address from `HTTPS_PROXY` and `NO_PROXY`, as kubectl does.
+Certificates may be rotated at any time, so their files are read again. The proxy comes from
+`HTTPS_PROXY` and `NO_PROXY`, as it does for kubectl.
 """
 
 import logging
@@ -57,11 +58,8 @@ class Tls:
     def __init__(
         self, authority: ReloadingFile, *, verify: bool, extra_cas: ReloadingFile | None = None
     ) -> None:
-        self._authority, self._extra_cas, self._verify = (
-            authority,
-            extra_cas or ReloadingFile(None),
-            verify,
-        )
+        self._authority, self._verify = authority, verify
+        self._extra_cas = extra_cas or ReloadingFile(None)
         self._built_from: tuple[bytes, bytes, KeyPair | None] | None = None
         self._context: ssl.SSLContext | None = None
 
@@ -105,22 +103,11 @@ class Tls:
         return context
 
 
-def proxy_for(server: URL) -> str | None:
-    return None if is_direct(server) else _variable(f"{server.scheme}_proxy") or None
-
-
-def is_direct(server: URL) -> bool:
-    """Tell whether the address is on loopback, or `NO_PROXY` covers it."""
-    host = (server.raw_host or "").lower()
-    address = _address(host)
-    if host == "localhost" or (address and address.is_loopback):
-        return True
-    entries = (entry.strip().lower() for entry in _variable("no_proxy").split(","))
-    return any(_covers(entry, host, server.port) for entry in entries if entry)
-
-
-def http_proxy(proxy: str) -> URL:
-    """Parse an HTTP proxy's URL. The ValueError for any other never quotes its password."""
+def proxy_for(server: URL, configured: str | None = None) -> URL | None:
+    """Choose the proxy. The ValueError for one that is not HTTP never quotes its password."""
+    proxy = configured or ("" if is_direct(server) else _variable(f"{server.scheme}_proxy"))
+    if not proxy:
+        return None
     try:
         url = URL(proxy if "://" in proxy else f"http://{proxy}")
     except ValueError:
@@ -133,6 +120,16 @@ def http_proxy(proxy: str) -> URL:
     if url.scheme not in ("http", "https") or not url.host:
         raise ValueError("its proxy is not an address such as http://host:3128")
     return url
+
+
+def is_direct(server: URL) -> bool:
+    """Tell whether the address is on loopback, or `NO_PROXY` covers it."""
+    host = (server.raw_host or "").lower()
+    address = _address(host)
+    if host == "localhost" or (address and address.is_loopback):
+        return True
+    entries = (entry.strip().lower() for entry in _variable("no_proxy").split(","))
+    return any(_covers(entry, host, server.port) for entry in entries if entry)
 
 
 def _variable(name: str) -> str:

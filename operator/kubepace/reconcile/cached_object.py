@@ -9,17 +9,10 @@ from kubepace.api.names import FINALIZER, GROUP
 from kubepace.api.resource import condition_of
 from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.client import is_older
+from kubepace.kube.objects import pick
 
-_KEPT_METADATA = (
-    "name",
-    "namespace",
-    "uid",
-    "generation",
-    "resourceVersion",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "finalizers",
-)
+_IDENTITY = ("name", "namespace", "uid", "generation", "resourceVersion")
+_LIFECYCLE = ("creationTimestamp", "deletionTimestamp", "finalizers")
 
 
 class GoneError(Exception):
@@ -73,12 +66,9 @@ class CachedObject:
         self.pending_status, self.written_at = None, time.time()
 
     def current(self) -> Json:
-        """Returns the body, with the pending status if there is one."""
-        return (
-            self.body
-            if self.pending_status is None
-            else self.body | {"status": self.pending_status}
-        )
+        if self.pending_status is None:
+            return self.body
+        return self.body | {"status": self.pending_status}
 
 
 def count_holding(statuses: Iterable[Json], kind: str) -> int:
@@ -87,7 +77,7 @@ def count_holding(statuses: Iterable[Json], kind: str) -> int:
 
 
 def _trim(body: Json) -> Json:
-    metadata = {key: body["metadata"][key] for key in _KEPT_METADATA if key in body["metadata"]}
+    metadata = pick(body["metadata"], *_IDENTITY, *_LIFECYCLE)
     for part in ("labels", "annotations"):
         entries = body["metadata"].get(part, {}).items()
         if ours := {key: value for key, value in entries if key.startswith(GROUP)}:
@@ -97,10 +87,4 @@ def _trim(body: Json) -> Json:
 
 
 def _watched_fields(body: Json) -> object:
-    meta = body["metadata"]
-    return (
-        meta["generation"],
-        meta.get("annotations"),
-        meta.get("deletionTimestamp"),
-        body["status"],
-    )
+    return pick(body["metadata"], "generation", "annotations", "deletionTimestamp"), body["status"]

@@ -24,7 +24,7 @@ ResourceT = TypeVar("ResourceT", bound=Model)
 ResultT = TypeVar("ResultT")
 
 INVALID_SPEC = "InvalidSpec"
-# A missing right or Secret can be mended without any change to the resource.
+# A missing right or Secret can be fixed without any change to the resource.
 STALLED_REQUEUE_SECONDS = 15.0
 
 
@@ -56,7 +56,6 @@ class Controller(ABC, Generic[ResourceT, ResultT]):
         )
 
     async def reconcile(self, cached: CachedObject) -> float | None:
-        """Reconciles one resource, and returns the seconds after which to requeue it."""
         if cached.is_deleted and not self.decides_on_deleted:
             await self.finalize(cached)
             return None
@@ -100,10 +99,7 @@ class Controller(ABC, Generic[ResourceT, ResultT]):
         """Lets a kind count what a stored status has changed."""
 
     async def write_status(self, cached: CachedObject, status: Status, *, acting: bool) -> None:
-        """Writes a status, at once if actions follow, and otherwise when it is worth a write.
-
-        The write fails if the resource has changed, so no action follows from a stale view.
-        """
+        """Writes a status, at once if actions follow, so that none follows from a stale view."""
         if acting:
             await self.status_writer.write(cached, status.to_json())
         else:

@@ -1,9 +1,10 @@
-"""MERGED: The identities of the operator's instances, and how one finds the others by their Leases.
+"""The instances of the operator: how each is named, finds the others, and leaves them their work.
+
+An instance is a set of replicas that share one Lease. `ExclusiveController` lets only one instance
+act on a resource that several can see, by the rules in `ownership`.
 
 A process is named so that a successor on the same machine can see that it has died, and need not
 wait for its Lease to expire.
-
-The guard that lets only one instance of the operator act on a resource that several can see.
 """
 
 import hashlib
@@ -31,105 +32,13 @@ from kubepace.reconcile.controller import Reconciler
 from kubepace.reconcile.ownership import Ownership, Scope, decide_ownership, served_by_of
 from kubepace.reconcile.status_writer import ControllerContext
 
-
-@cache
-def _machine() -> str:
-    """Returns a name that two processes share only if they see the same process ids."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-        place = f"{boot}{Path('/proc/self/ns/pid').stat().st_ino}"
-    except OSError:
-        place = uuid.uuid4().hex
-    return f"{socket.gethostname()}_{hashlib.sha256(place.encode()).hexdigest()[:10]}"
-
-
-def own_identity() -> str:
-    return f"{_machine()}_{os.getpid()}"
-
-
-def is_surely_dead(identity: str) -> bool:
-    machine, _, pid = identity.rpartition("_")
-    return machine == _machine() and pid.isdigit() and not Path("/proc", pid).exists()
-
+logger = logging.getLogger(__name__)
 
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 WHO_AM_I = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
 REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
 ACCOUNTS = "system:serviceaccounts"
 ACCOUNT_PREFIX = "system:serviceaccount:"
-
-
-async def own_account(kube: KubeClient) -> str | None:
-    """The ServiceAccount of the credentials. An instance that has one counts as installed."""
-    try:
-        review = await kube.create(WHO_AM_I.path(), {})
-    except ApiError as error:
-        if error.code in (403, 404):
-            return None
-        raise
-    user: str = review["status"]["userInfo"].get("username", "")
-    is_account = user.startswith(ACCOUNT_PREFIX)
-    return user.removeprefix(ACCOUNT_PREFIX).replace(":", "/") if is_account else None
-
-
-def with_scope(metadata: Json, scope: Scope) -> Json:
-    """Returns a Lease's metadata, with the scope that other instances need to know."""
-    said = {SCOPE_ANNOTATION: scope.model_dump_json(exclude_defaults=True)}
-    return metadata | {
-        "labels": metadata.get("labels", {}) | {INSTANCE_LABEL: "true"},
-        "annotations": metadata.get("annotations", {}) | said,
-    }
-
-
-def is_vacated(lease: Json) -> bool:
-    """Says whether a Lease has no holder, or one that has surely died."""
-    holder = lease.get("spec", {}).get("holderIdentity")
-    return not holder or is_surely_dead(holder)
-
-
-async def held_leases(kube: KubeClient) -> list[tuple[Scope, Json]]:
-    """Lists the held Leases of all instances, whose holders may have died on another machine."""
-    found = []
-    async for page in kube.pages(LEASES.path(), {"labelSelector": INSTANCE_LABEL}):
-        for lease in page["items"]:
-            meta = lease["metadata"]
-            with suppress(KeyError, ValidationError):
-                scope = Scope.model_validate_json(meta["annotations"][SCOPE_ANNOTATION])
-                if scope.lease == f"{meta['namespace']}/{meta['name']}" and not is_vacated(lease):
-                    found.append((scope, lease))
-    return found
-
-
-async def is_installed_over(kube: KubeClient, other: Scope, own: Scope) -> bool:
-    """Says whether an installed operator serves all that `own` would.
-
-    A tenant can write a Lease too, so the account that it names must have an operator's rights.
-    """
-    home, _, name = (other.account or "").partition("/")
-    if home != other.lease.partition("/")[0] or not other.covers(own):
-        return False
-    who = {"user": f"{ACCOUNT_PREFIX}{home}:{name}", "groups": [ACCOUNTS, f"{ACCOUNTS}:{home}"]}
-    right = {"verb": "patch", "group": GROUP, "resource": "deadlinejobs", "subresource": "status"}
-    for namespace in own.namespaces or [""]:
-        spec = who | {"resourceAttributes": right | {"namespace": namespace}}
-        if not (await kube.create(REVIEWS.path(), {"spec": spec}))["status"]["allowed"]:
-            return False
-    return True
-
-
-async def has_stopped(kube: KubeClient, lease_path: str) -> bool:
-    """Says whether the instance of that Lease has stopped. It is False where that is unknown."""
-    namespace, _, name = lease_path.partition("/")
-    try:
-        lease = await kube.find(LEASES.path(namespace, name))
-    except TransientError:
-        return False
-    # Without an election, a Lease has neither a duration nor a holder.
-    return lease is None or ("leaseDurationSeconds" in lease["spec"] and is_vacated(lease))
-
-
-logger = logging.getLogger(__name__)
-
 # In an upgrade that changes the scope, the old instance answers and then exits.
 RECHECK_SECONDS = 5.0
 
@@ -173,10 +82,15 @@ class ExclusiveController:
         return await self._inner.reconcile(cached)
 
     async def _has_stopped(self, lease: str) -> bool:
+        """Says whether the instance of that Lease has stopped. It is False if that is unknown."""
         if time.monotonic() - self._held_at.get(lease, -math.inf) < RECHECK_SECONDS:
             return False
-        if await has_stopped(self._kube, lease):
-            return True
+        with suppress(TransientError):
+            namespace, _, name = lease.partition("/")
+            found = await self._kube.find(LEASES.path(namespace, name))
+            # Without an election, a Lease has neither a duration nor a holder.
+            if found is None or ("leaseDurationSeconds" in found["spec"] and _is_vacated(found)):
+                return True
         self._held_at[lease] = time.monotonic()
         return False
 
@@ -202,3 +116,81 @@ def _served_by(status: Json) -> ServedBy | None:
         return ServedBy.model_validate(status["servedBy"])
     except (KeyError, ValidationError):
         return None
+
+
+@cache
+def _machine() -> str:
+    """Returns a name that two processes share only if they see the same process ids."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        place = f"{boot}{Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:
+        place = uuid.uuid4().hex
+    return f"{socket.gethostname()}_{hashlib.sha256(place.encode()).hexdigest()[:10]}"
+
+
+def own_identity() -> str:
+    return f"{_machine()}_{os.getpid()}"
+
+
+def is_surely_dead(identity: str) -> bool:
+    machine, _, pid = identity.rpartition("_")
+    return machine == _machine() and pid.isdigit() and not Path("/proc", pid).exists()
+
+
+async def own_account(kube: KubeClient) -> str | None:
+    """The ServiceAccount of the credentials. An instance that has one counts as installed."""
+    try:
+        review = await kube.create(WHO_AM_I.path(), {})
+    except ApiError as error:
+        if error.code in (403, 404):
+            return None
+        raise
+    user: str = review["status"]["userInfo"].get("username", "")
+    is_account = user.startswith(ACCOUNT_PREFIX)
+    return user.removeprefix(ACCOUNT_PREFIX).replace(":", "/") if is_account else None
+
+
+def with_scope(metadata: Json, scope: Scope) -> Json:
+    """Returns a Lease's metadata, with the scope that other instances need to know."""
+    annotation = {SCOPE_ANNOTATION: scope.model_dump_json(exclude_defaults=True)}
+    return metadata | {
+        "labels": metadata.get("labels", {}) | {INSTANCE_LABEL: "true"},
+        "annotations": metadata.get("annotations", {}) | annotation,
+    }
+
+
+def _is_vacated(lease: Json) -> bool:
+    """Says whether a Lease has no holder, or one that has surely died."""
+    holder = lease.get("spec", {}).get("holderIdentity")
+    return not holder or is_surely_dead(holder)
+
+
+async def held_leases(kube: KubeClient) -> list[tuple[Scope, Json]]:
+    """Lists the held Leases of all instances, whose holders may have died on another machine."""
+    found = []
+    async for page in kube.pages(LEASES.path(), {"labelSelector": INSTANCE_LABEL}):
+        for lease in page["items"]:
+            meta = lease["metadata"]
+            with suppress(KeyError, ValidationError):
+                scope = Scope.model_validate_json(meta["annotations"][SCOPE_ANNOTATION])
+                if scope.lease == f"{meta['namespace']}/{meta['name']}" and not _is_vacated(lease):
+                    found.append((scope, lease))
+    return found
+
+
+async def is_installed_over(kube: KubeClient, other: Scope, own: Scope) -> bool:
+    """Says whether an installed operator serves all that `own` would.
+
+    A tenant can write a Lease too, so the account that it names must have an operator's rights.
+    """
+    home, _, name = (other.account or "").partition("/")
+    if home != other.lease.partition("/")[0] or not other.covers(own):
+        return False
+    who = {"user": f"{ACCOUNT_PREFIX}{home}:{name}", "groups": [ACCOUNTS, f"{ACCOUNTS}:{home}"]}
+    right = {"verb": "patch", "group": GROUP, "resource": "deadlinejobs", "subresource": "status"}
+    for namespace in own.namespaces or [""]:
+        spec = who | {"resourceAttributes": right | {"namespace": namespace}}
+        if not (await kube.create(REVIEWS.path(), {"spec": spec}))["status"]["allowed"]:
+            return False
+    return True

@@ -1,13 +1,12 @@
-"""MERGED: Leader election by a Lease, which makes one replica the leader.
+"""The operator's Lease, which elects one replica as the leader and carries the release switch.
 
 The leader renews the Lease every 2 seconds, and stops acting 10 seconds after it last asked to. A
 standby takes over 15 seconds after it last saw a renewal, so clocks are never compared between
 machines. Every write checks the leadership just before it is sent. kopf's peering is not used,
 since it is not a lock.
 
-The switch that `kubepace release --jobs` sets: an annotation on the operator's own Lease.
-
-No tenant can write there, and the operator reads its Lease every few seconds anyway.
+The release switch is the annotation that `kubepace release --jobs` sets. It is on the Lease because
+no tenant can write there, and the operator reads its Lease every few seconds anyway.
 """
 
 import asyncio
@@ -26,18 +25,41 @@ from kubepace.api.units import format_time, parse_time
 from kubepace.common.errors import TerminalError, TransientError, describe
 from kubepace.common.subscriptions import Subscriber, Topic
 from kubepace.kube.client import ApiError, KubeClient
-from kubepace.reconcile.instances import (
-    LEASES,
-    held_leases,
-    is_installed_over,
-    is_surely_dead,
-    own_account,
-    own_identity,
-    with_scope,
-)
+from kubepace.reconcile import instances
+from kubepace.reconcile.instances import LEASES, with_scope
 from kubepace.reconcile.ownership import Scope
 
+logger = logging.getLogger(__name__)
+
+LEASE_SECONDS = 15
+ACTING_SECONDS = 10.0
+RENEW_SECONDS = 2.0
+ATTEMPT_SECONDS = 5.0
 UNTIL_RESUMED = "true"
+
+
+def lease_name(settings: Settings) -> str:
+    """Returns the Lease's name, which differs between instances that serve different scopes."""
+    if settings.leader_election.name:
+        return settings.leader_election.name
+    if not settings.namespaces and not settings.selector:
+        return "kubepace"
+    scope = f"{sorted(set(settings.namespaces))} {settings.selector or ''}"
+    return f"kubepace-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
+
+
+def scope_of(settings: Settings, namespace: str) -> Scope:
+    return Scope(
+        lease=f"{namespace}/{lease_name(settings)}",
+        namespaced=bool(settings.namespaces),
+        namespaces=settings.namespaces,
+        selector=settings.selector or None,
+    )
+
+
+def _elapsed() -> float:
+    # Unlike the monotonic clock, this one also runs while the machine is suspended.
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 def release_on(lease: Json | None, now: float) -> Reason | None:
@@ -70,46 +92,14 @@ class ReleaseSwitch:
             self._topic.publish()
 
 
-logger = logging.getLogger(__name__)
-
-LEASE_SECONDS = 15
-ACTING_SECONDS = 10.0
-RENEW_SECONDS = 2.0
-ATTEMPT_SECONDS = 5.0
-
-
-def lease_name(settings: Settings) -> str:
-    """Returns the Lease's name, which differs between instances that serve different scopes."""
-    if settings.leader_election.name:
-        return settings.leader_election.name
-    if not settings.namespaces and not settings.selector:
-        return "kubepace"
-    scope = f"{sorted(set(settings.namespaces))} {settings.selector or ''}"
-    return f"kubepace-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
-
-
-def scope_of(settings: Settings, namespace: str) -> Scope:
-    return Scope(
-        lease=f"{namespace}/{lease_name(settings)}",
-        namespaced=bool(settings.namespaces),
-        namespaces=settings.namespaces,
-        selector=settings.selector or None,
-    )
-
-
-def _elapsed() -> float:
-    # Unlike the monotonic clock, this one also runs while the machine is suspended.
-    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-
-
 class Leadership:
     """This replica's part in the leader election."""
 
     def __init__(self, kube: KubeClient, settings: Settings, switch: ReleaseSwitch) -> None:
-        self._switch = switch
-        self._kube, self._enabled = kube, settings.leader_election.enabled
+        self._kube, self._switch, self._enabled = kube, switch, settings.leader_election.enabled
         self._name, self._namespace = lease_name(settings), kube.credentials.namespace
-        self._identity = settings.leader_election.identity or own_identity()
+        self._path = LEASES.path(self._namespace, self._name)
+        self._identity = settings.leader_election.identity or instances.own_identity()
         self._acts_until = 0.0
         self._renewed = asyncio.Event()
         self._seen_version, self._seen_at = "", 0.0
@@ -128,7 +118,7 @@ class Leadership:
             await self._renewed.wait()
 
     async def check_access(self) -> None:
-        self.scope.account = await own_account(self._kube)
+        self.scope.account = await instances.own_account(self._kube)
         try:
             if self._enabled:
                 await self._check_for_installed()
@@ -139,7 +129,7 @@ class Leadership:
             if not self._enabled:
                 logger.warning("`kubepace release --jobs` cannot reach this operator: %s", error)
             elif error.code in (403, 404):
-                message = f"Cannot hold Lease {self._namespace}/{self._name}: {error}"
+                message = f"Cannot hold Lease {self.scope.lease}: {error}"
                 advice = "Grant that right, or set leaderElection.enabled to false"
                 raise TerminalError("NoLease", f"{message}. {advice}") from error
 
@@ -169,13 +159,13 @@ class Leadership:
         was_leading, self._acts_until = self._enabled and self.is_leading(), 0.0
         with suppress(TransientError, TimeoutError):
             async with asyncio.timeout(RENEW_SECONDS):
-                lease = await self._kube.find(self._path()) if was_leading else None
+                lease = await self._kube.find(self._path) if was_leading else None
                 if lease and lease["spec"].pop("holderIdentity", None) == self._identity:
-                    await self._kube.replace(self._path(), lease)
+                    await self._kube.replace(self._path, lease)
 
     async def _read_switch(self) -> None:
         """Reads the release switch, which the Lease carries even without an election."""
-        lease = await self._kube.find(self._path())
+        lease = await self._kube.find(self._path)
         self._switch.update(lease, time.time())
         if lease is None:
             body = {"metadata": {"name": self._name}, "spec": {"leaseTransitions": 0}}
@@ -194,14 +184,14 @@ class Leadership:
         self._gives_way_to = found
 
     async def _installed(self) -> str | None:
-        leases, before, self._others = await held_leases(self._kube), self._others, {}
+        leases, before, self._others = await instances.held_leases(self._kube), self._others, {}
         for other, lease in leases:
             version, known = lease["metadata"]["resourceVersion"], before.get(other.lease)
             is_same = known and known[0] == version
             self._others[other.lease] = known if known and is_same else (version, _elapsed())
         for other, _ in leases:
             is_renewed = _elapsed() - self._others[other.lease][1] <= LEASE_SECONDS
-            if is_renewed and await is_installed_over(self._kube, other, self.scope):
+            if is_renewed and await instances.is_installed_over(self._kube, other, self.scope):
                 return other.lease
         return None
 
@@ -210,17 +200,15 @@ class Leadership:
             await self.release()
             return False
         asked_at = _elapsed()
-        lease = await self._kube.find(self._path())
+        lease = await self._kube.find(self._path)
         self._switch.update(lease, time.time())
         if lease is None and self._is_vacant(None):
-            body = {
-                "metadata": with_scope({"name": self._name}, self.scope),
-                "spec": self._spec({}),
-            }
+            metadata = with_scope({"name": self._name}, self.scope)
+            body = {"metadata": metadata, "spec": self._spec({})}
             await self._kube.create(LEASES.path(self._namespace), body)
         elif lease and self._is_vacant(lease):
             metadata, spec = with_scope(lease["metadata"], self.scope), self._spec(lease["spec"])
-            await self._kube.replace(self._path(), lease | {"metadata": metadata, "spec": spec})
+            await self._kube.replace(self._path, lease | {"metadata": metadata, "spec": spec})
         else:
             self._acts_until = 0.0
             return False
@@ -231,7 +219,7 @@ class Leadership:
     def _is_vacant(self, lease: Json | None) -> bool:
         if lease is not None:
             holder = lease["spec"].get("holderIdentity")
-            if not holder or holder == self._identity or is_surely_dead(holder):
+            if not holder or holder == self._identity or instances.is_surely_dead(holder):
                 return True
             if (version := lease["metadata"]["resourceVersion"]) != self._seen_version:
                 self._seen_version, self._seen_at = version, _elapsed()
@@ -249,13 +237,8 @@ class Leadership:
             return old | spec
         return spec | {"acquireTime": now, "leaseTransitions": old.get("leaseTransitions", -1) + 1}
 
-    def _path(self) -> str:
-        return LEASES.path(self._namespace, self._name)
-
     def _log_change(self) -> None:
         if (leading := self.is_leading()) != self._was_leading:
             state = "Leading" if leading else "Standing by"
-            logger.info(
-                "%s, as %s on Lease %s/%s", state, self._identity, self._namespace, self._name
-            )
+            logger.info("%s, as %s on Lease %s", state, self._identity, self.scope.lease)
         self._was_leading = leading

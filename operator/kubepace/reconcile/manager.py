@@ -50,10 +50,7 @@ class Manager:
     """The cache, the work queue and the workers of all kinds."""
 
     def __init__(
-        self,
-        kube: KubeClient,
-        controllers: Sequence[Reconciler],
-        settings: Settings,
+        self, kube: KubeClient, controllers: Sequence[Reconciler], settings: Settings
     ) -> None:
         self._stale_reason, self._stale_until = "", 0.0
         self.controllers = {controller.kind.plural: controller for controller in controllers}
@@ -65,9 +62,7 @@ class Manager:
         """By plural, a callback for the last state of a deleted or no longer served resource."""
 
     def statuses(self, plural: str) -> Iterator[Json]:
-        return (
-            each.current()["status"] for key, each in self._cache.items() if key.plural == plural
-        )
+        return (body["status"] for body in self.bodies(plural))
 
     def bodies(self, plural: str) -> list[Json]:
         return [each.current() for key, each in self._cache.items() if key.plural == plural]
@@ -109,8 +104,8 @@ class Manager:
             self.queue.add(key, urgent=True)
         # Somebody else's finalizer can keep a deleted resource for any length of time.
         is_terminating = "deletionTimestamp" in meta and key in self._cache
-        if is_terminating and (tell := self.on_gone.get(plural)):
-            tell(body)
+        if is_terminating and (on_gone := self.on_gone.get(plural)):
+            on_gone(body)
 
     async def work(self, leadership: Leadership) -> None:
         """Runs one worker for ever."""
@@ -149,12 +144,9 @@ class Manager:
 
     async def _stall(self, controller: Reconciler, cached: CachedObject, error: Exception) -> None:
         """Reports a failed reconcile, or the resource would go on showing its last good status."""
-        why = Reason(
-            UNREADABLE_REASON,
-            f"The resource, or an object that it needs, cannot be read: {cause_of(error)}",
-        )
+        message = f"The resource, or an object that it needs, cannot be read: {cause_of(error)}"
         try:
-            await controller.status_writer.stall(cached, why)
+            await controller.status_writer.stall(cached, Reason(UNREADABLE_REASON, message))
         except Exception as failure:
             logger.debug("The failure of %s was not reported: %s", cached.uid, failure)
 
@@ -187,8 +179,8 @@ class Manager:
     def _evict(self, key: Key) -> None:
         if cached := self._cache.pop(key, None):
             cached.subscriber.close()
-            if tell := self.on_gone.get(key.plural):
-                tell(cached.current())
+            if on_gone := self.on_gone.get(key.plural):
+                on_gone(cached.current())
 
 
 def _least_pause(cached: CachedObject | None) -> float:
@@ -198,10 +190,8 @@ def _least_pause(cached: CachedObject | None) -> float:
 
 def _is_unreadable(cached: CachedObject | None) -> bool:
     stalled = condition_of(cached.body["status"], "Stalled") if cached else {}
-    return stalled.get("status") == "True" and stalled["reason"] in (
-        INVALID_SPEC,
-        UNREADABLE_REASON,
-    )
+    reason = stalled["reason"] if stalled.get("status") == "True" else None
+    return reason in (INVALID_SPEC, UNREADABLE_REASON)
 
 
 async def run_worker(

@@ -44,7 +44,6 @@ class Ownership:
 
 
 def served_by_of(instance: Instance) -> ServedBy:
-    """Returns the `status.servedBy` that names an instance."""
     return ServedBy(**instance.model_dump(include=set(Instance.model_fields)))
 
 

@@ -33,7 +33,7 @@ class PacedPodIndex:
         """Publishes the node of each pod that a job paces. Returns the nodes to run at max on."""
         if not pods:
             return frozenset()
-        topic, _ = self._jobs.get(subscriber) or (Topic(lambda: self._forget(subscriber)), None)
+        topic, _ = self._jobs.get(subscriber) or (Topic(lambda: self._jobs.pop(subscriber)), None)
         self._jobs[subscriber] = topic, pods
         subscriber.read(topic)
         return self._run_at_max_nodes()
@@ -44,9 +44,6 @@ class PacedPodIndex:
     def _withdraw(self, pool: Subscriber) -> None:
         _, nodes = self._pools.pop(pool)
         self._wake_jobs_on(nodes - self._run_at_max_nodes())
-
-    def _forget(self, job: Subscriber) -> None:
-        del self._jobs[job]
 
     def _wake_jobs_on(self, nodes: frozenset[str]) -> None:
         if not nodes:

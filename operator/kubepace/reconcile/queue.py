@@ -37,8 +37,7 @@ class WorkQueue(Generic[K]):
         self._share = max(workers - math.ceil(workers * SPARE_WORKERS), 1) if workers else math.inf
         self._by_namespace: dict[str, tuple[deque[K], deque[K]]] = {}
         """The urgent and the routine keys of each namespace. The first namespace is next."""
-        self._taken_from: dict[K, str] = {}
-        self._out: Counter[str] = Counter()
+        self._busy_in: Counter[str] = Counter()
         self._wanted: dict[K, bool] = {}
         """The keys that need a reconcile, and whether urgently."""
         self._waiting_since: dict[K, float] = {}
@@ -79,15 +78,14 @@ class WorkQueue(Generic[K]):
             if not self._closed and (key := self._next()) is not None:
                 del self._wanted[key], self._waiting_since[key]
                 self._busy[key] = time.monotonic()
-                self._cancel_timer(key)
+                if timer := self._timers.pop(key, None):
+                    timer.cancel()
                 return key
 
     def _next(self) -> K | None:
         while True:
-            namespace = next(
-                (each for each in self._by_namespace if self._out[each] < self._share), None
-            )
-            if namespace is None:
+            eligible = (each for each in self._by_namespace if self._busy_in[each] < self._share)
+            if (namespace := next(eligible, None)) is None:
                 return None
             urgent, routine = keys = self._by_namespace.pop(namespace)
             key = (urgent or routine).popleft()
@@ -95,8 +93,7 @@ class WorkQueue(Generic[K]):
                 self._by_namespace[namespace] = keys
             # A key that became urgent has left its old place behind.
             if key in self._wanted and key not in self._busy:
-                self._taken_from[key] = namespace
-                self._out[namespace] += 1
+                self._busy_in[namespace] += 1
                 return key
 
     def done(self, key: K, requeue_after: float | None) -> None:
@@ -122,11 +119,10 @@ class WorkQueue(Generic[K]):
             await self._drained.wait()
 
     def _release(self, key: K) -> None:
-        self._busy.pop(key, None)
-        if (namespace := self._taken_from.pop(key, None)) is not None:
-            self._out -= Counter([namespace])
-            if namespace in self._by_namespace:
-                self._available.release()
+        del self._busy[key]
+        self._busy_in -= Counter([namespace := self._namespace_of(key)])
+        if namespace in self._by_namespace:
+            self._available.release()
         if self._closed and not self._busy:
             self._drained.set()
         if key in self._wanted:
@@ -139,7 +135,3 @@ class WorkQueue(Generic[K]):
 
     def _add_after(self, key: K, delay: float) -> None:
         self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
-
-    def _cancel_timer(self, key: K) -> None:
-        if timer := self._timers.pop(key, None):
-            timer.cancel()

@@ -27,7 +27,7 @@ from kubepace.kube.events import EventRecorder
 from kubepace.kube.objects import pick
 from kubepace.reconcile.cached_object import CachedObject, GoneError
 
-# A slow API server must not let such writes take the workers that decisions need.
+# When the API server is slow, writes that only refresh figures must not take all the workers.
 AT_ONCE = 4
 BURST_SECONDS = 2.0
 REFRESH_SECONDS = 10.0
@@ -95,13 +95,12 @@ class StatusWriter:
         cached.pending_status = None if new == old else new
         if cached.pending_status is None:
             return
-        if self._differs(old, new):
+        if self._written_at_once(old) != self._written_at_once(new):
             await self.write(cached, new)
         elif now - cached.written_at >= REFRESH_SECONDS:
             await self._rate_limiter.spend(partial(self.write, cached, new))
 
     async def write(self, cached: CachedObject, new: Json) -> None:
-        """Writes a status, which succeeds only if the resource is as it was last seen."""
         cached.pending_status = new
         try:
             await self._store(cached, new)
@@ -130,20 +129,14 @@ class StatusWriter:
         with_owner = new | {"servedBy": cached.served_by} if cached.served_by else new
         if (size := len(msgspec.json.encode(with_owner))) > MAX_STATUS_BYTES:
             raise ApiError(413, f"it has {size} bytes, and may have {MAX_STATUS_BYTES}")
-        cached.record_write(
-            await self._replace(cached, "/status", with_owner, subresource="/status")
-        )
+        cached.record_write(await self._replace(cached, "/status", with_owner))
         self._on_written(old, new)
         self._post_events(Metadata.model_validate(meta), old, new)
 
     async def _report_unwritten(self, cached: CachedObject, error: ApiError) -> None:
         """Stalls the status that is stored, and keeps the newer one in memory."""
         REFUSED_STATUSES.labels(self._kind.name).inc()
-        meta, old, pending_status = (
-            cached.body["metadata"],
-            cached.body["status"],
-            cached.pending_status,
-        )
+        meta, old, pending = cached.body["metadata"], cached.body["status"], cached.pending_status
         why = Reason(NOT_WRITTEN, f"The status is out of date, since it was refused: {error}")
         if condition_of(old, "Stalled").get("reason") == NOT_WRITTEN:
             return
@@ -158,19 +151,14 @@ class StatusWriter:
             subject |= {key: meta.get(key, "") for key in ("name", "namespace", "uid")}
             self._events.post_once(subject, why, str(time.time() // REMIND_SECONDS), warning=True)
         else:
-            cached.pending_status = pending_status
+            cached.pending_status = pending
 
-    async def _replace(
-        self, cached: CachedObject, part: str, value: object, subresource: str = ""
-    ) -> Json:
-        meta = cached.body["metadata"]
+    async def _replace(self, cached: CachedObject, part: str, value: object) -> Json:
+        meta, subresource = cached.body["metadata"], part if part == "/status" else ""
         path = self._resource.path(meta.get("namespace"), meta["name"])
+        version = meta["resourceVersion"]
         patch: list[Json] = [
-            {
-                "op": "replace",
-                "path": "/metadata/resourceVersion",
-                "value": meta["resourceVersion"],
-            },
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
             {"op": "add", "path": part, "value": value},
         ]
         try:
@@ -192,23 +180,14 @@ class StatusWriter:
             if error.code == 404:  # The kind itself has been removed.
                 return None
             raise
-        return next(
-            (each for each in found["items"] if each["metadata"]["uid"] == cached.uid), None
-        )
+        return next((i for i in found["items"] if i["metadata"]["uid"] == cached.uid), None)
 
-    def _differs(self, old: Json, new: Json) -> bool:
-        def common(status: Json) -> object:
-            conditions = [
-                (c["type"], c["status"], c["reason"]) for c in status.get("conditions", ())
-            ]
-            return status.get("observedGeneration"), status.get("decisions"), conditions
-
-        return common(old) != common(new) or self._significant_fields(
-            old
-        ) != self._significant_fields(new)
+    def _written_at_once(self, status: Json) -> object:
+        common = status.get("observedGeneration"), status.get("decisions"), _conditions(status)
+        return common, self._significant_fields(status)
 
     def _post_events(self, about: Metadata, old: Json, new: Json) -> None:
-        before = {(c["type"], c["status"], c["reason"]) for c in old.get("conditions", ())}
+        before = _conditions(old)
         warnings = {
             Reason(c["reason"], c["message"]): None
             for c in alarms(new)
@@ -220,3 +199,7 @@ class StatusWriter:
                 self._events.post(self._kind.name, about, why, warning=False)
         for alarm in warnings:
             self._events.post(self._kind.name, about, alarm, warning=True)
+
+
+def _conditions(status: Json) -> list[tuple[str, str, str]]:
+    return [(c["type"], c["status"], c["reason"]) for c in status.get("conditions", ())]

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from kubepace.sandbox import tools
-from kubepace.sandbox import tools as requirements
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE
 from kubepace.sandbox.commands import run
 from kubepace.sandbox.tools import cache_folder, locked
@@ -66,7 +65,7 @@ def _add_busybox(layer: tarfile.TarFile) -> None:
         folder = tarfile.TarInfo(name)
         folder.type, folder.mode = tarfile.DIRTYPE, mode
         layer.addfile(folder)
-    busybox = requirements.static_busybox()
+    busybox = tools.static_busybox()
     assert busybox is not None  # checked before any sandbox starts
     _add_bytes(layer, "bin/busybox", busybox.read_bytes())
     for applet in sorted(set(run(busybox, "--list").stdout.split()) - {"busybox"}):

@@ -26,7 +26,6 @@ from kubepace.sandbox.tools import cache_folder, locked, try_lock
 
 log = logging.getLogger(__name__)
 
-
 Backend = Literal["kind", "sandbox"]
 BACKEND_VARIABLE = "KUBEPACE_CLUSTER"
 _NO_DOCKER = (

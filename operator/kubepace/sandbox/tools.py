@@ -27,7 +27,6 @@ from kubepace.sandbox.network import host_network
 
 log = logging.getLogger(__name__)
 
-
 # This is longer than any download that the holder of a lock may be busy with.
 LOCK_TIMEOUT = 1200
 KUBERNETES_VERSION = "1.34"

@@ -2,17 +2,17 @@
 
 import pytest
 
+from kubepace.api.connections import Connection
 from kubepace.clients.chronos import ChronosJob
 from kubepace.deadlinejob.pacing.model import Timing
 from kubepace.deadlinejob.targets.chronos_state import (
     ChronosRunState,
-    Timeouts,
     with_first_observation,
     with_launch,
     with_observation,
 )
 
-TIMEOUTS = Timeouts(between_polls=15, for_a_start=20, for_a_retry=60)
+SERVER = Connection(type="chronos", url="http://127.0.0.1", period=5, timeout=10, retry_delay=60)
 
 
 def job(successes=0, last=None, activity="idle", **more):
@@ -27,12 +27,12 @@ def follow(*views, start=None, launched_at=None, report=None, count_earlier=Fals
         with_first_observation(ChronosRunState(), start, count_earlier=count_earlier),
         start,
         100,
-        TIMEOUTS,
+        SERVER,
         None,
     )
     state = with_launch(state, launched_at, launched_at)
     for at, seen in views:
-        state = with_observation(state, seen, at, TIMEOUTS, report)
+        state = with_observation(state, seen, at, SERVER, report)
     return state
 
 

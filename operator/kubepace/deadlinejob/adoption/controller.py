@@ -53,7 +53,7 @@ class AdoptionController:
             each: AdoptionScope(self._kube, self._events, each or None, selector, queue.wake)
             for each in self._settings.namespaces or [""]
         }
-        reconcile = partial(self._measure, scopes)
+        reconcile = partial(self._timed_reconcile, scopes)
         try:
             async with asyncio.TaskGroup() as group:
                 checks = (scope.warn_of_missing_rights() for scope in scopes.values())
@@ -67,7 +67,7 @@ class AdoptionController:
                 scope.close()
             self._posted.clear()
 
-    async def _measure(self, scopes: dict[str, AdoptionScope], key: str) -> float | None:
+    async def _timed_reconcile(self, scopes: dict[str, AdoptionScope], key: str) -> float | None:
         began, outcome = time.monotonic(), "error"
         try:
             requeue_after = await self._reconcile(scopes.get("") or scopes[namespace_in(key)], key)
@@ -80,21 +80,21 @@ class AdoptionController:
         return requeue_after
 
     async def _reconcile(self, scope: AdoptionScope, key: str) -> float | None:
-        seen = await scope.observe(key)
-        candidate, adopter = seen.candidate, seen.adopter
+        snapshot = await scope.observe(key)
+        candidate, adopter = snapshot.candidate, snapshot.adopter
         # Instances with other settings would undo each other's edits without end.
         if adopter and adopter.served_by not in (None, self._own_lease):
             self._posted.pop(key, None)
             return None
         try:
             if candidate and candidate.controller and needs_cron_job(candidate, adopter):
-                seen = replace(seen, cron_job=await scope.cron_job(candidate.controller))
-            result = decide(seen, self._settings, time.time())
+                snapshot = replace(snapshot, cron_job=await scope.cron_job(candidate.controller))
+            result = decide(snapshot, self._settings, time.time())
             self._post(key, result.notices)
-            if result.write:
-                await (
-                    scope.update(adopter, result.write) if adopter else scope.create(result.write)
-                )
+            if result.write and adopter:
+                await scope.update(adopter, result.write)
+            elif result.write:
+                await scope.create(result.write)
             elif result.delete and adopter:
                 await scope.delete(adopter)
         except ApiError as error:

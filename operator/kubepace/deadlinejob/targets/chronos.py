@@ -65,21 +65,15 @@ class ChronosTarget:
         if (found := self._find(listing, state.name, job.metadata.uid, now)) is None:
             state, workload = _without_job(spec, state, seen_at)
         else:
-            timeouts = chronos_state.Timeouts(
-                between_polls=3 * period,
-                for_a_start=server.settings.timeout + 2 * period,
-                for_a_retry=server.settings.retry_delay,
-            )
             state = _taken_over(job, spec, state, found)
             state = chronos_state.with_launch(state, job.status.launched_at, now)
-            state = chronos_state.with_observation(state, found, seen_at, timeouts, report)
-            workload = chronos_state.workload_of(
-                job, spec, found, state, QUEUED_POLLS * period, now
-            )
+            state = chronos_state.with_observation(state, found, seen_at, server.settings, report)
+            queue_timeout = QUEUED_POLLS * period
+            workload = chronos_state.workload_of(job, spec, found, state, queue_timeout, now)
             workload = self._with_readings(job, spec, subscriber, workload, state)
         acts_at_end = spec.on_finish != "Keep" and job.spec.mode is Mode.ENFORCE
         needs_undo = spec.definition is not None or (acts_at_end and state.original_cpu)
-        stall = workload.stall or self._access.why_renamed(spec, state.name)
+        stall = workload.stall or mesos.why_renamed(spec, state.name)
         return replace(
             workload,
             notes=STATE_CODEC.dump(state) if state.original_cpu else None,
@@ -165,11 +159,10 @@ def _taken_over(
         raise TerminalError("NameTaken", message)
     if state.original_cpu is not None:
         return state
+    count_earlier = spec.definition is not None or spec.count_earlier_runs
+    state = chronos_state.with_first_observation(state, found, count_earlier=count_earlier)
     if spec.definition is None:
-        return chronos_state.with_first_observation(
-            state, found, count_earlier=spec.count_earlier_runs
-        )
-    state = chronos_state.with_first_observation(state, found, count_earlier=True)
+        return state
     spec_hash = definition_hash(spec.definition)
     return replace(state, original_cpu=_defined_cpus(spec), spec_hash=spec_hash)
 

@@ -12,6 +12,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from kubepace.api.connections import Connection
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import ChronosSpec
 from kubepace.api.deadlinejob.status import WorkloadRef
@@ -26,6 +27,8 @@ from kubepace.deadlinejob.targets.mesos import TOO_BIG_SECONDS
 KEPT_TIMINGS = 20
 # A job's own report is of the run that Chronos just counted only if their ends are this close.
 REPORT_TOLERANCE = 30.0
+# A longer gap between polls leaves a run that began in it untimed.
+TIMED_WITHIN_POLLS = 3
 
 Report = tuple[float, float] | None
 """The start and the end of its last run, as the job itself has reported them."""
@@ -80,16 +83,6 @@ class ChronosRunState:
     cpu_by_task: Annotated[dict[str, float], Field(alias="bank")] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Timeouts:
-    """The seconds for which polls, starts and Chronos's retries are waited for."""
-
-    between_polls: float
-    """Polls further apart than this leave a gap in which a run cannot be timed."""
-    for_a_start: float
-    for_a_retry: float
-
-
 def with_first_observation(
     state: ChronosRunState, job: ChronosJob, *, count_earlier: bool
 ) -> ChronosRunState:
@@ -105,7 +98,7 @@ def with_launch(state: ChronosRunState, launched_at: float | None, now: float) -
 
 
 def with_observation(
-    state: ChronosRunState, job: ChronosJob, at: float, timeouts: Timeouts, report: Report
+    state: ChronosRunState, job: ChronosJob, at: float, server: Connection, report: Report
 ) -> ChronosRunState:
     """Take in what a poll showed at the time `at`."""
     if at <= state.seen_at:
@@ -121,10 +114,10 @@ def with_observation(
     elif errors:
         state = replace(state, attempt=None, failures_in_a_row=state.failures_in_a_row + errors)
     elif job.is_alive:
-        state = _while_alive(state, job, at, timeouts)
+        state = _while_alive(state, job, at, server)
     elif attempt := state.attempt:
         # A run that failed between two polls looks just like one that was discarded.
-        timeout = timeouts.for_a_start + (timeouts.for_a_retry if job.retries else 0.0)
+        timeout = server.timeout + 2 * server.period + (server.retry_delay if job.retries else 0.0)
         attempt = replace(attempt, has_vanished=attempt.started_at is not None)
         state = replace(state, attempt=None if at - attempt.alive_at > timeout else attempt)
     if job.cpus != state.cpu:
@@ -159,11 +152,11 @@ def _with_new_attempt(
 
 
 def _while_alive(
-    state: ChronosRunState, job: ChronosJob, at: float, timeouts: Timeouts
+    state: ChronosRunState, job: ChronosJob, at: float, server: Connection
 ) -> ChronosRunState:
     if state.attempt is None or state.attempt.has_vanished:
         # Chronos has started it by itself, from its schedule or as a retry.
-        is_timed = at - state.seen_at <= timeouts.between_polls
+        is_timed = at - state.seen_at <= TIMED_WITHIN_POLLS * server.period
         state = _with_new_attempt(state, state.seen_at if is_timed else at, at, is_timed)
     assert state.attempt is not None
     attempt = replace(state.attempt, alive_at=at)
@@ -228,10 +221,8 @@ def workload_of(
         workload = replace(workload, bounds=model.CpuBounds(highest=state.fitted, why_highest=why))
     if state.done > status.iterations_done:
         done, ended_at = RunState.SUCCEEDED, state.succeeded_at or now
-        run = state.succeeded and replace(
-            _run(name, state.succeeded), state=done, ended_at=ended_at
-        )
-        runs = (run,) if run else ()
+        last = state.succeeded
+        runs = (replace(_run(name, last), state=done, ended_at=ended_at),) if last else ()
         return replace(workload, state=done, succeeded=1, ended_at=ended_at, runs=runs)
     if stopped_at := status.stopped_at:
         message = f"The deadline passed and spec.onMiss is Stop, so the run of {name} was killed"

@@ -35,16 +35,16 @@ async def require_no_conflict(
     if job.status.started_at is not None:
         return
     ours = job.metadata
-    source = _deadline_jobs_by_target(informers.widest(ours.namespace))
+    watch = _deadline_jobs_by_target(informers.widest(ours.namespace))
     target = await informers.group_of(
-        source, ours.uid, lambda item: item[VIEW].generation >= ours.generation
+        watch, ours.uid, lambda item: item[VIEW].generation >= ours.generation
     )
-    found = await informers.look_up(source, target)
+    found = await informers.look_up(watch, target)
     watches = {_deadline_jobs_by_target(informers.widest(each)) for each in namespaces}
-    for watch in watches - {source}:
+    for other_watch in watches - {watch}:
         # A served namespace may have been deleted with its Role.
         with suppress(TerminalError):
-            found += await informers.look_up(watch, target)
+            found += await informers.look_up(other_watch, target)
     for item in found if target else ():
         meta, other = item["metadata"], item[VIEW]
         if meta["uid"] == ours.uid or DELETED in item or other.is_over:

@@ -64,7 +64,7 @@ class MarathonTarget:
             workload = _ended(job, spec, state, finished_at, now)
         is_paced = job.spec.mode is Mode.ENFORCE and state.allocated
         needs_undo = spec.definition is not None or is_paced
-        stall = workload.stall or self._access.why_renamed(spec, state.name)
+        stall = workload.stall or mesos.why_renamed(spec, state.name)
         return replace(
             workload,
             notes=None if state.allocated is None else STATE_CODEC.dump(state),
@@ -79,9 +79,7 @@ class MarathonTarget:
         async with self._access.limit.take(marathon.server):
             match action:
                 case model.Launch():
-                    return await _launch(
-                        marathon, spec.definition or {}, state.name, uid, action.cpu
-                    )
+                    return await _launch(marathon, spec, state.name, uid, action.cpu)
                 case model.Resize():
                     return await _resize(marathon, action)
                 case model.Stop():
@@ -147,10 +145,8 @@ class MarathonTarget:
             return _without_app(spec, state, seen_at)
         if spec.definition is not None:
             if app.labels.get(OWNER) != job.metadata.uid:
-                message = (
-                    f"Marathon has an app {name} already. To pace that one, give no definition"
-                )
-                raise TerminalError("NameTaken", message)
+                advice = "To pace that one, give no definition"
+                raise TerminalError("NameTaken", f"Marathon has an app {name} already. {advice}")
             state = replace(state, spec_hash=state.spec_hash or definition_hash(spec.definition))
         state = marathon_state.with_observation(state, app, seen_at, keeps_work=spec.checkpoints)
         if state.began_at and (first := _annotated_time(job, STARTED_ANNOTATION, now)):
@@ -160,9 +156,8 @@ class MarathonTarget:
         if master and state.vanished and self._has_finished(subscriber, master, state.vanished):
             return state, replace(running_workload(state), ended_at=seen_at)
         why_waiting = None
-        if marathon_state.is_overdue(spec, state, now) or marathon_state.lacks_a_task(
-            spec, state, now
-        ):
+        is_overdue = marathon_state.is_overdue(spec, state, now)
+        if is_overdue or marathon_state.lacks_a_task(spec, state, now):
             why_waiting = self._poller.follow(
                 subscriber, (marathon, name, "queue"), lambda _: marathon.why_waiting(name), period
             ).value
@@ -255,16 +250,16 @@ def _ended(
         message = f"The deadline passed and spec.onMiss is Stop, so app {state.name} was suspended"
         return replace(workload, state=RunState.STOPPED, ended_at=stopped_at, message=message)
     # The run that finished is the one on record, even if its successor has been seen by now.
-    run = marathon_state.run_of(
-        spec, replace(STATE_CODEC.load(job.status.target), idle_since=None), now
-    )
+    on_record = replace(STATE_CODEC.load(job.status.target), idle_since=None)
+    run = marathon_state.run_of(spec, on_record, now)
     run = replace(run, state=RunState.SUCCEEDED, ended_at=at)
     return replace(workload, state=RunState.SUCCEEDED, succeeded=1, ended_at=at, runs=(run,))
 
 
 async def _launch(
-    marathon: MarathonClient, definition: Json, name: str, owner: str, cpu: float | None
+    marathon: MarathonClient, spec: MarathonSpec, name: str, owner: str, cpu: float | None
 ) -> Obstacle | None:
+    definition = spec.definition or {}
     labels = (definition.get("labels") or {}) | {OWNER: owner}
     app = {"instances": 1} | definition | {"id": f"/{name}", "labels": labels}
     reply = await marathon.create(app | ({"cpus": cpu} if cpu else {}))
@@ -299,16 +294,11 @@ async def _resize(marathon: MarathonClient, action: model.Resize) -> Obstacle | 
 
 
 async def _end(
-    marathon: MarathonClient,
-    spec: MarathonSpec,
-    state: MarathonAppState,
-    owner: str,
-    *,
-    delete: bool,
+    marathon: MarathonClient, spec: MarathonSpec, state: MarathonAppState, uid: str, *, delete: bool
 ) -> None:
     """Suspend or delete the app, so that Marathon does not run it again."""
     name, app = state.name, (await marathon.find(state.name)).app
-    if app is None or (spec.definition is not None and app.labels.get(OWNER) != owner):
+    if app is None or (spec.definition is not None and app.labels.get(OWNER) != uid):
         return
     if app.instances == 0 and not delete:
         return

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.spec import ChronosSpec, MarathonSpec
+from kubepace.api.deadlinejob.spec import CHRONOS_NAME, MARATHON_ID, ChronosSpec, MarathonSpec
 from kubepace.api.resource import Reason
 from kubepace.clients.connections import Connections, Server
 from kubepace.clients.mesos import USAGE_TYPES, MesosClient, MesosClients, stale_after
@@ -26,43 +26,39 @@ OWNER = "KUBEPACE_OWNER"
 TOO_BIG_SECONDS = 1800.0
 # A framework that is changing its leader may know of no jobs for a while.
 MISSING_SECONDS = 120.0
+_NAME_PATTERNS = {"chronos": CHRONOS_NAME, "marathon": MARATHON_ID}
 
 FrameworkSpec = ChronosSpec | MarathonSpec
 
 
 class FrameworkAccess:
-    """The check of whether a DeadlineJob may touch a job on a framework of one kind."""
+    """The check of whether a DeadlineJob may touch a job on Chronos or an app on Marathon."""
 
-    def __init__(
-        self,
-        kind: str,
-        name_pattern: str,
-        informers: Informers,
-        connections: Connections,
-        namespaces: list[str],
-    ) -> None:
-        self._kind, self._name_pattern = kind, name_pattern
-        self._informers, self._connections, self._namespaces = informers, connections, namespaces
+    def __init__(self, informers: Informers, connections: Connections, served: list[str]) -> None:
+        self._informers, self._connections, self._namespaces = informers, connections, served
         self.limit = ConcurrencyLimit()
 
     def grant(self, job: DeadlineJob, spec: FrameworkSpec) -> tuple[Server, str]:
         """Return the server and the job's name there. Ask for every reconcile and every action."""
         name, namespace = job.status.target.get("name") or spec.job_name, job.metadata.namespace
+        kind, create = _kind_of(spec), spec.definition is not None
         # A name inside a definition has not been checked by the API server.
-        if len(name) > 255 or not re.fullmatch(self._name_pattern, name):
-            message = f"spec.{self._kind}: {name[:80]!r} is not a valid name"
-            raise TerminalError("JobRefused", message)
-        create, connections = spec.definition is not None, self._connections
-        return connections.for_job(
-            spec.connection, self._kind, namespace, name, create=create
-        ), name
+        if len(name) > 255 or not re.fullmatch(_NAME_PATTERNS[kind], name):
+            raise TerminalError("JobRefused", f"spec.{kind}: {name[:80]!r} is not a valid name")
+        server = self._connections.for_job(spec.connection, kind, namespace, name, create=create)
+        return server, name
 
     async def require_no_conflict(self, job: DeadlineJob) -> None:
         await require_no_conflict(self._informers, job, self._namespaces)
 
-    def why_renamed(self, spec: FrameworkSpec, name: str) -> Reason | None:
-        message = f"spec.{self._kind} named {name} when it started, and cannot move to another job"
-        return None if spec.job_name == name else Reason("TargetChanged", message)
+
+def why_renamed(spec: FrameworkSpec, name: str) -> Reason | None:
+    message = f"spec.{_kind_of(spec)} named {name} when it started, and cannot move to another job"
+    return None if spec.job_name == name else Reason("TargetChanged", message)
+
+
+def _kind_of(spec: FrameworkSpec) -> str:
+    return "chronos" if isinstance(spec, ChronosSpec) else "marathon"
 
 
 class TaskReadings:

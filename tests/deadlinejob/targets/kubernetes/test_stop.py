@@ -91,5 +91,5 @@ async def test_a_job_is_not_stopped_twice():
     kube.find.return_value = job
     stop = Stop(WorkloadRef(name="a", uid="c"))
     owner = Mock(metadata=Mock(namespace="b"))
-    assert await KubernetesTarget(kube, Mock(), Mock()).perform(owner, stop, 0.0) is None
+    assert await KubernetesTarget(kube, Mock(), Mock(), Mock()).perform(owner, stop, 0.0) is None
     kube.patch.assert_not_called()

@@ -34,9 +34,8 @@ def _plain(text: str) -> str:
 
 def _compact(text: str) -> str:
     # Between digits, a space may only part thousands. Anywhere else there, it stays, as an error.
-    joined = re.sub(
-        r"(?<!\d) | (?!\d)| (?=\d{3}(\D|$))", "", " ".join(_plain(text).lower().split())
-    )
+    words = " ".join(_plain(text).lower().split())
+    joined = re.sub(r"(?<!\d) | (?!\d)| (?=\d{3}(\D|$))", "", words)
     # Before three digits, a comma may as well part thousands, so there it is not a decimal point.
     return re.sub(r",(?=\d{1,2}(\D|$))", ".", joined)
 
@@ -253,9 +252,8 @@ def _nested(read: Json) -> Json:
     for key, value in read.items():
         *parents, last = FIELDS[key][0].replace("*", source or "*").split(".")
         if parents[:1] == ["progress"] and parents[1] != source:
-            raise bad_annotation(
-                f"{key} needs {PROGRESS}" + f": {parents[1]}" * (parents[1] != "*")
-            )
+            wanted = "" if parents[1] == "*" else f": {parents[1]}"
+            raise bad_annotation(f"{key} needs {PROGRESS}{wanted}")
         if last == "connection" and source in ("log", "http"):
             raise bad_annotation(f"{key} needs {PROGRESS}: prometheus or monasca")
         holder = spec

@@ -48,7 +48,7 @@ class Pin:
     due: float
     next_run: NextRun | None = None
     is_outdated: bool = False
-    """Whether an earlier release wrote it for a CronJob's run, and may have cut `due` short."""
+    """Whether an earlier version wrote it for a CronJob's run, and may have cut `due` short."""
 
 
 def read_pin(candidate: Candidate, adopter: Adopter | None) -> Pin | None:

@@ -1,6 +1,6 @@
 """The decision for one labelled Job or pod: its DeadlineJob, and its Events.
 
-Its owner will not look at the DeadlineJob, so what matters there is repeated as Events on the Job
+Its owner will not read the DeadlineJob, so what matters there is repeated as Events on the Job
 or the pod.
 """
 
@@ -61,7 +61,6 @@ def needs_cron_job(candidate: Candidate, adopter: Adopter | None) -> bool:
 
 
 def decide(seen: snapshot.Snapshot, settings: Settings, now: float) -> Result:
-    """Decide whether to write or delete the object's DeadlineJob, and what to tell its owner."""
     candidate, adopter = seen.candidate, seen.adopter
     if adopter and adopter.finished_at and adopter.spec.get("suspend"):
         # A suspended DeadlineJob does not delete itself, and nobody is left to resume this one.

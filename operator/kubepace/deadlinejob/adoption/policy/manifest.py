@@ -102,10 +102,8 @@ def _check(fields: Json, candidate: Candidate, settings: Settings) -> None:
         message = f"add the annotation {field}" if is_missing else f"{field}: {first['msg']}"
         raise bad_annotation(message) from None
     if spec.container and spec.container not in candidate.containers:
-        choices = " or ".join(candidate.containers)
-        raise bad_annotation(
-            f"{PREFIX}container is {quoted(spec.container)}, but must be {choices}"
-        )
+        given, choices = quoted(spec.container), " or ".join(candidate.containers)
+        raise bad_annotation(f"{PREFIX}container is {given}, but must be {choices}")
     if why := progress_spec_error(spec):
         raise bad_annotation(annotations.in_annotations(why.message))
     source = spec.progress and (spec.progress.prometheus or spec.progress.monasca)

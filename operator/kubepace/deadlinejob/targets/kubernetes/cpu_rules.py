@@ -162,7 +162,7 @@ def paced_container(job: DeadlineJob, pod: Json, batch_job: Json | None = None) 
         return container_named(job.spec.container, pod)
     status = job.status
     choices = [status.target.get("container") if status.workload or not batch_job else None]
-    # A status with runs and no container is from a release that went by the pod's own order.
+    # A status with runs and no container is from a version that went by the pod's own order.
     if batch_job and not status.runs:
         choices.append(container_named(None, batch_job["spec"]["template"])["name"])
     choices.append(containers.metadata_of(pod, "annotations").get(RESIZED_CONTAINER_ANNOTATION))

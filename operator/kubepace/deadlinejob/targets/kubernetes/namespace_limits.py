@@ -15,7 +15,7 @@ from kubepace.kube.informer import DELETED, Informers
 
 
 @dataclass(frozen=True, slots=True)
-class OtherContainers:
+class _OtherContainers:
     """The CPU requests, or the limits, of all containers but the paced one, in millicores."""
 
     beside: int = 0
@@ -35,7 +35,7 @@ class OtherContainers:
 
 
 @dataclass(frozen=True, slots=True)
-class CpuRange:
+class _CpuRange:
     """The `min`, `max` and `maxLimitRequestRatio` for one type of object, in millicores."""
 
     lowest: int = 1
@@ -47,15 +47,15 @@ class CpuRange:
 class LimitRanges:
     """The combined LimitRanges of a namespace. Those of type `Pod` count the other containers."""
 
-    container: CpuRange = CpuRange()
-    pod: CpuRange = CpuRange()
+    container: _CpuRange = _CpuRange()
+    pod: _CpuRange = _CpuRange()
     default_requests: Json = field(default_factory=dict)
     default_limits: Json = field(default_factory=dict)
-    other_requests: OtherContainers = OtherContainers()
-    other_limits: OtherContainers = OtherContainers()
+    other_requests: _OtherContainers = _OtherContainers()
+    other_limits: _OtherContainers = _OtherContainers()
 
     def in_pod(self, pod_spec: Json, paced: str) -> Self:
-        requests, limits = (OtherContainers.of(pod_spec, paced, s) for s in ("requests", "limits"))
+        requests, limits = (_OtherContainers.of(pod_spec, paced, s) for s in ("requests", "limits"))
         return replace(self, other_requests=requests, other_limits=limits)
 
     @property
@@ -122,11 +122,11 @@ def parse_limit_ranges(limit_ranges: list[Json]) -> LimitRanges:
     return LimitRanges(_cpu_range(containers), _cpu_range(pods), requests, limits)
 
 
-def _cpu_range(items: list[Json]) -> CpuRange:
+def _cpu_range(items: list[Json]) -> _CpuRange:
     def cpu(bound: str) -> list[str]:
         return [item[bound]["cpu"] for item in items if "cpu" in item.get(bound, ())]
 
-    return CpuRange(
+    return _CpuRange(
         lowest=max([1, *map(millicores, cpu("min"))]),
         highest=min(map(millicores, cpu("max")), default=math.inf),
         ratio=float(min(map(parse_amount, cpu("maxLimitRequestRatio")), default=math.inf)),

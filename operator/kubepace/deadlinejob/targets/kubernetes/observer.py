@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from functools import partial
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
@@ -20,40 +21,40 @@ from kubepace.deadlinejob.targets.kubernetes.manifest import job_name, validated
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import cached_limits
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.deadlinejob.targets.kubernetes.resize import view_of
-from kubepace.deadlinejob.targets.kubernetes.workloads import runs_of
 from kubepace.kube.client import EVENTS, JOBS, PODS, QUOTAS, KubeClient
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
 
 DISCOVERY_SECONDS = 30.0
-MISSING_POD_PERIOD = 10.0
+NO_POD_PERIOD = 10.0
 
 
 class WorkloadObserver:
     """The reader of Jobs and pods. Only the API server is believed when an object is missing."""
 
     def __init__(
-        self, kube: KubeClient, informers: Informers, poller: Poller, readings: PodReadings
+        self,
+        kube: KubeClient,
+        informers: Informers,
+        poller: Poller,
+        readings: PodReadings,
+        ceiling: float | None,
     ) -> None:
-        self._kube, self._informers = kube, informers
+        self._kube, self._informers, self._ceiling = kube, informers, ceiling
         self._poller, self._readings = poller, readings
         self._can_resize, self._discovered_at = False, -math.inf
 
-    async def observe(
-        self, job: DeadlineJob, subscriber: Subscriber, now: float, ceiling: float | None
-    ) -> Workload:
+    async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
         workload = Workload(state=RunState.ABSENT)
         try:
             if ref := job.spec.pod_ref:
-                workload = await self._observe_pod(job, ref, subscriber, now, ceiling)
+                workload = await self._observe_pod(job, ref, subscriber, now)
             elif found := await self._find_job(job, subscriber):
                 pods = await self._pods_of(found, subscriber)
                 workload = workloads.workload_of_job(found, now)
                 if job.spec.job_ref:
                     # On the user's own Job, the operator's annotations could have been forged.
                     workload = replace(workload, needs_release=False, original=None)
-                workload = await self._with_runs(
-                    job, subscriber, workload, found, pods, now, ceiling
-                )
+                workload = await self._with_runs(job, subscriber, workload, found, pods, now)
             else:
                 return await self._observe_absent_job(job, subscriber, now)
             if workload.ended_at is None:
@@ -118,9 +119,8 @@ class WorkloadObserver:
         rules = CpuRules.for_template(job.spec, template, limits)
         pod_spec, pods = template["spec"], min(workload.parallelism, workload.completions)
         quotas = (await self._kube.get(QUOTAS.path(namespace)))["items"]
-        bounds = safeguards.first_bounds(
-            rules, pod_spec, has_later_pods=workload.completions > pods
-        )
+        has_later_pods = workload.completions > pods
+        bounds = safeguards.first_bounds(rules, pod_spec, has_later_pods=has_later_pods)
         bounds = safeguards.within_quotas(bounds, quotas, pod_spec, rules, pods)
         if kueue_vpa.is_under_kueue(template) and rules.original.cpu:
             bounds = bounds_for_kueue(bounds, min(rules.original.cpu, job.spec.cpu.max))
@@ -143,24 +143,23 @@ class WorkloadObserver:
         batch_job: Json,
         pods: list[Json],
         now: float,
-        ceiling: float | None,
     ) -> Workload:
         limits = await cached_limits(self._informers, subscriber, job.metadata.namespace)
         paced = [(pod, CpuRules.for_pod(job, pod, limits, batch_job)) for pod in pods]
-        noted = paced[-1][1].container["name"] if paced else None
+        last_container = paced[-1][1].container["name"] if paced else None
         is_under_kueue = workload.is_under_kueue or any(map(kueue_vpa.is_under_kueue, pods))
         name, runs = batch_job["metadata"]["name"], list[Run]()
         for pod, rules in paced:
             container = rules.container["name"]
-            *earlier, run = runs_of(pod, rules, now)
+            *earlier, run = workloads.runs_of(pod, rules, now)
             if is_under_kueue and workload.original:
                 run = kueue_vpa.within_template(run, batch_job["spec"]["template"], container)
             run = self._readings.add_to(run, job, subscriber, pod, container, name)
-            runs += [*earlier, replace(run, view=view_of(pod, noted, ceiling))]
+            runs += [*earlier, replace(run, view=view_of(pod, last_container, self._ceiling))]
         workload = replace(
             workload,
             runs=tuple(sorted(runs, key=lambda run: (run.created_at, run.name))),
-            notes={"container": noted} if noted else {},
+            notes={"container": last_container} if last_container else {},
             # The Job counts a pod only some time after its paced container has succeeded.
             succeeded=max(workload.succeeded, sum(run.state is RunState.SUCCEEDED for run in runs)),
             wrap_up=max((workloads.wrap_up_of(pod["spec"]) for pod in pods), default=0.0),
@@ -178,12 +177,8 @@ class WorkloadObserver:
         if has_all or workload.ended_at or workload.obstacle or workload.ref is None:
             return workload
         uid, namespace = workload.ref.uid, job.metadata.namespace
-        feed: Feed[str] = self._poller.follow(
-            subscriber,
-            ("no pod", uid),
-            lambda _: self._why_no_pod(namespace, uid),
-            MISSING_POD_PERIOD,
-        )
+        fetch = partial(self._why_no_pod, namespace, uid)
+        feed: Feed[str] = self._poller.follow(subscriber, ("no pod", uid), fetch, NO_POD_PERIOD)
         if not feed.value:
             return workload
         message = f"A pod cannot be created: {feed.value}"
@@ -192,7 +187,7 @@ class WorkloadObserver:
         obstacle = Obstacle(RiskReason.POD_PENDING, message)
         return replace(workload, obstacle=obstacle, stall=Reason("PodRefused", message))
 
-    async def _why_no_pod(self, namespace: str, job_uid: str) -> str:
+    async def _why_no_pod(self, namespace: str, job_uid: str, _: str | None) -> str:
         # The Job controller reports a refused pod only in an Event.
         selector = {"fieldSelector": f"involvedObject.uid={job_uid}"}
         events = (await self._kube.get(EVENTS.path(namespace), selector))["items"]
@@ -204,12 +199,7 @@ class WorkloadObserver:
         return str(last["message"].partition("is forbidden: ")[2] or last["message"])
 
     async def _observe_pod(
-        self,
-        job: DeadlineJob,
-        ref: PodRef,
-        subscriber: Subscriber,
-        now: float,
-        ceiling: float | None,
+        self, job: DeadlineJob, ref: PodRef, subscriber: Subscriber, now: float
     ) -> Workload:
         informers, namespace = self._informers, job.metadata.namespace
         if (pod := await self._find_pod(job, ref, subscriber)) is None:
@@ -225,7 +215,7 @@ class WorkloadObserver:
         workload = workloads.workload_of_pod(pod, rules, now)
         *earlier, run = workload.runs
         run = self._readings.add_to(run, job, subscriber, pod, container, run.name)
-        run = replace(run, view=view_of(pod, container, ceiling))
+        run = replace(run, view=view_of(pod, container, self._ceiling))
         own_watch = job.status.target.get("ownWatch") or not _is_labelled(pod)
         notes = {"container": container, "ownWatch": own_watch}
         workload, paced = replace(workload, runs=(*earlier, run), notes=notes), [(pod, rules)]

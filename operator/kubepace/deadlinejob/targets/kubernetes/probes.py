@@ -42,11 +42,11 @@ async def read_failures(
     is_probed = any("livenessProbe" in each for each in spec["containers"] + sidecars_of(spec))
     if not (is_probed or "readinessProbe" in container):
         return []
-    source = unhealthy_events(informers.widest(meta["namespace"]))
+    watch = unhealthy_events(informers.widest(meta["namespace"]))
     own = f"spec.containers{{{container['name']}}}"
     with suppress(TerminalError, TransientError):
-        events = await informers.read(subscriber, source, f"{meta['namespace']}/{meta['uid']}")
-        if not informers.stale_reason(source):
+        events = await informers.read(subscriber, watch, f"{meta['namespace']}/{meta['uid']}")
+        if not informers.stale_reason(watch):
             return [each for each in events if each["probe"] == "Liveness" or each["of"] == own]
     return None
 

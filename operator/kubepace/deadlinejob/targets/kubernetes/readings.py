@@ -19,7 +19,7 @@ from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import HttpProgress
 from kubepace.api.deadlinejob.status import RunStatus
 from kubepace.api.units import format_time
-from kubepace.clients.usage import Samples, UsageSource
+from kubepace.clients.usage import ContainerKey, Samples, UsageSource
 from kubepace.common.errors import TransientError, describe
 from kubepace.common.metrics import count_call
 from kubepace.common.samples import Progress, Usage
@@ -29,11 +29,8 @@ from kubepace.deadlinejob.policy.requeue import has_overrun, usage_has_changed
 from kubepace.deadlinejob.policy.workload import Readings, Run, RunState
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.replies import parse_fraction
-from kubepace.deadlinejob.targets.queried_progress import (
-    QueriedProgress,
-    progress_period,
-    with_progress_feed,
-)
+from kubepace.deadlinejob.targets import queried_progress
+from kubepace.deadlinejob.targets.queried_progress import QueriedProgress, with_progress_feed
 from kubepace.kube.client import PODS, KubeClient
 
 HTTP_TIMEOUT = aiohttp.ClientTimeout(total=2)
@@ -83,10 +80,8 @@ class PodReadings:
         if run.state is not RunState.RUNNING:
             return run
         namespace, progress, source = job.metadata.namespace, job.spec.progress, self._usage
-        batch, key = (
-            source.batch(namespace, pod["spec"]["nodeName"]),
-            (namespace, run.name, container),
-        )
+        batch = source.batch(namespace, pod["spec"]["nodeName"])
+        key = namespace, run.name, container
         usage: Feed[Samples] = self._poller.follow(
             subscriber, ("usage", batch), lambda _: source.fetch(batch), self._period
         )
@@ -104,7 +99,8 @@ class PodReadings:
         # Lines of a log are judged against CPU time as they are read, so they wait for it.
         if progress is None or (progress.log and usage.is_waiting):
             return replace(run, readings=readings)
-        period, poll = progress_period(job, self._period), (run.id, progress.model_dump_json())
+        period = queried_progress.progress_period(job, self._period)
+        poll = run.id, progress.model_dump_json()
         if progress.log:
             reading = LogReading(progress, run, record or RunStatus(id=run.id, name=run.name))
 
@@ -155,7 +151,7 @@ class SampleFilter:
     def __init__(
         self,
         feed: Feed[Samples],
-        key: tuple[str, str, str],
+        key: ContainerKey,
         known: list[list[float]],
         allocated: float,
         stale_after: float,

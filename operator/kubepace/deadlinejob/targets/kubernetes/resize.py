@@ -168,9 +168,7 @@ def _unfinished_resize(pod: Json) -> tuple[str | None, str]:
     pending, applying = condition(pod, "PodResizePending"), condition(pod, "PodResizeInProgress")
     if pending and pending.get("observedGeneration", generation) >= generation:
         return pending.get("reason") or "Pending", pending.get("message", "")
-    return (
-        ("Error", applying.get("message", "")) if applying.get("reason") == "Error" else (None, "")
-    )
+    return "Error" if applying.get("reason") == "Error" else None, applying.get("message", "")
 
 
 def _fits_in_quota(message: str, asked: float) -> float | None:

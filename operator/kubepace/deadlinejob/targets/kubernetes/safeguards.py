@@ -26,8 +26,8 @@ LONG_INIT_SECONDS = 30
 _GUARANTEED = Reason(
     "GuaranteedPod",
     "A Guaranteed pod cannot lower its CPU request without its limit, so it is only ever raised."
-    " To have it shrunk, set spec.cpu.limit to Follow, or make"
-    " its template Burstable with a CPU request below the limit",
+    " To have it shrunk, set spec.cpu.limit to Follow, or make its template Burstable with a CPU"
+    " request below the limit",
 )
 
 

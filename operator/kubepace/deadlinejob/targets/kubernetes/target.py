@@ -1,11 +1,13 @@
 """The Kubernetes target, which carries out a decision's actions on a Job or a pod."""
 
 from collections.abc import Callable
+from functools import partial
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.common.errors import TransientError
-from kubepace.common.subscriptions import Subscriber
+from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.deadlinejob.policy import workload as actions
 from kubepace.deadlinejob.policy.original_size import pod_uid_of
 from kubepace.deadlinejob.policy.workload import Action, Obstacle, Run, Workload
@@ -13,6 +15,7 @@ from kubepace.deadlinejob.targets.kubernetes import manifest, resize, stop, watc
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import fresh_limits
 from kubepace.deadlinejob.targets.kubernetes.observer import WorkloadObserver
+from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.kube.client import JOBS, PODS, ApiError, KubeClient
 from kubepace.kube.informer import Informers
 
@@ -24,15 +27,16 @@ class KubernetesTarget:
         self,
         kube: KubeClient,
         informers: Informers,
-        observer: WorkloadObserver,
+        poller: Poller,
+        readings: PodReadings,
         ceiling: float | None = None,
     ) -> None:
         """`ceiling` is the most CPU that a restore gives a container."""
-        self._kube, self._informers, self._observer = kube, informers, observer
-        self._ceiling = ceiling
+        self._kube, self._informers, self._ceiling = kube, informers, ceiling
+        self._observer = WorkloadObserver(kube, informers, poller, readings, ceiling)
 
     async def observe(self, job: DeadlineJob, subscriber: Subscriber, now: float) -> Workload:
-        return await self._observer.observe(job, subscriber, now, self._ceiling)
+        return await self._observer.observe(job, subscriber, now)
 
     async def perform(self, job: DeadlineJob, action: Action, now: float) -> Obstacle | None:
         kube, informers, ceiling = self._kube, self._informers, self._ceiling
@@ -50,9 +54,9 @@ class KubernetesTarget:
                     informers.written(PODS, pod)
                     return Obstacle(why.reason, why.message) if why else None
                 case actions.Stop():
-                    await self._patch_job(job, action, lambda found: stop.stop_patch(found, now))
+                    await self._patch_job(job, action.workload, partial(stop.stop_patch, now=now))
                 case actions.Release():
-                    await self._patch_job(job, action, manifest.ttl_patch)
+                    await self._patch_job(job, action.workload, manifest.ttl_patch)
         except ApiError as error:
             if not error.is_refusal:
                 raise
@@ -62,10 +66,8 @@ class KubernetesTarget:
         return None
 
     async def _create_job(self, job: DeadlineJob, cpu: float | None) -> None:
-        namespace, template = (
-            job.metadata.namespace,
-            manifest.validated_job_spec(job.spec)["template"],
-        )
+        namespace = job.metadata.namespace
+        template = manifest.validated_job_spec(job.spec)["template"]
         rules = CpuRules.for_template(job.spec, template, await fresh_limits(self._kube, namespace))
         try:
             await self._kube.create(JOBS.path(namespace), manifest.build_job(job, rules, cpu))
@@ -83,13 +85,10 @@ class KubernetesTarget:
         return pod
 
     async def _patch_job(
-        self,
-        job: DeadlineJob,
-        action: actions.Stop | actions.Release,
-        patch_for: Callable[[Json], Json | None],
+        self, job: DeadlineJob, ref: WorkloadRef, patch_for: Callable[[Json], Json | None]
     ) -> None:
-        path = JOBS.path(job.metadata.namespace, action.workload.name)
-        found = await self._kube.find(path, action.workload.uid)
+        path = JOBS.path(job.metadata.namespace, ref.name)
+        found = await self._kube.find(path, ref.uid)
         if found and (patch := patch_for(found)):
             patch["metadata"]["resourceVersion"] = found["metadata"]["resourceVersion"]
             self._informers.written(JOBS, await self._kube.patch(path, patch))

@@ -1,9 +1,9 @@
-"""MERGED: The reading of a Job, or of a bare pod, as a `Workload`: its shape, its timers and its outcome.
+"""The reading of a Job, or of a bare pod, as a `Workload`: its timers, its outcome and its runs.
+
+A run is one start of the paced container. A pod shows two at most: the present and the one before.
 
 A bare pod is over when its paced container is, even if sidecars run on. If that container is one
 of Tekton's steps, its clock starts when the step before it ends, and the last step ends the pod.
-
-The reading of a pod as runs: the present start of its paced container, and the one before.
 """
 
 from dataclasses import replace
@@ -15,14 +15,8 @@ from kubepace.api.names import SPEC_HASH_ANNOTATION, STOPPED_ANNOTATION, TTL_ANN
 from kubepace.api.resource import Reason
 from kubepace.api.units import parse_amount, parse_time
 from kubepace.common.errors import TerminalError
-from kubepace.deadlinejob.policy.workload import (
-    BoundPod,
-    Obstacle,
-    RiskReason,
-    Run,
-    RunState,
-    Workload,
-)
+from kubepace.deadlinejob.policy import workload as model
+from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
 from kubepace.deadlinejob.targets.kubernetes import containers, kueue_vpa, resize, stop, watches
 from kubepace.deadlinejob.targets.kubernetes.containers import container_named, cpu_of, time_in
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
@@ -30,129 +24,10 @@ from kubepace.deadlinejob.targets.kubernetes.watches import was_ended_by_deletio
 from kubepace.kube.informer import DELETED
 from kubepace.kube.objects import condition, controller_of
 
-_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
-
-
-def runs_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
-    """Return the runs of a Job's pod, oldest first."""
-    *earlier, run = container_runs(pod, rules, now)
-    phase, name = pod["status"].get("phase"), rules.container["name"]
-    if run.ended_at is None:
-        is_gone = "deletionTimestamp" in pod["metadata"] or DELETED in pod
-        was_cut_short = is_gone or phase in ("Succeeded", "Failed")
-    else:
-        # A program that is evicted may well exit with 0, but its pod will be replaced.
-        was_cut_short = phase == "Failed" or watches.was_ended_by_deletion(pod, name, run.ended_at)
-    if was_cut_short:
-        run = replace(run, state=RunState.FAILED, ended_at=run.ended_at or now)
-    return [*earlier, run]
-
-
-def container_runs(pod: Json, rules: CpuRules, now: float) -> list[Run]:
-    """Return the runs as the container's own status tells them, whatever became of the pod."""
-    name = rules.container["name"]
-    status = containers.status_of(pod, name)
-    state, restarts = status.get("state", {}), status.get("restartCount", 0)
-    run, runs = _waiting_run(pod, rules, status), []
-    if previous := status.get("lastState", {}).get("terminated"):
-        # While it waits to be restarted, the count still belongs to the start that ended.
-        restarts += "waiting" in state
-        earlier = replace(run, id=f"{run.id}/{restarts - 1}")
-        runs.append(_ended(earlier, previous, now, is_repeated=True))
-        since = runs[0].ended_at or now
-        run = replace(run, created_at=since, placed_at=since)
-    run = replace(run, id=f"{run.id}/{restarts}")
-    if "terminated" in state:
-        is_repeated = will_restart(pod, name, state["terminated"].get("exitCode"))
-        run = _ended(run, state["terminated"], now, is_repeated)
-    elif "running" in state:
-        started_at = time_in(state["running"], "startedAt") or now
-        run = replace(run, state=RunState.RUNNING, started_at=started_at)
-    return [*runs, run]
-
-
-def restart_policy(pod: Json, name: str) -> str | None:
-    """Return the container's own restart policy, or else its pod's."""
-    policy: str | None = container_named(name, pod).get("restartPolicy")
-    return policy or pod["spec"].get("restartPolicy")
-
-
-def will_restart(pod: Json, name: str, exit_code: int | None) -> bool:
-    """Tell whether an exit leads to a restart, which the status does not show at first."""
-    if pod["status"].get("phase") in ("Succeeded", "Failed"):
-        return False
-    if condition(pod, watches.ALL_RESTARTING).get("status") == "True":
-        return True
-    # Every action that a rule can have restarts at least this container.
-    for rule in container_named(name, pod).get("restartPolicyRules") or ():
-        codes = rule.get("exitCodes") or {}
-        if (exit_code in (codes.get("values") or ())) == (codes.get("operator") == "In"):
-            return True
-    policy = restart_policy(pod, name)
-    return policy == "Always" or (policy == "OnFailure" and exit_code != 0)
-
-
-def _waiting_run(pod: Json, rules: CpuRules, status: Json) -> Run:
-    meta, spec, scheduling = pod["metadata"], pod["spec"], condition(pod, "PodScheduled")
-    requested, limit = cpu_of(rules.container, "requests"), cpu_of(rules.container, "limits")
-    # The spec is only what is asked for, but until the kubelet reports, it is what was scheduled.
-    granted = status.get("resources") or {"requests": status.get("allocatedResources")}
-    allocated = cpu_of({"resources": granted}, "requests") if any(granted.values()) else requested
-    created_at, placed_at, bound, obstacle = parse_time(meta["creationTimestamp"]), None, None, None
-    if "nodeName" in spec:
-        placed_at = time_in(scheduling, "lastTransitionTime") or created_at
-        bound = BoundPod(meta["uid"], spec["nodeName"])
-        obstacle = resize.kubelet_refusal(pod, requested / 1000) if requested != allocated else None
-    elif "Insufficient cpu" in scheduling.get("message", ""):
-        obstacle = Obstacle(RiskReason.POD_PENDING, scheduling["message"])
-    started, allowed = time_in(pod["status"], "startTime"), spec.get("activeDeadlineSeconds")
-    return Run(
-        id=meta["uid"],
-        name=meta["name"],
-        state=RunState.WAITING,
-        created_at=created_at,
-        placed_at=placed_at,
-        pod=bound,
-        kill_at=started + allowed if started and allowed else None,
-        requested=requested / 1000,
-        allocated=allocated / 1000,
-        original=rules.original,
-        capped=0 < limit <= requested + rules.gap,
-        limit=limit / 1000 or None,
-        limit_follows=rules.mode is LimitMode.FOLLOW,
-        limit_is_low=rules.mode is LimitMode.BURST and limit < rules.burst_limit,
-        memory=_memory_of(spec["containers"] + containers.sidecars_of(spec)),
-        bounds=rules.bounds(),
-        obstacle=obstacle,
-        waiting_for=_why_not_started(pod, scheduling),
-    )
-
-
-def _ended(run: Run, terminated: Json, now: float, is_repeated: bool) -> Run:
-    # A start that is repeated has not done the work, whatever it exited with.
-    is_done = terminated.get("exitCode") == 0 and not is_repeated
-    state = RunState.SUCCEEDED if is_done else RunState.FAILED
-    started_at, ended_at = time_in(terminated, "startedAt"), time_in(terminated, "finishedAt")
-    return replace(run, state=state, started_at=started_at, ended_at=ended_at or now)
-
-
-def _why_not_started(pod: Json, scheduling: Json) -> str | None:
-    problems = [scheduling] if scheduling.get("status") == "False" else []
-    for status in (*pod["status"]["initContainerStatuses"], *pod["status"]["containerStatuses"]):
-        waiting = status.get("state", {}).get("waiting")
-        if waiting and waiting.get("reason") not in _ORDINARY_WAITS:
-            problems.append(waiting)
-    return next((f"{each.get('reason')}: {each.get('message', '')}" for each in problems), None)
-
-
-def _memory_of(running: list[Json]) -> float | None:
-    requests = ((each.get("resources") or {}).get("requests") or {} for each in running)
-    return float(sum(parse_amount(each["memory"]) for each in requests if "memory" in each)) or None
-
-
 DEFAULT_GRACE_SECONDS = 30.0
 JOB_DELETED = "Job {} was deleted before it was seen to finish. It is not started again"
 POD_DELETED = "Pod {} was deleted before it was seen to finish"
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 
 
 def workload_of_spec(job_spec: Json, start: float | None) -> Workload:
@@ -225,7 +100,7 @@ def require_bare(pod: Json, container: str) -> None:
     if (owner.get("apiVersion"), owner.get("kind")) == ("batch/v1", "Job"):
         message = f"spec.podRef: Job {owner['name']} controls pod {name}; use jobRef"
         raise TerminalError("PodOfAJob", message)
-    if restart_policy(pod, container) == "Always":
+    if _restart_policy(pod, container) == "Always":
         message = f"Pod {name} never ends; set its restartPolicy to Never or OnFailure"
         raise TerminalError("PodNeverEnds", message)
 
@@ -234,10 +109,10 @@ def workload_of_pod(pod: Json, rules: CpuRules, now: float) -> Workload:
     """Return a bare pod's workload, with its runs."""
     meta, name, steps = pod["metadata"], rules.container["name"], containers.tekton_steps(pod)
     steps = steps if name in steps else [name]
-    *earlier, run = container_runs(pod, rules, now)
+    *earlier, run = _container_runs(pod, rules, now)
     if index := steps.index(name):
         # A step's container runs from the pod's start, but only waits until its turn.
-        if turn := containers.time_in(_termination(pod, steps[index - 1]) or {}, "finishedAt"):
+        if turn := time_in(_termination(pod, steps[index - 1]) or {}, "finishedAt"):
             run = replace(run, started_at=run.started_at and max(run.started_at, turn))
         elif run.active:
             run = replace(run, state=RunState.WAITING, started_at=None)
@@ -268,7 +143,7 @@ def _pod_outcome(pod: Json, steps: list[str], now: float) -> tuple[RunState, flo
     """
     name, status = pod["metadata"]["name"], pod["status"]
     ended = {step: end for step in steps if (end := _termination(pod, step)) is not None}
-    times = {step: containers.time_in(end, "finishedAt") or now for step, end in ended.items()}
+    times = {step: time_in(end, "finishedAt") or now for step, end in ended.items()}
     is_over = status.get("phase") in ("Succeeded", "Failed")
     is_deleted = DELETED in pod or "deletionTimestamp" in pod["metadata"]
     for step, at in times.items():
@@ -279,7 +154,7 @@ def _pod_outcome(pod: Json, steps: list[str], now: float) -> tuple[RunState, flo
         return RunState.FAILED, max(times.values(), default=now), message
     codes = {step: end.get("exitCode") for step, end in ended.items()}
     if not is_deleted:
-        codes = {s: code for s, code in codes.items() if not will_restart(pod, s, code)}
+        codes = {s: code for s, code in codes.items() if not _will_restart(pod, s, code)}
     if len(codes) == len(steps) and not any(codes.values()):
         return RunState.SUCCEEDED, max(times.values()), ""
     for step, code in codes.items():
@@ -300,3 +175,120 @@ def _was_evicted(pod: Json) -> bool:
 
 def _termination(pod: Json, container: str) -> Json | None:
     return (containers.status_of(pod, container).get("state") or {}).get("terminated")
+
+
+def runs_of(pod: Json, rules: CpuRules, now: float) -> list[Run]:
+    """Return the runs of a Job's pod, oldest first."""
+    *earlier, run = _container_runs(pod, rules, now)
+    phase, name = pod["status"].get("phase"), rules.container["name"]
+    if run.ended_at is None:
+        is_gone = "deletionTimestamp" in pod["metadata"] or DELETED in pod
+        was_cut_short = is_gone or phase in ("Succeeded", "Failed")
+    else:
+        # A program that is evicted may well exit with 0, but its pod will be replaced.
+        was_cut_short = phase == "Failed" or was_ended_by_deletion(pod, name, run.ended_at)
+    if was_cut_short:
+        run = replace(run, state=RunState.FAILED, ended_at=run.ended_at or now)
+    return [*earlier, run]
+
+
+def _container_runs(pod: Json, rules: CpuRules, now: float) -> list[Run]:
+    """Return the runs as the container's own status tells them, whatever became of the pod."""
+    name = rules.container["name"]
+    status = containers.status_of(pod, name)
+    state, restarts = status.get("state", {}), status.get("restartCount", 0)
+    run, runs = _waiting_run(pod, rules, status), []
+    if previous := status.get("lastState", {}).get("terminated"):
+        # While it waits to be restarted, the count still belongs to the start that ended.
+        restarts += "waiting" in state
+        earlier = replace(run, id=f"{run.id}/{restarts - 1}")
+        runs.append(_ended(earlier, previous, now, is_repeated=True))
+        since = runs[0].ended_at or now
+        run = replace(run, created_at=since, placed_at=since)
+    run = replace(run, id=f"{run.id}/{restarts}")
+    if "terminated" in state:
+        is_repeated = _will_restart(pod, name, state["terminated"].get("exitCode"))
+        run = _ended(run, state["terminated"], now, is_repeated)
+    elif "running" in state:
+        started_at = time_in(state["running"], "startedAt") or now
+        run = replace(run, state=RunState.RUNNING, started_at=started_at)
+    return [*runs, run]
+
+
+def _restart_policy(pod: Json, name: str) -> str | None:
+    """Return the container's own restart policy, or else its pod's."""
+    policy: str | None = container_named(name, pod).get("restartPolicy")
+    return policy or pod["spec"].get("restartPolicy")
+
+
+def _will_restart(pod: Json, name: str, exit_code: int | None) -> bool:
+    """Tell whether an exit leads to a restart, which the status does not show at first."""
+    if pod["status"].get("phase") in ("Succeeded", "Failed"):
+        return False
+    if condition(pod, watches.ALL_RESTARTING).get("status") == "True":
+        return True
+    # Every action that a rule can have restarts at least this container.
+    for rule in container_named(name, pod).get("restartPolicyRules") or ():
+        codes = rule.get("exitCodes") or {}
+        if (exit_code in (codes.get("values") or ())) == (codes.get("operator") == "In"):
+            return True
+    policy = _restart_policy(pod, name)
+    return policy == "Always" or (policy == "OnFailure" and exit_code != 0)
+
+
+def _waiting_run(pod: Json, rules: CpuRules, status: Json) -> Run:
+    meta, spec, scheduling = pod["metadata"], pod["spec"], condition(pod, "PodScheduled")
+    requested, limit = cpu_of(rules.container, "requests"), cpu_of(rules.container, "limits")
+    # The spec is only what is asked for, but until the kubelet reports, it is what was scheduled.
+    granted = status.get("resources") or {"requests": status.get("allocatedResources")}
+    allocated = cpu_of({"resources": granted}, "requests") if any(granted.values()) else requested
+    created_at, placed_at, bound, obstacle = parse_time(meta["creationTimestamp"]), None, None, None
+    if "nodeName" in spec:
+        placed_at = time_in(scheduling, "lastTransitionTime") or created_at
+        bound = model.BoundPod(meta["uid"], spec["nodeName"])
+        obstacle = resize.kubelet_refusal(pod, requested / 1000) if requested != allocated else None
+    elif "Insufficient cpu" in scheduling.get("message", ""):
+        obstacle = Obstacle(RiskReason.POD_PENDING, scheduling["message"])
+    started, allowed = time_in(pod["status"], "startTime"), spec.get("activeDeadlineSeconds")
+    return Run(
+        id=meta["uid"],
+        name=meta["name"],
+        state=RunState.WAITING,
+        created_at=created_at,
+        placed_at=placed_at,
+        pod=bound,
+        kill_at=started + allowed if started and allowed else None,
+        requested=requested / 1000,
+        allocated=allocated / 1000,
+        original=rules.original,
+        capped=0 < limit <= requested + rules.gap,
+        limit=limit / 1000 or None,
+        limit_follows=rules.mode is LimitMode.FOLLOW,
+        limit_is_low=rules.mode is LimitMode.BURST and limit < rules.burst_limit,
+        memory=_memory_of(spec["containers"] + containers.sidecars_of(spec)),
+        bounds=rules.bounds(),
+        obstacle=obstacle,
+        waiting_for=_why_not_started(pod, scheduling),
+    )
+
+
+def _ended(run: Run, terminated: Json, now: float, is_repeated: bool) -> Run:
+    # A start that is repeated has not done the work, whatever it exited with.
+    is_done = terminated.get("exitCode") == 0 and not is_repeated
+    state = RunState.SUCCEEDED if is_done else RunState.FAILED
+    started_at, ended_at = time_in(terminated, "startedAt"), time_in(terminated, "finishedAt")
+    return replace(run, state=state, started_at=started_at, ended_at=ended_at or now)
+
+
+def _why_not_started(pod: Json, scheduling: Json) -> str | None:
+    problems = [scheduling] if scheduling.get("status") == "False" else []
+    for status in (*pod["status"]["initContainerStatuses"], *pod["status"]["containerStatuses"]):
+        waiting = status.get("state", {}).get("waiting")
+        if waiting and waiting.get("reason") not in _ORDINARY_WAITS:
+            problems.append(waiting)
+    return next((f"{each.get('reason')}: {each.get('message', '')}" for each in problems), None)
+
+
+def _memory_of(running: list[Json]) -> float | None:
+    requests = ((each.get("resources") or {}).get("requests") or {} for each in running)
+    return float(sum(parse_amount(each["memory"]) for each in requests if "memory" in each)) or None
