@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from kubepace.api.base import (
     Column,
     ConnectionName,
+    Host,
     Json,
     Kind,
     Model,
@@ -20,16 +21,26 @@ from kubepace.api.base import (
 from kubepace.api.names import PHASE_LABEL
 from kubepace.api.resource import Metadata, Retry, Spec, Status
 from kubepace.api.selector import LabelKey, LabelSelector
-from kubepace.api.units import NOT_A_RATE, Duration, Money, Price, Rate, Time, cel_is_rate, cel_rate
+from kubepace.api.units import (
+    NOT_A_RATE,
+    Duration,
+    Money,
+    Price,
+    Rate,
+    Time,
+    cel_is_rate,
+    cel_quantity,
+)
 
 MAX_TIERS = 32
 MAX_GROUPS = 32
 MAX_HOSTS = 1000
 MAX_EXCEPTIONS = 32
+_AS_SET: Json = {"x-kubernetes-list-type": "set"}
 _TOO_SHORT = "billingPeriod must be at least 1s"
 GroupName = Annotated[str, Field(max_length=63, pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*)$")]
-# No host can pass for an option, or break a line in two.
-Host = Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9:][-A-Za-z0-9_.:]*$")]
+DimensionName = Annotated[str, Field(max_length=63, pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
+Hosts = Annotated[list[Host], Field(min_length=1, max_length=MAX_HOSTS, json_schema_extra=_AS_SET)]
 Device = Annotated[str, Field(max_length=15, pattern="^[-A-Za-z0-9_.@]+$")]
 Cidr = Annotated[
     str,
@@ -80,17 +91,7 @@ class Group(Model):
     """The group's name, under which its purchases are kept."""
     selector: LabelSelector | None = None
     """The pods of the pool's namespace that are the group's workers."""
-    hosts: (
-        Annotated[
-            list[Host],
-            Field(
-                min_length=1,
-                max_length=MAX_HOSTS,
-                json_schema_extra={"x-kubernetes-list-type": "set"},
-            ),
-        ]
-        | None
-    ) = None
+    hosts: Hosts | None = None
     """The machines outside the cluster that are the group's workers, by name or address."""
 
 
@@ -99,9 +100,7 @@ class HostMetrics(Model):
 
     connection: ConnectionName
     """A connection of type `prometheus` (node_exporter's counters) or `monasca`."""
-    host_label: Annotated[str, Field(max_length=63, pattern="^[A-Za-z_][A-Za-z0-9_]*$")] | None = (
-        None
-    )
+    host_label: DimensionName | None = None
     """The label or dimension that names the host. The default is `instance` or `hostname`."""
     device: Device | None = None
     """The interface to measure. By default it is each host's busiest, other than loopback."""
@@ -153,7 +152,7 @@ def _whole_seconds(period: float) -> float:
 
 
 def _same_rate(one: str, other: str) -> str:
-    return f"{cel_rate(one)}.compareTo({cel_rate(other)}) == 0"
+    return f"{cel_quantity(one)}.compareTo({cel_quantity(other)}) == 0"
 
 
 class BandwidthPoolSpec(Spec):

@@ -13,6 +13,8 @@ Json = dict[str, Any]
 
 Name = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 ConnectionName = Annotated[str, Field(min_length=1, max_length=253)]
+# No host can pass for an option, or break a line in two.
+Host = Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9:][-A-Za-z0-9_.:]*$")]
 
 API_VERSION = f"{GROUP}/{VERSION}"
 

@@ -52,7 +52,7 @@ class Grant(Section):
     """Chronos and Marathon, where it is required: how the names that it may touch begin.
     Commands and web hooks: how the hosts that it may name begin. Without it, it may name none."""
     create: bool = False
-    """Chronos and Marathon: it may create jobs there, and not only steer existing ones."""
+    """Chronos and Marathon: it may create jobs there, and not only pace existing ones."""
 
     def covers(self, job_name: str) -> bool:
         # A name ends up in a URL's path, where "mine/../theirs" would leave the prefix.
@@ -68,7 +68,7 @@ def _without_credentials(url: HttpUrl) -> HttpUrl:
     return url
 
 
-def base_url(url: HttpUrl) -> HttpUrl:
+def _base_url(url: HttpUrl) -> HttpUrl:
     if url.query or url.fragment:
         raise ValueError("give the server's base URL, with no ? or # part")
     return url
@@ -91,10 +91,8 @@ def _runnable(command: list[str]) -> list[str]:
 
 
 Url = Annotated[HttpUrl, AfterValidator(_without_credentials)]
-BaseUrl = Annotated[Url, AfterValidator(base_url)]
+BaseUrl = Annotated[Url, AfterValidator(_base_url)]
 Command = Annotated[list[str], BeforeValidator(_command), AfterValidator(_runnable)]
-
-
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -232,7 +230,7 @@ class Connection(Section):
         elif not self.given_url:
             raise ValueError(f"a {self.type} connection needs a url")
         elif self.type != "webhook":
-            base_url(self.given_url)
+            _base_url(self.given_url)
         elif self.given_url.fragment:
             raise ValueError("the # part of a url is never sent; leave it out")
         return self

@@ -11,14 +11,14 @@ SPEC_HASH_ANNOTATION = f"{GROUP}/spec-hash"
 WRITTEN_CPU_ANNOTATION = f"{GROUP}/written-cpu"
 """On a Job or a pod: the request and the limit before pacing, as in `400m/0m`. Zero is none."""
 RESIZED_CONTAINER_ANNOTATION = f"{GROUP}/resized-container"
-"""On a pod: the container whose written CPU that is."""
+"""On a pod: the container whose original CPU that is."""
 EVICTION_MARKS = {
     "karpenter.sh/do-not-disrupt": "true",
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 }
 """The annotations that keep Karpenter and Cluster Autoscaler from evicting a pod."""
 OWN_MARKS_ANNOTATION = f"{GROUP}/eviction-marks"
-"""On a pod: those of its eviction marks that kubepace has set, with commas between them."""
+"""On a pod: those of the annotations above that kubepace has set, with commas between them."""
 JOBS_RELEASED_ANNOTATION = f"{GROUP}/jobs-released"
 """On an operator's Lease: `true`, or the RFC 3339 time until which it paces no pod."""
 INSTANCE_LABEL = f"{GROUP}/instance"
@@ -55,7 +55,7 @@ IDLE_TAINT = f"{GROUP}/idle"
 BMC_LABEL = f"{GROUP}/bmc"
 """With the value `true`, a Secret may be named by a PowerPool."""
 RELEASE_ANNOTATION = f"{GROUP}/release-until"
-"""On a PowerPool: until this RFC 3339 time it lets its machines go, as if it were deleted."""
+"""On a PowerPool: until this RFC 3339 time it releases its machines, as if it were deleted."""
 
 # On a CapacityRequest that was made through CLUES's interface.
 CLUES_ID_LABEL = f"{GROUP}/clues-id"

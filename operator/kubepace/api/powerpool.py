@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_snake
 from kubepace.api.base import (
     Column,
     ConnectionName,
+    Host,
     Json,
     Kind,
     Model,
@@ -39,6 +40,7 @@ RELEASED = "Released"
 _HOST = r"([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?"
 _BYTE = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 
+Ipv4 = Annotated[str, Field(max_length=15, pattern=f"^{_BYTE}([.]{_BYTE}){{3}}$")]
 Wattage = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
@@ -69,9 +71,7 @@ class WakeOnLan(Model):
     """The MAC address of the network card that wakes the machine."""
     senders: Annotated[list[Name], Field(min_length=1, max_length=8)]
     """Nodes on the machine's network, whose agents send the packet. They are never stopped."""
-    broadcast: Annotated[str, Field(max_length=15, pattern=f"^{_BYTE}([.]{_BYTE}){{3}}$")] = (
-        "255.255.255.255"
-    )
+    broadcast: Ipv4 = "255.255.255.255"
     """The broadcast address for the packet. Set it if a sender has several networks."""
     port: Annotated[int, Field(ge=1, le=65535)] = 9
     """The UDP port for the packet."""
@@ -84,9 +84,7 @@ class Command(Model):
 
     connection: ConnectionName
     """A connection of type `command` or `webhook` that switches the machine."""
-    address: Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9:][-A-Za-z0-9_.:]*$")] | (
-        None
-    ) = None
+    address: Host | None = None
     """The value of the placeholder `{address}`. The default is the node's name."""
     reports_power: bool = False
     """Whether the connection also answers the action `status`, with `on` or `off`."""

@@ -106,9 +106,6 @@ class Requirement(Model):
     values: Annotated[list[LabelValue], Field(max_length=64)] = []
     """For `In` and `NotIn`."""
 
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        return _accepts(self.operator, self.values, labels.get(self.key))
-
     def to_text(self) -> str:
         if self.values:
             return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
@@ -128,7 +125,8 @@ class LabelSelector(Model):
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(
-            each.matches(labels) for each in self.match_expressions
+            _accepts(each.operator, each.values, labels.get(each.key))
+            for each in self.match_expressions
         )
 
     def to_text(self) -> str:

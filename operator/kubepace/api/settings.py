@@ -245,7 +245,7 @@ class Settings(Section):
     selector: Annotated[str, Field(max_length=4096)] | None = None
     """A label selector for the resources to serve. By default all."""
     max_cpu: Annotated[Cpu, Field(gt=0)] | None = None
-    """The most CPU that a restore gives a container, since a tenant can edit its written size."""
+    """The most CPU that a restore gives a container, since a tenant can edit its original size."""
     leader_election: LeaderElectionSettings = LeaderElectionSettings()
     monitoring: MonitoringSettings | None = None
     """The probes and the metrics are served only if this is present."""

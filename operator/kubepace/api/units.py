@@ -100,18 +100,22 @@ Cpu = Annotated[
 ]
 
 
-def cel_cpu(field: str) -> str:
-    return f"quantity(string(self.{field}))"
+def cel_quantity(value: str) -> str:
+    return f"quantity(string({value}))"
+
+
+def _cel_in_range(value: str, pattern: str, least: str, most: str) -> str:
+    return (
+        f"(string({value}).matches('^{pattern}$')"
+        f" && !{cel_quantity(value)}.isLessThan(quantity('{least}'))"
+        f" && !{cel_quantity(value)}.isGreaterThan(quantity('{most}')))"
+    )
 
 
 def cel_is_cpu(field: str) -> str:
     # The pattern keeps out exponents, which can make a quantity very slow to parse.
-    text = f"string(self.{field})"
-    return (
-        f"({text}.matches('^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$')"
-        f" && !{cel_cpu(field)}.isLessThan(quantity('1m'))"
-        f" && !{cel_cpu(field)}.isGreaterThan(quantity('{MAX_CORES}')))"
-    )
+    pattern = "[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?"
+    return _cel_in_range(f"self.{field}", pattern, "1m", str(MAX_CORES))
 
 
 Time = Annotated[
@@ -139,17 +143,9 @@ def format_money(amount: Decimal) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def cel_rate(value: str) -> str:
-    return f"quantity(string({value}))"
-
-
 def cel_is_rate(value: str) -> str:
     # The pattern keeps out exponents, and the m that is so easily typed for M.
-    return (
-        f"(string({value}).matches('^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$')"
-        f" && !{cel_rate(value)}.isLessThan(quantity('10k'))"
-        f" && !{cel_rate(value)}.isGreaterThan(quantity('1T')))"
-    )
+    return _cel_in_range(value, "[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?", "10k", "1T")
 
 
 NOT_A_RATE = "must be bits a second from 10k to 1T, such as 50M or 1G"

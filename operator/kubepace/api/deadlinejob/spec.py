@@ -9,7 +9,7 @@ from kubepace.api.base import Json, Model, Name, exactly_one, rule, rules
 from kubepace.api.deadline import Deadline
 from kubepace.api.deadlinejob.status import Definition
 from kubepace.api.resource import Spec
-from kubepace.api.units import MAX_CORES, MAX_SIZE, Cpu, Duration, Time, cel_cpu, cel_is_cpu
+from kubepace.api.units import MAX_CORES, MAX_SIZE, Cpu, Duration, Time, cel_is_cpu, cel_quantity
 
 # The bounds that the Supervisor kept its jobs within, which their owners rely on.
 SUPERVISOR_CPU_MIN = 0.1
@@ -51,7 +51,7 @@ class CpuSpec(Model):
             rule(f"!has(self.min) || {cel_is_cpu('min')}", _CPU_RANGE, "min"),
             rule(
                 f"!has(self.min) || !{cel_is_cpu('min')} || !{cel_is_cpu('max')}"
-                f" || !{cel_cpu('min')}.isGreaterThan({cel_cpu('max')})",
+                f" || !{cel_quantity('self.min')}.isGreaterThan({cel_quantity('self.max')})",
                 "cpu.min must not be above cpu.max",
                 "min",
             ),
