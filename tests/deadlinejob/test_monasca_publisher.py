@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -130,3 +131,14 @@ async def test_one_item_that_monasca_refuses_does_not_lose_the_rest(
     assert await waiting.send()
     assert [value for _, value in await read_back(monasca, 4, "odd", jobname=name)] == [0, 1, 3, 4]
     assert f"Dropped odd of {name}" in caplog.text
+
+
+async def test_an_unexpected_error_loses_its_batch_and_nothing_more(caplog):
+    client = Mock(post=AsyncMock(side_effect=[KeyError("odd"), None]))
+    waiting = monasca_metrics.Outbox(client)
+    waiting.add([{"name": "lost"}])
+    assert not await waiting.send()
+    assert "was lost" in caplog.text
+    waiting.add([{"name": "kept"}])
+    assert await waiting.send()
+    client.post.assert_awaited_with([{"name": "kept"}])
