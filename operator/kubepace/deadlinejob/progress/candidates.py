@@ -6,22 +6,14 @@ that is as clear, since the faster may be only a part of the job.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from zlib import crc32
 
 from kubepace.common.samples import Progress, Usage
 from kubepace.deadlinejob.progress import trust
-from kubepace.deadlinejob.progress.figures import Clarity, Figure
+from kubepace.deadlinejob.progress.figures import Clarity, Figure, key_of
 from kubepace.deadlinejob.progress.log_lines import LogLine, excerpt
 from kubepace.deadlinejob.progress.parameters import PARAMETERS
 from kubepace.deadlinejob.progress.stages import Loop, Stage
-from kubepace.deadlinejob.progress.trust import (
-    Doubt,
-    LoopPosition,
-    Point,
-    Row,
-    Series,
-    weigh_stages,
-)
+from kubepace.deadlinejob.progress.trust import Doubt, LoopPosition, Point, Row, Series
 
 # These bounds keep the stored state small.
 MAX_SERIES = 5
@@ -72,10 +64,6 @@ class ReaderState:
         return "No progress line was seen yet."
 
 
-def key_of(text: str) -> int:
-    return crc32(text.encode(errors="replace")) % 10**6
-
-
 class Candidates:
     """The series of a `ReaderState`, unpacked while new reports are taken in."""
 
@@ -111,7 +99,7 @@ class Candidates:
         discount = None if fraction is None else 1.0
         is_of_stage = loop or not (step and step.overall)
         if stage and stage.loop.rounds and not stage.is_even and is_of_stage:
-            costs = weigh_stages(
+            costs = trust.weigh_stages(
                 series.costs, point, stage.loop.rounds, stage.is_foreseeable, self._usage
             )
             series, discount = replace(series, costs=costs), discount and costs.discount
@@ -270,9 +258,8 @@ def _in_whole_job(
         runs_on = outer.done > last.round and 0 < last.fraction <= fraction < 1
         # Stages that run at once take turns in the log, and one may seem to continue another.
         runs_on = runs_on and (loop is not None or (known is not None and known.fall is None))
-    step = LoopPosition(
-        outer.done, round(fraction, 4), runs_on and outer.could_be_overall(fraction)
-    )
+    is_overall = runs_on and outer.could_be_overall(fraction)
+    step = LoopPosition(outer.done, round(fraction, 4), is_overall)
     share = fraction if step.overall else outer.share(fraction)
     if share is not None and loop and stage:
         share = stage.loop.share(share)

@@ -385,14 +385,16 @@ def with_labels(figure: Figure, text: str) -> Figure:
     before = text[: figure.start]
     found = [match for match in _NUMBERED.finditer(before) if names_a_part(match[1].lower())]
     found += _NAMED.finditer(text)
-    labels = tuple(_digest(match[0]) for match in found[-MAX_LABELS:])
+    labels = tuple(key_of(match[0], 4) for match in found[-MAX_LABELS:])
     word = _NEXT_WORD.match(text[figure.end :].lstrip())
     layout = f"{_NOT_LAYOUT.sub('', text[: figure.end])}{word and word[0]}"
-    return replace(figure, labels=labels, row=(_digest(layout), _digest(_NOT_NAME.sub("", before))))
+    row = key_of(layout, 4), key_of(_NOT_NAME.sub("", before), 4)
+    return replace(figure, labels=labels, row=row)
 
 
-def _digest(text: str) -> int:
-    return crc32(text.encode(errors="replace")) % 10**4
+def key_of(text: str, digits: int = 6) -> int:
+    """Hash a text to a number that is short enough to store in a status."""
+    return int(crc32(text.encode(errors="replace")) % 10**digits)
 
 
 def _wording(match: re.Match[str]) -> Wording:

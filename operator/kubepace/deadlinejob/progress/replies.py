@@ -70,21 +70,17 @@ def _share(done: float, total: float) -> float:
 
 
 def _amount(text: str) -> float:
-    value = parse_amount(f"0{text}" if text.startswith(".") else text)
-    if value is None:
-        raise _unreadable(text)
-    return value
+    return _readable(parse_amount(f"0{text}" if text.startswith(".") else text), text)
 
 
 def _percent(text: str) -> float:
-    fraction = parse_percent(text)
-    if fraction is None:
-        raise _unreadable(text)
-    return fraction
+    return _readable(parse_percent(text), text)
 
 
-def _unreadable(text: str) -> ValueError:
+def _readable(value: float | None, text: str) -> float:
+    if value is not None:
+        return value
     shown = excerpt(visible_text(" ".join(text.split())), 40)
     if re.match(r"-\d", shown):
-        return ValueError(f"progress cannot be negative, but the reply says {shown}")
-    return ValueError(f"'{shown}' is not a number; expected {_FORMS}")
+        raise ValueError(f"progress cannot be negative, but the reply says {shown}")
+    raise ValueError(f"'{shown}' is not a number; expected {_FORMS}")

@@ -15,7 +15,6 @@ A figure that is called `overall` or `total`, or that runs on into the next stag
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from zlib import crc32
 
 from kubepace.deadlinejob.progress.figures import (
     STEP_WORDS,
@@ -23,6 +22,7 @@ from kubepace.deadlinejob.progress.figures import (
     Bar,
     Clarity,
     Figure,
+    key_of,
     names_a_part,
 )
 from kubepace.deadlinejob.progress.parameters import PARAMETERS
@@ -125,7 +125,7 @@ def follow_bar(loop: Loop | None, bar: Bar) -> tuple[Loop | None, bool]:
     if loop and loop.bar is None:
         return loop, True
     name = re.match(r"\W{0,9}([^\W\d]{0,20})", bar.description)
-    identity = crc32(f"{name and name[1]} {bar.total}".encode(errors="replace")) % 10**6
+    identity = key_of(f"{name and name[1]} {bar.total}")
     if loop and loop.bar == identity:
         # A bar that moves before another opens is not waiting for an inner one.
         is_open = bar.done < bar.total and (loop.entered or bar.done == 0)
@@ -181,11 +181,8 @@ def within(inner: Stage, figures: Sequence[Figure]) -> list[Figure]:
     if inner.last is None:
         return list(figures)
     if not figures:
-        return [
-            Figure(
-                f"count {inner.last:.1f} {Clarity.BARE}", inner.number / inner.last, Clarity.BARE
-            )
-        ]
+        shape = f"count {inner.last:.1f} {Clarity.BARE}"
+        return [Figure(shape, inner.number / inner.last, Clarity.BARE)]
     return [replace(each, fraction=inner.loop.share(each.fraction) or 0.0) for each in figures]
 
 
