@@ -23,11 +23,7 @@ from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
 from kubepace.deadlinejob.history.controller import HistoryController
 from kubepace.deadlinejob.lending.claim_index import ClaimIndex
 from kubepace.deadlinejob.metrics import collect_metrics, count_status_change
-from kubepace.deadlinejob.policy.action_results import (
-    after_no_attempt,
-    after_refusal,
-    after_success,
-)
+from kubepace.deadlinejob.policy import action_results
 from kubepace.deadlinejob.policy.completion import deletion_due
 from kubepace.deadlinejob.policy.decide import (
     Result,
@@ -178,15 +174,14 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
                 try:
                     obstacle = await self._perform(job, action)
                 except NotSentError:
-                    status = after_no_attempt(status, action)
+                    status = action_results.after_no_attempt(status, action)
                     raise
                 RESIZES.labels("requested").inc(isinstance(action, Resize))
                 now = time.time()
-                status = (
-                    after_refusal(status, action, obstacle, now)
-                    if obstacle
-                    else after_success(status, action, now)
-                )
+                if obstacle:
+                    status = action_results.after_refusal(status, action, obstacle, now)
+                else:
+                    status = action_results.after_success(status, action, now)
         finally:
             # It is serialized only once, since a wide Job has a large status and many actions.
             if status is not result.status:
@@ -202,7 +197,7 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
                 await self.status_writer.set_finalizer(cached, wanted=True)
         except TransientError:
             if cached.pending_status is not None:
-                cached.pending_status = after_no_attempt(status, action).to_json()
+                cached.pending_status = action_results.after_no_attempt(status, action).to_json()
             raise
 
     async def _perform(self, job: DeadlineJob, action: Action) -> Obstacle | None:

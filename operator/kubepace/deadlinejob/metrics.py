@@ -21,20 +21,17 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
         if (risk := condition_of(status, "AtRisk")).get("status") == "True":
             risks[risk["reason"]] += 1
         # A job that has failed stays Stalled, but there is nothing left to fix.
-        stalled += (
-            "finishedAt" not in status and condition_of(status, "Stalled").get("status") == "True"
-        )
+        if "finishedAt" not in status and condition_of(status, "Stalled").get("status") == "True":
+            stalled += 1
     by_phase = GaugeMetricFamily(
         "kubepace_deadlinejobs", "DeadlineJobs, by phase and pace.", labels=["phase", "pace"]
     )
     for labels, count in jobs.items():
         by_phase.add_metric(labels, count)
-    at_risk = GaugeMetricFamily(
-        "kubepace_deadlinejobs_at_risk", "DeadlineJobs at risk.", labels=["reason"]
+    yield by_phase
+    yield metrics.labelled_gauge(
+        "kubepace_deadlinejobs_at_risk", "DeadlineJobs at risk.", "reason", risks
     )
-    for reason, count in risks.items():
-        at_risk.add_metric([reason], count)
-    yield from (by_phase, at_risk)
     yield GaugeMetricFamily(
         "kubepace_deadlinejobs_stalled", "Unfinished DeadlineJobs that are stalled.", stalled
     )

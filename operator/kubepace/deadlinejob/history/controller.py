@@ -17,19 +17,8 @@ from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.workhistory import WORK_HISTORY, Failure, Record, history_name
 from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Subscriber
-from kubepace.deadlinejob.history.policy.learning import (
-    after_writing,
-    needs_history,
-    prepare_record,
-)
-from kubepace.deadlinejob.history.policy.records import (
-    HistorySnapshot,
-    failure_in,
-    keys_in_use,
-    last_written,
-    records_in,
-    with_entry,
-)
+from kubepace.deadlinejob.history.policy import learning, records
+from kubepace.deadlinejob.history.policy.records import HistorySnapshot
 from kubepace.deadlinejob.policy.decide import Result
 from kubepace.deadlinejob.policy.workload import Workload
 from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
@@ -62,7 +51,8 @@ class WorkHistoryStore:
     def read(self, subscriber: Subscriber, namespace: str, key: str, now: float) -> HistorySnapshot:
         for item in self.follow(subscriber, namespace, key):
             if DELETED not in item and "deletionTimestamp" not in item["metadata"]:
-                return HistorySnapshot(tuple(records_in(item, now)), failure_in(item, now))
+                found = tuple(records.records_in(item, now))
+                return HistorySnapshot(found, records.failure_in(item, now))
         watch = self._watch(namespace)
         if self._informers.is_starting(watch, FIRST_LIST_SECONDS):
             return HistorySnapshot(is_waiting=True)
@@ -71,7 +61,7 @@ class WorkHistoryStore:
     def _watch(self, namespace: str) -> WatchSpec:
         return WatchSpec(HISTORIES, self._informers.widest(namespace), "", _trim, _key, wakes=False)
 
-    async def add(self, namespace: str, key: str, record: Record | Failure, now: float) -> None:
+    async def add(self, namespace: str, key: str, entry: Record | Failure, now: float) -> None:
         """Add a job's entry, creating the WorkHistory if need be. This is safe to repeat."""
         # Jobs that end together take turns, and so conflict only with other processes.
         lock = self._locks.setdefault(f"{namespace}/{key}", asyncio.Lock())
@@ -79,7 +69,7 @@ class WorkHistoryStore:
             async with asyncio.timeout(WRITE_SECONDS), lock:
                 for tries_left in reversed(range(TRIES)):
                     try:
-                        return await self._add_once(namespace, key, record, now)
+                        return await self._add_once(namespace, key, entry, now)
                     except ApiError as error:
                         if error.code != 409 or not tries_left:
                             raise
@@ -87,11 +77,11 @@ class WorkHistoryStore:
             raise TransientError("the API server did not answer in time") from None
 
     async def _add_once(
-        self, namespace: str, key: str, record: Record | Failure, now: float
+        self, namespace: str, key: str, entry: Record | Failure, now: float
     ) -> None:
         name = history_name(key)
         found = await self._kube.find(HISTORIES.path(namespace, name))
-        if (status := with_entry(found or {}, record, now)) is None:
+        if (status := records.with_entry(found or {}, entry, now)) is None:
             return
         body = {
             "apiVersion": API_VERSION,
@@ -111,7 +101,7 @@ class WorkHistoryStore:
         old: dict[str, list[Json]] = {}
         async for page in self._kube.pages(HISTORIES.path(scope)):
             for item in page["items"]:
-                if last_written(item, now) < since:
+                if records.last_written(item, now) < since:
                     old.setdefault(namespace_of(item), []).append(_trim(item)["metadata"])
         for namespace, candidates in old.items():
             in_use = await self._names_in_use(namespace, since)
@@ -127,7 +117,7 @@ class WorkHistoryStore:
             history_name(key)
             async for page in self._kube.pages(DEADLINE_JOBS.path(namespace))
             for job in page["items"]
-            for key in keys_in_use(job, since)
+            for key in records.keys_in_use(job, since)
         }
 
 
@@ -152,7 +142,7 @@ class HistoryController:
         key, namespace = job.spec.work.history_key, job.metadata.namespace
         if key is None:
             return workload
-        if not needs_history(job):
+        if not learning.needs_history(job):
             self._histories.follow(subscriber, namespace, key)
             return workload
         snapshot = self._histories.read(subscriber, namespace, key, time.time())
@@ -164,14 +154,14 @@ class HistoryController:
             return result
         status, failure = result.status.model_copy(), None
         if not job.status.finished:
-            prepare_record(job, status, time.time())
+            learning.prepare_record(job, status, time.time())
         if not (status.history and (owed := status.history.entry_owed)):
             return replace(result, status=status)
         try:
             await self._histories.add(job.metadata.namespace, status.history.key, owed, time.time())
         except TransientError as error:
             failure = str(error)
-        waits = result.requeue_after, after_writing(status, failure, time.time())
+        waits = result.requeue_after, learning.after_writing(status, failure, time.time())
         requeue_after = min((each for each in waits if each is not None), default=None)
         return replace(result, status=status, requeue_after=requeue_after)
 

@@ -43,9 +43,8 @@ def plan_predictive(snapshot: Snapshot, cost: ByRestart, now: float) -> Plan:
     if allocated > goal.max_cpu and run.is_late_at(goal.max_cpu):
         return run.keep_above_max(allocated)
     if run.resumes_at is not None and now < run.resumes_at:
-        return run.plan(
-            allocated, "OnPlan", f"The run is restarting on {plural(allocated, 'core')}"
-        )
+        message = f"The run is restarting on {plural(allocated, 'core')}"
+        return run.plan(allocated, "OnPlan", message)
     if estimate is None or forecast is None:
         return run.plan(goal.clamp(goal.max_cpu), *model.WORK_UNKNOWN)
     return _raise(run, estimate, forecast, allocated) or _shrink(run, estimate, forecast, allocated)

@@ -76,9 +76,8 @@ class StepPolicy:
         if seconds <= 0:
             return _Choice(goal.max_cpu, "Behind", "Starting the runs takes all the time left")
         if allocated is None:
-            return _Choice(
-                work / seconds, "FirstSize", describe_work_left(goal, work, seconds), True
-            )
+            message = describe_work_left(goal, work, seconds)
+            return _Choice(work / seconds, "FirstSize", message, True)
         last = goal.start if state.stepped_at is None else state.stepped_at
         if now - last < self.period and not state.was_edited(goal):
             return self._between_steps(goal, state, allocated, now)

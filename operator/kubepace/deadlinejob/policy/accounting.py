@@ -6,14 +6,13 @@ hold the time that the job has lost by having less than its original CPU, which 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import (
     MAX_PAST_RUNS,
     MAX_RUNS,
     DeadlineJobStatus,
-    Gain,
     Ledger,
     RunStatus,
 )
@@ -33,22 +32,10 @@ _SHORTEST_RUN = 1.0
 ActiveRuns = list[tuple[Run, RunStatus]]
 
 
-@dataclass
-class Accounts:
-    """The new values of the status fields of the same names."""
-
-    runs: list[RunStatus]
-    ledger: Ledger
-    resizes: int
-    cpu_seconds_held: float
-    cpu_seconds_used: float | None
-    gain: Gain | None
-
-
-def update_accounts(job: DeadlineJob, workload: Workload, now: float) -> Accounts:
-    """Count all that the runs have used and held since the job's last status."""
+def update_accounts(job: DeadlineJob, workload: Workload, now: float) -> DeadlineJobStatus:
+    """Return the job's status, with all that its runs have used and held since."""
     old, ledger = job.status, job.status.ledger.model_copy()
-    new = Accounts([], ledger, old.resizes, old.cpu_seconds_held, old.cpu_seconds_used, old.gain)
+    new = old.model_copy(update={"runs": [], "ledger": ledger})
     if ledger.estimate != job.spec.work.cpu_seconds:
         ledger.estimate, ledger.lost_work = job.spec.work.cpu_seconds, None
     records, originals = {each.id: each.model_copy() for each in old.runs}, original_sizes(old)
@@ -151,19 +138,19 @@ def _counted(record: RunStatus) -> float:
     return record.samples[-1][1] if record.samples else 0.0
 
 
-def _count(accounts: Accounts, run: Run, record: RunStatus, until: float) -> None:
+def _count(status: DeadlineJobStatus, run: Run, record: RunStatus, until: float) -> None:
     """Add the run's held CPU, any confirmed resize and its newest sample."""
     if run.placed_at is None:
         return
     since = record.held_until or run.placed_at
     # This is negative when a run is found to have ended before it was last counted.
     held = (run.allocated if record.cpu is None else record.cpu) * (until - since)
-    accounts.cpu_seconds_held = round(max(0.0, accounts.cpu_seconds_held + held), 4)
+    status.cpu_seconds_held = round(max(0.0, status.cpu_seconds_held + held), 4)
     record.cpu_seconds_held = round((record.cpu_seconds_held or 0.0) + held, 4)
     if run.active and record.requested_at and record.cpu not in (None, run.allocated):
         # A pod that is resized before its container starts shows the new size, then the old again.
         was_premature = record.cpu == run.requested and not record.samples
-        accounts.resizes = max(0, accounts.resizes + (-1 if was_premature else 1))
+        status.resizes = max(0, status.resizes + (-1 if was_premature else 1))
     record.held_until, record.cpu = until, run.allocated
     record.samples = samples_with_reading(run, record)
 

@@ -6,7 +6,6 @@ is applied. No size is offered where a limit, a quota, a refusal or the program 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -14,7 +13,7 @@ from kubepace.api.deadline import UnknownTimeZoneError, zone_named
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import Advice, DeadlineJobStatus
 from kubepace.api.units import MAX_CORES
-from kubepace.deadlinejob.pacing.model import Forecast
+from kubepace.deadlinejob.pacing.model import Plan
 from kubepace.deadlinejob.policy.goals import RunGoal
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import RiskReason
@@ -46,18 +45,11 @@ class Remedy:
     due: float
 
 
-def remedy_for(
-    forecast: Forecast,
-    goal: RunGoal,
-    *,
-    has: float,
-    could_have: float,
-    is_reported: bool,
-    now: float,
-) -> Remedy:
-    """The run `has` at most so many cores now, and `could_have` so many but for `cpu.max`."""
-    room = PARAMETERS.advice_room_without_progress
-    if is_reported:
+def remedy_for(plan: Plan, goal: RunGoal, now: float, *, has: float, could_have: float) -> Remedy:
+    """Find the remedy for a run whose ceiling is `has`, or `could_have` without `cpu.max`."""
+    forecast, room = plan.forecast, PARAMETERS.advice_room_without_progress
+    assert forecast is not None
+    if plan.state.progress is not None:
         room = PARAMETERS.advice_room_with_progress
     target = goal.goal.deadline - goal.goal.blind_spot
     due = now + min(forecast.seconds_left(has) * room, NEVER) + goal.due - target
@@ -70,14 +62,6 @@ def remedy_for(
     if cpu > most >= even > has:
         cpu = math.floor(most * 1000) / 1000
     return Remedy(cpu if cpu <= most else None, due)
-
-
-def combine_remedies(remedies: Sequence[Remedy]) -> Remedy | None:
-    if not remedies:
-        return None
-    sizes = [each.cpu for each in remedies if each.cpu is not None]
-    cpu = max(sizes) if len(sizes) == len(remedies) else None
-    return Remedy(cpu, max(each.due for each in remedies))
 
 
 def advise(

@@ -22,11 +22,11 @@ from kubepace.deadlinejob.lending.policy.claims import CpuClaim
 from kubepace.deadlinejob.lending.policy.lend import ALONE, Neighbours, lend
 from kubepace.deadlinejob.pacing.model import Plan
 from kubepace.deadlinejob.policy import completion, conditions, on_miss
-from kubepace.deadlinejob.policy.accounting import Accounts, active_runs, update_accounts
+from kubepace.deadlinejob.policy.accounting import active_runs, update_accounts
 from kubepace.deadlinejob.policy.advice import advise
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan, new_notices, plan_next_run, plan_runs
 from kubepace.deadlinejob.policy.gain import with_gain
-from kubepace.deadlinejob.policy.goals import DeadlineInForce, deadline_in_force, goals_for
+from kubepace.deadlinejob.policy.goals import deadline_in_force, goals_for
 from kubepace.deadlinejob.policy.original_size import with_original_sizes, with_pod_updates
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.progress_status import (
@@ -34,7 +34,7 @@ from kubepace.deadlinejob.policy.progress_status import (
     progress_spec_error,
     with_progress,
 )
-from kubepace.deadlinejob.policy.recommend import advance_shadow_runs
+from kubepace.deadlinejob.policy.recommend import with_shadow_runs
 from kubepace.deadlinejob.policy.requeue import next_reconcile_in
 from kubepace.deadlinejob.policy.resize import choose_resizes, review_requests
 from kubepace.deadlinejob.policy.risk import Outlook, assess_risk
@@ -84,10 +84,11 @@ def decide(
     # 1. Record what has happened since the last reconcile.
     deadline = deadline_in_force(job, workload, now)
     workload = with_original_sizes(job, workload)
-    accounts = update_accounts(job, workload, now)
-    accounts = with_gain(job, workload, accounts, now)
-    status = _observed_status(job, workload, deadline, accounts, now)
-    status.runs, status.cpu_if_paced = advance_shadow_runs(job, status, workload, now)
+    status = update_accounts(job, workload, now)
+    status = with_gain(job, status, workload, now)
+    status.pinned_deadline, status.deadline_at = deadline.pinned, deadline.at
+    status = _with_observations(job, status, workload, now)
+    status = with_shadow_runs(job, status, workload, now)
     status = learning.update_history(job, status, workload, now)
 
     # 2. Leave early if there is nothing to plan.
@@ -183,14 +184,12 @@ def _awaits_first_poll(status: DeadlineJobStatus, workload: Workload, now: float
     )
 
 
-def _observed_status(
-    job: DeadlineJob, workload: Workload, deadline: DeadlineInForce, accounts: Accounts, now: float
+def _with_observations(
+    job: DeadlineJob, status: DeadlineJobStatus, workload: Workload, now: float
 ) -> DeadlineJobStatus:
-    """Begin the next status: the last one, with what has been observed since."""
-    status = job.status.model_copy(update=vars(accounts))
-    status.observed_generation = job.metadata.generation
+    """Enter the generation and the workload that this decision is about."""
+    status = status.model_copy(update={"observed_generation": job.metadata.generation})
     status.phase = status.phase or Phase.PENDING
-    status.pinned_deadline, status.deadline_at = deadline.pinned, deadline.at
     status.to_undo = workload.to_undo
     status.target = status.target if workload.notes is None else workload.notes
     if workload.ref:

@@ -22,16 +22,18 @@ import math
 from dataclasses import dataclass, replace
 
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.status import Gain, Ledger, ResourceHours, RunStatus, Size
+from kubepace.api.deadlinejob.status import (
+    DeadlineJobStatus,
+    Gain,
+    Ledger,
+    ResourceHours,
+    RunStatus,
+    Size,
+)
 from kubepace.common.samples import Usage
 from kubepace.common.state_codec import StateCodec
 from kubepace.deadlinejob.policy import recommend
-from kubepace.deadlinejob.policy.accounting import (
-    Accounts,
-    active_runs,
-    usage_history,
-    used_by_the_end,
-)
+from kubepace.deadlinejob.policy.accounting import active_runs, usage_history, used_by_the_end
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
 
@@ -68,19 +70,21 @@ class _Cost:
     seconds: float = 0.0
 
 
-def with_gain(job: DeadlineJob, workload: Workload, accounts: Accounts, now: float) -> Accounts:
+def with_gain(
+    job: DeadlineJob, status: DeadlineJobStatus, workload: Workload, now: float
+) -> DeadlineJobStatus:
     """Add the runs that have just ended to the ledger's gain, and the active ones to the job's."""
     if job.spec.mesos:
-        return accounts
-    ledger, before = accounts.ledger, {each.id: each for each in job.status.runs}
-    active = {record.id for record in accounts.runs}
+        return status
+    ledger, before = status.ledger, {each.id: each for each in job.status.runs}
+    active = {record.id for record in status.runs}
     for run in workload.runs:
         ended = None if run.id in active else before.get(run.id)
         if ended and ended.samples and run.started_at is not None:
             ended_at = run.ended_at or workload.ended_at or now
             ledger = _with_ended_run(job, ledger, workload, run, ended, ended_at)
     gain, records = ledger.gain, []
-    for run, record in active_runs(workload, accounts.runs):
+    for run, record in active_runs(workload, status.runs):
         baseline = _baseline_now(workload, run, record, before.get(run.id))
         state = BASELINE_CODEC.dump(baseline) or None
         records.append(record.model_copy(update={"baseline": state}))
@@ -90,7 +94,7 @@ def with_gain(job: DeadlineJob, workload: Workload, accounts: Accounts, now: flo
     has_next = workload.state is RunState.SUCCEEDED and not is_last
     is_over = workload.ended_at is not None and not has_next
     gain = gain and _summarised(gain, is_estimate=is_over and ledger.delay_if_paced is not None)
-    return replace(accounts, runs=records, ledger=ledger, gain=gain)
+    return status.model_copy(update={"runs": records, "ledger": ledger, "gain": gain})
 
 
 def at_size(baseline: Baseline, size: Size) -> Baseline:

@@ -5,8 +5,9 @@ a workload exists, `stop_action` returns a `Stop`, which the target carries out 
 `targets/kubernetes/stop.py`). A later snapshot then shows the workload as `RunState.STOPPED`.
 If none exists, `stopped_before_start` stands in for that snapshot, and nothing is started.
 
-Either way the DeadlineJob ends as `Failed` with the reason `Stopped`. It is not `Stalled`, since
-stopping is what the spec asked for and must not hold up a GitOps sync.
+Either way `completion.py` ends the DeadlineJob as `Failed` with the reason `Stopped`. It is not
+`Stalled`, since stopping is what the spec asked for and must not hold up a GitOps sync. A labelled
+Job that was late from the outset is never stopped: `adoption` gives it `onMiss: Continue`.
 
 `onMiss: Continue` needs no code here: past its deadline, pacing gives a run `cpu.max`.
 """

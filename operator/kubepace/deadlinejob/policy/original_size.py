@@ -1,16 +1,15 @@
-"""MERGED: The original size of each pod: what it asked for before it was paced, and when it gets that back.
+"""The original size of each pod: what it asked for before it was paced, and when it gets that back.
 
 That size is also what the gain is measured against, and all that Kueue has admitted. It is kept in
 the run's record, and in an annotation that outlives the DeadlineJob.
 
 A resized pod is restored when the job is suspended, goes into Recommend mode, is released, or ends
-while the pod still runs. `pod_changes.py` decides the steps for one pod.
+while the pod still runs. `pod_changes.py` decides the steps for one pod, and the Restored
+condition reports on them.
 
 A node whose pods were shrunk looks underused, so an autoscaler would drain it. A pod below its
 original request is therefore protected from eviction, unless the spec says `evictable`. The
 protection ends at the deadline, so that a job that hangs cannot keep a node for ever.
-
-Which pods of a job to annotate or restore, and the Restored condition that reports on it.
 """
 
 from collections.abc import Iterable, Iterator
@@ -40,6 +39,10 @@ from kubepace.deadlinejob.policy.workload import (
     UpdatePod,
     Workload,
 )
+
+RESTORED = "Restored"
+RESTORE_REFUSED = "RestoreRefused"
+CANNOT_ANNOTATE = "CannotAnnotate"
 
 
 def pod_uid_of(run_id: str) -> str:
@@ -80,9 +83,42 @@ def bounds_for_kueue(bounds: CpuBounds, original: float) -> CpuBounds:
     return CpuBounds(original, original, why)
 
 
-def erases_original(resize: Resize, written: Json) -> bool:
+def erases_original(resize: Resize, last_status: Json) -> bool:
     """Tell whether the resize overwrites a size that the last written status does not have yet."""
-    return not any(record["id"] == resize.run.id for record in written.get("runs", ()))
+    return not any(record["id"] == resize.run.id for record in last_status.get("runs", ()))
+
+
+def as_released(job: DeadlineJob) -> DeadlineJob:
+    """Return the job as it is treated after `kubepace release --jobs`: in Recommend mode."""
+    return job.model_copy(update={"spec": job.spec.model_copy(update={"mode": Mode.RECOMMEND})})
+
+
+def with_pod_updates(
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    actions: tuple[Action, ...],
+    now: float,
+) -> tuple[DeadlineJobStatus, tuple[Action, ...]]:
+    """Add the updates of pods that go with `actions`, and report on any restore."""
+    is_in_time = status.deadline_at is not None and now <= status.deadline_at
+    protects = spec.may_act and not spec.evictable and is_in_time
+    goals = list(_pod_goals(spec, status, workload, protects=protects))
+    # The annotations cover one container, so one that is no longer paced is restored first.
+    restoring = {run.id: (pod, goal.original) for run, pod, goal in goals if goal.restore}
+    actions = tuple(
+        replace(action, protects=protects) if isinstance(action, Resize) else action
+        for action in actions
+        if not (isinstance(action, Resize) and action.run.id in restoring)
+    )
+    resized = {action.run.id for action in actions if isinstance(action, Resize)}
+    updates = [UpdatePod(run, goal) for run, pod, goal in goals if next_pod_change(pod, goal)]
+    status = status.model_copy(update={"pod_refusal": status.pod_refusal if updates else None})
+    if not status.finished:
+        _set_restored(spec, status, restoring.values(), now)
+    if status.pod_refusal and now < status.pod_refusal.retry_at:
+        return status, actions
+    return status, (*actions, *(update for update in updates if update.run.id not in resized))
 
 
 def _is_resized_unannotated(
@@ -107,45 +143,7 @@ def _capped(run: Run, admitted: float) -> Run:
     return replace(run, bounds=replace(bounds, lowest=lowest, highest=admitted, why_highest=why))
 
 
-RESTORED = "Restored"
-RESTORE_REFUSED = "RestoreRefused"
-CANNOT_ANNOTATE = "CannotAnnotate"
-
-
-def as_released(job: DeadlineJob) -> DeadlineJob:
-    """Return the job as it is treated after `kubepace release --jobs`: in Recommend mode."""
-    return job.model_copy(update={"spec": job.spec.model_copy(update={"mode": Mode.RECOMMEND})})
-
-
-def with_pod_updates(
-    spec: DeadlineJobSpec,
-    status: DeadlineJobStatus,
-    workload: Workload,
-    actions: tuple[Action, ...],
-    now: float,
-) -> tuple[DeadlineJobStatus, tuple[Action, ...]]:
-    """Add the updates of pods that go with `actions`, and report on any restore."""
-    is_in_time = status.deadline_at is not None and now <= status.deadline_at
-    protects = spec.may_act and not spec.evictable and is_in_time
-    goals = list(_goals(spec, status, workload, protects=protects))
-    # The annotations cover one container, so one that is no longer paced is restored first.
-    restoring = {run.id: (pod, goal.original) for run, pod, goal in goals if goal.restore}
-    actions = tuple(
-        replace(action, protects=protects) if isinstance(action, Resize) else action
-        for action in actions
-        if not (isinstance(action, Resize) and action.run.id in restoring)
-    )
-    resized = {action.run.id for action in actions if isinstance(action, Resize)}
-    updates = [UpdatePod(run, goal) for run, pod, goal in goals if next_pod_change(pod, goal)]
-    status = status.model_copy(update={"pod_refusal": status.pod_refusal if updates else None})
-    if not status.finished:
-        _set_restored(spec, status, restoring.values(), now)
-    if status.pod_refusal and now < status.pod_refusal.retry_at:
-        return status, actions
-    return status, (*actions, *(update for update in updates if update.run.id not in resized))
-
-
-def _goals(
+def _pod_goals(
     spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload, *, protects: bool
 ) -> Iterator[tuple[Run, PodView, PodGoal]]:
     resized = {record.id for record in status.runs if record.resized}

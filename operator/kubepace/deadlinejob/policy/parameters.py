@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Parameters:
+class DecisionParameters:
     """The tuned numbers, grouped by the module that is their main user."""
 
     # goals.py, on_miss.py and decide.py
@@ -98,4 +98,4 @@ class Parameters:
     """A change in use by this share of the allocated CPU ends a steady job's wait."""
 
 
-PARAMETERS = Parameters()
+PARAMETERS = DecisionParameters()

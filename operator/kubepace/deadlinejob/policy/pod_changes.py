@@ -69,7 +69,7 @@ class PodChange:
 def next_pod_change(pod: PodView, goal: PodGoal) -> PodChange | None:
     """Return the next change that brings a pod to its goal, or None if there is none just now."""
     is_leaving = pod.has_ended or pod.is_terminating
-    wanted = eviction_annotations(pod.annotations, protect=goal.protect and not is_leaving)
+    wanted = _eviction_annotations(pod.annotations, protect=goal.protect and not is_leaving)
     target, size = restored_size(pod, goal.original), None
     if not is_leaving:
         sizes = _size_annotations(pod, goal)
@@ -81,18 +81,6 @@ def next_pod_change(pod: PodView, goal: PodGoal) -> PodChange | None:
     annotations = {key: text for key, text in wanted.items() if pod.annotations.get(key) != text}
     size = None if size == pod.requested else size
     return PodChange(annotations, size) if annotations or size else None
-
-
-def eviction_annotations(annotations: Mapping[str, str], *, protect: bool) -> dict[str, str | None]:
-    """Return the annotations to set or remove. One that the user has set or edited is left out."""
-    listed = annotations.get(OWN_MARKS_ANNOTATION, "").split(",")
-    ours = [
-        key
-        for key, text in EVICTION_MARKS.items()
-        if key not in annotations or (key in listed and annotations[key] == text)
-    ]
-    changes = {key: EVICTION_MARKS[key] if protect else None for key in ours}
-    return changes | {OWN_MARKS_ANNOTATION: ",".join(ours) if protect and ours else None}
 
 
 def within_ceiling(pod: PodView, original: Size) -> Size:
@@ -143,6 +131,18 @@ def restored_message(pod: PodView, original: Size) -> str:
     if cpu < original.cpu:
         message += f", the most that the administrator allows of its {format_cpu(original.cpu)}"
     return message
+
+
+def _eviction_annotations(present: Mapping[str, str], *, protect: bool) -> dict[str, str | None]:
+    """Return the annotations to set or remove. One that the user has set or edited is left out."""
+    listed = present.get(OWN_MARKS_ANNOTATION, "").split(",")
+    ours = [
+        key
+        for key, text in EVICTION_MARKS.items()
+        if key not in present or (key in listed and present[key] == text)
+    ]
+    changes = {key: EVICTION_MARKS[key] if protect else None for key in ours}
+    return changes | {OWN_MARKS_ANNOTATION: ",".join(ours) if protect and ours else None}
 
 
 def _size_annotations(pod: PodView, goal: PodGoal) -> dict[str, str]:

@@ -77,10 +77,10 @@ def has_shadow_run(job: DeadlineJob, run: Run, record: RunStatus) -> bool:
     return is_untouched and run.bounds.why_fixed is None and not job.spec.mesos
 
 
-def advance_shadow_runs(
+def with_shadow_runs(
     job: DeadlineJob, status: DeadlineJobStatus, workload: Workload, now: float
-) -> tuple[list[RunStatus], float | None]:
-    """Return the records with their shadow runs played until now, and the CPU that those hold."""
+) -> DeadlineJobStatus:
+    """Play each record's shadow run until now, and set `cpuIfPaced` to the CPU that they hold."""
     records, sizes = [], []
     for run, record in active_runs(workload, status.runs):
         state = None
@@ -95,7 +95,8 @@ def advance_shadow_runs(
             sizes.append(shadow.cpu or 0.0)
             state = SHADOW_RUN_CODEC.dump(shadow)
         records.append(record.model_copy(update={"twin": state}))
-    return records, round(sum(sizes), 3) if sizes else None
+    cpu = round(sum(sizes), 3) if sizes else None
+    return status.model_copy(update={"runs": records, "cpu_if_paced": cpu})
 
 
 def replay_shadow_run(job: DeadlineJob, workload: Workload, run: Run, end: Usage) -> ShadowRun:
@@ -113,9 +114,7 @@ def replay_shadow_run(job: DeadlineJob, workload: Workload, run: Run, end: Usage
         needed = (work - shadow.work) / simulation.speed(cpu)
         stride = max(goal.sample_period, PARAMETERS.replay_stride * min(time_left, needed))
         if needed <= stride or time_left <= 0:
-            return replace(
-                shadow, at=shadow.at + needed, work=work, held=shadow.held + cpu * needed
-            )
+            return ShadowRun(at=shadow.at + needed, work=work, held=shadow.held + cpu * needed)
         shadow = simulation.play(shadow, shadow.at + stride)
 
 

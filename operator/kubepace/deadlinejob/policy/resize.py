@@ -12,6 +12,7 @@ or the scheduler refuses one later, which `review_requests` finds in the snapsho
 - After an outright refusal (`ResizeRefused`) no other size is tried, and the job is `Stalled`.
 
 Meanwhile `refusal_ceiling` caps the forecast, which makes a job `AtRisk` if it needs the rest.
+A pod's refusals are recognised in `targets/kubernetes/resize.py`.
 """
 
 import math

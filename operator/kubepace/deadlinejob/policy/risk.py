@@ -16,7 +16,7 @@ from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, format_duration
 from kubepace.deadlinejob.pacing.model import Forecast, Plan
 from kubepace.deadlinejob.policy.accounting import explain_slowdown, newest_usage
-from kubepace.deadlinejob.policy.advice import NEVER, Remedy, combine_remedies, remedy_for
+from kubepace.deadlinejob.policy.advice import NEVER, Remedy, remedy_for
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan
 from kubepace.deadlinejob.policy.goals import RunGoal
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
@@ -97,9 +97,8 @@ def _lowest_ceiling(
 ) -> _Ceiling:
     most = goal.goal.max_cpu
     why = Reason(RiskReason.CPU_MAX_TOO_LOW, f"spec.cpu.max is {format_cpu(most)}")
-    others = (
-        [_Ceiling(max(bounds.highest, 0.001), bounds.why_highest)] if bounds.why_highest else []
-    )
+    highest = max(bounds.highest, 0.001)
+    others = [_Ceiling(highest, bounds.why_highest)] if bounds.why_highest else []
     others += [_Ceiling(*refused)] if refused else []
     lowest = min([_Ceiling(most, why), *others], key=lambda ceiling: ceiling.cpu)
     usable = plan.forecast and plan.forecast.usable_cpu
@@ -124,14 +123,7 @@ def _forecast(
         message = f"{_shortfall(forecast, ceiling.cpu, time_left)}: {ceiling.why.message}"
         risk = Reason(ceiling.why.reason, message)
         late = forecast.seconds_left(ceiling.cpu) - time_left
-        remedy = remedy_for(
-            forecast,
-            goal,
-            has=ceiling.cpu,
-            could_have=ceiling.beyond_max,
-            is_reported=plan.state.progress is not None,
-            now=now,
-        )
+        remedy = remedy_for(plan, goal, now, has=ceiling.cpu, could_have=ceiling.beyond_max)
     at_present, planned = forecast.seconds_left(max(size, 0.001)), goal.goal.deadline - now
     pace: Pace = "OnPlan"
     if at_present > planned:
@@ -206,12 +198,15 @@ def _combine(outlooks: list[Outlook]) -> Outlook:
     paces = {each.pace for each in outlooks}
     risks = [each.risk for each in outlooks if each.risk]
     lateness = [each.seconds_late for each in outlooks if each.seconds_late is not None]
+    remedies = [each.remedy for each in outlooks if each.remedy]
+    sizes = [each.cpu for each in remedies if each.cpu is not None]
+    cpu = max(sizes, default=None) if len(sizes) == len(remedies) else None
     order: tuple[Pace, ...] = ("Behind", "OnPlan", "Ahead")
     return Outlook(
         finish=max(finishes) if len(finishes) == len(outlooks) else None,
         pace=next((pace for pace in order if pace in paces), None),
         risk=min(risks, key=lambda risk: risk.reason == RiskReason.RESERVE_SPENT, default=None),
-        remedy=combine_remedies([each.remedy for each in outlooks if each.remedy]),
+        remedy=Remedy(cpu, max(each.due for each in remedies)) if remedies else None,
         seconds_late=max(lateness, default=None),
     )
 
