@@ -46,6 +46,7 @@ def test_bad_words(run, words, cause):
         (Answer({"message": "no"}, 401), "the cluster refused your credentials"),
         (Answer(b"\x1b[2J down", 503), r"\x1b[2J down"),
         (Answer(b"<html>"), "did not answer"),
+        (Answer({"message": "the continue token has expired"}, 410), "token has expired"),
         (Answer({"hello": 1}), "not that of a Kubernetes API server"),
     ],
 )

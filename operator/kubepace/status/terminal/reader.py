@@ -61,7 +61,9 @@ class KindCache:
     @property
     def error(self) -> TransientError | None:
         """Why `items` are missing or out of date, unless the next list is likely to fix that."""
-        is_fresh = time.time() - (self.reflector.synced_at or 0.0) < BROKEN_WATCH_GRACE_SECONDS
+        if self.reflector.synced_at is None:
+            return self.reflector.error
+        is_fresh = time.time() - self.reflector.synced_at < BROKEN_WATCH_GRACE_SECONDS
         is_hidden = self.code == HTTPStatus.GONE or (self.code is None and is_fresh)
         return None if is_hidden else self.reflector.error
 
