@@ -156,7 +156,7 @@ def _total_and_free(machine: PowerNode, resource: str, unit: int) -> tuple[str, 
 
 
 def _description_fields(machine: PowerNode, memory_unit: int) -> dict[str, object]:
-    """List the 24 fields. The client fails on a missing time, so the creation stands in."""
+    """List CLUES's 24 fields. Its client fails on a missing time, so the creation stands in."""
     status, created = machine.status, machine.metadata.creation_timestamp
     slots, slots_free = _total_and_free(machine, CPU, 1000)
     memory, memory_free = _total_and_free(machine, MEMORY, memory_unit)

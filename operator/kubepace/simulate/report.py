@@ -1,10 +1,7 @@
-"""MERGED: The report of a simulation: its model, the phrases that it is written in, and its text and JSON.
+"""The report of a simulation: its model, its common phrases, and its text, JSON and HTML.
 
-`report_page` shows the same report as HTML.
-
-The report as one HTML page with SVG charts, which needs no script and no other file.
-
-The markup is in `templates/report.html`. This module works out the geometry and the colours.
+The HTML is one page with SVG charts, which needs no script and no other file. Its markup is in
+`templates/report.html`, and this module works out the geometry and the colours.
 """
 
 import json
@@ -30,6 +27,9 @@ Sentences = Mapping[tuple[str, str | float], str]
 """The texts of assumptions that no flag changes, by their JSON key and value."""
 
 FORMAT_VERSION = 1
+_COLOURS = 6
+"""The style sheet has the classes `s0` to `s5`."""
+_TIME_UNITS = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +105,7 @@ def ignore_progress(share: float) -> None:
 
 
 def progress_between(on_progress: OnProgress, start: float, end: float) -> OnProgress:
-    """Return the callback for a stage that takes the whole from `start` to `end`."""
+    """Return the callback for a stage that covers `start` to `end` of the whole simulation."""
     return lambda share: on_progress(start + share * (end - start))
 
 
@@ -122,7 +122,7 @@ def listed(items: Sequence[str]) -> str:
 
 
 def rough_duration(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+    for size, unit in _TIME_UNITS[:-1]:
         if seconds >= 2 * size:
             return f"{round(seconds / size, 1):,g} {unit}"
     return f"{round(seconds, 3):g} s"
@@ -200,11 +200,6 @@ def _print_list(console: Console, title: str, items: Sequence[str]) -> None:
         console.print(Text("- " + "\n  ".join(line.plain.rstrip() for line in wrapped)))
 
 
-_COLOURS = 6
-"""The style sheet has the classes `s0` to `s5`."""
-_TIME_UNITS = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
-
-
 class Axis:
     """A chart's axis from zero or below, with round ticks, between two pixel positions."""
 
@@ -251,9 +246,8 @@ class _LineChart:
         self.timeline = timeline
         points = [point for steps in timeline.lines.values() for point in steps]
         end = max((at for at, _ in points), default=0.0)
-        self._seconds, self.unit = next(
-            (u for u in _TIME_UNITS if end >= 3 * u[0]), _TIME_UNITS[-1]
-        )
+        fitting = (each for each in _TIME_UNITS if end >= 3 * each[0])
+        self._seconds, self.unit = next(fitting, _TIME_UNITS[-1])
         self.xs = Axis([end / self._seconds], 64, 744)
         self.ys = Axis([value for _, value in points if value is not None], 200, 12)
         # A rule's line has the colour of its bars. Other lines take the rest, from the last.

@@ -1,10 +1,7 @@
-"""MERGED: A one-line summary of a resource of any kind: its state, its health and its main figures.
+"""The one-line summary of any resource, and a DeadlineJob's progress against its plan.
 
-Summaries are made from plain JSON, since parsing 10,000 resources into models would be slow.
-
-A DeadlineJob's progress against its plan, and the kubectl commands that apply its advice.
-
-The plan is an even pace from the job's start to its deadline, less its margin.
+Summaries are made from plain JSON, since parsing 10,000 resources into models would be slow. A
+job's plan is an even pace from its start to its deadline, less its margin.
 """
 
 import json
@@ -270,17 +267,14 @@ class JobProgress:
             return None
         return min((self.end - self.start) / max(self.planned_finish - self.start, 1.0), 1.0)
 
-    def advice_commands(self, kubectl_flags: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
-        """Yield the purpose and the command of each change, of which one is enough."""
+    def advice_commands(self, flags: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+        """Yield the purpose and the kubectl command of each change, of which one is enough."""
         if self.advice and self.advice.cpu_max is not None:
             cpu = format_cpu(self.advice.cpu_max)
-            yield (
-                "raise the CPU",
-                self._edit(kubectl_flags, f"cpu-max={cpu}", {"cpu": {"max": cpu}}),
-            )
+            yield "raise the CPU", self._edit(flags, f"cpu-max={cpu}", {"cpu": {"max": cpu}})
         if self.advice and self.advice.deadline is not None:
             at = format_time(self.advice.deadline)
-            yield "move the deadline", self._edit(kubectl_flags, f"deadline={at}", {"deadline": at})
+            yield "move the deadline", self._edit(flags, f"deadline={at}", {"deadline": at})
 
     def _edit(self, flags: Sequence[str], annotation: str, patch: Json) -> str:
         meta, spec = self.job.metadata, self.job.spec

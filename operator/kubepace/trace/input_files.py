@@ -1,13 +1,7 @@
-"""MERGED: The opening of input files for `kubepace trace` and `kubepace simulate`.
+"""The input files of `kubepace trace` and `kubepace simulate`, as unpacked bytes or as JSON.
 
-A file or standard input is read in chunks, and xopen unpacks it if its content is gzip, bzip2, xz
-or zstd. xopen has no guard against decompression bombs, so this module counts the bytes that go in
-and come out, and refuses a file in which any 16 MiB were packed more tightly than real data is.
-
-A JSON reader that takes one value at a time, so that a list of any length fits in memory.
-
-ijson does the parsing. It has no limits and its errors name no line, so this module bounds the
-size and depth of each value, and feeds the parser line by line.
+xopen unpacks gzip, bzip2, xz and zstd. It has no guard against decompression bombs, so this module
+refuses a file in which any 16 MiB were packed more tightly than real data is.
 """
 
 import errno
@@ -60,6 +54,10 @@ _FILE_TYPES = {
     ),
     r"\A\s*<": "looks like a web page or XML; if it is a download, fetch the file itself",
 }
+LARGEST_VALUE = 16 * 2**20
+"""The most characters in one value. The API server stores no object above a tenth of this."""
+_MAX_DEPTH = 300
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 class InputError(TerminalError):
@@ -71,6 +69,10 @@ class InputError(TerminalError):
 
 class UnreadableError(Exception):
     """A file that cannot be read. Its text continues a sentence that begins with the name."""
+
+
+class CutShortError(UnreadableError):
+    """JSON that ends before its last value does."""
 
 
 def file_label(path: str) -> str:
@@ -120,7 +122,7 @@ def peek_head(texts: Iterator[str]) -> tuple[str, Iterator[str]]:
 
 
 def describe_file(head: str, patterns: Mapping[str, str] = _FILE_TYPES) -> str | None:
-    """Say what a file that was given by mistake looks like, in words that follow its name."""
+    """Say what a file that was given in error looks like, in words that follow its name."""
     return next((text for pattern, text in patterns.items() if re.search(pattern, head)), None)
 
 
@@ -185,18 +187,12 @@ def _read_unpacked(stream: io.BufferedIOBase) -> bytes:
         ) from error
 
 
-LARGEST_VALUE = 16 * 2**20
-"""The most characters in one value. The API server stores no object above a tenth of this."""
-_MAX_DEPTH = 300
-_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
-
-
-class CutShortError(UnreadableError):
-    """JSON that ends before its last value does."""
-
-
 class JsonStream:
-    """A cursor in one or more JSON documents."""
+    """A cursor in JSON documents, which reads a list of any length one value at a time.
+
+    ijson does the parsing. It has no limits and its errors name no line, so this class bounds the
+    size and depth of each value, and feeds the parser line by line.
+    """
 
     def __init__(self, texts: Iterator[str]) -> None:
         self._events = self._parse(texts)

@@ -1,10 +1,9 @@
-"""MERGED: The table in a file: its headings, its rows among titles and totals, and its numbers.
+"""The table in a file: its headings, its rows among titles and totals, its numbers and units.
 
 Numbers may have either decimal mark, and marks between the thousands. The decimal mark is taken
 from the first number that can be read only one way. Failing that, it is a point if commas separate
-the columns and every number has a point. Otherwise `1.234` is refused as ambiguous.
-
-The units of traffic and of utilisation, as headings, cells and `--unit` spell them.
+the columns and every number has a point. Otherwise `1.234` is refused as ambiguous. `TRAFFIC` and
+`UTILISATION` read units as headings, cells and `--unit` spell them.
 """
 
 import re
@@ -42,6 +41,14 @@ _FORMS = {
     for name, (mark, group) in _MARKS.items()
 }
 _PLAIN = str.maketrans("\u2212", "-", " '\u2019\u00a0\u202f")
+_PREFIXES = {"k": 1, "m": 2, "g": 3, "t": 4}
+_RATE = re.compile(
+    r"(?P<prefix>kilo|mega|giga|tera|[kmgt]i?)?(?P<what>bits?|bytes?|octets?|b)"
+    r"(?:ps|(?:\s*/\s*|[ _]per[ _])(?P<per>s|sec|second|row|counter|min|minute|h|hour"
+    r"|[1-9]\d{0,5} ?(?:s|min|m|h)))(?![a-z])",
+    re.IGNORECASE,
+)
+_PROMETHEUS_RATE = re.compile(r"[\w (]*\bi?rate\(\w+_bytes_total(\{[^}]*\})?\[\w+\]\)+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,20 +212,18 @@ def find_decimal(table: Table, columns: list[int], given: str | None) -> tuple[s
     if given:
         return given, "as given"
     doubtful = None
-    for line, cell in _cells(table, columns, 1):
-        readings = _readings(cell)
-        if len(readings) == 1:
+    for line, cell in _cells(table, columns):
+        if len(readings := _readings(cell)) == 1:
             return next(iter(readings)), f"as {quoted(cell)} on line {line} shows"
         if len(set(readings.values())) > 1:
             doubtful = doubtful or (line, cell)
     if doubtful is None:
         return "point", "though no number has one"
-    for line, cell in _cells(
-        table, table.columns_of(CellKind.NUMBER), len(table.rows) // SAMPLE + 1
-    ):
+    stride = len(table.rows) // SAMPLE + 1
+    for line, cell in _cells(table, table.columns_of(CellKind.NUMBER), stride):
         if len(readings := _readings(cell)) == 1:
             return next(iter(readings)), f"as {quoted(cell)} on line {line} shows"
-    if table.separator == "," and all("." in cell for _, cell in _cells(table, columns, 1)):
+    if table.separator == "," and all("." in cell for _, cell in _cells(table, columns)):
         return "point", "since commas separate the columns and every number has a point"
     line, cell = doubtful
     readings = _readings(cell)
@@ -232,7 +237,7 @@ def _readings(cell: str) -> dict[str, float]:
     return {name: found[0] for name in _MARKS if (found := parse_number(cell, name))}
 
 
-def _cells(table: Table, columns: list[int], stride: int) -> Iterator[tuple[int, str]]:
+def _cells(table: Table, columns: list[int], stride: int = 1) -> Iterator[tuple[int, str]]:
     for row in table.rows[::stride]:
         yield from ((row.line, cell) for column in columns if (cell := row.cell(column)))
 
@@ -257,14 +262,6 @@ class Units:
     """Whether charts draw it below the axis. If not, a negative value marks missing data."""
 
 
-_PREFIXES = {"k": 1, "m": 2, "g": 3, "t": 4}
-_RATE = re.compile(
-    r"(?P<prefix>kilo|mega|giga|tera|[kmgt]i?)?(?P<what>bits?|bytes?|octets?|b)"
-    r"(?:ps|(?:\s*/\s*|[ _]per[ _])(?P<per>s|sec|second|row|counter|min|minute|h|hour"
-    r"|[1-9]\d{0,5} ?(?:s|min|m|h)))(?![a-z])",
-    re.IGNORECASE,
-)
-_PROMETHEUS_RATE = re.compile(r"[\w (]*\bi?rate\(\w+_bytes_total(\{[^}]*\})?\[\w+\]\)+")
 _SHARES = {
     "%|percent|percentage|pct": Unit("percent", 0.01, "share"),
     "fraction|ratio": Unit("fraction", 1, "share"),

@@ -135,7 +135,7 @@ def _read_numbers(
     else:
         unit, why = (given, "as given") if given else _unit(numbers, stated, cells[0], remarks)
     remarks.assume("time_unit", unit, f"The unit of the times is {unit}, {why}.", "--time-unit")
-    # Times are plural from the first and rounded, since a day's fraction is not exact.
+    # Times are counted from the first and rounded, since a day's fraction is not exact.
     return [round((x - numbers[0]) * _SECONDS[unit], 0 if unit == "d" else 6) for x in numbers]
 
 

@@ -118,7 +118,7 @@ class Cluster:
         """The machines that have changed since a rule last emptied this."""
         self.needs_reconcile = False
         self.to_repace: dict[Gang, None] = {}
-        """The jobs whose machines have changed `runs_at_max`."""
+        """The jobs to size again, because `runs_at_max` has changed on one of their machines."""
         self.boots = 0
         self.cpu, self.memory, self.on = Gauge(now), Gauge(now), Gauge(now, len(hosts))
         self._watched: Size | None = None

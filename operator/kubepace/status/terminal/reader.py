@@ -1,7 +1,7 @@
 """Lists or watches the resources for `kubepace status`, and explains what cannot be read.
 
-It also reads the operators' Leases, since a dead operator leaves its last good news in every
-status. That check needs the permission to list Leases in all namespaces. It misses one dead
+It also reads the operators' Leases, since every status still looks healthy after its operator has
+died. That check needs the permission to list Leases in all namespaces. It misses one dead
 operator among live ones, and an operator without leader election.
 """
 

@@ -1,8 +1,7 @@
-"""MERGED: Renders the status page: each route's template, the paging of lists, and the Jinja2 filters.
+"""The rendering of the status page: each route's template, paging, charts and Jinja2 filters.
 
-The filters show a missing value as a dash, and never as zero.
-
-The geometry of the page's charts, in percent of a box that the templates stretch.
+Start at `render`. Charts are measured in percent of a box that the templates stretch. The filters
+show a missing value as a dash, and never as zero.
 """
 
 import math
@@ -33,92 +32,6 @@ from kubepace.status.web.snapshot import Index, Item
 MAX_FORECAST_FACTOR = 2.0
 WINDOWS = {"1h": 3600.0, "24h": 86400.0, "7d": 7 * 86400.0}
 MIN_WINDOW_SECONDS = 60.0
-
-
-class JobChart(JobProgress):
-    """A job's progress and CPU from `start` to `until`, as the points of SVG polylines."""
-
-    def __init__(self, job: DeadlineJob, now: float) -> None:
-        super().__init__(job, now)
-        self._forecast = None if job.status.finished else job.status.predicted_finish
-        due = max(self.end, job.status.deadline_at or 0.0)
-        furthest = self.start + MAX_FORECAST_FACTOR * (due - self.start)
-        self.until = max(due, min(self._forecast or 0.0, furthest))
-
-    def x(self, at: float) -> float:
-        return round(100 * (at - self.start) / max(self.until - self.start, 1.0), 2)
-
-    def plan_line(self) -> str:
-        if not self.planned_finish or self.planned_finish <= self.start:
-            return ""
-        return self._line([(self.start, 0), (self.planned_finish, 1), (self.until, 1)])
-
-    def done_line(self) -> str:
-        return self._line((each.at, each.done) for each in self.points if each.done is not None)
-
-    def forecast_line(self) -> str:
-        if self.done is None or self._forecast is None:
-            return ""
-        return self._line([(self.end, self.done), (self._forecast, 1)])
-
-    def cpu_outline(self) -> str:
-        points = self.points
-        steps = [(at, a.cpu / self.cpu_top) for a, b in pairwise(points) for at in (a.at, b.at)]
-        return self._line([(points[0].at, 0), *steps, (points[-1].at, 0)] if points else [])
-
-    def _line(self, shares: Iterable[tuple[float, float]]) -> str:
-        return " ".join(f"{self.x(at)},{100 - 100 * share:.1f}" for at, share in shares)
-
-
-def job_chart(body: Json, now: float) -> JobChart | None:
-    """Return None for a job that this version cannot parse."""
-    try:
-        return JobChart(DeadlineJob.model_validate(body), now)
-    except ValidationError:
-        return None
-
-
-class StateInterval(NamedTuple):
-    """A span of time that a machine spent in one state."""
-
-    state: str
-    start: float
-    end: float
-
-
-class Timeline:
-    """The time axis that machines share. It goes back no further than any state is known."""
-
-    def __init__(self, machines: Sequence[Item], window: str, now: float) -> None:
-        known = [parse_time(state["since"]) for m in machines for state in _states(m.status)[:1]]
-        start = max(min(known, default=now), now - WINDOWS[window])
-        self.start, self.end = min(start, now - MIN_WINDOW_SECONDS), now
-
-    def x(self, at: float) -> float:
-        return round(100 * (at - self.start) / (self.end - self.start), 2)
-
-    def intervals(self, status: Json) -> list[StateInterval]:
-        """List the states in a PowerNode's status that fall on this axis, oldest first."""
-        states = _states(status)
-        starts = [parse_time(each["since"]) for each in states]
-        return [
-            StateInterval(each["state"], max(start, self.start), end)
-            for each, start, end in zip(states, starts, [*starts[1:], self.end], strict=False)
-            if end > self.start and end >= start
-        ]
-
-
-def seconds_by_state(intervals: Iterable[StateInterval]) -> dict[str, float]:
-    seconds: dict[str, float] = defaultdict(float)
-    for each in intervals:
-        seconds[each.state] += each.end - each.start
-    return dict(seconds)
-
-
-def _states(status: Json) -> list[Json]:
-    return [*status.get("history", ()), *([status] if "since" in status else [])]
-
-
 MISSING = "\N{EN DASH}"
 PAGE_SIZE = 50
 MAX_SEARCH_LENGTH = 400
@@ -200,6 +113,90 @@ def render(
     return status, _JINJA.get_template(template).render(context, item=item)
 
 
+class JobChart(JobProgress):
+    """A job's progress and CPU from `start` to `until`, as the points of SVG polylines."""
+
+    def __init__(self, job: DeadlineJob, now: float) -> None:
+        super().__init__(job, now)
+        self._forecast = None if job.status.finished else job.status.predicted_finish
+        due = max(self.end, job.status.deadline_at or 0.0)
+        furthest = self.start + MAX_FORECAST_FACTOR * (due - self.start)
+        self.until = max(due, min(self._forecast or 0.0, furthest))
+
+    def x(self, at: float) -> float:
+        return round(100 * (at - self.start) / max(self.until - self.start, 1.0), 2)
+
+    def plan_line(self) -> str:
+        if not self.planned_finish or self.planned_finish <= self.start:
+            return ""
+        return self._line([(self.start, 0), (self.planned_finish, 1), (self.until, 1)])
+
+    def done_line(self) -> str:
+        return self._line((each.at, each.done) for each in self.points if each.done is not None)
+
+    def forecast_line(self) -> str:
+        if self.done is None or self._forecast is None:
+            return ""
+        return self._line([(self.end, self.done), (self._forecast, 1)])
+
+    def cpu_outline(self) -> str:
+        points = self.points
+        steps = [(at, a.cpu / self.cpu_top) for a, b in pairwise(points) for at in (a.at, b.at)]
+        return self._line([(points[0].at, 0), *steps, (points[-1].at, 0)] if points else [])
+
+    def _line(self, shares: Iterable[tuple[float, float]]) -> str:
+        return " ".join(f"{self.x(at)},{100 - 100 * share:.1f}" for at, share in shares)
+
+
+def _job_chart(body: Json, now: float) -> JobChart | None:
+    """Return None for a job that this version cannot parse."""
+    try:
+        return JobChart(DeadlineJob.model_validate(body), now)
+    except ValidationError:
+        return None
+
+
+class StateInterval(NamedTuple):
+    """A span of time that a machine spent in one state."""
+
+    state: str
+    start: float
+    end: float
+
+
+class Timeline:
+    """The time axis that machines share. It goes back no further than any state is known."""
+
+    def __init__(self, machines: Sequence[Item], window: str, now: float) -> None:
+        known = [parse_time(state["since"]) for m in machines for state in _states(m.status)[:1]]
+        start = max(min(known, default=now), now - WINDOWS[window])
+        self.start, self.end = min(start, now - MIN_WINDOW_SECONDS), now
+
+    def x(self, at: float) -> float:
+        return round(100 * (at - self.start) / (self.end - self.start), 2)
+
+    def intervals(self, status: Json) -> list[StateInterval]:
+        """List the states in a PowerNode's status that fall on this axis, oldest first."""
+        states = _states(status)
+        starts = [parse_time(each["since"]) for each in states]
+        return [
+            StateInterval(each["state"], max(start, self.start), end)
+            for each, start, end in zip(states, starts, [*starts[1:], self.end], strict=False)
+            if end > self.start and end >= start
+        ]
+
+
+def _seconds_by_state(intervals: Iterable[StateInterval]) -> dict[str, float]:
+    seconds: dict[str, float] = defaultdict(float)
+    for each in intervals:
+        seconds[each.state] += each.end - each.start
+    return dict(seconds)
+
+
+def _states(status: Json) -> list[Json]:
+    return [*status.get("history", ()), *([status] if "since" in status else [])]
+
+
 def _seconds(moment: str | float) -> float:
     return parse_time(moment) if isinstance(moment, str) else moment
 
@@ -275,6 +272,6 @@ _JINJA.globals |= {
     "WINDOWS": WINDOWS,
     "Timeline": Timeline,
     "condition": condition_of,
-    "job_chart": job_chart,
-    "seconds_by_state": seconds_by_state,
+    "job_chart": _job_chart,
+    "seconds_by_state": _seconds_by_state,
 }

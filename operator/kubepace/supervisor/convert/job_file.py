@@ -1,9 +1,7 @@
-"""MERGED: Parses a job file: JSON for Chronos or Marathon, with the Supervisor's `qos` block.
+"""The parser of a job file: JSON for Chronos or Marathon, with the Supervisor's `qos` block.
 
-JSON that parsers would disagree about, such as a repeated key or NaN, is refused. Numbers and
-booleans may be written as strings.
-
-Typed access to a job's JSON fields, with errors and notes that name the field.
+Start at `read_jobs`. JSON that parsers would disagree about, such as a repeated key or NaN, is
+refused. Numbers and booleans may be written as strings.
 """
 
 import json
@@ -16,6 +14,34 @@ from kubepace.api.base import Json
 from kubepace.api.units import MAX_CORES
 from kubepace.common.text import decode_text
 
+Framework = Literal["chronos", "marathon"]
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_ITERATIONS = 100_000
+# This is about 31 years, so that a time since the epoch is not taken for a duration.
+MAX_SECONDS = 10**9
+_NAME_FIELDS = {"chronos": "name", "marathon": "id"}
+_DEFAULT_CPUS = {"chronos": 0.1, "marathon": 1.0}
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+# Files that were joined with `cat` keep their byte-order marks.
+_BETWEEN_DOCUMENTS = re.compile(r"[\s\ufeff]*")
+# Fields are converted by name, so that an image tag or an owner that looks numeric stays text.
+_NUMBERS = {
+    *("cpus", "mem", "disk", "gpus", "instances", "retries", "size", "maxSize"),
+    *("duration", "deadline", "desv_deadline", "successCount", "errorCount"),
+    *("errorsSinceLastSuccess", "backoffFactor", "maxConsecutiveFailures"),
+    *("port", "ports", "portIndex", "containerPort", "hostPort", "servicePort", "number"),
+    *("minimumHealthCapacity", "maximumOverCapacity", "httpStatusCodesForReady"),
+}
+_BOOLEANS = {
+    *("async", "shell", "disabled", "softError", "highPriority", "concurrent"),
+    *("dataProcessingJobType", "forcePullImage", "privileged", "requirePorts", "tty"),
+    *("executable", "extract", "cache", "ignoreHttp1xx", "preserveLastResponse"),
+}
+# In these objects the keys are the user's own, or a value may be a word such as "unlimited".
+_FREE_FORM = {"env", "labels", "secrets", "options", "resourceLimits"}
+_DECIMAL = re.compile(r"[+-]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+
 
 class ConversionError(Exception):
     """A job file or a flag is wrong. The message is one line that names the field."""
@@ -24,7 +50,7 @@ class ConversionError(Exception):
         super().__init__(f"{field}: {problem}" if field else problem)
 
 
-def child_path(parent: str, key: str) -> str:
+def _child_path(parent: str, key: str) -> str:
     name = key if re.fullmatch(r"[\w./-]{1,80}", key) else quoted(key)
     return f"{parent}.{name}" if parent else name
 
@@ -50,10 +76,10 @@ class Fields:
         return self.values.get(key) not in (None, "", [], {})
 
     def error(self, key: str, problem: str) -> ConversionError:
-        return ConversionError(child_path(self.path, key), problem)
+        return ConversionError(_child_path(self.path, key), problem)
 
     def note(self, key: str, remark: str) -> None:
-        self.notes.append(f"{child_path(self.path, key)}: {remark}")
+        self.notes.append(f"{_child_path(self.path, key)}: {remark}")
 
     def drop(self, key: str, why: str) -> None:
         """Note that a field is left out, and why."""
@@ -69,7 +95,7 @@ class Fields:
     def unread(self) -> Iterator[str]:
         for key in self.values:
             if key not in self._read and self.has(key):
-                yield child_path(self.path, key)
+                yield _child_path(self.path, key)
         for child in self._children.values():
             yield from child.unread()
 
@@ -104,12 +130,11 @@ class Fields:
         return [_as_text(item) for item in items]
 
     def section(self, key: str) -> "Fields":
-        return self._child(
-            child_path(self.path, key), self._typed_value(key, (dict,), "an object") or {}
-        )
+        values = self._typed_value(key, (dict,), "an object") or {}
+        return self._child(_child_path(self.path, key), values)
 
     def sections(self, key: str) -> list["Fields"]:
-        path = child_path(self.path, key)
+        path = _child_path(self.path, key)
         return [self._child(f"{path}[{n}]", item) for n, item in enumerate(self.items(key))]
 
     def _child(self, path: str, values: object) -> "Fields":
@@ -128,35 +153,6 @@ class Fields:
 
 def _as_text(value: str | float) -> str:
     return value if isinstance(value, str) else json.dumps(value)
-
-
-Framework = Literal["chronos", "marathon"]
-MAX_BYTES = 2**20
-MAX_DEPTH = 32
-MAX_ITERATIONS = 100_000
-# This is about 31 years, so that a time since the epoch is not taken for a duration.
-MAX_SECONDS = 10**9
-_NAME_FIELDS = {"chronos": "name", "marathon": "id"}
-_DEFAULT_CPUS = {"chronos": 0.1, "marathon": 1.0}
-_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
-# Files that were joined with `cat` keep their byte-order marks.
-_BETWEEN_DOCUMENTS = re.compile(r"[\s\ufeff]*")
-# Fields are converted by name, so that an image tag or an owner that looks numeric stays text.
-_NUMBERS = {
-    *("cpus", "mem", "disk", "gpus", "instances", "retries", "size", "maxSize"),
-    *("duration", "deadline", "desv_deadline", "successCount", "errorCount"),
-    *("errorsSinceLastSuccess", "backoffFactor", "maxConsecutiveFailures"),
-    *("port", "ports", "portIndex", "containerPort", "hostPort", "servicePort", "number"),
-    *("minimumHealthCapacity", "maximumOverCapacity", "httpStatusCodesForReady"),
-}
-_BOOLEANS = {
-    *("async", "shell", "disabled", "softError", "highPriority", "concurrent"),
-    *("dataProcessingJobType", "forcePullImage", "privileged", "requirePorts", "tty"),
-    *("executable", "extract", "cache", "ignoreHttp1xx", "preserveLastResponse"),
-}
-# In these objects the keys are the user's own, or a value may be a word such as "unlimited".
-_FREE_FORM = {"env", "labels", "secrets", "options", "resourceLimits"}
-_DECIMAL = re.compile(r"[+-]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 
 
 @dataclass(frozen=True)
@@ -198,19 +194,16 @@ def read_jobs(content: bytes) -> Iterator[MesosJob]:
 
 
 def _with_typed_scalars(key: str, value: Any, path: str) -> Any:
+    """Turn the numbers and booleans that are written as strings into their own types."""
     if key in _FREE_FORM:
         return value
     if isinstance(value, dict):
-        return {k: _with_typed_scalars(k, each, child_path(path, k)) for k, each in value.items()}
+        return {k: _with_typed_scalars(k, v, _child_path(path, k)) for k, v in value.items()}
     if isinstance(value, list):
         return [_with_typed_scalars(key, item, f"{path}[{n}]") for n, item in enumerate(value)]
-    if not isinstance(value, str):
-        return value
-    if key in _NUMBERS or key.endswith("Seconds"):
+    if isinstance(value, str) and (key in _NUMBERS or key.endswith("Seconds")):
         return _number(value, path)
-    if key in _BOOLEANS:
-        return _boolean(value, path)
-    return value
+    return _boolean(value, path) if isinstance(value, str) and key in _BOOLEANS else value
 
 
 def _number(text: str, path: str) -> float:
@@ -286,9 +279,8 @@ def _required(qos: Fields, key: str, meaning: str, least: float, most: float) ->
 
 def _iterations(job: Fields) -> int:
     if job.has("parents"):
-        raise job.error(
-            "parents", "a dependent job cannot be paced; use a schedule such as R1//PT5M instead"
-        )
+        problem = "a dependent job cannot be paced; use a schedule such as R1//PT5M instead"
+        raise job.error("parents", problem)
     schedule = job.text("schedule").strip()
     if not schedule:
         job.note("schedule", "is missing, so the job runs once")
@@ -298,14 +290,11 @@ def _iterations(job: Fields) -> int:
         raise job.error("schedule", f"{quoted(schedule)} is not of the form R4//PT5M")
     count, start, period = match.groups()
     if count in ("", "-1"):
-        raise job.error(
-            "schedule",
-            f"{quoted(schedule)} is unlimited; give the number of runs, as in R4//{period}",
-        )
+        problem = f"{quoted(schedule)} is unlimited; give the number of runs, as in R4//{period}"
+        raise job.error("schedule", problem)
     if not 1 <= int(count) <= MAX_ITERATIONS:
-        raise job.error(
-            "schedule", f"{quoted(schedule)} must ask for 1 to {MAX_ITERATIONS} runs, not {count}"
-        )
+        problem = f"{quoted(schedule)} must ask for 1 to {MAX_ITERATIONS} runs, not {count}"
+        raise job.error("schedule", problem)
     if start:
         job.note("schedule", f"the start time {quoted(start)} is dropped: it starts when applied")
     if int(count) > 1:
@@ -355,12 +344,13 @@ def _syntax_hint(error: json.JSONDecodeError) -> str:
 
 
 def _checked(value: Any, path: str, depth: int) -> Any:
+    """Turn `_Pairs` into dictionaries, and refuse what parsers would disagree about."""
     if depth > MAX_DEPTH:
         raise ConversionError(path[:80], _TOO_DEEP)
     if isinstance(value, _Pairs):
         members: Json = {}
         for key, member in value:
-            field = child_path(path, _checked(key, path, depth))
+            field = _child_path(path, _checked(key, path, depth))
             if key in members:
                 raise ConversionError(field, "is given twice; keep one")
             members[key] = _checked(member, field, depth + 1)

@@ -136,8 +136,8 @@ class ContainerStatus(_Part, frozen=True):
     @property
     def spans(self) -> list[_Span]:
         """The last one or two starts of the container, oldest first."""
-        told = self.last_state.terminated, self.state.running, self.state.terminated
-        return [span for span in told if span]
+        known = self.last_state.terminated, self.state.running, self.state.terminated
+        return [span for span in known if span]
 
 
 class _PodStatus(_Conditioned, frozen=True):
@@ -163,8 +163,8 @@ class Pod(_Part, frozen=True):
     def allocated(self) -> dict[str, Resources]:
         """The resources that each container has. While a resize waits, the spec differs."""
         desired = {c.name: c.resources for c in self.spec.init_containers + self.spec.containers}
-        told = {c.name: c.resources for c in self.status.containers if c.resources}
-        return desired | {name: each for name, each in told.items() if each.requests}
+        actual = {c.name: c.resources for c in self.status.containers if c.resources}
+        return desired | {name: each for name, each in actual.items() if each.requests}
 
 
 class _Template(_Part, frozen=True):

@@ -59,7 +59,7 @@ class _Run:
         if state in ("TASK_STAGING", "TASK_STARTING"):
             self.was_starting = True
         elif state == "TASK_RUNNING":
-            # The master can fill_from of the end while earlier updates still wait their turn.
+            # The master can learn of the end while earlier updates still wait their turn.
             if self.ended is None:
                 self.started = time
             elif self.state == FINISHED or time - self.ended < _DISORDER:
