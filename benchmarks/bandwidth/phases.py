@@ -97,8 +97,9 @@ def simulate(case: Case) -> Outcome:
     pool.renew(now)
     rest = bits - case.speed(case.first.rate) * PERIOD
     least = case.first.price + _cheapest_fixed(case, rest)
+    changes = len(pool.rates) - 1
     return Outcome(
-        float(pool.paid / _cheapest_fixed(case, bits)), float(pool.paid / least), pool.changes
+        float(pool.paid / _cheapest_fixed(case, bits)), float(pool.paid / least), changes
     )
 
 

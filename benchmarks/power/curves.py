@@ -10,7 +10,7 @@ from benchmarks.power.logs import Log
 from kubepace.api.powerpool import MAX_MACHINES, PowerPoolSpec
 from kubepace.simulate.jobs.cluster import Timings
 from kubepace.simulate.jobs.model import HOUR
-from kubepace.simulate.jobs.power_rules import AlwaysOn, CluesRule, PowerPoolRule, PowerRule
+from kubepace.simulate.jobs.power_rules import CluesRule, PowerPoolRule, PowerRule
 from kubepace.simulate.jobs.replay import replay
 
 CLUES = "CLUES"
@@ -81,7 +81,7 @@ def measure(
     log: Log, setup: Setup, pools: Sequence[str], idle_times: Sequence[float]
 ) -> Iterator[Point]:
     """CLUES comes first."""
-    base = score_of(log, AlwaysOn(), setup)
+    base = score_of(log, PowerRule(), setup)
 
     def point(name: str, idle_time: float, rule: PowerRule) -> Point:
         score = score_of(log, rule, setup)

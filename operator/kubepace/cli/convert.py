@@ -13,8 +13,7 @@ Policy = Literal["Predictive", "Step"]
 
 def convert(
     files: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE...", help="Job files in JSON; - is standard input."),
+        list[str], typer.Argument(metavar="FILE...", help="Job files in JSON; - is standard input.")
     ],
     to: Annotated[
         Destination, typer.Option(case_sensitive=False, help="Where the jobs are to run.")

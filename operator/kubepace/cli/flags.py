@@ -61,6 +61,5 @@ Kubeconfig = Annotated[
     typer.Option(help="By default KUBECONFIG, ~/.kube/config or, in a pod, its ServiceAccount."),
 ]
 Context = Annotated[
-    str | None,
-    typer.Option(help="The kubeconfig context to use.", autocompletion=complete_context),
+    str | None, typer.Option(help="The kubeconfig context to use.", autocompletion=complete_context)
 ]

@@ -1,5 +1,6 @@
 """The `kubepace release` and `kubepace resume` commands, which back kubepace out and in."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -90,14 +91,8 @@ def resume(
     context: Context = None,
 ) -> None:
     """Undo `release`: let PowerPools manage their machines or, with --jobs, pace jobs again."""
-    release(
-        undo=True,
-        jobs=jobs,
-        selector=selector,
-        config=config,
-        kubeconfig=kubeconfig,
-        context=context,
-    )
+    undo = partial(release, undo=True)
+    undo(jobs=jobs, selector=selector, config=config, kubeconfig=kubeconfig, context=context)
 
 
 def _seconds(timeout: str) -> float:

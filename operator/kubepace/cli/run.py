@@ -13,8 +13,12 @@ import typer
 from kubepace.cli.flags import Context, Kubeconfig
 
 ConnectionType = Literal["monasca", "chronos", "marathon"]
+LogFormat = Literal["text", "json"]
+LogLevel = Literal["debug", "info", "warning", "error"]
 
 _PANEL = "Only to replace the Supervisor on Mesos (any of these serves its routes)"
+_ADDRESS_HELP = "Where to listen. By default 127.0.0.1; others need a token or allowed networks."
+_PORT_HELP = "The port to listen on. By default 30000."
 Namespaces = Annotated[
     list[str] | None,
     typer.Option("--namespace", "-n", help="Serve only this namespace. May be repeated."),
@@ -23,26 +27,12 @@ Namespaces = Annotated[
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
-LogFormat = Literal["text", "json"]
-LogLevel = Literal["debug", "info", "warning", "error"]
-
-
 def _flag(short: str, long: str, text: str) -> Any:
     return typer.Option(long, short, help=text, rich_help_panel=_PANEL)
 
 
-OpenStackFile = Annotated[
-    Path | None, _flag("-o", "--credentials-openstack", "The JSON credentials for Monasca.")
-]
-ChronosFile = Annotated[
-    Path | None, _flag("-c", "--credentials-chronos", "The JSON credentials for Chronos.")
-]
-MarathonFile = Annotated[
-    Path | None, _flag("-m", "--credentials-marathon", "The JSON credentials for Marathon.")
-]
-_ADDRESS_HELP = "Where to listen. By default 127.0.0.1; others need a token or allowed networks."
-Address = Annotated[str | None, _flag("-i", "--rest-ip", _ADDRESS_HELP)]
-Port = Annotated[int | None, _flag("-p", "--rest-port", "The port to listen on. By default 30000.")]
+def _credentials(short: str, name: str, service: str) -> Any:
+    return _flag(short, f"--credentials-{name}", f"The JSON credentials for {service}.")
 
 
 def run(
@@ -61,11 +51,13 @@ def run(
     log_level: Annotated[
         LogLevel | None, typer.Option(help="The log level. By default info.")
     ] = None,
-    credentials_openstack: OpenStackFile = None,
-    credentials_chronos: ChronosFile = None,
-    credentials_marathon: MarathonFile = None,
-    rest_ip: Address = None,
-    rest_port: Port = None,
+    credentials_openstack: Annotated[
+        Path | None, _credentials("-o", "openstack", "Monasca")
+    ] = None,
+    credentials_chronos: Annotated[Path | None, _credentials("-c", "chronos", "Chronos")] = None,
+    credentials_marathon: Annotated[Path | None, _credentials("-m", "marathon", "Marathon")] = None,
+    rest_ip: Annotated[str | None, _flag("-i", "--rest-ip", _ADDRESS_HELP)] = None,
+    rest_port: Annotated[int | None, _flag("-p", "--rest-port", _PORT_HELP)] = None,
 ) -> None:
     """Run the operator until it gets SIGTERM or Ctrl-C."""
     import asyncio
@@ -114,8 +106,7 @@ def supervisor_settings(
 
 def agent(
     node: Annotated[
-        str | None,
-        typer.Option(envvar="KUBEPACE_NODE", help="The name of this node. Required."),
+        str | None, typer.Option(envvar="KUBEPACE_NODE", help="The name of this node. Required.")
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -129,8 +120,7 @@ def agent(
         bool, typer.Option(help="Watch PowerNodes, to send their Wake-on-LAN packets.")
     ] = True,
     clean_up: Annotated[
-        bool,
-        typer.Option("--clean-up", help="Remove the agent's qdiscs and devices, and exit."),
+        bool, typer.Option("--clean-up", help="Remove the agent's qdiscs and devices, and exit.")
     ] = False,
 ) -> None:
     """Run the node agent, which limits pods' bandwidth and sends Wake-on-LAN packets."""
@@ -159,11 +149,10 @@ def agent(
 
         if node and not clean_up:
             served = namespace or []
-            asyncio.run(
-                run_agent(node, served, kubeconfig, context, health_port, wakes=wake_on_lan)
-            )
+            work = run_agent(node, served, kubeconfig, context, health_port, wakes=wake_on_lan)
         else:
-            asyncio.run(run_clean_up())
+            work = run_clean_up()
+        asyncio.run(work)
     except (TerminalError, TransientError) as error:
         # This goes through the log, so that a JSON log ends in JSON.
         logging.getLogger(__name__).error("%s", error)

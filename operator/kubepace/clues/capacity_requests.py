@@ -27,11 +27,10 @@ from kubepace.kube.client import ApiError, KubeClient
 from kubepace.kube.informer import DELETED, Informer, WatchSpec
 from kubepace.powerpool.store import REQUESTS
 
-JOB_ANNOTATION = f"{GROUP}/clues-job"
-
-
-_PHASES = {phase: phase.lower() for phase in Phase} | {Phase.NOT_SERVED: "not-served"}
 logger = logging.getLogger(__name__)
+
+JOB_ANNOTATION = f"{GROUP}/clues-job"
+_PHASES = {phase: phase.lower() for phase in Phase} | {Phase.NOT_SERVED: "not-served"}
 MAX_ID = 2**31 - 1
 IDS_PER_SECOND = 100
 ID_ATTEMPTS = 50
@@ -149,10 +148,9 @@ class RequestStore:
 
 
 class RequestWaiters:
-    """Holds the `request_wait` calls.
+    """The `request_wait` calls that are under way.
 
-    The submit wrappers take any refusal to mean "served", so a wait with a timeout is never
-    refused.
+    One with a timeout is never refused, since the submit wrappers take a refusal to mean "served".
     """
 
     def __init__(self, is_pending: Callable[[int], Awaitable[bool]]) -> None:

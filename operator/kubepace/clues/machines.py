@@ -31,7 +31,7 @@ ANSWER_SECONDS = 8.0
 POLL_SECONDS = 0.4
 
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
-UNKNOWN_AMOUNT = -1
+_UNKNOWN_AMOUNT = "-1"
 _STATES = {
     State.UNKNOWN: (-1, "unk"),
     State.IDLE: (0, "idle"),
@@ -109,15 +109,11 @@ def status_table(machines: Iterable[PowerNode], memory_unit: int, now: float) ->
             [format_amount(each) for each in _amounts(machine, name, unit) or ()] or ["?", "?"]
             for name, unit in ((CPU, 1000), (MEMORY, memory_unit))
         )
-        lines.append(
-            _row(
-                machine.metadata.name,
-                _STATES[machine.status.state][1][:8],
-                "enabled" if machine.spec.enabled else "disabled",
-                f"{minutes // 60:02}h{minutes % 60:02}'{second:02}\"",
-                f"{cpu_used:>4},{memory_used:<9} {_GAP}{cpu:>3},{memory:<9}",
-            )
-        )
+        state = _STATES[machine.status.state][1][:8]
+        enabled = "enabled" if machine.spec.enabled else "disabled"
+        stable = f"{minutes // 60:02}h{minutes % 60:02}'{second:02}\""
+        amounts = f"{cpu_used:>4},{memory_used:<9} {_GAP}{cpu:>3},{memory:<9}"
+        lines.append(_row(machine.metadata.name, state, enabled, stable, amounts))
     return "\n".join(lines) + "\n"
 
 
@@ -150,7 +146,7 @@ def _amounts(machine: PowerNode, resource: str, unit: int) -> tuple[float, float
 
 def _total_and_free(machine: PowerNode, resource: str, unit: int) -> tuple[str, str]:
     if not (amounts := _amounts(machine, resource, unit)):
-        return format_amount(UNKNOWN_AMOUNT), format_amount(UNKNOWN_AMOUNT)
+        return _UNKNOWN_AMOUNT, _UNKNOWN_AMOUNT
     used, total = amounts
     return format_amount(total), format_amount(max(total - used, 0))
 

@@ -91,11 +91,12 @@ class _Endpoint:
     async def answer(self, request: web.Request) -> web.Response:
         self._check_headers(request)
         name, arguments = _read_call(await request.read())
-        body = _write_reply(await self._dispatch(request, name, arguments))
+        result = await self._dispatch(request, name, arguments)
+        reply = dumps(result if isinstance(result, Fault) else (result,), methodresponse=True)
+        body = _NOT_IN_XML.sub("\ufffd", reply).encode()
         return web.Response(body=body, content_type="text/xml", charset="utf-8", headers=_HEADERS)
 
     def _check_headers(self, request: web.Request) -> None:
-        # Any web page can post a form to loopback, so calls from browsers are refused.
         if "Origin" in request.headers:
             raise HttpError(403, "Origin: web pages may not call")
         if not self._token_file:
@@ -166,11 +167,6 @@ def _read_call(body: bytes) -> tuple[str, tuple[object, ...]]:
     if not (method := values.getmethodname()):
         raise HttpError(400, "the body names no method")
     return method, arguments
-
-
-def _write_reply(value: str | list[bool | int | str] | Fault) -> bytes:
-    reply = value if isinstance(value, Fault) else (value,)
-    return _NOT_IN_XML.sub("\ufffd", dumps(reply, methodresponse=True)).encode()
 
 
 def _refuse_doctype(*_: object) -> NoReturn:

@@ -84,9 +84,8 @@ def read_manifest(path: str) -> Manifest:
             )
         spec = _spec(ours[0])
     target = spec.target if isinstance(spec, LoadScalerSpec) else None
-    workloads = (
-        o for o in objects if target and (o["kind"], _name(o)) == (target.kind, target.name)
-    )
+    wanted = target and (target.kind, target.name)
+    workloads = (each for each in objects if (each["kind"], _name(each)) == wanted)
     return Manifest(_name(ours[0]), spec, next(workloads, None))
 
 

@@ -72,7 +72,6 @@ class Summary:
 
 def summarize(kind: str, body: Json) -> Summary:
     meta, status = body["metadata"], body.get("status") or {}
-    trouble: Reason | None
     try:
         state, details, has_ended = SUMMARIES[kind](body.get("spec") or {}, status)
         health, trouble = _health(status, has_ended)

@@ -1,9 +1,6 @@
 """Parses and validates the JSON bodies of the Supervisor's calls.
 
 Numbers may be written as strings, and unknown fields are ignored.
-
-A callback's times must lie between the year 2000 and a day from now. A deadline may be at most ten
-years ahead.
 """
 
 import json

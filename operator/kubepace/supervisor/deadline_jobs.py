@@ -39,11 +39,11 @@ class RouteConfig:
     ) -> Self:
         namespace = settings.namespace or own_namespace
         granted = {name: each for name, each in connections.items() if each.grants_to(namespace)}
-        kinds = ("chronos", "marathon", "monasca")
-        chosen = {
-            kind: _choose(kind, getattr(settings, kind), granted, namespace) for kind in kinds
-        }
-        return cls(settings, namespace, {k: name for k, name in chosen.items() if name}, granted)
+        chosen = {}
+        for kind in ("chronos", "marathon", "monasca"):
+            if name := _choose(kind, getattr(settings, kind), granted, namespace):
+                chosen[kind] = name
+        return cls(settings, namespace, chosen, granted)
 
     def require_granted(self, task: Task) -> None:
         name = self.connection_names.get(task.framework)
@@ -63,11 +63,8 @@ def _choose(
     if (asked or kind) in fitting:
         return asked or kind
     if asked or len(fitting) > 1:
-        raise TerminalError(
-            "BadSetting",
-            f"supervisor.{kind} must name one connection of type {kind}"
-            f" that is granted to namespace {namespace}",
-        )
+        wanted = f"one connection of type {kind} that is granted to namespace {namespace}"
+        raise TerminalError("BadSetting", f"supervisor.{kind} must name {wanted}")
     return next(iter(fitting), None)
 
 
@@ -105,15 +102,12 @@ def _work_and_target(task: Task, config: RouteConfig) -> Json:
         target |= {"name": task.name, "duration": exact_duration(task.job_duration)}
         # The launcher's schedule starts a run before /initTask is sent.
         target |= {"countEarlierRuns": True, "onFinish": "Delete"}
-        work = {"iterations": task.iterations}
+        work: Json = {"iterations": task.iterations}
         return {"deadline": format_time(task.deadline), "work": work, "chronos": target}
     target |= {"id": task.name, "checkpoints": True}
     target |= {"restartTime": exact_duration(config.settings.restart_time)}
-    return {
-        "deadline": exact_duration(task.deadline),
-        "work": {"cpuSeconds": task.job_duration},
-        "marathon": target,
-    }
+    work = {"cpuSeconds": task.job_duration}
+    return {"deadline": exact_duration(task.deadline), "work": work, "marathon": target}
 
 
 def _policy(settings: PolicySettings, tolerance: float | None) -> Json:

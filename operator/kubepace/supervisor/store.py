@@ -29,7 +29,7 @@ from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
 from kubepace.kube.events import EventRecorder
 from kubepace.supervisor import deadline_jobs
 from kubepace.supervisor.bodies import AppEnded, AppStarted, Framework, RunEnded, Task
-from kubepace.supervisor.deadline_jobs import RouteConfig, resource_name
+from kubepace.supervisor.deadline_jobs import RouteConfig, handover_patch, resource_name
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Store:
             await self._deliver(task.uuid)
 
     async def run_ended(self, call: RunEnded) -> None:
-        if await self._annotate("chronos", call.uuid, annotations_of(call)):
+        if await self._annotate("chronos", call.uuid, _annotations_of(call)):
             return
         message = f"A run was reported with the unknown uuid {call.uuid}, and is ignored"
         if launches := await self._launches("chronos", call.name or ""):
@@ -72,12 +72,12 @@ class Store:
             logger.warning("%s", message)
 
     async def app_reported(self, call: AppStarted | AppEnded) -> None:
-        if await self._annotate("marathon", call.uuid, annotations_of(call)):
+        if await self._annotate("marathon", call.uuid, _annotations_of(call)):
             return
         if "marathon" not in self._config.connection_names:
             logger.warning("A callback with the unknown uuid %s is ignored", call.uuid)
             return
-        await self._early.keep(call.uuid, annotations_of(call))
+        await self._early.keep(call.uuid, _annotations_of(call))
         if not await self._deliver(call.uuid):
             logger.warning("A callback with the unknown uuid %s is kept for /initTask", call.uuid)
 
@@ -111,9 +111,7 @@ class Store:
         why = deadline_jobs.replaced_by(successor)
         for earlier in await self._launches(task.framework, task.name):
             name = earlier["metadata"]["name"]
-            if name != successor and (
-                status := deadline_jobs.handover_patch(earlier, why, time.time())
-            ):
+            if name != successor and (status := handover_patch(earlier, why, time.time())):
                 patch = {"metadata": _unless_changed(earlier), "status": status}
                 await self._kube.patch(self._path(name, "status"), patch)
                 self._warn(earlier, why)
@@ -159,7 +157,7 @@ class Store:
         return DEADLINE_JOBS.path(self._config.namespace, *rest)
 
 
-def annotations_of(call: RunEnded | AppStarted | AppEnded) -> Annotations:
+def _annotations_of(call: RunEnded | AppStarted | AppEnded) -> Annotations:
     match call:
         case RunEnded():
             run = f"{format_time(call.started_at)}/{format_time(call.finished_at)}"
@@ -218,10 +216,10 @@ def current_entries(data: dict[str, str], now: float) -> Entries:
     entries = {}
     for uuid, text in data.items():
         with suppress(ValidationError):
-            entries[uuid] = EarlyCallback.model_validate_json(text)
-    return {
-        uuid: each for uuid, each in entries.items() if now - each.received < EARLY_CALLBACK_SECONDS
-    }
+            entry = EarlyCallback.model_validate_json(text)
+            if now - entry.received < EARLY_CALLBACK_SECONDS:
+                entries[uuid] = entry
+    return entries
 
 
 def with_callback(entries: Entries, uuid: str, annotations: Annotations, now: float) -> Entries:

@@ -38,13 +38,8 @@ class Task:
 
     @property
     def is_complete(self) -> bool:
-        return None not in (
-            self.cpus,
-            self.mem,
-            self.time_started,
-            self.time_ended,
-            self.terminated,
-        )
+        needed = self.cpus, self.mem, self.time_started, self.time_ended, self.terminated
+        return None not in needed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -61,13 +61,12 @@ def read_trace(path: str) -> Trace | SwfLog:
         objects, *lines = (sum(x.count(mark) for x in chunks) for mark in (b"{", b"\n", b"\r"))
         # Each chunk is let go once it has been parsed.
         head, texts = peek_head(decode_stream(chunks.popleft() for _ in range(len(chunks))))
-        if _SWF.match(head):
-            _check_count(max(lines), "lines")
-            return parse_swf(texts, name)
-        if _JSON.match(head):
-            _check_count(objects, "entries")
-            return _parse_trace(JsonStream(texts), name)
-        raise UnreadableError(describe_file(head) or describe_file(head, _OTHER_FILES))
+        if not (is_swf := _SWF.match(head)) and not _JSON.match(head):
+            raise UnreadableError(describe_file(head) or describe_file(head, _OTHER_FILES))
+        count, what = (max(lines), "lines") if is_swf else (objects, "entries")
+        if count > MAX_ENTRIES:
+            raise UnreadableError(f"holds over {MAX_ENTRIES:,} {what}; replay a shorter period")
+        return parse_swf(texts, name) if is_swf else _parse_trace(JsonStream(texts), name)
     except UnreadableError as error:
         raise InputError(f"{name} {error}") from error
 
@@ -75,11 +74,6 @@ def read_trace(path: str) -> Trace | SwfLog:
 def _holds_tasks(chunk: bytes) -> bool:
     """Tell the tasks of a wide Job, which are alike and pack very well, from a bomb's filler."""
     return 2 * chunk.count(b'"time_') > chunk.count(b"{") + chunk.count(b"[")
-
-
-def _check_count(count: int, what: str) -> None:
-    if count > MAX_ENTRIES:
-        raise UnreadableError(f"holds over {MAX_ENTRIES:,} {what}; replay a shorter period")
 
 
 def _parse_trace(stream: JsonStream, name: str) -> Trace:

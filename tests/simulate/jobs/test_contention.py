@@ -13,7 +13,7 @@ from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.simulate.jobs.cluster import CpuDemand, Timings, cores_per_request
 from kubepace.simulate.jobs.model import MILLI, Host, Job, JobOptions, Size, Workload
 from kubepace.simulate.jobs.pacers import DeadlineSpec, KubepacePacer
-from kubepace.simulate.jobs.power_rules import AlwaysOn
+from kubepace.simulate.jobs.power_rules import PowerRule
 from kubepace.simulate.jobs.replay import replay
 
 
@@ -38,7 +38,7 @@ def ends(jobs, requests, machines=1):
     """On machines of one core. A job whose request is None is not paced."""
     workload = Workload("t", tuple(jobs), (Host(Size(MILLI)),) * machines)
     pacers = [request and FixedRequest(request) for request in requests]
-    return replay(workload, AlwaysOn(), Timings(), pacers.__getitem__).ends
+    return replay(workload, PowerRule(), Timings(), pacers.__getitem__).ends
 
 
 @pytest.mark.parametrize(
@@ -92,6 +92,6 @@ def test_a_job_with_no_idle_cpu_goes_as_it_does_when_played_second_by_second(wor
     )
     pacer = CappedPacer(job, spec, JobOptions(estimate_error=0, reserve=0))
     workload = Workload("t", (job,), (Host(Size(MILLI)),))
-    ours = replay(workload, AlwaysOn(), Timings(), lambda _: pacer)
+    ours = replay(workload, PowerRule(), Timings(), lambda _: pacer)
     assert ours.ends[0] == pytest.approx(fine.finish, rel=0.05)
     assert ours.cpu.total(ours.ended) / MILLI == pytest.approx(fine.core_seconds, rel=0.05)

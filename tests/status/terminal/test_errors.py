@@ -75,7 +75,7 @@ def test_a_server_that_is_not_there(run, tmp_path):
     ],
 )
 def test_a_watch_that_the_next_list_restores_is_not_reported(error, synced_ago, is_reported):
-    cache = KindCache(None, DEADLINE_JOB, "/", {}, keeps_bodies=False)
+    cache = KindCache(None, DEADLINE_JOB, None, {}, keeps_bodies=False)
     cache.reflector.error, cache.reflector.synced_at = error, time.time() - synced_ago
     assert (cache.error is error) == is_reported
 

@@ -62,10 +62,6 @@ class SimulatedPool:
         self.paid = settings.first.price
         self.rates: Steps = [(0.0, settings.first.rate)]
 
-    @property
-    def changes(self) -> int:
-        return len(self.rates) - 1
-
     def renew(self, now: float) -> None:
         """Pay for each period that began before `now`."""
         current, period = self.current, self.settings.period

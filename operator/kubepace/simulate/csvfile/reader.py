@@ -1,7 +1,4 @@
-"""The reader that picks columns of a CSV file, and gives their values as spans of time.
-
-A value's unit is taken from its cell, or else from `--unit`, its heading, or a column named Unit.
-"""
+"""The reader that picks columns of a CSV file, and gives their values as spans of time."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -25,6 +22,7 @@ from kubepace.simulate.series import Point, Remarks, Series, SeriesOptions
 from kubepace.trace.input_files import InputError
 
 MAX_MIB = 32
+_Values = list[float | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +98,7 @@ class CsvReader:
         check_one_series(table, rows, unread)
         text = f"The decimal mark is a {decimal}, {why}."
         self.remarks.assume("decimal", decimal, text, "--decimal")
-        read = [self._values(column, [row for _, row in rows], decimal) for column in columns]
+        read = [self._read(column, [row for _, row in rows], decimal) for column in columns]
         for key in dict.fromkeys(column.key for column in columns):
             self._assume_units(key, [(c, *r[1:]) for c, r in zip(columns, read, strict=True)])
         readings = []
@@ -138,14 +136,13 @@ class CsvReader:
         names = ", ".join(dict.fromkeys(name for _, name, _ in ours))
         self.remarks.assume(key, names, f"{text[0].upper()}{text[1:]}.", "--unit")
 
-    def _values(
-        self, column: Column, rows: list[Record], decimal: str
-    ) -> tuple[list[float | None], Unit, str]:
+    def _read(self, column: Column, rows: list[Record], decimal: str) -> tuple[_Values, Unit, str]:
+        """Return a column's values, its unit, and how that is known."""
         label, parse = self.table.label(column.index), cache(column.units.parse)
         usual, why = self._usual_unit(column)
         headings = [heading.lower() for heading in self.table.headings]
         beside = headings.index("unit") if "unit" in headings and not usual else None
-        values: list[float | None] = []
+        values: _Values = []
         units: dict[Unit, None] = {}
         for row in rows:
             if is_missing(cell := row.cell(column.index)):
@@ -186,9 +183,7 @@ class CsvReader:
         differs = f", though its heading says {stated.name}" if stated and stated != given else ""
         return given, f"as given{differs}"
 
-    def _unmirrored(
-        self, values: list[float | None], rows: list[Record], label: str
-    ) -> list[float | None]:
+    def _unmirrored(self, values: _Values, rows: list[Record], label: str) -> _Values:
         pairs = zip(values, rows, strict=True)
         line = next((row.line for value, row in pairs if value and value < 0), None)
         if line is None:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from kubepace.common.text import plural
 from kubepace.simulate.csvfile.records import CellKind, Record
 from kubepace.simulate.csvfile.table import Table
-from kubepace.simulate.report import listed, rough_duration
+from kubepace.simulate.report import Steps, listed, rough_duration
 from kubepace.simulate.series import Remarks
 from kubepace.trace.input_files import InputError
 
@@ -79,10 +79,9 @@ def spans_of(
         steps.append(step)
         columns.append(list(_holds(own, longest, basis)))
     apart = listed([rough_duration(step) for step in sorted(set(steps))])
-    text = f"Rows are {apart} apart, {'as given' if given else 'going by their times'}, so shorter"
-    text += (
-        f" bursts are not seen. Over {_GAP_STEPS:g} steps with no row is a gap, and is not scored."
-    )
+    why = "as given" if given else "going by their times"
+    text = f"Rows are {apart} apart, {why}, so shorter bursts are not seen."
+    text += f" Over {_GAP_STEPS:g} steps with no row is a gap, and is not scored."
     remarks.assume("step_seconds", min(steps), text, "--step")
     lines = {row.at: row.line for row in rows}
     edges = sorted({*lines, *(hold.end for holds in columns for hold in holds)})
@@ -95,7 +94,7 @@ def spans_of(
     return spans, steps
 
 
-def _samples(rows: list[Reading], index: int) -> list[tuple[float, float | None]]:
+def _samples(rows: list[Reading], index: int) -> Steps:
     """Count blank rows as missed samples, unless they are many and the values keep a step."""
     known = [row.at for row in rows if row.values[index] is not None]
     are_many = sum(row.is_blank for row in rows) >= max(_STEADY_RUN, len(rows) / 3)
@@ -114,9 +113,7 @@ def _local_steps(lengths: list[float], step: float) -> list[float]:
     return steps
 
 
-def _holds(
-    own: list[tuple[float, float | None]], steps: list[float], basis: str
-) -> Iterator[_Hold]:
+def _holds(own: Steps, steps: list[float], basis: str) -> Iterator[_Hold]:
     following = [*own[1:], (float("inf"), None)]
     for (at, value), (then, later), step in zip(own, following, steps, strict=False):
         end = then if then - at <= _GAP_STEPS * step else at + step

@@ -53,6 +53,7 @@ _TIME_HEADING = re.compile(
 _EPOCH_YEARS, _SPREADSHEET_YEARS = (6.3e8, 4.1e9), (32_874, 73_050)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")
 _ORDERS = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
+_NEAREST = "so each is placed nearest to the one before."
 _UNDATED = datetime(2000, 1, 1)  # noqa: DTZ001 - a leap year, for cells that name none
 # Only changes of zone within a file matter, so these are the names that come in pairs.
 _HOURS_EAST = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2}
@@ -155,10 +156,8 @@ def _unit(
                 f" --time-unit {stated} overrules that."
             )
         return epoch, f"since only that gives a likely year, {year}"
-    line, cell = first
-    raise InputError(
-        f"line {line}: time {quoted(cell)} has no unit; give --time-unit s, ms, us or ns"
-    )
+    place = f"line {first[0]}: time {quoted(first[1])}"
+    raise InputError(f"{place} has no unit; give --time-unit s, ms, us or ns")
 
 
 def _are_day_numbers(numbers: list[float], heading: str) -> bool:
@@ -201,14 +200,12 @@ def _read_dates(
         remarks.assume("time_zone", "UTC", text)
     if is_yearless or all(_lacks_year(cell) for _, cell in cells):
         moments = _in_years(moments)
-        remarks.notes.append("The dates have no year, so each is placed nearest to the one before.")
+        remarks.notes.append(f"The dates have no year, {_NEAREST}")
     times = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
     if all(CLOCK.match(cell) and not _has_date(cell) for _, cell in cells):
         for index in range(1, len(times)):
             times[index] += DAY * round((times[index - 1] - times[index]) / DAY)
-        remarks.notes.append(
-            "The times have no dates, so each is placed nearest to the one before."
-        )
+        remarks.notes.append(f"The times have no dates, {_NEAREST}")
     return times
 
 
@@ -275,10 +272,9 @@ def _only_order(dates: list[tuple[int, re.Match[str]]]) -> tuple[str, str]:
 def _date(match: re.Match[str], order: str) -> date | None:
     digits = match[1], match[3], match[4]
     parts = dict(zip("ymd" if len(match[1]) == 4 else order, map(int, digits), strict=True))
-    try:
+    with suppress(ValueError):
         return date(parts["y"] + (2000 if parts["y"] < 100 else 0), parts["m"], parts["d"])
-    except ValueError:
-        return None
+    return None
 
 
 def _moment(line: int, cell: str, order: str, unknown: set[str]) -> datetime:

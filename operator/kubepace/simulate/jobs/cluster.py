@@ -9,7 +9,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
@@ -34,7 +33,7 @@ class Gauge:
         return max(value for _, value in self._steps)
 
     def spans(self, end: float) -> Iterator[tuple[float, float, int]]:
-        for (since, value), (until, _) in pairwise([*self._steps, (end, 0)]):
+        for (since, value), (until, _) in itertools.pairwise([*self._steps, (end, 0)]):
             yield since, until, value
 
     def total(self, end: float) -> float:

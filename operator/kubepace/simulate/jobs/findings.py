@@ -163,11 +163,9 @@ def _about_jobs(workload: Workload, options: JobOptions) -> dict[str, str]:
     bound, first, jobs = options.cpu_max, options.first, workload.jobs
     most = f"{bound.amount:g}x its request" if bound.is_relative else plural(bound.amount, "core")
     history = "No job has a history, so kubepace keeps time for waits that it has not measured."
-    if options.earlier_runs:
-        history = (
-            f"Each job has {plural(options.earlier_runs, 'earlier run')} in its history, whose"
-        )
-        history += " work is as far from the estimate as its own."
+    if runs := options.earlier_runs:
+        history = f"Each job has {plural(runs, 'earlier run')} in its history, whose work is as far"
+        history += " from the estimate as its own."
     return {
         "slack": f"A job's deadline is its submission plus {options.slack:g}x its run time.",
         "estimate_error": f"Estimates of work are off by a deviation of {options.estimate_error:g}"
@@ -188,10 +186,8 @@ def _about_jobs(workload: Workload, options: JobOptions) -> dict[str, str]:
 
 def _about_machines(workload: Workload, options: JobOptions, largest: Size) -> dict[str, str]:
     which = "Each" if len({host.size for host in workload.hosts}) == 1 else "The largest"
-    memory, learns = (
-        (largest.memory or 0) / KIB_PER_MIB,
-        "learns" if options.learn else "does not learn",
-    )
+    memory = (largest.memory or 0) / KIB_PER_MIB
+    learns = "learns" if options.learn else "does not learn"
     return {
         "nodes": f"The pool has {plural(len(workload.hosts), 'machine')}, {workload.hosts_from}."
         " All are on at the start, and in the baseline they stay on.",

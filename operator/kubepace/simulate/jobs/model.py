@@ -105,15 +105,11 @@ class Workload:
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CpuBound:
+class CpuBound(NamedTuple):
     """A number of cores or, if it is relative, a multiple of a task's request."""
 
     amount: float
     is_relative: bool
-
-    def of(self, request: float) -> float:
-        return self.amount * request if self.is_relative else self.amount
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,7 +9,6 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from kubepace.common.samples import Progress, Usage
 from kubepace.deadlinejob.pacing.model import Goal, History, PacingState, PastRun, Snapshot
@@ -48,7 +47,7 @@ def deadline_specs(workload: Workload, options: JobOptions) -> Sequence[Deadline
 
     def spec(job: Job) -> DeadlineSpec:
         estimate = job.work / math.exp(draw.gauss(0.0, error))
-        most = options.cpu_max.of(job.limit)
+        most = options.cpu_max.amount * (job.limit if options.cpu_max.is_relative else 1)
         most = min(max(math.ceil(most * MILLI - 1e-6), 1), largest) / MILLI
         least = min(max(round(options.cpu_min, 3), 1 / MILLI), most)
         errors = (draw_earlier.gauss(0.0, error) for _ in range(options.earlier_runs))
@@ -74,21 +73,6 @@ def _past_run(job: Job, work: float) -> PastRun:
     )
 
 
-class Pacer(Protocol):
-    """A rule that chooses the CPU request of one job's tasks."""
-
-    spec: DeadlineSpec
-
-    def desired(self, allocated: float | None, done: float, now: float) -> float:
-        """Return the cores for each task. With none allocated, this is the first size."""
-
-    def settle(self, allocated: float, done: float, now: float) -> float:
-        """Learn what was allocated, and return the seconds until the next decision."""
-
-    def limit(self, allocated: float) -> float:
-        """Return the most cores that a task with that request may use."""
-
-
 class KubepacePacer:
     """The operator's own policy, with the limit of `cpu.limit: Burst`."""
 
@@ -111,11 +95,13 @@ class KubepacePacer:
         )
 
     def desired(self, allocated: float | None, done: float, now: float) -> float:
+        """Return the cores for each task. With none allocated, this is the first size."""
         plan = PredictivePolicy().decide(self._snapshot(allocated, done, now), now)
         self._state = plan.state
         return plan.desired
 
     def settle(self, allocated: float, done: float, now: float) -> float:
+        """Learn what was allocated, and return the seconds until the next decision."""
         if not self._state.allocation or self._state.allocation.cores != allocated:
             self._state = observe(self._snapshot(allocated, done, now), now)
         left = self._goal.deadline - now
@@ -125,6 +111,7 @@ class KubepacePacer:
         return min(stride, left) if left > 1 else stride
 
     def limit(self, allocated: float) -> float:
+        """Return the most cores that a task with that request may use."""
         return max(allocated, self._original_limit)
 
     def _snapshot(self, allocated: float | None, done: float, now: float) -> Snapshot:
@@ -171,3 +158,6 @@ class SupervisorPacer:
 
     def limit(self, allocated: float) -> float:
         return allocated
+
+
+Pacer = KubepacePacer | SupervisorPacer

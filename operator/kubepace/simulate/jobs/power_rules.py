@@ -4,7 +4,6 @@ import math
 import random
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Protocol
 
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
 from kubepace.api.powerpool import PowerPoolSpec
@@ -25,29 +24,21 @@ _ANY_NUMBER = 10**9
 _PACED, _FIXED = "paced", "fixed"
 
 
-class PowerRule(Protocol):
-    """A scheduler, together with a rule that switches machines on and off."""
+class PowerRule:
+    """A scheduler and a rule for switching machines. The base uses first fit and leaves all on."""
 
     def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
         """Yield where the next tasks go. Each is placed before the next is asked for."""
-
-    def reconcile(self, cluster: Cluster) -> float:
-        """Switch machines, and return when to reconcile again if nothing happens meanwhile."""
-
-
-class AlwaysOn:
-    """First fit, on machines that are never switched off."""
-
-    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
         for node in cluster.nodes:
             while node.stage is Stage.AWAKE and node.holds(task):
                 yield node
 
     def reconcile(self, cluster: Cluster) -> float:
+        """Switch machines, and return when to reconcile again if nothing happens meanwhile."""
         return math.inf
 
 
-class Spreading(AlwaysOn):
+class Spreading(PowerRule):
     """A model of kube-scheduler: untainted nodes first, then the least allocated, then any."""
 
     def __init__(self, seed: int) -> None:
@@ -70,7 +61,7 @@ class Spreading(AlwaysOn):
             yield slot[-1]
 
 
-class CluesRule(AlwaysOn):
+class CluesRule(PowerRule):
     """A model of the rule of CLUES: first in, first out, first fit, and a fixed idle time."""
 
     def __init__(self, idle_time: float) -> None:
@@ -159,9 +150,7 @@ class PowerPoolRule(Spreading):
         for name in sorted(stops.paced_only ^ self._paced_only):
             self._nodes[name].runs_at_max = name in stops.paced_only
             cluster.to_repace |= dict.fromkeys(self._nodes[name].gangs)
-        cluster.changed.update(
-            self._nodes[name] for name in stops.idle_tainted ^ self._idle_tainted
-        )
+        cluster.changed |= {self._nodes[name] for name in stops.idle_tainted ^ self._idle_tainted}
         self._idle_tainted, self._paced_only = stops.idle_tainted, stops.paced_only
         return self.next_reconcile(cluster)
 
@@ -173,7 +162,9 @@ class PowerPoolRule(Spreading):
         return wakes
 
     def next_reconcile(self, cluster: Cluster) -> float:
-        if any(node.stage is Stage.AWAKE and self._was_leaving(node) for node in cluster.changed):
+        # A stop that has just been called off changes where pods may go.
+        awake = (node for node in cluster.changed if node.stage is Stage.AWAKE)
+        if any(self._machines[node.name].stage is Stage.LEAVING for node in awake):
             return cluster.now
         idle = {n.since for n in cluster.nodes if not n.gangs and n.stage is Stage.AWAKE}
         after = self._spec.idle_after
@@ -182,10 +173,6 @@ class PowerPoolRule(Spreading):
             times |= {since + after * PARAMETERS.shortest_idle for since in idle}
             times.add(cluster.now + _LEARNING_PERIOD)
         return min((time for time in times if time > cluster.now), default=math.inf)
-
-    def _was_leaving(self, node: Node) -> bool:
-        """Tell whether its stop has just been called off, which changes where pods may go."""
-        return self._machines[node.name].stage is Stage.LEAVING
 
     def _inputs(self, cluster: Cluster) -> AutoscalerInput:
         if not self._nodes:
@@ -211,9 +198,8 @@ class PowerPoolRule(Spreading):
         cluster.changed.clear()
         self._pending = {gang: self._pending.get(gang) or _pods(gang) for gang in cluster.waiting}
         pending = (pod for gang, its in self._pending.items() for pod in its[-gang.unplaced :])
-        return AutoscalerInput(
-            tuple(self._machines.values()), pending=tuple(pending), paced=self._paced
-        )
+        machines = tuple(self._machines.values())
+        return AutoscalerInput(machines, pending=tuple(pending), paced=self._paced)
 
 
 def _pods(gang: Gang) -> list[Pod]:

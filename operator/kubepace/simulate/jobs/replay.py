@@ -143,8 +143,8 @@ class _Queue:
         for (size, home), alike in groupby(cluster.waiting, attrgetter("size", "job.home")):
             gangs = list(alike)
             node = cluster.homes.get(home or "")
-            for gang in gangs if node and node.stage is Stage.AWAKE else ():
-                if node and node.holds(size):
+            for gang in gangs:
+                if node and node.stage is Stage.AWAKE and node.holds(size):
                     cluster.place(gang, node)
             places = self.rule.places(cluster, size, sum(gang.unplaced for gang in gangs))
             for gang in gangs:

@@ -1,12 +1,7 @@
 """The figures of a replay, and the hindsight limits for a rule that knows the future.
 
 Core-hours count requests, so a task that bursts uses more. Node-hours count machines that are on,
-booting or stopping. Each hindsight figure is a limit by itself, and no one schedule need reach them
-all. The limits count on no idle CPU, so kubepace's requests can go below them.
-
-For pacing, the limit on core-hours is the work itself, and the peak is the least that meets every
-deadline that can be met. For power, the jobs run as they did, so a rule that delays jobs can go
-below the limit. For both, machines are full whenever they are on.
+booting or stopping. The report's own text, in `findings`, says what the limits mean.
 """
 
 import heapq
@@ -110,6 +105,7 @@ class Scorer:
 
 
 def hindsight_limits(scorer: Scorer, timings: Timings) -> dict[str, Score]:
+    """Return each comparison's limits. A rule that delays jobs can go below those for power."""
     pacing, power = _pacing_limit(scorer), _power_limit(scorer, timings)
     return {"pacing": pacing, "power": power, "both": _joint_limit(scorer, pacing)}
 

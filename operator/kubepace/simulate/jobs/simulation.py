@@ -1,11 +1,8 @@
 """The simulation that replays jobs as they ran, under kubepace, and under simple baselines.
 
 The baselines are models of the Supervisor (fixed steps) and CLUES (an idle timer). Each comparison
-also has a hindsight limit.
-
-The model leaves out lending between jobs, shrinking a pending pod, learning from the trace's own
-jobs, retries, dependencies, and work outside the trace that would take the freed room. Every task
-is Burstable. Machines never join, leave, fail or drain, and have no affinities or limit on pods.
+also has a hindsight limit. Beside what `docs/savings.md` lists, the model leaves out shrinking a
+pending pod, learning from the trace's own jobs, and a machine's limit on pods.
 """
 
 import random
@@ -60,7 +57,7 @@ def simulate_workload(
     workload: Workload, options: JobOptions, on_progress: OnProgress = ignore_progress
 ) -> SimulationReport:
     timings = Timings(boot=options.boot)
-    as_ran = replay(workload, rules.AlwaysOn(), timings)
+    as_ran = replay(workload, rules.PowerRule(), timings)
     scorer = Scorer(workload, deadline_specs(workload, options), options, as_ran)
     outcomes, limits = _replays(scorer, timings, on_progress), hindsight_limits(scorer, timings)
     scores, comparisons = {}, []

@@ -103,9 +103,7 @@ def _since_recording(trace: Trace, notes: Counter[str]) -> Trace:
     """Drop what ended before a recording. A cluster keeps few old pods, so that time looks idle."""
     if (since := trace.time_recording_started) is None:
         return trace
-    kept = tuple(
-        task for task in trace.tasks if task.time_ended is None or task.time_ended >= since
-    )
+    kept = tuple(t for t in trace.tasks if t.time_ended is None or t.time_ended >= since)
     if not any(task.is_complete and task.kind != SERVICE for task in kept):
         return trace
     notes["Tasks left out, since they ended before the recording"] = len(trace.tasks) - len(kept)
@@ -115,9 +113,7 @@ def _since_recording(trace: Trace, notes: Counter[str]) -> Trace:
 def _on_workers(trace: Trace, notes: Counter[str]) -> Trace:
     """Leave out the control plane, and the room that DaemonSets hold, if the tasks still fit."""
     control_plane = {agent.slave_id for agent in trace.agents if agent.kind == CONTROL_PLANE}
-    workers = tuple(
-        _less_reserved(each) for each in trace.agents if each.slave_id not in control_plane
-    )
+    workers = tuple(_less_reserved(a) for a in trace.agents if a.slave_id not in control_plane)
     tasks = tuple(t for t in trace.tasks if t.kind != SERVICE or t.slave_id not in control_plane)
     rooms = {_size_of(agent.cpus, agent.mem) for agent in workers if agent.cpus}
     needs = {_size_of(t.cpus, t.mem) for t in tasks if t.cpus is not None and t.time_started}
@@ -249,15 +245,12 @@ def _choose_hosts(
             count = math.ceil(sum(host.size.cpu for host in known) / size.cpu)
             source = "which hold the cores of the trace's machines"
         elif not count:
-            count, source = (
-                _machines_needed(jobs, size),
-                "enough for the jobs, since the trace names none",
-            )
+            count = _machines_needed(jobs, size)
+            source = "enough for the jobs, since the trace names none"
         hosts = (Host(size),) * min(count, MAX_MACHINES + 1)
     if len(hosts) > MAX_MACHINES:
-        raise InputError(
-            f"This takes over {MAX_MACHINES:,} machines; make them larger with --node-cores"
-        )
+        advice = "make them larger with --node-cores"
+        raise InputError(f"This takes over {MAX_MACHINES:,} machines; {advice}")
     _check_fit(jobs, [host.size for host in hosts])
     return hosts, source
 

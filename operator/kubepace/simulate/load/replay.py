@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Protocol
 
 from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.loadscaler.policy.replica_calculator import propose_replicas
@@ -54,15 +53,6 @@ class Observation:
     memory: float | None = None
 
 
-class ScalingRule(Protocol):
-    """A rule that chooses the count of replicas."""
-
-    is_at_rest: bool
-    """Whether the same observation would get the same answer from now on, so it can be skipped."""
-
-    def decide(self, seen: Observation) -> int: ...
-
-
 @dataclass(slots=True)
 class Score:
     """What a rule's replicas cost, for how long they were overloaded, and their count over time."""
@@ -98,7 +88,7 @@ class Score:
 
 def replay(
     points: Sequence[Point],
-    rule: ScalingRule,
+    rule: "ScalingRule",
     fleet: FleetSettings,
     on_progress: OnProgress = ignore_progress,
 ) -> Score:
@@ -172,6 +162,7 @@ class HpaModel:
     """A model of the HorizontalPodAutoscaler, from the algorithm in Kubernetes' documentation."""
 
     is_at_rest = False
+    """Whether the same observation would get the same answer from now on, so it can be skipped."""
 
     def __init__(self, target_percent: float, window: float = 300.0) -> None:
         self._target, self._window = target_percent / 100, window
@@ -253,3 +244,6 @@ class LoadScalerRule:
             self._state = after_scaling(self._state, seen.now)
         self.is_at_rest = not self._state.high and not self._state.low
         return proposal.count
+
+
+ScalingRule = HpaModel | OriginalRule | LoadScalerRule

@@ -1,11 +1,11 @@
 """The simulation that compares a LoadScaler with a fixed count, HPA, a simple rule and hindsight.
 
-Nobody else sets the count, and every new replica finds a node.
+`_MODEL` says what the replay leaves out.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubepace.api.base import Json
 from kubepace.api.loadscaler import MAX_REPLICAS, Direction, LoadScalerSpec
@@ -24,7 +24,6 @@ from kubepace.simulate.report import (
     Row,
     Sentences,
     SimulationReport,
-    Timeline,
     compared,
     progress_between,
     quoted,
@@ -61,8 +60,7 @@ _MODEL: Sentences = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Workload:
+class _Workload(NamedTuple):
     """The count that the utilisation was measured on, how it is known, and a replica's request."""
 
     replicas: int
@@ -110,6 +108,10 @@ def simulate_load(
     }
     rows = [_row(key, score, scores["as_ran"]) for key, score in scores.items()]
     charted = "replica_hours", "overloaded_minutes"
+    lines = {"CPU load": [(start, point.demand) for start, point in with_starts(points)]}
+    if any(point.memory is not None for point in points):
+        lines["Memory load"] = [(start, point.memory) for start, point in with_starts(points)]
+    lines |= {_LABELS[key]: scores[key].counts for key in ("as_ran", "hpa", "kubepace")}
     return SimulationReport(
         kind="load",
         subject=f"{rough_duration(series.measured_seconds)} of utilisation from {series.name},"
@@ -118,7 +120,7 @@ def simulate_load(
         comparisons=[Comparison("load", "Replicas", _MEASURES, rows, charted)],
         assumptions=series.remarks.assumptions,
         notes=series.remarks.notes,
-        timelines=[_timeline(scores, series)],
+        timelines=[series.timeline("Load and replicas", "replicas", lines)],
     )
 
 
@@ -169,9 +171,7 @@ def _check_size(series: Series, fleet: FleetSettings) -> None:
 def _row(key: str, score: Score, fixed: Score) -> Row:
     saved = saving_percent(score.replica_hours, fixed.replica_hours)
     values = score.replica_hours, saved, score.overloaded_minutes, score.peak, score.actions
-    return Row(
-        key, _LABELS[key], {m.key: value for m, value in zip(_MEASURES, values, strict=True)}
-    )
+    return Row(key, _LABELS[key], dict(zip((each.key for each in _MEASURES), values, strict=True)))
 
 
 def _findings(scores: dict[str, Score], spec: LoadScalerSpec, workload: _Workload) -> Iterator[str]:
@@ -200,14 +200,6 @@ def _findings(scores: dict[str, Score], spec: LoadScalerSpec, workload: _Workloa
 def _overload(score: Score) -> str:
     seconds = score.overloaded_seconds
     return f"is overloaded for {rough_duration(seconds)}" if seconds else "is never overloaded"
-
-
-def _timeline(scores: dict[str, Score], series: Series) -> Timeline:
-    lines = {"CPU load": [(start, point.demand) for start, point in with_starts(series.points)]}
-    if any(point.memory is not None for point in series.points):
-        lines["Memory load"] = [(start, each.memory) for start, each in with_starts(series.points)]
-    lines |= {_LABELS[key]: scores[key].counts for key in ("as_ran", "hpa", "kubepace")}
-    return series.timeline("Load and replicas", "replicas", lines)
 
 
 def _assume_fleet(remarks: Remarks, workload: _Workload, fleet: FleetSettings) -> None:

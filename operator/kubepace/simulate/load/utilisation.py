@@ -82,9 +82,7 @@ def _without_absent_pods(spans: list[Span], count: int, reader: CsvReader) -> li
 
     One that only starts or ends between the others' samples was running, and keeps its value.
     """
-    known = [
-        [i for i, span in enumerate(spans) if span.values[c] is not None] for c in range(count)
-    ]
+    known = [[i for i, s in enumerate(spans) if s.values[c] is not None] for c in range(count)]
     slowest = max(reader.steps[:count])
 
     def beyond(column: int, outside: list[Span], nearest: int) -> float | None:
@@ -115,13 +113,11 @@ def _without_absent_pods(spans: list[Span], count: int, reader: CsvReader) -> li
 
 def _memory_column(reader: CsvReader, name: str, unit: str | None) -> Column:
     index = reader.table.find(name, "--memory-column")
-    heading = reader.table.headings[index]
+    heading, label = reader.table.headings[index], reader.table.label(index)
     is_stated = UTILISATION.search(heading) is not None
     if not is_stated and re.search(r"(?<![a-z])([kmg]i?b|bytes)(?![a-z])", heading.lower()):
-        raise InputError(
-            f"{reader.table.label(index)} must be a percentage of the memory requested"
-        )
-    text = f"The memory use is {reader.table.label(index)}, and spreads evenly as CPU use does."
+        raise InputError(f"{label} must be a percentage of the memory requested")
+    text = f"The memory use is {label}, and spreads evenly as CPU use does."
     reader.remarks.assume("memory_column", heading or str(index + 1), text, "--memory-column")
     return Column(index, UTILISATION, None if is_stated else unit, "memory_unit")
 
@@ -166,9 +162,8 @@ def _likely_columns(table: Table, columns: list[int]) -> list[int]:
 def _are_modes(table: Table, columns: list[int]) -> bool:
     """Tell whether these are parts of one processor's busy time, such as user and system."""
     modes = [mode for column in columns if (mode := _mode(table, column)) and not mode["idle"]]
-    return len({mode[0] for mode in modes}) == len(columns) > 1 and (
-        len({mode["processor"] for mode in modes}) == 1
-    )
+    processors = {mode["processor"] for mode in modes}
+    return len({mode[0] for mode in modes}) == len(columns) > 1 and len(processors) == 1
 
 
 def _is_idle(table: Table, column: int) -> bool:

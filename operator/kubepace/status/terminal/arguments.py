@@ -131,9 +131,8 @@ def complete_names(flags: Mapping[str, Any], incomplete: str) -> list[str]:
     kinds = kinds_named(word if slash else earlier[0] if earlier else "all")
     if not kinds or len(earlier) > 1:
         return []
-    given = Arguments(
-        namespace=flags.get("namespace"), all_namespaces=bool(flags.get("all_namespaces"))
-    )
+    is_everywhere = bool(flags.get("all_namespaces"))
+    given = Arguments(namespace=flags.get("namespace"), all_namespaces=is_everywhere)
     found = _list_names(flags, lambda own: [path_of(kind, given.scope(own)) for kind in kinds])
     plurals = [] if slash or earlier else [kind.plural for kind in KINDS]
     return [f"{word}{slash}{name}" for name in found] + plurals

@@ -77,11 +77,8 @@ def details(
 
 
 def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
-    summary, spec, status = (
-        cached.summary,
-        cached.body.get("spec", {}),
-        cached.body.get("status", {}),
-    )
+    summary, meta = cached.summary, cached.body["metadata"]
+    spec, status = cached.body.get("spec", {}), cached.body.get("status", {})
     style, place = STYLES[summary.health], summary.namespace and f" in {summary.namespace}"
     title = span(f"{summary.kind} {summary.name}{place}: ", "bold")
     yield from screen.wrapped([title], span(summary.state, style))
@@ -97,10 +94,8 @@ def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
         ready.get("message", ""): all(ready.get("message") != each for _, each in troubles),
         "It is suspended, so nothing is changed.": spec.get("suspend"),
         "It is in Recommend mode, so nothing is changed.": spec.get("mode") == "Recommend",
-        "It is being deleted.": "deletionTimestamp" in cached.body["metadata"],
-        "The operator has not yet seen the last edit.": (
-            0 <= observed < cached.body["metadata"].get("generation", 0)
-        ),
+        "It is being deleted.": "deletionTimestamp" in meta,
+        "The operator has not yet seen the last edit.": 0 <= observed < meta.get("generation", 0),
     }
     for remark, applies in remarks.items():
         if remark and applies:
@@ -263,9 +258,8 @@ def _power_node(view: DetailView, node: PowerNode) -> None:
         (times.short(state.since), state.state, roughly(after.since - state.since))
         for state, after in pairwise(states)
     ]
-    view.table(
-        "Earlier states, newest first", ("FROM", "STATE", "FOR"), rows[::-1][:MAX_PAST_STATES]
-    )
+    latest = rows[::-1][:MAX_PAST_STATES]
+    view.table("Earlier states, newest first", ("FROM", "STATE", "FOR"), latest)
 
 
 def _amounts(amounts: Mapping[str, int]) -> str:

@@ -46,9 +46,8 @@ class Listing:
             if self._is_wrapped:
                 self._widths = [min(width, MAX_COLUMN_WIDTH) for width in self._widths]
             is_cramped = sum(self._widths) + 2 * len(self._widths) + 7 > self._screen.width
-            yield padded(head, self._widths) + (
-                [] if self._is_wrapped and is_cramped else head[-1:]
-            )
+            last = [] if self._is_wrapped and is_cramped else head[-1:]
+            yield padded(head, self._widths) + last
         for summary, cells in zip(summaries, rows, strict=True):
             yield from self._row(summary, cells)
 

@@ -18,7 +18,7 @@ from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.units import parse_time
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.text import printable
-from kubepace.kube.client import ApiError, KubeClient
+from kubepace.kube.client import ApiError, KubeClient, Query
 from kubepace.kube.reflector import Reflector
 from kubepace.reconcile.instances import LEASES
 from kubepace.status.summary import Health, Summary, as_of, summarize, trouble_first
@@ -47,12 +47,12 @@ class KindCache:
     """The resources of one kind, by UID, which a reflector lists and keeps up to date."""
 
     def __init__(
-        self, kube: KubeClient, kind: Kind, path: str, query: dict[str, str], keeps_bodies: bool
+        self, kube: KubeClient, kind: Kind, namespace: str | None, query: Query, keeps_bodies: bool
     ) -> None:
         self.kind, self._keeps_bodies = kind, keeps_bodies
         self.items: dict[str, CachedResource] = {}
         self.on_change: Callable[[CachedResource], None] = lambda _: None
-        self.reflector = Reflector(kube, path, query, self)
+        self.reflector = Reflector(kube, path_of(kind, namespace), query, self)
 
     @property
     def code(self) -> int | None:
@@ -102,11 +102,9 @@ class ClusterReader:
         labels = {"labelSelector": arguments.selector or ""}
         keeps_bodies = arguments.shows_details or arguments.output in ("json", "yaml")
         self.caches = [
-            KindCache(kube, kind, path_of(kind, self._namespace), query, keeps_bodies)
+            KindCache(kube, kind, self._namespace, labels | {"fieldSelector": fields}, keeps_bodies)
             for kind in self._selection.kinds
-            for query in (
-                labels | {"fieldSelector": f} for f in self._selection.field_selectors(kind)
-            )
+            for fields in self._selection.field_selectors(kind)
         ]
         self.machine_caches: list[KindCache] = []
         """The PowerNodes of a PowerPool that is shown in detail."""
@@ -118,8 +116,8 @@ class ClusterReader:
             raise TerminalError("Unreadable", printable(". ".join(self.errors())))
         has_pool = any(cache.items for cache in self.caches if cache.kind is POWER_POOL)
         if has_pool and self._arguments.shows_details:
-            path, query = path_of(POWER_NODE, None), f"status.pool={self._selection.name}"
-            machines = KindCache(self._kube, POWER_NODE, path, {"fieldSelector": query}, False)
+            query = {"fieldSelector": f"status.pool={self._selection.name}"}
+            machines = KindCache(self._kube, POWER_NODE, None, query, keeps_bodies=False)
             self.machine_caches.append(machines)
             await machines.load()
 
@@ -158,14 +156,10 @@ class ClusterReader:
         return self.nothing_found() if is_list and is_empty and has_others else None
 
     def nothing_found(self) -> str:
-        kinds, name, selector = (
-            self._selection.kinds,
-            self._selection.name,
-            self._arguments.selector,
-        )
+        kinds, name = self._selection.kinds, self._selection.name
         what = f"No {kinds[0].name}" if len(kinds) == 1 else "Nothing"
         what += f" named {name}" if name else ""
-        what += f" with the labels {selector}" if selector else ""
+        what += f" with the labels {self._arguments.selector}" if self._arguments.selector else ""
         if not any(kind.is_namespaced for kind in kinds):
             where = "the cluster"
         elif self._namespace:

@@ -125,11 +125,9 @@ class Converter:
             job.fields.note(job.name_field, f"its name is taken, so the DeadlineJob is {name}")
         target = (job.framework, job.name.removeprefix("/"))
         if self._options.to == "mesos" and target in self._targets:
-            job.fields.note(
-                job.name_field,
-                f"an earlier job is {job.name} in {job.framework.title()} too, and only one"
-                " DeadlineJob can pace it at a time",
-            )
+            clash = f"an earlier job is {job.name} in {job.framework.title()} too"
+            remark = f"{clash}, and only one DeadlineJob can pace it at a time"
+            job.fields.note(job.name_field, remark)
         self._targets.add(target)
         namespace = self._options.namespace
         return {"name": name} | ({"namespace": namespace} if namespace else {})
@@ -206,10 +204,8 @@ def _marathon(job: MesosJob, options: Options) -> Json:
 
 def _check_name(job: MesosJob, pattern: str, allowed: str) -> None:
     if len(job.name) > 255 or not re.fullmatch(pattern, job.name):
-        raise job.fields.error(
-            job.name_field,
-            f"{quoted(job.name)} is not valid in {job.framework.title()}; use up to 255 {allowed}",
-        )
+        problem = f"{quoted(job.name)} is not valid in {job.framework.title()}"
+        raise job.fields.error(job.name_field, f"{problem}; use up to 255 {allowed}")
 
 
 def _without(job: MesosJob, *keys: str) -> Json:

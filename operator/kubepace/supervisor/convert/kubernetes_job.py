@@ -35,7 +35,7 @@ _SET_BY_FRAMEWORK = re.compile(
 
 
 @dataclass
-class PodBuilder:
+class _PodBuilder:
     """The parts of a pod with one container, while they are being filled in."""
 
     metadata: Json = field(default_factory=dict)
@@ -53,7 +53,7 @@ def kubernetes_job_spec(source: MesosJob) -> Json:
     container = job.section("container")
     # Marathon keeps Docker's settings one level further down than Chronos does.
     docker = container.section("docker") if container.has("docker") else container
-    pod = PodBuilder(spec={"restartPolicy": "Never"}, container={"name": "main"})
+    pod = _PodBuilder(spec={"restartPolicy": "Never"}, container={"name": "main"})
     _add_image(pod, docker, source)
     _add_process(pod, source, docker_runtime=container.text("type") != "MESOS")
     _add_resources(pod, job, source.cpus)
@@ -80,19 +80,18 @@ def kubernetes_job_spec(source: MesosJob) -> Json:
     return spec
 
 
-def _add_image(pod: PodBuilder, docker: Fields, source: MesosJob) -> None:
+def _add_image(pod: _PodBuilder, docker: Fields, source: MesosJob) -> None:
     image = docker.text("image").strip()
     if not image:
         field = "container.image" if source.framework == "chronos" else "container.docker.image"
-        raise source.fields.error(
-            field, "is missing; a Kubernetes Job needs an image, so add one or use --to mesos"
-        )
+        problem = "is missing; a Kubernetes Job needs an image, so add one or use --to mesos"
+        raise source.fields.error(field, problem)
     pod.container["image"] = image
     # This is always set, since Kubernetes would otherwise pull an untagged image for every run.
     pod.container["imagePullPolicy"] = "Always" if docker.flag("forcePullImage") else "IfNotPresent"
 
 
-def _add_resources(pod: PodBuilder, job: Fields, cpus: float) -> None:
+def _add_resources(pod: _PodBuilder, job: Fields, cpus: float) -> None:
     requests, limits = {"cpu": format_cpu(max(cpus, 0.001))}, {}
     # Mesos kills a task that outgrows its memory, but by default caps neither CPU nor disk.
     if memory := job.number("mem"):
@@ -104,7 +103,7 @@ def _add_resources(pod: PodBuilder, job: Fields, cpus: float) -> None:
     pod.container["resources"] = {"requests": requests} | ({"limits": limits} if limits else {})
 
 
-def _add_placement(pod: PodBuilder, job: Fields) -> None:
+def _add_placement(pod: _PodBuilder, job: Fields) -> None:
     for constraint in job.items("constraints"):
         match constraint:
             case ["hostname", "CLUSTER" | "EQUALS" | "IS", str(host)] if (
@@ -112,9 +111,8 @@ def _add_placement(pod: PodBuilder, job: Fields) -> None:
             ):
                 pod.spec["nodeSelector"] = {"kubernetes.io/hostname": host}
             case _:
-                job.note(
-                    "constraints", f"not carried over: {quoted(constraint)}; use node affinity"
-                )
+                remark = f"not carried over: {quoted(constraint)}; use node affinity"
+                job.note("constraints", remark)
 
 
 def escape_expansion(text: str) -> str:
@@ -122,7 +120,7 @@ def escape_expansion(text: str) -> str:
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
-def _add_labels(pod: PodBuilder, job: Fields) -> None:
+def _add_labels(pod: _PodBuilder, job: Fields) -> None:
     labels = job.section("labels")
     for key in labels.values:
         if remark := _set_label(pod, key, labels.text(key)):
@@ -132,7 +130,7 @@ def _add_labels(pod: PodBuilder, job: Fields) -> None:
             pod.metadata.setdefault("annotations", {})[key] = value
 
 
-def _set_label(pod: PodBuilder, key: str, value: str) -> str | None:
+def _set_label(pod: _PodBuilder, key: str, value: str) -> str | None:
     """Set a label or, if it cannot be one, return a note on what became of it."""
     if not re.fullmatch(f"({DNS_NAME}/)?{_LABEL_NAME}", key) or _RESERVED_LABELS.fullmatch(key):
         return "not carried over: Kubernetes does not allow this key here"
@@ -143,20 +141,19 @@ def _set_label(pod: PodBuilder, key: str, value: str) -> str | None:
     return None
 
 
-def _add_network(pod: PodBuilder, job: Fields, container: Fields, docker: Fields) -> None:
+def _add_network(pod: _PodBuilder, job: Fields, container: Fields, docker: Fields) -> None:
     modes = [docker.text("network"), *(each.text("mode") for each in job.sections("networks"))]
     if any(mode.upper() == "HOST" for mode in modes):
         pod.spec |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     elif not any(modes):
-        docker.note(
-            "network", "is not given, so the pod has its own network; Mesos used the host's"
-        )
+        remark = "is not given, so the pod has its own network; Mesos used the host's"
+        docker.note("network", remark)
     holder = container if container.has("portMappings") else docker
     for mapping in holder.sections("portMappings"):
         _add_port(pod, mapping)
 
 
-def _add_port(pod: PodBuilder, mapping: Fields) -> None:
+def _add_port(pod: _PodBuilder, mapping: Fields) -> None:
     port, host_port = mapping.count("containerPort", MAX_PORT), mapping.count("hostPort", MAX_PORT)
     protocols = (mapping.text("protocol") or "tcp").upper().split(",")
     if not set(protocols) <= {"TCP", "UDP"}:
@@ -172,7 +169,7 @@ def _add_port(pod: PodBuilder, mapping: Fields) -> None:
         pod.container.setdefault("ports", []).append(exposed)
 
 
-def _add_health_check(pod: PodBuilder, job: Fields) -> None:
+def _add_health_check(pod: _PodBuilder, job: Fields) -> None:
     for check in job.sections("healthChecks"):
         if "livenessProbe" in pod.container:
             check.drop_whole("a container has only one liveness probe")
@@ -190,10 +187,8 @@ def _add_health_check(pod: PodBuilder, job: Fields) -> None:
 def _probe_action(check: Fields, job: Fields) -> Json | None:
     protocol = check.text("protocol").upper().removeprefix("MESOS_") or "HTTP"
     if protocol == "COMMAND":
-        command = check.section("command").text("value")
-        return (
-            {"exec": {"command": ["/bin/sh", "-c", escape_expansion(command)]}} if command else None
-        )
+        command = escape_expansion(check.section("command").text("value"))
+        return {"exec": {"command": ["/bin/sh", "-c", command]}} if command else None
     port = check.count("port", MAX_PORT) or _mapped_port(job, check.count("portIndex") or 0)
     if port and protocol == "TCP":
         return {"tcpSocket": {"port": port}}
@@ -209,26 +204,31 @@ def _mapped_port(job: Fields, index: int) -> int | None:
     return mappings[index].count("containerPort", MAX_PORT) if index < len(mappings) else None
 
 
-def _add_process(pod: PodBuilder, source: MesosJob, *, docker_runtime: bool) -> None:
+def _add_process(pod: _PodBuilder, source: MesosJob, *, docker_runtime: bool) -> None:
     job = source.fields
     if source.framework == "chronos":
         command, args = _chronos_command(job, docker_runtime=docker_runtime)
-        _add_chronos_environment(pod, job)
+        command_key, user_key = "command", "runAsUser"
+        for variable in job.sections("environmentVariables"):
+            if not _set_variable(pod, variable.text("name"), variable.text("value")):
+                variable.drop_whole("Kubernetes does not allow its name")
     else:
         command, args = _marathon_command(job)
-        _add_marathon_environment(pod, job)
+        command_key, user_key = "cmd", "user"
+        _add_marathon_environment(pod, job.section("env"))
     for key, words in (("command", command), ("args", args)):
         if words:
             pod.container[key] = [escape_expansion(word) for word in words]
-    _note_lost_variables(pod, job, "command" if source.framework == "chronos" else "cmd")
-    key = "runAsUser" if source.framework == "chronos" else "user"
-    if (user := job.text(key)) and not _set_user(pod, user):
-        job.drop(key, f"Kubernetes needs the number of the user {quoted(user)}")
+    defined = {variable["name"] for variable in pod.container.get("env", ())}
+    for name in sorted(set(_SET_BY_FRAMEWORK.findall(job.text(command_key))) - defined):
+        job.note(command_key, f"uses ${name}, which Kubernetes does not set")
+    if (user := job.text(user_key)) and not _set_user(pod, user):
+        job.drop(user_key, f"Kubernetes needs the number of the user {quoted(user)}")
     if job.flag("tty"):
         pod.container["tty"] = True
 
 
-def _set_variable(pod: PodBuilder, name: str, value: str) -> bool:
+def _set_variable(pod: _PodBuilder, name: str, value: str) -> bool:
     """Set a variable, and say whether Kubernetes allows its name."""
     if not re.fullmatch("[ -<>-~]+", name):
         return False
@@ -237,7 +237,7 @@ def _set_variable(pod: PodBuilder, name: str, value: str) -> bool:
     return True
 
 
-def _set_user(pod: PodBuilder, user: str) -> bool:
+def _set_user(pod: _PodBuilder, user: str) -> bool:
     """Set `USER[:GROUP]`, and say whether it was numeric or root, as Kubernetes requires."""
     parts = ["0" if part == "root" else part for part in user.split(":", 1)]
     if not all(re.fullmatch("[0-9]{1,10}", part) and int(part) < 2**31 for part in parts):
@@ -266,14 +266,7 @@ def _marathon_command(job: Fields) -> tuple[list[str], list[str]]:
     return [], job.texts("args")
 
 
-def _add_chronos_environment(pod: PodBuilder, job: Fields) -> None:
-    for variable in job.sections("environmentVariables"):
-        if not _set_variable(pod, variable.text("name"), variable.text("value")):
-            variable.drop_whole("Kubernetes does not allow its name")
-
-
-def _add_marathon_environment(pod: PodBuilder, job: Fields) -> None:
-    env = job.section("env")
+def _add_marathon_environment(pod: _PodBuilder, env: Fields) -> None:
     for name, value in env.values.items():
         if isinstance(value, dict):
             env.drop(name, "create a Secret, and refer to it with secretKeyRef")
@@ -281,13 +274,7 @@ def _add_marathon_environment(pod: PodBuilder, job: Fields) -> None:
             env.note(name, "not carried over: Kubernetes does not allow its name")
 
 
-def _note_lost_variables(pod: PodBuilder, job: Fields, key: str) -> None:
-    defined = {variable["name"] for variable in pod.container.get("env", ())}
-    for name in sorted(set(_SET_BY_FRAMEWORK.findall(job.text(key))) - defined):
-        job.note(key, f"uses ${name}, which Kubernetes does not set")
-
-
-def _add_volumes(pod: PodBuilder, container: Fields) -> None:
+def _add_volumes(pod: _PodBuilder, container: Fields) -> None:
     for volume in container.sections("volumes"):
         if any(volume.has(kind) for kind in ("persistent", "external", "secret")):
             volume.drop_whole("use a PersistentVolumeClaim or a Secret")
@@ -300,7 +287,7 @@ def _add_volumes(pod: PodBuilder, container: Fields) -> None:
             volume.drop_whole(problem)
 
 
-def _mount(pod: PodBuilder, source: str, target: str, *, read_only: bool) -> str | None:
+def _mount(pod: _PodBuilder, source: str, target: str, *, read_only: bool) -> str | None:
     """Mount a host path, or an emptyDir if there is none. Return what prevents it, if anything."""
     mounts = pod.container.get("volumeMounts", [])
     if not target.startswith("/") or (source and not source.startswith("/")):
@@ -317,7 +304,7 @@ def _mount(pod: PodBuilder, source: str, target: str, *, read_only: bool) -> str
     return None
 
 
-def _add_docker_parameters(pod: PodBuilder, docker: Fields) -> None:
+def _add_docker_parameters(pod: _PodBuilder, docker: Fields) -> None:
     for parameter in docker.sections("parameters"):
         key, value = parameter.text("key"), parameter.text("value")
         if key == "label":
@@ -328,7 +315,7 @@ def _add_docker_parameters(pod: PodBuilder, docker: Fields) -> None:
             parameter.drop_whole(f"Docker's option {quoted(key)}")
 
 
-def _apply_docker_option(pod: PodBuilder, key: str, value: str) -> bool:
+def _apply_docker_option(pod: _PodBuilder, key: str, value: str) -> bool:
     match key:
         case "user":
             return _set_user(pod, value)

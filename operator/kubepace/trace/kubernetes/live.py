@@ -1,8 +1,7 @@
 """The live recorder, which watches a cluster and samples CPU time. It sends only GET requests.
 
 The output is replaced by a whole trace every 2 s, or every 2 s for each MB of a large one, so even
-SIGKILL loses only the last moments. A pod that comes and goes wholly within a break in the watch
-may be missed. Resizes are timed by the recorder's clock, which must agree with the cluster's.
+SIGKILL loses little. Resizes are timed by the recorder's clock, which must agree with the cluster.
 """
 
 import asyncio

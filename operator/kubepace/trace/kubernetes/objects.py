@@ -1,7 +1,4 @@
-"""The parts of pods, Jobs and nodes that a trace is made from, which msgspec checks on reading.
-
-The classes follow Kubernetes' own types, and those that no other module names are private.
-"""
+"""The parts of pods, Jobs and nodes that a trace is made from, which msgspec checks on reading."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -83,9 +83,8 @@ class CpuTime:
         """Return the CPU time, which for a running container is as of its last sample."""
         if not self._history:
             return self._finished
-        return self._plus_finished(
-            self._history[-1].cpu_seconds if len(self._history) > 1 else None
-        )
+        is_sampled = len(self._history) > 1
+        return self._plus_finished(self._history[-1].cpu_seconds) if is_sampled else None
 
     def _plus_finished(self, used: float | None) -> float | None:
         return None if used is None or self._finished is None else self._finished + used
@@ -167,9 +166,8 @@ class PodRecord:
             for container in self.containers.values():
                 container.end(at)
             if self._resized_at and not self.has_untimed_resize:
-                held = round(
-                    self._allocated_before + self._allocated * max(0.0, at - self._resized_at), 3
-                )
+                since_resize = self._allocated * max(0.0, at - self._resized_at)
+                held = round(self._allocated_before + since_resize, 3)
         self.task = replace(self.task, time_ended=at, terminated=state, cpu_seconds_held=held)
 
     def result(self) -> Task:
@@ -201,11 +199,8 @@ def _start_of(pod: Pod) -> float | None:
 
 
 def _end_of(pod: Pod) -> float | None:
-    ends = [
-        seconds(each.state.terminated.finished_at)
-        for each in pod.status.containers
-        if each.state.terminated
-    ]
+    spans = (each.state.terminated for each in pod.status.containers)
+    ends = [seconds(span.finished_at) for span in spans if span]
     changes = [seconds(each.last_transition_time) for each in pod.status.conditions]
     return max(filter(None, ends), default=None) or max(filter(None, changes), default=None)
 

@@ -45,6 +45,9 @@ class _Run:
         is_elsewhere = self.agent and event.agent and self.agent != event.agent
         return not is_elsewhere and event.framework in (None, self.framework)
 
+    def awaits_launch(self, time: float) -> bool:
+        return self.launched is None and self.state is None and time - self.first_seen < _DISORDER
+
     def fill_from(self, event: Event | None) -> None:
         if event and self.matches(event):
             self.agent = self.agent or event.agent
@@ -100,12 +103,10 @@ class _Runs:
             self._apply_resources(time, event)
             return
         run = self.current.pop(event.framework, None)
-        if run and event.kind == LAUNCHED and not _awaits_launch(run, time):
+        if run and event.kind == LAUNCHED and not run.awaits_launch(time):
             self.done.append(run)
             run = None
-        if run is None:
-            run = _Run(event.subject, event.framework, time)
-        self.current[event.framework] = run
+        run = self.current[event.framework] = run or _Run(event.subject, event.framework, time)
         if event.kind == REFUSED:
             self._refuse(run, time, event)
         elif run.matches(event):  # Otherwise it is about an earlier run, on an agent that returned.
@@ -145,10 +146,6 @@ class _Runs:
                 self.done.append(self.current.pop(oldest.framework))
 
 
-def _awaits_launch(run: _Run, time: float) -> bool:
-    return run.launched is None and run.state is None and time - run.first_seen < _DISORDER
-
-
 def tasks_of(history: EventHistory) -> Iterator[Task]:
     """Yield the tasks that ran under one id."""
     runs = _Runs()
@@ -164,7 +161,9 @@ def stays_of(history: EventHistory) -> Iterator[Agent]:
     """Yield an agent's stays. Registering again continues one, unless the size has changed."""
     stay: Agent | None = None
     for time, event in history:
-        if stay and (event.kind == LEFT or _is_resized(stay, event)):
+        is_sized = stay and None not in (stay.cpus, event.cpus)
+        is_resized = stay and is_sized and (stay.cpus, stay.mem) != (event.cpus, event.mem)
+        if stay and (event.kind == LEFT or is_resized):
             yield replace(stay, time_ended=max(time, stay.time_started))
             stay = None
         if event.kind != LEFT:
@@ -173,7 +172,3 @@ def stays_of(history: EventHistory) -> Iterator[Agent]:
                 stay = replace(stay, cpus=event.cpus, mem=event.mem)
     if stay:
         yield stay
-
-
-def _is_resized(stay: Agent, event: Event) -> bool:
-    return None not in (stay.cpus, event.cpus) and (stay.cpus, stay.mem) != (event.cpus, event.mem)

@@ -29,6 +29,7 @@ _DOCKER_PIECE = 16_000
 _CRI = re.compile(r"(\d{4}-\S{10,40}) std(?:out|err) ([PF]) ")
 _PRETTY_MESSAGE = re.compile(r'[ \t]{1,20}("(?:MESSAGE|log|message)") ?:')
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[mK]")
+_MALFORMED = ValueError, KeyError, TypeError, AttributeError, OverflowError, OSError, RecursionError
 KUBECTL_JSON = r'\A\s*\{\s*"(?:apiVersion"\s*:|kind"\s*:\s*"\w*(?:List|Pod|Job|Node)")'
 _OTHER_LOGS = {
     r" (?:master|hierarchical|registrar)\.[ch]pp:\d+\]": (
@@ -127,15 +128,7 @@ def _from_json(line: str) -> Unwrapped | None:
         if micros := record.get("__REALTIME_TIMESTAMP"):
             stamp = time.strftime("%Y-%m-%dT", time.gmtime(int(micros) // 1_000_000))
         data = text.encode(errors="replace")  # JSON can spell half a character.
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        OSError,
-        RecursionError,
-    ):
+    except _MALFORMED:
         return None
     is_partial = "log" in record and len(data) > _DOCKER_PIECE and not text.endswith("\n")
     return Unwrapped(stamp, data.decode(), is_partial)
