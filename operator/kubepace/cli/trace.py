@@ -136,11 +136,10 @@ def _is_same_file(file: str, output: Path) -> bool:
 
 
 def _is_kubectl_output(file: str) -> bool:
-    from kubepace.common.text import decode_stream
-    from kubepace.trace.input_files import UnreadableError, peek_head, read_chunks
+    from kubepace.trace.input_files import InputError, peek_head, read_texts
     from kubepace.trace.mesos.log_files import KUBECTL_JSON
 
-    with suppress(OSError, UnreadableError):
+    with suppress(OSError, InputError):
         if file != "-" and Path(file).is_file():  # Peeking into a pipe would use it up.
-            return bool(re.match(KUBECTL_JSON, peek_head(decode_stream(read_chunks(file)))[0]))
+            return bool(re.match(KUBECTL_JSON, peek_head(read_texts(file))[0]))
     return False

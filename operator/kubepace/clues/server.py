@@ -26,16 +26,8 @@ from kubepace.clues import DeclinedError
 from kubepace.clues.capacity_requests import RequestStore, RequestWaiters
 from kubepace.clues.machines import Machines
 from kubepace.clues.methods import METHODS, Methods
+from kubepace.common import listener
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.common.listener import (
-    HttpError,
-    RateLimiter,
-    is_valid_token,
-    keep_open,
-    listening,
-    read_tokens,
-    require_loopback,
-)
 from kubepace.kube.client import KubeClient
 from kubepace.status.web.server import StatusPage
 
@@ -63,16 +55,16 @@ async def clues_interface(
         yield
         return
     if clues.token_file:
-        read_tokens(clues.token_file)
+        listener.read_tokens(clues.token_file)
     machines = Machines(kube, clues.pool)
     with closing(RequestStore(kube, machines, clues, settings.selector)) as requests:
         waiters = RequestWaiters(requests.is_pending)
         memory_unit = int(parse_amount(f"1{clues.memory_unit.removesuffix('B')}"))
         methods = Methods(machines, requests, waiters, memory_unit)
         # The token is an argument, so the listener must not look for it in a header.
-        listener = clues.model_copy(update={"token_file": None})
+        tokenless = clues.model_copy(update={"token_file": None})
         served = [*routes(methods, clues.token_file), *page.routes(clues.token_file)]
-        async with listening(listener, served) as url:
+        async with listener.listening(tokenless, served) as url:
             logger.info("CLUES's interface is at %s/RPC2, for PowerPool %s", url, clues.pool)
             with closing(waiters):
                 yield
@@ -86,7 +78,7 @@ def routes(methods: Methods, token_file: Path | None) -> list[web.RouteDef]:
 class _Endpoint:
     def __init__(self, methods: Methods, token_file: Path | None) -> None:
         self._methods, self._token_file = methods, token_file
-        self._log_rate = RateLimiter(per_second=1, burst=100)
+        self._log_rate = listener.RateLimiter(per_second=1, burst=100)
 
     async def answer(self, request: web.Request) -> web.Response:
         self._check_headers(request)
@@ -98,13 +90,13 @@ class _Endpoint:
 
     def _check_headers(self, request: web.Request) -> None:
         if "Origin" in request.headers:
-            raise HttpError(403, "Origin: web pages may not call")
+            raise listener.HttpError(403, "Origin: web pages may not call")
         if not self._token_file:
-            require_loopback(request.headers.get("Host", "localhost"))
+            listener.require_loopback(request.headers.get("Host", "localhost"))
         if request.content_type not in ("text/xml", "application/xml"):
-            raise HttpError(415, "Content-Type: must be text/xml")
+            raise listener.HttpError(415, "Content-Type: must be text/xml")
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
-            raise HttpError(415, "Content-Encoding: the body must not be compressed")
+            raise listener.HttpError(415, "Content-Encoding: the body must not be compressed")
 
     async def _dispatch(
         self, request: web.Request, name: str, arguments: tuple[object, ...]
@@ -113,7 +105,7 @@ class _Endpoint:
             return Fault(INVALID_METHOD_PARAMS, "takes no arguments") if arguments else _VERSION
         if not (method := METHODS.get(name)):
             return Fault(METHOD_NOT_FOUND, f"there is no method {name[:40]!r}")
-        call = replace(self._methods, keep_open=partial(keep_open, request))
+        call = replace(self._methods, keep_open=partial(listener.keep_open, request))
         try:
             inspect.signature(method).bind(call, *arguments)
         except TypeError as error:
@@ -128,7 +120,9 @@ class _Endpoint:
     async def _is_authorized(self, token: object) -> bool:
         if not isinstance(token, str):
             return False
-        return not self._token_file or await is_valid_token(token.encode(), self._token_file)
+        return not self._token_file or await listener.is_valid_token(
+            token.encode(), self._token_file
+        )
 
     def _decline(self, request: web.Request, name: str, cause: str) -> list[bool | int | str]:
         if not self._log_rate.take(name, time.monotonic()):
@@ -145,7 +139,7 @@ def _read_call(body: bytes) -> tuple[str, tuple[object, ...]]:
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
         if (depth := depth + 1) > MAX_DEPTH:
-            raise HttpError(400, f"elements may be nested at most {MAX_DEPTH} deep")
+            raise listener.HttpError(400, f"elements may be nested at most {MAX_DEPTH} deep")
         values.start(tag, attributes)
 
     def end(tag: str) -> None:
@@ -163,12 +157,12 @@ def _read_call(body: bytes) -> tuple[str, tuple[object, ...]]:
     except _MALFORMED as error:
         # Only the parser's own messages are sure not to quote a token.
         detail = f" ({error})" if isinstance(error, expat.ExpatError) else ""
-        raise HttpError(400, f"the body is not an XML-RPC call{detail}") from None
+        raise listener.HttpError(400, f"the body is not an XML-RPC call{detail}") from None
     if not (method := values.getmethodname()):
-        raise HttpError(400, "the body names no method")
+        raise listener.HttpError(400, "the body names no method")
     return method, arguments
 
 
 def _refuse_doctype(*_: object) -> NoReturn:
     """Refuse a DOCTYPE, in any encoding, since entities can be declared only there."""
-    raise HttpError(400, "the body must have no DOCTYPE and no entities")
+    raise listener.HttpError(400, "the body must have no DOCTYPE and no entities")

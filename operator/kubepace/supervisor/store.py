@@ -248,11 +248,9 @@ class EarlyCallbacks:
     async def keep(self, uuid: str, annotations: Annotations) -> None:
         await self._change(lambda entries: with_callback(entries, uuid, annotations, time.time()))
 
-    async def forget(self, delivered: dict[str, Annotations]) -> None:
+    async def forget(self, sent: dict[str, Annotations]) -> None:
         """Drop the expired and the delivered, but not one that has grown since its delivery."""
-        await self._change(
-            lambda old: {k: e for k, e in old.items() if e.marks != delivered.get(k)}
-        )
+        await self._change(lambda old: {k: e for k, e in old.items() if e.marks != sent.get(k)})
 
     async def _change(self, change: Callable[[Entries], Entries]) -> None:
         async def attempt() -> None:

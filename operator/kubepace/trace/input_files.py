@@ -18,7 +18,7 @@ import ijson
 from xopen import xopen
 
 from kubepace.common.errors import TerminalError
-from kubepace.common.text import printable
+from kubepace.common.text import decode_stream, printable
 
 CHUNK = 2**16
 STRETCH = 16 * 2**20
@@ -99,6 +99,13 @@ def read_chunks(
         raise UnreadableError("is a directory; name a file in it") from error
     except OSError as error:
         raise UnreadableError(f"cannot be read: {error.strerror}") from error
+
+
+def read_texts(path: str, on_read: Callable[[int], None] = lambda _: None) -> Iterator[str]:
+    try:
+        yield from decode_stream(read_chunks(path, on_read))
+    except UnreadableError as error:
+        raise InputError(f"{file_label(path)} {error}") from error
 
 
 def read_at_most(

@@ -1,8 +1,7 @@
 """The writer of traces, which spools entries to disk so that none has to be kept in memory.
 
-The output is only ever replaced by a whole trace, so a failure or a kill leaves the last good
-file. A live recording also saves checkpoints. The file that the first checkpoint replaces is kept
-as `NAME.earlier-N` until the recording ends well.
+The output is only ever replaced by a whole trace, so a kill leaves the last good file. The file
+that a live recording's first checkpoint replaces is kept as `NAME.earlier-N` until it ends well.
 """
 
 import json

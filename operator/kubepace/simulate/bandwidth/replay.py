@@ -1,7 +1,6 @@
 """The replay of one worker's traffic under a tiering policy, and the baselines for that policy.
 
-A policy sees only the traffic that its tier let through, as a real one does. Traffic above the tier
-is lost, and is not sent later. Gaps in the data give no samples, and are not scored.
+A policy sees only the traffic that its tier let through. Gaps give no samples, and are not scored.
 """
 
 import math
@@ -12,22 +11,12 @@ from itertools import groupby, pairwise
 from kubepace.api.bandwidthpool import BandwidthPoolSpec, BandwidthPoolStatus, GroupStatus, Strategy
 from kubepace.api.base import Json
 from kubepace.bandwidthpool.policy.billing import affordable_tiers, initial_rate
+from kubepace.bandwidthpool.policy.tiering import model
 from kubepace.bandwidthpool.policy.tiering.by_demand import cheapest
-from kubepace.bandwidthpool.policy.tiering.model import (
-    ENFORCEMENT_DELAY_SECONDS,
-    SATURATED_SHARE,
-    Choice,
-    CurrentTier,
-    Load,
-    Phase,
-    ScheduledMove,
-    Tier,
-    TieringInput,
-)
 from kubepace.simulate.report import OnProgress, Steps, ignore_progress
 from kubepace.simulate.series import Point, with_starts
 
-Policy = Callable[[TieringInput, Json, float], Choice]
+Policy = Callable[[model.TieringInput, Json, float], model.Choice]
 
 _STALE_SECONDS = 50.0
 
@@ -36,8 +25,8 @@ _STALE_SECONDS = 50.0
 class PoolSettings:
     """The affordable tiers by rising rate, and the rest of a spec that a policy needs."""
 
-    tiers: tuple[Tier, ...]
-    first: Tier
+    tiers: tuple[model.Tier, ...]
+    first: model.Tier
     period: float
     strategy: Strategy
     quorum_percent: int = 51
@@ -58,7 +47,9 @@ class SimulatedPool:
     def __init__(self, policy: Policy, settings: PoolSettings) -> None:
         self._policy, self.settings = policy, settings
         self._state: Json = {}
-        self.current = CurrentTier(settings.first.rate, settings.first.price, 0.0, settings.period)
+        self.current = model.CurrentTier(
+            settings.first.rate, settings.first.price, 0.0, settings.period
+        )
         self.paid = settings.first.price
         self.rates: Steps = [(0.0, settings.first.rate)]
 
@@ -70,10 +61,12 @@ class SimulatedPool:
             self.paid += periods * current.price
             self.current = replace(current, paid_until=current.paid_until + periods * period)
 
-    def ask(self, loads: tuple[Load | None, ...], now: float, phase: Phase | None = None) -> Choice:
+    def ask(
+        self, loads: tuple[model.Load | None, ...], now: float, phase: model.Phase | None = None
+    ) -> model.Choice:
         self.renew(now)
         pool = self.settings
-        inputs = TieringInput(
+        inputs = model.TieringInput(
             pool.tiers, pool.period, pool.strategy, pool.quorum_percent, self.current, loads, phase
         )
         choice = self._policy(inputs, self._state, now)
@@ -83,7 +76,7 @@ class SimulatedPool:
     def buy(self, rate: int, now: float) -> None:
         self.renew(now)
         price = next(tier.price for tier in self.settings.tiers if tier.rate == rate)
-        self.current = CurrentTier(rate, price, now, now + self.settings.period)
+        self.current = model.CurrentTier(rate, price, now, now + self.settings.period)
         self.paid += price
         self.rates.append((now, rate))
 
@@ -116,8 +109,8 @@ class _Link:
         self._sample_at = sampling.seconds
         self._arrives_at = self._move_at = self._change_at = math.inf
         self._desired = pool.current.rate
-        self._read: Load | None = None
-        self._seen: Load | None = None
+        self._read: model.Load | None = None
+        self._seen: model.Load | None = None
 
     def carry(self, demand: float | None, until: float) -> None:
         if demand is None:
@@ -139,7 +132,9 @@ class _Link:
             pool.buy(self._desired, now)
             self._change_at = math.inf
         if now == self._sample_at:
-            self._read = Load(now - span, now, (self.carried - self._carried_at_sample) / span)
+            self._read = model.Load(
+                now - span, now, (self.carried - self._carried_at_sample) / span
+            )
             self._carried_at_sample = self.carried
             self._sample_at, self._arrives_at = now + span, now + self._sampling.delay
         if now == self._arrives_at:
@@ -150,7 +145,7 @@ class _Link:
         choice = pool.ask((self._seen if is_current else None,), now)
         self._move_at = choice.scheduled.at if choice.scheduled else math.inf
         if choice.rate != pool.current.rate and self._change_at == math.inf:
-            self._desired, self._change_at = choice.rate, now + ENFORCEMENT_DELAY_SECONDS
+            self._desired, self._change_at = choice.rate, now + model.ENFORCEMENT_DELAY_SECONDS
 
 
 def replay(
@@ -169,7 +164,7 @@ def replay(
     return Outcome(paid, link.carried, link.throttled, pool.rates)
 
 
-def original_rule(inputs: TieringInput, state: Json, now: float) -> Choice:
+def original_rule(inputs: model.TieringInput, state: Json, now: float) -> model.Choice:
     """Choose as the resource manager that BandwidthPool replaces does, for one worker.
 
     It goes to the top tier at 90% of the current one, and near the end of a period down to the
@@ -178,21 +173,21 @@ def original_rule(inputs: TieringInput, state: Json, now: float) -> Choice:
     current, load, top = inputs.current, inputs.loads[0], inputs.tiers[-1].rate
     pending = state["to"] if state.get("since") == current.since else None
     if load and load.since >= current.since:
-        if load.rate >= SATURATED_SHARE * current.rate and current.rate < top:
-            return Choice(top, {})
+        if load.rate >= model.SATURATED_SHARE * current.rate and current.rate < top:
+            return model.Choice(top, {})
         fitting = (o.rate for o in inputs.tiers if load.rate < 0.8 * o.rate)
         if (smallest := next(fitting, top)) < current.rate:
             pending = smallest
     if pending is None:
-        return Choice(current.rate, {})
+        return model.Choice(current.rate, {})
     kept = {"to": pending, "since": current.since}
     due = current.paid_until - 0.05 * inputs.period
     if now >= due:
-        return Choice(pending, kept)
-    return Choice(current.rate, kept, scheduled=ScheduledMove(pending, due))
+        return model.Choice(pending, kept)
+    return model.Choice(current.rate, kept, scheduled=model.ScheduledMove(pending, due))
 
 
-def in_hindsight(points: Sequence[Point], tiers: Sequence[Tier], period: float) -> Outcome:
+def in_hindsight(points: Sequence[Point], tiers: Sequence[model.Tier], period: float) -> Outcome:
     """Give each period the cheapest of the tiers that carry its peak, or else the fastest."""
     pieces = list(_pieces(points, period))
     peaks: dict[int, float] = {}

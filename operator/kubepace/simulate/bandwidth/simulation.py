@@ -1,7 +1,4 @@
-"""The simulation that compares a BandwidthPool with its top tier, a simple rule and hindsight.
-
-`read_traffic` reads one worker's traffic from CSV. `_MODEL` says what the replay leaves out.
-"""
+"""The comparison of a BandwidthPool with simple baselines, and the reader of traffic from CSV."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -27,6 +27,7 @@ _TOP = 12
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d)(?: ([AP]M))?")
 _SHORT_AMOUNT = re.compile(r"(?<=\d)[BkMGT]$")
 """`sar -h` writes 1.5M for 1.5 MiB/s."""
+_RATES = {"B": " B/s", "k": " KiB/s", "M": " MiB/s", "G": " GiB/s", "T": " TiB/s"}
 _SADF = ["hostname", "interval", "timestamp"]
 _GRAFANA = ["series", "time", "value"], ["time", "metric", "value"]
 _ALL_PROCESSORS = ("all", "-1")
@@ -108,14 +109,10 @@ def _report_row(
         if name.isalpha() and name.isupper()
     ]
     values = [
-        _SHORT_AMOUNT.sub(_as_rate, cell) if name.endswith("kB/s") else cell
+        _SHORT_AMOUNT.sub(lambda prefix: _RATES[prefix[0]], cell) if name.endswith("kB/s") else cell
         for name, cell in zip(names, cells, strict=True)
     ]
     return _Sample(line, when, " ".join(keys), names, values)
-
-
-def _as_rate(prefix: re.Match[str]) -> str:
-    return " B/s" if prefix[0] == "B" else f" {prefix[0].upper()}iB/s"
 
 
 def _fits(names: tuple[str, ...], cells: list[str]) -> bool:

@@ -16,16 +16,7 @@ from statistics import median_low
 from dateutil import parser
 
 from kubepace.common.text import plural
-from kubepace.simulate.csvfile.records import (
-    CLOCK,
-    DAY,
-    MAX_CELL_LENGTH,
-    MONTH,
-    NUMERIC_DATE,
-    CellKind,
-    Record,
-    is_missing,
-)
+from kubepace.simulate.csvfile import records
 from kubepace.simulate.csvfile.table import Table, parse_number
 from kubepace.simulate.report import listed, quoted
 from kubepace.simulate.series import Remarks, SeriesOptions
@@ -34,7 +25,7 @@ from kubepace.trace.input_files import InputError
 Cells = Sequence[tuple[int, str]]
 """Cells with their line numbers."""
 
-_SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "d": DAY}
+_SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "d": records.DAY}
 _SPELLINGS = {
     "s": "s|secs?|seconds?",
     "ms": "ms|millis|milliseconds?",
@@ -73,14 +64,14 @@ class NoTimesError(InputError):
 
 def time_columns(table: Table, given: str | None) -> list[int]:
     """Return the column of times, or a column of dates and one of clock times, or none."""
-    dated = table.columns_of(CellKind.TIME)
+    dated = table.columns_of(records.CellKind.TIME)
     if given is not None:
         found = [table.find(given, "--time-column")]
     else:
         named = [
             column
             for column, heading in enumerate(table.headings)
-            if _TIME_HEADING.match(heading) and table.kinds[column] is not CellKind.MISSING
+            if _TIME_HEADING.match(heading) and table.kinds[column] is not records.CellKind.MISSING
         ]
         found = ([column for column in named if column in dated] or dated or named)[:1]
         first = parse_number(table.rows[0].cell(0), "point")
@@ -88,14 +79,16 @@ def time_columns(table: Table, given: str | None) -> list[int]:
             found = [0]
     if found and found[0] in dated and found[0] + 1 in dated:
         row = table.rows[0]
-        if not CLOCK.search(row.cell(found[0])) and CLOCK.match(row.cell(found[0] + 1)):
+        if not records.CLOCK.search(row.cell(found[0])) and records.CLOCK.match(
+            row.cell(found[0] + 1)
+        ):
             found.append(found[0] + 1)
     return found
 
 
 def read_times(
     table: Table, columns: list[int], decimal: str, options: SeriesOptions, remarks: Remarks
-) -> list[tuple[float, Record]]:
+) -> list[tuple[float, records.Record]]:
     if not columns:
         if options.step is None:
             raise NoTimesError(
@@ -106,14 +99,14 @@ def read_times(
     labels = listed([table.label(column) for column in columns])
     heading = table.headings[columns[0]]
     remarks.assume("time_column", heading, f"Times are read from {labels}.", "--time-column")
-    rows = [row for row in table.rows if not is_missing(row.cell(columns[0]))]
+    rows = [row for row in table.rows if not records.is_missing(row.cell(columns[0]))]
     if not rows:
         raise InputError(f"{labels} holds no times")
     if timeless := len(table.rows) - len(rows):
         remarks.notes.append(f"Skipped {plural(timeless, 'row')} with no time.")
     cells = [(row.line, " ".join(map(row.cell, columns)).strip()) for row in rows]
     is_compact = not options.time_unit and all(_COMPACT_DATE.fullmatch(c) for _, c in cells)
-    if table.kinds[columns[0]] is CellKind.NUMBER and not is_compact:
+    if table.kinds[columns[0]] is records.CellKind.NUMBER and not is_compact:
         times = _read_numbers(cells, heading, decimal, options.time_unit, remarks)
     else:
         times = _read_dates(cells, options.date_order, table.date_order, remarks)
@@ -202,9 +195,9 @@ def _read_dates(
         moments = _in_years(moments)
         remarks.notes.append(f"The dates have no year, {_NEAREST}")
     times = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
-    if all(CLOCK.match(cell) and not _has_date(cell) for _, cell in cells):
+    if all(records.CLOCK.match(cell) and not _has_date(cell) for _, cell in cells):
         for index in range(1, len(times)):
-            times[index] += DAY * round((times[index - 1] - times[index]) / DAY)
+            times[index] += records.DAY * round((times[index - 1] - times[index]) / records.DAY)
         remarks.notes.append(f"The times have no dates, {_NEAREST}")
     return times
 
@@ -212,7 +205,7 @@ def _read_dates(
 def _lacks_year(cell: str) -> bool:
     """Detect a month's name with only one number besides the time of day."""
     numbers = re.findall(r"\d+", _CLOCK_AND_OFFSET.sub("", cell))
-    return len(numbers) == 1 and len(numbers[0]) <= 2 and bool(MONTH.search(cell))
+    return len(numbers) == 1 and len(numbers[0]) <= 2 and bool(records.MONTH.search(cell))
 
 
 def _in_years(moments: list[datetime]) -> list[datetime]:
@@ -230,13 +223,13 @@ def _in_years(moments: list[datetime]) -> list[datetime]:
 
 
 def _has_date(cell: str) -> bool:
-    return bool(NUMERIC_DATE.search(cell) or MONTH.search(cell))
+    return bool(records.NUMERIC_DATE.search(cell) or records.MONTH.search(cell))
 
 
 def _date_order(cells: Cells, given: str | None, usual: str | None, remarks: Remarks) -> str:
     dates: dict[str, tuple[int, re.Match[str]]] = {}
     for line, cell in cells:
-        if (match := NUMERIC_DATE.search(cell)) and (given == "ymd" or len(match[1]) < 4):
+        if (match := records.NUMERIC_DATE.search(cell)) and (given == "ymd" or len(match[1]) < 4):
             dates.setdefault(match[0], (line, match))
     if not dates:
         order, why = "ymd", "as they name the month or begin with the year"
@@ -285,7 +278,7 @@ def _moment(line: int, cell: str, order: str, unknown: set[str]) -> datetime:
         return seconds
 
     text = f"{cell[:8]}T{cell[8:]}" if cell.isdecimal() and cell[8:] else cell
-    match = NUMERIC_DATE.search(cell)
+    match = records.NUMERIC_DATE.search(cell)
     if match and (day := _date(match, order)):
         text = f"{cell[: match.start()]}{day}{cell[match.end() :]}"
     elif match:
@@ -293,7 +286,7 @@ def _moment(line: int, cell: str, order: str, unknown: set[str]) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     # With neither a date nor a clock time, dateutil would guess.
-    if len(text) <= MAX_CELL_LENGTH and (_has_date(text) or CLOCK.match(text)):
+    if len(text) <= records.MAX_CELL_LENGTH and (_has_date(text) or records.CLOCK.match(text)):
         with suppress(ValueError, OverflowError):
             text = _ZONE_NAME_AT_OFFSET.sub("", text)
             moment = parser.parse(text, default=_UNDATED, tzinfos=offset)

@@ -1,8 +1,6 @@
 """The rules that size a job while it runs: the operator's pacing policy, and a simple baseline.
 
-Both get an estimate that is off by `--estimate-error`, drawn once for each job. kubepace gets its
-first CPU sample after 20 s, and then decides every 14 s, or after 5% of the time left if that is
-longer. A resize acts at once.
+kubepace decides at each sample, or after 5% of the time left if that is more. Resizes are instant.
 """
 
 import math
@@ -161,3 +159,4 @@ class SupervisorPacer:
 
 
 Pacer = KubepacePacer | SupervisorPacer
+"""A rule that chooses the CPU request of one job's tasks."""

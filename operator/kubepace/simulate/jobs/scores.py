@@ -80,6 +80,9 @@ class Scorer:
             turnaround_seconds=self.turnaround(outcome.ends),
         )
 
+    def with_node_hours(self, score: Score, hours: float) -> Score:
+        return replace(score, node_hours=hours, kwh=self.kwh(hours, self.as_ran.ended))
+
     def met(self, ends: Sequence[float]) -> float | None:
         pairs = zip(self.specs, ends, strict=True)
         on_time = [end <= spec.due + TOLERANCE for spec, end in pairs if spec]
@@ -149,7 +152,7 @@ def _power_limit(scorer: Scorer, timings: Timings) -> Score:
         seconds += sum(min(gap, timings.shutdown + timings.boot) for gap in gaps)
         seconds += needed * (until - since)
         before = needed
-    return _with_node_hours(scorer.score(as_ran), seconds / HOUR, scorer)
+    return scorer.with_node_hours(scorer.score(as_ran), seconds / HOUR)
 
 
 def _joint_limit(scorer: Scorer, pacing: Score) -> Score:
@@ -160,11 +163,7 @@ def _joint_limit(scorer: Scorer, pacing: Score) -> Score:
         held = job.width * job.size.cpu / MILLI * job.run_time
         used += job.width * job.work if spec else min(job.width * job.work, held)
         requested += 0.0 if spec else held
-    return _with_node_hours(pacing, max(used, requested) / HOUR / (largest / MILLI), scorer)
-
-
-def _with_node_hours(score: Score, hours: float, scorer: Scorer) -> Score:
-    return replace(score, node_hours=hours, kwh=scorer.kwh(hours, scorer.as_ran.ended))
+    return scorer.with_node_hours(pacing, max(used, requested) / HOUR / (largest / MILLI))
 
 
 def least_peak(demands: Sequence[_Demand]) -> float:

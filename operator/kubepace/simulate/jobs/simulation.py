@@ -11,6 +11,7 @@ from dataclasses import asdict
 
 from kubepace.api.powerpool import MAX_MACHINES, PowerPoolSpec
 from kubepace.common.text import plural
+from kubepace.simulate import report
 from kubepace.simulate.jobs import power_rules as rules
 from kubepace.simulate.jobs.cluster import Timings
 from kubepace.simulate.jobs.findings import assumptions_of, findings_of
@@ -19,17 +20,6 @@ from kubepace.simulate.jobs.pacers import KubepacePacer, Pacer, SupervisorPacer,
 from kubepace.simulate.jobs.replay import Outcome, Pacing, replay
 from kubepace.simulate.jobs.scores import Scorer, hindsight_limits, measures_for
 from kubepace.simulate.jobs.workload import workload_of
-from kubepace.simulate.report import (
-    Comparison,
-    OnProgress,
-    Row,
-    SimulationReport,
-    Steps,
-    Timeline,
-    ignore_progress,
-    progress_between,
-    rough_duration,
-)
 from kubepace.trace.model import FINISHED, Agent, Task
 from kubepace.trace.reader import Trace, read_trace
 
@@ -46,16 +36,16 @@ _CHARTED = {
 
 
 def simulate_jobs(
-    path: str | None, options: JobOptions, on_progress: OnProgress = ignore_progress
-) -> SimulationReport:
+    path: str | None, options: JobOptions, on_progress: report.OnProgress = report.ignore_progress
+) -> report.SimulationReport:
     """Simulate the trace in a file or, with no path, a generated example."""
     trace = example() if path is None else read_trace(path)
     return simulate_workload(workload_of(trace, options), options, on_progress)
 
 
 def simulate_workload(
-    workload: Workload, options: JobOptions, on_progress: OnProgress = ignore_progress
-) -> SimulationReport:
+    workload: Workload, options: JobOptions, on_progress: report.OnProgress = report.ignore_progress
+) -> report.SimulationReport:
     timings = Timings(boot=options.boot)
     as_ran = replay(workload, rules.PowerRule(), timings)
     scorer = Scorer(workload, deadline_specs(workload, options), options, as_ran)
@@ -64,12 +54,15 @@ def simulate_workload(
     for key, title in _TITLES.items():
         scores[key] = {rule: scorer.score(outcome) for rule, outcome in outcomes[key].items()}
         scores[key]["hindsight"] = limits[key]
-        rows = [Row(rule, _label(key, rule), asdict(score)) for rule, score in scores[key].items()]
+        labels = _LABELS | {"original": _BASELINES[key]}
+        rows = [
+            report.Row(rule, labels[rule], asdict(score)) for rule, score in scores[key].items()
+        ]
         measures = measures_for(scores[key]["as_ran"])
-        comparisons.append(Comparison(key, title, measures, rows, _CHARTED[key]))
-    span = rough_duration(as_ran.ended - as_ran.began)
+        comparisons.append(report.Comparison(key, title, measures, rows, _CHARTED[key]))
+    span = report.rough_duration(as_ran.ended - as_ran.began)
     charts = ("pacing", "cores"), ("power", "machines"), ("both", "cores"), ("both", "machines")
-    return SimulationReport(
+    return report.SimulationReport(
         kind="jobs",
         subject=f"{plural(len(workload.jobs), 'job')} over {span}, from {workload.name}",
         findings=list(findings_of(scorer, scores)),
@@ -81,7 +74,7 @@ def simulate_workload(
 
 
 def _replays(
-    scorer: Scorer, timings: Timings, on_progress: OnProgress
+    scorer: Scorer, timings: Timings, on_progress: report.OnProgress
 ) -> dict[str, dict[str, Outcome]]:
     workload, options, seed = scorer.workload, scorer.options, scorer.options.seed
 
@@ -107,13 +100,9 @@ def _replays(
     ]
     outcomes, until = {key: {"as_ran": scorer.as_ran} for key in _TITLES}, scorer.as_ran.ended
     for done, (key, name, rule, pacing) in enumerate(runs):
-        show = progress_between(on_progress, done / len(runs), (done + 1) / len(runs))
+        show = report.progress_between(on_progress, done / len(runs), (done + 1) / len(runs))
         outcomes[key][name] = replay(workload, rule, timings, pacing, until=until, on_progress=show)
     return outcomes
-
-
-def _label(comparison: str, rule: str) -> str:
-    return _LABELS.get(rule) or _BASELINES[comparison]
 
 
 def _notes(scorer: Scorer) -> Iterator[str]:
@@ -130,16 +119,16 @@ def _notes(scorer: Scorer) -> Iterator[str]:
         yield f"Memory-hours cover only the {known:,} of {len(jobs):,} jobs whose memory is known."
 
 
-def _timeline(key: str, outcomes: Mapping[str, Outcome], unit: str) -> Timeline:
+def _timeline(key: str, outcomes: Mapping[str, Outcome], unit: str) -> report.Timeline:
     step = max(each.ended - each.began for each in outcomes.values()) / _CHART_POINTS
-    lines: dict[str, Steps] = {}
+    lines: dict[str, report.Steps] = {}
     for rule, outcome in outcomes.items():
         gauge, per = (outcome.cpu, MILLI) if unit == "cores" else (outcome.on, 1)
         # Unrounded, a mean of 8 machines can be a hair more, and add a tick to the axis.
         means = ((at, round(mean / per, 3)) for at, mean in gauge.means(outcome.ended, step))
-        lines[_label(key, rule)] = [*means, (outcome.ended - outcome.began, None)]
+        lines[_LABELS.get(rule, _BASELINES[key])] = [*means, (outcome.ended - outcome.began, None)]
     what = "cores requested" if unit == "cores" else "machines on"
-    return Timeline(f"{_TITLES[key]}: mean {what}", unit, lines)
+    return report.Timeline(f"{_TITLES[key]}: mean {what}", unit, lines)
 
 
 def example(days: int = 2) -> Trace:

@@ -1,8 +1,4 @@
-"""The replay of a load on a fleet of equal replicas, and the rules that size the fleet.
-
-The load spreads evenly over the ready replicas, which are sampled every 15 s. A new replica is paid
-for while it starts. The fleet is overloaded while the load exceeds the ready replicas' requests.
-"""
+"""The replay of a load on a fleet of equal replicas, and the rules that size the fleet."""
 
 import math
 from collections import deque

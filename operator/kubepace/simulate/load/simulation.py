@@ -1,7 +1,4 @@
-"""The simulation that compares a LoadScaler with a fixed count, HPA, a simple rule and hindsight.
-
-`_MODEL` says what the replay leaves out.
-"""
+"""The comparison of a LoadScaler with a fixed count, HPA, a simple rule and hindsight."""
 
 import math
 from collections.abc import Iterator

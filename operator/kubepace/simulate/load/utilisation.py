@@ -1,7 +1,6 @@
 """The reader of a workload's CPU and memory use from CSV.
 
-Several columns of percentages give their mean, and columns of cores give their sum. Modes such as
-user and system add up, and idle time is taken from 100%. A negative value is missing data.
+Percentages give their mean, cores and modes add up, and idle time is taken from 100%.
 """
 
 import re

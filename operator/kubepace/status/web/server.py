@@ -19,14 +19,7 @@ from pathlib import Path
 from aiohttp import web
 
 from kubepace.api.settings import StatusPageSettings
-from kubepace.common.listener import (
-    listening,
-    matches_token,
-    read_tokens,
-    require_loopback,
-    token_in_header,
-    unauthorized_error,
-)
+from kubepace.common import listener
 from kubepace.status.web.pages import TEMPLATES, Query, render
 from kubepace.status.web.snapshot import Index, SnapshotSource
 
@@ -83,9 +76,9 @@ async def status_page(settings: StatusPageSettings | None, page: StatusPage) -> 
         yield
         return
     if settings.token_file:
-        read_tokens(settings.token_file)
-    listener = settings.model_copy(update={"token_file": None})
-    async with listening(listener, page.routes(settings.token_file)) as url:
+        listener.read_tokens(settings.token_file)
+    tokenless = settings.model_copy(update={"token_file": None})
+    async with listener.listening(tokenless, page.routes(settings.token_file)) as url:
         logger.info("The status page is at %s/", url)
         yield
 
@@ -106,21 +99,21 @@ async def _authenticate(request: web.Request, token_file: Path | None) -> dict[s
     """Check the token. One that came as `?secret=` is exchanged for a `Set-Cookie` header."""
     host = request.headers.get("Host", "localhost")
     if not token_file:
-        require_loopback(host)
+        listener.require_loopback(host)
         return {}
-    tokens = await asyncio.to_thread(read_tokens, token_file)
+    tokens = await asyncio.to_thread(listener.read_tokens, token_file)
     # Browsers share cookies between the ports of a host, which may be different operators.
     cookie = f"kubepace-{hashlib.sha256(_encoded(host)).hexdigest()[:8]}"
-    if matches_token(secret := _encoded(request.query.get("secret", "")), tokens):
+    if listener.matches_token(secret := _encoded(request.query.get("secret", "")), tokens):
         options = "Path=/; HttpOnly; SameSite=Lax"
         options += "; Secure" if request.headers.get("X-Forwarded-Proto") == "https" else ""
         return {"Set-Cookie": f"{cookie}={_cookie_value(secret)}; {options}"}
     valid_cookies = [_cookie_value(each).encode() for each in tokens]
-    has_cookie = matches_token(_encoded(request.cookies.get(cookie, "")), valid_cookies)
-    in_header = token_in_header(request.headers.get("Authorization", ""))
-    if has_cookie or matches_token(in_header, tokens):
+    has_cookie = listener.matches_token(_encoded(request.cookies.get(cookie, "")), valid_cookies)
+    in_header = listener.token_in_header(request.headers.get("Authorization", ""))
+    if has_cookie or listener.matches_token(in_header, tokens):
         return {}
-    raise unauthorized_error()
+    raise listener.unauthorized_error()
 
 
 def _cookie_value(token: bytes) -> str:

@@ -180,11 +180,9 @@ def _chronos(job: MesosJob) -> Json:
     _check_name(job, CHRONOS_NAME, "letters, digits, dots, hyphens and underscores")
     if job.fields.flag("disabled"):
         job.fields.note("disabled", "is kept, and Chronos does not run a disabled job")
-    return {
-        "duration": exact_duration(job.duration),
-        "onFinish": "Delete",
-        "definition": _without(job, "qos", "schedule") | {"name": job.name},
-    }
+    definition = job.fields.without("qos", "schedule") | {"name": job.name}
+    duration = exact_duration(job.duration)
+    return {"duration": duration, "onFinish": "Delete", "definition": definition}
 
 
 def _marathon(job: MesosJob, options: Options) -> Json:
@@ -196,20 +194,14 @@ def _marathon(job: MesosJob, options: Options) -> Json:
             " added the checkpointing and it is not in this file; pass --checkpoints if the app"
             " keeps its own work",
         )
-    return {
-        "checkpoints": options.checkpoints,
-        "definition": _without(job, "qos") | {"id": job.name, "instances": 1},
-    }
+    definition = job.fields.without("qos") | {"id": job.name, "instances": 1}
+    return {"checkpoints": options.checkpoints, "definition": definition}
 
 
 def _check_name(job: MesosJob, pattern: str, allowed: str) -> None:
     if len(job.name) > 255 or not re.fullmatch(pattern, job.name):
         problem = f"{quoted(job.name)} is not valid in {job.framework.title()}"
         raise job.fields.error(job.name_field, f"{problem}; use up to 255 {allowed}")
-
-
-def _without(job: MesosJob, *keys: str) -> Json:
-    return {key: value for key, value in job.fields.values.items() if key not in keys}
 
 
 def _valid_name(original: str) -> str:

@@ -75,6 +75,9 @@ class Fields:
     def has(self, key: str) -> bool:
         return self.values.get(key) not in (None, "", [], {})
 
+    def without(self, *keys: str) -> Json:
+        return {key: value for key, value in self.values.items() if key not in keys}
+
     def error(self, key: str, problem: str) -> ConversionError:
         return ConversionError(_child_path(self.path, key), problem)
 

@@ -1,14 +1,13 @@
 """The reader of what `kubectl get -o json` printed: lists, single objects, or a `--watch`.
 
-Lists are read item by item, so a file may have any size. An object that appears several times
-counts once. Saved output has no CPU time, and does not say when a pod was resized.
+Lists are read item by item, so a file may have any size. An object that is repeated counts once.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kubepace.common.text import decode_stream, printable
+from kubepace.common.text import printable
 from kubepace.trace.input_files import (
     CutShortError,
     InputError,
@@ -17,7 +16,7 @@ from kubepace.trace.input_files import (
     describe_file,
     file_label,
     peek_head,
-    read_chunks,
+    read_texts,
 )
 from kubepace.trace.kubernetes.objects import KINDS, Selection
 from kubepace.trace.kubernetes.recording import Recording, recording_to
@@ -125,10 +124,8 @@ class _Reader:
 
 def _texts(path: str) -> Iterator[str]:
     try:
-        yield from decode_stream(read_chunks(path))
+        yield from read_texts(path)
     except KeyboardInterrupt:
         # Ctrl-C is how a watch that is piped in comes to its end.
         if path != "-":
             raise
-    except UnreadableError as error:
-        raise InputError(f"{file_label(path)} {error}") from error

@@ -13,17 +13,7 @@ from kubepace.api.deadlinejob.status import RunStatus
 from kubepace.common.samples import Rate, Usage
 from kubepace.deadlinejob.policy.accounting import used_by_the_end
 from kubepace.deadlinejob.policy.workload import Run, RunState
-from kubepace.trace.kubernetes.objects import (
-    ContainerStatus,
-    Metadata,
-    Pod,
-    PodSize,
-    Resources,
-    amount,
-    pod_size,
-    request_of,
-    seconds,
-)
+from kubepace.trace.kubernetes import objects
 from kubepace.trace.model import FAILED, FINISHED, KILLED, SERVICE, Task
 
 # Over more seconds than these, a figure would be a guess and not a measurement.
@@ -46,14 +36,16 @@ class CpuTime:
         self._limit: float | None = None
         self._resized_at: float | None = None
 
-    def observe(self, status: ContainerStatus, resources: Resources, now: float | None) -> None:
+    def observe(
+        self, status: objects.ContainerStatus, resources: objects.Resources, now: float | None
+    ) -> None:
         if status.state.running or not self._starts:
-            allocated = request_of(resources, "cpu")
+            allocated = objects.request_of(resources, "cpu")
             if self._history and allocated != self._allocated:
                 self._resized_at = now
-            self._allocated, self._limit = allocated, amount(resources.limits, "cpu")
+            self._allocated, self._limit = allocated, objects.amount(resources.limits, "cpu")
         for span in status.spans:
-            started, ended = seconds(span.started_at), seconds(span.finished_at)
+            started, ended = objects.seconds(span.started_at), objects.seconds(span.finished_at)
             if started and started > self._latest_start:
                 self.end(started)
                 self._starts, self._latest_start = self._starts + 1, started
@@ -113,17 +105,17 @@ class CpuTime:
         return used
 
 
-def new_task(meta: Metadata, size: PodSize) -> Task:
+def new_task(meta: objects.Metadata, size: objects.PodSize) -> Task:
     """Return the task of a pod or a Job that has not started."""
     task = Task(task_id=meta.name, framework_id=meta.namespace, cpus=size[0], mem=size[1])
-    return replace(task, cpu_limit=size[2], time_submitted=seconds(meta.creation_timestamp))
+    return replace(task, cpu_limit=size[2], time_submitted=objects.seconds(meta.creation_timestamp))
 
 
 class PodRecord:
     """One pod's task so far, with the CPU time of its containers and the requests that it held."""
 
-    def __init__(self, pod: Pod) -> None:
-        owner, size = pod.metadata.controller, pod_size(pod.spec, pod.allocated)
+    def __init__(self, pod: objects.Pod) -> None:
+        owner, size = pod.metadata.controller, objects.pod_size(pod.spec, pod.allocated)
         self._allocated = size[0]
         self.task = replace(
             new_task(pod.metadata, size),
@@ -137,7 +129,7 @@ class PodRecord:
         self._allocated_before = 0.0
         """The core-seconds that the pod requested up to its last resize."""
 
-    def observe(self, pod: Pod, now: float | None, *, deleted: bool) -> None:
+    def observe(self, pod: objects.Pod, now: float | None, *, deleted: bool) -> None:
         """Take a version of the pod. `now` is None if it was saved at an unknown time."""
         if pod.metadata.version < self._version:
             return
@@ -154,10 +146,10 @@ class PodRecord:
             ended = _end_of(pod) or now
             self.end(ended, _outcome(pod, ended))
         elif deleted or pod.metadata.deletion_grace_period_seconds == 0:
-            times = filter(None, (seconds(pod.metadata.deletion_timestamp), now))
+            times = filter(None, (objects.seconds(pod.metadata.deletion_timestamp), now))
             self.end(min(times, default=None), KILLED)
         else:
-            self._note_resize(pod_size(pod.spec, allocated)[0], now)
+            self._note_resize(objects.pod_size(pod.spec, allocated)[0], now)
 
     def end(self, at: float | None, state: str) -> None:
         started, held = self.task.time_started, None
@@ -189,27 +181,27 @@ class PodRecord:
         self._allocated = cores
 
 
-def _start_of(pod: Pod) -> float | None:
+def _start_of(pod: objects.Pod) -> float | None:
     statuses = pod.status.containers
-    starts = [seconds(span.started_at) for status in statuses for span in status.spans]
+    starts = [objects.seconds(span.started_at) for status in statuses for span in status.spans]
     if any(status.restart_count > 1 for status in statuses):
         # A status shows only a container's last two starts.
-        starts.append(seconds(pod.status.start_time))
+        starts.append(objects.seconds(pod.status.start_time))
     return min(filter(None, starts), default=None)
 
 
-def _end_of(pod: Pod) -> float | None:
+def _end_of(pod: objects.Pod) -> float | None:
     spans = (each.state.terminated for each in pod.status.containers)
-    ends = [seconds(span.finished_at) for span in spans if span]
-    changes = [seconds(each.last_transition_time) for each in pod.status.conditions]
+    ends = [objects.seconds(span.finished_at) for span in spans if span]
+    changes = [objects.seconds(each.last_transition_time) for each in pod.status.conditions]
     return max(filter(None, ends), default=None) or max(filter(None, changes), default=None)
 
 
-def _outcome(pod: Pod, ended: float | None) -> str:
+def _outcome(pod: objects.Pod, ended: float | None) -> str:
     """Return the terminal state. An evicted program may exit with 0, but it has not finished."""
     meta, status = pod.metadata, pod.status
     grace = meta.deletion_grace_period_seconds or 0
-    due = seconds(meta.deletion_timestamp)
+    due = objects.seconds(meta.deletion_timestamp)
     # A pod that has already ended is deleted without grace.
     was_deleted = due and ended and (due - grace <= ended if grace else due < ended)
     if was_deleted or status.is_true("DisruptionTarget") or status.reason == "Evicted":

@@ -1,9 +1,7 @@
 """The recording, which turns successive versions of pods, Jobs and nodes into trace entries.
 
-Each pod is a task. DaemonSet and static pods are left out, because they keep no node awake, and
-their requests are noted on the node. A Job none of whose pods was seen stands in for them, if they
-all ran together. A node has a stay for each time that it was Ready. An entry is written as soon as
-it ends, so memory follows the objects that the cluster holds and not the length of the recording.
+Each pod is a task, with the exceptions in `Caveat`, and a node has a stay for each time that it
+was Ready. An entry is written as soon as it ends, so a long recording needs no more memory.
 """
 
 from collections import Counter
@@ -17,17 +15,7 @@ import msgspec
 from kubepace.api.base import Json
 from kubepace.clients.usage import Samples
 from kubepace.trace.input_files import InputError
-from kubepace.trace.kubernetes.objects import (
-    KINDS,
-    MIB,
-    Job,
-    Node,
-    Pod,
-    Selection,
-    amount,
-    pod_size,
-    seconds,
-)
+from kubepace.trace.kubernetes import objects
 from kubepace.trace.kubernetes.pods import PodRecord, new_task
 from kubepace.trace.model import CONTROL_PLANE, FAILED, FINISHED, LOST, Agent, Task
 from kubepace.trace.writer import TraceWriter, writing_trace
@@ -103,15 +91,15 @@ class JobRecord:
             yield replace(self.task, task_id=self.task.task_id + suffix)
 
 
-def _job_record(job: Job) -> JobRecord:
+def _job_record(job: objects.Job) -> JobRecord:
     meta, status = job.metadata, job.status
-    started, ended, state, alike = seconds(status.start_time), None, None, status.active
+    started, ended, state, alike = objects.seconds(status.start_time), None, None, status.active
     if status.is_true("Complete"):
-        ended, state, alike = seconds(status.completion_time), FINISHED, status.succeeded
+        ended, state, alike = objects.seconds(status.completion_time), FINISHED, status.succeeded
     elif status.is_true("Failed") and (failure := status.condition("Failed")):
-        ended, state, alike = seconds(failure.last_transition_time), FAILED, status.failed
+        ended, state, alike = objects.seconds(failure.last_transition_time), FAILED, status.failed
     task = replace(
-        new_task(meta, pod_size(job.spec.template.spec, {})),
+        new_task(meta, objects.pod_size(job.spec.template.spec, {})),
         job_id=meta.name,
         time_started=started,
         time_ended=ended and max(ended, started or 0.0),
@@ -127,17 +115,17 @@ class _NodeRecord:
         self.stay: Agent | None = None
         self._version: int | None = None
 
-    def observe(self, node: Node) -> Agent | None:
+    def observe(self, node: objects.Node) -> Agent | None:
         """Take a version of the node, and return the stay that it ends, if any."""
         meta, allocatable = node.metadata, node.status.allocatable
         if self._version is not None and meta.version < self._version:
             return None
-        cpus, memory = amount(allocatable, "cpu"), amount(allocatable, "memory")
+        cpus, memory = objects.amount(allocatable, "cpu"), objects.amount(allocatable, "memory")
         ready = node.status.condition("Ready")
         is_ready = ready is None or ready.status == "True"
-        changed = seconds(ready.last_transition_time) if ready else None
+        changed = objects.seconds(ready.last_transition_time) if ready else None
         if self._version is None:
-            since = seconds(meta.creation_timestamp)
+            since = objects.seconds(meta.creation_timestamp)
         else:
             since = self.stay.time_started if self.stay else changed if is_ready else None
         self._version = meta.version
@@ -151,7 +139,7 @@ class _NodeRecord:
                 hostname=meta.labels.get("kubernetes.io/hostname", meta.name),
                 time_started=since,
                 cpus=cpus,
-                mem=memory and round(memory / MIB, 3),
+                mem=memory and round(memory / objects.MIB, 3),
                 kind=CONTROL_PLANE if is_control_plane else None,
             )
         return None if is_ready else self.leave(changed)
@@ -166,7 +154,7 @@ class _NodeRecord:
 class Recording:
     """The objects that still exist. Each entry is passed to `write` once it is complete."""
 
-    def __init__(self, write: Callable[[Task | Agent], None], selection: Selection) -> None:
+    def __init__(self, write: Callable[[Task | Agent], None], selection: objects.Selection) -> None:
         self._write, self.selection = write, selection
         self.summary = Summary()
         self._pods: dict[str, PodRecord] = {}
@@ -181,20 +169,17 @@ class Recording:
 
     def observe(self, kind: str, item: Json, now: float | None, *, deleted: bool = False) -> None:
         """Take a version of an object, or raise ValueError if no API server would send it."""
-        try:
-            seen = msgspec.convert(item, KINDS[kind])
-        except msgspec.ValidationError as error:
-            raise ValueError(str(error)) from error
+        seen = msgspec.convert(item, objects.KINDS[kind])
         meta = seen.metadata
         if meta.creation_timestamp is None:
             raise ValueError("it has no creationTimestamp, like a manifest that was never applied")
-        if isinstance(seen, Node):
+        if isinstance(seen, objects.Node):
             node = self._nodes.setdefault(meta.key, _NodeRecord())
             self._add(node.observe(seen))
             if deleted:
-                self._add(node.leave(now or seconds(meta.deletion_timestamp)))
+                self._add(node.leave(now or objects.seconds(meta.deletion_timestamp)))
         elif self.selection.matches(meta):
-            if isinstance(seen, Pod):
+            if isinstance(seen, objects.Pod):
                 self._observe_pod(seen, now, deleted=deleted)
             elif meta.key not in self._jobs or self._jobs[meta.key].version <= meta.version:
                 self._jobs[meta.key] = _job_record(seen)
@@ -242,12 +227,14 @@ class Recording:
         for node in self._nodes.values():
             self._add(node.leave(None))
 
-    def _observe_pod(self, pod: Pod, now: float | None, *, deleted: bool) -> None:
+    def _observe_pod(self, pod: objects.Pod, now: float | None, *, deleted: bool) -> None:
         meta, uid, owner = pod.metadata, pod.metadata.key, pod.metadata.controller
         if owner and owner.kind in ("DaemonSet", "Node"):
             if pod.spec.node_name and not deleted:
                 name = meta.namespace, owner.name if owner.kind == "DaemonSet" else meta.name
-                self._reserved.setdefault(pod.spec.node_name, {})[name] = pod_size(pod.spec, {})[:2]
+                self._reserved.setdefault(pod.spec.node_name, {})[name] = objects.pod_size(
+                    pod.spec, {}
+                )[:2]
             self.summary.counts[Caveat.DAEMON] += uid not in self._closed_pods
             self._closed_pods.add(uid)
         if uid in self._closed_pods:
@@ -292,7 +279,7 @@ class Recording:
 
 @contextmanager
 def recording_to(
-    output: str, selection: Selection, say: Callable[[str], None]
+    output: str, selection: objects.Selection, say: Callable[[str], None]
 ) -> Iterator[tuple[Recording, TraceWriter]]:
     """Open a recording. At the end, write its trace and `say` its summary, unless it is empty."""
     with writing_trace(output, "kubernetes") as writer:

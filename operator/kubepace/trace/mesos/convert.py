@@ -1,8 +1,7 @@
 """The conversion of Mesos logs from end to end: read the files, sort the events, write the trace.
 
-The input is read once. Its events wait in a temporary SQLite file, are sorted there, and come back
-one task id at a time. So files may come in any order and may overlap, and memory grows only with
-the number of agents. The file goes in TMPDIR, and needs about as much room as the unpacked log.
+The input is read once. Its events are sorted in a temporary SQLite file, and come back one task id
+at a time. So files may come in any order and overlap, and memory grows only with the agents.
 """
 
 import sqlite3

@@ -11,14 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kubepace.common.text import decode_stream
-from kubepace.trace.input_files import (
-    InputError,
-    UnreadableError,
-    describe_file,
-    file_label,
-    read_chunks,
-)
+from kubepace.trace.input_files import InputError, describe_file, file_label, read_texts
 
 MAX_LINE = 1_000_000
 """A longer line is skipped and counted."""
@@ -90,10 +83,7 @@ class LogFile:
 
     def _texts(self) -> Iterator[str]:
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        try:
-            yield from map(newlines.decode, decode_stream(read_chunks(self._path, self._on_read)))
-        except UnreadableError as error:
-            raise InputError(f"{self.label} {error}") from error
+        yield from map(newlines.decode, read_texts(self._path, self._on_read))
         yield newlines.decode("", final=True)
 
 

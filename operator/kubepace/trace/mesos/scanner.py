@@ -3,8 +3,7 @@
 Mesos logs no year. The year comes from the first of these that is known: `--year`, a wrapper's
 date or the `Log file created at` header, the other files, or else the first year from 2001 in which
 every date is valid. Within a file, a step back of over half a year is New Year. Files with no year
-are placed as close together as they can be, so undated logs of a year or more must come in order
-as one stream. Times are the master's local clock, which is an hour out across summer time.
+are placed as close together as they can be, so undated logs of a year must come as one stream.
 """
 
 import re
