@@ -1,6 +1,7 @@
-"""MERGED: The CapacityRequest controller, which reports what the request's pool has decided.
+"""The CapacityRequest controller, which reports what the request's pool has decided.
 
-The index that carries a pool's answers to its CapacityRequests, so that each has one writer.
+A pool posts its answers in the `AnswerIndex` and does not write the requests itself, so that each
+status has one writer.
 """
 
 import time

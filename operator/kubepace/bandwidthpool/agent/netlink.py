@@ -1,10 +1,8 @@
-"""MERGED: Reads and changes a node's devices, routes and traffic control through netlink.
+"""Reads and changes a node's devices, routes and traffic control through netlink.
 
-Every call has a timeout, and fails with a `TransientError`.
-
-Encodes and decodes the netlink options of htb, tbf and u32, as the kernel lays them out.
-
-pyroute2's own codecs cannot read a u32 filter back, or give a tbf its burst in bytes.
+Every call has a timeout, and fails with a `TransientError`. The options of htb, tbf and u32 are
+encoded at the end of this module, because pyroute2's own codecs cannot read a u32 filter back, or
+give a tbf its burst in bytes.
 """
 
 import asyncio
@@ -37,6 +35,15 @@ from kubepace.bandwidthpool.agent.policy import traffic_control as tc
 from kubepace.bandwidthpool.agent.policy.kernel import Filter, HtbClass, Qdisc, Tbf, U32Key
 from kubepace.common.errors import TerminalError, TransientError, describe
 
+TIMEOUT_SECONDS = 10.0
+
+_CREATE = NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL
+_SET = NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE
+_NO_SUCH_DEVICE = 2**31 - 1
+_ANY_ADDRESS = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
+_UNICAST, _MADE_BY_KERNEL = 1, 2
+
+# The rest are the layouts and attribute numbers of the kernel's pkt_sched.h and pkt_cls.h.
 _HEADER = struct.Struct("HH")
 _TYPE_BITS = 0x3FFF
 _U32 = struct.Struct("I")
@@ -61,111 +68,6 @@ _KEY_BITS, _KEY_PLACE = struct.Struct("!II"), struct.Struct("i4x")
 _ACT_KIND, _ACT_OPTIONS, _MIRRED_PARMS = 1, 2, 2
 _MIRRED = struct.Struct("8xi8xiI")
 _STOLEN, _EGRESS_REDIRECT = 4, 1
-
-
-def encode_qdisc(qdisc: Qdisc) -> bytes:
-    if qdisc.kind == "htb":
-        settings = _HTB.pack(_HTB_VERSION, _RATE_TO_QUANTUM, qdisc.default_class, 0, 0)
-        return _pack({_HTB_INIT: settings, _HTB_DIRECT_QLEN: _U32.pack(_DIRECT_PACKETS)})
-    if qdisc.tbf is None:
-        return b""
-    rate, burst = qdisc.tbf.bytes_per_second, _U32.pack(qdisc.tbf.largest_packet)
-    settings = _TBF.pack(_ETHERNET, min(rate, _LARGEST_U32), qdisc.tbf.limit_bytes)
-    return _pack({_TBF_PARMS: settings, _TBF_RATE64: _U64.pack(rate), _TBF_BURST: burst})
-
-
-def encode_class(htb: HtbClass) -> bytes:
-    rate, ceiling = htb.bytes_per_second, htb.ceiling
-    rates = (_ETHERNET, min(rate, _LARGEST_U32), _ETHERNET, min(ceiling, _LARGEST_U32))
-    settings = _HTB_CLASS.pack(*rates, htb.burst_ticks, htb.ceiling_burst_ticks, _QUANTUM)
-    return _pack(
-        {_HTB_PARMS: settings, _HTB_RATE64: _U64.pack(rate), _HTB_CEIL64: _U64.pack(ceiling)}
-    )
-
-
-def encode_filter(wanted: Filter) -> bytes:
-    selector = _SELECTOR.pack(_TERMINAL, len(wanted.keys)) + b"".join(
-        _KEY_BITS.pack(key.mask, key.value) + _KEY_PLACE.pack(key.offset) for key in wanted.keys
-    )
-    options = {_U32_CLASSID: _U32.pack(wanted.target), _U32_SEL: selector}
-    if wanted.redirect:
-        mirred = _pack({_MIRRED_PARMS: _MIRRED.pack(_STOLEN, _EGRESS_REDIRECT, wanted.redirect)})
-        options[_U32_ACT] = _pack({1: _pack({_ACT_KIND: b"mirred\0", _ACT_OPTIONS: mirred})})
-    return _pack(options)
-
-
-def decode_qdisc(kind: str, handle: int, raw: bytes) -> Qdisc:
-    if kind == "htb":
-        return Qdisc(kind, handle, default_class=_HTB.unpack(_unpack(raw)[_HTB_INIT])[2])
-    if kind == "tbf":
-        options = _unpack(raw)
-        _, rate, limit = _TBF.unpack(options[_TBF_PARMS])
-        return Qdisc(kind, handle, tbf=Tbf(_wide(options, _TBF_RATE64, rate), limit))
-    return Qdisc(kind, handle)
-
-
-def decode_class(raw: bytes) -> HtbClass:
-    options = _unpack(raw)
-    _, rate, _, ceiling, burst, ceiling_burst, _ = _HTB_CLASS.unpack(options[_HTB_PARMS])
-    rate, ceiling = _wide(options, _HTB_RATE64, rate), _wide(options, _HTB_CEIL64, ceiling)
-    return HtbClass(rate, ceiling, burst, ceiling_burst)
-
-
-def decode_filter(
-    kind: str, priority: int, protocol: int, handle: int, raw: bytes
-) -> Filter | None:
-    """Return None for the hash tables that u32 lists among its filters."""
-    if kind != "u32":
-        return Filter(kind, priority, protocol, handle=handle)
-    options = _unpack(raw)
-    if not (selector := options.get(_U32_SEL)):
-        return None
-    keys = []
-    for at in range(_SELECTOR.size, len(selector), _KEY_BITS.size + _KEY_PLACE.size):
-        mask, value = _KEY_BITS.unpack_from(selector, at)
-        keys.append(U32Key(mask, value, _KEY_PLACE.unpack_from(selector, at + _KEY_BITS.size)[0]))
-    [target] = _U32.unpack(options.get(_U32_CLASSID, bytes(4)))
-    return Filter(kind, priority, protocol, tuple(keys), target, _redirect(options), handle)
-
-
-def _redirect(options: dict[int, bytes]) -> int | None:
-    actions = [_unpack(each) for each in _unpack(options.get(_U32_ACT, b"")).values()]
-    if not actions:
-        return None
-    if len(actions) > 1 or actions[0].get(_ACT_KIND) != b"mirred\0":
-        return 0
-    action, direction, device = _MIRRED.unpack(_unpack(actions[0][_ACT_OPTIONS])[_MIRRED_PARMS])
-    return int(device) if (action, direction) == (_STOLEN, _EGRESS_REDIRECT) else 0
-
-
-def _wide(options: dict[int, bytes], kind: int, narrow: int) -> int:
-    """The kernel sends 64 bits only for a rate that needs them."""
-    return int(_U64.unpack(options[kind])[0]) if kind in options else narrow
-
-
-def _pack(attributes: dict[int, bytes]) -> bytes:
-    return b"".join(
-        _HEADER.pack(_HEADER.size + len(value), kind) + value + bytes(-len(value) % 4)
-        for kind, value in attributes.items()
-    )
-
-
-def _unpack(raw: bytes) -> dict[int, bytes]:
-    attributes, at = {}, 0
-    while at + _HEADER.size <= len(raw):
-        length, kind = _HEADER.unpack_from(raw, at)
-        attributes[kind & _TYPE_BITS] = raw[at + _HEADER.size : at + length]
-        at += max(length + -length % 4, _HEADER.size)
-    return attributes
-
-
-TIMEOUT_SECONDS = 10.0
-
-_CREATE = NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL
-_SET = NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE
-_NO_SUCH_DEVICE = 2**31 - 1
-_ANY_ADDRESS = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
-_UNICAST, _MADE_BY_KERNEL = 1, 2
 
 
 class KernelError(TransientError):
@@ -213,10 +115,10 @@ class Netlink:
 
     async def read(self) -> kernel.Kernel:
         links = await self._call("link", "dump")
-        qdiscs: dict[int, dict[int, kernel.Qdisc]] = defaultdict(dict)
+        qdiscs: dict[int, dict[int, Qdisc]] = defaultdict(dict)
         for each in await self._tc(rtnl.RTM_GETQDISC, NLM_F_DUMP):
             if handle := each["handle"]:
-                qdisc = decode_qdisc(each.get_attr("TCA_KIND"), handle, _options(each))
+                qdisc = _decode_qdisc(each.get_attr("TCA_KIND"), handle, _options(each))
                 qdiscs[each["index"]][each["parent"]] = qdisc
         devices = {each["index"]: await self._device(each, qdiscs[each["index"]]) for each in links}
         ports = {
@@ -238,14 +140,14 @@ class Netlink:
             case tc.DeleteIfb():
                 await self._call("link", "del", index=index)
             case tc.SetQdisc(parent=parent, qdisc=qdisc):
-                flags, options = _SET if qdisc.tbf else _CREATE, encode_qdisc(qdisc)
+                flags, options = _SET if qdisc.tbf else _CREATE, _encode_qdisc(qdisc)
                 place = {"index": index, "parent": parent, "handle": qdisc.handle}
                 await self._tc(rtnl.RTM_NEWQDISC, flags, qdisc.kind, options, **place)
             case tc.DeleteQdisc(parent=parent, handle=handle):
                 place = {"index": index, "parent": parent, "handle": handle}
                 await self._tc(rtnl.RTM_DELQDISC, NLM_F_ACK, **place)
             case tc.SetClass(settings=settings):
-                options = encode_class(settings)
+                options = _encode_class(settings)
                 place = {"index": index, "parent": tc.HANDLE, "handle": tc.CLASS}
                 await self._tc(rtnl.RTM_NEWTCLASS, _SET, "htb", options, **place)
             case tc.AddException(filter=new):
@@ -266,11 +168,11 @@ class Netlink:
                 await self._call("neigh", "del", **entry)
         await self._call("neigh", "replace", **entry, state=ndmsg.NUD_STALE, flags=ndmsg.NTF_USE)
 
-    async def _add_filter(self, index: int, parent: int, new: kernel.Filter) -> None:
-        options, place = encode_filter(new), _filter_place(index, parent, new)
+    async def _add_filter(self, index: int, parent: int, new: Filter) -> None:
+        options, place = _encode_filter(new), _filter_place(index, parent, new)
         await self._tc(rtnl.RTM_NEWTFILTER, _CREATE, new.kind, options, **place)
 
-    async def _device(self, link: Any, qdiscs: dict[int, kernel.Qdisc]) -> kernel.Device:
+    async def _device(self, link: Any, qdiscs: dict[int, Qdisc]) -> kernel.Device:
         index = link["index"]
         device = kernel.Device(
             index,
@@ -284,7 +186,7 @@ class Netlink:
         )
         if tc.has_own_root(device):
             classes = {
-                each["handle"]: decode_class(_options(each))
+                each["handle"]: _decode_class(_options(each))
                 for each in await self._tc(rtnl.RTM_GETTCLASS, NLM_F_DUMP, index=index)
                 if each.get_attr("TCA_KIND") == "htb"
             }
@@ -294,12 +196,12 @@ class Netlink:
             device = replace(device, ingress_filters=filters)
         return device
 
-    async def _filters(self, index: int, parent: int) -> tuple[kernel.Filter, ...]:
+    async def _filters(self, index: int, parent: int) -> tuple[Filter, ...]:
         found = []
         for each in await self._tc(rtnl.RTM_GETTFILTER, NLM_F_DUMP, index=index, parent=parent):
             priority, protocol = each["info"] >> 16, socket.ntohs(each["info"] & 0xFFFF)
             kind, handle = each.get_attr("TCA_KIND"), each["handle"]
-            found.append(decode_filter(kind, priority, protocol, handle, _options(each)))
+            found.append(_decode_filter(kind, priority, protocol, handle, _options(each)))
         return tuple(filter(None, found))
 
     async def _routes(self) -> tuple[kernel.Route, ...]:
@@ -381,7 +283,7 @@ def _options(message: Any) -> bytes:
     return bytes(message.get_attr("TCA_OPTIONS") or b"")
 
 
-def _filter_place(index: int, parent: int, subject: kernel.Filter) -> dict[str, int]:
+def _filter_place(index: int, parent: int, subject: Filter) -> dict[str, int]:
     info = subject.priority << 16 | socket.htons(subject.protocol)
     return {"index": index, "parent": parent, "handle": subject.handle, "info": info}
 
@@ -391,3 +293,99 @@ def _index(device: str) -> int:
         return socket.if_nametoindex(device)
     except OSError:
         raise KernelError(0, f"{device} is gone") from None
+
+
+def _encode_qdisc(qdisc: Qdisc) -> bytes:
+    if qdisc.kind == "htb":
+        settings = _HTB.pack(_HTB_VERSION, _RATE_TO_QUANTUM, qdisc.default_class, 0, 0)
+        return _pack({_HTB_INIT: settings, _HTB_DIRECT_QLEN: _U32.pack(_DIRECT_PACKETS)})
+    if qdisc.tbf is None:
+        return b""
+    rate, burst = qdisc.tbf.bytes_per_second, _U32.pack(qdisc.tbf.largest_packet)
+    settings = _TBF.pack(_ETHERNET, min(rate, _LARGEST_U32), qdisc.tbf.limit_bytes)
+    return _pack({_TBF_PARMS: settings, _TBF_RATE64: _U64.pack(rate), _TBF_BURST: burst})
+
+
+def _encode_class(htb: HtbClass) -> bytes:
+    rate, ceiling = htb.bytes_per_second, htb.ceiling
+    rates = (_ETHERNET, min(rate, _LARGEST_U32), _ETHERNET, min(ceiling, _LARGEST_U32))
+    settings = _HTB_CLASS.pack(*rates, htb.burst_ticks, htb.ceiling_burst_ticks, _QUANTUM)
+    return _pack(
+        {_HTB_PARMS: settings, _HTB_RATE64: _U64.pack(rate), _HTB_CEIL64: _U64.pack(ceiling)}
+    )
+
+
+def _encode_filter(wanted: Filter) -> bytes:
+    selector = _SELECTOR.pack(_TERMINAL, len(wanted.keys)) + b"".join(
+        _KEY_BITS.pack(key.mask, key.value) + _KEY_PLACE.pack(key.offset) for key in wanted.keys
+    )
+    options = {_U32_CLASSID: _U32.pack(wanted.target), _U32_SEL: selector}
+    if wanted.redirect:
+        mirred = _pack({_MIRRED_PARMS: _MIRRED.pack(_STOLEN, _EGRESS_REDIRECT, wanted.redirect)})
+        options[_U32_ACT] = _pack({1: _pack({_ACT_KIND: b"mirred\0", _ACT_OPTIONS: mirred})})
+    return _pack(options)
+
+
+def _decode_qdisc(kind: str, handle: int, raw: bytes) -> Qdisc:
+    if kind == "htb":
+        return Qdisc(kind, handle, default_class=_HTB.unpack(_unpack(raw)[_HTB_INIT])[2])
+    if kind == "tbf":
+        options = _unpack(raw)
+        _, rate, limit = _TBF.unpack(options[_TBF_PARMS])
+        return Qdisc(kind, handle, tbf=Tbf(_wide(options, _TBF_RATE64, rate), limit))
+    return Qdisc(kind, handle)
+
+
+def _decode_class(raw: bytes) -> HtbClass:
+    options = _unpack(raw)
+    _, rate, _, ceiling, burst, ceiling_burst, _ = _HTB_CLASS.unpack(options[_HTB_PARMS])
+    rate, ceiling = _wide(options, _HTB_RATE64, rate), _wide(options, _HTB_CEIL64, ceiling)
+    return HtbClass(rate, ceiling, burst, ceiling_burst)
+
+
+def _decode_filter(
+    kind: str, priority: int, protocol: int, handle: int, raw: bytes
+) -> Filter | None:
+    """Return None for the hash tables that u32 lists among its filters."""
+    if kind != "u32":
+        return Filter(kind, priority, protocol, handle=handle)
+    options = _unpack(raw)
+    if not (selector := options.get(_U32_SEL)):
+        return None
+    keys = []
+    for at in range(_SELECTOR.size, len(selector), _KEY_BITS.size + _KEY_PLACE.size):
+        mask, value = _KEY_BITS.unpack_from(selector, at)
+        keys.append(U32Key(mask, value, _KEY_PLACE.unpack_from(selector, at + _KEY_BITS.size)[0]))
+    [target] = _U32.unpack(options.get(_U32_CLASSID, bytes(4)))
+    return Filter(kind, priority, protocol, tuple(keys), target, _redirect(options), handle)
+
+
+def _redirect(options: dict[int, bytes]) -> int | None:
+    actions = [_unpack(each) for each in _unpack(options.get(_U32_ACT, b"")).values()]
+    if not actions:
+        return None
+    if len(actions) > 1 or actions[0].get(_ACT_KIND) != b"mirred\0":
+        return 0
+    action, direction, device = _MIRRED.unpack(_unpack(actions[0][_ACT_OPTIONS])[_MIRRED_PARMS])
+    return int(device) if (action, direction) == (_STOLEN, _EGRESS_REDIRECT) else 0
+
+
+def _wide(options: dict[int, bytes], kind: int, narrow: int) -> int:
+    """The kernel sends 64 bits only for a rate that needs them."""
+    return int(_U64.unpack(options[kind])[0]) if kind in options else narrow
+
+
+def _pack(attributes: dict[int, bytes]) -> bytes:
+    return b"".join(
+        _HEADER.pack(_HEADER.size + len(value), kind) + value + bytes(-len(value) % 4)
+        for kind, value in attributes.items()
+    )
+
+
+def _unpack(raw: bytes) -> dict[int, bytes]:
+    attributes, at = {}, 0
+    while at + _HEADER.size <= len(raw):
+        length, kind = _HEADER.unpack_from(raw, at)
+        attributes[kind & _TYPE_BITS] = raw[at + _HEADER.size : at + length]
+        at += max(length + -length % 4, _HEADER.size)
+    return attributes

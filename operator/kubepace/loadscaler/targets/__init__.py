@@ -1,6 +1,6 @@
-"""MERGED: The things that a LoadScaler can scale. Start with `base`, then `kubernetes` or `marathon`.
+"""The things that a LoadScaler can scale, and the choice of readings that they share.
 
-The protocol of a LoadScaler's targets, and the choice of readings that they share.
+Start with `ScaledTarget` below, which `kubernetes` and `marathon` implement.
 """
 
 from collections.abc import Sequence

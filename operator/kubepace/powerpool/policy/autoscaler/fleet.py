@@ -1,10 +1,9 @@
-"""MERGED: The autoscaler's input, and the plans that it returns. Times are seconds since the epoch.
-
-The working copy of the cluster's machines, from which the rules for waking take what they need.
+"""The autoscaler's input and plans, and the `Fleet` from which the rules for waking take machines.
 
 Every rule uses running machines first, then booting ones, then calls off a stop, then wakes a
 machine, and last waits for one that is shutting down. Of the sleeping machines it takes those with
-the fewest failed starts, and leaves those whose GPUs or other devices it would not use.
+the fewest failed starts, and leaves those whose GPUs or other devices it would not use. Times are
+seconds since the epoch.
 """
 
 from collections import defaultdict
@@ -35,6 +34,7 @@ from kubepace.powerpool.policy.scheduling.packing import Bins
 
 SPARE, MIN_ON = "Spare", "MinOn"
 """The reasons for keeping a machine on that promise its room to no pod or request."""
+_COMMON = (CPU, MEMORY, POD_SLOTS, "ephemeral-storage", "hugepages-", "attachable-volumes-")
 
 
 class Stage(Enum):
@@ -172,9 +172,6 @@ def requested_by(pods: Iterable[Pod]) -> dict[str, int]:
         for name, amount in pod.requirements.requests:
             requested[name] = requested.get(name, 0) + amount
     return requested
-
-
-_COMMON = (CPU, MEMORY, POD_SLOTS, "ephemeral-storage", "hugepages-", "attachable-volumes-")
 
 
 def is_device(resource: str) -> bool:

@@ -1,13 +1,12 @@
-"""MERGED: Pods and nodes as the scheduler sees them, and the test of whether a pod fits a node.
+"""Pods and nodes as the scheduler sees them, and the test of whether a pod fits a node.
 
 The test covers requests, node selectors, node affinity, volumes, tolerations, host ports and
 anti-affinity within a node. It leaves out pod affinity and topology spread, so the scheduler may
 still refuse a pod that passes.
 
-Indexes that answer the questions of `fit` for many nodes at once.
-
-Nodes are numbered by their position in a list, and a set of nodes is a bit mask. No pod is tried
-against each node in turn, so the time for a decision grows in proportion to the cluster.
+Two indexes run the same test on many nodes at once. Nodes are numbered by their position in a list,
+and a set of nodes is a bit mask. No pod is tried against each node in turn, so the time for a
+decision grows in proportion to the cluster.
 """
 
 from bisect import bisect_left
@@ -27,6 +26,8 @@ DEFAULT_POD_SLOTS = 110
 
 Term = tuple[LabelRequirement, ...]
 """A node selector term. A node must meet all of its requirements."""
+Mask = int
+"""A set of nodes, in which bit `i` stands for the node with the index `i`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,10 +168,6 @@ class FreeCapacity:
 
     def copy(self) -> Self:
         return type(self)(dict(self.amounts), self.exclusive)
-
-
-Mask = int
-"""A set of nodes, in which bit `i` stands for the node with the index `i`."""
 
 
 def mask_of(indexes: Iterable[int]) -> Mask:
