@@ -36,13 +36,8 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
     yield labelled_gauge(
         "kubepace_bandwidthpools_troubled", "Those in trouble.", "condition", troubles
     )
-    workers = {
-        "confirmed": total("confirmed"),
-        "unconfirmed": total("workers") - total("confirmed"),
-    }
-    yield labelled_gauge(
-        "kubepace_bandwidth_workers", "The workers of all pools.", "state", workers
-    )
+    states = {"confirmed": total("confirmed"), "unconfirmed": total("workers") - total("confirmed")}
+    yield labelled_gauge("kubepace_bandwidth_workers", "The workers of all pools.", "state", states)
     yield GaugeMetricFamily(
         "kubepace_bandwidth_workers_saturated", "Those that fill their tier.", total("saturated")
     )

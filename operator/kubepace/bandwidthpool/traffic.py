@@ -21,13 +21,7 @@ from msgspec.json import Decoder
 from kubepace.api.bandwidthpool import HostMetrics
 from kubepace.bandwidthpool.policy.tiering.model import Load
 from kubepace.clients.connections import Connections, Server
-from kubepace.clients.monasca import (
-    CHARACTERS_PER_QUERY,
-    SAME_ROUND,
-    Dimensions,
-    SeriesKey,
-    monasca_for,
-)
+from kubepace.clients.monasca import CHARACTERS_PER_QUERY, SAME_ROUND, Dimensions, monasca_for
 from kubepace.clients.prometheus import fill_in, query
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime
@@ -128,9 +122,7 @@ def _counters(network: _Network | None) -> _Reading | None:
         return None
     # The kubelet fills in the first only where the interface is named eth0.
     parts = (network,) if network.rx_bytes is not None else network.interfaces or ()
-    whole = [
-        (p.rx_bytes, p.tx_bytes) for p in parts if not (p.rx_bytes is None or p.tx_bytes is None)
-    ]
+    whole = [(p.rx_bytes, p.tx_bytes) for p in parts if None not in (p.rx_bytes, p.tx_bytes)]
     if not whole:
         return None
     return _Reading(network.time.timestamp(), *map(sum, zip(*whole, strict=True)))
@@ -297,16 +289,12 @@ class _MonascaAgent:
 
     async def fetch(self, hosts: Sequence[str]) -> dict[str, Load]:
         since = time.time() - self.stale_after - self._sample_period
-        devices: defaultdict[SeriesKey, _Device] = defaultdict(_Device)
+        devices = {}
         for dimensions in self._filters(hosts):
-            for key, points in (
-                await self._monasca.history(_MONASCA_RECEIVED, dimensions, since)
-            ).items():
-                devices[key].received = points
-            for key, points in (
-                await self._monasca.history(_MONASCA_SENT, dimensions, since)
-            ).items():
-                devices[key].sent = points
+            received = await self._monasca.history(_MONASCA_RECEIVED, dimensions, since)
+            sent = await self._monasca.history(_MONASCA_SENT, dimensions, since)
+            for key in {**received, **sent}:
+                devices[key] = _Device(received.get(key, ()), sent.get(key, ()))
         by_host: dict[str, list[_Device]] = {host: [] for host in hosts}
         for key, device in devices.items():
             named = dict(key)

@@ -50,14 +50,14 @@ class ScalerConflicts:
     async def _candidates(self, scaler: LoadScaler, subscriber: Subscriber) -> list[_Scaler]:
         own = scaler.metadata.namespace
         if not scaler.spec.marathon:
-            source = _source(self._informers.widest(own), namespace_of)
-            return await self._informers.views(subscriber, source, own)
+            watch = _source(self._informers.widest(own), namespace_of)
+            return await self._informers.views(subscriber, watch, own)
         found: list[_Scaler] = []
         for namespace in self._namespaces or [""]:
             # A served namespace may have been deleted with its Role.
             with suppress(TerminalError):
-                source = _source(namespace or None, _one_group)
-                found += await self._informers.views(subscriber, source, "")
+                watch = _source(namespace or None, _one_group)
+                found += await self._informers.views(subscriber, watch, "")
         return found
 
     def _may_scale(self, other: _Scaler, scaler: LoadScaler) -> bool:

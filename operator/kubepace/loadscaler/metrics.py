@@ -1,7 +1,6 @@
 """The Prometheus metrics of LoadScalers, which are summed from their statuses."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from prometheus_client import Counter
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
@@ -18,17 +17,15 @@ for _direction in ("up", "down"):
 
 def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
     scalers = list(statuses)
-    count = partial(count_holding, scalers)
 
     def total(field: str) -> int:
         return sum(each.get(field) or 0 for each in scalers)
 
     yield GaugeMetricFamily("kubepace_loadscalers", "LoadScalers.", len(scalers))
-    yield GaugeMetricFamily("kubepace_loadscalers_stalled", "Those stalled.", count("Stalled"))
-    troubles = {kind: count(kind) for kind in TROUBLES}
-    yield labelled_gauge(
-        "kubepace_loadscalers_troubled", "Those in trouble.", "condition", troubles
-    )
+    stalled = count_holding(scalers, "Stalled")
+    yield GaugeMetricFamily("kubepace_loadscalers_stalled", "Those stalled.", stalled)
+    counts = {kind: count_holding(scalers, kind) for kind in TROUBLES}
+    yield labelled_gauge("kubepace_loadscalers_troubled", "Those in trouble.", "condition", counts)
     replicas = {
         "wanted": total("replicas"),
         "ready": total("readyReplicas"),

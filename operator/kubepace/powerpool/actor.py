@@ -13,7 +13,7 @@ from kubepace.common.errors import NotSentError, TerminalError, TransientError, 
 from kubepace.kube.client import NODES, PODS, ApiError, KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.powerpool.cluster.eviction import BUDGETS, Budgets, read_budget
-from kubepace.powerpool.cluster.nodes import IDLE, POWER_OFF, OperatorLocation, read_node
+from kubepace.powerpool.cluster.nodes import POWER_OFF, OperatorLocation, read_node
 from kubepace.powerpool.cluster.pods import UNFINISHED, SeenPod, read_pod
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
@@ -30,6 +30,7 @@ from kubepace.powerpool.policy.actions import (
     Start,
     Stop,
 )
+from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
 from kubepace.powerpool.policy.scheduling.fit import Pod, PodRole
 
 OPERATIONS = Counter("kubepace_power_operations", "Commands to machines.", ["operation", "result"])

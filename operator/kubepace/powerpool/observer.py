@@ -28,12 +28,12 @@ class PowerObserver:
     async def observe(
         self, pool: PowerPool, subscriber: Subscriber, now: float
     ) -> tuple[Snapshot, Mapping[str, CachedPowerNode]]:
-        stored = await self._store.read(subscriber, pool.metadata.name)
+        resources = await self._store.read(subscriber, pool.metadata.name)
         draining = pool.spec.drain is not None
         cluster = await self._cluster.observe(subscriber, draining=draining, now=now)
-        nodes = {name: cached.node for name, cached in stored.power_nodes.items()}
+        nodes = {name: cached.node for name, cached in resources.power_nodes.items()}
         readings, heartbeats = {}, {}
-        for name, entry in owned_machines(pool, nodes, stored.other_pools).entries.items():
+        for name, entry in owned_machines(pool, nodes, resources.other_pools).entries.items():
             status = nodes[name].status if name in nodes else PowerNodeStatus()
             closely, inherits = status.state in IN_TRANSITION, inherits_secret(status, entry)
             readings[name] = self._power.follow(
@@ -42,15 +42,15 @@ class PowerObserver:
             if needs_heartbeat(status, cluster.nodes.get(name), readings[name]):
                 heartbeats[name] = self._cluster.heartbeat(subscriber, name, now)
         snapshot = Snapshot(
-            cluster=replace(cluster, stale_reason=cluster.stale_reason or stored.stale_reason),
+            cluster=replace(cluster, stale_reason=cluster.stale_reason or resources.stale_reason),
             power_nodes=nodes,
             readings=readings,
             heartbeats=heartbeats,
-            requests=stored.requests,
-            other_pools=stored.other_pools,
+            requests=resources.requests,
+            other_pools=resources.other_pools,
             spec_error=self._unknown_connection(pool.spec),
         )
-        return snapshot, stored.power_nodes
+        return snapshot, resources.power_nodes
 
     def _unknown_connection(self, spec: PowerPoolSpec) -> Reason | None:
         check = spec.check.connection if spec.check else None

@@ -89,9 +89,8 @@ class _Release:
                 await self._ask(pools, until)
                 pools = await self.pools()
             except TransientError as error:
-                if time.monotonic() >= deadline or (
-                    isinstance(error, ApiError) and error.is_refusal
-                ):
+                is_refused = isinstance(error, ApiError) and error.is_refusal
+                if is_refused or time.monotonic() >= deadline:
                     raise
             else:
                 is_done = all(each.is_released and each.name in self._were_down for each in pools)

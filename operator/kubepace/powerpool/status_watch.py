@@ -72,11 +72,9 @@ def _read_pod(item: Json) -> WaitingPod | None:
     meta = item["metadata"]
     for condition in item.get("status", {}).get("conditions", ()):
         if condition.get("reason") == "Unschedulable" and "deletionTimestamp" not in meta:
-            created_at, message = (
-                parse_time(meta["creationTimestamp"]),
-                condition.get("message", ""),
-            )
-            return WaitingPod(created_at, meta["namespace"], meta["name"], message[:MAX_MESSAGE])
+            created_at = parse_time(meta["creationTimestamp"])
+            message = condition.get("message", "")[:MAX_MESSAGE]
+            return WaitingPod(created_at, meta["namespace"], meta["name"], message)
     return None
 
 

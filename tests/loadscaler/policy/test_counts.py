@@ -75,9 +75,9 @@ def test_a_count_outside_the_bounds_needs_no_streak(fields, load, count, reason)
 
 def test_it_says_when_a_bound_holds_it():
     run = Run(replicas={"min": 2, "max": 2})
-    assert not run.hold(0, 45, cpu=90).is_capped
+    assert run.hold(0, 45, cpu=90).why.reason == "HighLoad"
     proposal = run.hold(60, 60, cpu=90)
-    assert (proposal.count, proposal.is_capped, proposal.why.reason) == (2, True, "AtMaximum")
+    assert (proposal.count, proposal.why.reason) == (2, "AtMaximum")
     assert run.hold(75, 300, cpu=1).why.reason == "AtMinimum"
 
 

@@ -45,7 +45,7 @@ def test_the_same_samples_again_in_any_order_change_nothing(step, ticks):
 def test_it_keeps_its_bounds_and_goes_down_only_on_complete_metrics(step, ticks):
     for _, seen, _, proposal, memory in history(step, ticks):
         assert 1 <= proposal.count <= 6 or proposal.count == seen.count == 0
-        assert proposal.count >= seen.count or proposal.load.measured == len(seen.replicas) > 0
+        assert proposal.count >= seen.count or len(proposal.load.samples) == len(seen.replicas) > 0
         assert step == "Proportional" or abs(proposal.count - seen.count) <= 1
         for streak in filter(None, (memory.high, memory.low)):
             assert 0 <= streak.held <= streak.until - streak.since

@@ -1,5 +1,6 @@
 import pytest
 
+from kubepace.loadscaler.policy.utilization import Resource
 from tests.loadscaler.policy.fleets import Run, replica
 
 
@@ -38,7 +39,7 @@ def test_only_the_thresholds_in_force_count(fields, cpu, memory, count):
 
 def test_utilisation_weighs_replicas_by_their_allocation():
     proposal = Run().see(0, replica(0, 100, cores=3), replica(0, 20))
-    assert (proposal.load.measured, proposal.load.cpu_percent) == (2, 80)
+    assert (len(proposal.load.samples), proposal.load.percent(Resource.CPU)) == (2, 80)
 
 
 @pytest.mark.parametrize(("cpu", "after"), [(90, 60), (1, 120)])

@@ -45,8 +45,8 @@ class ClusterWatcher:
         self._on_change = on_change
         scopes: Sequence[str | None] = sorted(set(namespaces)) or [None]
         on_node = f"spec.nodeName={node}"
-        self._pools = [WatchSpec(POOLS, each, "", _trim_pool, _one_group) for each in scopes]
-        self._pods = [WatchSpec(PODS, each, "", _trim_pod, _one_group, on_node) for each in scopes]
+        self._pools = [WatchSpec(POOLS, ns, "", _trim_pool, lambda _: _ALL) for ns in scopes]
+        self._pods = [WatchSpec(PODS, ns, "", _trim_pod, lambda _: _ALL, on_node) for ns in scopes]
 
     async def run(self) -> None:
         changed, complaint = asyncio.Event(), ""
@@ -80,10 +80,6 @@ class ClusterWatcher:
         if view != self.view:
             self.view = view
             self._on_change()
-
-
-def _one_group(_: Json) -> str:
-    return _ALL
 
 
 def _trim_pod(pod: Json) -> Json:
@@ -152,7 +148,7 @@ class ReportWriter:
 
     async def _write(self) -> None:
         if self._written is None:
-            earlier = await self._stored_pods()
+            earlier = await self._reported_pods()
             self._pods = plan.keeping_since(self._pods, earlier)
         pods, shaped = self._pods, sum(pod.rate is not None for pod in self._pods)
         status = BandwidthReportStatus(
@@ -166,7 +162,7 @@ class ReportWriter:
             await self._create(status.to_json())
         self._written, self._written_at = (pods, status.can_wake), time.monotonic()
 
-    async def _stored_pods(self) -> list[PodReport]:
+    async def _reported_pods(self) -> list[PodReport]:
         found = await self._kube.find(self._path)
         try:
             return BandwidthReport.model_validate(found).status.pods if found else []

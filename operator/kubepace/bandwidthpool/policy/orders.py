@@ -15,6 +15,8 @@ from kubepace.bandwidthpool.policy.billing import GRACE_SECONDS, initial_rate, i
 from kubepace.bandwidthpool.policy.tiering import model
 from kubepace.bandwidthpool.policy.tiering.choose import choose_tier
 
+_WITHDRAWN = Reason("Withdrawn", "the change was not confirmed in time, or is not needed")
+
 
 @dataclass(frozen=True, slots=True)
 class GroupOrders:
@@ -41,10 +43,7 @@ class GroupOrders:
             choice = self._choose(current)
             self._record_plan(choice, current.rate)
             why = choice.why if choice.rate != current.rate else None
-            withdrawn = Reason(
-                "Withdrawn", "the change was not confirmed in time, or is not needed"
-            )
-            self._place(choice.rate, why or withdrawn)
+            self._place(choice.rate, why or _WITHDRAWN)
 
     def recommend(self) -> None:
         group, current = self.group, self._paid_tier() or self._shadow_tier()

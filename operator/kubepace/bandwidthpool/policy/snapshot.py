@@ -66,10 +66,9 @@ class WorkerLimit:
     def load_at(self, tier: int | None) -> Load | None:
         """Return its load, unless a slower tier still holds it back and so hides its demand."""
         load, rate = self.worker.load, self.rate
-        is_held_back = (
-            load and rate and tier and rate < tier and load.rate >= SATURATED_SHARE * rate
-        )
-        return None if is_held_back else load
+        if load and rate and tier and rate < tier and load.rate >= SATURATED_SHARE * rate:
+            return None
+        return load
 
 
 @dataclass(frozen=True, slots=True)

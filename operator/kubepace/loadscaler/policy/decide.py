@@ -15,16 +15,16 @@ from kubepace.api.resource import Mode, Reason
 from kubepace.api.units import format_time
 from kubepace.common.backoff import next_retry
 from kubepace.common.state_codec import StateCodec
-from kubepace.loadscaler.policy.replica_calculator import idlest, propose_replicas
+from kubepace.loadscaler.policy.replica_calculator import Proposal, idlest, propose_replicas
 from kubepace.loadscaler.policy.snapshot import (
     TARGET_NOT_FOUND,
     Fleet,
-    Proposal,
     Rescale,
     Snapshot,
     TargetView,
 )
 from kubepace.loadscaler.policy.streaks import ScalingState, after_scaling
+from kubepace.loadscaler.policy.utilization import Resource, Utilization
 
 TICK_SECONDS = 5.0
 SOON_SECONDS = 1.0
@@ -78,16 +78,17 @@ def decide(scaler: LoadScaler, snapshot: Snapshot, now: float) -> Result:
 
     proposal, state = propose_replicas(spec, view.fleet, SCALING_CODEC.load(status.memory), now)
     _store(status, state)
-    _report_load(status, view.fleet, proposal, now)
+    _report_load(status, view.fleet, proposal.load, now)
     if conflict or not spec.may_act:
         why, action = _recommend(status, count, proposal, now), None
     else:
         why, action = _enforce(scaler, status, view, proposal, now)
     _set_ready(scaler, status, why, conflict, now)
     status.set_trouble("Contested", conflict, "SoleWriter", now)
-    status.set_trouble("NoMetrics", _missing_metrics(status, view, proposal, now), "Sampled", now)
+    status.set_trouble("NoMetrics", _missing_metrics(status, view, now), "Sampled", now)
     status.set_trouble("ScaleFailed", _failure(status, view, now), "NoFailure", now)
-    status.set_trouble("AtMaximum", proposal.why if proposal.is_capped else None, "NotCapped", now)
+    capped = proposal.why if proposal.why.reason == "AtMaximum" else None
+    status.set_trouble("AtMaximum", capped, "NotCapped", now)
     return Result(status, action)
 
 
@@ -215,13 +216,12 @@ def _is_yielding(scaler: LoadScaler, last: Overruled, now: float) -> bool:
     return last.times >= GIVE_UP_AFTER or now < last.at + scaler.spec.yield_for
 
 
-def _report_load(status: LoadScalerStatus, fleet: Fleet, proposal: Proposal, now: float) -> None:
-    load, ready = proposal.load, len(fleet.replicas)
-    status.replicas, status.ready_replicas = fleet.count, ready
-    status.measured_replicas = load.measured
-    status.cpu_percent = None if load.cpu_percent is None else round(load.cpu_percent)
-    status.memory_percent = None if load.memory_percent is None else round(load.memory_percent)
-    status.blind_since = (status.blind_since or int(now)) if load.measured < ready else None
+def _report_load(status: LoadScalerStatus, fleet: Fleet, load: Utilization, now: float) -> None:
+    ready, measured = len(fleet.replicas), len(load.samples)
+    status.replicas, status.ready_replicas, status.measured_replicas = fleet.count, ready, measured
+    known = {resource: round(load.percent(resource)) for resource in load.shares}
+    status.cpu_percent, status.memory_percent = known.get(Resource.CPU), known.get(Resource.MEMORY)
+    status.blind_since = (status.blind_since or int(now)) if measured < ready else None
 
 
 def _recommend(status: LoadScalerStatus, count: int, proposal: Proposal, now: float) -> Reason:
@@ -298,14 +298,12 @@ def _failure(status: LoadScalerStatus, view: TargetView, now: float) -> Reason |
     return Reason("ScaleFailed", status.retry.message) if status.retry else None
 
 
-def _missing_metrics(
-    status: LoadScalerStatus, view: TargetView, proposal: Proposal, now: float
-) -> Reason | None:
+def _missing_metrics(status: LoadScalerStatus, view: TargetView, now: float) -> Reason | None:
     # A replica that has just become ready needs two samples for its first rate.
-    patience = 0 if view.metrics_error else 2 * view.fleet.stale_after
-    if status.blind_since is None or now < status.blind_since + patience:
+    grace = 0 if view.metrics_error else 2 * view.fleet.stale_after
+    if status.blind_since is None or now < status.blind_since + grace:
         return None
-    ready = len(view.fleet.replicas)
-    missing = f"{ready - proposal.load.measured} of {ready} ready replicas have no current sample"
+    ready, measured = len(view.fleet.replicas), status.measured_replicas or 0
+    missing = f"{ready - measured} of {ready} ready replicas have no current sample"
     cause = f": {view.metrics_error}" if view.metrics_error else ""
     return Reason("NoMetrics", f"No replica is removed while {missing}{cause}")

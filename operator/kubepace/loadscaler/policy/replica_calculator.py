@@ -13,14 +13,14 @@ above a `scaleUp` threshold. Neither goes down while a ready replica has no curr
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kubepace.api.loadscaler import LoadScalerSpec, StepMode
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration, format_time
 from kubepace.loadscaler.policy import streaks
 from kubepace.loadscaler.policy.parameters import PARAMETERS
-from kubepace.loadscaler.policy.snapshot import Fleet, Proposal, Replica
+from kubepace.loadscaler.policy.snapshot import Fleet, Replica
 from kubepace.loadscaler.policy.streaks import Peak, ScalingState, Streak
 from kubepace.loadscaler.policy.utilization import (
     Resource,
@@ -32,6 +32,15 @@ from kubepace.loadscaler.policy.utilization import (
 )
 
 _Count = tuple[int, Reason]
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """The count that the load calls for, and that load."""
+
+    count: int
+    why: Reason
+    load: Utilization
 
 
 def propose_replicas(
@@ -46,20 +55,17 @@ def propose_replicas(
     low = _low_streak(spec, fleet, overall, state) if fleet.count else None
     peaks = streaks.recent_peaks(spec, state.peaks, upward, now)
 
-    is_capped = False
-    if forced := _whatever_the_load(spec, fleet, overall):
+    if forced := _forced_count(spec, fleet, overall):
         count, why = forced
     elif high and upward.samples:
         count, why = _under_high_load(spec, fleet, upward, high, state.acted_at, now)
-        is_capped = why.reason == "AtMaximum"
     elif len(overall.samples) < len(fleet.replicas):
         count, why = fleet.count, _no_metrics(fleet, overall)
     elif low:
         count, why = _under_low_load(spec, fleet, overall, low, peaks)
     else:
         count, why = fleet.count, Reason("Steady", _describe_load(spec, overall))
-    proposal = Proposal(count, why, overall.summary, is_capped)
-    return proposal, ScalingState(high, low, state.acted_at, peaks)
+    return Proposal(count, why, overall), ScalingState(high, low, state.acted_at, peaks)
 
 
 def idlest(spec: LoadScalerSpec, fleet: Fleet, how_many: int) -> tuple[str, ...]:
@@ -106,7 +112,8 @@ def _low_streak(
     return replace(streak, most_needed=max(streak.most_needed, needed)) if streak else None
 
 
-def _whatever_the_load(spec: LoadScalerSpec, fleet: Fleet, usage: Utilization) -> _Count | None:
+def _forced_count(spec: LoadScalerSpec, fleet: Fleet, usage: Utilization) -> _Count | None:
+    """Return the count that the bounds or the target's state dictate, whatever the load."""
     count, least, most = fleet.count, spec.replicas.min, spec.replicas.max
     if not count:
         return 0, Reason("ScaledToZero", "The target has no replicas, and is left alone")

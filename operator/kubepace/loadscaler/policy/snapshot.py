@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from kubepace.api.resource import Reason
-
 TARGET_NOT_FOUND = "TargetNotFound"
 
 
@@ -77,25 +75,6 @@ class Snapshot:
     older_scaler: str | None = None
     """The name, for a message, of an older LoadScaler with the same target."""
     is_acting: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Load:
-    """The utilization of the replicas that have a current sample, and how many those are."""
-
-    measured: int
-    cpu_percent: float | None
-    memory_percent: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class Proposal:
-    """The count that the load calls for. It is capped if `replicas.max` keeps it from rising."""
-
-    count: int
-    why: Reason
-    load: Load
-    is_capped: bool = False
 
 
 @dataclass(frozen=True, slots=True)

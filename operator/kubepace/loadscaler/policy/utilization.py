@@ -8,7 +8,7 @@ from itertools import compress
 
 from kubepace.api.loadscaler import Direction, LoadScalerSpec
 from kubepace.loadscaler.policy.parameters import PARAMETERS
-from kubepace.loadscaler.policy.snapshot import Amounts, Fleet, Load, Replica, Sample
+from kubepace.loadscaler.policy.snapshot import Amounts, Fleet, Replica, Sample
 
 
 class Resource(StrEnum):
@@ -85,11 +85,6 @@ class Utilization:
         """Count the replicas that would carry this load at no more than these percentages."""
         ratio = max(self.percent(resource) / level for resource, level in levels.items())
         return math.ceil(round(len(self.samples) * ratio, 4))
-
-    @property
-    def summary(self) -> Load:
-        known = {resource: self.percent(resource) for resource in self.shares}
-        return Load(len(self.samples), known.get(Resource.CPU), known.get(Resource.MEMORY))
 
 
 def measure(fleet: Fleet, resources: Collection[Resource], now: float) -> Utilization:

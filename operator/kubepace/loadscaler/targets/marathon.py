@@ -154,9 +154,7 @@ def _allocation(app: App, spec: LoadScalerSpec) -> Amounts:
     needs = (("cpus", app.cpus, spec.uses_cpu), ("mem", app.mem, spec.uses_memory))
     for field, amount, is_needed in needs:
         if is_needed and not amount:
-            message = (
-                f"App {app.id} asks for no {field}, so its use cannot be given as a percentage"
-            )
+            message = f"App {app.id} asks for no {field}, so its use has no percentage"
             raise TerminalError("NoRequests", message)
     return Amounts(app.cpus or None, app.mem * MEBIBYTE if app.mem else None)
 

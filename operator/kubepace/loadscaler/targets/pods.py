@@ -158,14 +158,14 @@ def require_requests(pod: Pod, container: str | None, spec: LoadScalerSpec) -> N
 
 
 @dataclass(frozen=True, slots=True)
-class _Track:
+class _History:
     """A container's newest readings of its CPU time, and the sample that they make."""
 
     readings: Sequence[Usage]
     sample: Sample | None
 
 
-_Tracks = dict[tuple[str, str, str], _Track]
+_Histories = dict[tuple[str, str, str], _History]
 
 
 class PodSamples:
@@ -187,20 +187,20 @@ class PodSamples:
         feeds = {batch: self._follow(subscriber, batch) for batch in sorted(set(batches.values()))}
         samples = {}
         for pod in ready:
-            tracks = feeds[batches[pod.name]].value or {}
+            histories = feeds[batches[pod.name]].value or {}
             keys = ((namespace, pod.name, name) for name in pod.measured(container))
-            parts = [tracks[key].sample if key in tracks else None for key in keys]
+            parts = [histories[key].sample if key in histories else None for key in keys]
             samples[pod.name] = _combined(parts, pod.ready_since)
         return samples, next((feed.error for feed in feeds.values() if feed.error), None)
 
-    def _follow(self, subscriber: Subscriber, batch: str) -> Feed[_Tracks]:
+    def _follow(self, subscriber: Subscriber, batch: str) -> Feed[_Histories]:
         fetch = partial(self._fetch, batch)
         feed = self._poller.follow(subscriber, ("load", batch), fetch, self._period)
         # A LoadScaler is reconciled every few seconds anyway, and may span hundreds of nodes.
         subscriber.filter(feed.topic, lambda: False)
         return feed
 
-    async def _fetch(self, batch: str, last: _Tracks | None) -> _Tracks:
+    async def _fetch(self, batch: str, last: _Histories | None) -> _Histories:
         readings, known = await self._usage.fetch_with_memory(batch), last or {}
         return {
             key: _add_reading(known.get(key), reading, self.stale_after)
@@ -241,24 +241,24 @@ def _total(parts: Iterable[float | None]) -> float | None:
     return None if None in amounts else sum(filter(None, amounts))
 
 
-def _add_reading(track: _Track | None, reading: CpuAndMemory, stale_after: float) -> _Track:
+def _add_reading(history: _History | None, reading: CpuAndMemory, stale_after: float) -> _History:
     new = reading.cpu
     if isinstance(new, Rate):
         used = Amounts(new.cores, reading.memory_bytes)
-        return _Track((), Sample(new.at - new.window, new.at, used))
-    if track is None or not track.readings:
-        return _Track((new,), None)
-    last = track.readings[-1]
+        return _History((), Sample(new.at - new.window, new.at, used))
+    if history is None or not history.readings:
+        return _History((new,), None)
+    last = history.readings[-1]
     if new.at == last.at:
-        return track
+        return history
     if new.at < last.at or new.cpu_seconds < last.cpu_seconds:
-        return _Track((new,), None)
-    span = latest_span([*track.readings, new], stale_after)
+        return _History((new,), None)
+    span = latest_span([*history.readings, new], stale_after)
     if len(span) < 2:
-        return _Track(span, None)
+        return _History(span, None)
     old = span[0]
     cores = (new.cpu_seconds - old.cpu_seconds) / (new.at - old.at)
-    return _Track(span, Sample(old.at, new.at, Amounts(cores, reading.memory_bytes)))
+    return _History(span, Sample(old.at, new.at, Amounts(cores, reading.memory_bytes)))
 
 
 def _combined(parts: Sequence[Sample | None], ready_since: float | None) -> Sample | None:

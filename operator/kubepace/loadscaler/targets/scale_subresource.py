@@ -13,6 +13,7 @@ from kubepace.api.settings import ScalableKind
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.kube.client import ApiError, KubeClient, Resource
+from kubepace.loadscaler.policy.snapshot import TARGET_NOT_FOUND
 from kubepace.reconcile.polled_targets import current_view
 
 DEPLOYMENT, REPLICA_SET, STATEFUL_SET = "Deployment.apps", "ReplicaSet.apps", "StatefulSet.apps"
@@ -55,7 +56,7 @@ def qualified_kind(api_version: str, kind: str) -> str:
 def workload_of(scaler: LoadScaler, kinds: list[ScalableKind]) -> Workload:
     target = scaler.spec.target
     if target is None:
-        raise TerminalError("TargetNotFound", "spec.target is not set")
+        raise TerminalError(TARGET_NOT_FOUND, "spec.target is not set")
     for listed in kinds:
         if (listed.group, listed.kind) == (target.group, target.kind):
             resource = Resource(target.api_version, listed.resource)
@@ -100,9 +101,8 @@ class ScalePoller:
     ) -> tuple[Scale, Details, float]:
         """Return the last poll's answer, with the time at which that poll began."""
         key, fetch = ("scale", workload.path), partial(self._fetch, workload)
-        feed = self._feeds[workload.path] = self._poller.follow(
-            subscriber, key, fetch, self._period
-        )
+        feed: Feed[_Answer] = self._poller.follow(subscriber, key, fetch, self._period)
+        self._feeds[workload.path] = feed
         answer, read_at = current_view(feed, now)
         if isinstance(answer, Reason):
             raise TerminalError(answer.reason, answer.message)
@@ -123,7 +123,7 @@ class ScalePoller:
             if error.code == 404:
                 version = workload.reference.api_version
                 message = f"There is no {workload} of {version}, or it has no /scale subresource"
-                return Reason("TargetNotFound", message)
+                return Reason(TARGET_NOT_FOUND, message)
             if error.code == 403:
                 return Reason("Forbidden", str(error))
             raise

@@ -70,10 +70,8 @@ def _annotated(pod: Json, annotations: Json) -> Iterable[EvictionBlocker]:
 def _unknown_fit(pod: Json) -> Iterable[EvictionBlocker]:
     """Finds the constraints with which `fit` cannot tell whether another node takes the pod."""
     spec = pod["spec"]
-    spreads, terms = (
-        spec.get("topologySpreadConstraints", ()),
-        required_terms(spec, "podAntiAffinity"),
-    )
+    spreads = spec.get("topologySpreadConstraints", ())
+    terms = required_terms(spec, "podAntiAffinity")
     present = {
         "a required pod affinity": required_terms(spec, "podAffinity"),
         "a required anti-affinity": not all(anti_affinity_key(pod, term) for term in terms),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from kubepace.api.base import Json
-from kubepace.api.names import IDLE_TAINT, POWER_OFF_TAINT
+from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.pod_resources import parse_resources
 from kubepace.api.resource import Reason
 from kubepace.kube.client import KubeClient, Resource
@@ -14,11 +14,11 @@ from kubepace.powerpool.cluster.eviction import DO_NOT_DISRUPT
 from kubepace.powerpool.cluster.pods import SeenPod
 from kubepace.powerpool.cluster.requirements import if_unreadable
 from kubepace.powerpool.policy.actions import OwnTaints
+from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
 from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint
 from kubepace.powerpool.policy.snapshot import Heartbeat, NodeView
 
 POWER_OFF = Taint(POWER_OFF_TAINT, "", "NoSchedule")
-IDLE = Taint(IDLE_TAINT, "", "PreferNoSchedule")
 _LIFECYCLE_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _ROLES = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}

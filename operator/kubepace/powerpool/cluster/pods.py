@@ -74,9 +74,8 @@ class SeenPod:
 def _unreadable(item: Json, cause: str) -> SeenPod:
     """Returns a stand-in that keeps its node busy, and wakes none."""
     meta, why = item["metadata"], f"it cannot be read: {cause}"
-    pod = Pod(
-        meta["uid"], full_name(item), PodRequirements(((POD_SLOTS, 1),)), eviction_blocker=why
-    )
+    one_slot = PodRequirements(((POD_SLOTS, 1),))
+    pod = Pod(meta["uid"], full_name(item), one_slot, eviction_blocker=why)
     node = item.get("spec", {}).get("nodeName", "")
     return SeenPod(pod, meta["namespace"], node, blockers=(EvictionBlocker(why),))
 

@@ -121,11 +121,9 @@ class PowerControl:
         health = "failing" if polled.reading.error else "answering" if polled.reading.at else "new"
         at_once = ROUTINE_AT_ONCE if health == "answering" and not closely else AT_ONCE
         queue = f"{health} {'close' if closely else 'routine'} reads"
-        call = Call(
-            machine, ConcurrencyLimit(queue, at_once, READ_MAX_WAIT), polled.inherits_secret
-        )
+        limit = ConcurrencyLimit(queue, at_once, READ_MAX_WAIT)
         try:
-            found = await self._driver(machine).read(call)
+            found = await self._driver(machine).read(Call(machine, limit, polled.inherits_secret))
         except Exception as error:
             why, is_expected = _why(error), isinstance(error, TerminalError | TransientError)
             if why != polled.reading.error and not is_expected:
@@ -135,9 +133,8 @@ class PowerControl:
             if began >= (polled.reading.at or 0):
                 is_on = None if found.power is Power.UNKNOWN else found.power is not Power.OFF
                 # One answer without an identity must not clear a mismatch.
-                identity = (
-                    polled.reading.identity if found.identity == Identity() else found.identity
-                )
+                has_identity = found.identity != Identity()
+                identity = found.identity if has_identity else polled.reading.identity
                 polled.reading = PowerReading(began, is_on, None, identity, found.unmarked_secret)
         return replace(polled.reading, at=None)
 

@@ -24,7 +24,7 @@ from urllib3.exceptions import InsecureRequestWarning
 from kubepace import plugins
 from kubepace.clients.http import Reply
 from kubepace.clients.transport import TRANSPORT_ERRORS, CancellableSocket, cancellable_session
-from kubepace.plugins import BadSettingsError, DriverError, Identity, Machine, Power, RefusedError
+from kubepace.plugins import Identity, Machine, Power
 from kubepace.powerpool.drivers.base import address_of, login_of
 
 SYSTEMS = "/redfish/v1/Systems"
@@ -57,7 +57,7 @@ class _Response:
 
 
 class _Connector:
-    def __init__(self, machine: plugins.Machine) -> None:
+    def __init__(self, machine: Machine) -> None:
         address, login = address_of(machine, "https"), login_of(machine)
         self._root, self._secrets = f"{address.scheme}://{address.netloc}", (login[1],)
         is_checked = machine.options["tls"] == "checked"
@@ -134,11 +134,8 @@ def _origin(url: str) -> tuple[object, ...]:
 
 
 def _failure(error: Exception, socket: CancellableSocket, method: str) -> plugins.DriverError:
-    if (
-        isinstance(error, requests.exceptions.SSLError)
-        and not socket.was_used
-        and not socket.is_cut
-    ):
+    is_in_handshake = not (socket.was_used or socket.is_cut)
+    if isinstance(error, requests.exceptions.SSLError) and is_in_handshake:
         if "CERTIFICATE_VERIFY_FAILED" not in str(error):
             return plugins.RefusedError("it does not speak TLS 1.2 or later")
         return plugins.UntrustedCertificateError(
@@ -182,9 +179,10 @@ class RedfishDriver:
         try:
             self._system = System(self._connector, self._system_path())
         except (SushyError, ValueError, TypeError, AttributeError) as error:
-            raise DriverError(f"its answer is not Redfish ({type(error).__name__})") from None
+            cause = type(error).__name__
+            raise plugins.DriverError(f"its answer is not Redfish ({cause})") from None
         if self._system.power_state not in _POWERS:
-            raise DriverError("it reports no power state")
+            raise plugins.DriverError("it reports no power state")
         return _POWERS[self._system.power_state]
 
     def system_identity(self) -> Identity:
@@ -207,10 +205,10 @@ class RedfishDriver:
             return self._path
         paths = SystemCollection(self._connector, SYSTEMS).members_identities
         if not paths:
-            raise DriverError("it lists no system")
+            raise plugins.DriverError("it lists no system")
         if len(paths) > 1:
             some = ", ".join(sorted(paths)[:NAMED_SYSTEMS])
-            raise BadSettingsError(
+            raise plugins.BadSettingsError(
                 f"it has {len(paths)} systems, so add the path of one to the address: {some}"
             )
         return str(paths[0])
@@ -221,5 +219,5 @@ class RedfishDriver:
         listed = action.get("ResetType@Redfish.AllowableValues")
         usable = [each.value for each in choices if not listed or each.value in listed]
         if not usable or not action.get("target"):
-            raise RefusedError(f"it does not offer the reset {choices[0].value}")
+            raise plugins.RefusedError(f"it does not offer the reset {choices[0].value}")
         self._connector.post(action["target"], data={"ResetType": usable[0]})

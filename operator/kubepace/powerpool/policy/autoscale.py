@@ -28,7 +28,7 @@ from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
 from kubepace.powerpool.policy.machine import UP, ManagedMachine
 from kubepace.powerpool.policy.release import must_wake_for_release
 from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint
-from kubepace.powerpool.policy.snapshot import NodeView, Snapshot
+from kubepace.powerpool.policy.snapshot import ClusterView, NodeView, Snapshot
 from kubepace.powerpool.policy.start_stop import StartStopBudget, begin_drain
 from kubepace.powerpool.policy.status import summarize
 
@@ -44,7 +44,7 @@ class Plans:
     recommendations: Mapping[str, Reason] = field(default_factory=dict)
 
 
-def wake_if_owed(machine: ManagedMachine, budget: StartStopBudget) -> None:
+def wake_if_released_or_bound(machine: ManagedMachine, budget: StartStopBudget) -> None:
     """Wakes a machine that is being released, or that a pod was bound to after its stop."""
     status, work = machine.status, machine.seen.work
     if status.state is not State.OFF:
@@ -123,28 +123,34 @@ def _recommend(
     return advice
 
 
-def _autoscaler_input(machines: Mapping[str, ManagedMachine], seen: Snapshot) -> AutoscalerInput:
-    cluster = seen.cluster
-    capacities = {name: _capacity(machine) for name, machine in machines.items()}
+def _autoscaler_input(
+    machines: Mapping[str, ManagedMachine], snapshot: Snapshot
+) -> AutoscalerInput:
+    cluster = snapshot.cluster
+    ours = {}
     for name, machine in machines.items():
-        _remember(machine, capacities[name])
-    ours = {name: machine for name, machine in machines.items() if not machine.is_releasing}
+        capacity = _capacity(machine)
+        _remember(machine, capacity)
+        if not machine.is_releasing:
+            ours[name] = _own_machine(machine, capacity, cluster)
     return AutoscalerInput(
-        machines=tuple(_own_machine(each, capacities[name], seen) for name, each in ours.items()),
+        machines=tuple(ours.values()),
         others=tuple(
-            _other_node(name, node, seen)
+            _other_node(name, node, snapshot)
             for name, node in cluster.nodes.items()
             if name not in ours
         ),
         pending=cluster.pending,
         daemons=cluster.daemons,
-        requests=seen.requests,
+        requests=snapshot.requests,
         budgets=cluster.budgets,
-        paced=seen.paced,
+        paced=snapshot.paced,
     )
 
 
-def _own_machine(machine: ManagedMachine, capacity: NodeCapacity | None, seen: Snapshot) -> Machine:
+def _own_machine(
+    machine: ManagedMachine, capacity: NodeCapacity | None, cluster: ClusterView
+) -> Machine:
     status, is_warming_up = machine.status, _is_warming_up(machine, capacity)
     may_stop = (
         status.state in UP
@@ -157,14 +163,14 @@ def _own_machine(machine: ManagedMachine, capacity: NodeCapacity | None, seen: S
         stage=_stage(machine),
         capacity=capacity,
         since=(status.powered_off_at if status.state is State.OFF else status.since) or machine.now,
-        pods=seen.cluster.pods.get(machine.name, ()),
+        pods=cluster.pods.get(machine.name, ()),
         may_stop=may_stop,
         is_draining=status.step is Step.DRAINING,
         light_since=status.light_since,
         up_since=machine.now if is_warming_up else status.powered_on_at,
         is_warming_up=is_warming_up,
         start_failures=status.start_failures,
-        rollouts=seen.cluster.rollouts.get(machine.name, ()),
+        rollouts=cluster.rollouts.get(machine.name, ()),
         has_idle_taint=machine.seen.taints.idle,
     )
 
@@ -187,8 +193,8 @@ def _stage(machine: ManagedMachine) -> Stage:
     return Stage.AWAKE
 
 
-def _other_node(name: str, node: NodeView, seen: Snapshot) -> Machine:
-    status = stored.status if (stored := seen.power_nodes.get(name)) else None
+def _other_node(name: str, node: NodeView, snapshot: Snapshot) -> Machine:
+    status = power_node.status if (power_node := snapshot.power_nodes.get(name)) else None
     stage = Stage.AWAKE if node.is_ready and not node.own_taints.power_off else Stage.UNAVAILABLE
     if status and status.state is State.POWERING_ON:
         stage = Stage.BOOTING
@@ -197,7 +203,7 @@ def _other_node(name: str, node: NodeView, seen: Snapshot) -> Machine:
         stage=Stage.UNAVAILABLE if node.is_cordoned else stage,
         capacity=node.capacity,
         since=(status and status.since) or 0.0,
-        pods=seen.cluster.pods.get(name, ()),
+        pods=snapshot.cluster.pods.get(name, ()),
         up_since=status.powered_on_at if status else None,
     )
 

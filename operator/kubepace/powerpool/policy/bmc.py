@@ -107,28 +107,28 @@ def shared_addresses(
     return pairs
 
 
-def inherits_secret(stored: PowerNodeStatus, entry: MachineSpec) -> bool:
+def inherits_secret(previous: PowerNodeStatus, entry: MachineSpec) -> bool:
     """Tells whether a machine may be polled and woken with a Secret that is not marked for BMCs.
 
     Only the entry that an earlier release stored in the PowerNode may, since its address has had
     the Secret already. Such a PowerNode lacks the condition `InheritedSecret`. A new field would
     not do: a CRD that has not been upgraded would drop it, and make every machine look old.
     """
-    was_refused = stored.condition(INHERITED) is not None and not stored.holds(INHERITED)
-    old = stored.machine
+    was_refused = previous.condition(INHERITED) is not None and not previous.holds(INHERITED)
+    old = previous.machine
     if was_refused or old is None or not _names_a_secret(entry):
         return False
     return (old.ipmi, old.redfish, old.plugin) == (entry.ipmi, entry.redfish, entry.plugin)
 
 
-def update_inherited_secret(machine: ManagedMachine, stored: PowerNodeStatus) -> None:
+def update_inherited_secret(machine: ManagedMachine, previous: PowerNodeStatus) -> None:
     """Ends the right for good once the Secret is marked, so that removing the mark withdraws it."""
     if not _names_a_secret(machine.entry):
         machine.status.drop_condition(INHERITED)
         return
     reading = machine.seen.reading
     is_marked = reading.at is not None and not reading.unmarked_secret
-    holds = inherits_secret(stored, machine.entry) and not is_marked
+    holds = inherits_secret(previous, machine.entry) and not is_marked
     machine.status.set_condition(INHERITED, holds, _KEPT if holds else _ENDED, machine.now)
 
 

@@ -18,7 +18,7 @@ from kubepace.api.powerpool import HookEvent, PowerPool, PowerPoolSpec, PowerPoo
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy import bmc, release, start_stop
 from kubepace.powerpool.policy.actions import Action, HookCall, OwnTaints, SetTaints
-from kubepace.powerpool.policy.autoscale import Plans, autoscale, wake_if_owed
+from kubepace.powerpool.policy.autoscale import Plans, autoscale, wake_if_released_or_bound
 from kubepace.powerpool.policy.autoscaler.capacity_requests import full_name, holds_bookings
 from kubepace.powerpool.policy.autoscaler.fleet import Answer
 from kubepace.powerpool.policy.lifecycle import update_state
@@ -74,13 +74,13 @@ def decide(pool: PowerPool, snapshot: Snapshot, now: float) -> Result:
     spec_error = None if releasing else snapshot.spec_error or zone_error
     snapshot = replace(snapshot, spec_error=spec_error)
     owned = release.owned_machines(pool, snapshot.power_nodes, snapshot.other_pools)
-    machines = _load_machines(pool, owned, snapshot, now, releasing=releasing)
+    machines = _load_machines(pool, owned, snapshot, now)
     _update_states(machines, snapshot)
 
     budget = start_stop.StartStopBudget(spec, machines.values())
     for machine in machines.values():
         apply_orders(machine, budget)
-        wake_if_owed(machine, budget)
+        wake_if_released_or_bound(machine, budget)
     plans = autoscale(spec, status, machines, snapshot, budget, now)
     for name, machine in machines.items():
         start_stop.continue_stop(machine, plans.wakes.needed.get(name), budget)
@@ -134,19 +134,20 @@ def _with_known_zone(spec: PowerPoolSpec) -> tuple[PowerPoolSpec, Reason | None]
 
 
 def _load_machines(
-    pool: PowerPool, owned: release.OwnedMachines, seen: Snapshot, now: float, *, releasing: bool
+    pool: PowerPool, owned: release.OwnedMachines, snapshot: Snapshot, now: float
 ) -> dict[str, ManagedMachine]:
-    others, cluster = seen.other_pools, seen.cluster
+    others, cluster = snapshot.other_pools, snapshot.cluster
     senders = release.wake_on_lan_senders(pool.spec.nodes).union(*(p.senders for p in others))
     shared = bmc.shared_addresses(pool.spec.nodes, others)
+    releasing = release.is_being_released(pool.metadata, now)
     is_asked_anew = releasing and pool.status.release != release.release_request(pool.metadata)
-    holding = (request for request in seen.requests if holds_bookings(request, now))
+    holding = (request for request in snapshot.requests if holds_bookings(request, now))
     booked = {each.node: full_name(r) for r in holding for each in r.status.bookings}
     machines: dict[str, ManagedMachine] = {}
     for name, entry in owned.entries.items():
-        stored = seen.power_nodes.get(name)
-        old = stored.status if stored else PowerNodeStatus()
-        generation = stored.metadata.generation if stored else 1
+        power_node = snapshot.power_nodes.get(name)
+        old = power_node.status if power_node else PowerNodeStatus()
+        generation = power_node.metadata.generation if power_node else 1
         is_releasing = releasing or name in owned.unlisted
         update = {
             "observed_generation": generation,
@@ -162,23 +163,23 @@ def _load_machines(
         machines[name] = ManagedMachine(
             entry=entry,
             pool=pool.spec,
-            orders=stored.spec if stored else PowerNodeSpec(),
+            orders=power_node.spec if power_node else PowerNodeSpec(),
             status=old.model_copy(update=update),
             seen=MachineObservation(
                 node=cluster.nodes.get(name),
                 work=tuple(pod for pod in cluster.pods.get(name, ()) if pod.role is PodRole.WORK),
-                reading=seen.readings.get(name) or PowerReading(),
-                heartbeat=seen.heartbeats.get(name) or Heartbeat(),
+                reading=snapshot.readings.get(name) or PowerReading(),
+                heartbeat=snapshot.heartbeats.get(name) or Heartbeat(),
             ),
             now=now,
-            is_busy=name in seen.busy,
+            is_busy=name in snapshot.busy,
             is_releasing=is_releasing,
             other_pool=owned.other_pools.get(name),
             shares_address_with=shared.get(name),
             is_wake_on_lan_sender=name in senders,
             booked_for=booked.get(name),
             stale_reason=cluster.stale_reason,
-            spec_error=seen.spec_error,
+            spec_error=snapshot.spec_error,
             refusal=old.trouble("OrderRefused") if old.observed_generation == generation else None,
         )
         bmc.update_inherited_secret(machines[name], old)
@@ -237,7 +238,7 @@ def _orphaned_nodes(owned: release.OwnedMachines, snapshot: Snapshot) -> tuple[s
         and node.is_ready
         and name not in owned.entries
         and not any(name in other.nodes for other in snapshot.other_pools)
-        and not ((stored := snapshot.power_nodes.get(name)) and stored.status.pool in pools)
+        and not ((power_node := snapshot.power_nodes.get(name)) and power_node.status.pool in pools)
     )
 
 

@@ -49,16 +49,17 @@ def owned_machines(
     for each in sorted(others, key=lambda each: (each.created_at, each.pool), reverse=True):
         oldest |= dict.fromkeys(each.nodes, each)
     for entry in pool.spec.nodes:
-        stored, other = power_nodes.get(entry.name), oldest.get(entry.name)
-        owner = stored.status.pool if stored else None
+        power_node, other = power_nodes.get(entry.name), oldest.get(entry.name)
+        owner = power_node.status.pool if power_node else None
         if other:
             owned.other_pools[entry.name] = other.pool
         is_oldest = not other or age < (other.created_at, other.pool)
         if owner == name or (owner not in existing and is_oldest and not is_over):
             owned.entries[entry.name] = entry
-    for node, stored in power_nodes.items():
-        if stored.status.pool == name and stored.status.machine and node not in owned.entries:
-            owned.entries[node] = stored.status.machine
+    for node, power_node in power_nodes.items():
+        status = power_node.status
+        if status.pool == name and status.machine and node not in owned.entries:
+            owned.entries[node] = status.machine
             owned.unlisted.add(node)
     return owned
 
@@ -69,10 +70,9 @@ def wake_on_lan_senders(machines: Iterable[MachineSpec]) -> frozenset[str]:
 
 def is_being_released(pool: Metadata, now: float) -> bool:
     until = pool.annotations.get(RELEASE_ANNOTATION)
+    is_deleted = pool.deletion_timestamp is not None
     try:
-        return pool.deletion_timestamp is not None or (
-            until is not None and now < parse_time(until)
-        )
+        return is_deleted or (until is not None and now < parse_time(until))
     except ValueError:
         # Whoever wrote the annotation wants the machines on, and no time says when that ends.
         return True

@@ -55,9 +55,8 @@ def report_pool(
         for node, pool in other_pools.items()
     }
     contest = summarize(contests)
-    drivers = summarize(
-        {m.name: why for m in machines if (why := m.status.trouble("DriverFailing"))}
-    )
+    troubles = {m.name: why for m in machines if (why := m.status.trouble("DriverFailing"))}
+    drivers = summarize(troubles)
     failing = summarize({m.name: why for m in machines if (why := _failure(m))})
     status.set_trouble("Contested", contest, "NoContest", now)
     status.set_trouble("DriverFailing", drivers, "Answering", now)
@@ -67,9 +66,9 @@ def report_pool(
     reason = "Suspended" if spec.suspend else "Managing" if spec.may_act else "Recommending"
     message = f"{counts}. {trouble.message}" if trouble else counts or "It has no machines"
     status.set_ready(Reason(reason, message), now)
-    blind = Reason("Blind", f"No machine is stopped: {stale_reason}") if stale_reason else None
-    status.set_trouble("Blind", blind, "Current", now)
-    problem = trouble or blind or status.trouble(GIVEN_UP)
+    stale = Reason("Blind", f"No machine is stopped: {stale_reason}") if stale_reason else None
+    status.set_trouble("Blind", stale, "Current", now)
+    problem = trouble or stale or status.trouble(GIVEN_UP)
     status.problem = problem.reason if problem else None
     events: defaultdict[str, dict[str, Reason]] = defaultdict(dict)
     for each in machines:
@@ -111,8 +110,8 @@ def count_savings(
     now: float,
 ) -> None:
     """Adds the time that machines were Off, and the energy of those that the pool stopped."""
-    stored = ((snapshot.power_nodes.get(each.name), each) for each in machines)
-    off = [(old.status, new) for old, new in stored if old and old.status.state is State.OFF]
+    pairs = ((snapshot.power_nodes.get(each.name), each) for each in machines)
+    off = [(old.status, new) for old, new in pairs if old and old.status.state is State.OFF]
     until, counted = int(now), status.counted_until
     some_wake = any(new.status.state is not State.OFF for _, new in off)
     if counted is not None and not some_wake and 0 <= until - counted < _COUNT_SAVINGS_EVERY:

@@ -32,6 +32,8 @@ SEARCH_SECONDS = 10.0
 """How long a pod's veth may be missing before that is reported."""
 
 _HOST_NETWORK = Reason("HostNetwork", "It uses the node's own network, which is never shaped")
+_Limits = Mapping[int, tc.Limit]
+"""The limits by the index of their veth."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,7 @@ class ClusterView:
 class ShapingState:
     """What the agent keeps between passes: limits by veth, and failed lookups by pod UID."""
 
-    limits: Mapping[int, tc.Limit] = field(default_factory=dict)
+    limits: _Limits = field(default_factory=dict)
     missing_since: Mapping[str, float] = field(default_factory=dict)
 
 
@@ -202,7 +204,7 @@ def _ifbs_by_veth(kernel: Kernel) -> dict[int, Device]:
 
 
 def _pods_to_limit(
-    kernel: Kernel, view: ClusterView, existing: Mapping[int, tc.Limit]
+    kernel: Kernel, view: ClusterView, existing: _Limits
 ) -> Iterator[tuple[NodePod, tc.Limit, Device | NotFound | None]]:
     """Yield each pod that should have a limit, with its veth. A host-network pod has none."""
     # A bridge forgets a silent pod, and a pod can mislead it, so a known veth is kept.
@@ -232,10 +234,7 @@ def _ordered_limit(pod: NodePod, view: ClusterView) -> tc.Limit | None:
 
 
 def _shape(
-    kernel: Kernel,
-    wanted: Mapping[int, tc.Limit],
-    existing: Mapping[int, tc.Limit],
-    names: Mapping[str, str],
+    kernel: Kernel, wanted: _Limits, existing: _Limits, names: Mapping[str, str]
 ) -> Iterator[DeviceUpdate]:
     ifbs = _ifbs_by_veth(kernel)
     for index, limit in wanted.items():
@@ -249,10 +248,7 @@ def _shape(
 
 
 def _release(
-    kernel: Kernel,
-    wanted: Mapping[int, tc.Limit],
-    existing: Mapping[int, tc.Limit],
-    names: Mapping[str, str],
+    kernel: Kernel, wanted: _Limits, existing: _Limits, names: Mapping[str, str]
 ) -> Iterator[DeviceUpdate]:
     ifbs = _ifbs_by_veth(kernel)
     for index, device in kernel.devices.items():

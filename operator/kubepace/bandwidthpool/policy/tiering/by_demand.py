@@ -1,4 +1,4 @@
-"""Picks a tier that carries the traffic: always under `Performance`, and under `Cost` if endless.
+"""Picks a tier that carries the traffic, for `Performance` and for work of unknown size.
 
 - A saturated group moves up at once. `Performance` buys the top tier. `Cost` waits until the
   saturation has lasted, and buys the cheapest faster tier with headroom for its earlier peaks.
@@ -24,7 +24,7 @@ from kubepace.bandwidthpool.policy.tiering.model import (
     format_load,
 )
 from kubepace.bandwidthpool.policy.tiering.parameters import PARAMETERS
-from kubepace.bandwidthpool.policy.tiering.state import Peak, PhaseRun, expected_level
+from kubepace.bandwidthpool.policy.tiering.state import Peak, PhaseRun
 
 
 def plan_by_demand(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad | None) -> Plan | None:
@@ -84,8 +84,9 @@ def _up(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad) -> Plan:
 
 
 def _as_last_time(inputs: TieringInput, run: PhaseRun) -> Plan | None:
-    level, current = expected_level(run), inputs.current
-    if level is None or level < SATURATED_SHARE * current.rate or not inputs.loads:
+    """Go by what the phase needed last time, until this run has a load of its own."""
+    level, current = run.peaks[0].level if run.peaks and not run.seen else 0, inputs.current
+    if level < SATURATED_SHARE * current.rate or not inputs.loads:
         return None
     best = _cheapest_with_headroom(inputs.tiers, level)
     if best.rate <= current.rate:

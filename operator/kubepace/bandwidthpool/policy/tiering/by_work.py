@@ -161,10 +161,10 @@ def _still_holds(old: Throughput, new: Throughput, inputs: TieringInput) -> bool
         return False
     if old.rate < new.rate and not _demand_has_changed(new, old):
         return True
-    held = float(inputs.current.price)
+    paid = float(inputs.current.price)
     price = next((float(tier.price) for tier in inputs.tiers if tier.rate == old.rate), 0)
-    spent = (new.at - old.at) / inputs.period * held
-    return spent <= PARAMETERS.spend_before_retry * max(price, held)
+    spent = (new.at - old.at) / inputs.period * paid
+    return spent <= PARAMETERS.spend_before_retry * max(price, paid)
 
 
 def _demand_has_changed(faster: Throughput, slower: Throughput) -> bool:

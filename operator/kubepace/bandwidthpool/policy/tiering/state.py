@@ -117,11 +117,6 @@ def enter_phase(
     ), past
 
 
-def expected_level(run: PhaseRun) -> float | None:
-    """Return what the phase needed last time, until this run has a load of its own."""
-    return run.peaks[0].level if run.peaks and not run.seen else None
-
-
 def _with_finished(past: tuple[PastRun, ...], run: PhaseRun) -> tuple[PastRun, ...]:
     if run.name is None or not run.seen:
         return past

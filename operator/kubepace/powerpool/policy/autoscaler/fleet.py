@@ -178,10 +178,6 @@ def is_device(resource: str) -> bool:
     return "/" in resource or not resource.startswith(_COMMON)
 
 
-def is_in_use(machine: Machine) -> bool:
-    return any(pod.role is PodRole.WORK for pod in machine.pods)
-
-
 class Fleet:
     """The machines during one `plan_wakes`. Those with lower indexes are used first."""
 
@@ -199,6 +195,8 @@ class Fleet:
             index for index in members(self.at[Stage.LEAVING]) if self.machines[index].is_draining
         )
         """The machines that are awake or draining, and so are no fresh start for a pod."""
+        self._on_tiers = [self.at[Stage.AWAKE], self.at[Stage.BOOTING], self.at[Stage.LEAVING]]
+        self._off_tiers = [self.at[Stage.ASLEEP], self.at[Stage.STOPPING]]
         self._boots_left = max_booting - (self.at[Stage.BOOTING] & self.in_pool).bit_count()
         self.wake: dict[str, Reason] = {}
         self.needed: dict[str, Reason] = {}
@@ -263,14 +261,6 @@ class Fleet:
             if each.up_since is not None and self._now < each.up_since + PARAMETERS.scheduler_grace
         )
 
-    @property
-    def _on_tiers(self) -> list[Mask]:
-        return [self.at[Stage.AWAKE], self.at[Stage.BOOTING], self.at[Stage.LEAVING]]
-
-    @property
-    def _off_tiers(self) -> list[Mask]:
-        return [self.at[Stage.ASLEEP], self.at[Stage.STOPPING]]
-
     def _by_preference(self, among: Mask, resources: Collection[str]) -> Iterator[Mask]:
         wasteful = 0
         for name, mask in self._by_device.items():
@@ -304,7 +294,7 @@ def _ranked(machines: tuple[Machine, ...]) -> list[Machine]:
 
     def rank(each: Machine) -> tuple[float, float, float, float, str]:
         if each.stage in (Stage.AWAKE, Stage.LEAVING):
-            return (0, each.may_stop, not is_in_use(each), -each.since, each.name)
+            return (0, each.may_stop, not each.work, -each.since, each.name)
         amounts = each.capacity.allocatable if each.capacity else {}
         devices = sum(amount for name, amount in amounts.items() if is_device(name))
         size = sum(amounts.get(name, 0) / most for name, most in largest.items())

@@ -15,8 +15,12 @@ a pool that may not act. `actor.NodeActor.set_taints` writes it to the Node.
 import math
 from collections.abc import Mapping, Sequence
 
+from kubepace.api.names import IDLE_TAINT
 from kubepace.powerpool.policy.autoscaler.fleet import SPARE, Machine, WakePlan
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
+from kubepace.powerpool.policy.scheduling.fit import Taint
+
+IDLE = Taint(IDLE_TAINT, "", "PreferNoSchedule")
 
 
 def choose_idle_tainted(

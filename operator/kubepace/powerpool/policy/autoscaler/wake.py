@@ -6,7 +6,6 @@ Pods come before requests because the scheduler gives them any room, whether it 
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import cached_property
@@ -28,7 +27,6 @@ from kubepace.powerpool.policy.autoscaler.fleet import (
     Stage,
     WakePlan,
     is_device,
-    is_in_use,
     utilization_of,
 )
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
@@ -120,12 +118,14 @@ class _MinCapacity:
         idle = mask_of(
             index
             for index, each in enumerate(self._fleet.machines)
-            if each.capacity and (down >> index & 1 or not is_in_use(each))
+            if each.capacity and (down >> index & 1 or not each.work)
         )
         self._keep(count, idle & ~self._promised, Reason(SPARE, f"spare.nodes is {count}"))
 
     def _keep(self, count: int, among: Mask, why: Reason) -> None:
-        for index in list(islice(self._in_order(among), count)):
+        tiers = (tier & among & self._fleet.in_pool for tier in self._fleet.tiers(()))
+        in_order = (index for tier in tiers for index in self._staying_first(tier))
+        for index in list(islice(in_order, count)):
             self._fleet.require(index, why)
 
     def _keep_free(self, name: str, missing: int, why: Reason) -> None:
@@ -143,10 +143,6 @@ class _MinCapacity:
                     index = first(enough)
                 fleet.require(index, why)
                 missing -= free[index].amounts[name]
-
-    def _in_order(self, among: Mask) -> Iterator[int]:
-        for tier in self._fleet.tiers(()):
-            yield from self._staying_first(tier & among & self._fleet.in_pool)
 
     def _staying_first(self, machines: Mask) -> list[int]:
         def rank(index: int) -> tuple[bool, bool, float, bool]:
