@@ -247,7 +247,7 @@ admission:
   # a string. With the Supervisor's routes, at least their cpu.max.
   maxCpu: 64
 uninstall:
-  # `helm uninstall` first stops all pacing, and gives every pod its written size back.
+  # `helm uninstall` first stops all pacing, and gives every pod its original size back.
   restorePods: true
   # How long it waits for that. A pod on a full node then gets its size once there is room.
   timeoutSeconds: 60

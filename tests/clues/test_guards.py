@@ -16,8 +16,7 @@ from kubepace.api.settings import CluesSettings, Settings
 from kubepace.clues import DeclinedError, capacity_requests, machines
 from kubepace.clues.capacity_requests import RequestStore
 from kubepace.clues.machines import Machines
-from kubepace.clues.methods import Methods
-from kubepace.clues.server import routes
+from kubepace.clues.server import Methods, routes
 from kubepace.common import listener
 from kubepace.common.errors import TransientError
 from kubepace.kube.client import KubeClient

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from kubepace.powerpool.policy.actions import OwnTaints
+from kubepace.powerpool.policy.snapshot import OwnTaints
 from kubepace.sandbox import throwaway_cluster
 from tests.support.api import Api
 from tests.support.cluster_power import cluster_access

@@ -8,7 +8,7 @@ from kubepace.api.settings import Settings
 from kubepace.app import probes
 from kubepace.bandwidthpool.agent import main
 from kubepace.clues import server as clues
-from kubepace.clues.methods import METHODS
+from kubepace.clues.server import METHODS
 from kubepace.status.web import server as page
 from kubepace.status.web.server import StatusPage
 from kubepace.supervisor import server as supervisor

@@ -16,7 +16,7 @@ from kubepace.deadlinejob.progress.log_lines import LogLine
 from kubepace.deadlinejob.progress.reader import LogRule, read_log
 from kubepace.deadlinejob.targets import chronos, marathon
 from kubepace.deadlinejob.targets import marathon_state as apps
-from kubepace.powerpool.policy.actions import ActionStatus
+from kubepace.powerpool.policy.snapshot import ActionStatus
 from tests.deadlinejob.targets import test_chronos_state as tallies
 from tests.loadscaler.policy.test_decide import World as ScalerWorld
 from tests.support import pool_world, power_world

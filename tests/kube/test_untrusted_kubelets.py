@@ -10,8 +10,8 @@ from kubepace.clients import usage
 from kubepace.clients.usage import usage_source
 from kubepace.common.errors import TransientError
 from kubepace.common.samples import Rate, Usage
+from kubepace.doctor.connections import check_kubelets
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.usage import check_kubelets
 from kubepace.kube import transport
 from kubepace.kube.kubelet import KubeletClient
 from kubepace.sandbox.pki import Authority

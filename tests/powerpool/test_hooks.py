@@ -14,7 +14,7 @@ from kubepace.clients.connections import Connections
 from kubepace.common.errors import TerminalError
 from kubepace.powerpool import hooks as module
 from kubepace.powerpool.hooks import HookRunner
-from kubepace.powerpool.policy.actions import HookCall
+from kubepace.powerpool.policy.snapshot import HookCall
 from tests.support.loopback import Answer, serving
 from tests.support.waiting import until
 

@@ -8,23 +8,21 @@ from kubepace.api.powerpool import PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Metadata
 from kubepace.plugins import Identity
 from kubepace.powerpool.policy import capacityrequest
-from kubepace.powerpool.policy.actions import (
-    ActionStatus,
-    Evict,
-    Outcome,
-    OwnTaints,
-    Prepare,
-    Start,
-    Stop,
-)
 from kubepace.powerpool.policy.decide import decide
 from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements, PodRole
 from kubepace.powerpool.policy.snapshot import (
+    ActionStatus,
     ClusterView,
+    Evict,
     Heartbeat,
     NodeView,
+    Outcome,
+    OwnTaints,
     PowerReading,
+    Prepare,
     Snapshot,
+    Start,
+    Stop,
     needs_heartbeat,
 )
 

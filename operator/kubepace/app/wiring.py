@@ -16,7 +16,7 @@ from kubepace.clients.mesos import MesosClients
 from kubepace.clients.usage import usage_source
 from kubepace.common.subscriptions import Poller
 from kubepace.deadlinejob.controller import DeadlineJobController
-from kubepace.deadlinejob.history.controller import HistoryController, WorkHistoryStore
+from kubepace.deadlinejob.history.controller import HistoryController
 from kubepace.deadlinejob.monasca_metrics import MonascaPublisher
 from kubepace.deadlinejob.targets import Target
 from kubepace.deadlinejob.targets.chronos import ChronosTarget
@@ -74,11 +74,7 @@ class Wiring:
         self.publisher = MonascaPublisher(self._connections)
         self.switch = ReleaseSwitch()
         self.power_watch = StatusWatch(self._informers)
-        self.histories = HistoryController(
-            WorkHistoryStore(kube, self._informers),
-            settings.namespaces,
-            settings.history.expire_after,
-        )
+        self.histories = HistoryController(kube, self._informers, settings)
 
     def controllers(self) -> list[Reconciler]:
         power = self._power() if self._settings.serves_power else []

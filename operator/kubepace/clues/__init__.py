@@ -1,6 +1,6 @@
 """The XML-RPC interface of CLUES, a power manager for clusters, served on top of a PowerPool.
 
-It lets the `clues` command and the submit wrappers work unchanged. Start at `methods`.
+It lets the `clues` command and the submit wrappers work unchanged. Start at `server`.
 """
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from kubepace.api.settings import KubeletSettings
 from kubepace.common.configuration import load_settings
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.doctor import installation, reconciliation, usage
+from kubepace.doctor import connections, installation, reconciliation
 from kubepace.doctor.connections import check_connection
 from kubepace.doctor.installation import CheckedOperator, OperatorDeployment
 from kubepace.doctor.rbac import check_permissions
@@ -132,13 +132,13 @@ async def _check_operator(
         "leader": reconciliation.check_leader(kube, operator),
         "pacing": reconciliation.check_pacing(kube, operator),
         "resources": reconciliation.check_resources(kube, operator),
-        "kubelets": usage.check_kubelets(kube, operator, local),
+        "kubelets": connections.check_kubelets(kube, operator, local),
     }
     # In the operator's pod this is left out, since its account may not list Leases.
     if operator.deployment or not operator.should_run:
         checks["instances"] = reconciliation.check_instances(kube, operator)
     if operator.settings.usage.source == "metrics-server":
-        checks["metrics-server"] = usage.check_metrics_server(kube, operator)
+        checks["metrics-server"] = connections.check_metrics_server(kube, operator)
     for name in operator.settings.connections:
         checks[f"connection/{name}"] = check_connection(kube, operator, name)
     return dict(zip(checks, await asyncio.gather(*map(attempt, checks.values())), strict=True))

@@ -17,7 +17,9 @@ from kubepace.powerpool.cluster.nodes import POWER_OFF, OperatorLocation, read_n
 from kubepace.powerpool.cluster.pods import UNFINISHED, SeenPod, read_pod
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
-from kubepace.powerpool.policy.actions import (
+from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
+from kubepace.powerpool.policy.scheduling.fit import Pod, PodRole
+from kubepace.powerpool.policy.snapshot import (
     Action,
     ActionStatus,
     Evict,
@@ -30,8 +32,6 @@ from kubepace.powerpool.policy.actions import (
     Start,
     Stop,
 )
-from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
-from kubepace.powerpool.policy.scheduling.fit import Pod, PodRole
 
 OPERATIONS = Counter("kubepace_power_operations", "Commands to machines.", ["operation", "result"])
 _RESULTS = {ActionStatus.DONE: "ok", ActionStatus.CALLED_OFF: "called_off"}

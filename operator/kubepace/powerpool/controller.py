@@ -22,9 +22,9 @@ from kubepace.powerpool.actor import PowerActor
 from kubepace.powerpool.capacityrequest import AnswerIndex
 from kubepace.powerpool.metrics import collect_pool_metrics
 from kubepace.powerpool.observer import PowerObserver
-from kubepace.powerpool.policy.actions import Action, Outcome, SetTaints, Start, Stop
 from kubepace.powerpool.policy.decide import MachineResult, Result, decide, decide_unobserved
 from kubepace.powerpool.policy.release import is_being_released
+from kubepace.powerpool.policy.snapshot import Action, Outcome, SetTaints, Start, Stop
 from kubepace.powerpool.store import CachedPowerNode, PowerNodeWriter, ResourceStore
 from kubepace.reconcile.background_tasks import BackgroundTaskIndex, BackgroundTasks
 from kubepace.reconcile.cached_object import CachedObject

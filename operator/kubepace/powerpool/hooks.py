@@ -21,13 +21,13 @@ from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.fencing import PreSendCheck
 from kubepace.common.text import decode_text
 from kubepace.kube.events import EventRecorder
-from kubepace.powerpool.drivers.base import ConcurrencyLimit, ConcurrencyLimiter
-from kubepace.powerpool.policy.actions import HookCall
+from kubepace.powerpool.drivers.base import CallQueue, CallQueues
+from kubepace.powerpool.policy.snapshot import HookCall
 
 logger = logging.getLogger(__name__)
 
 MAX_WAITING = 4096
-BACKGROUND = ConcurrencyLimit("background hooks", 4, None)
+BACKGROUND = CallQueue("background hooks", 4, None)
 _AWAITED_AT_ONCE = 32
 _PLACEHOLDER = re.compile(
     r"\{(event|pool|node|address|action|ok|failures|id|cpu|memory|tasks|maxPerNode|selector)\}"
@@ -39,7 +39,7 @@ class ConnectionCaller:
 
     def __init__(self, connections: Connections, commands: CommandRunner) -> None:
         self._connections, self._commands = connections, commands
-        self._limiter = ConcurrencyLimiter()
+        self._limiter = CallQueues()
 
     def server(self, connection: str) -> Server:
         """Raises a TerminalError unless the connection is a command or a web hook."""
@@ -49,7 +49,7 @@ class ConnectionCaller:
         self,
         connection: str,
         values: Mapping[str, str],
-        limit: ConcurrencyLimit,
+        limit: CallQueue,
         pre_send_check: PreSendCheck | None = None,
     ) -> str:
         """Passes the values as JSON and as placeholders, and returns the output or the reply."""
@@ -91,7 +91,7 @@ class HookRunner:
         self._caller.server(connection)
 
     async def run(
-        self, pool: Metadata, connection: str, call: HookCall, limit: ConcurrencyLimit | None = None
+        self, pool: Metadata, connection: str, call: HookCall, limit: CallQueue | None = None
     ) -> None:
         node = call.details.get("node")
         values = {"event": call.event.value, "pool": pool.name}
@@ -142,9 +142,9 @@ class HookRunner:
             task.cancel()
         await asyncio.gather(*self._waiting, return_exceptions=True)
 
-    def _limit(self, name: str, connection: str) -> ConcurrencyLimit:
+    def _limit(self, name: str, connection: str) -> CallQueue:
         timeout = self._caller.server(connection).settings.timeout
-        return ConcurrencyLimit(name, _AWAITED_AT_ONCE, timeout)
+        return CallQueue(name, _AWAITED_AT_ONCE, timeout)
 
     def _forget(self, node: str, task: asyncio.Task[None]) -> None:
         self._waiting.discard(task)

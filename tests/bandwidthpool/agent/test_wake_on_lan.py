@@ -17,7 +17,7 @@ from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.powerpool.drivers.power_control import PowerControl
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 from kubepace.sandbox.network import NetworkNamespace
 from tests.bandwidthpool.agent.node import sh
 from tests.support.waiting import until, wait_for

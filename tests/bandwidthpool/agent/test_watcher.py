@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from kubepace.bandwidthpool.agent.cluster import ClusterWatcher
+from kubepace.bandwidthpool.agent.main import ClusterWatcher
 from kubepace.bandwidthpool.observer import POOLS
 from kubepace.kube.client import PODS
 

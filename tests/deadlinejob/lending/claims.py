@@ -2,7 +2,7 @@
 
 from kubepace.api.deadlinejob.status import Party
 from kubepace.deadlinejob.lending.policy.claims import CpuClaim, CpuNeeds, NodeClaims
-from kubepace.deadlinejob.lending.policy.share import share
+from kubepace.deadlinejob.lending.policy.lend import share
 
 NOW = 10_000.0
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.sharing.kubelet import Kubelet, Pod
 from kubepace.api.units import parse_cpu
 from kubepace.deadlinejob.lending.policy.claims import NodeClaims
-from kubepace.deadlinejob.lending.policy.share import divide, share
+from kubepace.deadlinejob.lending.policy.lend import divide, share
 from tests.deadlinejob.lending.claims import NOW, ahead, behind, claim, told
 
 CPU = st.integers(50, 2000).map(lambda millis: millis / 1000)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kubepace.api.deadlinejob.status import Loan
-from kubepace.deadlinejob.lending.policy.share import divide
+from kubepace.deadlinejob.lending.policy.lend import divide
 from tests.deadlinejob.lending.claims import (
     NOW,
     ahead,

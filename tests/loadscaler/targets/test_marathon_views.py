@@ -8,7 +8,7 @@ import pytest
 from kubepace.clients.mesos import ContainerSample
 from kubepace.common.errors import TerminalError, UnobservedError
 from kubepace.loadscaler.policy.snapshot import Amounts, Sample
-from kubepace.loadscaler.targets.marathon_usage import sample_of
+from kubepace.loadscaler.targets.marathon import sample_of
 from tests.support.frameworks import marathon_app
 from tests.support.loopback import Answer
 from tests.support.mesos import burn_command

@@ -8,7 +8,7 @@ import pytest
 
 from kubepace.clients.transport import THREADS
 from kubepace.common.errors import NotSentError, TerminalError, TransientError
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 from tests.powerpool.drivers.rack import machine_with
 from tests.support.loopback import Answer, serving
 from tests.support.waiting import until

@@ -8,7 +8,7 @@ import pytest
 from kubepace.common.errors import NotSentError, TerminalError
 from kubepace.common.fencing import leader_check
 from kubepace.powerpool.drivers import secrets
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 from tests.powerpool.drivers.rack import machine_with
 from tests.support.bmc import Box, cable_to, ipmi_sim, sushy_emulator
 

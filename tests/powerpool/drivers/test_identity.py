@@ -4,8 +4,8 @@ import pytest
 
 from kubepace.common.errors import NotSentError
 from kubepace.plugins import Identity
-from kubepace.powerpool.policy.actions import Operation
 from kubepace.powerpool.policy.bmc import mismatch
+from kubepace.powerpool.policy.snapshot import Operation
 from tests.powerpool.drivers import pdu
 from tests.powerpool.drivers.rack import machine_with, plugged
 from tests.support.bmc import Box, ipmi_sim, sushy_emulator

@@ -10,7 +10,7 @@ from pyghmi.ipmi.private.session import Session
 
 from kubepace.common.errors import NotSentError, TransientError
 from kubepace.powerpool.drivers import ipmi
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 from tests.powerpool.drivers.rack import machine_with
 from tests.support.bmc import PASSWORD, USERNAME, Box, ipmi_sim
 from tests.support.waiting import until

@@ -8,7 +8,7 @@ from kubepace import plugins
 from kubepace.common.errors import NotSentError, TerminalError, TransientError
 from kubepace.plugins import Power
 from kubepace.powerpool.drivers import blocking
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 from tests.powerpool.drivers.rack import machine_with, plugged
 from tests.support.waiting import until
 

@@ -9,8 +9,7 @@ from kubepace.common.backoff import Backoff
 from kubepace.common.errors import NotSentError, TerminalError
 from kubepace.plugins import Power
 from kubepace.powerpool.drivers import blocking, power_control, secrets
-from kubepace.powerpool.policy.actions import Operation
-from kubepace.powerpool.policy.snapshot import PowerReading
+from kubepace.powerpool.policy.snapshot import Operation, PowerReading
 from tests.powerpool.drivers.rack import plugged
 from tests.support.waiting import until
 

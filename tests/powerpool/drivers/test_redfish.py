@@ -4,7 +4,7 @@ import pytest
 
 from kubepace.common.errors import NotSentError, TransientError
 from kubepace.powerpool.drivers import redfish
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 from kubepace.sandbox.pki import Authority
 from tests.powerpool.drivers.rack import machine_with
 from tests.support.bmc import Box, sushy_emulator

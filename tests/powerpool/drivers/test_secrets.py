@@ -5,7 +5,7 @@ import pytest
 from kubepace.common.errors import TerminalError
 from kubepace.plugins import Power
 from kubepace.powerpool.drivers import secrets
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 from tests.powerpool.drivers.rack import plugged
 from tests.support.waiting import until
 

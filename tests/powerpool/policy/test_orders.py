@@ -5,8 +5,7 @@ import pytest
 from kubepace.api.names import RELEASE_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_time
-from kubepace.powerpool.policy.actions import OwnTaints
-from kubepace.powerpool.policy.snapshot import PoolMembership
+from kubepace.powerpool.policy.snapshot import OwnTaints, PoolMembership
 from tests.support.power_world import START, World, pod
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubepace.powerpool.policy.actions import ActionStatus
+from kubepace.powerpool.policy.snapshot import ActionStatus
 from tests.support.power_world import BOOT, World, pod
 
 DEMANDS = {

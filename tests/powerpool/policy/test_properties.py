@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.actions import ActionStatus, Stop
+from kubepace.powerpool.policy.snapshot import ActionStatus, Stop
 from tests.support.power_world import READY_LAG, World, pod
 
 NAMES = ["n1", "n2"]

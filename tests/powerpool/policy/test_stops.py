@@ -3,9 +3,8 @@
 import pytest
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.actions import ActionStatus, OwnTaints
 from kubepace.powerpool.policy.scheduling.fit import PodRole
-from kubepace.powerpool.policy.snapshot import PoolMembership
+from kubepace.powerpool.policy.snapshot import ActionStatus, OwnTaints, PoolMembership
 from tests.support.power_world import START, World, pod
 
 

@@ -13,7 +13,7 @@ from kubepace.api.units import parse_time
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.deadlinejob.adoption.policy import deadline, snapshot
 from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX, parse_name
-from kubepace.deadlinejob.adoption.policy.manifest import HISTORY_KEYS, adopter_name, selector_keys
+from kubepace.deadlinejob.adoption.policy.decide import HISTORY_KEYS, adopter_name, selector_keys
 from kubepace.deadlinejob.adoption.policy.snapshot import JOB, POD, Adopter, Candidate, Ref
 from kubepace.deadlinejob.restorer import resized_by
 from kubepace.deadlinejob.targets.kubernetes.containers import main_container, tekton_steps

@@ -8,12 +8,13 @@ operator runs without their CRD. The leader's sweep deletes one that has had no 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.settings import Settings
 from kubepace.api.workhistory import WORK_HISTORY, Failure, Record, history_name
 from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Subscriber
@@ -24,6 +25,7 @@ from kubepace.deadlinejob.policy.workload import Workload
 from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
 from kubepace.kube.objects import name_of, namespace_of, pick
+from kubepace.reconcile.manager import UntilLeading
 
 logger = logging.getLogger(__name__)
 
@@ -36,20 +38,64 @@ TRIES = 3
 SWEEP_SECONDS = 3600.0
 
 
-class WorkHistoryStore:
-    """The WorkHistories in the API server, read through an informer."""
+class HistoryController:
+    """The history steps of a DeadlineJob's reconcile, and the sweep for unused histories."""
 
-    def __init__(self, kube: KubeClient, informers: Informers) -> None:
+    def __init__(self, kube: KubeClient, informers: Informers, settings: Settings) -> None:
         self._kube, self._informers = kube, informers
+        self._namespaces, self._unused_for = settings.namespaces, settings.history.expire_after
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    def follow(self, subscriber: Subscriber, namespace: str, key: str) -> list[Json]:
+    def add_history(self, workload: Workload, job: DeadlineJob, subscriber: Subscriber) -> Workload:
+        key, namespace = job.spec.work.history_key, job.metadata.namespace
+        if key is None:
+            return workload
+        if not learning.needs_history(job):
+            self._follow(subscriber, namespace, key)
+            return workload
+        snapshot = self._read(subscriber, namespace, key, time.time())
+        return replace(workload, history_snapshot=snapshot)
+
+    async def record(self, job: DeadlineJob, result: Result) -> Result:
+        """Write an ended job's record before its status, so that it can be deleted once it ends."""
+        if result.status.history is None or not result.status.finished:
+            return result
+        status, failure = result.status.model_copy(), None
+        if not job.status.finished:
+            learning.prepare_record(job, status, time.time())
+        if not (status.history and (owed := status.history.entry_owed)):
+            return replace(result, status=status)
+        try:
+            await self._add(job.metadata.namespace, status.history.key, owed, time.time())
+        except TransientError as error:
+            failure = str(error)
+        waits = result.requeue_after, learning.after_writing(status, failure, time.time())
+        requeue_after = min((each for each in waits if each is not None), default=None)
+        return replace(result, status=status, requeue_after=requeue_after)
+
+    async def expire(self, wait_until_leading: UntilLeading) -> None:
+        scopes: Sequence[str | None] = self._namespaces or [None]
+        while True:
+            await wait_until_leading()
+            for scope in scopes:
+                try:
+                    await self._expire(scope, time.time())
+                except TransientError as error:
+                    # Those who use no history need neither its CRD nor the rights to it.
+                    logger.debug("Cannot expire WorkHistories: %s", error)
+                except Exception:
+                    logger.exception("Expiring WorkHistories failed")
+            await asyncio.sleep(min(SWEEP_SECONDS, self._unused_for / 4))
+
+    def _follow(self, subscriber: Subscriber, namespace: str, key: str) -> list[Json]:
         """Keep the informer running, so that the next job to start needs no list. Never waits."""
         group = f"{namespace}/{history_name(key)}"
         return self._informers.peek(subscriber, self._watch(namespace), group)
 
-    def read(self, subscriber: Subscriber, namespace: str, key: str, now: float) -> HistorySnapshot:
-        for item in self.follow(subscriber, namespace, key):
+    def _read(
+        self, subscriber: Subscriber, namespace: str, key: str, now: float
+    ) -> HistorySnapshot:
+        for item in self._follow(subscriber, namespace, key):
             if DELETED not in item and "deletionTimestamp" not in item["metadata"]:
                 found = tuple(records.records_in(item, now))
                 return HistorySnapshot(found, records.failure_in(item, now))
@@ -61,7 +107,7 @@ class WorkHistoryStore:
     def _watch(self, namespace: str) -> WatchSpec:
         return WatchSpec(HISTORIES, self._informers.widest(namespace), "", _trim, _key, wakes=False)
 
-    async def add(self, namespace: str, key: str, entry: Record | Failure, now: float) -> None:
+    async def _add(self, namespace: str, key: str, entry: Record | Failure, now: float) -> None:
         """Add a job's entry, creating the WorkHistory if need be. This is safe to repeat."""
         # Jobs that end together take turns, and so conflict only with other processes.
         lock = self._locks.setdefault(f"{namespace}/{key}", asyncio.Lock())
@@ -96,8 +142,8 @@ class WorkHistoryStore:
         else:
             await self._kube.create(HISTORIES.path(namespace), body)
 
-    async def expire(self, scope: str | None, unused_for: float, now: float) -> None:
-        since = now - unused_for
+    async def _expire(self, scope: str | None, now: float) -> None:
+        since = now - self._unused_for
         old: dict[str, list[Json]] = {}
         async for page in self._kube.pages(HISTORIES.path(scope)):
             for item in page["items"]:
@@ -128,53 +174,3 @@ def _trim(item: Json) -> Json:
 
 def _key(item: Json) -> str:
     return f"{namespace_of(item)}/{name_of(item)}"
-
-
-class HistoryController:
-    """The history steps of a DeadlineJob's reconcile, and the sweep for unused histories."""
-
-    def __init__(
-        self, histories: WorkHistoryStore, namespaces: Sequence[str], unused_for: float
-    ) -> None:
-        self._histories, self._namespaces, self._unused_for = histories, namespaces, unused_for
-
-    def add_history(self, workload: Workload, job: DeadlineJob, subscriber: Subscriber) -> Workload:
-        key, namespace = job.spec.work.history_key, job.metadata.namespace
-        if key is None:
-            return workload
-        if not learning.needs_history(job):
-            self._histories.follow(subscriber, namespace, key)
-            return workload
-        snapshot = self._histories.read(subscriber, namespace, key, time.time())
-        return replace(workload, history_snapshot=snapshot)
-
-    async def record(self, job: DeadlineJob, result: Result) -> Result:
-        """Write an ended job's record before its status, so that it can be deleted once it ends."""
-        if result.status.history is None or not result.status.finished:
-            return result
-        status, failure = result.status.model_copy(), None
-        if not job.status.finished:
-            learning.prepare_record(job, status, time.time())
-        if not (status.history and (owed := status.history.entry_owed)):
-            return replace(result, status=status)
-        try:
-            await self._histories.add(job.metadata.namespace, status.history.key, owed, time.time())
-        except TransientError as error:
-            failure = str(error)
-        waits = result.requeue_after, learning.after_writing(status, failure, time.time())
-        requeue_after = min((each for each in waits if each is not None), default=None)
-        return replace(result, status=status, requeue_after=requeue_after)
-
-    async def expire(self, wait_until_leading: Callable[[], Awaitable[None]]) -> None:
-        scopes: Sequence[str | None] = self._namespaces or [None]
-        while True:
-            await wait_until_leading()
-            for scope in scopes:
-                try:
-                    await self._histories.expire(scope, self._unused_for, time.time())
-                except TransientError as error:
-                    # Those who use no history need neither its CRD nor the rights to it.
-                    logger.debug("Cannot expire WorkHistories: %s", error)
-                except Exception:
-                    logger.exception("Expiring WorkHistories failed")
-            await asyncio.sleep(min(SWEEP_SECONDS, self._unused_for / 4))

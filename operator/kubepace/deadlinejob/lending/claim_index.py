@@ -6,8 +6,7 @@ from functools import partial
 
 from kubepace.common.subscriptions import Subscriber, Topic
 from kubepace.deadlinejob.lending.policy.claims import CpuClaim, NodeClaims, Share
-from kubepace.deadlinejob.lending.policy.lend import Neighbours
-from kubepace.deadlinejob.lending.policy.share import share
+from kubepace.deadlinejob.lending.policy.lend import Neighbours, share
 
 _Key = tuple[str, str]
 

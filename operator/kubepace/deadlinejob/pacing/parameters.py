@@ -191,7 +191,7 @@ class PacingParameters:
 
     # --- reserve
     # The run and its reserve must fit if they come out this many deviations long. A wider spread
-    # than this one is left to the padding of `required_cpu`.
+    # than this one is left to the padding of the required CPU.
     reserve_deviations: float = 3.0
     reserve_widest_spread: float = 0.1
     # Until a run has been timed, it may wait for this many times its CPU time at full speed.

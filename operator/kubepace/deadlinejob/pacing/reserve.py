@@ -3,7 +3,7 @@
 Time that is lost to a small request cannot be made up by a job whose original request was its full
 speed. So a run is slowed only by time that would still be spare after `spec.reserve` more whole
 runs, each with its waits, at the CPU that the program was seen to use. That covers a retry from
-scratch, or twice the usual input. The larger of this bound and `required_cpu` applies.
+scratch, or twice the usual input. The larger of this bound and the required CPU applies.
 
 - Until a run has been timed, time is also kept for waits that nobody has measured.
 - A raise may be refused, so the work of the reserve must also fit at the chosen size.

@@ -13,10 +13,9 @@ from kubepace.kube.objects import condition, name_of
 from kubepace.powerpool.cluster.eviction import DO_NOT_DISRUPT
 from kubepace.powerpool.cluster.pods import SeenPod
 from kubepace.powerpool.cluster.requirements import if_unreadable
-from kubepace.powerpool.policy.actions import OwnTaints
 from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
 from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint
-from kubepace.powerpool.policy.snapshot import Heartbeat, NodeView
+from kubepace.powerpool.policy.snapshot import Heartbeat, NodeView, OwnTaints
 
 POWER_OFF = Taint(POWER_OFF_TAINT, "", "NoSchedule")
 _LIFECYCLE_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")

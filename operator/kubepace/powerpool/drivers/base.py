@@ -11,7 +11,7 @@ from kubepace.api.resource import Reason
 from kubepace.common.errors import NotSentError
 from kubepace.common.fencing import PreSendCheck
 from kubepace.plugins import BadSettingsError, Identity, Machine, Power
-from kubepace.powerpool.policy.actions import Operation
+from kubepace.powerpool.policy.snapshot import Operation
 
 
 class PowerReadError(NotSentError):
@@ -23,7 +23,7 @@ class PowerReadError(NotSentError):
 
 
 @dataclass(frozen=True, slots=True)
-class ConcurrencyLimit:
+class CallQueue:
     """A named queue of calls. Calls that hang hold up only the others in their queue."""
 
     name: str
@@ -31,13 +31,13 @@ class ConcurrencyLimit:
     max_wait: float | None
 
 
-class ConcurrencyLimiter:
+class CallQueues:
     """The queues of several drivers or connections, each of which has its own."""
 
     def __init__(self) -> None:
         self._slots: dict[tuple[str, str], asyncio.Semaphore] = {}
 
-    async def acquire(self, owner: str, limit: ConcurrencyLimit) -> Callable[[], None]:
+    async def acquire(self, owner: str, limit: CallQueue) -> Callable[[], None]:
         """Waits for a slot, and returns the function that releases it."""
         slots = self._slots.setdefault((owner, limit.name), asyncio.Semaphore(limit.at_once))
         try:
@@ -62,7 +62,7 @@ class Call:
     """The circumstances of one read or command."""
 
     machine: MachineSpec
-    limit: ConcurrencyLimit
+    limit: CallQueue
     inherits_secret: bool = False
     """Whether an unmarked Secret may be used, though never for a stop."""
     pool: str = ""

@@ -26,14 +26,14 @@ from kubepace.common.metrics import count_call
 from kubepace.plugins import POWER_DRIVERS, Identity, Machine, Power, PowerDriver
 from kubepace.powerpool.drivers.base import (
     Call,
-    ConcurrencyLimiter,
+    CallQueues,
     DriverReading,
     PowerReadError,
     should_send,
 )
 from kubepace.powerpool.drivers.secrets import BmcSecret, BmcSecrets, Lockouts
-from kubepace.powerpool.policy.actions import Operation
 from kubepace.powerpool.policy.bmc import clean_identity
+from kubepace.powerpool.policy.snapshot import Operation
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class BlockingDriver:
     """The `Driver` for the machines with `ipmi`, `redfish` or `plugin`."""
 
     def __init__(self, secrets: BmcSecrets) -> None:
-        self._secrets, self._limiter, self._lockouts = secrets, ConcurrencyLimiter(), Lockouts()
+        self._secrets, self._limiter, self._lockouts = secrets, CallQueues(), Lockouts()
         self._classes: dict[tuple[str, str], type[PowerDriver]] = {}
 
     def can_cut(self, machine: MachineSpec) -> bool:

@@ -21,8 +21,8 @@ from kubepace.kube.objects import name_of, with_view
 from kubepace.plugins import Power
 from kubepace.powerpool.drivers.base import Call, DriverReading, PowerReadError, should_send
 from kubepace.powerpool.hooks import ConnectionCaller
-from kubepace.powerpool.policy.actions import Operation
 from kubepace.powerpool.policy.bmc import clean_identity
+from kubepace.powerpool.policy.snapshot import Operation
 
 # This is lower than for BMCs, since a process costs far more than a thread.
 _READS_AT_ONCE = 8

@@ -23,13 +23,12 @@ from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.plugins import Identity, Power
-from kubepace.powerpool.drivers.base import Call, ConcurrencyLimit, Driver, PowerReadError
+from kubepace.powerpool.drivers.base import Call, CallQueue, Driver, PowerReadError
 from kubepace.powerpool.drivers.blocking import BlockingDriver
 from kubepace.powerpool.drivers.command import CommandDriver, WakeOnLanDriver
 from kubepace.powerpool.drivers.secrets import BmcSecrets
 from kubepace.powerpool.hooks import ConnectionCaller
-from kubepace.powerpool.policy.actions import Operation
-from kubepace.powerpool.policy.snapshot import PowerReading
+from kubepace.powerpool.policy.snapshot import Operation, PowerReading
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +99,7 @@ class PowerControl:
             raise TerminalError("CannotCut", f"The driver of {machine.name} cannot cut the power")
         polled = self._polled.get(_key(machine)) or _Polled(machine)
         queue = "failing commands" if polled.reading.error else "commands"
-        limit = ConcurrencyLimit(queue, AT_ONCE, COMMAND_MAX_WAIT)
+        limit = CallQueue(queue, AT_ONCE, COMMAND_MAX_WAIT)
         call = Call(machine, limit, polled.inherits_secret, pool, identity, pre_send_check)
         await self._driver(machine).switch(call, operation)
 
@@ -121,7 +120,7 @@ class PowerControl:
         health = "failing" if polled.reading.error else "answering" if polled.reading.at else "new"
         at_once = ROUTINE_AT_ONCE if health == "answering" and not closely else AT_ONCE
         queue = f"{health} {'close' if closely else 'routine'} reads"
-        limit = ConcurrencyLimit(queue, at_once, READ_MAX_WAIT)
+        limit = CallQueue(queue, at_once, READ_MAX_WAIT)
         try:
             found = await self._driver(machine).read(Call(machine, limit, polled.inherits_secret))
         except Exception as error:

@@ -17,7 +17,6 @@ from kubepace.api.powernode import PowerNodeSpec, PowerNodeStatus, State
 from kubepace.api.powerpool import HookEvent, PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy import bmc, release, start_stop
-from kubepace.powerpool.policy.actions import Action, HookCall, OwnTaints, SetTaints
 from kubepace.powerpool.policy.autoscale import Plans, autoscale, wake_if_released_or_bound
 from kubepace.powerpool.policy.autoscaler.capacity_requests import full_name, holds_bookings
 from kubepace.powerpool.policy.autoscaler.fleet import Answer
@@ -25,7 +24,16 @@ from kubepace.powerpool.policy.lifecycle import update_state
 from kubepace.powerpool.policy.machine import UP, ManagedMachine
 from kubepace.powerpool.policy.orders import apply_orders
 from kubepace.powerpool.policy.scheduling.fit import PodRole
-from kubepace.powerpool.policy.snapshot import Heartbeat, MachineObservation, PowerReading, Snapshot
+from kubepace.powerpool.policy.snapshot import (
+    Action,
+    Heartbeat,
+    HookCall,
+    MachineObservation,
+    OwnTaints,
+    PowerReading,
+    SetTaints,
+    Snapshot,
+)
 from kubepace.powerpool.policy.status import (
     count_savings,
     report_machine,

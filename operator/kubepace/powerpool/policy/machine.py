@@ -14,8 +14,7 @@ from kubepace.api.powernode import (
 )
 from kubepace.api.powerpool import HookEvent, MachineSpec, PowerPoolSpec
 from kubepace.api.resource import MAX_MESSAGE, Reason
-from kubepace.powerpool.policy.actions import Action, HookCall
-from kubepace.powerpool.policy.snapshot import MachineObservation
+from kubepace.powerpool.policy.snapshot import Action, HookCall, MachineObservation
 
 UP = (State.IDLE, State.USED)
 ERRORS = (State.ON_ERROR, State.OFF_ERROR)

@@ -1,21 +1,105 @@
-"""The snapshot that goes into a decision: what is seen of the cluster and of a pool's machines."""
+"""The snapshot that goes into a PowerPool's decision, and the actions that come out of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
 
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powernode import Power, PowerNode, PowerNodeStatus, State
+from kubepace.api.powerpool import HookEvent, MachineSpec
 from kubepace.api.resource import Reason
 from kubepace.plugins import Identity
-from kubepace.powerpool.policy.actions import Outcome, OwnTaints
 from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements
 
 # A kubelet renews its Lease every 10 s.
 SILENT_SECONDS = 25.0
 # A renewal that was sent just before the power went may still be on its way.
 LATE_RENEWAL_SECONDS = 5.0
-
 IN_TRANSITION = (State.POWERING_ON, State.POWERING_OFF)
+
+
+@dataclass(frozen=True, slots=True)
+class OwnTaints:
+    """Which of `kubepace.io/power-off` and `kubepace.io/idle` a node has."""
+
+    power_off: bool = False
+    idle: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SetTaints:
+    """The action that gives a node exactly these of kubepace's taints."""
+
+    taints: OwnTaints = OwnTaints()
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """The action that runs the `prePowerOn` hook, and switches a machine on."""
+
+    machine: MachineSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """The action that asks the pool's check, and evicts a node's work."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prepare:
+    """The action that asks the pool's check, and runs the `prePowerOff` hook."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """The action that switches a machine off, if a fresh read of its node and pods allows that."""
+
+    machine: MachineSpec
+    is_hard: bool = False
+    identity: Identity = Identity()
+    """What the decision knew of the BMC. A BMC that now gives another identity is sent nothing."""
+
+
+Action = SetTaints | Start | Evict | Prepare | Stop
+
+
+class ActionStatus(Enum):
+    """How an action ended."""
+
+    DONE = auto()
+    CALLED_OFF = auto()
+    """A check or a newer decision was against it, and nothing was done."""
+    BLOCKED = auto()
+    """It is worth trying again soon."""
+    NOT_SENT = auto()
+    IN_DOUBT = auto()
+    """It failed, and may take effect all the same."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """An action that has ended."""
+
+    node: str
+    action: Action
+    status: ActionStatus = ActionStatus.DONE
+    cause: str = ""
+
+
+class Operation(StrEnum):
+    """A command to a power driver."""
+
+    ON = "on"
+    SOFT_OFF = "soft"
+    HARD_OFF = "off"
+
+
+@dataclass(frozen=True, slots=True)
+class HookCall:
+    """A call of one of the pool's hooks, with the values for its placeholders."""
+
+    event: HookEvent
+    details: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,10 @@ from kubepace.api.powerpool import HookEvent, PowerPoolSpec
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.powerpool.policy import guards
-from kubepace.powerpool.policy.actions import (
+from kubepace.powerpool.policy.lifecycle import fail_to_start, fail_to_stop, undo_powering_off
+from kubepace.powerpool.policy.machine import UP, WITHDRAWN, ManagedMachine
+from kubepace.powerpool.policy.release import is_woken_for_release
+from kubepace.powerpool.policy.snapshot import (
     ActionStatus,
     Evict,
     Outcome,
@@ -29,9 +32,6 @@ from kubepace.powerpool.policy.actions import (
     Start,
     Stop,
 )
-from kubepace.powerpool.policy.lifecycle import fail_to_start, fail_to_stop, undo_powering_off
-from kubepace.powerpool.policy.machine import UP, WITHDRAWN, ManagedMachine
-from kubepace.powerpool.policy.release import is_woken_for_release
 
 # The scheduler may bind a pod for a moment after the taint, having not seen it yet.
 _SHORTEST_SETTLE = 2.0

@@ -12,7 +12,7 @@ from kubepace.api.bandwidthpool import BandwidthPoolSpec, BandwidthPoolStatus, G
 from kubepace.api.base import Json
 from kubepace.bandwidthpool.policy.billing import affordable_tiers, initial_rate
 from kubepace.bandwidthpool.policy.tiering import model
-from kubepace.bandwidthpool.policy.tiering.by_demand import cheapest
+from kubepace.bandwidthpool.policy.tiering.choose import cheapest
 from kubepace.simulate.report import OnProgress, Steps, ignore_progress
 from kubepace.simulate.series import Point, with_starts
 

@@ -1,7 +1,7 @@
 """The figures of a replay, and the hindsight limits for a rule that knows the future.
 
 Core-hours count requests, so a task that bursts uses more. Node-hours count machines that are on,
-booting or stopping. The report's own text, in `findings`, says what the limits mean.
+booting or stopping. The report's own text, in `simulation`, says what the limits mean.
 """
 
 import heapq

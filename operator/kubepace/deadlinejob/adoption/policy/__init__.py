@@ -1,4 +1,2 @@
-"""The pure decisions of adoption.
-
-Start with `decide`. It turns `annotations` into a `manifest`, or into Events for their owner.
+"""The pure decisions of adoption, which turn annotations into a DeadlineJob. Start with `decide`.
 """

@@ -1,1 +1,1 @@
-"""The pure part of lending. `lend.py` calls `share.py`, which calls `loans.py`."""
+"""The pure part of lending. Start with `lend`."""
