@@ -9,6 +9,7 @@ from kubepace.app import probes
 from kubepace.bandwidthpool.agent import main
 from kubepace.clues import server as clues
 from kubepace.clues.server import METHODS
+from kubepace.common import listener
 from kubepace.status.web import server as page
 from kubepace.status.web.server import StatusPage
 from kubepace.supervisor import server as supervisor
@@ -44,14 +45,14 @@ def routes():
     site, settings = StatusPage(MagicMock()), Settings(clues={"pool": "rack"}, status_page={})
     served = {
         "agent": _of_agent(),
-        "clues": _listened_to(clues, clues.clues_interface, settings, MagicMock(), site),
+        "clues": _listened_to(listener, clues.clues_interface, settings, MagicMock(), site),
         "monitoring": _of_monitoring(),
-        "status-page": _listened_to(page, page.status_page, settings.status_page, site),
+        "status-page": _listened_to(listener, page.status_page, settings.status_page, site),
         "supervisor": [(each.method, each.path) for each in supervisor.routes(MagicMock())],
     }
     interface = {
-        f"{listener} {method} {path}": {}
-        for listener, pairs in served.items()
+        f"{name} {method} {path}": {}
+        for name, pairs in served.items()
         for method, path in pairs
         # Only the page itself asks for these.
         if not path.startswith("/assets/")

@@ -1,2 +1,1 @@
-"""The pure decisions of adoption, which turn annotations into a DeadlineJob. Start with `decide`.
-"""
+"""The pure decisions that turn annotations into a DeadlineJob. Start with `decide`."""
