@@ -1,1 +1,1 @@
-"""Thousands of running DeadlineJobs on a real API server; see docs/scale.md."""
+"""Thousands of running DeadlineJobs on a real API server; see benchmarks/README.md."""

@@ -15,7 +15,7 @@ FOLDERS = "benchmarks|charts|crds|docs|examples|manifests|manual|operator|tests"
 def snippets():
     """Each line of a shell block and each span of code, with its page."""
     found = []
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "benchmarks/README.md"]:
         spans = re.findall("`([^`]+)`", FENCED.sub("", page.read_text()))
         scripts = "".join(text for _, text in blocks(page, "sh")).replace("\\\n", " ")
         found += [(page.name, text.split(" # ")[0]) for text in spans + scripts.splitlines()]
