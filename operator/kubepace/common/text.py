@@ -56,6 +56,11 @@ def printable(text: str) -> str:
     )
 
 
+def quoted(text: str) -> str:
+    """Quote a user's text, shortened and with no control characters."""
+    return repr(text if len(text) <= 60 else f"{text[:60]}...")
+
+
 def plural(count: float, one: str, many: str | None = None) -> str:
     """Put a count before its noun: "1 job", "1,200 jobs", or with `many`, "2 pods are"."""
     number = f"{int(count):,}" if count == int(count) else f"{count:,g}"

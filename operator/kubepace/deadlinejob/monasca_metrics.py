@@ -9,8 +9,8 @@ import logging
 import math
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
+from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.names import SUPERVISOR_UUID_LABEL
 from kubepace.clients.connections import Connections
@@ -30,7 +30,6 @@ JUST_FINISHED = 60.0
 """A job that is first seen later than this after its end was published before a restart."""
 FORGET_AFTER = 3600.0
 
-_Measurement = dict[str, Any]
 _Figures = dict[str, float | None]
 
 
@@ -105,7 +104,7 @@ class Outbox:
 
     def __init__(self, monasca: MonascaClient) -> None:
         self._monasca = monasca
-        self._waiting: deque[_Measurement] = deque(maxlen=MAX_BACKLOG)
+        self._waiting: deque[Json] = deque(maxlen=MAX_BACKLOG)
         self._sending = asyncio.Lock()
         self._failure: str | None = None
 
@@ -113,7 +112,7 @@ class Outbox:
     def is_due(self) -> bool:
         return bool(self._waiting) and not self._sending.locked()
 
-    def add(self, measurements: list[_Measurement]) -> None:
+    def add(self, measurements: list[Json]) -> None:
         self._waiting.extend(measurements)
 
     async def send(self) -> bool:
@@ -149,7 +148,7 @@ class Outbox:
             self._waiting = deque([*batch, *self._waiting], maxlen=MAX_BACKLOG)
             raise
 
-    async def _post(self, batch: list[_Measurement]) -> None:
+    async def _post(self, batch: list[Json]) -> None:
         """Monasca refuses a whole batch for one bad item, which halving singles out."""
         try:
             await self._monasca.post(batch)

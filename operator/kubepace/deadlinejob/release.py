@@ -63,8 +63,7 @@ class Ceilings:
 
 async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool, say: Say) -> None:
     """Stop all pacing. An uninstall's release lapses, and does not fail for pods that wait."""
-    kube = KubeClient(await Credentials.load(scope.kubeconfig, scope.context))
-    try:
+    async with KubeClient(await Credentials.load(scope.kubeconfig, scope.context)) as kube:
         leases = await _leases(kube, scope)
         ceilings = await read_ceilings(kube, scope.settings.max_cpu, scope.is_one_operator)
         until = format_time(time.time() + patience + UNINSTALL_SECONDS) if uninstall else None
@@ -74,8 +73,6 @@ async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool,
         if not leases:
             say("No operator has a Lease here, so one that is started later will pace jobs.")
         left = await _Restore(kube, scope.settings, ceilings, say, uninstall).run(patience)
-    finally:
-        await kube.close()
     if not left:
         say("No pod is left resized.")
         return
@@ -86,16 +83,13 @@ async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool,
 
 
 async def resume_jobs(scope: ReleaseScope, say: Say) -> None:
-    kube = KubeClient(await Credentials.load(scope.kubeconfig, scope.context))
-    try:
+    async with KubeClient(await Credentials.load(scope.kubeconfig, scope.context)) as kube:
         released = [each for each in await _leases(kube, scope) if release_on(each, time.time())]
         for lease in released:
             await _set_switch(kube, lease, None)
             say(f"{_operator(lease)} paces jobs again.")
         if not released:
             say("No jobs were released.")
-    finally:
-        await kube.close()
 
 
 async def _leases(kube: KubeClient, scope: ReleaseScope) -> list[Json]:

@@ -44,8 +44,7 @@ async def run_checks(arguments: Arguments) -> list[Section]:
     except TerminalError as error:
         fix = "Use the kubeconfig and context with which `kubectl cluster-info` answers."
         return _without_cluster(failed(str(error), fix))
-    kube = KubeClient(credentials)
-    try:
+    async with KubeClient(credentials) as kube:
         if (api_server := await installation.check_api_server(kube)).result is Result.FAILED:
             return _without_cluster(api_server)
         checks = {
@@ -54,8 +53,6 @@ async def run_checks(arguments: Arguments) -> list[Section]:
             "resize": await attempt(installation.check_resize(kube)),
         }
         return [Section(_CLUSTER_TITLE, checks), *await _check_operators(kube, arguments)]
-    finally:
-        await kube.close()
 
 
 def _without_cluster(failure: Check) -> list[Section]:
@@ -111,11 +108,8 @@ async def _check_installed(
     if not operator:
         return Section(f"Deployment {name}", checks, name, _NO_SETTINGS)
     # Connections read their Secrets from the namespace of the credentials.
-    in_its_namespace = KubeClient(kube.credentials.within(deployment.namespace))
-    try:
+    async with KubeClient(kube.credentials.within(deployment.namespace)) as in_its_namespace:
         checks |= await _check_operator(in_its_namespace, operator, local)
-    finally:
-        await in_its_namespace.close()
     note = (
         "Kubelets and connections were tried from this machine with your credentials, not from"
         f" the pod. To try from there: {deployment.doctor_in_pod}"

@@ -24,11 +24,10 @@ from kubepace.api.units import parse_time
 from kubepace.common.configuration import parse_settings
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.doctor.report import Check, failed, is_forbidden, listed, passed, unchecked, warning
-from kubepace.kube.client import PODS, ApiError, KubeClient, Resource
+from kubepace.kube.client import CONFIG_MAPS, PODS, ApiError, KubeClient, Resource
 
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 DEPLOYMENTS = Resource("apps/v1", "deployments")
-CONFIG_MAPS = Resource("v1", "configmaps")
 MIN_VERSION = (1, 33)
 _MIN_VERSION_TEXT = ".".join(map(str, MIN_VERSION))
 POWER_KINDS = (POWER_POOL, POWER_NODE, CAPACITY_REQUEST)

@@ -24,14 +24,13 @@ from kubepace.common.text import plural, printable
 from kubepace.doctor import report
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.report import Check, Result, failed, listed, passed, unchecked, warning
-from kubepace.kube.client import EVENTS, ApiError, KubeClient, Resource
+from kubepace.kube.client import EVENTS, NAMESPACES, ApiError, KubeClient, Resource
 from kubepace.kube.informer import UNREADABLE_REASON as UNREADABLE
 from kubepace.reconcile.controller import INVALID_SPEC
 from kubepace.reconcile.instances import LEASES, held_leases, is_installed_over, is_surely_dead
 from kubepace.reconcile.lease import ACTING_SECONDS, lease_name, release_on, scope_of
 from kubepace.reconcile.ownership import ASK_EVERY_SECONDS, Scope
 
-NAMESPACES = Resource("v1", "namespaces")
 LEASE_POLL_SECONDS = 0.5
 # This is far longer than a healthy queue takes, and than clocks differ.
 UNSERVED_SECONDS = 120.0

@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
@@ -63,6 +63,8 @@ NODES = Resource("v1", "nodes")
 EVENTS = Resource("v1", "events")
 LIMIT_RANGES = Resource("v1", "limitranges")
 QUOTAS = Resource("v1", "resourcequotas")
+CONFIG_MAPS = Resource("v1", "configmaps")
+NAMESPACES = Resource("v1", "namespaces")
 JOBS = Resource("batch/v1", "jobs")
 DEADLINE_JOBS = Resource(API_VERSION, "deadlinejobs")
 BANDWIDTH_REPORTS = Resource(API_VERSION, "bandwidthreports")
@@ -109,6 +111,12 @@ class KubeClient:
         self._session = credentials.api_session()
         self._page_sizes: dict[str, int] = {}
         """The reduced page size of each list under way whose objects are large."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     async def close(self) -> None:
         await self._session.close()

@@ -42,10 +42,13 @@ class PodReference(Struct, gc=False):
 
 
 class KubeletClient:
-    """The calls to all kubelets of a cluster."""
+    """The calls to all kubelets of a cluster.
 
-    def __init__(self, kube: KubeClient, settings: KubeletSettings) -> None:
-        self._kube, self._settings = kube, settings
+    With `by_proxy` they go through the API server, which is all that most laptops reach.
+    """
+
+    def __init__(self, kube: KubeClient, settings: KubeletSettings, by_proxy: bool = False) -> None:
+        self._kube, self._settings, self._by_proxy = kube, settings, by_proxy
         self._addresses: dict[str, URL] = {}
         authorize = kube.credentials.authorizer(_tls(kube, settings))
         self._session = aiohttp.ClientSession(
@@ -55,6 +58,8 @@ class KubeletClient:
     async def summary(self, node: str, decoder: Decoder[T], *, only_cpu_and_memory: bool) -> T:
         """Get a node's summary. Only the fields that `decoder` names are built, to save CPU."""
         query = {"only_cpu_and_memory": str(only_cpu_and_memory).lower()}
+        if self._by_proxy:
+            return _decoded(node, decoder, await self._read_by_proxy(node, query))
         if self._kube.credentials.impersonated:
             return _decoded(node, decoder, await self._read_impersonating(node, query))
         # The address is looked up again after any failure, since the node may have moved.
@@ -78,10 +83,13 @@ class KubeletClient:
                 return URL.build(scheme="https", host=address["address"], port=port or 10250)
         raise TransientError(f"node {node} has no {wanted} address; set kubelet.addressType")
 
+    async def _read_by_proxy(self, node: str, query: dict[str, str]) -> bytes:
+        return await self._kube.read(NODES.path(None, node, "proxy", "stats", "summary"), query)
+
     async def _read_impersonating(self, node: str, query: dict[str, str]) -> bytes:
         """Go through the API server, since a kubelet ignores impersonation."""
         try:
-            return await self._kube.read(NODES.path(None, node, "proxy", "stats", "summary"), query)
+            return await self._read_by_proxy(node, query)
         except ApiError as error:
             if error.code != 403:
                 raise

@@ -60,6 +60,11 @@ def namespace_of(item: Json) -> str:
     return str(item["metadata"]["namespace"])
 
 
+def full_name(item: Json) -> str:
+    meta = item["metadata"]
+    return "/".join(filter(None, (meta.get("namespace"), meta["name"])))
+
+
 def controller_of(item: Json) -> Json:
     """Return the reference to the owner that controls the object, or an empty one."""
     owners = item["metadata"].get("ownerReferences", ())

@@ -48,8 +48,7 @@ async def run_release(
     say: Callable[[str], None],
 ) -> None:
     """Releases the selected pools within `patience` seconds, or with `undo` withdraws that."""
-    kube = KubeClient(await Credentials.load(kubeconfig, context))
-    try:
+    async with KubeClient(await Credentials.load(kubeconfig, context)) as kube:
         release = _Release(kube, selector, patience, say)
         if not (pools := await release.pools()):
             say("There are no PowerPools.")
@@ -57,8 +56,6 @@ async def run_release(
             await release.undo(pools)
         else:
             await release.run(pools)
-    finally:
-        await kube.close()
 
 
 class _Release:

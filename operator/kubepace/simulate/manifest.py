@@ -18,9 +18,10 @@ from kubepace.api.bandwidthpool import BandwidthPoolSpec
 from kubepace.api.base import Json
 from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.api.units import NOT_A_RATE
+from kubepace.common.text import quoted
 from kubepace.simulate.bandwidth.simulation import simulate_bandwidth
 from kubepace.simulate.load.simulation import simulate_load
-from kubepace.simulate.report import OnProgress, SimulationReport, ignore_progress, listed, quoted
+from kubepace.simulate.report import OnProgress, SimulationReport, ignore_progress, listed
 from kubepace.simulate.series import SeriesOptions, reading
 from kubepace.trace.input_files import InputError
 

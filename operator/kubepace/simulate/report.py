@@ -109,11 +109,6 @@ def progress_between(on_progress: OnProgress, start: float, end: float) -> OnPro
     return lambda share: on_progress(start + share * (end - start))
 
 
-def quoted(text: str) -> str:
-    """Quote a user's text, shortened and with no control characters."""
-    return repr(text if len(text) <= 60 else f"{text[:60]}...")
-
-
 def listed(items: Sequence[str]) -> str:
     """Join items as "a, b and c", naming twelve at most."""
     if len(items) > 12:

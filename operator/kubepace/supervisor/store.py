@@ -25,7 +25,7 @@ from kubepace.api.resource import Metadata, Reason
 from kubepace.api.units import format_time, parse_time
 from kubepace.common.backoff import Backoff
 from kubepace.common.listener import HttpError
-from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
+from kubepace.kube.client import CONFIG_MAPS, DEADLINE_JOBS, ApiError, KubeClient
 from kubepace.kube.events import EventRecorder
 from kubepace.supervisor import deadline_jobs
 from kubepace.supervisor.bodies import AppEnded, AppStarted, Framework, RunEnded, Task
@@ -35,7 +35,6 @@ logger = logging.getLogger(__name__)
 
 CONFLICT_ATTEMPTS = 12
 CONFLICT_BACKOFF = Backoff(first=0.02, longest=0.5)
-CONFIG_MAPS = Resource("v1", "configmaps")
 EARLY_CALLBACKS_NAME = "kubepace-early-callbacks"
 MAX_EARLY_CALLBACKS = 1000
 EARLY_CALLBACK_SECONDS = 86400

@@ -24,7 +24,7 @@ from kubepace.deadlinejob.policy.decide import Result
 from kubepace.deadlinejob.policy.workload import Workload
 from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
-from kubepace.kube.objects import name_of, namespace_of, pick
+from kubepace.kube.objects import full_name, namespace_of, pick
 from kubepace.reconcile.manager import UntilLeading
 
 logger = logging.getLogger(__name__)
@@ -105,7 +105,8 @@ class HistoryController:
         return HistorySnapshot(error=self._informers.stale_reason(watch))
 
     def _watch(self, namespace: str) -> WatchSpec:
-        return WatchSpec(HISTORIES, self._informers.widest(namespace), "", _trim, _key, wakes=False)
+        scope = self._informers.widest(namespace)
+        return WatchSpec(HISTORIES, scope, "", _trim, full_name, wakes=False)
 
     async def _add(self, namespace: str, key: str, entry: Record | Failure, now: float) -> None:
         """Add a job's entry, creating the WorkHistory if need be. This is safe to repeat."""
@@ -170,7 +171,3 @@ class HistoryController:
 def _trim(item: Json) -> Json:
     kept = "name", "namespace", "uid", "resourceVersion", "deletionTimestamp"
     return {"metadata": pick(item["metadata"], *kept)} | pick(item, "status")
-
-
-def _key(item: Json) -> str:
-    return f"{namespace_of(item)}/{name_of(item)}"

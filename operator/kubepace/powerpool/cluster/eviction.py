@@ -12,10 +12,9 @@ from kubepace.api.base import Json
 from kubepace.api.selector import matches_labels, requirements_of
 from kubepace.api.units import parse_duration, parse_time
 from kubepace.kube.client import Resource
-from kubepace.kube.objects import controller_of, namespace_of
+from kubepace.kube.objects import controller_of, full_name, namespace_of
 from kubepace.powerpool.cluster.requirements import (
     anti_affinity_key,
-    full_name,
     if_unreadable,
     interned,
     required_terms,

@@ -8,7 +8,7 @@ from kubepace.api.base import Json
 from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.pod_resources import parse_resources
 from kubepace.api.resource import Reason
-from kubepace.kube.client import KubeClient, Resource
+from kubepace.kube.client import KubeClient
 from kubepace.kube.objects import condition, name_of
 from kubepace.powerpool.cluster.eviction import DO_NOT_DISRUPT
 from kubepace.powerpool.cluster.pods import SeenPod
@@ -16,6 +16,7 @@ from kubepace.powerpool.cluster.requirements import if_unreadable
 from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
 from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint
 from kubepace.powerpool.policy.snapshot import Heartbeat, NodeView, OwnTaints
+from kubepace.reconcile.instances import LEASES
 
 POWER_OFF = Taint(POWER_OFF_TAINT, "", "NoSchedule")
 _LIFECYCLE_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
@@ -25,7 +26,6 @@ _CONTROL_PLANE = Reason("ControlPlane", "it is a control-plane node")
 _OWN_NODE = Reason("OwnNode", "the operator runs on it")
 
 LEASE_PERIOD = 2.0
-_LEASES = Resource("coordination.k8s.io/v1", "leases")
 # A longer gap holds a poll that failed, and then the kubelet may have failed for the same cause.
 _LONGEST_GAP = 1.75 * LEASE_PERIOD
 _STALE_SECONDS = 5 * LEASE_PERIOD
@@ -129,5 +129,5 @@ class LeaseSample:
 
 async def sample_lease(kube: KubeClient, node: str, last: LeaseSample | None) -> LeaseSample:
     began = time.time()
-    lease = await kube.find(_LEASES.path("kube-node-lease", node)) or {}
+    lease = await kube.find(LEASES.path("kube-node-lease", node)) or {}
     return LeaseSample(lease.get("spec", {}).get("renewTime"), began, time.time()).following(last)

@@ -15,7 +15,7 @@ from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube import client
 from kubepace.kube.client import KubeClient, Resource
 from kubepace.kube.informer import Informers, WatchSpec
-from kubepace.kube.objects import with_view
+from kubepace.kube.objects import full_name, with_view
 from kubepace.powerpool.cluster import eviction
 from kubepace.powerpool.cluster.nodes import (
     LEASE_PERIOD,
@@ -32,7 +32,7 @@ from kubepace.powerpool.cluster.pods import (
     read_pod,
     read_volume,
 )
-from kubepace.powerpool.cluster.requirements import full_name, if_unreadable, read_requirements
+from kubepace.powerpool.cluster.requirements import if_unreadable, read_requirements
 from kubepace.powerpool.policy.scheduling.fit import (
     Pod,
     PodRequirements,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from kubepace.api.base import Json
 from kubepace.api.pod_resources import POD_SLOTS
 from kubepace.api.units import parse_time
-from kubepace.kube.objects import condition, controller_of, name_of
+from kubepace.kube.objects import condition, controller_of, full_name, name_of
 from kubepace.powerpool.cluster.eviction import (
     Budgets,
     EvictionBlocker,
@@ -14,7 +14,6 @@ from kubepace.powerpool.cluster.eviction import (
     read_eviction_blockers,
 )
 from kubepace.powerpool.cluster.requirements import (
-    full_name,
     if_unreadable,
     interned,
     read_node_selector,

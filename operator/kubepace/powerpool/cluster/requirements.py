@@ -48,11 +48,6 @@ def if_unreadable(
     return guard
 
 
-def full_name(item: Json) -> str:
-    meta = item["metadata"]
-    return "/".join(filter(None, (meta.get("namespace"), meta["name"])))
-
-
 def read_requirements(pod: Json) -> PodRequirements:
     spec = pod["spec"]
     anti_affinities = (anti_affinity_key(pod, t) for t in required_terms(spec, "podAntiAffinity"))

@@ -8,7 +8,7 @@ from kubepace.api.bandwidthpool import BandwidthPoolSpec
 from kubepace.api.units import format_duration, format_money, format_rate
 from kubepace.bandwidthpool.policy.tiering.choose import choose_tier
 from kubepace.bandwidthpool.policy.tiering.model import ENFORCEMENT_DELAY_SECONDS, Tier, format_load
-from kubepace.common.text import plural
+from kubepace.common.text import plural, quoted
 from kubepace.simulate.bandwidth import replay
 from kubepace.simulate.csvfile.reader import MAX_MIB, Column, CsvReader
 from kubepace.simulate.csvfile.records import NUMBER
@@ -25,7 +25,6 @@ from kubepace.simulate.report import (
     compared,
     listed,
     progress_between,
-    quoted,
     rough_duration,
     saving_percent,
 )

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from kubepace.common.text import quoted
 from kubepace.simulate.csvfile.records import (
     DAY,
     SAR_HEADINGS,
@@ -19,7 +20,6 @@ from kubepace.simulate.csvfile.records import (
     check_size,
     kind_of,
 )
-from kubepace.simulate.report import quoted
 from kubepace.trace.input_files import InputError
 
 _TOP = 12

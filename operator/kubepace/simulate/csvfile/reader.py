@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from kubepace.common.text import quoted
 from kubepace.simulate.csvfile.records import CellKind, Record, is_missing
 from kubepace.simulate.csvfile.spans import IDENTIFIER, Reading, Span, check_one_series, spans_of
 from kubepace.simulate.csvfile.table import (
@@ -17,7 +18,7 @@ from kubepace.simulate.csvfile.table import (
     read_table,
 )
 from kubepace.simulate.csvfile.times import read_times, time_columns
-from kubepace.simulate.report import listed, quoted
+from kubepace.simulate.report import listed
 from kubepace.simulate.series import Point, Remarks, Series, SeriesOptions
 from kubepace.trace.input_files import InputError
 

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Literal
 
 from kubepace.api.units import parse_duration
-from kubepace.common.text import plural
+from kubepace.common.text import plural, quoted
 from kubepace.simulate.csvfile.exports import rearranged
 from kubepace.simulate.csvfile.records import (
     MAX_CELL_LENGTH,
@@ -27,7 +27,7 @@ from kubepace.simulate.csvfile.records import (
     kind_of,
     split_records,
 )
-from kubepace.simulate.report import listed, quoted
+from kubepace.simulate.report import listed
 from kubepace.simulate.series import Remarks
 from kubepace.trace.input_files import InputError
 

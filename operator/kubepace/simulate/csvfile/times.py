@@ -15,10 +15,10 @@ from statistics import median_low
 
 from dateutil import parser
 
-from kubepace.common.text import plural
+from kubepace.common.text import plural, quoted
 from kubepace.simulate.csvfile import records
 from kubepace.simulate.csvfile.table import Table, parse_number
-from kubepace.simulate.report import listed, quoted
+from kubepace.simulate.report import listed
 from kubepace.simulate.series import Remarks, SeriesOptions
 from kubepace.trace.input_files import InputError
 

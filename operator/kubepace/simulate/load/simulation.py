@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubepace.api.base import Json
 from kubepace.api.loadscaler import MAX_REPLICAS, Direction, LoadScalerSpec
 from kubepace.api.units import format_duration, parse_cpu
-from kubepace.common.text import plural
+from kubepace.common.text import plural, quoted
 from kubepace.loadscaler.policy.replica_calculator import target_percent
 from kubepace.loadscaler.policy.utilization import Resource, thresholds
 from kubepace.simulate.load import replay
@@ -23,7 +23,6 @@ from kubepace.simulate.report import (
     SimulationReport,
     compared,
     progress_between,
-    quoted,
     rough_duration,
     saving_percent,
 )

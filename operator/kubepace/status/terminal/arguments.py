@@ -13,7 +13,7 @@ from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.names import GROUP, VERSION
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.kube.auth import Credentials
-from kubepace.kube.client import KubeClient, Resource
+from kubepace.kube.client import NAMESPACES, KubeClient, Resource
 from kubepace.kube.objects import name_of
 
 # A user is waiting at the keyboard, so the names that have arrived by then are offered.
@@ -139,7 +139,7 @@ def complete_names(flags: Mapping[str, Any], incomplete: str) -> list[str]:
 
 
 def complete_namespaces(flags: Mapping[str, Any]) -> list[str]:
-    return _list_names(flags, lambda _: [Resource("v1", "namespaces").path()])
+    return _list_names(flags, lambda _: [NAMESPACES.path()])
 
 
 def _list_names(flags: Mapping[str, Any], paths: Callable[[str], list[str]]) -> list[str]:
@@ -153,11 +153,8 @@ def _list_names(flags: Mapping[str, Any], paths: Callable[[str], list[str]]) -> 
     async def read_all() -> None:
         chosen = flags.get("kubeconfig"), flags.get("context")
         credentials = await Credentials.load(*chosen, may_prompt=False)
-        kube = KubeClient(credentials)
-        try:
+        async with KubeClient(credentials) as kube:
             await asyncio.gather(*(read(kube, path) for path in paths(credentials.namespace)))
-        finally:
-            await kube.close()
 
     with suppress(TimeoutError):
         asyncio.run(asyncio.wait_for(read_all(), COMPLETION_SECONDS))

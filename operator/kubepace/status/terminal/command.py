@@ -146,8 +146,7 @@ def _dump(document: Json, form: str) -> str:
 
 
 async def show(arguments: Arguments) -> None:
-    kube = KubeClient(await Credentials.load(arguments.kubeconfig, arguments.context))
-    try:
+    async with KubeClient(await Credentials.load(arguments.kubeconfig, arguments.context)) as kube:
         reader, screen = ClusterReader(kube, arguments), standard_output()
         await reader.load()
         if not arguments.watch:
@@ -159,8 +158,6 @@ async def show(arguments: Arguments) -> None:
                 await _watch(reader, lambda: _redraw(reader, arguments, screen))
         else:
             await _watch(reader, _Appender(reader, arguments, screen).flush)
-    finally:
-        await kube.close()
 
 
 def _print(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None:

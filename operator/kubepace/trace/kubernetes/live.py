@@ -9,10 +9,7 @@ import signal
 import time
 from collections.abc import Callable, Coroutine, Set
 from contextlib import AsyncExitStack
-from typing import Any, TypeVar
-
-from msgspec import DecodeError
-from msgspec.json import Decoder
+from typing import Any
 
 from kubepace.api.base import Json
 from kubepace.api.settings import KubeletSettings
@@ -40,8 +37,6 @@ _ADVICE = {
     403: ". Recording needs list and watch on pods; --namespace narrows where",
 }
 
-T = TypeVar("T")
-
 
 async def record_cluster(
     kubeconfig: str | None,
@@ -56,8 +51,7 @@ async def record_cluster(
     credentials, stop = await Credentials.load(kubeconfig, context), _stop_on_signals()
     with recording_to(output, selection, say) as (recording, writer):
         async with AsyncExitStack() as cleanup:
-            kube = KubeClient(credentials)
-            cleanup.push_async_callback(kube.close)
+            kube = await cleanup.enter_async_context(KubeClient(credentials))
             usage = _UsageReader(kube, settings, recording)
             cleanup.push_async_callback(usage.close)
             watchers: list[_Watcher] = []
@@ -168,24 +162,12 @@ async def _list_all(kube: KubeClient, recording: Recording, listed: list[_Watche
             recording.summary.note(watcher.subject, f"{text}. The trace is without them")
 
 
-class _ProxiedKubelets(KubeletClient):
-    """A kubelet client that goes through the API server, which is all that most laptops reach."""
-
-    async def summary(self, node: str, decoder: Decoder[T], *, only_cpu_and_memory: bool) -> T:
-        query = {"only_cpu_and_memory": str(only_cpu_and_memory).lower()}
-        body = await self._kube.read(NODES.path(None, node, "proxy", "stats", "summary"), query)
-        try:
-            return decoder.decode(body)
-        except DecodeError as error:
-            raise TransientError(f"the kubelet of {node} sent no summary: {error}") from error
-
-
 class _UsageReader:
     """A sampler of CPU time that uses, for each node, the first source that the user may read."""
 
     def __init__(self, kube: KubeClient, settings: KubeletSettings, recording: Recording) -> None:
         self._recording = recording
-        self._kubelets = _ProxiedKubelets(kube, settings), KubeletClient(kube, settings)
+        self._kubelets = KubeletClient(kube, settings, by_proxy=True), KubeletClient(kube, settings)
         self._sources: dict[str, UsageSource] = {
             "the API server's node proxy": KubeletUsage(self._kubelets[0]),
             "the kubelets directly": KubeletUsage(self._kubelets[1]),

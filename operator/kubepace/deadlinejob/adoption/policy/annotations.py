@@ -17,11 +17,11 @@ from kubepace.api.base import Json
 from kubepace.api.deadline import is_duration, resolve_deadline
 from kubepace.api.units import MAX_CORES, format_cpu, parse_cpu, parse_duration
 from kubepace.common.errors import TerminalError
+from kubepace.common.text import quoted
 from kubepace.deadlinejob.adoption.policy.snapshot import JOB, Candidate
 
 PREFIX = f"{names.GROUP}/"
 DEADLINE, PROGRESS = f"{PREFIX}deadline", f"{PREFIX}progress"
-LONGEST_QUOTE = 60
 _UNITS = {"d": "days?", "h": "hours?|hrs?", "m": "minutes?|mins?", "s": "seconds?|secs?"}
 _SCALES = "kmgtp"
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
@@ -217,10 +217,6 @@ def in_annotations(message: str) -> str:
         optional = "?" if "." in field else ""
         message = re.sub(rf"(?<![\w/.])(spec\.){optional}{pattern}(?!\w|\.\w)", key, message)
     return message
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}...")
 
 
 def _is_unknown(key: str) -> bool:

@@ -23,13 +23,13 @@ from kubepace.api.resource import Reason
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_duration, format_time, parse_time
 from kubepace.common.errors import TerminalError
+from kubepace.common.text import quoted
 from kubepace.deadlinejob.adoption.policy import annotations, deadline, snapshot
 from kubepace.deadlinejob.adoption.policy.annotations import (
     PREFIX,
     bad_annotation,
     in_annotations,
     parse_bool,
-    quoted,
 )
 from kubepace.deadlinejob.adoption.policy.deadline import cron_job_of, read_pin
 from kubepace.deadlinejob.adoption.policy.snapshot import (

@@ -7,7 +7,7 @@ from kubepace.deadlinejob.targets.kubernetes import kueue_vpa
 from kubepace.deadlinejob.targets.kubernetes.containers import DEFAULT_CONTAINER, is_for_windows
 from kubepace.kube.client import JOBS, LIMIT_RANGES, PODS
 from kubepace.kube.informer import WatchSpec
-from kubepace.kube.objects import controller_of, namespace_of, pick
+from kubepace.kube.objects import controller_of, full_name, namespace_of, pick
 
 ALL_RESTARTING = "AllContainersRestarting"
 _JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
@@ -16,7 +16,7 @@ _DELETION_NOTE = "whenDeletionWasAsked"
 
 
 def jobs(namespace: str | None, selector: str) -> WatchSpec:
-    return WatchSpec(JOBS, namespace, selector, trim_job, _full_name)
+    return WatchSpec(JOBS, namespace, selector, trim_job, full_name)
 
 
 def pods(namespace: str | None, selector: str) -> WatchSpec:
@@ -25,12 +25,12 @@ def pods(namespace: str | None, selector: str) -> WatchSpec:
 
 def labelled_pods(namespace: str | None) -> WatchSpec:
     selector = f"{PACED_LABEL}=true"
-    return WatchSpec(PODS, namespace, selector, trim_bare_pod, _full_name, carry=note_deletion)
+    return WatchSpec(PODS, namespace, selector, trim_bare_pod, full_name, carry=note_deletion)
 
 
 def named_pod(namespace: str, name: str) -> WatchSpec:
     fields = f"metadata.name={name}"
-    return WatchSpec(PODS, namespace, "", trim_bare_pod, _full_name, fields, carry=note_deletion)
+    return WatchSpec(PODS, namespace, "", trim_bare_pod, full_name, fields, carry=note_deletion)
 
 
 def limit_ranges(namespace: str | None) -> WatchSpec:
@@ -77,10 +77,6 @@ def was_ended_by_deletion(pod: Json, container: str, ended_at: float) -> bool:
 def _deletion_time(pod: Json) -> float:
     meta = pod["metadata"]
     return parse_time(meta["deletionTimestamp"]) - int(meta.get("deletionGracePeriodSeconds", 0))
-
-
-def _full_name(item: Json) -> str:
-    return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
 
 
 def trim_job(job: Json) -> Json:
