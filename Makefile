@@ -13,6 +13,8 @@ ENGINE ?= docker
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
+# The tests start hundreds of processes, which should not each compile what they import.
+unexport PYTHONDONTWRITEBYTECODE
 SIDE_BY_SIDE = --numprocesses $(PROCESSES) --dist loadfile
 
 .PHONY: browser help demo test e2e lint generate docs image dist system-packages
