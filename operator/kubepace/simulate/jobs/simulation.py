@@ -124,7 +124,7 @@ def findings_of(scorer: Scorer, scores: Mapping[str, Mapping[str, Score]]) -> It
         )
         simple = (scores[key]["original"].node_hours for key in ("both", "power"))
         yield (
-            "Slowing jobs down changes how long machines are on. Adding fixed steps to an idle timer"
+            "Slower jobs change how long machines stay on: adding fixed steps to an idle timer"
             f" {_change('node-hours', *simple)}. kubepace runs jobs at cpu.max on a machine that"
             " only they keep on, so adding its pacing to switching machines off"
             f" {_change('node-hours', both.node_hours, power.node_hours)}."
