@@ -266,6 +266,8 @@ def test_an_installed_operator_that_is_broken(run, chart, cluster):
     report = run("-n", HOME)
     report.expect("deployment", "failed", "--replicas=1")
     report.expect("rights", "failed", f"deadlinejobs.kubepace.io in {HOME}", "helm upgrade")
-    report.expect("connection/apps", "failed", f"Secret {HOME}/login cannot be read: it does not exist")
+    report.expect(
+        "connection/apps", "failed", f"Secret {HOME}/login cannot be read: it does not exist"
+    )
     kubectl("set", "env", "deploy/kubepace", "KUBEPACE_WORKERS=0")
     run("-n", HOME).expect("settings", "failed", "workers")
