@@ -1,4 +1,4 @@
-"""python -m benchmarks.bandwidth traces [FILE_OR_FOLDER ...] | phases"""
+"""python -m benchmarks.bandwidth traces FILE_OR_FOLDER... | phases"""
 
 import argparse
 import math
@@ -16,7 +16,6 @@ from kubepace.simulate.bandwidth.simulation import read_traffic
 from kubepace.simulate.series import Series, SeriesOptions
 from kubepace.trace.input_files import InputError
 
-DEFAULT_TRACES = Path(__file__).resolve().parents[3] / "shared" / "data" / "network"
 RULES: dict[str, tuple[Policy, Strategy]] = {
     "original": (original_rule, Strategy.PERFORMANCE),
     "Performance": (choose_tier, Strategy.PERFORMANCE),
@@ -79,9 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     traces = commands.add_parser("traces", help="replay recorded traffic")
     traces.add_argument(
         "paths",
-        nargs="*",
+        nargs="+",
         type=Path,
-        default=[DEFAULT_TRACES],
         help="CSV files of traffic, or folders of them",
     )
     traces.add_argument("--timing", action="append", choices=TIMINGS, help="by default all")

@@ -1,4 +1,4 @@
-"""python -m benchmarks.scaling [compare | sweep | search] [FILE_OR_FOLDER ...]"""
+"""python -m benchmarks.scaling [compare | sweep | search] FILE_OR_FOLDER..."""
 
 import argparse
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from benchmarks.series_files import csv_files
 from kubepace.simulate.load.replay import HPA_TARGET, HpaModel, OriginalRule, ScalingRule, Score
 from kubepace.trace.input_files import InputError
 
-DEFAULT_TRACES = Path(__file__).resolve().parents[3] / "shared" / "data" / "utilisation"
 DOCUMENTED = Settings(
     up_percent=84, up_after=0, down_percent=70, down_after=60, target_percent=78, look_back=3600
 )
@@ -86,9 +85,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument(
         "paths",
-        nargs="*",
+        nargs="+",
         type=Path,
-        default=[DEFAULT_TRACES],
         help="CSV files of CPU load, or folders of them",
     )
     options = parser.parse_args(arguments)
