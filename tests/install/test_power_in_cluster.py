@@ -72,8 +72,8 @@ def test_an_idle_node_goes_off_and_an_uninstall_brings_it_back():
 
         # A new install leaves the pool released until that is undone. It names no Secret, so it
         # goes by the label.
-        site.kubectl("label", "--namespace", NAMESPACE, "secret", "bmc", "kubepace.io/bmc=true")
         site.helm(4, "install", values | {"power": {"enabled": True, "releaseTimeoutSeconds": 2}})
+        site.kubectl("label", "--namespace", NAMESPACE, "secret", "bmc", "kubepace.io/bmc=true")
         inside = ("exec", "--namespace", NAMESPACE, "deployment/kubepace", "--")
         wait(lambda: states() == {worker: "Idle"}, "the node to be seen up")
         assert condition(get("powerpools", "rack")["status"], "Released")["status"] == "True"
