@@ -10,7 +10,7 @@ from tests.support.waiting import until, wait_for
 TESTS = Path(__file__).parent
 # These loop to play a part, such as a server that drips, and not to wait.
 PLAYERS = (
-    "adapters/connections/test_calls.py",
+    "clients/test_http.py",
     "e2e/faults/scenarios/outages.py",
     "model/",
     "support/mesos/keeper.py",

@@ -45,13 +45,13 @@ def run_to_its_end(space, name, **labels):
 
 def test_only_the_leader_writes_and_a_clean_stop_hands_over(start):
     leader, standby = start(), start()
-    run_to_its_end(start.space, "earlier")
+    run_to_its_end(start.space, "job-one")
     assert leader.stop() == 0
     released = [each for each in leader.requests if each.method == "PUT"][-1]
     assert "holderIdentity" not in json.loads(released.body)["spec"]
-    run_to_its_end(start.space, "later")
-    assert [wrote_about(each, "earlier") for each in (leader, standby)] == [True, False]
-    assert wrote_about(standby, "later")
+    run_to_its_end(start.space, "job-two")
+    assert [wrote_about(each, "job-one") for each in (leader, standby)] == [True, False]
+    assert wrote_about(standby, "job-two")
 
 
 def test_instances_with_other_selectors_both_lead_and_never_touch_the_same_job(start):
