@@ -12,14 +12,14 @@ from kubepace.api.powerpool import Command, Drain, MachineSpec, PowerPool, Power
 from kubepace.api.resource import Metadata
 from kubepace.api.selector import LabelRequirement
 from kubepace.powerpool.policy.decide import decide
-from kubepace.powerpool.policy.scheduling.fit import (
+from kubepace.powerpool.policy.snapshot import ClusterView, NodeView, PowerReading, Snapshot
+from kubepace.scheduling.fit import (
     NodeCapacity,
     Pod,
     PodRequirements,
     PodRole,
     Toleration,
 )
-from kubepace.powerpool.policy.snapshot import ClusterView, NodeView, PowerReading, Snapshot
 
 NOW = 1_800_000_000.0
 GIB = 2**30

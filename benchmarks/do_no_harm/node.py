@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 from benchmarks.do_no_harm.jobs import HISTORY, Job
 from benchmarks.pacing_simulator import FIRST_SAMPLE, SAMPLE_INTERVAL
-from benchmarks.sharing.kubelet import RESIZE_SECONDS
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import Size, WorkloadRef
 from kubepace.api.workhistory import Record
@@ -31,6 +30,8 @@ from kubepace.deadlinejob.policy.workload import (
 START = 1_800_000_000
 # Seconds until a pod's container runs, and until the Job controller replaces a pod that failed.
 POD_START, BACK_OFF = 3.0, 10.0
+# Seconds, as measured on a real node.
+RESIZE_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,10 @@
 """Objects as the API server gives them, and the view that node power makes of them."""
 
 from kubepace.api.units import format_time
-from kubepace.powerpool.cluster.eviction import read_budget
 from kubepace.powerpool.cluster.nodes import OperatorLocation, read_node
 from kubepace.powerpool.cluster.observer import ClusterObjects, assemble, read_daemon_set
-from kubepace.powerpool.cluster.pods import read_pod
+from kubepace.scheduling.eviction import read_budget
+from kubepace.scheduling.pods import read_pod
 
 BORN = 1_800_000_000
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -9,7 +9,6 @@ from kubepace.api.resource import Metadata
 from kubepace.plugins import Identity
 from kubepace.powerpool.policy import capacityrequest
 from kubepace.powerpool.policy.decide import decide
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements, PodRole
 from kubepace.powerpool.policy.snapshot import (
     ActionStatus,
     ClusterView,
@@ -25,6 +24,7 @@ from kubepace.powerpool.policy.snapshot import (
     Stop,
     needs_heartbeat,
 )
+from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements, PodRole
 
 START, TICK = 1_800_000_000.0, 2
 BOOT, SHUTDOWN, READY_LAG, RENEWAL = 30, 10, 50, 10

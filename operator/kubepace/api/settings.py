@@ -237,6 +237,19 @@ class AdoptionSettings(Section):
     """The connections that an annotation may read progress from."""
 
 
+class PlannerSettings(Section):
+    """The settings of the planner."""
+
+    enabled: bool = True
+    """Whether paced pods are planned together. It needs the right to list all pods and nodes."""
+    steering: bool = True
+    """Whether pods get a preferred node affinity. Karpenter before 1.5 ignores such pods."""
+    fixed_cluster: bool = False
+    """Whether nodes are never added or removed. A pod is then held only while no node has room."""
+    node_start: Seconds = 180.0
+    """How long a new node takes to be Ready. A held pod is released at least that much early."""
+
+
 class Settings(Section):
     """The operator's whole configuration."""
 
@@ -261,6 +274,7 @@ class Settings(Section):
     scalable_kinds: list[ScalableKind] = BUILT_IN_KINDS
     """The kinds that a LoadScaler may name."""
     adoption: AdoptionSettings = AdoptionSettings()
+    planner: PlannerSettings = PlannerSettings()
     power: PowerSettings = PowerSettings()
     connections: dict[str, Connection] = {}
     supervisor: SupervisorSettings | None = None

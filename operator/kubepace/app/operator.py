@@ -87,6 +87,7 @@ async def _serve(
             serve_probes_and_metrics(settings.monitoring, manager, leadership, runner.tasks)
         )
         await patiently(leadership.check_access)
+        await wiring.planner.check_rights()
         try:
             await kopf.operator(
                 registry=_registry(kube, manager, runner, settings, listeners),
@@ -117,14 +118,24 @@ class _TaskRunner:
         self._events, self._publisher, self._histories = events, wiring.publisher, wiring.histories
         self._adoption = AdoptionController(kube, events, settings, leadership.scope.lease)
         self._restorer = Restorer(kube, events, settings, manager, leadership.is_leading)
+        self._planner = wiring.planner
         self.tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
         manager, leadership = self._manager, self._leadership
         on_every_replica = [leadership.run(self._stand_down), manager.prune()]
-        on_every_replica += [self._events.run(), self._publisher.run()]
+        on_every_replica += [
+            self._events.run(),
+            self._publisher.run(),
+            self._planner.follow_rights(),
+        ]
         on_the_leader = [manager.work(leadership) for _ in range(self._workers)]
-        for run in (self._histories.expire, self._adoption.run, self._restorer.run):
+        for run in (
+            self._histories.expire,
+            self._adoption.run,
+            self._restorer.run,
+            self._planner.run,
+        ):
             on_the_leader.append(run(leadership.wait_until_leading))
         fenced = contextvars.copy_context()
         fenced.run(leader_check.set, leadership.is_leading)
@@ -135,6 +146,7 @@ class _TaskRunner:
         self._manager.stand_down()
         self._adoption.stand_down()
         self._restorer.stand_down()
+        self._planner.stand_down()
 
     async def stop(self) -> None:
         await self._manager.finish(FLUSH_SECONDS)

@@ -34,6 +34,8 @@ from kubepace.loadscaler.controller import LoadScalerController
 from kubepace.loadscaler.targets import ScaledTarget
 from kubepace.loadscaler.targets.kubernetes import WorkloadTarget
 from kubepace.loadscaler.targets.marathon import MarathonAppTarget
+from kubepace.planner.controller import PlannerController
+from kubepace.planner.index import PlanIndex
 from kubepace.powerpool.actor import NodeActor, PowerActor
 from kubepace.powerpool.capacityrequest import AnswerIndex, CapacityRequestController
 from kubepace.powerpool.cluster.observer import ClusterObserver
@@ -73,6 +75,8 @@ class Wiring:
         self._context = ControllerContext(kube, events, rate_limiter, settings.selector or "")
         self.publisher = MonascaPublisher(self._connections)
         self.switch = ReleaseSwitch()
+        self.plans = PlanIndex(settings.planner.node_start)
+        self.planner = PlannerController(kube, self._informers, self.plans, settings)
         self.power_watch = StatusWatch(self._informers)
         self.histories = HistoryController(kube, self._informers, settings)
 
@@ -103,6 +107,7 @@ class Wiring:
             target_for,
             self.publisher.publish,
             self._paced_pods,
+            self.plans,
             self.histories,
             self.switch,
         )

@@ -21,7 +21,6 @@ from kubepace.common.errors import NotSentError, TerminalError, TransientError, 
 from kubepace.common.metrics import RESIZES
 from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
 from kubepace.deadlinejob.history.controller import HistoryController
-from kubepace.deadlinejob.lending.claim_index import ClaimIndex
 from kubepace.deadlinejob.metrics import collect_metrics, count_status_change
 from kubepace.deadlinejob.policy import action_results
 from kubepace.deadlinejob.policy.completion import deletion_due
@@ -36,6 +35,7 @@ from kubepace.deadlinejob.policy.original_size import as_released, erases_origin
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import (
     Action,
+    HoldPod,
     Obstacle,
     Resize,
     UpdatePod,
@@ -44,6 +44,7 @@ from kubepace.deadlinejob.policy.workload import (
 )
 from kubepace.deadlinejob.targets import Target
 from kubepace.kube.client import DEADLINE_JOBS, ApiError
+from kubepace.planner.index import PlanIndex
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.controller import Controller, invalid_spec
 from kubepace.reconcile.lease import ReleaseSwitch
@@ -56,7 +57,7 @@ PAUSE_PER_RUN = 0.005
 
 _SIGNIFICANT = (
     *("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "ledger"),
-    *("workload", "toRelease", "toUndo", "launchedAt", "stoppedAt"),
+    *("workload", "toRelease", "toUndo", "launchedAt", "stoppedAt", "hold", "nodes"),
 )
 _SIGNIFICANT_OF_RUN = ("id", "requestedAt", "original", "resized")
 
@@ -81,12 +82,13 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         target_for: Callable[[DeadlineJobSpec], Target],
         publish: Callable[[DeadlineJob, float], None],
         paced_pod_index: PacedPodIndex,
+        plans: PlanIndex,
         histories: HistoryController,
         switch: ReleaseSwitch,
     ) -> None:
         super().__init__(context)
         self._target_for, self._publish = target_for, publish
-        self._paced_pods, self._claims = paced_pod_index, ClaimIndex()
+        self._paced_pods, self._plans = paced_pod_index, plans
         self._histories, self._switch = histories, switch
         self._thread = ThreadPoolExecutor(1, "wide-jobs")
 
@@ -144,22 +146,19 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         job = as_released(job) if released else job
         run_at_max = self._paced_pods.pace(subscriber, paced_pods(job.spec, workload))
         workload = self._histories.add_history(workload, job, subscriber)
-        nodes, now = {run.pod.node for run in workload.runs if run.pod and run.active}, time.time()
-        neighbours = self._claims.read(subscriber, job.metadata.namespace, nodes, now)
+        planner, now = self._plans.read(subscriber), time.time()
         subscriber.drop_unread()
         deciding = partial(
-            decide, job, workload, now, run_at_max, neighbours=neighbours, released=released
+            decide, job, workload, now, run_at_max, planner=planner, released=released
         )
         is_wide = len(workload.runs) > WIDE_RUNS
-        # On a contended node, no other job may decide between reading the claims and posting ours.
-        in_thread = is_wide and not neighbours.contended
         loop = asyncio.get_running_loop()
-        result = await loop.run_in_executor(self._thread, deciding) if in_thread else deciding()
+        result = await loop.run_in_executor(self._thread, deciding) if is_wide else deciding()
         if is_wide:
             pause = min(len(workload.runs), MAX_RUNS) * PAUSE_PER_RUN
             cached.not_before = time.monotonic() + pause
-        if result.claims is not None:
-            self._claims.post(subscriber, result.claims, now)
+        if planning := result.planning:
+            self._plans.post(subscriber, planning.demands, urgent=planning.needs_plan)
         return result
 
     async def _perform_all(
@@ -233,4 +232,4 @@ def _must_be_stored_first(action: Action, stored_status: Json) -> bool:
     """Says whether an action cannot be undone, or would lose what only the status holds."""
     if isinstance(action, Resize):
         return starts_something(action) or erases_original(action, stored_status)
-    return not isinstance(action, UpdatePod)
+    return not isinstance(action, UpdatePod | HoldPod)

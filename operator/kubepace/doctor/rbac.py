@@ -20,12 +20,11 @@ from kubepace.api.names import GROUP
 from kubepace.api.settings import Settings
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.report import Check, failed, listed, passed
-from kubepace.kube.client import KubeClient, Resource
+from kubepace.kube.client import OWN_REVIEWS, KubeClient
 from kubepace.reconcile.instances import ACCOUNT_PREFIX, ACCOUNTS, REVIEWS
 from kubepace.reconcile.lease import lease_name
 
 LEASES = "leases.coordination.k8s.io"
-OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 CONCURRENT_REVIEWS = 16
 
 _RESTORE_ROLES = (

@@ -66,6 +66,7 @@ QUOTAS = Resource("v1", "resourcequotas")
 CONFIG_MAPS = Resource("v1", "configmaps")
 NAMESPACES = Resource("v1", "namespaces")
 JOBS = Resource("batch/v1", "jobs")
+OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 DEADLINE_JOBS = Resource(API_VERSION, "deadlinejobs")
 BANDWIDTH_REPORTS = Resource(API_VERSION, "bandwidthreports")
 

@@ -12,13 +12,10 @@ from kubepace.api.powerpool import HookEvent, PowerPool
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, describe
 from kubepace.kube.client import NODES, PODS, ApiError, KubeClient
 from kubepace.kube.informer import Informers
-from kubepace.powerpool.cluster.eviction import BUDGETS, Budgets, read_budget
 from kubepace.powerpool.cluster.nodes import POWER_OFF, OperatorLocation, read_node
-from kubepace.powerpool.cluster.pods import UNFINISHED, SeenPod, read_pod
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
 from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
-from kubepace.powerpool.policy.scheduling.fit import Pod, PodRole
 from kubepace.powerpool.policy.snapshot import (
     Action,
     ActionStatus,
@@ -32,6 +29,9 @@ from kubepace.powerpool.policy.snapshot import (
     Start,
     Stop,
 )
+from kubepace.scheduling.eviction import BUDGETS, Budgets, read_budget
+from kubepace.scheduling.fit import Pod, PodRole
+from kubepace.scheduling.pods import UNFINISHED, SeenPod, read_pod
 
 OPERATIONS = Counter("kubepace_power_operations", "Commands to machines.", ["operation", "result"])
 _RESULTS = {ActionStatus.DONE: "ok", ActionStatus.CALLED_OFF: "called_off"}

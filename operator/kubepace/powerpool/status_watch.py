@@ -13,8 +13,8 @@ from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.client import PODS
 from kubepace.kube.informer import Informers
-from kubepace.powerpool.cluster.observer import ALL, watch_all
 from kubepace.powerpool.store import POWER_NODES
+from kubepace.scheduling.watches import ALL, watch_all
 
 _LINGER_SECONDS = 300.0
 _TIMEOUT = 2.0

@@ -20,13 +20,13 @@ from kubepace.common.subscriptions import Subscriber
 from kubepace.kube.client import ApiError, KubeClient, Resource
 from kubepace.kube.informer import Informers, WatchSpec
 from kubepace.kube.objects import name_of, with_view
-from kubepace.powerpool.cluster.observer import ALL, watch_all
 from kubepace.powerpool.policy.bmc import power_address
 from kubepace.powerpool.policy.decide import MachineResult
 from kubepace.powerpool.policy.release import wake_on_lan_senders
 from kubepace.powerpool.policy.snapshot import PoolMembership
 from kubepace.reconcile.cached_object import CachedObject, GoneError
 from kubepace.reconcile.status_writer import StatusRateLimiter, StatusWriter
+from kubepace.scheduling.watches import ALL, watch_all
 
 logger = logging.getLogger(__name__)
 

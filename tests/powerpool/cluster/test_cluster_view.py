@@ -4,9 +4,9 @@ import pytest
 
 from kubepace.api.units import format_time
 from kubepace.powerpool.cluster.nodes import OperatorLocation
-from kubepace.powerpool.cluster.pods import Storage, read_claim, read_volume
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, PodRole, Taint, node_allows
 from kubepace.powerpool.policy.snapshot import OwnTaints
+from kubepace.scheduling.fit import NodeCapacity, PodRole, Taint, node_allows
+from kubepace.scheduling.pods import Storage, read_claim, read_volume
 from tests.support.cluster_objects import (
     BORN,
     UNSCHEDULABLE,

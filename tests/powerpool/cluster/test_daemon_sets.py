@@ -3,7 +3,7 @@
 import pytest
 
 from kubepace.api.units import format_time
-from kubepace.powerpool.policy.scheduling.fit import Taint, tolerates
+from kubepace.scheduling.fit import Taint, tolerates
 from tests.support.cluster_objects import BORN, metadata, node, owned_by, pod, view_of
 
 POWER_OFF = {"key": "kubepace.io/power-off", "effect": "NoSchedule"}

@@ -3,7 +3,7 @@
 import pytest
 
 from kubepace.powerpool.cluster.nodes import OperatorLocation
-from kubepace.powerpool.cluster.pods import Storage
+from kubepace.scheduling.pods import Storage
 from tests.support.cluster_objects import REQUIRED, metadata, owned_by, pod, view_of
 
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"

@@ -6,8 +6,8 @@ import pytest
 
 from kubepace.common.backoff import Backoff
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, PodRole, node_allows
 from kubepace.powerpool.policy.snapshot import Heartbeat, OwnTaints
+from kubepace.scheduling.fit import NodeCapacity, PodRole, node_allows
 from tests.support.api_proxy import api_proxy
 from tests.support.cluster_power import cluster_access
 from tests.support.loopback import Answer

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, PodRequirements, Taint
 from kubepace.powerpool.policy.snapshot import ActionStatus
+from kubepace.scheduling.fit import NodeCapacity, PodRequirements, Taint
 from tests.support.power_world import BOOT, CAPACITY, World, pod
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy.scheduling.fit import PodRole
 from kubepace.powerpool.policy.snapshot import ActionStatus, OwnTaints, PoolMembership
+from kubepace.scheduling.fit import PodRole
 from tests.support.power_world import START, World, pod
 
 

@@ -150,6 +150,19 @@ spec:
                 description: Unless this is true, node autoscalers are told not to evict a pod while it
                   holds less CPU than it asked for.
                 type: boolean
+              start:
+                default: Now
+                description: '`Now` starts each pod at once. `Planned` lets the planner hold a pod until
+                  a node has room, for as long as the deadline, the reserve and any kill timer allow.'
+                enum:
+                - Now
+                - Planned
+                type: string
+              startBy:
+                format: date-time
+                type: string
+                description: 'With `start: Planned`, no pod is held beyond this time. For a CronJob''s
+                  run, it is the next scheduled time.'
               cpu:
                 description: The bounds on the CPU of the paced container, in each pod.
                 properties:
@@ -197,6 +210,15 @@ spec:
                     && !quantity(string(self.min)).isLessThan(quantity(''1m'')) && !quantity(string(self.min)).isGreaterThan(quantity(''4096'')))
                     || !(string(self.max).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'') && !quantity(string(self.max)).isLessThan(quantity(''1m''))
                     && !quantity(string(self.max)).isGreaterThan(quantity(''4096''))) || !quantity(string(self.min)).isGreaterThan(quantity(string(self.max)))'
+              memory:
+                default: Keep
+                description: '`Learn` lowers the paced container''s memory request to the peaks of earlier
+                  jobs with the same `work.historyKey`, plus headroom. It needs three of them, and never
+                  changes the limit.'
+                enum:
+                - Keep
+                - Learn
+                type: string
               work:
                 description: What is known about the amount of work.
                 properties:
@@ -812,6 +834,50 @@ spec:
                   type: array
                 maxItems: 30
                 type: array
+              hold:
+                description: While the planner holds any of its pods, why and until when.
+                properties:
+                  reason:
+                    description: The cause, as one token.
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  latestStart:
+                    description: When the first of them will start at the latest.
+                    format: date-time
+                    type: string
+                  pods:
+                    default: 1
+                    description: How many pods are held.
+                    type: integer
+                required:
+                - reason
+                - message
+                - latestStart
+                type: object
+              nodes:
+                items:
+                  description: A time in which a job has had pods on one node.
+                  properties:
+                    name:
+                      description: The name of the node.
+                      type: string
+                    since:
+                      description: When the first pod was bound to it.
+                      format: date-time
+                      type: string
+                    until:
+                      format: date-time
+                      type: string
+                      description: When the last of them ended. Absent while one is there.
+                  required:
+                  - name
+                  - since
+                  type: object
+                maxItems: 50
+                type: array
+                description: The last 50 nodes that it has run on, oldest first.
               startedAt:
                 format: date-time
                 type: string
@@ -1088,70 +1154,6 @@ spec:
                       - reason
                       - message
                       - retryAt
-                      type: object
-                    loan:
-                      description: The CPU that it has lent or borrowed on a full node.
-                      properties:
-                        own:
-                          anyOf:
-                          - type: integer
-                          - type: string
-                          description: The CPU that it held before. It holds less as a lender, and more
-                            as a borrower.
-                          maxLength: 20
-                          x-kubernetes-int-or-string: true
-                        parties:
-                          additionalProperties:
-                            description: The other run in a loan.
-                            properties:
-                              job:
-                                description: The name of its DeadlineJob.
-                                type: string
-                              given:
-                                anyOf:
-                                - type: integer
-                                - type: string
-                                maxLength: 20
-                                x-kubernetes-int-or-string: true
-                                description: All that this run has lent or repaid to it. What is owed
-                                  is the difference of both sides.
-                              lastGiven:
-                                anyOf:
-                                - type: integer
-                                - type: string
-                                maxLength: 20
-                                x-kubernetes-int-or-string: true
-                                description: The part of `given` that was for its latest request.
-                              lastAskedAt:
-                                type: number
-                                description: The `askedAt` of that request, so that none is counted twice.
-                            required:
-                            - job
-                            type: object
-                          description: The runs on the other side, by their IDs.
-                          type: object
-                        asked:
-                          anyOf:
-                          - type: integer
-                          - type: string
-                          maxLength: 20
-                          x-kubernetes-int-or-string: true
-                          description: The raise that lenders are to make room for.
-                        askedAt:
-                          type: number
-                          description: When it last asked for a loan, in seconds since the epoch.
-                        leaves:
-                          additionalProperties:
-                            anyOf:
-                            - type: integer
-                            - type: string
-                            maxLength: 20
-                            x-kubernetes-int-or-string: true
-                          description: What each lender is left with, by the ID of its run. Set once the
-                            raise is waiting.
-                          type: object
-                      required:
-                      - own
                       type: object
                     expectedWork:
                       type: number

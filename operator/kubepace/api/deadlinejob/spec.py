@@ -325,8 +325,17 @@ class DeadlineJobSpec(Spec):
     evictable: bool = False
     """Unless this is true, node autoscalers are told not to evict a pod while it holds less CPU
     than it asked for."""
+    start: Literal["Now", "Planned"] = "Now"
+    """`Now` starts each pod at once. `Planned` lets the planner hold a pod until a node has room,
+    for as long as the deadline, the reserve and any kill timer allow."""
+    start_by: Time | None = None
+    """With `start: Planned`, no pod is held beyond this time. For a CronJob's run, it is the next
+    scheduled time."""
     cpu: CpuSpec
     """The bounds on the CPU of the paced container, in each pod."""
+    memory: Literal["Keep", "Learn"] = "Keep"
+    """`Learn` lowers the paced container's memory request to the peaks of earlier jobs with the
+    same `work.historyKey`, plus headroom. It needs three of them, and never changes the limit."""
     work: WorkSpec = WorkSpec()
     """What is known about the amount of work."""
     progress: ProgressSpec | None = None

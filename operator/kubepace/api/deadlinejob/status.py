@@ -22,6 +22,7 @@ HISTORY_UNAVAILABLE = "HistoryUnavailable"
 MAX_RUNS = 1000
 MAX_PAST_RUNS = 20
 MAX_TIMELINE = 30
+MAX_NODE_USES = 50
 
 PACK_ABOVE_BYTES = 384 * 1024
 MAX_PACKED_BYTES = 512 * 1024
@@ -153,32 +154,28 @@ class HistoryStatus(Model):
         return self.owed or self.owed_failure
 
 
-class Party(Model):
-    """The other run in a loan."""
+class Hold(Model):
+    """Why the planner holds a job's pods, and for how long at most."""
 
-    job: str
-    """The name of its DeadlineJob."""
-    given: Cpu | None = None
-    """All that this run has lent or repaid to it. What is owed is the difference of both sides."""
-    last_given: Cpu | None = None
-    """The part of `given` that was for its latest request."""
-    last_asked_at: float | None = None
-    """The `askedAt` of that request, so that none is counted twice."""
+    reason: str
+    """The cause, as one token."""
+    message: str
+    """The cause, in plain words."""
+    latest_start: Time
+    """When the first of them will start at the latest."""
+    pods: int = 1
+    """How many pods are held."""
 
 
-class Loan(Model):
-    """The CPU that a run has lent or borrowed on a full node."""
+class NodeUse(Model):
+    """A time in which a job has had pods on one node."""
 
-    own: Cpu
-    """The CPU that it held before. It holds less as a lender, and more as a borrower."""
-    parties: dict[str, Party] = {}
-    """The runs on the other side, by their IDs."""
-    asked: Cpu | None = None
-    """The raise that lenders are to make room for."""
-    asked_at: float | None = None
-    """When it last asked for a loan, in seconds since the epoch."""
-    leaves: dict[str, Cpu] = {}
-    """What each lender is left with, by the ID of its run. Set once the raise is waiting."""
+    name: str
+    """The name of the node."""
+    since: Time
+    """When the first pod was bound to it."""
+    until: Time | None = None
+    """When the last of them ended. Absent while one is there."""
 
 
 class RunStatus(Model):
@@ -200,8 +197,6 @@ class RunStatus(Model):
     """When its last resize was asked for, in seconds since the epoch."""
     refusal: Refusal | None = None
     """Why it could not have the CPU that was asked for."""
-    loan: Loan | None = None
-    """The CPU that it has lent or borrowed on a full node."""
     expected_work: float | None = None
     """Its likeliest whole work, in CPU-seconds."""
     late_since: float | None = None
@@ -281,6 +276,10 @@ class DeadlineJobStatus(Status):
     timeline: Annotated[list[TimelinePoint], Field(max_length=MAX_TIMELINE)] = []
     """Up to 30 points of its life. Each is a time in seconds since the epoch, the cores held from
     then on and, if it is known or guessed, the share that was done."""
+    hold: Hold | None = None
+    """While the planner holds any of its pods, why and until when."""
+    nodes: Annotated[list[NodeUse], Field(max_length=MAX_NODE_USES)] | None = None
+    """The last 50 nodes that it has run on, oldest first."""
     started_at: Time | None = None
     """When the first iteration was started."""
     finished_at: Time | None = None

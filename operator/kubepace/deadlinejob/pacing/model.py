@@ -92,6 +92,8 @@ class PastRun:
     """The part of `wall_seconds` in which it was not runnable."""
     waits: Pairs = ()
     """Pairs of the share of its work that was done and the share of its waiting at that point."""
+    peak_memory: float | None = None
+    """The most bytes that its container was seen to use."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +107,8 @@ class History:
     """Whether the last job was late or failed after pacing had slowed it."""
     is_kept: bool = False
     """Whether the job has a key, so that later ones will learn from it."""
+    ran_out_of_memory: bool = False
+    """Whether a pod has been evicted or killed for its memory since those peaks were learnt."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

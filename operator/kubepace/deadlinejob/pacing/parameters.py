@@ -212,6 +212,15 @@ class PacingParameters:
     # Progress that nothing else confirms may cover one stage, with this many like it to follow.
     unseen_stages: float = 2.0
 
+    # --- demand
+    # On a busy node, a run that must not be slowed keeps this many times the cores that it uses.
+    speed_headroom: float = 1.05
+    # Memory is learnt from this many runs. The request is their highest peak times the headroom,
+    # plus these bytes, since samples miss a short peak and a small program's varies most.
+    memory_runs: int = 3
+    memory_headroom: float = 1.2
+    memory_margin: float = 128 * 2**20
+
     # --- predictive
     # A run this many deviations past its estimate has shown the estimate to be worthless.
     estimate_exceeded: float = 2.0

@@ -270,7 +270,7 @@ def _at_least(plan: Plan, least: reserve.Minimum | None, allocated: float | None
 
 
 def _without_metrics(plan: Plan, allocated: float) -> Plan:
-    """Forbid a shrink. The floor rises too, or a neighbour could borrow down to it."""
+    """Forbid a shrink. The floor rises too, or the planner could shrink it for a neighbour."""
     if plan.desired > allocated:
         message = "There is no recent CPU sample, so the run may be falling behind"
         return Plan(plan.desired, max(plan.floor, allocated), plan.reason, message)

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from kubepace.api.units import format_duration
 from kubepace.common.text import plural
 from kubepace.deadlinejob.pacing.estimate import EVEN_ODDS, RunEstimate, metrics_stale
-from kubepace.deadlinejob.pacing.model import Goal, PacingState
+from kubepace.deadlinejob.pacing.model import Goal, KillTimer, PacingState
 from kubepace.deadlinejob.pacing.observe import ONE_THREAD
 from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.pacing.run_profile import best_speed, top_speed, usable_cores
@@ -64,8 +64,7 @@ def kill_timer_minimum(
 ) -> Minimum | None:
     if (timer := goal.timer) is None:
         return None
-    seconds = timer.since + PARAMETERS.timer_share * (timer.at - timer.since) - now
-    reserve = max(goal.reserve, PARAMETERS.timer_reserve)
+    seconds, reserve = _timer_end(timer) - now, _timer_reserve(goal)
     cores = _cores(goal, state, estimate, seconds, reserve, timer.later_runs)
     fires_in = format_duration(timer.at - now)
     message = f"The run must end well before {timer.name}, which would kill it in {fires_in}"
@@ -110,6 +109,29 @@ def iteration_seconds(goal: Goal, estimate: RunEstimate, work: float, speed: flo
     return goal.runs_in_turn * (one_run + (estimate.wait_seconds or 0.0))
 
 
+def latest_start(goal: Goal, estimate: RunEstimate) -> float:
+    """Return the last time at which a run can start at full speed, and have all its reserve."""
+    speed, bounds = (
+        full_speed(goal, PacingState()),
+        [(goal.deadline, goal.reserve, goal.later_runs)],
+    )
+    if timer := goal.timer:
+        bounds.append((_timer_end(timer), _timer_reserve(goal), timer.later_runs))
+    starts = []
+    for end, reserve, later in bounds:
+        work, _, kept = _work_and_reserve(goal, estimate, speed, reserve, later)
+        starts.append(end - estimate.idle_seconds - kept - work / speed)
+    return min(starts)
+
+
+def _timer_end(timer: KillTimer) -> float:
+    return timer.since + PARAMETERS.timer_share * (timer.at - timer.since)
+
+
+def _timer_reserve(goal: Goal) -> float:
+    return max(goal.reserve, PARAMETERS.timer_reserve)
+
+
 def _cores(
     goal: Goal,
     state: PacingState,
@@ -119,7 +141,22 @@ def _cores(
     later: int,
 ) -> float | None:
     """Return the cores that end this and `later` runs in `seconds`, less the reserve, if any do."""
-    run, speed = estimate.run, full_speed(goal, state)
+    speed = full_speed(goal, state)
+    work, whole, kept = _work_and_reserve(goal, estimate, speed, reserve, later)
+    seconds -= estimate.idle_seconds
+    if work >= speed * (seconds - kept):
+        return None
+    # CPU that is given back may go to another pod for good, so a larger input must fit as it is.
+    more = reserve if estimate.usual else max(reserve, PARAMETERS.unseen_stages)
+    larger = work + more * goal.runs_in_turn * whole
+    return min(max(work / (seconds - kept), larger / seconds), speed)
+
+
+def _work_and_reserve(
+    goal: Goal, estimate: RunEstimate, speed: float, reserve: float, later: int
+) -> tuple[float, float, float]:
+    """Return the work left with `later` runs, the work of one whole run, and the seconds kept."""
+    run = estimate.run
     if estimate.usual and estimate.usual.median > run.median:
         # Progress that promises less work than was expected may cover only one stage.
         run = estimate.usual
@@ -131,16 +168,8 @@ def _cores(
     if estimate.wait_seconds is None:
         working = (1 + later) * whole / speed
         kept = max(kept, working * (long_run - 1) + _unmeasured_waits(goal, working * long_run))
-    seconds -= estimate.idle_seconds
     # Trouble shows only in the next sample, and a retry's pod takes time to start.
-    early = seconds - kept - goal.stale_after
-    work = left + later * estimate.later_run.median
-    if work >= speed * early:
-        return None
-    # CPU that is given back may go to another pod for good, so a larger input must fit as it is.
-    more = reserve if estimate.usual else max(reserve, PARAMETERS.unseen_stages)
-    larger = work + more * goal.runs_in_turn * whole
-    return min(max(work / early, larger / seconds), speed)
+    return left + later * estimate.later_run.median, whole, kept + goal.stale_after
 
 
 def _unmeasured_waits(goal: Goal, working_seconds: float) -> float:

@@ -9,10 +9,11 @@ from kubepace.deadlinejob.policy.workload import (
     Action,
     Launch,
     Obstacle,
+    PodAction,
     Release,
+    ReleasePod,
     Resize,
     Stop,
-    UpdatePod,
     starts_something,
 )
 
@@ -31,6 +32,14 @@ def after_success(status: DeadlineJobStatus, action: Action, now: float) -> Dead
             if why:
                 change = f"{run.name}: {format_cpu(run.allocated)} to {format_cpu(cpu)} CPU"
                 status.record(Reason(why.reason, f"{change}: {why.message}"), now)
+        case ReleasePod(run, _, why):
+            if run.gate and run.gate.is_held:
+                # If the job ends late, the wait counts as pacing's doing.
+                waited = (now - run.created_at) / max(len(status.runs), 1)
+                slowed = round((status.ledger.seconds_slowed or 0.0) + waited, 1)
+                status.ledger = status.ledger.model_copy(update={"seconds_slowed": slowed})
+            if why:
+                status.record(Reason(why.reason, f"{run.name} is released: {why.message}"), now)
         case Stop():
             status.stopped_at, status.refusal = now, None
         case Release():
@@ -56,7 +65,7 @@ def after_refusal(
         return status
     retry_at = int(now) + PARAMETERS.action_retry_seconds
     refusal = Refusal(reason=obstacle.reason, message=obstacle.message, retry_at=retry_at)
-    if isinstance(action, UpdatePod):
+    if isinstance(action, PodAction):
         status.pod_refusal = refusal
     else:
         status.refusal = refusal

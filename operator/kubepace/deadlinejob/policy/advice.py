@@ -24,7 +24,6 @@ NEVER = 10 * 365 * 86400
 _FIXES: dict[str, str] = {
     RiskReason.LIMIT_TOO_LOW: "raise the container's limit or the LimitRange's maximum",
     RiskReason.NODE_FULL: "free CPU on its node",
-    RiskReason.OTHERS_GO_FIRST: "free CPU on its node",
     RiskReason.KUEUE: "raise the request that Kueue admits",
     RiskReason.VPA: "stop the VPA from setting its CPU",
     RiskReason.QUOTA: "raise the namespace's quota",

@@ -41,6 +41,9 @@ def with_readiness(
         status.set_ready(Reason("Starting", "The job is being started"), now, ready=False)
     elif spec.mode is Mode.RECOMMEND:
         status.set_ready(Reason("Recommending", "The job is watched, but not resized"), now)
+    elif (hold := status.hold) and hold.pods == len(status.runs):
+        message = f"{hold.message}. It starts by {format_time(hold.latest_start)} at the latest"
+        status.set_ready(Reason(hold.reason, message), now)
     else:
         status.set_ready(Reason("Steering", "The job is being paced"), now)
     return status

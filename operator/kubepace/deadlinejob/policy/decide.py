@@ -18,8 +18,6 @@ from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase, Refusal, R
 from kubepace.api.resource import Mode, Reason
 from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
 from kubepace.deadlinejob.history.policy import learning
-from kubepace.deadlinejob.lending.policy.claims import CpuClaim
-from kubepace.deadlinejob.lending.policy.lend import ALONE, Neighbours, lend
 from kubepace.deadlinejob.pacing.model import Plan
 from kubepace.deadlinejob.policy import completion, conditions, on_miss
 from kubepace.deadlinejob.policy.accounting import active_runs, update_accounts
@@ -29,6 +27,7 @@ from kubepace.deadlinejob.policy.gain import with_gain
 from kubepace.deadlinejob.policy.goals import deadline_in_force, goals_for
 from kubepace.deadlinejob.policy.original_size import with_original_sizes, with_pod_updates
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
+from kubepace.deadlinejob.policy.planning import Planning, awaiting_room, follow_orders, with_plan
 from kubepace.deadlinejob.policy.progress_status import (
     extend_timeline,
     progress_spec_error,
@@ -48,6 +47,7 @@ from kubepace.deadlinejob.policy.workload import (
     Workload,
     starts_something,
 )
+from kubepace.planner.policy.model import NO_PLANNER, PlannerView
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +57,8 @@ class Result:
     status: DeadlineJobStatus
     actions: tuple[Action, ...] = ()
     requeue_after: float | None = None
-    claims: tuple[CpuClaim, ...] | None = None
-    """The job's claims for lending. None leaves those that it made before."""
+    planning: Planning | None = None
+    """What the job tells the planner. None leaves what it told it before."""
 
 
 def decide(
@@ -67,7 +67,7 @@ def decide(
     now: float,
     run_at_max_nodes: frozenset[str] = frozenset(),
     *,
-    neighbours: Neighbours = ALONE,
+    planner: PlannerView = NO_PLANNER,
     released: Reason | None = None,
 ) -> Result:
     """Decide for a job that has not finished, from a snapshot of its workload.
@@ -95,7 +95,7 @@ def decide(
     if workload.ended_at is not None:
         status = completion.with_iteration_ended(spec, status, workload, now)
         status, restores = with_pod_updates(spec, status, workload, (), now)
-        return _result(job, status, restores, 0.0)
+        return _result(job, status, restores, 0.0, Planning())
     if workload.state is RunState.ABSENT and status.iterations_done >= spec.work.iterations:
         return _result(job, completion.with_success(status, now, now), (), 0.0)
     if deadline.pinned is None:
@@ -104,22 +104,26 @@ def decide(
     # 3. Plan the CPU of each run, and forecast the finish.
     runs = active_runs(workload, status.runs)
     goals = goals_for(spec, status, workload, [run for run, _ in runs], deadline.pinned.at, now)
-    runs, refusals = review_requests(runs, goals, now)
+    runs, standing = awaiting_room(runs, planner, now)
+    runs, refusals = review_requests(runs, goals, standing, now)
     plans = plan_runs(spec, workload, runs, goals, run_at_max_nodes, now)
     next_run = plan_next_run(spec, status, workload, goals[0], now)
-    plans = choose_resizes(workload, plans, now)
-    plans, claims, loans = lend(job, plans, neighbours, now)
+    planning = follow_orders(spec, plans, planner, now)
+    plans = choose_resizes(workload, planning.plans, now)
     status.runs, outlook = assess_risk(spec, status, workload, plans, goals[0], next_run, now)
     status = with_progress(spec, status, workload, [each.report for each in plans])
-    for decision in (*refusals, *loans, *new_notices(spec, status, workload, runs, goals)):
+    for decision in (*refusals, *new_notices(spec, status, workload, runs, goals)):
         status.record(decision, now)
+    status = with_plan(spec, status, workload, planning, planner, now)
 
     # 4. Choose the actions.
     error = deadline.error or workload.stall
     if error is None and (stopped := on_miss.stopped_before_start(job, status, workload, now)):
         return _result(job, completion.with_iteration_ended(spec, status, stopped, now), (), 0.0)
     actions, status.refusal = _choose_actions(job, status, workload, plans, next_run, error, now)
-    status, actions = with_pod_updates(spec, status, workload, actions, now)
+    if planner.gates_own_jobs and spec.may_act:
+        actions = tuple(replace(a, gated=True) if isinstance(a, Launch) else a for a in actions)
+    status, actions = with_pod_updates(spec, status, workload, actions, now, planning.actions)
     status.launched_at = now if any(map(starts_something, actions)) else status.launched_at
 
     # 5. Report.
@@ -131,7 +135,7 @@ def decide(
     status.timeline = extend_timeline(status, now)
     wait = next_reconcile_in(spec, status, workload, now)
     wait = learning.limit_requeue(status, workload, wait, now)
-    return _result(job, status, actions, wait, claims)
+    return _result(job, status, actions, wait, planning)
 
 
 def decide_finished(job: DeadlineJob, now: float) -> Result:
@@ -258,7 +262,7 @@ def _result(
     status: DeadlineJobStatus,
     actions: tuple[Action, ...] = (),
     requeue_after: float | None = None,
-    claims: tuple[CpuClaim, ...] | None = None,
+    planning: Planning | None = None,
 ) -> Result:
     """Name each setting as the user wrote it, which for a labelled Job is as an annotation."""
     if job.is_adopted:
@@ -269,4 +273,4 @@ def _result(
             else each
             for each in actions
         )
-    return Result(status, actions, requeue_after, claims)
+    return Result(status, actions, requeue_after, planning)

@@ -31,8 +31,8 @@ class RunPlan:
     report: ProgressReport
     plan: Plan
     resize: Resize | None = None
-    why_node_full: Reason | None = None
-    """A more exact cause to report, should the run be at risk because its node is full."""
+    least_while_pending: float = 0.0
+    """The request that a pod keeps while it waits for a new node."""
 
 
 def plan_runs(

@@ -12,7 +12,7 @@ original request is therefore protected from eviction, unless the spec says `evi
 protection ends at the deadline, so that a job that hangs cannot keep a node for ever.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kubepace.api.base import Json
@@ -33,6 +33,7 @@ from kubepace.deadlinejob.policy.pod_changes import (
 from kubepace.deadlinejob.policy.workload import (
     Action,
     CpuBounds,
+    PodAction,
     Resize,
     RiskReason,
     Run,
@@ -99,8 +100,12 @@ def with_pod_updates(
     workload: Workload,
     actions: tuple[Action, ...],
     now: float,
+    at_gates: Sequence[PodAction] = (),
 ) -> tuple[DeadlineJobStatus, tuple[Action, ...]]:
-    """Add the updates of pods that go with `actions`, and report on any restore."""
+    """Add the updates of pods that go with `actions`, and report on any restore.
+
+    The actions `at_gates` come last, so that a pod has its size before the scheduler sees it.
+    """
     is_in_time = status.deadline_at is not None and now <= status.deadline_at
     protects = spec.may_act and not spec.evictable and is_in_time
     goals = list(_pod_goals(spec, status, workload, protects=protects))
@@ -113,12 +118,14 @@ def with_pod_updates(
     )
     resized = {action.run.id for action in actions if isinstance(action, Resize)}
     updates = [UpdatePod(run, goal) for run, pod, goal in goals if next_pod_change(pod, goal)]
-    status = status.model_copy(update={"pod_refusal": status.pod_refusal if updates else None})
+    refusal = status.pod_refusal if updates or at_gates else None
+    status = status.model_copy(update={"pod_refusal": refusal})
     if not status.finished:
         _set_restored(spec, status, restoring.values(), now)
     if status.pod_refusal and now < status.pod_refusal.retry_at:
         return status, actions
-    return status, (*actions, *(update for update in updates if update.run.id not in resized))
+    updates = [update for update in updates if update.run.id not in resized]
+    return status, (*actions, *updates, *at_gates)
 
 
 def _is_resized_unannotated(

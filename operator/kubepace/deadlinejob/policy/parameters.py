@@ -39,6 +39,18 @@ class DecisionParameters:
     worthwhile_change: float = 0.1
     """The smallest relative change worth a resize, while seeking what fits or before a start."""
 
+    # planning.py
+    room_seconds: float = 1.0
+    """How long a pod that must start waits for its neighbours to shrink."""
+    held_room_seconds: float = 4.0
+    """The same for a pod that was held. A kubelet takes up to 4 s for a shrink."""
+    release_lead_seconds: float = 1.0
+    """How long before its latest start a pod is released, even without an order."""
+    takeover_seconds: float = 15.0
+    """How long a new leader takes to hear from every job."""
+    order_seconds: float = 0.5
+    """The time until the next reconcile of a job whose pod waits for its order."""
+
     # risk.py
     pending_seconds: float = 10.0
     """How long a pod may wait to start before that counts as a risk."""

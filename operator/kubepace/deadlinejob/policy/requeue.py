@@ -21,7 +21,11 @@ def next_reconcile_in(
     times = [status.deadline_at, status.refusal and status.refusal.retry_at]
     for run, record in runs:
         times.append(record.refusal and record.refusal.retry_at)
-        if run.obstacle or run.state is RunState.WAITING:
+        if run.gate and status.hold:
+            times.append(status.hold.latest_start - PARAMETERS.release_lead_seconds)
+        if run.gate and not run.gate.is_held:
+            times.append(now + PARAMETERS.order_seconds)
+        elif not run.gate and (run.obstacle or run.state is RunState.WAITING):
             times.append(now + PARAMETERS.answer_seconds)
     wait = PARAMETERS.idle_seconds
     is_held_back = spec.suspend and workload.state is RunState.ABSENT and not workload.stall
@@ -39,7 +43,7 @@ def next_reconcile_in(
 
 def _is_steady(run: Run, record: RunStatus, now: float) -> bool:
     readings = run.readings
-    return (
+    return bool(run.gate and run.gate.is_held) or (
         isinstance(readings.usage, Usage)
         and readings.usage_error is None
         and now - readings.usage.at < readings.stale_after

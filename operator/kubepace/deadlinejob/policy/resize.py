@@ -9,6 +9,7 @@ or the scheduler refuses one later, which `review_requests` finds in the snapsho
   gap is halved until a size fits or the gain is too small.
 - It asks for the desired size again after a tenth of the time left, within 10 s to 2 min.
 - A pod that fits on no node is halved, down to `cpu.min`, and grows again once it is scheduled.
+  While it waits for a new node that the planner has asked for, it keeps its request.
 - After an outright refusal (`ResizeRefused`) no other size is tried, and the job is `Stalled`.
 
 Meanwhile `refusal_ceiling` caps the forecast, which makes a job `AtRisk` if it needs the rest.
@@ -16,7 +17,7 @@ A pod's refusals are recognised in `targets/kubernetes/resize.py`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Refusal, RunStatus
@@ -38,11 +39,16 @@ from kubepace.deadlinejob.policy.workload import (
 
 
 def review_requests(
-    runs: ActiveRuns, goals: Sequence[RunGoal], now: float
+    runs: ActiveRuns, goals: Sequence[RunGoal], standing: Set[str], now: float
 ) -> tuple[ActiveRuns, list[Reason]]:
-    """Enter the cluster's answer to each run's last request, and describe the new refusals."""
+    """Enter the cluster's answer to each run's last request, and describe the new refusals.
+
+    `standing` are the runs whose raise is meant to wait at the kubelet.
+    """
     reviewed = [
-        (run, *_review_request(run, record, goal.due - now, now))
+        (run, record, None)
+        if run.id in standing
+        else (run, *_review_request(run, record, goal.due - now, now))
         for (run, record), goal in zip(runs, goals, strict=False)
     ]
     return [(run, record) for run, record, _ in reviewed], [new for *_, new in reviewed if new]
@@ -99,9 +105,6 @@ def outright_refusal(status: DeadlineJobStatus) -> Reason | None:
 def _review_request(
     run: Run, record: RunStatus, time_left: float, now: float
 ) -> tuple[RunStatus, Reason | None]:
-    if record.loan and record.loan.asked is not None:
-        # A borrower's raise is meant to wait at the kubelet.
-        return record, None
     is_placed = run.placed_at is not None
     if old := record.refusal:
         is_granted = run.allocated > (old.fits or 0.0) or (
@@ -134,7 +137,8 @@ def _with_resize(planned: RunPlan, now: float, *, restarts: bool) -> RunPlan:
     why: Reason | None = Reason(planned.plan.reason, planned.plan.message)
     if refusal and refusal.fits is not None:
         if run.placed_at is None and refusal.reason == RiskReason.POD_PENDING:
-            cpu = min(cpu, run.bounds.clamp(max(refusal.fits, planned.goal.goal.min_cpu)))
+            least = max(planned.goal.goal.min_cpu, planned.least_while_pending)
+            cpu = min(cpu, run.bounds.clamp(max(refusal.fits, least)))
             why = Reason("TookWhatFits", "it does not fit on any node at its planned size")
         elif cpu > refusal.fits:
             cpu = refusal.fits if now < refusal.retry_at else cpu

@@ -87,8 +87,6 @@ def _assess_run(
     may_pass = is_recent and run.state is RunState.RUNNING and not status.holds("AtRisk")
     if risk and risk.reason in _FORECAST_CAUSES and may_pass:
         return record, Outlook(forecast.finish, forecast.pace, None)
-    if risk and risk.reason == RiskReason.NODE_FULL and (why := planned.why_node_full):
-        risk = Reason(why.reason, f"{why.message}. {risk.message}")
     return record, replace(forecast, risk=risk)
 
 
@@ -170,6 +168,8 @@ def _reserve_spent(
 def _not_starting(planned: RunPlan, outlook: Outlook, now: float) -> Reason | None:
     run, goal, forecast = planned.run, planned.goal, planned.plan.forecast
     if run.state is not RunState.WAITING or now - run.created_at < PARAMETERS.pending_seconds:
+        return None
+    if run.gate and run.gate.is_held:
         return None
     if run.waiting_for:
         return Reason(RiskReason.POD_PENDING, f"{run.name} cannot start: {run.waiting_for}")

@@ -25,7 +25,6 @@ class RiskReason(StrEnum):
     CPU_MAX_TOO_LOW = "CpuMaxTooLow"
     LIMIT_TOO_LOW = "LimitTooLow"
     NODE_FULL = "NodeFull"
-    OTHERS_GO_FIRST = "OthersGoFirst"
     KUEUE = "ManagedByKueue"
     VPA = "ManagedByVpa"
     QUOTA = "QuotaExceeded"
@@ -112,6 +111,15 @@ class BoundPod:
     node: str
 
 
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """The planner's scheduling gate on a pod."""
+
+    release_by: float | None = None
+    """The time that the pod carries."""
+    is_held: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     """One start of one container."""
@@ -120,9 +128,11 @@ class Run:
     name: str
     state: RunState
     created_at: float
+    """When it was asked for. For a pod that was gated, that is when it was released."""
     placed_at: float | None
     """When it was given a node, from which time it holds CPU."""
     pod: BoundPod | None = None
+    gate: Gate | None = None
     started_at: float | None = None
     ended_at: float | None = None
     kill_at: float | None = None
@@ -144,6 +154,8 @@ class Run:
     """Any resize, even to the same request, would put its limit back up to the original one."""
     memory: float | None = None
     """The bytes that its whole pod requests."""
+    other_cpu: float = 0.0
+    """The cores that the other containers of its pod request."""
     locked: bool = False
     """It cannot be resized just now, and that is no fault."""
     bounds: CpuBounds = CpuBounds()
@@ -224,6 +236,8 @@ class Launch:
     cpu: float | None
     """None starts it at its original size."""
     why: Reason
+    gated: bool = False
+    """Its pods are to wait for the planner."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,6 +262,25 @@ class UpdatePod:
 
 
 @dataclass(frozen=True, slots=True)
+class HoldPod:
+    """The action that notes on a gated pod why it waits, and until when at most."""
+
+    run: Run
+    until: float
+    why: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class ReleasePod:
+    """The action that lifts a pod's gate, and steers it to the first of `hostnames`."""
+
+    run: Run
+    hostnames: tuple[str, ...]
+    why: Reason | None
+    """None for a pod of which the planner has no say."""
+
+
+@dataclass(frozen=True, slots=True)
 class Stop:
     """The action that ends a late workload. `on_miss.py` decides when."""
 
@@ -263,7 +296,8 @@ class Release:
     """The DeadlineJob is being deleted before its end."""
 
 
-Action = Launch | Resize | UpdatePod | Stop | Release
+PodAction = UpdatePod | HoldPod | ReleasePod
+Action = Launch | Resize | PodAction | Stop | Release
 
 
 def starts_something(action: Action) -> bool:

@@ -1,4 +1,4 @@
-"""The readers that turn nodes, pods, DaemonSets and disruption budgets into a `ClusterView`.
+"""The readers that turn nodes, DaemonSets and the pods of `scheduling` into a `ClusterView`.
 
 Start with `observer`, which watches those kinds and puts the view together.
 """

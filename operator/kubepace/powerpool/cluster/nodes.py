@@ -10,19 +10,16 @@ from kubepace.api.pod_resources import parse_resources
 from kubepace.api.resource import Reason
 from kubepace.kube.client import KubeClient
 from kubepace.kube.objects import condition, name_of
-from kubepace.powerpool.cluster.eviction import DO_NOT_DISRUPT
-from kubepace.powerpool.cluster.pods import SeenPod
-from kubepace.powerpool.cluster.requirements import if_unreadable
 from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint
 from kubepace.powerpool.policy.snapshot import Heartbeat, NodeView, OwnTaints
 from kubepace.reconcile.instances import LEASES
+from kubepace.scheduling.eviction import CONTROL_PLANE, why_node_stays
+from kubepace.scheduling.fit import NodeCapacity, Taint
+from kubepace.scheduling.pods import SeenPod
+from kubepace.scheduling.requirements import if_unreadable
 
 POWER_OFF = Taint(POWER_OFF_TAINT, "", "NoSchedule")
 _LIFECYCLE_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-_SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-_ROLES = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
-_CONTROL_PLANE = Reason("ControlPlane", "it is a control-plane node")
 _OWN_NODE = Reason("OwnNode", "the operator runs on it")
 
 LEASE_PERIOD = 2.0
@@ -52,7 +49,7 @@ class SeenNode:
         why = self.view.protection or (_OWN_NODE if self.name == operator.node else None)
         for seen in pods:
             if seen.is_control_plane:
-                why = why or _CONTROL_PLANE
+                why = why or CONTROL_PLANE
             elif seen.pod.name == operator.pod:
                 why = why or _OWN_NODE
         return self.view if why is self.view.protection else replace(self.view, protection=why)
@@ -83,20 +80,10 @@ def _seen(item: Json, allocatable: dict[str, int], protection: Reason | None) ->
         is_ready=condition(item, "Ready").get("status") == "True",
         own_taints=OwnTaints(POWER_OFF in present, IDLE in present),
         is_cordoned=bool(spec.get("unschedulable")),
-        protection=protection or _protection(item["metadata"], taints),
+        protection=protection or why_node_stays(item),
         system_uuid=uuid if uuid and uuid != info.get("machineID") else None,
     )
     return SeenNode(name_of(item), view, taints)
-
-
-def _protection(meta: Json, taints: tuple[Taint, ...]) -> Reason | None:
-    labels = meta.get("labels", {})
-    if not _ROLES.isdisjoint((*labels, *(each.key for each in taints))):
-        return _CONTROL_PLANE
-    for key in (_SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
-        if "true" in (meta.get("annotations", {}).get(key), labels.get(key)):
-            return Reason("ScaleDownDisabled", f"it is marked {key}")
-    return None
 
 
 @dataclass(frozen=True, slots=True)

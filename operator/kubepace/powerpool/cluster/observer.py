@@ -4,7 +4,7 @@ Disruption budgets are watched only for a pool that drains, and volumes only whi
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,8 +15,7 @@ from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.kube import client
 from kubepace.kube.client import KubeClient, Resource
 from kubepace.kube.informer import Informers, WatchSpec
-from kubepace.kube.objects import full_name, with_view
-from kubepace.powerpool.cluster import eviction
+from kubepace.kube.objects import full_name
 from kubepace.powerpool.cluster.nodes import (
     LEASE_PERIOD,
     OperatorLocation,
@@ -24,27 +23,23 @@ from kubepace.powerpool.cluster.nodes import (
     read_node,
     sample_lease,
 )
-from kubepace.powerpool.cluster.pods import (
-    UNFINISHED,
-    SeenPod,
-    Storage,
-    read_claim,
-    read_pod,
-    read_volume,
-)
-from kubepace.powerpool.cluster.requirements import if_unreadable, read_requirements
-from kubepace.powerpool.policy.scheduling.fit import (
+from kubepace.powerpool.policy.snapshot import ClusterView, Heartbeat
+from kubepace.scheduling import eviction
+from kubepace.scheduling.fit import (
     Pod,
     PodRequirements,
     PodRole,
     Toleration,
     node_allows,
 )
-from kubepace.powerpool.policy.snapshot import ClusterView, Heartbeat
+from kubepace.scheduling.pods import (
+    SeenPod,
+    Storage,
+)
+from kubepace.scheduling.requirements import if_unreadable, read_requirements
+from kubepace.scheduling.watches import ALL, CLAIMS, PODS, VOLUMES, watch_all
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
-ALL = ""
-"""The one group of a `watch_all`."""
 
 
 def _tolerating(effect: str, *troubles: str) -> tuple[Toleration, ...]:
@@ -126,22 +121,8 @@ def _awaited_nodes(
     return old | unsettled | missing
 
 
-def watch_all(
-    kind: Resource, read: Callable[[Json], object], fields: str = "", *, needs_all: bool = True
-) -> WatchSpec:
-    """Describes a watch in all namespaces. It triggers no reconcile, since pools poll."""
-
-    def trim(item: Json) -> Json:
-        return with_view(item, read(item))
-
-    return WatchSpec(kind, None, "", trim, lambda _: ALL, fields, wakes=False, needs_all=needs_all)
-
-
 NODES = watch_all(client.NODES, read_node)
-PODS = watch_all(client.PODS, read_pod, UNFINISHED)
 DAEMON_SETS = watch_all(Resource("apps/v1", "daemonsets"), read_daemon_set)
-CLAIMS = watch_all(Resource("v1", "persistentvolumeclaims"), read_claim)
-VOLUMES = watch_all(Resource("v1", "persistentvolumes"), read_volume)
 BUDGETS = watch_all(eviction.BUDGETS, eviction.read_budget)
 
 

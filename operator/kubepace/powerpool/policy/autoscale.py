@@ -27,10 +27,10 @@ from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
 from kubepace.powerpool.policy.machine import UP, ManagedMachine
 from kubepace.powerpool.policy.release import must_wake_for_release
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint
 from kubepace.powerpool.policy.snapshot import ClusterView, NodeView, Snapshot
 from kubepace.powerpool.policy.start_stop import StartStopBudget, begin_drain
 from kubepace.powerpool.policy.status import summarize
+from kubepace.scheduling.fit import NodeCapacity, Taint
 
 DEMAND_STATE, IDLE_STATE = StateCodec(DemandState), StateCodec(IdleState)
 

@@ -23,7 +23,6 @@ from kubepace.powerpool.policy.autoscaler.fleet import Answer
 from kubepace.powerpool.policy.lifecycle import update_state
 from kubepace.powerpool.policy.machine import UP, ManagedMachine
 from kubepace.powerpool.policy.orders import apply_orders
-from kubepace.powerpool.policy.scheduling.fit import PodRole
 from kubepace.powerpool.policy.snapshot import (
     Action,
     Heartbeat,
@@ -40,6 +39,7 @@ from kubepace.powerpool.policy.status import (
     report_pool,
     report_release,
 )
+from kubepace.scheduling.fit import PodRole
 
 # Changes to pods trigger no reconcile. A pool requeues itself, less often where that costs more.
 _PERIOD, _LONG_PERIOD, _MANY_NODES = 2.0, 5.0, 200

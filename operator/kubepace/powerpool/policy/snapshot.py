@@ -9,7 +9,7 @@ from kubepace.api.powernode import Power, PowerNode, PowerNodeStatus, State
 from kubepace.api.powerpool import HookEvent, MachineSpec
 from kubepace.api.resource import Reason
 from kubepace.plugins import Identity
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements
+from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements
 
 # A kubelet renews its Lease every 10 s.
 SILENT_SECONDS = 25.0

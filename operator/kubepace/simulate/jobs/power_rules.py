@@ -12,7 +12,7 @@ from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements
+from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements
 from kubepace.simulate.jobs.cluster import Cluster, Gang, Node
 from kubepace.simulate.jobs.model import Size
 

@@ -39,7 +39,7 @@ _MODEL: Sentences = {
     ("limit", "burst"): "kubepace lowers a task's request and not its limit. A machine's cores are"
     " shared in proportion to requests, and a task uses idle ones up to its original size.",
     ("queue", "fifo"): "No job starts sooner than it did. One that finds no room waits, first in,"
-    " first out. The tasks of a parallel job start and are sized together. No job lends its CPU.",
+    " first out. The tasks of a parallel job start and are sized together.",
     ("period", "until_last_job"): "Machines count from the first job until the last has ended, in"
     " the trace or under the rule.",
     ("original", "model"): "Two simple rules are shown for comparison. Fixed steps change a task's"

@@ -131,11 +131,10 @@ def _means(points: Sequence[Point], count: int) -> Iterator[float]:
 
 
 def _runs(view: DetailView, job: DeadlineJob) -> None:
-    runs = sorted(job.status.runs, key=lambda run: (run.refusal is None, run.loan is None))
+    runs = sorted(job.status.runs, key=lambda run: run.refusal is None)
     rows = []
     for run in runs[:MAX_RUNS]:
-        loan = run.loan and f"{run.loan.own:g} before it lent or borrowed CPU"
-        remarks = joined(run.refusal and run.refusal.message, loan)
+        remarks = run.refusal.message if run.refusal else ""
         rows.append((run.name, None if run.cpu is None else f"{run.cpu:g}", remarks))
     title = "Pods" if len(runs) <= MAX_RUNS else f"Pods, {MAX_RUNS} of {len(runs):,}"
     view.table("Runs" if job.spec.mesos else title, ("NAME", "CPU", ""), rows)

@@ -9,7 +9,7 @@ from kubepace.common.state_codec import StateCodec
 from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Machine, Stage
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Pod, PodRequirements, node_allows
+from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements, node_allows
 
 NOW = 1_800_000_000
 GPU = "nvidia.com/gpu"

@@ -1,7 +1,7 @@
 import pytest
 
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
-from kubepace.powerpool.policy.scheduling.fit import Taint
+from kubepace.scheduling.fit import Taint
 from tests.powerpool.policy.autoscaler.inputs import (
     GPU,
     NOW,

@@ -1,7 +1,7 @@
 import pytest
 
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
-from kubepace.powerpool.policy.scheduling.fit import NODE_NAME, Taint
+from kubepace.scheduling.fit import NODE_NAME, Taint
 from tests.powerpool.policy.autoscaler.inputs import (
     capacity,
     machine,

@@ -1,7 +1,7 @@
 import pytest
 
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
-from kubepace.powerpool.policy.scheduling.fit import PodRole
+from kubepace.scheduling.fit import PodRole
 from tests.powerpool.policy.autoscaler.idling import idle, stops, used
 from tests.powerpool.policy.autoscaler.inputs import pod
 

@@ -8,7 +8,7 @@ from kubepace.powerpool.policy.autoscaler.capacity_requests import task_requirem
 from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Fleet, Stage
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.powerpool.policy.scheduling.fit import (
+from kubepace.scheduling.fit import (
     NODE_NAME,
     Taint,
     Toleration,

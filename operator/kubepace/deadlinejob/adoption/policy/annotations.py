@@ -162,6 +162,8 @@ FIELDS: Mapping[str, tuple[str, Callable[[str], object]]] = {
         "margin": ("margin", _duration),
         "reserve": ("reserve", _number),
         "evictable": ("evictable", parse_bool),
+        "start": ("start", _one_of("Now", "Planned")),
+        "memory": ("memory", _one_of("Keep", "Learn")),
         "cpu-seconds": ("work.cpuSeconds", _seconds),
         "uncertainty": ("work.uncertainty", _number),
         "history-key": ("work.historyKey", _plain),

@@ -123,6 +123,17 @@ def _next_run_of(candidate: Candidate, cron_job: CronJob | None) -> NextRun | No
     return None if at is None else NextRun(at=at, replaces=replaces)
 
 
+def start_by(
+    candidate: Candidate, adopter: Adopter | None, cron_job: CronJob | None, due: float
+) -> str:
+    """Return the time until which a CronJob's run may be held: that of the next run."""
+    if adopter and (stored := adopter.spec.get("startBy")):
+        return str(stored)
+    since = _scheduled_at(candidate) or candidate.created_at
+    # A schedule that cannot be read is no reason to wait.
+    return format_time((next_scheduled_time(cron_job, since) or due) if cron_job else since)
+
+
 def never_had_a_chance(candidate: Candidate, text: str, due: float, adopted_at: float) -> bool:
     """Tell whether a job was late from the outset, and so is spared by `on-miss: Stop`."""
     # A run that its schedule started late is stopped all the same.

@@ -57,8 +57,8 @@ _NOT_FROM_GIT = {
 RECENT_SECONDS = 600.0
 _SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Node")
 _ALARMS = {"Stalled": "True", "AtRisk": "True", "DeadlineMet": "False", "Restored": "False"}
-# These decisions say what in the owner's manifest keeps the job from being shrunk.
-_FOR_THE_OWNER = {"KillTimerSeen", "GuaranteedPod", "ProbeFailed"}
+# These decisions say what keeps the job from being shrunk, planned or started.
+_FOR_THE_OWNER = {"KillTimerSeen", "GuaranteedPod", "ProbeFailed", "Held", "NotPlanned"}
 
 
 def adopter_name(ref: Ref) -> str:
@@ -83,6 +83,8 @@ def build_manifest(candidate: Candidate, seen: Snapshot, settings: Settings, now
     spec["deadline"] = format_time(pin.due)
     if pin.next_run:
         spec["nextRun"] = {"at": format_time(pin.next_run.at), "replaces": pin.next_run.replaces}
+    if spec.get("start") == "Planned" and cron_job_of(candidate):
+        spec["startBy"] = deadline.start_by(candidate, adopter, seen.cron_job, pin.due)
     if key := _default_history_key(candidate):
         spec.setdefault("work", {}).setdefault("historyKey", key)
     spec["deleteAfter"] = format_duration(settings.adoption.delete_after)
@@ -212,6 +214,9 @@ def needs_cron_job(candidate: Candidate, adopter: Adopter | None) -> bool:
     """Tell whether the CronJob must be read, which is so until the deadline has been pinned."""
     if candidate.has_ended or _has_opted_out(candidate) or not cron_job_of(candidate):
         return False
+    may_be_held = "planned" in candidate.annotations.get(f"{PREFIX}start", "").lower()
+    if may_be_held and adopter and "startBy" not in adopter.spec:
+        return True
     return (pin := read_pin(candidate, adopter)) is None or pin.is_outdated
 
 

@@ -20,7 +20,8 @@ from kubepace.deadlinejob.policy.decide import definition_hash
 from kubepace.deadlinejob.progress.log_lines import VISIBLE_PROGRESS_ENV
 from kubepace.deadlinejob.targets.kubernetes.containers import container_named
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
-from kubepace.deadlinejob.targets.kubernetes.kueue_vpa import kueue_labels
+from kubepace.deadlinejob.targets.kubernetes.kueue_vpa import is_under_kueue, kueue_labels
+from kubepace.planner.policy.gate import has_gate, is_placed_by_others
 
 # Runtimes size their thread pools once, from the CPU that they see at the start.
 THREAD_COUNT_VARIABLES = (
@@ -95,6 +96,7 @@ class _PodSpec(Model):
     affinity: _Affinity | None = None
     node_selector: dict[str, str] | None = None
     os: Json | None = None
+    scheduling_gates: list[Json] | None = None
     resources: _Resources | None = None
     containers: Annotated[list[_Container], Field(min_length=1)]
     init_containers: list[_Container] | None = None
@@ -136,7 +138,7 @@ def validated_job_spec(spec: DeadlineJobSpec) -> Json:
     return definition
 
 
-def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None) -> Json:
+def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None, *, gated: bool = False) -> Json:
     """Build the Job, with `cpu` for the paced container. None leaves the containers unchanged."""
     definition, meta = copy.deepcopy(validated_job_spec(job.spec)), job.metadata
     labels = {names.NAME_LABEL: meta.name, names.UID_LABEL: meta.uid}
@@ -151,6 +153,14 @@ def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None) -> Json:
     # A template that was copied from a paced pod would bring that pod's record with it.
     for key in (names.WRITTEN_CPU_ANNOTATION, names.RESIZED_CONTAINER_ANNOTATION):
         (template_meta.get("annotations") or {}).pop(key, None)
+    pod_spec = template["spec"]
+    if gated and not (
+        has_gate(pod_spec) or is_placed_by_others(pod_spec) or is_under_kueue(template)
+    ):
+        pod_spec["schedulingGates"] = [
+            *(pod_spec.get("schedulingGates") or ()),
+            {"name": names.PLAN_GATE},
+        ]
     if cpu is not None:
         container = container_named(job.spec.container, template)
         _add_environment(container, job.spec)

@@ -18,6 +18,7 @@ from kubepace.deadlinejob.targets.kubernetes.observer import WorkloadObserver
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.kube.client import JOBS, PODS, ApiError, KubeClient
 from kubepace.kube.informer import Informers
+from kubepace.planner.policy import gate
 
 
 class KubernetesTarget:
@@ -43,7 +44,7 @@ class KubernetesTarget:
         try:
             match action:
                 case actions.Launch():
-                    await self._create_job(job, action.cpu)
+                    await self._create_job(job, action)
                 case actions.Resize():
                     pod = await self._pod_of(job, action.run)
                     return await resize.resize_pod(kube, informers, job, pod, action, ceiling)
@@ -53,6 +54,8 @@ class KubernetesTarget:
                     pod, why = await resize.update_pod(kube, pod, view, action.goal)
                     informers.written(PODS, pod)
                     return Obstacle(why.reason, why.message) if why else None
+                case actions.HoldPod() | actions.ReleasePod():
+                    await self._patch_gated(await self._pod_of(job, action.run), action, now)
                 case actions.Stop():
                     await self._patch_job(job, action.workload, partial(stop.stop_patch, now=now))
                 case actions.Release():
@@ -60,23 +63,34 @@ class KubernetesTarget:
         except ApiError as error:
             if not error.is_refusal:
                 raise
-            if isinstance(action, actions.Resize):
-                return resize.api_refusal(str(error), action.cpu)
-            return Obstacle("JobRefused", str(error))
+            return _obstacle(action, error)
         return None
 
-    async def _create_job(self, job: DeadlineJob, cpu: float | None) -> None:
+    async def _create_job(self, job: DeadlineJob, launch: actions.Launch) -> None:
         namespace = job.metadata.namespace
         template = manifest.validated_job_spec(job.spec)["template"]
         rules = CpuRules.for_template(job.spec, template, await fresh_limits(self._kube, namespace))
+        built = manifest.build_job(job, rules, launch.cpu, gated=launch.gated)
         try:
-            await self._kube.create(JOBS.path(namespace), manifest.build_job(job, rules, cpu))
+            await self._kube.create(JOBS.path(namespace), built)
         except ApiError as error:
             if error.code != 409:
                 raise
             existing = await self._kube.get(JOBS.path(namespace, manifest.job_name(job)))
             if watches.controller_uid(existing) != job.metadata.uid:
                 raise ApiError(403, f"{error}, and is not this DeadlineJob's") from error
+
+    async def _patch_gated(
+        self, pod: Json, action: actions.HoldPod | actions.ReleasePod, now: float
+    ) -> None:
+        if gate.has_gate(pod["spec"]):
+            if isinstance(action, actions.HoldPod):
+                patch = gate.hold_patch(pod, action.until, action.why.message)
+            else:
+                patch = gate.release_patch(pod, now, action.hostnames)
+            meta = pod["metadata"]
+            pod = await self._kube.patch(PODS.path(meta["namespace"], meta["name"]), patch)
+        self._informers.written(PODS, pod)
 
     async def _pod_of(self, job: DeadlineJob, run: Run) -> Json:
         pod = await self._kube.get(PODS.path(job.metadata.namespace, run.name))
@@ -92,3 +106,11 @@ class KubernetesTarget:
         if found and (patch := patch_for(found)):
             patch["metadata"]["resourceVersion"] = found["metadata"]["resourceVersion"]
             self._informers.written(JOBS, await self._kube.patch(path, patch))
+
+
+def _obstacle(action: Action, refusal: ApiError) -> Obstacle:
+    if isinstance(action, actions.Resize):
+        return resize.api_refusal(str(refusal), action.cpu)
+    if isinstance(action, actions.HoldPod | actions.ReleasePod):
+        return Obstacle("GateRefused", f"Cannot hold or release the pod: {refusal}")
+    return Obstacle("JobRefused", str(refusal))

@@ -11,7 +11,14 @@ from dataclasses import replace
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.spec import LimitMode
 from kubepace.api.deadlinejob.status import MAX_RUNS, WorkloadRef
-from kubepace.api.names import SPEC_HASH_ANNOTATION, STOPPED_ANNOTATION, TTL_ANNOTATION
+from kubepace.api.names import (
+    HOLD_REASON_ANNOTATION,
+    RELEASE_BY_ANNOTATION,
+    RELEASED_AT_ANNOTATION,
+    SPEC_HASH_ANNOTATION,
+    STOPPED_ANNOTATION,
+    TTL_ANNOTATION,
+)
 from kubepace.api.resource import Reason
 from kubepace.api.units import parse_amount, parse_time
 from kubepace.common.errors import TerminalError
@@ -23,6 +30,7 @@ from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.watches import was_ended_by_deletion
 from kubepace.kube.informer import DELETED
 from kubepace.kube.objects import condition, controller_of
+from kubepace.planner.policy.gate import annotated_time, has_gate
 
 DEFAULT_GRACE_SECONDS = 30.0
 JOB_DELETED = "Job {} was deleted before it was seen to finish. It is not started again"
@@ -197,7 +205,7 @@ def _container_runs(pod: Json, rules: CpuRules, now: float) -> list[Run]:
     name = rules.container["name"]
     status = containers.status_of(pod, name)
     state, restarts = status.get("state", {}), status.get("restartCount", 0)
-    run, runs = _waiting_run(pod, rules, status), []
+    run, runs = _waiting_run(pod, rules, status, now), []
     if previous := status.get("lastState", {}).get("terminated"):
         # While it waits to be restarted, the count still belongs to the start that ended.
         restarts += "waiting" in state
@@ -236,13 +244,20 @@ def _will_restart(pod: Json, name: str, exit_code: int | None) -> bool:
     return policy == "Always" or (policy == "OnFailure" and exit_code != 0)
 
 
-def _waiting_run(pod: Json, rules: CpuRules, status: Json) -> Run:
+def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
     meta, spec, scheduling = pod["metadata"], pod["spec"], condition(pod, "PodScheduled")
     requested, limit = cpu_of(rules.container, "requests"), cpu_of(rules.container, "limits")
     # The spec is only what is asked for, but until the kubelet reports, it is what was scheduled.
     granted = status.get("resources") or {"requests": status.get("allocatedResources")}
     allocated = cpu_of({"resources": granted}, "requests") if any(granted.values()) else requested
     created_at, placed_at, bound, obstacle = parse_time(meta["creationTimestamp"]), None, None, None
+    gate, is_held = None, HOLD_REASON_ANNOTATION in meta.get("annotations", ())
+    if has_gate(spec):
+        gate = model.Gate(annotated_time(pod, RELEASE_BY_ANNOTATION), is_held)
+    elif released_at := annotated_time(pod, RELEASED_AT_ANNOTATION):
+        # A tenant can edit the annotation, so it counts only up to the scheduler's first answer.
+        answered_at = time_in(scheduling, "lastTransitionTime") if "nodeName" in spec else None
+        created_at = max(created_at, min(released_at, answered_at or now))
     if "nodeName" in spec:
         placed_at = time_in(scheduling, "lastTransitionTime") or created_at
         bound = model.BoundPod(meta["uid"], spec["nodeName"])
@@ -257,6 +272,7 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json) -> Run:
         created_at=created_at,
         placed_at=placed_at,
         pod=bound,
+        gate=gate,
         kill_at=started + allowed if started and allowed else None,
         requested=requested / 1000,
         allocated=allocated / 1000,
@@ -266,6 +282,7 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json) -> Run:
         limit_follows=rules.mode is LimitMode.FOLLOW,
         limit_is_low=rules.mode is LimitMode.BURST and limit < rules.burst_limit,
         memory=_memory_of(spec["containers"] + containers.sidecars_of(spec)),
+        other_cpu=rules.limits.other_requests.beside / 1000,
         bounds=rules.bounds(),
         obstacle=obstacle,
         waiting_for=_why_not_started(pod, scheduling),

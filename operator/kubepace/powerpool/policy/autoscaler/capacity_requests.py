@@ -16,7 +16,7 @@ from kubepace.api.resource import Reason
 from kubepace.api.selector import LabelRequirement, requirements_of
 from kubepace.common.text import plural
 from kubepace.powerpool.policy.autoscaler.fleet import Answer, Fleet, Stage
-from kubepace.powerpool.policy.scheduling.fit import (
+from kubepace.scheduling.fit import (
     NODE_NAME,
     Mask,
     PodRequirements,

@@ -23,7 +23,7 @@ from kubepace.powerpool.policy.autoscaler.fleet import (
     WakePlan,
 )
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
-from kubepace.powerpool.policy.scheduling.fit import FreeCapacity, PodRequirements, node_allows
+from kubepace.scheduling.fit import FreeCapacity, PodRequirements, node_allows
 
 
 def plan_drains(

@@ -15,8 +15,9 @@ from functools import cached_property
 from kubepace.api.capacityrequest import CapacityRequest, Phase
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
 from kubepace.api.resource import Reason
+from kubepace.powerpool.policy.autoscaler.packing import Bins
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
-from kubepace.powerpool.policy.scheduling.fit import (
+from kubepace.scheduling.fit import (
     DEFAULT_POD_SLOTS,
     FreeCapacity,
     FreeCapacityIndex,
@@ -30,7 +31,6 @@ from kubepace.powerpool.policy.scheduling.fit import (
     members,
     node_allows,
 )
-from kubepace.powerpool.policy.scheduling.packing import Bins
 
 SPARE, MIN_ON = "Spare", "MinOn"
 """The reasons for keeping a machine on that promise its room to no pod or request."""

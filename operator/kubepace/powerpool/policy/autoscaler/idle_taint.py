@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 from kubepace.api.names import IDLE_TAINT
 from kubepace.powerpool.policy.autoscaler.fleet import SPARE, Machine, WakePlan
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
-from kubepace.powerpool.policy.scheduling.fit import Taint
+from kubepace.scheduling.fit import Taint
 
 IDLE = Taint(IDLE_TAINT, "", "PreferNoSchedule")
 

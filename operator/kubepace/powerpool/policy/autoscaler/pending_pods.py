@@ -29,9 +29,9 @@ from pydantic import Field
 
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.autoscaler.fleet import Fleet, Stage
+from kubepace.powerpool.policy.autoscaler.packing import Batch, pack
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
-from kubepace.powerpool.policy.scheduling.fit import Pod, PodRequirements, mask_of
-from kubepace.powerpool.policy.scheduling.packing import Batch, pack
+from kubepace.scheduling.fit import Pod, PodRequirements, mask_of
 
 
 class WakeAttempt(NamedTuple):

@@ -36,7 +36,7 @@ from kubepace.powerpool.policy.autoscaler.pending_pods import (
     digest,
     wake_for_pods,
 )
-from kubepace.powerpool.policy.scheduling.fit import Mask, first, mask_of, members
+from kubepace.scheduling.fit import Mask, first, mask_of, members
 
 _DAYS = get_args(Day)
 _MINUTES_A_DAY = 24 * 60

@@ -4,25 +4,28 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from kubepace.api.base import Json
+from kubepace.api.names import OWN_MARKS_ANNOTATION, PLAN_GATE
 from kubepace.api.pod_resources import POD_SLOTS
 from kubepace.api.units import parse_time
 from kubepace.kube.objects import condition, controller_of, full_name, name_of
-from kubepace.powerpool.cluster.eviction import (
+from kubepace.scheduling.eviction import (
     Budgets,
     EvictionBlocker,
-    Labels,
     read_eviction_blockers,
 )
-from kubepace.powerpool.cluster.requirements import (
+from kubepace.scheduling.fit import Pod, PodRequirements, PodRole, Term
+from kubepace.scheduling.requirements import (
     if_unreadable,
     interned,
     read_node_selector,
+    read_preferences,
     read_requirements,
 )
-from kubepace.powerpool.policy.scheduling.fit import Pod, PodRequirements, PodRole, Term
+from kubepace.scheduling.spread import Labels, Preferences
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+_NO_PREFERENCES = Preferences()
 _CONTROL_PLANE = ("kube-apiserver", "etcd")
 
 
@@ -53,6 +56,14 @@ class SeenPod:
     """Whether the scheduler waits for a claim that is bound without regard to nodes."""
     is_control_plane: bool = False
     daemon: DaemonPod | None = None
+    is_gated: bool = False
+    """Whether it waits for the planner."""
+    is_service: bool = False
+    """Whether it runs until it is deleted."""
+    is_marked: bool = False
+    """Whether it has kubepace's eviction marks."""
+    preferences: Preferences = _NO_PREFERENCES
+    """These are read only while it is gated."""
 
     def pod_at(self, now: float, budgets: Budgets, operator_pod: str | None) -> Pod:
         """Returns the pod with its budgets, and with the first eviction blocker that holds."""
@@ -96,6 +107,7 @@ def read_pod(item: Json) -> SeenPod:
     node = spec.get("nodeName") or status.get("nominatedNodeName", "")
     was_refused = (scheduled.get("status"), scheduled.get("reason")) == ("False", "Unschedulable")
     wants_node = not (node or spec.get("schedulingGates") or pod.is_terminating)
+    is_gated = {"name": PLAN_GATE} in spec.get("schedulingGates", ()) and not pod.is_terminating
     return SeenPod(
         pod=pod,
         namespace=interned(meta["namespace"]),
@@ -108,6 +120,10 @@ def read_pod(item: Json) -> SeenPod:
         awaits_binding="unbound immediate" in scheduled.get("message", ""),
         is_control_plane=role is PodRole.MIRROR and _is_control_plane(meta),
         daemon=_daemon(item) if role is PodRole.DAEMON else None,
+        is_gated=is_gated,
+        is_service=spec.get("restartPolicy", "Always") == "Always",
+        is_marked=OWN_MARKS_ANNOTATION in meta.get("annotations", ()),
+        preferences=read_preferences(item) if is_gated else _NO_PREFERENCES,
     )
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kubepace.powerpool.policy.scheduling.fit import (
+from kubepace.scheduling.fit import (
     NODE_NAME,
     NodeCapacity,
     PodRole,

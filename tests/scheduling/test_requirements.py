@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubepace.powerpool.cluster.requirements import read_requirements
-from kubepace.powerpool.policy.scheduling.fit import NodeCapacity, Taint, node_allows
+from kubepace.scheduling.fit import NodeCapacity, Taint, node_allows
+from kubepace.scheduling.requirements import read_requirements
 from tests.support.cluster_objects import REQUIRED, container, pod
 
 SIDECAR = {"restartPolicy": "Always"}

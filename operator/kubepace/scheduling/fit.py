@@ -1,8 +1,8 @@
 """Pods and nodes as the scheduler sees them, and the test of whether a pod fits a node.
 
 The test covers requests, node selectors, node affinity, volumes, tolerations, host ports and
-anti-affinity within a node. It leaves out pod affinity and topology spread, so the scheduler may
-still refuse a pod that passes.
+anti-affinity within a node. It leaves out pod affinity, and topology spread is in `spread`, so the
+scheduler may still refuse a pod that passes.
 
 Two indexes run the same test on many nodes at once. Nodes are numbered by their position in a list,
 and a set of nodes is a bit mask. No pod is tried against each node in turn, so the time for a
@@ -21,6 +21,7 @@ from kubepace.api.selector import LabelRequirement
 
 NODE_NAME = "metadata.name"
 """The key by which a node selector tests the node's name in place of a label."""
+DEFAULT_SCHEDULER = "default-scheduler"
 DEFAULT_POD_SLOTS = 110
 """The kubelet's default, for a node that does not say how many pods it takes."""
 

@@ -1,4 +1,4 @@
-"""The readers of what blocks a pod's eviction: its own properties, and disruption budgets.
+"""The readers of what blocks a pod's eviction or a node's removal, disruption budgets included.
 
 The rules and the annotations are those of Cluster Autoscaler and Karpenter.
 """
@@ -9,23 +9,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kubepace.api.base import Json
+from kubepace.api.resource import Reason
 from kubepace.api.selector import matches_labels, requirements_of
 from kubepace.api.units import parse_duration, parse_time
 from kubepace.kube.client import Resource
 from kubepace.kube.objects import controller_of, full_name, namespace_of
-from kubepace.powerpool.cluster.requirements import (
+from kubepace.scheduling.fit import Term
+from kubepace.scheduling.requirements import (
     anti_affinity_key,
     if_unreadable,
     interned,
     required_terms,
 )
-from kubepace.powerpool.policy.scheduling.fit import Term
+from kubepace.scheduling.spread import Labels
 
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _DO_NOT_EVICT = "karpenter.sh/do-not-evict"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SAFE_VOLUMES = f"{_SAFE_TO_EVICT}-local-volumes"
+_SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+_ROLES = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+CONTROL_PLANE = Reason("ControlPlane", "it is a control-plane node")
 _SYSTEM_POD_SECONDS = 3600.0
 _REPLACE_THEIR_PODS = {
     ("v1", "ReplicationController"),
@@ -33,8 +38,6 @@ _REPLACE_THEIR_PODS = {
     ("apps/v1", "StatefulSet"),
     ("batch/v1", "Job"),
 }
-
-Labels = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,18 @@ class EvictionBlocker:
     why: str
     until: float = math.inf
     unless_budgeted: bool = False
+
+
+def why_node_stays(node: Json) -> Reason | None:
+    """Says why no autoscaler removes a node, whatever runs on it."""
+    meta, taints = node["metadata"], node.get("spec", {}).get("taints", ())
+    labels = meta.get("labels", {})
+    if not _ROLES.isdisjoint((*labels, *(each["key"] for each in taints))):
+        return CONTROL_PLANE
+    for key in (_SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
+        if "true" in (meta.get("annotations", {}).get(key), labels.get(key)):
+            return Reason("ScaleDownDisabled", f"it is marked {key}")
+    return None
 
 
 def read_eviction_blockers(pod: Json) -> tuple[EvictionBlocker, ...]:

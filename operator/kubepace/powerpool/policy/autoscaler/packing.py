@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from kubepace.powerpool.policy.scheduling.fit import (
+from kubepace.scheduling.fit import (
     FreeCapacity,
     FreeCapacityIndex,
     Mask,

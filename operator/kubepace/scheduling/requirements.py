@@ -10,8 +10,10 @@ from kubepace.api.pod_resources import POD_SLOTS, is_sidecar, parse_resources, s
 from kubepace.api.selector import matches_labels, requirements_of
 from kubepace.common.errors import describe
 from kubepace.kube.objects import MISREAD, condition
-from kubepace.powerpool.policy.scheduling.fit import PodRequirements, Term, Toleration
+from kubepace.scheduling.fit import DEFAULT_SCHEDULER, PodRequirements, Term, Toleration
+from kubepace.scheduling.spread import Preferences, Spread
 
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _HOSTNAME = "kubernetes.io/hostname"
 
@@ -58,6 +60,41 @@ def read_requirements(pod: Json) -> PodRequirements:
         exclusive=interned(frozenset((*_host_ports(spec), *filter(None, anti_affinities)))),
     )
     return interned(requirements)
+
+
+def read_preferences(pod: Json) -> Preferences:
+    spec, labels = pod["spec"], pod["metadata"].get("labels", {})
+    weighted = spec.get("affinity", {}).get("nodeAffinity", {}).get(_PREFERRED) or ()
+    terms = [each["preference"] for each in sorted(weighted, key=lambda each: -each["weight"])]
+    spreads = (
+        each for each in spec.get("topologySpreadConstraints", ()) if "labelSelector" in each
+    )
+    is_unknown = (
+        spec.get("schedulerName", DEFAULT_SCHEDULER) != DEFAULT_SCHEDULER
+        or len(spec.get("schedulingGates", ())) > 1
+        or any(key.startswith("kueue.x-k8s.io/") for key in labels)
+        or spec.get("resourceClaims")
+        or required_terms(spec, "podAffinity")
+        or not all(anti_affinity_key(pod, t) for t in required_terms(spec, "podAntiAffinity"))
+    )
+    preferences = Preferences(
+        preferred=read_node_selector({"nodeSelectorTerms": terms}),
+        spreads=tuple(_spread(each, labels) for each in spreads),
+        is_unknown=bool(is_unknown),
+    )
+    return interned(preferences)
+
+
+def _spread(constraint: Json, labels: Json) -> Spread:
+    own = {key: labels[key] for key in constraint.get("matchLabelKeys", ()) if key in labels}
+    selectors = constraint["labelSelector"], {"matchLabels": own}
+    return Spread(
+        key=constraint["topologyKey"],
+        selector=tuple(test for each in selectors for test in requirements_of(each)),
+        max_skew=constraint["maxSkew"],
+        min_domains=constraint.get("minDomains", 1),
+        is_required=constraint["whenUnsatisfiable"] == "DoNotSchedule",
+    )
 
 
 def read_node_selector(selector: Json) -> tuple[Term, ...]:

@@ -1,1 +1,0 @@
-"""Jobs on a full node, with loans and without."""

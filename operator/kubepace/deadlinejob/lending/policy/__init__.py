@@ -1,1 +1,0 @@
-"""The pure part of lending. Start with `lend`."""

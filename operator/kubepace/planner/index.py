@@ -1,0 +1,83 @@
+"""The index through which DeadlineJobs and PowerPools reach the planner.
+
+Jobs post demands and read orders. Pools read the held pods. All of it follows from statuses and
+pods, so a new leader starts with an empty index.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from kubepace.api.resource import Reason
+from kubepace.common.subscriptions import Subscriber, Topic
+from kubepace.planner.policy.model import Demand, HeldPod, Order, Plan, PlannerView
+
+NOT_CHECKED = Reason("NotPlanned", "The operator has not yet checked the planner's rights")
+
+
+class PlanIndex:
+    """The demands of all paced pods, and the orders of the last plan."""
+
+    def __init__(self, node_start: float = 0.0, *, has_webhook: bool = False) -> None:
+        self.why_off: Reason | None = NOT_CHECKED
+        """Why nothing is planned or gated. Every replica keeps this up to date."""
+        self.held: Sequence[HeldPod] = ()
+        self.is_urgent = asyncio.Event()
+        """This is set when a pod waits for the next plan."""
+        self._jobs: dict[Subscriber, tuple[Topic, Mapping[str, Demand]]] = {}
+        self._blank = PlannerView(node_start=node_start, gates_own_jobs=not has_webhook)
+        self._view = replace(self._blank, since=time.time())
+
+    def read(self, subscriber: Subscriber) -> PlannerView:
+        """Return the orders. A job's demands last for as long as each reconcile reads them."""
+        if posted := self._jobs.get(subscriber):
+            subscriber.read(posted[0])
+        return PlannerView(why_off=self.why_off) if self.why_off else self._view
+
+    def post(self, subscriber: Subscriber, demands: Mapping[str, Demand], *, urgent: bool) -> None:
+        """Replace all of a job's demands. `urgent` asks for a plan at once."""
+        if self.why_off or not (demands or subscriber in self._jobs):
+            return
+        topic, before = self._jobs.get(subscriber) or (Topic(lambda: self._drop(subscriber)), {})
+        self._jobs[subscriber] = topic, demands
+        subscriber.read(topic)
+        if urgent or (self.held and before.keys() - demands.keys()):
+            self.is_urgent.set()
+
+    def demands(self) -> dict[str, Demand]:
+        return {uid: each for _, demands in self._jobs.values() for uid, each in demands.items()}
+
+    def publish(self, plan: Plan, hostnames: Mapping[str, str], now: float) -> None:
+        """Put a plan in force, and wake the jobs that have something to do about it."""
+        before = self._view
+        times = {
+            uid: before.ordered_at[uid] if order == before.orders.get(uid) else now
+            for uid, order in plan.orders.items()
+        }
+        self.held = plan.held
+        self._view = replace(
+            before, orders=plan.orders, ordered_at=times, hostnames=hostnames, is_failing=False
+        )
+        for topic, demands in self._jobs.values():
+            changes = ((before.orders.get(u), plan.orders.get(u), d) for u, d in demands.items())
+            if any(old != new and _needs_action(new, demand) for old, new, demand in changes):
+                topic.publish()
+
+    def mark_failing(self) -> None:
+        """Let new pods start unplanned. The last orders stand, so that nothing is shrunk."""
+        self._view = replace(self._view, is_failing=True)
+
+    def reset(self) -> None:
+        self._view, self.held = replace(self._blank, since=time.time()), ()
+
+    def _drop(self, subscriber: Subscriber) -> None:
+        self._jobs.pop(subscriber, None)
+        if self.held:
+            self.is_urgent.set()
+
+
+def _needs_action(order: Order | None, demand: Demand) -> bool:
+    if order is None:
+        return demand.desired != demand.request
+    return order.releases or order.cpu != demand.request

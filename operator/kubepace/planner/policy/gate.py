@@ -1,0 +1,81 @@
+"""The scheduling gate `kubepace.io/plan`: who has it, when it must go, and the patch that lifts it.
+
+Everything that releases a pod uses `release_patch`: its DeadlineJob, the leader, the chart's
+safeguard and `kubepace release --jobs`.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from kubepace.api.base import Json
+from kubepace.api.names import (
+    HOLD_REASON_ANNOTATION,
+    PLAN_GATE,
+    RELEASE_BY_ANNOTATION,
+    RELEASED_AT_ANNOTATION,
+)
+from kubepace.api.units import format_time, parse_time
+from kubepace.scheduling.fit import DEFAULT_SCHEDULER
+
+HOSTNAME = "kubernetes.io/hostname"
+OVERDUE_SECONDS = 120.0
+"""The age at which a gated pod that carries no time is overdue."""
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+# The scheduler adds the weights of the terms that a node meets, and 100 is the most for one.
+_WEIGHT = 100
+
+
+def has_gate(pod_spec: Json) -> bool:
+    return any(gate.get("name") == PLAN_GATE for gate in pod_spec.get("schedulingGates") or ())
+
+
+def annotated_time(pod: Json, key: str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        return parse_time((pod["metadata"].get("annotations") or {}).get(key, ""))
+    return None
+
+
+def release_by(pod: Json) -> float:
+    """Return the time from which a gated pod is overdue."""
+    created_at = parse_time(pod["metadata"]["creationTimestamp"])
+    return annotated_time(pod, RELEASE_BY_ANNOTATION) or created_at + OVERDUE_SECONDS
+
+
+def is_placed_by_others(pod_spec: Json) -> bool:
+    """Tell whether a pod names its node or another scheduler, and so must never be gated."""
+    scheduler = pod_spec.get("schedulerName") or DEFAULT_SCHEDULER
+    return bool(pod_spec.get("nodeName")) or scheduler != DEFAULT_SCHEDULER
+
+
+def hold_patch(pod: Json, until: float, why: str) -> Json:
+    annotations = {RELEASE_BY_ANNOTATION: format_time(int(until)), HOLD_REASON_ANNOTATION: why}
+    version = pod["metadata"]["resourceVersion"]
+    return {"metadata": {"resourceVersion": version, "annotations": annotations}}
+
+
+def release_patch(pod: Json, now: float, hostnames: Sequence[str] = ()) -> Json:
+    """Return the merge patch that lifts our gate, and steers the pod to the first of those nodes.
+
+    The other nodes are fallbacks, since in a large cluster the scheduler scores only a sample. The
+    terms name the hostname label, because Karpenter has never read `matchFields`. The patch
+    replaces two lists, so it fails if the pod has changed.
+    """
+    gates = [each for each in pod["spec"]["schedulingGates"] if each["name"] != PLAN_GATE]
+    spec: Json = {"schedulingGates": gates or None}
+    if hostnames:
+        own = ((pod["spec"].get("affinity") or {}).get("nodeAffinity") or {}).get(_PREFERRED) or []
+        ours = [_term(hostnames[:1])]
+        ours += [_term(hostnames)] if len(hostnames) > 1 else []
+        spec["affinity"] = {"nodeAffinity": {_PREFERRED: own + ours}}
+    annotations = {
+        RELEASE_BY_ANNOTATION: None,
+        HOLD_REASON_ANNOTATION: None,
+        RELEASED_AT_ANNOTATION: format_time(now),
+    }
+    metadata = {"resourceVersion": pod["metadata"]["resourceVersion"], "annotations": annotations}
+    return {"metadata": metadata, "spec": spec}
+
+
+def _term(hostnames: Sequence[str]) -> Json:
+    test = {"key": HOSTNAME, "operator": "In", "values": list(hostnames)}
+    return {"weight": _WEIGHT, "preference": {"matchExpressions": [test]}}

@@ -1,0 +1,158 @@
+"""The load of each node as a plan is made, and which nodes may get pods.
+
+A node's CPU is counted twice: by its pods' floors, which must fit, and by their use, which says
+whether one more pod would slow them. A pod that is not paced counts at its request in both.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
+from kubepace.planner.policy.model import Demand, NodeSnapshot, PodSnapshot, Snapshot, State
+from kubepace.planner.policy.parameters import PARAMETERS
+from kubepace.scheduling.fit import DEFAULT_POD_SLOTS, FreeCapacity, PodRequirements, PodRole
+
+
+@dataclass(slots=True, eq=False)
+class PacedPod:
+    """A pod with its demand."""
+
+    seen: PodSnapshot
+    demand: Demand
+    seconds: float
+    """The time that it is expected to run on."""
+    is_new: bool = False
+    """Whether it has no node yet, and so holds no CPU."""
+
+    @property
+    def uid(self) -> str:
+        return self.seen.pod.uid
+
+    @property
+    def wanted(self) -> float:
+        """The request at which it is not slowed on a busy node."""
+        demand = self.demand
+        return max(demand.floor, min(demand.use * PARAMETERS.use_headroom, demand.most))
+
+    def can_await_node(self, snapshot: Snapshot, now: float) -> bool:
+        """Tell whether a node that is asked for now would come in time for it."""
+        return snapshot.can_grow and now + snapshot.node_start + self.seconds < self.demand.due
+
+    def requirements(self, cores: float) -> PodRequirements:
+        """Return what the pod asks of a node if its paced container requests that many cores."""
+        written = self.seen.pod.requirements
+        amounts = dict(written.requests) | {CPU: millicores(cores + self.demand.other_cpu)}
+        if self.demand.memory_saved and MEMORY in amounts:
+            amounts[MEMORY] -= self.demand.memory_saved
+        requests = tuple(sorted(each for each in amounts.items() if each[1] > 0))
+        return PodRequirements(
+            requests, written.node_selectors, written.tolerations, written.exclusive
+        )
+
+
+@dataclass(slots=True, eq=False)
+class NodeLoad:
+    """One node, with the pods that it has or is about to get."""
+
+    node: NodeSnapshot
+    free: FreeCapacity
+    """What is left of everything but CPU."""
+    cores: float
+    """The CPU that is there for paced containers."""
+    paced: list[PacedPod] = field(default_factory=list)
+    floor: float = 0.0
+    desired: float = 0.0
+    use: float = 0.0
+    largest_raise: float = 0.0
+    """The most that one of its pods would need beyond its floor to run at full speed."""
+    work: float = 0.0
+    """The CPU-seconds that its paced pods have left."""
+    seconds: float = 0.0
+    """The time until its last pod ends. It is infinite for a node that stays on anyway."""
+    is_marked: bool = False
+    is_empty: bool = True
+    is_open: bool = True
+    yields: bool = False
+    """Whether a pod that cannot be scheduled waits for its spare CPU."""
+
+    @classmethod
+    def of(cls, node: NodeSnapshot) -> "NodeLoad":
+        allocatable = node.capacity.allocatable
+        free = FreeCapacity({POD_SLOTS: DEFAULT_POD_SLOTS, **allocatable})
+        seconds = math.inf if node.stays_on else 0.0
+        return cls(node, free, allocatable.get(CPU, 0) / 1000, seconds=seconds)
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    def add_unpaced(self, seen: PodSnapshot, now: float) -> None:
+        pod = seen.pod
+        self.free.reserve(pod.requirements)
+        self.cores -= dict(pod.requirements.requests).get(CPU, 0) / 1000
+        if pod.role is PodRole.WORK and not pod.is_terminating:
+            self.is_empty, self.is_marked = False, self.is_marked or seen.is_marked
+            seconds = math.inf if seen.is_service else guess_seconds(seen, now)
+            self.seconds = max(self.seconds, seconds)
+
+    def add(self, pod: PacedPod) -> None:
+        demand = pod.demand
+        self.paced.append(pod)
+        self.free.reserve(pod.requirements(0) if pod.is_new else pod.seen.pod.requirements)
+        self.cores -= demand.other_cpu
+        self.floor += demand.floor
+        self.desired += demand.desired
+        self.use += demand.use
+        self.largest_raise = max(self.largest_raise, raise_of(demand))
+        self.work += pod.seconds * demand.use
+        self.seconds = max(self.seconds, pod.seconds)
+        self.is_empty, self.is_marked = False, self.is_marked or pod.seen.is_marked
+
+    def takes_floor(self, pod: PacedPod) -> bool:
+        """Tell whether the pod's floor fits, with room left for any one pod to run at full speed.
+
+        Only the pods of its own namespace are shrunk for it.
+        """
+        demand, namespace = pod.demand, pod.seen.namespace
+        free = self.cores - demand.other_cpu - demand.floor - self.floor + 1e-6
+        if self.paced and free < max(self.largest_raise, raise_of(demand)):
+            return False
+        others = (each for each in self.paced if each.seen.namespace != namespace)
+        return free >= sum(max(each.demand.request - each.demand.floor, 0.0) for each in others)
+
+
+def millicores(cores: float) -> int:
+    return round(cores * 1000)
+
+
+def raise_of(demand: Demand) -> float:
+    return max(min(demand.use, demand.most) - demand.floor, 0.0)
+
+
+def guess_seconds(seen: PodSnapshot, now: float) -> float:
+    return max(now - seen.pod.created_at, PARAMETERS.unknown_seconds)
+
+
+def review_nodes(loads: Sequence[NodeLoad], state: State, can_grow: bool, now: float) -> State:
+    """Close the nodes that must not get pods, and mark those that stay on even if empty."""
+    pinned = {n.name: state.pinned_since.get(n.name, now) for n in loads if n.is_marked}
+    empty = {
+        n.name: state.empty_since.get(n.name, now) for n in loads if n.is_empty and n.node.is_open
+    }
+    kept = {name: until for name, until in state.kept_until.items() if until > now}
+    for name, since in empty.items():
+        if now - since > PARAMETERS.autoscaler_patience:
+            kept[name] = now + PARAMETERS.kept_for
+    for load in loads:
+        is_pinned = now - pinned.get(load.name, now) > PARAMETERS.longest_pinned
+        load.is_open = load.node.is_open and not is_pinned
+        if load.name in kept or not can_grow:
+            load.seconds = math.inf
+    size = _largest(loads) or state.node_size
+    return replace(state, pinned_since=pinned, empty_since=empty, kept_until=kept, node_size=size)
+
+
+def _largest(loads: Sequence[NodeLoad]) -> Mapping[str, int]:
+    sizes = (load.node.capacity.allocatable for load in loads)
+    return max(sizes, key=lambda size: size.get(CPU, 0), default={})

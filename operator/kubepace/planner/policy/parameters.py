@@ -1,0 +1,47 @@
+"""The tuned numbers of the planner. Check a change with `benchmarks/judge_cluster.py`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class PlannerParameters:
+    """The tuned numbers, grouped by the module that is their main user."""
+
+    # nodes.py
+    longest_pinned: float = 86400.0
+    """How long our eviction marks may keep a node before it gets no more pods."""
+    autoscaler_patience: float = 1800.0
+    """A node that has been empty for this long is taken to stay on. Autoscalers wait 10 minutes."""
+    kept_for: float = 6 * 3600.0
+    """How long that is believed, since a minimum size may follow the time of day."""
+    unknown_seconds: float = 600.0
+    """A pod of unknown length is expected to run as long again as it has, and at least this."""
+
+    # capacity.py
+    capacity_headroom: float = 1.2
+    """The capacity that is kept, over the least that would do if no more work arrived."""
+
+    # placement.py
+    release_lead: float = 5.0
+    """How long before its latest start a pod is released, so that it is never overdue."""
+    binding_seconds: float = 30.0
+    """How long a pod that was steered to a node is counted there before it is bound."""
+    room_share: float = 0.8
+    """A node has room for a pod if this share of the pod's use is idle there."""
+    held_room_share: float = 0.5
+    """The same for a pod that may be held, and so has said that it can be slowed."""
+    candidates: int = 24
+    """How many of the nodes with room are compared, which bounds the time for a plan."""
+    sampled_above: int = 100
+    """Above this many nodes, kube-scheduler scores only some, so a pod gets fallbacks."""
+
+    # divide.py
+    busy_share: tuple[float, float] = (0.4, 0.5)
+    """A node's CPU is divided once its pods use the second share, and until below the first."""
+    use_headroom: float = 1.1
+    """A pod on a busy node requests this many times its use, so that a rise in its use shows."""
+    tolerance: float = 1.2
+    """A request that is within this factor of the wanted one is not worth a resize."""
+
+
+PARAMETERS = PlannerParameters()

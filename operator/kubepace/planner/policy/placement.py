@@ -1,0 +1,199 @@
+"""The choice of a node for each pod that waits: which are steered, which ask for one, which wait.
+
+A node has *room* for a pod if the pod's memory and other requests fit, and most of the CPU that it
+will use is idle. Of those nodes, a pod takes the one that it keeps on for the least extra time,
+and then the fullest. So pods that end together share a node, and other nodes run empty.
+
+- A pod that must start takes any node with room. If none has any, it asks for a new node by being
+  released with no affinity. On a cluster that cannot grow, it takes a node where the floors fit.
+- A held pod takes only a node that `capacity` keeps, or that would be on for as long without it.
+- If the held pods need more nodes than are on, the most urgent are released to ask for them.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from kubepace.api.pod_resources import CPU
+from kubepace.planner.policy.capacity import group_pods, needed_capacity
+from kubepace.planner.policy.model import PodSnapshot, Snapshot, State
+from kubepace.planner.policy.nodes import NodeLoad, PacedPod, millicores
+from kubepace.planner.policy.parameters import PARAMETERS
+from kubepace.scheduling.fit import (
+    FreeCapacity,
+    FreeCapacityIndex,
+    Mask,
+    NodeSelectorIndex,
+    PodRequirements,
+    Toleration,
+    first,
+    mask_of,
+    members,
+)
+from kubepace.scheduling.spread import Spread, SpreadIndex
+
+# The index counts these beside real resources. Its CPU is what the floors leave.
+_IDLE_CPU, _SPARE_CPU, _SECONDS = "idle cpu", "spare cpu", "seconds on"
+_FOR_EVER = 2**24
+
+
+@dataclass(slots=True)
+class Placements:
+    """Where each pod that waited for the planner goes."""
+
+    steered: dict[PacedPod, tuple[str, ...]] = field(default_factory=dict)
+    """The chosen node of each pod, and then its fallbacks."""
+    for_new_nodes: list[PacedPod] = field(default_factory=list)
+    held: list[PacedPod] = field(default_factory=list)
+
+
+class Placer:
+    """The open nodes, indexed by what they have left, as pods are added to them one by one."""
+
+    def __init__(self, snapshot: Snapshot, loads: Iterable[NodeLoad], now: float) -> None:
+        self._snapshot, self._now = snapshot, now
+        self._loads = sorted(loads, key=lambda n: (n.seconds != math.inf, -n.work, n.name))
+        self._open = mask_of(index for index, load in enumerate(self._loads) if load.is_open)
+        self._selectors = NodeSelectorIndex((n.name, n.node.capacity) for n in self._loads)
+        self._free = FreeCapacityIndex(map(_free_on, self._loads))
+        self._allowed: dict[PodRequirements, Mask] = {}
+        self._spreads: SpreadIndex | None = None
+
+    def make_room(self, seen: PodSnapshot, paced: PacedPod | None) -> bool:
+        """Set room aside for a pod that cannot be scheduled. Tell whether any node has it."""
+        pod = paced.requirements(paced.demand.floor) if paced else seen.pod.requirements
+        fitting = self._free.fitting(pod, self._allowing(pod))
+        spare = self._free.with_free(_SPARE_CPU, dict(pod.requests).get(CPU, 0), fitting)
+        if paced and (nodes := self._ranked(paced, fitting)):
+            self._add(paced, nodes[0])
+        elif spare:
+            load = self._loads[index := first(spare)]
+            load.yields = True
+            load.add(paced) if paced else load.add_unpaced(seen, self._now)
+            self._free.put(index, _free_on(load))
+        else:
+            return False
+        return True
+
+    def place(
+        self,
+        urgent: Sequence[PacedPod],
+        holdable: Sequence[PacedPod],
+        pending: Sequence[PacedPod],
+        state: State,
+    ) -> Placements:
+        """`pending` are the pods that already wait for a new node."""
+        done = Placements()
+        for pod in sorted(urgent, key=lambda pod: (-pod.seconds, pod.uid)):
+            fitting = self._fitting(pod)
+            nodes = self._ranked(pod, self._with_room(pod, fitting))
+            may_be_slowed = pod.demand.latest_start is not None
+            if not nodes and (may_be_slowed or not pod.can_await_node(self._snapshot, self._now)):
+                nodes = self._ranked(pod, fitting)
+            if nodes:
+                done.steered[pod] = self._steer(pod, nodes)
+            else:
+                done.for_new_nodes.append(pod)
+
+        def with_nodes(pods: Iterable[PacedPod]) -> Iterable[tuple[PacedPod, Mask]]:
+            return ((pod, self._allowing(pod.seen.pod.requirements)) for pod in pods)
+
+        for group in group_pods(with_nodes(holdable), with_nodes([*pending, *done.for_new_nodes])):
+            capacity = needed_capacity(group, self._loads, state.node_size, self._now)
+            # One pod is enough to ask for the last node. The others choose once it is there.
+            to_ask = capacity.missing - 0.999 if self._snapshot.can_grow else 0.0
+            for pod in sorted(group.held, key=lambda pod: (pod.demand.latest_start, pod.uid)):
+                roomy = self._with_room(pod, self._fitting(pod))
+                seconds = min(math.ceil(pod.seconds), _FOR_EVER)
+                lasting = self._free.with_free(_SECONDS, seconds, roomy)
+                if nodes := self._ranked(pod, lasting | roomy & capacity.kept):
+                    done.steered[pod] = self._steer(pod, nodes)
+                elif to_ask > 0:
+                    to_ask -= capacity.share_of_node(pod)
+                    done.for_new_nodes.append(pod)
+                else:
+                    done.held.append(pod)
+        return done
+
+    def _allowing(self, pod: PodRequirements) -> Mask:
+        if (found := self._allowed.get(pod)) is None:
+            found = self._allowed[pod] = self._selectors.allowing(pod) & self._open
+        return found
+
+    def _fitting(self, pod: PacedPod) -> Mask:
+        """Return the nodes that the scheduler would accept for the pod at its floor."""
+        seen = pod.seen
+        nodes = self._allowing(seen.pod.requirements)
+        for spread in seen.preferences.spreads:
+            nodes &= self._within_skew(seen, spread) if spread.is_required else nodes
+        return self._free.fitting(pod.requirements(pod.demand.floor), nodes)
+
+    def _with_room(self, pod: PacedPod, among: Mask) -> Mask:
+        may_wait = pod.demand.latest_start is not None
+        share = PARAMETERS.held_room_share if may_wait else PARAMETERS.room_share
+        idle = millicores(share * pod.demand.use + pod.demand.other_cpu)
+        return self._free.with_free(_IDLE_CPU, max(idle, 1), among)
+
+    def _ranked(self, pod: PacedPod, among: Mask) -> list[int]:
+        """Return the best of those nodes, best first. The pod's own preferences outrank ours."""
+        if not among:
+            return []
+        seen, loads = pod.seen, self._loads
+        for term in seen.preferences.preferred:
+            preferring = PodRequirements((), ((term,),), seen.pod.requirements.tolerations)
+            among = among & self._allowing(preferring) or among
+        for spread in seen.preferences.spreads:
+            among = among & self._within_skew(seen, spread) or among
+        lasting = self._free.with_free(_SECONDS, min(math.ceil(pod.seconds), _FOR_EVER), among)
+        looked_at = [
+            *islice(members(lasting), PARAMETERS.candidates),
+            *islice(members(among & ~lasting), PARAMETERS.candidates),
+        ]
+
+        def cost(index: int) -> tuple[float, bool, float]:
+            load = loads[index]
+            extra = max(pod.seconds - load.seconds, 0.0)
+            return extra, load.seconds != math.inf, load.cores - load.use
+
+        ranked = sorted(looked_at, key=cost)
+        best = next((at for at, index in enumerate(ranked) if loads[index].takes_floor(pod)), None)
+        return [] if best is None else ranked[best:]
+
+    def _steer(self, pod: PacedPod, nodes: Sequence[int]) -> tuple[str, ...]:
+        self._add(pod, nodes[0])
+        is_sampled = len(self._loads) > PARAMETERS.sampled_above
+        fallbacks = [each for each in nodes[1:] if is_sampled and not self._loads[each].is_empty]
+        return tuple(self._loads[index].name for index in (nodes[0], *fallbacks))
+
+    def _add(self, pod: PacedPod, index: int) -> None:
+        self._loads[index].add(pod)
+        self._free.put(index, _free_on(self._loads[index]))
+        if self._spreads:
+            self._spreads.add(pod.seen.namespace, pod.seen.labels, index)
+
+    def _within_skew(self, seen: PodSnapshot, spread: Spread) -> Mask:
+        # By default the scheduler counts every node that the pod selects, whatever its taints.
+        selecting = PodRequirements((), seen.pod.requirements.node_selectors, (Toleration(),))
+        eligible = self._selectors.allowing(selecting)
+        self._spreads = self._spreads or self._count_spreads()
+        return self._spreads.allowing(seen.namespace, seen.labels, spread, eligible)
+
+    def _count_spreads(self) -> SpreadIndex:
+        indexes = {load.name: index for index, load in enumerate(self._loads)}
+        bound = (p for p in self._snapshot.pods if p.node in indexes and not p.pod.is_terminating)
+        pods = [(each.namespace, each.labels, indexes[each.node]) for each in bound]
+        for index, load in enumerate(self._loads):
+            new = (pod.seen for pod in load.paced if pod.is_new)
+            pods += ((seen.namespace, seen.labels, index) for seen in new)
+        return SpreadIndex([load.node.capacity.labels for load in self._loads], pods)
+
+
+def _free_on(load: NodeLoad) -> FreeCapacity:
+    amounts = load.free.amounts | {
+        CPU: millicores(load.cores - load.floor),
+        _IDLE_CPU: millicores(load.cores - load.use),
+        _SPARE_CPU: millicores(load.cores - load.desired),
+        _SECONDS: int(min(load.seconds, _FOR_EVER)),
+    }
+    return FreeCapacity(amounts, load.free.exclusive)

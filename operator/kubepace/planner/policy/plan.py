@@ -1,0 +1,153 @@
+"""The plan for all paced pods: the request of each, and for each gated one whether and where to go.
+
+`plan` counts the pods on each node (`nodes`), chooses nodes for those that wait (`placement`), and
+then divides each busy node's CPU (`divide`). It changes none of its arguments.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from kubepace.api.resource import Reason
+from kubepace.planner.policy.divide import divide, is_busy
+from kubepace.planner.policy.model import HeldPod, Order, Plan, PodSnapshot, Snapshot, Stage, State
+from kubepace.planner.policy.nodes import NodeLoad, PacedPod, guess_seconds, review_nodes
+from kubepace.planner.policy.parameters import PARAMETERS
+from kubepace.planner.policy.placement import Placements, Placer
+
+HELD = Reason("Held", "No node that stays on has room for it yet")
+NEEDS_NODE = Reason("NeedsNode", "No node has room for it, so it asks for a new one")
+NOT_STEERED = Reason("NotSteered", "Other rules than the planner's choose its node")
+NODE_BUSY = Reason("NodeBusy", "Its node is busy, so it requests the CPU that it uses")
+SHARING = Reason("Sharing", "Its node is full, so the paced pods there divide its CPU")
+
+
+@dataclass(slots=True)
+class _Waiting:
+    """The pods that have no node, by what they wait for."""
+
+    urgent: list[PacedPod] = field(default_factory=list)
+    holdable: list[PacedPod] = field(default_factory=list)
+    pending: list[PacedPod] = field(default_factory=list)
+    """Those that have asked for a new node, which may yet come."""
+    stuck: list[tuple[PodSnapshot, PacedPod | None]] = field(default_factory=list)
+    """Those that the scheduler has no room for, paced or not."""
+    released: dict[str, tuple[Order, float]] = field(default_factory=dict)
+    """The orders that still stand, with their times."""
+
+
+def plan(snapshot: Snapshot, state: State, now: float) -> Plan:
+    """Plan from a snapshot of the cluster, and the state that the last plan returned."""
+    loads = {node.name: NodeLoad.of(node) for node in snapshot.nodes}
+    waiting = _count_pods(snapshot, loads, state, now)
+    state = review_nodes(list(loads.values()), state, snapshot.can_grow, now)
+
+    placed = Placements()
+    if waiting.urgent or waiting.holdable or waiting.stuck:
+        placer = Placer(snapshot, loads.values(), now)
+        for seen, paced in waiting.stuck:
+            placer.make_room(seen, paced)
+        placed = placer.place(waiting.urgent, waiting.holdable, waiting.pending, state)
+
+    busy = {name for name, load in loads.items() if is_busy(load, was_busy=name in state.busy)}
+    orders = {pod.uid: Order(pod.wanted, NEEDS_NODE, releases=True) for pod in placed.for_new_nodes}
+    for name, load in loads.items():
+        orders.update(_orders_on(load, placed, name in busy, now))
+    starting = (pod.uid for pod in (*placed.steered, *placed.for_new_nodes))
+    released = waiting.released | {uid: (orders[uid], now) for uid in starting}
+    orders |= {uid: order for uid, (order, _) in waiting.released.items()}
+    orders |= {pod.uid: Order(None, HELD) for pod in placed.held}
+    held = [
+        HeldPod(replace(pod.seen.pod, requirements=pod.requirements(pod.wanted)), start)
+        for pod in placed.held
+        if (start := pod.demand.latest_start) is not None
+    ]
+    return Plan(orders, held, replace(state, released=released, busy=busy))
+
+
+def _count_pods(
+    snapshot: Snapshot, loads: Mapping[str, NodeLoad], state: State, now: float
+) -> _Waiting:
+    """Add each pod to the load of its node, and sort those that have none."""
+    waiting = _Waiting()
+    for seen in snapshot.pods:
+        demand, load = snapshot.demands.get(seen.pod.uid), loads.get(seen.node)
+        if demand is None or seen.pod.is_terminating:
+            if load:
+                load.add_unpaced(seen, now)
+            elif seen.stage is Stage.UNSCHEDULABLE:
+                waiting.stuck.append((seen, None))
+            continue
+        seconds = guess_seconds(seen, now) if demand.seconds is None else demand.seconds
+        pod = PacedPod(seen, demand, seconds, is_new=not seen.node)
+        if load:
+            load.add(pod)
+        elif pod.is_new:
+            _sort_unbound(pod, waiting, snapshot, loads, state, now)
+    return waiting
+
+
+def _sort_unbound(
+    pod: PacedPod,
+    waiting: _Waiting,
+    snapshot: Snapshot,
+    loads: Mapping[str, NodeLoad],
+    state: State,
+    now: float,
+) -> None:
+    seen, demand = pod.seen, pod.demand
+    # An order stands until the pod is bound, or every plan would move it before it got there.
+    order, since = state.released.get(pod.uid) or (None, now)
+    if order and order.nodes and seen.stage is not Stage.UNSCHEDULABLE:
+        if now - since < PARAMETERS.binding_seconds and (load := loads.get(order.nodes[0])):
+            load.add(pod)
+            fits = _is_unrequested(load, order.cpu or 0.0)
+            awaits_room = order.awaits_room and not fits
+            waiting.released[pod.uid] = replace(order, awaits_room=awaits_room), since
+            return
+        order = None
+    if seen.stage is Stage.GATED and order is None:
+        may_wait = seen.namespace not in snapshot.short_of_quota
+        if seen.preferences.is_unknown:
+            waiting.released[pod.uid] = Order(demand.desired, NOT_STEERED, releases=True), now
+        elif may_wait and (demand.latest_start or 0.0) - PARAMETERS.release_lead > now:
+            waiting.holdable.append(pod)
+        else:
+            waiting.urgent.append(pod)
+    elif order and (
+        seen.stage is not Stage.UNSCHEDULABLE or _may_get_node(pod, snapshot, since, now)
+    ):
+        waiting.released[pod.uid] = order, since
+        waiting.pending.append(pod)
+    elif seen.stage is Stage.UNSCHEDULABLE:
+        waiting.stuck.append((seen, pod))
+
+
+def _may_get_node(pod: PacedPod, snapshot: Snapshot, asked_at: float, now: float) -> bool:
+    return pod.can_await_node(snapshot, asked_at) and now < asked_at + snapshot.node_start
+
+
+def _is_unrequested(load: NodeLoad, cores: float) -> bool:
+    """Tell whether that many cores are free on the node as its pods' requests now stand."""
+    return load.cores - sum(p.demand.request for p in load.paced if not p.is_new) >= cores - 1e-6
+
+
+def _orders_on(
+    load: NodeLoad, placed: Placements, is_divided: bool, now: float
+) -> Iterator[tuple[str, Order]]:
+    new = [pod for pod in load.paced if pod.is_new]
+    if is_divided:
+        sizes = divide(load, now)
+    else:
+        # Only a pod that is alone can find less room on a quiet node than it asks for.
+        sizes = {pod: max(min(pod.demand.desired, load.cores), pod.demand.floor) for pod in new}
+    awaits_room = bool(new) and not _is_unrequested(load, sum(sizes[pod] for pod in new))
+    for pod, size in sizes.items():
+        if nodes := placed.steered.get(pod):
+            yield pod.uid, Order(size, _why_steered(load), nodes, awaits_room, releases=True)
+        else:
+            is_short = size * PARAMETERS.tolerance < pod.wanted or size <= pod.demand.floor
+            yield pod.uid, Order(size, SHARING if is_short else NODE_BUSY)
+
+
+def _why_steered(load: NodeLoad) -> Reason:
+    return Reason("Steered", f"Of the nodes with room, {load.name} stays on longest without it")
