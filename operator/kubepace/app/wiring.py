@@ -140,12 +140,13 @@ class Wiring:
         )
         self._cleanup.callback(power_control.close)
         hooks = HookRunner(connections, commands, self._events)
-        self._cleanup.push_async_callback(hooks.close)
         cluster = ClusterObserver(kube, informers, poller, settings.own_node)
         store, answers = ResourceStore(kube, informers, self._context.selector), AnswerIndex()
         observer = PowerObserver(cluster, store, power_control, hooks)
         actor = PowerActor(NodeActor(kube, informers, settings.own_node), power_control, hooks)
         return [
-            PowerPoolController(self._context, observer, actor, store, answers, self._paced_pods),
+            PowerPoolController(
+                self._context, observer, actor, store, answers, self._paced_pods, self.plans
+            ),
             CapacityRequestController(self._context, store, answers),
         ]

@@ -18,6 +18,7 @@ from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL, RELEASED, PowerPool
 from kubepace.api.resource import Metadata, Reason
 from kubepace.common.errors import TerminalError, TransientError
+from kubepace.planner.index import PlanIndex
 from kubepace.powerpool.actor import PowerActor
 from kubepace.powerpool.capacityrequest import AnswerIndex
 from kubepace.powerpool.metrics import collect_pool_metrics
@@ -66,10 +67,11 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
         store: ResourceStore,
         answers: AnswerIndex,
         paced_pods: PacedPodIndex,
+        plans: PlanIndex,
     ) -> None:
         super().__init__(context)
         self._observer, self._actor = observer, actor
-        self._answers, self._paced_pods = answers, paced_pods
+        self._answers, self._paced_pods, self._plans = answers, paced_pods, plans
         # PowerNodes do not carry the labels by which this instance selects its pools.
         writer = StatusWriter(replace(context, selector=""), POWER_NODE)
         self._power_nodes = PowerNodeWriter(store, writer, context.rate_limiter)
