@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kubepace.cli.flags import Context, Kubeconfig
+from kubepace.cli.flags import Context, Kubeconfig, complete_namespace
 
 MAX_TIMEOUT = 24 * 3600
 _EXPIRED = "The credentials may have expired; log in to the cluster again"
@@ -15,6 +15,7 @@ _JOB_RIGHTS = (
     "This is for an administrator: it needs list, get and update on leases, list on deadlinejobs"
     " and admission policies, list, get and patch on pods, and patch on pods/resize"
 )
+_OVERDUE_RIGHTS = "Releasing overdue pods needs list and patch on pods"
 
 Jobs = Annotated[bool, typer.Option("--jobs", help="Act on paced jobs, and not on PowerPools.")]
 Selector = Annotated[
@@ -37,6 +38,21 @@ def release(
     timeout: Annotated[str, typer.Option(help="How long to wait, such as 90s or 20m.")] = "10m",
     undo: Annotated[bool, typer.Option("--undo", help="The same as kubepace resume.")] = False,
     jobs: Jobs = False,
+    overdue: Annotated[
+        bool,
+        typer.Option(
+            "--overdue", help="Only release the gated pods whose time has passed, in one pass."
+        ),
+    ] = False,
+    namespace: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            help="With --overdue, only this namespace. It may be repeated.",
+            autocompletion=complete_namespace,
+        ),
+    ] = None,
     uninstall: Annotated[
         bool,
         typer.Option(
@@ -50,34 +66,49 @@ def release(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Power on every PowerPool's machines or, with --jobs, stop pacing and restore every pod."""
+    """Power on every PowerPool's machines or, with --jobs, restore and release every paced pod."""
     import asyncio
 
     from kubepace.common.configuration import load_settings
     from kubepace.common.errors import TerminalError
-    from kubepace.deadlinejob.release import ReleaseScope, release_jobs, resume_jobs
     from kubepace.kube.client import ApiError
-    from kubepace.powerpool.release import run_release
 
     seconds, say = _seconds(timeout), typer.echo
     if uninstall and (undo or not jobs):
         cause = "needs --jobs, and cannot go with --undo"
         raise typer.BadParameter(cause, param_hint="--uninstall")
-    settings = load_settings(config, {"selector": selector})
-    is_one_operator = bool(config or settings.selector or settings.namespaces)
-    scope = ReleaseScope(kubeconfig, context, settings, is_one_operator)
-    if not jobs:
+    if overdue and (jobs or undo or selector):
+        cause = "cannot go with --jobs, --undo or --selector"
+        raise typer.BadParameter(cause, param_hint="--overdue")
+    if namespace and not overdue:
+        raise typer.BadParameter("needs --overdue", param_hint="--namespace")
+    settings = load_settings(config, {"selector": selector, "namespaces": namespace or None})
+    # Each branch imports only its own code, since the safeguard starts every minute.
+    if overdue:
+        from kubepace.planner.release import release_overdue
+
+        rights = _OVERDUE_RIGHTS
+        work = release_overdue(kubeconfig, context, settings.namespaces, patience=seconds, say=say)
+    elif jobs:
+        from kubepace.deadlinejob.release import ReleaseScope, release_jobs, resume_jobs
+
+        is_one_operator = bool(config or settings.selector or settings.namespaces)
+        rights, scope = _JOB_RIGHTS, ReleaseScope(kubeconfig, context, settings, is_one_operator)
+        if undo:
+            work = resume_jobs(scope, say)
+        else:
+            work = release_jobs(scope, patience=seconds, uninstall=uninstall, say=say)
+    else:
+        from kubepace.powerpool.release import run_release
+
+        rights = _POOL_RIGHTS
         work = run_release(
             kubeconfig, context, settings.selector, patience=seconds, undo=undo, say=say
         )
-    elif undo:
-        work = resume_jobs(scope, say)
-    else:
-        work = release_jobs(scope, patience=seconds, uninstall=uninstall, say=say)
     try:
         asyncio.run(work)
     except ApiError as error:
-        advice = {401: _EXPIRED, 403: _JOB_RIGHTS if jobs else _POOL_RIGHTS}
+        advice = {401: _EXPIRED, 403: rights}
         if error.code not in advice:
             raise
         raise TerminalError("Refused", f"{error}. {advice[error.code]}") from None

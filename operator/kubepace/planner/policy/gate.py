@@ -6,12 +6,15 @@ safeguard and `kubepace release --jobs`.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
+from enum import StrEnum
 
 from kubepace.api.base import Json
 from kubepace.api.names import (
     HOLD_REASON_ANNOTATION,
     PLAN_GATE,
     RELEASE_BY_ANNOTATION,
+    RELEASE_CAUSE_ANNOTATION,
     RELEASED_AT_ANNOTATION,
 )
 from kubepace.api.units import format_time, parse_time
@@ -25,20 +28,38 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _WEIGHT = 100
 
 
+class Cause(StrEnum):
+    """Why a pod was released by something other than its DeadlineJob."""
+
+    OVERDUE = "Overdue"
+    NO_DEADLINE_JOB = "NoDeadlineJob"
+    OPERATOR_STOPPED = "OperatorStopped"
+    JOBS_RELEASED = "JobsReleased"
+    SAFEGUARD = "Safeguard"
+
+
 def has_gate(pod_spec: Json) -> bool:
     return any(gate.get("name") == PLAN_GATE for gate in pod_spec.get("schedulingGates") or ())
 
 
+def is_waiting(pod: Json) -> bool:
+    """Tell whether a pod has our gate, and is not being deleted."""
+    return has_gate(pod["spec"]) and "deletionTimestamp" not in pod["metadata"]
+
+
 def annotated_time(pod: Json, key: str) -> float | None:
     with suppress(ValueError, OverflowError):
-        return parse_time((pod["metadata"].get("annotations") or {}).get(key, ""))
+        found = datetime.fromisoformat((pod["metadata"].get("annotations") or {}).get(key, ""))
+        # A time with no zone would mean another instant on each machine.
+        return found.timestamp() if found.tzinfo else None
     return None
 
 
 def release_by(pod: Json) -> float:
-    """Return the time from which a gated pod is overdue."""
+    """Return the time from which a gated pod is overdue. An unreadable time counts as none."""
     created_at = parse_time(pod["metadata"]["creationTimestamp"])
-    return annotated_time(pod, RELEASE_BY_ANNOTATION) or created_at + OVERDUE_SECONDS
+    written = annotated_time(pod, RELEASE_BY_ANNOTATION)
+    return created_at + OVERDUE_SECONDS if written is None else max(written, created_at)
 
 
 def is_placed_by_others(pod_spec: Json) -> bool:
@@ -53,7 +74,9 @@ def hold_patch(pod: Json, until: float, why: str) -> Json:
     return {"metadata": {"resourceVersion": version, "annotations": annotations}}
 
 
-def release_patch(pod: Json, now: float, hostnames: Sequence[str] = ()) -> Json:
+def release_patch(
+    pod: Json, now: float, hostnames: Sequence[str] = (), cause: Cause | None = None
+) -> Json:
     """Return the merge patch that lifts our gate, and steers the pod to the first of those nodes.
 
     The other nodes are fallbacks, since in a large cluster the scheduler scores only a sample. The
@@ -71,6 +94,7 @@ def release_patch(pod: Json, now: float, hostnames: Sequence[str] = ()) -> Json:
         RELEASE_BY_ANNOTATION: None,
         HOLD_REASON_ANNOTATION: None,
         RELEASED_AT_ANNOTATION: format_time(now),
+        RELEASE_CAUSE_ANNOTATION: cause and cause.value,
     }
     metadata = {"resourceVersion": pod["metadata"]["resourceVersion"], "annotations": annotations}
     return {"metadata": metadata, "spec": spec}
