@@ -21,6 +21,8 @@ PATHS = (
     "/",
     "/status/jobs",
     "/job/batch/settlement",
+    "/job/batch/archive",
+    "/status/plan",
     "/status/bandwidth",
     "/status/replicas",
     "/status/hosts",
@@ -79,6 +81,29 @@ def job_at_risk(name, said="At cpu.max it ends 25m after its deadline", **status
     return job(name, 0.31, said=said, **risk | status)
 
 
+def on(node, since, until=None):
+    """One of `status.nodes`, with its times in minutes from now."""
+    return {"name": node, "since": at(since)} | ({} if until is None else {"until": at(until)})
+
+
+def held_job(name, start=90, due=240, said="No node that stays on has room for it yet", **status):
+    """Like the operator's own, its forecast is for a start at once."""
+    held = {
+        "phase": "Pending",
+        "hold": {"reason": "Held", "message": said, "latestStart": at(start), "pods": 1},
+        "conditions": [
+            condition("Ready", "True", "Held", said),
+            condition("AtRisk", "False", "Ok"),
+        ],
+        "decisions": [{"at": at(-60), "reason": "Held", "message": said}],
+    }
+    body = job(name, due=due, said=said, **held | status)
+    for field in ("cpu", "progress", "timeline", "gain", "resizes"):
+        del body["status"][field]
+    body["spec"]["start"] = "Planned"
+    return body
+
+
 def machine(name, states, said="It has been idle for 10m"):
     """`states` are an hour apart, and the last is the present one."""
     *history, present = (
@@ -106,12 +131,14 @@ def everything(name=str, **said):
     saved = {"hoursOff": 41.5, "kwhSaved": 4.65, "waitingPods": 1}
     booked = {"phase": "Attended", "bookings": [{"node": name("node3"), "tasks": 2}]}
     ended = {"phase": "Succeeded", "finishedAt": at(-2), "progress": 1.0}
+    ended["nodes"], here = [on(name("node2"), -60, -2)], {"nodes": [on(name("node1"), -60)]}
     advice = {"advice": {"message": text, "cpuMax": "2600m"}} if text else {}
     bodies = {
         "DeadlineJob": [
             job(name("backup"), progressLine=text or "52% copied", progressNote=text, **said),
-            job(name("thumbnails"), 0.8, 20, **said),
-            job_at_risk(name("settlement"), **said, **advice),
+            job(name("thumbnails"), 0.8, 20, **said, **here),
+            job_at_risk(name("settlement"), **said, **advice, **here),
+            held_job(name("archive"), **said),
             job(name("invoices"), 1.0, 4, **said, **ended),
         ],
         "BandwidthPool": [resource(name("shuffle"), {"tiers": tiers}, bill, **said)],

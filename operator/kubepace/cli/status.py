@@ -44,10 +44,14 @@ def status(
     watch: Annotated[
         bool, typer.Option("--watch", "-w", help="Keep the output up to date, until Ctrl-C.")
     ] = False,
+    plan: Annotated[
+        bool,
+        typer.Option("--plan", help="Show the nodes in use over time, and the jobs that are held."),
+    ] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """List kubepace's resources, problems first, or show one in detail."""
+    """List kubepace's resources, problems first, or show one in detail, or the plan."""
     import asyncio
 
     from kubepace.status.terminal.arguments import Arguments, parse_selection
@@ -64,4 +68,4 @@ def status(
         context=context,
         command=ctx.command_path,
     )
-    asyncio.run(show(arguments))
+    asyncio.run(show(arguments.for_plan() if plan else arguments))

@@ -1,4 +1,5 @@
 """The two read-only views of kubepace's resources: `kubepace status` and the status page.
 
-Start at `summary`, which judges each resource's health for both `terminal` and `web`.
+Start at `summary`, which judges each resource's health for both `terminal` and `web`. `plan` turns
+the summaries of jobs into nodes over time.
 """

@@ -7,7 +7,7 @@ job's plan is an even pace from its start to its deadline, less its margin.
 import json
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from kubepace.api.resource import Reason, condition_of
 from kubepace.api.units import format_cpu, format_duration, format_time, parse_time
 from kubepace.common.text import plural
 
-OUT_OF_DATE = "OutOfDate"
+HELD, OUT_OF_DATE = "Held", "OutOfDate"
 # An operator reports a missed deadline at once. This allows for its queue, and for clock skew.
 OUT_OF_DATE_SECONDS = 60.0
 MACHINE_STATES = {
@@ -52,6 +52,23 @@ class Health(IntEnum):
     DONE = 3
 
 
+class Wait(NamedTuple):
+    """A job's `status.hold`."""
+
+    reason: str
+    message: str
+    latest_start: float
+    pods: int
+
+
+class NodeTime(NamedTuple):
+    """One of a job's `status.nodes`. `until` is None while it has a pod there."""
+
+    node: str
+    since: float
+    until: float | None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
     """One row of a listing."""
@@ -68,6 +85,11 @@ class Summary:
     details: str
     due_at: float | None
     """The deadline of a job that has not ended."""
+    hold: Wait | None = None
+    # No row shows these two, so a change of them alone is no change of the row.
+    nodes: tuple[NodeTime, ...] = field(default=(), compare=False)
+    finish: float | None = field(default=None, compare=False)
+    """The predicted finish of a job that has not ended."""
 
 
 def summarize(kind: str, body: Json) -> Summary:
@@ -75,11 +97,13 @@ def summarize(kind: str, body: Json) -> Summary:
     try:
         state, details, has_ended = SUMMARIES[kind](body.get("spec") or {}, status)
         health, trouble = _health(status, has_ended)
-        deadline = None if has_ended else status.get("deadlineAt")
-        due_at = parse_time(deadline) if deadline else None
+        coming = {} if has_ended else status
+        due_at, finish = _time(coming, "deadlineAt"), _time(coming, "predictedFinish")
+        hold, nodes = _wait(coming), _node_times(status) if kind == "DeadlineJob" else ()
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         # One malformed resource must not hide the others.
         state, details, health, due_at = "Unknown", "", Health.WARNING, None
+        finish, hold, nodes = None, None, ()
         trouble = Reason("Unreadable", f"Its status is not understood: {error!r}")
     return Summary(
         kind=kind,
@@ -92,16 +116,22 @@ def summarize(kind: str, body: Json) -> Summary:
         trouble=trouble,
         details=details,
         due_at=due_at,
+        hold=hold,
+        nodes=nodes,
+        finish=finish,
     )
 
 
 def as_of(summary: Summary, now: float) -> Summary:
-    """Mark a job as out of date if it still looks healthy well after its deadline."""
-    is_past_due = summary.due_at and now >= summary.due_at + OUT_OF_DATE_SECONDS
+    """Mark a job as out of date if it still looks healthy well after its deadline or its hold."""
+    due_at, what = summary.due_at, "deadline"
+    if summary.hold and summary.hold.latest_start < (due_at or float("inf")):
+        due_at, what = summary.hold.latest_start, "latest start"
+    is_past_due = due_at and now >= due_at + OUT_OF_DATE_SECONDS
     # A job in trouble keeps its own cause, which may be why its status has not moved on.
     if not is_past_due or summary.health is Health.TROUBLE:
         return summary
-    why = "Its deadline has passed, but no operator has updated its status. Run `kubepace doctor`"
+    why = f"Its {what} has passed, but no operator has updated its status. Run `kubepace doctor`"
     trouble = Reason(OUT_OF_DATE, why)
     return replace(summary, state=OUT_OF_DATE, health=Health.TROUBLE, trouble=trouble, details="")
 
@@ -115,6 +145,25 @@ def trouble_first(summary: Summary) -> tuple[int, float, str, str, str]:
 def joined(*parts: object) -> str:
     """Join the parts with commas, leaving out those that are empty or false."""
     return ", ".join(str(part) for part in parts if part)
+
+
+def _time(owner: Json, key: str) -> float | None:
+    return parse_time(owner[key]) if owner.get(key) else None
+
+
+def _wait(status: Json) -> Wait | None:
+    if not (hold := status.get("hold")):
+        return None
+    latest_start = parse_time(hold["latestStart"])
+    return Wait(hold["reason"], hold["message"], latest_start, hold.get("pods", 1))
+
+
+def _node_times(status: Json) -> tuple[NodeTime, ...]:
+    ended_at = _time(status, "finishedAt")
+    return tuple(
+        NodeTime(use["name"], parse_time(use["since"]), _time(use, "until") or ended_at)
+        for use in status.get("nodes") or ()
+    )
 
 
 def _health(status: Json, has_ended: bool) -> tuple[Health, Reason | None]:
@@ -151,6 +200,13 @@ def _job(spec: Json, status: Json) -> _KindSummary:
         return phase, joined(met.get("message"), status.get("gain", {}).get("summary")), True
     done, cpu = status.get("progressSummary"), status.get("cpu")
     details = joined(done and f"{done} done", cpu and f"{cpu} CPU", _forecast(status))
+    if (hold := status.get("hold")) and _ready_reason(status) == hold["reason"]:
+        # Its forecast is for a start at once, which is not the plan.
+        phase, details = HELD, f"waits by plan, starts by {hold['latestStart']}"
+    elif hold:
+        details = joined(
+            details, f"{plural(hold.get('pods', 1), 'pod waits', 'pods wait')} by plan"
+        )
     if met.get("status") == "False":
         return "Overdue", details, False
     if condition_of(status, "AtRisk").get("status") == "True":
@@ -245,6 +301,9 @@ class JobProgress:
         status, deadline = job.status, job.status.deadline_at
         points = [Point(at, cpu, done[0] if done else None) for at, cpu, *done in status.timeline]
         self.start = status.started_at or job.metadata.creation_timestamp
+        if job.spec.start == "Planned" and points:
+            # A job that was held is not behind for having waited.
+            self.start = max(self.start, points[0].at)
         self.end = max(status.finished_at or now, self.start, *(each.at for each in points[-1:]))
         self.done = status.share_done
         # A status from version 0.1.0 has its estimate as a number only in the timeline.
@@ -262,7 +321,7 @@ class JobProgress:
     @property
     def planned(self) -> float | None:
         """The share of the work that the plan has done by `end`."""
-        if self.planned_finish is None:
+        if self.planned_finish is None or (self.status.hold and not self.points):
             return None
         return min((self.end - self.start) / max(self.planned_finish - self.start, 1.0), 1.0)
 

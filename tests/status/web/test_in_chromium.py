@@ -38,7 +38,10 @@ def page(browser):
 
 def renamed(suffix):
     """The paths of `everything`, when each name has this suffix."""
-    return [re.sub("(?<=settlement|.....node3)$", quote(suffix, safe=""), each) for each in PATHS]
+    return [
+        re.sub("(?<=settlement|...archive|.....node3)$", quote(suffix, safe=""), each)
+        for each in PATHS
+    ]
 
 
 def test_markup_in_names_and_log_lines_stays_text_through_an_update(page, source, url):

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kubepace.api.base import API_VERSION, Kind
@@ -64,6 +64,7 @@ class Arguments:
     selector: str | None = None
     output: str | None = None
     watch: bool = False
+    plan: bool = False
     kubeconfig: str | None = None
     context: str | None = None
     command: str = "kubepace status"
@@ -71,6 +72,20 @@ class Arguments:
     @property
     def shows_details(self) -> bool:
         return self.selection.name is not None and self.output is None
+
+    @property
+    def shows_bodies(self) -> bool:
+        return self.shows_details or (self.output in ("json", "yaml") and not self.plan)
+
+    def for_plan(self) -> "Arguments":
+        """Return the arguments with `--plan`, which reads only DeadlineJobs."""
+        if self.selection.name or DEADLINE_JOB not in self.selection.kinds:
+            raise TerminalError(
+                "BadFlags", "--plan takes no name or kind. Choose jobs with -n or -l"
+            )
+        if self.output == "name":
+            raise TerminalError("BadFlags", "--plan has no -o name. Use json, yaml or wide")
+        return replace(self, selection=Selection((DEADLINE_JOB,)), plan=True)
 
     @property
     def kubectl_flags(self) -> list[str]:

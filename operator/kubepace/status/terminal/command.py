@@ -19,9 +19,11 @@ from kubepace.api.names import GROUP
 from kubepace.common.errors import TerminalError
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
+from kubepace.status.plan import Plan
 from kubepace.status.summary import Health, Summary
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.details import details
+from kubepace.status.terminal.plan_view import PlanView, plan_document, plan_hint
 from kubepace.status.terminal.reader import CachedResource, ClusterReader
 from kubepace.status.terminal.screen import (
     STYLES,
@@ -44,6 +46,8 @@ _HEALTH_WORDS = {
     Health.DONE: "done",
 }
 REFRESH_SECONDS = 0.5
+# The plan takes about this many lines, besides those of its nodes and held jobs.
+PLAN_FRAME_LINES = 22
 # An error that comes back within this time, as it does with each retry, is printed only once.
 REPEAT_ERROR_SECONDS = 15.0
 
@@ -72,9 +76,13 @@ class Listing:
         for summary, cells in zip(summaries, rows, strict=True):
             yield from self._row(summary, cells)
 
-    def footer(self, summaries: Sequence[Summary], *, is_current: bool) -> Iterator[Line]:
+    def footer(
+        self, summaries: Sequence[Summary], now: float, *, is_current: bool
+    ) -> Iterator[Line]:
         """Yield the counts, and the command for the first row, which may have scrolled away."""
-        yield from ([], health_counts(summaries, is_current=is_current))
+        yield []
+        yield from _plan_line(summaries, self._screen, now)
+        yield health_counts(summaries, is_current=is_current)
         if (first := summaries[0]).trouble:
             place = ["-n", first.namespace] if first.namespace else []
             words = shlex.join([reference(first), *place, *self._arguments.kubectl_flags])
@@ -98,6 +106,11 @@ def _cells(summary: Summary, now: float) -> Line:
     names = [span(summary.namespace or "-"), span(reference(summary))]
     state = span(summary.state, STYLES[summary.health])
     return [*names, state, span(age(now - summary.created_at)), span(summary.details)]
+
+
+def _plan_line(summaries: Sequence[Summary], screen: Screen, now: float) -> Iterable[Line]:
+    hint = plan_hint(summaries, now)
+    return screen.wrapped([], span(hint)) if hint else ()
 
 
 def reference(summary: Summary) -> str:
@@ -165,7 +178,10 @@ def _print(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None:
     if arguments.selection.name and not found:
         screen.note(*reader.errors())
         raise TerminalError("NotFound", reader.nothing_found())
-    if arguments.output in DOCUMENT_FORMATS:
+    if arguments.plan:
+        _print_plan(found, arguments, screen)
+        screen.note(None if found else reader.nothing_found())
+    elif arguments.output in DOCUMENT_FORMATS:
         is_single = arguments.selection.is_exact and not arguments.all_namespaces
         screen.write_data(as_document(found, arguments.output, is_single=is_single))
     elif not found:
@@ -176,13 +192,22 @@ def _print(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None:
         table, summaries = Listing(screen, arguments), [each.summary for each in found]
         screen.write(table.table(summaries, now))
         if screen.is_terminal:
-            screen.write(table.footer(summaries, is_current=not reader.stale_reason))
+            screen.write(table.footer(summaries, now, is_current=not reader.stale_reason))
         screen.note(reader.namespace_hint)
     screen.note(reader.stale_reason)
     # If a resource was found by its name, the kinds that cannot be read do not matter.
     if not arguments.selection.name or any(cache.error for cache in reader.machine_caches):
         screen.note(*reader.errors())
         reader.require_complete()
+
+
+def _print_plan(found: Sequence[CachedResource], arguments: Arguments, screen: Screen) -> None:
+    plan, form = Plan((each.summary for each in found), time.time()), arguments.output
+    if form in DOCUMENT_FORMATS:
+        separator = "---\n" if form == "yaml" and arguments.watch else ""
+        screen.write_data(separator + _dump(plan_document(plan), form))
+    elif found or arguments.watch:
+        screen.write([*PlanView(plan, screen, arguments).lines(), *[[]] * arguments.watch])
 
 
 async def _watch(reader: ClusterReader, refresh: Callable[[], None]) -> None:
@@ -205,11 +230,17 @@ def _redraw(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None
     lines: Iterable[Line]
     if not found:
         lines = screen.wrapped([], span(f"{reader.nothing_found()}."))
+    elif arguments.plan:
+        most = max((screen.console.height - len(top) - PLAN_FRAME_LINES) // 2, 3)
+        lines = PlanView(
+            Plan((each.summary for each in found), now), screen, arguments, most
+        ).lines()
     elif arguments.shows_details:
         lines = details(found, reader.machines(), screen, arguments, now)
     else:
         summaries = [each.summary for each in found]
         top.append(health_counts(summaries, is_current=not reader.stale_reason))
+        top += _plan_line(summaries, screen, now)
         lines = Listing(screen, arguments).table(summaries[: screen.console.height], now)
     screen.draw(top, lines)
 
@@ -222,6 +253,7 @@ class _Appender:
         self._listing = Listing(screen, arguments)
         self._changes = reader.resources()
         self._shown: dict[str, Summary] = {}
+        self._planned: object = None
         self._noted_at: dict[str, float] = {}
         for cache in reader.caches:
             cache.on_change = self._changes.append
@@ -234,7 +266,9 @@ class _Appender:
         changes = {(c.summary.uid, c.version, c.is_gone): c for c in self._changes}.values()
         self._changes.clear()
         screen, now = self._screen, time.time()
-        if (form := self._arguments.output) in DOCUMENT_FORMATS:
+        if self._arguments.plan:
+            self._flush_plan()
+        elif (form := self._arguments.output) in DOCUMENT_FORMATS:
             screen.write_data("".join(as_stream_item(each, form) for each in changes))
         elif self._arguments.shows_details:
             for each in changes:
@@ -245,6 +279,14 @@ class _Appender:
                     screen.write([*details([each], machines, screen, self._arguments, now), []])
         elif rows := [row for each in changes if (row := self._changed_row(each))]:
             screen.write(self._listing.table(rows, now))
+
+    def _flush_plan(self) -> None:
+        found = self._reader.resources()
+        jobs = (each.summary for each in found if each.summary.nodes or each.summary.hold)
+        planned = {job.uid: (job.state, job.nodes, job.finish, job.hold) for job in jobs}
+        if planned != self._planned:
+            self._planned = planned
+            _print_plan(found, self._arguments, self._screen)
 
     def _note_errors(self) -> None:
         now = time.monotonic()

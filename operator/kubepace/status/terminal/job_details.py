@@ -1,4 +1,4 @@
-"""The detailed view of a DeadlineJob: its advice, its forecast, progress bars and a CPU chart."""
+"""The detailed view of a DeadlineJob: its advice, forecast, progress, CPU and nodes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ from kubepace.status.terminal.screen import (
     span,
 )
 
-MAX_RUNS = 8
+MAX_RUNS = MAX_NODES = 8
 MAX_BAR_WIDTH = 40
 CHART_ROWS, MAX_CHART_WIDTH = 4, 60
 
@@ -29,10 +29,11 @@ def describe_job(view: DetailView, job: DeadlineJob, kubectl_flags: Sequence[str
         view.times = TimeFormatter(view.times.now, zone_named(job.spec.time_zone))
     view.section("What to change", _advice(view.screen, progress, kubectl_flags))
     view.facts(_schedule(view.times, job) | _amounts(job))
-    if job.status.started_at or progress.points:
+    if progress.points or (job.status.started_at and not job.status.hold):
         view.section("Progress against plan", _progress(view.screen, progress))
     view.section("CPU allocated, in cores", _cpu_chart(view, progress.points, progress.cpu_top))
     _runs(view, job)
+    _nodes(view, job)
 
 
 def _advice(screen: Screen, progress: JobProgress, flags: Sequence[str]) -> Iterator[Line]:
@@ -52,10 +53,18 @@ def _schedule(times: TimeFormatter, job: DeadlineJob) -> dict[str, object]:
         side = "before" if finish <= deadline else "after"
         end = f"{end}, {roughly(abs(deadline - finish))} {side} the deadline"
     due = times.full(deadline) if deadline else job.spec.deadline
+    held, hold = None, status.hold
+    # While every pod is held, the forecast is for a start at once, which is not the plan.
+    is_all_held = hold is not None and hold.pods >= len(status.runs)
+    if hold:
+        held = f"{plural(hold.pods, 'pod')}, at most until {times.full(hold.latest_start)}"
+        held += "" if is_all_held else f". {hold.message}"
+    started = "Submitted" if is_all_held and not status.timeline else "Started"
     return {
-        "Started": status.started_at and times.full(status.started_at),
+        started: status.started_at and times.full(status.started_at),
+        "Held": held,
         "Deadline": joined(due, margin and f"with a margin of {roughly(margin)}"),
-        "Ended" if status.finished else "Forecast": end,
+        "Ended" if status.finished else "Forecast": None if is_all_held else end,
     }
 
 
@@ -138,3 +147,14 @@ def _runs(view: DetailView, job: DeadlineJob) -> None:
         rows.append((run.name, None if run.cpu is None else f"{run.cpu:g}", remarks))
     title = "Pods" if len(runs) <= MAX_RUNS else f"Pods, {MAX_RUNS} of {len(runs):,}"
     view.table("Runs" if job.spec.mesos else title, ("NAME", "CPU", ""), rows)
+
+
+def _nodes(view: DetailView, job: DeadlineJob) -> None:
+    uses = sorted(job.status.nodes or (), key=lambda use: (use.until is not None, -use.since))
+    short = view.times.short
+    rows = (
+        (use.name, short(use.since), short(use.until) if use.until else "still there")
+        for use in uses[:MAX_NODES]
+    )
+    title = "Nodes" if len(uses) <= MAX_NODES else f"Nodes, {MAX_NODES} of {len(uses):,}"
+    view.table(title, ("NAME", "FROM", "UNTIL"), rows)

@@ -100,7 +100,7 @@ class ClusterReader:
         self._namespace = arguments.scope(kube.credentials.namespace)
         self._lease_warning: str | None = None
         labels = {"labelSelector": arguments.selector or ""}
-        keeps_bodies = arguments.shows_details or arguments.output in ("json", "yaml")
+        keeps_bodies = arguments.shows_bodies
         self.caches = [
             KindCache(kube, kind, self._namespace, labels | {"fieldSelector": fields}, keeps_bodies)
             for kind in self._selection.kinds

@@ -78,10 +78,13 @@ class Screen:
             yield [*head, Segment(part.plain.rstrip(), text.style)]
             head = [Segment(" " * indent)]
 
-    def table(self, rows: Sequence[Sequence[Segment]], indent: str = "") -> Iterator[Line]:
+    def table(
+        self, rows: Sequence[Sequence[Segment]], indent: str = "", *, wraps: bool = True
+    ) -> Iterator[Line]:
         widths = column_widths(rows)
         for row in rows:
-            yield from self.wrapped([Segment(indent), *padded(row, widths)], row[-1])
+            head = [Segment(indent), *padded(row, widths)]
+            yield from self.wrapped(head, row[-1]) if wraps else [[*head, row[-1]]]
 
     def write(self, lines: Iterable[Line]) -> None:
         segments = (each for line in lines for each in (*_trimmed(line), Segment.line()))

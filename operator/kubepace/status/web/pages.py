@@ -24,8 +24,10 @@ from kubepace.api.resource import condition_of
 from kubepace.api.units import format_duration, format_time, parse_cpu, parse_rate, parse_time
 from kubepace.common.listener import HttpError
 from kubepace.common.text import plural, printable
+from kubepace.status.plan import SCOPE
 from kubepace.status.summary import MACHINE_STATES, JobProgress, Summary
 from kubepace.status.web import snapshot
+from kubepace.status.web.plan_chart import PlanChart
 from kubepace.status.web.snapshot import Index, Item
 
 # A forecast is drawn up to this multiple of the time allowed, or it would squeeze the rest flat.
@@ -39,6 +41,7 @@ TEMPLATES = {
     "/": "overview.html",
     "/status/jobs": "jobs.html",
     "/job/{namespace}/{name}": "job.html",
+    "/status/plan": "plan.html",
     "/status/bandwidth": "bandwidth.html",
     "/status/replicas": "replicas.html",
     "/status/hosts": "hosts.html",
@@ -73,7 +76,8 @@ class Query:
     """The query of a page's URL, with which the templates search, filter and page their lists."""
 
     def __init__(self, given: Mapping[str, str]) -> None:
-        self._given = {key: given[key] for key in ("q", "show", "page", "pods") if key in given}
+        keys = ("q", "show", "page", "pods", "held")
+        self._given = {key: given[key] for key in keys if key in given}
         self.search, self.show = given.get("q", ""), given.get("show", "")
         if len(self.search) > MAX_SEARCH_LENGTH:
             raise HttpError(400, f"q: may have at most {MAX_SEARCH_LENGTH} characters")
@@ -266,10 +270,13 @@ _JINJA.filters |= {
     "words": _or_dash(_words),
 }
 _JINJA.globals |= {
+    "INFINITY": math.inf,
     "JOB_GROUPS": snapshot.JOB_GROUPS,
     "MISSING": MISSING,
+    "PLAN_SCOPE": SCOPE,
     "VERSION": version("kubepace"),
     "WINDOWS": WINDOWS,
+    "PlanChart": PlanChart,
     "Timeline": Timeline,
     "condition": condition_of,
     "job_chart": _job_chart,

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from statistics import median
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,16 @@ from kubepace.api.resource import condition_of
 from kubepace.api.units import parse_time
 from kubepace.common.text import plural
 from kubepace.powerpool.status_watch import WaitingPod
-from kubepace.status.summary import OUT_OF_DATE, Health, Summary, as_of, summarize, trouble_first
+from kubepace.status.plan import Plan
+from kubepace.status.summary import (
+    HELD,
+    OUT_OF_DATE,
+    Health,
+    Summary,
+    as_of,
+    summarize,
+    trouble_first,
+)
 
 JOB, BANDWIDTH, SCALER = "DeadlineJob", "BandwidthPool", "LoadScaler"
 POOL, MACHINE, REQUEST = "PowerPool", "PowerNode", "CapacityRequest"
@@ -23,6 +33,7 @@ JOB_GROUPS = {
     "at-risk": "At risk",
     "unsure": "No firm forecast",
     "on-course": "On course",
+    "held": "Waiting by plan",
     "missed": "Late or failed",
     "done": "Done",
 }
@@ -84,7 +95,7 @@ class Index:
             old = known.get(body["metadata"]["uid"])
             return old if old and old.is_current(body, now) else Item(kind, body, now)
 
-        self.snapshot = snapshot
+        self.snapshot, self._now = snapshot, now
         self.items: dict[str, list[Item]] = {}
         for kind in (JOB, BANDWIDTH, SCALER, POOL, MACHINE, REQUEST):
             items = (item(kind, body) for body in snapshot.bodies.get(kind, ()))
@@ -94,13 +105,18 @@ class Index:
         self.counts = {kind: Counter(e.group for e in items) for kind, items in self.items.items()}
         self.troubles = [each for each in every if each.summary.health is Health.TROUBLE]
 
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan((each.summary for each in self.items[JOB]), self._now)
+
     def find(self, kind: str, name: str, namespace: str = "") -> Item | None:
         named = (each for each in self.items[kind] if each.summary.name == name)
         return next((each for each in named if each.summary.namespace == namespace), None)
 
     def headline(self) -> tuple[str, str]:
         """Say whether every job will be on time, as a CSS class and a sentence."""
-        at_risk, unsure, on_course, missed, _ = (self.counts[JOB][each] for each in JOB_GROUPS)
+        at_risk, unsure, on_course, held, missed, _ = (self.counts[JOB][e] for e in JOB_GROUPS)
+        on_course += held
         if at_risk:
             is_late = any(each.summary.state in ("Overdue", OUT_OF_DATE) for each in self.troubles)
             problem = "late or at risk" if is_late else "at risk of ending late"
@@ -147,6 +163,8 @@ def _job_group(summary: Summary, status: Json) -> str:
         return "missed" if summary.trouble or status["phase"] == "Failed" else "done"
     if summary.health is Health.TROUBLE:
         return "at-risk"
+    if summary.state == HELD:
+        return "held"
     is_cleared = condition_of(status, "AtRisk").get("status") == "False"
     # AtRisk is set only once a late forecast has lasted. Until then the job is not on course.
     finish = status.get("predictedFinish")
