@@ -23,7 +23,7 @@ from kubepace.reconcile.manager import Manager
 from kubepace.status.web.server import SNAPSHOT_MAX_AGE_SECONDS, StatusPage
 from kubepace.status.web.snapshot import Snapshot
 
-JOBS, CHANGED, ROUNDS = 10_000, 1_000, 5
+JOBS, NODES, CHANGED, ROUNDS = 10_000, 1_000, 1_000, 5
 
 
 def job(number: int, version: int) -> Json:
@@ -40,6 +40,7 @@ def job(number: int, version: int) -> Json:
         "conditions": [{"type": "AtRisk", "status": "False", "lastTransitionTime": since} | said],
         "decisions": [{"at": since} | said for _ in range(5)],
         "timeline": [[start + 100 * step, 0.5, step / 60] for step in range(30)],
+        "nodes": [{"name": f"node-{number % NODES}", "since": format_time(start + number % 3001)}],
         "gain": {"coreHours": {"held": 0.5, "asWritten": 1.0}},
     }
     return {
@@ -82,15 +83,13 @@ def parsing_seconds() -> float:
     return time.process_time() - began
 
 
-async def main() -> None:
-    gc.set_threshold(COLLECT_AFTER_OBJECTS)
-    parsing = statistics.median(parsing_seconds() for _ in range(3))
+async def measure(path: str, parsing: float) -> None:
     source = CacheSource()
     source.write(JOBS, 1)
-    handler = next(r.handler for r in StatusPage(source).routes(None) if r.path == "/status/jobs")
+    handler = next(r.handler for r in StatusPage(source).routes(None) if r.path == path)
 
     def show() -> Awaitable[object]:
-        return cast(Awaitable[object], handler(make_mocked_request("GET", "/status/jobs")))
+        return cast(Awaitable[object], handler(make_mocked_request("GET", path)))
 
     first, later = await cost_of(show), []
     for version in range(2, 2 + ROUNDS):
@@ -98,9 +97,17 @@ async def main() -> None:
         await asyncio.sleep(SNAPSHOT_MAX_AGE_SECONDS)
         later.append(await cost_of(show))
     usual = statistics.median(cpu for cpu, _ in later), max(pause for _, pause in later)
+    for name, (cpu, pause) in (("at first", first), (f"after {CHANGED:,} changes", usual)):
+        costs = f"CPU {cpu / parsing:.2f}, longest pause of the loop {pause / parsing:.2f}"
+        print(f"{path} {name}: {costs}")
+
+
+async def main() -> None:
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    parsing = statistics.median(parsing_seconds() for _ in range(3))
     print(f"Parsing {JOBS:,} jobs takes {parsing * 1000:.0f} ms of CPU. As shares of that:")
-    for name, (cpu, pause) in (("First page", first), (f"After {CHANGED:,} changes", usual)):
-        print(f"{name}: CPU {cpu / parsing:.2f}, longest pause of the loop {pause / parsing:.2f}")
+    for path in ("/status/jobs", "/status/plan"):
+        await measure(path, parsing)
 
 
 if __name__ == "__main__":

@@ -62,10 +62,10 @@ def test_held_jobs_come_by_latest_start_and_add_no_node():
 
 def test_the_window_is_not_stretched_by_the_distant_past_or_one_distant_start():
     old = running("a", 40, on("old", -900, -800), on("one", -600))
-    plan = plan_of(old, held_job("b", 1200, 1400))
+    plan = plan_of(old, held_job("b", 1200, 1400), held_job("c", 100))
     window = plan.window()
     assert minutes(window.start) == -60
-    assert 120 <= minutes(window.end) < 130
+    assert 100 <= minutes(window.end) < 110
     assert [lane.node for lane in plan.lanes_in(window)] == ["one"]
     assert minutes(plan.window(86400).end) > 1200
     assert len(plan.lanes_in(plan.window(86400))) == 2

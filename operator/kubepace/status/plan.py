@@ -129,10 +129,9 @@ class Plan:
         ends = (stay.until - self.now for lane in self.in_use for stay in lane.running)
         ahead = max((each for each in ends if each < math.inf), default=0.0)
         waits = [hold.latest_start - self.now for _, hold in self.held]
-        furthest = max([ahead, *waits])
         if ahead and reach is None:
-            furthest = min(furthest, max(MAX_WAIT_FACTOR * ahead, USUAL_PAST_SECONDS))
-        ahead = min(furthest, reach or MAX_AHEAD_SECONDS)
+            waits = [each for each in waits if each <= MAX_WAIT_FACTOR * ahead]
+        ahead = min(max([ahead, *waits]), reach or MAX_AHEAD_SECONDS)
         known = self.now - min((lane.stays[0].since for lane in self.lanes), default=self.now)
         back = min(known, reach or max(ahead / 2, USUAL_PAST_SECONDS))
         # Each side keeps some room, so that the present is never at an edge.

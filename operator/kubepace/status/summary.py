@@ -99,7 +99,7 @@ def summarize(kind: str, body: Json) -> Summary:
         health, trouble = _health(status, has_ended)
         coming = {} if has_ended else status
         due_at, finish = _time(coming, "deadlineAt"), _time(coming, "predictedFinish")
-        hold, nodes = _wait(coming), _node_times(status) if kind == "DeadlineJob" else ()
+        hold, nodes = (_wait(coming), _node_times(status)) if kind == "DeadlineJob" else (None, ())
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         # One malformed resource must not hide the others.
         state, details, health, due_at = "Unknown", "", Health.WARNING, None

@@ -69,6 +69,19 @@ def job_at_risk(name, now, spec=None, **status):
     return job(name, now, spec, **risky | status)
 
 
+def job_on(node, name, now, since=-1800, **status):
+    return job(name, now, nodes=[{"name": node, "since": format_time(now + since)}], **status)
+
+
+def held_job(name, now, start=900, why="No node has room"):
+    hold = {"reason": "Held", "message": why, "latestStart": format_time(now + start), "pods": 1}
+    held = {"phase": "Pending", "hold": hold, "conditions": [holds("Ready", "True", "Held", why)]}
+    body = job(name, now, {"start": "Planned"}, runs=[{"id": "a", "name": "pod"}], **held)
+    for field in ("cpu", "progress", "progressSummary", "timeline"):
+        del body["status"][field]
+    return body
+
+
 def every_kind(now):
     def ago(seconds):
         return format_time(now - seconds)

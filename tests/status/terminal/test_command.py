@@ -9,7 +9,7 @@ import yaml
 
 from kubepace.cli import kubectl
 from kubepace.kube import client
-from tests.status.terminal.objects import LABEL, job_at_risk, store
+from tests.status.terminal.objects import LABEL, held_job, job_at_risk, job_on, store
 from tests.support.api_proxy import api_proxy
 from tests.support.loopback import Answer
 from tests.support.waiting import wait_for
@@ -128,6 +128,20 @@ def test_a_job_is_found_by_the_name_of_its_target(status, stage):
     for word in ("etl", "job/etl"):
         assert status(word, "-n", stage.name).out.startswith("DeadlineJob etl-1a2b3c4d ")
     assert status("pod/etl", "-n", stage.name).code == 1
+
+
+def test_the_plan_covers_one_namespace_as_text_and_as_a_document(status, stage, scene):
+    now = int(time.time())
+    store(stage, job_on("worker", "busy", now))
+    store(stage, held_job("patient", now))
+    ran = status("--plan", "-n", stage.name)
+    assert ran.out.startswith("1 paced job runs on 1 node, and 1 job waits by plan.\n")
+    for form, load in (("json", json.loads), ("yaml", yaml.safe_load)):
+        plan = load(status("--plan", "-n", stage.name, "-o", form).out)
+        assert [each["name"] for each in plan["nodes"] + plan["held"]] == ["worker", "patient"]
+    assert status("--plan", "-n", scene.name).out.startswith("No paced job is on a node.\n")
+    ran = status("--plan", "-n", "misspelt")
+    assert (ran.code, ran.out, "No DeadlineJob was found" in ran.err) == (0, "", True)
 
 
 def test_names_and_namespaces_are_completed(run, status, scene):

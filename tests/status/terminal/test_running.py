@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from tests.status.terminal.objects import job, job_at_risk, store
+from tests.status.terminal.objects import held_job, job, job_at_risk, job_on, store
 from tests.support.api_proxy import api_proxy
 from tests.support.loopback import Answer
 from tests.support.waiting import wait_for
@@ -145,6 +145,17 @@ def test_a_watch_in_a_pipe_outlives_an_outage_and_an_expired_version(
         stage.delete("deadlinejobs", "second")
         shown.wait("second +Gone")
     assert [shown.text.count(each) for each in ("NAME", "first", "Still", "\x1b")] == [1, 2, 1, 0]
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_a_watch_of_the_plan_follows_a_job_from_its_hold_to_its_node(stage, installed, on_terminal):
+    now = int(time.time())
+    store(stage, held_job("first", now))
+    with running(installed, "--plan", "-w", "-n", stage.name, on_terminal=on_terminal) as shown:
+        shown.wait("1 job waits by plan")
+        stage.delete("deadlinejobs", "first")
+        store(stage, job_on("worker", "first", now))
+        shown.wait(r"1 paced job runs on 1 node\.")
 
 
 def test_a_watch_of_a_name_waits_for_it_and_streams_json(stage, installed):

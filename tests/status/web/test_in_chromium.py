@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chromium
 from tests.support.loopback import Answer, serving
-from tests.support.page import PATHS, everything, free_port, job, job_at_risk, serving_page
+from tests.support.page import PATHS, everything, free_port, job, job_at_risk, on, serving_page
 
 MARKUP = "\"'></title></svg><img src=x onerror=alert(1)><script>alert(2)</script>&amp;"
 PHONE = {"width": 320, "height": 640}
@@ -55,6 +55,19 @@ def test_markup_in_names_and_log_lines_stays_text_through_an_update(page, source
     expect(page.locator("samp")).to_have_text("\\x1b[2J\\u202e{{7*7}}" + MARKUP)
     assert page.title().startswith(f"backup{MARKUP}")
     assert page.locator("main img, body script").count() == 0
+
+
+def test_a_bar_of_the_plan_is_past_up_to_now_and_leads_to_its_job(page, source, url):
+    source.show_jobs([job("a", due=66, nodes=[on("one", -20)])])
+    page.goto(f"{url}/status/plan")
+    past, whole, now = (
+        page.locator(f"#node-one {part}").evaluate("shape => shape.getBoundingClientRect()")
+        for part in (".was", ".will", "line.present")
+    )
+    assert past["right"] == pytest.approx(now["x"], abs=2)
+    assert past["width"] / whole["width"] == pytest.approx(20 / 80, abs=0.01)
+    page.locator("#node-one .will").click()
+    expect(page.locator("h1")).to_contain_text("batch/a")
 
 
 @pytest.mark.e2e

@@ -45,7 +45,9 @@ def test_leader_standby_and_clues_port_show_the_cluster(tmp_path):
         expect(page.locator("#machine .legend")).to_contain_text("Stopping for")
         for path in PATHS:
             reply = page.goto(CLUES + path)
-            assert reply.status == (404 if path.endswith(("settlement", "node3")) else 200)
+            assert reply.status == (
+                404 if path.endswith(("settlement", "archive", "node3")) else 200
+            )
 
         _check_a_standby(rack, page, tmp_path / "standby")
 

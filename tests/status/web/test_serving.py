@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from kubepace.api.settings import Settings
 from kubepace.status.web.snapshot import Snapshot
-from tests.support.page import PATHS, at, condition, job, job_at_risk, serving_page
+from tests.support.page import PATHS, at, condition, held_job, job, job_at_risk, on, serving_page
 
 TOKEN = "a long token"
 
@@ -47,6 +47,8 @@ NO_FORECAST = [condition("AtRisk", "Unknown", "NoForecast")]
     [
         ([], "Nothing needs attention"),
         ([job("a"), job("b")], "Every job is on course for its deadline"),
+        ([held_job("a")], "Every job is on course for its deadline 1 waiting by plan"),
+        ([held_job("a", start=-5)], "1 job is late or at risk"),
         ([job("a"), job_at_risk("b")], "1 job is at risk of ending late"),
         ([job("a", conditions=OVERDUE), job_at_risk("b")], "2 jobs are late or at risk"),
         ([job("a"), job("b", conditions=NO_FORECAST)], "1 job has no firm forecast, 1 on course"),
@@ -97,6 +99,11 @@ def test_advice_comes_with_the_command_that_applies_it(source, url):
         ("/", ["6 core-hours", "300.5 on bandwidth", "41.5 node-hours", "4.65 kWh"]),
         ("/status/jobs", ["settlement At risk 31% plan 50%", "25m late", "render-0"]),
         ("/job/batch/backup", ["52% copied", "Raised the CPU to 1.2"]),
+        ("/", ["2 paced jobs run on 1 node, and 1 job waits by plan. It starts by"]),
+        ("/status/jobs?show=held", ["Waiting by plan 1", "archive Held Waits by plan"]),
+        ("/job/batch/archive", ["1 pod waits by plan, at most until", "Submitted"]),
+        ("/job/batch/settlement", ["Node From Until node1", "Still there"]),
+        ("/status/plan", ["1 node in use 2 at the peak", "in 1h 24m", "in 1h 29m", "has room"]),
         ("/status/bandwidth", ["mappers shuffle 100 Mbit/s 61 Mbit/s 4 10 Mbit/s", "Bill 120"]),
         ("/status/replicas", ["3 of 3 1 to 5 allowed 58% \N{EN DASH}"]),
         ("/status/hosts", ["1 used 1 starting 1 off", "9.5 of 16 16 of 64 GiB", "render-0"]),
@@ -138,6 +145,31 @@ def test_it_pages_filters_and_searches(source, url):
     assert names("show=at-risk") == ["z-last"]
     assert names("q=BATCH+b-11&show=on-course") == [f"job-{n}" for n in range(110, 120)]
     assert "Nothing matches" in text_of(f"{url}/status/jobs?q=other")
+
+
+def test_the_plan_is_paged_and_searched_and_a_crowded_node_says_what_it_leaves_out(source, url):
+    spread = [job(f"job-{n:02}", nodes=[on(f"node-{n:02}", -9)]) for n in range(30)]
+    crowd = [job(f"crowd-{n}", nodes=[on("node-00", -9)]) for n in range(99)]
+    source.show_jobs([*spread, *crowd, *(held_job(f"wait-{n:02}", 9 + n) for n in range(30))])
+
+    def shown(query):
+        text = text_of(f"{url}/status/plan?{query}")
+        return re.findall(r"(?:node|wait)-\d+", text), text
+
+    names, text = shown("")
+    assert names == [f"{kind}-{n:02}" for kind in ("node", "wait") for n in range(25)]
+    assert "The shading stands for 84 more jobs" in text
+    assert shown("page=2&held=2")[0] == [
+        f"{kind}-{n}" for kind in ("node", "wait") for n in range(25, 30)
+    ]
+    assert shown("q=JOB-07")[0] == shown("q=node-07")[0] == ["node-07"]
+    assert "30 nodes in use" in shown("q=wait-03")[1]
+
+
+def test_an_empty_plan_says_what_would_appear(source, url):
+    source.show_jobs([])
+    assert "Nodes appear here when a paced job" in text_of(f"{url}/status/plan")
+    assert "paced job" not in text_of(url)
 
 
 @pytest.mark.parametrize(

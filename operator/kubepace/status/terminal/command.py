@@ -47,7 +47,7 @@ _HEALTH_WORDS = {
 }
 REFRESH_SECONDS = 0.5
 # The plan takes about this many lines, besides those of its nodes and held jobs.
-PLAN_FRAME_LINES = 22
+PLAN_FRAME_LINES = 20
 # An error that comes back within this time, as it does with each retry, is printed only once.
 REPEAT_ERROR_SECONDS = 15.0
 

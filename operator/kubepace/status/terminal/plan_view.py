@@ -7,8 +7,9 @@ from rich.cells import cell_len
 
 from kubepace.api.base import Json
 from kubepace.api.units import format_time
+from kubepace.common.text import printable
 from kubepace.status.plan import SCOPE, Lane, Plan, Stay, Window, divided
-from kubepace.status.summary import OUT_OF_DATE, Health, Summary
+from kubepace.status.summary import Summary
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.screen import (
     GAP,
@@ -24,7 +25,7 @@ from kubepace.status.terminal.screen import (
 MAX_ROWS, MAX_JOBS_NAMED = 20, 3
 CHART_ROWS, MIN_LANE_WIDTH, MAX_LANE_WIDTH = 4, 12, 60
 # These columns are kept for when a node is free, and for the names of its jobs.
-FREE_WIDTH, JOBS_WIDTH = 14, 24
+FREE_WIDTH, JOBS_WIDTH = 13, 18
 
 
 class PlanView:
@@ -38,7 +39,7 @@ class PlanView:
         self._most = None if self._is_wide else most
         self._window = start, end = plan.window()
         self._lanes = plan.lanes_in(self._window)
-        longest = max((cell_len(lane.node) for lane in self._lanes[: self._most]), default=0)
+        longest = max((len(printable(lane.node)) for lane in self._lanes[: self._most]), default=0)
         self._margin = max(longest if self._is_wide else min(longest, screen.width // 3), 5)
         room = screen.width - self._margin - 3 * len(GAP) - FREE_WIDTH - JOBS_WIDTH - 1
         width = MAX_LANE_WIDTH if self._is_wide else min(max(room, MIN_LANE_WIDTH), MAX_LANE_WIDTH)
@@ -53,7 +54,7 @@ class PlanView:
         if self._lanes:
             view.section("Nodes in use", self._chart())
             view.section("", self._node_rows())
-        view.section("Held jobs, the next to start first", self._held_rows())
+        self._add_held(view)
         key = f"{self._past} past, {self._forecast} forecast, {self._unknown} no forecast. "
         note = f"{key if self._lanes else ''}Times are in UTC. {SCOPE}"
         view.section("", screen.wrapped([], span(note, "dim")))
@@ -70,11 +71,12 @@ class PlanView:
             after = "".join(self._forecast if count >= least else " " for count in ahead)
             yield [span(f"{least:>{self._margin},}{GAP}", "dim"), *self._strip(before, after)]
         first, last = map(self._times.short, self._window)
-        axis = f"{'':{self._margin + len(GAP) + len(past) - 1}}now"
-        yield [span(axis, "dim")]
-        width = len(past) + 1 + len(ahead)
-        ends = f"{first} {last:>{max(width - len(first) - 1, 1)}}"
-        yield [span(f"{'':{self._margin}}{GAP}{ends}", "dim")]
+        left, right = len(past) - 1, len(ahead) - 1
+        # The first time reaches into the margin if the past is too short for it.
+        left += self._margin + len(GAP)
+        first = f"{'':{min(self._margin + len(GAP), max(left - len(first) - 1, 0))}}{first}"
+        first = first if len(first) < left else ""
+        yield [span(f"{first:{left}}now {last:>{max(right - 1, 1)}}", "dim")]
 
     def _node_rows(self) -> Iterator[Line]:
         shown, width = self._lanes[: self._most], sum(parts for _, parts in self._sides) + 1
@@ -119,21 +121,27 @@ class PlanView:
                 break
         return text
 
-    def _held_rows(self) -> Iterator[Line]:
-        rows = [[span(each, "dim") for each in ("NAME", "PODS", "STARTS BY", "IN", "WHY")]]
+    def _add_held(self, view: DetailView) -> None:
+        """Add a table for each cause, with the next job to start first."""
+        head = [span(each, "dim") for each in ("NAME", "PODS", "STARTS BY", "IN", "DEADLINE", "")]
+        tables: dict[str, list[Line]] = {}
         for job, hold in self._plan.held[: self._most]:
-            left, why = hold.latest_start - self._plan.now, span(hold.message)
-            if job.trouble and job.health is Health.TROUBLE:
-                cause = "" if job.state == OUT_OF_DATE else f"{hold.message}. "
-                why = span(f"{cause}{job.trouble.message}", STYLES[job.health])
-            start = self._times.short(hold.latest_start), roughly(left) if left > 0 else "-"
-            rows.append([*map(span, (self._name(job), f"{hold.pods:,}", *start)), why])
-        if self._plan.held:
-            yield from self._screen.table(rows, wraps=not self._is_wide)
-            yield from self._rest(len(self._plan.held))
+            left, short = hold.latest_start - self._plan.now, self._times.short
+            start = short(hold.latest_start), roughly(left) if left > 0 else "-"
+            cells = (
+                self._name(job),
+                f"{hold.pods:,}",
+                *start,
+                short(job.due_at) if job.due_at else "-",
+            )
+            trouble = span(f"! {job.trouble.message}" if job.trouble else "", STYLES[job.health])
+            tables.setdefault(hold.message, [head]).append([*map(span, cells), trouble])
+        for why, rows in tables.items():
+            view.section(f"Held: {why}", self._screen.table(rows, wraps=not self._is_wide))
+        view.lines += self._rest(len(self._plan.held))
 
     def _row(self, head: Line, text: str) -> Iterator[Line]:
-        if self._is_wide or not text:
+        if self._is_wide:
             return iter([[*head, span(text)]])
         return self._screen.wrapped(head, span(text))
 
@@ -147,7 +155,7 @@ class PlanView:
 
 def _shortened(name: str, width: int) -> str:
     """Cut out the middle, since some clouds number a node at its start and others at its end."""
-    if len(name) <= width:
+    if len(name := printable(name)) <= width:
         return name
     tail = (width - 2) // 2
     return f"{name[: width - 2 - tail]}..{name[-tail:]}"

@@ -68,7 +68,7 @@ class Screen:
     def wrapped(self, head: Line, text: Segment) -> Iterator[Line]:
         """Wrap `text` with a hanging indent, or start it below `head` if there is no room."""
         indent = Segment.get_line_length(head)
-        if indent + cell_len(text.text) <= self.width:
+        if indent + cell_len(text.text) <= self.width or not text.text:
             yield [*head, text]
             return
         if self.width - indent < MIN_COLUMN_WIDTH and indent > 2 * len(GAP):
