@@ -48,6 +48,11 @@ def wait_released(space, name, timeout=120):
     return space.wait(name, released, "its release", timeout)
 
 
+def only(space):
+    """The variable that keeps a command to this namespace."""
+    return {"KUBEPACE_NAMESPACES": f'["{space.name}"]'}
+
+
 def release(env, *flags):
     command = [sys.executable, "-m", "kubepace", "release", *flags]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=180)

@@ -12,6 +12,7 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any, cast
 
 import aiohttp
@@ -30,6 +31,8 @@ from kubepace.clues.server import clues_interface
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.fencing import leader_check
 from kubepace.deadlinejob.adoption.controller import AdoptionController
+from kubepace.deadlinejob.gate_releaser import GateReleaser
+from kubepace.deadlinejob.release_on_stop import release_on_stop
 from kubepace.deadlinejob.restorer import Restorer
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import PAGE_SIZE, ApiBackoff, ApiError, KubeClient, Resource
@@ -119,6 +122,11 @@ class _TaskRunner:
         self._adoption = AdoptionController(kube, events, settings, leadership.scope.lease)
         self._restorer = Restorer(kube, events, settings, manager, leadership.is_leading)
         self._planner = wiring.planner
+        self._gates = GateReleaser(kube, events, settings, manager, wiring.plans, wiring.switch)
+        self._gates.export_metrics(leadership.is_leading)
+        self._release_pods = partial(
+            release_on_stop, kube, events, settings, leadership.scope.lease
+        )
         self.tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
@@ -135,6 +143,7 @@ class _TaskRunner:
             self._adoption.run,
             self._restorer.run,
             self._planner.run,
+            self._gates.run,
         ):
             on_the_leader.append(run(leadership.wait_until_leading))
         fenced = contextvars.copy_context()
@@ -147,6 +156,7 @@ class _TaskRunner:
         self._adoption.stand_down()
         self._restorer.stand_down()
         self._planner.stand_down()
+        self._gates.stand_down()
 
     async def stop(self) -> None:
         await self._manager.finish(FLUSH_SECONDS)
@@ -156,7 +166,10 @@ class _TaskRunner:
         for task in self.tasks:
             task.cancel()
         await asyncio.gather(*self.tasks, return_exceptions=True)
+        was_leading = self._leadership.is_leading()
         await self._leadership.release()
+        if was_leading:
+            await self._release_pods()
 
 
 async def patiently(check: Callable[[], Awaitable[None]]) -> None:

@@ -25,6 +25,12 @@ GAIN_MEMORY = Counter(
 RESIZES = Counter(
     "kubepace_resizes", "Resizes that were requested, confirmed or refused.", ["result"]
 )
+PLANNING = Gauge("kubepace_planning", "1 on the leader while its planner is on and works.")
+GATED_PODS = Gauge("kubepace_gated_pods", "Pods that wait at the planner's gate.", ["state"])
+NEXT_RELEASE = Gauge(
+    "kubepace_next_release_timestamp_seconds", "When the first gated pod must be released."
+)
+POD_RELEASES = Counter("kubepace_pod_releases", "Pods whose gate was lifted.", ["cause"])
 QUEUE_DEPTH = Gauge("kubepace_queue_depth", "Resources that wait for a reconcile.")
 QUEUE_OLDEST = Gauge("kubepace_queue_oldest_seconds", "How long the first of them has waited.")
 RECONCILES = Histogram(

@@ -1,14 +1,13 @@
 """The commands `kubepace release --jobs` and `kubepace resume --jobs`.
 
-A release sets a switch on each operator's Lease, and then restores every pod itself, so it works
-while no operator runs. It lacks the operator's settings, so it reads the administrator's ceiling
-on CPU from the chart's admission policies, which no tenant can write.
+A release sets a switch on each operator's Lease, and then restores every pod and lifts every gate
+itself, so it works while no operator runs. It lacks the operator's settings, so it reads the
+administrator's ceiling on CPU from the chart's admission policies, which no tenant can write.
 """
 
 import asyncio
 import re
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubepace.api.base import Json
@@ -21,6 +20,10 @@ from kubepace.deadlinejob import restorer
 from kubepace.deadlinejob.restorer import Outcome, ResizedPod
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import DEADLINE_JOBS, PODS, ApiError, KubeClient, Resource
+from kubepace.kube.objects import name_of, namespace_of
+from kubepace.planner.policy.gate import Cause
+from kubepace.planner.release import PODS_AT_ONCE, Say, for_each_pod, gated_pods, release_pod
+from kubepace.planner.templates import gated_templates
 from kubepace.reconcile.instances import LEASES
 from kubepace.reconcile.lease import RENEW_SECONDS, UNTIL_RESUMED, lease_name, release_on
 
@@ -32,11 +35,8 @@ _CEILING = re.compile(r"spec\.cpu\.max\)\)\.isGreaterThan\(quantity\('([\d.]+m?)
 UNINSTALL_SECONDS = 300.0
 # A running operator may shrink a pod until it has next read its Lease.
 NOTICE_SECONDS = 2 * RENEW_SECONDS
-PODS_AT_ONCE = 16
 CONFLICT_RETRIES = 5
 PERIOD = 1.0
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,11 +72,19 @@ async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool,
             say(f"{_operator(lease)} paces no pod until {until or '`kubepace resume --jobs`'}.")
         if not leases:
             say("No operator has a Lease here, so one that is started later will pace jobs.")
-        left = await _Restore(kube, scope.settings, ceilings, say, uninstall).run(patience)
-    if not left:
-        say("No pod is left resized.")
+        restore = _Restore(kube, scope.settings, ceilings, say, uninstall)
+        resized, gated = await restore.run(patience)
+        templates = await gated_templates(kube, scope.settings.namespaces)
+    for line in templates.found:
+        say(line)
+    if templates.unchecked:
+        say(f"Cannot list {', '.join(sorted(templates.unchecked))} to look for the gate in them.")
+    if not (resized or gated):
+        say("No pod is left resized or gated.")
         return
-    message = f"{plural(left, 'pod is', 'pods are')} not restored after {format_duration(patience)}"
+    left = [f"{plural(resized, 'pod is', 'pods are')} not restored"] if resized else []
+    left += [f"{plural(gated, 'pod is', 'pods are')} still gated"] if gated else []
+    message = f"{' and '.join(left)} after {format_duration(patience)}"
     if not uninstall:
         raise TerminalError("NotRestored", f"{message}. Run this again to keep trying")
     say(f"{message}.")
@@ -130,7 +138,7 @@ def _operator(lease: Json) -> str:
 
 
 class _Restore:
-    """One command's restore of every resized pod."""
+    """One command's restore of every resized pod, and its release of every gated one."""
 
     def __init__(
         self, kube: KubeClient, settings: Settings, ceilings: Ceilings, say: Say, uninstall: bool
@@ -138,23 +146,27 @@ class _Restore:
         self._kube, self._settings, self._ceilings, self._say = kube, settings, ceilings, say
         self._uninstall = uninstall
         self._pending: dict[str, ResizedPod] = {}
+        self._gated: dict[str, Json] = {}
         self._said: set[str] = set()
 
-    async def run(self, patience: float) -> int:
-        """Restore pods for up to `patience` seconds, and return how many are left."""
+    async def run(self, patience: float) -> tuple[int, int]:
+        """Work for up to `patience` seconds. Return how many pods are left resized, and gated."""
         began, has_searched_again = time.monotonic(), False
         await self._search()
-        while self._pending or not has_searched_again:
+        while self._pending or self._gated or not has_searched_again:
             pods = list(self._pending.values())
             for start in range(0, len(pods), PODS_AT_ONCE):
                 await asyncio.gather(*map(self._step, pods[start : start + PODS_AT_ONCE]))
+            # The gates go second, so that a pod is scheduled with its original size.
+            for failure in await for_each_pod(list(self._gated.values()), self._release):
+                self._say_once(failure)
             if time.monotonic() - began >= patience:
                 break
             await asyncio.sleep(PERIOD)
             if not has_searched_again and time.monotonic() - began >= NOTICE_SECONDS:
                 await self._search()
                 has_searched_again = True
-        return len(self._pending)
+        return len(self._pending), len(self._gated)
 
     async def _search(self) -> None:
         for namespace in self._settings.namespaces or [""]:
@@ -169,6 +181,8 @@ class _Restore:
                     raise
 
     async def _search_in(self, namespace: str) -> None:
+        gated, _ = await gated_pods(self._kube, [namespace])
+        self._gated |= {each["metadata"]["uid"]: each for each in gated}
         async for pod in restorer.annotated_pods(self._kube, namespace):
             self._pending.setdefault(pod.uid, pod)
         # The statuses also name the pods that an earlier version resized without an annotation.
@@ -194,14 +208,24 @@ class _Restore:
             self._say(line)
 
     async def _outcome(self, resized: ResizedPod) -> Outcome:
+        pod = await self._kube.find(PODS.path(resized.namespace, resized.name), resized.uid)
+        if not pod or await self._is_anothers(pod):
+            return Outcome(is_done=True)
+        ceiling = self._ceilings.of(resized.namespace)
+        return await restorer.restore_step(self._kube, pod, resized, ceiling)
+
+    async def _release(self, pod: Json) -> None:
+        is_ours = not await self._is_anothers(pod)
+        if is_ours and await release_pod(self._kube, pod, Cause.JOBS_RELEASED):
+            self._say(f"{namespace_of(pod)}: Pod {name_of(pod)} is released")
+        del self._gated[pod["metadata"]["uid"]]
+
+    async def _is_anothers(self, pod: Json) -> bool:
+        """Tell whether an operator with another selector paces the pod, and so goes on doing so."""
         kube, selector = self._kube, self._settings.selector
-        if not (pod := await kube.find(PODS.path(resized.namespace, resized.name), resized.uid)):
-            return Outcome(is_done=True)
-        is_outside = selector and not await restorer.is_paced(kube, pod, selector)
-        # An operator with another selector goes on pacing its own pods.
-        if is_outside and await restorer.is_paced(kube, pod):
-            return Outcome(is_done=True)
-        return await restorer.restore_step(kube, pod, resized, self._ceilings.of(resized.namespace))
+        if not selector or await restorer.is_paced(kube, pod, selector):
+            return False
+        return await restorer.is_paced(kube, pod)
 
 
 async def read_ceilings(kube: KubeClient, configured: float | None, has_settings: bool) -> Ceilings:

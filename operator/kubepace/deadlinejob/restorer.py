@@ -7,7 +7,7 @@ is acted on at once, and a periodic search for the pods' annotations finds any o
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -162,21 +162,48 @@ async def annotated_pods(kube: KubeClient, namespace: str | None) -> AsyncIterat
                 yield ResizedPod(meta["namespace"], meta["name"], meta["uid"])
 
 
+class PodOwners:
+    """An index of unfinished DeadlineJobs, by the pods that they pace."""
+
+    def __init__(self, jobs: Iterable[Json]) -> None:
+        self._jobs: dict[tuple[str, str], Json] = {}
+        for job in filter(_is_unfinished, jobs):
+            meta, spec = job["metadata"], job["spec"]
+            fields = [f"metadata.name={meta['name']}"]
+            # A field that was too large to read is a text.
+            refs = (ref for ref in ("jobRef", "podRef") if isinstance(spec.get(ref), dict))
+            fields += [f"spec.{ref}.name={spec[ref]['name']}" for ref in refs]
+            self._jobs |= {(meta["namespace"], field): job for field in fields}
+
+    def of(self, pod: Json) -> Json | None:
+        meta = pod["metadata"]
+        uid = meta.get("labels", {}).get(UID_LABEL)
+        found = (self._jobs.get((meta["namespace"], field)) for field in _owner_fields(pod))
+        return next((job for job in found if job and uid in (None, job["metadata"]["uid"])), None)
+
+
 async def is_paced(kube: KubeClient, pod: Json, selector: str | None = None) -> bool:
     """Tell whether the pod belongs to an unfinished DeadlineJob that matches the selector."""
+    for field in _owner_fields(pod):
+        query = {"fieldSelector": field, "labelSelector": selector or ""}
+        found = await kube.get(DEADLINE_JOBS.path(pod["metadata"]["namespace"]), query)
+        if PodOwners(found["items"]).of(pod):
+            return True
+    return False
+
+
+def _owner_fields(pod: Json) -> list[str]:
+    """Return the field selectors that could find a pod's DeadlineJob."""
     meta, owner = pod["metadata"], _job_of(pod)
-    labels = meta.get("labels", {})
-    field = f"spec.jobRef.name={owner['name']}" if owner else f"spec.podRef.name={meta['name']}"
-    if UID_LABEL in labels:
-        field = f"metadata.name={labels.get(NAME_LABEL, '')}"
-    query = {"fieldSelector": field, "labelSelector": selector or ""}
-    found = await kube.get(DEADLINE_JOBS.path(meta["namespace"]), query)
-    return any(
-        labels.get(UID_LABEL) in (None, job["metadata"]["uid"])
-        and "deletionTimestamp" not in job["metadata"]
-        and job.get("status", {}).get("phase") not in (Phase.SUCCEEDED, Phase.FAILED)
-        for job in found["items"]
-    )
+    if UID_LABEL in (labels := meta.get("labels", {})):
+        return [f"metadata.name={labels.get(NAME_LABEL, '')}"]
+    of_its_job = [f"spec.jobRef.name={owner['name']}"] if owner else []
+    return [*of_its_job, f"spec.podRef.name={meta['name']}"]
+
+
+def _is_unfinished(job: Json) -> bool:
+    has_ended = job.get("status", {}).get("phase") in (Phase.SUCCEEDED, Phase.FAILED)
+    return not has_ended and "deletionTimestamp" not in job["metadata"]
 
 
 async def restore_step(

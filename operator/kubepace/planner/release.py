@@ -55,6 +55,11 @@ def trimmed(pod: Json) -> Json:
     return {"metadata": kept, "spec": pick(pod["spec"], "schedulingGates")}
 
 
+def subject_of(pod: Json) -> Json:
+    """Return the reference by which an Event names a pod."""
+    return {"apiVersion": "v1", "kind": "Pod"} | pick(pod["metadata"], "namespace", "name", "uid")
+
+
 async def release_pod(kube: KubeClient, pod: Json, cause: Cause) -> bool:
     """Lift a pod's gate, and tell whether this call did so.
 
