@@ -15,6 +15,14 @@ kubepace_gain_cpu_seconds_total: The core-seconds in [`status.gain`](deadlinejob
   estimate `ifPaced`.
 kubepace_gain_memory_byte_seconds_total: The same for memory.
 kubepace_resizes_total: '`requested`, `confirmed` or `refused`.'
+kubepace_planning: 1 on the leader, unless the planner is off, lacks its rights or fails, or jobs are
+  released.
+kubepace_gated_pods: 'Pods with the gate `kubepace.io/plan` in the served namespaces: `held`, `new` or
+  `overdue`. 0 on a standby.'
+kubepace_next_release_timestamp_seconds: When the first of them must be released, or `+Inf` if there
+  is none. 0 on a standby.
+kubepace_pod_releases_total: Gates that the leader saw lifted, by a pod's `DeadlineJob` or for
+  [another cause](troubleshooting.md#a-pod-stays-gated).
 kubepace_bandwidthpools: '[BandwidthPools](bandwidthpool.md), by their condition `Enforced`: `True`,
   `False` or `Unknown`.'
 kubepace_bandwidthpools_stalled: Those with `Stalled` true.

@@ -24,11 +24,20 @@ AT_MAXIMUM = 'kubepace_loadscalers_troubled{condition="AtMaximum"}'
 SCALE_FAILED = 'kubepace_loadscalers_troubled{condition="ScaleFailed"}'
 IN_ERROR = 'kubepace_power_machines{state="OffError"}'
 POWER_TROUBLE = 'kubepace_powerpools_troubled{{condition="{}"}}'.format
+OVERDUE = 'kubepace_gated_pods{state="overdue"}'
+NEXT_RELEASE = "kubepace_next_release_timestamp_seconds"
+BY_SAFEGUARD = 'kubepace_pod_releases_total{cause="Safeguard"}'
 # A gauge's value, or a counter's growth in a second.
 HEALTHY = {
     "kubepace_leader": 1,
     'kubepace_leader{replica="standby"}': 0,
     "kubepace_deadlinejobs_stalled": 0,
+    'kubepace_gated_pods{state="held"}': 4,
+    OVERDUE: 0,
+    NEXT_RELEASE: "+Inf",
+    f'{NEXT_RELEASE}{{replica="standby"}}': 0,
+    'kubepace_pod_releases_total{cause="DeadlineJob"}': 1,
+    BY_SAFEGUARD: 0,
     'kubepace_bandwidthpools{enforced="True"}': 3,
     'kubepace_bandwidthpools{enforced="Unknown"}': 1,
     NOT_ENFORCED: 0,
@@ -56,6 +65,8 @@ TROUBLES = {
     "KubepaceDeadlineMissed": {MISSED: 1},
     "KubepaceJobsAtRisk": {'kubepace_deadlinejobs_at_risk{reason="NodeFull"}': 1},
     "KubepaceJobsStalled": {"kubepace_deadlinejobs_stalled": 1},
+    "KubepacePodsOverdue": {OVERDUE: 1},
+    "KubepaceSafeguardActed": {BY_SAFEGUARD: 1},
     "KubepacePoolsNotEnforced": {NOT_ENFORCED: 1},
     "KubepacePoolsStalled": {"kubepace_bandwidthpools_stalled": 1},
     "KubepacePoolsTroubled": {HOOK_FAILED: 1},
@@ -84,6 +95,11 @@ def made_up_metrics(request):
     return Answer("".join(lines).encode(), headers={"Content-Type": "text/plain"})
 
 
+def scrapes_of(server, names):
+    targets = [{"targets": [server.address]}]
+    return [{"job_name": n, "metrics_path": f"/{n}", "static_configs": targets} for n in names]
+
+
 @pytest.fixture
 def active_alerts(tmp_path):
     """Starts Prometheus with these scrapes. Alerts still inside their `for` count as active."""
@@ -98,7 +114,7 @@ def active_alerts(tmp_path):
             return reply.json()["data"]["alerts"] if reply.ok else []
         return []
 
-    def start(scrapes, expected):
+    def start(scrapes, expected, once=lambda: True):
         periods = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config = {"global": periods, "rule_files": [str(RULES_FILE)], "scrape_configs": scrapes}
         (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
@@ -108,7 +124,7 @@ def active_alerts(tmp_path):
 
         def settled():
             assert processes[0].poll() is None, log.read_text()
-            alerts = ask()
+            alerts = ask() if once() else []
             return alerts if {each["labels"]["alertname"] for each in alerts} == expected else None
 
         return wait_for(settled, f"the alerts {expected}", explain=lambda: str(ask()))
@@ -121,11 +137,7 @@ def active_alerts(tmp_path):
 
 def test_each_trouble_raises_its_alert_and_no_other(active_alerts):
     with serving(made_up_metrics) as server:
-        targets = [{"targets": [server.address]}]
-        scrapes = [
-            {"job_name": name, "metrics_path": f"/{name}", "static_configs": targets}
-            for name in ("healthy", *TROUBLES)
-        ]
+        scrapes = scrapes_of(server, ("healthy", *TROUBLES))
         alerts = active_alerts(scrapes, expected=set(ALERTS) - {"KubepaceDown"})
     raised = {(each["labels"]["job"], each["labels"]["alertname"]) for each in alerts}
     assert raised == {(name, name) for name in TROUBLES}
@@ -135,6 +147,33 @@ def test_each_trouble_raises_its_alert_and_no_other(active_alerts):
 def test_with_nothing_to_scrape_it_is_down(active_alerts):
     [alert] = active_alerts([], expected={"KubepaceDown"})
     assert alert["labels"]["severity"] == "critical"
+
+
+@pytest.mark.e2e
+def test_with_every_replica_down_a_pod_is_overdue_by_the_last_leaders_word(active_alerts):
+    past, future = time.time() - 60, time.time() + 3600
+    # What successive scrapes find, after which the operator is gone.
+    reports = {
+        "stranded": [future] * 2 + [past] * 3,
+        "not-yet-due": [future] * 3,
+        "released-before": [past] * 2 + ["+Inf"] * 3,
+    }
+    failures = dict.fromkeys(reports, 0)
+
+    def dying(request):
+        if left := reports[name := request.path[1:]]:
+            page = f"{NEXT_RELEASE} {left.pop(0)}\n"
+            return Answer(page.encode(), headers={"Content-Type": "text/plain"})
+        failures[name] += 1
+        return Answer(b"", 503)
+
+    with serving(dying) as server:
+        alerts = active_alerts(
+            scrapes_of(server, reports),
+            expected={"KubepaceDown", "KubepacePodsOverdue"},
+            once=lambda: min(failures.values()) > 1,
+        )
+    assert [each["labels"]["job"] for each in alerts if "job" in each["labels"]] == ["stranded"]
 
 
 def test_every_alert_is_documented_with_its_severity():

@@ -25,6 +25,8 @@ from tests.support.manifests import job_spec, sleeper
 from tests.support.space import Space
 from tests.support.waiting import wait_for
 
+RECORD = {WRITTEN_CPU_ANNOTATION: "30m/0m", RESIZED_CONTAINER_ANNOTATION: "main"}
+
 
 @pytest.fixture
 def space(api):
@@ -78,9 +80,19 @@ def test_overdue_releases_those_pods_alone_with_the_least_rights(cluster, api, s
     assert used == {("GET", "pods", 5), ("PATCH", "pods", 6)}
 
 
+@pytest.mark.e2e
+def test_an_uninstall_that_restores_nothing_still_releases_every_pod(cluster, space):
+    gated_pod(space, "shrunk", 3600, annotations=RECORD)
+
+    code, said = release(cluster.env | only(space), "--overdue", "--uninstall")
+
+    pod = space.find("pods", "shrunk")
+    assert (code, gates_of(pod)) == (0, []), said
+    assert pod["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "10m"}}
+
+
 def test_jobs_releases_every_gated_pod_and_names_the_templates(cluster, space):
-    record = {WRITTEN_CPU_ANNOTATION: "30m/0m", RESIZED_CONTAINER_ANNOTATION: "main"}
-    gated_pod(space, "shrunk", 3600, annotations=record)
+    gated_pod(space, "shrunk", 3600, annotations=RECORD)
     gated = job_spec(sleeper(), pod=GATED)
     space.create("jobs", "waiting", spec=gated)
     space.create("jobs", "plain", spec=job_spec(sleeper(), suspend=True))
@@ -94,7 +106,7 @@ def test_jobs_releases_every_gated_pod_and_names_the_templates(cluster, space):
 
     code, said = release(cluster.env | only(space), "--jobs")
 
-    assert (code, "No pod is left resized or gated" in said) == (0, True), said
+    assert (code, "None is gated" in said) == (0, True), said
     assert [(gates_of(p), cause_of(p)) for p in space.items("pods")] == [([], "JobsReleased")] * 2
     [container] = space.find("pods", "shrunk")["spec"]["containers"]
     assert container["resources"] == {"requests": {"cpu": "30m"}}

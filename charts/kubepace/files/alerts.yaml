@@ -22,6 +22,27 @@ groups:
         annotations:
           summary: "DeadlineJobs that wait for somebody to act: {{ $value }}."
           description: The message of their condition Stalled says what to mend.
+  - name: kubepace-planner
+    rules:
+      # With no leader to ask, the time that the last one reported says when a pod is overdue.
+      - alert: KubepacePodsOverdue
+        expr: |
+          sum by (namespace, job) (kubepace_gated_pods{job!="",state="overdue"}) > 0
+            or (
+              last_over_time(min by (namespace, job) (kubepace_next_release_timestamp_seconds{job!=""} > 0)[1d:]) < time()
+                unless on (namespace, job) kubepace_next_release_timestamp_seconds{job!=""} > 0
+            )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Gated pods are past their latest start, and no operator has released them.
+          description: Run `kubepace release --overdue` unless the safeguard has done so, and then `kubepace doctor`.
+      - alert: KubepaceSafeguardActed
+        expr: sum by (namespace, job) (increase(kubepace_pod_releases_total{job!="",cause="Safeguard"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The safeguard has released overdue pods in the last 15 minutes.
+          description: The leader should have done that. Its log and the pods' Events give the cause.
   - name: kubepace-bandwidthpools
     rules:
       - alert: KubepacePoolsNotEnforced

@@ -58,7 +58,8 @@ def release(
         typer.Option(
             "--uninstall",
             help="With --jobs, before an uninstall: succeed even if a pod is not restored in time,"
-            " and let the release expire 5 minutes after the timeout.",
+            " and let the release expire 5 minutes after the timeout. With --overdue, release"
+            " every gated pod, and restore none.",
         ),
     ] = False,
     selector: Selector = None,
@@ -74,22 +75,15 @@ def release(
     from kubepace.kube.client import ApiError
 
     seconds, say = _seconds(timeout), typer.echo
-    if uninstall and (undo or not jobs):
-        cause = "needs --jobs, and cannot go with --undo"
-        raise typer.BadParameter(cause, param_hint="--uninstall")
-    if overdue and (jobs or undo or selector):
-        cause = "cannot go with --jobs, --undo or --selector"
-        raise typer.BadParameter(cause, param_hint="--overdue")
-    if namespace and not overdue:
-        raise typer.BadParameter("needs --overdue", param_hint="--namespace")
+    _check_flags(jobs, overdue, undo, uninstall, bool(selector), bool(namespace))
     settings = load_settings(config, {"selector": selector, "namespaces": namespace or None})
     # Each branch imports only its own code, since the safeguard starts every minute.
-    if overdue:
+    if overdue and not uninstall:
         from kubepace.planner.release import release_overdue
 
         rights = _OVERDUE_RIGHTS
         work = release_overdue(kubeconfig, context, settings.namespaces, patience=seconds, say=say)
-    elif jobs:
+    elif jobs or overdue:
         from kubepace.deadlinejob.release import ReleaseScope, release_jobs, resume_jobs
 
         is_one_operator = bool(config or settings.selector or settings.namespaces)
@@ -97,7 +91,9 @@ def release(
         if undo:
             work = resume_jobs(scope, say)
         else:
-            work = release_jobs(scope, patience=seconds, uninstall=uninstall, say=say)
+            work = release_jobs(
+                scope, patience=seconds, uninstall=uninstall, say=say, gates_only=overdue
+            )
     else:
         from kubepace.powerpool.release import run_release
 
@@ -124,6 +120,19 @@ def resume(
     """Undo `release`: let PowerPools manage their machines or, with --jobs, pace jobs again."""
     undo = partial(release, undo=True)
     undo(jobs=jobs, selector=selector, config=config, kubeconfig=kubeconfig, context=context)
+
+
+def _check_flags(
+    jobs: bool, overdue: bool, undo: bool, uninstall: bool, has_selector: bool, has_namespace: bool
+) -> None:
+    if uninstall and (undo or not (jobs or overdue)):
+        cause = "needs --jobs or --overdue, and cannot go with --undo"
+        raise typer.BadParameter(cause, param_hint="--uninstall")
+    if overdue and (jobs or undo or has_selector):
+        cause = "cannot go with --jobs, --undo or --selector"
+        raise typer.BadParameter(cause, param_hint="--overdue")
+    if has_namespace and not overdue:
+        raise typer.BadParameter("needs --overdue", param_hint="--namespace")
 
 
 def _seconds(timeout: str) -> float:

@@ -61,26 +61,24 @@ class Ceilings:
         return min(binding, default=None)
 
 
-async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool, say: Say) -> None:
-    """Stop all pacing. An uninstall's release lapses, and does not fail for pods that wait."""
+async def release_jobs(
+    scope: ReleaseScope, *, patience: float, uninstall: bool, say: Say, gates_only: bool = False
+) -> None:
+    """Stop all pacing. An uninstall's release lapses, and does not fail for pods that wait.
+
+    `gates_only` is for an uninstall that leaves the sizes of pods as they are.
+    """
     async with KubeClient(await Credentials.load(scope.kubeconfig, scope.context)) as kube:
-        leases = await _leases(kube, scope)
-        ceilings = await read_ceilings(kube, scope.settings.max_cpu, scope.is_one_operator)
-        until = format_time(time.time() + patience + UNINSTALL_SECONDS) if uninstall else None
-        for lease in leases:
-            await _set_switch(kube, lease, until or UNTIL_RESUMED)
-            say(f"{_operator(lease)} paces no pod until {until or '`kubepace resume --jobs`'}.")
-        if not leases:
-            say("No operator has a Lease here, so one that is started later will pace jobs.")
+        ceilings = None
+        if not gates_only:
+            ceilings = await read_ceilings(kube, scope.settings.max_cpu, scope.is_one_operator)
+            until = format_time(time.time() + patience + UNINSTALL_SECONDS) if uninstall else None
+            await _stop_pacing(kube, scope, until, say)
         restore = _Restore(kube, scope.settings, ceilings, say, uninstall)
         resized, gated = await restore.run(patience)
-        templates = await gated_templates(kube, scope.settings.namespaces)
-    for line in templates.found:
-        say(line)
-    if templates.unchecked:
-        say(f"Cannot list {', '.join(sorted(templates.unchecked))} to look for the gate in them.")
+        await _name_templates(kube, scope.settings, say)
     if not (resized or gated):
-        say("No pod is left resized or gated.")
+        say("No pod is left gated." if gates_only else "No pod is left resized. None is gated.")
         return
     left = [f"{plural(resized, 'pod is', 'pods are')} not restored"] if resized else []
     left += [f"{plural(gated, 'pod is', 'pods are')} still gated"] if gated else []
@@ -88,6 +86,23 @@ async def release_jobs(scope: ReleaseScope, *, patience: float, uninstall: bool,
     if not uninstall:
         raise TerminalError("NotRestored", f"{message}. Run this again to keep trying")
     say(f"{message}.")
+
+
+async def _stop_pacing(kube: KubeClient, scope: ReleaseScope, until: str | None, say: Say) -> None:
+    leases = await _leases(kube, scope)
+    for lease in leases:
+        await _set_switch(kube, lease, until or UNTIL_RESUMED)
+        say(f"{_operator(lease)} paces no pod until {until or '`kubepace resume --jobs`'}.")
+    if not leases:
+        say("No operator has a Lease here, so one that is started later will pace jobs.")
+
+
+async def _name_templates(kube: KubeClient, settings: Settings, say: Say) -> None:
+    templates = await gated_templates(kube, settings.namespaces)
+    for line in templates.found:
+        say(line)
+    if templates.unchecked:
+        say(f"Cannot list {', '.join(sorted(templates.unchecked))} to look for the gate in them.")
 
 
 async def resume_jobs(scope: ReleaseScope, say: Say) -> None:
@@ -141,8 +156,14 @@ class _Restore:
     """One command's restore of every resized pod, and its release of every gated one."""
 
     def __init__(
-        self, kube: KubeClient, settings: Settings, ceilings: Ceilings, say: Say, uninstall: bool
+        self,
+        kube: KubeClient,
+        settings: Settings,
+        ceilings: Ceilings | None,
+        say: Say,
+        uninstall: bool,
     ) -> None:
+        """With no `ceilings`, it restores nothing and only lifts the gates."""
         self._kube, self._settings, self._ceilings, self._say = kube, settings, ceilings, say
         self._uninstall = uninstall
         self._pending: dict[str, ResizedPod] = {}
@@ -157,7 +178,6 @@ class _Restore:
             pods = list(self._pending.values())
             for start in range(0, len(pods), PODS_AT_ONCE):
                 await asyncio.gather(*map(self._step, pods[start : start + PODS_AT_ONCE]))
-            # The gates go second, so that a pod is scheduled with its original size.
             for failure in await for_each_pod(list(self._gated.values()), self._release):
                 self._say_once(failure)
             if time.monotonic() - began >= patience:
@@ -183,6 +203,8 @@ class _Restore:
     async def _search_in(self, namespace: str) -> None:
         gated, _ = await gated_pods(self._kube, [namespace])
         self._gated |= {each["metadata"]["uid"]: each for each in gated}
+        if self._ceilings is None:
+            return
         async for pod in restorer.annotated_pods(self._kube, namespace):
             self._pending.setdefault(pod.uid, pod)
         # The statuses also name the pods that an earlier version resized without an annotation.
@@ -211,14 +233,19 @@ class _Restore:
         pod = await self._kube.find(PODS.path(resized.namespace, resized.name), resized.uid)
         if not pod or await self._is_anothers(pod):
             return Outcome(is_done=True)
-        ceiling = self._ceilings.of(resized.namespace)
+        ceiling = self._ceilings.of(resized.namespace) if self._ceilings else None
         return await restorer.restore_step(self._kube, pod, resized, ceiling)
 
     async def _release(self, pod: Json) -> None:
+        uid = pod["metadata"]["uid"]
+        # Its original size comes first, so that the scheduler finds it a node with room for that.
+        for _ in range(restorer.STEPS_WHILE_GATED):
+            if resized := self._pending.get(uid):
+                await self._step(resized)
         is_ours = not await self._is_anothers(pod)
         if is_ours and await release_pod(self._kube, pod, Cause.JOBS_RELEASED):
             self._say(f"{namespace_of(pod)}: Pod {name_of(pod)} is released")
-        del self._gated[pod["metadata"]["uid"]]
+        del self._gated[uid]
 
     async def _is_anothers(self, pod: Json) -> bool:
         """Tell whether an operator with another selector paces the pod, and so goes on doing so."""

@@ -13,7 +13,7 @@ from kubepace.api.names import WRITTEN_CPU_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.settings import Settings
 from kubepace.common.errors import TransientError, describe
-from kubepace.deadlinejob.restorer import PodOwners, ResizedPod, restore_step
+from kubepace.deadlinejob.restorer import STEPS_WHILE_GATED, PodOwners, ResizedPod, restore_step
 from kubepace.kube.client import DEADLINE_JOBS, PODS, KubeClient
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.objects import name_of, namespace_of
@@ -102,11 +102,17 @@ class _Stop:
         return [pod for pod in pods if served_by(pod) == self._lease]
 
     async def _release(self, pod: Json) -> None:
-        resized = ResizedPod(namespace_of(pod), name_of(pod), pod["metadata"]["uid"])
         if WRITTEN_CPU_ANNOTATION in pod["metadata"]["annotations"]:
             with suppress(TransientError):
-                path = PODS.path(resized.namespace, resized.name)
-                if whole := await self._kube.find(path, resized.uid):
-                    await restore_step(self._kube, whole, resized, self._settings.max_cpu)
+                await self._restore(
+                    ResizedPod(namespace_of(pod), name_of(pod), pod["metadata"]["uid"])
+                )
         if await release_pod(self._kube, pod, Cause.OPERATOR_STOPPED):
             self._events.post_once(subject_of(pod), STOPPED, STOPPED.reason, warning=False)
+
+    async def _restore(self, resized: ResizedPod) -> None:
+        for _ in range(STEPS_WHILE_GATED):
+            if pod := await self._kube.find(
+                PODS.path(resized.namespace, resized.name), resized.uid
+            ):
+                await restore_step(self._kube, pod, resized, self._settings.max_cpu)

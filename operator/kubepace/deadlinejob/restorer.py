@@ -31,6 +31,8 @@ WORKERS = 4
 SEARCH_SECONDS, SEARCH_RETRY_SECONDS = 600.0, 30.0
 # The kubelet grants a resize within a second or two, or else only once its node has room.
 CONFIRM_SECONDS, BLOCKED_SECONDS = 2.0, 10.0
+# A gated pod has no kubelet to wait for. It takes a step for its CPU, and one for its memory.
+STEPS_WHILE_GATED = 2
 # Only a pod that can end is ever paced, which leaves out most of a cluster's pods.
 _LIVE_BATCH_PODS = "spec.restartPolicy!=Always,status.phase!=Succeeded,status.phase!=Failed"
 
