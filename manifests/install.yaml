@@ -4008,6 +4008,9 @@ spec:
                 default: 0
                 description: How often it has come up.
                 type: integer
+              bootSeconds:
+                type: integer
+                description: How long the last start took, from the decision to wake it until it was up.
               secondsOff:
                 default: 0
                 description: How long it has been off in total, not counting the present state.
@@ -4075,6 +4078,43 @@ spec:
                 required:
                 - action
                 type: object
+              pendingHooks:
+                items:
+                  description: A call of a hook that has yet to end.
+                  properties:
+                    event:
+                      description: The event that it reports.
+                      enum:
+                      - prePowerOn
+                      - postPowerOn
+                      - prePowerOff
+                      - postPowerOff
+                      - poweredOn
+                      - poweredOff
+                      - unexpectedPowerOn
+                      - unexpectedPowerOff
+                      - onError
+                      - offError
+                      - unknown
+                      - idle
+                      - used
+                      - request
+                      type: string
+                    at:
+                      description: When that happened.
+                      format: date-time
+                      type: string
+                    details:
+                      additionalProperties:
+                        type: string
+                      description: The values for its placeholders.
+                      type: object
+                  required:
+                  - event
+                  - at
+                  type: object
+                type: array
+                description: The hooks about it that have yet to end, oldest first.
             type: object
             default: {}
         type: object
@@ -4805,6 +4845,43 @@ spec:
                 format: date-time
                 type: string
                 description: The time up to which `hoursOff` and `kwhSaved` are counted.
+              pendingHooks:
+                items:
+                  description: A call of a hook that has yet to end.
+                  properties:
+                    event:
+                      description: The event that it reports.
+                      enum:
+                      - prePowerOn
+                      - postPowerOn
+                      - prePowerOff
+                      - postPowerOff
+                      - poweredOn
+                      - poweredOff
+                      - unexpectedPowerOn
+                      - unexpectedPowerOff
+                      - onError
+                      - offError
+                      - unknown
+                      - idle
+                      - used
+                      - request
+                      type: string
+                    at:
+                      description: When that happened.
+                      format: date-time
+                      type: string
+                    details:
+                      additionalProperties:
+                        type: string
+                      description: The values for its placeholders.
+                      type: object
+                  required:
+                  - event
+                  - at
+                  type: object
+                type: array
+                description: The `request` hooks that have yet to end, oldest first.
               demandMemory:
                 description: The operator's working notes on the pods that machines were woken for.
                 type: object

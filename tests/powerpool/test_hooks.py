@@ -1,5 +1,6 @@
 """A pool's hooks and its check, with real programs."""
 
+import asyncio
 import json
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
@@ -12,9 +13,7 @@ from kubepace.api.resource import Metadata
 from kubepace.clients.commands import CommandRunner
 from kubepace.clients.connections import Connections
 from kubepace.common.errors import TerminalError
-from kubepace.powerpool import hooks as module
-from kubepace.powerpool.hooks import HookRunner
-from kubepace.powerpool.policy.snapshot import HookCall
+from kubepace.powerpool.hooks import BACKGROUND, HookRunner
 from tests.support.loopback import Answer, serving
 from tests.support.waiting import until
 
@@ -42,9 +41,7 @@ async def hooks_with(monkeypatch, tmp_path, warned):
         def made(**settings):
             connections = Connections({name: Connection(**each) for name, each in settings.items()})
             cleanup.callback(connections.close)
-            hooks = HookRunner(connections, CommandRunner(connections), SimpleNamespace(post=post))
-            cleanup.push_async_callback(hooks.close)
-            return hooks
+            return HookRunner(connections, CommandRunner(connections), SimpleNamespace(post=post))
 
         yield made
 
@@ -60,7 +57,7 @@ def script(text, *arguments, timeout=180):
 
 
 def about(node, event=HookEvent.IDLE, **details):
-    return HookCall(event, {"node": node, **details})
+    return event, {"node": node, **details}
 
 
 async def test_a_hook_can_be_given_the_arguments_of_clues(hooks_with, calls):
@@ -70,17 +67,17 @@ async def test_a_hook_can_be_given_the_arguments_of_clues(hooks_with, calls):
         post=script(record, "{node}", "{ok}", "{failures}", "{print}", "{event}@{pool}"),
         request=script(record, *request),
     )
-    await hooks.run(POOL, "post", about("node2", HookEvent.POST_POWER_ON, ok="1"))
+    await hooks.run(POOL, "post", *about("node2", HookEvent.POST_POWER_ON, ok="1"))
     details = {"id": "7", "cpu": "2", "memory": "4Gi", "tasks": "3", "maxPerNode": "1"}
     details["selector"] = "$(echo no); {pool} a=b"
-    await hooks.run(POOL, "request", HookCall(HookEvent.REQUEST, details))
+    await hooks.run(POOL, "request", HookEvent.REQUEST, details)
     assert calls() == ["node2|1||{print}|postPowerOn@rack|", "7|2|4Gi|3|1|$(echo no); {pool} a=b|"]
 
 
 async def test_a_web_hook_gets_json(hooks_with):
     with serving(lambda _: Answer()) as server:
         hooks = hooks_with(chat={"type": "webhook", "url": server.url})
-        await hooks.run(POOL, "chat", about("node2", HookEvent.OFF_ERROR, failures="3"))
+        await hooks.run(POOL, "chat", *about("node2", HookEvent.OFF_ERROR, failures="3"))
     where = {"pool": "rack", "node": "node2", "address": "node2"}
     assert json.loads(server.requests[0].body) == {"event": "offError", "failures": "3"} | where
 
@@ -102,7 +99,7 @@ async def test_a_failure_is_a_warning_for_a_hook_and_a_veto_for_a_check(
         hangs=script(GATE, timeout=1),
         metrics={"type": "prometheus", "url": "http://metrics.invalid"},
     )
-    await hooks.run(POOL, connection, about("node2", HookEvent.PRE_POWER_OFF))
+    await hooks.run(POOL, connection, *about("node2", HookEvent.PRE_POWER_OFF))
     [warning] = warned
     assert warning.message.startswith("The hook prePowerOff for node2 failed")
     assert cause in warning.message
@@ -118,30 +115,15 @@ async def test_a_check_that_succeeds_is_no_veto(hooks_with):
         hooks.verify("absent")
 
 
-async def test_a_nodes_hooks_keep_their_order_and_hold_up_no_other(hooks_with, calls, tmp_path):
-    record = 'echo "$@" >> calls'
-    hooks = hooks_with(
-        slow=script(f"{GATE}; {record}", "{node}", "{event}"),
-        quick=script(record, "{node}", "{event}"),
-    )
-    hooks.announce(POOL, "slow", about("a"))
-    hooks.announce(POOL, "quick", about("a", HookEvent.USED))
-    hooks.announce(POOL, "quick", about("b"))
-    await until(calls)
-    (tmp_path / "open").touch()
-    await until(lambda: len(calls()) == 3)
-    assert calls() == ["b idle", "a idle", "a used"]
-
-
-async def test_hanging_hooks_fill_only_their_own_queue(hooks_with, calls, warned, monkeypatch):
-    monkeypatch.setattr(module, "MAX_WAITING", 10)
+async def test_hanging_hooks_fill_only_their_own_queue(hooks_with, calls, warned):
     hooks = hooks_with(all=script(f'[ "$1" != idle ] || {{ echo >> calls; {GATE}; }}', "{event}"))
-    for each in range(20):
-        hooks.announce(POOL, "all", about(f"node{each}"))
-    await until(lambda: len(calls()) == module.BACKGROUND.at_once)
+    waiting = asyncio.gather(
+        *(hooks.run(POOL, "all", *about(f"node{each}"), BACKGROUND) for each in range(20))
+    )
+    await until(lambda: len(calls()) == BACKGROUND.at_once)
 
     assert await hooks.check("rack", "all", "node0") is None
-    await hooks.run(POOL, "all", about("node0", HookEvent.PRE_POWER_OFF))
-    await hooks.close()
-    assert len(calls()) == module.BACKGROUND.at_once
-    assert [each.reason for each in warned] == ["HooksDropped"]
+    await hooks.run(POOL, "all", *about("node0", HookEvent.PRE_POWER_OFF))
+    waiting.cancel()
+    await asyncio.gather(waiting, return_exceptions=True)
+    assert (len(calls()), warned) == (BACKGROUND.at_once, [])

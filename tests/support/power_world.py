@@ -4,12 +4,14 @@ from dataclasses import dataclass, field, replace
 
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powernode import PowerNode, PowerNodeSpec, PowerNodeStatus
-from kubepace.api.powerpool import PowerPool, PowerPoolSpec, PowerPoolStatus
+from kubepace.api.powerpool import HookEvent, PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Metadata
+from kubepace.planner.policy.model import HeldPod
 from kubepace.plugins import Identity
 from kubepace.powerpool.policy import capacityrequest
 from kubepace.powerpool.policy.decide import decide
 from kubepace.powerpool.policy.snapshot import (
+    NO_NODE,
     ActionStatus,
     ClusterView,
     Evict,
@@ -28,6 +30,8 @@ from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements, PodRole
 
 START, TICK = 1_800_000_000.0, 2
 BOOT, SHUTDOWN, READY_LAG, RENEWAL = 30, 10, 50, 10
+RELEASE_LEAD = 5
+ALL_HOOKS = {event.value: "chat" for event in HookEvent}
 CAPACITY = NodeCapacity({"cpu": 4000, "pods": 100}, {"rack": "a"})
 
 
@@ -42,6 +46,7 @@ def meta(name, **more):
 @dataclass
 class Box:
     is_on: bool = True
+    boot: float = BOOT
     up_at: float = 0.0
     down_at: float | None = None
     alive_at: float = START
@@ -74,6 +79,9 @@ class World:
         self.other_pools, self.stale_reason, self.veto, self.spec_error = (), None, None, None
         self.is_slow = False
         """Then no action ends."""
+        self.hooks_hang, self._running_hooks = False, {}
+        self.held, self.releases_held, self.demands = [], True, {}
+        self.steered = self.paced = frozenset()
         self.result, self._under_way, self._outcomes, self._followed = None, {}, [], {}
 
     def __getitem__(self, name):
@@ -98,11 +106,17 @@ class World:
         self.requests[name] = CapacityRequest(metadata=metadata, spec={"pool": "rack"} | spec)
         return self.requests[name]
 
+    def hold(self, pod, seconds):
+        """The pod reaches the scheduler just before the latest start, which this returns."""
+        self.held.append(HeldPod(pod, self.now + seconds))
+        return self.now + seconds
+
     def crash(self, *, after_sending=False):
         """Only what was stored is left."""
         if after_sending:
             self._act()
         self._under_way, self._outcomes, self._followed, self.result = {}, [], {}, None
+        self._running_hooks = {}
 
     def run(self, seconds):
         for _ in range(int(seconds // TICK)):
@@ -137,6 +151,10 @@ class World:
             box.view = replace(box.view, is_ready=self.now < box.alive_at + READY_LAG)
 
     def _schedule(self):
+        for held in list(self.held) if self.releases_held else ():
+            if self.now >= held.latest_start - RELEASE_LEAD:
+                self.held.remove(held)
+                self.pending.append(replace(held.pod, created_at=self.now))
         for waiting in list(self.pending):
             for box in self.boxes.values():
                 view = box.view
@@ -156,11 +174,11 @@ class World:
         pool = PowerPool(metadata=self.meta, spec=spec, status=self.status)
         self.result = result = decide(pool, self._snapshot(), self.now)
         self.status, self._outcomes = PowerPoolStatus(**result.status.to_json()), []
-        self.calls += result.calls
+        hooks = {name: each.hook for name, each in result.machines.items()} | {NO_NODE: result.hook}
+        self._running_hooks = {n: hook for n, hook in hooks.items() if hook} | self._running_hooks
         for name, machine in result.machines.items():
             record = self.records.setdefault(name, PowerNode(metadata=meta(name)))
             record.status = PowerNodeStatus(**machine.status.to_json())
-            self.calls += machine.calls
             if machine.set_taints:
                 self.change_node(
                     name,
@@ -198,6 +216,10 @@ class World:
             heartbeats={n: self._hear(boxes[n], since) for n, since in self._followed.items()},
             requests=tuple(self.requests.values()),
             other_pools=self.other_pools,
+            paced=self.paced,
+            held=tuple(self.held),
+            demands=self.demands,
+            steered=self.steered,
             busy=frozenset(self._under_way),
             outcomes=tuple(self._outcomes),
             answered=frozenset(self.result.answers if self.result else ()),
@@ -219,6 +241,10 @@ class World:
         for name, action in self._under_way.items():
             self._outcomes.append(Outcome(name, action, *self._perform(self.boxes[name], action)))
         self._under_way = {}
+        if not self.hooks_hang:
+            self._outcomes += [Outcome(name, run) for name, run in self._running_hooks.items()]
+            self.calls += [run.hook for run in self._running_hooks.values()]
+            self._running_hooks = {}
 
     def _perform(self, box, action):
         asks = isinstance(action, Prepare | Evict) or getattr(action, "is_hard", False)
@@ -242,7 +268,7 @@ class World:
         if command in box.ignores or box.is_on == (command == "on"):
             return
         if command == "on":
-            box.is_on, box.up_at = True, self.now + BOOT
+            box.is_on, box.up_at = True, self.now + box.boot
         else:
             box.lost += box.work
             box.down_at = box.down_at or self.now + SHUTDOWN * (command == "soft")

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from kubepace.api.base import Column, Kind, Model
 from kubepace.api.pod_resources import NodeTaint
-from kubepace.api.powerpool import MachineSpec
+from kubepace.api.powerpool import MachineSpec, PendingHook
 from kubepace.api.resource import Metadata, Status
 from kubepace.api.units import Time
 
@@ -169,6 +169,8 @@ class PowerNodeStatus(Status):
     """True if the last stop failed in its command, as opposed to being ignored by the machine."""
     boots: int = 0
     """How often it has come up."""
+    boot_seconds: int | None = None
+    """How long the last start took, from the decision to wake it until it was up."""
     seconds_off: int = 0
     """How long it has been off in total, not counting the present state."""
     remembered: RememberedNode | None = None
@@ -177,6 +179,8 @@ class PowerNodeStatus(Status):
     """What its pods request, in the units of `remembered.allocatable`. It may lag a little."""
     handled: Once | None = None
     """The last `spec.once` that has been carried out or refused."""
+    pending_hooks: list[PendingHook] | None = None
+    """The hooks about it that have yet to end, oldest first."""
 
 
 class PowerNode(Model):

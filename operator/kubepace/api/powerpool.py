@@ -189,6 +189,17 @@ class Hooks(Model):
         return connection
 
 
+class PendingHook(Model):
+    """A call of a hook that has yet to end."""
+
+    event: HookEvent
+    """The event that it reports."""
+    at: Time
+    """When that happened."""
+    details: dict[str, str] = {}
+    """The values for its placeholders."""
+
+
 class OnDelete(StrEnum):
     """What happens to a sleeping machine that its pool releases."""
 
@@ -342,6 +353,8 @@ class PowerPoolStatus(Status):
     """The energy that the machines which the pool stopped would have used, beyond standby."""
     counted_until: Time | None = None
     """The time up to which `hoursOff` and `kwhSaved` are counted."""
+    pending_hooks: list[PendingHook] | None = None
+    """The `request` hooks that have yet to end, oldest first."""
     demand_memory: Json = {}
     """The operator's working notes on the pods that machines were woken for."""
     idle_memory: Json = {}

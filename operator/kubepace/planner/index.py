@@ -1,7 +1,10 @@
 """The index through which DeadlineJobs and PowerPools reach the planner.
 
-Jobs post demands and read orders. Pools read the held pods. All of it follows from statuses and
-pods, so a new leader starts with an empty index.
+Jobs post demands and read orders. Pools read which pods are held and where pods are steered. All of
+it follows from statuses and pods, so a new leader starts with an empty index.
+
+kube-scheduler gives a pool's idle taint more weight than any preferred affinity. So an order for a
+node with that taint awaits room, until the pool has removed the taint or the job stops waiting.
 """
 
 import asyncio
@@ -23,9 +26,13 @@ class PlanIndex:
         self.why_off: Reason | None = NOT_CHECKED
         """Why nothing is planned or gated. Every replica keeps this up to date."""
         self.held: Sequence[HeldPod] = ()
+        self.steered: frozenset[str] = frozenset()
+        """The nodes to which a pod has been steered that is not bound yet."""
         self.is_urgent = asyncio.Event()
         """This is set when a pod waits for the next plan."""
         self._jobs: dict[Subscriber, tuple[Topic, Mapping[str, Demand]]] = {}
+        self._idle_tainted: frozenset[str] = frozenset()
+        self._pools = Topic(lambda: self._set_idle_tainted(frozenset()))
         self._blank = PlannerView(node_start=node_start, gates_own_jobs=not has_webhook)
         self._view = replace(self._blank, since=time.time())
 
@@ -45,17 +52,25 @@ class PlanIndex:
         if urgent or (self.held and before.keys() - demands.keys()):
             self.is_urgent.set()
 
+    def post_idle_taints(self, pool: Subscriber, nodes: frozenset[str]) -> None:
+        """Name all nodes that have the idle taint. The pool is woken if one is steered to."""
+        pool.read(self._pools)
+        self._set_idle_tainted(nodes)
+
     def demands(self) -> dict[str, Demand]:
         return {uid: each for _, demands in self._jobs.values() for uid, each in demands.items()}
 
     def publish(self, plan: Plan, hostnames: Mapping[str, str], now: float) -> None:
         """Put a plan in force, and wake the jobs that have something to do about it."""
-        before = self._view
+        before, plan = self._view, self._awaiting_taints(plan)
         times = {
             uid: before.ordered_at[uid] if order == before.orders.get(uid) else now
             for uid, order in plan.orders.items()
         }
-        self.held = plan.held
+        steered = frozenset(order.nodes[0] for order in plan.orders.values() if order.nodes)
+        if (steered - self.steered) & self._idle_tainted:
+            self._pools.publish()
+        self.held, self.steered = plan.held, steered
         self._view = replace(
             before, orders=plan.orders, ordered_at=times, hostnames=hostnames, is_failing=False
         )
@@ -66,10 +81,24 @@ class PlanIndex:
 
     def mark_failing(self) -> None:
         """Let new pods start unplanned. The last orders stand, so that nothing is shrunk."""
-        self._view = replace(self._view, is_failing=True)
+        self._view, self.steered = replace(self._view, is_failing=True), frozenset()
 
     def reset(self) -> None:
         self._view, self.held = replace(self._blank, since=time.time()), ()
+        self.steered = frozenset()
+
+    def _awaiting_taints(self, plan: Plan) -> Plan:
+        waiting = {
+            uid: replace(order, awaits_room=True)
+            for uid, order in plan.orders.items()
+            if order.nodes and order.nodes[0] in self._idle_tainted
+        }
+        return replace(plan, orders={**plan.orders, **waiting}) if waiting else plan
+
+    def _set_idle_tainted(self, nodes: frozenset[str]) -> None:
+        if (self._idle_tainted - nodes) & self.steered:
+            self.is_urgent.set()
+        self._idle_tainted = nodes
 
     def _drop(self, subscriber: Subscriber) -> None:
         self._jobs.pop(subscriber, None)

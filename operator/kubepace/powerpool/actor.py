@@ -14,17 +14,17 @@ from kubepace.kube.client import NODES, PODS, ApiError, KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.powerpool.cluster.nodes import POWER_OFF, OperatorLocation, read_node
 from kubepace.powerpool.drivers.power_control import PowerControl
-from kubepace.powerpool.hooks import HookRunner
+from kubepace.powerpool.hooks import BACKGROUND, HookRunner
 from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
 from kubepace.powerpool.policy.snapshot import (
     Action,
     ActionStatus,
     Evict,
-    HookCall,
     Operation,
     Outcome,
     OwnTaints,
     Prepare,
+    RunHook,
     SetTaints,
     Start,
     Stop,
@@ -153,11 +153,6 @@ class PowerActor:
         self._nodes, self._power, self._hooks = nodes, power, hooks
         self._taint_writes = asyncio.Semaphore(_TAINT_WRITES_AT_ONCE)
 
-    def announce(self, pool: PowerPool, call: HookCall) -> None:
-        """Runs the pool's hook for an event in the background, if it has one."""
-        if connection := pool.spec.hooks.connection_for(call.event):
-            self._hooks.announce(pool.metadata, connection, call)
-
     async def perform(
         self, pool: PowerPool, node: str, action: Action, abort_reason: AbortReason
     ) -> Outcome:
@@ -200,6 +195,10 @@ class PowerActor:
                     await self._check(pool, node)
             case Stop():
                 await self._stop(pool, action, abort_reason)
+            case RunHook(hook) if connection := pool.spec.hooks.connection_for(hook.event):
+                await self._hooks.run(
+                    pool.metadata, connection, hook.event, hook.details, BACKGROUND
+                )
         return None
 
     async def _stop(self, pool: PowerPool, stop: Stop, abort_reason: AbortReason) -> None:
@@ -222,7 +221,7 @@ class PowerActor:
 
     async def _run_hook(self, pool: PowerPool, event: HookEvent, node: str) -> bool:
         if connection := pool.spec.hooks.connection_for(event):
-            await self._hooks.run(pool.metadata, connection, HookCall(event, {"node": node}))
+            await self._hooks.run(pool.metadata, connection, event, {"node": node})
         return connection is not None
 
 

@@ -25,7 +25,15 @@ from kubepace.powerpool.metrics import collect_pool_metrics
 from kubepace.powerpool.observer import PowerObserver
 from kubepace.powerpool.policy.decide import MachineResult, Result, decide, decide_unobserved
 from kubepace.powerpool.policy.release import is_being_released
-from kubepace.powerpool.policy.snapshot import Action, Outcome, SetTaints, Start, Stop
+from kubepace.powerpool.policy.snapshot import (
+    NO_NODE,
+    Action,
+    Outcome,
+    RunHook,
+    SetTaints,
+    Start,
+    Stop,
+)
 from kubepace.powerpool.store import CachedPowerNode, PowerNodeWriter, ResourceStore
 from kubepace.reconcile.background_tasks import BackgroundTaskIndex, BackgroundTasks
 from kubepace.reconcile.cached_object import CachedObject
@@ -112,9 +120,15 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
             why = Reason("Unobserved", f"No machine is switched: {error}")
             result = decide_unobserved(pool, why, time.time(), stalled=False)
         else:
+            nodes, plans = snapshot.cluster.nodes, self._plans
+            tainted = frozenset(name for name, node in nodes.items() if node.own_taints.idle)
+            plans.post_idle_taints(cached.subscriber, tainted)
             snapshot = replace(
                 snapshot,
                 paced=self._paced_pods.paced(),
+                held=plans.held,
+                demands=plans.demands() if plans.held else {},
+                steered=plans.steered,
                 busy=tasks.running,
                 outcomes=tuple(state.outcomes),
                 answered=frozenset(self._answers.of(pool.metadata.name)),
@@ -126,16 +140,16 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
 
     async def act(self, pool: PowerPool, decided: _Decided, cached: CachedObject) -> float | None:
         result, power_nodes = decided
+        switches = any(isinstance(each.action, Start | Stop) for each in result.machines.values())
+        await self.write_status(cached, result.status, acting=switches)
+        # A request that has an answer gets no hook any more, so its hook is stored first.
         self._answers.post(cached.subscriber, pool.metadata.name, result.answers)
         self._paced_pods.run_at_max(cached.subscriber, result.paced_only)
         if power_nodes is None:
             cached.subscriber.keep_all()
-            await self.write_status(cached, result.status, acting=False)
             return result.requeue_after
         cached.subscriber.drop_unread()
         tasks, is_released = self._tasks.of(cached), result.status.holds(RELEASED)
-        switches = any(isinstance(each.action, Start | Stop) for each in result.machines.values())
-        await self.write_status(cached, result.status, acting=switches)
         if not is_released and pool.metadata.deletion_timestamp is None:
             await self.status_writer.set_finalizer(cached, wanted=True)
         written, failure = await self._power_nodes.store(result.machines, power_nodes)
@@ -155,12 +169,11 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
         self, pool: PowerPool, result: Result, written: set[str], tasks: BackgroundTasks[Outcome]
     ) -> None:
         """Starts the hooks and actions of the machines whose PowerNodes have been written."""
-        calls = [call for name in written for call in result.machines[name].calls]
-        for call in (*result.calls, *calls):
-            self._actor.announce(pool, call)
+        if result.hook:
+            self._start(pool, NO_NODE, result.hook, tasks)
         for name in written:
             machine = result.machines[name]
-            for action in filter(None, (machine.set_taints, machine.action)):
+            for action in filter(None, (machine.set_taints, machine.hook, machine.action)):
                 self._start(pool, name, action, tasks)
         for name in result.orphaned_nodes:
             self._start(pool, name, SetTaints(), tasks)
@@ -168,8 +181,8 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
     def _start(
         self, pool: PowerPool, node: str, action: Action, tasks: BackgroundTasks[Outcome]
     ) -> None:
-        # A taint has a key of its own, so that it can be removed while a slow hook still runs.
-        key = f"{node}/taints" if isinstance(action, SetTaints) else node
+        # Taints and hooks have keys of their own, so that a slow hook holds up nothing else.
+        key = f"{node}/{type(action).__name__}" if isinstance(action, SetTaints | RunHook) else node
         state = self._state_of(tasks)
         if key not in tasks.running:
             work = self._actor.perform(pool, node, action, lambda: state.abort_reason(node))

@@ -1,18 +1,16 @@
 """A pool's hooks and its check, which are commands or web hooks from the operator's settings.
 
-The pool waits for `prePowerOn`, `prePowerOff` and the check. The other hooks run in the background,
-and those that still wait are lost when the operator stops. Hooks, checks and drivers never queue
-behind each other, even on one connection.
+The pool waits for `prePowerOn`, `prePowerOff` and the check. The other hooks wait their turn in
+`policy.pending_hooks`. Hooks, checks and drivers never queue behind each other, even on one
+connection.
 """
 
-import asyncio
 import json
 import logging
 import re
 from collections.abc import Mapping
-from functools import partial
 
-from kubepace.api.powerpool import POWER_POOL
+from kubepace.api.powerpool import POWER_POOL, HookEvent
 from kubepace.api.resource import Metadata, Reason
 from kubepace.clients.commands import CommandRunner
 from kubepace.clients.connections import Connections, Server
@@ -22,11 +20,9 @@ from kubepace.common.fencing import PreSendCheck
 from kubepace.common.text import decode_text
 from kubepace.kube.events import EventRecorder
 from kubepace.powerpool.drivers.base import CallQueue, CallQueues
-from kubepace.powerpool.policy.snapshot import HookCall
 
 logger = logging.getLogger(__name__)
 
-MAX_WAITING = 4096
 BACKGROUND = CallQueue("background hooks", 4, None)
 _AWAITED_AT_ONCE = 32
 _PLACEHOLDER = re.compile(
@@ -83,46 +79,29 @@ class HookRunner:
         self, connections: Connections, commands: CommandRunner, events: EventRecorder
     ) -> None:
         self._caller, self._events = ConnectionCaller(connections, commands), events
-        self._waiting: set[asyncio.Task[None]] = set()
-        self._latest_by_node: dict[str, asyncio.Task[None]] = {}
-        self._warned_of_drops: set[str] = set()
 
     def verify(self, connection: str) -> None:
         self._caller.server(connection)
 
     async def run(
-        self, pool: Metadata, connection: str, call: HookCall, limit: CallQueue | None = None
+        self,
+        pool: Metadata,
+        connection: str,
+        event: HookEvent,
+        details: Mapping[str, str],
+        limit: CallQueue | None = None,
     ) -> None:
-        node = call.details.get("node")
-        values = {"event": call.event.value, "pool": pool.name}
-        values |= ({"address": node} if node else {}) | dict(call.details)
+        node = details.get("node")
+        values = {"event": event.value, "pool": pool.name}
+        values |= ({"address": node} if node else {}) | dict(details)
         try:
             await self._caller.call(connection, values, limit or self._limit("hooks", connection))
         except Exception as error:
             if not isinstance(error, TerminalError | TransientError):
                 logger.exception("A hook failed")
             about = f" for {node}" if node else ""
-            self._warn(pool, "HookFailed", f"The hook {call.event}{about} failed: {error}")
-
-    def announce(self, pool: Metadata, connection: str, call: HookCall) -> None:
-        """Runs a hook in the background. Those of one node keep their order across connections."""
-        if len(self._waiting) >= MAX_WAITING:
-            if pool.name not in self._warned_of_drops:
-                self._warned_of_drops.add(pool.name)
-                message = f"{MAX_WAITING} hooks are waiting to run, so further ones are dropped"
-                self._warn(pool, "HooksDropped", message)
-            return
-        node = call.details.get("node", "")
-        before = self._latest_by_node.get(node)
-
-        async def in_turn() -> None:
-            if before:
-                await asyncio.wait([before])
-            await self.run(pool, connection, call, BACKGROUND)
-
-        task = self._latest_by_node[node] = asyncio.create_task(in_turn())
-        self._waiting.add(task)
-        task.add_done_callback(partial(self._forget, node))
+            why = Reason("HookFailed", f"The hook {event}{about} failed: {error}")
+            self._events.post(POWER_POOL.name, pool, why, warning=True)
 
     async def check(self, pool: str, connection: str, node: str) -> str | None:
         """Returns the cause of a veto. Anything but success is one."""
@@ -136,22 +115,6 @@ class HookRunner:
             return f"connection {connection} failed ({type(error).__name__})"
         return None
 
-    async def close(self) -> None:
-        """Drops the hooks that wait, and ends the programs that run."""
-        for task in self._waiting:
-            task.cancel()
-        await asyncio.gather(*self._waiting, return_exceptions=True)
-
     def _limit(self, name: str, connection: str) -> CallQueue:
         timeout = self._caller.server(connection).settings.timeout
         return CallQueue(name, _AWAITED_AT_ONCE, timeout)
-
-    def _forget(self, node: str, task: asyncio.Task[None]) -> None:
-        self._waiting.discard(task)
-        if self._latest_by_node.get(node) is task:
-            del self._latest_by_node[node]
-        if not self._waiting:
-            self._warned_of_drops.clear()
-
-    def _warn(self, pool: Metadata, reason: str, message: str) -> None:
-        self._events.post(POWER_POOL.name, pool, Reason(reason, message), warning=True)

@@ -14,6 +14,7 @@ SCENARIOS = [
     crashes.while_it_goes_off,
     crashes.before_the_cut_is_sent,
     crashes.while_it_is_off,
+    crashes.while_its_hooks_wait,
     crashes.before_the_start_is_sent,
     crashes.while_it_boots,
     crashes.after_it_would_not_stop,

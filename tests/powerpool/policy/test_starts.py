@@ -7,7 +7,7 @@ import pytest
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.snapshot import ActionStatus
 from kubepace.scheduling.fit import NodeCapacity, PodRequirements, Taint
-from tests.support.power_world import BOOT, CAPACITY, World, pod
+from tests.support.power_world import ALL_HOOKS, BOOT, CAPACITY, World, pod
 
 
 def asleep(count=1, has_bmc=True, **spec):
@@ -16,7 +16,6 @@ def asleep(count=1, has_bmc=True, **spec):
         box.has_bmc = has_bmc
     for name in world.boxes:
         world.until(name, "Off")
-    world.calls.clear()
     return world
 
 
@@ -26,11 +25,11 @@ def commands(world):
 
 @pytest.mark.parametrize("has_bmc", [True, False])
 def test_it_can_be_woken_at_once_and_is_not_up_until_its_kubelet_is(has_bmc):
-    world = asleep(has_bmc=has_bmc)
+    world = asleep(has_bmc=has_bmc, hooks=ALL_HOOKS)
     world.pending = [pod("work")]
     assert world.until("n1", "PoweringOn") == 2
     assert BOOT <= world.until("n1", "Used") <= BOOT + 10
-    assert world.hooks("n1") == ["postPowerOn", "poweredOn", "idle", "used"]
+    assert world.run(10).hooks("n1")[3:] == ["postPowerOn", "poweredOn", "idle", "used"]
     assert world["n1"].boots == 1
 
 
@@ -100,7 +99,7 @@ def test_gpus_that_are_not_offered_yet_wake_no_second_machine():
 
 @pytest.mark.parametrize("has_bmc", [True, False])
 def test_going_off_and_on_by_itself_is_reported(has_bmc):
-    world = World(1, idleAfter="1h")
+    world = World(1, idleAfter="1h", hooks=ALL_HOOKS)
     box = world.boxes["n1"]
     box.has_bmc = has_bmc
     world.run(20)
@@ -110,12 +109,12 @@ def test_going_off_and_on_by_itself_is_reported(has_bmc):
     box.is_on = True
     world.until("n1", "Idle", limit=100)
     assert {"UnexpectedPowerOff", "UnexpectedPowerOn"} <= set(world.reasons("n1"))
-    assert {"unexpectedPowerOff", "unexpectedPowerOn"} <= set(world.hooks("n1"))
+    assert {"unexpectedPowerOff", "unexpectedPowerOn"} <= set(world.run(10).hooks("n1"))
     assert box.commands == []
 
 
 def test_a_node_that_is_not_ready_is_not_taken_for_off():
-    world = World(1).run(10)
+    world = World(1, hooks=ALL_HOOKS).run(10)
     box = world.boxes["n1"]
     box.up_at = world.now + 900
     assert (world.run(800)["n1"].state, box.commands) == ("Unknown", [])
@@ -139,7 +138,7 @@ def test_an_answer_from_before_a_start_by_hand_is_no_mismatch():
 
 
 def test_a_booking_wakes_a_machine_and_holds_it_even_against_an_order():
-    world = asleep()
+    world = asleep(hooks=ALL_HOOKS)
     request = world.request("job", resources={"cpu": "1"}, hold_for=600)
     assert world.run(4).requests["job"].status.phase == "Attended"
     world.until("n1", "Idle")

@@ -5,15 +5,15 @@ import pytest
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.snapshot import ActionStatus, OwnTaints, PoolMembership
 from kubepace.scheduling.fit import PodRole
-from tests.support.power_world import START, World, pod
+from tests.support.power_world import ALL_HOOKS, START, World, pod
 
 
 def test_by_default_it_stops_within_a_minute_of_the_idle_time():
-    world = World(1, idleAfter="10m")
+    world = World(1, idleAfter="10m", hooks=ALL_HOOKS)
     world.boxes["n1"].pods = [pod("agent", role=PodRole.DAEMON), pod("static", role=PodRole.MIRROR)]
     assert 600 < world.until("n1", "Off") < 660
     assert world.boxes["n1"].commands == ["soft"]
-    assert world.hooks("n1") == ["idle", "postPowerOff", "poweredOff"]
+    assert world.run(10).hooks("n1") == ["idle", "postPowerOff", "poweredOff"]
 
 
 def test_the_taint_stands_for_the_settle_time_before_anything_is_sent():
@@ -156,7 +156,7 @@ def test_only_so_many_stop_at_a_time():
 
 
 def test_an_ignored_stop_is_tried_three_times_and_never_forced():
-    world = World(1)
+    world = World(1, hooks=ALL_HOOKS)
     box = world.boxes["n1"]
     box.ignores = {"soft"}
     world.run(3000)
@@ -229,7 +229,7 @@ def test_a_drain_is_called_off_by_a_pod_that_may_not_be_evicted():
 
 
 def test_recommending_says_what_it_would_do_and_touches_nothing():
-    world = World(2, mode="Recommend", minOn=1).run(600)
+    world = World(2, mode="Recommend", minOn=1, hooks=ALL_HOOKS).run(600)
     assert (world.status.would_stop, world.status.would_wake) == (1, 0)
     assert [each.reason for each in world.status.decisions] == ["Recommended"]
     assert not world.calls

@@ -145,6 +145,9 @@ def _autoscaler_input(
         requests=snapshot.requests,
         budgets=cluster.budgets,
         paced=snapshot.paced,
+        held=snapshot.held,
+        demands=snapshot.demands,
+        steered=snapshot.steered,
     )
 
 
@@ -170,6 +173,7 @@ def _own_machine(
         up_since=machine.now if is_warming_up else status.powered_on_at,
         is_warming_up=is_warming_up,
         start_failures=status.start_failures,
+        boot_seconds=status.boot_seconds,
         rollouts=cluster.rollouts.get(machine.name, ()),
         has_idle_taint=machine.seen.taints.idle,
     )

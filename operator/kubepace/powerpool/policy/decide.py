@@ -9,14 +9,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from kubepace.api.capacityrequest import CapacityRequest, Phase
+from kubepace.api.capacityrequest import Phase
 from kubepace.api.deadline import UnknownTimeZoneError, zone_named
-from kubepace.api.names import CLUES_EXPRESSION_ANNOTATION, CLUES_ID_LABEL
-from kubepace.api.pod_resources import CPU, MEMORY, parse_resources
 from kubepace.api.powernode import PowerNodeSpec, PowerNodeStatus, State
-from kubepace.api.powerpool import HookEvent, PowerPool, PowerPoolSpec, PowerPoolStatus
+from kubepace.api.powerpool import RELEASED, PowerPool, PowerPoolSpec, PowerPoolStatus
 from kubepace.api.resource import Reason
-from kubepace.powerpool.policy import bmc, release, start_stop
+from kubepace.powerpool.policy import bmc, pending_hooks, release, start_stop
 from kubepace.powerpool.policy.autoscale import Plans, autoscale, wake_if_released_or_bound
 from kubepace.powerpool.policy.autoscaler.capacity_requests import full_name, holds_bookings
 from kubepace.powerpool.policy.autoscaler.fleet import Answer
@@ -26,10 +24,10 @@ from kubepace.powerpool.policy.orders import apply_orders
 from kubepace.powerpool.policy.snapshot import (
     Action,
     Heartbeat,
-    HookCall,
     MachineObservation,
     OwnTaints,
     PowerReading,
+    RunHook,
     SetTaints,
     Snapshot,
 )
@@ -53,7 +51,7 @@ class MachineResult:
     status: PowerNodeStatus
     action: Action | None = None
     set_taints: SetTaints | None = None
-    calls: tuple[HookCall, ...] = ()
+    hook: RunHook | None = None
     abort_reason: str | None = None
     """Why the action that is under way should not go on."""
     is_gone: bool = False
@@ -69,7 +67,7 @@ class Result:
     orphaned_nodes: tuple[str, ...] = ()
     """The running nodes that have kubepace's taints and belong to no pool."""
     answers: Mapping[str, Answer] = field(default_factory=dict)
-    calls: tuple[HookCall, ...] = ()
+    hook: RunHook | None = None
     paced_only: frozenset[str] = frozenset()
     requeue_after: float = _PERIOD
 
@@ -94,7 +92,14 @@ def decide(pool: PowerPool, snapshot: Snapshot, now: float) -> Result:
         start_stop.continue_stop(machine, plans.wakes.needed.get(name), budget)
         start_stop.continue_start(machine)
 
-    released = {n: done for n, m in machines.items() if (done := release.fully_released(m))}
+    answers = {} if releasing else plans.wakes.answers
+    new = answers.keys() - snapshot.answered if spec.may_act else set()
+    arrived = (
+        r for r in snapshot.requests if r.metadata.uid in new and r.status.phase is Phase.PENDING
+    )
+    pending_hooks.update_queues(spec.hooks, status, machines, arrived, snapshot.outcomes, now)
+
+    released = _released(pool, machines, owned)
     is_over = pool.metadata.deletion_timestamp is not None and len(released) == len(machines)
     gone = released.keys() if is_over else released.keys() & owned.unlisted
     results = {name: _machine_result(each, plans, name in gone) for name, each in machines.items()}
@@ -102,23 +107,18 @@ def decide(pool: PowerPool, snapshot: Snapshot, now: float) -> Result:
     count_savings(spec, status, managed, snapshot, now)
     report_pool(spec, status, managed, owned.other_pools, cluster.stale_reason, now)
     report_release(status, managed, released, now, whole_pool=releasing)
+    pending_hooks.report_abandoned(status, [machines[name] for name in gone], now)
     if spec_error:
         status.set_stalled(spec_error, now)
 
-    answers = {} if releasing else plans.wakes.answers
+    hook = pending_hooks.next_hook(status.pending_hooks)
     period = _LONG_PERIOD if len(cluster.nodes) > _MANY_NODES else _PERIOD
     if not spec.may_act:
         blocked = Answer(Phase.BLOCKED, _NOT_ACTING)
         answers = {uid: blocked if a.phase is Phase.ATTENDED else a for uid, a in answers.items()}
-        return Result(status, results, answers=answers, requeue_after=period)
-    new = answers.keys() - snapshot.answered
-    calls = tuple(
-        _request_hook(each)
-        for each in snapshot.requests
-        if each.metadata.uid in new and each.status.phase is Phase.PENDING
-    )
+        return Result(status, results, answers=answers, hook=hook, requeue_after=period)
     orphaned = _orphaned_nodes(owned, snapshot)
-    return Result(status, results, orphaned, answers, calls, plans.stops.paced_only, period)
+    return Result(status, results, orphaned, answers, hook, plans.stops.paced_only, period)
 
 
 def decide_unobserved(pool: PowerPool, why: Reason, now: float, *, stalled: bool) -> Result:
@@ -207,6 +207,19 @@ def _update_states(machines: Mapping[str, ManagedMachine], snapshot: Snapshot) -
         start_stop.review_stop(machine)
 
 
+def _released(
+    pool: PowerPool, machines: Mapping[str, ManagedMachine], owned: release.OwnedMachines
+) -> dict[str, release.Released]:
+    """Returns the machines whose release has ended. A PowerNode is deleted only after its hooks."""
+    deletes_all = pool.metadata.deletion_timestamp is not None and not pool.status.holds(RELEASED)
+    return {
+        name: done
+        for name, machine in machines.items()
+        if (done := release.fully_released(machine))
+        and not ((deletes_all or name in owned.unlisted) and release.awaits_hooks(machine))
+    }
+
+
 def _machine_result(machine: ManagedMachine, plans: Plans, is_gone: bool) -> MachineResult:
     name, node = machine.name, machine.seen.node
     report_machine(machine, plans.wakes.needed.get(name), plans.recommendations.get(name))
@@ -215,7 +228,7 @@ def _machine_result(machine: ManagedMachine, plans: Plans, is_gone: bool) -> Mac
         status=machine.status,
         action=machine.action,
         set_taints=SetTaints(taints) if node and node.own_taints != taints else None,
-        calls=tuple(machine.calls) if machine.pool.may_act or machine.is_releasing else (),
+        hook=None if is_gone else pending_hooks.next_hook(machine.status.pending_hooks),
         abort_reason=machine.abort_reason,
         is_gone=is_gone,
     )
@@ -248,19 +261,3 @@ def _orphaned_nodes(owned: release.OwnedMachines, snapshot: Snapshot) -> tuple[s
         and not any(name in other.nodes for other in snapshot.other_pools)
         and not ((power_node := snapshot.power_nodes.get(name)) and power_node.status.pool in pools)
     )
-
-
-def _request_hook(request: CapacityRequest) -> HookCall:
-    """Returns the hook call for a new request, with the arguments that CLUES gives its hook."""
-    spec, meta = request.spec, request.metadata
-    resources = parse_resources(spec.resources)
-    selector = spec.selector.to_text() if spec.selector else ""
-    details = {
-        "id": meta.labels.get(CLUES_ID_LABEL) or full_name(request),
-        "cpu": f"{resources.get(CPU, 0) / 1000:g}",
-        "memory": str(resources.get(MEMORY, 0)),
-        "tasks": str(spec.count),
-        "maxPerNode": str(spec.max_per_node or -1),
-        "selector": meta.annotations.get(CLUES_EXPRESSION_ANNOTATION, selector),
-    }
-    return HookCall(HookEvent.REQUEST, details)

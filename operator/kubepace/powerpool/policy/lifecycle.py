@@ -126,7 +126,9 @@ def _while_powering_on(machine: ManagedMachine) -> None:
         return
     is_late = machine.has_waited(status.step_since, limit)
     if machine.seen.is_up_since(status.since):
-        _record_identity(machine)
+        if _was_sent_by_pool(machine):
+            _record_identity(machine)
+            _record_boot_time(machine)
         _finish_starting(machine)
     elif status.step is Step.SENT and is_late and not machine.stale_reason:
         bmc = f"; its BMC says {status.power.lower()}" if status.power else ""
@@ -198,12 +200,23 @@ def _set_idle_or_used(machine: ManagedMachine) -> None:
         machine.call_hook(HookEvent.USED if machine.seen.work else HookEvent.IDLE)
 
 
+def _was_sent_by_pool(machine: ManagedMachine) -> bool:
+    is_unexpected = machine.cause is not None and machine.cause.reason == _UNEXPECTED_POWER_ON
+    return machine.status.step is Step.SENT and not is_unexpected
+
+
+def _record_boot_time(machine: ManagedMachine) -> None:
+    status, now = machine.status, machine.now
+    # An operator that was down meanwhile sees the machine late, but the timeout bounds the error.
+    up_at = min(now, (status.step_since or now) + machine.pool.timeouts.power_on)
+    status.boot_seconds = max(math.ceil(up_at - (status.since or now)), 0)
+
+
 def _record_identity(machine: ManagedMachine) -> None:
     """A BMC is the node's if it went from off to on at our command, and the node came up."""
-    status, bmc, cause = machine.status, machine.seen.reading.identity, machine.cause
-    was_ours = status.step is Step.SENT and not (cause and cause.reason == _UNEXPECTED_POWER_ON)
+    status, bmc = machine.status, machine.seen.reading.identity
     went_on = status.power is Power.ON and (status.power_since or 0) >= (status.since or 0)
-    if was_ours and went_on and (bmc.uuid or bmc.serial):
+    if went_on and (bmc.uuid or bmc.serial):
         node_uuid = machine.seen.system_uuid
         status.woken_identity = WokenIdentity(uuid=bmc.uuid, serial=bmc.serial, node_uuid=node_uuid)
 

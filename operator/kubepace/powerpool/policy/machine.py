@@ -12,9 +12,9 @@ from kubepace.api.powernode import (
     State,
     Step,
 )
-from kubepace.api.powerpool import HookEvent, MachineSpec, PowerPoolSpec
+from kubepace.api.powerpool import HookEvent, MachineSpec, PendingHook, PowerPoolSpec
 from kubepace.api.resource import MAX_MESSAGE, Reason
-from kubepace.powerpool.policy.snapshot import Action, HookCall, MachineObservation
+from kubepace.powerpool.policy.snapshot import Action, MachineObservation
 
 UP = (State.IDLE, State.USED)
 ERRORS = (State.ON_ERROR, State.OFF_ERROR)
@@ -54,7 +54,7 @@ class ManagedMachine:
     action: Action | None = None
     abort_reason: str | None = None
     """Why the action that is under way should not go on."""
-    calls: list[HookCall] = field(default_factory=list)
+    calls: list[PendingHook] = field(default_factory=list)
     pool_event: Reason | None = None
     """A start or a stop that has just been decided, which the pool reports too."""
 
@@ -114,8 +114,8 @@ class ManagedMachine:
         return why
 
     def call_hook(self, event: HookEvent, **details: object) -> None:
-        texts = {key: str(value) for key, value in details.items()}
-        self.calls.append(HookCall(event, {"node": self.name} | texts))
+        texts = {"node": self.name} | {key: str(value) for key, value in details.items()}
+        self.calls.append(PendingHook(event=event, at=math.ceil(self.now), details=texts))
 
     def call_off_stop(self, why: Reason, *, pause: bool = False) -> None:
         """Puts a leaving machine back to use. With `pause`, no stop is tried for `idleAfter`."""

@@ -133,5 +133,10 @@ def fully_released(machine: ManagedMachine) -> Released | None:
     return released
 
 
+def awaits_hooks(machine: ManagedMachine) -> bool:
+    """Tells whether its PowerNode is still kept for the hooks that are stored there."""
+    return bool(machine.status.pending_hooks) and not _is_overdue(machine)
+
+
 def _is_overdue(machine: ManagedMachine) -> bool:
     return machine.has_waited(machine.status.releasing_since, machine.pool.timeouts.power_on)

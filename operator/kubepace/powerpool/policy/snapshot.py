@@ -1,13 +1,14 @@
 """The snapshot that goes into a PowerPool's decision, and the actions that come out of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.powernode import Power, PowerNode, PowerNodeStatus, State
-from kubepace.api.powerpool import HookEvent, MachineSpec
+from kubepace.api.powerpool import MachineSpec, PendingHook
 from kubepace.api.resource import Reason
+from kubepace.planner.policy.model import Demand, HeldPod
 from kubepace.plugins import Identity
 from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements
 
@@ -16,6 +17,8 @@ SILENT_SECONDS = 25.0
 # A renewal that was sent just before the power went may still be on its way.
 LATE_RENEWAL_SECONDS = 5.0
 IN_TRANSITION = (State.POWERING_ON, State.POWERING_OFF)
+NO_NODE = ""
+"""The node of an action that is about the whole pool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,14 @@ class Stop:
     """What the decision knew of the BMC. A BMC that now gives another identity is sent nothing."""
 
 
-Action = SetTaints | Start | Evict | Prepare | Stop
+@dataclass(frozen=True, slots=True)
+class RunHook:
+    """The action that runs a hook which nothing waits for."""
+
+    hook: PendingHook
+
+
+Action = SetTaints | Start | Evict | Prepare | Stop | RunHook
 
 
 class ActionStatus(Enum):
@@ -92,14 +102,6 @@ class Operation(StrEnum):
     ON = "on"
     SOFT_OFF = "soft"
     HARD_OFF = "off"
-
-
-@dataclass(frozen=True, slots=True)
-class HookCall:
-    """A call of one of the pool's hooks, with the values for its placeholders."""
-
-    event: HookEvent
-    details: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,6 +189,10 @@ class Snapshot:
     other_pools: tuple[PoolMembership, ...] = ()
     paced: frozenset[str] = frozenset()
     """The UIDs of the pods whose CPU a DeadlineJob sets."""
+    held: Sequence[HeldPod] = ()
+    demands: Mapping[str, Demand] = field(default_factory=dict)
+    steered: frozenset[str] = frozenset()
+    """These three are the planner's, and go on to `AutoscalerInput`."""
     busy: frozenset[str] = frozenset()
     """The machines for which an action is under way."""
     outcomes: tuple[Outcome, ...] = ()

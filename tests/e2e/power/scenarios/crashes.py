@@ -99,6 +99,18 @@ def while_it_is_off(rack, node):
     _sleeps_and_can_be_woken(rack, node)
 
 
+def while_its_hooks_wait(rack, node):
+    events = ["idle", "postPowerOff", "poweredOff"]
+    with rack.board.holding(node, "idle"):
+        rack.create_pool(hooks=dict.fromkeys(events, CONNECTION))
+        rack.wait_asleep(node)
+        rack.wait_call(node, "idle")
+        yield
+    yield
+    rack.wait(lambda: "pendingHooks" not in rack.status("powernodes", node), "the hooks to end")
+    assert [call["kind"] for call in rack.board.calls(node=node)] == ["idle", *events]
+
+
 def before_the_start_is_sent(rack, node):
     rack.create_pool(hooks={"prePowerOn": CONNECTION})
     rack.wait_asleep(node)

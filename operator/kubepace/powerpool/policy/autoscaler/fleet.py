@@ -7,7 +7,7 @@ seconds since the epoch.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -15,6 +15,7 @@ from functools import cached_property
 from kubepace.api.capacityrequest import CapacityRequest, Phase
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
 from kubepace.api.resource import Reason
+from kubepace.planner.policy.model import Demand, HeldPod
 from kubepace.powerpool.policy.autoscaler.packing import Bins
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 from kubepace.scheduling.fit import (
@@ -34,6 +35,8 @@ from kubepace.scheduling.fit import (
 
 SPARE, MIN_ON = "Spare", "MinOn"
 """The reasons for keeping a machine on that promise its room to no pod or request."""
+HELD_POD, STEERED = "HeldPod", "Steered"
+"""The reasons for keeping a machine on for paced pods that have yet to start."""
 _COMMON = (CPU, MEMORY, POD_SLOTS, "ephemeral-storage", "hugepages-", "attachable-volumes-")
 
 
@@ -71,6 +74,8 @@ class Machine:
     is_warming_up: bool = False
     """Whether it is up, but does not offer its devices or its network yet."""
     start_failures: int = 0
+    boot_seconds: float | None = None
+    """How long its last start took, or None if the pool has never started it."""
     rollouts: tuple[str, ...] = ()
     """The DaemonSets whose update waits for it, each as `namespace/name@generation`."""
     has_idle_taint: bool = False
@@ -103,6 +108,12 @@ class AutoscalerInput:
     """How many disruptions each PodDisruptionBudget allows."""
     paced: frozenset[str] = frozenset()
     """The UIDs of the pods whose CPU a DeadlineJob sets."""
+    held: Sequence[HeldPod] = ()
+    """The pods that the planner holds."""
+    demands: Mapping[str, Demand] = field(default_factory=dict)
+    """What the planner knows of each paced pod, by its UID. This matters only with `held`."""
+    steered: frozenset[str] = frozenset()
+    """The nodes to which the planner has steered a pod that is not bound yet."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ The machines are ranked: those that stay on anyway, then the fullest, then those
 last. One is tainted when the machines ahead of it have plenty of free room, and untainted when they
 have little. Between the two thresholds of `parameters` it stays as it is, since each change is a
 write to its Node. A machine that is full, booked, protected or kept for `minOn` is never tainted.
+One to which the planner steers a pod loses the taint, and the pod's release waits for that.
 
 `policy.decide._desired_taints` leaves the taint off a machine that is stopping or released, and in
 a pool that may not act. `actor.NodeActor.set_taints` writes it to the Node.

@@ -14,6 +14,9 @@ class AutoscalerParameters:
     shortest_retry: float = 3600.0
     longest_retry: float = 86400.0
     """The bounds of the wait until machines are woken again for pods that were given up."""
+    wake_lead: float = 15.0
+    """How long before a held pod's latest start its machine is to be Ready. This covers the pause
+    between two reconciles, and the planner's releasing the pod a little early."""
     rollout_hold: float = 900.0
     """How long a machine is kept on for a DaemonSet update that does not get to it."""
 

@@ -25,6 +25,8 @@ from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.powerpool.policy.autoscaler.drain import plan_drains
 from kubepace.powerpool.policy.autoscaler.fleet import (
+    HELD_POD,
+    STEERED,
     AutoscalerInput,
     Machine,
     Stage,
@@ -95,11 +97,15 @@ def plan_stops(
         staying = [m for m in awake if m.name not in stop and m.name not in drain]
         drains = bool(spec.drain and (drain or any(m.is_draining for m in cluster.machines)))
         tainted = choose_idle_tainted(staying, wakes, utilization, during_drain=drains)
+        # The scheduler gives the taint more weight than the planner's affinity.
+        tainted -= cluster.steered
 
+    kept = {name for name, why in wakes.needed.items() if why.reason not in (HELD_POD, STEERED)}
     paced_only = frozenset(
         m.name
-        for m in (unneeded if cluster.paced else ())
-        if m.name in utilization and all(pod.uid in cluster.paced for pod in m.work)
+        for m in (awake if cluster.paced else ())
+        if m.may_stop and m.name in utilization and m.name not in kept
+        if all(pod.uid in cluster.paced for pod in m.work)
     )
     return StopPlan(stop, drain, light, tainted, paced_only), state
 

@@ -1,8 +1,9 @@
 """The choice of the machines to wake and to keep on.
 
 The rules run in a fixed order, and each gets the room and the boots that the earlier ones leave:
-pending pods, CapacityRequests, `spec.spare`, `spec.minOn`, DaemonSet updates and `spec.maxOff`.
-Pods come before requests because the scheduler gives them any room, whether it is booked or not.
+pending pods, CapacityRequests, `spec.spare`, `spec.minOn`, held pods, DaemonSet updates and
+`spec.maxOff`. Pods come before requests because the scheduler gives them any room, whether it is
+booked or not. Held pods come after the spare, or it would be replaced before they had taken it.
 """
 
 import math
@@ -29,6 +30,7 @@ from kubepace.powerpool.policy.autoscaler.fleet import (
     is_device,
     utilization_of,
 )
+from kubepace.powerpool.policy.autoscaler.held_pods import keep_steered, wake_for_held_pods
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 from kubepace.powerpool.policy.autoscaler.pending_pods import (
     DemandState,
@@ -53,6 +55,8 @@ def plan_wakes(
     minimum = _MinCapacity(fleet, cluster.paced)
     minimum.keep_spare(spec.spare)
     minimum.keep_on(min_on, window)
+    keep_steered(fleet, cluster.steered)
+    wake_for_held_pods(fleet, spec, cluster, now)
     rollouts = _wake_for_rollouts(fleet, state.rollouts, now)
     if spec.max_off is not None:
         _wake_after_max_off(fleet, spec.max_off, now)
