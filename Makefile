@@ -20,7 +20,7 @@ SIDE_BY_SIDE = --numprocesses $(PROCESSES) --dist loadfile
 .PHONY: browser help demo test e2e lint generate docs image dist system-packages
 
 help:
-	@echo 'make demo      run one program three ways on a throwaway cluster; ARGS=--keep-open keeps its page up'
+	@echo 'make demo      run a batch with and without kubepace on a throwaway cluster; ARGS=--keep-open keeps its page up'
 	@echo 'make test      run the tests'
 	@echo 'make e2e       run the slow scenarios'
 	@echo 'make lint      check style, types and imports'

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from kubepace.demo.run import LOOPBACK, free_port, relayed
+from kubepace.demo.relay import LOOPBACK, free_port, relayed
 from kubepace.sandbox import host_network
 
 pytestmark = pytest.mark.sandbox

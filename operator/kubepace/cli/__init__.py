@@ -53,7 +53,10 @@ def demo(
         bool, typer.Option("--keep-open", help="Keep the status page up afterwards, until Ctrl-C.")
     ] = False,
 ) -> None:
-    """Run one job three ways on a throwaway local cluster, and compare the results."""
+    """Run a batch with and without kubepace on a throwaway cluster, and compare node-minutes.
+
+    It exits with 1 unless kubepace has every job on time, on a third fewer node-minutes.
+    """
     from rich.console import Console
 
     from kubepace.demo.run import run_demo
@@ -61,13 +64,14 @@ def demo(
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
-        run_demo(Console(highlight=False), keep_open)
+        claim_holds = run_demo(Console(highlight=False), keep_open)
     except ClusterError as error:
         typer.echo(error, err=True)
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
         typer.echo("\nInterrupted. The cluster has been removed.", err=True)
         raise typer.Exit(INTERRUPTED) from None
+    raise typer.Exit(0 if claim_holds else 1)
 
 
 app = typer.Typer(

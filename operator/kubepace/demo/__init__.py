@@ -1,1 +1,5 @@
-"""`kubepace demo`: one program, run three ways on a throwaway cluster. Start with `run`."""
+"""`kubepace demo`: one batch of Jobs, run as submitted and with kubepace. Start with `run`.
+
+`batch` has the Jobs, `measure` takes the figures from their pods, `verdict` says whether they bear
+out the claim, and `view` draws them.
+"""

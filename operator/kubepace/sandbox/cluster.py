@@ -7,12 +7,21 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from kubepace.sandbox.commands import run, wait_until
+from kubepace.sandbox.commands import ClusterUnavailableError, run, wait_until
 from kubepace.sandbox.network import host_network
 
 # The tag is not `latest`, for which the kubelet would always try to pull.
 BUSYBOX_IMAGE = "localhost/kubepace-busybox:1"
 PYTHON_IMAGE = "localhost/kubepace-python:1"
+
+
+def reserved_cpu(machine_cores: int, node_cpu: float) -> str:
+    """Return what a kubelet must reserve, so that it offers `node_cpu` of the machine's cores."""
+    if node_cpu > machine_cores:
+        raise ClusterUnavailableError(
+            f"A node cannot have {node_cpu:g} cores on a machine that has {machine_cores}."
+        )
+    return f"{round((machine_cores - node_cpu) * 1000)}m"
 
 
 class Cluster(ABC):

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 Backend = Literal["kind", "sandbox"]
 BACKEND_VARIABLE = "KUBEPACE_CLUSTER"
+# The kernel takes no quota under a millisecond in each period.
+LEAST_NODE_CPU = 0.01
 _NO_DOCKER = (
     "kind needs a Docker engine, and none answers. Install or start Docker, "
     "and check that `docker version` works for this user."
@@ -49,13 +51,20 @@ def chosen_backend() -> Backend:
 
 
 @contextmanager
-def throwaway_cluster(nodes: int = 1, backend: Backend | None = None) -> Iterator[Cluster]:
+def throwaway_cluster(
+    nodes: int = 1, backend: Backend | None = None, node_cpu: float | None = None
+) -> Iterator[Cluster]:
     """A real cluster that lasts as long as the `with` block.
+
+    With `node_cpu`, each node offers that many cores, and a cgroup quota holds its pods to them.
+    Under cgroup v1, a pod whose CPU limit is higher than that cannot start.
 
     Meanwhile SIGTERM and SIGHUP raise KeyboardInterrupt, as Ctrl-C does.
     """
     if not 0 <= nodes <= MAX_NODES:
         raise ValueError(f"a cluster has 0 to {MAX_NODES} nodes, not {nodes}")
+    if node_cpu is not None and not node_cpu >= LEAST_NODE_CPU:
+        raise ValueError(f"a node has at least {LEAST_NODE_CPU} cores, not {node_cpu}")
     backend = backend or chosen_backend()
     _check_requirements(backend, nodes)
     cleanup = ExitStack()
@@ -63,7 +72,9 @@ def throwaway_cluster(nodes: int = 1, backend: Backend | None = None) -> Iterato
         try:
             folder = cleanup.enter_context(workspace())
             cluster = (
-                KindCluster(folder, nodes) if backend == "kind" else Sandbox(folder, nodes, cleanup)
+                KindCluster(folder, nodes, node_cpu)
+                if backend == "kind"
+                else Sandbox(folder, nodes, node_cpu, cleanup)
             )
             log.info("Starting a throwaway cluster (%s)", backend)
             cluster.start()

@@ -28,7 +28,9 @@ _ETCD_URL = "http://127.0.0.1:2379"
 class Sandbox(Cluster):
     """A cluster without Docker. Its parts write their logs to `folder / "logs"`."""
 
-    def __init__(self, folder: Path, nodes: int, cleanup: ExitStack) -> None:
+    def __init__(
+        self, folder: Path, nodes: int, node_cpu: float | None, cleanup: ExitStack
+    ) -> None:
         self._programs = tools.install(*PACKAGES) / "bin"
         names = [f"node{number}" for number in range(1, nodes + 1)]
         super().__init__(folder, self._programs / "kubectl", names)
@@ -39,7 +41,7 @@ class Sandbox(Cluster):
         self._daemons: dict[str, Daemon] = {}
         self._switch = Switch()
         self._nodes = {
-            name: Node(name, Port(number), self._switch, folder, authority)
+            name: Node(name, Port(number), self._switch, folder, authority, node_cpu)
             for number, name in enumerate(names, start=1)
         }
         cleanup.callback(self._stop)

@@ -1,12 +1,13 @@
 """One node of the sandbox: its configuration and its power switch. `boot` runs inside it."""
 
 import json
+import os
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from kubepace.sandbox import cgroups, tools
-from kubepace.sandbox.cluster import BUSYBOX_IMAGE
+from kubepace.sandbox.cluster import BUSYBOX_IMAGE, reserved_cpu
 from kubepace.sandbox.commands import ClusterError, run, wait_until
 from kubepace.sandbox.daemon import Daemon
 from kubepace.sandbox.network import API_SERVER_URL, NetworkNamespace, Port, Switch
@@ -20,10 +21,17 @@ class Node:
     """A kubelet and its containerd, in namespaces of their own."""
 
     def __init__(
-        self, name: str, port: Port, switch: Switch, cluster: Path, authority: Authority
+        self,
+        name: str,
+        port: Port,
+        switch: Switch,
+        cluster: Path,
+        authority: Authority,
+        cpu: float | None,
     ) -> None:
         self.name = name
         self.port = port
+        self._cpu = cpu
         self._switch = switch
         self._cluster = cluster
         self._home = cluster / name
@@ -40,7 +48,7 @@ class Node:
     def power_on(self, kubelet: Path) -> None:
         if self._running:
             return
-        cgroups.create(self._cgroup)
+        cgroups.create(self._cgroup, self._cpu)
         boot = [sys.executable, "-m", "kubepace.sandbox.boot"]
         log = self._cluster / "logs" / f"{self.name}.log"
         namespace = NetworkNamespace()
@@ -134,4 +142,6 @@ conf_dir = "{self._home}/cni"
             "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
             "imageGCHighThresholdPercent": 100,
         }
+        if self._cpu is not None:
+            config["systemReserved"] = {"cpu": reserved_cpu(os.cpu_count() or 1, self._cpu)}
         (self._home / "kubelet.json").write_text(json.dumps(config, indent=2))
