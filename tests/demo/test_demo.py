@@ -11,13 +11,12 @@ from pathlib import Path
 import pytest
 import requests
 
-from kubepace.demo.jobs import PACED
+from kubepace.demo.batch import BATCH, NODE_CPU
 from kubepace.sandbox.tools import cache_folder
 from tests.sandbox.leftovers import heed_ctrl_c, leftovers_of
 
 DEMO = [Path(sys.executable).with_name("kubepace"), "demo"]
-LINK = f'job/default/{PACED.name}"'
-ROW = r"{}\s+(on time|late)\s+(.+?) s\s+([\d.]+)\s+([\d.]+)\s+(\d+)"
+LINK = f"job/with-kubepace/{BATCH[0].name}-"
 
 
 def read_until(demo, words):
@@ -30,14 +29,14 @@ def read_until(demo, words):
 
 
 @contextmanager
-def racing_demo(*flags):
-    """The demo in a process group of its own, once its pods are running, and its page's address."""
+def running_demo(*flags):
+    """The demo in a process group of its own, its page's address, and its output until pods run."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     group = {"start_new_session": True, "preexec_fn": heed_ctrl_c}
     with subprocess.Popen([*DEMO, *flags], **group, **pipes) as demo:
         try:
-            said = read_until(demo, "% at")
-            yield demo, re.search(r"Status page: (http://127\.0\.0\.1:\d+/)", said)[1]
+            said = read_until(demo, "Jobs on each node")
+            yield demo, re.search(r"Status page: (http://127\.0\.0\.1:\d+/)", said)[1], said
         finally:
             demo.terminate()
 
@@ -59,30 +58,34 @@ def folder_of(demo):
 
 
 @pytest.mark.e2e
+@pytest.mark.alone
 @pytest.mark.cluster
-def test_the_deadline_job_is_on_time_on_less_cpu_than_the_generous_job():
-    with racing_demo() as (demo, address):
+def test_every_job_is_on_time_on_a_third_fewer_node_minutes_and_the_page_stays_open():
+    with running_demo("--keep-open") as (demo, address, said):
+        folder = folder_of(demo)
+        said += read_until(demo, "until you press Ctrl-C")
         assert LINK in fetch(address)
-        said, _ = demo.communicate(timeout=240)
-    assert demo.returncode == 0, said
+        os.killpg(demo.pid, signal.SIGINT)
+        demo.communicate(timeout=60)
+    print(said)
+    assert demo.returncode == 0
+    assert leftovers_of(folder) == []
     with pytest.raises(requests.ConnectionError):
         fetch(address)
 
-    small, generous, paced = (
-        re.search(ROW.format(title), said)
-        for title in ("sized by the guess", "sized generously", "same guess")
-    )
-    # Each row is its result, finish, peak CPU, mean CPU and resizes.
-    assert [row[1] for row in (small, generous, paced)] == ["late", "on time", "on time"]
-    assert float(small[4]) < float(paced[4]) < 0.7 * float(generous[4])
-    assert float(paced[3]) < float(generous[3])
-    assert int(paced[5]) >= 1
+    assert re.search(rf"Jobs on time .* {len(BATCH)} of {len(BATCH)} *\n", said)
+    submitted, paced = map(float, re.search(r"Node-minutes +(\S+) +(\S+)", said).groups())
+    # No node does more than its CPU allows, so a lower figure would be a fault of the measuring.
+    least = sum(job.cpu_seconds for job in BATCH) / NODE_CPU / 60
+    assert least < paced <= 2 / 3 * submitted
+    assert " is held " in said
+    assert " is steered to " in said
 
 
 @pytest.mark.e2e
 @pytest.mark.sandbox
 def test_ctrl_c_leaves_nothing_behind():
-    with racing_demo() as (demo, _):
+    with running_demo() as (demo, _, _):
         folder = folder_of(demo)
         os.killpg(demo.pid, signal.SIGINT)  # as a terminal does
         said, _ = demo.communicate(timeout=60)
@@ -91,19 +94,6 @@ def test_ctrl_c_leaves_nothing_behind():
     assert leftovers_of(folder) == []
     with pytest.raises(ProcessLookupError):
         os.killpg(demo.pid, 0)  # the operator was in this group
-
-
-@pytest.mark.e2e
-@pytest.mark.sandbox
-def test_the_page_can_be_kept_open_after_the_race():
-    with racing_demo("--keep-open") as (demo, address):
-        folder = folder_of(demo)
-        assert "Peak CPU" in read_until(demo, "until you press Ctrl-C")
-        assert LINK in fetch(address)
-        os.killpg(demo.pid, signal.SIGINT)
-        said, _ = demo.communicate(timeout=60)
-    assert demo.returncode == 0, said
-    assert leftovers_of(folder) == []
 
 
 def test_without_a_cluster_it_says_what_is_missing(tmp_path):

@@ -1,4 +1,4 @@
-"""A relay that leads a browser to the status page, which listens in the sandbox's private network."""
+"""A relay that leads a browser to the status page, which listens in the sandbox's own network."""
 
 import logging
 import socket

@@ -1,4 +1,4 @@
-"""What the demo prints: its introduction, the nodes over time, and the results. All fit 80 columns."""
+"""What the demo prints, in 80 columns: its introduction, the nodes over time, and the results."""
 
 from collections.abc import Callable, Sequence
 
