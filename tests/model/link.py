@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from kubepace.clients.usage import KubeletUsage
+from kubepace.clients.usage import CpuAndMemory, KubeletUsage
 from kubepace.common.errors import TransientError
 from kubepace.kube.client import JSON_PATCH, STRATEGIC_PATCH, ApiError, KubeClient
 from tests.model.api_server import NAMESPACE, clone
@@ -123,12 +123,12 @@ class Kubelet:
     def batch(self, namespace, node):
         return node
 
-    async def fetch(self, batch):
+    async def fetch_with_memory(self, batch):
         await asyncio.sleep(LATENCY)
         if self._clock.now < self._faults.kubelet_away_until:
             raise TransientError("the kubelet did not answer")
         self.served |= self._cluster.samples
-        return dict(self._cluster.samples)
+        return {key: CpuAndMemory(each, None) for key, each in self._cluster.samples.items()}
 
     async def close(self):
         pass

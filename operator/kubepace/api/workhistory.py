@@ -1,4 +1,4 @@
-"""The WorkHistory kind, which records the CPU time of the jobs that share one history key."""
+"""The WorkHistory kind, which records the CPU time and memory of jobs with one history key."""
 
 import hashlib
 import re
@@ -17,11 +17,13 @@ LEAST_WORK = 0.001
 MOST_WORK = 10**12
 MOST_START_SECONDS = 10**7
 MOST_WALL_SECONDS = 10**9
+MOST_BYTES = 2**50
 
 Work = Annotated[float, Field(ge=LEAST_WORK, le=MOST_WORK)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Point = Annotated[list[Share], Field(min_length=2, max_length=2)]
 Seconds = Annotated[float, Field(ge=0, le=MOST_WALL_SECONDS)]
+Bytes = Annotated[int, Field(ge=1, le=MOST_BYTES)]
 
 
 class Outcome(StrEnum):
@@ -43,6 +45,19 @@ class Failure(Model):
     """When the job ended."""
     outcome: Outcome
     """`FailedAfterShrink` if pacing had slowed the job, and otherwise `Failed`."""
+
+
+class MemoryShortage(Model):
+    """An OOM kill of a job's pod, or the eviction of one whose memory request was lowered."""
+
+    job: Annotated[str, Field(max_length=253)]
+    """The name of the DeadlineJob."""
+    at: Time
+    """When it was noticed. Memory is learnt again once three later jobs have a peak."""
+    message: Annotated[str, Field(max_length=512)]
+    """What happened, in plain words."""
+    peak_memory: Bytes | None = None
+    """The most bytes that the job was seen to use, or its lowered request if that is more."""
 
 
 class Record(Model):
@@ -77,6 +92,9 @@ class Record(Model):
     waits: Annotated[list[Point], Field(max_length=MAX_CURVE_POINTS)] | None = None
     """Pairs of the share of the run's CPU time that was used, and the share of its waiting that
     fell at that point."""
+    peak_memory: Bytes | None = None
+    """The largest working set of the paced container in any run, in bytes. It is absent if there
+    were too few samples."""
     outcome: Outcome | None = None
     """`OnTime`, `Late`, or `LateAfterShrink` if the job would have been on time without pacing."""
 
@@ -97,6 +115,8 @@ class WorkHistoryStatus(Model):
     """One record for each of the last 20 jobs that succeeded and were measured, newest first."""
     last_failure: Failure | None = None
     """The newest job that failed or was stopped. Nothing is learnt of the work from it."""
+    last_memory_shortage: MemoryShortage | None = None
+    """The newest OOM kill or eviction."""
 
 
 class WorkHistory(Model):
@@ -123,10 +143,15 @@ WORK_HISTORY = Kind(
         Column("Age", ".metadata.creationTimestamp", type="date"),
         Column("Wall seconds", ".status.records[0].wallSeconds", type="number", wide=True),
         Column("Waiting", ".status.records[0].waitSeconds", type="number", wide=True),
+        Column("Peak memory", ".status.records[0].peakMemory", type="integer", wide=True),
         Column("Outcome", ".status.records[0].outcome", wide=True),
         Column("Last job", ".status.records[0].job", wide=True),
     ),
 )
+
+
+Entry = Record | Failure | MemoryShortage
+"""What a job can add to its WorkHistory."""
 
 
 def history_name(key: str) -> str:

@@ -22,7 +22,7 @@ from kubepace.api.units import parse_amount, parse_duration, parse_time
 from kubepace.clients.connections import Connections, Server
 from kubepace.clients.prometheus import fill_in, query
 from kubepace.common.errors import TransientError
-from kubepace.common.samples import Rate, Usage
+from kubepace.common.samples import MemoryPeak, Rate, Usage
 from kubepace.kube.client import ApiError, KubeClient, Resource
 from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime, UntrustedKubeletError
 
@@ -309,6 +309,26 @@ class KubeletsOrMetricsServer:
         except TransientError:
             pass  # The node may be gone. If it is not, its next poll finds out afresh.
         self._untrusted.pop(node, None)
+
+
+async def fetch_with_peaks(source: UsageSource, batch: str, before: Samples | None) -> Samples:
+    """Fetch the next samples of a poll, each with its container's peak memory over all of them."""
+    samples: Samples = {}
+    for key, reading in (await source.fetch_with_memory(batch)).items():
+        cpu, size, last = reading.cpu, reading.memory_bytes, (before or {}).get(key)
+        peak = last.memory if last else None
+        # No running program has a working set of zero.
+        if size and peak:
+            since = peak.since if cpu.at - peak.until <= source.stale_after else cpu.at
+            peak = MemoryPeak(max(size, peak.size), since, max(cpu.at, peak.until))
+        elif size:
+            peak = MemoryPeak(size, cpu.at, cpu.at)
+        if isinstance(cpu, Usage):
+            samples[key] = Usage(cpu.at, cpu.cpu_seconds, cpu.stalled_seconds, peak)
+        else:
+            # As in `fetch`, a rate stands for the whole time between two scrapes.
+            samples[key] = Rate(cpu.at, cpu.cores, memory=peak)
+    return samples
 
 
 def usage_source(

@@ -1,6 +1,16 @@
-"""Samples of a container's CPU use and of a job's progress. Times are seconds since the epoch."""
+"""Samples of a container's usage and of a job's progress. Times are seconds since the epoch."""
 
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryPeak:
+    """The largest working set in a container's samples so far, in bytes."""
+
+    size: float
+    since: float
+    """The start of the time in which no sample was missing."""
+    until: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,6 +21,7 @@ class Usage:
     cpu_seconds: float
     stalled_seconds: float | None = None
     """The cumulative time in which some task was runnable but got no CPU, where that is known."""
+    memory: MemoryPeak | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +40,4 @@ class Rate:
     cores: float
     window: float = 60.0
     """The seconds before `at` over which it was averaged."""
+    memory: MemoryPeak | None = None

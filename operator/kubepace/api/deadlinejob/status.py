@@ -16,7 +16,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from kubepace.api.base import Json, Model
 from kubepace.api.resource import Status
 from kubepace.api.units import Cpu, Time
-from kubepace.api.workhistory import MAX_RECORDS, Failure, Record
+from kubepace.api.workhistory import MAX_RECORDS, Entry, Failure, MemoryShortage, Record
 
 HISTORY_UNAVAILABLE = "HistoryUnavailable"
 MAX_RUNS = 1000
@@ -140,18 +140,38 @@ class HistoryStatus(Model):
     """Those jobs, newest first, until this one ends."""
     was_late_after_shrink: bool | None = None
     """The last of them was late, or a later job failed, after pacing had slowed it."""
+    memory_shortage: MemoryShortage | None = None
+    """The newest OOM kill or eviction among the jobs of its key, this one included."""
+    ran_short_of_memory: bool | None = None
+    """This job has had one itself."""
     totals: Json = {}
     """Private notes on this job's own successful runs."""
     owed: Record | None = None
     """This job's own record, for as long as it is still to be written there."""
     owed_failure: Failure | None = None
     """This job's failure, for as long as that is still to be written there."""
+    owed_shortage: MemoryShortage | None = None
+    """This job's OOM kill or eviction, for as long as that is still to be written there."""
     owed_until: Time | None = None
     """When the operator stops trying to write it."""
 
     @property
-    def entry_owed(self) -> Record | Failure | None:
-        return self.owed or self.owed_failure
+    def entries_owed(self) -> list[Entry]:
+        return [each for each in (self.owed_shortage, self.owed, self.owed_failure) if each]
+
+
+class MemoryStatus(Model):
+    """What `memory: Learn` does with the paced container's memory request, and why."""
+
+    reason: str
+    """`MemoryLearnt` if the request is lowered. Otherwise `MemoryKept`, `MemoryRecommended`,
+    `MemoryRanShort`, `MemoryOutgrown` or `MemoryRefused`."""
+    message: str
+    """The cause, in plain words."""
+    request: str | None = None
+    """The learnt request, such as `640Mi`, if that is less than the written one."""
+    written: str | None = None
+    """The request that it replaces."""
 
 
 class Hold(Model):
@@ -193,6 +213,8 @@ class RunStatus(Model):
     """Its pod has been given another size than `original`, and has not been restored since."""
     cpu_seconds_held: float | None = None
     """Its share of the job's `cpuSecondsHeld`."""
+    byte_seconds_saved: float | None = None
+    """The memory by which its request was lowered, multiplied by the time for which it was."""
     requested_at: float | None = None
     """When its last resize was asked for, in seconds since the epoch."""
     refusal: Refusal | None = None
@@ -276,6 +298,8 @@ class DeadlineJobStatus(Status):
     timeline: Annotated[list[TimelinePoint], Field(max_length=MAX_TIMELINE)] = []
     """Up to 30 points of its life. Each is a time in seconds since the epoch, the cores held from
     then on and, if it is known or guessed, the share that was done."""
+    memory: MemoryStatus | None = None
+    """Under `memory: Learn`, the memory request of its pods, and the reason for it."""
     hold: Hold | None = None
     """While the planner holds any of its pods, why and until when."""
     nodes: Annotated[list[NodeUse], Field(max_length=MAX_NODE_USES)] | None = None
@@ -333,7 +357,7 @@ class DeadlineJobStatus(Status):
 
     @property
     def owes_record(self) -> bool:
-        return self.history is not None and self.history.entry_owed is not None
+        return self.history is not None and bool(self.history.entries_owed)
 
     @property
     def share_done(self) -> float | None:

@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.settings import Settings
-from kubepace.api.workhistory import WORK_HISTORY, Failure, Record, history_name
+from kubepace.api.workhistory import WORK_HISTORY, Entry, history_name
 from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.history.policy import learning, records
@@ -50,23 +50,24 @@ class HistoryController:
         key, namespace = job.spec.work.history_key, job.metadata.namespace
         if key is None:
             return workload
-        if not learning.needs_history(job):
-            self._follow(subscriber, namespace, key)
-            return workload
-        snapshot = self._read(subscriber, namespace, key, time.time())
-        return replace(workload, history_snapshot=snapshot)
+        found, now = self._follow(subscriber, namespace, key), time.time()
+        snapshot = self._snapshot(found, namespace, now) if learning.needs_history(job) else None
+        # A pod may be released long after its job has copied the records.
+        shortage = records.shortage_in(found or {}, now)
+        return replace(workload, history_snapshot=snapshot, recorded_shortage=shortage)
 
     async def record(self, job: DeadlineJob, result: Result) -> Result:
-        """Write an ended job's record before its status, so that it can be deleted once it ends."""
-        if result.status.history is None or not result.status.finished:
+        """Write what a job owes before its status, so that it can be deleted once it ends."""
+        if result.status.history is None:
             return result
         status, failure = result.status.model_copy(), None
-        if not job.status.finished:
+        if status.finished and not job.status.finished:
             learning.prepare_record(job, status, time.time())
-        if not (status.history and (owed := status.history.entry_owed)):
+        if not (status.history and (owed := status.history.entries_owed)):
             return replace(result, status=status)
         try:
-            await self._add(job.metadata.namespace, status.history.key, owed, time.time())
+            for entry in owed:
+                await self._add(job.metadata.namespace, status.history.key, entry, time.time())
         except TransientError as error:
             failure = str(error)
         waits = result.requeue_after, learning.after_writing(status, failure, time.time())
@@ -87,18 +88,18 @@ class HistoryController:
                     logger.exception("Expiring WorkHistories failed")
             await asyncio.sleep(min(SWEEP_SECONDS, self._unused_for / 4))
 
-    def _follow(self, subscriber: Subscriber, namespace: str, key: str) -> list[Json]:
-        """Keep the informer running, so that the next job to start needs no list. Never waits."""
+    def _follow(self, subscriber: Subscriber, namespace: str, key: str) -> Json | None:
+        """Return the cached WorkHistory, and keep its informer running. This never waits."""
         group = f"{namespace}/{history_name(key)}"
-        return self._informers.peek(subscriber, self._watch(namespace), group)
-
-    def _read(
-        self, subscriber: Subscriber, namespace: str, key: str, now: float
-    ) -> HistorySnapshot:
-        for item in self._follow(subscriber, namespace, key):
+        for item in self._informers.peek(subscriber, self._watch(namespace), group):
             if DELETED not in item and "deletionTimestamp" not in item["metadata"]:
-                found = tuple(records.records_in(item, now))
-                return HistorySnapshot(found, records.failure_in(item, now))
+                return item
+        return None
+
+    def _snapshot(self, found: Json | None, namespace: str, now: float) -> HistorySnapshot:
+        if found:
+            valid = tuple(records.records_in(found, now))
+            return HistorySnapshot(valid, records.failure_in(found, now))
         watch = self._watch(namespace)
         if self._informers.is_starting(watch, FIRST_LIST_SECONDS):
             return HistorySnapshot(is_waiting=True)
@@ -108,7 +109,7 @@ class HistoryController:
         scope = self._informers.widest(namespace)
         return WatchSpec(HISTORIES, scope, "", _trim, full_name, wakes=False)
 
-    async def _add(self, namespace: str, key: str, entry: Record | Failure, now: float) -> None:
+    async def _add(self, namespace: str, key: str, entry: Entry, now: float) -> None:
         """Add a job's entry, creating the WorkHistory if need be. This is safe to repeat."""
         # Jobs that end together take turns, and so conflict only with other processes.
         lock = self._locks.setdefault(f"{namespace}/{key}", asyncio.Lock())
@@ -123,9 +124,7 @@ class HistoryController:
         except TimeoutError:
             raise TransientError("the API server did not answer in time") from None
 
-    async def _add_once(
-        self, namespace: str, key: str, entry: Record | Failure, now: float
-    ) -> None:
+    async def _add_once(self, namespace: str, key: str, entry: Entry, now: float) -> None:
         name = history_name(key)
         found = await self._kube.find(HISTORIES.path(namespace, name))
         if (status := records.with_entry(found or {}, entry, now)) is None:

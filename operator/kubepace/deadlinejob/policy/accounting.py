@@ -116,6 +116,12 @@ def used_by_the_end(run: Run, record: RunStatus, ended_at: float) -> float:
     return last.cpu_seconds + rate * (turn - last.at) + after * (end - turn)
 
 
+def byte_seconds_saved(run: Run, record: RunStatus, until: float) -> float:
+    """Return the memory that a lowered request has freed, multiplied by the time that it did."""
+    seconds = until - (record.held_until or run.placed_at or until)
+    return max((record.byte_seconds_saved or 0.0) + run.memory_saved * seconds, 0.0)
+
+
 def activity_of(record: RunStatus) -> Activity | None:
     """Return how the run has spent its time, as of the last decision."""
     return PACING_CODEC.load(record.pacing).activity
@@ -147,6 +153,7 @@ def _count(status: DeadlineJobStatus, run: Run, record: RunStatus, until: float)
     held = (run.allocated if record.cpu is None else record.cpu) * (until - since)
     status.cpu_seconds_held = round(max(0.0, status.cpu_seconds_held + held), 4)
     record.cpu_seconds_held = round((record.cpu_seconds_held or 0.0) + held, 4)
+    record.byte_seconds_saved = round(byte_seconds_saved(run, record, until)) or None
     if run.active and record.requested_at and record.cpu not in (None, run.allocated):
         # A pod that is resized before its container starts shows the new size, then the old again.
         was_premature = record.cpu == run.requested and not record.samples

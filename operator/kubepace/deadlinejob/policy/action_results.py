@@ -3,11 +3,13 @@
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Refusal, RunStatus
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu
+from kubepace.deadlinejob.policy.memory import after_memory_refusal
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.resize import with_refusal
 from kubepace.deadlinejob.policy.workload import (
     Action,
     Launch,
+    LowerMemory,
     Obstacle,
     PodAction,
     Release,
@@ -63,6 +65,8 @@ def after_refusal(
         if news:
             status.record(news, now)
         return status
+    if isinstance(action, LowerMemory):
+        return after_memory_refusal(status, obstacle.message, now)
     retry_at = int(now) + PARAMETERS.action_retry_seconds
     refusal = Refusal(reason=obstacle.reason, message=obstacle.message, retry_at=retry_at)
     if isinstance(action, PodAction):

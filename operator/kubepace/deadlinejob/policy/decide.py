@@ -25,6 +25,7 @@ from kubepace.deadlinejob.policy.advice import advise
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan, new_notices, plan_next_run, plan_runs
 from kubepace.deadlinejob.policy.gain import with_gain
 from kubepace.deadlinejob.policy.goals import deadline_in_force, goals_for
+from kubepace.deadlinejob.policy.memory import runs_to_restore, with_learnt_memory
 from kubepace.deadlinejob.policy.original_size import with_original_sizes, with_pod_updates
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.planning import Planning, awaiting_room, follow_orders, with_plan
@@ -115,6 +116,7 @@ def decide(
     for decision in (*refusals, *new_notices(spec, status, workload, runs, goals)):
         status.record(decision, now)
     status = with_plan(spec, status, workload, planning, planner, now)
+    status, planning = with_learnt_memory(spec, status, workload, planning, now)
 
     # 4. Choose the actions.
     error = deadline.error or workload.stall
@@ -123,7 +125,10 @@ def decide(
     actions, status.refusal = _choose_actions(job, status, workload, plans, next_run, error, now)
     if planner.gates_own_jobs and spec.may_act:
         actions = tuple(replace(a, gated=True) if isinstance(a, Launch) else a for a in actions)
-    status, actions = with_pod_updates(spec, status, workload, actions, now, planning.actions)
+    at_gates, restores_memory = planning.actions, runs_to_restore(spec, status, workload)
+    status, actions = with_pod_updates(
+        spec, status, workload, actions, now, at_gates, restores_memory
+    )
     status.launched_at = now if any(map(starts_something, actions)) else status.launched_at
 
     # 5. Report.

@@ -15,6 +15,7 @@ original request. Where the kubelet reports CPU pressure, no more time is taken 
 spent waiting for a CPU. Doubt thus makes the gain smaller: a raised request is taken to add no
 speed, and without CPU pressure a run that computes and waits in turn looks held back.
 
+The unpaced side has the written memory request, even where `memory: Learn` has lowered it.
 Runs that were never sampled, the CPU of sidecars, and jobs on Mesos are left out.
 """
 
@@ -33,7 +34,12 @@ from kubepace.api.deadlinejob.status import (
 from kubepace.common.samples import Usage
 from kubepace.common.state_codec import StateCodec
 from kubepace.deadlinejob.policy import recommend
-from kubepace.deadlinejob.policy.accounting import active_runs, usage_history, used_by_the_end
+from kubepace.deadlinejob.policy.accounting import (
+    active_runs,
+    byte_seconds_saved,
+    usage_history,
+    used_by_the_end,
+)
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
 
@@ -68,6 +74,7 @@ class _Cost:
 
     core_seconds: float = 0.0
     seconds: float = 0.0
+    byte_seconds_saved: float = 0.0
 
 
 def with_gain(
@@ -184,7 +191,7 @@ def _with_ended_run(
     paced = real
     if recommend.has_shadow_run(job, run, record):
         shadow = recommend.replay_shadow_run(job, workload, run, end)
-        paced = _Cost(shadow.held, real.seconds + shadow.at - at)
+        paced = replace(real, core_seconds=shadow.held, seconds=real.seconds + shadow.at - at)
         ledger.delay_if_paced = (ledger.delay_if_paced or 0.0) + (shadow.at - at) / workload.width
     ledger.gain = _add(ledger.gain, run, real, unpaced, paced)
     return ledger
@@ -198,8 +205,9 @@ def _costs(
     seconds = max(0.0, until - (run.placed_at or until))
     lately = (record.cpu or 0.0) * (until - (record.held_until or until))
     unpaced = max(0.0, seconds - delay)
+    saved = byte_seconds_saved(run, record, until)
     return (
-        _Cost(max(0.0, (record.cpu_seconds_held or 0.0) + lately), seconds),
+        _Cost(max(0.0, (record.cpu_seconds_held or 0.0) + lately), seconds, saved),
         _Cost((original.cpu if original else 0.0) * unpaced, unpaced),
     )
 
@@ -209,8 +217,8 @@ def _add(gain: Gain | None, run: Run, real: _Cost, unpaced: _Cost, paced: _Cost)
     cores = _sum(gain.core_hours, [cost.core_seconds for cost in costs])
     memory = gain.memory_gib_hours
     if run.memory:
-        gibs = run.memory / GIB
-        memory = _sum(memory or ResourceHours(), [gibs * cost.seconds for cost in costs])
+        held = [(run.memory * cost.seconds - cost.byte_seconds_saved) / GIB for cost in costs]
+        memory = _sum(memory or ResourceHours(), held)
     return Gain(core_hours=cores, memory_gib_hours=memory)
 
 

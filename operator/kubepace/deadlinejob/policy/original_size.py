@@ -12,7 +12,7 @@ original request is therefore protected from eviction, unless the spec says `evi
 protection ends at the deadline, so that a job that hangs cannot keep a node for ever.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 
 from kubepace.api.base import Json
@@ -44,6 +44,7 @@ from kubepace.deadlinejob.policy.workload import (
 RESTORED = "Restored"
 RESTORE_REFUSED = "RestoreRefused"
 CANNOT_ANNOTATE = "CannotAnnotate"
+GATE_REFUSED = "GateRefused"
 
 
 def pod_uid_of(run_id: str) -> str:
@@ -101,14 +102,16 @@ def with_pod_updates(
     actions: tuple[Action, ...],
     now: float,
     at_gates: Sequence[PodAction] = (),
+    gets_memory_back: Set[str] = frozenset(),
 ) -> tuple[DeadlineJobStatus, tuple[Action, ...]]:
     """Add the updates of pods that go with `actions`, and report on any restore.
 
     The actions `at_gates` come last, so that a pod has its size before the scheduler sees it.
+    `gets_memory_back` names the runs that are to have their written memory request again.
     """
     is_in_time = status.deadline_at is not None and now <= status.deadline_at
     protects = spec.may_act and not spec.evictable and is_in_time
-    goals = list(_pod_goals(spec, status, workload, protects=protects))
+    goals = list(_pod_goals(spec, status, workload, gets_memory_back, protects=protects))
     # The annotations cover one container, so one that is no longer paced is restored first.
     restoring = {run.id: (pod, goal.original) for run, pod, goal in goals if goal.restore}
     actions = tuple(
@@ -123,7 +126,11 @@ def with_pod_updates(
     if not status.finished:
         _set_restored(spec, status, restoring.values(), now)
     if status.pod_refusal and now < status.pod_refusal.retry_at:
-        return status, actions
+        # The refusal of an update is no reason for a pod to wait at its gate.
+        return status, actions if status.pod_refusal.reason == GATE_REFUSED else (
+            *actions,
+            *at_gates,
+        )
     updates = [update for update in updates if update.run.id not in resized]
     return status, (*actions, *updates, *at_gates)
 
@@ -151,7 +158,12 @@ def _capped(run: Run, admitted: float) -> Run:
 
 
 def _pod_goals(
-    spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Workload, *, protects: bool
+    spec: DeadlineJobSpec,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    gets_memory_back: Set[str],
+    *,
+    protects: bool,
 ) -> Iterator[tuple[Run, PodView, PodGoal]]:
     resized = {record.id for record in status.runs if record.resized}
     paced = status.target.get("container")
@@ -161,10 +173,12 @@ def _pod_goals(
         if pod.recorded and pod.container != paced:
             yield run, pod, PodGoal(pod.recorded, restore=True)
         elif pod.recorded or run.id in resized:
-            is_smaller = min(run.requested, run.allocated) < run.original.cpu
+            is_smaller = (
+                min(run.requested, run.allocated) < run.original.cpu or run.memory_saved > 0
+            )
             restore = run.active and (not spec.may_act or workload.ended_at is not None)
             protect = protects and is_smaller and run.active and not restore
-            yield run, pod, PodGoal(run.original, restore, protect)
+            yield run, pod, PodGoal(run.original, restore, protect, run.id in gets_memory_back)
 
 
 def _set_restored(

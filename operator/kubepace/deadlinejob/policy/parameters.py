@@ -108,6 +108,8 @@ class DecisionParameters:
     """The time after a resize in which the samples do not yet show its effect."""
     usage_change_share: float = 0.2
     """A change in use by this share of the allocated CPU ends a steady job's wait."""
+    peak_change_share: float = 0.03
+    """So does a rise of its peak memory by this share."""
 
 
 PARAMETERS = DecisionParameters()

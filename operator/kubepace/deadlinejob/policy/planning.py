@@ -28,6 +28,7 @@ from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import (
     Gate,
     HoldPod,
+    PodAction,
     ReleasePod,
     RiskReason,
     Run,
@@ -46,7 +47,7 @@ class Planning:
 
     plans: list[RunPlan] = field(default_factory=list)
     demands: dict[str, Demand] = field(default_factory=dict)
-    actions: list[HoldPod | ReleasePod] = field(default_factory=list)
+    actions: list[PodAction] = field(default_factory=list)
     held_until: list[float] = field(default_factory=list)
     """The latest start of each pod that stays held."""
     needs_plan: bool = False

@@ -7,7 +7,7 @@ Meanwhile the target gives each of its samples only the cheap checks at the end 
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
-from kubepace.common.samples import Usage
+from kubepace.common.samples import Rate, Usage
 from kubepace.deadlinejob.policy.accounting import active_runs
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
@@ -58,6 +58,12 @@ def _is_steady(run: Run, record: RunStatus, now: float) -> bool:
 def has_overrun(expected_work: float | None, sample: Usage) -> bool:
     """Tell whether a run has used more CPU time than its whole work was expected to take."""
     return expected_work is not None and sample.cpu_seconds > expected_work
+
+
+def has_new_peak(seen: Usage | Rate | None, sample: Usage | Rate | None) -> bool:
+    """Tell whether a run's peak memory has grown clearly since the sample that was last seen."""
+    before, now = (each.memory.size if each and each.memory else 0.0 for each in (seen, sample))
+    return now > before * (1 + PARAMETERS.peak_change_share)
 
 
 def usage_has_changed(expected: float, allocated: float, before: Usage, sample: Usage) -> bool:

@@ -12,7 +12,8 @@ from kubepace.api.base import Json
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import Size, WorkloadRef
 from kubepace.api.resource import Reason
-from kubepace.common.samples import Progress, Rate, Usage
+from kubepace.api.workhistory import MemoryShortage
+from kubepace.common.samples import MemoryPeak, Progress, Rate, Usage
 from kubepace.deadlinejob.history.policy.records import HistorySnapshot
 from kubepace.deadlinejob.pacing.model import InPlace, Resizing
 from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView
@@ -79,6 +80,15 @@ class CpuBounds:
 
     def clamp(self, cpu: float) -> float:
         return round(min(max(cpu, self.lowest), self.highest), 3)
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryBounds:
+    """How far the paced container's memory request may be lowered, in bytes."""
+
+    lowest: int = 0
+    why_fixed: str | None = None
+    """Why it cannot be lowered at all."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -153,7 +163,12 @@ class Run:
     limit_is_low: bool = False
     """Any resize, even to the same request, would put its limit back up to the original one."""
     memory: float | None = None
-    """The bytes that its whole pod requests."""
+    """The bytes that its whole pod requests, as written."""
+    memory_saved: int = 0
+    """The bytes by which the pod holds less than that."""
+    memory_bounds: MemoryBounds = MemoryBounds()
+    shortage: str | None = None
+    """What shows that its pod ran short of memory, such as `was evicted`."""
     other_cpu: float = 0.0
     """The cores that the other containers of its pod request."""
     locked: bool = False
@@ -168,6 +183,10 @@ class Run:
     @property
     def active(self) -> bool:
         return self.state in (RunState.WAITING, RunState.RUNNING)
+
+    @property
+    def peak_memory(self) -> MemoryPeak | None:
+        return self.readings.usage.memory if self.readings.usage else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -217,6 +236,8 @@ class Workload:
     """An error that only the user can fix."""
     history_snapshot: HistorySnapshot | None = None
     """The job's WorkHistory, for as long as the job has yet to learn from it."""
+    recorded_shortage: MemoryShortage | None = None
+    """The newest OOM kill or eviction in that WorkHistory."""
 
     @property
     def width(self) -> int:
@@ -271,6 +292,14 @@ class HoldPod:
 
 
 @dataclass(frozen=True, slots=True)
+class LowerMemory:
+    """The action that gives a gated pod its learnt memory request, in bytes."""
+
+    run: Run
+    request: int
+
+
+@dataclass(frozen=True, slots=True)
 class ReleasePod:
     """The action that lifts a pod's gate, and steers it to the first of `hostnames`."""
 
@@ -296,7 +325,7 @@ class Release:
     """The DeadlineJob is being deleted before its end."""
 
 
-PodAction = UpdatePod | HoldPod | ReleasePod
+PodAction = UpdatePod | HoldPod | LowerMemory | ReleasePod
 Action = Launch | Resize | PodAction | Stop | Release
 
 

@@ -3,6 +3,8 @@
 The copy is kept in `status.history`, so nothing that happens to the WorkHistory afterwards changes
 the job's plan. A job whose history cannot be read runs without it, and takes it once it can be
 read. A record that cannot be written waits in the status, and is tried again for an hour.
+
+A shortage of memory is the exception: it is written at once, and is read for as long as a job runs.
 """
 
 import math
@@ -17,15 +19,32 @@ from kubepace.api.deadlinejob.status import (
     Phase,
 )
 from kubepace.api.resource import Reason
-from kubepace.api.workhistory import Failure, Outcome, Record, history_name
+from kubepace.api.workhistory import (
+    MOST_BYTES,
+    Failure,
+    MemoryShortage,
+    Outcome,
+    Record,
+    history_name,
+)
 from kubepace.common.text import plural
-from kubepace.deadlinejob.history.policy.measuring import TOTALS, record_of, with_ended_runs
-from kubepace.deadlinejob.history.policy.records import HistorySnapshot, was_late_after_shrink
+from kubepace.deadlinejob.history.policy.measuring import (
+    TOTALS,
+    highest_peak,
+    record_of,
+    with_ended_runs,
+)
+from kubepace.deadlinejob.history.policy.records import (
+    HistorySnapshot,
+    newest_shortage,
+    was_late_after_shrink,
+)
 from kubepace.deadlinejob.pacing.estimate import describe_work
 from kubepace.deadlinejob.pacing.model import History, Pairs, PastRun
+from kubepace.deadlinejob.pacing.parameters import PARAMETERS as PACING
 from kubepace.deadlinejob.policy.accounting import explain_slowdown
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
-from kubepace.deadlinejob.policy.workload import Workload
+from kubepace.deadlinejob.policy.workload import RunState, Workload
 
 LIST_POLL_SECONDS = 0.2
 # A record is tried for this long, with a pause between these bounds that grows as time passes.
@@ -62,6 +81,11 @@ def update_history(
         known = HistoryStatus(key=key, name=history_name(key), totals=known.totals if known else {})
     totals = TOTALS.dump(with_ended_runs(TOTALS.load(known.totals), job, workload))
     history = status.history = known.model_copy(update={"totals": totals})
+    if not history.ran_short_of_memory and (own := _own_shortage(job, workload, history, now)):
+        history.ran_short_of_memory = True
+        history.owed_shortage, history.owed_until = own, int(now) + OWED_SECONDS
+    shortages = history.memory_shortage, history.owed_shortage, workload.recorded_shortage
+    history.memory_shortage = newest_shortage(*shortages)
     snapshot = workload.history_snapshot or HistorySnapshot(is_waiting=True)
     if snapshot.error and history.learnt_from is None:
         message = f"The job runs without its history: {snapshot.error}"
@@ -75,6 +99,39 @@ def update_history(
         status.record(_describe(history.name, records), now)
     _set_unavailable(status, None, now)
     return status
+
+
+def _own_shortage(
+    job: DeadlineJob, workload: Workload, history: HistoryStatus, now: float
+) -> MemoryShortage | None:
+    runs = workload.runs
+    message = next((f"Pod {run.name} {run.shortage}" for run in runs if run.shortage), None)
+    was_lowered = any(each.byte_seconds_saved for each in job.status.runs)
+    # The pod may be gone, or the news of its end may come after that of its Job.
+    is_unexplained = all(run.state is not RunState.FAILED for run in runs)
+    if was_lowered and workload.state is RunState.FAILED and is_unexplained:
+        message = message or "A pod whose memory request was lowered failed for an unknown cause"
+    if message is None:
+        return None
+    views = (run.view.memory for run in runs if run.view)
+    lowered = (each.allocated for each in views if each.written)
+    peak = max(TOTALS.load(history.totals).peak_memory, highest_peak(job.status.runs), *lowered)
+    return MemoryShortage(
+        job=job.metadata.name,
+        at=int(now),
+        message=message,
+        peak_memory=min(peak, MOST_BYTES) or None,
+    )
+
+
+def is_short_of_memory(history: HistoryStatus) -> bool:
+    """Tell whether too few jobs have shown their peaks since the last OOM kill or eviction."""
+    if (shortage := history.memory_shortage) is None:
+        return False
+    since = [
+        each for each in history.records if each.peak_memory and each.finished_at > shortage.at
+    ]
+    return bool(history.ran_short_of_memory) or len(since) < PACING.memory_runs
 
 
 def _describe(name: str, records: list[Record]) -> Reason:
@@ -103,16 +160,20 @@ def history_for(spec: DeadlineJobSpec, status: DeadlineJobStatus, workload: Work
     in_turn = spec.work.iterations * math.ceil(completions / max(1, workload.parallelism))
     runs = tuple(_past_run(each, completions, in_turn, size) for each in reversed(records))
     was_late = bool(status.history.was_late_after_shrink)
-    return History(runs, None if size is None else size / completions, was_late, is_kept=True)
+    share, is_short = (
+        None if size is None else size / completions,
+        is_short_of_memory(status.history),
+    )
+    return History(runs, share, was_late, is_kept=True, ran_out_of_memory=is_short)
 
 
 def _past_run(record: Record, completions: int, in_turn: int, size: float | None) -> PastRun:
     # The job ends with the line of runs that the heaviest one falls in.
     excess = max(0.0, (record.heaviest_cpu_seconds or 0.0) - record.cpu_seconds)
     work = record.cpu_seconds + excess / in_turn
-    if None in (size, record.size):
-        # Nothing says whether more pods share the same work or bring more, so the larger is taken.
-        work *= max(1.0, record.completions / completions)
+    # Without sizes, more pods may share the same work or bring more, so the larger is taken.
+    scale = max(1.0, record.completions / completions) if None in (size, record.size) else 1.0
+    work *= scale
     wall, waited = None, record.wait_seconds
     if record.wall_seconds is not None and waited is not None:
         # More work takes longer at the speed that was measured.
@@ -127,6 +188,7 @@ def _past_run(record: Record, completions: int, in_turn: int, size: float | None
         wall_seconds=wall,
         wait_seconds=waited,
         waits=tuple((at, share) for at, share in record.waits or ()),
+        peak_memory=record.peak_memory and record.peak_memory * scale,
     )
 
 
@@ -158,7 +220,7 @@ def prepare_record(job: DeadlineJob, status: DeadlineJobStatus, now: float) -> N
     elif (met := status.condition("DeadlineMet")) and met.status == "False":
         # A job that was deleted before its deadline has no outcome.
         history.owed_failure = Failure(job=job.metadata.name, finished_at=ended_at, outcome=outcome)
-    if history.entry_owed:
+    if history.owed or history.owed_failure:
         history.owed_until = int(now) + OWED_SECONDS
     elif status.phase is Phase.SUCCEEDED:
         message = "Too little of the job's CPU time was measured for later jobs to learn from"
@@ -175,17 +237,18 @@ def _outcome(status: DeadlineJobStatus, ended_at: float) -> Outcome:
 
 
 def after_writing(status: DeadlineJobStatus, error: str | None, now: float) -> float | None:
-    """Enter the result of writing the owed entry, and return the seconds until any next try."""
-    if status.history is None or (owed := status.history.entry_owed) is None:
+    """Enter the result of writing the owed entries, and return the seconds until any next try."""
+    if status.history is None or not status.history.entries_owed:
         return None
+    owed = status.history.owed
     place, left = f"WorkHistory {status.history.name}", (status.history.owed_until or now) - now
     if error and left > 0:
         message = f"The job's record is still to be written to {place}: {error}"
         _set_unavailable(status, Reason("CannotWrite", message), now)
         return min(max((OWED_SECONDS - left) / 2, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS, left)
-    settled = {"owed": None, "owed_failure": None, "owed_until": None}
+    settled = {"owed": None, "owed_failure": None, "owed_shortage": None, "owed_until": None}
     status.history = status.history.model_copy(update=settled)
-    if isinstance(owed, Record) and not error:
+    if owed and not error:
         message = f"Recorded {describe_work(owed.cpu_seconds)} a run in {place}"
         status.record(Reason("Recorded", message), now)
     lost = f"The job's record could not be written to {place}, and is lost: {error}"

@@ -6,9 +6,13 @@ a run with no CPU sample, or whose samples stop before half of its time and a mi
 A container's CPU counter goes with it, so its last seconds are a guess. The guess errs upward,
 since too little would make the next job late. Those seconds count at the run's last rate or its
 average, whichever is higher. If they are most of the run, they count at all that it could use.
+
+A job's peak memory is the highest of any run, failed or not. It is recorded only if most of the
+successful runs were watched for most of their time.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -32,6 +36,8 @@ from kubepace.deadlinejob.progress.trust import cpu_at
 ROUNDING_SECONDS = 1.0
 # A sample may be this old when a run ends, with nothing amiss.
 LONGEST_GAP = 60.0
+# A run's peak memory counts with this many samples over this long, if they cover that share of it.
+LEAST_MEMORY_SAMPLES, LEAST_MEMORY_SECONDS, LEAST_MEMORY_SHARE = 3, 20.0, 0.75
 
 
 @with_config(serialize_by_alias=True)
@@ -48,6 +54,11 @@ class RunMeasures:
     """Pairs of progress and the CPU-seconds used by then."""
     pending: Progress | None = None
     """A report that waits for a later sample to tell its CPU time."""
+    peak_memory: int = 0
+    memory_until: float = 0.0
+    """The time of its last sample of memory."""
+    memory_seconds: float = 0.0
+    """The time that those samples cover."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,6 +80,10 @@ class Totals:
     wait_seconds: float = 0.0
     waits: Pairs = ()
     """The waits of the last timed run, in shares of its CPU time and of its waiting."""
+    peak_memory: int = 0
+    watched_runs: int = 0
+    """The runs whose memory was sampled well enough."""
+    unwatched_runs: int = 0
     missing: RunStatus | None = None
     """A task on Mesos that has gone out of sight, and may yet prove to have succeeded."""
 
@@ -93,7 +108,32 @@ def measure(run: Run, record: RunStatus, progress: Progress | None, now: float) 
         if has_spare and is_settled and run.requested == run.allocated:
             seen = replace(seen, most_with_spare=max(seen.most_with_spare, cores))
         seen = replace(seen, most_cores=max(seen.most_cores, cores))
-    return MEASURES.dump(_with_progress(seen, progress, usage))
+    return MEASURES.dump(_with_progress(_with_memory(seen, run), progress, usage))
+
+
+def _with_memory(seen: RunMeasures, run: Run) -> RunMeasures:
+    if (peak := run.peak_memory) is None:
+        return seen
+    since = max(peak.since, seen.memory_until, run.started_at or 0.0)
+    return replace(
+        seen,
+        peak_memory=min(max(seen.peak_memory, math.ceil(peak.size)), api.MOST_BYTES),
+        memory_until=round(max(peak.until, seen.memory_until), 1),
+        memory_seconds=round(seen.memory_seconds + max(peak.until - since, 0.0), 1),
+    )
+
+
+def _was_watched(record: RunStatus, seconds: float) -> bool:
+    """Tell whether a run that took that long had enough samples of its memory."""
+    covered = MEASURES.load(record.measures or {}).memory_seconds
+    # Its first and its last sample may each be a gap away from its ends.
+    least = max(min(LEAST_MEMORY_SHARE * seconds, seconds - 2 * LONGEST_GAP), LEAST_MEMORY_SECONDS)
+    return len(record.samples) >= LEAST_MEMORY_SAMPLES and covered >= least
+
+
+def highest_peak(records: Iterable[RunStatus]) -> int:
+    """Return the most memory that any of these runs was seen to use, or zero."""
+    return max((MEASURES.load(each.measures or {}).peak_memory for each in records), default=0)
 
 
 def _last_span(usage: list[Usage]) -> tuple[float, float] | None:
@@ -132,8 +172,17 @@ def with_ended_runs(totals: Totals, job: DeadlineJob, workload: Workload) -> Tot
         if record and ended_at and (work := _whole_work(run, record, ended_at, job.spec.cpu.max)):
             totals = replace(_add_work(totals, run, record, work), completions=workload.completions)
             totals = _add_times(totals, run, record, work, ended_at)
+        if record and ended_at and not job.spec.mesos:
+            is_watched = _was_watched(record, ended_at - (run.started_at or ended_at))
+            totals = replace(
+                totals,
+                watched_runs=totals.watched_runs + is_watched,
+                unwatched_runs=totals.unwatched_runs + (not is_watched),
+            )
     if job.spec.mesos is None:
-        return totals
+        going_on = {run.id for run in workload.runs if run.active and workload.ended_at is None}
+        peak = highest_peak(each for each in records.values() if each.id not in going_on)
+        return replace(totals, peak_memory=max(totals.peak_memory, peak))
     in_sight = {run.id for run in workload.runs}
     gone = [each for each in records.values() if each.samples and each.id not in in_sight]
     return replace(totals, missing=gone[-1] if gone else None)
@@ -224,5 +273,6 @@ def record_of(
         wall_seconds=round(totals.wall_seconds / timed, 1) if timed else None,
         wait_seconds=round(totals.wait_seconds / timed, 1) if timed else None,
         waits=[list(point) for point in totals.waits] or None,
+        peak_memory=totals.peak_memory if totals.watched_runs > totals.unwatched_runs else None,
         outcome=outcome,
     )

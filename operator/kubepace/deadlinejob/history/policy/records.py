@@ -12,7 +12,15 @@ from pydantic import ValidationError
 
 from kubepace.api.base import Json
 from kubepace.api.units import parse_time
-from kubepace.api.workhistory import MAX_RECORDS, Failure, Outcome, Record, WorkHistoryStatus
+from kubepace.api.workhistory import (
+    MAX_RECORDS,
+    Entry,
+    Failure,
+    MemoryShortage,
+    Outcome,
+    Record,
+    WorkHistoryStatus,
+)
 
 # No wrong clock explains a date further ahead. Its record would stay the newest, and never expire.
 FURTHEST_AHEAD = 86400.0
@@ -46,16 +54,34 @@ def failure_in(history: Json, now: float) -> Failure | None:
     return None
 
 
-def with_entry(history: Json, new: Record | Failure, now: float) -> WorkHistoryStatus | None:
-    """Return the status with that job's end in it, or None if that changes nothing."""
-    before = records, failure = records_in(history, now), failure_in(history, now)
+def shortage_in(history: Json, now: float) -> MemoryShortage | None:
+    with suppress(ValidationError):
+        if entry := history.get("status", {}).get("lastMemoryShortage"):
+            shortage = MemoryShortage.model_validate(entry)
+            return shortage if shortage.at < now + FURTHEST_AHEAD else None
+    return None
+
+
+def newest_shortage(*shortages: MemoryShortage | None) -> MemoryShortage | None:
+    return max(filter(None, shortages), key=lambda each: each.at, default=None)
+
+
+def with_entry(history: Json, new: Entry, now: float) -> WorkHistoryStatus | None:
+    """Return the status with that entry in it, or None if that changes nothing."""
+    records, failure = records_in(history, now), failure_in(history, now)
+    shortage = shortage_in(history, now)
+    before = records, failure, shortage
     if isinstance(new, Record):
         records = with_record(records, new)
+    elif isinstance(new, MemoryShortage):
+        shortage = newest_shortage(shortage, new)
     elif failure is None or failure.finished_at <= new.finished_at:
         failure = new
-    if (records, failure) == before:
+    if (records, failure, shortage) == before:
         return None
-    return WorkHistoryStatus(count=len(records), records=records, last_failure=failure)
+    return WorkHistoryStatus(
+        count=len(records), records=records, last_failure=failure, last_memory_shortage=shortage
+    )
 
 
 def with_record(records: list[Record], new: Record) -> list[Record]:

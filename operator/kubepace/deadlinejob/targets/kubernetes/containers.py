@@ -1,10 +1,12 @@
 """Readers for the containers of a pod or a pod template: which one is paced, and its size."""
 
+import math
+
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.status import Size
 from kubepace.api.names import WRITTEN_CPU_ANNOTATION
 from kubepace.api.pod_resources import is_sidecar
-from kubepace.api.units import millicores, parse_time
+from kubepace.api.units import millicores, parse_amount, parse_time
 from kubepace.common.errors import TerminalError
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
@@ -59,6 +61,12 @@ def plain_init_containers(pod_spec: Json) -> list[Json]:
 def cpu_of(container: Json, side: str) -> int:
     """Return the CPU `requests` or `limits` in millicores. As in Kubernetes, zero means none."""
     return millicores(((container.get("resources") or {}).get(side) or {}).get("cpu") or 0)
+
+
+def memory_of(container: Json, side: str) -> int:
+    """Return the memory `requests` or `limits` in bytes, or zero."""
+    amounts = (container.get("resources") or {}).get(side) or {}
+    return math.ceil(parse_amount(amounts.get("memory") or 0))
 
 
 def size_of(container: Json) -> Size:

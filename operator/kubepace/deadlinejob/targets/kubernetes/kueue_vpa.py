@@ -69,7 +69,7 @@ def why_left_alone(pod: Json, container: str) -> Reason | None:
     if labels.get(_MANAGED) == "true" and _POD_GROUP not in labels | annotations:
         message = "Kueue manages this pod by itself, and would delete it if it were resized"
         return Reason(RiskReason.KUEUE, f"{message}; run it as a Job")
-    if _vpa_sets_cpu(pod, container, annotations):
+    if vpa_sets(pod, container, "cpu"):
         message = (
             "A VerticalPodAutoscaler manages the pod's CPU, so the pod is not resized; set the"
             " autoscaler's updateMode to Off, or its controlledResources to memory"
@@ -78,7 +78,8 @@ def why_left_alone(pod: Json, container: str) -> Reason | None:
     return None
 
 
-def _vpa_sets_cpu(pod: Json, container: str, annotations: Json) -> bool:
+def vpa_sets(pod: Json, container: str, resource: str) -> bool:
+    annotations = metadata_of(pod, "annotations")
     # A VPA in mode Off leaves no annotation. Any other lists what it has set, once it has advice.
     if _VPA_UPDATES not in annotations and _VPA_OBSERVED not in annotations:
         return False
@@ -86,4 +87,4 @@ def _vpa_sets_cpu(pod: Json, container: str, annotations: Json) -> bool:
     if not any("request" in entry for entry in entries.values()):
         return True
     index = [each["name"] for each in pod["spec"]["containers"]].index(container)
-    return "cpu request" in entries.get(str(index), "")
+    return f"{resource} request" in entries.get(str(index), "")

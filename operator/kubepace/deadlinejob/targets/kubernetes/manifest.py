@@ -151,7 +151,11 @@ def build_job(job: DeadlineJob, rules: CpuRules, cpu: float | None, *, gated: bo
     template_meta = template["metadata"] = template.get("metadata") or {}
     template_meta["labels"] = (template_meta.get("labels") or {}) | labels
     # A template that was copied from a paced pod would bring that pod's record with it.
-    for key in (names.WRITTEN_CPU_ANNOTATION, names.RESIZED_CONTAINER_ANNOTATION):
+    for key in (
+        names.WRITTEN_CPU_ANNOTATION,
+        names.WRITTEN_MEMORY_ANNOTATION,
+        names.RESIZED_CONTAINER_ANNOTATION,
+    ):
         (template_meta.get("annotations") or {}).pop(key, None)
     pod_spec = template["spec"]
     if gated and not (

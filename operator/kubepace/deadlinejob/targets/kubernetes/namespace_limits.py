@@ -1,12 +1,13 @@
-"""A namespace's LimitRanges and ResourceQuotas, as they bear on one container's CPU."""
+"""A namespace's LimitRanges and ResourceQuotas, as they bear on one container's size."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from kubepace.api.base import Json
-from kubepace.api.pod_resources import is_sidecar, sum_containers
-from kubepace.api.units import millicores, parse_amount
+from kubepace.api.pod_resources import CPU, MEMORY, is_sidecar, parse_resources, sum_containers
+from kubepace.api.units import parse_amount
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.targets.kubernetes import watches
 from kubepace.deadlinejob.targets.kubernetes.containers import cpu_of
@@ -15,8 +16,8 @@ from kubepace.kube.informer import DELETED, Informers
 
 
 @dataclass(frozen=True, slots=True)
-class _OtherContainers:
-    """The CPU requests, or the limits, of all containers but the paced one, in millicores."""
+class OtherContainers:
+    """The requests, or the limits, of all containers but the paced one, in millicores or bytes."""
 
     beside: int = 0
     """The sum over those that run at the same time as the paced one."""
@@ -24,9 +25,11 @@ class _OtherContainers:
     """The peak before it starts: the largest init container, with the sidecars before that."""
 
     @classmethod
-    def of(cls, pod_spec: Json, paced: str, side: str) -> Self:
-        others = (cpu_of(each, side) for each in pod_spec["containers"] if each["name"] != paced)
-        inits = ((cpu_of(c, side), is_sidecar(c)) for c in pod_spec.get("initContainers") or ())
+    def of(
+        cls, pod_spec: Json, paced: str, side: str, read: Callable[[Json, str], int] = cpu_of
+    ) -> Self:
+        others = (read(each, side) for each in pod_spec["containers"] if each["name"] != paced)
+        inits = ((read(c, side), is_sidecar(c)) for c in pod_spec.get("initContainers") or ())
         return cls(*sum_containers(others, inits))
 
     def total(self, paced: float) -> float:
@@ -35,8 +38,8 @@ class _OtherContainers:
 
 
 @dataclass(frozen=True, slots=True)
-class _CpuRange:
-    """The `min`, `max` and `maxLimitRequestRatio` for one type of object, in millicores."""
+class _Range:
+    """A LimitRange's bounds on one resource of one type of object, in millicores or bytes."""
 
     lowest: int = 1
     highest: float = math.inf
@@ -47,15 +50,17 @@ class _CpuRange:
 class LimitRanges:
     """The combined LimitRanges of a namespace. Those of type `Pod` count the other containers."""
 
-    container: _CpuRange = _CpuRange()
-    pod: _CpuRange = _CpuRange()
+    container: _Range = _Range()
+    pod: _Range = _Range()
     default_requests: Json = field(default_factory=dict)
     default_limits: Json = field(default_factory=dict)
-    other_requests: _OtherContainers = _OtherContainers()
-    other_limits: _OtherContainers = _OtherContainers()
+    container_memory: _Range = _Range()
+    pod_memory: _Range = _Range()
+    other_requests: OtherContainers = OtherContainers()
+    other_limits: OtherContainers = OtherContainers()
 
     def in_pod(self, pod_spec: Json, paced: str) -> Self:
-        requests, limits = (_OtherContainers.of(pod_spec, paced, s) for s in ("requests", "limits"))
+        requests, limits = (OtherContainers.of(pod_spec, paced, s) for s in ("requests", "limits"))
         return replace(self, other_requests=requests, other_limits=limits)
 
     @property
@@ -119,17 +124,21 @@ def parse_limit_ranges(limit_ranges: list[Json]) -> LimitRanges:
         return {name: value for item in containers for name, value in item.get(key, {}).items()}
 
     requests, limits = defaults("defaultRequest"), defaults("default")
-    return LimitRanges(_cpu_range(containers), _cpu_range(pods), requests, limits)
+    memory = _range(containers, MEMORY), _range(pods, MEMORY)
+    return LimitRanges(_range(containers, CPU), _range(pods, CPU), requests, limits, *memory)
 
 
-def _cpu_range(items: list[Json]) -> _CpuRange:
-    def cpu(bound: str) -> list[str]:
-        return [item[bound]["cpu"] for item in items if "cpu" in item.get(bound, ())]
+def _range(items: list[Json], name: str) -> _Range:
+    def given(bound: str) -> list[str]:
+        return [item[bound][name] for item in items if name in item.get(bound, ())]
 
-    return _CpuRange(
-        lowest=max([1, *map(millicores, cpu("min"))]),
-        highest=min(map(millicores, cpu("max")), default=math.inf),
-        ratio=float(min(map(parse_amount, cpu("maxLimitRequestRatio")), default=math.inf)),
+    def amounts(bound: str) -> list[int]:
+        return [parse_resources({name: each})[name] for each in given(bound)]
+
+    return _Range(
+        lowest=max([1, *amounts("min")]),
+        highest=min(amounts("max"), default=math.inf),
+        ratio=float(min(map(parse_amount, given("maxLimitRequestRatio")), default=math.inf)),
     )
 
 

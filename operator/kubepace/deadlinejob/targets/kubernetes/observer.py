@@ -15,7 +15,13 @@ from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.original_size import bounds_for_kueue
 from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
 from kubepace.deadlinejob.targets.conflicts import conflict_error, require_no_conflict
-from kubepace.deadlinejob.targets.kubernetes import kueue_vpa, safeguards, watches, workloads
+from kubepace.deadlinejob.targets.kubernetes import (
+    kueue_vpa,
+    memory,
+    safeguards,
+    watches,
+    workloads,
+)
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.manifest import job_name, validated_job_spec
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import cached_limits
@@ -155,7 +161,7 @@ class WorkloadObserver:
             if is_under_kueue and workload.original:
                 run = kueue_vpa.within_template(run, batch_job["spec"]["template"], container)
             run = self._readings.add_to(run, job, subscriber, pod, container, name)
-            runs += [*earlier, replace(run, view=view_of(pod, last_container, self._ceiling))]
+            runs += [*earlier, self._with_view(job, run, pod, rules, last_container)]
         workload = replace(
             workload,
             runs=tuple(sorted(runs, key=lambda run: (run.created_at, run.name))),
@@ -167,6 +173,13 @@ class WorkloadObserver:
         )
         informers = self._informers
         return await safeguards.with_safeguards(informers, subscriber, job, workload, paced, now)
+
+    def _with_view(
+        self, job: DeadlineJob, run: Run, pod: Json, rules: CpuRules, container: str | None
+    ) -> Run:
+        learns = job.spec.memory == "Learn" and run.active
+        bounds = memory.bounds_of(pod, rules) if learns else run.memory_bounds
+        return replace(run, view=view_of(pod, container, self._ceiling), memory_bounds=bounds)
 
     def _with_missing_pods(
         self, job: DeadlineJob, subscriber: Subscriber, workload: Workload
@@ -215,7 +228,7 @@ class WorkloadObserver:
         workload = workloads.workload_of_pod(pod, rules, now)
         *earlier, run = workload.runs
         run = self._readings.add_to(run, job, subscriber, pod, container, run.name)
-        run = replace(run, view=view_of(pod, container, self._ceiling))
+        run = self._with_view(job, run, pod, rules, container)
         own_watch = job.status.target.get("ownWatch") or not _is_labelled(pod)
         notes = {"container": container, "ownWatch": own_watch}
         workload, paced = replace(workload, runs=(*earlier, run), notes=notes), [(pod, rules)]

@@ -1,4 +1,4 @@
-"""The readings of a running pod: its CPU time, and its progress from its log or over HTTP.
+"""The readings of a running pod: its CPU time, its peak memory, and its progress.
 
 All of them come from background polls, so a dead node holds up no reconcile.
 """
@@ -19,13 +19,13 @@ from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import HttpProgress
 from kubepace.api.deadlinejob.status import RunStatus
 from kubepace.api.units import format_time
-from kubepace.clients.usage import ContainerKey, Samples, UsageSource
+from kubepace.clients.usage import ContainerKey, Samples, UsageSource, fetch_with_peaks
 from kubepace.common.errors import TransientError, describe
 from kubepace.common.metrics import count_call
 from kubepace.common.samples import Progress, Usage
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.progress_status import LogReading
-from kubepace.deadlinejob.policy.requeue import has_overrun, usage_has_changed
+from kubepace.deadlinejob.policy.requeue import has_new_peak, has_overrun, usage_has_changed
 from kubepace.deadlinejob.policy.workload import Readings, Run, RunState
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.replies import parse_fraction
@@ -83,12 +83,16 @@ class PodReadings:
         batch = source.batch(namespace, pod["spec"]["nodeName"])
         key = namespace, run.name, container
         usage: Feed[Samples] = self._poller.follow(
-            subscriber, ("usage", batch), lambda _: source.fetch(batch), self._period
+            subscriber, ("usage", batch), partial(fetch_with_peaks, source, batch), self._period
         )
         record = next((each for each in job.status.runs if each.id == run.id), None)
         known, expected_work = (record.samples, record.expected_work) if record else ([], None)
         samples = SampleFilter(usage, key, known, run.allocated, source.stale_after, expected_work)
         subscriber.filter(usage.topic, samples.should_wake)
+        if job.spec.work.history_key is not None:
+            # The poll forgets a container that has ended, so its peak must be stored before that.
+            seen = (usage.value or {}).get(key)
+            subscriber.filter(usage.topic, lambda: has_new_peak(seen, (usage.value or {}).get(key)))
         readings = Readings(
             usage=(usage.value or {}).get(key),
             is_waiting=usage.is_waiting,

@@ -11,14 +11,20 @@ from dataclasses import replace
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION
+from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION, WRITTEN_MEMORY_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, millicores
 from kubepace.deadlinejob.policy import pod_changes
 from kubepace.deadlinejob.policy.original_size import CANNOT_ANNOTATE, RESTORE_REFUSED
-from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView
-from kubepace.deadlinejob.policy.workload import Obstacle, Resize, RiskReason
-from kubepace.deadlinejob.targets.kubernetes.containers import annotated_size, size_of, status_of
+from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView, format_memory
+from kubepace.deadlinejob.policy.workload import LowerMemory, Obstacle, Resize, RiskReason
+from kubepace.deadlinejob.targets.kubernetes import memory
+from kubepace.deadlinejob.targets.kubernetes.containers import (
+    annotated_size,
+    container_named,
+    size_of,
+    status_of,
+)
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import fresh_limits
 from kubepace.kube.client import PODS, STRATEGIC_PATCH, ApiError, KubeClient
@@ -60,6 +66,22 @@ async def resize_pod(
     return None
 
 
+async def lower_memory(
+    kube: KubeClient, informers: Informers, pod: Json, action: LowerMemory
+) -> None:
+    """Record the pod's written memory request on it, and then lower it."""
+    run, meta = action.run, pod["metadata"]
+    view = view_of(pod, run.view and run.view.container, None)
+    if view.memory.requested <= action.request:
+        return
+    # A restore finds the pod, and the container, by the record of its CPU.
+    annotations = pod_changes.size_annotations(view, run.original or view.requested)
+    annotations[WRITTEN_MEMORY_ANNOTATION] = str(view.memory.written or view.memory.requested)
+    patch = {"metadata": {"uid": meta["uid"], "annotations": annotations}}
+    pod = await kube.patch(PODS.path(meta["namespace"], meta["name"]), patch)
+    informers.written(PODS, await _patch_size(kube, pod, view.container, {}, action.request))
+
+
 async def update_pod(
     kube: KubeClient, pod: Json, view: PodView, goal: PodGoal
 ) -> tuple[Json, Reason | None]:
@@ -78,11 +100,11 @@ async def update_pod(
                 raise
             advice = "The operator needs the right to patch pods; upgrade its role and its policy"
             refusal = Reason(CANNOT_ANNOTATE, f"Cannot annotate the pod: {error}. {advice}")
-    if change and change.size:
-        sides = {"requests": change.size.cpu, "limits": change.size.limit}
+    if change and (change.size or change.memory):
+        sides = {"requests": change.size.cpu, "limits": change.size.limit} if change.size else {}
         resources = {side: {"cpu": format_cpu(cpu)} for side, cpu in sides.items() if cpu}
         try:
-            pod = await _patch_size(kube, pod, view.container, resources)
+            pod = await _patch_size(kube, pod, view.container, resources, change.memory)
         except ApiError as error:
             if not error.is_refusal:
                 raise
@@ -91,7 +113,16 @@ async def update_pod(
     return pod, refusal
 
 
-async def _patch_size(kube: KubeClient, pod: Json, container: str, resources: Json) -> Json:
+async def _patch_size(
+    kube: KubeClient, pod: Json, container: str, resources: Json, memory_request: int | None = None
+) -> Json:
+    present = memory.view_of(pod, container_named(container, pod))
+    if memory_request is None and present.written and present.allocated < present.requested:
+        # Memory that waits for room on the node would keep this CPU from being granted.
+        memory_request = present.allocated
+    if memory_request:
+        requests = resources.get("requests", {}) | {"memory": format_memory(memory_request)}
+        resources = resources | {"requests": requests}
     meta, change = pod["metadata"], {"name": container, "resources": resources}
     patch = {"metadata": {"uid": meta["uid"]}, "spec": {"containers": [change]}}
     path = PODS.path(meta["namespace"], meta["name"], "resize")
@@ -124,6 +155,7 @@ def view_of(pod: Json, paced: str | None, ceiling: float | None) -> PodView:
         allocated=size_of(status if is_reported else containers[name]),
         annotations=annotations,
         recorded=annotated_size(annotations) if named == name else None,
+        memory=memory.view_of(pod, containers[name]),
         ceiling=ceiling or math.inf,
         is_terminating=is_terminating,
         has_ended=has_ended,

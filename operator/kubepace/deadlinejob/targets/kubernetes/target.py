@@ -9,7 +9,7 @@ from kubepace.api.deadlinejob.status import WorkloadRef
 from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.deadlinejob.policy import workload as actions
-from kubepace.deadlinejob.policy.original_size import pod_uid_of
+from kubepace.deadlinejob.policy.original_size import GATE_REFUSED, pod_uid_of
 from kubepace.deadlinejob.policy.workload import Action, Obstacle, Run, Workload
 from kubepace.deadlinejob.targets.kubernetes import manifest, resize, stop, watches
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
@@ -54,6 +54,8 @@ class KubernetesTarget:
                     pod, why = await resize.update_pod(kube, pod, view, action.goal)
                     informers.written(PODS, pod)
                     return Obstacle(why.reason, why.message) if why else None
+                case actions.LowerMemory():
+                    return await self._lower_memory(job, action)
                 case actions.HoldPod() | actions.ReleasePod():
                     await self._patch_gated(await self._pod_of(job, action.run), action, now)
                 case actions.Stop():
@@ -79,6 +81,16 @@ class KubernetesTarget:
             existing = await self._kube.get(JOBS.path(namespace, manifest.job_name(job)))
             if watches.controller_uid(existing) != job.metadata.uid:
                 raise ApiError(403, f"{error}, and is not this DeadlineJob's") from error
+
+    async def _lower_memory(self, job: DeadlineJob, action: actions.LowerMemory) -> Obstacle | None:
+        try:
+            pod = await self._pod_of(job, action.run)
+            if gate.has_gate(pod["spec"]):
+                await resize.lower_memory(self._kube, self._informers, pod, action)
+        except TransientError as error:
+            # The pod's release comes next, and must not wait for a retry.
+            return Obstacle(actions.RiskReason.RESIZE_REFUSED, str(error))
+        return None
 
     async def _patch_gated(
         self, pod: Json, action: actions.HoldPod | actions.ReleasePod, now: float
@@ -112,5 +124,5 @@ def _obstacle(action: Action, refusal: ApiError) -> Obstacle:
     if isinstance(action, actions.Resize):
         return resize.api_refusal(str(refusal), action.cpu)
     if isinstance(action, actions.HoldPod | actions.ReleasePod):
-        return Obstacle("GateRefused", f"Cannot hold or release the pod: {refusal}")
+        return Obstacle(GATE_REFUSED, f"Cannot hold or release the pod: {refusal}")
     return Obstacle("JobRefused", str(refusal))

@@ -10,6 +10,7 @@ from kubepace.kube.informer import WatchSpec
 from kubepace.kube.objects import controller_of, full_name, namespace_of, pick
 
 ALL_RESTARTING = "AllContainersRestarting"
+DISRUPTION = "DisruptionTarget"
 _JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
 _FOREIGN_KEYS = kueue_vpa.KEYS | {*EVICTION_MARKS, DEFAULT_CONTAINER}
 _DELETION_NOTE = "whenDeletionWasAsked"
@@ -91,7 +92,7 @@ def trim_job(job: Json) -> Json:
 def trim_bare_pod(pod: Json) -> Json:
     kept = _trim_pod(pod)
     kept["metadata"] |= pick(pod["metadata"], "ownerReferences")
-    kept["status"] |= pick(pod["status"], "reason", "message")
+    kept["status"] |= pick(pod["status"], "message")
     return kept
 
 
@@ -104,9 +105,9 @@ def _trim_pod(pod: Json) -> Json:
     for part in ("containers", "initContainers"):
         if containers := pod["spec"].get(part):
             spec[part] = list(map(_trim_container, containers))
-    status = pick(pod["status"], "phase", "qosClass", "podIP", "startTime")
+    status = pick(pod["status"], "phase", "reason", "qosClass", "podIP", "startTime")
     conditions = pod["status"].get("conditions", ())
-    types = ("PodScheduled", "PodResize", ALL_RESTARTING)
+    types = ("PodScheduled", "PodResize", ALL_RESTARTING, DISRUPTION)
     status["conditions"] = [each for each in conditions if each["type"].startswith(types)]
     states = ("state", "lastState", "restartCount", "started")
     kept = ("name", "resources", "allocatedResources", *states)

@@ -20,11 +20,18 @@ from kubepace.api.names import (
     TTL_ANNOTATION,
 )
 from kubepace.api.resource import Reason
-from kubepace.api.units import parse_amount, parse_time
+from kubepace.api.units import parse_time
 from kubepace.common.errors import TerminalError
 from kubepace.deadlinejob.policy import workload as model
 from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
-from kubepace.deadlinejob.targets.kubernetes import containers, kueue_vpa, resize, stop, watches
+from kubepace.deadlinejob.targets.kubernetes import (
+    containers,
+    kueue_vpa,
+    memory,
+    resize,
+    stop,
+    watches,
+)
 from kubepace.deadlinejob.targets.kubernetes.containers import container_named, cpu_of, time_in
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.watches import was_ended_by_deletion
@@ -265,6 +272,11 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
     elif "Insufficient cpu" in scheduling.get("message", ""):
         obstacle = Obstacle(RiskReason.POD_PENDING, scheduling["message"])
     started, allowed = time_in(pod["status"], "startTime"), spec.get("activeDeadlineSeconds")
+    own, running = (
+        memory.view_of(pod, rules.container),
+        spec["containers"] + containers.sidecars_of(spec),
+    )
+    others = sum(containers.memory_of(each, "requests") for each in running) - own.requested
     return Run(
         id=meta["uid"],
         name=meta["name"],
@@ -281,7 +293,9 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
         limit=limit / 1000 or None,
         limit_follows=rules.mode is LimitMode.FOLLOW,
         limit_is_low=rules.mode is LimitMode.BURST and limit < rules.burst_limit,
-        memory=_memory_of(spec["containers"] + containers.sidecars_of(spec)),
+        memory=others + max(own.written or 0, own.requested) or None,
+        memory_saved=own.saved,
+        shortage=memory.shortage_of(pod, is_lowered=own.written is not None),
         other_cpu=rules.limits.other_requests.beside / 1000,
         bounds=rules.bounds(),
         obstacle=obstacle,
@@ -304,8 +318,3 @@ def _why_not_started(pod: Json, scheduling: Json) -> str | None:
         if waiting and waiting.get("reason") not in _ORDINARY_WAITS:
             problems.append(waiting)
     return next((f"{each.get('reason')}: {each.get('message', '')}" for each in problems), None)
-
-
-def _memory_of(running: list[Json]) -> float | None:
-    requests = ((each.get("resources") or {}).get("requests") or {} for each in running)
-    return float(sum(parse_amount(each["memory"]) for each in requests if "memory" in each)) or None
