@@ -84,7 +84,7 @@ def usage_history(run: Run, record: RunStatus) -> list[Usage]:
 
 
 def newest_usage(record: RunStatus) -> Usage | None:
-    return Usage(*record.samples[-1]) if record.samples else None
+    return Usage(record.samples[-1][0], record.samples[-1][1]) if record.samples else None
 
 
 def samples_with_reading(run: Run, record: RunStatus) -> list[list[float]]:

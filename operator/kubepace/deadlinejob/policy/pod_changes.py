@@ -60,6 +60,8 @@ class PodView:
     recorded: Size | None = None
     """The original size in those annotations, which a tenant may have edited."""
     memory: MemoryView = MemoryView(0, 0)
+    limit_gap: float = 0.0
+    """How far the CPU request must stay below the limit, so that the pod stays Burstable."""
     ceiling: float = math.inf
     """The most CPU that the administrator lets a restore give it."""
     is_terminating: bool = False
@@ -142,7 +144,8 @@ def restored_size(pod: PodView, original: Size) -> Size:
     if present.limit is None:
         return Size(cpu=cpu)
     if original.limit is not None:
-        return Size(cpu=cpu, limit=max(original.limit, cpu))
+        limit = max(original.limit, cpu)
+        return Size(cpu=min(cpu, round(limit - pod.limit_gap, 3)), limit=limit)
     return Size(cpu=cpu, limit=max(present.limit, round(cpu + _MILLICORE, 3)))
 
 
@@ -175,7 +178,7 @@ def not_restored_message(pod: PodView, original: Size, cause: str) -> str:
 def restored_message(pod: PodView, original: Size) -> str:
     cpu = restored_size(pod, original).cpu
     message = f"Pod {pod.name} is back at {format_cpu(cpu)} CPU"
-    if cpu < original.cpu:
+    if cpu < round(original.cpu - pod.limit_gap, 3):
         message += f", the most that the administrator allows of its {format_cpu(original.cpu)}"
     if pod.memory.written:
         message += f", and at {format_memory(pod.memory.written)} of memory"

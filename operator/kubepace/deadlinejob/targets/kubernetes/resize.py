@@ -71,7 +71,7 @@ async def lower_memory(
 ) -> None:
     """Record the pod's written memory request on it, and then lower it."""
     run, meta = action.run, pod["metadata"]
-    view = view_of(pod, run.view and run.view.container, None)
+    view = view_of(pod, run.view.container if run.view else None, None)
     if view.memory.requested <= action.request:
         return
     # A restore finds the pod, and the container, by the record of its CPU.
