@@ -2086,6 +2086,28 @@ spec:
                   type: array
                 maxItems: 30
                 type: array
+              memory:
+                description: 'Under `memory: Learn`, the memory request of its pods, and the reason for
+                  it.'
+                properties:
+                  reason:
+                    description: '`MemoryLearnt` if the request is lowered. Otherwise `MemoryKept`, `MemoryRecommended`,
+                      `MemoryRanShort`, `MemoryOutgrown` or `MemoryRefused`.'
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  request:
+                    type: string
+                    description: The learnt request, such as `640Mi`, if that is less than the written
+                      one.
+                  written:
+                    type: string
+                    description: The request that it replaces.
+                required:
+                - reason
+                - message
+                type: object
               hold:
                 description: While the planner holds any of its pods, why and until when.
                 properties:
@@ -2372,6 +2394,10 @@ spec:
                     cpuSecondsHeld:
                       type: number
                       description: Its share of the job's `cpuSecondsHeld`.
+                    byteSecondsSaved:
+                      type: number
+                      description: The memory by which its request was lowered, multiplied by the time
+                        for which it was.
                     requestedAt:
                       type: number
                       description: When its last resize was asked for, in seconds since the epoch.
@@ -2645,6 +2671,12 @@ spec:
                           type: array
                           description: Pairs of the share of the run's CPU time that was used, and the
                             share of its waiting that fell at that point.
+                        peakMemory:
+                          maximum: 1125899906842624
+                          minimum: 1
+                          type: integer
+                          description: The largest working set of the paced container in any run, in bytes.
+                            It is absent if there were too few samples.
                         outcome:
                           description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
                             on time without pacing.'
@@ -2667,6 +2699,36 @@ spec:
                     type: boolean
                     description: The last of them was late, or a later job failed, after pacing had slowed
                       it.
+                  memoryShortage:
+                    description: The newest OOM kill or eviction among the jobs of its key, this one included.
+                    properties:
+                      job:
+                        description: The name of the DeadlineJob.
+                        maxLength: 253
+                        type: string
+                      at:
+                        description: When it was noticed. Memory is learnt again once three later jobs
+                          have a peak.
+                        format: date-time
+                        type: string
+                      message:
+                        description: What happened, in plain words.
+                        maxLength: 512
+                        type: string
+                      peakMemory:
+                        maximum: 1125899906842624
+                        minimum: 1
+                        type: integer
+                        description: The most bytes that the job was seen to use, or its lowered request
+                          if that is more.
+                    required:
+                    - job
+                    - at
+                    - message
+                    type: object
+                  ranShortOfMemory:
+                    type: boolean
+                    description: This job has had one itself.
                   totals:
                     description: Private notes on this job's own successful runs.
                     type: object
@@ -2760,6 +2822,12 @@ spec:
                         type: array
                         description: Pairs of the share of the run's CPU time that was used, and the share
                           of its waiting that fell at that point.
+                      peakMemory:
+                        maximum: 1125899906842624
+                        minimum: 1
+                        type: integer
+                        description: The largest working set of the paced container in any run, in bytes.
+                          It is absent if there were too few samples.
                       outcome:
                         description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
                           on time without pacing.'
@@ -2801,6 +2869,34 @@ spec:
                     - job
                     - finishedAt
                     - outcome
+                    type: object
+                  owedShortage:
+                    description: This job's OOM kill or eviction, for as long as that is still to be written
+                      there.
+                    properties:
+                      job:
+                        description: The name of the DeadlineJob.
+                        maxLength: 253
+                        type: string
+                      at:
+                        description: When it was noticed. Memory is learnt again once three later jobs
+                          have a peak.
+                        format: date-time
+                        type: string
+                      message:
+                        description: What happened, in plain words.
+                        maxLength: 512
+                        type: string
+                      peakMemory:
+                        maximum: 1125899906842624
+                        minimum: 1
+                        type: integer
+                        description: The most bytes that the job was seen to use, or its lowered request
+                          if that is more.
+                    required:
+                    - job
+                    - at
+                    - message
                     type: object
                   owedUntil:
                     format: date-time
@@ -4861,6 +4957,10 @@ spec:
       type: number
       jsonPath: .status.records[0].waitSeconds
       priority: 1
+    - name: Peak memory
+      type: integer
+      jsonPath: .status.records[0].peakMemory
+      priority: 1
     - name: Outcome
       type: string
       jsonPath: .status.records[0].outcome
@@ -4988,6 +5088,12 @@ spec:
                       type: array
                       description: Pairs of the share of the run's CPU time that was used, and the share
                         of its waiting that fell at that point.
+                    peakMemory:
+                      maximum: 1125899906842624
+                      minimum: 1
+                      type: integer
+                      description: The largest working set of the paced container in any run, in bytes.
+                        It is absent if there were too few samples.
                     outcome:
                       description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
                         on time without pacing.'
@@ -5031,6 +5137,33 @@ spec:
                 - job
                 - finishedAt
                 - outcome
+                type: object
+              lastMemoryShortage:
+                description: The newest OOM kill or eviction.
+                properties:
+                  job:
+                    description: The name of the DeadlineJob.
+                    maxLength: 253
+                    type: string
+                  at:
+                    description: When it was noticed. Memory is learnt again once three later jobs have
+                      a peak.
+                    format: date-time
+                    type: string
+                  message:
+                    description: What happened, in plain words.
+                    maxLength: 512
+                    type: string
+                  peakMemory:
+                    maximum: 1125899906842624
+                    minimum: 1
+                    type: integer
+                    description: The most bytes that the job was seen to use, or its lowered request if
+                      that is more.
+                required:
+                - job
+                - at
+                - message
                 type: object
             type: object
             default: {}

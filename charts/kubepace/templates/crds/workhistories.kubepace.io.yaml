@@ -50,6 +50,10 @@ spec:
       type: number
       jsonPath: .status.records[0].waitSeconds
       priority: 1
+    - name: Peak memory
+      type: integer
+      jsonPath: .status.records[0].peakMemory
+      priority: 1
     - name: Outcome
       type: string
       jsonPath: .status.records[0].outcome
@@ -177,6 +181,12 @@ spec:
                       type: array
                       description: Pairs of the share of the run's CPU time that was used, and the share
                         of its waiting that fell at that point.
+                    peakMemory:
+                      maximum: 1125899906842624
+                      minimum: 1
+                      type: integer
+                      description: The largest working set of the paced container in any run, in bytes.
+                        It is absent if there were too few samples.
                     outcome:
                       description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
                         on time without pacing.'
@@ -220,6 +230,33 @@ spec:
                 - job
                 - finishedAt
                 - outcome
+                type: object
+              lastMemoryShortage:
+                description: The newest OOM kill or eviction.
+                properties:
+                  job:
+                    description: The name of the DeadlineJob.
+                    maxLength: 253
+                    type: string
+                  at:
+                    description: When it was noticed. Memory is learnt again once three later jobs have
+                      a peak.
+                    format: date-time
+                    type: string
+                  message:
+                    description: What happened, in plain words.
+                    maxLength: 512
+                    type: string
+                  peakMemory:
+                    maximum: 1125899906842624
+                    minimum: 1
+                    type: integer
+                    description: The most bytes that the job was seen to use, or its lowered request if
+                      that is more.
+                required:
+                - job
+                - at
+                - message
                 type: object
             type: object
             default: {}
