@@ -167,6 +167,8 @@ def _control_plane_commands(
             "authorization-mode": "Node,RBAC",
             "enable-admission-plugins": "NodeRestriction",
             "allow-privileged": "true",
+            # With no kube-proxy, it must call a webhook at the address of a pod.
+            "enable-aggregator-routing": "true",
             "service-account-issuer": "https://kubernetes.default.svc",
             "service-account-key-file": tokens.certificate,
             "service-account-signing-key-file": tokens.key,
