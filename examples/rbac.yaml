@@ -1,6 +1,6 @@
 # The least that `kubepace run` needs to serve every namespace.
 # With `namespaces` set, a RoleBinding in each can replace the ClusterRoleBinding. The rules for
-# nodes, nodes/stats and bandwidthreports then still need a cluster-wide binding.
+# nodes, nodes/stats, bandwidthreports and the planner then still need a cluster-wide binding.
 # This file has none of the chart's admission policies, so nothing narrows the patches below.
 apiVersion: v1
 kind: Namespace
@@ -28,8 +28,18 @@ rules:
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-  # For annotations: a pod's written size, its eviction marks, deletion costs and bandwidth.
+  # To lift the gate, and for annotations: written sizes, eviction marks, deletion costs and bandwidth.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  # Only for the planner, in all namespaces. Without it, nothing is gated and each job is paced alone.
+  - {apiGroups: [""], resources: [pods, nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  # Only for an uninstall, which names the templates that carry the gate.
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  # Only for planner.webhook. Add the chart's policy, or this patch could point it at any object.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [zz.kubepace.kubepace-system]
+    verbs: [get, patch, delete]
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [watch]}
   # Only for LoadScalers. The first two name each of scalableKinds.
   - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale, replicasets/scale], verbs: [get, patch]}
@@ -72,6 +82,8 @@ metadata: {name: kubepace, namespace: kubepace-system}
 rules:
   # Only for connections and BMCs whose credentials are in Secrets.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  # Only for planner.webhook.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [kubepace-webhook], verbs: [get, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
   # Only for the Supervisor's routes.
   - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}

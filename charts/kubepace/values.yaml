@@ -117,6 +117,38 @@ adoption:
   # Those of `connections` that an annotation may read progress from.
   connections: []
 
+# --- The planner, as in docs/planner.md ---
+
+planner:
+  # Plans all paced pods together. It installs the mutating webhook that gates them, and the safeguard.
+  enabled: true
+  # Lets the operator list and watch all pods, nodes and volumes. Without that it gates nothing, and
+  # paces each job alone. `auto` means: unless `namespaces` is set.
+  readCluster: auto
+  # Gives each pod a preferred node affinity. Karpenter before 1.5 ignores such pods.
+  steering: true
+  # Set it where nodes are never added or removed. A pod is then held only while no node has room.
+  fixedCluster: false
+  # How long a new node takes to be Ready.
+  nodeStart: 3m
+  webhook:
+    # Without it, only a DeadlineJob's own Jobs and templates that carry the gate are steered and held.
+    enabled: true
+    # Its port in the pod, which the API server must be able to reach.
+    port: 9443
+    # How long each certificate is valid. The operator replaces it after two thirds of that.
+    certificateLifetime: 90d
+  safeguard:
+    # A CronJob that releases overdue pods, even while no replica of the operator runs.
+    enabled: true
+    # When it runs.
+    schedule: "* * * * *"
+    resources:
+      # What each run asks of its node.
+      requests: {cpu: 10m, memory: 96Mi}
+      # The most that it may use.
+      limits: {memory: 512Mi}
+
 # --- LoadScalers, as in docs/loadscaler.md ---
 
 # The kinds that a LoadScaler may name. Each needs a /scale subresource with a selector. The operator's
@@ -241,13 +273,15 @@ serviceAccount:
 admission:
   # Lets a user write a DeadlineJob only if they could write its Job themselves, a BandwidthPool
   # only if they could patch its pods, and a LoadScaler only if they could scale its target. Lets the
-  # operator change only its own marks on a pod or a node, and an agent only the report of its own node.
+  # operator change only its own marks and gate on a pod or a node, and only the certificate of its
+  # webhook. Lets an agent write only the report of its own node.
   enabled: true
   # The ceiling on cpu.max, and on the size that a pod is restored to: a whole number, or a quantity in
   # a string. With the Supervisor's routes, at least their cpu.max.
   maxCpu: 64
 uninstall:
-  # `helm uninstall` first stops all pacing, and gives every pod its original size back.
+  # `helm uninstall` first stops all pacing, and gives every pod its original size back. Held pods
+  # are released either way.
   restorePods: true
   # How long it waits for that. A pod on a full node then gets its size once there is room.
   timeoutSeconds: 60
@@ -339,6 +373,8 @@ networkPolicy:
   supervisorFrom: []
   # Who may reach CLUES's interface. By default anyone.
   cluesFrom: []
+  # Who may reach the webhook. It must include the API servers. By default anyone.
+  webhookFrom: []
   # Egress rules. With none, egress is open. They must allow DNS, the API server, the kubelets,
   # the connections, the BMCs and the pods that serve progress.
   egress: []

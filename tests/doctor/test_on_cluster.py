@@ -64,6 +64,7 @@ def chart(cluster, api, marathon):
         "secrets": {"login": {"password": "open-sesame-0815"}},
         "extraEnv": [{"name": "KUBEPACE_ADOPTION__ENABLED", "value": "false"}],
         "adoption": {"enabled": False},
+        "planner": {"enabled": False},
     }
     values |= {part: {"enabled": False} for part in ("crds", "admission", "userRoles")}
     objects = render(values, namespace=HOME)
@@ -88,7 +89,7 @@ def test_a_healthy_cluster_passes_and_is_not_changed(run, api, tmp_path):
     writes = {each.path.rpartition("/")[2] for each in proxy.requests if each.method != "GET"}
     assert writes == {"selfsubjectaccessreviews"}
     passed = ("api-server", "version", "resize", "settings", "crds", "rights", "kubelets")
-    passed += ("pacing", "resources", "instances")
+    passed += ("pacing", "resources", "instances", "planner", "overdue-pods")
     assert run("-l", "a=b").results == dict.fromkeys(passed, "passed") | {"leader": "failed"}
 
 

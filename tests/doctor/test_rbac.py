@@ -18,6 +18,7 @@ VALUES = {
     "least": {
         "adoption": {"enabled": False},
         "scalableKinds": [],
+        "planner": {"enabled": False},
         "leaderElection": {"enabled": False},
         "replicas": 1,
         "usage": {"source": "prometheus", "connection": "p"},
@@ -57,6 +58,8 @@ def test_the_needed_rights_are_the_charts(values):
     granted, needs = granted_and_needed(values)
     required = {right for right, purpose in needs.items() if not purpose}
     required |= {right for right in needs if right.group == "metrics.k8s.io"}
+    features = {"an uninstall"} | (set() if "namespaces" in values else {"the planner"})
+    required |= {right for right, purpose in needs.items() if purpose in features}
     # Which Secrets the BMCs use is not in the settings.
     assert granted - {Permission("get", "", "secrets", NAMESPACE)} == required
 
@@ -65,4 +68,4 @@ def test_the_optional_rights_are_those_that_the_charts_values_add():
     options = {"power": POWER | {"drain": True}, "pools": {"annotatePods": True}}
     granted, needs = granted_and_needed(VALUES["least"] | options)
     assert granted == needs.keys()
-    assert len(set(filter(None, needs.values()))) == 3
+    assert len(set(filter(None, needs.values()))) == 4

@@ -109,6 +109,7 @@ def test_helm_3_renders_the_same(full):
         ({"scalableKinds": [{"group": "*", "kind": "Any", "resource": "*"}]}, "scalableKinds"),
         ({"admission": {"maxCpu": "lots"}}, "maxCpu"),
         ({"leaderElection": {"enabled": False}}, "replicas must be 1"),
+        ({"planner": {"webhook": {"port": 8080}}}, "must differ"),
         ({"supervisor": {"enabled": True, "port": 8080}}, "must differ"),
         ({"supervisor": {"enabled": True}, "namespaces": ["batch"]}, "one of namespaces"),
         ({"supervisor": {"tokenSecret": {"name": "callers"}}}, "key"),
@@ -155,7 +156,7 @@ def test_with_no_values_two_replicas_serve_everything(plain):
         None,
         True,
     )
-    optional = {"ServiceMonitor", "PrometheusRule", "NetworkPolicy", "Secret", "DaemonSet"}
+    optional = {"ServiceMonitor", "PrometheusRule", "NetworkPolicy", "DaemonSet"}
     assert not optional & {each["kind"] for each in plain}
 
 
@@ -205,7 +206,11 @@ def test_an_uninstall_restores_pods_within_a_time_limit_but_a_plain_template_doe
     assert job["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"
     assert (args[:3], args[-1]) == (["release", "--jobs", "--uninstall"], "--timeout=30s")
     assert job["spec"]["activeDeadlineSeconds"] == 150
-    assert hooks({"uninstall": {"restorePods": False}}, live) == hooks({}) == []
+    [job] = hooks({"uninstall": {"restorePods": False}}, live)
+    args = job["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert args[:3] == ["release", "--overdue", "--uninstall"]
+    neither = {"uninstall": {"restorePods": False}, "planner": {"enabled": False}}
+    assert hooks(neither, live) == hooks({}) == []
 
 
 @pytest.mark.parametrize(
@@ -231,7 +236,7 @@ async def test_the_operator_and_a_release_find_the_same_ceiling(values, in_batch
 def test_selectors_and_ports_find_their_targets(full):
     labels = pod(full)["metadata"]["labels"].items()
     ports = {port["name"] for port in pod(full)["spec"]["containers"][0]["ports"]}
-    for name in ("kubepace", "kubepace-supervisor"):
+    for name in ("kubepace", "kubepace-supervisor", "kubepace-webhook"):
         service = named(full, "Service", name)["spec"]
         assert service["selector"].items() <= labels
         assert service["ports"][0]["targetPort"] in ports
@@ -258,17 +263,20 @@ def test_no_right_is_wide(plain, full):
         assert not re.search("/(proxy|exec|attach|portforward)$", resource)
         assert verb not in {"bind", "escalate", "impersonate"}
         if resource == "secrets":
-            assert (namespace, verb) == (NAMESPACE, "get")
-    assert not [each for each in plain + full if "Webhook" in each["kind"]]
+            assert namespace == NAMESPACE
+            assert verb == "get" or (verb, name) == ("patch", "kubepace-webhook")
+        if group == "admissionregistration.k8s.io":
+            assert name == f"zz.kubepace.{NAMESPACE}"
 
 
-def test_only_the_secrets_of_connections_can_be_read(plain, full):
-    assert {right[4] for right in rights(plain) if right[2] == "secrets"} == set()
-    assert {right[4] for right in rights(full) if right[2] == "secrets"} == {"metrics", "dcos"}
+def test_only_the_secrets_of_the_webhook_and_of_connections_can_be_read(plain, full):
+    own = {"kubepace-webhook"}
+    assert {right[4] for right in rights(plain) if right[2] == "secrets"} == own
+    assert {right[4] for right in rights(full) if right[2] == "secrets"} == own | {"metrics", "dcos"}
 
 
 def test_named_namespaces_confine_the_rights(full):
-    everywhere = {right[2] for right in rights(full) if right[0] is None}
+    everywhere = {right[2] for right in rights(full) if right[0] is None and right[4] is None}
     assert everywhere == {"nodes", "nodes/stats", "bandwidthreports"}
     assert {right[0] for right in rights(full) if right[2] == "pods/resize"} == {"batch", "123"}
 
@@ -307,7 +315,8 @@ def test_openshift_is_left_to_assign_the_user(apis, given, user):
 def test_rights_follow_the_usage_source(usage, groups):
     rendered = render({"usage": usage, "connections": CONNECTIONS, "namespaces": ["batch"]})
     assert settings(rendered).usage.source == usage["source"]
-    assert {right[2] for right in rights(rendered) if right[0] is None} == {"bandwidthreports"}
+    everywhere = {right[2] for right in rights(rendered) if right[0] is None and right[4] is None}
+    assert everywhere == {"bandwidthreports"}
     assert {right[1] for right in rights(rendered) if "metrics" in right[1]} == groups
 
 

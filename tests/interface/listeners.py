@@ -10,6 +10,7 @@ from kubepace.bandwidthpool.agent import main
 from kubepace.clues import server as clues
 from kubepace.clues.server import METHODS
 from kubepace.common import listener
+from kubepace.deadlinejob.admission import server as admission
 from kubepace.status.web import server as page
 from kubepace.status.web.server import StatusPage
 from kubepace.supervisor import server as supervisor
@@ -33,6 +34,12 @@ def _of_monitoring():
         return _listened_to(probes, probes.serve_probes_and_metrics)
 
 
+def _of_webhook():
+    keeper = MagicMock(return_value=AsyncMock())
+    with patch.object(admission, "CertificateKeeper", keeper):
+        return _listened_to(admission, admission.serve_webhook)
+
+
 def _of_agent():
     runner, site = (MagicMock(return_value=AsyncMock()) for _ in range(2))
     with patch.multiple(main.web, AppRunner=runner, TCPSite=site):
@@ -49,6 +56,7 @@ def routes():
         "monitoring": _of_monitoring(),
         "status-page": _listened_to(listener, page.status_page, settings.status_page, site),
         "supervisor": [(each.method, each.path) for each in supervisor.routes(MagicMock())],
+        "webhook": _of_webhook(),
     }
     interface = {
         f"{name} {method} {path}": {}

@@ -23,6 +23,7 @@ def test_no_listener_is_overlooked():
         "app.probes",
         "bandwidthpool.agent.main",
         "clues.server",
+        "deadlinejob.admission.server",
         "status.web.server",
         "supervisor.server",
     ]

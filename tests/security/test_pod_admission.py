@@ -6,8 +6,10 @@ from kubepace.api.names import (
     EVICTION_MARKS,
     LIMITED_AT_ANNOTATION,
     OWN_MARKS_ANNOTATION,
+    PLAN_GATE,
     POOL_UID_LABEL,
 )
+from kubepace.planner.policy.gate import Cause, hold_patch, release_patch
 from tests.security.users import UserSpace, assert_answer, refusal, rendered
 from tests.support.helm import NAMESPACE
 from tests.support.manifests import pod_spec, sleeper
@@ -30,6 +32,7 @@ POOLING = {
 }
 MARKS = EVICTION_MARKS | {OWN_MARKS_ANNOTATION: ",".join(EVICTION_MARKS)}
 RECORD = {"kubepace.io/written-cpu": "400m/0m", "kubepace.io/resized-container": "main"}
+RECORD["kubepace.io/written-memory"] = "1024"
 RELEASES = {
     "kubepace-scales": {},
     "kubepace-pools": {"scalableKinds": [], "pools": {"annotatePods": True}},
@@ -37,6 +40,10 @@ RELEASES = {
 SCALES, POOLS = (f"system:serviceaccount:{NAMESPACE}:{name}" for name in RELEASES)
 OWNER = {"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "1"}
 FIXED, FOREIGN = "the spec, the finalizers or the owners", "may not change team on a pod"
+PREFERRED, APPEND = "preferredDuringSchedulingIgnoredDuringExecution", "may only append"
+FAST = {"matchExpressions": [{"key": "disk", "operator": "In", "values": ["fast"]}]}
+OWN_TERM, OTHER_GATE = {"weight": 5, "preference": FAST}, {"name": "example.com/other"}
+REQUIRED = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [FAST]}}
 
 
 class Guarded(UserSpace):
@@ -55,6 +62,10 @@ def guarded(cluster, api):
     space.create("pods", "marked", metadata={"name": "marked"} | theirs, spec=spec)
     for name, marks in {"ours": MARKS, "users": EVICTION_MARKS}.items():
         space.create("pods", name, metadata={"name": name, "annotations": marks}, spec=spec)
+    space.create("pods", "gated", spec=spec | {"schedulingGates": [{"name": PLAN_GATE}]})
+    choosy = {"schedulingGates": [OTHER_GATE, {"name": PLAN_GATE}]}
+    choosy["affinity"] = {"nodeAffinity": {PREFERRED: [OWN_TERM]}}
+    space.create("pods", "choosy", spec=spec | choosy)
     text = "".join(
         rendered(release, "admission-pods", namespaces=[space.name], **values)
         for release, values in RELEASES.items()
@@ -122,3 +133,37 @@ def test_it_resizes_but_changes_no_image(guarded):
     assert_answer(guarded.patch_as(SCALES, "bare/resize", spec=larger), None)
     other = {"containers": [container | {"image": "other"}]}
     assert_answer(guarded.patch_as(SCALES, "bare", spec=other), FIXED)
+
+
+@pytest.mark.parametrize("name", ["gated", "choosy"])
+def test_it_holds_steers_and_releases(guarded, name):
+    pod = guarded.find("pods", name)
+    for patch in (
+        hold_patch(pod, 1e9, "It can wait"),
+        release_patch(pod, 1e9, (), Cause.OVERDUE),
+        release_patch(pod, 1e9, ["a", "b"]),
+    ):
+        del patch["metadata"]["resourceVersion"]
+        assert_answer(guarded.patch_as(SCALES, name, **patch), None)
+
+
+@pytest.mark.parametrize(
+    ("gates", "spec", "cause"),
+    [
+        (None, {}, FIXED),
+        ([{"name": PLAN_GATE}], {}, FIXED),
+        ([OTHER_GATE], {"nodeSelector": {"disk": "fast"}}, FIXED),
+        ([OTHER_GATE], {"activeDeadlineSeconds": 1}, FIXED),
+        ([OTHER_GATE], {"affinity": {"nodeAffinity": REQUIRED}}, APPEND),
+        ([OTHER_GATE], {"affinity": None}, APPEND),
+        ([OTHER_GATE], {"affinity": {"nodeAffinity": {PREFERRED: [OWN_TERM | {"weight": 9}]}}}, APPEND),
+        ([OTHER_GATE], {"affinity": {"nodeAffinity": {PREFERRED: [OWN_TERM] * 2}}}, None),
+        (
+            [OTHER_GATE, {"name": PLAN_GATE}],
+            {"affinity": {"nodeAffinity": {PREFERRED: [OWN_TERM] * 2}}},
+            FIXED,
+        ),
+    ],
+)
+def test_it_lifts_no_other_gate_and_only_adds_preferences(guarded, gates, spec, cause):
+    assert_answer(guarded.patch_as(SCALES, "choosy", spec=spec | {"schedulingGates": gates}), cause)

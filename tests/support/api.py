@@ -22,6 +22,7 @@ PATHS = {
     "cronjobs": "apis/batch/v1",
     "leases": "apis/coordination.k8s.io/v1",
     "subjectaccessreviews": "apis/authorization.k8s.io/v1",
+    "mutatingwebhookconfigurations": "apis/admissionregistration.k8s.io/v1",
 }
 
 

@@ -1,5 +1,5 @@
 {{/* The start of a policy on creating and changing `resource`, up to its match conditions.
-With `core`, on changing that resource of Kubernetes. */}}
+With `core`, on changing that resource of Kubernetes, which may have a `group`. */}}
 {{- define "kubepace.policy" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -12,7 +12,7 @@ spec:
     namespaceSelector: {}
     objectSelector: {}
     resourceRules:
-      - apiGroups: [{{ if .core }}""{{ else }}kubepace.io{{ end }}]
+      - apiGroups: [{{ if .core }}{{ .group | default "" | quote }}{{ else }}kubepace.io{{ end }}]
         apiVersions: [{{ if .core }}v1{{ else }}v1alpha1{{ end }}]
         resources: [{{ .resource }}]
         operations: [{{ if not .core }}CREATE, {{ end }}UPDATE]

@@ -94,7 +94,15 @@ app.kubernetes.io/component: operator
 {{- end -}}
 {{- with and $values.admission.enabled $values.admission.maxCpu }}{{ $_ := set $settings "maxCpu" . }}{{ end -}}
 {{- $_ := set $settings "adoption" $values.adoption -}}
+{{- $_ := set $settings "planner" (pick $values.planner "enabled" "steering" "fixedCluster" "nodeStart") -}}
 {{- $settings = mergeOverwrite $settings $values.extraSettings -}}
+{{- if and $settings.planner.enabled $values.planner.webhook.enabled -}}
+  {{- $webhook := dict "address" $values.monitoring.address "configuration" (include "kubepace.webhook.name" .) -}}
+  {{- $_ := set $webhook "secret" (print (include "kubepace.fullname" .) "-webhook") -}}
+  {{- $webhook = merge $webhook (omit $values.planner.webhook "enabled") -}}
+  {{- $_ := set $settings.planner "webhook" (mergeOverwrite $webhook ($settings.planner.webhook | default dict)) -}}
+{{- end -}}
+{{- include "kubepace.webhook.check" $settings -}}
 {{- include "kubepace.power.check" $settings -}}
 {{- include "kubepace.statusPage.check" $settings -}}
 

@@ -18,6 +18,11 @@
 - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
 # Only an Event says why a Job's pod was refused, or that a probe has failed.
 - {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
+# An uninstall names the templates that carry the gate.
+- {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+{{- if .planner.webhook }}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [watch]}
+{{- end }}
 {{- if .adoption.enabled }}
 - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
@@ -42,6 +47,13 @@
 {{- if or (eq .usage.source "kubelet") .agent.enabled .pools.annotatePods .pools.readKubelets }}
 - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
 {{- end }}
+{{- with .planner.webhook }}
+# patch is for the caBundle, and an admission policy keeps it to that. delete is for an uninstall.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ quote .configuration }}]
+  verbs: [get, patch, delete]
+{{- end }}
 {{- end }}
 
 {{/* In the operator's own namespace. */}}
@@ -49,6 +61,9 @@
 # The Lease also says whether jobs are released, so it is needed without an election too.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote .leaderElection.name }}], verbs: [get, update]}
+{{- with .planner.webhook }}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote .secret }}], verbs: [get, patch]}
+{{- end }}
 {{- with include "kubepace.secretNames" .connections | splitList "\n" | compact | uniq }}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
 {{- end }}

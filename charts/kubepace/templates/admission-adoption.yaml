@@ -3,7 +3,7 @@
 {{- $policy := dict "root" . "resource" "adoption" "scope" "Namespaced" }}
 {{- $names := list "deadline" "cpu-max" "cpu-min" "cpu-limit" "time-zone" "margin" "cpu-seconds" "uncertainty" }}
 {{- $names = concat $names (list "history-key" "size" "on-miss" "container" "mode" "suspend" "policy") }}
-{{- $names = concat $names (list "step-size" "step-period" "step-tolerance" "progress" "reserve" "evictable") }}
+{{- $names = concat $names (list "step-size" "step-period" "step-tolerance" "progress" "reserve" "evictable" "start" "memory") }}
 {{- range list "total" "pattern" "port" "path" "connection" "query" "metric" "dimensions" }}
 {{- $names = append $names (print "progress-" .) }}
 {{- end -}}

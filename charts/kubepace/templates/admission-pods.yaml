@@ -4,6 +4,11 @@
 {{- $marks := dict "karpenter.sh/do-not-disrupt" "true" "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" }}
 {{- $annotations := list "kubepace.io/written-cpu" "kubepace.io/resized-container" "kubepace.io/eviction-marks" }}
 {{- $annotations = concat $annotations (keys $marks | sortAlpha) }}
+{{- /* Even with the planner off, a template may carry the gate, which the operator must then lift. */}}
+{{- range list "release-by" "hold-reason" "released-at" "release-cause" "written-memory" }}
+{{- $annotations = append $annotations (print "kubepace.io/" .) }}
+{{- end }}
+{{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" }}
 {{- $labels := list }}
 {{- if (include "kubepace.settings" . | fromYaml).scalableKinds }}
 {{- $annotations = concat $annotations (list "controller.kubernetes.io/pod-deletion-cost" "kubepace.io/idlest") }}
@@ -31,13 +36,36 @@
         .filter(key, !(key in {{ toJson $own }})
         && object.metadata.?{{ $field }}[?key] != oldObject.metadata.?{{ $field }}[?key])
     {{- end }}
+    - name: isRelease
+      expression: >-
+        object.spec.?schedulingGates != oldObject.spec.?schedulingGates
+        && object.spec.?schedulingGates.orValue([])
+        == oldObject.spec.?schedulingGates.orValue([]).filter(gate, gate.name != 'kubepace.io/plan')
+    - name: before
+      expression: oldObject.spec.?affinity.?nodeAffinity.?{{ $preferred }}.orValue([])
+    - name: after
+      expression: object.spec.?affinity.?nodeAffinity.?{{ $preferred }}.orValue([])
   validations:
+    # CEL cannot slice a list, so the terms that a release appends are picked by their index.
     - expression: >-
-        object.spec == oldObject.spec
+        !variables.isRelease
+        || object.spec.?affinity.?podAffinity == oldObject.spec.?affinity.?podAffinity
+        && object.spec.?affinity.?podAntiAffinity == oldObject.spec.?affinity.?podAntiAffinity
+        && object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution
+        == oldObject.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution
+        && variables.after == variables.before + {{ until 8 | toJson }}.map(i, size(variables.before) + i)
+        .filter(i, i < size(variables.after)).map(i, variables.after[i])
+      reason: Forbidden
+      message: as it releases a pod, the operator may only append to its preferred node affinity
+    # By key, so that it holds for fields that Kubernetes adds later.
+    - expression: >-
+        (object.spec == oldObject.spec
+        || variables.isRelease && [dyn(object.spec), dyn(oldObject.spec)].all(spec, spec.all(key,
+        key in ['schedulingGates', 'affinity'] || dyn(object.spec)[?key] == dyn(oldObject.spec)[?key])))
         && object.metadata.?finalizers == oldObject.metadata.?finalizers
         && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
       reason: Forbidden
-      message: the operator may not change the spec, the finalizers or the owners of a pod
+      message: the operator may not change the spec, the finalizers or the owners of a pod, but to lift its own gate
     - expression: size(variables.annotations + variables.labels) == 0
       reason: Forbidden
       messageExpression: >-

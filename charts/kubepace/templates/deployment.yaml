@@ -47,6 +47,9 @@ spec:
             {{- range $name, $listener := include "kubepace.listeners" $settings | fromYaml }}
             - {name: {{ $name }}, containerPort: {{ $listener.port }}}
             {{- end }}
+            {{- with $settings.planner.webhook }}
+            - {name: webhook, containerPort: {{ .port }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: monitoring}
             periodSeconds: 2

@@ -21,6 +21,12 @@ spec:
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- end }}
+    {{- if $settings.planner.webhook }}
+    - ports: [{protocol: TCP, port: webhook}]
+      {{- with .Values.networkPolicy.webhookFrom }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
   {{- with .Values.networkPolicy.egress }}
   egress: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -15,6 +15,9 @@ metadata:
 {{- $name := include "kubepace.clusterName" . }}
 {{- $served := include "kubepace.rules.served" $settings }}
 {{- $cluster := include "kubepace.rules.cluster" $settings }}
+{{- if include "kubepace.planner.readsCluster" . }}
+{{- $cluster = printf "%s\n%s" $cluster (include "kubepace.rules.planner" .) }}
+{{- end }}
 
 {{- range $settings.namespaces }}
 {{- include "kubepace.grant" (dict "root" $ "name" $name "namespace" . "rules" $served) }}

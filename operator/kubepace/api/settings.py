@@ -237,6 +237,21 @@ class AdoptionSettings(Section):
     """The connections that an annotation may read progress from."""
 
 
+class WebhookSettings(ListenerSettings):
+    """The listener for the mutating webhook, and the objects that hold its certificate."""
+
+    port: Annotated[int, Field(ge=1, le=65535)] = 9443
+    configuration: Name
+    """The MutatingWebhookConfiguration, of which the operator writes only the `caBundle`."""
+    secret: Name
+    """A Secret in the operator's namespace, through which the replicas share their key."""
+    certificate_lifetime: Annotated[LongSeconds, Field(ge=10)] = 90 * 86400.0
+    max_body_bytes: Annotated[int, Field(ge=256, le=2**20)] = 2**20
+    requests_per_second: Annotated[float, Field(gt=0, le=10**6)] = 2000.0
+    burst: Annotated[int, Field(ge=1, le=10**6)] = 10_000
+    """Every call comes from an API server, and one that is refused leaves its pod unplanned."""
+
+
 class PlannerSettings(Section):
     """The settings of the planner."""
 
@@ -248,6 +263,8 @@ class PlannerSettings(Section):
     """Whether nodes are never added or removed. A pod is then held only while no node has room."""
     node_start: Seconds = 180.0
     """How long a new node takes to be Ready. A held pod is released at least that much early."""
+    webhook: WebhookSettings | None = None
+    """The webhook is served only if this is present. Without it, only templates carry the gate."""
 
 
 class Settings(Section):

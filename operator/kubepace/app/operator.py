@@ -30,6 +30,7 @@ from kubepace.app.wiring import Wiring
 from kubepace.clues.server import clues_interface
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.fencing import leader_check
+from kubepace.deadlinejob.admission.server import serve_webhook
 from kubepace.deadlinejob.adoption.controller import AdoptionController
 from kubepace.deadlinejob.gate_releaser import GateReleaser
 from kubepace.deadlinejob.release_on_stop import release_on_stop
@@ -91,6 +92,9 @@ async def _serve(
         )
         await patiently(leadership.check_access)
         await wiring.planner.check_rights()
+        await listeners.enter_async_context(
+            serve_webhook(settings.planner.webhook, kube, wiring.webhook(leadership.scope))
+        )
         try:
             await kopf.operator(
                 registry=_registry(kube, manager, runner, settings, listeners),

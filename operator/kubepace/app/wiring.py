@@ -15,6 +15,7 @@ from kubepace.clients.hooks import HookClient
 from kubepace.clients.mesos import MesosClients
 from kubepace.clients.usage import usage_source
 from kubepace.common.subscriptions import Poller
+from kubepace.deadlinejob.admission.server import Webhook
 from kubepace.deadlinejob.controller import DeadlineJobController
 from kubepace.deadlinejob.history.controller import HistoryController
 from kubepace.deadlinejob.monasca_metrics import MonascaPublisher
@@ -74,8 +75,8 @@ class Wiring:
         rate_limiter = StatusRateLimiter(settings.refreshes_per_second)
         self._context = ControllerContext(kube, events, rate_limiter, settings.selector or "")
         self.publisher = MonascaPublisher(self._connections)
-        self.switch = ReleaseSwitch()
-        self.plans = PlanIndex(settings.planner.node_start)
+        self.switch, planner = ReleaseSwitch(), settings.planner
+        self.plans = PlanIndex(planner.node_start, has_webhook=planner.webhook is not None)
         self.planner = PlannerController(kube, self._informers, self.plans, settings)
         self.power_watch = StatusWatch(self._informers)
         self.histories = HistoryController(kube, self._informers, settings)
@@ -87,6 +88,9 @@ class Wiring:
     def exclusive_controllers(self, own: Scope) -> list[Reconciler]:
         """Returns the controllers, guarded for running beside other instances."""
         return [ExclusiveController(each, own, self._context) for each in self.controllers()]
+
+    def webhook(self, own: Scope) -> Webhook:
+        return Webhook(self._informers, self.plans, self.switch, self._settings, own.lease)
 
     def _deadline_jobs(self) -> Reconciler:
         kube, poller, informers = self._kube, self._poller, self._informers

@@ -1,4 +1,4 @@
-"""The HTTP listener behind the probes, the status page, and the Supervisor's and CLUES's routes.
+"""The HTTP listener behind the probes, the status page, the webhook and all other routes.
 
 `listening` serves a set of routes. Each request is first checked by network, rate and token. Its
 body is limited in size and in time, and its route then has 20 s. A listener holds at most 512
@@ -12,9 +12,10 @@ import hmac
 import logging
 import math
 import os
+import ssl
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Hashable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from contextvars import ContextVar
 from http import HTTPStatus
@@ -38,17 +39,25 @@ MAX_CONNECTIONS = 512
 MAX_PER_CLIENT = 128
 WORK_SECONDS = 20.0
 SHUTDOWN_SECONDS = 2.0
+# The API server closes an idle connection after 90 s. Closing it sooner could cut off a call.
+KEEP_ALIVE_SECONDS = 120.0
 _work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")
+
+TlsSource = Callable[[], ssl.SSLContext | None]
+"""Gives the context for a new connection, or None while there is no certificate."""
 
 
 @asynccontextmanager
 async def listening(
-    settings: ListenerSettings, routes: Iterable[web.RouteDef]
+    settings: ListenerSettings, routes: Iterable[web.RouteDef], tls: TlsSource | None = None
 ) -> AsyncIterator[str]:
-    """Serve the routes, and yield the URL. A route finds the body already read."""
+    """Serve the routes, and yield the URL. A route finds the body already read.
+
+    With `tls`, connections are kept alive, since a handshake costs more than a request.
+    """
     if settings.token_file:
         read_tokens(settings.token_file)
-    guard = _Guard(settings)
+    guard = _Guard(settings, keeps_alive=tls is not None)
     app = web.Application(middlewares=[guard.answer], client_max_size=settings.max_body_bytes)
     app.add_routes(routes)
     _server_logger.addFilter(_is_worth_logging)
@@ -62,8 +71,8 @@ async def listening(
     await runner.setup()
     try:
         assert runner.server is not None
-        with closing(await _bind(settings, runner.server)):
-            yield f"http://{_endpoint(settings)}"
+        with closing(await _bind(settings, runner.server, tls)):
+            yield f"{'https' if tls else 'http'}://{_endpoint(settings)}"
     finally:
         await runner.cleanup()
 
@@ -118,8 +127,8 @@ class RateLimiter:
 class _Guard:
     """The middleware that admits a request, reads its body, and turns failures into replies."""
 
-    def __init__(self, settings: ListenerSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: ListenerSettings, *, keeps_alive: bool) -> None:
+        self._settings, self._keeps_alive = settings, keeps_alive
         self._rate = RateLimiter(settings.requests_per_second, settings.burst)
         self._log_rate = RateLimiter(per_second=1, burst=100)
 
@@ -146,8 +155,11 @@ class _Guard:
         finally:
             if connection := _connection_of(request):
                 connection.is_being_served = False
-        # Each connection serves one request, so that its time limit is the request's.
-        response.force_close()
+        if self._keeps_alive and connection and response.status == 200:
+            connection.allow(KEEP_ALIVE_SECONDS)
+        else:
+            # The connection serves one request, so that its time limit is the request's.
+            response.force_close()
         return response
 
     async def _admit(self, peer: str, authorization: str) -> None:
@@ -296,6 +308,9 @@ class _BoundedConnection(asyncio.Protocol):
             transport.abort()
             return
         self.allow(self._seconds)
+        self._start(transport)
+
+    def _start(self, transport: asyncio.Transport) -> None:
         self._http.connection_made(transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -317,6 +332,41 @@ class _BoundedConnection(asyncio.Protocol):
         self._http.resume_writing()
 
 
+class _TlsConnection(_BoundedConnection):
+    """A connection that is counted before its handshake, which asyncio's TLS server cannot do."""
+
+    def __init__(
+        self, http: asyncio.Protocol, open_now: _OpenConnections, seconds: float, tls: TlsSource
+    ) -> None:
+        super().__init__(http, open_now, seconds)
+        self._tls = tls
+        self._early: list[bytes] | None = []
+        """What has arrived with the end of the handshake, until aiohttp has the connection."""
+
+    def _start(self, transport: asyncio.Transport) -> None:
+        transport.pause_reading()
+        self._handshake = asyncio.create_task(self._shake_hands(transport))
+
+    async def _shake_hands(self, plain: asyncio.Transport) -> None:
+        secured, loop = None, asyncio.get_running_loop()
+        if (context := self._tls()) and not plain.is_closing():
+            with suppress(OSError):
+                secured = await loop.start_tls(plain, self, context, server_side=True)
+        if secured is None or plain.is_closing():
+            self.drop()
+            return
+        early, self._early = b"".join(self._early or ()), None
+        self._http.connection_made(secured)
+        if early:
+            self._http.data_received(early)
+
+    def data_received(self, data: bytes) -> None:
+        if self._early is None:
+            super().data_received(data)
+        else:
+            self._early.append(data)
+
+
 def _connection_of(request: web.Request) -> _BoundedConnection | None:
     connection = request.transport and request.transport.get_protocol()
     return connection if isinstance(connection, _BoundedConnection) else None
@@ -328,14 +378,19 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-async def _bind(settings: ListenerSettings, http: web.Server) -> asyncio.Server:
+async def _bind(
+    settings: ListenerSettings, http: web.Server, tls: TlsSource | None
+) -> asyncio.Server:
     open_now = _OpenConnections()
+
+    def connection() -> _BoundedConnection:
+        if tls:
+            return _TlsConnection(http(), open_now, settings.timeout, tls)
+        return _BoundedConnection(http(), open_now, settings.timeout)
+
     try:
-        return await asyncio.get_running_loop().create_server(
-            lambda: _BoundedConnection(http(), open_now, settings.timeout),
-            settings.address,
-            settings.port,
-        )
+        loop = asyncio.get_running_loop()
+        return await loop.create_server(connection, settings.address, settings.port)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         message = f"cannot listen on {_endpoint(settings)}: {cause or error}"

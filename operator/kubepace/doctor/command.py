@@ -12,7 +12,7 @@ from pathlib import Path
 from kubepace.api.settings import KubeletSettings
 from kubepace.common.configuration import load_settings
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.doctor import connections, installation, reconciliation
+from kubepace.doctor import connections, installation, planner, reconciliation
 from kubepace.doctor.connections import check_connection
 from kubepace.doctor.installation import CheckedOperator, OperatorDeployment
 from kubepace.doctor.rbac import check_permissions
@@ -126,11 +126,15 @@ async def _check_operator(
         "leader": reconciliation.check_leader(kube, operator),
         "pacing": reconciliation.check_pacing(kube, operator),
         "resources": reconciliation.check_resources(kube, operator),
+        "planner": planner.check_rights(kube, operator),
+        "overdue-pods": planner.check_overdue(kube, operator),
         "kubelets": connections.check_kubelets(kube, operator, local),
     }
     # In the operator's pod this is left out, since its account may not list Leases.
     if operator.deployment or not operator.should_run:
         checks["instances"] = reconciliation.check_instances(kube, operator)
+    if webhook := operator.settings.planner.webhook:
+        checks["webhook"] = planner.check_webhook(kube, operator, webhook)
     if operator.settings.usage.source == "metrics-server":
         checks["metrics-server"] = connections.check_metrics_server(kube, operator)
     for name in operator.settings.connections:

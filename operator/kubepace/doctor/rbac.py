@@ -25,6 +25,7 @@ from kubepace.reconcile.instances import ACCOUNT_PREFIX, ACCOUNTS, REVIEWS
 from kubepace.reconcile.lease import lease_name
 
 LEASES = "leases.coordination.k8s.io"
+_WEBHOOKS = "mutatingwebhookconfigurations.admissionregistration.k8s.io"
 CONCURRENT_REVIEWS = 16
 
 _RESTORE_ROLES = (
@@ -49,6 +50,10 @@ class Permission:
     namespace: str = ""
     name: str = ""
 
+
+FOR_THE_PLANNER = [
+    Permission(verb, "", kind) for kind in ("pods", "nodes") for verb in ("list", "watch")
+]
 
 Permissions = dict[Permission, str | None]
 """Maps a required permission to None, and an optional one to the feature that needs it."""
@@ -88,7 +93,14 @@ async def is_allowed(kube: KubeClient, operator: CheckedOperator, permission: Pe
 def required_permissions(settings: Settings, own: str) -> Permissions:
     """List the permissions of an operator with these settings, whose namespace is `own`."""
     needs: Permissions = {}
+    if settings.planner.enabled:
+        volumes = _expand("list watch", "persistentvolumeclaims persistentvolumes")
+        needs |= dict.fromkeys([*FOR_THE_PLANNER, *volumes], "the planner")
+    if webhook := settings.planner.webhook:
+        needs |= dict.fromkeys(_expand("get patch delete", _WEBHOOKS, "", webhook.configuration))
+        needs |= dict.fromkeys(_expand("get patch", "secrets", own, webhook.secret))
     for namespace in settings.namespaces or [""]:
+        needs |= dict.fromkeys(_expand("list", "cronjobs.batch", namespace), "an uninstall")
         needs |= dict.fromkeys(_in_served_namespace(settings, namespace))
     needs |= dict.fromkeys(_expand("get", "nodes nodes/stats"), "BandwidthPools of pods")
     needs |= dict.fromkeys(_expand("list watch", f"bandwidthreports.{GROUP}"))
@@ -127,6 +139,8 @@ def _in_served_namespace(settings: Settings, namespace: str) -> Iterator[Permiss
         ("list", "resourcequotas"),
         ("create list watch", "events"),
     ]
+    if settings.planner.webhook:
+        rules += [("watch", "resourcequotas")]
     if settings.adoption.enabled:
         rules += [("create", f"deadlinejobs.{GROUP}"), ("get", "cronjobs.batch")]
     for kind in settings.scalable_kinds:

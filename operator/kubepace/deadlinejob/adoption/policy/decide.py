@@ -58,7 +58,10 @@ RECENT_SECONDS = 600.0
 _SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Node")
 _ALARMS = {"Stalled": "True", "AtRisk": "True", "DeadlineMet": "False", "Restored": "False"}
 # These decisions say what keeps the job from being shrunk, planned or started.
-_FOR_THE_OWNER = {"KillTimerSeen", "GuaranteedPod", "ProbeFailed", "Held", "NotPlanned"}
+_FOR_THE_OWNER = {
+    *("KillTimerSeen", "GuaranteedPod", "ProbeFailed", "WorkInInitContainer", "InitContainerFloor"),
+    *("Held", "NotPlanned", "MemoryLearnt", "MemoryKept", "MemoryRanShort"),
+}
 
 
 def adopter_name(ref: Ref) -> str:
@@ -183,9 +186,6 @@ def _tekton(metadata: Mapping[str, str]) -> str | None:
         return f"{pipeline}/{step}"
     task = metadata.get("tekton.dev/task")
     return task if task != metadata.get("tekton.dev/taskRun") else None
-
-
-_FOR_THE_OWNER |= {"WorkInInitContainer", "InitContainerFloor"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ class CpuRules:
     ) -> Self:
         """Return the rules for one of the job's pods. `batch_job` is the Job that controls it."""
         container, pod_spec = paced_container(job, pod, batch_job), pod["spec"]
-        name, qos = container["name"], pod["status"].get("qosClass") or _qos_class(pod_spec)
+        name, qos = container["name"], pod["status"].get("qosClass") or qos_class(pod_spec)
         limits, cpu = limits.in_pod(pod_spec, name), job.spec.cpu
         # A failed probe needs its limit back, and under Burst that can rise even on a full node.
         has_failed = job.status.target.get(probes.FAILED_NOTE)
@@ -59,8 +59,8 @@ class CpuRules:
             original=_original_size(job, pod, container, batch_job),
             limits=limits,
             qos=qos,
-            gap=_limit_gap(qos, name, pod_spec),
-            unresizable=_why_unresizable(pod_spec, container, qos, limits.highest),
+            gap=limit_gap(qos, name, pod_spec),
+            unresizable=why_unresizable(pod_spec, container, qos, limits.highest),
             left_alone=kueue_vpa.why_left_alone(pod, name),
         )
 
@@ -69,17 +69,17 @@ class CpuRules:
         pod_spec = limits.with_defaults(template["spec"])
         container = container_named(spec.container, template | {"spec": pod_spec})
         # The request that it is started with makes a template with no resources Burstable.
-        is_bare = _qos_class(template["spec"]) == "BestEffort"
-        name, qos = container["name"], "Burstable" if is_bare else _qos_class(pod_spec)
+        is_bare = qos_class(template["spec"]) == "BestEffort"
+        name, qos = container["name"], "Burstable" if is_bare else qos_class(pod_spec)
         return cls(
             cpu=spec.cpu,
             container=container,
             original=size_of(container),
             limits=limits.in_pod(pod_spec, name),
             qos=qos,
-            gap=_limit_gap(qos, name, pod_spec),
+            gap=limit_gap(qos, name, pod_spec),
             limit_is_removable=not limits.requires_limit,
-            unresizable=_why_unresizable(pod_spec, container, qos),
+            unresizable=why_unresizable(pod_spec, container, qos),
         )
 
     @property
@@ -198,7 +198,7 @@ def _original_size(job: DeadlineJob, pod: Json, container: Json, batch_job: Json
     return Size(cpu=min(claimed.cpu, request), limit=claimed.limit and min(claimed.limit, limit))
 
 
-def _why_unresizable(
+def why_unresizable(
     pod_spec: Json, container: Json, qos: str, highest: float = math.inf
 ) -> Reason | None:
     """Say why a pod cannot be resized in place, or only at a cost to the job."""
@@ -223,7 +223,7 @@ def _why_unresizable(
     return None
 
 
-def _qos_class(pod_spec: Json) -> str:
+def qos_class(pod_spec: Json) -> str:
     """Return the class that these resources give a pod, once its defaults are filled in."""
     pairs = [(each, name) for each in _all_containers(pod_spec) for name in ("cpu", "memory")]
     if not any(any(_request_and_limit(*pair)) for pair in pairs):
@@ -231,7 +231,7 @@ def _qos_class(pod_spec: Json) -> str:
     return "Guaranteed" if all(_is_pinned(*pair) for pair in pairs) else "Burstable"
 
 
-def _limit_gap(qos: str, paced: str, pod_spec: Json) -> int:
+def limit_gap(qos: str, paced: str, pod_spec: Json) -> int:
     only_cpu_differs = all(
         _is_pinned(each, "memory") and (each["name"] == paced or _is_pinned(each, "cpu"))
         for each in _all_containers(pod_spec)

@@ -1,0 +1,51 @@
+"""What the operator's account may change on its webhook, on the real API server."""
+
+import pytest
+
+from tests.security.users import assert_answer, refusal, rendered
+from tests.support.helm import NAMESPACE
+from tests.support.waiting import wait_for
+from tests.support.webhook import WEBHOOKS
+
+RELEASE = "kubepace-hooked"
+OPERATOR, NAME = f"system:serviceaccount:{NAMESPACE}:{RELEASE}", f"zz.{RELEASE}.{NAMESPACE}"
+ONLY = "nothing of a webhook but its caBundle"
+ELSEWHERE = {"url": "https://127.0.0.1:1/"}
+SECOND = {"name": "b.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"]}
+
+
+@pytest.fixture(scope="module")
+def patch(cluster, api):
+    def patched(path, value, user=OPERATOR):
+        headers = {"Impersonate-User": user, "Content-Type": "application/json-patch+json"}
+        change = [{"op": "add", "path": path, "value": value}]
+        options = {"json": change, "headers": headers, "params": {"dryRun": "All"}}
+        return api.request("PATCH", WEBHOOKS, name=NAME, **options)
+
+    parts = rendered(RELEASE, "admission-webhook", "webhook", "rbac", namespaces=["unused"])
+    text = "\n---\n".join(each for each in parts.split("\n---\n") if "\n  namespace: " not in each)
+    cluster.kubectl("apply", "--server-side", "-f", "-", input=text)
+    try:
+        wait_for(lambda: ONLY in refusal(patched("/webhooks/0/timeoutSeconds", 9)), "the policy")
+        yield patched
+    finally:
+        cluster.kubectl("delete", "--wait=false", "-f", "-", input=text)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "cause"),
+    [
+        ("/webhooks/0/clientConfig/caBundle", "AAAA", None),
+        ("/webhooks/0/clientConfig", ELSEWHERE, ONLY),
+        ("/webhooks/0/clientConfig/service/name", "other", ONLY),
+        ("/webhooks/0/rules/0/resources/-", "secrets", ONLY),
+        ("/webhooks/0/namespaceSelector", {}, ONLY),
+        ("/webhooks/0/matchConditions", [], ONLY),
+        ("/webhooks/0/failurePolicy", "Fail", ONLY),
+        ("/webhooks/-", SECOND | {"clientConfig": ELSEWHERE}, ONLY),
+        ("/webhooks", [], ONLY),
+        ("/metadata/finalizers", ["example.com/hold"], ONLY),
+    ],
+)
+def test_it_writes_only_the_certificates(patch, path, value, cause):
+    assert_answer(patch(path, value), cause)
