@@ -272,7 +272,10 @@ def test_no_right_is_wide(plain, full):
 def test_only_the_secrets_of_the_webhook_and_of_connections_can_be_read(plain, full):
     own = {"kubepace-webhook"}
     assert {right[4] for right in rights(plain) if right[2] == "secrets"} == own
-    assert {right[4] for right in rights(full) if right[2] == "secrets"} == own | {"metrics", "dcos"}
+    assert {right[4] for right in rights(full) if right[2] == "secrets"} == own | {
+        "metrics",
+        "dcos",
+    }
 
 
 def test_named_namespaces_confine_the_rights(full):

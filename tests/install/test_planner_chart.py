@@ -66,7 +66,9 @@ def test_with_the_planner_off_none_of_it_is_there():
 
 def test_two_releases_share_no_object(plain):
     def names(rendered):
-        return {(o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]) for o in rendered}
+        return {
+            (o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]) for o in rendered
+        }
 
     second = {"crds": {"enabled": False}}
     assert not names(plain) & names(render(second, namespace="other"))

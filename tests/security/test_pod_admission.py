@@ -156,7 +156,11 @@ def test_it_holds_steers_and_releases(guarded, name):
         ([OTHER_GATE], {"activeDeadlineSeconds": 1}, FIXED),
         ([OTHER_GATE], {"affinity": {"nodeAffinity": REQUIRED}}, APPEND),
         ([OTHER_GATE], {"affinity": None}, APPEND),
-        ([OTHER_GATE], {"affinity": {"nodeAffinity": {PREFERRED: [OWN_TERM | {"weight": 9}]}}}, APPEND),
+        (
+            [OTHER_GATE],
+            {"affinity": {"nodeAffinity": {PREFERRED: [OWN_TERM | {"weight": 9}]}}},
+            APPEND,
+        ),
         ([OTHER_GATE], {"affinity": {"nodeAffinity": {PREFERRED: [OWN_TERM] * 2}}}, None),
         (
             [OTHER_GATE, {"name": PLAN_GATE}],

@@ -119,6 +119,10 @@ def _probe(settings: Settings) -> Json:
     }
     annotations = {DEADLINE: "1h", f"{PREFIX}cpu-max": "1m"}
     return {
-        "metadata": {"generateName": "kubepace-doctor-", "labels": labels, "annotations": annotations},
+        "metadata": {
+            "generateName": "kubepace-doctor-",
+            "labels": labels,
+            "annotations": annotations,
+        },
         "spec": {"restartPolicy": "Never", "containers": [container]},
     }

@@ -112,7 +112,9 @@ def test_quotas_and_limit_ranges_still_admit_the_pod(hooked):
         return reply.ok and reply.json()["status"]["qosClass"]
 
     assert admitted(GUARANTEED) == "Guaranteed"
-    hooked.create("resourcequotas", "q", spec={"hard": {"limits.cpu": 9}, "scopes": ["NotBestEffort"]})
+    hooked.create(
+        "resourcequotas", "q", spec={"hard": {"limits.cpu": 9}, "scopes": ["NotBestEffort"]}
+    )
     wait_for(lambda: not admitted(SMALL), "the quota")
     wait_for(lambda: admitted(sleeper()) == "BestEffort", "the quota to be seen")
     assert admitted(GUARANTEED, cpu_limit="None") == "Burstable"
@@ -129,7 +131,9 @@ def test_replicas_share_a_certificate_that_rotates_with_no_gap(cluster, api, tmp
         return api.call("GET", "secrets", "default", space.secret)["data"]["tls.crt"]
 
     with hooked_space(cluster, api, tmp_path, certificateLifetime="24s") as space:
-        standby = space.replica(tmp_path / "standby", port := free_port(), certificateLifetime="24s")
+        standby = space.replica(
+            tmp_path / "standby", port := free_port(), certificateLifetime="24s"
+        )
         try:
             standby.start()
             space.point_at(port)

@@ -63,7 +63,12 @@ async def test_one_connection_serves_many_reviews(served):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"namespace": "other"}, {"operation": "UPDATE"}, {"object": None}, {"object": {"kind": "Pod"}}],
+    [
+        {"namespace": "other"},
+        {"operation": "UPDATE"},
+        {"object": None},
+        {"object": {"kind": "Pod"}},
+    ],
 )
 async def test_what_is_not_ours_or_cannot_be_read_is_admitted_unchanged(served, changes):
     assert await served.review(**changes) == UNCHANGED

@@ -128,5 +128,7 @@ class CertificateKeeper:
             written[f"{slot}.key"] = b64encode(each.key).decode()
         metadata = {"resourceVersion": secret["metadata"]["resourceVersion"]}
         await self._kube.patch(path, {"metadata": metadata, "data": written})
-        logger.info("The webhook has a new certificate until %s", format_time(current[0].expires_at))
+        logger.info(
+            "The webhook has a new certificate until %s", format_time(current[0].expires_at)
+        )
         return current

@@ -17,18 +17,18 @@ from prometheus_client import Counter
 
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings, WebhookSettings
-from kubepace.kube.client import KubeClient
 from kubepace.common.errors import TerminalError, TransientError, describe
 from kubepace.common.listener import HttpError, RateLimiter, listening
+from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.admission.observer import AdmissionObserver
 from kubepace.deadlinejob.admission.policy.decide import may_resize, pacing_of, pod_patch
 from kubepace.deadlinejob.admission.registration import CertificateKeeper
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import qos_class
+from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers, cause_of
 from kubepace.planner.index import PlanIndex
 from kubepace.planner.policy.gate import is_placed_by_others
 from kubepace.reconcile.lease import ReleaseSwitch
-from kubepace.common.subscriptions import Subscriber
 
 logger = logging.getLogger(__name__)
 
