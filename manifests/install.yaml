@@ -36,6 +36,17 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: v1
+kind: Secret
+metadata:
+  name: kubepace-webhook
+  namespace: kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+type: Opaque
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: kubepace-config
@@ -64,6 +75,17 @@ data:
     monitoring:
       address: 0.0.0.0
       port: 8080
+    planner:
+      enabled: true
+      fixedCluster: false
+      nodeStart: 3m
+      steering: true
+      webhook:
+        address: 0.0.0.0
+        certificateLifetime: 90d
+        configuration: zz.kubepace.kubepace-system
+        port: 9443
+        secret: kubepace-webhook
     power:
       enabled: false
     refreshesPerSecond: 5
@@ -5358,6 +5380,18 @@ rules:
   - list
   - watch
 - apiGroups:
+  - batch
+  resources:
+  - cronjobs
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - resourcequotas
+  verbs:
+  - watch
+- apiGroups:
   - kubepace.io
   resources:
   - deadlinejobs
@@ -5435,6 +5469,26 @@ rules:
   - nodes/stats
   verbs:
   - get
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  resourceNames:
+  - zz.kubepace.kubepace-system
+  verbs:
+  - get
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  - nodes
+  - persistentvolumeclaims
+  - persistentvolumes
+  verbs:
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -5594,6 +5648,15 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - kubepace-webhook
+  verbs:
+  - get
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -5633,6 +5696,26 @@ spec:
     port: 8080
     targetPort: monitoring
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kubepace-webhook
+  namespace: kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/component: webhook
+spec:
+  selector:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/component: operator
+  ports:
+  - name: webhook
+    port: 443
+    targetPort: webhook
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5662,7 +5745,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: 26eee280c9baaf061e7f5679a91f0920fac8b13e96decb66e6bf3544c433fcda
+        checksum/config: 0c8cc9a80a1cd78b897a0939c82f63ae47a19d5e5aa8196eecef075a4db21f68
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false
@@ -5689,6 +5772,8 @@ spec:
         ports:
         - name: monitoring
           containerPort: 8080
+        - name: webhook
+          containerPort: 9443
         startupProbe:
           httpGet:
             path: /healthz
@@ -5750,6 +5835,118 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
 ---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: kubepace-safeguard
+  namespace: kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  schedule: '* * * * *'
+  concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 0
+  failedJobsHistoryLimit: 1
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 180
+      ttlSecondsAfterFinished: 86400
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/component: safeguard
+            app.kubernetes.io/instance: kubepace
+            app.kubernetes.io/name: kubepace
+        spec:
+          restartPolicy: Never
+          serviceAccountName: kubepace
+          enableServiceLinks: false
+          securityContext:
+            runAsGroup: 65532
+            runAsNonRoot: true
+            runAsUser: 65532
+            seccompProfile:
+              type: RuntimeDefault
+          nodeSelector:
+            kubernetes.io/os: linux
+          containers:
+          - name: release
+            image: kubepace:0.1.0
+            imagePullPolicy: IfNotPresent
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              readOnlyRootFilesystem: true
+            terminationMessagePolicy: FallbackToLogsOnError
+            args:
+            - release
+            - --overdue
+            - --timeout=50s
+            resources:
+              limits:
+                memory: 512Mi
+              requests:
+                cpu: 10m
+                memory: 96Mi
+          affinity:
+            podAffinity:
+              preferredDuringSchedulingIgnoredDuringExecution:
+              - weight: 100
+                podAffinityTerm:
+                  topologyKey: kubernetes.io/hostname
+                  labelSelector:
+                    matchLabels:
+                      app.kubernetes.io/name: kubepace
+                      app.kubernetes.io/instance: kubepace
+                      app.kubernetes.io/component: operator
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zz.kubepace.kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+- name: plan.kubepace.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kubepace-webhook
+      namespace: kubepace-system
+      path: /pods
+      port: 443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: None
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    scope: Namespaced
+  objectSelector:
+    matchExpressions:
+    - key: app.kubernetes.io/name
+      operator: NotIn
+      values:
+      - kubepace
+  matchConditions:
+  - name: is-labelled-or-of-a-job
+    expression: '''kubepace.io/paced'' in object.metadata.?labels.orValue({}) || object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.apiVersion == ''batch/v1'' && owner.kind == ''Job'')'
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -5791,7 +5988,7 @@ spec:
   matchConditions:
   - name: pacing-changes
     expression: object.metadata.?labels[?'kubepace.io/paced'] != oldObject.metadata.?labels[?'kubepace.io/paced']
-      || ["deadline","cpu-max","cpu-min","cpu-limit","time-zone","margin","cpu-seconds","uncertainty","history-key","size","on-miss","container","mode","suspend","policy","step-size","step-period","step-tolerance","progress","reserve","evictable","progress-total","progress-pattern","progress-port","progress-path","progress-connection","progress-query","progress-metric","progress-dimensions"].exists(name,
+      || ["deadline","cpu-max","cpu-min","cpu-limit","time-zone","margin","cpu-seconds","uncertainty","history-key","size","on-miss","container","mode","suspend","policy","step-size","step-period","step-tolerance","progress","reserve","evictable","start","memory","progress-total","progress-pattern","progress-port","progress-path","progress-connection","progress-query","progress-metric","progress-dimensions"].exists(name,
       object.metadata.?annotations[?('kubepace.io/' + name)] != oldObject.metadata.?annotations[?('kubepace.io/'
       + name)])
   variables:
@@ -5848,16 +6045,33 @@ spec:
   variables:
   - name: annotations
     expression: (object.metadata.?annotations.orValue({}).map(key, key) + oldObject.metadata.?annotations.orValue({}).map(key,
-      key)) .filter(key, !(key in ["kubepace.io/written-cpu","kubepace.io/resized-container","kubepace.io/eviction-marks","cluster-autoscaler.kubernetes.io/safe-to-evict","karpenter.sh/do-not-disrupt","controller.kubernetes.io/pod-deletion-cost","kubepace.io/idlest"])
+      key)) .filter(key, !(key in ["kubepace.io/written-cpu","kubepace.io/resized-container","kubepace.io/eviction-marks","cluster-autoscaler.kubernetes.io/safe-to-evict","karpenter.sh/do-not-disrupt","kubepace.io/release-by","kubepace.io/hold-reason","kubepace.io/released-at","kubepace.io/release-cause","kubepace.io/written-memory","controller.kubernetes.io/pod-deletion-cost","kubepace.io/idlest"])
       && object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: labels
     expression: (object.metadata.?labels.orValue({}).map(key, key) + oldObject.metadata.?labels.orValue({}).map(key,
       key)) .filter(key, !(key in []) && object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])
+  - name: isRelease
+    expression: object.spec.?schedulingGates != oldObject.spec.?schedulingGates && object.spec.?schedulingGates.orValue([])
+      == oldObject.spec.?schedulingGates.orValue([]).filter(gate, gate.name != 'kubepace.io/plan')
+  - name: before
+    expression: oldObject.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
+  - name: after
+    expression: object.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])
   validations:
-  - expression: object.spec == oldObject.spec && object.metadata.?finalizers == oldObject.metadata.?finalizers
-      && dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
+  - expression: '!variables.isRelease || object.spec.?affinity.?podAffinity == oldObject.spec.?affinity.?podAffinity
+      && object.spec.?affinity.?podAntiAffinity == oldObject.spec.?affinity.?podAntiAffinity && object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution
+      == oldObject.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution && variables.after
+      == variables.before + [0,1,2,3,4,5,6,7].map(i, size(variables.before) + i) .filter(i, i < size(variables.after)).map(i,
+      variables.after[i])'
     reason: Forbidden
-    message: the operator may not change the spec, the finalizers or the owners of a pod
+    message: as it releases a pod, the operator may only append to its preferred node affinity
+  - expression: (object.spec == oldObject.spec || variables.isRelease && [dyn(object.spec), dyn(oldObject.spec)].all(spec,
+      spec.all(key, key in ['schedulingGates', 'affinity'] || dyn(object.spec)[?key] == dyn(oldObject.spec)[?key])))
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && dyn(object.metadata).?ownerReferences
+      == dyn(oldObject.metadata).?ownerReferences
+    reason: Forbidden
+    message: the operator may not change the spec, the finalizers or the owners of a pod, but to lift
+      its own gate
   - expression: size(variables.annotations + variables.labels) == 0
     reason: Forbidden
     messageExpression: '''the operator may not change '' + (variables.annotations + variables.labels)[0]
@@ -6011,6 +6225,47 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: mutatingwebhookconfigurations.kubepace.kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - v1
+      resources:
+      - mutatingwebhookconfigurations
+      operations:
+      - UPDATE
+      scope: Cluster
+  matchConditions:
+  - name: is-the-operator
+    expression: request.userInfo.username == 'system:serviceaccount:kubepace-system:kubepace'
+  variables:
+  - name: after
+    expression: dyn(object.webhooks[0])
+  - name: before
+    expression: dyn(oldObject.webhooks[0])
+  validations:
+  - expression: size(object.?webhooks.orValue([])) == 1 && size(oldObject.?webhooks.orValue([])) == 1
+      && [variables.after, variables.before].all(webhook, webhook.all(key, key == 'clientConfig' || variables.after[?key]
+      == variables.before[?key]) && webhook.clientConfig.all(key, key == 'caBundle' || variables.after.clientConfig[?key]
+      == variables.before.clientConfig[?key])) && ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(key,
+      dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key])
+    reason: Forbidden
+    message: the operator may change nothing of a webhook but its caBundle
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: deadlinejobs.kubepace.kubepace-system
   labels:
     app.kubernetes.io/name: kubepace
@@ -6149,6 +6404,19 @@ spec:
   paramRef:
     selector: {}
     parameterNotFoundAction: Allow
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: mutatingwebhookconfigurations.kubepace.kubepace-system
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: mutatingwebhookconfigurations.kubepace.kubepace-system
   validationActions:
   - Deny
 ---

@@ -17,6 +17,17 @@ maxCpu: 64
 monitoring:
   address: 0.0.0.0
   port: 8080
+planner:
+  enabled: true
+  fixedCluster: false
+  nodeStart: 3m
+  steering: true
+  webhook:
+    address: 0.0.0.0
+    certificateLifetime: 90d
+    configuration: zz.kubepace.kubepace-system
+    port: 9443
+    secret: kubepace-webhook
 power:
   enabled: false
 refreshesPerSecond: 5

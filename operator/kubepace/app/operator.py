@@ -131,6 +131,7 @@ class _TaskRunner:
         self._release_pods = partial(
             release_on_stop, kube, events, settings, leadership.scope.lease
         )
+        self._has_webhook = settings.planner.webhook is not None
         self.tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
@@ -172,7 +173,8 @@ class _TaskRunner:
         await asyncio.gather(*self.tasks, return_exceptions=True)
         was_leading = self._leadership.is_leading()
         await self._leadership.release()
-        if was_leading:
+        # An installed operator comes back by itself, and its safeguard covers for it meanwhile.
+        if was_leading and not self._has_webhook:
             await self._release_pods()
 
 

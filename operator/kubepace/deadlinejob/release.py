@@ -17,6 +17,7 @@ from kubepace.api.units import format_duration, format_time, parse_cpu
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.text import plural
 from kubepace.deadlinejob import restorer
+from kubepace.deadlinejob.admission.registration import remove_webhook
 from kubepace.deadlinejob.restorer import Outcome, ResizedPod
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import DEADLINE_JOBS, PODS, ApiError, KubeClient, Resource
@@ -69,6 +70,8 @@ async def release_jobs(
     `gates_only` is for an uninstall that leaves the sizes of pods as they are.
     """
     async with KubeClient(await Credentials.load(scope.kubeconfig, scope.context)) as kube:
+        if uninstall and (removed := await remove_webhook(kube, scope.settings)):
+            say(removed)
         ceilings = None
         if not gates_only:
             ceilings = await read_ceilings(kube, scope.settings.max_cpu, scope.is_one_operator)
