@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 import requests
 
-from kubepace.api.names import FINALIZER
+from kubepace.api.names import FINALIZER, RELEASED_AT_ANNOTATION
 from kubepace.sandbox import throwaway_cluster
 from kubepace.sandbox.commands import run
 from tests.deadlinejob.test_restore_and_release import PACING, RESOURCES, SHRUNK, WRITTEN, shrunk
@@ -25,6 +25,7 @@ pytestmark = [pytest.mark.e2e, pytest.mark.sandbox]
 IMAGE = {"image": {"repository": REPOSITORY, "tag": TAG}}
 AGENT_NAMESPACE = "kubepace-agent"
 NET_ADMIN = 1 << 12
+LEFT = {RELEASED_AT_ANNOTATION}
 OF_THE_RELEASE = "--selector=app.kubernetes.io/instance=kubepace"
 ACCOUNT = f"--as=system:serviceaccount:{NAMESPACE}:kubepace"
 # Far quicker than its deadline asks, and nearly idle.
@@ -49,9 +50,11 @@ class Site:
             helm(major), *command, input=text, env=self.cluster.env, timeout=200, check=False
         )
         assert done.returncode == 0, done.stderr + self.log
+        return done.stdout + done.stderr
 
     def pods(self, namespace=NAMESPACE):
-        return self.api.call("GET", "pods", namespace)["items"]
+        query = {"labelSelector": "app.kubernetes.io/component!=safeguard"}
+        return self.api.call("GET", "pods", namespace, params=query)["items"]
 
     def pod_names(self):
         return {pod["metadata"]["name"] for pod in self.pods()}
@@ -74,6 +77,7 @@ class Site:
     def assert_gone(self):
         wait_for(lambda: not self.pods() + self.pods(AGENT_NAMESPACE), "the release's pods to end")
         kinds = "deploy,ds,svc,cm,sa,pdb,roles,rolebindings,clusterroles,clusterrolebindings"
+        kinds += ",cronjobs,secrets,mutatingwebhookconfigurations"
         assert self.kubectl("get", kinds, "-A", OF_THE_RELEASE, "-o=name").stdout == ""
 
 
@@ -196,7 +200,10 @@ def test_an_uninstall_gives_pods_their_written_size_back(site, major):
     site.helm(major, "uninstall")
     for name in ("bare", started_small):
         pod = space.find("pods", name)
-        assert (held_cpu(pod), pod["metadata"].get("annotations", {})) == (WRITTEN, {})
+        assert (held_cpu(pod), pod["metadata"].get("annotations", {}).keys() - LEFT) == (
+            WRITTEN,
+            set(),
+        )
     site.assert_gone()
 
 

@@ -94,8 +94,11 @@ def test_a_guaranteed_pod_is_shrunk_and_restored_if_its_owner_asks(hooked, mode,
     opt_out = {"metadata": {"labels": None}}
     hooked.api.call("PATCH", "jobs", hooked.name, name, json=opt_out, headers=MERGE)
     hooked.wait_cpu(name, 0.199 if limit else 0.2, label="job-name")
-    annotations = lambda: hooked.pods(name, "job-name")[0]["metadata"]["annotations"]  # noqa: E731
-    hooked.wait(name, lambda: WRITTEN not in annotations(), "the end of the restore")
+
+    def is_restored():
+        return WRITTEN not in hooked.pods(name, "job-name")[0]["metadata"]["annotations"]
+
+    hooked.wait(name, is_restored, "the end of the restore")
     hooked.delete("jobs", name)
 
 
