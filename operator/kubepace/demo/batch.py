@@ -1,7 +1,7 @@
 """The demo's batch: ten Jobs, their program and their manifests, and the nodes that they run on.
 
 It is a night's batch at a small scale. The jobs arrive one after another, differ in length, and
-use 55 to 60% of what they request. Together their requests need all the nodes of a pool.
+use a little over half of their requests. Together those need all the nodes of a pool.
 
 Most deadlines are many times the run time. The operator has never timed these jobs, so it keeps
 time for waits on I/O and for its first CPU samples (`deadlinejob/pacing/reserve.py`). A job of half
@@ -95,14 +95,14 @@ class BatchJob:
 
 
 BATCH = (
-    BatchJob("ingest", arrives=0, seconds=75, use=0.09, request=0.15, deadline=120, start="Now"),
+    BatchJob("ingest", arrives=0, seconds=100, use=0.06, request=0.10, deadline=150, start="Now"),
     BatchJob("index", arrives=2, seconds=45, use=0.11, request=0.20, deadline=330),
-    BatchJob("resize", arrives=5, seconds=30, use=0.06, request=0.10, deadline=300),
-    BatchJob("backup", arrives=8, seconds=60, use=0.08, request=0.15, deadline=390),
+    BatchJob("backup", arrives=5, seconds=60, use=0.08, request=0.15, deadline=360),
+    BatchJob("encode", arrives=8, seconds=30, use=0.06, request=0.10, deadline=300),
     BatchJob("invoice", arrives=12, seconds=20, use=0.06, request=0.10, deadline=60, start="Now"),
     BatchJob("report", arrives=16, seconds=35, use=0.09, request=0.15, deadline=300),
     BatchJob("export", arrives=20, seconds=40, use=0.08, request=0.15, deadline=300),
-    BatchJob("prune", arrives=35, seconds=20, use=0.06, request=0.10, deadline=210),
-    BatchJob("score", arrives=45, seconds=35, use=0.09, request=0.15, deadline=270),
+    BatchJob("score", arrives=42, seconds=35, use=0.09, request=0.15, deadline=270),
     BatchJob("digest", arrives=55, seconds=30, use=0.06, request=0.10, deadline=270),
+    BatchJob("prune", arrives=65, seconds=20, use=0.06, request=0.10, deadline=210),
 )

@@ -65,7 +65,11 @@ def log_line(runs: Sequence[Run], began: float) -> str:
 
 
 def job_table(submitted: Run, paced: Run) -> Table:
-    caption = "Times count from the job's submission."
+    steered = sum(r.node is not None and r.steered_to == r.node for r in paced.records.values())
+    caption = (
+        "Times count from the job's submission."
+        f" {steered} of the {len(paced.records)} pods went to the node that kubepace chose."
+    )
     headings = ("Uses", "Requests", "Due", "Done as\nsubmitted", "Held", "Done with\nkubepace")
     table = _table("Job", headings, caption)
     for name, record in paced.records.items():
