@@ -127,7 +127,7 @@ def active_alerts(tmp_path):
             alerts = ask() if once() else []
             return alerts if {each["labels"]["alertname"] for each in alerts} == expected else None
 
-        return wait_for(settled, f"the alerts {expected}", explain=lambda: str(ask()))
+        return wait_for(settled, f"the alerts {expected}", 120, explain=lambda: str(ask()))
 
     yield start
     for process in processes:
@@ -152,11 +152,11 @@ def test_with_nothing_to_scrape_it_is_down(active_alerts):
 @pytest.mark.e2e
 def test_with_every_replica_down_a_pod_is_overdue_by_the_last_leaders_word(active_alerts):
     past, future = time.time() - 60, time.time() + 3600
-    # What successive scrapes find, after which the operator is gone.
+    # What successive scrapes find, after which the operator is gone. The rule looks every 15 s.
     reports = {
-        "stranded": [future] * 2 + [past] * 3,
-        "not-yet-due": [future] * 3,
-        "released-before": [past] * 2 + ["+Inf"] * 3,
+        "stranded": [future] * 16 + [past] * 16,
+        "not-yet-due": [future] * 32,
+        "released-before": [past] * 16 + ["+Inf"] * 16,
     }
     failures = dict.fromkeys(reports, 0)
 

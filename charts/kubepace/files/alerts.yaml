@@ -29,7 +29,7 @@ groups:
         expr: |
           sum by (namespace, job) (kubepace_gated_pods{job!="",state="overdue"}) > 0
             or (
-              last_over_time(min by (namespace, job) (kubepace_next_release_timestamp_seconds{job!=""} > 0)[1d:]) < time()
+              last_over_time(min by (namespace, job) (kubepace_next_release_timestamp_seconds{job!=""} > 0)[1d:15s]) < time()
                 unless on (namespace, job) kubepace_next_release_timestamp_seconds{job!=""} > 0
             )
         for: 2m
