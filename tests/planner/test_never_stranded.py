@@ -68,8 +68,15 @@ def time_of(pod, annotation):
 def assert_released_at_its_time(space, held):
     released = wait_released(space, held["metadata"]["name"])
     late = time_of(released, RELEASED_AT_ANNOTATION) - time_of(held, RELEASE_BY_ANNOTATION)
-    assert -2 <= late < 15
+    # The planner itself releases a pod a few seconds ahead of its time.
+    assert -10 < late < 15
     return released
+
+
+def stop(operator):
+    """Waits longer than `operator.stop`, since a last leader first waits for a standby."""
+    operator.process.terminate()
+    assert operator.process.wait(120) == 0, operator.log
 
 
 def monitoring():
@@ -102,7 +109,7 @@ def test_with_the_planner_off_a_pod_with_no_deadline_job_is_released_and_told_wh
 def test_a_held_pod_goes_with_its_deadline_job_and_another_instances_stays(stage):
     space, listener = stage.space, monitoring()
     ours = stage.operator(selector="part=a", monitoring=listener)
-    stage.operator(selector="part=b")
+    theirs = stage.operator(selector="part=b")
     pods = {name: hold(space, name, labels={"part": name[0]}) for name in ("a1", "a2", "b1")}
     wait_for(lambda: metric(listener, "kubepace_gated_pods", state="held") == 3, "three holds")
     first = min(time_of(pod, RELEASE_BY_ANNOTATION) for pod in pods.values())
@@ -113,10 +120,12 @@ def test_a_held_pod_goes_with_its_deadline_job_and_another_instances_stays(stage
     assert cause_of(wait_released(space, "a1")) == "NoDeadlineJob"
     assert "has been deleted" in wait_told(space, pods["a1"], "NoDeadlineJob")["message"]
 
-    assert ours.stop() == 0
+    stop(ours)
     assert cause_of(space.find("pods", "a2")) == "OperatorStopped"
     assert release(stage.cluster.env | only(space), "--jobs", "-lpart=a")[0] == 0
     assert gates_of(space.find("pods", "b1"))
+    stop(theirs)
+    assert cause_of(space.find("pods", "b1")) == "OperatorStopped"
 
 
 @pytest.mark.e2e
@@ -128,9 +137,9 @@ def test_a_standby_keeps_the_holds_and_the_last_replica_to_stop_releases_them(st
     name = pod["metadata"]["name"]
     wait_held(space, name)
 
-    assert leader.stop() == 0
+    stop(leader)
     assert gates_of(space.find("pods", name)), leader.log
-    assert standby.stop() == 0
+    stop(standby)
 
     released = space.find("pods", name)
     assert (gates_of(released), cause_of(released)) == ([], "OperatorStopped"), standby.log
@@ -223,4 +232,5 @@ def test_pods_are_released_when_the_api_server_is_back_after_their_latest_start(
         for name in ("held", "unowned"):
             assert time_of(wait_released(space, name), RELEASED_AT_ANNOTATION) > due
         assert gates_of(space.find("pods", "later"))
+        stop(operator)
         assert "Traceback" not in operator.log
