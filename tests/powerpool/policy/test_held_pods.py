@@ -60,8 +60,8 @@ def test_a_machine_is_up_just_before_the_latest_start_and_says_why(boot):
     assert world.now <= latest_start
 
 
-def test_a_machine_that_has_never_been_woken_gets_its_whole_timeout():
-    world = World(1, idleAfter="2s")
+def test_a_machine_that_has_never_been_woken_gets_its_whole_timeout_and_then_waits():
+    world = World(1, idleAfter="2s", timeouts={"powerOff": "30s"})
     world.until("n1", "Off")
     latest_start = world.hold(pod("report"), 600)
     world.until("n1", "PoweringOn")

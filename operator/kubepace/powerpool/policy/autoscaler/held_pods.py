@@ -45,8 +45,7 @@ def wake_for_held_pods(
 ) -> None:
     if not (cluster.held and cluster.machines):
         return
-    slowest = max(cluster.machines, key=lambda each: _boot_time(each, spec))
-    horizon = _lead_time(slowest, spec, is_asleep=False)
+    horizon = max(_kept_for_starts_until(each, spec, now) for each in cluster.machines)
     if not (pods := _starting_soon(cluster, now, horizon)):
         return
     _reclaim_cpu(fleet, cluster.demands, {_namespace(each.pod) for each in pods})
@@ -57,7 +56,8 @@ def wake_for_held_pods(
         _place(fleet, left, [_fewest_for(fleet, left, off)], earliest)
     for index, held in earliest.items():
         machine = fleet.machines[index]
-        if held.latest_start <= now + _lead_time(machine, spec, machine.stage is Stage.ASLEEP):
+        until = _woken_for_starts_until if machine.stage is Stage.ASLEEP else _kept_for_starts_until
+        if held.latest_start <= until(machine, spec, now):
             fleet.require(index, _why_required(held, machine, spec))
 
 
@@ -65,16 +65,21 @@ def _boot_time(machine: Machine, spec: PowerPoolSpec) -> float:
     return spec.timeouts.power_on if machine.boot_seconds is None else machine.boot_seconds
 
 
-def _lead_time(machine: Machine, spec: PowerPoolSpec, is_asleep: bool) -> float:
-    """Returns how long before a pod's latest start the machine is required for it."""
-    stop = 0.0 if is_asleep else spec.timeouts.settle + spec.timeouts.power_off
-    return stop + _boot_time(machine, spec) + PARAMETERS.wake_lead
+def _woken_for_starts_until(machine: Machine, spec: PowerPoolSpec, now: float) -> float:
+    return now + _boot_time(machine, spec) + PARAMETERS.wake_lead
+
+
+def _kept_for_starts_until(machine: Machine, spec: PowerPoolSpec, now: float) -> float:
+    timeouts = spec.timeouts
+    back_at = _woken_for_starts_until(machine, spec, now) + timeouts.settle + timeouts.power_off
+    # A machine that came up sooner than expected waits for the pod that it was woken for.
+    return max(back_at, (machine.up_since or 0.0) + timeouts.power_on + PARAMETERS.wake_lead)
 
 
 def _starting_soon(cluster: AutoscalerInput, now: float, horizon: float) -> list[HeldPod]:
     """Leaves out the pods that have started, which a planner that is failing still lists."""
     since = now - PARAMETERS.scheduler_grace
-    if not (soon := [each for each in cluster.held if since < each.latest_start <= now + horizon]):
+    if not (soon := [each for each in cluster.held if since < each.latest_start <= horizon]):
         return []
     started = {pod.uid for each in (*cluster.machines, *cluster.others) for pod in each.pods}
     started.update(pod.uid for pod in cluster.pending)
