@@ -81,3 +81,7 @@ def test_a_pod_that_has_ended_only_loses_its_marks():
 )
 def test_a_restore_keeps_to_the_ceiling_and_to_what_a_resize_can_do(present, original, restored):
     assert restored_size(pod(size=present, ceiling=8), original) == restored
+
+
+def test_a_pod_that_admission_made_burstable_is_restored_to_just_below_its_limit():
+    assert restored_size(pod(limit_gap=0.001), Size(cpu=1, limit=1)) == Size(cpu=0.999, limit=1)

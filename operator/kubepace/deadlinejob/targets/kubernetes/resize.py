@@ -25,7 +25,7 @@ from kubepace.deadlinejob.targets.kubernetes.containers import (
     size_of,
     status_of,
 )
-from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
+from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules, limit_gap
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import fresh_limits
 from kubepace.kube.client import PODS, STRATEGIC_PATCH, ApiError, KubeClient
 from kubepace.kube.informer import DELETED, Informers
@@ -156,6 +156,7 @@ def view_of(pod: Json, paced: str | None, ceiling: float | None) -> PodView:
         annotations=annotations,
         recorded=annotated_size(annotations) if named == name else None,
         memory=memory.view_of(pod, containers[name]),
+        limit_gap=limit_gap(pod["status"].get("qosClass", ""), name, spec) / 1000,
         ceiling=ceiling or math.inf,
         is_terminating=is_terminating,
         has_ended=has_ended,
