@@ -46,7 +46,7 @@ class PlanView:
         past = min(max(round(width * (plan.now - start) / (end - start)), 1), width - 1)
         self._sides = (Window(start, plan.now), past), (Window(plan.now, end), width - past)
         glyphs = "#=?|" if screen.is_ascii else "█░?│"
-        self._past, self._forecast, self._unknown, self._now = glyphs
+        self._past, self._forecast, self._unknown, self._now = tuple(glyphs)
 
     def lines(self) -> Iterator[Line]:
         screen, view = self._screen, DetailView(self._screen, self._times)
