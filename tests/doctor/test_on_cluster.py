@@ -15,6 +15,7 @@ from kubepace.sandbox import BUSYBOX_IMAGE
 from kubepace.sandbox.pki import Authority
 from tests.support.api_proxy import api_proxy, api_server, write_kubeconfig
 from tests.support.fixtures import install_crds
+from tests.support.gated import gated_pod
 from tests.support.helm import render
 from tests.support.loopback import Answer, dead_address, serving
 from tests.support.service import Service
@@ -115,6 +116,23 @@ def test_resources_that_are_unserved_unreadable_or_out_of_date(run, cluster, api
         space.remove()
 
 
+def test_a_pod_that_is_gated_past_its_time(run, api):
+    space = Space(api)
+    try:
+        gated_pod(space, "waiting", due_in=3600)
+        run("--local", "-n", space.name).expect("overdue-pods", "passed", "of 1")
+        gated_pod(space, "late", due_in=-60)
+        report = run("--local", "-n", space.name)
+        report.expect("overdue-pods", "failed", f"{space.name}/late", "release --overdue")
+    finally:
+        space.remove()
+
+
+def test_a_webhook_without_its_configuration(run):
+    settings = {"planner": {"webhook": {"configuration": "absent", "secret": "absent"}}}
+    run(settings=settings).expect("webhook", "failed", "absent is missing", "helm upgrade")
+
+
 def test_an_old_cluster(run, api, tmp_path):
     served = api_server(api).get("/api/v1")
     served["resources"] = [each for each in served["resources"] if each["name"] != "pods/resize"]
@@ -147,7 +165,8 @@ def test_crds_that_are_old_missing_or_not_established(run, cluster):
 def test_a_user_without_rights_is_told_what_is_unknown(run, as_account, api, tmp_path):
     report = run(kubeconfig=as_account("default", "default"))
     report.expect("rights", "failed", "deadlinejobs.kubepace.io", "examples/rbac.yaml")
-    for name in ("deployment", "crds", "leader", "kubelets"):
+    report.expect("planner", "warning", "all pods and nodes", "planner.readCluster")
+    for name in ("deployment", "crds", "leader", "kubelets", "overdue-pods"):
         report.expect(name, "unchecked")
     expired = write_kubeconfig(tmp_path / "old", api.settings.host, api.settings.ssl_ca_cert, "x")
     run(kubeconfig=expired).expect("api-server", "failed", "expired")

@@ -48,7 +48,9 @@ def wait_for_gates(installed):
 
 def doctor(installed):
     command = sys.executable, "-m", "kubepace", "doctor", "--output=json"
-    report = json.loads(run(*command, env=installed.cluster.env, timeout=120, check=False).stdout)
+    done = run(*command, env=installed.cluster.env, timeout=120, check=False)
+    assert done.stderr == ""
+    report = json.loads(done.stdout)
     return {each["name"]: (each["result"], each["message"]) for each in report["checks"]}
 
 

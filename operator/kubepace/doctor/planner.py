@@ -40,11 +40,12 @@ async def check_rights(kube: KubeClient, operator: CheckedOperator) -> Check:
 
 
 async def check_overdue(kube: KubeClient, operator: CheckedOperator) -> Check:
-    namespaces = operator.settings.namespaces or [""]
-    gated = [pod for namespace in namespaces for pod in await gated_pods(kube, namespace)]
+    gated, errors = await gated_pods(kube, operator.settings.namespaces)
     if late := [full_name(pod) for pod in gated if release_by(pod) + LATE_SECONDS < time.time()]:
         fix = "Run `kubepace release --overdue`, and check the leader and the safeguard's CronJob."
         return failed(f"still gated after their time: {listed(late)}", fix)
+    if errors:
+        raise next(iter(errors.values()))
     return passed(f"none is overdue, of {len(gated)} at the gate")
 
 

@@ -33,8 +33,8 @@ from kubepace.kube.objects import (
     with_view,
 )
 
-_NAMES = "names"
-"""The key under which a cached Job or DeadlineJob keeps the group of its DeadlineJobs."""
+_LINK = "link"
+"""The key under which a cached Job and its DeadlineJobs keep the name that joins them."""
 
 
 class AdmissionObserver:
@@ -46,7 +46,7 @@ class AdmissionObserver:
 
     def start(self) -> None:
         """Start the watches, so that the first pod does not wait for their lists."""
-        for scope in self._namespaces or [None]:
+        for scope in map(self._informers.widest, self._namespaces or [""]):
             for watch in (_jobs, _deadline_jobs, watches.limit_ranges, _quotas):
                 self._informers.peek(self._subscriber, watch(scope), "")
 
@@ -59,7 +59,7 @@ class AdmissionObserver:
         scope = self._informers.widest(namespace)
         if (owner.get("apiVersion"), owner.get("kind")) == ("batch/v1", "Job"):
             job = await self._job(scope, f"{namespace}/{owner['name']}", owner["uid"])
-            target, group = job[VIEW], job[_NAMES]
+            target, group = job[VIEW], job[_LINK]
         else:
             target, group = _bare_target(pod, now), f"podRef/{namespace}/{_name_of(pod)}"
         if kueue_vpa.is_under_kueue(pod):
@@ -94,7 +94,7 @@ def read_sizes(pod: Json, name: str, limit_ranges: list[Json], quotas: list[Json
     limits = parse_limit_ranges(limit_ranges).in_pod(spec, name)
     request, limit = cpu_of(container, "requests"), cpu_of(container, "limits")
     counting = [each["spec"] for each in quotas if quota_applies(each, spec)]
-    by_ratio = bisect_left(range(request), limit, key=limits.limit_by_ratio) if limit else 0
+    by_ratio = bisect_left(range(request), float(limit), key=limits.limit_by_ratio) if limit else 0
     obstacle = cpu_rules.why_unresizable(spec, container, "Burstable")
     return Sizes(
         index=spec["containers"].index(container),
@@ -123,7 +123,7 @@ def _bare_target(pod: Json, now: float) -> Target:
     # The API server fills these in after admission.
     identity = {"name": _name_of(pod), "uid": "0", "creationTimestamp": format_time(now)}
     is_labelled = PACED_LABEL in metadata_of(pod, "labels")
-    stored = pod | {"metadata": pod["metadata"] | identity, "status": {}}
+    stored: Json = pod | {"metadata": pod["metadata"] | identity, "status": {}}
     return Target("", containers.main_container(pod), pod_view(stored) if is_labelled else None)
 
 
@@ -151,7 +151,7 @@ def _trim_job(job: Json) -> Json:
     )
     owned = f"job/{namespace_of(job)}/{labels.get(NAME_LABEL)}"
     group = owned if target.owner_uid else f"jobRef/{full_name(job)}"
-    return with_view(job, target) | {_NAMES: group}
+    return with_view(job, target) | {_LINK: group}
 
 
 def _trim_deadline_job(job: Json) -> Json:
@@ -170,11 +170,11 @@ def _trim_deadline_job(job: Json) -> Json:
     )
     field = next((each for each in ("jobRef", "podRef") if each in spec), None)
     group = f"{field}/{meta['namespace']}/{spec[field]['name']}" if field else None
-    return with_view(job, pacer) | {_NAMES: group or f"job/{full_name(job)}"}
+    return with_view(job, pacer) | {_LINK: group or f"job/{full_name(job)}"}
 
 
 def _group(job: Json) -> str:
-    return str(job[_NAMES])
+    return str(job[_LINK])
 
 
 def _trim_quota(quota: Json) -> Json:

@@ -26,14 +26,14 @@ from kubepace.kube.secrets import SECRETS
 logger = logging.getLogger(__name__)
 
 WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
-LONGEST_PERIOD = 10.0
+FIRST_PERIOD, LONGEST_PERIOD = 2.0, 10.0
 CONFLICT_RETRIES = 3
 _SLOTS = ("tls", "previous")
 """The Secret has `.crt` and `.key` for each of these, with the newest first."""
 
 
 def webhook_of(configuration: Json) -> Json:
-    if len(webhooks := configuration.get("webhooks") or ()) != 1:
+    if len(webhooks := configuration.get("webhooks") or []) != 1:
         raise TransientError(f"{configuration['metadata']['name']} must have exactly one webhook")
     return dict(webhooks[0])
 
@@ -73,7 +73,9 @@ class CertificateKeeper:
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(min(LONGEST_PERIOD, self._settings.certificate_lifetime / 20))
+            period = min(LONGEST_PERIOD, self._settings.certificate_lifetime / 20)
+            # An installer may create the configuration a moment after the replicas have started.
+            await asyncio.sleep(period if self._served else min(period, FIRST_PERIOD))
             await self.refresh()
 
     async def refresh(self) -> None:
