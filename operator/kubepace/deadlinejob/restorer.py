@@ -174,7 +174,7 @@ class PodOwners:
             fields = [f"metadata.name={meta['name']}"]
             # A field that was too large to read is a text.
             refs = (ref for ref in ("jobRef", "podRef") if isinstance(spec.get(ref), dict))
-            fields += [f"spec.{ref}.name={spec[ref]['name']}" for ref in refs]
+            fields += [f"spec.{ref}.name={spec[ref].get('name')}" for ref in refs]
             self._jobs |= {(meta["namespace"], field): job for field in fields}
 
     def of(self, pod: Json) -> Json | None:
