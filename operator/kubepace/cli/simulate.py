@@ -6,6 +6,7 @@ from one that was not. Their real defaults are in `JobOptions` and `SeriesOption
 # ruff: noqa: B008
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import fields
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
+    from kubepace.simulate.jobs.model import DeadlineRule
     from kubepace.simulate.report import OnProgress, SimulationReport
 
     Simulation = Callable[[OnProgress], SimulationReport]
@@ -25,6 +27,9 @@ _DAY = 86_400
 TimeUnit = StrEnum("TimeUnit", ["s", "ms", "us", "ns"])
 DateOrder = StrEnum("DateOrder", ["dmy", "mdy", "ymd"])
 DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
+Table = StrEnum("Table", ["autoscaled", "pacing", "power", "both"])
+Start = StrEnum("Start", {"NOW": "Now", "PLANNED": "Planned"})
+Memory = StrEnum("Memory", {"KEEP": "Keep", "LEARN": "Learn"})
 
 
 def _number(text: str) -> float:
@@ -68,6 +73,7 @@ def _option(panel: str, text: str, default: str = "", *names: str, **more: Any) 
 
 
 _job, _machine = partial(_option, "Jobs"), partial(_option, "Machines")
+_planner = partial(_option, "Planner")
 _csv = partial(_option, "CSV files, with --manifest")
 _CORES, _WATTS = _ranged("CPU", 0.001, 100_000), _ranged("WATTS", 0, 1e6)
 _COUNT: dict[str, Any] = {"metavar": "N", "min": 1, "max": 100_000}
@@ -78,8 +84,8 @@ def simulate(
     file: str | None = typer.Argument(
         None,
         metavar="[FILE]",
-        help="A trace or a log in the Standard Workload Format; with --manifest, a CSV file."
-        " - is standard input.",
+        help="A trace, a task table, Nextflow's trace file or a log in the Standard Workload Format;"
+        " with --manifest, a CSV file. - is standard input.",
         show_default="a generated example",
     ),
     manifest: str | None = typer.Option(
@@ -89,8 +95,19 @@ def simulate(
     report: str | None = typer.Option(
         None, metavar="FILE", help="Also write one HTML page; - prints it instead."
     ),
+    table: list[Table] | None = _job(
+        "The comparison to make. May be repeated.",
+        "all, or autoscaled for a task table",
+        case_sensitive=False,
+    ),
+    deadline: str | None = _job(
+        "A job is allowed a multiple of its run time (4x), its run time and a duration (6h), or"
+        " until a clock time that leaves twice its run time (06:00). Each adds 5 minutes.",
+        "2x for a task table",
+        metavar="RULE",
+    ),
     slack: float | None = _job(
-        "A job is due this many times its run time after it was submitted.",
+        "A job is due exactly this many times its run time after it was submitted.",
         "2",
         **_ranged("FACTOR", 1, 1000),
     ),
@@ -100,7 +117,7 @@ def simulate(
         **_ranged("SHARE", 0, 3),
     ),
     earlier_runs: int | None = _job(
-        "How many runs each job has in its history.", "0", min=0, metavar="N"
+        "How many runs each job has in its history.", "0, or 1 for a task table", min=0, metavar="N"
     ),
     reserve: float | None = _job(
         "How many more whole runs must still fit before a deadline. 0 is just in time.",
@@ -121,7 +138,13 @@ def simulate(
     seed: int | None = _job(
         "The seed for errors of estimates and for placement.", "1", metavar="N"
     ),
-    nodes: int | None = _machine("How many machines there are.", "the trace's", **_COUNT),
+    start: Start | None = _planner("Every job's spec.start.", "Now", case_sensitive=False),
+    memory: Memory | None = _planner("Every job's spec.memory.", "Keep", case_sensitive=False),
+    fixed_cluster: bool | None = _planner(
+        "Set planner.fixedCluster for pacing alone.", "", "--fixed-cluster"
+    ),
+    no_planner: bool | None = _planner("Pace each job alone.", "", "--no-planner"),
+    nodes: int | None = _machine("How many machines a fixed cluster has.", "the trace's", **_COUNT),
     node_cores: float | None = _machine("The cores of each machine.", "the trace's", **_CORES),
     node_memory: float | None = _machine(
         "The memory of each machine, such as 64Gi.", "the trace's", **_ranged("BYTES", 1, 2**30)
@@ -231,7 +254,22 @@ def _jobs(context: typer.Context, file: str | None) -> "Simulation":
         else:
             amount = _parse("CPU", 0.001, 10_000, text, "--cpu-max")
         given["cpu_max"] = CpuBound(amount=amount, is_relative=is_relative)
+    if "deadline" in given:
+        given["deadline"] = _deadline_rule(given["deadline"].strip())
     return partial(simulate_jobs, file, JobOptions(**given))
+
+
+def _deadline_rule(text: str) -> "DeadlineRule":
+    from kubepace.api.deadline import is_duration
+    from kubepace.simulate.jobs.model import GRACE, DeadlineRule
+
+    if clock := re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", text):
+        return DeadlineRule(2.0, GRACE, int(clock[1]) * 3600 + int(clock[2]) * 60)
+    if text.lower().endswith("x"):
+        return DeadlineRule(_parse("FACTOR", 1, 1000, text[:-1], "--deadline"), GRACE)
+    if text and is_duration(text):
+        return DeadlineRule(1.0, GRACE + _parse("DURATION", 0, 365 * _DAY, text, "--deadline"))
+    raise typer.BadParameter(f"{text!r} is not like 4x, 6h or 06:00", param_hint="--deadline")
 
 
 def _series(context: typer.Context, file: str | None, manifest: str) -> "Simulation":

@@ -8,7 +8,7 @@ import errno
 import io
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -26,6 +26,7 @@ STRETCH = 16 * 2**20
 _LONGEST_HOLE = 256 * 2**20
 """A log that was truncated while open begins with NUL bytes, and this many are not judged."""
 _HEAD = 4096
+MAX_LINE = 1_000_000
 _GZIP = b"\x1f\x8b"
 # gzip packs zeros by 229 at its fastest, and the other formats by thousands.
 _MAX_GZIP_RATIO, _MAX_RATIO = 200, 1000
@@ -126,6 +127,16 @@ def peek_head(texts: Iterator[str]) -> tuple[str, Iterator[str]]:
     while len(start.lstrip()) < _HEAD and len(start) < 2**20 and (text := next(texts, "")):
         start += text
     return start.lstrip()[:_HEAD], chain([start], texts)
+
+
+def split_lines(texts: Iterable[str], name: str) -> Iterator[str]:
+    rest = ""
+    for text in map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts):
+        *lines, rest = (rest + text).split("\n")
+        if len(rest) > MAX_LINE:
+            raise InputError(f"{name} has a line of over {MAX_LINE:,} characters")
+        yield from lines
+    yield rest
 
 
 def describe_file(head: str, patterns: Mapping[str, str] = _FILE_TYPES) -> str | None:

@@ -1,18 +1,20 @@
 """The reader of the job traces that `kubepace simulate` replays.
 
 The format is recognised by its content: our JSON, the JSON of mesos-trace (which has no
-`format_version`), or the Standard Workload Format, which `swf` parses.
+`format_version`), the Standard Workload Format (`swf`), our CSV (`task_table`), or Nextflow's trace
+file (`nextflow`).
 """
 
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from kubepace.common.text import decode_stream
+from kubepace.trace import nextflow, task_table
 from kubepace.trace.input_files import (
     InputError,
     JsonStream,
@@ -24,6 +26,7 @@ from kubepace.trace.input_files import (
 )
 from kubepace.trace.model import FORMAT_VERSION, KEYS, Agent, Task
 from kubepace.trace.swf import SwfLog, parse_swf
+from kubepace.trace.task_table import TaskTable
 
 MAX_MIB = 256
 MAX_ENTRIES = 2_000_000
@@ -36,9 +39,12 @@ _SWF = re.compile(r";|([-+.0-9eE]+[ \t]+){9}")
 _JSON = re.compile(r'\{(?!"log")|\[\s*["{\[\]]')
 _OTHER_FILES = {
     r"(?m)^.*\d\"?[,;\t]\s*\"?-?\d": (
-        "looks like CSV; to replay it, name a BandwidthPool or LoadScaler with --manifest"
+        "looks like CSV, but has neither a task table's headings (submit_s, run_s and cpu) nor"
+        " Nextflow's (submit and realtime). To replay traffic or load, name a BandwidthPool or"
+        " LoadScaler with --manifest"
     ),
-    "": "is neither a trace from `kubepace trace` nor in the Standard Workload Format",
+    "": "is neither a trace from `kubepace trace` or Nextflow, nor a task table, nor in the"
+    " Standard Workload Format",
 }
 
 
@@ -52,7 +58,7 @@ class Trace:
     time_recording_started: float | None = None
 
 
-def read_trace(path: str) -> Trace | SwfLog:
+def read_trace(path: str) -> Trace | SwfLog | TaskTable:
     """Read a trace in any of the formats. `-` is standard input."""
     name = file_label(path)
     try:
@@ -61,14 +67,23 @@ def read_trace(path: str) -> Trace | SwfLog:
         objects, *lines = (sum(x.count(mark) for x in chunks) for mark in (b"{", b"\n", b"\r"))
         # Each chunk is let go once it has been parsed.
         head, texts = peek_head(decode_stream(chunks.popleft() for _ in range(len(chunks))))
-        if not (is_swf := _SWF.match(head)) and not _JSON.match(head):
-            raise UnreadableError(describe_file(head) or describe_file(head, _OTHER_FILES))
-        count, what = (max(lines), "lines") if is_swf else (objects, "entries")
+        parse = None if _JSON.match(head) else _line_parser(head)
+        count, what = (max(lines), "lines") if parse else (objects, "entries")
         if count > MAX_ENTRIES:
             raise UnreadableError(f"holds over {MAX_ENTRIES:,} {what}; replay a shorter period")
-        return parse_swf(texts, name) if is_swf else _parse_trace(JsonStream(texts), name)
+        return parse(texts, name) if parse else _parse_trace(JsonStream(texts), name)
     except UnreadableError as error:
         raise InputError(f"{name} {error}") from error
+
+
+def _line_parser(head: str) -> Callable[[Iterator[str], str], SwfLog | TaskTable]:
+    if task_table.HEADINGS.search(head):
+        return task_table.parse_task_table
+    if nextflow.HEADINGS.search(head):
+        return nextflow.parse_nextflow
+    if _SWF.match(head):
+        return parse_swf
+    raise UnreadableError(describe_file(head) or describe_file(head, _OTHER_FILES))
 
 
 def _holds_tasks(chunk: bytes) -> bool:

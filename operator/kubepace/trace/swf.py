@@ -1,16 +1,14 @@
 """The parser of the Standard Workload Format (SWF), as in the Parallel Workloads Archive."""
 
-import io
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from kubepace.trace.input_files import InputError
+from kubepace.trace.input_files import InputError, split_lines
 
 COLUMNS = 18
-MAX_LINE = 1_000_000
 MAX_NUMBER = 1e12
 MAX_PROCESSORS = 200_000
 SHORTEST_RUN = 0.001
@@ -52,7 +50,7 @@ class SwfLog:
 def parse_swf(texts: Iterable[str], name: str) -> SwfLog:
     sizes: dict[str, int] = {}
     rows: list[SwfJob | None] = []
-    for number, raw in enumerate(_lines(texts, name), 1):
+    for number, raw in enumerate(split_lines(texts, name), 1):
         line = raw.strip(" \t\x1a\ufeff\xa0")
         if size := _SIZE.match(line):
             sizes.setdefault(size[1].lower(), int(size[2]))
@@ -62,16 +60,6 @@ def parse_swf(texts: Iterable[str], name: str) -> SwfLog:
     if not jobs:
         raise InputError(f"{name} holds no job that ran")
     return SwfLog(name, sizes.get("procs"), sizes.get("nodes"), tuple(jobs), len(rows) - len(jobs))
-
-
-def _lines(texts: Iterable[str], name: str) -> Iterator[str]:
-    rest = ""
-    for text in map(io.IncrementalNewlineDecoder(None, translate=True).decode, texts):
-        *lines, rest = (rest + text).split("\n")
-        if len(rest) > MAX_LINE:
-            raise InputError(f"{name} has a line of over {MAX_LINE:,} characters")
-        yield from lines
-    yield rest
 
 
 def _job(line: str, size: int | None, where: str) -> SwfJob | None:

@@ -1,5 +1,6 @@
-"""The simulation of a trace of jobs under pacing, under a PowerPool, and under both.
+"""The simulation of a trace of jobs on an autoscaled cluster, on a fixed one, and with a PowerPool.
 
-Start with `simulation`. `workload` turns a trace into jobs, `replay` runs them on a `cluster` under
-`pacers` and `power_rules`, and `scores` puts the outcome into figures.
+Start with `simulation`. `workload` turns a trace into jobs, and `deadlines` says when each is due.
+`replay` runs them on a `cluster` under `pacers`, the `planner` and `power_rules`. `scores` puts the
+outcome into figures, and `findings` and `assumptions` into words.
 """

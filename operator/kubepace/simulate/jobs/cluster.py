@@ -7,10 +7,11 @@ to the others. So a task whose request was lowered slows down only beside busy n
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kubepace.planner.policy.model import HeldPod
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.simulate.jobs.model import MILLI, Host, Job, Size
 
@@ -97,15 +98,27 @@ class Gang:
     size: Size
     unplaced: int
     is_paced: bool = False
+    arrived: float = 0.0
     admitted: float = 0.0
+    was_pending: bool = False
+    """Whether the scheduler has failed to place it."""
+    steered: Mapping[Node, int] = field(default_factory=dict)
+    """How many of its tasks have a preferred affinity for each machine."""
     places: dict[Node, int] = field(default_factory=dict)
+
+    @property
+    def lacks_memory(self) -> bool:
+        return (self.size.memory or math.inf) < (self.job.peak_memory or 0)
 
 
 class Cluster:
     """The machines, the virtual clock and its events, and gauges of what is in use."""
 
-    def __init__(self, hosts: Sequence[Host], timings: Timings, now: float) -> None:
-        self.timings, self.now = timings, now
+    def __init__(
+        self, hosts: Sequence[Host], timings: Timings, now: float, new_node: Size | None = None
+    ) -> None:
+        self.timings, self.now, self.new_node = timings, now, new_node
+        """`new_node` is the size of the machines that an autoscaler may add."""
         self.nodes = [
             Node(f"n{index:04}", host.size, host.size.cpu, now) for index, host in enumerate(hosts)
         ]
@@ -113,6 +126,8 @@ class Cluster:
         self.has_memory = any(host.size.memory for host in hosts)
         self.waiting: list[Gang] = []
         """The jobs that are admitted, but not wholly placed."""
+        self.held: Sequence[HeldPod] = ()
+        self.on_awake: Callable[[], None] = lambda: None
         self.changed = set(self.nodes)
         """The machines that have changed since a rule last emptied this."""
         self.needs_reconcile = False
@@ -163,7 +178,7 @@ class Cluster:
         """Change a job's request. A raise goes only as far as its fullest machine allows."""
         more = cpu - gang.size.cpu
         if more > 0:
-            more = min(more, *(node.free_cpu // tasks for node, tasks in gang.places.items()))
+            more = min([more, *(node.free_cpu // tasks for node, tasks in gang.places.items())])
         if more:
             gang.size = Size(gang.size.cpu + more, gang.size.memory)
             self._take(gang.places, more, 0)
@@ -188,6 +203,14 @@ class Cluster:
     def mark(self, node: Node, stage: Stage) -> None:
         node.stage = stage
         self.changed.add(node)
+        if stage is Stage.AWAKE:
+            self.on_awake()
+
+    def add_node(self, size: Size) -> Node:
+        """Add a machine that is off."""
+        node = Node(f"n{len(self.nodes):04}", size, size.cpu, self.now, stage=Stage.ASLEEP)
+        self.nodes.append(node)
+        return node
 
     def switch_on(self, node: Node) -> None:
         """Boot a machine. It counts as on from now until its shutdown has ended."""

@@ -2,24 +2,21 @@
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
 from kubepace.api.powerpool import PowerPoolSpec
 from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Machine, Stage, WakePlan
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
 from kubepace.powerpool.policy.autoscaler.pending_pods import DemandState
 from kubepace.powerpool.policy.autoscaler.stop import IdleState, plan_stops
 from kubepace.powerpool.policy.autoscaler.wake import plan_wakes
-from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements
+from kubepace.scheduling.fit import Pod
 from kubepace.simulate.jobs.cluster import Cluster, Gang, Node
-from kubepace.simulate.jobs.model import Size
+from kubepace.simulate.jobs.model import Size, capacity_of, requirements_of
 
 # A forecast fades with no event to mark it, and a reconcile is costly, so it is followed coarsely.
 _LEARNING_PERIOD = 60.0
-# Traces do not say how many pods a machine takes, so that is never what fills it.
-_ANY_NUMBER = 10**9
 # The autoscaler uses a bound pod's identity only to ask whether it is paced.
 _PACED, _FIXED = "paced", "fixed"
 
@@ -27,7 +24,9 @@ _PACED, _FIXED = "paced", "fixed"
 class PowerRule:
     """A scheduler and a rule for switching machines. The base uses first fit and leaves all on."""
 
-    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
+    def places(
+        self, cluster: Cluster, task: Size, wanted: int, steered: Mapping[Node, int]
+    ) -> Iterator[Node]:
         """Yield where the next tasks go. Each is placed before the next is asked for."""
         for node in cluster.nodes:
             while node.stage is Stage.AWAKE and node.holds(task):
@@ -39,17 +38,20 @@ class PowerRule:
 
 
 class Spreading(PowerRule):
-    """A model of kube-scheduler: untainted nodes first, then the least allocated, then any."""
+    """A model of kube-scheduler: untainted nodes first, then preferred ones, then the emptiest."""
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
         self._idle_tainted: frozenset[str] = frozenset()
 
-    def places(self, cluster: Cluster, task: Size, wanted: int) -> Iterator[Node]:
+    def places(
+        self, cluster: Cluster, task: Size, wanted: int, steered: Mapping[Node, int]
+    ) -> Iterator[Node]:
         slots = [
             (
                 node.name in self._idle_tainted,
-                (ahead * task.cpu - node.free_cpu) / node.size.cpu,
+                ahead >= steered.get(node, 0),
+                _allocated(node, task, ahead),
                 self._random.random(),
                 node,
             )
@@ -57,8 +59,27 @@ class Spreading(PowerRule):
             if node.stage is Stage.AWAKE
             for ahead in range(min(node.holds(task), wanted))
         ]
-        for slot in sorted(slots, key=lambda slot: slot[:3]):
+        for slot in sorted(slots, key=lambda slot: slot[:-1]):
             yield slot[-1]
+
+
+class Packing(PowerRule):
+    """A model of kube-scheduler with the strategy `MostAllocated`."""
+
+    def places(
+        self, cluster: Cluster, task: Size, wanted: int, steered: Mapping[Node, int]
+    ) -> Iterator[Node]:
+        fitting = (n for n in cluster.nodes if n.stage is Stage.AWAKE and n.holds(task))
+        for node in sorted(fitting, key=lambda node: -_allocated(node, task, 0)):
+            while node.holds(task):
+                yield node
+
+
+def _allocated(node: Node, task: Size, count: int) -> float:
+    """Add up the shares of a machine's CPU and memory that are requested, with some more tasks."""
+    cpu = 1 + (count * task.cpu - node.free_cpu) / node.size.cpu
+    memory = node.used_memory + count * (task.memory or 0)
+    return cpu + memory / node.size.memory if node.size.memory else cpu
 
 
 class CluesRule(PowerRule):
@@ -80,7 +101,7 @@ class CluesRule(PowerRule):
         return again
 
     def _wake(self, cluster: Cluster) -> None:
-        """Fit the waiting tasks on machines that boot, and then on those that sleep."""
+        """Fit the waiting tasks on machines that boot, then on those that sleep, then on new."""
         rooms = {
             node: Node(node.name, node.size, node.size.cpu, node.since)
             for stage in (Stage.BOOTING, Stage.ASLEEP)
@@ -96,23 +117,29 @@ class CluesRule(PowerRule):
                         cluster.switch_on(node)
                     if not (left := left - count):
                         break
+            while left and (size := cluster.new_node):
+                cluster.switch_on(node := cluster.add_node(size))
+                rooms[node] = Node(node.name, size, size.cpu, node.since)
+                rooms[node].take(gang.size, count := min(left, size.holds(gang.size)))
+                left -= count
 
 
-@lru_cache(maxsize=4096)
-def _requirements(size: Size) -> PodRequirements:
-    amounts = ((CPU, size.cpu), (MEMORY, size.memory), (POD_SLOTS, 1))
-    return PodRequirements(tuple((name, amount) for name, amount in amounts if amount))
+class Autoscaler(CluesRule):
+    """A model of Cluster Autoscaler. It adds nodes for pending pods, and removes only empty ones."""
+
+    def __init__(self, idle_time: float, scheduler: PowerRule) -> None:
+        super().__init__(idle_time)
+        self._scheduler = scheduler
+
+    def places(
+        self, cluster: Cluster, task: Size, wanted: int, steered: Mapping[Node, int]
+    ) -> Iterator[Node]:
+        return self._scheduler.places(cluster, task, wanted, steered)
 
 
 @lru_cache(maxsize=4096)
 def _bound_pod(size: Size, is_paced: bool) -> Pod:
-    return Pod(_PACED if is_paced else _FIXED, "jobs/bound", _requirements(size))
-
-
-@lru_cache(maxsize=4096)
-def _capacity(size: Size) -> NodeCapacity:
-    memory = size.memory or _ANY_NUMBER**2
-    return NodeCapacity({CPU: size.cpu, MEMORY: memory, POD_SLOTS: _ANY_NUMBER})
+    return Pod(_PACED if is_paced else _FIXED, "jobs/bound", requirements_of(size))
 
 
 class PowerPoolRule(Spreading):
@@ -127,7 +154,7 @@ class PowerPoolRule(Spreading):
         self._up_since: dict[str, float] = {}
         self._paced_only: frozenset[str] = frozenset()
         self._settling: dict[Node, float] = {}
-        self._pending: dict[Gang, list[Pod]] = {}
+        self._pending: dict[tuple[Gang, Size], list[Pod]] = {}
         self._paced: frozenset[str] = frozenset()
 
     def reconcile(self, cluster: Cluster) -> float:
@@ -188,7 +215,7 @@ class PowerPoolRule(Spreading):
             self._machines[node.name] = Machine(
                 node.name,
                 node.stage,
-                _capacity(node.size),
+                capacity_of(node.size),
                 node.since,
                 tuple(pods),
                 may_stop=is_up,
@@ -196,12 +223,13 @@ class PowerPoolRule(Spreading):
                 has_idle_taint=node.name in self._idle_tainted,
             )
         cluster.changed.clear()
-        self._pending = {gang: self._pending.get(gang) or _pods(gang) for gang in cluster.waiting}
-        pending = (pod for gang, its in self._pending.items() for pod in its[-gang.unplaced :])
+        keys = ((gang, gang.size) for gang in cluster.waiting)
+        self._pending = {key: self._pending.get(key) or _pods(key[0]) for key in keys}
+        pending = (pod for (gang, _), its in self._pending.items() for pod in its[-gang.unplaced :])
         machines = tuple(self._machines.values())
         return AutoscalerInput(machines, pending=tuple(pending), paced=self._paced)
 
 
 def _pods(gang: Gang) -> list[Pod]:
     names = (f"{gang.number}-{index}" for index in range(gang.job.width))
-    return [Pod(name, f"jobs/{name}", _requirements(gang.size), gang.admitted) for name in names]
+    return [Pod(name, f"jobs/{name}", requirements_of(gang.size), gang.admitted) for name in names]

@@ -1,7 +1,8 @@
 """The event loop that runs a workload on the simulated cluster, under a power rule and pacers.
 
-Jobs are admitted first in, first out, with no backfilling. A job that is not paced takes as long as
-it did in the trace. A paced job runs at `cpu.max` while only paced jobs keep its machine on.
+A job arrives when it did in the trace, once the jobs that it waits for have ended. On a cluster
+that cannot grow, jobs are admitted first in, first out, with no backfilling. A job that is not
+paced takes as long as it did in the trace.
 """
 
 import math
@@ -10,87 +11,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from operator import attrgetter
 
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang, Gauge, Timings
-from kubepace.simulate.jobs.model import MILLI, Size, Workload
-from kubepace.simulate.jobs.pacers import Pacer
-from kubepace.simulate.jobs.power_rules import PowerRule
+from kubepace.simulate.jobs.model import Size, Workload
+from kubepace.simulate.jobs.paced_run import PacedRun
+from kubepace.simulate.jobs.pacers import MemoryPeaks, Pacer
+from kubepace.simulate.jobs.planner import Planner, PlannerSettings
+from kubepace.simulate.jobs.power_rules import Autoscaler, PowerRule
 from kubepace.simulate.report import OnProgress, ignore_progress
 
-Pacing = Callable[[int], Pacer | None]
-"""A function that makes the pacer of the job with that number."""
 
+@dataclass(frozen=True)
+class Pacing:
+    """How jobs are sized, and whether they are planned together."""
 
-class _PacedRun:
-    """A paced job, from the moment that all its tasks have a place."""
-
-    def __init__(
-        self,
-        cluster: Cluster,
-        contention: Contention,
-        gang: Gang,
-        pacer: Pacer,
-        end: Callable[[], None],
-    ) -> None:
-        self._cluster, self._contention = cluster, contention
-        self._gang, self._pacer, self._end = gang, pacer, end
-        self._began = self._counted_at = self._next_decision = cluster.now + gang.job.startup
-        self._done = self._speed = 0.0
-        self._shared_request: int | None = None
-        """The request that its share of its machines was last worked out for."""
-        self._generation = 0
-        """A count of the plans made, by which an event of an earlier plan is ignored."""
-        cluster.at(self._began, partial(self._decide, self._generation))
-
-    def repace(self) -> None:
-        if self._cluster.now >= self._began:
-            self._decide(self._generation)
-
-    def update_speed(self) -> None:
-        """Go on at the speed that its neighbours now leave it."""
-        if (speed := self._contention.speed(self._gang)) != self._speed:
-            self._count_work()
-            self._speed = speed
-            self._plan()
-
-    def _decide(self, generation: int) -> None:
-        if generation != self._generation:
-            return
-        gang, pacer, now = self._gang, self._pacer, self._cluster.now
-        self._count_work()
-        allocated = gang.size.cpu / MILLI
-        at_max = any(node.runs_at_max for node in gang.places)
-        desired = pacer.spec.most if at_max else pacer.desired(allocated, self._done, now)
-        self._cluster.resize(gang, round(desired * MILLI))
-        allocated = gang.size.cpu / MILLI
-        if gang.size.cpu != self._shared_request:
-            self._shared_request = gang.size.cpu
-            self._contention.set_demand(gang, gang.job.speed(pacer.limit(allocated)))
-            self._speed = self._contention.speed(gang)
-        pause = pacer.settle(allocated, self._done, now)
-        self._next_decision = math.inf if at_max and allocated >= desired else now + pause
-        self._plan()
-
-    def _count_work(self) -> None:
-        self._done += self._speed * (self._cluster.now - self._counted_at)
-        self._counted_at = self._cluster.now
-
-    def _plan(self) -> None:
-        self._generation += 1
-        end = self._counted_at + max(self._gang.job.work - self._done, 0.0) / self._speed
-        event = self._finish if end <= self._next_decision else self._decide
-        self._cluster.at(min(end, self._next_decision), partial(event, self._generation))
-
-    def _finish(self, generation: int) -> None:
-        if generation == self._generation:
-            self._end()
+    pacer_for: Callable[[int, float], Pacer | None]
+    """A function that makes the pacer of the job with that number, which arrives at that time."""
+    planner: PlannerSettings | None = None
+    learns_memory: bool = False
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The result of a replay: each job's wait for room and its end, and the cluster's gauges."""
+    """The result of a replay: each job's wait for its start and its end, and the gauges."""
 
     began: float
     ended: float
@@ -100,26 +44,32 @@ class Outcome:
     memory: Gauge
     on: Gauge
     boots: int
+    memory_kills: int
 
 
 class _Queue:
-    """The jobs on their way from release, through admission and placement, to their end."""
+    """The jobs on their way from arrival, through admission and placement, to their end."""
 
     def __init__(
         self, workload: Workload, cluster: Cluster, rule: PowerRule, pacing: Pacing | None
     ) -> None:
         self.jobs, self.cluster, self.rule, self.pacing = workload.jobs, cluster, rule, pacing
         self.waits, self.ends = [0.0] * len(self.jobs), [0.0] * len(self.jobs)
-        self.ended = 0
-        self._queued: deque[int] = deque()
+        self.ended, self.killed = 0, set[int]()
+        self._queued: deque[Gang] = deque()
         self._head: Gang | None = None
-        self._pacers: dict[Gang, Pacer] = {}
-        self._runs: dict[Gang, _PacedRun] = {}
+        self._runs: dict[Gang, PacedRun] = {}
         self._contention = Contention(self._update_speed)
-
-    def release(self, number: int) -> None:
-        self._queued.append(number)
-        self.cluster.needs_reconcile = True
+        self._peaks = MemoryPeaks() if pacing and pacing.learns_memory else None
+        settings = pacing and pacing.planner
+        self._planner = Planner(cluster, settings, self._enqueue) if settings else None
+        self._blockers = [1 + len(job.after) for job in self.jobs]
+        """How many of each job's parents have not ended, and one more until its time has come."""
+        self._children: dict[int, list[int]] = {}
+        for number, job in enumerate(self.jobs):
+            cluster.at(job.released, partial(self._unblock, number))
+            for parent in job.after:
+                self._children.setdefault(parent, []).append(number)
 
     def repace(self) -> None:
         while self.cluster.to_repace:
@@ -132,6 +82,7 @@ class _Queue:
         while self._head or self._queued:
             gang = self._head = self._head or self._sized(self._queued.popleft())
             if not self._has_room(gang):
+                self._mark_pending(gang)
                 break
             self._head, gang.admitted = None, self.cluster.now
             self.cluster.waiting.append(gang)
@@ -139,35 +90,56 @@ class _Queue:
         return len(self.cluster.waiting) > before
 
     def place(self) -> None:
+        def kind(gang: Gang) -> tuple[Size, str | None, Gang | None]:
+            return gang.size, gang.job.home, gang if gang.steered else None
+
         cluster = self.cluster
-        for (size, home), alike in groupby(cluster.waiting, attrgetter("size", "job.home")):
+        for (size, home, _), alike in groupby(cluster.waiting, kind):
             gangs = list(alike)
             node = cluster.homes.get(home or "")
             for gang in gangs:
                 if node and node.stage is Stage.AWAKE and node.holds(size):
                     cluster.place(gang, node)
-            places = self.rule.places(cluster, size, sum(gang.unplaced for gang in gangs))
+            wanted = sum(gang.unplaced for gang in gangs)
+            places = self.rule.places(cluster, size, wanted, gangs[0].steered)
             for gang in gangs:
                 while gang.unplaced and (node := next(places, None)):
                     cluster.place(gang, node)
-                if not gang.unplaced:
-                    self._start(gang)
+                self._mark_pending(gang) if gang.unplaced else self._start(gang)
         cluster.waiting = [gang for gang in cluster.waiting if gang.unplaced]
 
-    def _sized(self, number: int) -> Gang:
-        job = self.jobs[number]
-        gang = Gang(job, number, job.size, job.width)
-        if pacer := self.pacing and self.pacing(number):
-            self._pacers[gang], gang.is_paced = pacer, True
-            cores = pacer.desired(None, 0.0, self.cluster.now)
-            gang.size = Size(round(cores * MILLI), job.size.memory)
+    def _unblock(self, number: int) -> None:
+        self._blockers[number] -= 1
+        if not self._blockers[number]:
+            self._arrive(number)
+
+    def _arrive(self, number: int) -> None:
+        job, now = self.jobs[number], self.cluster.now
+        gang, run = Gang(job, number, job.size, job.width, arrived=now), None
+        if pacer := self.pacing and self.pacing.pacer_for(number, now):
+            end, gang.is_paced = partial(self._end, gang), True
+            run = self._runs[gang] = PacedRun(self.cluster, self._contention, gang, pacer, end)
+            if self._peaks and number not in self.killed:
+                gang.size = Size(job.size.cpu, self._peaks.request(job))
+        self._planner.add(gang, run) if self._planner else self._enqueue(gang)
+
+    def _enqueue(self, gang: Gang) -> None:
+        self._queued.append(gang)
+        self.cluster.needs_reconcile = True
+
+    def _sized(self, gang: Gang) -> Gang:
+        if run := self._runs.get(gang):
+            run.size_again()
+            gang.size = Size(run.size, gang.size.memory)
             # Room for more than the job had in the trace may never come free.
-            if gang.size.cpu > job.size.cpu and not self._has_room(gang):
-                gang.size = job.size
+            if gang.size.cpu > gang.job.size.cpu and not self._has_room(gang):
+                gang.size = Size(gang.job.size.cpu, gang.size.memory)
         return gang
 
     def _has_room(self, gang: Gang) -> bool:
         """Test for room wherever the admitted tasks may go, so that no two jobs deadlock."""
+        if self.cluster.new_node:
+            return True
         size, spare = gang.size, self.cluster.vacancies(gang.size) - gang.unplaced
         for other in self.cluster.waiting if spare >= 0 else ():
             displaced = math.ceil(other.size.cpu / size.cpu)
@@ -176,13 +148,24 @@ class _Queue:
             spare -= other.unplaced * displaced
         return spare >= 0
 
-    def _start(self, gang: Gang) -> None:
-        cluster, job, end = self.cluster, gang.job, partial(self._end, gang)
-        self.waits[gang.number] = cluster.now - job.released
-        if pacer := self._pacers.pop(gang, None):
-            self._runs[gang] = _PacedRun(cluster, self._contention, gang, pacer, end)
+    def _mark_pending(self, gang: Gang) -> None:
+        if gang.was_pending:
             return
-        cluster.at(cluster.now + job.startup + job.run_time, end)
+        gang.was_pending = True
+        if self._planner:
+            self._planner.on_unschedulable(gang)
+        if run := self._runs.get(gang):
+            run.shrink_while_pending()
+
+    def _start(self, gang: Gang) -> None:
+        cluster, job = self.cluster, gang.job
+        self.waits[gang.number] += cluster.now - gang.arrived
+        if self._planner:
+            self._planner.on_start(gang)
+        if run := self._runs.get(gang):
+            run.start()
+            return
+        cluster.at(cluster.now + job.startup + job.run_time, partial(self._end, gang))
         if self.pacing:
             # It takes as long as it did, but paced jobs cannot have the CPU that it uses.
             self._contention.set_demand(gang, job.use)
@@ -195,8 +178,18 @@ class _Queue:
         self.cluster.remove(gang)
         self._runs.pop(gang, None)
         self._contention.release(gang)
+        if self._planner:
+            self._planner.on_end(gang)
+        if self._peaks and gang.is_paced:
+            self._peaks.record(gang.job, was_killed=gang.lacks_memory)
+        if gang.lacks_memory:
+            self.killed.add(gang.number)
+            self._arrive(gang.number)
+            return
         self.ends[gang.number] = self.cluster.now
         self.ended += 1
+        for child in self._children.get(gang.number, ()):
+            self._unblock(child)
 
 
 def replay(
@@ -208,14 +201,19 @@ def replay(
     until: float = -math.inf,
     on_progress: OnProgress = ignore_progress,
 ) -> Outcome:
-    """Run until the last job has ended, and at least to `until`."""
-    jobs, period = workload.jobs, timings.period
-    cluster = Cluster(workload.hosts, timings, jobs[0].released)
+    """Run until the last job has ended and an autoscaler's last node has gone, or to `until`."""
+    jobs, period, began = workload.jobs, timings.period, workload.jobs[0].released
+    if isinstance(rule, Autoscaler):
+        cluster = Cluster((), timings, began, new_node=workload.largest_node)
+    else:
+        cluster = Cluster(workload.hosts, timings, began)
     queue = _Queue(workload, cluster, rule, pacing)
-    for number, job in enumerate(jobs):
-        cluster.at(job.released, partial(queue.release, number))
     reconcile_at, reported = math.inf, 0
-    while queue.ended < len(jobs) or min(reconcile_at, cluster.next_event) < until:
+    while (
+        queue.ended < len(jobs)
+        or (cluster.new_node and cluster.on.value)
+        or min(reconcile_at, cluster.next_event) < until
+    ):
         if (event := cluster.next_event) == reconcile_at == math.inf:
             raise AssertionError(f"Nothing was woken for job {cluster.waiting[0].job.name}")
         if is_event := event <= reconcile_at:
@@ -227,7 +225,7 @@ def replay(
             reconcile_at = max(steps * period, reconcile_at + period)
             queue.repace()
         is_new = queue.admit()
-        if cluster.waiting:
+        if cluster.waiting and (is_new or cluster.needs_reconcile or not is_event):
             queue.place()
         if is_event and (cluster.needs_reconcile or is_new):
             reconcile_at = min(reconcile_at, math.ceil(cluster.now / period) * period)
@@ -236,6 +234,5 @@ def replay(
         cluster.needs_reconcile = False
         if (percent := 100 * queue.ended // len(jobs)) > reported:
             on_progress((reported := percent) / 100)
-    began, ended = jobs[0].released, max(cluster.now, until)
-    gauges = cluster.cpu, cluster.memory, cluster.on
-    return Outcome(began, ended, queue.waits, queue.ends, *gauges, cluster.boots)
+    ended, gauges = max(cluster.now, until), (cluster.cpu, cluster.memory, cluster.on)
+    return Outcome(began, ended, queue.waits, queue.ends, *gauges, cluster.boots, len(queue.killed))

@@ -1,7 +1,7 @@
 """The figures of a replay, and the hindsight limits for a rule that knows the future.
 
 Core-hours count requests, so a task that bursts uses more. Node-hours count machines that are on,
-booting or stopping. The report's own text, in `simulation`, says what the limits mean.
+booting or stopping. The report's own text, in `assumptions`, says what the limits mean.
 """
 
 import heapq
@@ -9,12 +9,13 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from statistics import fmean
 
 from kubepace.simulate.jobs.cluster import Timings
+from kubepace.simulate.jobs.deadlines import DeadlineSpec
 from kubepace.simulate.jobs.model import HOUR, KIB_PER_MIB, MILLI, JobKind, JobOptions, Workload
-from kubepace.simulate.jobs.pacers import DeadlineSpec
 from kubepace.simulate.jobs.replay import Outcome
 from kubepace.simulate.report import Measure
 
@@ -34,27 +35,30 @@ class Score:
     peak_cores: float
     memory_gib_hours: float | None
     node_hours: float
+    peak_nodes: int
     kwh: float
     added_wait_seconds: float
     turnaround_seconds: float
 
 
-def measures_for(as_ran: Score) -> list[Measure]:
+def measures_for(as_ran: Score, *, is_autoscaled: bool) -> list[Measure]:
     """Return the measures, with more decimals for a trace of minutes than for one of months."""
 
     def style(value: float | None) -> str:
         return f",.{min(max(2 - math.floor(math.log10(value or 1)), 0), 6)}f"
 
-    return [
-        Measure("deadlines_met_percent", "Deadlines met (%)"),
-        Measure("core_hours", "Core-hours", style(as_ran.core_hours)),
-        Measure("peak_cores", "Peak cores", style(as_ran.peak_cores)),
-        Measure("memory_gib_hours", "Memory (GiB-hours)", style(as_ran.memory_gib_hours)),
-        Measure("node_hours", "Node-hours", style(as_ran.node_hours)),
-        Measure("kwh", "kWh", style(as_ran.kwh)),
-        Measure("added_wait_seconds", "Added wait (s)"),
-        Measure("turnaround_seconds", "Turnaround (s)", style(as_ran.turnaround_seconds)),
-    ]
+    nodes = Measure("node_hours", "Node-hours", style(as_ran.node_hours))
+    met = Measure("deadlines_met_percent", "Deadlines met (%)")
+    cores = Measure("core_hours", "Core-hours", style(as_ran.core_hours))
+    memory = Measure("memory_gib_hours", "Memory (GiB-hours)", style(as_ran.memory_gib_hours))
+    wait = Measure("added_wait_seconds", "Added wait (s)")
+    turnaround = Measure("turnaround_seconds", "Turnaround (s)", style(as_ran.turnaround_seconds))
+    if is_autoscaled:
+        peak = Measure("peak_nodes", "Peak nodes", ",.0f")
+        return [nodes, peak, met, turnaround, wait, cores, memory]
+    peak = Measure("peak_cores", "Peak cores", style(as_ran.peak_cores))
+    energy = Measure("kwh", "kWh", style(as_ran.kwh))
+    return [met, cores, peak, memory, nodes, energy, wait, turnaround]
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Scorer:
             peak_cores=outcome.cpu.peak / MILLI,
             memory_gib_hours=outcome.memory.total(end) / _KIB_PER_GIB / HOUR or None,
             node_hours=node_hours,
+            peak_nodes=outcome.on.peak,
             kwh=self.kwh(node_hours, end),
             added_wait_seconds=self.mean(outcome.waits) - self.mean(self.as_ran.waits),
             turnaround_seconds=self.turnaround(outcome.ends),
@@ -83,9 +88,18 @@ class Scorer:
     def with_node_hours(self, score: Score, hours: float) -> Score:
         return replace(score, node_hours=hours, kwh=self.kwh(hours, self.as_ran.ended))
 
+    @cached_property
+    def workflows(self) -> list[list[int]]:
+        jobs, every = self.workload.jobs, self.workload.workflows()
+        return [numbers for numbers in every if jobs[numbers[0]].kind is not JobKind.LONG_RUNNING]
+
     def met(self, ends: Sequence[float]) -> float | None:
-        pairs = zip(self.specs, ends, strict=True)
-        on_time = [end <= spec.due + TOLERANCE for spec, end in pairs if spec]
+        """Return the percentage that are on time. A workflow is on time only if every step is."""
+        steps = (
+            [ends[at] <= spec.due + TOLERANCE for at in numbers if (spec := self.specs[at])]
+            for numbers in self.workflows
+        )
+        on_time = [all(each) for each in steps if each]
         return 100 * fmean(on_time) if on_time else None
 
     def mean(self, values: Sequence[float]) -> float:
@@ -94,8 +108,11 @@ class Scorer:
         return fmean(value for job, value in pairs if job.kind is not JobKind.LONG_RUNNING)
 
     def turnaround(self, ends: Sequence[float]) -> float:
-        pairs = zip(self.workload.jobs, ends, strict=True)
-        return self.mean([end - job.submitted for job, end in pairs])
+        jobs = self.workload.jobs
+        return fmean(
+            max(ends[at] for at in numbers) - min(jobs[at].submitted for at in numbers)
+            for numbers in self.workflows
+        )
 
     def kwh(self, node_hours: float, end: float) -> float:
         """Return the energy. The work is the same under every rule, and so is what it adds."""
@@ -107,10 +124,12 @@ class Scorer:
         return (node_hours * options.idle_watts + off * options.off_watts + work) / 1000
 
 
-def hindsight_limits(scorer: Scorer, timings: Timings) -> dict[str, Score]:
-    """Return each comparison's limits. A rule that delays jobs can go below those for power."""
-    pacing, power = _pacing_limit(scorer), _power_limit(scorer, timings)
-    return {"pacing": pacing, "power": power, "both": _joint_limit(scorer, pacing)}
+def hindsight_limit(table: str, scorer: Scorer, timings: Timings) -> Score:
+    """Return one comparison's limits. A rule that delays jobs can go below those for power."""
+    if table == "power":
+        return _power_limit(scorer, timings)
+    pacing = _pacing_limit(scorer)
+    return pacing if table == "pacing" else _joint_limit(scorer, pacing)
 
 
 def _pacing_limit(scorer: Scorer) -> Score:
@@ -118,12 +137,12 @@ def _pacing_limit(scorer: Scorer) -> Score:
     ends, held, memory = [], 0.0, 0.0
     demands: list[_Demand] = []
     for job, spec in zip(scorer.workload.jobs, scorer.specs, strict=True):
-        speed = job.speed(max(spec.most, job.limit)) if spec else job.use
+        speed = job.speed(max(spec.most, job.limit), job.use) if spec else job.use
         seconds = job.startup + job.work / speed
         amount = job.width * (job.work if spec else job.size.cpu / MILLI * seconds)
         ends.append(end := job.released + seconds)
         held += amount
-        memory += job.width * (job.size.memory or 0) * seconds
+        memory += job.width * (job.peak_memory or job.size.memory or 0) * seconds
         if not spec or end <= spec.due + TOLERANCE:
             demands.append((job.released, max(end, spec.due) if spec else end, amount))
     return replace(
@@ -157,13 +176,17 @@ def _power_limit(scorer: Scorer, timings: Timings) -> Score:
 
 def _joint_limit(scorer: Scorer, pacing: Score) -> Score:
     """Score machines that are on only while full, of work or of requests that nothing lowers."""
-    jobs, largest = scorer.workload.jobs, max(host.size.cpu for host in scorer.workload.hosts)
+    jobs, node = scorer.workload.jobs, scorer.workload.largest_node
     used = requested = 0.0
     for job, spec in zip(jobs, scorer.specs, strict=True):
         held = job.width * job.size.cpu / MILLI * job.run_time
         used += job.width * job.work if spec else min(job.width * job.work, held)
         requested += 0.0 if spec else held
-    return scorer.with_node_hours(pacing, max(used, requested) / HOUR / (largest / MILLI))
+    hours = max(used, requested) / HOUR / (node.cpu / MILLI)
+    if node.memory and pacing.memory_gib_hours:
+        hours = max(hours, pacing.memory_gib_hours * _KIB_PER_GIB / node.memory)
+    peak = max(math.ceil(pacing.peak_cores * MILLI / node.cpu - TOLERANCE), 1)
+    return replace(scorer.with_node_hours(pacing, hours), peak_nodes=peak)
 
 
 def least_peak(demands: Sequence[_Demand]) -> float:

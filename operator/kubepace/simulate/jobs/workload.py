@@ -5,7 +5,7 @@ against its deadline. An SWF job has a task of one core for each processor. A se
 that was not seen to end, stays on its machine and is cut to the period of the jobs.
 
 The machines are those of the options, or else the most that the trace shows at once. A trace that
-names none, or fewer cores than its tasks held, gets enough.
+names none, or fewer cores than its tasks held, gets enough. A task table never names any.
 """
 
 import heapq
@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
+from statistics import fmean
 
 from kubepace.api.powerpool import MAX_MACHINES
 from kubepace.simulate.jobs.cluster import Node
@@ -32,23 +33,30 @@ from kubepace.trace.input_files import InputError
 from kubepace.trace.model import CONTROL_PLANE, FINISHED, SERVICE, Agent, Task
 from kubepace.trace.reader import Trace
 from kubepace.trace.swf import SwfLog
+from kubepace.trace.task_table import TableTask, TaskTable
 
 _Hosts = tuple[tuple[Host, ...], str]
 """Machines, and a phrase that says where they are from."""
 
 _USUAL_CORES = 4
+_BATCH_NODE = Size(48 * MILLI, 192 * 1024 * KIB_PER_MIB)
+"""The node for a task table, unless a task needs more."""
 # A task holds its room while it starts. Any longer wait after its launch is taken as queueing.
 _LONGEST_STARTUP = 30.0
 _MAX_JOBS = 1_000_000
 _MAX_SPAN = 20 * 365 * DAY
 
 
-def workload_of(trace: Trace | SwfLog, options: JobOptions) -> Workload:
+def workload_of(trace: Trace | SwfLog | TaskTable, options: JobOptions) -> Workload:
     """Build the workload, with notes on what was left out."""
     notes: Counter[str] = Counter()
     if isinstance(trace, SwfLog):
         jobs = _from_swf(trace, options, notes)
         hosts, source = _hosts_of_swf(trace, jobs, options)
+    elif isinstance(trace, TaskTable):
+        size = _node_for(trace, options)
+        jobs = _from_table(trace, size, options, notes)
+        hosts, source = _choose_hosts((), jobs, options, "", size)
     else:
         trace = _on_workers(_since_recording(trace, notes), notes)
         jobs = _from_tasks(trace, options, notes)
@@ -57,7 +65,8 @@ def workload_of(trace: Trace | SwfLog, options: JobOptions) -> Workload:
         job.kind is JobKind.FINISHED and job.use * MILLI > 1.05 * job.size.cpu for job in jobs
     )
     lines = tuple(f"{what}: {count:,}." for what, count in notes.items() if count)
-    return Workload(PurePath(trace.name).name, tuple(jobs), hosts, source, lines)
+    name, is_table = PurePath(trace.name).name, isinstance(trace, TaskTable)
+    return Workload(name, tuple(jobs), hosts, source, lines, is_table)
 
 
 def _first_jobs(
@@ -93,6 +102,49 @@ def _from_swf(log: SwfLog, options: JobOptions, notes: Counter[str]) -> list[Job
         for job in log.jobs
     )
     return _first_jobs(jobs, log.name, options, notes)
+
+
+def _node_for(table: TaskTable, options: JobOptions) -> Size:
+    sizes = [_BATCH_NODE, *(_size_of(math.ceil(task.cpu), task.memory) for task in table.tasks)]
+    given = _size_of(options.node_cores or max(s.cpu for s in sizes) / MILLI, options.node_memory)
+    return Size(given.cpu, given.memory or max(size.memory or 0 for size in sizes))
+
+
+def _from_table(
+    table: TaskTable, node: Size, options: JobOptions, notes: Counter[str]
+) -> list[Job]:
+    notes.update(table.notes)
+    jobs: list[Job] = []
+    for task in table.tasks:
+        asked = _size_of(task.cpu, task.memory)
+        size = Size(min(asked.cpu, node.cpu), asked.memory and min(asked.memory, node.memory or 0))
+        notes["Tasks cut to the size of a node, with the same run time"] += size != asked
+        ready = max([task.submitted, *(jobs[parent].ended for parent in task.after)])
+        jobs.append(_table_job(task, size, ready, options))
+    kept = _first_jobs(jobs, table.name, options, notes)
+    # A parent is released before its child, so it is kept whenever the child is.
+    numbers = {id(job): number for number, job in enumerate(kept)}
+    return [replace(job, after=tuple(numbers[id(jobs[at])] for at in job.after)) for job in kept]
+
+
+def _table_job(task: TableTask, size: Size, ready: float, options: JobOptions) -> Job:
+    cores, peak = size.cpu / MILLI, _size_of(0, task.peak_memory).memory
+    uses = [min(max(use, 1 / MILLI), cores) for use in task.use or [cores * options.cpu_use]]
+    return Job(
+        submitted=task.submitted,
+        run_time=task.run_time,
+        size=size,
+        use=min(fmean(uses), cores),
+        queued=ready - task.submitted,
+        kind=JobKind.FAILED if task.has_failed else JobKind.FINISHED,
+        is_measured=bool(task.use),
+        name=task.name,
+        phases=tuple(uses) if len(set(uses)) > 1 else (),
+        peak_memory=peak and size.memory and min(peak, size.memory),
+        key=task.key,
+        workflow=task.workflow,
+        after=task.after,
+    )
 
 
 def _use(cpu_seconds: float | None, seconds: float, assumed: float) -> float:
@@ -231,12 +283,17 @@ def _peak(spans: Iterable[tuple[float, float | None, int]]) -> tuple[float, int]
 
 
 def _choose_hosts(
-    known: tuple[Host, ...], jobs: Sequence[Job], options: JobOptions, source: str
+    known: tuple[Host, ...],
+    jobs: Sequence[Job],
+    options: JobOptions,
+    source: str,
+    usual: Size | None = None,
 ) -> _Hosts:
     hosts = known
     if not known or options.nodes or options.node_cores or options.node_memory:
         widest = max(_USUAL_CORES, math.ceil(max(job.size.cpu for job in jobs) / MILLI)) * MILLI
-        like = max((host.size for host in known), key=lambda size: size.cpu, default=Size(widest))
+        sizes = (host.size for host in known)
+        like = max(sizes, key=lambda size: size.cpu, default=usual or Size(widest))
         given = _size_of(options.node_cores or like.cpu / MILLI, options.node_memory)
         size = Size(given.cpu, given.memory or like.memory)
         _check_fit(jobs, [size] * MAX_MACHINES)

@@ -1,0 +1,76 @@
+"""The DeadlineJob that a user would have written for each job, since a trace has no deadlines.
+
+A workflow has one deadline. When a step becomes ready, it is given a share of the time that is
+left, in proportion to its estimated run time against that of the steps which must follow it.
+"""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kubepace.simulate.jobs.model import MILLI, Job, JobKind, JobOptions, Workload
+
+
+@dataclass(frozen=True, slots=True)
+class DeadlineSpec:
+    """What a user would have written in the DeadlineJob."""
+
+    due: float
+    """The deadline of the job, or of its whole workflow."""
+    least: float
+    most: float
+    estimate: float
+    earlier_work: tuple[float, ...] = ()
+    """The work of each earlier run in its history."""
+    share_of_time: float = 1.0
+    """The part of its workflow's remaining time that this step may take."""
+
+    def bounded(self, cores: float) -> float:
+        return min(max(cores, self.least), self.most)
+
+    def step_due(self, ready_at: float) -> float:
+        return self.due - (self.due - ready_at) * (1 - self.share_of_time)
+
+
+def deadline_specs(workload: Workload, options: JobOptions) -> Sequence[DeadlineSpec | None]:
+    """Draw each job's spec once, so that every rule gets the same. An unpaced job has None."""
+    draw, largest = random.Random(options.seed), max(host.size.cpu for host in workload.hosts)
+    # Histories have their own generator, so that adding one does not change the estimates.
+    draw_earlier, error = random.Random(f"earlier {options.seed}"), options.estimate_error
+
+    def spec(job: Job, due: float, seconds_after: float) -> DeadlineSpec:
+        estimate = job.work / math.exp(draw.gauss(0.0, error))
+        most = options.cpu_max.amount * (job.limit if options.cpu_max.is_relative else 1)
+        most = min(max(math.ceil(most * MILLI - 1e-6), 1), largest) / MILLI
+        least = min(max(round(options.cpu_min, 3), 1 / MILLI), most)
+        errors = (draw_earlier.gauss(0.0, error) for _ in range(options.runs_before(workload)))
+        earlier = tuple(estimate * math.exp(each) for each in errors)
+        seconds = estimate / job.use
+        later = seconds_after and seconds_after * math.exp(draw.gauss(0.0, error))
+        return DeadlineSpec(due, least, most, estimate, earlier, seconds / (seconds + later))
+
+    rows = zip(workload.jobs, _deadlines(workload, options), _seconds_after(workload), strict=True)
+    return [spec(job, *more) if job.kind is JobKind.FINISHED else None for job, *more in rows]
+
+
+def _deadlines(workload: Workload, options: JobOptions) -> list[float]:
+    rule, dues = options.deadline_rule(workload), [0.0] * len(workload.jobs)
+    for numbers in workload.workflows():
+        jobs = [workload.jobs[number] for number in numbers]
+        submitted = min(job.submitted for job in jobs)
+        seconds = max(job.ended for job in jobs) - submitted if jobs[1:] else jobs[0].run_time
+        # A job that waits for one of another workflow cannot be due before that has ended.
+        due = rule.due(jobs[0].released if jobs[0].after and not jobs[1:] else submitted, seconds)
+        for number in numbers:
+            dues[number] = due
+    return dues
+
+
+def _seconds_after(workload: Workload) -> list[float]:
+    """Return, for each job, the run time of the longest chain of steps that follows it."""
+    jobs, seconds = workload.jobs, [0.0] * len(workload.jobs)
+    for number in reversed(range(len(jobs))):
+        for parent in jobs[number].after:
+            seconds[parent] = max(seconds[parent], jobs[number].run_time + seconds[number])
+    return seconds
