@@ -1,1 +1,1 @@
-"""Runs each generated job twice on a fully contended node: as written, and paced."""
+"""Runs each generated job twice on a fully contended node: as written, and planned and paced."""

@@ -28,6 +28,7 @@ class Score:
     jobs: int
     late: int
     killed: int
+    held: int
     request: float
     """The mean request, as a share of the original one."""
 
@@ -38,11 +39,12 @@ class Score:
             jobs=len(fair),
             late=sum(not pair.paced.is_on_time for pair in fair),
             killed=sum(pair.paced.was_killed for pair in fair),
+            held=sum(pair.paced.was_held for pair in fair),
             request=fmean(pair.paced.mean_request / pair.job.original for pair in fair),
         )
 
 
-def pairs_of(name: str, count: int, seed: int) -> Iterator[Pair]:
+def pairs_of(name: str, count: int, seed: int, start: str = "Now") -> Iterator[Pair]:
     suite = SUITES[name]
     for index in range(count // RUNS_PER_HISTORY):
         rng = random.Random(f"{seed} {name} {index}")
@@ -50,7 +52,7 @@ def pairs_of(name: str, count: int, seed: int) -> Iterator[Pair]:
         records = _earlier_runs(usual, rng) if usual.knows == HISTORY else ()
         for _ in range(RUNS_PER_HISTORY):
             job = suite.today(usual.another_run(rng), rng)
-            paced = Trial(job, rng, True, records, suite.loses_freed_cpu).run()
+            paced = Trial(job, rng, True, records, suite.loses_freed_cpu, start).run()
             yield Pair(job, Trial(job, rng, is_paced=False).run(), paced)
 
 

@@ -47,6 +47,14 @@ def test_options_reach_the_assumptions():
     assert (found["--reserve"], found["--earlier-runs"]) == (0, 5)
 
 
+@pytest.mark.parametrize(("rule", "factor"), [("4x", 4), ("6h", 1), ("06:30", 2)])
+def test_the_planners_options_reach_the_assumptions(rule, factor):
+    flags = "--deadline", rule, "--start", "planned", "--memory", "Learn", "--table", "autoscaled"
+    found = assumed("--first", 2, *flags)
+    assert [found[flag] for flag in flags[::2]] == [rule, "Planned", "Learn", "autoscaled"]
+    assert found["--slack"] == factor
+
+
 def test_a_report_is_written_beside_the_table(tmp_path):
     result = simulate(*FEW, "--report", tmp_path / "report.html")
     assert "Assumptions" in result.stdout
@@ -66,6 +74,10 @@ def test_a_failed_replay_leaves_the_last_report(tmp_path):
     [
         ("--slack 0.5", "not between 1 and 1000"),
         ("--slack nan", "not a number"),
+        ("--deadline 6", "not like 4x, 6h or 06:00"),
+        ("--deadline 0.5x", "not between 1 and 1000"),
+        ("--deadline 24:00", "not like 4x"),
+        ("--start Later", "Planned"),
         ("--nodes 0", "--nodes"),
         ("--idle-after 0s", "not between 1 and"),
         (f"-f {EXAMPLES}/loadscaler.yaml --scale nan", "--scale"),

@@ -36,6 +36,15 @@ def test_a_job_that_is_on_time_unpaced_is_on_time_paced(suite):
     assert score.request <= (0.3 if suite == "eight-times" else 2)
 
 
+@pytest.mark.parametrize(
+    "today", [{"work": 240}, {"fails_at": 0.99}, {"fails_at": 0.99, "timer": 2400}]
+)
+def test_a_job_that_is_held_for_as_long_as_it_may_be_still_has_its_reserve(today):
+    usual = replace(CPU_BOUND, deadline=3000 if "timer" in today else 1200)
+    first, held = series(usual, replace(usual, **today), start="Planned")
+    assert (first.was_held, held.was_held, held.is_on_time) == (False, True, True)
+
+
 @pytest.mark.parametrize("position", [0.0, 0.5, 1.0])
 def test_a_record_has_the_wall_time_the_waiting_and_its_place(position):
     for outcome in series(*[replace(ETL, wait_at=position)] * 2):

@@ -11,14 +11,15 @@ from kubepace.deadlinejob.pacing.model import Goal
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.simulate.jobs.cluster import CpuDemand, Timings, cores_per_request
+from kubepace.simulate.jobs.deadlines import DeadlineSpec
 from kubepace.simulate.jobs.model import MILLI, Host, Job, JobOptions, Size, Workload
-from kubepace.simulate.jobs.pacers import DeadlineSpec, KubepacePacer
+from kubepace.simulate.jobs.pacers import KubepacePacer, Pacer
 from kubepace.simulate.jobs.power_rules import PowerRule
-from kubepace.simulate.jobs.replay import replay
+from kubepace.simulate.jobs.replay import Pacing, replay
 
 
 @dataclass
-class FixedRequest:
+class FixedRequest(Pacer):
     """A pacer that keeps one request, and may burst to one core."""
 
     request: float
@@ -38,7 +39,7 @@ def ends(jobs, requests, machines=1):
     """On machines of one core. A job whose request is None is not paced."""
     workload = Workload("t", tuple(jobs), (Host(Size(MILLI)),) * machines)
     pacers = [request and FixedRequest(request) for request in requests]
-    return replay(workload, PowerRule(), Timings(), pacers.__getitem__).ends
+    return replay(workload, PowerRule(), Timings(), Pacing(lambda at, _: pacers[at])).ends
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,12 @@ def test_a_job_slows_down_only_while_a_busy_neighbour_runs():
 def test_a_job_gets_what_an_unpaced_neighbour_does_not_use(use, end):
     neighbour = Job(0, 1000, size=Size(800), use=use)
     assert ends([neighbour, Job(0, 100)], [None, 0.2]) == pytest.approx([1000, end])
+
+
+def test_a_job_is_slowed_only_in_the_phases_in_which_it_lacks_cpu():
+    neighbour = Job(0, 1000, size=Size(500), use=0.5)
+    phased = Job(0, 200, use=0.6, phases=(0.2, 1.0))
+    assert ends([neighbour, phased], [None, 0.5]) == pytest.approx([1000, 100 + 200])
 
 
 def test_a_job_that_is_still_starting_takes_no_cpu():
@@ -90,8 +97,8 @@ def test_a_job_with_no_idle_cpu_goes_as_it_does_when_played_second_by_second(wor
         Job(0, work, startup=3),
         DeadlineSpec(due=allowed, least=0.1, most=1, estimate=work),
     )
-    pacer = CappedPacer(job, spec, JobOptions(estimate_error=0, reserve=0))
+    pacer = CappedPacer(job, spec, JobOptions(estimate_error=0, reserve=0), 0)
     workload = Workload("t", (job,), (Host(Size(MILLI)),))
-    ours = replay(workload, PowerRule(), Timings(), lambda _: pacer)
+    ours = replay(workload, PowerRule(), Timings(), Pacing(lambda *_: pacer))
     assert ours.ends[0] == pytest.approx(fine.finish, rel=0.05)
     assert ours.cpu.total(ours.ended) / MILLI == pytest.approx(fine.core_seconds, rel=0.05)

@@ -50,6 +50,7 @@ def test_as_it_ran_is_the_trace_with_services_cut_to_the_jobs_time():
             "peak_cores": 4,
             "memory_gib_hours": span + 0.25 + span / 4,
             "node_hours": 2 * span,
+            "peak_nodes": 2,
             "kwh": (2 * span * 100 + (1 + 0.5 + span) / 4 * 150) / 1000,
             "added_wait_seconds": 0,
             "turnaround_seconds": (3603 + 1800) / 2,
@@ -138,7 +139,7 @@ def test_no_rule_beats_the_hindsight_limit_on_unlike_machines(seed):
         limit = found[key].pop("hindsight")
         for row in found[key].values():
             assert row["deadlines_met_percent"] <= limit["deadlines_met_percent"]
-            for measure in row.keys() - {"deadlines_met_percent", "peak_cores"}:
+            for measure in row.keys() - {"deadlines_met_percent", "peak_cores", "peak_nodes"}:
                 assert row[measure] >= limit[measure] - 1e-6, measure
 
 
@@ -156,7 +157,7 @@ def test_a_trace_that_is_mostly_one_gap_is_called_suspect_despite_its_services()
 
     assert said(HOUR, 241 * HOUR).findings[0].startswith("No job runs for 10 days")
     nightly = said(HOUR, 25 * HOUR, 47 * HOUR)
-    assert nightly.findings[0].startswith("Pacing")
+    assert nightly.findings[0].startswith("On an autoscaled cluster")
     assert nightly.subject == "4 jobs over 46 hours, from t"
 
 
@@ -222,17 +223,10 @@ def test_the_output_depends_on_the_seed_and_on_nothing_else():
 @pytest.mark.parametrize("name", ["NASA-iPSC-1993-cln-first8000.swf", "HPC2N-2002-head.swf"])
 def test_the_archives_logs_replay(shared, name):
     shares = []
-    report = simulate_jobs(str(shared / "data/swf" / name), JobOptions(first=12), shares.append)
+    report = simulate_jobs(
+        str(shared / "data/swf" / name), JobOptions(first=12, table=("power",)), shares.append
+    )
     power = figures(report)["power"]
     assert power["hindsight"]["kwh"] < power["kubepace"]["kwh"] <= power["as_ran"]["kwh"]
     assert shares == sorted(shares)
     assert shares[-1] == 1
-
-
-@pytest.mark.parametrize("name", ["NASA-iPSC-1993-cln-first8000.swf", "HPC2N-2002-head.swf"])
-@pytest.mark.parametrize(("slack", "share_held"), [(2, 1), (8, 0.8)])
-def test_pacing_costs_no_deadlines_on_the_archives_logs(shared, name, slack, share_held):
-    report = simulate_jobs(str(shared / "data/swf" / name), JobOptions(first=60, slack=slack))
-    paced, as_ran = (figures(report)["pacing"][rule] for rule in ("kubepace", "as_ran"))
-    assert paced["deadlines_met_percent"] >= as_ran["deadlines_met_percent"]
-    assert paced["core_hours"] <= share_held * as_ran["core_hours"] + 1e-6

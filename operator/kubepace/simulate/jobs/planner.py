@@ -141,7 +141,9 @@ class Planner:
             run.follow(run.order)
         nodes = {node.name: node for node in cluster.nodes} if gated else {}
         # A steered pod is bound before one that asks for a new node can take its room.
-        for seen, run in sorted(gated, key=lambda each: not (each[1].order and each[1].order.nodes)):
+        for seen, run in sorted(
+            gated, key=lambda each: not (each[1].order and each[1].order.nodes)
+        ):
             until = (_demand_of(run).latest_start or now) - DECISION.release_lead_seconds
             if run.order and run.order.cpu is None and now < until:
                 self._plan_in(_QUIET)

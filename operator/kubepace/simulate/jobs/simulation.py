@@ -147,7 +147,11 @@ def _pacer(
 
 
 def _replays(
-    table: str, workload: Workload, specs: Specs, options: JobOptions, on_progress: report.OnProgress
+    table: str,
+    workload: Workload,
+    specs: Specs,
+    options: JobOptions,
+    on_progress: report.OnProgress,
 ) -> dict[str, Outcome]:
     runs, timings = rules_for(table, workload, specs, options), timings_for(table, options)
     outcomes: dict[str, Outcome] = {}
