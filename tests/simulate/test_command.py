@@ -77,7 +77,7 @@ def test_a_failed_replay_leaves_the_last_report(tmp_path):
         ("--deadline 6", "not like 4x, 6h or 06:00"),
         ("--deadline 0.5x", "not between 1 and 1000"),
         ("--deadline 24:00", "not like 4x"),
-        ("--start Later", "Planned"),
+        ("--start Later", "--start"),
         ("--nodes 0", "--nodes"),
         ("--idle-after 0s", "not between 1 and"),
         (f"-f {EXAMPLES}/loadscaler.yaml --scale nan", "--scale"),

@@ -84,8 +84,8 @@ def simulate(
     file: str | None = typer.Argument(
         None,
         metavar="[FILE]",
-        help="A trace, a task table, Nextflow's trace file or a log in the Standard Workload Format;"
-        " with --manifest, a CSV file. - is standard input.",
+        help="A trace, a task table, Nextflow's trace file or a log in the Standard Workload"
+        " Format; with --manifest, a CSV file. - is standard input.",
         show_default="a generated example",
     ),
     manifest: str | None = typer.Option(

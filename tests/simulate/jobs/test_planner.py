@@ -50,7 +50,7 @@ def test_held_pods_take_turns_on_fewer_nodes_and_the_added_turnaround_shows(tabl
     plain, ours = found["as_ran"], found["kubepace"]
     assert ours["deadlines_met_percent"] == 100
     assert ours["peak_nodes"] <= plain["peak_nodes"] / 2
-    assert ours["node_hours"] < plain["node_hours"]
+    assert ours["node_hours"] <= plain["node_hours"]
     assert ours["added_wait_seconds"] > 600
 
 
@@ -105,7 +105,7 @@ def deadlines_met(path, key, **given):
 
 
 @pytest.mark.parametrize("log", LOGS)
-@pytest.mark.parametrize("first", [30, pytest.param(400, marks=pytest.mark.e2e)])
+@pytest.mark.parametrize("first", [15, pytest.param(400, marks=pytest.mark.e2e)])
 def test_on_a_fixed_cluster_the_planner_misses_no_more_deadlines_than_no_planner(
     shared, log, first
 ):

@@ -117,6 +117,7 @@ def _about_deadlines(rule: DeadlineRule) -> dict[str, str]:
 
 def _about_planner(options: JobOptions) -> dict[str, str]:
     planner = "The planner sizes and steers all paced pods, which share one namespace."
+    knows = "is told" if options.fixed_cluster else "is not told"
     start = "Every pod is released at once."
     if options.start == "Planned":
         start = "A pod may be held while its reserve still fits, with"
@@ -129,8 +130,7 @@ def _about_planner(options: JobOptions) -> dict[str, str]:
         "no_planner": "The planner is off." if options.no_planner else planner,
         "start": start,
         "memory": memory,
-        "fixed_cluster": f"For pacing alone, the planner is {'' if options.fixed_cluster else 'not '}"
-        "told that the cluster cannot grow.",
+        "fixed_cluster": f"For pacing alone, the planner {knows} that the cluster cannot grow.",
     }
 
 
@@ -152,7 +152,7 @@ def _about_jobs(workload: Workload, options: JobOptions) -> dict[str, str]:
         "cpu_min": f"A task requests at least {plural(options.cpu_min, 'core')}.",
         "cpu_use": f"The trace has the CPU time of {sum(job.is_measured for job in jobs):,} of"
         f" {len(jobs):,} jobs. Any other used {options.cpu_use:.0%} of its request."
-        f" Use is even, but for {plural(sum(bool(job.phases) for job in jobs), 'job')} with phases.",
+        f" Use is even{' within a phase' if any(job.phases for job in jobs) else ''}.",
         "progress": f"Jobs {'report' if options.progress else 'do not report'} their progress.",
         "first": f"Only the first {first:,} jobs count." if first else "All jobs count.",
         "seed": f"Estimates and ties are drawn with seed {options.seed}.",

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubepace.planner.policy.model import HeldPod
+from kubepace.planner.policy.model import Demand, HeldPod
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.simulate.jobs.model import MILLI, Host, Job, Size
 
@@ -107,6 +107,10 @@ class Gang:
     places: dict[Node, int] = field(default_factory=dict)
 
     @property
+    def uid(self) -> str:
+        return str(self.number)
+
+    @property
     def lacks_memory(self) -> bool:
         return (self.size.memory or math.inf) < (self.job.peak_memory or 0)
 
@@ -127,6 +131,8 @@ class Cluster:
         self.waiting: list[Gang] = []
         """The jobs that are admitted, but not wholly placed."""
         self.held: Sequence[HeldPod] = ()
+        self.demands: Mapping[str, Demand] = {}
+        """What the planner was last told of each paced job, by its `uid`."""
         self.on_awake: Callable[[], None] = lambda: None
         self.changed = set(self.nodes)
         """The machines that have changed since a rule last emptied this."""

@@ -176,7 +176,7 @@ class SupervisorPacer(Pacer):
 
 
 class MemoryPeaks:
-    """The peaks of each recurring step's finished runs, from which `memory: Learn` sets requests."""
+    """The peaks of each recurring step's runs, from which `memory: Learn` sets requests."""
 
     def __init__(self) -> None:
         self._histories: dict[str, History] = {}

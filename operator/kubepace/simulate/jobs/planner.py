@@ -95,6 +95,9 @@ class Planner:
         self._unplaced.discard(gang)
         if gang.places != gang.steered:
             self._plan_in(_SOON)
+        elif seen.run and _is_alone(gang):
+            # The next plan would only withdraw its order.
+            seen.run.order = None
 
     def on_end(self, gang: Gang) -> None:
         del self._jobs[gang]
@@ -104,9 +107,8 @@ class Planner:
         self._plan_in(_SOON if self._unplaced else _ROUTINE)
 
     def _on_decision(self, seen: _Seen, run: PacedRun) -> None:
-        if not self._unplaced and all(len(node.gangs) == 1 for node in run.gang.places):
-            if run.gang.job.width == len(run.gang.places):
-                return
+        if not self._unplaced and _is_alone(run.gang):
+            return
         old, new = seen.demand, _demand_of(run)
         before = (old.floor, old.desired, old.use) if old else (0.0, 0.0, 0.0)
         pairs = zip(before, (new.floor, run.desired, new.use), strict=True)
@@ -130,6 +132,7 @@ class Planner:
         self._next_plan = math.inf
         planned = plan(self._snapshot(), self._state, now)
         self._state, cluster.held = planned.state, planned.held
+        cluster.demands = {g.uid: seen.demand for g, seen in self._jobs.items() if seen.demand}
         cluster.needs_reconcile |= bool(planned.held)
         paced = [(seen, seen.run) for seen in self._jobs.values() if seen.run]
         for seen, run in paced:
@@ -190,6 +193,10 @@ class Planner:
             seconds=seconds,
             latest_start=demand.latest_start if seen.stage is model.Stage.GATED else None,
         )
+
+
+def _is_alone(gang: Gang) -> bool:
+    return all(tasks == len(node.gangs) == 1 for node, tasks in gang.places.items())
 
 
 def _demand_of(run: PacedRun) -> Demand:

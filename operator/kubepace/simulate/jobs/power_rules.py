@@ -3,7 +3,6 @@
 import math
 import random
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 
 from kubepace.api.powerpool import PowerPoolSpec
 from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Machine, Stage, WakePlan
@@ -17,8 +16,6 @@ from kubepace.simulate.jobs.model import Size, capacity_of, requirements_of
 
 # A forecast fades with no event to mark it, and a reconcile is costly, so it is followed coarsely.
 _LEARNING_PERIOD = 60.0
-# The autoscaler uses a bound pod's identity only to ask whether it is paced.
-_PACED, _FIXED = "paced", "fixed"
 
 
 class PowerRule:
@@ -38,7 +35,10 @@ class PowerRule:
 
 
 class Spreading(PowerRule):
-    """A model of kube-scheduler: untainted nodes first, then preferred ones, then the emptiest."""
+    """A model of kube-scheduler: preferred nodes, then untainted ones, then the emptiest.
+
+    A pool takes its idle taint off a node before a pod that is steered there is released.
+    """
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
@@ -49,8 +49,8 @@ class Spreading(PowerRule):
     ) -> Iterator[Node]:
         slots = [
             (
-                node.name in self._idle_tainted,
                 ahead >= steered.get(node, 0),
+                node.name in self._idle_tainted,
                 _allocated(node, task, ahead),
                 self._random.random(),
                 node,
@@ -125,7 +125,7 @@ class CluesRule(PowerRule):
 
 
 class Autoscaler(CluesRule):
-    """A model of Cluster Autoscaler. It adds nodes for pending pods, and removes only empty ones."""
+    """A model of Cluster Autoscaler. It adds nodes for pending pods, and removes empty ones."""
 
     def __init__(self, idle_time: float, scheduler: PowerRule) -> None:
         super().__init__(idle_time)
@@ -135,11 +135,6 @@ class Autoscaler(CluesRule):
         self, cluster: Cluster, task: Size, wanted: int, steered: Mapping[Node, int]
     ) -> Iterator[Node]:
         return self._scheduler.places(cluster, task, wanted, steered)
-
-
-@lru_cache(maxsize=4096)
-def _bound_pod(size: Size, is_paced: bool) -> Pod:
-    return Pod(_PACED if is_paced else _FIXED, "jobs/bound", requirements_of(size))
 
 
 class PowerPoolRule(Spreading):
@@ -155,7 +150,6 @@ class PowerPoolRule(Spreading):
         self._paced_only: frozenset[str] = frozenset()
         self._settling: dict[Node, float] = {}
         self._pending: dict[tuple[Gang, Size], list[Pod]] = {}
-        self._paced: frozenset[str] = frozenset()
 
     def reconcile(self, cluster: Cluster) -> float:
         inputs, now = self._inputs(cluster), cluster.now
@@ -183,7 +177,7 @@ class PowerPoolRule(Spreading):
 
     def plan_wakes(self, inputs: AutoscalerInput, now: float) -> WakePlan:
         """Plan wakes unless there is no demand at all. Skipping that halves the replay's time."""
-        if not inputs.pending and self._demand == DemandState():
+        if not (inputs.pending or inputs.held) and self._demand == DemandState():
             return WakePlan()
         wakes, self._demand = plan_wakes(self._spec, inputs, self._demand, now)
         return wakes
@@ -196,6 +190,8 @@ class PowerPoolRule(Spreading):
         idle = {n.since for n in cluster.nodes if not n.gangs and n.stage is Stage.AWAKE}
         after = self._spec.idle_after
         times = {since + after for since in idle} | set(self._settling.values())
+        lead = cluster.timings.boot + PARAMETERS.wake_lead
+        times |= {held.latest_start - lead for held in cluster.held}
         if self._spec.learn and idle:
             times |= {since + after * PARAMETERS.shortest_idle for since in idle}
             times.add(cluster.now + _LEARNING_PERIOD)
@@ -209,9 +205,7 @@ class PowerPoolRule(Spreading):
             is_up = node.stage in (Stage.AWAKE, Stage.LEAVING)
             pods: list[Pod] = []
             for gang, tasks in node.gangs.items():
-                pods += [_bound_pod(gang.size, gang.is_paced)] * tasks
-                if gang.is_paced and not self._paced:
-                    self._paced = frozenset({_PACED})
+                pods += [Pod(gang.uid, "jobs/bound", requirements_of(gang.size))] * tasks
             self._machines[node.name] = Machine(
                 node.name,
                 node.stage,
@@ -220,14 +214,20 @@ class PowerPoolRule(Spreading):
                 tuple(pods),
                 may_stop=is_up,
                 up_since=self._up_since.get(node.name) if is_up else None,
+                boot_seconds=cluster.timings.boot,
                 has_idle_taint=node.name in self._idle_tainted,
             )
         cluster.changed.clear()
         keys = ((gang, gang.size) for gang in cluster.waiting)
         self._pending = {key: self._pending.get(key) or _pods(key[0]) for key in keys}
         pending = (pod for (gang, _), its in self._pending.items() for pod in its[-gang.unplaced :])
-        machines = tuple(self._machines.values())
-        return AutoscalerInput(machines, pending=tuple(pending), paced=self._paced)
+        return AutoscalerInput(
+            tuple(self._machines.values()),
+            pending=tuple(pending),
+            paced=frozenset(g.uid for node in cluster.nodes for g in node.gangs if g.is_paced),
+            held=cluster.held,
+            demands=cluster.demands,
+        )
 
 
 def _pods(gang: Gang) -> list[Pod]:
