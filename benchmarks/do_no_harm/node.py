@@ -200,7 +200,7 @@ class Trial:
         if not self.is_paced:
             return math.inf
         now, timer = START + self._now, self.job.timer
-        run = pod and pod.view(self._now)
+        run = pod.view(self._now) if pod else None
         workload = Workload(
             ref=WorkloadRef(name="job", uid="job"),
             created_at=START,

@@ -27,7 +27,7 @@ from kubepace.simulate.jobs.paced_run import PacedRun
 
 # These are the seconds until the next plan: if a pod waits for it, after any other change, and
 # while pods are held and nothing changes.
-_SOON, _ROUTINE, _QUIET = 1.0, 30.0, 300.0
+_SOON, _ROUTINE, _QUIET = 1.0, 60.0, 300.0
 
 
 class PlannerSettings(NamedTuple):
@@ -79,18 +79,20 @@ class Planner:
         self._unplaced.add(gang)
         self._plan_in(0.0)
         if (start := _demand_of(run).latest_start) is not None:
-            self._plan_at(start - PARAMETERS.release_lead)
-            self._plan_at(start - DECISION.release_lead_seconds)
+            self._plan_for(seen, start - PARAMETERS.release_lead)
+            self._plan_for(seen, start - DECISION.release_lead_seconds)
 
     def on_unschedulable(self, gang: Gang) -> None:
         seen = self._jobs[gang] = self._queued.pop(gang)
         seen.stage = model.Stage.UNSCHEDULABLE
         self._unplaced.add(gang)
         self._plan_in(_SOON)
-        self._plan_at(self._cluster.now + self._settings.node_start + _SOON)
+        self._plan_for(seen, self._cluster.now + self._settings.node_start + _SOON)
 
     def on_start(self, gang: Gang) -> None:
-        seen = self._jobs[gang] = self._queued.pop(gang, None) or self._jobs[gang]
+        if gang in self._queued:
+            self._jobs[gang] = self._queued.pop(gang)
+        seen = self._jobs[gang]
         seen.stage = model.Stage.RELEASED
         self._unplaced.discard(gang)
         if gang.places != gang.steered:
@@ -98,6 +100,8 @@ class Planner:
         elif seen.run and _is_alone(gang):
             # The next plan would only withdraw its order.
             seen.run.order = None
+        else:
+            self._plan_in(_ROUTINE)
 
     def on_end(self, gang: Gang) -> None:
         del self._jobs[gang]
@@ -115,10 +119,12 @@ class Planner:
         if any(abs(now - then) > DECISION.worthwhile_change * then for then, now in pairs):
             self._plan_in(_SOON if new.floor * MILLI > run.gang.size.cpu + 1 else _ROUTINE)
 
-    def _plan_at(self, time: float) -> None:
-        """Plan at that time if any pod still has no node, whatever is planned before."""
+    def _plan_for(self, seen: _Seen, time: float) -> None:
+        """Plan at that time if the job still has no node."""
         if time > self._cluster.now:
-            self._cluster.at(time, lambda: self._plan_in(0.0) if self._unplaced else None)
+            self._cluster.at(
+                time, lambda: self._plan_in(0) if seen.gang in self._unplaced else None
+            )
 
     def _plan_in(self, seconds: float) -> None:
         if (time := self._cluster.now + seconds) < self._next_plan:
@@ -180,7 +186,7 @@ class Planner:
         now, demand = self._cluster.now, _demand_of(run)
         if run.gang.unplaced:
             left = (demand.latest_start or now) - now
-            if now - run.decided_at > DECISION.replay_stride * left:
+            if now - run.decided_at > max(DECISION.replay_stride * left, _ROUTINE):
                 run.size_again()
                 demand = _demand_of(run)
         seconds = demand.seconds
