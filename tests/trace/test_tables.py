@@ -60,6 +60,8 @@ def test_a_column_that_is_not_read_is_named(read):
         (TABLE.replace(",a\n", ",c\n"), "line 2: after names 'c'"),
         (TABLE.replace("6.5,", "6.5,b"), "waits for itself"),
         (TABLE[:-12], "line 3 has 8 cells, and there are 10 headings"),
+        (f"{TABLE}Total,,,7200,1500,6,16,,6.5,", "line 4 looks like a row of totals"),
+        (FIELDS + RAW.replace("COMPLETED", "OK"), "status is 'OK', and must be one of"),
         (TABLE.splitlines()[0], "no task"),
         (FIELDS.replace("submit", "start") + RAW, "no field submit; add it to .*trace.fields"),
         (FIELDS + RAW.replace("1772614800000", "1.77261E+12"), "line 2: submit is '1.77261E"),

@@ -23,6 +23,7 @@ HEADINGS = re.compile(
     r'(?im)(?:^|[,;\t|])[ "]*(?:realtime|native_id|peak_rss|%cpu)[ "]*(?:[,;\t|]|\r?$)'
 )
 _UNKNOWN = ("", "-")
+_STATUSES = ("COMPLETED", "CACHED", "FAILED", "ABORTED", "NEW", "SUBMITTED", "RUNNING")
 _AMOUNT = r"\d{1,18}(?:\.\d{1,18})?"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PART_OF_DURATION = re.compile(rf"({_AMOUNT}) ?(ms|s|m|h|d) ?")
@@ -61,7 +62,9 @@ def parse_nextflow(texts: Iterable[str], name: str) -> TaskTable:
 def _record(row: Row, name: str, notes: Counter[str]) -> _Record | None:
     if missing := [field for field in ("submit", "realtime") if field not in row.cells]:
         raise InputError(f"{name} has no field {missing[0]}; add it to Nextflow's trace.fields")
-    if (status := row["status"].upper()) == "CACHED":
+    if (status := row["status"].upper()) not in ("", *_STATUSES):
+        raise row.refusal("status", f"one of {', '.join(_STATUSES)}")
+    if status == "CACHED":
         notes["Tasks left out, since they were cached from an earlier run"] += 1
         return None
     submitted, run_time = _time(row, "submit"), _duration(row, "realtime")
@@ -74,7 +77,7 @@ def _record(row: Row, name: str, notes: Counter[str]) -> _Record | None:
         notes[_ASSUMED.format("the whole cores", "cpus")] += 1
     if peak and not memory:
         notes[_ASSUMED.format("the memory", "memory")] += 1
-    process, _, tag = row["name"].removesuffix(")").partition(" (")
+    process, _, tag = " ".join(row["name"].split()).removesuffix(")").partition(" (")
     task = TableTask(
         name=row["name"] or row["process"] or row.where,
         workflow=str(row.part),

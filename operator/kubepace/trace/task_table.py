@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
-from kubepace.common.text import quoted
+from kubepace.common.text import plural, quoted
 from kubepace.trace.input_files import InputError, split_lines
 
 MAX_NUMBER = 1e12
@@ -79,14 +79,15 @@ def read_rows(texts: Iterable[str], name: str, is_headings: re.Pattern[str]) -> 
             continue
         if is_headings.search(line):
             separator, part = max("\t,;|", key=line.count), part + 1
-            headings = [cell.lower() for cell in _cells(line, separator, where)]
+            headings = ["_".join(cell.lower().split()) for cell in _cells(line, separator, where)]
             if twice := next((x for x in headings if x and headings.count(x) > 1), None):
                 raise InputError(f"{where} has the heading {quoted(twice)} twice")
         elif headings:
             cells = _cells(line, separator, where)
             if any(cells[len(headings) :]) or any(headings[len(cells) :]):
                 raise InputError(
-                    f"{where} has {len(cells)} cells, and there are {len(headings)} headings."
+                    f"{where} has {plural(len(cells), 'cell')}, and there are {len(headings)}"
+                    " headings."
                     " Is the line cut short, or does a value hold the separator or a line break?"
                 )
             yield Row(where, dict(zip(headings, cells, strict=False)), part)
@@ -110,6 +111,8 @@ def parse_task_table(texts: Iterable[str], name: str) -> TaskTable:
         task_id = row["id"] if "id" in row.cells else str(len(tasks))
         if not task_id or task_id in tasks:
             raise row.refusal("id", "a name that no other row has")
+        if task_id.lower() in ("total", "sum"):
+            raise InputError(f"{row.where} looks like a row of totals; remove it")
         tasks[task_id], parents[task_id] = _task(row, task_id), row["after"].split()
         places[task_id] = row.where
     if not tasks:

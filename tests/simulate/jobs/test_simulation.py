@@ -171,7 +171,7 @@ def test_lateness_is_explained():
     assert "1 job would be late" in findings(task(3, 0.2, 1, time_submitted=0))
     most = CpuBound(amount=2, is_relative=True)
     crowd = task(0, HOUR, 1), task(60, 60, 1)
-    assert "more for room" in findings(*crowd, cpu_max=most, no_planner=True)
+    assert "more for room" in findings(*crowd, cpu_max=most, slack=1.1, no_planner=True)
     assert "late" not in findings(task(0, HOUR, 1)).replace("later", "")
 
 
