@@ -2,7 +2,10 @@
 
 import pytest
 
+from kubepace.api.deadlinejob.status import Size
 from kubepace.api.resource import Reason
+from kubepace.deadlinejob.policy.decide import decide
+from kubepace.deadlinejob.policy.pod_changes import PodView
 from kubepace.deadlinejob.policy.workload import (
     BoundPod,
     CpuBounds,
@@ -11,7 +14,10 @@ from kubepace.deadlinejob.policy.workload import (
     Workload,
     paced_pods,
 )
-from tests.support.snapshots import Life, resource, run
+from kubepace.planner.policy.model import NodeSnapshot, PlannerView, PodSnapshot, Snapshot, State
+from kubepace.planner.policy.plan import plan
+from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements
+from tests.support.snapshots import START, Life, resource, run
 
 WORK = {"cpuSeconds": 300, "uncertainty": 0.05}
 N1 = frozenset({"n1"})
@@ -43,6 +49,30 @@ def test_only_the_run_on_that_node_is_hurried():
     runs = on("n1", used=(10, 4)), on("n2", used=(10, 4))
     actions = life.see(10, *runs, completions=2, parallelism=2, hurried=N1)
     assert [(action.run.name, action.cpu) for action in actions] == [("pod-n1", 2)]
+
+
+@pytest.mark.parametrize(("limit", "sizes"), [(None, []), (2, []), (1, [2])])
+def test_only_a_run_that_a_limit_slows_is_hurried(limit, sizes):
+    life = Life(reserve=0, work=WORK)
+    actions = life.see(10, on("n1", used=(10, 4), capped=False, limit=limit), hurried=N1)
+    assert [action.cpu for action in actions] == sizes
+
+
+@pytest.mark.parametrize(("hurried", "total"), [(N1, 3), (frozenset(), 2)])
+def test_the_planner_gives_hurried_runs_the_cpu_that_is_left(hurried, total):
+    size = Size(cpu=1)
+    view = PodView(name="pod", container="main", requested=size, allocated=size, annotations={})
+    fields = {"original": size, "limit_follows": True, "used": (10, 10)}
+    runs = [run(name=name, pod=BoundPod(name, "n1"), view=view, **fields) for name in "ab"]
+    workload = Workload(state=RunState.RUNNING, runs=tuple(runs), completions=2, parallelism=2)
+    job = resource(reserve=0, work=WORK | {"cpuSeconds": 600})
+    demands = decide(job, workload, START + 10, hurried, planner=PlannerView()).planning.demands
+    pods = [PodSnapshot(Pod(name, name, PodRequirements(())), "team", "n1") for name in "ab"]
+    nodes = [NodeSnapshot("n1", NodeCapacity({"cpu": 3000}))]
+
+    orders = plan(Snapshot(nodes=nodes, pods=pods, demands=demands), State(), START + 10).orders
+
+    assert sum(order.cpu for order in orders.values()) == pytest.approx(total)
 
 
 def test_it_takes_what_fits_and_is_not_at_risk_for_the_rest():

@@ -1,7 +1,8 @@
 """The CPU that each run should have, as the pacing policy plans it from the run's goal and samples.
 
 The policy is overruled in one case. While paced pods are the only work on a node that its
-PowerPool could switch off, they run at `cpu.max`, so that the node can sleep sooner.
+PowerPool could switch off, those that a CPU limit slows run at `cpu.max`, so that the node can
+sleep sooner. Any other has the idle CPU whatever it requests.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from kubepace.deadlinejob.policy.goals import RunGoal, choose_policy
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.progress_status import ProgressReport, read_progress
 from kubepace.deadlinejob.policy.workload import Resize, Run, RunState, Workload, is_paced
+
+HURRIED = "Hurried"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +60,10 @@ def plan_runs(
             state=_pacing_state(run, record, now),
         )
         plan = policy.decide(snapshot, now)
-        if run.pod and (node := run.pod.node) in run_at_max_nodes and is_paced(spec, run):
+        is_slowed = is_paced(spec, run) and _has_limit_below(run, snapshot.goal.max_cpu)
+        if run.pod and (node := run.pod.node) in run_at_max_nodes and is_slowed:
             message = f"Only paced jobs keep the node {node} awake, and it can sleep once they end"
-            plan = replace(plan, desired=snapshot.goal.max_cpu, reason="Hurried", message=message)
+            plan = replace(plan, desired=snapshot.goal.max_cpu, reason=HURRIED, message=message)
         forecast = plan.forecast if record.samples else None
         record.expected_work = round(forecast.run_work, 2) if forecast else None
         record.pacing, record.reader = PACING_CODEC.dump(plan.state), report.reader
@@ -108,6 +112,11 @@ def is_unconfirmed(run: Run, record: RunStatus, now: float) -> bool:
     """Tell whether the run's last resize should have been confirmed by now, and is not."""
     is_overdue = now - (record.requested_at or 0.0) > PARAMETERS.confirm_seconds
     return run.requested != run.allocated and is_overdue and not run.locked
+
+
+def _has_limit_below(run: Run, cpu: float) -> bool:
+    """A limit that is at the request counts too, since it falls again when the request does."""
+    return run.capped or (run.limit is not None and run.limit < cpu)
 
 
 def _planning_size(spec: DeadlineJobSpec, run: Run, record: RunStatus, now: float) -> float | None:

@@ -22,7 +22,7 @@ from kubepace.api.resource import Reason
 from kubepace.api.units import format_time
 from kubepace.deadlinejob.pacing.demand import demand_of, latest_start
 from kubepace.deadlinejob.policy.accounting import ActiveRuns
-from kubepace.deadlinejob.policy.desired_cpu import RunPlan
+from kubepace.deadlinejob.policy.desired_cpu import HURRIED, RunPlan
 from kubepace.deadlinejob.policy.original_size import pod_uid_of
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import (
@@ -148,6 +148,7 @@ def _demand(spec: DeadlineJobSpec, planned: RunPlan, planner: PlannerView, now: 
     request = run.allocated if run.obstacle and run.placed_at else run.requested
     is_capped = run.limit_follows or bool(run.bounds.why_fixed and run.capped)
     demand = demand_of(goal, planned.plan, request, now, is_capped=is_capped)
+    demand = replace(demand, is_hurried=planned.plan.reason == HURRIED)
     floor, desired, most = map(run.bounds.clamp, (demand.floor, demand.desired, demand.most))
     refusal = planned.record.refusal
     is_refused = refusal and refusal.reason not in (RiskReason.NODE_FULL, RiskReason.POD_PENDING)

@@ -3,6 +3,7 @@
 On a node with idle CPU, a pod runs at full speed whatever it requests, so each follows its own
 pacing. On a busy node, requests decide both speed and whether the scheduler adds more pods. There
 every pod gets its floor, and the rest goes to those with the least slack, up to what they use.
+What is left after that goes to the pods that a PowerPool hurries.
 
 A namespace never gives up CPU for another: what its pods hold and still want stays with them.
 """
@@ -34,6 +35,10 @@ def divide(load: NodeLoad, now: float) -> dict[PacedPod, float]:
         pod: min(pod.wanted, pod.demand.desired) if load.yields else pod.wanted for pod in pods
     }
     sizes = _fill(pods, wanted, load.cores)
+    left = 0.0 if load.yields else load.cores - sum(sizes.values())
+    for pod in (each for each in pods if each.demand.is_hurried):
+        more = max(int(min(pod.demand.desired - sizes[pod], left) * 1000 + 1e-6) / 1000, 0.0)
+        sizes[pod], left = round(sizes[pod] + more, 3), left - more
     kept = {pod: _settled(pod, size) for pod, size in sizes.items()}
     return kept if sum(kept.values()) <= load.cores + 1e-6 else sizes
 

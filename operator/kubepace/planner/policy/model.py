@@ -32,6 +32,8 @@ class Demand:
     due: float
     latest_start: float | None = None
     """The time until which it may be held. None if it may not be held at all."""
+    is_hurried: bool = False
+    """Whether it takes the CPU that is left over, up to `desired`, so that its node sleeps."""
     other_cpu: float = 0.0
     """The cores that the pod's other containers request."""
     memory_saved: int = 0
