@@ -20,6 +20,7 @@ from kubepace.deadlinejob.pacing.demand import demand_of, latest_start, learnt_m
 from kubepace.deadlinejob.pacing.model import Goal, History, PacingState, PastRun, Snapshot
 from kubepace.deadlinejob.pacing.parameters import PARAMETERS as PACING
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
+from kubepace.deadlinejob.policy.parameters import PARAMETERS as DECISION
 from kubepace.planner.policy import model
 from kubepace.planner.policy.plan import plan
 from kubepace.scheduling import fit
@@ -73,7 +74,10 @@ class Job:
     goal: Goal
     latest_start: float | None
     seen: model.PodSnapshot
+    request: float
     pacing: PacingState = PacingState()
+    held: tuple[model.Demand, float] | None = None
+    """The demand of a held pod, and when its job is reconciled again."""
 
 
 class Operator:
@@ -120,13 +124,16 @@ class Operator:
         if job is None or (job.seen.node and not node):
             goal = _goal(pod, view)
             start = latest_start(goal, view.boot + LONGEST_STEP, view.now) if self._holds else None
-            return Job(goal, start, _snapshot(pod, node, view.now))
-        if node != job.seen.node:
+            return Job(goal, start, _snapshot(pod, node, view.now), pod.request)
+        if node != job.seen.node or pod.request != job.request:
+            job.request = pod.request
             job.seen = _snapshot(pod, node, view.now)
         return job
 
     def _demand(self, pod: Pod, view: View) -> model.Demand:
         job, has_run = self._jobs[pod.id], pod.age > 0
+        if job.held and not job.seen.node and view.now < job.held[1]:
+            return job.held[0]
         snapshot = Snapshot(
             goal=job.goal,
             allocated=pod.request if has_run else None,
@@ -143,7 +150,9 @@ class Operator:
         history = History(tuple(PastRun(cpu_seconds=1, peak_memory=each * GIB) for each in peaks))
         written = pod.asked_memory * GIB
         saved = int(written - learnt_memory(history, written))
-        return replace(demand, latest_start=job.latest_start, memory_saved=saved)
+        demand = replace(demand, latest_start=job.latest_start, memory_saved=saved)
+        job.held = demand, view.now + DECISION.steady_wait_share * (pod.due - view.now)
+        return demand
 
 
 def _goal(pod: Pod, view: View) -> Goal:
@@ -170,7 +179,7 @@ def _snapshot(pod: Pod, node: str, now: float) -> model.PodSnapshot:
     requirements = fit.PodRequirements(tuple(each for each in requests if each[1]))
     stage = model.Stage.RELEASED if node else model.Stage.GATED
     seen = fit.Pod(str(pod.id), str(pod.id), requirements, now)
-    return model.PodSnapshot(seen, "batch", node, stage, is_marked=bool(node))
+    return model.PodSnapshot(seen, "batch", node, stage, is_marked=pod.request < pod.asked_cpu)
 
 
 def make_policy() -> Callable[[View], dict[int, Order]]:

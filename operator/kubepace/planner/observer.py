@@ -54,6 +54,7 @@ def read_node(item: Json) -> NodeSnapshot:
         capacity=NodeCapacity(allocatable, meta.get("labels", {}), lasting),
         is_open=condition(item, "Ready").get("status") == "True" and not is_leaving,
         stays_on=why_node_stays(item) is not None,
+        has_idle_taint=len(lasting) < len(taints),
     )
 
 

@@ -28,7 +28,8 @@ def demand_of(
     if rate is None or is_capped:
         use = usual or (original if forecast else plan.desired)
     else:
-        use = max(rate, usual or 0.0)
+        # On a busy node, the last rate shows only the share that the run was given.
+        use = max(rate, usual or (state.activity.peak if state.activity else 0.0))
     use = min(max(use, goal.min_cpu), max(goal.max_cpu, rate or 0.0))
 
     # A floor that only just holds would be raised again with the next sample.
@@ -71,7 +72,8 @@ def learnt_memory(history: History, written: float) -> float:
 
 
 def _seconds_left(goal: Goal, state: PacingState, forecast: Forecast, use: float) -> float:
-    work = forecast.work_left
-    if goal.later_runs:
-        work = max(forecast.run_work - (state.meter.cpu_seconds if state.meter else 0.0), 0.0)
+    done = state.meter.cpu_seconds if state.meter else 0.0
+    work = max(forecast.run_work - done, 0.0) if goal.later_runs else forecast.work_left
+    if not state.has_progress:
+        work = max(work, PARAMETERS.least_share_left * done)
     return work / use + forecast.idle_seconds / (1 + goal.later_runs)

@@ -215,10 +215,13 @@ class PacingParameters:
     # --- demand
     # On a busy node, a run that must not be slowed keeps this many times the cores that it uses.
     speed_headroom: float = 1.05
+    # A node must not be counted on to empty soon for a run that only seems nearly done. So without
+    # progress, at least this share of the work done is taken to be left.
+    least_share_left: float = 0.25
     # Memory is learnt from this many runs. The request is their highest peak times the headroom,
     # plus these bytes, since samples miss a short peak and a small program's varies most.
     memory_runs: int = 3
-    memory_headroom: float = 1.2
+    memory_headroom: float = 1.15
     memory_margin: float = 128 * 2**20
 
     # --- predictive

@@ -139,6 +139,7 @@ def decide(
     status.advice = advise(spec, status, outlook.remedy, now)
     status.timeline = extend_timeline(status, now)
     wait = next_reconcile_in(spec, status, workload, now)
+    wait = min(wait, PARAMETERS.order_seconds) if planning.is_at_gate else wait
     wait = learning.limit_requeue(status, workload, wait, now)
     return _result(job, status, actions, wait, planning)
 
@@ -233,12 +234,20 @@ def _choose_actions(
         action = Release(status.to_release)
     elif workload.state is RunState.ABSENT:
         if next_run and error is None:
-            cpu = workload.bounds.clamp(next_run.desired) if is_enforcing else None
+            cpu = _first_size(job.spec, workload, next_run) if is_enforcing else None
             action = Launch(cpu, Reason(next_run.reason, next_run.message))
     elif (action := on_miss.stop_action(job, status, workload, now)) is None:
         return tuple(each.resize for each in plans if each.resize and is_enforcing), None
     must_wait = refusal is not None and now < refusal.retry_at
     return (() if action is None or must_wait else (action,)), refusal
+
+
+def _first_size(spec: DeadlineJobSpec, workload: Workload, next_run: Plan) -> float:
+    cpu = next_run.desired
+    if spec.start == "Planned" and workload.original:
+        # A held pod that is released with no operator running has no time to run slowly.
+        cpu = max(cpu, min(workload.original.cpu or spec.cpu.max, spec.cpu.max))
+    return workload.bounds.clamp(cpu)
 
 
 def _with_figures(

@@ -40,10 +40,10 @@ class DecisionParameters:
     """The smallest relative change worth a resize, while seeking what fits or before a start."""
 
     # planning.py
-    room_seconds: float = 1.0
+    room_seconds: float = 1.5
     """How long a pod that must start waits for its neighbours to shrink."""
-    held_room_seconds: float = 4.0
-    """The same for a pod that was held. A kubelet takes up to 4 s for a shrink."""
+    held_room_seconds: float = 20.0
+    """The same for a pod that may be held. A busy kubelet takes seconds for a shrink."""
     release_lead_seconds: float = 1.0
     """How long before its latest start a pod is released, even without an order."""
     takeover_seconds: float = 15.0

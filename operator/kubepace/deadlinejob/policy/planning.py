@@ -36,7 +36,7 @@ from kubepace.deadlinejob.policy.workload import (
     is_paced,
 )
 from kubepace.planner.policy.model import Demand, Order, PlannerView
-from kubepace.planner.policy.plan import HELD, NEEDS_NODE
+from kubepace.planner.policy.plan import HELD
 
 UNPLANNED = Reason("NotPlanned", "It starts at once, since there is no plan for it")
 
@@ -52,6 +52,8 @@ class Planning:
     """The latest start of each pod that stays held."""
     needs_plan: bool = False
     """Whether a pod waits for an order, or for room."""
+    is_at_gate: bool = False
+    """Whether a gated pod is about to be released, so that the job is reconciled again soon."""
 
 
 def follow_orders(
@@ -193,15 +195,16 @@ def _pass_gate(
         planning.needs_plan |= order is None
         return unchanged
     if demand is None or order is None or order.cpu is None:
-        is_expected = demand and not planner.is_failing and (order is None or now < until)
-        if is_expected:
-            planning.needs_plan = True
+        last = (gate.release_by or math.inf) - PARAMETERS.release_lead_seconds
+        if demand and not planner.is_failing and now < last:
+            planning.needs_plan = planning.is_at_gate = True
             return unchanged
         planning.actions.append(ReleasePod(run, (), UNPLANNED if demand else None))
         return planned
-    patience = PARAMETERS.held_room_seconds if gate.is_held else PARAMETERS.room_seconds
+    may_wait = min(until, gate.release_by or math.inf) - PARAMETERS.release_lead_seconds
+    patience = PARAMETERS.held_room_seconds if now < may_wait else PARAMETERS.room_seconds
     if order.awaits_room and now - planner.ordered_at[uid] < patience:
-        planning.needs_plan = True
+        planning.needs_plan = planning.is_at_gate = True
         return unchanged
     hostnames = tuple(planner.hostnames[name] for name in order.nodes if name in planner.hostnames)
     planning.actions.append(ReleasePod(run, hostnames, order.why))
@@ -218,15 +221,15 @@ def _resized(
         return _with_size(planned, max(demand.floor, run.requested), None)
     if order is None or order.cpu is None:
         return planned
-    if order.why == NEEDS_NODE and run.original and run.placed_at is None:
+    if order.releases and run.original and run.placed_at is None:
         planned = replace(planned, least_while_pending=min(order.cpu, run.original.cpu))
     size = max(order.cpu, demand.floor)
     is_enough = run.requested >= min(planned.plan.floor, demand.floor)
     if is_enough and run.requested < size < run.requested * (1 + PARAMETERS.worthwhile_change):
         size = run.requested
-    return _with_size(
-        planned, size, order.why if size != demand.floor or size < run.requested else None
-    )
+    # A raise to its floor is the doing of its own pacing, which has the better reason.
+    is_own = size == demand.floor > run.requested
+    return _with_size(planned, size, None if is_own else order.why)
 
 
 def _with_size(planned: RunPlan, cpu: float, why: Reason | None) -> RunPlan:

@@ -23,8 +23,6 @@ def next_reconcile_in(
         times.append(record.refusal and record.refusal.retry_at)
         if run.gate and status.hold:
             times.append(status.hold.latest_start - PARAMETERS.release_lead_seconds)
-        if run.gate and not run.gate.is_held:
-            times.append(now + PARAMETERS.order_seconds)
         elif not run.gate and (run.obstacle or run.state is RunState.WAITING):
             times.append(now + PARAMETERS.answer_seconds)
     wait = PARAMETERS.idle_seconds

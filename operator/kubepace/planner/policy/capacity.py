@@ -7,6 +7,7 @@ they cover that need with headroom. Held pods may fill those, and the other node
 Pods that can share no node, such as those of two node pools, are counted apart.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 from kubepace.api.pod_resources import CPU, POD_SLOTS
 from kubepace.planner.policy.nodes import NodeLoad, PacedPod
 from kubepace.planner.policy.parameters import PARAMETERS
-from kubepace.scheduling.fit import Mask, members
+from kubepace.scheduling.fit import DEFAULT_POD_SLOTS, Mask, members
 
 Amounts = dict[str, float]
 
@@ -38,7 +39,7 @@ class Capacity:
     node_size: Mapping[str, float]
 
     def share_of_node(self, pod: PacedPod) -> float:
-        return _in_nodes(_amounts(pod), self.node_size)
+        return _in_nodes(pod.amounts, self.node_size)
 
 
 def group_pods(
@@ -77,7 +78,7 @@ def needed_capacity(
             return Capacity(kept, 0, size)
         kept |= 1 << index
         need = {name: amount - offered.get(name, 0.0) for name, amount in need.items()}
-    coming = -int(-_in_nodes(_total(group.pending), size) // 1)
+    coming = math.ceil(_in_nodes(_total(group.pending), size))
     return Capacity(kept, max(round(_in_nodes(need, size)) - coming, 0), size)
 
 
@@ -91,26 +92,17 @@ def _highest_rates(pods: Sequence[PacedPod], now: float) -> Amounts:
     longest = 1.0
     for pod in sorted(pods, key=end_of):
         seconds = max(end_of(pod) - now, longest := max(longest, pod.seconds))
-        for name, amount in _amounts(pod).items():
+        for name, amount in pod.amounts.items():
             work[name] += amount * pod.seconds
             if work[name] > rates[name] * seconds:
                 rates[name] = work[name] / seconds
     return {name: rate * PARAMETERS.capacity_headroom for name, rate in rates.items()}
 
 
-def _amounts(pod: PacedPod) -> Amounts:
-    """Return what a pod takes of a node while it runs at full speed."""
-    written = pod.requirements(pod.demand.use) if pod.is_new else pod.seen.pod.requirements
-    amounts: Amounts = dict(written.requests)
-    amounts[CPU] = (pod.demand.use + pod.demand.other_cpu) * 1000
-    amounts.pop(POD_SLOTS, None)
-    return amounts
-
-
 def _total(pods: Iterable[PacedPod]) -> Amounts:
     total: defaultdict[str, float] = defaultdict(float)
     for pod in pods:
-        for name, amount in _amounts(pod).items():
+        for name, amount in pod.amounts.items():
             total[name] += amount
     return total
 
@@ -126,9 +118,9 @@ def _offered(load: NodeLoad) -> Amounts:
 
 def _node_size(group: Group, known: Mapping[str, int]) -> defaultdict[str, float]:
     """Guess the size of a new node: that of a known one, and no smaller than any of the pods."""
-    size = defaultdict[str, float](float, known)
+    size = defaultdict[str, float](float, {POD_SLOTS: DEFAULT_POD_SLOTS, **known})
     for pod in (*group.held, *group.pending):
-        for name, amount in _amounts(pod).items():
+        for name, amount in pod.amounts.items():
             size[name] = max(size[name], amount)
     return size
 

@@ -2,17 +2,24 @@
 
 On a node with idle CPU, a pod runs at full speed whatever it requests, so each follows its own
 pacing. On a busy node, requests decide both speed and whether the scheduler adds more pods. There
-every pod gets its floor, and the rest goes to those with the least slack, up to what they use.
-What is left after that goes to the pods that a PowerPool hurries.
+the CPU is handed out in rounds, each in order of least slack:
 
-A namespace never gives up CPU for another: what its pods hold and still want stays with them.
+1. Every pod gets its floor.
+2. Every pod keeps what it has and still uses. So CPU is taken from a pod only for another's floor,
+   and first from the pod with the most slack.
+3. Every pod gets what it uses.
+4. The pods that a PowerPool hurries get the rest.
+
+A namespace never gives up CPU for another: what its pods hold and still use stays with them.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kubepace.planner.policy.nodes import NodeLoad, PacedPod
 from kubepace.planner.policy.parameters import PARAMETERS
+
+Sizes = dict[PacedPod, float]
 
 
 def is_busy(load: NodeLoad, *, was_busy: bool) -> bool:
@@ -22,7 +29,7 @@ def is_busy(load: NodeLoad, *, was_busy: bool) -> bool:
     return len(load.paced) > 1 and is_short
 
 
-def divide(load: NodeLoad, now: float) -> dict[PacedPod, float]:
+def divide(load: NodeLoad, now: float) -> Sizes:
     """Return the request of each paced pod on the node, in cores."""
 
     def urgency(pod: PacedPod) -> tuple[bool, float, str]:
@@ -31,47 +38,45 @@ def divide(load: NodeLoad, now: float) -> dict[PacedPod, float]:
         return start_by < now and pod.demand.seconds is not None, start_by, pod.uid
 
     pods = sorted(load.paced, key=urgency)
-    wanted = {
-        pod: min(pod.wanted, pod.demand.desired) if load.yields else pod.wanted for pod in pods
-    }
-    sizes = _fill(pods, wanted, load.cores)
-    left = 0.0 if load.yields else load.cores - sum(sizes.values())
-    for pod in (each for each in pods if each.demand.is_hurried):
-        more = max(int(min(pod.demand.desired - sizes[pod], left) * 1000 + 1e-6) / 1000, 0.0)
-        sizes[pod], left = round(sizes[pod] + more, 3), left - more
-    kept = {pod: _settled(pod, size) for pod, size in sizes.items()}
-    return kept if sum(kept.values()) <= load.cores + 1e-6 else sizes
-
-
-def _fill(
-    pods: Sequence[PacedPod], wanted: dict[PacedPod, float], cores: float
-) -> dict[PacedPod, float]:
-    held: defaultdict[str, float] = defaultdict(float)
-    asked: defaultdict[str, float] = defaultdict(float)
-    sizes = {}
-    for pod in pods:
-        demand, namespace = pod.demand, pod.seen.namespace
-        # A new pod was given this node because its floor fits.
-        sizes[pod] = demand.floor if pod.is_new else min(demand.request, demand.floor)
-        held[namespace] += (0.0 if pod.is_new else demand.request) - sizes[pod]
-        asked[namespace] += wanted[pod] - sizes[pod]
-    own = {namespace: max(min(held[namespace], asked[namespace]), 0.0) for namespace in held}
-    free = max(cores - sum(sizes.values()) - sum(own.values()), 0.0)
-    left = max(cores - sum(sizes.values()), 0.0)
-    for targets in ({pod: pod.demand.floor for pod in pods}, wanted):
-        for pod in pods:
-            namespace = pod.seen.namespace
-            more = max(min(targets[pod] - sizes[pod], own[namespace] + free, left), 0.0)
-            from_own = min(more, own[namespace])
-            own[namespace] -= from_own
-            free, left = free - (more - from_own), left - more
-            sizes[pod] += more
+    wanted = {pod: _wanted(pod, yields=load.yields) for pod in pods}
+    floors = {pod: pod.demand.floor for pod in pods}
+    kept = {pod: 0.0 if pod.is_new else min(pod.demand.request, wanted[pod]) for pod in pods}
+    hurried = {pod: pod.demand.desired for pod in pods if pod.demand.is_hurried and not load.yields}
+    # A new pod was given this node because its floor fits.
+    sizes = {pod: floors[pod] if pod.is_new else min(floors[pod], kept[pod]) for pod in pods}
+    _hand_out(sizes, (floors, kept, wanted, hurried), kept, load.cores)
     # Rounding down keeps the sum within the node.
-    return {pod: int(size * 1000 + 1e-6) / 1000 for pod, size in sizes.items()}
+    return {pod: int(_unless_slight(pod, size) * 1000 + 1e-6) / 1000 for pod, size in sizes.items()}
 
 
-def _settled(pod: PacedPod, size: float) -> float:
-    """Return the pod's present request if that is near enough, so that it is not resized."""
-    request, tolerance = pod.demand.request, PARAMETERS.tolerance
-    is_near = max(pod.demand.floor, size / tolerance) <= request <= size * tolerance
-    return request if is_near and not pod.is_new else size
+def _wanted(pod: PacedPod, *, yields: bool) -> float:
+    if yields:
+        return min(pod.wanted, pod.demand.desired)
+    is_near = pod.wanted <= pod.demand.request <= pod.wanted * PARAMETERS.tolerance
+    return pod.demand.request if is_near and not pod.is_new else pod.wanted
+
+
+def _hand_out(
+    sizes: Sizes, rounds: Sequence[Sizes], kept: Mapping[PacedPod, float], cores: float
+) -> None:
+    """Raise `sizes` to each round's targets in turn, for as long as there is CPU."""
+    own: defaultdict[str, float] = defaultdict(float)
+    for pod, size in sizes.items():
+        own[pod.seen.namespace] += max(kept[pod] - size, 0.0)
+    left = max(cores - sum(sizes.values()), 0.0)
+    claimed = sum(own.values())
+    for targets in rounds:
+        for pod, target in targets.items():
+            namespace = pod.seen.namespace
+            more = min(target - sizes[pod], left, max(left - claimed, 0.0) + own[namespace])
+            if more > 0:
+                from_own = min(more, own[namespace])
+                own[namespace] -= from_own
+                sizes[pod], left, claimed = sizes[pod] + more, left - more, claimed - from_own
+
+
+def _unless_slight(pod: PacedPod, size: float) -> float:
+    """Return the present request in place of a raise that is neither needed nor worth a resize."""
+    request = pod.demand.request
+    is_slight = pod.demand.floor <= request < size < request * PARAMETERS.tolerance
+    return request if is_slight and not pod.is_new else size

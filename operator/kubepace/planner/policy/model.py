@@ -75,6 +75,8 @@ class NodeSnapshot:
     """Whether it is Ready, and is not cordoned, draining or due for replacement."""
     stays_on: bool = False
     """Whether no autoscaler would remove it."""
+    has_idle_taint: bool = False
+    """Whether its PowerPool is about to switch it off, so that an equal node is better."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

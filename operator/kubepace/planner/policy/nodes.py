@@ -24,16 +24,19 @@ class PacedPod:
     """The time that it is expected to run on."""
     is_new: bool = False
     """Whether it has no node yet, and so holds no CPU."""
+    uid: str = field(init=False)
+    wanted: float = field(init=False)
+    """The request at which it is not slowed on a busy node."""
+    amounts: dict[str, float] = field(init=False)
+    """What it takes of a node at full speed, in the units of `PodRequirements`."""
 
-    @property
-    def uid(self) -> str:
-        return self.seen.pod.uid
-
-    @property
-    def wanted(self) -> float:
-        """The request at which it is not slowed on a busy node."""
-        demand = self.demand
-        return max(demand.floor, min(demand.use * PARAMETERS.use_headroom, demand.most))
+    def __post_init__(self) -> None:
+        demand, self.uid = self.demand, self.seen.pod.uid
+        self.wanted = max(demand.floor, min(demand.use * PARAMETERS.use_headroom, demand.most))
+        self.amounts = dict(self.seen.pod.requirements.requests)
+        self.amounts[CPU] = (demand.use + demand.other_cpu) * 1000
+        if self.is_new and MEMORY in self.amounts:
+            self.amounts[MEMORY] -= demand.memory_saved
 
     def can_await_node(self, snapshot: Snapshot, now: float) -> bool:
         """Tell whether a node that is asked for now would come in time for it."""
@@ -42,10 +45,8 @@ class PacedPod:
     def requirements(self, cores: float) -> PodRequirements:
         """Return what the pod asks of a node if its paced container requests that many cores."""
         written = self.seen.pod.requirements
-        amounts = dict(written.requests) | {CPU: millicores(cores + self.demand.other_cpu)}
-        if self.demand.memory_saved and MEMORY in amounts:
-            amounts[MEMORY] -= self.demand.memory_saved
-        requests = tuple(sorted(each for each in amounts.items() if each[1] > 0))
+        amounts = self.amounts | {CPU: millicores(cores + self.demand.other_cpu)}
+        requests = tuple(sorted((name, int(size)) for name, size in amounts.items() if size > 0))
         return PodRequirements(
             requests, written.node_selectors, written.tolerations, written.exclusive
         )
@@ -57,7 +58,7 @@ class NodeLoad:
 
     node: NodeSnapshot
     free: FreeCapacity
-    """What is left of everything but CPU."""
+    """What the scheduler finds left of each resource. A new pod's CPU is counted once promised."""
     cores: float
     """The CPU that is there for paced containers."""
     paced: list[PacedPod] = field(default_factory=list)
@@ -86,6 +87,15 @@ class NodeLoad:
     @property
     def name(self) -> str:
         return self.node.name
+
+    @property
+    def unrequested(self) -> float:
+        return self.free.amounts.get(CPU, 0) / 1000
+
+    def promise(self, cores: float) -> bool:
+        """Count the request of a new pod's paced container, and tell whether it is free already."""
+        self.free.amounts[CPU] = self.free.amounts.get(CPU, 0) - millicores(cores)
+        return self.free.amounts[CPU] >= 0
 
     def add_unpaced(self, seen: PodSnapshot, now: float) -> None:
         pod = seen.pod

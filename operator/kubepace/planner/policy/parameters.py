@@ -22,16 +22,19 @@ class PlannerParameters:
     """The capacity that is kept, over the least that would do if no more work arrived."""
 
     # placement.py
-    release_lead: float = 5.0
-    """How long before its latest start a pod is released, so that it is never overdue."""
+    release_lead: float = 10.0
+    """How long before its latest start a pod gets its node, so that room can be made there."""
     binding_seconds: float = 30.0
     """How long a pod that was steered to a node is counted there before it is bound."""
-    room_share: float = 0.8
-    """A node has room for a pod if this share of the pod's use is idle there."""
-    held_room_share: float = 0.5
-    """The same for a pod that may be held, and so has said that it can be slowed."""
-    candidates: int = 24
-    """How many of the nodes with room are compared, which bounds the time for a plan."""
+    most_overload: float = 1.5
+    """A pod with `start: Now` joins a node only if the pods then want at most this many times its
+    CPU. This bounds how much longer they take."""
+    idle_share: float = 0.5
+    """A held pod joins a node only if this share of the CPU that it will use is idle there."""
+    tie_weight: float = 0.05
+    """What a wholly idle node costs in a comparison, as a share of the pod's run time."""
+    candidates: int = 12
+    """How many nodes of each sort are compared, which bounds the time for a plan."""
     sampled_above: int = 100
     """Above this many nodes, kube-scheduler scores only some, so a pod gets fallbacks."""
 

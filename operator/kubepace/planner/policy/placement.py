@@ -1,12 +1,13 @@
 """The choice of a node for each pod that waits: which are steered, which ask for one, which wait.
 
-A node has *room* for a pod if the pod's memory and other requests fit, and most of the CPU that it
-will use is idle. Of those nodes, a pod takes the one that it keeps on for the least extra time,
-and then the fullest. So pods that end together share a node, and other nodes run empty.
+A pod *fits* a node if its other requests do, and its floor does once its neighbours are at theirs.
+Of those nodes it takes the one that it keeps on for the least extra time: by outlasting the pods
+there, or by slowing them. So pods that end together share a node, and other nodes run empty.
 
-- A pod that must start takes any node with room. If none has any, it asks for a new node by being
-  released with no affinity. On a cluster that cannot grow, it takes a node where the floors fit.
-- A held pod takes only a node that `capacity` keeps, or that would be on for as long without it.
+- A pod that must start takes any node that it fits. If there is none, it asks for a new one by
+  being released with no affinity. With `start: Now` it also does so rather than be slowed much.
+- A held pod needs idle CPU too. It takes only a node that `capacity` keeps, or that it would keep
+  on for no longer than its own share of a node is worth.
 - If the held pods need more nodes than are on, the most urgent are released to ask for them.
 """
 
@@ -16,7 +17,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from kubepace.api.pod_resources import CPU
-from kubepace.planner.policy.capacity import group_pods, needed_capacity
+from kubepace.planner.policy.capacity import Capacity, Group, group_pods, needed_capacity
 from kubepace.planner.policy.model import PodSnapshot, Snapshot, State
 from kubepace.planner.policy.nodes import NodeLoad, PacedPod, millicores
 from kubepace.planner.policy.parameters import PARAMETERS
@@ -35,6 +36,7 @@ from kubepace.scheduling.spread import Spread, SpreadIndex
 
 # The index counts these beside real resources. Its CPU is what the floors leave.
 _IDLE_CPU, _SPARE_CPU, _SECONDS = "idle cpu", "spare cpu", "seconds on"
+_BEFORE_OVERLOAD = "cpu before overload"
 _FOR_EVER = 2**24
 
 
@@ -53,7 +55,7 @@ class Placer:
 
     def __init__(self, snapshot: Snapshot, loads: Iterable[NodeLoad], now: float) -> None:
         self._snapshot, self._now = snapshot, now
-        self._loads = sorted(loads, key=lambda n: (n.seconds != math.inf, -n.work, n.name))
+        self._loads = sorted(loads, key=_keeping_order)
         self._open = mask_of(index for index, load in enumerate(self._loads) if load.is_open)
         self._selectors = NodeSelectorIndex((n.name, n.node.capacity) for n in self._loads)
         self._free = FreeCapacityIndex(map(_free_on, self._loads))
@@ -86,12 +88,10 @@ class Placer:
         """`pending` are the pods that already wait for a new node."""
         done = Placements()
         for pod in sorted(urgent, key=lambda pod: (-pod.seconds, pod.uid)):
-            fitting = self._fitting(pod)
-            nodes = self._ranked(pod, self._with_room(pod, fitting))
-            may_be_slowed = pod.demand.latest_start is not None
-            if not nodes and (may_be_slowed or not pod.can_await_node(self._snapshot, self._now)):
-                nodes = self._ranked(pod, fitting)
-            if nodes:
+            fitting = self._fitting(pod, self._open)
+            if pod.demand.latest_start is None and pod.can_await_node(self._snapshot, self._now):
+                fitting = self._free.with_free(_BEFORE_OVERLOAD, _use(pod, 1.0), fitting)
+            if nodes := self._ranked(pod, fitting):
                 done.steered[pod] = self._steer(pod, nodes)
             else:
                 done.for_new_nodes.append(pod)
@@ -100,40 +100,41 @@ class Placer:
             return ((pod, self._allowing(pod.seen.pod.requirements)) for pod in pods)
 
         for group in group_pods(with_nodes(holdable), with_nodes([*pending, *done.for_new_nodes])):
-            capacity = needed_capacity(group, self._loads, state.node_size, self._now)
-            # One pod is enough to ask for the last node. The others choose once it is there.
-            to_ask = capacity.missing - 0.999 if self._snapshot.can_grow else 0.0
-            for pod in sorted(group.held, key=lambda pod: (pod.demand.latest_start, pod.uid)):
-                roomy = self._with_room(pod, self._fitting(pod))
-                seconds = min(math.ceil(pod.seconds), _FOR_EVER)
-                lasting = self._free.with_free(_SECONDS, seconds, roomy)
-                if nodes := self._ranked(pod, lasting | roomy & capacity.kept):
-                    done.steered[pod] = self._steer(pod, nodes)
-                elif to_ask > 0:
-                    to_ask -= capacity.share_of_node(pod)
-                    done.for_new_nodes.append(pod)
-                else:
-                    done.held.append(pod)
+            self._place_held(
+                group, needed_capacity(group, self._loads, state.node_size, self._now), done
+            )
         return done
+
+    def _place_held(self, group: Group, capacity: Capacity, done: Placements) -> None:
+        # One pod is enough to ask for the last node. The others choose once it is there.
+        to_ask = capacity.missing - 1.0 if self._snapshot.can_grow else -1.0
+        for pod in sorted(group.held, key=lambda pod: (pod.demand.latest_start, pod.uid)):
+            share = capacity.share_of_node(pod)
+            idle = self._free.with_free(_IDLE_CPU, _use(pod, PARAMETERS.idle_share), group.nodes)
+            worth_it = idle & capacity.kept | self._lasting(pod.seconds * (1 - share), idle)
+            if worth_it and (nodes := self._ranked(pod, self._fitting(pod, worth_it))):
+                done.steered[pod] = self._steer(pod, nodes)
+            elif to_ask >= 0:
+                to_ask -= share
+                done.for_new_nodes.append(pod)
+            else:
+                done.held.append(pod)
 
     def _allowing(self, pod: PodRequirements) -> Mask:
         if (found := self._allowed.get(pod)) is None:
             found = self._allowed[pod] = self._selectors.allowing(pod) & self._open
         return found
 
-    def _fitting(self, pod: PacedPod) -> Mask:
-        """Return the nodes that the scheduler would accept for the pod at its floor."""
+    def _fitting(self, pod: PacedPod, among: Mask) -> Mask:
+        """Return those of the nodes that the scheduler would accept for the pod at its floor."""
         seen = pod.seen
-        nodes = self._allowing(seen.pod.requirements)
+        nodes = among & self._allowing(seen.pod.requirements)
         for spread in seen.preferences.spreads:
             nodes &= self._within_skew(seen, spread) if spread.is_required else nodes
         return self._free.fitting(pod.requirements(pod.demand.floor), nodes)
 
-    def _with_room(self, pod: PacedPod, among: Mask) -> Mask:
-        may_wait = pod.demand.latest_start is not None
-        share = PARAMETERS.held_room_share if may_wait else PARAMETERS.room_share
-        idle = millicores(share * pod.demand.use + pod.demand.other_cpu)
-        return self._free.with_free(_IDLE_CPU, max(idle, 1), among)
+    def _lasting(self, seconds: float, among: Mask) -> Mask:
+        return self._free.with_free(_SECONDS, min(max(int(seconds), 1), _FOR_EVER), among)
 
     def _ranked(self, pod: PacedPod, among: Mask) -> list[int]:
         """Return the best of those nodes, best first. The pod's own preferences outrank ours."""
@@ -145,18 +146,11 @@ class Placer:
             among = among & self._allowing(preferring) or among
         for spread in seen.preferences.spreads:
             among = among & self._within_skew(seen, spread) or among
-        lasting = self._free.with_free(_SECONDS, min(math.ceil(pod.seconds), _FOR_EVER), among)
-        looked_at = [
-            *islice(members(lasting), PARAMETERS.candidates),
-            *islice(members(among & ~lasting), PARAMETERS.candidates),
-        ]
-
-        def cost(index: int) -> tuple[float, bool, float]:
-            load = loads[index]
-            extra = max(pod.seconds - load.seconds, 0.0)
-            return extra, load.seconds != math.inf, load.cores - load.use
-
-        ranked = sorted(looked_at, key=cost)
+        lasting = self._lasting(pod.seconds, among)
+        idle = self._free.with_free(_IDLE_CPU, _use(pod, 1.0), among)
+        tiers = lasting & idle, lasting & ~idle, idle & ~lasting, among & ~(lasting | idle)
+        looked_at = (i for tier in tiers for i in islice(members(tier), PARAMETERS.candidates))
+        ranked = sorted(looked_at, key=lambda index: _extra_seconds(pod, loads[index]))
         best = next((at for at, index in enumerate(ranked) if loads[index].takes_floor(pod)), None)
         return [] if best is None else ranked[best:]
 
@@ -189,10 +183,29 @@ class Placer:
         return SpreadIndex([load.node.capacity.labels for load in self._loads], pods)
 
 
+def _keeping_order(load: NodeLoad) -> tuple[bool, float, bool, str]:
+    return load.seconds != math.inf, -load.work, load.node.has_idle_taint, load.name
+
+
+def _use(pod: PacedPod, share: float) -> int:
+    return max(millicores(share * pod.demand.use + pod.demand.other_cpu), 1)
+
+
+def _extra_seconds(pod: PacedPod, load: NodeLoad) -> float:
+    """Return how much longer the node stays on for the pod, with a little for CPU left idle."""
+    cores, use = max(load.cores, 0.001), pod.demand.use
+    idle = cores - load.use - use
+    extra = max(pod.seconds - load.seconds, 0.0) + pod.seconds * min(max(-idle, 0.0), use) / cores
+    # Of nodes that cost nothing, one that stays on anyway comes first, and then the fullest.
+    tie = max(idle, 0.0) / cores + (load.seconds != math.inf)
+    return extra + PARAMETERS.tie_weight * tie * pod.seconds
+
+
 def _free_on(load: NodeLoad) -> FreeCapacity:
     amounts = load.free.amounts | {
         CPU: millicores(load.cores - load.floor),
         _IDLE_CPU: millicores(load.cores - load.use),
+        _BEFORE_OVERLOAD: millicores(PARAMETERS.most_overload * load.cores - load.use),
         _SPARE_CPU: millicores(load.cores - load.desired),
         _SECONDS: int(min(load.seconds, _FOR_EVER)),
     }

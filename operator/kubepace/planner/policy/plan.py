@@ -4,6 +4,7 @@
 then divides each busy node's CPU (`divide`). It changes none of its arguments.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -95,17 +96,16 @@ def _sort_unbound(
     now: float,
 ) -> None:
     seen, demand = pod.seen, pod.demand
+    is_refused = seen.stage is Stage.UNSCHEDULABLE
     # An order stands until the pod is bound, or every plan would move it before it got there.
     order, since = state.released.get(pod.uid) or (None, now)
-    if order and order.nodes and seen.stage is not Stage.UNSCHEDULABLE:
-        if now - since < PARAMETERS.binding_seconds and (load := loads.get(order.nodes[0])):
-            load.add(pod)
-            fits = _is_unrequested(load, order.cpu or 0.0)
-            awaits_room = order.awaits_room and not fits
-            waiting.released[pod.uid] = replace(order, awaits_room=awaits_room), since
-            return
-        order = None
-    if seen.stage is Stage.GATED and order is None:
+    load = loads.get(order.nodes[0]) if order and order.nodes else None
+    if order and load and load.node.is_open and now - since < PARAMETERS.binding_seconds:
+        load.add(pod)
+        has_room = load.promise(order.cpu or 0.0)
+        awaits_room = order.awaits_room and not has_room
+        waiting.released[pod.uid] = replace(order, awaits_room=awaits_room), since
+    elif seen.stage is Stage.GATED and (order is None or order.nodes):
         may_wait = seen.namespace not in snapshot.short_of_quota
         if seen.preferences.is_unknown:
             waiting.released[pod.uid] = Order(demand.desired, NOT_STEERED, releases=True), now
@@ -113,12 +113,10 @@ def _sort_unbound(
             waiting.holdable.append(pod)
         else:
             waiting.urgent.append(pod)
-    elif order and (
-        seen.stage is not Stage.UNSCHEDULABLE or _may_get_node(pod, snapshot, since, now)
-    ):
-        waiting.released[pod.uid] = order, since
+    elif order and (not is_refused or _may_get_node(pod, snapshot, since, now)):
+        waiting.released[pod.uid] = replace(order, awaits_room=False), since
         waiting.pending.append(pod)
-    elif seen.stage is Stage.UNSCHEDULABLE:
+    elif is_refused:
         waiting.stuck.append((seen, pod))
 
 
@@ -126,28 +124,29 @@ def _may_get_node(pod: PacedPod, snapshot: Snapshot, asked_at: float, now: float
     return pod.can_await_node(snapshot, asked_at) and now < asked_at + snapshot.node_start
 
 
-def _is_unrequested(load: NodeLoad, cores: float) -> bool:
-    """Tell whether that many cores are free on the node as its pods' requests now stand."""
-    return load.cores - sum(p.demand.request for p in load.paced if not p.is_new) >= cores - 1e-6
-
-
 def _orders_on(
     load: NodeLoad, placed: Placements, is_divided: bool, now: float
 ) -> Iterator[tuple[str, Order]]:
-    new = [pod for pod in load.paced if pod.is_new]
     if is_divided:
         sizes = divide(load, now)
     else:
         # Only a pod that is alone can find less room on a quiet node than it asks for.
+        new = (pod for pod in load.paced if pod.is_new)
         sizes = {pod: max(min(pod.demand.desired, load.cores), pod.demand.floor) for pod in new}
-    awaits_room = bool(new) and not _is_unrequested(load, sum(sizes[pod] for pod in new))
     for pod, size in sizes.items():
         if nodes := placed.steered.get(pod):
-            yield pod.uid, Order(size, _why_steered(load), nodes, awaits_room, releases=True)
+            # It starts with what is free now, if that is enough, and is raised once it is bound.
+            first = min(size, load.unrequested) if load.unrequested >= pod.demand.floor else size
+            why = _why_steered(load, pod)
+            yield pod.uid, Order(first, why, nodes, not load.promise(first), releases=True)
         else:
-            is_short = size * PARAMETERS.tolerance < pod.wanted or size <= pod.demand.floor
+            is_short = size * PARAMETERS.tolerance < pod.wanted
             yield pod.uid, Order(size, SHARING if is_short else NODE_BUSY)
 
 
-def _why_steered(load: NodeLoad) -> Reason:
-    return Reason("Steered", f"Of the nodes with room, {load.name} stays on longest without it")
+def _why_steered(load: NodeLoad, pod: PacedPod) -> Reason:
+    if load.seconds == math.inf:
+        return Reason("Steered", f"Node {load.name} has room, and stays on anyway")
+    if len(load.paced) > 1 or load.seconds > pod.seconds:
+        return Reason("Steered", f"Node {load.name} has room, and is on for other pods")
+    return Reason("Steered", f"No node that is in use has room, and {load.name} is empty")
