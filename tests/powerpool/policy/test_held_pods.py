@@ -13,9 +13,9 @@ from tests.support.power_world import BOOT, World, pod
 QUICK = {"powerOn": "2m", "powerOff": "1m"}
 
 
-def asleep(count=1, boots=BOOT, **spec):
+def asleep(count=1, boots=BOOT):
     """Each machine has been woken once, so the pool knows how long that takes."""
-    world = World(count, timeouts=QUICK, **spec)
+    world = World(count, timeouts=QUICK | {"settle": "2s"}, idleAfter="2s")
     for box in world.boxes.values():
         box.boot = boots
     for name in world.boxes:
@@ -26,6 +26,7 @@ def asleep(count=1, boots=BOOT, **spec):
     for name in world.boxes:
         world.until(name, "Off")
         world.boxes[name].commands.clear()
+    world.spec["idleAfter"] = "1m"
     return world
 
 
@@ -131,7 +132,7 @@ def test_as_few_machines_as_will_do_are_woken_each_in_its_time():
         world.hold(pod(f"part-{index}"), 100 if index < 4 else 180)
     assert len(woken(world.run(110))) == 1
     assert len(woken(world.run(66))) == 2
-    assert len(woken(world.run(200))) == 2
+    assert len(woken(world.run(40))) == 2
     assert sum(len(box.pods) for box in world.boxes.values()) == 6
 
 
@@ -161,7 +162,7 @@ def test_another_machine_is_woken_if_the_first_fails():
 
 
 def test_a_spare_machine_is_not_replaced_before_the_pod_takes_it():
-    world = World(2, spare={"nodes": 1}).run(200)
+    world = World(2, spare={"nodes": 1}).run(100)
     world.hold(pod("report"), 100)
     assert woken(world.run(90)) == []
 
@@ -189,7 +190,7 @@ def test_a_machine_that_a_pod_is_steered_to_loses_the_idle_taint_and_stays_on(sp
     [name] = [name for name, box in world.boxes.items() if box.view.own_taints.idle]
     world.steered = frozenset({name})
     assert not world.run(2).boxes[name].view.own_taints.idle
-    assert world.run(200).boxes[name].commands == []
+    assert world.run(100).boxes[name].commands == []
 
 
 def test_paced_jobs_go_on_hurrying_while_more_paced_pods_are_on_their_way():

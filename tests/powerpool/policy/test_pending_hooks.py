@@ -7,7 +7,7 @@ from tests.support.power_world import ALL_HOOKS, World, pod
 
 
 def hanging(count=1, **spec):
-    world = World(count, **{"hooks": ALL_HOOKS} | spec)
+    world = World(count, **{"hooks": ALL_HOOKS, "idleAfter": "20s"} | spec)
     world.hooks_hang = True
     return world
 
@@ -76,15 +76,15 @@ def test_a_request_with_a_huge_selector_loses_only_its_own_hook():
 def test_a_deleted_pool_keeps_its_power_nodes_until_their_hooks_have_run():
     world = hanging().run(10)
     world.meta.deletion_timestamp = world.now
-    assert not world.run(100).status.holds("Released")
+    assert not world.run(30).status.holds("Released")
     world.hooks_hang = False
     assert world.run(10).status.holds("Released")
     assert (world.hooks("n1"), world.records) == (["idle"], {})
 
 
 def test_a_hook_that_hangs_keeps_an_unlisted_machine_only_for_the_timeout():
-    world = hanging(2).run(10)
+    world = hanging(2, timeouts={"powerOn": "1m"}).run(10)
     world.spec["nodes"].pop()
-    assert "n2" in world.run(280).records
-    assert "n2" not in world.run(40).records
+    assert "n2" in world.run(50).records
+    assert "n2" not in world.run(20).records
     assert "HooksDropped" in pool_reasons(world)
