@@ -21,6 +21,7 @@ ONE_CPU_SECOND = job_spec(python("burn(1); time.sleep(3600)"))
 A_TWENTIETH_OF_A_CORE = job_spec(python("while True: burn(0.01); time.sleep(0.19)"))
 CROWD = ("first", "second", "third", "fourth")
 PERIOD = 2
+KEYED = {"historyKey": "job"}
 
 
 @pytest.fixture(scope="module")
@@ -51,10 +52,10 @@ def scene(cluster, api, open_space, python_image, tmp_path_factory):
             scene.prometheus = opened(
                 source="prometheus", connection="main", connections={"main": connection}
             )
-            scene.prometheus.submit("job", cpu=SMALL, job=ONE_CPU_SECOND)
+            scene.prometheus.submit("job", cpu=SMALL, job=ONE_CPU_SECOND, work=KEYED)
         proxy = cleanup.enter_context(api_proxy(api, folder, metrics_server(real)))
         scene.metrics_server = opened(proxy.env, source="metrics-server")
-        scene.metrics_server.submit("job", cpu=SMALL, job=A_TWENTIETH_OF_A_CORE)
+        scene.metrics_server.submit("job", cpu=SMALL, job=A_TWENTIETH_OF_A_CORE, work=KEYED)
         scene.ca_file = behind_a_stranger(CROWD, caFile=str(stranger.own.certificate))
         scene.unchecked = behind_a_stranger(CROWD[:1], insecureSkipTlsVerify=True)
         scene.untrusted = behind_a_stranger(CROWD[:1])
@@ -130,3 +131,14 @@ def test_cpu_time_comes_from_a_real_prometheus(scene):
     space = scene.prometheus
     space.wait_status("job", lambda status: status.get("cpuSecondsUsed", 0) >= 1, timeout=90)
     assert measured(space, "job")["cpuSecondsUsed"] < 1.5
+
+
+@pytest.mark.parametrize(
+    "source", ["metrics_server", pytest.param("prometheus", marks=pytest.mark.sandbox)]
+)
+def test_peak_memory_comes_from_it_too(scene, source):
+    def peak(status):
+        return sum(run.get("measures", {}).get("peak_memory", 0) for run in status.get("runs", ()))
+
+    status = getattr(scene, source).wait_status("job", lambda s: peak(s) > 2**20, timeout=90)
+    assert peak(status) < 100 * 2**20

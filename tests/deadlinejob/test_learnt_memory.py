@@ -1,5 +1,6 @@
 """`memory: Learn` on real pods. The histories are seeded, so that no test waits for three jobs."""
 
+import json
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from kubepace.api.names import PLAN_GATE, WRITTEN_MEMORY_ANNOTATION
 from kubepace.api.units import parse_amount
 from tests.support.histories import record, work_history
 from tests.support.manifests import job_spec, pod_spec, shell, sleeper
+from tests.support.waiting import wait_for
 
 MIB = 2**20
 WRITTEN, LEARNT = "250Mi", "140Mi"
@@ -178,3 +180,47 @@ def test_a_real_peak_is_recorded_and_a_pod_that_outgrows_its_request_is_raised(m
     assert 170 * MIB < newest["peakMemory"] < 190 * MIB
     hours = status["gain"]["memoryGibHours"]
     assert 140 / 250 < hours["held"] / hours["asWritten"] < 1
+
+
+@pytest.mark.e2e
+def test_a_pod_whose_request_may_not_be_lowered_starts_with_the_written_one(module_space, cluster):
+    space = module_space
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": ["pods"],
+    }
+    own = {"matchLabels": {"kubernetes.io/metadata.name": space.name}}
+    check = f"!object.metadata.?annotations[?'{WRITTEN_MEMORY_ANNOTATION}'].hasValue()"
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": own},
+            "validations": [{"expression": check, "message": "not here"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {
+            "policyName": space.name,
+            "validationActions": ["Deny"],
+        },
+    }
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": space.name}}
+    policy = "".join(
+        json.dumps(head | {"kind": kind, "spec": spec}) for kind, spec in specs.items()
+    )
+    cluster.kubectl("apply", "-f", "-", input=policy)
+    metadata = {"name": "probe", "annotations": {WRITTEN_MEMORY_ANNOTATION: "1"}}
+    probe = {
+        "json": {"metadata": metadata, "spec": pod_spec(sleeper())},
+        "params": {"dryRun": "All"},
+    }
+    wait_for(
+        lambda: "not here" in space.api.request("POST", "pods", space.name, **probe).text,
+        "the policy",
+    )
+
+    submit(space, "refused")
+
+    wait_memory(space, "refused", WRITTEN)
+    assert "not here" in wait_reason(space, "refused", "MemoryRefused")["message"]
+    cluster.kubectl("delete", "-f", "-", input=policy)
+    space.delete("deadlinejobs", "refused")
