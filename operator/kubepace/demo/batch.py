@@ -96,13 +96,13 @@ class BatchJob:
 
 BATCH = (
     BatchJob("ingest", arrives=0, seconds=100, use=0.06, request=0.10, deadline=150, start="Now"),
-    BatchJob("index", arrives=2, seconds=45, use=0.11, request=0.20, deadline=330),
-    BatchJob("backup", arrives=5, seconds=60, use=0.08, request=0.15, deadline=360),
-    BatchJob("encode", arrives=8, seconds=30, use=0.06, request=0.10, deadline=300),
-    BatchJob("invoice", arrives=12, seconds=20, use=0.06, request=0.10, deadline=60, start="Now"),
-    BatchJob("report", arrives=16, seconds=35, use=0.09, request=0.15, deadline=300),
-    BatchJob("export", arrives=20, seconds=40, use=0.08, request=0.15, deadline=300),
+    BatchJob("invoice", arrives=2, seconds=20, use=0.06, request=0.10, deadline=60, start="Now"),
+    BatchJob("index", arrives=4, seconds=45, use=0.11, request=0.20, deadline=330),
+    BatchJob("backup", arrives=7, seconds=60, use=0.08, request=0.15, deadline=360),
+    BatchJob("encode", arrives=10, seconds=30, use=0.06, request=0.10, deadline=300),
+    BatchJob("report", arrives=14, seconds=35, use=0.09, request=0.15, deadline=300),
+    BatchJob("export", arrives=25, seconds=40, use=0.08, request=0.15, deadline=300),
     BatchJob("score", arrives=42, seconds=35, use=0.09, request=0.15, deadline=270),
     BatchJob("digest", arrives=55, seconds=30, use=0.06, request=0.10, deadline=270),
-    BatchJob("prune", arrives=65, seconds=20, use=0.06, request=0.10, deadline=210),
+    BatchJob("notify", arrives=85, seconds=20, use=0.06, request=0.10, deadline=60, start="Now"),
 )
