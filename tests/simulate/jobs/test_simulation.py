@@ -104,12 +104,11 @@ def test_a_raise_goes_only_as_far_as_the_machine_has_room():
 
 def test_a_job_runs_at_cpu_max_unless_a_service_keeps_its_machine_awake_anyway():
     job, service = task(0, HOUR, 1), task(0, HOUR, 1, kind="service")
-    given = {"estimate_error": 0, "reserve": 0}
-    alone, beside = (replayed(each, [4], **given) for each in ([job], [job, service]))
-    assert alone["both"]["kubepace"]["node_hours"] == pytest.approx(1, rel=0.01)
-    assert alone["both"]["original"]["node_hours"] > 1.8
-    assert alone["both"]["kubepace"]["core_hours"] == pytest.approx(1, rel=0.01)
-    assert beside["both"]["kubepace"]["core_hours"] < 1 + 0.7
+    given = {"estimate_error": 0, "reserve": 0, "cpu_max": CpuBound(amount=2, is_relative=True)}
+    alone, beside = (replayed(each, [4], **given)["both"] for each in ([job], [job, service]))
+    assert alone["kubepace"]["turnaround_seconds"] == pytest.approx(HOUR / 2, rel=0.01)
+    assert alone["original"]["node_hours"] > 1.8
+    assert beside["kubepace"]["turnaround_seconds"] == pytest.approx(HOUR, rel=0.01)
 
 
 def test_memory_fills_a_machine_too():

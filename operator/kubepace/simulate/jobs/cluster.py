@@ -74,6 +74,7 @@ class Node:
     used_memory: int = 0
     stage: Stage = Stage.AWAKE
     gangs: "dict[Gang, int]" = field(default_factory=dict)
+    has_idle_taint: bool = False
     runs_at_max: bool = False
     """Whether only paced jobs keep it on, so that they should run at `cpu.max`."""
 

@@ -11,7 +11,6 @@ from itertools import accumulate
 
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.planner.policy.model import Order
-from kubepace.planner.policy.plan import NEEDS_NODE
 from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang
 from kubepace.simulate.jobs.model import MILLI
 from kubepace.simulate.jobs.pacers import SAMPLE_PERIOD, Pacer
@@ -50,6 +49,12 @@ class PacedRun:
         order, demand = self.order, self.pacer.demand
         cores = max(order.cpu, demand.floor) if order and order.cpu and demand else self.desired
         return max(round(cores * MILLI), 1)
+
+    @property
+    def is_hurried(self) -> bool:
+        """Whether it runs at `cpu.max` so that a machine can sleep, which its limit would delay."""
+        is_limited = self.gang.job.limit < self.pacer.spec.most
+        return is_limited and any(node.runs_at_max for node in self.gang.places)
 
     def size_again(self) -> None:
         """Choose the first size again, for a job that has waited."""
@@ -106,7 +111,7 @@ class PacedRun:
         gang, order = self.gang, self.order
         if self.pacer.demand is None:
             return gang.size.cpu
-        if order and order.cpu and order.why == NEEDS_NODE:
+        if order and order.cpu and order.releases:
             return min(round(order.cpu * MILLI), gang.job.size.cpu)
         return round(self.pacer.spec.least * MILLI)
 
@@ -116,7 +121,7 @@ class PacedRun:
         gang, pacer, now = self.gang, self.pacer, self._cluster.now
         self._count_work()
         self.desired, self.decided_at = pacer.desired(gang.size.cpu / MILLI, self._done, now), now
-        if any(node.runs_at_max for node in gang.places):
+        if self.is_hurried:
             self.desired = pacer.spec.most
         self._resize()
         pause = pacer.settle(gang.size.cpu / MILLI, self._done, now)

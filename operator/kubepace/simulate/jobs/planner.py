@@ -175,7 +175,10 @@ class Planner:
                 demands |= dict.fromkeys(seen.uids, seen.demand)
         awake = (node for node in self._cluster.nodes if node.stage is Stage.AWAKE)
         return model.Snapshot(
-            nodes=[model.NodeSnapshot(node.name, capacity_of(node.size)) for node in awake],
+            nodes=[
+                model.NodeSnapshot(n.name, capacity_of(n.size), has_idle_taint=n.has_idle_taint)
+                for n in awake
+            ],
             pods=[pod for seen in self._jobs.values() for pod in _pods_of(seen)],
             demands=demands,
             can_grow=self._settings.can_grow,
@@ -196,6 +199,7 @@ class Planner:
             demand,
             request=run.gang.size.cpu / MILLI,
             desired=run.desired,
+            is_hurried=run.is_hurried,
             seconds=seconds,
             latest_start=demand.latest_start if seen.stage is model.Stage.GATED else None,
         )

@@ -42,7 +42,6 @@ class Spreading(PowerRule):
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
-        self._idle_tainted: frozenset[str] = frozenset()
 
     def places(
         self, cluster: Cluster, task: Size, wanted: int, steered: Mapping[Node, int]
@@ -50,7 +49,7 @@ class Spreading(PowerRule):
         slots = [
             (
                 ahead >= steered.get(node, 0),
-                node.name in self._idle_tainted,
+                node.has_idle_taint,
                 _allocated(node, task, ahead),
                 self._random.random(),
                 node,
@@ -147,6 +146,7 @@ class PowerPoolRule(Spreading):
         self._machines: dict[str, Machine] = {}
         self._nodes: dict[str, Node] = {}
         self._up_since: dict[str, float] = {}
+        self._idle_tainted: frozenset[str] = frozenset()
         self._paced_only: frozenset[str] = frozenset()
         self._settling: dict[Node, float] = {}
         self._pending: dict[tuple[Gang, Size], list[Pod]] = {}
@@ -171,7 +171,9 @@ class PowerPoolRule(Spreading):
         for name in sorted(stops.paced_only ^ self._paced_only):
             self._nodes[name].runs_at_max = name in stops.paced_only
             cluster.to_repace |= dict.fromkeys(self._nodes[name].gangs)
-        cluster.changed |= {self._nodes[name] for name in stops.idle_tainted ^ self._idle_tainted}
+        for name in stops.idle_tainted ^ self._idle_tainted:
+            self._nodes[name].has_idle_taint = name in stops.idle_tainted
+            cluster.changed.add(self._nodes[name])
         self._idle_tainted, self._paced_only = stops.idle_tainted, stops.paced_only
         return self.next_reconcile(cluster)
 
@@ -215,7 +217,7 @@ class PowerPoolRule(Spreading):
                 may_stop=is_up,
                 up_since=self._up_since.get(node.name) if is_up else None,
                 boot_seconds=cluster.timings.boot,
-                has_idle_taint=node.name in self._idle_tainted,
+                has_idle_taint=node.has_idle_taint,
             )
         cluster.changed.clear()
         keys = ((gang, gang.size) for gang in cluster.waiting)
