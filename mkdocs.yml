@@ -23,6 +23,7 @@ nav:
   - The kinds:
       - Labelled jobs: labelled-jobs.md
       - DeadlineJob: deadlinejob.md
+      - The planner: planner.md
       - Progress and history: progress-and-history.md
       - BandwidthPool: bandwidthpool.md
       - LoadScaler: loadscaler.md

@@ -26,7 +26,7 @@ from kubepace.planner.policy.plan import plan
 from kubepace.scheduling import fit
 
 GIB = 2**30
-# The judge calls at least this often, so a pod is due for release this much before it must be.
+# The operator acts within seconds, but the judge may not call for this long.
 LONGEST_STEP = 300.0
 
 
@@ -123,7 +123,7 @@ class Operator:
         # A pod that waits again has run out of memory, and starts afresh.
         if job is None or (job.seen.node and not node):
             goal = _goal(pod, view)
-            start = latest_start(goal, view.boot + LONGEST_STEP, view.now) if self._holds else None
+            start = _latest_start(goal, view) if self._holds else None
             return Job(goal, start, _snapshot(pod, node, view.now), pod.request)
         if node != job.seen.node or pod.request != job.request:
             job.request = pod.request
@@ -172,6 +172,13 @@ def _goal(pod: Pod, view: View) -> Goal:
         uncertainty=view.error,
         history=History((earlier,), is_kept=True),
     )
+
+
+def _latest_start(goal: Goal, view: View) -> float | None:
+    """A late call may eat into the reserve, but not into the time for the run itself."""
+    start = latest_start(goal, view.boot, view.now)
+    last = latest_start(replace(goal, reserve=0), view.boot + LONGEST_STEP, view.now)
+    return None if start is None or last is None else min(start, last)
 
 
 def _snapshot(pod: Pod, node: str, now: float) -> model.PodSnapshot:

@@ -2,7 +2,9 @@
 
 Each cluster has three node sizes in three zones, a DaemonSet, services, and a tainted GPU pool. For
 each node there are ten running pods and two gated ones, of which a tenth must start now. Some have
-selectors or a spread constraint. The last column is the longest that the event loop went without
+selectors or a spread constraint. Most stay held where the nodes are nearly full.
+
+The last column is the longest that the event loop went without
 a turn while the plan was made in a thread, as the operator makes it.
 """
 
@@ -10,6 +12,7 @@ import asyncio
 import gc
 import random
 import time
+from statistics import median
 
 from kubepace.api.selector import requirements_of
 from kubepace.app.operator import COLLECT_AFTER_OBJECTS
@@ -19,11 +22,13 @@ from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements, PodRole,
 from kubepace.scheduling.spread import Preferences, Spread
 
 GIB, HOUR, GPU = 2**30, 3600.0, "nvidia.com/gpu"
-SIZES, REPEATS = (100, 1000), 5
+SIZES, REPEATS = (100, 1000), 7
+LOADS = {"nearly full": 0.97, "with room": 0.75}
 
 
-def cluster(count: int) -> Snapshot:
-    rng, nodes, pods, demands = random.Random(1), [], [], {}
+def cluster(count: int, load: float) -> Snapshot:
+    rng, nodes, demands = random.Random(1), [], {}
+    pods: list[PodSnapshot] = []
 
     def add(node: str, use: float, *, wants_gpu: bool = False) -> None:
         name, app = f"pod-{len(pods)}", f"app-{rng.randrange(20)}"
@@ -63,7 +68,7 @@ def cluster(count: int) -> Snapshot:
             other = Pod(f"{role}-{index}", name, small, role=role)
             pods.append(PodSnapshot(other, "system", name, is_service=True))
         for _ in range(10):
-            add(name, round(cores * rng.uniform(0.06, 0.11) * 0.9, 3))
+            add(name, round(cores * rng.uniform(0.08, 0.12) * load, 3))
     for _ in range(2 * count):
         add("", round(rng.uniform(0.5, 8), 3), wants_gpu=rng.random() < 0.1)
     return Snapshot(nodes=nodes, pods=pods, demands=demands, node_start=180)
@@ -86,16 +91,17 @@ async def longest_stall(snapshot: Snapshot) -> float:
 
 def main() -> None:
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
-    snapshots = [cluster(count) for count in SIZES]
-    rounds = [[cpu_seconds(each) for each in snapshots] for _ in range(REPEATS)]
-    times = [min(column) for column in zip(*rounds, strict=True)]
     print("| Nodes | Running | Gated | Released | CPU-seconds | Over the first | Loop stalled, s |")
     print("|---" * 7 + "|")
-    for count, snapshot, seconds in zip(SIZES, snapshots, times, strict=True):
-        released = sum(order.releases for order in plan(snapshot, State(), 0.0).orders.values())
-        stall = asyncio.run(longest_stall(snapshot))
-        figures = f"{seconds:.3f} | {seconds / times[0]:.1f} | {stall:.3f}"
-        print(f"| {count:,} | {10 * count:,} | {2 * count:,} | {released:,} | {figures} |")
+    for name, load in LOADS.items():
+        snapshots = [cluster(count, load) for count in SIZES]
+        rounds = [[cpu_seconds(each) for each in snapshots] for _ in range(REPEATS)]
+        times = [median(column) for column in zip(*rounds, strict=True)]
+        for count, snapshot, seconds in zip(SIZES, snapshots, times, strict=True):
+            released = sum(order.releases for order in plan(snapshot, State(), 0.0).orders.values())
+            sizes = f"{count:,}, {name} | {10 * count:,} | {2 * count:,} | {released:,}"
+            stall = asyncio.run(longest_stall(snapshot))
+            print(f"| {sizes} | {seconds:.3f} | {seconds / times[0]:.1f} | {stall:.3f} |")
 
 
 if __name__ == "__main__":

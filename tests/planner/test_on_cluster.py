@@ -1,5 +1,7 @@
 """`kubepace run` gates, steers, holds and releases real pods, with no webhook."""
 
+import yaml
+
 from kubepace.api.names import (
     HOLD_REASON_ANNOTATION,
     PACED_LABEL,
@@ -8,7 +10,8 @@ from kubepace.api.names import (
     RELEASED_AT_ANNOTATION,
 )
 from tests.support.manifests import job_spec, pod_spec, sleeper
-from tests.support.space import condition, held_cpu, seconds
+from tests.support.operator import Operator
+from tests.support.space import Space, condition, held_cpu, seconds
 
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 GATED = {"schedulingGates": [{"name": PLAN_GATE}]}
@@ -97,3 +100,28 @@ def test_a_held_pod_says_why_it_waits_and_starts_early_once_a_node_stays_on(spac
         RELEASED_AT_ANNOTATION,
     } == {RELEASED_AT_ANNOTATION}
     space.wait_status(name, lambda status: "hold" not in status)
+
+
+def test_without_the_right_to_list_all_pods_it_paces_gates_nothing_and_says_so(
+    cluster, api, tmp_path
+):
+    space = Space(api)
+    bind = ("create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant")
+    cluster.kubectl(*bind, "-n", space.name)
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "tenant"
+    config["contexts"][0]["context"]["namespace"] = space.name
+    (kubeconfig := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    space.operator = Operator(cluster, tmp_path, "-n", space.name, "--kubeconfig", kubeconfig)
+    try:
+        space.operator.start()
+        work = {"start": "Planned", "deadline": "8h", "work": {"cpuSeconds": 600}}
+        space.submit("alone", job=job_spec(asking("400m")), **work)
+        pod = space.wait_cpu("alone", 0.1)
+
+        assert RELEASED_AT_ANNOTATION not in pod["metadata"]["annotations"]
+        assert "NotPlanned" in [each["reason"] for each in space.status("alone")["decisions"]]
+        assert "may not list and watch all pods and nodes" in space.operator.log
+    finally:
+        space.operator.stop()
+        space.remove()

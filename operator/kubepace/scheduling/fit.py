@@ -185,8 +185,9 @@ def last(mask: Mask) -> int:
 
 def members(mask: Mask) -> Iterator[int]:
     while mask:
-        yield first(mask)
-        mask &= mask - 1
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
 
 
 def first_few(mask: Mask, count: int) -> Mask:
@@ -340,6 +341,7 @@ class _BitSlicedAmounts:
 
     def _flip(self, index: int, digits: int) -> None:
         self._digits += [0] * (digits.bit_length() - len(self._digits))
-        bit = 1 << index
-        for digit in members(digits):
-            self._digits[digit] ^= bit
+        bit, masks = 1 << index, self._digits
+        for digit, is_set in enumerate(reversed(f"{digits:b}")):
+            if is_set == "1":
+                masks[digit] ^= bit

@@ -70,24 +70,27 @@ class SpreadIndex:
     ) -> None:
         """Each pod is given as its namespace, its labels and the index of its node."""
         self._node_labels = node_labels
-        self._pods: defaultdict[str, list[tuple[Labels, int]]] = defaultdict(list)
+        self._pods: defaultdict[str, defaultdict[Labels, list[int]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         self._domains: defaultdict[str, dict[tuple[Spread, Mask], _Domains]] = defaultdict(dict)
         for namespace, labels, node in pods:
-            self._pods[namespace].append((labels, node))
+            self._pods[namespace][labels].append(node)
 
     def allowing(self, namespace: str, labels: Labels, spread: Spread, eligible: Mask) -> Mask:
         """Returns those of the eligible nodes on which such a pod keeps the constraint."""
         known = self._domains[namespace]
         if (spread, eligible) not in known:
             keyed = ((node, self._node_labels[node].get(spread.key)) for node in members(eligible))
+            alike = self._pods[namespace].items()
             known[spread, eligible] = _Domains(
                 {node: domain for node, domain in keyed if domain is not None},
-                (node for each, node in self._pods[namespace] if _selects(spread, each)),
+                (node for each, nodes in alike if _selects(spread, each) for node in nodes),
             )
         return known[spread, eligible].within_skew(spread, counts_itself=_selects(spread, labels))
 
     def add(self, namespace: str, labels: Labels, node: int) -> None:
-        self._pods[namespace].append((labels, node))
+        self._pods[namespace][labels].append(node)
         for (spread, _), domains in self._domains[namespace].items():
             if _selects(spread, labels):
                 domains.add(node)

@@ -33,8 +33,8 @@ class PlannerParameters:
     """A held pod joins a node only if this share of the CPU that it will use is idle there."""
     tie_weight: float = 0.05
     """What a wholly idle node costs in a comparison, as a share of the pod's run time."""
-    candidates: int = 12
-    """How many nodes of each sort are compared, which bounds the time for a plan."""
+    candidates: int = 20
+    """How many nodes are compared for a pod, which bounds the time for a plan."""
     sampled_above: int = 100
     """Above this many nodes, kube-scheduler scores only some, so a pod gets fallbacks."""
 

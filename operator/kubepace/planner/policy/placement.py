@@ -14,7 +14,7 @@ there, or by slowing them. So pods that end together share a node, and other nod
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from kubepace.api.pod_resources import CPU
 from kubepace.planner.policy.capacity import Capacity, Group, group_pods, needed_capacity
@@ -149,7 +149,8 @@ class Placer:
         lasting = self._lasting(pod.seconds, among)
         idle = self._free.with_free(_IDLE_CPU, _use(pod, 1.0), among)
         tiers = lasting & idle, lasting & ~idle, idle & ~lasting, among & ~(lasting | idle)
-        looked_at = (i for tier in tiers for i in islice(members(tier), PARAMETERS.candidates))
+        each_sort = (islice(members(tier), PARAMETERS.candidates // 2) for tier in tiers)
+        looked_at = islice(chain.from_iterable(each_sort), PARAMETERS.candidates)
         ranked = sorted(looked_at, key=lambda index: _extra_seconds(pod, loads[index]))
         best = next((at for at, index in enumerate(ranked) if loads[index].takes_floor(pod)), None)
         return [] if best is None else ranked[best:]

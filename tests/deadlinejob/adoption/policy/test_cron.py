@@ -217,3 +217,22 @@ def test_runs_are_those_that_a_scan_of_the_clock_finds(hours, days, weekdays, ne
     assert last_scheduled_time(cron_job, start) == next(
         filter(matches, range(start, start - reach, -3600))
     )
+
+
+@pytest.mark.parametrize(
+    ("cron_job", "start_by"),
+    [(CronJob("0 * * * *"), "01:00"), (CronJob("0 0 31 2 *"), "06:00"), (None, "00:00")],
+    ids=["its next run", "no next run", "a schedule that is not known"],
+)
+def test_a_planned_run_is_never_held_past_the_next_one(cron_job, start_by):
+    planned = run("00:00", SCHEDULED, start="planned")
+    assert spec_of(planned, cron_job=cron_job)["startBy"] == f"2026-06-10T{start_by}:00Z"
+    assert "startBy" not in spec_of(run("00:00", SCHEDULED), cron_job=cron_job)
+
+
+def test_the_schedule_is_read_once_when_a_run_becomes_planned():
+    planned = run("00:00", SCHEDULED, start="Planned")
+    assert needs_cron_job(planned, adopted(run("00:00", SCHEDULED), cron_job=NIGHTLY))
+    adopter = adopted(planned, cron_job=NIGHTLY)
+    assert not needs_cron_job(planned, adopter)
+    assert result_for(planned, adopter).write is None
