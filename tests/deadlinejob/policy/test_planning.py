@@ -116,6 +116,12 @@ class TestAGatedPod:
         assert (resize.cpu, release.hostnames) == (0.3, ("host-1",))
         assert life.status.decisions[-1].message == "pod is released: It has room"
 
+    def test_it_gets_exactly_the_room_that_was_made(self):
+        resize, _ = step(
+            Life(**PATIENT), 0, ordering(replace(STEERED, cpu=0.98)), at_gate()
+        ).actions
+        assert resize.cpu == 0.98
+
     def test_a_held_one_keeps_its_size_and_says_why_and_until_when(self):
         life = Life(**PATIENT)
         [hold] = step(life, 0, ordering(WAIT), at_gate()).actions
@@ -232,6 +238,12 @@ class TestARunningPod:
             return [each.cpu for each in of_kind(Resize, step(life, 30, ordering(order), pending))]
 
         assert (sizes(Order(1.0, NEEDS_NODE, releases=True)), sizes(None)) == ([], [0.1])
+
+    def test_it_is_never_halved_below_its_floor(self):
+        life, no_room = Life(**self.TIGHT), Obstacle("PodPending", "Insufficient cpu")
+        pending = pod(state=RunState.WAITING, placed_at=None, obstacle=no_room)
+        [shrink] = step(life, 30, ordering(), pending).actions
+        assert 0.6 < shrink.cpu < 1
 
     def test_a_new_leader_takes_no_cpu_back_until_it_has_heard_from_all(self):
         life = Life(**PATIENT)

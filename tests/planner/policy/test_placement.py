@@ -143,10 +143,10 @@ def test_a_node_that_our_marks_have_pinned_for_a_day_gets_no_more_pods():
     assert fate(at(25, at(12, first.state, is_marked=False).state), "new-25") == "a"
 
 
-def test_room_is_left_for_any_one_pod_to_be_raised_to_full_speed():
+def test_room_is_left_for_an_average_pods_raise_to_full_speed():
     slowed = running("slowed", "a", use=6, floor=2, request=2)
-    assert fate(planned(ABC[:1], slowed, gated("new", 2)), "new") == "a"
-    assert fate(planned(ABC[:1], slowed, gated("new", 2.5)), "new") == "NeedsNode"
+    assert fate(planned(ABC[:1], slowed, gated("new", 4)), "new") == "a"
+    assert fate(planned(ABC[:1], slowed, gated("new", 4.5)), "new") == "NeedsNode"
 
 
 def test_a_pod_that_starts_now_asks_for_a_node_rather_than_be_slowed_much():
@@ -182,6 +182,14 @@ class TestHolding:
     def test_it_starts_early_on_a_node_that_outlasts_it(self):
         assert fate(planned(ABC, running("old", "b", hours=2), holdable("new")), "new") == "b"
         assert fate(planned(ABC, running("old", "b", hours=0.2), holdable("new")), "new") == "Held"
+
+    def test_it_extends_a_node_by_its_share_unless_another_will_outlast_it(self):
+        brief, long = running("brief", "a", hours=0.8), running("long", "b", 8, hours=3)
+        assert fate(planned(ABC, brief, holdable("new")), "new") == "a"
+        assert fate(planned(ABC, brief, long, holdable("new")), "new") == "Held"
+
+    def test_a_pod_that_fills_a_node_takes_an_empty_one_rather_than_boot_its_own_later(self):
+        assert fate(planned(ABC, holdable("new", 8), node_start=120), "new") == "a"
 
     def test_it_does_not_crowd_a_node_that_has_no_idle_cpu(self):
         busy = running("old", "a", 7.5, hours=2, floor=1)

@@ -35,7 +35,7 @@ class RunPlan:
     plan: Plan
     resize: Resize | None = None
     least_while_pending: float = 0.0
-    """The request that a pod keeps while it waits for a new node."""
+    """The request that a pod keeps while it fits on no node."""
 
 
 def plan_runs(

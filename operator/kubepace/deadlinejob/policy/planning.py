@@ -208,7 +208,8 @@ def _pass_gate(
         return unchanged
     hostnames = tuple(planner.hostnames[name] for name in order.nodes if name in planner.hostnames)
     planning.actions.append(ReleasePod(run, hostnames, order.why))
-    return _with_size(planned, max(order.cpu, demand.floor), None)
+    # With even 1m more than the room that was made, the scheduler would choose another node.
+    return _with_size(planned, order.cpu, None)
 
 
 def _resized(
@@ -219,10 +220,12 @@ def _resized(
     is_settling = now - planner.since < PARAMETERS.takeover_seconds
     if is_settling and (planned.record.requested_at or math.inf) < planner.since:
         return _with_size(planned, max(demand.floor, run.requested), None)
+    if run.original and run.placed_at is None:
+        # With less than its floor, it would be bound to a full node and be late there.
+        least = max(demand.floor, (order.cpu or 0.0) if order and order.releases else 0.0)
+        planned = replace(planned, least_while_pending=min(least, run.original.cpu))
     if order is None or order.cpu is None:
         return planned
-    if order.releases and run.original and run.placed_at is None:
-        planned = replace(planned, least_while_pending=min(order.cpu, run.original.cpu))
     size = max(order.cpu, demand.floor)
     is_enough = run.requested >= min(planned.plan.floor, demand.floor)
     if is_enough and run.requested < size < run.requested * (1 + PARAMETERS.worthwhile_change):

@@ -9,7 +9,7 @@ or the scheduler refuses one later, which `review_requests` finds in the snapsho
   gap is halved until a size fits or the gain is too small.
 - It asks for the desired size again after a tenth of the time left, within 10 s to 2 min.
 - A pod that fits on no node is halved, down to `cpu.min`, and grows again once it is scheduled.
-  While it waits for a new node that the planner has asked for, it keeps its request.
+  Under the planner it keeps its floor, and its whole request while a new node may come.
 - After an outright refusal (`ResizeRefused`) no other size is tried, and the job is `Stalled`.
 
 Meanwhile `refusal_ceiling` caps the forecast, which makes a job `AtRisk` if it needs the rest.
@@ -159,7 +159,8 @@ def _with_resize(planned: RunPlan, now: float, *, restarts: bool) -> RunPlan:
 
 def _must_wait(run: Run, record: RunStatus, cpu: float, now: float) -> bool:
     if run.state is RunState.WAITING and run.obstacle is None:
-        too_soon = abs(cpu - run.requested) < PARAMETERS.worthwhile_change * run.requested
+        is_slight = abs(cpu - run.requested) < PARAMETERS.worthwhile_change * run.requested
+        too_soon = is_slight and run.gate is None
     else:
         # Asking again before the answer is in would put the answer off for ever.
         is_unanswered = now - (record.requested_at or 0.0) < PARAMETERS.answer_seconds

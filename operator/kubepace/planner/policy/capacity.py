@@ -1,7 +1,7 @@
 """How many nodes the held pods need, so that their work does not pile up into a later spike.
 
 For each resource, the need is the highest rate of work that is due by any time: the work of all
-pods that must end by then, over the time until then. The nodes with the most work are kept until
+pods that must end by then, over the time until then. The nodes that stay on longest are kept until
 they cover that need with headroom. Held pods may fill those, and the other nodes run empty.
 
 Pods that can share no node, such as those of two node pools, are counted apart.

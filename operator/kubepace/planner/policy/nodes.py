@@ -65,10 +65,8 @@ class NodeLoad:
     floor: float = 0.0
     desired: float = 0.0
     use: float = 0.0
-    largest_raise: float = 0.0
-    """The most that one of its pods would need beyond its floor to run at full speed."""
-    work: float = 0.0
-    """The CPU-seconds that its paced pods have left."""
+    raises: float = 0.0
+    """The CPU that its pods would need beyond their floors to run at full speed."""
     seconds: float = 0.0
     """The time until its last pod ends. It is infinite for a node that stays on anyway."""
     is_marked: bool = False
@@ -114,19 +112,19 @@ class NodeLoad:
         self.floor += demand.floor
         self.desired += demand.desired
         self.use += demand.use
-        self.largest_raise = max(self.largest_raise, raise_of(demand))
-        self.work += pod.seconds * demand.use
+        self.raises += raise_of(demand)
         self.seconds = max(self.seconds, pod.seconds)
         self.is_empty, self.is_marked = False, self.is_marked or pod.seen.is_marked
 
     def takes_floor(self, pod: PacedPod) -> bool:
-        """Tell whether the pod's floor fits, with room left for any one pod to run at full speed.
+        """Tell whether the pod's floor fits, with room left for an average pod's raise.
 
-        Only the pods of its own namespace are shrunk for it.
+        By default a floor covers twice the work, so few pods need a raise at one time. Only the
+        pods of its own namespace are shrunk for it.
         """
         demand, namespace = pod.demand, pod.seen.namespace
         free = self.cores - demand.other_cpu - demand.floor - self.floor + 1e-6
-        if self.paced and free < max(self.largest_raise, raise_of(demand)):
+        if self.paced and free < (self.raises + raise_of(demand)) / (len(self.paced) + 1):
             return False
         others = (each for each in self.paced if each.seen.namespace != namespace)
         return free >= sum(max(each.demand.request - each.demand.floor, 0.0) for each in others)

@@ -31,6 +31,9 @@ class PlannerParameters:
     CPU. This bounds how much longer they take."""
     idle_share: float = 0.5
     """A held pod joins a node only if this share of the CPU that it will use is idle there."""
+    overload_weight: float = 0.3
+    """The share of the work that a node has no idle CPU for which is taken to keep it on longer.
+    The rest is done when its other pods end."""
     tie_weight: float = 0.05
     """What a wholly idle node costs in a comparison, as a share of the pod's run time."""
     candidates: int = 20

@@ -6,8 +6,8 @@ there, or by slowing them. So pods that end together share a node, and other nod
 
 - A pod that must start takes any node that it fits. If there is none, it asks for a new one by
   being released with no affinity. With `start: Now` it also does so rather than be slowed much.
-- A held pod needs idle CPU too. It takes only a node that `capacity` keeps, or that it would keep
-  on for no longer than its own share of a node is worth.
+- A held pod needs idle CPU too. It takes only a node that `capacity` keeps, or that outlasts it.
+  If no node outlasts it, it may keep one on for as long as its share of a new node would cost.
 - If the held pods need more nodes than are on, the most urgent are released to ask for them.
 """
 
@@ -111,7 +111,12 @@ class Placer:
         for pod in sorted(group.held, key=lambda pod: (pod.demand.latest_start, pod.uid)):
             share = capacity.share_of_node(pod)
             idle = self._free.with_free(_IDLE_CPU, _use(pod, PARAMETERS.idle_share), group.nodes)
-            worth_it = idle & capacity.kept | self._lasting(pod.seconds * (1 - share), idle)
+            lasting = self._lasting(pod.seconds, group.nodes)
+            # If no node would be on for it anyway, it will cost its share of one whenever it runs.
+            extra = share * (pod.seconds + self._snapshot.node_start)
+            worth_it = idle & (
+                capacity.kept | (lasting or self._lasting(pod.seconds - extra, idle))
+            )
             if worth_it and (nodes := self._ranked(pod, self._fitting(pod, worth_it))):
                 done.steered[pod] = self._steer(pod, nodes)
             elif to_ask >= 0:
@@ -134,7 +139,7 @@ class Placer:
         return self._free.fitting(pod.requirements(pod.demand.floor), nodes)
 
     def _lasting(self, seconds: float, among: Mask) -> Mask:
-        return self._free.with_free(_SECONDS, min(max(int(seconds), 1), _FOR_EVER), among)
+        return self._free.with_free(_SECONDS, min(max(int(seconds), 0), _FOR_EVER), among)
 
     def _ranked(self, pod: PacedPod, among: Mask) -> list[int]:
         """Return the best of those nodes, best first. The pod's own preferences outrank ours."""
@@ -184,8 +189,8 @@ class Placer:
         return SpreadIndex([load.node.capacity.labels for load in self._loads], pods)
 
 
-def _keeping_order(load: NodeLoad) -> tuple[bool, float, bool, str]:
-    return load.seconds != math.inf, -load.work, load.node.has_idle_taint, load.name
+def _keeping_order(load: NodeLoad) -> tuple[float, float, bool, str]:
+    return -load.seconds, -load.use, load.node.has_idle_taint, load.name
 
 
 def _use(pod: PacedPod, share: float) -> int:
@@ -196,7 +201,10 @@ def _extra_seconds(pod: PacedPod, load: NodeLoad) -> float:
     """Return how much longer the node stays on for the pod, with a little for CPU left idle."""
     cores, use = max(load.cores, 0.001), pod.demand.use
     idle = cores - load.use - use
-    extra = max(pod.seconds - load.seconds, 0.0) + pod.seconds * min(max(-idle, 0.0), use) / cores
+    overload = min(max(-idle, 0.0), use) / cores
+    extra = (
+        max(pod.seconds - load.seconds, 0.0) + PARAMETERS.overload_weight * overload * pod.seconds
+    )
     # Of nodes that cost nothing, one that stays on anyway comes first, and then the fullest.
     tie = max(idle, 0.0) / cores + (load.seconds != math.inf)
     return extra + PARAMETERS.tie_weight * tie * pod.seconds
