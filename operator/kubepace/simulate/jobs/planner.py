@@ -2,8 +2,10 @@
 
 A paced job arrives gated, and goes to the scheduler when a plan releases it. The tasks of a
 parallel job start together and have one size, so it goes when the last of them is released, and
-gets the least that any of them is ordered. The operator plans every few seconds. Here a plan is
-made only when something has changed, and every few minutes while pods are held.
+gets the least that any of them is ordered, unless one needs a new node.
+
+The operator plans every few seconds. Here a plan is made only when something has changed, and every
+few minutes while pods are held.
 """
 
 import math
@@ -157,9 +159,11 @@ class Planner:
             if run.order and run.order.cpu is None and now < until:
                 self._plan_in(_QUIET)
                 continue
-            orders = (planned.orders.get(uid) for uid in seen.uids)
-            names = (order.nodes[0] for order in orders if order and order.nodes)
-            run.gang.steered = Counter(nodes[name] for name in names)
+            orders = ((uid, planned.orders.get(uid)) for uid in seen.uids)
+            steered = {uid: nodes[order.nodes[0]] for uid, order in orders if order and order.nodes}
+            run.gang.steered = Counter(steered.values())
+            # The first of a job's pods are those that count as bound.
+            seen.uids, seen.pods_for = sorted(seen.uids, key=lambda uid: uid not in steered), None
             self._let_go(self._jobs.pop(run.gang))
 
     def _let_go(self, seen: _Seen) -> None:
@@ -216,8 +220,12 @@ def _demand_of(run: PacedRun) -> Demand:
 
 
 def _joint_order(seen: _Seen, run: PacedRun, orders: Mapping[str, Order]) -> Order | None:
-    """Return the order that gives least to any of the job's pods. A hold gives least of all."""
+    """Return the one order that all of the job's pods follow, since they have one size."""
     given = [order for uid in seen.uids if (order := orders.get(uid))]
+    # At the size of a pod that shares a node, those that ask for a new one would crowd in too.
+    for_new_node = next((order for order in given if order.releases and not order.nodes), None)
+    if for_new_node and all(order.cpu for order in given):
+        return for_new_node
     least = min(given, key=lambda order: order.cpu or 0.0, default=None)
     is_alone_less = len(given) < len(seen.uids) and least and run.desired < (least.cpu or 0.0)
     return None if is_alone_less else least
