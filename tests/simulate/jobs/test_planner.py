@@ -105,7 +105,7 @@ def deadlines_met(path, key, **given):
 
 
 @pytest.mark.parametrize("log", LOGS)
-@pytest.mark.parametrize("first", [15, pytest.param(400, marks=pytest.mark.e2e)])
+@pytest.mark.parametrize("first", [15, pytest.param(1000, marks=pytest.mark.e2e)])
 def test_on_a_fixed_cluster_the_planner_misses_no_more_deadlines_than_no_planner(
     shared, log, first
 ):
@@ -118,7 +118,8 @@ def test_on_a_fixed_cluster_the_planner_misses_no_more_deadlines_than_no_planner
 
 
 @pytest.mark.e2e
-def test_adding_the_planner_to_a_pool_costs_no_deadlines(shared):
-    path = shared / "data/swf" / LOGS[0]
-    alone, both = (deadlines_met(path, key, first=400, slack=8)[1] for key in ("power", "both"))
+@pytest.mark.parametrize("slack", [2, 8])
+def test_adding_the_planner_to_a_pool_costs_no_deadlines(shared, slack):
+    path, given = shared / "data/swf" / LOGS[0], {"first": 1000, "slack": slack}
+    alone, both = (deadlines_met(path, key, **given)[1] for key in ("power", "both"))
     assert both >= alone

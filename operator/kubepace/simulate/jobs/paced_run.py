@@ -30,6 +30,7 @@ class PacedRun:
         self._cluster, self._contention, self._end = cluster, contention, end
         self.gang, self.pacer, job = gang, pacer, gang.job
         self.desired, self.decided_at = pacer.desired(None, 0.0, cluster.now), cluster.now
+        self.is_planned = False
         self.order: Order | None = None
         self.on_decision: Callable[[], None] = lambda: None
         self._began = self._counted_at = self._next_decision = math.inf
@@ -47,7 +48,11 @@ class PacedRun:
     def size(self) -> int:
         """The millicores that each task should request."""
         order, demand = self.order, self.pacer.demand
-        cores = max(order.cpu, demand.floor) if order and order.cpu and demand else self.desired
+        cores = self.desired
+        if order and order.cpu and demand:
+            # Only the size that a pod is released with is sure to fit on its node.
+            is_first = order.releases and self.gang.unplaced
+            cores = order.cpu if is_first else max(order.cpu, demand.floor)
         return max(round(cores * MILLI), 1)
 
     @property
@@ -108,12 +113,12 @@ class PacedRun:
             self._schedule()
 
     def _least_while_pending(self) -> int:
-        gang, order = self.gang, self.order
-        if self.pacer.demand is None:
+        gang, order, demand = self.gang, self.order, self.pacer.demand
+        if demand is None:
             return gang.size.cpu
-        if order and order.cpu and order.releases:
-            return min(round(order.cpu * MILLI), gang.job.size.cpu)
-        return round(self.pacer.spec.least * MILLI)
+        least = max(demand.floor, (order and order.releases and order.cpu) or 0.0)
+        planned = min(round(least * MILLI), gang.job.size.cpu) if self.is_planned else 0
+        return max(planned, round(self.pacer.spec.least * MILLI))
 
     def _decide(self, generation: int, within: float = math.inf) -> None:
         if generation != self._generation:

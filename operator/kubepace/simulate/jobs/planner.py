@@ -78,6 +78,7 @@ class Planner:
             self._let_go(seen)
             return
         self._jobs[gang], run.on_decision = seen, partial(self._on_decision, seen, run)
+        run.is_planned = True
         self._unplaced.add(gang)
         self._plan_in(0.0)
         if (start := _demand_of(run).latest_start) is not None:
