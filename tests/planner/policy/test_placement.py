@@ -213,6 +213,11 @@ class TestHolding:
         assert fate(planned(ABC, holdable("new"), state=first.state, now=600), "new") == "Held"
         assert fate(planned(ABC, holdable("new"), state=first.state, now=HOUR), "new") == "a"
 
+    def test_an_empty_node_that_its_pool_will_switch_off_is_not(self):
+        idle = [node("a", has_idle_taint=True)]
+        first = planned(idle, holdable("new"))
+        assert fate(planned(idle, holdable("new"), state=first.state, now=HOUR), "new") == "Held"
+
     def test_a_backlog_starts_on_as_many_nodes_as_its_rate_needs(self):
         # These are 40 node-hours, due within 10 hours.
         backlog = [holdable(f"p{n}", until=9 * HOUR) for n in range(160)]

@@ -145,9 +145,9 @@ def guess_seconds(seen: PodSnapshot, now: float) -> float:
 def review_nodes(loads: Sequence[NodeLoad], state: State, can_grow: bool, now: float) -> State:
     """Close the nodes that must not get pods, and mark those that stay on even if empty."""
     pinned = {n.name: state.pinned_since.get(n.name, now) for n in loads if n.is_marked}
-    empty = {
-        n.name: state.empty_since.get(n.name, now) for n in loads if n.is_empty and n.node.is_open
-    }
+    # A PowerPool that has tainted a node means to switch it off, however long it waits first.
+    unused = (n for n in loads if n.is_empty and n.node.is_open and not n.node.has_idle_taint)
+    empty = {n.name: state.empty_since.get(n.name, now) for n in unused}
     kept = {name: until for name, until in state.kept_until.items() if until > now}
     for name, since in empty.items():
         if now - since > PARAMETERS.autoscaler_patience:
