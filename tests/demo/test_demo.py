@@ -64,10 +64,10 @@ def test_every_job_is_on_time_on_a_third_fewer_node_minutes_and_the_page_stays_o
     with running_demo("--keep-open") as (demo, address, said):
         folder = folder_of(demo)
         said += read_until(demo, "until you press Ctrl-C")
-        assert LINK in fetch(address)
+        print(said)
+        assert LINK in fetch(f"{address}status/jobs")
         os.killpg(demo.pid, signal.SIGINT)
         demo.communicate(timeout=60)
-    print(said)
     assert demo.returncode == 0
     assert leftovers_of(folder) == []
     with pytest.raises(requests.ConnectionError):
