@@ -36,7 +36,7 @@ from tests.support.histories import record
 from tests.support.snapshots import START, Life, run
 
 MIB = 2**20
-WRITTEN, LEARNT = 4096 * MIB, 1328 * MIB
+WRITTEN, LEARNT = 4096 * MIB, 1278 * MIB
 CPU = Size(cpu=1)
 LEARN = {"memory": "Learn", "work": {"historyKey": "nightly"}, "jobRef": {"name": "theirs"}}
 LOWERED = MemoryView(LEARNT, LEARNT, WRITTEN)
@@ -94,13 +94,13 @@ def given_back(result):
 
 def test_it_is_lowered_just_before_the_release_and_said_once():
     life = Life(**LEARN)
-    assert requests(decided(life, gated())) == [1328]
-    assert requests(decided(life, lowered(), gated("next"), at=15)) == [1328]
-    assert (life.status.memory.request, life.status.memory.written) == ("1328Mi", "4Gi")
+    assert requests(decided(life, gated())) == [1278]
+    assert requests(decided(life, lowered(), gated("next"), at=15)) == [1278]
+    assert (life.status.memory.request, life.status.memory.written) == ("1278Mi", "4Gi")
     [said] = [each.message for each in life.status.decisions if "Memory" in each.reason]
     assert (
         said
-        == "Its pods request 1328Mi of memory, not 4Gi: 3 earlier jobs suggest a peak of 1000Mi"
+        == "Its pods request 1278Mi of memory, not 4Gi: 3 earlier jobs suggest a peak of 1000Mi"
     )
 
 
@@ -123,8 +123,8 @@ def test_it_is_off_by_default():
         ({}, {}, {"records": peaks(900, 3500, 950)}, "nothing of 4Gi to spare"),
         ({}, {}, {"is_under_kueue": True}, "Kueue"),
         ({}, {"memory_bounds": MemoryBounds(why_fixed="it is Guaranteed")}, {}, "Guaranteed"),
-        ({"mode": "Recommend"}, {}, {}, "could request 1328Mi"),
-        ({"suspend": True}, {}, {}, "could request 1328Mi"),
+        ({"mode": "Recommend"}, {}, {}, "could request 1278Mi"),
+        ({"suspend": True}, {}, {}, "could request 1278Mi"),
     ],
 )
 def test_where_it_does_not_apply_it_says_why(spec, pod, workload, cause):
@@ -137,12 +137,12 @@ def test_where_it_does_not_apply_it_says_why(spec, pod, workload, cause):
 @pytest.mark.parametrize(
     ("records", "size", "expected"),
     [
-        (peaks(600, 800, 1000), None, [1568]),
-        (peaks(900, 1000, 950, size=10), 5, [1328]),
-        (peaks(900, 1000, 950, size=10), 20, [2528]),
+        (peaks(600, 800, 1000), None, [1508]),
+        (peaks(900, 1000, 950, size=10), 5, [1278]),
+        (peaks(900, 1000, 950, size=10), 20, [2428]),
         (peaks(900, 1000, 950, size=10), 1e18, []),
         (peaks(900, 1000, 950, size=0), 1, []),
-        (peaks(900, 1000, 950, completions=2), None, [2528]),
+        (peaks(900, 1000, 950, completions=2), None, [2428]),
     ],
     ids=["growth", "smaller", "larger", "huge", "after empty ones", "fewer pods"],
 )
@@ -168,7 +168,7 @@ def test_a_refused_restore_does_not_keep_another_pod_at_its_gate():
     life = Life(**LEARN)
     decided(life, gated())
     life.status.pod_refusal = Refusal(reason="RestoreRefused", message="", retry_at=START + 15)
-    assert requests(decided(life, gated())) == [1328]
+    assert requests(decided(life, gated())) == [1278]
 
 
 def test_after_a_kill_the_retry_and_the_other_pods_have_the_written_request():
@@ -189,7 +189,7 @@ def test_a_failure_whose_pod_is_gone_counts_as_a_shortage():
     assert "unknown cause" in life.status.history.owed_shortage.message
 
 
-@pytest.mark.parametrize(("hours_ago", "expected"), [(0.5, []), (2.5, []), (3.5, [1722])])
+@pytest.mark.parametrize(("hours_ago", "expected"), [(0.5, []), (2.5, []), (3.5, [1598])])
 def test_three_later_jobs_lift_a_shortage_but_not_back_to_what_failed(hours_ago, expected):
     shortage = MemoryShortage(job="j", at=START - 3600 * hours_ago, message="m", peak_memory=LEARNT)
     result = decided(
@@ -225,4 +225,4 @@ def test_the_gain_is_against_the_written_request_and_counts_only_while_it_was_lo
     decided(life, lowered(at=900), at=900)
     restored = lowered(at=3600, view=view(MemoryView(WRITTEN, WRITTEN)), memory_saved=0)
     hours = decided(life, restored, at=3600).status.gain.memory_gib_hours
-    assert (hours.as_written, hours.held) == pytest.approx((4, 3 + 1328 / 1024 / 4))
+    assert (hours.as_written, hours.held) == pytest.approx((4, 3 + 1278 / 1024 / 4))
