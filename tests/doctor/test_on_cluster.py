@@ -10,7 +10,7 @@ import yaml
 from kubepace.api.crds import crd_files
 from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.resource import Reason, Status
-from kubepace.doctor import command, reconciliation
+from kubepace.doctor import command, planner, reconciliation
 from kubepace.sandbox import BUSYBOX_IMAGE
 from kubepace.sandbox.pki import Authority
 from tests.support.api_proxy import api_proxy, api_server, write_kubeconfig
@@ -116,7 +116,8 @@ def test_resources_that_are_unserved_unreadable_or_out_of_date(run, cluster, api
         space.remove()
 
 
-def test_a_pod_that_is_gated_past_its_time(run, api):
+def test_a_pod_that_is_gated_past_its_time(run, api, monkeypatch):
+    monkeypatch.setattr(planner, "LATE_SECONDS", 0)
     space = Space(api)
     try:
         gated_pod(space, "waiting", due_in=3600)

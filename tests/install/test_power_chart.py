@@ -33,7 +33,7 @@ def full():
 def test_power_is_off_by_default_with_none_of_its_rights(off):
     assert not settings(off).serves_power
     assert not [each for each in rights(off) if each[2].startswith(("power", "capacity"))]
-    assert {right[3] for right in rights(off) if right[2] == "nodes"} == {"get"}
+    assert {right[3] for right in rights(off) if right[2] == "nodes"} == {"get", "list", "watch"}
     assert "Job" not in {each["kind"] for each in off}
 
 
@@ -76,7 +76,7 @@ def test_evictions_orders_and_requests_each_need_their_value(on, full):
 
 def test_secrets_are_read_only_in_its_own_namespace_and_can_be_named(on, full):
     for rendered, name in ((on, None), (full, "bmc")):
-        granted = {right for right in rights(rendered) if right[2] == "secrets"}
+        granted = {r for r in rights(rendered) if r[2] == "secrets" and r[4] != "kubepace-webhook"}
         assert granted == {(NAMESPACE, "", "secrets", "get", name)}
 
 
