@@ -28,7 +28,11 @@ def test_a_job_runs_and_its_outcome_is_shown(cluster, space):
         <= status["cpuSecondsHeld"]
         <= 0.5 * (seconds(status["finishedAt"]) - seconds(status["startedAt"]))
     )
-    assert [decision["reason"] for decision in status["decisions"]] == ["Started", "OnTime"]
+    assert [decision["reason"] for decision in status["decisions"]] == [
+        "Started",
+        "Steered",
+        "OnTime",
+    ]
     header, row = cluster.kubectl(
         "get", "-n", space.name, "deadlinejobs", "plain"
     ).stdout.splitlines()

@@ -148,4 +148,5 @@ def test_the_policy_covers_every_annotation():
     ],
 )
 def test_by_default_it_is_on_only_under_a_ceiling(values, is_on):
-    assert ("cronjobs" in rendered("adopting", "rbac", **values)) == is_on
+    to_read_schedules = "resources: [cronjobs], verbs: [get]"
+    assert (to_read_schedules in rendered("adopting", "rbac", **values)) == is_on

@@ -213,6 +213,19 @@ class TestHolding:
         assert fate(planned(ABC, holdable("new"), state=first.state, now=600), "new") == "Held"
         assert fate(planned(ABC, holdable("new"), state=first.state, now=HOUR), "new") == "a"
 
+    def test_the_nodes_like_it_stay_on_too_until_one_comes_or_goes(self):
+        def after_an_hour(nodes, state):
+            return planned(
+                nodes, running("brief", "a", hours=0.1), holdable("new"), state=state, now=HOUR
+            )
+
+        fixed = after_an_hour(ABC, planned(ABC, running("brief", "a")).state)
+        assert fate(fixed, "new") == "a"
+        assert (
+            fate(after_an_hour([*ABC, node("d")], replace(fixed.state, released={})), "new")
+            == "Held"
+        )
+
     def test_an_empty_node_that_its_pool_will_switch_off_is_not(self):
         idle = [node("a", has_idle_taint=True)]
         first = planned(idle, holdable("new"))
@@ -264,7 +277,7 @@ class TestAnOrderStands:
         new = gated("new", 0.5)
         first = planned(ABC[:1], *beside(5.5), new)
         assert (first.orders["new"].awaits_room, first.orders["old"].cpu) == (True, 5)
-        waiting = planned(ABC[:1], *beside(5.5), new, state=first.state, now=1)
+        waiting = planned(ABC[:1], new, *beside(5.5), state=first.state, now=1)
         assert waiting.orders["new"].awaits_room
         done = planned(ABC[:1], *beside(5), new, state=first.state, now=2)
         assert not done.orders["new"].awaits_room

@@ -4,7 +4,7 @@ Times are seconds since the epoch. A `Demand` and an `Order` give CPU in cores, 
 container alone. Nodes and `PodRequirements` give it in millicores, for whole pods.
 """
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -118,6 +118,17 @@ class HeldPod:
     latest_start: float
 
 
+@dataclass(frozen=True, slots=True)
+class NodePool:
+    """The open nodes of one size and with the same taints."""
+
+    nodes: Set[str]
+    since: float
+    """When a node last joined or left."""
+    stays_on: bool = False
+    """Whether one has been left empty since then, so that no autoscaler seems to remove any."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class State:
     """What the planner carries from one plan to the next. A new leader starts without it."""
@@ -129,8 +140,7 @@ class State:
     pinned_since: Mapping[str, float] = field(default_factory=dict)
     """Since when each node has had a pod with our eviction marks, without a break."""
     empty_since: Mapping[str, float] = field(default_factory=dict)
-    kept_until: Mapping[str, float] = field(default_factory=dict)
-    """The nodes that no autoscaler removed when they were empty, and how long that is trusted."""
+    pools: Mapping[Hashable, NodePool] = field(default_factory=dict)
     node_size: Mapping[str, int] = field(default_factory=dict)
     """What the largest node offered when there last was one."""
 

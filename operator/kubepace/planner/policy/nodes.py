@@ -5,11 +5,19 @@ whether one more pod would slow them. A pod that is not paced counts at its requ
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
-from kubepace.planner.policy.model import Demand, NodeSnapshot, PodSnapshot, Snapshot, State
+from kubepace.planner.policy.model import (
+    Demand,
+    NodePool,
+    NodeSnapshot,
+    PodSnapshot,
+    Snapshot,
+    State,
+)
 from kubepace.planner.policy.parameters import PARAMETERS
 from kubepace.scheduling.fit import DEFAULT_POD_SLOTS, FreeCapacity, PodRequirements, PodRole
 
@@ -148,17 +156,44 @@ def review_nodes(loads: Sequence[NodeLoad], state: State, can_grow: bool, now: f
     # A PowerPool that has tainted a node means to switch it off, however long it waits first.
     unused = (n for n in loads if n.is_empty and n.node.is_open and not n.node.has_idle_taint)
     empty = {n.name: state.empty_since.get(n.name, now) for n in unused}
-    kept = {name: until for name, until in state.kept_until.items() if until > now}
-    for name, since in empty.items():
-        if now - since > PARAMETERS.autoscaler_patience:
-            kept[name] = now + PARAMETERS.kept_for
+    pools = _review_pools(loads, state.pools, empty, now)
     for load in loads:
         is_pinned = now - pinned.get(load.name, now) > PARAMETERS.longest_pinned
         load.is_open = load.node.is_open and not is_pinned
-        if load.name in kept or not can_grow:
+        pool = pools.get(_pool_key(load.node))
+        if (pool and pool.stays_on) or not can_grow:
             load.seconds = math.inf
     size = _largest(loads) or state.node_size
-    return replace(state, pinned_since=pinned, empty_since=empty, kept_until=kept, node_size=size)
+    return replace(state, pinned_since=pinned, empty_since=empty, pools=pools, node_size=size)
+
+
+def _review_pools(
+    loads: Sequence[NodeLoad],
+    before: Mapping[Hashable, NodePool],
+    empty_since: Mapping[str, float],
+    now: float,
+) -> dict[Hashable, NodePool]:
+    """Recognise the pools that are fixed or at their least size, which no setting may say.
+
+    If a node is left empty while no node like it comes or goes, the busy ones would be left too.
+    To hold or crowd pods for their sake would save nothing, and take room from later pods.
+    """
+    members: defaultdict[Hashable, set[str]] = defaultdict(set)
+    for load in loads:
+        if load.node.is_open:
+            members[_pool_key(load.node)].add(load.name)
+    pools = {}
+    for key, names in members.items():
+        pool = before[key] if key in before and before[key].nodes == names else NodePool(names, now)
+        longest = now - max(min(empty_since.get(name, now) for name in names), pool.since)
+        pools[key] = (
+            replace(pool, stays_on=True) if longest > PARAMETERS.autoscaler_patience else pool
+        )
+    return pools
+
+
+def _pool_key(node: NodeSnapshot) -> Hashable:
+    return node.capacity.allocatable.get(CPU), node.capacity.taints, node.stays_on
 
 
 def _largest(loads: Sequence[NodeLoad]) -> Mapping[str, int]:

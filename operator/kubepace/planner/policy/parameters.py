@@ -12,8 +12,6 @@ class PlannerParameters:
     """How long our eviction marks may keep a node before it gets no more pods."""
     autoscaler_patience: float = 1800.0
     """A node that has been empty for this long is taken to stay on. Autoscalers wait 10 minutes."""
-    kept_for: float = 6 * 3600.0
-    """How long that is believed, since a minimum size may follow the time of day."""
     unknown_seconds: float = 600.0
     """A pod of unknown length is expected to run as long again as it has, and at least this."""
 

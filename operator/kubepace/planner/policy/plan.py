@@ -70,7 +70,8 @@ def _count_pods(
 ) -> _Waiting:
     """Add each pod to the load of its node, and sort those that have none."""
     waiting = _Waiting()
-    for seen in snapshot.pods:
+    # Bound pods come first, since whether a steered pod has room depends on all of them.
+    for seen in sorted(snapshot.pods, key=lambda each: not each.node):
         demand, load = snapshot.demands.get(seen.pod.uid), loads.get(seen.node)
         if demand is None or seen.pod.is_terminating:
             if load:
