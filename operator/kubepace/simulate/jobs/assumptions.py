@@ -138,8 +138,10 @@ def _about_jobs(workload: Workload, options: JobOptions) -> dict[str, str]:
     bound, first, jobs = options.cpu_max, options.first, workload.jobs
     most = f"{bound.amount:g}x its request" if bound.is_relative else plural(bound.amount, "core")
     history = "No job has a history, so kubepace keeps time for waits that it has not measured."
-    if runs := options.runs_before(workload):
-        history = f"Each job has {plural(runs, 'earlier run')} in its history, whose work is as far"
+    if (runs := options.runs_before(workload)) == 1:
+        history = "Each job has one earlier run in its history, whose work is the estimate."
+    elif runs:
+        history = f"Each job has {runs} earlier runs in its history, whose work is as far"
         history += " from the estimate as its own."
     return {
         "estimate_error": f"Estimates of work are off by a deviation of {options.estimate_error:g}"

@@ -46,6 +46,8 @@ def deadline_specs(workload: Workload, options: JobOptions) -> Sequence[Deadline
         least = min(max(round(options.cpu_min, 3), 1 / MILLI), most)
         errors = (draw_earlier.gauss(0.0, error) for _ in range(options.runs_before(workload)))
         earlier = tuple(estimate * math.exp(each) for each in errors)
+        # A single earlier run is the source of the estimate, so its error must not count twice.
+        earlier = (estimate,) if len(earlier) == 1 else earlier
         seconds = estimate / job.use
         later = seconds_after and seconds_after * math.exp(draw.gauss(0.0, error))
         return DeadlineSpec(due, least, most, estimate, earlier, seconds / (seconds + later))
