@@ -2,7 +2,7 @@
 
 Each cluster has three node sizes in three zones, a DaemonSet, services, and a tainted GPU pool. For
 each node there are ten running pods and two gated ones, of which a tenth must start now. Some have
-selectors or a spread constraint. Most stay held where the nodes are nearly full.
+selectors or spread their own Job. Most stay held where the nodes are nearly full.
 
 The last column is the longest that the event loop went without
 a turn while the plan was made in a thread, as the operator makes it.
@@ -31,7 +31,7 @@ def cluster(count: int, load: float) -> Snapshot:
     pods: list[PodSnapshot] = []
 
     def add(node: str, use: float, *, wants_gpu: bool = False) -> None:
-        name, app = f"pod-{len(pods)}", f"app-{rng.randrange(20)}"
+        name, app = f"pod-{len(pods)}", f"job-{rng.randrange(2 * count)}"
         requests = {"cpu": round(use * 1000), "memory": round(use * 2 * GIB), "pods": 1}
         in_zone = requirements_of({"matchLabels": {"zone": str(rng.randrange(3))}})
         asks = PodRequirements(
@@ -39,8 +39,8 @@ def cluster(count: int, load: float) -> Snapshot:
             ((in_zone,),) if rng.random() < 0.2 else (),
             (Toleration(GPU),) if wants_gpu else (),
         )
-        spread = Spread("zone", requirements_of({"matchLabels": {"app": app}}), max_skew=5)
-        preferences = Preferences(spreads=(spread,) if app == "app-0" else ())
+        spread = Spread("zone", requirements_of({"matchLabels": {"app": app}}), max_skew=2)
+        preferences = Preferences(spreads=(spread,) if rng.random() < 0.1 else ())
         stage = Stage.RELEASED if node else Stage.GATED
         seen = Pod(name, name, asks), f"team-{rng.randrange(10)}", node, stage
         pods.append(PodSnapshot(*seen, labels=(("app", app),), preferences=preferences))

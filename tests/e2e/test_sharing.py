@@ -75,4 +75,4 @@ def test_a_full_nodes_cpu_is_divided_within_a_namespace(spaces, python_image, fr
 
     twin = other.wait_finished("twin", 60)
     assert condition(twin, "DeadlineMet")["status"] == "False", other.explain("twin")
-    assert decided(twin, "NodeFull")
+    assert "NodeFull" in [event["reason"] for event in other.events("twin")]

@@ -3,7 +3,7 @@
 import pytest
 
 from kubepace.api.names import IDLE_TAINT, PLAN_GATE, POWER_OFF_TAINT
-from kubepace.planner.observer import is_nearly_used, pod_snapshot, read_node
+from kubepace.planner.observer import is_short, pod_snapshot, read_node
 from kubepace.planner.policy.model import Stage
 from kubepace.scheduling.pods import read_pod
 from tests.support.cluster_objects import REQUIRED, pod
@@ -90,13 +90,14 @@ def test_preferences_are_read_heaviest_first_and_spreads_with_their_label_keys()
 
 
 @pytest.mark.parametrize(
-    ("hard", "used", "is_short"),
+    ("hard", "used", "expected"),
     [
         ({"requests.cpu": "10"}, {"requests.cpu": "7900m"}, False),
         ({"requests.cpu": "10"}, {"requests.cpu": "8"}, True),
         ({"limits.memory": "10Gi"}, {"limits.memory": "9Gi"}, True),
         ({"pods": "5"}, {"pods": "4"}, True),
         ({"pods": "5"}, {}, True),
+        ({"requests.cpu": "3"}, {"requests.cpu": "2"}, True),
         ({"requests.nvidia.com/gpu": "0"}, {"requests.nvidia.com/gpu": "0"}, False),
         (
             {"secrets": "5", "requests.storage": "1"},
@@ -105,5 +106,6 @@ def test_preferences_are_read_heaviest_first_and_spreads_with_their_label_keys()
         ),
     ],
 )
-def test_a_quota_is_short_if_pods_have_nearly_used_it_or_that_is_unknown(hard, used, is_short):
-    assert is_nearly_used({"spec": {"hard": hard}, "status": {"used": used}}) == is_short
+def test_a_quota_is_short_if_pods_have_nearly_used_it_or_that_is_unknown(hard, used, expected):
+    quota = {"spec": {"hard": hard}, "status": {"used": used}}
+    assert is_short(quota, {"cpu": 2000, "pods": 1}) == expected

@@ -6,6 +6,7 @@ pauses grow with the time that a plan takes, so that a large cluster leaves time
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,10 +19,11 @@ from kubepace.kube.client import OWN_REVIEWS, KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.planner.index import PlanIndex
 from kubepace.planner.observer import ClusterObserver
-from kubepace.planner.policy.gate import HOSTNAME
 from kubepace.planner.policy.model import Plan, Snapshot, State
+from kubepace.planner.policy.parameters import PARAMETERS
 from kubepace.planner.policy.plan import plan
 from kubepace.reconcile.manager import UntilLeading
+from kubepace.scheduling.fit import HOSTNAME
 
 logger = logging.getLogger(__name__)
 
@@ -95,11 +97,15 @@ class PlannerController:
             # An operator that paces no pod need not watch them all.
             if index.why_off or not (has_planned or index.demands()):
                 self._observer.close()
-                period = PERIOD
+                if has_planned:
+                    index.reset()
+                has_planned, period = False, PERIOD
                 continue
             has_planned, took = True, await self._timed_plan()
             await asyncio.sleep(max(took, SHORTEST_PAUSE))
             period = max(PERIOD, PERIOD_PER_PLAN_SECOND * took) if index.demands() else IDLE_PERIOD
+            due = min((pod.latest_start for pod in index.held), default=math.inf)
+            period = min(period, max(due - PARAMETERS.release_lead - time.time(), 1.0))
             period = FOLLOW_UP if was_urgent else period
 
     async def _timed_plan(self) -> float:

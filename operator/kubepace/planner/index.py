@@ -63,10 +63,9 @@ class PlanIndex:
     def publish(self, plan: Plan, hostnames: Mapping[str, str], now: float) -> None:
         """Put a plan in force, and wake the jobs that have something to do about it."""
         before, plan = self._view, self._awaiting_taints(plan)
-        times = {
-            uid: before.ordered_at[uid] if order == before.orders.get(uid) else now
-            for uid, order in plan.orders.items()
-        }
+        changed = {uid for uid, order in plan.orders.items() if order != before.orders.get(uid)}
+        times = {uid: now if uid in changed else before.ordered_at[uid] for uid in plan.orders}
+        changed |= before.orders.keys() - plan.orders.keys()
         steered = frozenset(order.nodes[0] for order in plan.orders.values() if order.nodes)
         if (steered - self.steered) & self._idle_tainted:
             self._pools.publish()
@@ -75,8 +74,13 @@ class PlanIndex:
             before, orders=plan.orders, ordered_at=times, hostnames=hostnames, is_failing=False
         )
         for topic, demands in self._jobs.values():
-            changes = ((before.orders.get(u), plan.orders.get(u), d) for u, d in demands.items())
-            if any(old != new and _needs_action(new, demand) for old, new, demand in changes):
+            if changed.isdisjoint(demands):
+                continue
+            if any(
+                _needs_action(plan.orders.get(uid), demands[uid])
+                for uid in demands
+                if uid in changed
+            ):
                 topic.publish()
 
     def mark_failing(self) -> None:
@@ -109,4 +113,4 @@ class PlanIndex:
 def _needs_action(order: Order | None, demand: Demand) -> bool:
     if order is None:
         return demand.desired != demand.request
-    return order.releases or order.cpu != demand.request
+    return order.releases or order.is_short or order.cpu != demand.request

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,6 @@ from kubepace.api.base import Json
 from kubepace.api.names import IDLE_TAINT, POWER_OFF_TAINT
 from kubepace.api.pod_resources import parse_resources
 from kubepace.api.settings import Settings
-from kubepace.api.units import parse_amount
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Subscriber
 from kubepace.kube import client
@@ -26,6 +26,7 @@ from kubepace.scheduling.watches import ALL, CLAIMS, PODS, VOLUMES, watch_all
 QUOTA_PERIOD = 15.0
 # A held pod counts against quotas, so near a limit it could keep another pod from being created.
 SHORT_OF_QUOTA = 0.8
+_POD_QUOTAS = ("cpu", "memory", "ephemeral-storage", "pods", "count/pods", "count/jobs.batch")
 # These mark a node that is being drained or is due for it, even for a pod that tolerates them.
 _LEAVING = (
     POWER_OFF_TAINT,
@@ -61,26 +62,28 @@ def read_node(item: Json) -> NodeSnapshot:
 NODES = watch_all(client.NODES, read_node, needs_all=False)
 
 
-def is_nearly_used(quota: Json) -> bool:
-    status = quota.get("status", {})
-    used = status.get("used", {})
-    return any(
-        # A limit of zero forbids a kind of object, and says nothing of room for pods.
-        name not in used
-        or 0 < SHORT_OF_QUOTA * float(parse_amount(hard)) <= parse_amount(used[name])
-        for name, hard in quota["spec"].get("hard", {}).items()
-        if _counts_pods(name)
-    )
+def is_short(quota: Json, largest_held: Mapping[str, int]) -> bool:
+    """Tell whether a quota is nearly used, or has no room for another pod like a held one."""
+    counted = {
+        name: size for name, size in quota["spec"].get("hard", {}).items() if _counts_pods(name)
+    }
+    used = quota.get("status", {}).get("used", {})
+    for name, limit in counted.items():
+        if name not in used:
+            return True
+        resource = name.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
+        hard, taken = (parse_resources({resource: each})[resource] for each in (limit, used[name]))
+        # A limit of zero forbids something, and says nothing of room for pods.
+        if hard and (
+            taken >= SHORT_OF_QUOTA * hard or hard - taken < largest_held.get(resource, 0)
+        ):
+            return True
+    return False
 
 
 def _counts_pods(name: str) -> bool:
-    is_compute = (
-        name.startswith(("requests.", "limits.", "hugepages-")) and name != "requests.storage"
-    )
-    return is_compute or name in _POD_QUOTAS
-
-
-_POD_QUOTAS = ("cpu", "memory", "ephemeral-storage", "pods", "count/pods", "count/jobs.batch")
+    is_compute = name.startswith(("requests.", "limits.", "hugepages-"))
+    return (is_compute and name != "requests.storage") or name in _POD_QUOTAS
 
 
 class ClusterObserver:
@@ -89,8 +92,8 @@ class ClusterObserver:
     def __init__(self, kube: KubeClient, informers: Informers, settings: Settings) -> None:
         self._kube, self._informers, self._settings = kube, informers, settings.planner
         self._subscriber = Subscriber(lambda: None)
-        self._quotas: dict[str | None, tuple[float, frozenset[str] | None]] = {}
-        """For each scope, when its quotas were listed and the namespaces that were short."""
+        self._quotas: dict[str | None, tuple[float, list[Json] | None]] = {}
+        """For each scope, when its quotas were listed, and those quotas unless that was refused."""
 
     def close(self) -> None:
         self._subscriber.close()
@@ -101,7 +104,7 @@ class ClusterObserver:
         nodes: list[NodeSnapshot] = await read(NODES)
         pods: list[SeenPod] = await read(PODS)
         gated = [each for each in pods if each.is_gated and each.pod.uid in demands]
-        may_wait = {each.namespace for each in gated if demands[each.pod.uid].latest_start}
+        may_wait = [each for each in gated if demands[each.pod.uid].latest_start]
         short = await self._short_of_quota(may_wait)
         storage = await self._storage() if any(each.claims for each in gated) else None
         if stale := self._informers.stale_reason(NODES) or self._informers.stale_reason(PODS):
@@ -125,23 +128,32 @@ class ClusterObserver:
             node_start=self._settings.node_start,
         )
 
-    async def _short_of_quota(self, namespaces: Set[str]) -> frozenset[str]:
-        scopes = {name: self._informers.widest(name) for name in namespaces}
-        self._quotas = {s: self._quotas.get(s, (-math.inf, None)) for s in set(scopes.values())}
-        for scope, (listed_at, _) in self._quotas.items():
-            if time.monotonic() - listed_at > QUOTA_PERIOD:
-                self._quotas[scope] = time.monotonic(), await self._list_short(scope)
-        shorts = {name: self._quotas[scope][1] for name, scope in scopes.items()}
-        return frozenset(name for name, short in shorts.items() if short is None or name in short)
+    async def _short_of_quota(self, may_wait: Iterable[SeenPod]) -> set[str]:
+        largest: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for namespace, requests in {(p.namespace, p.pod.requirements.requests) for p in may_wait}:
+            largest[namespace] |= Counter(dict(requests))
+        scopes = {self._informers.widest(namespace) for namespace in largest}
+        self._quotas = {scope: self._quotas.get(scope, (-math.inf, None)) for scope in scopes}
+        short: set[str] = set()
+        for scope in scopes:
+            if time.monotonic() - self._quotas[scope][0] > QUOTA_PERIOD:
+                self._quotas[scope] = time.monotonic(), await self._list_quotas(scope)
+            if (quotas := self._quotas[scope][1]) is None:
+                short |= {scope} if scope else largest.keys()
+            for quota in quotas or ():
+                if (namespace := namespace_of(quota)) in largest and is_short(
+                    quota, largest[namespace]
+                ):
+                    short.add(namespace)
+        return short
 
-    async def _list_short(self, scope: str | None) -> frozenset[str] | None:
+    async def _list_quotas(self, scope: str | None) -> list[Json] | None:
         try:
-            quotas = (await self._kube.get(QUOTAS.path(scope)))["items"]
+            return list((await self._kube.get(QUOTAS.path(scope)))["items"])
         except client.ApiError as error:
             if not error.is_refusal:
                 raise
             return None
-        return frozenset(namespace_of(each) for each in quotas if is_nearly_used(each))
 
     async def _storage(self) -> Storage | None:
         try:

@@ -21,6 +21,8 @@ from kubepace.api.selector import LabelRequirement
 
 NODE_NAME = "metadata.name"
 """The key by which a node selector tests the node's name in place of a label."""
+HOSTNAME = "kubernetes.io/hostname"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_SCHEDULER = "default-scheduler"
 DEFAULT_POD_SLOTS = 110
 """The kubelet's default, for a node that does not say how many pods it takes."""

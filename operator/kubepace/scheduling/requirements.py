@@ -10,12 +10,17 @@ from kubepace.api.pod_resources import POD_SLOTS, is_sidecar, parse_resources, s
 from kubepace.api.selector import matches_labels, requirements_of
 from kubepace.common.errors import describe
 from kubepace.kube.objects import MISREAD, condition
-from kubepace.scheduling.fit import DEFAULT_SCHEDULER, PodRequirements, Term, Toleration
+from kubepace.scheduling.fit import (
+    DEFAULT_SCHEDULER,
+    HOSTNAME,
+    PREFERRED,
+    PodRequirements,
+    Term,
+    Toleration,
+)
 from kubepace.scheduling.spread import Preferences, Spread
 
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_HOSTNAME = "kubernetes.io/hostname"
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Hashable)
@@ -64,7 +69,7 @@ def read_requirements(pod: Json) -> PodRequirements:
 
 def read_preferences(pod: Json) -> Preferences:
     spec, labels = pod["spec"], pod["metadata"].get("labels", {})
-    weighted = spec.get("affinity", {}).get("nodeAffinity", {}).get(_PREFERRED) or ()
+    weighted = spec.get("affinity", {}).get("nodeAffinity", {}).get(PREFERRED) or ()
     terms = [each["preference"] for each in sorted(weighted, key=lambda each: -each["weight"])]
     spreads = (
         each for each in spec.get("topologySpreadConstraints", ()) if "labelSelector" in each
@@ -113,7 +118,7 @@ def required_terms(spec: Json, affinity: str) -> list[Json]:
 def anti_affinity_key(pod: Json, term: Json) -> str | None:
     """Returns a key for the pods that a term keeps off each other's nodes, if it does just that."""
     meta = pod["metadata"]
-    if term["topologyKey"] != _HOSTNAME or "labelSelector" not in term:
+    if term["topologyKey"] != HOSTNAME or "labelSelector" not in term:
         return None
     own = [] if "namespaceSelector" in term else [meta["namespace"]]
     scope = ["*"] if term.get("namespaceSelector") == {} else term.get("namespaces") or own

@@ -133,6 +133,23 @@ class TestAGatedPod:
         assert (life.reason("Ready"), life.status.holds("AtRisk")) == ("Held", False)
         assert [each.reason for each in life.status.decisions] == ["Held"]
 
+    def test_one_with_no_cpu_request_is_planned_like_any_other(self):
+        bare = replace(at_gate(), requested=0.0, allocated=0.0, original=Size(cpu=0))
+        assert of_kind(HoldPod, step(Life(**PATIENT), 0, ordering(WAIT), bare))
+        assert not of_kind(Resize, step(Life(**PATIENT), 0, ordering(), bare))
+
+    def test_a_first_run_needs_room_only_for_what_it_asked_for(self):
+        demand = step(Life(cpu={"max": "16"}), 0, ordering(), at_gate()).planning.demands["pod"]
+        assert (demand.floor, demand.use, demand.desired) == (1, 1, 16)
+
+    def test_its_job_wakes_in_time_to_release_it_without_an_order(self):
+        life = Life(**PATIENT)
+        [hold] = step(life, 0, ordering(WAIT), at_gate()).actions
+        held, soon = at_gate(Gate(hold.until, is_held=True)), hold.until - START - 5
+        wakes_at = soon + step(life, soon, ordering(WAIT), held).requeue_after
+        assert START + wakes_at < hold.until
+        assert of_kind(ReleasePod, step(life, wakes_at, ordering(WAIT), held))
+
     def test_an_earlier_deadline_moves_the_time_on_the_pod(self):
         far = Gate(START + 7 * 3600, is_held=True)
         [hold] = step(Life(**PATIENT | {"deadline": "2h"}), 0, ordering(WAIT), at_gate(far)).actions
@@ -215,6 +232,13 @@ class TestARunningPod:
         assert size(0.9)[0] == 0.9
         lowest, floor = size(0.1)
         assert lowest == floor > 0.6
+
+    def test_it_asks_for_no_more_than_a_full_node_has_for_it_and_is_at_risk(self):
+        life, short = Life(**self.TIGHT), ordering(Order(0.3, SHARING, is_short=True))
+        [resize] = of_kind(Resize, step(life, 10, short, bound(0.2, used=(10, 2))))
+        assert (resize.cpu, life.reason("AtRisk")) == (0.3, "NodeFull")
+        failing = replace(short, is_failing=True)
+        assert of_kind(Resize, step(life, 11, failing, bound(0.3, used=(10, 2))))[0].cpu > 0.6
 
     def test_a_raise_that_the_planner_grants_waits_at_the_kubelet(self):
         def withdraws(order, at):

@@ -73,7 +73,9 @@ def test_no_pod_is_shrunk_for_another_namespace():
 
 def test_a_pod_that_can_be_saved_goes_before_one_that_is_late_anyway():
     hopeless, tight = slowed("hopeless", 7, 0.5, floor=7), slowed("tight", 5, 1.2, floor=5)
-    assert sizes(planned(ONE, hopeless, tight)) == {"tight": 5, "hopeless": 3}
+    result = planned(ONE, hopeless, tight)
+    assert sizes(result) == {"tight": 5, "hopeless": 3}
+    assert [order.is_short for order in result.orders.values()] == [False, True]
 
 
 def test_small_changes_of_use_cause_no_resize():
@@ -81,14 +83,30 @@ def test_small_changes_of_use_cause_no_resize():
     assert sizes(planned(ONE, *pods)) == {"x": 3, "y": 3}
 
 
-def test_spare_cpu_goes_back_when_some_pod_cannot_be_scheduled_without_it():
-    pods = slowed("x", 4, request=4), slowed("y", 4, request=4)
+def stuck(cpu, **fields):
+    return unpaced("web", cpu=cpu, stage=Stage.UNSCHEDULABLE, is_service=True, **fields)
 
-    def beside(cpu):
-        return sizes(planned(ONE, *pods, unpaced("web", cpu=cpu, stage=Stage.UNSCHEDULABLE)))
 
-    assert beside(3) == {"x": 0.5, "y": 0.5}
-    assert beside(7.5) == {"x": 4, "y": 4}
+def test_spare_cpu_goes_back_only_for_a_pod_of_its_namespace_that_lacks_just_that():
+    pods = slowed("x", 3.5, request=3.5), slowed("y", 3.5, request=3.5)
+    assert sizes(planned(ONE, *pods, stuck(3))) == {"x": 0.5, "y": 0.5}
+    for other in (stuck(7.5), stuck(0.5), stuck(3, namespace="else"), stuck(3, memory=99)):
+        assert sizes(planned(ONE, *pods, other)) == {"x": 3.5, "y": 3.5}
+
+
+def test_room_that_a_pod_does_not_take_is_handed_out_again():
+    first = planned(ONE, slowed("x", 4, request=4), slowed("y", 4, request=4), stuck(3))
+
+    def at(now):
+        return sizes(
+            planned(ONE, slowed("x", 4), slowed("y", 4), stuck(3), state=first.state, now=now)
+        )
+
+    assert (at(50), at(70)) == ({"x": 0.5, "y": 0.5}, {"x": 4, "y": 4})
+
+
+def test_a_service_that_cannot_be_scheduled_keeps_no_node_on():
+    assert planned(ONE, stuck(1), holdable("new")).orders["new"].cpu is None
 
 
 def test_a_new_pod_starts_at_once_with_what_is_free():

@@ -79,6 +79,27 @@ def test_learnt_memory_is_what_must_fit():
     assert fate(planned(ABC[:1], full, learnt), "new") == "a"
 
 
+def test_a_pod_counts_at_the_memory_that_it_uses_or_else_at_its_share():
+    def nodes_used(**fields):
+        result = planned(ABC, *(gated(f"p{n}", 1, memory=0, floor=0.1, **fields) for n in range(9)))
+        return sorted(Counter(fate(result, name) for name in result.orders).values())
+
+    assert nodes_used(demand={"peak_memory": 10 * GIB}) == [3, 3, 3]
+    assert nodes_used() == [1, 8]
+    assert nodes_used(demand={"peak_memory": GIB}) == [9]
+    greedy = running("old", "a", 1, hours=9, demand={"peak_memory": 30 * GIB})
+    assert fate(planned(ABC, greedy, gated("new", memory=4)), "new") == "b"
+
+
+def test_nodes_that_only_seem_to_have_room_do_not_hide_one_that_has():
+    nodes = [node(f"n{index:02}") for index in range(31)]
+    crowd = [running(f"p{n}", f"n{n:02}", 7, 9, floor=1, namespace="else") for n in range(30)]
+    assert (
+        fate(planned(nodes, *crowd, running("last", "n30", 7, 2, floor=1), gated("new")), "new")
+        == "n30"
+    )
+
+
 def test_selectors_taints_and_gpus_decide_before_the_plan():
     nodes = [
         node("a"),
@@ -133,14 +154,15 @@ def test_no_pod_is_steered_to_a_node_that_is_not_open():
 
 
 def test_a_node_that_our_marks_have_pinned_for_a_day_gets_no_more_pods():
-    def at(hours, state, *, is_marked=True):
+    def at(hours, state, *, is_marked=True, **fields):
         old = running(f"old-{hours}", "a", hours=9, is_marked=is_marked)
-        return planned(ABC[:1], old, gated(f"new-{hours}"), state=state, now=hours * HOUR)
+        return planned(ABC[:1], old, gated(f"new-{hours}"), state=state, now=hours * HOUR, **fields)
 
     first = at(0, None)
     assert fate(at(23, first.state), "new-23") == "a"
     assert fate(at(25, first.state), "new-25") == "NeedsNode"
     assert fate(at(25, at(12, first.state, is_marked=False).state), "new-25") == "a"
+    assert fate(at(25, first.state, can_grow=False), "new-25") == "a"
 
 
 def test_room_is_left_for_an_average_pods_raise_to_full_speed():
@@ -254,6 +276,11 @@ class TestHolding:
         later = (after_release(*each) for each in backlog)
         second = planned(ABC[:1], *later, state=first.state, now=10, node_start=120)
         assert second.orders == first.orders
+
+    def test_nodes_that_are_too_small_for_the_backlog_do_not_count(self):
+        small = [node(f"n{index}", stays_on=True) for index in range(20)]
+        result = planned(small, *(holdable(f"p{n}", 16, until=9 * HOUR) for n in range(40)))
+        assert Counter(fate(result, name) for name in result.orders)["NeedsNode"] == 5
 
     def test_each_node_pool_has_its_own_backlog(self):
         nodes = [node("a"), node("b", labels={"pool": "x"}, taints=(Taint("x", "", "NoSchedule"),))]

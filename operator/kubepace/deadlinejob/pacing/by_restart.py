@@ -95,7 +95,7 @@ class _RestartedRun:
             # The pause can begin before the new size is reported as allocated.
             until = max(state.restarting_until or 0.0, self.now + self.cost.seconds)
             state = replace(state, restarting_until=until)
-        # The floor is the size itself, since lending CPU would cost a restart too.
+        # The floor is the size itself, since any smaller one would cost a restart too.
         return Plan(desired, desired, reason, message, self.forecast(desired), state)
 
     def forecast(self, desired: float | None = None) -> Forecast | None:

@@ -26,7 +26,7 @@ def demand_of(
     original = min(goal.original_cpu or goal.max_cpu, goal.max_cpu)
     usual = best_speed(goal.history.runs)
     if rate is None or is_capped:
-        use = usual or (original if forecast else plan.desired)
+        use = usual or original
     else:
         # On a busy node, the last rate shows only the share that the run was given.
         use = max(rate, usual or (state.activity.peak if state.activity else 0.0))
@@ -34,6 +34,9 @@ def demand_of(
 
     # A floor that only just holds would be raised again with the next sample.
     floor = min(plan.floor * PARAMETERS.steady_settle, plan.desired)
+    if forecast is None and not is_capped:
+        # It is offered `cpu.max`, but only its use shows that others should make room for that.
+        floor = min(floor, goal.clamp(max(original, (rate or 0.0) * PARAMETERS.steady_raise)))
     if (top := top_speed(goal.history, None)) and not (is_capped or is_blind):
         # Earlier runs left CPU idle, so more than this would not make it any faster.
         floor = min(floor, goal.clamp(max(top, use) * PARAMETERS.speed_headroom))
@@ -45,6 +48,8 @@ def demand_of(
         most=max(original, floor),
         seconds=_seconds_left(goal, state, forecast, use) if forecast else None,
         due=goal.deadline,
+        peak_memory=int(max((run.peak_memory or 0 for run in goal.history.runs), default=0))
+        or None,
     )
 
 

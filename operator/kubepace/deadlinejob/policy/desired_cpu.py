@@ -34,6 +34,8 @@ class RunPlan:
     report: ProgressReport
     plan: Plan
     resize: Resize | None = None
+    ceiling: tuple[float, Reason] | None = None
+    """The most CPU that the planner has for it, if that is less than it needs, and why."""
     least_while_pending: float = 0.0
     """The request that a pod keeps while it fits on no node."""
 

@@ -1,6 +1,6 @@
 """A job's part in planning: the demand of each of its pods, and what it does about their orders.
 
-An order overrules a run's own pacing, but never takes it below its floor. A gated pod keeps its
+An order overrules a run's own pacing, but never shrinks it below its floor. A gated pod keeps its
 size until it is released, so that one which something else releases has what it was created with.
 With no planner, or one that is failing, a gated pod is released at once with no affinity. One that
 is held already then waits for the time that it carries.
@@ -19,7 +19,7 @@ from kubepace.api.deadlinejob.status import (
     RunStatus,
 )
 from kubepace.api.resource import Reason
-from kubepace.api.units import format_time
+from kubepace.api.units import format_cpu, format_time
 from kubepace.deadlinejob.pacing.demand import demand_of, latest_start
 from kubepace.deadlinejob.policy.accounting import ActiveRuns
 from kubepace.deadlinejob.policy.desired_cpu import HURRIED, RunPlan
@@ -67,8 +67,10 @@ def follow_orders(
         if run.view and spec.may_act and planner.why_off is None:
             demand = planning.demands[uid] = _demand(spec, planned, planner, now)
             order = planner.orders.get(uid)
-            is_short = demand.floor > demand.request and (order is None or run.obstacle is None)
-            planning.needs_plan |= is_short and run.placed_at is not None
+            is_news = order is None or not (order.is_short or run.obstacle)
+            planning.needs_plan |= (
+                is_news and demand.floor > demand.request and run.placed_at is not None
+            )
         if run.gate:
             changed = _pass_gate(planning, planned, run.gate, demand, planner, now)
         elif demand and is_paced(spec, run):
@@ -166,7 +168,9 @@ def _demand(spec: DeadlineJobSpec, planned: RunPlan, planner: PlannerView, now: 
         # A pod that cannot be resized has only its present request to count on.
         sure = replace(goal, max_cpu=min(goal.max_cpu, request)) if run.bounds.why_fixed else goal
         start = latest_start(sure, planner.node_start, now) if sure.max_cpu else None
-        start = start and min(start, spec.start_by or math.inf)
+        start = start and math.floor(min(start, spec.start_by or math.inf))
+    if (usage := run.readings.usage) and usage.memory:
+        demand = replace(demand, peak_memory=max(int(usage.memory.size), demand.peak_memory or 0))
     return replace(
         demand, floor=floor, desired=desired, most=most, latest_start=start, other_cpu=run.other_cpu
     )
@@ -182,7 +186,7 @@ def _pass_gate(
 ) -> RunPlan:
     """Hold or release a gated pod, and return its plan with the size that goes with that."""
     run, uid = planned.run, pod_uid_of(planned.run.id)
-    order, unchanged = planner.orders.get(uid), _with_size(planned, run.requested, None)
+    order, unchanged = planner.orders.get(uid), replace(planned, run=replace(run, locked=True))
     until = (demand and demand.latest_start) or 0.0
     is_held = order.cpu is None if order else gate.is_held
     if demand and is_held and now < until - PARAMETERS.release_lead_seconds:
@@ -226,6 +230,11 @@ def _resized(
         planned = replace(planned, least_while_pending=min(least, run.original.cpu))
     if order is None or order.cpu is None:
         return planned
+    if order.is_short and not planner.is_failing and run.allocated < demand.floor:
+        # To ask for more would take the room that is being made for a pod that can be on time.
+        size = max(order.cpu, run.allocated)
+        full = Reason(RiskReason.NODE_FULL, f"its node has room for only {format_cpu(size)} CPU")
+        return replace(_with_size(planned, size, order.why), ceiling=(size, full))
     size = max(order.cpu, demand.floor)
     is_enough = run.requested >= min(planned.plan.floor, demand.floor)
     if is_enough and run.requested < size < run.requested * (1 + PARAMETERS.worthwhile_change):

@@ -75,7 +75,8 @@ def _assess_run(
     spec: DeadlineJobSpec, status: DeadlineJobStatus, planned: RunPlan, now: float
 ) -> tuple[RunStatus, Outlook]:
     run, record, goal, plan = planned.run, planned.record, planned.goal, planned.plan
-    ceiling = _lowest_ceiling(goal, plan, run.bounds, refusal_ceiling(run, record, now))
+    refused = refusal_ceiling(run, record, now) or planned.ceiling
+    ceiling = _lowest_ceiling(goal, plan, run.bounds, refused)
     forecast = _forecast(status, goal, plan, ceiling, run.allocated, now)
     risk = forecast.risk or _reserve_spent(spec, status, planned, now)
     late_since = record.late_since or now
@@ -128,7 +129,7 @@ def _forecast(
         pace = "Behind"
     elif at_present < planned * (1 - PARAMETERS.ahead_share):
         pace = "Ahead"
-    seconds = min(forecast.seconds_left(min(plan.desired, ceiling.cpu)), NEVER)
+    seconds = min(forecast.seconds_left(max(min(plan.desired, ceiling.cpu), 0.001)), NEVER)
     return Outlook(now + seconds, pace, risk, remedy, late)
 
 

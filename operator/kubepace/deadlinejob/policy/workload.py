@@ -170,7 +170,7 @@ class Run:
     shortage: str | None = None
     """What shows that its pod ran short of memory, such as `was evicted`."""
     other_cpu: float = 0.0
-    """The cores that the other containers of its pod request."""
+    """The cores that its pod reserves beyond its request, as for sidecars and init containers."""
     locked: bool = False
     """It cannot be resized just now, and that is no fault."""
     bounds: CpuBounds = CpuBounds()

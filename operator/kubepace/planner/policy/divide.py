@@ -38,10 +38,12 @@ def divide(load: NodeLoad, now: float) -> Sizes:
         return start_by < now and pod.demand.seconds is not None, start_by, pod.uid
 
     pods = sorted(load.paced, key=urgency)
-    wanted = {pod: _wanted(pod, yields=load.yields) for pod in pods}
+    wanted = {pod: _wanted(pod, yields=pod.seen.namespace in load.yielding) for pod in pods}
     floors = {pod: pod.demand.floor for pod in pods}
     kept = {pod: 0.0 if pod.is_new else min(pod.demand.request, wanted[pod]) for pod in pods}
-    hurried = {pod: pod.demand.desired for pod in pods if pod.demand.is_hurried and not load.yields}
+    hurried = {
+        pod: pod.demand.desired for pod in pods if pod.demand.is_hurried and not load.yielding
+    }
     # A new pod was given this node because its floor fits.
     sizes = {pod: floors[pod] if pod.is_new else min(floors[pod], kept[pod]) for pod in pods}
     _hand_out(sizes, (floors, kept, wanted, hurried), kept, load.cores)

@@ -18,12 +18,10 @@ from kubepace.api.names import (
     RELEASED_AT_ANNOTATION,
 )
 from kubepace.api.units import format_time, parse_time
-from kubepace.scheduling.fit import DEFAULT_SCHEDULER
+from kubepace.scheduling.fit import DEFAULT_SCHEDULER, HOSTNAME, PREFERRED
 
-HOSTNAME = "kubernetes.io/hostname"
 OVERDUE_SECONDS = 120.0
 """The age at which a gated pod that carries no time is overdue."""
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 # The scheduler adds the weights of the terms that a node meets, and 100 is the most for one.
 _WEIGHT = 100
 
@@ -86,10 +84,10 @@ def release_patch(
     gates = [each for each in pod["spec"]["schedulingGates"] if each["name"] != PLAN_GATE]
     spec: Json = {"schedulingGates": gates or None}
     if hostnames:
-        own = ((pod["spec"].get("affinity") or {}).get("nodeAffinity") or {}).get(_PREFERRED) or []
+        own = ((pod["spec"].get("affinity") or {}).get("nodeAffinity") or {}).get(PREFERRED) or []
         ours = [_term(hostnames[:1])]
         ours += [_term(hostnames)] if len(hostnames) > 1 else []
-        spec["affinity"] = {"nodeAffinity": {_PREFERRED: own + ours}}
+        spec["affinity"] = {"nodeAffinity": {PREFERRED: own + ours}}
     annotations = {
         RELEASE_BY_ANNOTATION: None,
         HOLD_REASON_ANNOTATION: None,

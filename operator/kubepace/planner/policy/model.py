@@ -35,9 +35,11 @@ class Demand:
     is_hurried: bool = False
     """Whether it takes the CPU that is left over, up to `desired`, so that its node sleeps."""
     other_cpu: float = 0.0
-    """The cores that the pod's other containers request."""
+    """The cores that the pod reserves beside its paced container's."""
     memory_saved: int = 0
     """The bytes by which its memory request falls when it is released."""
+    peak_memory: int | None = None
+    """The most bytes that this run or an earlier one was seen to use."""
 
 
 class Stage(Enum):
@@ -108,6 +110,8 @@ class Order:
     """Whether other pods must give up CPU before it fits on that node."""
     releases: bool = False
     """Whether it lets a gated pod start."""
+    is_short: bool = False
+    """Whether its node has no room for its floor."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +139,8 @@ class State:
 
     released: Mapping[str, tuple[Order, float]] = field(default_factory=dict)
     """The order and its time, for each pod that was told to start and has no node yet."""
+    room_made_at: Mapping[str, float] = field(default_factory=dict)
+    """When room was made for each pod that still cannot be scheduled."""
     busy: Set[str] = frozenset()
     """The nodes whose CPU is being divided."""
     pinned_since: Mapping[str, float] = field(default_factory=dict)

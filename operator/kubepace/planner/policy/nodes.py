@@ -2,11 +2,14 @@
 
 A node's CPU is counted twice: by its pods' floors, which must fit, and by their use, which says
 whether one more pod would slow them. A pod that is not paced counts at its request in both.
+
+Packing must not run a node out of memory that spreading would have spared. So a paced pod counts
+at its measured peak if it requests less, and with neither, at its CPU's share of a node's memory.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
@@ -32,19 +35,28 @@ class PacedPod:
     """The time that it is expected to run on."""
     is_new: bool = False
     """Whether it has no node yet, and so holds no CPU."""
+    memory_per_core: float = 0.0
     uid: str = field(init=False)
     wanted: float = field(init=False)
     """The request at which it is not slowed on a busy node."""
     amounts: dict[str, float] = field(init=False)
     """What it takes of a node at full speed, in the units of `PodRequirements`."""
 
+    _at_floor: PodRequirements | None = field(init=False, default=None)
+
     def __post_init__(self) -> None:
         demand, self.uid = self.demand, self.seen.pod.uid
         self.wanted = max(demand.floor, min(demand.use * PARAMETERS.use_headroom, demand.most))
         self.amounts = dict(self.seen.pod.requirements.requests)
         self.amounts[CPU] = (demand.use + demand.other_cpu) * 1000
-        if self.is_new and MEMORY in self.amounts:
-            self.amounts[MEMORY] -= demand.memory_saved
+        requested = self.amounts.get(MEMORY, 0) - (demand.memory_saved if self.is_new else 0)
+        memory = max(requested, demand.peak_memory or 0) or demand.use * self.memory_per_core
+        self.amounts[MEMORY] = int(memory)
+
+    @property
+    def at_floor(self) -> PodRequirements:
+        self._at_floor = self._at_floor or self.requirements(self.demand.floor)
+        return self._at_floor
 
     def can_await_node(self, snapshot: Snapshot, now: float) -> bool:
         """Tell whether a node that is asked for now would come in time for it."""
@@ -80,8 +92,8 @@ class NodeLoad:
     is_marked: bool = False
     is_empty: bool = True
     is_open: bool = True
-    yields: bool = False
-    """Whether a pod that cannot be scheduled waits for its spare CPU."""
+    yielding: frozenset[str] = frozenset()
+    """The namespaces that have a pod which cannot be scheduled without their spare CPU here."""
 
     @classmethod
     def of(cls, node: NodeSnapshot) -> "NodeLoad":
@@ -103,10 +115,18 @@ class NodeLoad:
         self.free.amounts[CPU] = self.free.amounts.get(CPU, 0) - millicores(cores)
         return self.free.amounts[CPU] >= 0
 
+    def reserve(self, pod: PodRequirements) -> None:
+        self.free.reserve(pod)
+        self.cores -= dict(pod.requests).get(CPU, 0) / 1000
+
+    def spare_of(self, namespace: str) -> float:
+        """Return the CPU that a namespace's pods hold beyond what their own pacing asks for."""
+        own = (pod.demand for pod in self.paced if pod.seen.namespace == namespace)
+        return sum(max(demand.request - demand.desired, 0.0) for demand in own)
+
     def add_unpaced(self, seen: PodSnapshot, now: float) -> None:
         pod = seen.pod
-        self.free.reserve(pod.requirements)
-        self.cores -= dict(pod.requirements.requests).get(CPU, 0) / 1000
+        self.reserve(pod.requirements)
         if pod.role is PodRole.WORK and not pod.is_terminating:
             self.is_empty, self.is_marked = False, self.is_marked or seen.is_marked
             seconds = math.inf if seen.is_service else guess_seconds(seen, now)
@@ -115,7 +135,10 @@ class NodeLoad:
     def add(self, pod: PacedPod) -> None:
         demand = pod.demand
         self.paced.append(pod)
-        self.free.reserve(pod.requirements(0) if pod.is_new else pod.seen.pod.requirements)
+        left, written = self.free.amounts, pod.seen.pod.requirements
+        memory = left.get(MEMORY, 0) - int(pod.amounts[MEMORY])
+        self.free.reserve(pod.requirements(0) if pod.is_new else written)
+        left[MEMORY] = memory
         self.cores -= demand.other_cpu
         self.floor += demand.floor
         self.desired += demand.desired
@@ -159,11 +182,13 @@ def review_nodes(loads: Sequence[NodeLoad], state: State, can_grow: bool, now: f
     pools = _review_pools(loads, state.pools, empty, now)
     for load in loads:
         is_pinned = now - pinned.get(load.name, now) > PARAMETERS.longest_pinned
+        # The marks keep nothing from a node that no autoscaler would remove or replace.
+        is_pinned = is_pinned and can_grow and not load.node.stays_on
         load.is_open = load.node.is_open and not is_pinned
         pool = pools.get(_pool_key(load.node))
         if (pool and pool.stays_on) or not can_grow:
             load.seconds = math.inf
-    size = _largest(loads) or state.node_size
+    size = largest_size(load.node for load in loads) or state.node_size
     return replace(state, pinned_since=pinned, empty_since=empty, pools=pools, node_size=size)
 
 
@@ -196,6 +221,6 @@ def _pool_key(node: NodeSnapshot) -> Hashable:
     return node.capacity.allocatable.get(CPU), node.capacity.taints, node.stays_on
 
 
-def _largest(loads: Sequence[NodeLoad]) -> Mapping[str, int]:
-    sizes = (load.node.capacity.allocatable for load in loads)
+def largest_size(nodes: Iterable[NodeSnapshot]) -> Mapping[str, int]:
+    sizes = (node.capacity.allocatable for node in nodes)
     return max(sizes, key=lambda size: size.get(CPU, 0), default={})

@@ -15,6 +15,11 @@ class PlannerParameters:
     unknown_seconds: float = 600.0
     """A pod of unknown length is expected to run as long again as it has, and at least this."""
 
+    # plan.py
+    room_seconds: tuple[float, float] = (60.0, 600.0)
+    """How long room is kept for a pod that cannot be scheduled, and when it is made again. A pod
+    that does not take it waits for something else too."""
+
     # capacity.py
     capacity_headroom: float = 1.2
     """The capacity that is kept, over the least that would do if no more work arrived."""
@@ -36,6 +41,8 @@ class PlannerParameters:
     """What a wholly idle node costs in a comparison, as a share of the pod's run time."""
     candidates: int = 20
     """How many nodes are compared for a pod, which bounds the time for a plan."""
+    candidate_rounds: int = 10
+    """How many such sets are tried before a pod counts as fitting nowhere."""
     sampled_above: int = 100
     """Above this many nodes, kube-scheduler scores only some, so a pod gets fallbacks."""
 

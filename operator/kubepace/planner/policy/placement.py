@@ -12,7 +12,7 @@ there, or by slowing them. So pods that end together share a node, and other nod
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -28,14 +28,13 @@ from kubepace.scheduling.fit import (
     NodeSelectorIndex,
     PodRequirements,
     Toleration,
-    first,
     mask_of,
     members,
 )
 from kubepace.scheduling.spread import Spread, SpreadIndex
 
 # The index counts these beside real resources. Its CPU is what the floors leave.
-_IDLE_CPU, _SPARE_CPU, _SECONDS = "idle cpu", "spare cpu", "seconds on"
+_IDLE_CPU, _UNREQUESTED, _SECONDS = "idle cpu", "unrequested cpu", "seconds on"
 _BEFORE_OVERLOAD = "cpu before overload"
 _FOR_EVER = 2**24
 
@@ -62,21 +61,31 @@ class Placer:
         self._allowed: dict[PodRequirements, Mask] = {}
         self._spreads: SpreadIndex | None = None
 
-    def make_room(self, seen: PodSnapshot, paced: PacedPod | None) -> bool:
-        """Set room aside for a pod that cannot be scheduled. Tell whether any node has it."""
-        pod = paced.requirements(paced.demand.floor) if paced else seen.pod.requirements
+    def fits_already(self, seen: PodSnapshot) -> bool:
+        """Tell whether some node has the CPU for a pod, so that it waits for something else."""
+        pod = seen.pod.requirements
         fitting = self._free.fitting(pod, self._allowing(pod))
-        spare = self._free.with_free(_SPARE_CPU, dict(pod.requests).get(CPU, 0), fitting)
+        return bool(self._free.with_free(_UNREQUESTED, dict(pod.requests).get(CPU, 0), fitting))
+
+    def make_room(self, seen: PodSnapshot, paced: PacedPod | None) -> bool:
+        """Have its namespace make room for a pod that cannot be scheduled. Tell whether it can.
+
+        A paced pod may have them shrink to their floors, and any other to their own pacing.
+        """
+        pod = paced.at_floor if paced else seen.pod.requirements
+        fitting = self._free.fitting(pod, self._allowing(pod))
         if paced and (nodes := self._ranked(paced, fitting)):
             self._add(paced, nodes[0])
-        elif spare:
-            load = self._loads[index := first(spare)]
-            load.yields = True
-            load.add(paced) if paced else load.add_unpaced(seen, self._now)
-            self._free.put(index, _free_on(load))
-        else:
-            return False
-        return True
+            return True
+        cores = dict(pod.requests).get(CPU, 0) / 1000
+        for index in islice(members(fitting), PARAMETERS.candidates):
+            load = self._loads[index]
+            if load.unrequested + load.spare_of(seen.namespace) >= cores:
+                load.yielding |= {seen.namespace}
+                load.reserve(pod)
+                self._free.put(index, _free_on(load))
+                return True
+        return False
 
     def place(
         self,
@@ -96,8 +105,12 @@ class Placer:
             else:
                 done.for_new_nodes.append(pod)
 
-        def with_nodes(pods: Iterable[PacedPod]) -> Iterable[tuple[PacedPod, Mask]]:
-            return ((pod, self._allowing(pod.seen.pod.requirements)) for pod in pods)
+        empty = FreeCapacityIndex(NodeLoad.of(load.node).free for load in self._loads if holdable)
+
+        def with_nodes(pods: Iterable[PacedPod]) -> Iterator[tuple[PacedPod, Mask]]:
+            for pod in pods if holdable else ():
+                allowed = self._allowing(pod.seen.pod.requirements)
+                yield pod, empty.fitting(pod.at_floor, allowed)
 
         for group in group_pods(with_nodes(holdable), with_nodes([*pending, *done.for_new_nodes])):
             self._place_held(
@@ -136,15 +149,23 @@ class Placer:
         nodes = among & self._allowing(seen.pod.requirements)
         for spread in seen.preferences.spreads:
             nodes &= self._within_skew(seen, spread) if spread.is_required else nodes
-        return self._free.fitting(pod.requirements(pod.demand.floor), nodes)
+        return self._free.fitting(pod.at_floor, nodes)
 
     def _lasting(self, seconds: float, among: Mask) -> Mask:
         return self._free.with_free(_SECONDS, min(max(int(seconds), 0), _FOR_EVER), among)
 
     def _ranked(self, pod: PacedPod, among: Mask) -> list[int]:
-        """Return the best of those nodes, best first. The pod's own preferences outrank ours."""
-        if not among:
-            return []
+        """Return the best of those nodes that takes the pod's floor, and then the next best."""
+        for _ in range(PARAMETERS.candidate_rounds):
+            ranked = self._candidates(pod, among) if among else []
+            for position, index in enumerate(ranked):
+                if self._loads[index].takes_floor(pod):
+                    return ranked[position:]
+            among &= ~mask_of(ranked)
+        return []
+
+    def _candidates(self, pod: PacedPod, among: Mask) -> list[int]:
+        """Return some of those nodes, best first. The pod's own preferences outrank ours."""
         seen, loads = pod.seen, self._loads
         for term in seen.preferences.preferred:
             preferring = PodRequirements((), ((term,),), seen.pod.requirements.tolerations)
@@ -156,9 +177,7 @@ class Placer:
         tiers = lasting & idle, lasting & ~idle, idle & ~lasting, among & ~(lasting | idle)
         each_sort = (islice(members(tier), PARAMETERS.candidates // 2) for tier in tiers)
         looked_at = islice(chain.from_iterable(each_sort), PARAMETERS.candidates)
-        ranked = sorted(looked_at, key=lambda index: _extra_seconds(pod, loads[index]))
-        best = next((at for at, index in enumerate(ranked) if loads[index].takes_floor(pod)), None)
-        return [] if best is None else ranked[best:]
+        return sorted(looked_at, key=lambda index: _extra_seconds(pod, loads[index]))
 
     def _steer(self, pod: PacedPod, nodes: Sequence[int]) -> tuple[str, ...]:
         self._add(pod, nodes[0])
@@ -215,7 +234,7 @@ def _free_on(load: NodeLoad) -> FreeCapacity:
         CPU: millicores(load.cores - load.floor),
         _IDLE_CPU: millicores(load.cores - load.use),
         _BEFORE_OVERLOAD: millicores(PARAMETERS.most_overload * load.cores - load.use),
-        _SPARE_CPU: millicores(load.cores - load.desired),
+        _UNREQUESTED: millicores(load.unrequested),
         _SECONDS: int(min(load.seconds, _FOR_EVER)),
     }
     return FreeCapacity(amounts, load.free.exclusive)

@@ -8,10 +8,17 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from kubepace.api.pod_resources import CPU, MEMORY
 from kubepace.api.resource import Reason
 from kubepace.planner.policy.divide import divide, is_busy
 from kubepace.planner.policy.model import HeldPod, Order, Plan, PodSnapshot, Snapshot, Stage, State
-from kubepace.planner.policy.nodes import NodeLoad, PacedPod, guess_seconds, review_nodes
+from kubepace.planner.policy.nodes import (
+    NodeLoad,
+    PacedPod,
+    guess_seconds,
+    largest_size,
+    review_nodes,
+)
 from kubepace.planner.policy.parameters import PARAMETERS
 from kubepace.planner.policy.placement import Placements, Placer
 
@@ -42,11 +49,10 @@ def plan(snapshot: Snapshot, state: State, now: float) -> Plan:
     waiting = _count_pods(snapshot, loads, state, now)
     state = review_nodes(list(loads.values()), state, snapshot.can_grow, now)
 
-    placed = Placements()
+    placed, room_made_at = Placements(), {}
     if waiting.urgent or waiting.holdable or waiting.stuck:
         placer = Placer(snapshot, loads.values(), now)
-        for seen, paced in waiting.stuck:
-            placer.make_room(seen, paced)
+        room_made_at = _make_room(placer, waiting, state, now)
         placed = placer.place(waiting.urgent, waiting.holdable, waiting.pending, state)
 
     busy = {name for name, load in loads.items() if is_busy(load, was_busy=name in state.busy)}
@@ -62,14 +68,32 @@ def plan(snapshot: Snapshot, state: State, now: float) -> Plan:
         for pod in placed.held
         if (start := pod.demand.latest_start) is not None
     ]
-    return Plan(orders, held, replace(state, released=released, busy=busy))
+    return Plan(
+        orders, held, replace(state, released=released, room_made_at=room_made_at, busy=busy)
+    )
+
+
+def _make_room(placer: Placer, waiting: _Waiting, state: State, now: float) -> dict[str, float]:
+    """Make room for the pods that lack only CPU, and return when that was first done for each."""
+    kept_for, again_after = PARAMETERS.room_seconds
+    times = {}
+    for seen, paced in waiting.stuck:
+        made_at = state.room_made_at.get(seen.pod.uid, -math.inf)
+        if now - made_at < again_after:
+            times[seen.pod.uid] = made_at
+            if now - made_at < kept_for:
+                placer.make_room(seen, paced)
+        elif not placer.fits_already(seen) and placer.make_room(seen, paced):
+            times[seen.pod.uid] = now
+    return times
 
 
 def _count_pods(
     snapshot: Snapshot, loads: Mapping[str, NodeLoad], state: State, now: float
 ) -> _Waiting:
     """Add each pod to the load of its node, and sort those that have none."""
-    waiting = _Waiting()
+    waiting, size = _Waiting(), largest_size(snapshot.nodes)
+    memory_per_core = 1000 * size.get(MEMORY, 0) / (size.get(CPU) or math.inf)
     # Bound pods come first, since whether a steered pod has room depends on all of them.
     for seen in sorted(snapshot.pods, key=lambda each: not each.node):
         demand, load = snapshot.demands.get(seen.pod.uid), loads.get(seen.node)
@@ -80,7 +104,7 @@ def _count_pods(
                 waiting.stuck.append((seen, None))
             continue
         seconds = guess_seconds(seen, now) if demand.seconds is None else demand.seconds
-        pod = PacedPod(seen, demand, seconds, is_new=not seen.node)
+        pod = PacedPod(seen, demand, seconds, not seen.node, memory_per_core)
         if load:
             load.add(pod)
         elif pod.is_new:
@@ -141,8 +165,8 @@ def _orders_on(
             why = _why_steered(load, pod)
             yield pod.uid, Order(first, why, nodes, not load.promise(first), releases=True)
         else:
-            is_short = size * PARAMETERS.tolerance < pod.wanted
-            yield pod.uid, Order(size, SHARING if is_short else NODE_BUSY)
+            why = SHARING if size * PARAMETERS.tolerance < pod.wanted else NODE_BUSY
+            yield pod.uid, Order(size, why, is_short=size < pod.demand.floor - 0.001)
 
 
 def _why_steered(load: NodeLoad, pod: PacedPod) -> Reason:

@@ -99,7 +99,7 @@ def trim_bare_pod(pod: Json) -> Json:
 def _trim_pod(pod: Json) -> Json:
     timers = ("activeDeadlineSeconds", "terminationGracePeriodSeconds")
     spec = pick(pod["spec"], "nodeName", "hostNetwork", "restartPolicy", "resources", *timers)
-    spec |= pick(pod["spec"], "schedulingGates")
+    spec |= pick(pod["spec"], "schedulingGates", "overhead")
     if is_for_windows(pod["spec"]):
         spec["os"] = {"name": "windows"}
     for part in ("containers", "initContainers"):

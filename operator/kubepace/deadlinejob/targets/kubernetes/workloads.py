@@ -20,7 +20,7 @@ from kubepace.api.names import (
     TTL_ANNOTATION,
 )
 from kubepace.api.resource import Reason
-from kubepace.api.units import parse_time
+from kubepace.api.units import millicores, parse_time
 from kubepace.common.errors import TerminalError
 from kubepace.deadlinejob.policy import workload as model
 from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
@@ -271,6 +271,7 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
         obstacle = resize.kubelet_refusal(pod, requested / 1000) if requested != allocated else None
     elif "Insufficient cpu" in scheduling.get("message", ""):
         obstacle = Obstacle(RiskReason.POD_PENDING, scheduling["message"])
+    overhead = millicores(spec.get("overhead", {}).get("cpu", 0))
     started, allowed = time_in(pod["status"], "startTime"), spec.get("activeDeadlineSeconds")
     own, running = (
         memory.view_of(pod, rules.container),
@@ -296,7 +297,7 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
         memory=others + max(own.written or 0, own.requested) or None,
         memory_saved=own.saved,
         shortage=memory.shortage_of(pod, is_lowered=own.written is not None),
-        other_cpu=rules.limits.other_requests.beside / 1000,
+        other_cpu=(rules.limits.other_requests.total(requested) - requested + overhead) / 1000,
         bounds=rules.bounds(),
         obstacle=obstacle,
         waiting_for=_why_not_started(pod, scheduling),
