@@ -141,7 +141,8 @@ def test_the_jobs_own_deadline_counts_when_it_is_earlier(space):
 
 def test_on_miss_continue_runs_on_at_the_maximum(space):
     spec = {"work": {"cpuSeconds": 0.01}, "cpu": {"max": "300m", "min": "50m"}}
-    space.submit("late", deadline="1h", job=job_spec(sleeper(10)), **spec)
+    container = sleeper(10, resources={"requests": {"cpu": "50m"}})
+    space.submit("late", deadline="1h", job=job_spec(container), **spec)
     space.wait_cpu("late", 0.05)
     space.edit("late", deadline="1s")
     space.wait_condition("late", "DeadlineMet", "Missed", truth="False")

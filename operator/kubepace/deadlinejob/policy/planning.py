@@ -36,7 +36,7 @@ from kubepace.deadlinejob.policy.workload import (
     is_paced,
 )
 from kubepace.planner.policy.model import Demand, Order, PlannerView
-from kubepace.planner.policy.plan import HELD
+from kubepace.planner.policy.plan import HELD, NODE_BUSY, SHARING
 
 UNPLANNED = Reason("NotPlanned", "It starts at once, since there is no plan for it")
 
@@ -213,7 +213,7 @@ def _pass_gate(
     hostnames = tuple(planner.hostnames[name] for name in order.nodes if name in planner.hostnames)
     planning.actions.append(ReleasePod(run, hostnames, order.why))
     # With even 1m more than the room that was made, the scheduler would choose another node.
-    return _with_size(planned, order.cpu, None)
+    return _with_size(planned, order.cpu, NODE_BUSY if order.cpu > demand.desired else SHARING)
 
 
 def _resized(

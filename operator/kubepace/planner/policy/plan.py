@@ -25,7 +25,9 @@ from kubepace.planner.policy.placement import Placements, Placer
 HELD = Reason("Held", "No node that stays on has room for it yet")
 NEEDS_NODE = Reason("NeedsNode", "No node has room for it, so it asks for a new one")
 NOT_STEERED = Reason("NotSteered", "Other rules than the planner's choose its node")
-NODE_BUSY = Reason("NodeBusy", "Its node is busy, so it requests the CPU that it uses")
+NODE_BUSY = Reason(
+    "NodeBusy", "Its node is busy, so it requests the CPU that it is expected to use"
+)
 SHARING = Reason("Sharing", "Its node is full, so the paced pods there divide its CPU")
 
 
