@@ -14,6 +14,8 @@ from kubepace.api.settings import Settings, WebhookSettings
 from kubepace.common.listener import listening
 from kubepace.deadlinejob.admission import server
 from kubepace.deadlinejob.admission.certificates import issue, server_context
+from kubepace.deadlinejob.admission.registration import remove_webhook
+from kubepace.kube.client import ApiError
 from kubepace.planner.controller import NO_RIGHTS
 from kubepace.planner.index import PlanIndex
 from kubepace.reconcile.lease import ReleaseSwitch
@@ -105,6 +107,15 @@ async def test_other_callers_do_it_no_harm(served):
     async with served.session.post(served.url, data="[") as reply:
         assert reply.status == 400
     assert "patch" in await served.review()
+
+
+async def test_a_refusal_to_remove_it_does_not_stop_an_uninstall():
+    settings = Settings(planner={"webhook": {"configuration": "zz", "secret": "a"}})
+    kube = Mock(find=AsyncMock(side_effect=ApiError(403, "no such right")))
+    assert "zz is left for the installer" in await remove_webhook(kube, settings)
+    kube.find.side_effect = ApiError(503, "away")
+    with pytest.raises(ApiError):
+        await remove_webhook(kube, settings)
 
 
 async def test_with_no_certificate_it_hangs_up_at_once(served):

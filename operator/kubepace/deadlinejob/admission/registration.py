@@ -54,9 +54,15 @@ async def remove_webhook(kube: KubeClient, settings: Settings) -> str | None:
     if not (webhook := settings.planner.webhook):
         return None
     path = WEBHOOKS.path(None, webhook.configuration)
-    if not (found := await kube.find(path)):
-        return None
-    await kube.delete(path, found["metadata"]["uid"])
+    try:
+        if not (found := await kube.find(path)):
+            return None
+        await kube.delete(path, found["metadata"]["uid"])
+    except ApiError as error:
+        if not error.is_refusal:
+            raise
+        # The installer deletes it soon in any case, and held pods must be released before that.
+        return f"The webhook {webhook.configuration} is left for the installer to remove: {error}"
     return f"The webhook {webhook.configuration} is removed, so no more pods are gated."
 
 
