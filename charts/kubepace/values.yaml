@@ -122,7 +122,7 @@ adoption:
 planner:
   # Plans all paced pods together. It installs the mutating webhook that gates them, and the safeguard.
   enabled: true
-  # Lets the operator list and watch all pods, nodes and volumes. Without that it gates nothing, and
+  # Lets the operator list and watch all pods, nodes and volumes. Without that it has no webhook, and
   # paces each job alone. `auto` means: unless `namespaces` is set.
   readCluster: auto
   # Gives each pod a preferred node affinity. Karpenter before 1.5 ignores such pods.

@@ -35,6 +35,7 @@ CONNECTIONS = {
 EVERYTHING = {
     "namespaces": ["batch", "123"],
     "selector": "shard in (a, b)",
+    "planner": {"readCluster": True},
     "kubelet": {"ca": PEM, "addressType": "Hostname"},
     "connections": CONNECTIONS,
     "secrets": {"dcos": {"password": "{{ a: b }}"}},
@@ -94,6 +95,7 @@ def test_helm_3_renders_the_same(full):
     [
         ({"replicaCount": 2}, "replicaCount"),
         ({"replicas": -1}, "replicas"),
+        ({"planner": None}, "--reset-then-reuse-values"),
         ({"image": {"pullPolicy": "Sometimes"}}, "pullPolicy"),
         ({"namespaces": ["*"]}, "namespaces"),
         ({"namespaces": ["a", "a"]}, "namespaces"),
@@ -278,10 +280,11 @@ def test_only_the_secrets_of_the_webhook_and_of_connections_can_be_read(plain, f
     }
 
 
-def test_named_namespaces_confine_the_rights(full):
-    everywhere = {right[2] for right in rights(full) if right[0] is None and right[4] is None}
+def test_named_namespaces_confine_the_rights():
+    granted = rights(render(EVERYTHING | {"planner": {}}))
+    everywhere = {right[2] for right in granted if right[0] is None}
     assert everywhere == {"nodes", "nodes/stats", "bandwidthreports"}
-    assert {right[0] for right in rights(full) if right[2] == "pods/resize"} == {"batch", "123"}
+    assert {right[0] for right in granted if right[2] == "pods/resize"} == {"batch", "123"}
 
 
 def test_without_adoption_only_the_supervisors_routes_create_deadline_jobs():

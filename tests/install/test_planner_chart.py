@@ -48,13 +48,21 @@ def test_the_safeguard_and_the_uninstall_never_reach_the_webhook(plain):
 def test_named_namespaces_are_not_left_to_read_the_cluster_unless_that_is_asked_for():
     values = {"namespaces": ["a", "1"], "extraEnv": [{"name": "KUBEPACE_WORKERS", "value": "0"}]}
     rendered = render(values)
-    [webhook] = named(rendered, WEBHOOK, CONFIGURATION)["webhooks"]
     [container] = safeguard(rendered)["spec"]["containers"]
-    assert webhook["namespaceSelector"]["matchExpressions"][0]["values"] == ["a", "1"]
     assert container["args"][:4] == ["release", "--overdue", "--namespace=a", "--namespace=1"]
     assert "env" not in container
     assert not {LIST_NODES, LIST_PODS} & rights(rendered)
-    assert {LIST_NODES, LIST_PODS} <= rights(render(values | {"planner": {"readCluster": True}}))
+    assert WEBHOOK not in {each["kind"] for each in rendered}
+    assert "mutatingwebhookconfigurations" not in {right[2] for right in rights(rendered)}
+
+    planning = render(values | {"planner": {"readCluster": True}})
+    [webhook] = named(planning, WEBHOOK, CONFIGURATION)["webhooks"]
+    assert webhook["namespaceSelector"]["matchExpressions"][0]["values"] == ["a", "1"]
+    assert {LIST_NODES, LIST_PODS} <= rights(planning)
+
+
+def test_roles_of_ones_own_may_allow_planning_so_the_webhook_stays():
+    assert named(render({"namespaces": ["a"], "rbac": {"create": False}}), WEBHOOK, CONFIGURATION)
 
 
 def test_with_the_planner_off_none_of_it_is_there():

@@ -22,7 +22,8 @@ def patch(cluster, api):
         options = {"json": change, "headers": headers, "params": {"dryRun": "All"}}
         return api.request("PATCH", WEBHOOKS, name=NAME, **options)
 
-    parts = rendered(RELEASE, "admission-webhook", "webhook", "rbac", namespaces=["unused"])
+    values = {"namespaces": ["unused"], "planner": {"readCluster": True}}
+    parts = rendered(RELEASE, "admission-webhook", "webhook", "rbac", **values)
     text = "\n---\n".join(each for each in parts.split("\n---\n") if "\n  namespace: " not in each)
     cluster.kubectl("apply", "--server-side", "-f", "-", input=text)
     try:

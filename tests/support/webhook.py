@@ -48,7 +48,8 @@ def hooked_space(cluster, api, folder, **webhook):
     with ExitStack() as cleanup:
         space, port = Hooked(api), free_port()
         cleanup.callback(space.remove)
-        rendered = render({"namespaces": [space.name]}, release=space.name, namespace="default")
+        values = {"namespaces": [space.name], "planner": {"readCluster": True}}
+        rendered = render(values, release=space.name, namespace="default")
         [space.manifest] = [each for each in rendered if "webhooks" in each]
         [secret] = [each for each in rendered if each["kind"] == "Secret"]
         space.cluster, space.secret = cluster, secret["metadata"]["name"]

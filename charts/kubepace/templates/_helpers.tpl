@@ -55,6 +55,9 @@ app.kubernetes.io/component: operator
 {{/* The operator's configuration file. The rights, ports and Services are derived from it. */}}
 {{- define "kubepace.settings" -}}
 {{- $values := deepCopy .Values -}}
+{{- if not $values.planner -}}
+  {{- fail "planner has no values. --reuse-values leaves out a newer chart's defaults, so upgrade with --reset-then-reuse-values" -}}
+{{- end -}}
 {{- $settings := pick $values "workers" "refreshesPerSecond" "log" "usage" "monitoring" "leaderElection" -}}
 {{- range $key := list "namespaces" "selector" "connections" -}}
   {{- with get $values $key }}{{ $_ := set $settings $key . }}{{ end -}}
@@ -96,7 +99,9 @@ app.kubernetes.io/component: operator
 {{- $_ := set $settings "adoption" $values.adoption -}}
 {{- $_ := set $settings "planner" (pick $values.planner "enabled" "steering" "fixedCluster" "nodeStart") -}}
 {{- $settings = mergeOverwrite $settings $values.extraSettings -}}
-{{- if and $settings.planner.enabled $values.planner.webhook.enabled -}}
+{{- /* An operator that cannot plan gates nothing, so it gets no webhook and no right to patch one. */ -}}
+{{- $mayPlan := or (not $values.rbac.create) (include "kubepace.planner.readsCluster" (list $values $settings)) -}}
+{{- if and $settings.planner.enabled $values.planner.webhook.enabled $mayPlan -}}
   {{- $webhook := dict "address" $values.monitoring.address "configuration" (include "kubepace.webhook.name" .) -}}
   {{- $_ := set $webhook "secret" (print (include "kubepace.fullname" .) "-webhook") -}}
   {{- $webhook = merge $webhook (omit $values.planner.webhook "enabled") -}}

@@ -16,10 +16,10 @@ zz.{{ include "kubepace.fullname" . }}.{{ .Release.Namespace }}
 {{- end -}}
 {{- end }}
 
-{{/* Empty unless the operator may read the whole cluster for the planner. */}}
+{{/* Takes the values and the settings. Empty unless the planner may read the whole cluster. */}}
 {{- define "kubepace.planner.readsCluster" -}}
-{{- $settings := include "kubepace.settings" . | fromYaml -}}
-{{- $given := toString .Values.planner.readCluster -}}
+{{- $given := toString (first .).planner.readCluster -}}
+{{- $settings := last . -}}
 {{- if and $settings.planner.enabled (or (eq $given "true") (and (eq $given "auto") (not $settings.namespaces))) }}true{{ end -}}
 {{- end }}
 

@@ -15,7 +15,7 @@ metadata:
 {{- $name := include "kubepace.clusterName" . }}
 {{- $served := include "kubepace.rules.served" $settings }}
 {{- $cluster := include "kubepace.rules.cluster" $settings }}
-{{- if include "kubepace.planner.readsCluster" . }}
+{{- if include "kubepace.planner.readsCluster" (list .Values $settings) }}
 {{- $cluster = printf "%s\n%s" $cluster (include "kubepace.rules.planner" .) }}
 {{- end }}
 
