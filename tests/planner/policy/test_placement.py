@@ -177,6 +177,7 @@ def test_a_pod_that_starts_now_asks_for_a_node_rather_than_be_slowed_much():
     assert fate(planned(ABC[:1], *crowd, new), "new") == "NeedsNode"
     assert fate(planned(ABC[:1], *crowd, new, can_grow=False), "new") == "a"
     assert fate(planned(ABC[:1], *crowd, new, node_start=100 * HOUR), "new") == "a"
+    assert fate(planned(ABC, *crowd, new, node_start=100 * HOUR), "new") == "b"
     assert fate(planned(ABC[:1], *crowd, holdable("new", floor=0.5, until=0)), "new") == "a"
 
 

@@ -37,7 +37,9 @@ def demand_of(
     if forecast is None and not is_capped:
         # It is offered `cpu.max`, but only its use shows that others should make room for that.
         floor = min(floor, goal.clamp(max(original, (rate or 0.0) * PARAMETERS.steady_raise)))
-    if (top := top_speed(goal.history, None)) and not (is_capped or is_blind):
+    seconds = _seconds_left(goal, state, forecast, use) if forecast else None
+    has_slack = seconds is not None and goal.deadline - now > PARAMETERS.tight_slack * seconds
+    if has_slack and (top := top_speed(goal.history, None)) and not (is_capped or is_blind):
         # Earlier runs left CPU idle, so more than this would not make it any faster.
         floor = min(floor, goal.clamp(max(top, use) * PARAMETERS.speed_headroom))
     return Demand(
@@ -46,7 +48,7 @@ def demand_of(
         desired=plan.desired,
         use=use,
         most=max(original, floor),
-        seconds=_seconds_left(goal, state, forecast, use) if forecast else None,
+        seconds=seconds,
         due=goal.deadline,
         peak_memory=int(max((run.peak_memory or 0 for run in goal.history.runs), default=0))
         or None,

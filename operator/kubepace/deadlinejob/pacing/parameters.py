@@ -215,6 +215,9 @@ class PacingParameters:
     # --- demand
     # On a busy node, a run that must not be slowed keeps this many times the cores that it uses.
     speed_headroom: float = 1.05
+    # A run with less than this many times its run time left could not make up for a busier phase,
+    # so it keeps all that its pacing asks for.
+    tight_slack: float = 1.4
     # A node must not be counted on to empty soon for a run that only seems nearly done. So without
     # progress, at least this share of the work done is taken to be left.
     least_share_left: float = 0.25

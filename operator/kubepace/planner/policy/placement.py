@@ -98,9 +98,14 @@ class Placer:
         done = Placements()
         for pod in sorted(urgent, key=lambda pod: (-pod.seconds, pod.uid)):
             fitting = self._fitting(pod, self._open)
-            if pod.demand.latest_start is None and pod.can_await_node(self._snapshot, self._now):
-                fitting = self._free.with_free(_BEFORE_OVERLOAD, _use(pod, 1.0), fitting)
-            if nodes := self._ranked(pod, fitting):
+            is_now, nodes = pod.demand.latest_start is None, []
+            if is_now:
+                nodes = self._ranked(
+                    pod, self._free.with_free(_BEFORE_OVERLOAD, _use(pod, 1.0), fitting)
+                )
+            if not (nodes or (is_now and pod.can_await_node(self._snapshot, self._now))):
+                nodes = self._ranked(pod, fitting)
+            if nodes:
                 done.steered[pod] = self._steer(pod, nodes)
             else:
                 done.for_new_nodes.append(pod)
