@@ -319,6 +319,11 @@ class TestAnOrderStands:
             return planned(ABC[:1], *crowd, pending, state=first.state, now=now, node_start=180)
 
         assert at(170).orders["new"].cpu == 2
+        joined = planned(
+            [*ABC[:1], node("x", 0.1)], *crowd, pending, state=first.state, now=100, node_start=180
+        )
+        later = planned(ABC[:1], *crowd, pending, state=joined.state, now=270, node_start=180)
+        assert later.orders["new"].cpu == 2
         gave_up = at(190).orders
         assert gave_up["new"].cpu == 0.5
         assert sum(order.cpu for order in gave_up.values()) == 8

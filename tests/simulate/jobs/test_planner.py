@@ -123,4 +123,4 @@ def test_adding_the_planner_to_a_pool_costs_hardly_any_deadlines(shared, slack):
     path, given = shared / "data/swf" / LOGS[0], {"first": 1000, "slack": slack}
     alone, both = (deadlines_met(path, key, **given)[1] for key in ("power", "both"))
     # A job of seconds is late whenever it meets a boot, and any change moves the boots.
-    assert both >= alone - 1.5
+    assert both >= alone - 0.5

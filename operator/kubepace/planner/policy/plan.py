@@ -140,15 +140,19 @@ def _sort_unbound(
             waiting.holdable.append(pod)
         else:
             waiting.urgent.append(pod)
-    elif order and (not is_refused or _may_get_node(pod, snapshot, since, now)):
+    elif order and (not is_refused or _may_get_node(pod, snapshot, state, since, now)):
         waiting.released[pod.uid] = replace(order, awaits_room=False), since
         waiting.pending.append(pod)
     elif is_refused:
         waiting.stuck.append((seen, pod))
 
 
-def _may_get_node(pod: PacedPod, snapshot: Snapshot, asked_at: float, now: float) -> bool:
-    return pod.can_await_node(snapshot, asked_at) and now < asked_at + snapshot.node_start
+def _may_get_node(
+    pod: PacedPod, snapshot: Snapshot, state: State, asked_at: float, now: float
+) -> bool:
+    # Many nodes come a few at a time, so the wait starts again whenever one has come.
+    since = max([asked_at, *(pool.since for pool in state.pools.values())])
+    return pod.can_await_node(snapshot, since) and now < since + snapshot.node_start
 
 
 def _orders_on(
