@@ -212,8 +212,10 @@ def _pass_gate(
         return unchanged
     hostnames = tuple(planner.hostnames[name] for name in order.nodes if name in planner.hostnames)
     planning.actions.append(ReleasePod(run, hostnames, order.why))
+    why = NODE_BUSY if order.cpu > demand.desired else SHARING
+    is_own = math.isclose(order.cpu, demand.desired, rel_tol=PARAMETERS.worthwhile_change)
     # With even 1m more than the room that was made, the scheduler would choose another node.
-    return _with_size(planned, order.cpu, NODE_BUSY if order.cpu > demand.desired else SHARING)
+    return _with_size(planned, order.cpu, None if is_own else why)
 
 
 def _resized(

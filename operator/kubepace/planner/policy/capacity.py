@@ -74,7 +74,7 @@ def needed_capacity(
     kept = 0
     for index in nodes:
         offered = _offered(loads[index])
-        if all(amount < offered.get(name, size[name]) / 2 for name, amount in need.items()):
+        if all(amount <= offered.get(name, size[name]) / 2 for name, amount in need.items()):
             return Capacity(kept, 0, size)
         kept |= 1 << index
         need = {name: amount - offered.get(name, 0.0) for name, amount in need.items()}
