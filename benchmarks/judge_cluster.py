@@ -1,7 +1,8 @@
 """The shipped planner and pacing, in the form that the cluster judge calls.
 
 Every setting has its default, but for `start: Planned` and `memory: Learn`. The environment
-variables `KUBEPACE_START` and `KUBEPACE_MEMORY` choose other values of those two.
+variables `KUBEPACE_START` and `KUBEPACE_MEMORY` choose other values of those two. The
+setting `planner.nodeStart` is the judge's boot time.
 
 Each job is a Burstable pod whose original request, limit and `cpu.max` are what it asked for. The
 judge's guesses of its work and its cores stand for the record of one earlier run. Each step of a

@@ -65,7 +65,7 @@ def test_a_finished_job_never_runs_again(space):
 
 def test_a_job_that_ends_while_the_operator_is_away_is_not_lost_to_its_ttl(space):
     space.submit("away", job=job_spec(sleeper(4), ttlSecondsAfterFinished=0))
-    space.wait_status("away", lambda status: "workload" in status)
+    space.wait_status("away", lambda status: "nodes" in status)
     space.operator.kill()
     space.wait("away", lambda: "completionTime" in space.jobs("away")[0]["status"], "its Job's end")
     space.operator.start()

@@ -125,7 +125,8 @@ class Feed(Generic[T]):
     async def pause(self) -> None:
         await asyncio.sleep(min(SHORTEST_PAUSE, self.period))
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._poll_soon.wait(), self.period - SHORTEST_PAUSE)
+            async with asyncio.timeout(self.period - SHORTEST_PAUSE):
+                await self._poll_soon.wait()
         self._poll_soon.clear()
 
 

@@ -114,7 +114,8 @@ class Restorer:
                     log_failure("The search for pods to restore", error)
                     pause = SEARCH_RETRY_SECONDS
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._search_is_due.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._search_is_due.wait()
 
     async def _reconcile(self, key: str) -> float | None:
         if (resized := self._pods.get(key)) is None:

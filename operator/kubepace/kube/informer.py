@@ -182,7 +182,8 @@ class Informer:
             return
         plural = self._spec.resource.plural
         try:
-            await asyncio.wait_for(self._answered.wait(), SYNC_SECONDS)
+            async with asyncio.timeout(SYNC_SECONDS):
+                await self._answered.wait()
         except TimeoutError:
             raise TransientError(f"still listing {plural}") from None
         error = self._reflector.error

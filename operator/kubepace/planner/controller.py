@@ -88,8 +88,10 @@ class PlannerController:
     async def _serve(self) -> None:
         index, has_planned, period = self._index, False, PERIOD
         while True:
+            # Python 3.11's `wait_for` loses a cancellation that comes as the event is set.
             with suppress(TimeoutError):
-                await asyncio.wait_for(index.is_urgent.wait(), period)
+                async with asyncio.timeout(period):
+                    await index.is_urgent.wait()
             was_urgent = index.is_urgent.is_set()
             index.is_urgent.clear()
             if not self._is_leading:

@@ -34,6 +34,7 @@ def test_the_judge_finds_jobs_on_time_on_little_cpu(shared, suite, most):
 
 
 @pytest.mark.shared
+@pytest.mark.e2e
 def test_five_earlier_runs_meet_the_goals_for_learning(shared):
     on_time, mean, peak, resizes = judged(shared, "history", 1000)
     assert on_time >= 99.5
@@ -43,6 +44,7 @@ def test_five_earlier_runs_meet_the_goals_for_learning(shared):
 
 
 @pytest.mark.shared
+@pytest.mark.e2e
 def test_the_cluster_judge_finds_jobs_on_time_on_fewer_node_hours(shared):
     policy = POLICY.with_name("judge_cluster.py")
     case = ["--jobs", "surf", "--deadlines", "4x", "--levers", "1", "--no-admission"]

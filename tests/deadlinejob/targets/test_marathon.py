@@ -203,6 +203,7 @@ def test_an_app_of_several_instances_is_refused(space):
     assert not changes(space.site.marathon, "many")
 
 
+@pytest.mark.e2e
 def test_progress_from_monasca_ends_an_app_and_serves_a_pod_too(open_space, monasca, tmp_path):
     granted = {"monasca": monasca.connection | {"period": 1, "grants": [{"namespace": "*"}]}}
     source = {

@@ -69,7 +69,7 @@ class _WallTime:
 class _RunSeries:
     """A job's series of runs, as both policies see it.
 
-    The floor of each plan is its size, since CPU that is lent cannot come back during a run.
+    The floor of each plan is its size, since a run's CPU cannot change once it has begun.
     """
 
     def __init__(self, goal: Goal, runs: BetweenRuns) -> None:

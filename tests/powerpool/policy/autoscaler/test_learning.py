@@ -1,6 +1,7 @@
 import json
 import random
 
+from kubepace.api.resource import Reason
 from kubepace.common.state_codec import StateCodec
 from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Stage, WakePlan
 from kubepace.powerpool.policy.autoscaler.stop import WEEK, IdleState, forecast, learn, plan_stops
@@ -56,7 +57,7 @@ def test_a_learnt_idle_time_is_bounded():
 
 def test_an_arrival_is_counted_once_whether_or_not_it_waits_for_a_boot():
     def reconcile(memory, machines, needed, now):
-        wakes = WakePlan(needed=dict.fromkeys(needed))
+        wakes = WakePlan(needed=dict.fromkeys(needed, Reason("PendingPods", "a pod waits")))
         return plan_stops(
             spec(learn=True, pack=False), AutoscalerInput(machines), wakes, memory, now
         )[1]
