@@ -190,6 +190,8 @@ def test_a_cron_job_with_no_estimate_learns(space):
         cores.append(
             status["cpuSecondsHeld"] / (seconds(ran["finishedAt"]) - seconds(ran["startedAt"]))
         )
-    assert cores[2] < cores[0] / 2, cores
+    # While the other tests keep the node busy, the planner gives it up to its written request.
+    is_busy = "NodeBusy" in [each["reason"] for each in status["decisions"]]
+    assert cores[2] < (0.525 if is_busy else cores[0] / 2), cores
     assert status["history"]["learntFrom"] == 2
     assert len(space.find("workhistories", "often")["status"]["records"]) == 3

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from kubepace.api.names import RELEASE_BY_ANNOTATION, RELEASED_AT_ANNOTATION
 from kubepace.api.units import format_time
+from kubepace.planner.policy.parameters import PARAMETERS
 from kubepace.sandbox import throwaway_cluster
 from tests.e2e.faults.scenarios.leaders import start_pair
 from tests.e2e.faults.stage import Stage
@@ -69,7 +70,7 @@ def assert_released_at_its_time(space, held):
     released = wait_released(space, held["metadata"]["name"])
     late = time_of(released, RELEASED_AT_ANNOTATION) - time_of(held, RELEASE_BY_ANNOTATION)
     # The planner itself releases a pod a few seconds ahead of its time.
-    assert -10 < late < 15
+    assert -PARAMETERS.release_lead <= late < 15
     return released
 
 

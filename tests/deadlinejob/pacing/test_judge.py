@@ -47,9 +47,11 @@ def test_five_earlier_runs_meet_the_goals_for_learning(shared):
 @pytest.mark.e2e
 def test_the_cluster_judge_finds_jobs_on_time_on_fewer_node_hours(shared):
     policy = POLICY.with_name("judge_cluster.py")
-    case = ["--jobs", "surf", "--deadlines", "4x", "--levers", "1", "--no-admission"]
+    case = ["--jobs", "sarek", "--deadlines", "4x", "--levers", "1", "--scheduler", "steer"]
     judge = [sys.executable, shared / "bench/cluster_judge.py", shared / "data/clusters"]
-    output = subprocess.check_output([*judge, *case, "--policy", policy], text=True, timeout=300)
-    means = re.search(r"^\| judge_cluster \| ([\d.]+) \| [\d.]+ \| (\S+)%", output, re.MULTILINE)
-    assert float(means[1]) >= 99.5
-    assert float(means[2]) <= -5
+    output = subprocess.check_output([*judge, *case, "--policy", policy], text=True, timeout=600)
+    means = re.search(r"^\| judge_cluster \| (.+)% \|$", output, re.MULTILINE)[1]
+    _, on_time, node_hours, peak, *_ = (float(cell.strip(" %")) for cell in means.split("|"))
+    assert on_time >= 99.5
+    assert node_hours <= -55
+    assert peak <= -50

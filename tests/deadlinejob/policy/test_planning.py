@@ -140,7 +140,7 @@ class TestAGatedPod:
 
     def test_a_first_run_needs_room_only_for_what_it_asked_for(self):
         demand = step(Life(cpu={"max": "16"}), 0, ordering(), at_gate()).planning.demands["pod"]
-        assert (demand.floor, demand.use, demand.desired) == (1, 1, 16)
+        assert (demand.floor, demand.use, demand.desired, demand.takes_leftover) == (1, 1, 16, True)
 
     def test_its_job_wakes_in_time_to_release_it_without_an_order(self):
         life = Life(**PATIENT)

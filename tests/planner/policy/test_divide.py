@@ -78,6 +78,12 @@ def test_a_pod_that_can_be_saved_goes_before_one_that_is_late_anyway():
     assert [order.is_short for order in result.orders.values()] == [False, True]
 
 
+def test_a_first_run_gets_what_nobody_else_uses():
+    first = slowed("first", 0.5, request=4, demand={"desired": 4, "takes_leftover": True})
+    assert sizes(planned(ONE, first, slowed("x", 4))) == {"first": 4, "x": 4}
+    assert sizes(planned(ONE, first, slowed("x", 7))) == {"first": 1, "x": 7}
+
+
 def test_small_changes_of_use_cause_no_resize():
     pods = slowed("x", 3.3, request=3), slowed("y", 2.7, request=3)
     assert sizes(planned(ONE, *pods)) == {"x": 3, "y": 3}

@@ -50,6 +50,7 @@ def demand_of(
         most=max(original, floor),
         seconds=seconds,
         due=goal.deadline,
+        takes_leftover=forecast is None,
         peak_memory=int(max((run.peak_memory or 0 for run in goal.history.runs), default=0))
         or None,
     )

@@ -152,7 +152,8 @@ def _demand(spec: DeadlineJobSpec, planned: RunPlan, planner: PlannerView, now: 
     request = run.allocated if run.obstacle and run.placed_at else run.requested
     is_capped = run.limit_follows or bool(run.bounds.why_fixed and run.capped)
     demand = demand_of(goal, planned.plan, request, now, is_capped=is_capped)
-    demand = replace(demand, is_hurried=planned.plan.reason == HURRIED)
+    if planned.plan.reason == HURRIED:
+        demand = replace(demand, takes_leftover=True)
     floor, desired, most = map(run.bounds.clamp, (demand.floor, demand.desired, demand.most))
     refusal = planned.record.refusal
     is_refused = refusal and refusal.reason not in (RiskReason.NODE_FULL, RiskReason.POD_PENDING)

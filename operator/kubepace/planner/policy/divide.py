@@ -8,7 +8,7 @@ the CPU is handed out in rounds, each in order of least slack:
 2. Every pod keeps what it has and still uses. So CPU is taken from a pod only for another's floor,
    and first from the pod with the most slack.
 3. Every pod gets what it uses.
-4. The pods that a PowerPool hurries get the rest.
+4. The rest goes to the pods whose work is unknown, and to those that a PowerPool hurries.
 
 A namespace never gives up CPU for another: what its pods hold and still use stays with them.
 """
@@ -41,12 +41,12 @@ def divide(load: NodeLoad, now: float) -> Sizes:
     wanted = {pod: _wanted(pod, yields=pod.seen.namespace in load.yielding) for pod in pods}
     floors = {pod: pod.demand.floor for pod in pods}
     kept = {pod: 0.0 if pod.is_new else min(pod.demand.request, wanted[pod]) for pod in pods}
-    hurried = {
-        pod: pod.demand.desired for pod in pods if pod.demand.is_hurried and not load.yielding
+    rest = {
+        pod: pod.demand.desired for pod in pods if pod.demand.takes_leftover and not load.yielding
     }
     # A new pod was given this node because its floor fits.
     sizes = {pod: floors[pod] if pod.is_new else min(floors[pod], kept[pod]) for pod in pods}
-    _hand_out(sizes, (floors, kept, wanted, hurried), kept, load.cores)
+    _hand_out(sizes, (floors, kept, wanted, rest), kept, load.cores)
     # Rounding down keeps the sum within the node.
     return {pod: int(_unless_slight(pod, size) * 1000 + 1e-6) / 1000 for pod, size in sizes.items()}
 

@@ -32,8 +32,8 @@ class Demand:
     due: float
     latest_start: float | None = None
     """The time until which it may be held. None if it may not be held at all."""
-    is_hurried: bool = False
-    """Whether it takes the CPU that is left over, up to `desired`, so that its node sleeps."""
+    takes_leftover: bool = False
+    """Whether it gets what a busy node has left, up to `desired`: it is hurried, or a first run."""
     other_cpu: float = 0.0
     """The cores that the pod reserves beside its paced container's."""
     memory_saved: int = 0

@@ -204,7 +204,7 @@ class Planner:
             demand,
             request=run.gang.size.cpu / MILLI,
             desired=run.desired,
-            is_hurried=run.is_hurried,
+            takes_leftover=demand.takes_leftover or run.is_hurried,
             seconds=seconds,
             latest_start=demand.latest_start if seen.stage is model.Stage.GATED else None,
         )

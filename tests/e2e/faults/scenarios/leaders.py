@@ -59,7 +59,9 @@ def leader_frozen(stage):
     space, pod = stage.space, jobs.start_paced(stage.space)
 
     def writes():
-        sent = [each for each in proxy.requests if each.method != "GET"]
+        # A review of its own rights is a POST that stores nothing.
+        asked = (each for each in proxy.requests if "/selfsubjectaccessreviews" not in each.path)
+        sent = [each for each in asked if each.method != "GET"]
         return [(each.method, each.path) for each in sent if "/leases" not in each.path]
 
     def is_quiet():
