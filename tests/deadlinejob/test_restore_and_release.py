@@ -8,9 +8,11 @@ import pytest
 from kubepace.api.names import (
     EVICTION_MARKS,
     OWN_MARKS_ANNOTATION,
+    RELEASED_AT_ANNOTATION,
     RESIZED_CONTAINER_ANNOTATION,
     WRITTEN_CPU_ANNOTATION,
 )
+from kubepace.kube.objects import pick
 from tests.support.adoption import MERGE, mark, ours, paced_job, post, wait_adopter, wait_told
 from tests.support.api_proxy import api_proxy
 from tests.support.loopback import Answer
@@ -199,9 +201,10 @@ def test_marks_follow_evictable_and_the_deadline_and_spare_the_users_own(space):
     space.submit("small", job=job_spec(sleeper(8, resources=RESOURCES)), **PACING)
     name = space.wait_cpu("small", SHRUNK)["metadata"]["name"]
     assert space.jobs("small")[0]["spec"]["template"]["metadata"]["annotations"] == RECORD
-    wait_pod(space, name, SHRUNK, MARKED)
+    released = pick(space.find("pods", name)["metadata"]["annotations"], RELEASED_AT_ANNOTATION)
+    wait_pod(space, name, SHRUNK, MARKED | released)
     space.wait_finished("small")
-    wait_pod(space, name, None, RECORD)
+    wait_pod(space, name, None, RECORD | released)
 
 
 @pytest.mark.e2e

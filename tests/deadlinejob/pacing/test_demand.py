@@ -1,5 +1,7 @@
 """The floor that the planner is given for a run that must not be slowed."""
 
+from dataclasses import replace
+
 import pytest
 
 from kubepace.deadlinejob.pacing.demand import demand_of, latest_start
@@ -29,6 +31,12 @@ def test_it_keeps_all_if_it_is_tight_or_capped_or_may_use_more():
     assert demand(goal(1200)).floor == 8
     assert demand(goal(2000), is_capped=True).floor == 8
     assert demand(goal(2000, had_spare_cores=False)).floor == 8
+
+
+def test_a_busy_node_may_give_it_what_its_own_pacing_asks_for_beyond_its_written_request():
+    written = replace(goal(1500), original_cpu=0.5)
+    assert demand(written).most == 8
+    assert demand(written, is_capped=True).use == 8
 
 
 def test_a_job_that_pacing_made_late_is_not_held_the_next_time():

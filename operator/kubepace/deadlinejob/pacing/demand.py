@@ -26,7 +26,8 @@ def demand_of(
     original = min(goal.original_cpu or goal.max_cpu, goal.max_cpu)
     usual = best_speed(goal.history.runs)
     if rate is None or is_capped:
-        use = usual or original
+        # A limit hides what the run would use, but its own pacing has asked for this much.
+        use = max(usual or original, plan.desired if is_capped else 0.0)
     else:
         # On a busy node, the last rate shows only the share that the run was given.
         use = max(rate, usual or (state.activity.peak if state.activity else 0.0))
@@ -47,7 +48,7 @@ def demand_of(
         floor=floor,
         desired=plan.desired,
         use=use,
-        most=max(original, floor),
+        most=max(original, plan.desired),
         seconds=seconds,
         due=goal.deadline,
         takes_leftover=forecast is None,

@@ -171,7 +171,8 @@ def _orders_on(
             why = _why_steered(load, pod)
             yield pod.uid, Order(first, why, nodes, not load.promise(first), releases=True)
         else:
-            why = SHARING if size * PARAMETERS.tolerance < pod.wanted else NODE_BUSY
+            least = min(pod.wanted, max(pod.demand.request, pod.wanted / PARAMETERS.tolerance))
+            why = SHARING if size < least - 0.001 else NODE_BUSY
             yield pod.uid, Order(size, why, is_short=size < pod.demand.floor - 0.001)
 
 
