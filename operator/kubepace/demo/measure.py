@@ -16,8 +16,7 @@ from kubepace.api.units import parse_cpu, parse_time
 from kubepace.demo.batch import NODE_CPU, BatchJob
 from kubepace.kube.objects import condition
 from kubepace.planner.policy.gate import annotated_time
-
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+from kubepace.scheduling.fit import PREFERRED
 
 
 @dataclass(slots=True)
@@ -40,7 +39,7 @@ class JobRecord:
         spec, status = pod["spec"], pod["status"]
         self.request = parse_cpu(spec["containers"][0]["resources"]["requests"]["cpu"])
         self.held_until = annotated_time(pod, RELEASE_BY_ANNOTATION) or self.held_until
-        if terms := spec.get("affinity", {}).get("nodeAffinity", {}).get(_PREFERRED):
+        if terms := spec.get("affinity", {}).get("nodeAffinity", {}).get(PREFERRED):
             self.steered_to = terms[0]["preference"]["matchExpressions"][0]["values"][0]
         scheduled = condition(pod, "PodScheduled")
         if scheduled.get("status") == "True" and self.node is None:

@@ -12,7 +12,7 @@ from itertools import product
 from kubepace.api.base import Json
 from kubepace.api.names import PLAN_GATE
 from kubepace.common.errors import TransientError
-from kubepace.kube.client import DEADLINE_JOBS, JOBS, ApiError, KubeClient, Resource
+from kubepace.kube.client import CRON_JOBS, DEADLINE_JOBS, JOBS, ApiError, KubeClient, Resource
 from kubepace.kube.objects import condition, full_name
 from kubepace.planner.policy.gate import has_gate
 
@@ -35,7 +35,7 @@ class TemplateKind:
 
 JOB_KINDS = (
     TemplateKind("Job", JOBS, advice=_IMMUTABLE),
-    TemplateKind("CronJob", Resource("batch/v1", "cronjobs"), "spec.jobTemplate.spec.template"),
+    TemplateKind("CronJob", CRON_JOBS, "spec.jobTemplate.spec.template"),
 )
 ALL_KINDS = (
     *JOB_KINDS,

@@ -18,14 +18,20 @@ from kubepace.deadlinejob.adoption.policy.snapshot import JOB, POD, Adopter, Can
 from kubepace.deadlinejob.restorer import resized_by
 from kubepace.deadlinejob.targets.kubernetes.containers import main_container, tekton_steps
 from kubepace.kube import client
-from kubepace.kube.client import DEADLINE_JOBS, JSON_PATCH, ApiError, KubeClient, Resource
+from kubepace.kube.client import (
+    CRON_JOBS,
+    DEADLINE_JOBS,
+    JSON_PATCH,
+    ApiError,
+    KubeClient,
+    Resource,
+)
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.informer import CallbackInformer, WatchSpec
 from kubepace.kube.objects import VIEW, controller_of, with_view
 
 logger = logging.getLogger(__name__)
 
-CRON_JOBS = Resource("batch/v1", "cronjobs")
 _FOREIGN_KEYS = {deadline.SCHEDULED_ANNOTATION, deadline.BY_HAND_ANNOTATION, *HISTORY_KEYS}
 _JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 

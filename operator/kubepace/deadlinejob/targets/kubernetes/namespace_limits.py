@@ -13,6 +13,7 @@ from kubepace.deadlinejob.targets.kubernetes import watches
 from kubepace.deadlinejob.targets.kubernetes.containers import cpu_of
 from kubepace.kube.client import LIMIT_RANGES, KubeClient
 from kubepace.kube.informer import DELETED, Informers
+from kubepace.scheduling.fit import PREFERRED
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +173,6 @@ def _pod_affinity_terms(affinity: Json) -> list[Json]:
     for kind in ("podAffinity", "podAntiAffinity"):
         rules = affinity.get(kind) or {}
         terms += rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
-        preferred = rules.get("preferredDuringSchedulingIgnoredDuringExecution") or ()
+        preferred = rules.get(PREFERRED) or ()
         terms += (each.get("podAffinityTerm") or {} for each in preferred)
     return terms
