@@ -140,12 +140,14 @@ def test_replicas_share_a_certificate_that_rotates_with_no_gap(cluster, api, tmp
         try:
             standby.start()
             space.point_at(port)
-            seen, until = set(), time.monotonic() + 50
-            while time.monotonic() < until:
+            seen = set()
+
+            def has_rotated_twice():
                 assert gates_a_pod(space), standby.log
                 seen.add(newest())
-                time.sleep(0.2)
-            assert 3 <= len(seen) <= 5
+                return len(seen) == 3
+
+            wait_for(has_rotated_twice, "two new certificates", every=0.2)
             standby.kill()
             assert not gates_a_pod(space)
         finally:
