@@ -68,6 +68,7 @@ spec:
     - jsonPath: .spec.podRef.name
     - jsonPath: .spec.chronos.connection
     - jsonPath: .spec.marathon.connection
+    - jsonPath: .spec.workflow.name
     schema:
       openAPIV3Schema:
         description: A batch job that is given just enough CPU to finish by its deadline.
@@ -104,6 +105,43 @@ spec:
                     || (self.matches('^2[0-9]{3}-[0-9]{2}-[0-9]{2}[Tt ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?
                     ?([Zz]|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)?$') && !format.date().validate(self.substring(0,
                     10)).hasValue())
+              deadlineScope:
+                enum:
+                - Run
+                - Step
+                type: string
+                description: With `Run`, the default where there is a `workflow`, the deadline and the
+                  reserve are those of the workflow's whole run. With `Step`, they are this job's own.
+              workflow:
+                description: The workflow that this job is a step of. It has no effect with `chronos`
+                  or `marathon`.
+                properties:
+                  name:
+                    description: The name that all runs of the workflow share.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  run:
+                    description: The name of this run.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  step:
+                    description: The name of this step, which is the same in every run, and for its retries
+                      and parallel jobs.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  scheduledAt:
+                    format: date-time
+                    type: string
+                    description: The time that the run was scheduled for. Its deadline counts from then,
+                      or else from the start of its first step.
+                required:
+                - name
+                - run
+                - step
+                type: object
               timeZone:
                 maxLength: 64
                 minLength: 1
@@ -1081,6 +1119,40 @@ spec:
                 - reason
                 - message
                 - retryAt
+                type: object
+              step:
+                description: 'With `deadlineScope: Run`, its share of the run''s time.'
+                properties:
+                  history:
+                    description: The WorkflowHistory of its workflow.
+                    type: string
+                  reason:
+                    description: '`SharingSlack` if it may be slowed. Otherwise `NoSlack`, `NewWorkflow`,
+                      `NewStep` or `WorkflowUnavailable`.'
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  runStartedAt:
+                    format: date-time
+                    type: string
+                    description: When the first step of its run started.
+                  scheduledAt:
+                    format: date-time
+                    type: string
+                    description: The time that its run was scheduled for, if that is known.
+                  tailSeconds:
+                    default: 0
+                    description: The time that the rest of the run usually needs once this step has ended.
+                    type: integer
+                  finishBy:
+                    format: date-time
+                    type: string
+                    description: The time by which it is paced to end, if it may be slowed.
+                required:
+                - history
+                - reason
+                - message
                 type: object
               pinnedDeadline:
                 description: The resolved deadline, which keeps a clock time from moving on to the next

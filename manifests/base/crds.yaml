@@ -1323,6 +1323,7 @@ spec:
     - jsonPath: .spec.podRef.name
     - jsonPath: .spec.chronos.connection
     - jsonPath: .spec.marathon.connection
+    - jsonPath: .spec.workflow.name
     schema:
       openAPIV3Schema:
         description: A batch job that is given just enough CPU to finish by its deadline.
@@ -1359,6 +1360,43 @@ spec:
                     || (self.matches('^2[0-9]{3}-[0-9]{2}-[0-9]{2}[Tt ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?
                     ?([Zz]|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)?$') && !format.date().validate(self.substring(0,
                     10)).hasValue())
+              deadlineScope:
+                enum:
+                - Run
+                - Step
+                type: string
+                description: With `Run`, the default where there is a `workflow`, the deadline and the
+                  reserve are those of the workflow's whole run. With `Step`, they are this job's own.
+              workflow:
+                description: The workflow that this job is a step of. It has no effect with `chronos`
+                  or `marathon`.
+                properties:
+                  name:
+                    description: The name that all runs of the workflow share.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  run:
+                    description: The name of this run.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  step:
+                    description: The name of this step, which is the same in every run, and for its retries
+                      and parallel jobs.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  scheduledAt:
+                    format: date-time
+                    type: string
+                    description: The time that the run was scheduled for. Its deadline counts from then,
+                      or else from the start of its first step.
+                required:
+                - name
+                - run
+                - step
+                type: object
               timeZone:
                 maxLength: 64
                 minLength: 1
@@ -2336,6 +2374,40 @@ spec:
                 - reason
                 - message
                 - retryAt
+                type: object
+              step:
+                description: 'With `deadlineScope: Run`, its share of the run''s time.'
+                properties:
+                  history:
+                    description: The WorkflowHistory of its workflow.
+                    type: string
+                  reason:
+                    description: '`SharingSlack` if it may be slowed. Otherwise `NoSlack`, `NewWorkflow`,
+                      `NewStep` or `WorkflowUnavailable`.'
+                    type: string
+                  message:
+                    description: The cause, in plain words.
+                    type: string
+                  runStartedAt:
+                    format: date-time
+                    type: string
+                    description: When the first step of its run started.
+                  scheduledAt:
+                    format: date-time
+                    type: string
+                    description: The time that its run was scheduled for, if that is known.
+                  tailSeconds:
+                    default: 0
+                    description: The time that the rest of the run usually needs once this step has ended.
+                    type: integer
+                  finishBy:
+                    format: date-time
+                    type: string
+                    description: The time by which it is paced to end, if it may be slowed.
+                required:
+                - history
+                - reason
+                - message
                 type: object
               pinnedDeadline:
                 description: The resolved deadline, which keeps a clock time from moving on to the next
@@ -3489,6 +3561,343 @@ spec:
                 description: The operator's working notes on how long the load has been high or low.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+            type: object
+            default: {}
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pacingpolicies.kubepace.io
+spec:
+  group: kubepace.io
+  scope: Cluster
+  names:
+    kind: PacingPolicy
+    listKind: PacingPolicyList
+    plural: pacingpolicies
+    singular: pacingpolicy
+    shortNames:
+    - pacing
+    categories:
+    - kubepace
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+    - name: Priority
+      type: integer
+      jsonPath: .spec.priority
+    - name: Matched
+      type: integer
+      jsonPath: .status.matched
+    - name: Paced
+      type: integer
+      jsonPath: .status.paced
+    - name: Skipped
+      type: integer
+      jsonPath: .status.skipped
+    - name: Status
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A rule that opts in every Job, CronJob and batch pod that it selects.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which workloads are opted in, and with which settings.
+            properties:
+              suspend:
+                default: false
+                description: While true, the operator keeps reporting, but starts, changes and stops nothing.
+                type: boolean
+              mode:
+                description: '`Recommend` reports what pacing would save, and changes no pod. `Enforce`
+                  paces.'
+                enum:
+                - Enforce
+                - Recommend
+                type: string
+                default: Recommend
+              namespaceSelector:
+                description: The namespaces that it applies to. By default all.
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must have these values.
+                    maxProperties: 32
+                    type: object
+                  matchExpressions:
+                    description: Further tests, all of which must hold.
+                    items:
+                      description: One test of a label.
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: How it is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For `In` and `NotIn`.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 64
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                          > 0)
+                    maxItems: 32
+                    type: array
+                type: object
+                default: {}
+              selector:
+                description: The Jobs, CronJobs and batch pods that it applies to. By default all.
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must have these values.
+                    maxProperties: 32
+                    type: object
+                  matchExpressions:
+                    description: Further tests, all of which must hold.
+                    items:
+                      description: One test of a label.
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: How it is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For `In` and `NotIn`.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 64
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                          > 0)
+                    maxItems: 32
+                    type: array
+                type: object
+                default: {}
+              priority:
+                default: 0
+                description: 'Of the policies that select a workload, only one applies: that with the
+                  highest priority, then one in `Recommend` before one in `Enforce`, and then the first
+                  by name.'
+                maximum: 1000
+                minimum: -1000
+                type: integer
+              minDuration:
+                default: 1m
+                description: A Job or pod is left alone until it has run for this long, unless its last
+                  run did.
+                maxLength: 40
+                minLength: 2
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s or 1h30m
+                  rule: self.matches('^(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)d)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)h)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)m)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)s)?(?:([0-9]{1,6}(?:[.][0-9]{1,3})?)ms)?$')
+              defaults:
+                additionalProperties:
+                  maxLength: 4096
+                  type: string
+                description: The names of annotations, without `kubepace.io/`, and their values. A workload's
+                  own annotation wins.
+                maxProperties: 64
+                type: object
+            type: object
+          status:
+            description: What it selects.
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                type: integer
+              conditions:
+                description: '`Ready` and `Stalled`, as kstatus reads them, and those of the kind.'
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one token.
+                      type: string
+                    message:
+                      default: ''
+                      description: The cause, in plain words.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it describes.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              decisions:
+                description: The last 20 decisions, oldest first.
+                items:
+                  description: Something that the operator did, and why.
+                  properties:
+                    at:
+                      description: When it was made.
+                      format: date-time
+                      type: string
+                    reason:
+                      description: Why, as one token.
+                      type: string
+                    message:
+                      description: What was done and why, in plain words.
+                      type: string
+                  required:
+                  - at
+                  - reason
+                  - message
+                  type: object
+                maxItems: 20
+                type: array
+              servedBy:
+                description: The one instance of the operator that acts on it.
+                properties:
+                  lease:
+                    description: Its Lease, as `namespace/name`.
+                    type: string
+                  account:
+                    type: string
+                    description: Its ServiceAccount, as `namespace/name`. Absent if it runs with a person's
+                      credentials.
+                  namespaced:
+                    default: false
+                    description: It serves only some namespaces.
+                    type: boolean
+                  selector:
+                    type: string
+                    description: Its label selector.
+                  askedAt:
+                    format: date-time
+                    type: string
+                    description: When another instance last asked whether this one still serves the resource.
+                  answered:
+                    type: boolean
+                    description: Whether it has said so. If it does not, the other takes over.
+                required:
+                - lease
+                type: object
+              matched:
+                default: 0
+                description: The workloads that its selectors match.
+                type: integer
+              paced:
+                default: 0
+                description: Those of them that it paces or, in `Recommend`, watches.
+                type: integer
+              skipped:
+                default: 0
+                description: The others.
+                type: integer
+              skips:
+                description: Why they are skipped, with the commonest reason first.
+                items:
+                  description: The workloads that a policy selects, but does not pace for one reason.
+                  properties:
+                    reason:
+                      description: The cause, as one token.
+                      type: string
+                    count:
+                      description: How many workloads it applies to.
+                      type: integer
+                    message:
+                      description: The cause in plain words, for the first of them.
+                      type: string
+                    example:
+                      description: That workload, as `namespace/kind/name`.
+                      type: string
+                  required:
+                  - reason
+                  - count
+                  - message
+                  - example
+                  type: object
+                maxItems: 20
+                type: array
             type: object
             default: {}
         required:
@@ -4904,6 +5313,239 @@ spec:
                 description: The operator's working notes on how often work arrives, for `learn`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+            type: object
+            default: {}
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workflowhistories.kubepace.io
+spec:
+  group: kubepace.io
+  scope: Namespaced
+  names:
+    kind: WorkflowHistory
+    listKind: WorkflowHistoryList
+    plural: workflowhistories
+    singular: workflowhistory
+    shortNames:
+    - wfh
+    categories:
+    - kubepace
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Workflow
+      type: string
+      jsonPath: .spec.workflow
+    - name: Learnt from
+      type: integer
+      jsonPath: .status.learntFrom
+    - name: Last run
+      type: string
+      jsonPath: .status.runs[0].run
+    - name: Phase
+      type: string
+      jsonPath: .status.runs[0].phase
+    - name: Predicted finish
+      type: string
+      jsonPath: .status.runs[0].predictedFinish
+    - name: Deadline
+      type: string
+      jsonPath: .status.runs[0].deadlineAt
+    - name: At risk in
+      type: string
+      jsonPath: .status.runs[0].risk.step
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: The runs of a workflow with one deadline each. The operator writes it; delete it
+          to reset.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The workflow that this history belongs to.
+            properties:
+              workflow:
+                description: The `workflow.name` of the jobs that are recorded here.
+                maxLength: 253
+                type: string
+            required:
+            - workflow
+            type: object
+          status:
+            description: The runs, and what is learnt from them.
+            properties:
+              learntFrom:
+                default: 0
+                description: 'How many runs `steps` is learnt from: the last ten that succeeded.'
+                type: integer
+              runSeconds:
+                type: integer
+                description: How long a whole run usually takes without pacing.
+              steps:
+                description: What those runs have shown of each step.
+                items:
+                  description: What the earlier runs have shown of one step. Times are seconds without
+                    pacing.
+                  properties:
+                    name:
+                      description: The name of the step.
+                      type: string
+                    seconds:
+                      description: How long its longest pod usually takes.
+                      type: integer
+                    pods:
+                      description: How many pods it usually has.
+                      type: integer
+                    tails:
+                      description: The longest time that has followed one of its pods until the run's
+                        end, gaps included. There is one for each part of its pods, in the order in which
+                        they start.
+                      items:
+                        type: integer
+                      maxItems: 4
+                      minItems: 1
+                      type: array
+                    usualTail:
+                      description: The time that usually follows its last pods.
+                      type: integer
+                    isCritical:
+                      default: false
+                      description: Whether a later step has been seen to wait for it.
+                      type: boolean
+                    isOptional:
+                      default: false
+                      description: Whether some runs have gone without it.
+                      type: boolean
+                  required:
+                  - name
+                  - seconds
+                  - pods
+                  - tails
+                  - usualTail
+                  type: object
+                maxItems: 500
+                type: array
+              runs:
+                description: The runs that are under way and up to 20 that have ended, newest first.
+                items:
+                  description: One run of a workflow.
+                  properties:
+                    run:
+                      description: The `workflow.run` of its DeadlineJobs.
+                      type: string
+                    phase:
+                      description: No engine says when a run is over, so a run that gains a pod is `Running`
+                        again.
+                      enum:
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Unknown
+                      type: string
+                      default: Running
+                    startedAt:
+                      description: When its first pod was created.
+                      format: date-time
+                      type: string
+                    scheduledAt:
+                      format: date-time
+                      type: string
+                      description: The time that it was scheduled for, if that is known.
+                    deadlineAt:
+                      format: date-time
+                      type: string
+                      description: When it must be done.
+                    predictedFinish:
+                      format: date-time
+                      type: string
+                      description: Its likeliest end. Absent until an earlier run has succeeded.
+                    finishedAt:
+                      format: date-time
+                      type: string
+                      description: When its last pod ended.
+                    risk:
+                      description: Why it may be late or, once it has ended late, why it was.
+                      properties:
+                        step:
+                          description: The step that is the cause.
+                          type: string
+                        reason:
+                          description: The cause, as one token.
+                          type: string
+                        message:
+                          description: The cause in plain words, with the name of the step.
+                          type: string
+                        job:
+                          type: string
+                          description: The DeadlineJob of that step, if one is running.
+                      required:
+                      - step
+                      - reason
+                      - message
+                      type: object
+                    isTruncated:
+                      type: boolean
+                      description: It has over 500 steps or 5,000 jobs. The rest are left out, and nothing
+                        is learnt from it.
+                    steps:
+                      description: Its steps, in the order in which they started.
+                      items:
+                        description: One step of a run, with all its parallel pods and retries.
+                        properties:
+                          name:
+                            description: The name of the step.
+                            type: string
+                          phase:
+                            description: '`Failed` if its last attempt failed, and `Unknown` if the end
+                              of that was not seen.'
+                            enum:
+                            - Running
+                            - Succeeded
+                            - Failed
+                            - Unknown
+                            type: string
+                          predictedFinish:
+                            format: date-time
+                            type: string
+                            description: While it runs, when its last pod is likely to end.
+                          jobs:
+                            description: 'Four numbers for each of its DeadlineJobs, oldest first: an
+                              ID, the start and the end in seconds from the start of the run, and the
+                              seconds that it would have taken without pacing. The last is -1 while it
+                              runs, -2 if it failed, and -3 if its end was not seen.'
+                            items:
+                              items:
+                                type: integer
+                              maxItems: 4
+                              minItems: 4
+                              type: array
+                            type: array
+                        required:
+                        - name
+                        - phase
+                        type: object
+                      maxItems: 500
+                      type: array
+                  required:
+                  - run
+                  - startedAt
+                  type: object
+                maxItems: 100
+                type: array
             type: object
             default: {}
         required:

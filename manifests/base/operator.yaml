@@ -91,6 +91,7 @@ rules:
   - kubepace.io
   resources:
   - workhistories
+  - workflowhistories
   verbs:
   - get
   - list

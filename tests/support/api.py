@@ -5,6 +5,8 @@ from kubernetes import client, config
 
 PATHS = {
     "deadlinejobs": "apis/kubepace.io/v1alpha1",
+    "pacingpolicies": "apis/kubepace.io/v1alpha1",
+    "workflowhistories": "apis/kubepace.io/v1alpha1",
     "workhistories": "apis/kubepace.io/v1alpha1",
     "bandwidthpools": "apis/kubepace.io/v1alpha1",
     "bandwidthreports": "apis/kubepace.io/v1alpha1",

@@ -16,14 +16,18 @@ from kubepace.api.capacityrequest import CAPACITY_REQUEST
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.loadscaler import LOAD_SCALER
 from kubepace.api.names import GROUP, VERSION
+from kubepace.api.pacingpolicy import PACING_POLICY
 from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.units import format_duration
+from kubepace.api.workflowhistory import WORKFLOW_HISTORY
 from kubepace.api.workhistory import WORK_HISTORY
 
 KINDS = (
     DEADLINE_JOB,
+    PACING_POLICY,
     WORK_HISTORY,
+    WORKFLOW_HISTORY,
     BANDWIDTH_POOL,
     BANDWIDTH_REPORT,
     LOAD_SCALER,

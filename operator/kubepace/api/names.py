@@ -78,5 +78,9 @@ PACED_LABEL = f"{GROUP}/paced"
 
 # On the DeadlineJob that is made for it.
 ADOPTED_UID_LABEL = f"{GROUP}/adopted-uid"
+WORKLOAD_ANNOTATION = f"{GROUP}/workload"
+"""What it is a run of, as `kind/name`: `cronjob/backup`, `workflow/nightly`, `job/x` or `pod/x`."""
+POLICY_ANNOTATION = f"{GROUP}/pacing-policy"
+"""The PacingPolicy that has opted it in, or whose defaults it has."""
 DUE_ANNOTATION = f"{GROUP}/due"
 """The deadline as an instant, and the words that it was worked out from."""

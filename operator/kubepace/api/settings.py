@@ -13,6 +13,7 @@ from kubepace.api.connections import Connection, Grant, LongSeconds, Seconds, Se
 from kubepace.api.deadlinejob.spec import SUPERVISOR_CPU_MAX, SUPERVISOR_CPU_MIN
 from kubepace.api.loadscaler import KindName
 from kubepace.api.pod_resources import PodToleration
+from kubepace.api.resource import Mode
 from kubepace.api.units import MAX_CORES, Cpu
 
 
@@ -231,6 +232,8 @@ class AdoptionSettings(Section):
 
     enabled: bool = True
     """Whether labelled Jobs and pods get DeadlineJobs."""
+    policies: bool | None = None
+    """Whether PacingPolicies are served. By default they are, unless `namespaces` is set."""
     delete_after: LongSeconds = 12 * 3600.0
     """How long each such DeadlineJob is kept once it has finished."""
     connections: list[str] = []
@@ -274,6 +277,8 @@ class Settings(Section):
     """The namespaces to serve. By default all."""
     selector: Annotated[str, Field(max_length=4096)] | None = None
     """A label selector for the resources to serve. By default all."""
+    mode: Mode = Mode.ENFORCE
+    """`Recommend` puts every resource in that mode, whatever its own says."""
     max_cpu: Annotated[Cpu, Field(gt=0)] | None = None
     """The most CPU that a restore gives a container, since a tenant can edit its original size."""
     leader_election: LeaderElectionSettings = LeaderElectionSettings()
@@ -325,6 +330,11 @@ class Settings(Section):
     @property
     def serves_power(self) -> bool:
         return not self.namespaces if self.power.enabled is None else self.power.enabled
+
+    @property
+    def serves_policies(self) -> bool:
+        wanted = not self.namespaces if self.adoption.policies is None else self.adoption.policies
+        return self.adoption.enabled and wanted
 
     def granting(self, names: Collection[str], own_namespace: str) -> Self:
         """Opens those connections to the operator itself, unless their grants are written out."""

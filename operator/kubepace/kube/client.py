@@ -69,6 +69,8 @@ JOBS = Resource("batch/v1", "jobs")
 CRON_JOBS = Resource("batch/v1", "cronjobs")
 OWN_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 DEADLINE_JOBS = Resource(API_VERSION, "deadlinejobs")
+PACING_POLICIES = Resource(API_VERSION, "pacingpolicies")
+WORKFLOW_HISTORIES = Resource(API_VERSION, "workflowhistories")
 BANDWIDTH_REPORTS = Resource(API_VERSION, "bandwidthreports")
 
 

@@ -64,7 +64,10 @@ DEADLINE_JOB = Kind(
     model=DeadlineJob,
     plural="deadlinejobs",
     short_name="dj",
-    selectable=tuple(f".spec.{target}{within}" for target, within in _IDENTITIES.items()),
+    selectable=(
+        *(f".spec.{target}{within}" for target, within in _IDENTITIES.items()),
+        ".spec.workflow.name",
+    ),
     # Future times are strings, because kubectl prints a future date as <invalid>.
     columns=(
         Column("Phase", ".status.phase"),

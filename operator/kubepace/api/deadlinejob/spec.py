@@ -29,6 +29,7 @@ DEFAULT_MIN_CPU = 0.1
 DEFAULT_RESERVE = 1.0
 
 Total = Annotated[float, Field(gt=0)]
+WorkflowName = Annotated[str, Field(min_length=1, max_length=253)]
 
 _CPU_RANGE = f'must be an amount of CPU from 1m to {MAX_CORES}, such as 2, "1.5" or 1500m'
 
@@ -203,6 +204,21 @@ class NextRun(Model):
     """Whether it ends this job, as under `concurrencyPolicy: Replace`, or else waits for it."""
 
 
+class WorkflowStep(Model):
+    """The place of a job in a workflow. Only jobs in one namespace share a workflow."""
+
+    name: WorkflowName
+    """The name that all runs of the workflow share."""
+    run: WorkflowName
+    """The name of this run."""
+    step: WorkflowName
+    """The name of this step, which is the same in every run, and for its retries and parallel
+    jobs."""
+    scheduled_at: Time | None = None
+    """The time that the run was scheduled for. Its deadline counts from then, or else from the
+    start of its first step."""
+
+
 class MesosUsage(Model):
     """The source of a Mesos task's CPU time."""
 
@@ -312,6 +328,11 @@ class DeadlineJobSpec(Spec):
     deadline: Deadline
     """When the job must be done: a duration from the creation of this object (`45m`), an instant
     (`2026-12-26T06:00:00Z`), or the next time that the clock shows (`"06:00"`)."""
+    deadline_scope: Literal["Run", "Step"] | None = None
+    """With `Run`, the default where there is a `workflow`, the deadline and the reserve are those
+    of the workflow's whole run. With `Step`, they are this job's own."""
+    workflow: WorkflowStep | None = None
+    """The workflow that this job is a step of. It has no effect with `chronos` or `marathon`."""
     time_zone: Annotated[str, Field(min_length=1, max_length=64)] | None = None
     """The IANA zone of a deadline that has no offset of its own. By default UTC."""
     margin: Duration | None = None
@@ -360,6 +381,11 @@ class DeadlineJobSpec(Spec):
     """A Chronos job, which is run once for each iteration and sized between runs."""
     marathon: MarathonSpec | None = None
     """A Marathon app of one instance that does a finite piece of work."""
+
+    @property
+    def run_step(self) -> WorkflowStep | None:
+        """Its place in a workflow, if it shares the deadline of that workflow's run."""
+        return None if self.deadline_scope == "Step" or self.mesos else self.workflow
 
     @property
     def mesos(self) -> ChronosSpec | MarathonSpec | None:

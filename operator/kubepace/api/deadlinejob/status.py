@@ -198,6 +198,26 @@ class NodeUse(Model):
     """When the last of them ended. Absent while one is there."""
 
 
+class StepStatus(Model):
+    """The share of its workflow's time that a step has."""
+
+    history: str
+    """The WorkflowHistory of its workflow."""
+    reason: str
+    """`SharingSlack` if it may be slowed. Otherwise `NoSlack`, `NewWorkflow`, `NewStep` or
+    `WorkflowUnavailable`."""
+    message: str
+    """The cause, in plain words."""
+    run_started_at: Time | None = None
+    """When the first step of its run started."""
+    scheduled_at: Time | None = None
+    """The time that its run was scheduled for, if that is known."""
+    tail_seconds: int = 0
+    """The time that the rest of the run usually needs once this step has ended."""
+    finish_by: Time | None = None
+    """The time by which it is paced to end, if it may be slowed."""
+
+
 class RunStatus(Model):
     """The record of one active run, which is one start of one container."""
 
@@ -336,6 +356,8 @@ class DeadlineJobStatus(Status):
     """Why the Job could not be started or stopped."""
     pod_refusal: Refusal | None = None
     """Why a pod could not be annotated or restored."""
+    step: StepStatus | None = None
+    """With `deadlineScope: Run`, its share of the run's time."""
     pinned_deadline: PinnedDeadline | None = None
     """The resolved deadline, which keeps a clock time from moving on to the next day."""
     runs: Annotated[list[RunStatus], Field(max_length=MAX_RUNS)] = []
