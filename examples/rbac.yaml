@@ -21,11 +21,16 @@ rules:
   - {apiGroups: [kubepace.io], resources: [loadscalers], verbs: [get, list, watch]}
   - {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status, loadscalers/status], verbs: [patch]}
   - {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [list, watch]}
-  # Only for work.historyKey.
+  # Only for work.historyKey and for workflows.
   - {apiGroups: [kubepace.io], resources: [workhistories, workflowhistories], verbs: [get, list, watch, create, update, delete]}
   # Only for Jobs and pods with the label kubepace.io/paced.
   - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
-  - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}
+  # Only for PacingPolicies, which are served unless adoption.policies is false.
+  - {apiGroups: [kubepace.io], resources: [pacingpolicies], verbs: [list, watch]}
+  - {apiGroups: [kubepace.io], resources: [pacingpolicies/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  # For pacing.
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   # To lift the gate, and for annotations: written sizes, eviction marks, deletion costs and bandwidth.

@@ -19,6 +19,8 @@ crds:
 
 # --- The operator's settings, as in docs/configuration.md. A change rolls the pods. ---
 
+# Enforce or Recommend, which puts every resource in that mode, whatever its own says.
+mode: Enforce
 # The namespaces to serve, which must exist. The operator gets rights only there. By default all.
 namespaces: []
 # A label selector, such as "shard=a": the resources to serve. By default all.
@@ -112,6 +114,8 @@ extraSettings: {}
 adoption:
   # It lets whoever creates a pod have it resized, so `auto` means: while admission has a ceiling.
   enabled: auto
+  # Serves PacingPolicies, for which it lists all namespaces. `auto` means: unless `namespaces` is set.
+  policies: auto
   # How long their DeadlineJobs are kept once they have finished.
   deleteAfter: 12h
   # Those of `connections` that an annotation may read progress from.

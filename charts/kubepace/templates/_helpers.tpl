@@ -58,7 +58,7 @@ app.kubernetes.io/component: operator
 {{- if not $values.planner -}}
   {{- fail "planner has no values. --reuse-values leaves out a newer chart's defaults, so upgrade with --reset-then-reuse-values" -}}
 {{- end -}}
-{{- $settings := pick $values "workers" "refreshesPerSecond" "log" "usage" "monitoring" "leaderElection" -}}
+{{- $settings := pick $values "mode" "workers" "refreshesPerSecond" "log" "usage" "monitoring" "leaderElection" -}}
 {{- range $key := list "namespaces" "selector" "connections" -}}
   {{- with get $values $key }}{{ $_ := set $settings $key . }}{{ end -}}
 {{- end -}}
@@ -99,6 +99,7 @@ app.kubernetes.io/component: operator
 {{- $_ := set $settings "adoption" $values.adoption -}}
 {{- $_ := set $settings "planner" (pick $values.planner "enabled" "steering" "fixedCluster" "nodeStart") -}}
 {{- $settings = mergeOverwrite $settings $values.extraSettings -}}
+{{- if not (kindIs "bool" $settings.adoption.policies) }}{{ $_ := set $settings.adoption "policies" (empty $settings.namespaces) }}{{ end -}}
 {{- /* An operator that cannot plan gates nothing, so it gets no webhook and no right to patch one. */ -}}
 {{- $mayPlan := or (not $values.rbac.create) (include "kubepace.planner.readsCluster" (list $values $settings)) -}}
 {{- if and $settings.planner.enabled $values.planner.webhook.enabled $mayPlan -}}

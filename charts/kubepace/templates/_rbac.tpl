@@ -25,7 +25,7 @@
 {{- end }}
 {{- if .adoption.enabled }}
 - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
-- {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get, watch]}
 {{- end }}
 {{- range .scalableKinds }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: [get]}
@@ -43,6 +43,12 @@
 {{/* On what belongs to no namespace. */}}
 {{- define "kubepace.rules.cluster" -}}
 - {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [list, watch]}
+{{- if and .adoption.enabled .adoption.policies }}
+- {apiGroups: [kubepace.io], resources: [pacingpolicies], verbs: [list, watch]}
+- {apiGroups: [kubepace.io], resources: [pacingpolicies/status], verbs: [patch]}
+# A policy selects namespaces by their labels.
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+{{- end }}
 {{- /* Only kubelets count the traffic of pods. */}}
 {{- if or (eq .usage.source "kubelet") .agent.enabled .pools.annotatePods .pools.readKubelets }}
 - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}

@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kubepace.io]
-    resources: [deadlinejobs, workhistories, bandwidthpools, loadscalers, capacityrequests]
+    resources: [deadlinejobs, workhistories, workflowhistories, bandwidthpools, loadscalers, capacityrequests]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -68,8 +68,19 @@ metadata:
 rules:
   # Only the operator writes what was measured.
   - apiGroups: [kubepace.io]
-    resources: [workhistories]
+    resources: [workhistories, workflowhistories]
     verbs: [get, list, watch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "kubepace.clusterName" . }}:view-policies
+  {{- /* Not part of `view`, since a policy's status names workloads of every namespace. */}}
+  labels: {{- include "kubepace.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [kubepace.io]
+    resources: [pacingpolicies]
+    verbs: [get, list, watch]
 {{- if (include "kubepace.settings" . | fromYaml).power.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

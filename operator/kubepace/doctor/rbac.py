@@ -109,6 +109,9 @@ def required_permissions(settings: Settings, own: str) -> Permissions:
             metrics = _expand("list", "pods.metrics.k8s.io", namespace)
             needs |= dict.fromkeys(metrics, "kubelets that are not trusted")
         needs |= dict.fromkeys(_expand("get", "nodes nodes/stats"))
+    if settings.serves_policies:
+        needs |= dict.fromkeys(_expand("list watch", f"pacingpolicies.{GROUP} namespaces"))
+        needs |= dict.fromkeys(_expand("patch", _statuses("pacingpolicies")))
     if settings.serves_power:
         needs |= dict.fromkeys(_expand("create", "pods/eviction"), "PowerPools with drain")
         needs |= dict.fromkeys(_expand("get", "secrets", own), "BMCs with a login")
@@ -131,7 +134,7 @@ def _in_served_namespace(settings: Settings, namespace: str) -> Iterator[Permiss
         ("get list watch patch", f"bandwidthpools.{GROUP}"),
         ("get list watch", f"loadscalers.{GROUP} pods"),
         ("patch", _statuses("deadlinejobs bandwidthpools loadscalers")),
-        ("get list watch create update delete", f"workhistories.{GROUP}"),
+        ("get list watch create update delete", f"workhistories.{GROUP} workflowhistories.{GROUP}"),
         ("get list watch create patch", "jobs.batch"),
         ("patch", "pods pods/resize"),
         ("get", "pods/log"),
@@ -142,7 +145,7 @@ def _in_served_namespace(settings: Settings, namespace: str) -> Iterator[Permiss
     if settings.planner.webhook:
         rules += [("watch", "resourcequotas")]
     if settings.adoption.enabled:
-        rules += [("create", f"deadlinejobs.{GROUP}"), ("get", "cronjobs.batch")]
+        rules += [("create", f"deadlinejobs.{GROUP}"), ("get list watch", "cronjobs.batch")]
     for kind in settings.scalable_kinds:
         rules += [("get", f"{kind.resource}.{kind.group}")]
         rules += [("get patch", f"{kind.resource}/scale.{kind.group}")]
