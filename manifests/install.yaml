@@ -61,6 +61,7 @@ data:
       connections: []
       deleteAfter: 12h
       enabled: true
+      policies: true
     kubelet:
       addressType: InternalIP
       endpoints: {}
@@ -72,6 +73,7 @@ data:
       format: json
       level: info
     maxCpu: 64
+    mode: Enforce
     monitoring:
       address: 0.0.0.0
       port: 8080
@@ -6046,6 +6048,7 @@ rules:
   - cronjobs
   verbs:
   - get
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -6106,6 +6109,26 @@ rules:
   - list
   - watch
 - apiGroups:
+  - kubepace.io
+  resources:
+  - pacingpolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - kubepace.io
+  resources:
+  - pacingpolicies/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - ''
   resources:
   - nodes
@@ -6148,6 +6171,7 @@ rules:
   resources:
   - deadlinejobs
   - workhistories
+  - workflowhistories
   - bandwidthpools
   - loadscalers
   - capacityrequests
@@ -6242,12 +6266,31 @@ rules:
   - kubepace.io
   resources:
   - workhistories
+  - workflowhistories
   verbs:
   - get
   - list
   - watch
   - delete
   - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubepace:kubepace-system:view-policies
+  labels:
+    app.kubernetes.io/name: kubepace
+    app.kubernetes.io/instance: kubepace
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - kubepace.io
+  resources:
+  - pacingpolicies
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -6388,7 +6431,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: 0c8cc9a80a1cd78b897a0939c82f63ae47a19d5e5aa8196eecef075a4db21f68
+        checksum/config: 4259603326b117e0468f33edc1bfa2689c2f0a9a4f38e33f480c948cedb42027
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false

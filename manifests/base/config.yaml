@@ -3,6 +3,7 @@ adoption:
   connections: []
   deleteAfter: 12h
   enabled: true
+  policies: true
 kubelet:
   addressType: InternalIP
   endpoints: {}
@@ -14,6 +15,7 @@ log:
   format: json
   level: info
 maxCpu: 64
+mode: Enforce
 monitoring:
   address: 0.0.0.0
   port: 8080
