@@ -2510,6 +2510,14 @@ spec:
                     format: date-time
                     type: string
                     description: The time by which it is paced to end, if it may be slowed.
+                  pacedEnd:
+                    format: date-time
+                    type: string
+                    description: The time by which its whole run is then paced to end, which leaves the
+                      reserve.
+                  heldSeconds:
+                    type: integer
+                    description: How long the planner held it before it started.
                 required:
                 - history
                 - reason

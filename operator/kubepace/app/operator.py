@@ -125,7 +125,7 @@ class _TaskRunner:
         self._events, self._publisher, self._histories = events, wiring.publisher, wiring.histories
         self._adoption = AdoptionController(kube, events, settings, leadership.scope.lease)
         self._restorer = Restorer(kube, events, settings, manager, leadership.is_leading)
-        self._planner = wiring.planner
+        self._planner, self._workflows = wiring.planner, wiring.workflows
         self._gates = GateReleaser(kube, events, settings, manager, wiring.plans, wiring.switch)
         self._gates.export_metrics(leadership.is_leading)
         self._release_pods = partial(
@@ -145,6 +145,7 @@ class _TaskRunner:
         on_the_leader = [manager.work(leadership) for _ in range(self._workers)]
         for run in (
             self._histories.expire,
+            self._workflows.run,
             self._adoption.run,
             self._restorer.run,
             self._planner.run,
@@ -161,6 +162,7 @@ class _TaskRunner:
         self._adoption.stand_down()
         self._restorer.stand_down()
         self._planner.stand_down()
+        self._workflows.stand_down()
         self._gates.stand_down()
 
     async def stop(self) -> None:

@@ -26,6 +26,7 @@ from kubepace.deadlinejob.targets.kubernetes.target import KubernetesTarget
 from kubepace.deadlinejob.targets.marathon import MarathonTarget
 from kubepace.deadlinejob.targets.mesos import FrameworkAccess, TaskReadings
 from kubepace.deadlinejob.targets.queried_progress import QueriedProgress
+from kubepace.deadlinejob.workflow.controller import WorkflowController
 from kubepace.kube.client import KubeClient
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.informer import Informers
@@ -80,6 +81,7 @@ class Wiring:
         self.planner = PlannerController(kube, self._informers, self.plans, settings)
         self.power_watch = StatusWatch(self._informers)
         self.histories = HistoryController(kube, self._informers, settings)
+        self.workflows = WorkflowController(kube, self._informers, events, settings)
 
     def controllers(self) -> list[Reconciler]:
         power = self._power() if self._settings.serves_power else []
@@ -113,6 +115,7 @@ class Wiring:
             self._paced_pods,
             self.plans,
             self.histories,
+            self.workflows,
             self.switch,
         )
 

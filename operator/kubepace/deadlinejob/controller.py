@@ -43,6 +43,7 @@ from kubepace.deadlinejob.policy.workload import (
     starts_something,
 )
 from kubepace.deadlinejob.targets import Target
+from kubepace.deadlinejob.workflow.controller import WorkflowController
 from kubepace.kube.client import DEADLINE_JOBS, ApiError
 from kubepace.planner.index import PlanIndex
 from kubepace.reconcile.cached_object import CachedObject
@@ -84,12 +85,13 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         paced_pod_index: PacedPodIndex,
         plans: PlanIndex,
         histories: HistoryController,
+        workflows: WorkflowController,
         switch: ReleaseSwitch,
     ) -> None:
         super().__init__(context)
         self._target_for, self._publish = target_for, publish
         self._paced_pods, self._plans = paced_pod_index, plans
-        self._histories, self._switch = histories, switch
+        self._histories, self._workflows, self._switch = histories, workflows, switch
         self._thread = ThreadPoolExecutor(1, "wide-jobs")
 
     async def reconcile(self, cached: CachedObject) -> float | None:
@@ -142,6 +144,7 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
             if error.code == 403:
                 raise TerminalError("Forbidden", str(error)) from error
             raise
+        workload = await self._workflows.add_workflow(workload, job, subscriber)
         released = None if job.spec.mesos else self._switch.read(subscriber)
         job = as_released(job) if released else job
         run_at_max = self._paced_pods.pace(subscriber, paced_pods(job.spec, workload))

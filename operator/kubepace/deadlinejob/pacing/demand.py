@@ -40,7 +40,11 @@ def demand_of(
         floor = min(floor, goal.clamp(max(original, (rate or 0.0) * PARAMETERS.steady_raise)))
     seconds = _seconds_left(goal, state, forecast, use) if forecast else None
     has_slack = seconds is not None and goal.deadline - now > PARAMETERS.tight_slack * seconds
-    if has_slack and (top := top_speed(goal.history, None)) and not (is_capped or is_blind):
+    if (
+        has_slack
+        and (top := top_speed(goal.history, None))
+        and not (is_capped or is_blind or goal.keeps_cpu)
+    ):
         # Earlier runs left CPU idle, so more than this would not make it any faster.
         floor = min(floor, goal.clamp(max(top, use) * PARAMETERS.speed_headroom))
     return Demand(
@@ -62,7 +66,7 @@ def latest_start(goal: Goal, node_start: float, now: float) -> float | None:
     state = PacingState()
     if (estimate := estimate_run(goal, state, now)) is None:
         return None
-    if goal.history.was_late_after_shrink:
+    if goal.history.was_late_after_shrink or goal.keeps_cpu:
         return now
     # The reserve covers only a narrow spread, and leaves a wide one to a raise that cannot come.
     spread = max(estimate.run.spread, goal.uncertainty or 0.0)

@@ -6,7 +6,7 @@ pacing, its *allocated* CPU is what it has now, and its *desired* CPU is the pol
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Protocol
 
 from pydantic import Field, with_config
@@ -124,6 +124,10 @@ class Goal:
     original_cpu: float | None = None
     reserve: float = DEFAULT_RESERVE
     """How many more whole runs at full speed must still fit before the deadline."""
+    finish_by: float | None = None
+    """For a step of a workflow, the end of its share of the time. The run keeps the reserve."""
+    keeps_cpu: tuple[str, str] | None = None
+    """The reason and the message, if it may be neither shrunk nor held."""
     timer: KillTimer | None = None
     estimate: float | None = None
     """The user's guess of the work of one run."""
@@ -145,6 +149,15 @@ class Goal:
     resizing: Resizing = InPlace()
     sample_period: float = PARAMETERS.usual_period
     """The usual seconds between two CPU samples."""
+
+    @property
+    def aim(self) -> float:
+        """The time by which the run and its own reserve are planned to be done."""
+        return self.deadline if self.finish_by is None else min(self.finish_by, self.deadline)
+
+    def for_step(self, finish_by: float | None, keeps_cpu: tuple[str, str] | None = None) -> "Goal":
+        """Return the goal of a workflow's step, which has no time to spare without `finish_by`."""
+        return replace(self, reserve=0.0, finish_by=finish_by or self.start, keeps_cpu=keeps_cpu)
 
     @property
     def terms(self) -> tuple[float, float, float]:

@@ -10,6 +10,7 @@ scratch, or twice the usual input. The larger of this bound and the required CPU
 - If the deadline has no room for the reserve, the run gives up only CPU that it leaves idle.
 - A run and one more must end within half of a kill timer, whatever the reserve is.
 - If the last job was late or failed after it was shrunk, this one is not shrunk.
+- A step of a workflow has no reserve of its own, but must end within its share of the run's time.
 """
 
 import math
@@ -42,17 +43,21 @@ def minimum_for(
     if goal.history.was_late_after_shrink:
         message = "The last run was late or failed after it was shrunk, so this one keeps its CPU"
         return Minimum(follow_use(goal, state, now), "LateLastTime", message, True)
+    if goal.keeps_cpu:
+        return Minimum(follow_use(goal, state, now), *goal.keeps_cpu, is_full_speed=True)
     minima = [kill_timer_minimum(goal, state, estimate, now)]
     is_untimed = estimate.wait_seconds is None
     # Records that lack a wall time say nothing of waiting, even for a job with no reserve.
-    if goal.reserve > 0 or (goal.history.runs and is_untimed):
-        cores = _cores(goal, state, estimate, goal.deadline - now, goal.reserve, goal.later_runs)
+    if goal.reserve > 0 or goal.finish_by is not None or (goal.history.runs and is_untimed):
+        cores = _cores(goal, state, estimate, goal.aim - now, goal.reserve, goal.later_runs)
         if cores is None:
             size = follow_use(goal, state, now, _most_used(goal, state, estimate))
             message = "The deadline leaves no time beyond the reserve, so the run is not slowed"
             minima.append(Minimum(size, "FullSpeed", message, True))
         else:
             message = f"The run keeps time for {plural(goal.reserve, 'more run')} at full speed"
+            if goal.finish_by is not None:
+                message = "The step keeps time for the rest of its workflow, and for the reserve"
             if is_untimed:
                 message = "No earlier run was timed, so this one keeps time in case it waits on I/O"
             minima.append(Minimum(cores, "KeepingReserve", message))
@@ -113,7 +118,7 @@ def latest_start(goal: Goal, estimate: RunEstimate) -> float:
     """Return the last time at which a run can start at full speed, and have all its reserve."""
     speed, bounds = (
         full_speed(goal, PacingState()),
-        [(goal.deadline, goal.reserve, goal.later_runs)],
+        [(goal.aim, goal.reserve, goal.later_runs)],
     )
     if timer := goal.timer:
         bounds.append((_timer_end(timer), _timer_reserve(goal), timer.later_runs))

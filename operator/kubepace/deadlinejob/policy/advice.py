@@ -76,7 +76,7 @@ def advise(
         cpu = remedy.cpu
         choices.append(f"raise spec.cpu.max to {cpu:g}")
     if remedy:
-        due = math.ceil(remedy.due / 60) * 60
+        due = math.ceil((remedy.due + (status.step.tail_seconds if status.step else 0)) / 60) * 60
         if status.pinned_deadline and due <= status.pinned_deadline.at:
             choices.append(f"raise activeDeadlineSeconds to last until {_clock(due, spec, now)}")
         else:

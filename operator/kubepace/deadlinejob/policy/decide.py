@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.spec import DeadlineJobSpec
+from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PolicySpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase, Refusal, RunStatus
 from kubepace.api.resource import Mode, Reason
 from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
@@ -48,6 +48,7 @@ from kubepace.deadlinejob.policy.workload import (
     Workload,
     starts_something,
 )
+from kubepace.deadlinejob.workflow.policy.step import step_status
 from kubepace.planner.policy.model import NO_PLANNER, PlannerView
 
 
@@ -80,6 +81,9 @@ def decide(
         return decide_unobserved(job, None, now)
     if learning.awaits_history(workload):
         return Result(job.status, requeue_after=learning.LIST_POLL_SECONDS)
+    if workload.workflow and job.spec.policy.type == "Step":
+        # Fixed steps could keep neither to a share of the run's time, nor to the original size.
+        job = job.model_copy(update={"spec": job.spec.model_copy(update={"policy": PolicySpec()})})
     spec = job.spec
 
     # 1. Record what has happened since the last reconcile.
@@ -89,6 +93,7 @@ def decide(
     status = with_gain(job, status, workload, now)
     status.pinned_deadline, status.deadline_at = deadline.pinned, deadline.at
     status = _with_observations(job, status, workload, now)
+    status = _with_step(job, status, workload, now)
     status = with_shadow_runs(job, status, workload, now)
     status = learning.update_history(job, status, workload, now)
 
@@ -210,6 +215,19 @@ def _with_observations(
         status.refusal, status.pod_refusal = _due_now(status, now), None
         status.runs = [r.model_copy(update={"refusal": _due_now(r, now)}) for r in status.runs]
     return conditions.with_edit_ignored(status, definition_hash(job.spec.definition or {}), now)
+
+
+def _with_step(
+    job: DeadlineJob, status: DeadlineJobStatus, workload: Workload, now: float
+) -> DeadlineJobStatus:
+    """Enter the job's share of its run's time, and record each change of its reason."""
+    step, status = None, status.model_copy()
+    if workload.workflow and (pinned := status.pinned_deadline):
+        step = step_status(job, workload.workflow, workload.created_at, pinned.at, now)
+        if status.step is None or status.step.reason != step.reason:
+            status.record(Reason(step.reason, step.message), now)
+    status.step = step
+    return status
 
 
 def _due_now(holder: DeadlineJobStatus | RunStatus, now: float) -> Refusal | None:

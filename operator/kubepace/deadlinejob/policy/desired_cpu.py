@@ -158,4 +158,6 @@ def _with_true_cause(run: Run, goal: RunGoal, plan: Plan) -> Plan:
         return replace(plan, reason=why.reason, message=why.message)
     if goal.is_before_next_run and plan.reason == "PastDeadline":
         return replace(plan, reason="NextRunDue", message="The schedule's next run is waiting")
+    if goal.goal.finish_by is not None and plan.reason == "PastDeadline":
+        return replace(plan, message="The rest of its workflow needs all the time that is left")
     return plan

@@ -3,7 +3,7 @@
 Every run is paced by itself, knowing how many runs must follow it before the deadline. That one
 idea covers iterations, parallel pods, pods that queue for a place, retries and restarts. A run
 aims at whichever leaves it least time: the deadline, a timer that would kill it, or the next run
-of its schedule.
+of its schedule. A step of a workflow must also leave time for the steps that follow it.
 """
 
 import math
@@ -14,12 +14,14 @@ from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec, PolicySpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, PinnedDeadline
 from kubepace.api.resource import Reason
+from kubepace.deadlinejob.adoption.policy.deadline import RECENTLY_PASSED
 from kubepace.deadlinejob.history.policy.learning import history_for
 from kubepace.deadlinejob.pacing.model import Goal, KillTimer, Policy
 from kubepace.deadlinejob.pacing.predictive import PredictivePolicy
 from kubepace.deadlinejob.pacing.step import StepPolicy
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import CpuBounds, Readings, Run, Workload
+from kubepace.deadlinejob.workflow.policy.step import NO_SLACK, SHARING_SLACK, run_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,7 @@ class RunGoal:
 def deadline_in_force(job: DeadlineJob, workload: Workload, now: float) -> DeadlineInForce:
     """Resolve the deadline. It is pinned until it is edited, so a clock time never moves on."""
     try:
-        pinned, error = _pin(job, workload.clock_start, now), None
+        pinned, error = _pin(job, workload, now), None
     except UnknownTimeZoneError as unknown:
         if job.status.pinned_deadline is None:
             return DeadlineInForce(None, None, Reason("UnknownTimeZone", str(unknown)))
@@ -84,7 +86,8 @@ def goals_for(
     now: float,
 ) -> list[RunGoal]:
     """Return a goal for each run or, with no runs, one for the run that comes next."""
-    width = workload.width
+    width, step = workload.width, status.step
+    deadline -= step.tail_seconds if step else 0
     queued = max(0, workload.completions - workload.succeeded - max(len(runs), width))
     iterations_left = max(0, spec.work.iterations - status.iterations_done - 1)
     after_this_iteration = iterations_left * math.ceil(workload.completions / width)
@@ -136,19 +139,33 @@ def goals_for(
             original_cpu=original.cpu if original else None,
             timer=min(timers, key=lambda each: per_run(each.at, each.later_runs), default=None),
         )
+        if step:
+            keeps = (
+                None if step.reason in (SHARING_SLACK, NO_SLACK) else (step.reason, step.message)
+            )
+            goal = goal.for_step(step.finish_by, keeps)
         return RunGoal(goal, due, is_before_next_run=end != due)
 
     return [goal_of(rank, run) for rank, run in enumerate(runs)] or [goal_of(0, None)]
 
 
-def _pin(job: DeadlineJob, clock_start: float | None, now: float) -> PinnedDeadline:
+def _pin(job: DeadlineJob, workload: Workload, now: float) -> PinnedDeadline:
     spec, pinned, created = job.spec, job.status.pinned_deadline, job.metadata.creation_timestamp
     written = f"{spec.deadline} {spec.time_zone or ''}".strip()
-    start = int(clock_start or created)
-    has_moved = pinned and is_duration(spec.deadline) and pinned.counted_from != start
-    if pinned and pinned.written == written and not has_moved:
-        return pinned
+    start = int(workload.clock_start or created)
     since = now if pinned or job.status.observed_generation > 0 else created
+    if workload.workflow:
+        # Every step of a run counts from the same time, however late it starts.
+        run = run_of(job, workload.workflow, workload.created_at)
+        start = int(run.scheduled_at or run.started_at)
+        since = run.scheduled_at or start - RECENTLY_PASSED
+    follows_start = is_duration(spec.deadline) or workload.workflow is not None
+    if (
+        pinned
+        and pinned.written == written
+        and not (follows_start and pinned.counted_from != start)
+    ):
+        return pinned
     at = resolve_deadline(spec.deadline, spec.time_zone, created=start, since=since)
     return PinnedDeadline(written=written, at=at, counted_from=start)
 

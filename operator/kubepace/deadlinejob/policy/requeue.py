@@ -31,6 +31,7 @@ def next_reconcile_in(
     is_steady = runs and spec.policy.type == "Predictive" and all(_is_steady(*r, now) for r in runs)
     if (is_held_back or is_steady) and not status.pod_refusal:
         ends = [status.deadline_at or now, workload.kill_at, *(run.kill_at for run, _ in runs)]
+        ends.append(status.step.finish_by if status.step else None)
         left = min(filter(None, ends)) - (spec.margin or 0.0) - now
         iterations_left = spec.work.iterations - status.iterations_done
         runs_left = iterations_left * workload.completions / max(len(runs), 1)

@@ -68,7 +68,8 @@ def assess_risk(
     elif not plans:
         # All the work is done, and the job only waits to be declared complete.
         outlooks.append(Outlook(now + PARAMETERS.wrap_up_seconds, status.pace, None))
-    return records, _with_slowdown(_combine(outlooks), status.model_copy(update={"runs": records}))
+    outlook = _with_slowdown(_combine(outlooks), status.model_copy(update={"runs": records}))
+    return records, _for_its_run(outlook, spec, status)
 
 
 def _assess_run(
@@ -210,6 +211,16 @@ def _combine(outlooks: list[Outlook]) -> Outlook:
         remedy=Remedy(cpu, max(each.due for each in remedies)) if remedies else None,
         seconds_late=max(lateness, default=None),
     )
+
+
+def _for_its_run(outlook: Outlook, spec: DeadlineJobSpec, status: DeadlineJobStatus) -> Outlook:
+    """Say why a step can be late well before the deadline."""
+    risk, step = outlook.risk, status.step
+    if not (risk and spec.workflow and step and step.tail_seconds):
+        return outlook
+    tail = format_duration(step.tail_seconds)
+    why = f"Step {spec.workflow.step} must leave {tail} for the rest of its run. {risk.message}"
+    return replace(outlook, risk=Reason(risk.reason, why))
 
 
 def _with_slowdown(outlook: Outlook, status: DeadlineJobStatus) -> Outlook:

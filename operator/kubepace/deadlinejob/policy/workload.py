@@ -18,6 +18,7 @@ from kubepace.deadlinejob.history.policy.records import HistorySnapshot
 from kubepace.deadlinejob.pacing.model import InPlace, Resizing
 from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView
 from kubepace.deadlinejob.progress.candidates import ReaderState
+from kubepace.deadlinejob.workflow.policy.step import WorkflowSnapshot
 
 
 class RiskReason(StrEnum):
@@ -238,6 +239,8 @@ class Workload:
     """The job's WorkHistory, for as long as the job has yet to learn from it."""
     recorded_shortage: MemoryShortage | None = None
     """The newest OOM kill or eviction in that WorkHistory."""
+    workflow: WorkflowSnapshot | None = None
+    """The WorkflowHistory of a job that shares its run's deadline."""
 
     @property
     def width(self) -> int:

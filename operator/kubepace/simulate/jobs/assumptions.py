@@ -35,8 +35,8 @@ _AUTOSCALED: Sentences = {
 }
 _WORKFLOWS: Sentences = {
     ("workflows", "shared"): "A workflow has one deadline, and its run time is that of its longest"
-    " chain of steps. A step is given its own deadline when it is ready, which shares the time left"
-    " with the later steps by their estimates.",
+    " chain of steps. It keeps one reserve, and its steps share the rest by their estimates, as"
+    " they do once earlier runs have been seen.",
 }
 _FIXED_ONLY = {"nodes", "fixed_cluster", "learn", "idle_watts", "busy_watts", "off_watts"}
 _FIXED_ONLY |= {"queue", "period", "original"}

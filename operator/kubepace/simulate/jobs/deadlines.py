@@ -1,7 +1,7 @@
 """The DeadlineJob that a user would have written for each job, since a trace has no deadlines.
 
-A workflow has one deadline. When a step becomes ready, it is given a share of the time that is
-left, in proportion to its estimated run time against that of the steps which must follow it.
+A workflow has one deadline, as with `deadlineScope: Run`. Its structure counts as learnt, and the
+times of its steps are as far off as the estimates of their work.
 """
 
 import math
@@ -9,6 +9,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kubepace.deadlinejob.workflow.policy.step import StepTimes
 from kubepace.simulate.jobs.model import MILLI, Job, JobKind, JobOptions, Workload
 
 
@@ -23,14 +24,15 @@ class DeadlineSpec:
     estimate: float
     earlier_work: tuple[float, ...] = ()
     """The work of each earlier run in its history."""
-    share_of_time: float = 1.0
-    """The part of its workflow's remaining time that this step may take."""
+    step: StepTimes | None = None
+    """What is learnt of it, if it is a step of a workflow."""
 
     def bounded(self, cores: float) -> float:
         return min(max(cores, self.least), self.most)
 
     def step_due(self, ready_at: float) -> float:
-        return self.due - (self.due - ready_at) * (1 - self.share_of_time)
+        """Return a deadline of its own, for a rule that knows nothing of workflows."""
+        return (self.step and self.step.finish_by(ready_at, self.due, 0.0)) or self.due
 
 
 def deadline_specs(workload: Workload, options: JobOptions) -> Sequence[DeadlineSpec | None]:
@@ -39,7 +41,7 @@ def deadline_specs(workload: Workload, options: JobOptions) -> Sequence[Deadline
     # Histories have their own generator, so that adding one does not change the estimates.
     draw_earlier, error = random.Random(f"earlier {options.seed}"), options.estimate_error
 
-    def spec(job: Job, due: float, seconds_after: float) -> DeadlineSpec:
+    def spec(job: Job, due: float, tail: float, whole: float | None) -> DeadlineSpec:
         estimate = job.work / math.exp(draw.gauss(0.0, error))
         most = options.cpu_max.amount * (job.limit if options.cpu_max.is_relative else 1)
         most = min(max(math.ceil(most * MILLI - 1e-6), 1), largest) / MILLI
@@ -49,11 +51,13 @@ def deadline_specs(workload: Workload, options: JobOptions) -> Sequence[Deadline
         # A single earlier run is the source of the estimate, so its error must not count twice.
         earlier = (estimate,) if len(earlier) == 1 else earlier
         seconds = estimate / job.use
-        later = seconds_after and seconds_after * math.exp(draw.gauss(0.0, error))
-        return DeadlineSpec(due, least, most, estimate, earlier, seconds / (seconds + later))
+        later = tail and tail * math.exp(draw.gauss(0.0, error))
+        step = None if whole is None else StepTimes(seconds, later, whole)
+        return DeadlineSpec(due, least, most, estimate, earlier, step)
 
-    rows = zip(workload.jobs, _deadlines(workload, options), _seconds_after(workload), strict=True)
-    return [spec(job, *more) if job.kind is JobKind.FINISHED else None for job, *more in rows]
+    dues, tails = _deadlines(workload, options), seconds_after(workload)
+    rows = zip(workload.jobs, dues, tails, _run_seconds(workload, tails), strict=True)
+    return [spec(*row) if row[0].kind is JobKind.FINISHED else None for row in rows]
 
 
 def _deadlines(workload: Workload, options: JobOptions) -> list[float]:
@@ -69,7 +73,17 @@ def _deadlines(workload: Workload, options: JobOptions) -> list[float]:
     return dues
 
 
-def _seconds_after(workload: Workload) -> list[float]:
+def _run_seconds(workload: Workload, tails: Sequence[float]) -> list[float | None]:
+    """Return, for each job, the length of its whole workflow, or None if it is alone."""
+    seconds: list[float | None] = [None] * len(workload.jobs)
+    for numbers in workload.workflows():
+        longest = max(workload.jobs[number].run_time + tails[number] for number in numbers)
+        for number in numbers:
+            seconds[number] = longest if numbers[1:] or tails[number] else None
+    return seconds
+
+
+def seconds_after(workload: Workload) -> list[float]:
     """Return, for each job, the run time of the longest chain of steps that follows it."""
     jobs, seconds = workload.jobs, [0.0] * len(workload.jobs)
     for number in reversed(range(len(jobs))):

@@ -48,7 +48,7 @@ class Pacer(ABC):
         """Return the most cores that a task with that request may use."""
 
 
-def _past_run(job: Job, work: float) -> PastRun:
+def past_run(job: Job, work: float) -> PastRun:
     """Return what the operator would record of that much work at the job's original size."""
     original, seconds = job.size.cpu / MILLI, work / job.use
     # Knowing only CPU time, the operator assumes that a run which uses under one thread waits.
@@ -63,28 +63,43 @@ def _past_run(job: Job, work: float) -> PastRun:
     )
 
 
+def goal_for(job: Job, spec: DeadlineSpec, options: JobOptions, now: float) -> Goal:
+    """Return the goal of a job that arrives now."""
+    goal = Goal(
+        start=now,
+        deadline=spec.due - PARAMETERS.wrap_up_seconds,
+        min_cpu=spec.least,
+        max_cpu=spec.most,
+        original_cpu=job.size.cpu / MILLI,
+        reserve=options.reserve,
+        estimate=spec.estimate,
+        uncertainty=options.estimate_error,
+        history=History(tuple(past_run(job, work) for work in spec.earlier_work)),
+        expects_progress=options.progress,
+    )
+    if (step := spec.step) is None:
+        return goal
+    finish_by = step.finish_by(now, spec.due, options.reserve)
+    return replace(goal, deadline=goal.deadline - step.tail).for_step(finish_by)
+
+
 class KubepacePacer(Pacer):
     """The operator's own policy, with the limit of `cpu.limit: Burst`."""
 
-    def __init__(self, job: Job, spec: DeadlineSpec, options: JobOptions, now: float) -> None:
-        self.spec, self._state = spec, PacingState()
+    def __init__(self, job: Job, spec: DeadlineSpec, options: JobOptions, goal: Goal) -> None:
+        self.spec, self._goal, self._state = spec, goal, PacingState()
         self._original_limit = job.limit
         self._started_at: float | None = None
         self._reported_work = job.work if options.progress else None
-        self._goal = Goal(
-            start=now,
-            deadline=spec.step_due(now) - PARAMETERS.wrap_up_seconds,
-            min_cpu=spec.least,
-            max_cpu=spec.most,
-            original_cpu=job.size.cpu / MILLI,
-            reserve=options.reserve,
-            estimate=spec.estimate,
-            uncertainty=options.estimate_error,
-            history=History(tuple(_past_run(job, work) for work in spec.earlier_work)),
-            expects_progress=options.progress,
-        )
         may_wait = options.start == "Planned" and not options.no_planner
-        self._latest_start = latest_start(self._goal, options.node_start, now) if may_wait else None
+        self._latest_start = (
+            latest_start(goal, options.node_start, goal.start) if may_wait else None
+        )
+
+    def unpaced_seconds(self, ended_at: float) -> float:
+        """Return how long the operator would say that the job took, but for its hold and pacing."""
+        activity = self._state.activity
+        return ended_at - self._goal.start - (activity.seconds_slowed if activity else 0.0)
 
     def desired(self, allocated: float | None, done: float, now: float) -> float:
         if allocated is None:

@@ -19,7 +19,13 @@ from kubepace.simulate.jobs.cluster import Timings
 from kubepace.simulate.jobs.deadlines import DeadlineSpec, deadline_specs
 from kubepace.simulate.jobs.findings import findings_of, notes_of
 from kubepace.simulate.jobs.model import AUTOSCALED, DAY, MILLI, Job, JobOptions, Workload
-from kubepace.simulate.jobs.pacers import KubepacePacer, Pacer, RightSizer, SupervisorPacer
+from kubepace.simulate.jobs.pacers import (
+    KubepacePacer,
+    Pacer,
+    RightSizer,
+    SupervisorPacer,
+    goal_for,
+)
 from kubepace.simulate.jobs.planner import PlannerSettings
 from kubepace.simulate.jobs.replay import Outcome, Pacing, replay
 from kubepace.simulate.jobs.scores import Scorer, hindsight_limit, measures_for
@@ -109,7 +115,11 @@ def rules_for(
     spreading, idle = partial(rules.Spreading, options.seed), options.idle_after
     planner = PlannerSettings(table != "pacing" or not options.fixed_cluster, options.node_start)
     kubepace = Pacing(
-        pacers(lambda job, spec, now: KubepacePacer(job, spec, options, now)),
+        pacers(
+            lambda job, spec, now: KubepacePacer(
+                job, spec, options, goal_for(job, spec, options, now)
+            )
+        ),
         None if options.no_planner else planner,
         learns_memory=options.memory == "Learn",
     )
