@@ -1,48 +1,25 @@
 """Puts Monasca and InfluxDB into the cache on first use. Neither needs root."""
 
-import hashlib
 import shutil
-import sys
 from pathlib import Path
 
-from kubepace.sandbox import host_network
 from kubepace.sandbox.commands import run
-from kubepace.sandbox.tools import cache_folder, locked
+from tests.support.tool_cache import TIMEOUT, cached, own_python
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
-TIMEOUT = 900
 
 
 def monasca_python():
     """Monasca needs old libraries, so it has a virtual environment of its own."""
-    digest = hashlib.sha256(REQUIREMENTS.read_bytes() + sys.version.encode()).hexdigest()[:12]
-    return _cached(f"venv-{digest}", _make_environment) / "bin" / "python"
+    return own_python("monasca", REQUIREMENTS)
 
 
 def influxd():
     if shutil.which("apt-get"):
-        return _cached("influxdb", _unpack_influxdb) / "usr" / "bin" / "influxd"
+        return cached("monasca", "influxdb", _unpack_influxdb) / "usr" / "bin" / "influxd"
     program = shutil.which("influxd")
     assert program, "the Monasca tests need apt-get, or InfluxDB 1.x on PATH"
     return program
-
-
-def _cached(name, make):
-    parent = cache_folder("monasca")
-    folder = parent / name
-    with locked(parent):
-        if not (folder / ".complete").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            with host_network():
-                make(folder)
-            (folder / ".complete").touch()
-    return folder
-
-
-def _make_environment(folder):
-    run(sys.executable, "-m", "venv", folder, timeout=TIMEOUT)
-    pip = (folder / "bin" / "python", "-m", "pip")
-    run(*pip, "install", "--no-compile", "--requirement", REQUIREMENTS, timeout=TIMEOUT)
 
 
 def _unpack_influxdb(folder):
