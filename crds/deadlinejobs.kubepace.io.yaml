@@ -1512,6 +1512,33 @@ spec:
                           - Failed
                           - FailedAfterShrink
                           type: string
+                        report:
+                          description: What `kubepace status` shows of it. Nothing is learnt from this.
+                          properties:
+                            workload:
+                              maxLength: 300
+                              type: string
+                              description: What it was a run of, such as `cronjob/backup`.
+                            startedAt:
+                              format: date-time
+                              type: string
+                              description: When it was started.
+                            deadlineAt:
+                              format: date-time
+                              type: string
+                              description: When it had to be done.
+                            mode:
+                              description: The mode in which it ended.
+                              enum:
+                              - Enforce
+                              - Recommend
+                              type: string
+                              default: Enforce
+                            gain:
+                              type: object
+                              description: Its `status.gain`.
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
                       required:
                       - job
                       - uid
@@ -1663,6 +1690,33 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
+                      report:
+                        description: What `kubepace status` shows of it. Nothing is learnt from this.
+                        properties:
+                          workload:
+                            maxLength: 300
+                            type: string
+                            description: What it was a run of, such as `cronjob/backup`.
+                          startedAt:
+                            format: date-time
+                            type: string
+                            description: When it was started.
+                          deadlineAt:
+                            format: date-time
+                            type: string
+                            description: When it had to be done.
+                          mode:
+                            description: The mode in which it ended.
+                            enum:
+                            - Enforce
+                            - Recommend
+                            type: string
+                            default: Enforce
+                          gain:
+                            type: object
+                            description: Its `status.gain`.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     required:
                     - job
                     - uid
@@ -1690,6 +1744,33 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
+                      report:
+                        description: What `kubepace status` shows of it.
+                        properties:
+                          workload:
+                            maxLength: 300
+                            type: string
+                            description: What it was a run of, such as `cronjob/backup`.
+                          startedAt:
+                            format: date-time
+                            type: string
+                            description: When it was started.
+                          deadlineAt:
+                            format: date-time
+                            type: string
+                            description: When it had to be done.
+                          mode:
+                            description: The mode in which it ended.
+                            enum:
+                            - Enforce
+                            - Recommend
+                            type: string
+                            default: Enforce
+                          gain:
+                            type: object
+                            description: Its `status.gain`.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     required:
                     - job
                     - finishedAt

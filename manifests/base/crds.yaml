@@ -2767,6 +2767,33 @@ spec:
                           - Failed
                           - FailedAfterShrink
                           type: string
+                        report:
+                          description: What `kubepace status` shows of it. Nothing is learnt from this.
+                          properties:
+                            workload:
+                              maxLength: 300
+                              type: string
+                              description: What it was a run of, such as `cronjob/backup`.
+                            startedAt:
+                              format: date-time
+                              type: string
+                              description: When it was started.
+                            deadlineAt:
+                              format: date-time
+                              type: string
+                              description: When it had to be done.
+                            mode:
+                              description: The mode in which it ended.
+                              enum:
+                              - Enforce
+                              - Recommend
+                              type: string
+                              default: Enforce
+                            gain:
+                              type: object
+                              description: Its `status.gain`.
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
                       required:
                       - job
                       - uid
@@ -2918,6 +2945,33 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
+                      report:
+                        description: What `kubepace status` shows of it. Nothing is learnt from this.
+                        properties:
+                          workload:
+                            maxLength: 300
+                            type: string
+                            description: What it was a run of, such as `cronjob/backup`.
+                          startedAt:
+                            format: date-time
+                            type: string
+                            description: When it was started.
+                          deadlineAt:
+                            format: date-time
+                            type: string
+                            description: When it had to be done.
+                          mode:
+                            description: The mode in which it ended.
+                            enum:
+                            - Enforce
+                            - Recommend
+                            type: string
+                            default: Enforce
+                          gain:
+                            type: object
+                            description: Its `status.gain`.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     required:
                     - job
                     - uid
@@ -2945,6 +2999,33 @@ spec:
                         - Failed
                         - FailedAfterShrink
                         type: string
+                      report:
+                        description: What `kubepace status` shows of it.
+                        properties:
+                          workload:
+                            maxLength: 300
+                            type: string
+                            description: What it was a run of, such as `cronjob/backup`.
+                          startedAt:
+                            format: date-time
+                            type: string
+                            description: When it was started.
+                          deadlineAt:
+                            format: date-time
+                            type: string
+                            description: When it had to be done.
+                          mode:
+                            description: The mode in which it ended.
+                            enum:
+                            - Enforce
+                            - Recommend
+                            type: string
+                            default: Enforce
+                          gain:
+                            type: object
+                            description: Its `status.gain`.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     required:
                     - job
                     - finishedAt
@@ -5754,6 +5835,33 @@ spec:
                       - Failed
                       - FailedAfterShrink
                       type: string
+                    report:
+                      description: What `kubepace status` shows of it. Nothing is learnt from this.
+                      properties:
+                        workload:
+                          maxLength: 300
+                          type: string
+                          description: What it was a run of, such as `cronjob/backup`.
+                        startedAt:
+                          format: date-time
+                          type: string
+                          description: When it was started.
+                        deadlineAt:
+                          format: date-time
+                          type: string
+                          description: When it had to be done.
+                        mode:
+                          description: The mode in which it ended.
+                          enum:
+                          - Enforce
+                          - Recommend
+                          type: string
+                          default: Enforce
+                        gain:
+                          type: object
+                          description: Its `status.gain`.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                   required:
                   - job
                   - uid
@@ -5783,11 +5891,94 @@ spec:
                     - Failed
                     - FailedAfterShrink
                     type: string
+                  report:
+                    description: What `kubepace status` shows of it.
+                    properties:
+                      workload:
+                        maxLength: 300
+                        type: string
+                        description: What it was a run of, such as `cronjob/backup`.
+                      startedAt:
+                        format: date-time
+                        type: string
+                        description: When it was started.
+                      deadlineAt:
+                        format: date-time
+                        type: string
+                        description: When it had to be done.
+                      mode:
+                        description: The mode in which it ended.
+                        enum:
+                        - Enforce
+                        - Recommend
+                        type: string
+                        default: Enforce
+                      gain:
+                        type: object
+                        description: Its `status.gain`.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
                 required:
                 - job
                 - finishedAt
                 - outcome
                 type: object
+              earlierFailures:
+                items:
+                  description: A job that failed or was stopped.
+                  properties:
+                    job:
+                      description: The name of the DeadlineJob.
+                      maxLength: 253
+                      type: string
+                    finishedAt:
+                      description: When the job ended.
+                      format: date-time
+                      type: string
+                    outcome:
+                      description: '`FailedAfterShrink` if pacing had slowed the job, and otherwise `Failed`.'
+                      enum:
+                      - OnTime
+                      - Late
+                      - LateAfterShrink
+                      - Failed
+                      - FailedAfterShrink
+                      type: string
+                    report:
+                      description: What `kubepace status` shows of it.
+                      properties:
+                        workload:
+                          maxLength: 300
+                          type: string
+                          description: What it was a run of, such as `cronjob/backup`.
+                        startedAt:
+                          format: date-time
+                          type: string
+                          description: When it was started.
+                        deadlineAt:
+                          format: date-time
+                          type: string
+                          description: When it had to be done.
+                        mode:
+                          description: The mode in which it ended.
+                          enum:
+                          - Enforce
+                          - Recommend
+                          type: string
+                          default: Enforce
+                        gain:
+                          type: object
+                          description: Its `status.gain`.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                  required:
+                  - job
+                  - finishedAt
+                  - outcome
+                  type: object
+                maxItems: 19
+                type: array
+                description: Up to 19 failures before that one, newest first.
               lastMemoryShortage:
                 description: The newest OOM kill or eviction.
                 properties:

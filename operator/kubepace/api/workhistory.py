@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubepace.api.base import Column, Kind, Model
-from kubepace.api.resource import Metadata
+from kubepace.api.base import Column, Json, Kind, Model
+from kubepace.api.resource import Metadata, Mode
 from kubepace.api.units import MAX_CORES, MAX_SIZE, Time
 
 MAX_RECORDS = 20
@@ -36,6 +36,21 @@ class Outcome(StrEnum):
     FAILED_AFTER_SHRINK = "FailedAfterShrink"
 
 
+class JobReport(Model):
+    """What `kubepace status` shows of a job once its DeadlineJob is gone."""
+
+    workload: Annotated[str, Field(max_length=300)] | None = None
+    """What it was a run of, such as `cronjob/backup`."""
+    started_at: Time | None = None
+    """When it was started."""
+    deadline_at: Time | None = None
+    """When it had to be done."""
+    mode: Mode = Mode.ENFORCE
+    """The mode in which it ended."""
+    gain: Json | None = None
+    """Its `status.gain`."""
+
+
 class Failure(Model):
     """A job that failed or was stopped."""
 
@@ -45,6 +60,8 @@ class Failure(Model):
     """When the job ended."""
     outcome: Outcome
     """`FailedAfterShrink` if pacing had slowed the job, and otherwise `Failed`."""
+    report: JobReport | None = None
+    """What `kubepace status` shows of it."""
 
 
 class MemoryShortage(Model):
@@ -97,6 +114,8 @@ class Record(Model):
     were too few samples."""
     outcome: Outcome | None = None
     """`OnTime`, `Late`, or `LateAfterShrink` if the job would have been on time without pacing."""
+    report: JobReport | None = None
+    """What `kubepace status` shows of it. Nothing is learnt from this."""
 
 
 class WorkHistorySpec(Model):
@@ -115,6 +134,8 @@ class WorkHistoryStatus(Model):
     """One record for each of the last 20 jobs that succeeded and were measured, newest first."""
     last_failure: Failure | None = None
     """The newest job that failed or was stopped. Nothing is learnt of the work from it."""
+    earlier_failures: Annotated[list[Failure], Field(max_length=MAX_RECORDS - 1)] | None = None
+    """Up to 19 failures before that one, newest first."""
     last_memory_shortage: MemoryShortage | None = None
     """The newest OOM kill or eviction."""
 

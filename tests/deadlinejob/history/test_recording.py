@@ -198,3 +198,16 @@ def test_a_record_that_cannot_be_written_is_tried_for_an_hour():
     assert (now - START - 60, tries < 30) == (3600, True)
     assert (life.status.owes_record, life.reason("HistoryUnavailable")) == (False, "NotRecorded")
     assert life.status.holds("Ready")
+
+
+@pytest.mark.parametrize("state", [RunState.SUCCEEDED, RunState.FAILED])
+def test_an_entry_has_what_the_status_command_needs_once_the_job_is_gone(state):
+    life = Life(work=KEY, mode="Recommend")
+    life.job.metadata.annotations["kubepace.io/workload"] = "cronjob/backup"
+    watch(life, 1.0, until=90)
+    end(life, 100, run(2.0, end=100, state=state), state=state)
+    [entry] = life.status.history.entries_owed
+    report = entry.report
+    assert (report.workload, report.mode) == ("cronjob/backup", "Recommend")
+    assert (report.started_at, report.deadline_at) == (START, START + 1000)
+    assert report.gain == life.status.gain.to_json()

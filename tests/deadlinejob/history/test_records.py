@@ -9,6 +9,7 @@ from kubepace.api.units import format_time
 from kubepace.api.workhistory import Failure, Outcome, history_name
 from kubepace.deadlinejob.history.policy.records import (
     failure_in,
+    failures_in,
     keys_in_use,
     last_written,
     records_in,
@@ -69,3 +70,13 @@ def test_a_failure_after_a_shrink_counts_until_a_later_job_succeeds():
     assert was_late_after_shrink(records_in(stored, START), failure_in(stored, START))
     stored["status"] = with_entry(stored, record(ago=1), START).to_json()
     assert not was_late_after_shrink(records_in(stored, START), failure_in(stored, START))
+
+
+def test_the_newest_twenty_failures_are_kept_once_each():
+    stored = work_history("nightly")
+    for ago in [*range(1, 30, 2), *range(2, 30, 2)] * 2:
+        failure = Failure(job=f"job-{ago}", finished_at=START - ago + 0.5, outcome=Outcome.FAILED)
+        if status := with_entry(stored, failure, START):
+            stored["status"] = status.to_json()
+    assert [START - each.finished_at for each in failures_in(stored, START)] == list(range(1, 21))
+    assert stored["status"]["lastFailure"]["job"] == "job-1"

@@ -18,10 +18,12 @@ from kubepace.api.deadlinejob.status import (
     HistoryStatus,
     Phase,
 )
+from kubepace.api.names import WORKLOAD_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.workhistory import (
     MOST_BYTES,
     Failure,
+    JobReport,
     MemoryShortage,
     Outcome,
     Record,
@@ -92,7 +94,9 @@ def update_history(
         _set_unavailable(status, Reason("CannotRead", message), now)
     if snapshot.error or snapshot.is_waiting:
         return status
-    records = [each for each in snapshot.records if each.uid != job.metadata.uid]
+    others = (each for each in snapshot.records if each.uid != job.metadata.uid)
+    # The reports would only make the status of every running job larger.
+    records = [each.model_copy(update={"report": None}) for each in others]
     history.was_late_after_shrink = was_late_after_shrink(records, snapshot.last_failure) or None
     if (len(records), records) != (history.learnt_from, history.records):
         history.learnt_from, history.records = len(records), records
@@ -220,11 +224,22 @@ def prepare_record(job: DeadlineJob, status: DeadlineJobStatus, now: float) -> N
     elif (met := status.condition("DeadlineMet")) and met.status == "False":
         # A job that was deleted before its deadline has no outcome.
         history.owed_failure = Failure(job=job.metadata.name, finished_at=ended_at, outcome=outcome)
-    if history.owed or history.owed_failure:
+    if entry := history.owed or history.owed_failure:
+        entry.report = _report(job, status)
         history.owed_until = int(now) + OWED_SECONDS
     elif status.phase is Phase.SUCCEEDED:
         message = "Too little of the job's CPU time was measured for later jobs to learn from"
         status.record(Reason("NotRecorded", message), now)
+
+
+def _report(job: DeadlineJob, status: DeadlineJobStatus) -> JobReport:
+    return JobReport(
+        workload=job.metadata.annotations.get(WORKLOAD_ANNOTATION, "")[:300] or None,
+        started_at=status.started_at,
+        deadline_at=status.deadline_at,
+        mode=job.spec.mode,
+        gain=status.gain.to_json() if status.gain else None,
+    )
 
 
 def _outcome(status: DeadlineJobStatus, ended_at: float) -> Outcome:

@@ -47,11 +47,23 @@ def records_in(history: Json, now: float) -> list[Record]:
     return _in_order(each for each in records if 0 < each.finished_at < now + FURTHEST_AHEAD)
 
 
+def failures_in(history: Json, now: float) -> list[Failure]:
+    """Return the valid failures, newest first."""
+    status, failures = history.get("status", {}), []
+    for entry in filter(None, [status.get("lastFailure"), *status.get("earlierFailures", ())]):
+        with suppress(ValidationError):
+            failures.append(Failure.model_validate(entry))
+    return _newest_failures(each for each in failures if each.finished_at < now + FURTHEST_AHEAD)
+
+
 def failure_in(history: Json, now: float) -> Failure | None:
-    with suppress(ValidationError):
-        failure = Failure.model_validate(history.get("status", {}).get("lastFailure"))
-        return failure if failure.finished_at < now + FURTHEST_AHEAD else None
-    return None
+    return next(iter(failures_in(history, now)), None)
+
+
+def _newest_failures(failures: Iterable[Failure]) -> list[Failure]:
+    # A stored time is cut to the second.
+    once = {(int(each.finished_at), each.job): each for each in failures}
+    return [once[key] for key in sorted(once, reverse=True)[:MAX_RECORDS]]
 
 
 def shortage_in(history: Json, now: float) -> MemoryShortage | None:
@@ -68,19 +80,23 @@ def newest_shortage(*shortages: MemoryShortage | None) -> MemoryShortage | None:
 
 def with_entry(history: Json, new: Entry, now: float) -> WorkHistoryStatus | None:
     """Return the status with that entry in it, or None if that changes nothing."""
-    records, failure = records_in(history, now), failure_in(history, now)
+    records, failures = records_in(history, now), failures_in(history, now)
     shortage = shortage_in(history, now)
-    before = records, failure, shortage
+    before = records, failures, shortage
     if isinstance(new, Record):
         records = with_record(records, new)
     elif isinstance(new, MemoryShortage):
         shortage = newest_shortage(shortage, new)
-    elif failure is None or failure.finished_at <= new.finished_at:
-        failure = new
-    if (records, failure, shortage) == before:
+    else:
+        failures = _newest_failures([new, *failures])
+    if (records, failures, shortage) == before:
         return None
     return WorkHistoryStatus(
-        count=len(records), records=records, last_failure=failure, last_memory_shortage=shortage
+        count=len(records),
+        records=records,
+        last_failure=next(iter(failures), None),
+        earlier_failures=failures[1:] or None,
+        last_memory_shortage=shortage,
     )
 
 
