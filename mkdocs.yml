@@ -31,6 +31,7 @@ nav:
       - Power drivers and hooks: power-drivers.md
   - Operating:
       - Installing: install.md
+      - Rolling out: rollout.md
       - Configuration: configuration.md
       - Security: security.md
       - Monitoring: monitoring.md

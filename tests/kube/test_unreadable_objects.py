@@ -14,7 +14,7 @@ from kubepace.bandwidthpool import observer as pools
 from kubepace.common.errors import TerminalError
 from kubepace.common.metrics import UNREADABLE
 from kubepace.common.subscriptions import Subscriber
-from kubepace.deadlinejob.adoption import cluster
+from kubepace.deadlinejob.adoption import views
 from kubepace.deadlinejob.targets import conflicts
 from kubepace.deadlinejob.targets.kubernetes import probes
 from kubepace.deadlinejob.targets.kubernetes import watches as jobs
@@ -50,9 +50,13 @@ def adoption(view):
 
 
 CACHES = {
-    "labelled pods": (adoption(cluster.pod_view), POD),
-    "labelled Jobs": (adoption(cluster.job_view), JOB),
-    "adopters": (adoption(cluster.adopter_view), {"spec": {"jobRef": {"name": "a"}}}),
+    "labelled pods": (adoption(views.pod_view), POD),
+    "labelled Jobs": (adoption(views.job_view), JOB),
+    "CronJobs": (
+        adoption(views.cron_job_view),
+        {"spec": {"schedule": "@daily", "jobTemplate": JOB}},
+    ),
+    "adopters": (adoption(views.adopter_view), {"spec": {"jobRef": {"name": "a"}}}),
     "rivals": (
         conflicts._deadline_jobs_by_target(None),
         {"spec": {"marathon": {"connection": "m", "id": "a"}}},

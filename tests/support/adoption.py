@@ -1,9 +1,11 @@
 """Jobs and pods that ask to be paced, and ways to see what became of them."""
 
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.manifests import job_spec, pod_spec, sleeper
+from tests.support.waiting import wait_for
 
 GUIDE = Path(__file__).parents[2] / "docs" / "labelled-jobs.md"
 LABEL = {"kubepace.io/paced": "true"}
@@ -61,6 +63,40 @@ def told(space, item, reason):
 
 def wait_told(space, item, reason):
     return space.wait(item["metadata"]["name"], lambda: told(space, item, reason), reason)[-1]
+
+
+class PolicyHandle:
+    """A PacingPolicy over some test namespaces, which is named after the first."""
+
+    def __init__(self, spaces):
+        self.api, self.name, self.operator = spaces[0].api, spaces[0].name, spaces[0].operator
+
+    def edit(self, **spec):
+        self.api.call("PATCH", "pacingpolicies", name=self.name, json={"spec": spec}, headers=MERGE)
+
+    def status(self):
+        return self.api.call("GET", "pacingpolicies", name=self.name).get("status", {})
+
+    def wait_status(self, test, what):
+        def explain():
+            return f"{self.status()}\n{self.operator.log[-3000:]}"
+
+        return wait_for(lambda: test(found := self.status()) and found, what, 90, explain)
+
+
+@contextmanager
+def pacing_policy(*spaces, **spec):
+    policy = PolicyHandle(spaces)
+    labels = {"rollout": policy.name}
+    for space in spaces:
+        body = {"metadata": {"labels": labels}}
+        policy.api.call("PATCH", "namespaces", name=space.name, json=body, headers=MERGE)
+    spec["namespaceSelector"] = {"matchLabels": labels}
+    policy.api.call("POST", "pacingpolicies", json={"metadata": {"name": policy.name}, "spec": spec})
+    try:
+        yield policy
+    finally:
+        policy.api.request("DELETE", "pacingpolicies", name=policy.name)
 
 
 def recipe(heading):

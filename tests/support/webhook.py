@@ -34,6 +34,7 @@ class Hooked(Space):
     def replica(self, folder, port, **webhook):
         names = {"configuration": self.configuration, "secret": self.secret, "port": port}
         settings = {"planner": {"webhook": names | webhook}, "maxCpu": 8}
+        settings["adoption"] = {"policies": True}
         folder.mkdir(exist_ok=True)
         return Operator(self.cluster, folder, "-n", self.name, settings=settings)
 

@@ -31,7 +31,6 @@ from kubepace.clues.server import clues_interface
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.fencing import leader_check
 from kubepace.deadlinejob.admission.server import serve_webhook
-from kubepace.deadlinejob.adoption.controller import AdoptionController
 from kubepace.deadlinejob.gate_releaser import GateReleaser
 from kubepace.deadlinejob.release_on_stop import release_on_stop
 from kubepace.deadlinejob.restorer import Restorer
@@ -123,7 +122,7 @@ class _TaskRunner:
     ) -> None:
         self._manager, self._leadership, self._workers = manager, leadership, settings.workers
         self._events, self._publisher, self._histories = events, wiring.publisher, wiring.histories
-        self._adoption = AdoptionController(kube, events, settings, leadership.scope.lease)
+        self._adoption = wiring.adoption(leadership.scope)
         self._restorer = Restorer(kube, events, settings, manager, leadership.is_leading)
         self._planner, self._workflows = wiring.planner, wiring.workflows
         self._gates = GateReleaser(kube, events, settings, manager, wiring.plans, wiring.switch)

@@ -16,6 +16,7 @@ from kubepace.clients.mesos import MesosClients
 from kubepace.clients.usage import usage_source
 from kubepace.common.subscriptions import Poller
 from kubepace.deadlinejob.admission.server import Webhook
+from kubepace.deadlinejob.adoption.controller import AdoptionController
 from kubepace.deadlinejob.controller import DeadlineJobController
 from kubepace.deadlinejob.history.controller import HistoryController
 from kubepace.deadlinejob.monasca_metrics import MonascaPublisher
@@ -90,6 +91,10 @@ class Wiring:
     def exclusive_controllers(self, own: Scope) -> list[Reconciler]:
         """Returns the controllers, guarded for running beside other instances."""
         return [ExclusiveController(each, own, self._context) for each in self.controllers()]
+
+    def adoption(self, own: Scope) -> AdoptionController:
+        kube, events = self._kube, self._events
+        return AdoptionController(kube, self._informers, events, self._settings, own.lease)
 
     def webhook(self, own: Scope) -> Webhook:
         return Webhook(self._informers, self.plans, self.switch, self._settings, own.lease)

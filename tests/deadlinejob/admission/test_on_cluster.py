@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from kubepace.api.names import RELEASE_BY_ANNOTATION, RELEASED_AT_ANNOTATION
+from kubepace.api.units import format_time
+from kubepace.api.workhistory import history_name
 from kubepace.deadlinejob.admission.certificates import issue
-from tests.support.adoption import MERGE, ours, paced_job, paced_pod, post
+from tests.support.adoption import LABEL, MERGE, ours, paced_job, paced_pod, pacing_policy, post, wait_told
 from tests.support.manifests import capped, job_spec, pod_spec, sleeper
 from tests.support.space import held_cpu, seconds
 from tests.support.supervisor import free_port
@@ -68,6 +70,34 @@ def test_a_best_effort_jobs_pod_gets_a_request_and_is_steered(hooked):
     assert hooked.find("jobs", "bare")["spec"] == job["spec"]
     [plain] = hooked.wait("plain", lambda: hooked.pods("plain", "job-name"), "its pod")
     assert (plain["status"]["qosClass"], "affinity" in plain["spec"]) == ("BestEffort", False)
+
+
+@pytest.mark.e2e
+def test_the_pod_of_a_labelled_cron_job_is_steered(cluster, hooked):
+    spec = {"schedule": "@yearly", "jobTemplate": {"spec": job_spec(SMALL)}}
+    body = {"metadata": {"name": "yearly", "labels": LABEL}, "spec": spec}
+    wait_told(hooked, post(hooked, "cronjobs", body), "Paced")
+    cluster.kubectl("-n", hooked.name, "create", "job", "yearly", "--from=cronjob/yearly")
+    assert was_steered(hooked.wait_cpu("yearly", label="job-name"))
+
+
+@pytest.mark.e2e
+def test_a_policy_gates_only_work_whose_last_run_was_long(hooked):
+    def is_task_gated(task):
+        labels = {"dag_id": "etl", "task_id": task}
+        body = {"metadata": {"name": task, "labels": labels}, "spec": pod_spec(SMALL)}
+        return is_gated(dry_run(hooked, body))
+
+    for task, wall in (("short", 5), ("long", 600)):
+        record = {"job": "a", "uid": "a", "finishedAt": format_time(time.time()), "cpuSeconds": 1}
+        status, key = {"records": [record | {"wallSeconds": wall}]}, f"etl/{task}"
+        hooked.create("workhistories", history_name(key), spec={"key": key}, status=status)
+    with pacing_policy(hooked, mode="Enforce", defaults={"deadline": "1h"}) as policy:
+        hooked.wait("long", lambda: is_task_gated("long"), "the gate")
+        assert not is_task_gated("short")
+        assert not is_task_gated("new")
+        policy.edit(mode="Recommend")
+        hooked.wait("long", lambda: not is_task_gated("long"), "no gate")
 
 
 @pytest.mark.e2e

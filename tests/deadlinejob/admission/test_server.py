@@ -28,6 +28,7 @@ UNCHANGED = {"uid": "7", "allowed": True}
 class Served:
     def __init__(self):
         self.informers = Mock(look_up=AsyncMock(return_value=[]), stale_reason=lambda _: None)
+        self.informers.peek.return_value = []
         self.plans, self.switch, self.handshakes = PlanIndex(), ReleaseSwitch(), 0
         self.plans.why_off, self.certificate = None, issue("127.0.0.1", time.time(), 600)
 

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+import yaml
 
 from tests.support.adoption import (
     LABEL,
@@ -21,11 +22,9 @@ from tests.support.api_proxy import api_proxy
 from tests.support.loopback import Answer
 from tests.support.manifests import job_spec, pod_spec, sleeper
 from tests.support.operator import Operator
-from tests.support.space import Space, seconds
+from tests.support.space import Space, held_cpu, seconds
 
 BY_JOB = "batch.kubernetes.io/job-name"
-# Kubernetes gives a Job with no label at all those of its template.
-OWN = {"team": "video"}
 
 
 def labelled_template():
@@ -48,12 +47,45 @@ def test_a_job_is_paced_follows_edits_and_is_let_go(module_space):
     spec = wait_adopter(space, job, lambda each: "margin" not in each["spec"])["spec"]
     assert seconds(spec["deadline"]) == seconds(job["metadata"]["creationTimestamp"]) + 7200
 
-    after = mark(space, "jobs", "encode", labels=OWN | ours(paced=None))
+    after = mark(space, "jobs", "encode", labels=ours(paced="false"))
     space.wait(name, lambda: not adopters(space, job), "it to be deleted")
     wait_told(space, job, "LetGo")
     space.wait_cpu("encode", 0.01, label=BY_JOB)
     assert after["spec"] == job["spec"]
     assert "kubepace" not in {each["manager"] for each in after["metadata"]["managedFields"]}
+
+
+def run_by_hand(cluster, space, name):
+    cluster.kubectl("-n", space.name, "create", "job", name, f"--from=cronjob/{name}")
+    return space.find("jobs", name)
+
+
+def test_the_cron_jobs_of_helm_charts_are_paced(cluster, module_space, shared):
+    space, cases = module_space, sorted((shared / "cases/cluster").glob("chart-*.yaml"))
+    cron_jobs = [post(space, "cronjobs", yaml.safe_load(each.read_text())) for each in cases]
+    runs = [run_by_hand(cluster, space, each["metadata"]["name"]) for each in cron_jobs]
+    assert len(runs) >= 2
+    for cron_job, job in zip(cron_jobs, runs, strict=True):
+        name = job["metadata"]["name"]
+
+        def has_grown(name=name):
+            return [held_cpu(each, container="work") for each in space.pods(name, BY_JOB)] == [0.1]
+
+        assert "with the deadline 45m" in wait_told(space, cron_job, "Paced")["message"]
+        space.wait(name, has_grown, "its cpu-max")
+        space.delete("cronjobs", name)
+
+
+def test_a_cron_jobs_own_metadata_reaches_the_run_that_is_under_way(cluster, module_space):
+    space, runs = module_space, {"spec": job_spec(sleeper(resources=SMALL), suspend=True)}
+    cron_job = space.create("cronjobs", "live", spec={"schedule": "@yearly", "jobTemplate": runs})
+    job = run_by_hand(cluster, space, "live")
+    mark(space, "cronjobs", "live", labels=LABEL)
+    assert wait_adopter(space, job)["spec"]["cpu"] == {"max": "10m"}
+    mark(space, "jobs", "live", annotations=ours(margin="long"))
+    assert wait_told(space, cron_job, "BadAnnotation")["message"].startswith("Job live: ")
+    mark(space, "cronjobs", "live", labels=ours(paced=None))
+    space.wait("live", lambda: not adopters(space, job), "it to be let go")
 
 
 def test_a_refusal_is_told_once_and_fixing_it_is_enough(module_space):
@@ -70,16 +102,16 @@ def test_a_refusal_is_told_once_and_fixing_it_is_enough(module_space):
 
 @pytest.mark.e2e
 def test_what_is_not_paced_says_why_once_across_a_restart(space):
-    spec = labelled_template() | {"parallelism": 2}
-    template_only = {"metadata": {"name": "hint", "labels": OWN}, "spec": spec}
+    overruled = {"name": "overruled", "labels": ours(paced="false")}
     cases = [
-        (post(space, "jobs", template_only), "LabelOnTemplate"),
+        (post(space, "jobs", {"metadata": overruled, "spec": labelled_template()}), "LabelIgnored"),
         (post(space, "jobs", paced_job("typo", deadlin="1h")), "BadAnnotation"),
         (post(space, "jobs", paced_job("bare", job_spec(sleeper()))), "BestEffortPod"),
         (post(space, "pods", paced_pod("lone", pod_spec(sleeper()))), "BestEffortPod"),
     ]
     for item, reason in cases:
-        assert wait_told(space, item, reason)["type"] == "Warning"
+        kind = "Normal" if reason == "LabelIgnored" else "Warning"
+        assert wait_told(space, item, reason)["type"] == kind
     space.operator.stop()
     space.operator.start()
     defaults = {"type": "Container", "defaultRequest": SMALL["requests"]}
@@ -134,3 +166,27 @@ def test_a_missing_right_stops_only_what_needs_it(cluster, api, tmp_path):
         cleanup.callback(space.operator.start().stop)
         wait_told(space, post(space, "jobs", paced_job("served")), "Paced")
         assert space.operator.log.count("until this is fixed: no right to list pods") == 1
+
+
+@pytest.mark.e2e
+def test_labels_work_without_policies_or_a_watch_of_cron_jobs(cluster, api, tmp_path):
+    def refuse(request):
+        if request.path.endswith("/pacingpolicies"):
+            return Answer({"message": "no such resource"}, 404)
+        is_refused = request.path.endswith("/cronjobs")
+        return Answer({"message": "no right to list cronjobs"}, 403) if is_refused else None
+
+    with ExitStack() as cleanup:
+        proxy, space = cleanup.enter_context(api_proxy(api, tmp_path, refuse)), Space(api)
+        cleanup.callback(space.remove)
+        options = {"env": proxy.env, "settings": {"adoption": {"policies": True}}}
+        space.operator = Operator(cluster, tmp_path, "-n", space.name, **options)
+        cleanup.callback(space.operator.start().stop)
+        runs = {"spec": labelled_template()}
+        space.create("cronjobs", "served", spec={"schedule": "@yearly", "jobTemplate": runs})
+        job = run_by_hand(cluster, space, "served")
+        wait_told(space, job, "Paced")
+        mark(space, "jobs", "served", labels=ours(paced="false"))
+        wait_told(space, job, "LetGo")
+        for cause in ("no right to list cronjobs", "no such resource"):
+            assert space.operator.log.count(cause) == 1, space.operator.log

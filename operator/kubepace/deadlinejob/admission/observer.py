@@ -1,27 +1,30 @@
 """The observer that reads a new pod, and what surrounds it, for admission's policy.
 
 It reads only caches, so that creating a pod costs the API server no further call. A Job's pod
-does not show whether the Job has the label, so all Jobs are watched, and little is kept of each.
+does not show whether its Job or CronJob opts in, so all are watched, and little is kept of each.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import replace
 
 from kubepace.api.base import Json
-from kubepace.api.names import ADOPTED_UID_LABEL, NAME_LABEL, PACED_LABEL, UID_LABEL
+from kubepace.api.names import ADOPTED_UID_LABEL, NAME_LABEL, UID_LABEL
+from kubepace.api.settings import Settings
 from kubepace.api.units import format_time
 from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.admission.policy.snapshot import Pacer, Pacing, Sizes, Target
-from kubepace.deadlinejob.adoption.cluster import job_view, pod_view
+from kubepace.deadlinejob.adoption.namespaces import NamespaceObserver
+from kubepace.deadlinejob.adoption.policy.deadline import cron_job_of
+from kubepace.deadlinejob.adoption.policy.snapshot import Candidate, Snapshot
+from kubepace.deadlinejob.adoption.views import cron_job_view, job_view, pod_view
 from kubepace.deadlinejob.targets.kubernetes import containers, cpu_rules, kueue_vpa, watches
 from kubepace.deadlinejob.targets.kubernetes.containers import container_named, cpu_of, metadata_of
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import (
     parse_limit_ranges,
     quota_applies,
 )
-from kubepace.kube.client import DEADLINE_JOBS, JOBS, QUOTAS
+from kubepace.kube.client import CRON_JOBS, DEADLINE_JOBS, JOBS, QUOTAS
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
 from kubepace.kube.objects import (
     VIEW,
@@ -38,19 +41,24 @@ _LINK = "link"
 
 
 class AdmissionObserver:
-    """The caches of Jobs, DeadlineJobs, LimitRanges and quotas that every replica keeps."""
+    """The reader of the caches that every replica keeps, such as those of Jobs and quotas."""
 
-    def __init__(self, informers: Informers, namespaces: Sequence[str]) -> None:
-        self._informers, self._namespaces = informers, namespaces
+    def __init__(self, informers: Informers, settings: Settings) -> None:
+        self._informers, self._settings = informers, settings
+        self._namespaces = NamespaceObserver(informers, settings)
         self._subscriber = Subscriber(lambda: None)
 
     def start(self) -> None:
         """Start the watches, so that the first pod does not wait for their lists."""
-        for scope in map(self._informers.widest, self._namespaces or [""]):
+        for scope in map(self._informers.widest, self._settings.namespaces or [""]):
             for watch in (_jobs, _deadline_jobs, watches.limit_ranges, _quotas):
                 self._informers.peek(self._subscriber, watch(scope), "")
+            if self._settings.adoption.enabled:
+                self._informers.peek(self._subscriber, _cron_jobs(scope), "")
+        self._namespaces.start()
 
     def close(self) -> None:
+        self._namespaces.close()
         self._subscriber.close()
 
     async def target_of(self, pod: Json, now: float) -> tuple[Target, list[Pacer]]:
@@ -62,6 +70,8 @@ class AdmissionObserver:
             target, group = job[VIEW], job[_LINK]
         else:
             target, group = _bare_target(pod, now), f"podRef/{namespace}/{_name_of(pod)}"
+        if self._settings.adoption.enabled and target.adoption and target.adoption.candidate:
+            target = replace(target, adoption=self._for_adoption(scope, target.adoption.candidate))
         if kueue_vpa.is_under_kueue(pod):
             target = replace(target, is_under_kueue=True)
         return target, [each[VIEW] for each in await self._current(_deadline_jobs(scope), group)]
@@ -72,6 +82,14 @@ class AdmissionObserver:
         limit_ranges = await self._current(watches.limit_ranges(scope), namespace)
         quotas = await self._current(_quotas(scope), namespace)
         return read_sizes(pod, pacing.container or target.container, limit_ranges, quotas)
+
+    def _for_adoption(self, scope: str | None, candidate: Candidate) -> Snapshot:
+        cron_job = None
+        if owner := cron_job_of(candidate):
+            group = f"{owner.namespace}/{owner.name}"
+            found = self._namespaces.cached(_cron_jobs(scope), group) or ()
+            cron_job = next((e[VIEW] for e in found if e["metadata"]["uid"] == owner.uid), None)
+        return self._namespaces.completed(Snapshot(candidate, cron_job=cron_job))
 
     async def _job(self, scope: str | None, name: str, uid: str) -> Json:
         # The Job controller may have heard of a new Job a moment before this watch.
@@ -122,13 +140,16 @@ def _name_of(pod: Json) -> str:
 def _bare_target(pod: Json, now: float) -> Target:
     # The API server fills these in after admission.
     identity = {"name": _name_of(pod), "uid": "0", "creationTimestamp": format_time(now)}
-    is_labelled = PACED_LABEL in metadata_of(pod, "labels")
     stored: Json = pod | {"metadata": pod["metadata"] | identity, "status": {}}
-    return Target("", containers.main_container(pod), pod_view(stored) if is_labelled else None)
+    return Target("", containers.main_container(pod), Snapshot(pod_view(stored)))
 
 
 def _jobs(scope: str | None) -> WatchSpec:
     return WatchSpec(JOBS, scope, "", _trim_job, full_name, wakes=False)
+
+
+def _cron_jobs(scope: str | None) -> WatchSpec:
+    return WatchSpec(CRON_JOBS, scope, "", _trim_cron_job, full_name, wakes=False)
 
 
 def _deadline_jobs(scope: str | None) -> WatchSpec:
@@ -145,13 +166,17 @@ def _trim_job(job: Json) -> Json:
     target = Target(
         uid=job["metadata"]["uid"],
         container=container_named(None, job["spec"]["template"])["name"],
-        candidate=job_view(job) if PACED_LABEL in labels else None,
+        adoption=Snapshot(job_view(job)),
         owner_uid=watches.controller_uid(job) if UID_LABEL in labels else None,
         is_under_kueue=kueue_vpa.is_under_kueue(job),
     )
     owned = f"job/{namespace_of(job)}/{labels.get(NAME_LABEL)}"
     group = owned if target.owner_uid else f"jobRef/{full_name(job)}"
     return with_view(job, target) | {_LINK: group}
+
+
+def _trim_cron_job(cron_job: Json) -> Json:
+    return with_view(cron_job, cron_job_view(cron_job))
 
 
 def _trim_deadline_job(job: Json) -> Json:

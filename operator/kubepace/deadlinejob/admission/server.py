@@ -66,7 +66,7 @@ class Webhook:
         settings: Settings,
         own_lease: str,
     ) -> None:
-        self.observer = AdmissionObserver(informers, settings.namespaces)
+        self.observer = AdmissionObserver(informers, settings)
         self._plans, self._switch = plans, switch
         self._settings, self._own_lease = settings, own_lease
         self._subscriber = Subscriber(lambda: None)

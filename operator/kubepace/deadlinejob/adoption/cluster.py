@@ -1,100 +1,210 @@
-"""The reads and writes of adoption: its watches, their snapshots, and its DeadlineJobs."""
+"""The reads and writes of adoption: its watches, their snapshots, and its DeadlineJobs.
+
+A Job does not show whether its CronJob or a policy opts it in, so all Jobs and CronJobs are
+watched. Pods without the label are watched only while there is a policy.
+"""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.status import pack_definitions
-from kubepace.api.names import ADOPTED_UID_LABEL, PACED_LABEL, STOPPED_ANNOTATION
-from kubepace.api.resource import Condition, Decision
-from kubepace.api.units import parse_time
+from kubepace.api.names import ADOPTED_UID_LABEL, PACED_LABEL
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.deadlinejob.adoption.policy import deadline, snapshot
-from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX, parse_name
-from kubepace.deadlinejob.adoption.policy.decide import HISTORY_KEYS, adopter_name, selector_keys
-from kubepace.deadlinejob.adoption.policy.snapshot import JOB, POD, Adopter, Candidate, Ref
-from kubepace.deadlinejob.restorer import resized_by
-from kubepace.deadlinejob.targets.kubernetes.containers import main_container, tekton_steps
-from kubepace.kube import client
-from kubepace.kube.client import (
-    CRON_JOBS,
-    DEADLINE_JOBS,
-    JSON_PATCH,
-    ApiError,
-    KubeClient,
-    Resource,
+from kubepace.deadlinejob.adoption.namespaces import NamespaceObserver
+from kubepace.deadlinejob.adoption.policy.deadline import cron_job_of
+from kubepace.deadlinejob.adoption.policy.manifest import OPTIONAL_ANNOTATIONS, selector_keys
+from kubepace.deadlinejob.adoption.policy.snapshot import (
+    CRON_JOB,
+    JOB,
+    POD,
+    Adopter,
+    Candidate,
+    CronJob,
+    Namespace,
+    Ref,
+    Snapshot,
 )
+from kubepace.deadlinejob.adoption.views import adopter_view, cron_job_view, job_view, pod_view
+from kubepace.deadlinejob.targets.kubernetes.watches import BATCH_PODS, NOT_OF_A_JOB
+from kubepace.kube import client
+from kubepace.kube.client import CRON_JOBS, DEADLINE_JOBS, JSON_PATCH, ApiError, KubeClient
 from kubepace.kube.events import EventRecorder
-from kubepace.kube.informer import CallbackInformer, WatchSpec
-from kubepace.kube.objects import VIEW, controller_of, with_view
+from kubepace.kube.informer import SYNC_SECONDS, CallbackInformer, WatchSpec
+from kubepace.kube.objects import VIEW, full_name, name_of, with_view
 
 logger = logging.getLogger(__name__)
 
-_FOREIGN_KEYS = {deadline.SCHEDULED_ANNOTATION, deadline.BY_HAND_ANNOTATION, *HISTORY_KEYS}
-_JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+_TARGET = "target"
+"""The key under which a cached DeadlineJob that somebody wrote keeps what it names."""
+
+
+class RefusedError(Exception):
+    """The API server's refusal of a call that was made for a workload."""
+
+    def __init__(self, candidate: Candidate, adopter: Adopter | None, answer: str) -> None:
+        super().__init__(answer)
+        self.candidate, self.adopter = candidate, adopter
 
 
 class AdoptionScope:
-    """The labelled objects of one namespace, or of all, and the DeadlineJobs made for them."""
+    """The workloads of one namespace, or of all, and the DeadlineJobs made for them."""
 
     def __init__(
         self,
         kube: KubeClient,
         events: EventRecorder,
+        namespaces: NamespaceObserver,
         namespace: str | None,
         selector: str | None,
         wake: Callable[[str], None],
     ) -> None:
-        self._kube, self._namespace, self._selector = kube, namespace, selector
+        self._kube, self._events, self._namespaces = kube, events, namespaces
+        self._namespace, self._selector, self._wake = namespace, selector, wake
+        self._unfinished: dict[str, tuple[str, Namespace]] = {}
+        """For each unfinished workload, its CronJob's key and its namespace as last seen."""
+        self._adopters = self._watch(
+            DEADLINE_JOBS, self._and_selector(ADOPTED_UID_LABEL), adopter_view
+        )
+        self._pods = self._watch(client.PODS, self._and_selector(PACED_LABEL), pod_view)
+        # The operator's selector may match labels of the CronJob or of the pod template.
+        self._jobs = self._watch(client.JOBS, "", job_view, carry=_carry_running_since)
+        self._cron_jobs = self._watch(CRON_JOBS, "", cron_job_view, on_change=self._wake_with_runs)
+        self._batch_pods: CallbackInformer | None = None
+        self._written: CallbackInformer | None = None
+        """The DeadlineJobs that people have written, whose targets a policy leaves to them."""
 
-        def watch(of: Resource, label: str, view: Callable[[Json], object]) -> CallbackInformer:
-            labels = ",".join(filter(None, (label, selector)))
-            spec = WatchSpec(of, namespace, labels, lambda item: with_view(item, view(item)), _key)
-            return CallbackInformer(kube, spec, wake, events)
+    def _watch(
+        self,
+        resource: client.Resource,
+        labels: str,
+        view: Callable[[Json], object],
+        fields: str = "",
+        carry: Callable[[Json, Json], None] | None = None,
+        on_change: Callable[[str], None] | None = None,
+    ) -> CallbackInformer:
+        def trim(item: Json) -> Json:
+            return with_view(item, view(item))
 
-        self._adopters = watch(DEADLINE_JOBS, ADOPTED_UID_LABEL, adopter_view)
-        self._candidates = {
-            JOB: watch(client.JOBS, PACED_LABEL, job_view),
-            POD: watch(client.PODS, PACED_LABEL, pod_view),
-        }
+        spec = WatchSpec(resource, self._namespace, labels, trim, _key, fields, carry=carry)
+        return CallbackInformer(self._kube, spec, on_change or self._wake, self._events)
+
+    def _and_selector(self, labels: str) -> str:
+        return ",".join(filter(None, (labels, self._selector)))
+
+    def _watches(self) -> list[CallbackInformer]:
+        always = self._adopters, self._pods, self._jobs, self._cron_jobs
+        return [each for each in (*always, self._batch_pods, self._written) if each]
 
     async def warn_of_missing_rights(self) -> None:
-        for watch in self._candidates.values():
+        where = self._namespace or "all namespaces"
+        effects = {
+            self._jobs: f"Adoption in {where} waits",
+            self._pods: f"Adoption in {where} waits",
+            self._cron_jobs: f"In {where}, only a label on its templates opts a CronJob in",
+        }
+        for watch, effect in effects.items():
             try:
                 with suppress(TransientError):
                     await watch.view("")
             except TerminalError as error:
-                where = self._namespace or "all namespaces"
-                logger.warning("Adoption in %s waits until this is fixed: %s", where, error)
+                logger.warning("%s until this is fixed: %s", effect, error)
 
     def close(self) -> None:
-        for watch in (self._adopters, *self._candidates.values()):
+        for watch in self._watches():
             watch.close()
 
-    async def observe(self, key: str) -> snapshot.Snapshot:
+    def is_starting(self) -> bool:
+        return any(each.is_starting(SYNC_SECONDS) for each in self._watches())
+
+    def stale_reason(self) -> str | None:
+        return next(filter(None, (each.stale_reason() for each in self._watches())), None)
+
+    def wake_outdated(self) -> None:
+        """Wake each workload whose policies or LimitRanges have changed since it was observed."""
+        self._follow_policies()
+        current = cache(self._namespaces.of)
+        for key, (_, seen) in self._unfinished.items():
+            if seen != current(namespace_in(key)):
+                self._wake(key)
+
+    def _follow_policies(self) -> None:
+        if self._namespaces.has_policies and not self._batch_pods:
+            labels, others = self._and_selector(NOT_OF_A_JOB), f"!{ADOPTED_UID_LABEL}"
+            self._batch_pods = self._watch(client.PODS, labels, pod_view, BATCH_PODS)
+            spec = WatchSpec(DEADLINE_JOBS, self._namespace, others, _trim_written, _target)
+            self._written = CallbackInformer(self._kube, spec, self._wake_under, self._events)
+        elif self._batch_pods and self._written and not self._namespaces.has_policies:
+            self._batch_pods.close()
+            self._written.close()
+            self._batch_pods = self._written = None
+            self._wake_under(POD)
+
+    def _wake_under(self, start: str) -> None:
+        for key in self._unfinished:
+            if key.startswith(f"{start}/"):
+                self._wake(key)
+
+    def _wake_with_runs(self, cron_job: str) -> None:
+        self._wake(cron_job)
+        for key, (owner, _) in self._unfinished.items():
+            if owner == cron_job:
+                self._wake(key)
+
+    async def observe(self, key: str) -> Snapshot:
+        self._follow_policies()
         adopter: Adopter | None = await self._adopters.view(key)
-        candidate: Candidate | None = await self._candidates[key.partition("/")[0]].view(key)
+        candidate = await self._cached(key)
         if candidate is None and adopter and not adopter.finished_at:
             # To a watch, losing the label looks the same as being deleted.
             candidate = await self._fresh(adopter.target)
-        owner, parent = candidate.controller if candidate else None, None
-        if candidate and not candidate.has_ended and owner and owner.kind == JOB:
-            parent = await self._candidates[JOB].view(key_of(owner)) or await self._fresh(owner)
-        return snapshot.Snapshot(candidate, adopter, parent=parent)
+        seen = Snapshot(candidate, adopter)
+        if candidate is None or candidate.has_ended:
+            self._unfinished.pop(key, None)
+            return seen
+        owner = candidate.controller
+        if owner and owner.kind == JOB and PACED_LABEL in candidate.labels:
+            seen = replace(
+                seen, parent=await self._jobs.view(key_of(owner)) or await self._fresh(owner)
+            )
+        if self._written:
+            seen = replace(seen, named_by=await self._written.view(key.rpartition("/")[0]))
+        if cron_job := cron_job_of(candidate):
+            seen = replace(seen, cron_job=await self._cron_job(cron_job, candidate, adopter))
+        seen = self._namespaces.completed(seen)
+        self._unfinished[key] = key_of(cron_job) if cron_job else "", seen.namespace
+        return seen
 
-    async def cron_job(self, ref: Ref) -> snapshot.CronJob | None:
-        if not (found := await self._kube.find(CRON_JOBS.path(ref.namespace, ref.name), ref.uid)):
-            return None
-        spec, created = found["spec"], found["metadata"]["creationTimestamp"]
-        return snapshot.CronJob(
-            schedule=spec["schedule"],
-            time_zone=spec.get("timeZone"),
-            is_suspended=bool(spec.get("suspend")),
-            last_run=parse_time(found.get("status", {}).get("lastScheduleTime", created)),
-            concurrency_policy=spec.get("concurrencyPolicy", "Allow"),
-        )
+    async def _cached(self, key: str) -> Candidate | None:
+        kind = key.partition("/")[0]
+        if kind == CRON_JOB:
+            cron_job: CronJob | None = await self._cron_jobs.view(key)
+            return cron_job.job_template if cron_job else None
+        candidate: Candidate | None = await (self._jobs if kind == JOB else self._pods).view(key)
+        if candidate is None and kind == POD and self._batch_pods:
+            candidate = await self._batch_pods.view(key)
+        return candidate
+
+    async def _cron_job(self, ref: Ref, run: Candidate, adopter: Adopter | None) -> CronJob | None:
+        """Return a CronJob. Only a run that is opted in for sure is worth a call to find it."""
+        cached: CronJob | None = None
+        with suppress(TerminalError, TransientError):
+            cached = await self._cron_jobs.view(key_of(ref))
+        if cached and not self._cron_jobs.stale_reason():
+            return cached
+        is_labelled = PACED_LABEL in run.labels or PACED_LABEL in run.template.labels
+        if run.ref == ref or not (is_labelled or adopter):
+            return cached
+        try:
+            found = await self._kube.find(CRON_JOBS.path(ref.namespace, ref.name), ref.uid)
+        except ApiError as error:
+            if error.is_refusal:
+                raise RefusedError(run, adopter, str(error)) from error
+            raise
+        return cron_job_view(found) if found else None
 
     async def create(self, manifest: Json) -> None:
         meta = manifest["metadata"]
@@ -114,9 +224,10 @@ class AdoptionScope:
     async def update(self, adopter: Adopter, manifest: Json) -> None:
         meta, copied = manifest["metadata"], selector_keys(self._selector)
         labels = {key: value for key, value in adopter.labels.items() if key not in copied}
+        kept = {k: v for k, v in adopter.annotations.items() if k not in OPTIONAL_ANNOTATIONS}
         parts = {
             "/metadata/labels": labels | meta["labels"],
-            "/metadata/annotations": {**adopter.annotations, **meta["annotations"]},
+            "/metadata/annotations": kept | meta["annotations"],
             "/spec": manifest["spec"],
         }
         patch = [{"op": "add", "path": path, "value": value} for path, value in parts.items()]
@@ -143,98 +254,29 @@ def namespace_in(key: str) -> str:
 
 
 def _key(item: Json) -> str:
-    view = item[VIEW]
-    return key_of(view.target if isinstance(view, Adopter) else view.ref) if view else ""
+    match item[VIEW]:
+        case Adopter(target=ref) | Candidate(ref=ref) | CronJob(job_template=Candidate(ref=ref)):
+            return key_of(ref)
+    return ""
 
 
-def job_view(job: Json) -> Candidate:
-    conditions, template = job["status"].get("conditions", ()), job["spec"]["template"]
-    has_ended = any(c["type"] in _JOB_ENDINGS and c["status"] == "True" for c in conditions)
-    misplaced = frozenset(_annotations(template.get("metadata") or {}))
-    return replace(_candidate(JOB, job, template["spec"], has_ended), misplaced=misplaced)
+def _carry_running_since(known: Json, job: Json) -> None:
+    """Note when a Job's first pod began to run, since its `startTime` is when that was created."""
+    before, view = known[VIEW], job[VIEW]
+    if not view.has_ended and (before.running_since or view.running_since):
+        job[VIEW] = replace(view, running_since=before.running_since or time.time())
 
 
-def pod_view(pod: Json) -> Candidate:
-    return replace(
-        _candidate(POD, pod, pod["spec"], _is_over(pod)),
-        is_best_effort=pod["status"].get("qosClass") == "BestEffort",
-        always_restarts=pod["spec"].get("restartPolicy") == "Always",
-    )
+def _trim_written(job: Json) -> Json:
+    spec, namespace = job["spec"], job["metadata"]["namespace"]
+    refs = ((kind, spec.get(field)) for kind, field in ((JOB, "jobRef"), (POD, "podRef")))
+    targets = (f"{kind}/{namespace}/{ref['name']}" for kind, ref in refs if ref)
+    is_over = "finishedAt" in job.get("status", {}) or "deletionTimestamp" in job["metadata"]
+    target = next(targets, None)
+    return with_view(job, name_of(job) if target and not is_over else None) | {
+        _TARGET: target or full_name(job)
+    }
 
 
-def adopter_view(job: Json) -> Adopter | None:
-    """Read a DeadlineJob, unless it merely bears the label, as a copy of one of ours does."""
-    meta, spec, status = job["metadata"], job["spec"], job.get("status", {})
-    kind, named = (JOB, spec["jobRef"]) if "jobRef" in spec else (POD, spec.get("podRef", {}))
-    uid = meta.get("labels", {}).get(ADOPTED_UID_LABEL, "")
-    target = Ref(kind, meta["namespace"], named.get("name", ""), uid)
-    if meta["name"] != adopter_name(target):
-        return None
-    is_current = status.get("observedGeneration") == meta["generation"]
-    conditions = tuple(Condition(**each) for each in status.get("conditions", ()))
-    return Adopter(
-        name=meta["name"],
-        uid=meta["uid"],
-        target=target,
-        spec=pack_definitions(spec),
-        generation=meta["generation"],
-        labels=meta["labels"],
-        annotations=meta.get("annotations", {}),
-        conditions=conditions if is_current else (),
-        decisions=tuple(Decision(**each) for each in status.get("decisions", ())),
-        has_pods=bool(status.get("runs")),
-        has_resized=any(resized_by(job)),
-        created_at=parse_time(meta["creationTimestamp"]),
-        served_by=status.get("servedBy", {}).get("lease"),
-        workload_uid=status.get("workload", {}).get("uid"),
-        finished_at=parse_time(status["finishedAt"]) if "finishedAt" in status else None,
-    )
-
-
-def _is_over(pod: Json) -> bool:
-    """Tell whether the pod's work has ended. A sidecar may run on after its DeadlineJob is gone."""
-    status, named = pod["status"], _annotations(pod["metadata"]).get(f"{PREFIX}container", "")
-    paced, steps = parse_name(named) or main_container(pod), tekton_steps(pod)
-    if paced in steps:
-        # A resize may have made another step the largest. The last ends even if one has failed.
-        paced = steps[-1]
-    states = {each["name"]: each["state"] for each in status.get("containerStatuses", ())}
-    code = states.get(paced, {}).get("terminated", {}).get("exitCode")
-    is_final = code == 0 or (code is not None and pod["spec"].get("restartPolicy") == "Never")
-    return is_final or status.get("phase") in ("Succeeded", "Failed")
-
-
-def _candidate(kind: str, item: Json, pod_spec: Json, has_ended: bool) -> Candidate:
-    meta, owner = item["metadata"], controller_of(item)
-    namespace, annotations = meta["namespace"], _annotations(meta)
-    return Candidate(
-        ref=Ref(kind, namespace, meta["name"], meta["uid"]),
-        created_at=parse_time(meta["creationTimestamp"]),
-        labels=meta.get("labels", {}),
-        annotations=annotations,
-        containers=tuple(each["name"] for each in pod_spec["containers"]),
-        controller=Ref(_kind(owner), namespace, owner["name"], owner["uid"]) if owner else None,
-        has_ended=has_ended or "deletionTimestamp" in meta or STOPPED_ANNOTATION in annotations,
-        deadline_written_at=_deadline_written_at(meta),
-    )
-
-
-def _kind(owner: Json) -> str:
-    # Other projects have kinds named Job and CronJob too.
-    group = owner["apiVersion"].rpartition("/")[0]
-    return str(owner["kind"] if group in ("", "apps", "batch") else f"{owner['kind']}.{group}")
-
-
-def _annotations(meta: Json) -> dict[str, str]:
-    entries = (meta.get("annotations") or {}).items()
-    return {k: v for k, v in entries if k in _FOREIGN_KEYS or k.lower().startswith(PREFIX)}
-
-
-def _deadline_written_at(meta: Json) -> float | None:
-    """Return when those who set the deadline's annotation last changed the object."""
-    times = []
-    for entry in meta.get("managedFields", ()):
-        owned = entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:annotations", ())
-        if "time" in entry and f"f:{DEADLINE}" in owned:
-            times.append(parse_time(entry["time"]))
-    return min(times, default=None)
+def _target(job: Json) -> str:
+    return str(job[_TARGET])

@@ -9,7 +9,7 @@ from kubepace.api.settings import Settings
 from kubepace.deadlinejob.admission.observer import read_sizes
 from kubepace.deadlinejob.admission.policy.decide import admitted_cpu, pacing_of, pod_patch
 from kubepace.deadlinejob.admission.policy.snapshot import Pacer, Target
-from kubepace.deadlinejob.adoption.policy.snapshot import JOB, POD, Candidate, Ref
+from kubepace.deadlinejob.adoption.policy.snapshot import JOB, POD, Candidate, Cpu, Ref, Snapshot
 from tests.support.adoption import asking
 from tests.support.manifests import capped, pod_spec, sleeper
 
@@ -23,7 +23,8 @@ BURSTABLE = {"requests": {"cpu": "100m"}, "limits": {"cpu": "400m"}}
 def labelled(kind=JOB, labels=None, **annotations):
     meta = asking("a", **annotations)
     labels, ref = meta["labels"] | (labels or {}), Ref(kind, "team", "a", "uid")
-    return replace(PLAIN, candidate=Candidate(ref, NOW, labels, meta["annotations"], ("main",)))
+    candidate = Candidate(ref, NOW, labels, meta["annotations"], {"main": Cpu()})
+    return replace(PLAIN, adoption=Snapshot(candidate))
 
 
 def is_paced(target, *pacers, **settings):
@@ -51,6 +52,7 @@ def is_paced(target, *pacers, **settings):
         (labelled(cpu_max="4"), {"max_cpu": 4}, True),
         (labelled(cpu_max="5"), {"max_cpu": 4}, False),
         (labelled(), {"adoption": {"enabled": False}}, False),
+        (labelled(), {"mode": "Recommend"}, False),
         (labelled(), {"selector": "shard=a"}, False),
         (labelled(labels={"shard": "a"}), {"selector": "shard=a"}, True),
         (replace(labelled(), is_under_kueue=True), {}, False),

@@ -2,9 +2,9 @@
 
 from kubepace.api.settings import Settings
 from kubepace.api.units import parse_time
-from kubepace.deadlinejob.adoption.cluster import adopter_view, job_view, pod_view
 from kubepace.deadlinejob.adoption.policy.decide import decide
 from kubepace.deadlinejob.adoption.policy.snapshot import Snapshot
+from kubepace.deadlinejob.adoption.views import adopter_view, cron_job_view, job_view, pod_view
 from tests.support.adoption import paced_job, paced_pod
 
 CREATED = "2026-06-10T00:00:05Z"
@@ -52,9 +52,20 @@ def warning_of(candidate, **more):
 def adopted(candidate, status=None, **more):
     made = result_for(candidate, **more).write
     made["metadata"] |= {"uid": "adopter", "generation": 1, "creationTimestamp": CREATED}
-    return adopter_view(made | {"status": {"observedGeneration": 1} | (status or {})})
+    seen = {"observedGeneration": 1, "deadlineAt": made["spec"]["deadline"]}
+    return adopter_view(made | {"status": seen | (status or {})})
 
 
 def condition(kind, reason, message="", status="True", at=CREATED):
     said = {"reason": reason, "message": message, "lastTransitionTime": at}
     return {"type": kind, "status": status} | said
+
+
+def cron_job(labels=None, annotations=None, job_template=None, **spec):
+    """The one that `owned_by("CronJob", "report")` names."""
+    meta = {"name": "report", "namespace": "batch", "uid": "owner", "creationTimestamp": CREATED}
+    meta |= {"labels": labels or {}, "annotations": annotations or {}}
+    runs = job_template or {"spec": paced_job("any")["spec"]}
+    return cron_job_view(
+        {"metadata": meta, "spec": {"schedule": "@hourly", "jobTemplate": runs} | spec}
+    )

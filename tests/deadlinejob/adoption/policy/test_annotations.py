@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubepace.deadlinejob.adoption.policy.annotations import FIELDS, PREFIX
-from kubepace.deadlinejob.adoption.policy.decide import refused
+from kubepace.deadlinejob.adoption.policy.notices import not_paced, refusal_in
 from tests.deadlinejob.adoption.policy.candidates import job, result_for, spec_of, warning_of
 from tests.support.adoption import GUIDE, LABEL, ours
-from tests.support.manifests import job_spec, sleeper
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,6 @@ def test_progress_takes_its_details():
     ("annotations", "advice"),
     [
         ({"deadline": None}, "add the annotation kubepace.io/deadline, such as 45m"),
-        ({"cpu_max": " "}, "add the annotation kubepace.io/cpu-max"),
         *(
             ({"deadline": typed}, f"kubepace.io/deadline is '{typed}', but must be a duration")
             for typed in ("45", "0s", "tomorrow", "25:00", "2026-02-30T06:00:00Z", "13pm")
@@ -119,14 +117,9 @@ def test_a_bad_annotation_says_what_to_change(annotations, advice):
     assert advice in warning.message
 
 
-def test_annotations_in_the_wrong_place_are_pointed_out():
-    spec = job_spec(sleeper())
-    spec["template"]["metadata"] = {"annotations": ours(deadline="1h")}
-    misplaced = job({"labels": LABEL | ours(cpu_max="2")}, spec=spec, deadline=None, cpu_max=None)
-    assert warning_of(misplaced).message == (
-        "Not paced: kubepace.io/deadline must be on the Job itself, not on its pod template;"
-        " kubepace.io/cpu-max must be an annotation, not a label"
-    )
+def test_a_setting_that_is_written_as_a_label_is_pointed_out():
+    misplaced = job({"labels": LABEL | ours(cpu_max="2")}, cpu_max=None)
+    assert "kubepace.io/cpu-max must be an annotation, not a label" in warning_of(misplaced).message
 
 
 def test_the_annotations_of_other_features_are_no_error():
@@ -138,7 +131,7 @@ def test_a_refusal_speaks_of_annotations():
         "deadlinejobs.kubepace.io \"x\" is forbidden: ValidatingAdmissionPolicy 'p' with binding"
         " 'b' denied request: spec.cpu.max is 96, but the administrator allows at most 64"
     )
-    assert refused(job().ref, answer, None).why.message == (
+    assert not_paced(job().ref, refusal_in(answer)).why.message == (
         "Not paced: kubepace.io/cpu-max is 96, but the administrator allows at most 64"
     )
 

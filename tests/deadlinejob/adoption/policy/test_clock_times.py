@@ -93,6 +93,6 @@ def test_the_event_says_if_the_time_had_passed(created, said):
 def test_the_time_that_an_earlier_release_pinned_stays():
     candidate, due = started("06-10T06:01", deadline="06:00"), instant("06-11T06:00")
     adopter = adopted(candidate)
-    pin = ours(due=f"{due} from 06:00")
+    pin = adopter.annotations | ours(due=f"{due} from 06:00")
     adopter = replace(adopter, spec=adopter.spec | {"deadline": due}, annotations=pin)
     assert result_for(candidate, adopter, candidate.created_at + 60).write is None

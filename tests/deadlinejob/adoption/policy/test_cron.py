@@ -15,7 +15,6 @@ from kubepace.deadlinejob.adoption.policy.deadline import (
     last_scheduled_time,
     next_scheduled_time,
 )
-from kubepace.deadlinejob.adoption.policy.decide import needs_cron_job
 from kubepace.deadlinejob.adoption.policy.snapshot import CronJob
 from tests.deadlinejob.adoption.policy.candidates import (
     NOW,
@@ -107,15 +106,15 @@ def test_the_next_run_is_set_beside_the_written_deadline(marks, cron_job, wanted
     assert (spec["deadline"], spec["onMiss"]) == (f"2026-06-10T{due}:00Z", "Stop")
 
     adopter = adopted(candidate, cron_job=cron_job)
-    assert not needs_cron_job(candidate, adopter)
-    assert result_for(candidate, adopter, NOW + 86400).write is None
+    assert result_for(candidate, adopter, NOW + 86400, cron_job=NIGHTLY).write is None
 
 
 def test_a_next_run_that_is_taken_off_the_deadline_job_is_put_back():
     candidate = run("00:00", SCHEDULED)
     adopter = adopted(candidate, cron_job=hourly("Replace"))
     del adopter.spec["nextRun"]
-    assert spec_of(candidate, adopter=adopter)["nextRun"] == next_at("01:00", replaces=True)
+    spec = spec_of(candidate, adopter=adopter, cron_job=NIGHTLY)
+    assert spec["nextRun"] == next_at("01:00", replaces=True)
 
 
 def pinned_by_an_earlier_release(candidate, due):
@@ -127,19 +126,17 @@ def pinned_by_an_earlier_release(candidate, due):
 def test_a_deadline_that_an_earlier_release_cut_short_is_given_back():
     candidate = run("00:00", SCHEDULED, deadline="3h", on_miss="Stop")
     adopter = pinned_by_an_earlier_release(candidate, "2026-06-10T01:00:00Z")
-    assert needs_cron_job(candidate, adopter)
     made = result_for(candidate, adopter, cron_job=hourly("Forbid")).write
     assert made["spec"]["deadline"] == "2026-06-10T03:00:00Z"
     assert made["spec"]["nextRun"] == next_at("01:00", replaces=False)
     upgraded = replace(adopter, spec=made["spec"], annotations=made["metadata"]["annotations"])
-    assert not needs_cron_job(candidate, upgraded)
+    assert result_for(candidate, upgraded, cron_job=NIGHTLY).write is None
 
 
-@pytest.mark.parametrize("cron_job", [None, CronJob("0 2 * * *", "Asia/Dubai")])
-def test_an_upgrade_keeps_the_deadline_if_the_cron_job_is_gone_or_would_advance_it(cron_job):
+def test_an_upgrade_keeps_the_deadline_if_the_cron_job_would_advance_it():
     candidate = run("00:00", SCHEDULED)
     adopter = pinned_by_an_earlier_release(candidate, "2026-06-10T04:00:00Z")
-    spec = spec_of(candidate, adopter=adopter, cron_job=cron_job)
+    spec = spec_of(candidate, adopter=adopter, cron_job=CronJob("0 2 * * *", "Asia/Dubai"))
     assert spec["deadline"] == "2026-06-10T04:00:00Z"
 
 
@@ -149,12 +146,42 @@ def test_a_run_by_hand_with_no_owner_takes_the_nearer_clock_time(created, due):
     assert spec_of(job(meta, deadline="06:00"))["deadline"] == f"2026-06-{due}T06:00:00Z"
 
 
-def test_the_cron_job_is_needed_again_only_for_a_new_deadline():
-    adopter = adopted(run("00:00", SCHEDULED), cron_job=NIGHTLY)
-    larger = run("00:00", SCHEDULED, cpu_max="2")
-    assert not needs_cron_job(larger, adopter)
-    assert result_for(larger, adopter).write["spec"]["deadline"] == "2026-06-10T04:00:00Z"
-    assert needs_cron_job(run("00:00", SCHEDULED, deadline="07:00"), adopter)
+def test_a_new_time_zone_of_the_cron_job_counts_only_for_a_new_deadline():
+    seen = {"adopter": adopted(run("00:00", SCHEDULED), cron_job=NIGHTLY)}
+    seen["cron_job"] = replace(NIGHTLY, time_zone="UTC")
+    larger, later = run("00:00", SCHEDULED, cpu_max="2"), run("00:00", SCHEDULED, deadline="07:00")
+    assert spec_of(larger, **seen)["deadline"] == "2026-06-10T04:00:00Z"
+    assert spec_of(later, **seen)["deadline"] == "2026-06-10T07:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("created", "marks", "schedule", "due"),
+    [
+        ("00:00", SCHEDULED, "@hourly", "10T01:00"),
+        ("00:20", SCHEDULED, "@hourly", "10T01:00"),
+        ("00:50", BY_HAND, "@hourly", "10T01:50"),
+        ("07:00", BY_HAND, "0 2 * * *", "11T07:00"),
+    ],
+)
+def test_the_default_deadline_is_the_next_run_and_stays(created, marks, schedule, due):
+    candidate, cron_job = run(created, marks, deadline=None), CronJob(schedule)
+    adopter = adopted(candidate, cron_job=cron_job)
+    assert adopter.spec["deadline"] == f"2026-06-{due}:00Z"
+    later = result_for(candidate, adopter, cron_job=CronJob("* * * * *", is_suspended=True))
+    assert (later.write, later.delete, later.notices) == (None, False, ())
+
+
+@pytest.mark.parametrize(
+    ("cron_job", "cause"),
+    [
+        (CronJob("0 0 31 2 *"), "has no next run"),
+        (hourly("Allow", is_suspended=True), "is suspended"),
+    ],
+)
+def test_without_a_next_run_there_is_no_default_deadline(cron_job, cause):
+    found = result_for(run("00:00", BY_HAND, deadline=None), cron_job=cron_job)
+    assert found.write is None
+    assert f"{cause}, so add the annotation kubepace.io/deadline" in found.notices[0].why.message
 
 
 # 2026-06-10 is a Wednesday.
@@ -230,9 +257,7 @@ def test_a_planned_run_is_never_held_past_the_next_one(cron_job, start_by):
     assert "startBy" not in spec_of(run("00:00", SCHEDULED), cron_job=cron_job)
 
 
-def test_the_schedule_is_read_once_when_a_run_becomes_planned():
+def test_the_time_to_start_by_stays_when_the_schedule_changes():
     planned = run("00:00", SCHEDULED, start="Planned")
-    assert needs_cron_job(planned, adopted(run("00:00", SCHEDULED), cron_job=NIGHTLY))
     adopter = adopted(planned, cron_job=NIGHTLY)
-    assert not needs_cron_job(planned, adopter)
-    assert result_for(planned, adopter).write is None
+    assert result_for(planned, adopter, cron_job=hourly("Allow")).write is None

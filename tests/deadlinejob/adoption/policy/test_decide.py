@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from kubepace.deadlinejob.adoption.cluster import adopter_view
+from kubepace.deadlinejob.adoption.views import adopter_view
 from tests.deadlinejob.adoption.policy.candidates import (
     CREATED,
     NOW,
@@ -36,7 +36,7 @@ def test_a_job_gets_a_deadline_job_that_outlives_it():
         "name": "encode-0a1b2c3d",
         "namespace": "batch",
         "labels": ours(adopted_uid=UID),
-        "annotations": ours(due="2026-06-10T01:00:05Z from 1h"),
+        "annotations": ours(due="2026-06-10T01:00:05Z from 1h", workload="job/encode"),
     }
     assert made["spec"] == {
         "deadline": "2026-06-10T01:00:05Z",
@@ -58,7 +58,6 @@ def test_a_pod_of_a_workflow_is_bare_and_named_by_its_uid():
         job(status={"conditions": [{"type": "Complete", "status": "True"}]}),
         job(stopped_at=CREATED),
         job({"deletionTimestamp": CREATED}),
-        job({"labels": LABEL | ours(deadline_job_uid="x")}),
         job({"labels": ours(paced="False")}),
         pod(status={"phase": "Failed"}, deadline="soon"),
         pod(status=exited(0)),
@@ -84,14 +83,6 @@ def test_a_container_that_will_be_started_again_has_not_ended():
 )
 def test_what_cannot_be_paced_is_told_why(candidate, reason):
     assert warning_of(candidate).reason == reason
-
-
-def test_the_pod_of_a_job_gets_none_and_at_most_a_hint():
-    member = pod(owned_by("Job", "encode"))
-    assert result_for(member, parent=job()) == NOTHING
-    [hint] = result_for(member, parent=job({"labels": {}} | owned_by("CronJob", "c"))).notices
-    assert hint.about.kind == "Job"
-    assert "to the CronJob's jobTemplate.metadata" in hint.why.message
 
 
 def test_an_edit_is_passed_on_and_a_bad_one_changes_nothing():

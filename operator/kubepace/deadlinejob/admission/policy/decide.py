@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from kubepace.api import names
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.spec import CpuSpec, LimitMode
+from kubepace.api.resource import Mode
 from kubepace.api.selector import matches_labels, parse_selector
 from kubepace.api.settings import Settings
 from kubepace.api.units import format_cpu, format_time
 from kubepace.deadlinejob.admission.policy.snapshot import Pacer, Pacing, Sizes, Target
 from kubepace.deadlinejob.adoption.policy import decide as adoption
-from kubepace.deadlinejob.adoption.policy.snapshot import Candidate, Snapshot
+from kubepace.deadlinejob.adoption.policy.manifest import foreseen_refusal
+from kubepace.deadlinejob.adoption.policy.snapshot import Snapshot
 from kubepace.planner.policy.gate import has_gate
 
 RELEASE_SECONDS = 30
@@ -35,7 +37,7 @@ def pacing_of(
     target: Target, pacers: Sequence[Pacer], settings: Settings, own_lease: str, now: float
 ) -> Pacing | None:
     """Return how this instance will pace the target's pods, or None if it will not change them."""
-    if target.is_under_kueue:
+    if target.is_under_kueue or settings.mode is Mode.RECOMMEND:
         return None
     selector = parse_selector(settings.selector or "")
     concerned = [each for each in pacers if _is_about(each, target)]
@@ -43,8 +45,8 @@ def pacing_of(
         is_ours = pacer.served_by in (None, own_lease) and matches_labels(selector, pacer.labels)
         is_at_work = not pacer.is_over and pacer.stalled_for in _AWAITING_THE_POD
         pacing = Pacing.model_validate(pacer.spec) if is_ours and is_at_work else None
-    elif target.candidate and matches_labels(selector, target.candidate.labels):
-        pacing = _by_adoption(target.candidate, settings, now)
+    elif target.adoption and settings.adoption.enabled:
+        pacing = _by_adoption(target.adoption, settings, now)
     else:
         return None
     return pacing if pacing and pacing.may_act else None
@@ -57,20 +59,11 @@ def _is_about(pacer: Pacer, target: Target) -> bool:
     return pacer.target_uid == target.uid if pacer.target_uid else not pacer.is_over
 
 
-def _by_adoption(candidate: Candidate, settings: Settings, now: float) -> Pacing | None:
-    if not settings.adoption.enabled:
+def _by_adoption(seen: Snapshot, settings: Settings, now: float) -> Pacing | None:
+    manifest = adoption.decide(seen, settings, now).write
+    if manifest is None or foreseen_refusal(manifest["spec"], settings):
         return None
-    if not (manifest := adoption.decide(Snapshot(candidate), settings, now).write):
-        return None
-    spec = manifest["spec"]
-    pacing, policy = Pacing.model_validate(spec), spec.get("policy", {})
-    # Adoption leaves these rules to the API server, which would refuse the DeadlineJob.
-    is_refused = (
-        not (pacing.cpu.min or 0.0) <= pacing.cpu.max <= (settings.max_cpu or pacing.cpu.max)
-        or ("podRef" in spec and spec.get("onMiss") == "Stop")
-        or (policy.get("type") != "Step" and bool(policy.keys() - {"type"}))
-    )
-    return None if is_refused else pacing
+    return Pacing.model_validate(manifest["spec"])
 
 
 def may_resize(cpu: CpuSpec, qos: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.spec import CpuSpec
 from kubepace.api.resource import Spec
-from kubepace.deadlinejob.adoption.policy.snapshot import Candidate
+from kubepace.deadlinejob.adoption.policy.snapshot import Snapshot
 
 
 class Pacing(Spec):
@@ -24,8 +24,8 @@ class Target:
     """It is empty for a pod, which gets its UID only after admission."""
     container: str
     """The container that is paced unless another is named."""
-    candidate: Candidate | None = None
-    """What adoption sees of it, if it has the label."""
+    adoption: Snapshot | None = None
+    """What adoption would decide about it from."""
     owner_uid: str | None = None
     """The DeadlineJob that created this Job."""
     is_under_kueue: bool = False

@@ -1,4 +1,4 @@
-"""The `kubepace.io/` annotations of a labelled Job or pod, and the fields that they stand for.
+"""The `kubepace.io/` annotations of a workload, and the fields that they stand for.
 
 `FIELDS` lists them all. The parsers above it read values as people type them, and each raises a
 ValueError that says what it would accept.
@@ -18,10 +18,9 @@ from kubepace.api.deadline import is_duration, resolve_deadline
 from kubepace.api.units import MAX_CORES, format_cpu, parse_cpu, parse_duration
 from kubepace.common.errors import TerminalError
 from kubepace.common.text import quoted
-from kubepace.deadlinejob.adoption.policy.snapshot import JOB, Candidate
 
 PREFIX = f"{names.GROUP}/"
-DEADLINE, PROGRESS = f"{PREFIX}deadline", f"{PREFIX}progress"
+DEADLINE, CPU_MAX, PROGRESS = f"{PREFIX}deadline", f"{PREFIX}cpu-max", f"{PREFIX}progress"
 _UNITS = {"d": "days?", "h": "hours?|hrs?", "m": "minutes?|mins?", "s": "seconds?|secs?"}
 _SCALES = "kmgtp"
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
@@ -164,6 +163,10 @@ FIELDS: Mapping[str, tuple[str, Callable[[str], object]]] = {
         "evictable": ("evictable", parse_bool),
         "start": ("start", _one_of("Now", "Planned")),
         "memory": ("memory", _one_of("Keep", "Learn")),
+        "workflow": ("workflow.name", _plain),
+        "workflow-run": ("workflow.run", _plain),
+        "workflow-step": ("workflow.step", _plain),
+        "deadline-scope": ("deadlineScope", _one_of("Run", "Step")),
         "cpu-seconds": ("work.cpuSeconds", _seconds),
         "uncertainty": ("work.uncertainty", _number),
         "history-key": ("work.historyKey", _plain),
@@ -187,7 +190,6 @@ FIELDS: Mapping[str, tuple[str, Callable[[str], object]]] = {
         "progress-dimensions": ("progress.monasca.dimensions", _pairs),
     }.items()
 }
-_EXAMPLES = {DEADLINE: "45m or 06:00", f"{PREFIX}cpu-max": "2"}
 _FOR_OTHER_USES = {value for name, value in vars(names).items() if name.endswith("_ANNOTATION")}
 
 
@@ -195,11 +197,10 @@ def bad_annotation(message: str) -> TerminalError:
     return TerminalError("BadAnnotation", message)
 
 
-def read_spec(candidate: Candidate) -> Json:
+def read_spec(annotations: Mapping[str, str]) -> Json:
     """Turn annotations into a spec. An empty one, as a template leaves it, counts as unset."""
-    given = {key: text for key, text in candidate.annotations.items() if text.strip()}
-    errors = [_misspelt(key) for key in sorted(given) if _is_unknown(key)]
-    errors += [_missing(key, candidate) for key in _EXAMPLES if key not in given]
+    given = {key: text for key, text in annotations.items() if text.strip()}
+    errors = [misspelt(key) for key in sorted(given) if _is_unknown(key)]
     read: Json = {}
     for key, (_, parse) in FIELDS.items():
         try:
@@ -225,7 +226,7 @@ def _is_unknown(key: str) -> bool:
     return key.lower().startswith(PREFIX) and key not in FIELDS and key not in _FOR_OTHER_USES
 
 
-def _misspelt(key: str) -> str:
+def misspelt(key: str) -> str:
     if key == names.PACED_LABEL:
         return f"{key} is only a label, so remove the annotation"
     known = [each.removeprefix(PREFIX) for each in FIELDS]
@@ -234,14 +235,6 @@ def _misspelt(key: str) -> str:
     likely = [swapped] if swapped in known else get_close_matches(name, known, n=1)
     advice = f"write {PREFIX}{likely[0]}" if likely else "remove it"
     return f"{key} is not a known annotation, so {advice}"
-
-
-def _missing(key: str, candidate: Candidate) -> str:
-    if key in candidate.labels:
-        return f"{key} must be an annotation, not a label"
-    if key in candidate.misplaced:
-        return f"{key} must be on the {JOB} itself, not on its pod template"
-    return f"add the annotation {key}, such as {_EXAMPLES[key]}"
 
 
 def _nested(read: Json) -> Json:

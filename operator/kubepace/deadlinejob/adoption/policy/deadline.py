@@ -1,7 +1,8 @@
-"""The instant that a labelled object's deadline means, and the next run of its CronJob.
+"""The instant that a workload's deadline means, and the next run of its CronJob.
 
 A duration counts from creation. A clock time is the first one after a CronJob's scheduled time,
-however late the run starts. A run that is started by hand takes the last scheduled run's.
+however late the run starts. A run that is started by hand takes the last scheduled run's. With no
+deadline, a run is due when the next is scheduled, and one by hand has as long as a scheduled one.
 
 Both times are worked out once, and pinned in an annotation of the DeadlineJob. They hold until
 the deadline is edited, whatever becomes of the CronJob or the clock. The value is `DUE from TEXT`,
@@ -18,6 +19,7 @@ from kubepace.api.deadline import resolve_deadline, zone_named
 from kubepace.api.deadlinejob.spec import NextRun
 from kubepace.api.names import DUE_ANNOTATION
 from kubepace.api.units import format_time, parse_time
+from kubepace.common.errors import TerminalError
 from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX
 from kubepace.deadlinejob.adoption.policy.snapshot import CRON_JOB, Adopter, Candidate, CronJob, Ref
 
@@ -26,6 +28,7 @@ BY_HAND_ANNOTATION = "cronjob.kubernetes.io/instantiate"
 # A job that starts this soon after its clock time is late for today's, not early for tomorrow's.
 RECENTLY_PASSED = 3 * 3600
 HALF_A_DAY = 12 * 3600
+NO_DEADLINE = "NoDeadline"
 _MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -69,14 +72,31 @@ def read_pin(candidate: Candidate, adopter: Adopter | None) -> Pin | None:
 def current_pin(
     text: str, zone: str | None, candidate: Candidate, stored: Pin | None, cron_job: CronJob | None
 ) -> Pin:
-    """Return the stored pin while it holds, or else a new one for the deadline `text`."""
+    """Return the stored pin while it holds, or else a new one for the deadline `text`, if any."""
     if stored and not (stored.is_outdated and cron_job):
         return stored
-    zone = zone or (_zone_of(cron_job) if cron_job else None)
-    since = _clock_counts_from(candidate, cron_job)
-    due = resolve_deadline(text, zone, created=candidate.created_at, since=since)
+    if text:
+        since = _clock_counts_from(candidate, cron_job)
+        zone = zone or zone_of(cron_job)
+        due = resolve_deadline(text, zone, created=candidate.created_at, since=since)
+    else:
+        due = _default_deadline(candidate, cron_job)
     # An upgrade must not bring a running job's deadline forward.
     return Pin(max(due, stored.due if stored else 0.0), _next_run_of(candidate, cron_job))
+
+
+def _default_deadline(candidate: Candidate, cron_job: CronJob | None) -> float:
+    advice = f"add the annotation {DEADLINE}, such as 45m or 06:00"
+    if cron_job is None:
+        raise TerminalError(NO_DEADLINE, advice)
+    scheduled, created = scheduled_at(candidate), candidate.created_at
+    following = next_scheduled_time(cron_job, scheduled or created)
+    if following is None or cron_job.is_suspended:
+        cause = "is suspended" if cron_job.is_suspended else "has no next run"
+        raise TerminalError(NO_DEADLINE, f"the CronJob {cause}, so {advice}")
+    if scheduled:
+        return following
+    return created + following - (last_scheduled_time(cron_job, created) or created)
 
 
 def pin_annotation(pin: Pin, candidate: Candidate) -> dict[str, str]:
@@ -89,8 +109,8 @@ def pin_annotation(pin: Pin, candidate: Candidate) -> dict[str, str]:
 
 
 def _as_written(candidate: Candidate) -> str:
-    parts = (candidate.annotations.get(key, "") for key in (DEADLINE, f"{PREFIX}time-zone"))
-    return " ".join(" ".join(parts).split())
+    text = candidate.annotations.get(DEADLINE, "the schedule")
+    return " ".join(f"{text} {candidate.annotations.get(f'{PREFIX}time-zone', '')}".split())
 
 
 def cron_job_of(candidate: Candidate) -> Ref | None:
@@ -98,7 +118,7 @@ def cron_job_of(candidate: Candidate) -> Ref | None:
     return owner if owner and owner.kind == CRON_JOB else None
 
 
-def _scheduled_at(candidate: Candidate) -> float | None:
+def scheduled_at(candidate: Candidate) -> float | None:
     """Return the time that a CronJob scheduled this run for, unless it was started otherwise."""
     owner = cron_job_of(candidate)
     if owner is None or BY_HAND_ANNOTATION in candidate.annotations:
@@ -117,7 +137,7 @@ def _next_run_of(candidate: Candidate, cron_job: CronJob | None) -> NextRun | No
         return None
     # Kubernetes neither waits for a run that was started by hand nor replaces it. So only
     # ending in time keeps such a run from overlapping the next.
-    scheduled = _scheduled_at(candidate)
+    scheduled = scheduled_at(candidate)
     at = next_scheduled_time(cron_job, scheduled or candidate.created_at)
     replaces = scheduled is not None and cron_job.concurrency_policy == "Replace"
     return None if at is None else NextRun(at=at, replaces=replaces)
@@ -129,7 +149,7 @@ def start_by(
     """Return the time until which a CronJob's run may be held: that of the next run."""
     if adopter and (stored := adopter.spec.get("startBy")):
         return str(stored)
-    since = _scheduled_at(candidate) or candidate.created_at
+    since = scheduled_at(candidate) or candidate.created_at
     # A schedule that cannot be read is no reason to wait.
     return format_time((next_scheduled_time(cron_job, since) or due) if cron_job else since)
 
@@ -137,7 +157,7 @@ def start_by(
 def never_had_a_chance(candidate: Candidate, text: str, due: float, adopted_at: float) -> bool:
     """Tell whether a job was late from the outset, and so is spared by `on-miss: Stop`."""
     # A run that its schedule started late is stopped all the same.
-    if _scheduled_at(candidate) is not None:
+    if scheduled_at(candidate) is not None:
         return False
     # Whoever writes a clock time that has just passed may have meant tomorrow's.
     is_clock_time = re.fullmatch("[0-9:]+", text) is not None
@@ -147,7 +167,7 @@ def never_had_a_chance(candidate: Candidate, text: str, due: float, adopted_at: 
 
 def _clock_counts_from(candidate: Candidate, cron_job: CronJob | None) -> float:
     """Return the instant after which the first occurrence of a clock time is the deadline."""
-    if scheduled := _scheduled_at(candidate):
+    if scheduled := scheduled_at(candidate):
         return scheduled
     recently = _written_at(candidate) - RECENTLY_PASSED
     if cron_job is None:
@@ -165,7 +185,9 @@ def _written_at(candidate: Candidate) -> float:
     return max(candidate.created_at, candidate.deadline_written_at or 0.0)
 
 
-def _zone_of(cron_job: CronJob) -> str | None:
+def zone_of(cron_job: CronJob | None) -> str | None:
+    if cron_job is None:
+        return None
     written = _ZONE.match(cron_job.schedule)
     return written[1] if written else cron_job.time_zone
 
@@ -198,7 +220,7 @@ def _search(cron_job: CronJob, start: int, *, backwards: bool) -> float | None:
     text = _text(cron_job)
     written = zip(_MACROS.get(text, text).lower().split(), _RANGES, strict=True)
     fields = [_field(each, *bounds) for each, bounds in written]
-    moment = datetime.fromtimestamp(start, zone_named(_zone_of(cron_job)))
+    moment = datetime.fromtimestamp(start, zone_named(zone_of(cron_job)))
     try:
         # With seconds, it skips and repeats the hour of a clock change, as Kubernetes does.
         found = next(CronSim(" ".join(["0", *fields]), moment, backwards), None)

@@ -12,6 +12,8 @@ from kubepace.kube.objects import controller_of, full_name, namespace_of, pick
 ALL_RESTARTING = "AllContainersRestarting"
 DISRUPTION = "DisruptionTarget"
 _JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
+BATCH_PODS, NOT_OF_A_JOB = "spec.restartPolicy!=Always", f"!{_JOB_UID_LABEL}"
+"""The field selector and the label selector for the bare pods that a PacingPolicy may select."""
 _FOREIGN_KEYS = kueue_vpa.KEYS | {*EVICTION_MARKS, DEFAULT_CONTAINER}
 _DELETION_NOTE = "whenDeletionWasAsked"
 
