@@ -54,6 +54,14 @@ def cron_job(space, name, schedule, **metadata):
     return head | {"metadata": {"name": name, "namespace": space.name} | metadata, "spec": spec}
 
 
+def one(space, plural, name="backup"):
+    def find():
+        return [e for e in space.items(plural) if e["metadata"]["name"].startswith(name)]
+
+    [found] = space.wait(name, find, f"its {plural}", timeout=120)
+    return found
+
+
 def counts(status):
     skips = {each["reason"]: each["count"] for each in status.get("skips", ())}
     return condition(status, "Ready").get("reason"), status.get("paced"), skips
@@ -67,13 +75,6 @@ def test_from_recommend_to_enforce_to_deleted(cluster, spaces):
     in_git.append(cron_job(first, "hook", "@yearly", annotations={"helm.sh/hook": "post-install"}))
     manifests, skips = yaml.dump_all(in_git), {"OptedOut": 1, "Hook": 1}
     cluster.kubectl("apply", "-f", "-", input=manifests)
-
-    def one(space, plural, name="backup"):
-        def find():
-            return [e for e in space.items(plural) if e["metadata"]["name"].startswith(name)]
-
-        [found] = space.wait(name, find, f"its {plural}", timeout=120)
-        return found
 
     def wait_for_stage(cpu):
         for space in spaces:
@@ -145,9 +146,13 @@ def test_short_jobs_cost_no_deadline_job_and_no_call_of_their_own(api, operator,
     names = [f"short-{number}" for number in range(SHORT_JOBS)]
 
     def report(name, status):
-        api.call("PATCH", "jobs", space.name, f"{name}/status", json={"status": status}, headers=MERGE)
+        api.call(
+            "PATCH", "jobs", space.name, f"{name}/status", json={"status": status}, headers=MERGE
+        )
 
-    with pacing_policy(space, mode="Enforce", minDuration="10m", defaults={"deadline": "1h"}) as policy:
+    with pacing_policy(
+        space, mode="Enforce", minDuration="10m", defaults={"deadline": "1h"}
+    ) as policy:
         policy.wait_status(lambda status: counts(status) == ("Enforcing", 0, {}), "it to be served")
         operator.calls.clear()
         for name in names:

@@ -92,7 +92,9 @@ def pacing_policy(*spaces, **spec):
         body = {"metadata": {"labels": labels}}
         policy.api.call("PATCH", "namespaces", name=space.name, json=body, headers=MERGE)
     spec["namespaceSelector"] = {"matchLabels": labels}
-    policy.api.call("POST", "pacingpolicies", json={"metadata": {"name": policy.name}, "spec": spec})
+    policy.api.call(
+        "POST", "pacingpolicies", json={"metadata": {"name": policy.name}, "spec": spec}
+    )
     try:
         yield policy
     finally:

@@ -10,7 +10,16 @@ from kubepace.api.names import RELEASE_BY_ANNOTATION, RELEASED_AT_ANNOTATION
 from kubepace.api.units import format_time
 from kubepace.api.workhistory import history_name
 from kubepace.deadlinejob.admission.certificates import issue
-from tests.support.adoption import LABEL, MERGE, ours, paced_job, paced_pod, pacing_policy, post, wait_told
+from tests.support.adoption import (
+    LABEL,
+    MERGE,
+    ours,
+    paced_job,
+    paced_pod,
+    pacing_policy,
+    post,
+    wait_told,
+)
 from tests.support.manifests import capped, job_spec, pod_spec, sleeper
 from tests.support.space import held_cpu, seconds
 from tests.support.supervisor import free_port
