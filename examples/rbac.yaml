@@ -22,7 +22,8 @@ rules:
   - {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status, loadscalers/status], verbs: [patch]}
   - {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [list, watch]}
   # Only for work.historyKey and for workflows.
-  - {apiGroups: [kubepace.io], resources: [workhistories, workflowhistories], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [kubepace.io], resources: [workhistories], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [kubepace.io], resources: [workflowhistories], verbs: [get, list, watch, create, patch, delete]}
   # Only for Jobs and pods with the label kubepace.io/paced.
   - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}

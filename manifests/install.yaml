@@ -6163,13 +6163,23 @@ rules:
   - kubepace.io
   resources:
   - workhistories
-  - workflowhistories
   verbs:
   - get
   - list
   - watch
   - create
   - update
+  - delete
+- apiGroups:
+  - kubepace.io
+  resources:
+  - workflowhistories
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
   - delete
 - apiGroups:
   - batch

@@ -8,7 +8,8 @@
 - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [delete]}
 - {apiGroups: [kubepace.io], resources: [loadscalers], verbs: [get, list, watch]}
 - {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status, loadscalers/status], verbs: [patch]}
-- {apiGroups: [kubepace.io], resources: [workhistories, workflowhistories], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [kubepace.io], resources: [workhistories], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [kubepace.io], resources: [workflowhistories], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
 # patch is for annotations. An admission policy keeps it to those of the operator.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
