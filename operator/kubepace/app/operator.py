@@ -81,7 +81,9 @@ async def _serve(
         runner = _TaskRunner(kube, events, settings, wiring, manager, leadership)
         listeners = await cleanup.enter_async_context(AsyncExitStack())
         await listeners.enter_async_context(supervisor_routes(settings, kube, events))
-        status_source = LiveStatusSource(kube, manager, leadership, wiring.power_watch, settings)
+        status_source = LiveStatusSource(
+            kube, manager, leadership, wiring.power_watch, wiring.page_watch, settings
+        )
         cleanup.callback(status_source.close)
         page = StatusPage(status_source)
         await listeners.enter_async_context(clues_interface(settings, kube, page))

@@ -4,9 +4,11 @@ import asyncio
 import math
 import time
 
+from kubepace.api.pacingpolicy import PACING_POLICY
 from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.settings import Settings
+from kubepace.app.page_watch import PageWatch
 from kubepace.common.errors import TransientError
 from kubepace.kube.client import KubeClient
 from kubepace.powerpool.status_watch import PowerOverview, StatusWatch
@@ -29,15 +31,18 @@ class LiveStatusSource:
         manager: Manager,
         leadership: Leadership,
         power_watch: StatusWatch,
+        page_watch: PageWatch,
         settings: Settings,
     ) -> None:
         self._kube, self._manager, self._leadership = kube, manager, leadership
         self._power_watch, self._settings = power_watch, settings
+        self._page_watch = page_watch
         self._check: asyncio.Task[str | None] | None = None
         self._checked_at, self._has_caught_up = -math.inf, False
 
     async def read(self) -> Snapshot:
         outage = await self._api_server_problem()
+        workflows, policies = await self._page_watch.read()
         manager, is_leading = self._manager, self._leadership.is_leading()
         bodies = {
             each.kind.name: manager.bodies(plural) for plural, each in manager.controllers.items()
@@ -45,11 +50,13 @@ class LiveStatusSource:
         pools = {each["metadata"]["name"] for each in bodies.get(POWER_POOL.name, ())}
         power = await self._power_watch.read() if pools else PowerOverview()
         bodies[POWER_NODE.name] = [m for m in power.machines if m["status"].get("pool") in pools]
+        bodies[PACING_POLICY.name] = policies
         is_behind = is_leading and manager.queue.longest_wait() > BACKLOG_SECONDS
         backlog = "the operator is over a minute behind with its work" if is_behind else None
         return Snapshot(
             bodies=bodies,
             pods=power.pods,
+            workflows=workflows,
             stale_reason=outage or manager.stale_reason() or power.stale_reason or backlog,
             is_standby=not is_leading,
             namespaces=self._settings.namespaces,
@@ -58,6 +65,7 @@ class LiveStatusSource:
 
     def close(self) -> None:
         self._power_watch.close()
+        self._page_watch.close()
         if self._check:
             self._check.cancel()
 

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.api.settings import Settings
+from kubepace.app.page_watch import PageWatch
 from kubepace.bandwidthpool.actuator import PoolActuator
 from kubepace.bandwidthpool.controller import BandwidthPoolController
 from kubepace.bandwidthpool.observer import PoolObserver
@@ -81,6 +82,7 @@ class Wiring:
         self.plans = PlanIndex(planner.node_start, has_webhook=planner.webhook is not None)
         self.planner = PlannerController(kube, self._informers, self.plans, settings)
         self.power_watch = StatusWatch(self._informers)
+        self.page_watch = PageWatch(self._informers, settings)
         self.histories = HistoryController(kube, self._informers, settings)
         self.workflows = WorkflowController(kube, self._informers, events, settings)
 

@@ -13,7 +13,8 @@ def status(
         list[str] | None,
         typer.Argument(
             metavar="[NAME | KIND/NAME | KIND]",
-            help="What to show, such as encode, dj/encode or powernodes. By default everything.",
+            help="What to show, such as encode, dj/encode, cronjob/backup, workflow/nightly or"
+            " powernodes. By default everything.",
             autocompletion=complete_name,
         ),
     ] = None,
@@ -48,10 +49,14 @@ def status(
         bool,
         typer.Option("--plan", help="Show the nodes in use over time, and the jobs that are held."),
     ] = False,
+    run: Annotated[
+        str | None,
+        typer.Option("--run", help="With workflow/NAME, the run to draw. By default the newest."),
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """List kubepace's resources, problems first, or show one in detail, or the plan."""
+    """List kubepace's resources, problems first, or show one, a workload's runs, or the plan."""
     import asyncio
 
     from kubepace.status.terminal.arguments import Arguments, parse_selection
@@ -64,6 +69,7 @@ def status(
         selector=selector,
         output=output,
         watch=watch,
+        run=run,
         kubeconfig=kubeconfig,
         context=context,
         command=ctx.command_path,

@@ -1,22 +1,17 @@
-"""The one-line summary of any resource, and a DeadlineJob's progress against its plan.
+"""The one-line summary of any resource.
 
-Summaries are made from plain JSON, since parsing 10,000 resources into models would be slow. A
-job's plan is an even pace from its start to its deadline, less its margin.
+Summaries are made from plain JSON, since parsing 10,000 resources into models would be slow.
 """
 
-import json
-import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
 from kubepace.api.alarms import alarms
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.names import ADOPTED_UID_LABEL, GROUP
 from kubepace.api.resource import Reason, condition_of
-from kubepace.api.units import format_cpu, format_duration, format_time, parse_time
+from kubepace.api.units import format_duration, parse_cpu, parse_time
 from kubepace.common.text import plural
 
 HELD, OUT_OF_DATE = "Held", "OutOfDate"
@@ -69,6 +64,13 @@ class NodeTime(NamedTuple):
     until: float | None
 
 
+class RunKey(NamedTuple):
+    """The names of a workflow and of one of its runs."""
+
+    workflow: str
+    run: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
     """One row of a listing."""
@@ -86,10 +88,18 @@ class Summary:
     due_at: float | None
     """The deadline of a job that has not ended."""
     hold: Wait | None = None
-    # No row shows these two, so a change of them alone is no change of the row.
+    run: RunKey | None = None
+    """The run that it is, or whose deadline it shares as the step `step`."""
+    step: str = ""
+    # No row shows the rest, so a change of them alone is no change of the row.
     nodes: tuple[NodeTime, ...] = field(default=(), compare=False)
     finish: float | None = field(default=None, compare=False)
     """The predicted finish of a job that has not ended."""
+    cpu: float = field(default=0.0, compare=False)
+    """The cores of a step that has not ended, and in `share` the reason for its share of time."""
+    share: str = field(default="", compare=False)
+    is_watched: bool = field(default=False, compare=False)
+    """Whether it is a step in `Recommend` mode."""
 
 
 def summarize(kind: str, body: Json) -> Summary:
@@ -98,12 +108,13 @@ def summarize(kind: str, body: Json) -> Summary:
         state, details, has_ended = SUMMARIES[kind](body.get("spec") or {}, status)
         health, trouble = _health(status, has_ended)
         coming = {} if has_ended else status
-        due_at, finish = _time(coming, "deadlineAt"), _time(coming, "predictedFinish")
+        due_at, finish = time_in(coming, "deadlineAt"), time_in(coming, "predictedFinish")
         hold, nodes = (_wait(coming), _node_times(status)) if kind == "DeadlineJob" else (None, ())
+        place = _place_in_run(body.get("spec") or {}, coming) if kind == "DeadlineJob" else {}
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         # One malformed resource must not hide the others.
         state, details, health, due_at = "Unknown", "", Health.WARNING, None
-        finish, hold, nodes = None, None, ()
+        finish, hold, nodes, place = None, None, (), {}
         trouble = Reason("Unreadable", f"Its status is not understood: {error!r}")
     return Summary(
         kind=kind,
@@ -119,6 +130,7 @@ def summarize(kind: str, body: Json) -> Summary:
         hold=hold,
         nodes=nodes,
         finish=finish,
+        **place,
     )
 
 
@@ -147,8 +159,27 @@ def joined(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def _time(owner: Json, key: str) -> float | None:
+def effective_mode(spec: Json, status: Json) -> str:
+    """Return the mode that a resource is served in, which may not be the one that it asks for."""
+    return str(spec.get("mode", "Enforce"))
+
+
+def time_in(owner: Json, key: str) -> float | None:
     return parse_time(owner[key]) if owner.get(key) else None
+
+
+def _place_in_run(spec: Json, status: Json) -> Json:
+    """Return the fields of a summary that only a job with a `run_step` has."""
+    place, is_on_mesos = spec.get("workflow"), "chronos" in spec or "marathon" in spec
+    if not place or is_on_mesos or spec.get("deadlineScope") == "Step":
+        return {}
+    return {
+        "run": RunKey(place["name"], place["run"]),
+        "step": place["step"],
+        "cpu": parse_cpu(status.get("cpu") or 0),
+        "is_watched": effective_mode(spec, status) == "Recommend",
+        "share": status.get("step", {}).get("message", ""),
+    }
 
 
 def _wait(status: Json) -> Wait | None:
@@ -159,9 +190,9 @@ def _wait(status: Json) -> Wait | None:
 
 
 def _node_times(status: Json) -> tuple[NodeTime, ...]:
-    ended_at = _time(status, "finishedAt")
+    ended_at = time_in(status, "finishedAt")
     return tuple(
-        NodeTime(use["name"], parse_time(use["since"]), _time(use, "until") or ended_at)
+        NodeTime(use["name"], parse_time(use["since"]), time_in(use, "until") or ended_at)
         for use in status.get("nodes") or ()
     )
 
@@ -268,6 +299,24 @@ def _work_history(spec: Json, status: Json) -> _KindSummary:
     return "Recorded", joined(f"key {spec['key']}", plural(len(records), "job"), last), True
 
 
+def _workflow_history(spec: Json, status: Json) -> _KindSummary:
+    runs, learnt = plural(len(status.get("runs", ())), "run"), status.get("learntFrom", 0)
+    return "Recorded", f"workflow {spec['workflow']}, {runs}, learnt from {learnt}", True
+
+
+def _pacing_policy(spec: Json, status: Json) -> _KindSummary:
+    mode = effective_mode(spec, status)
+    state = "Suspended" if spec.get("suspend") else mode
+    if status.get("observedGeneration", -1) < 0:
+        return state, "", False
+    paced = f"{status.get('paced', 0):,} {'paced' if mode == 'Enforce' else 'watched'}"
+    skipped = f"{status.get('skipped', 0):,} skipped"
+    if skips := status.get("skips"):
+        reasons = (f"{each['count']:,} {each['reason']}" for each in skips)
+        skipped += f" ({joined(*reasons)})"
+    return state, joined(f"{status.get('matched', 0):,} matched", paced, skipped), False
+
+
 def _bandwidth_report(_: Json, status: Json) -> _KindSummary:
     shaped = f"{status.get('shaped', 0)} of {plural(len(status.get('pods', ())), 'pod')} shaped"
     return "Reported", f"{shaped}, as of {status['heartbeatAt']}", False
@@ -280,68 +329,8 @@ SUMMARIES: dict[str, Callable[[Json, Json], _KindSummary]] = {
     "PowerPool": _power_pool,
     "PowerNode": _power_node,
     "CapacityRequest": _capacity_request,
+    "PacingPolicy": _pacing_policy,
     "WorkHistory": _work_history,
+    "WorkflowHistory": _workflow_history,
     "BandwidthReport": _bandwidth_report,
 }
-
-
-class Point(NamedTuple):
-    """A point of a job's timeline. `cpu`, for all pods together, lasts until the next point."""
-
-    at: float
-    cpu: float
-    done: float | None
-
-
-class JobProgress:
-    """A job's timeline from `start` to `end`, which is when it finished or else the present."""
-
-    def __init__(self, job: DeadlineJob, now: float) -> None:
-        self.job, self.status = job, job.status
-        status, deadline = job.status, job.status.deadline_at
-        points = [Point(at, cpu, done[0] if done else None) for at, cpu, *done in status.timeline]
-        self.start = status.started_at or job.metadata.creation_timestamp
-        if job.spec.start == "Planned" and points:
-            # A job that was held is not behind for having waited.
-            self.start = max(self.start, points[0].at)
-        self.end = max(status.finished_at or now, self.start, *(each.at for each in points[-1:]))
-        self.done = status.share_done
-        # A status from version 0.1.0 has its estimate as a number only in the timeline.
-        if self.done is None and status.progress_summary and points:
-            self.done = points[-1].done
-        if points and points[-1].at < self.end:
-            points.append(Point(self.end, points[-1].cpu, self.done))
-        self.points = points
-        # Without a report from the job, `done` is its CPU time against the estimate of its work.
-        self.is_estimated = status.progress is None
-        self.planned_finish = deadline and deadline - (job.spec.margin or 0.0)
-        self.cpu_top = max([job.spec.cpu.max, *(each.cpu for each in points)])
-        self.advice = status.advice if status.holds("AtRisk") else None
-
-    @property
-    def planned(self) -> float | None:
-        """The share of the work that the plan has done by `end`."""
-        if self.planned_finish is None or (self.status.hold and not self.points):
-            return None
-        return min((self.end - self.start) / max(self.planned_finish - self.start, 1.0), 1.0)
-
-    def advice_commands(self, flags: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
-        """Yield the purpose and the kubectl command of each change, of which one is enough."""
-        if self.advice and self.advice.cpu_max is not None:
-            cpu = format_cpu(self.advice.cpu_max)
-            yield "raise the CPU", self._edit(flags, f"cpu-max={cpu}", {"cpu": {"max": cpu}})
-        if self.advice and self.advice.deadline is not None:
-            at = format_time(self.advice.deadline)
-            yield "move the deadline", self._edit(flags, f"deadline={at}", {"deadline": at})
-
-    def _edit(self, flags: Sequence[str], annotation: str, patch: Json) -> str:
-        meta, spec = self.job.metadata, self.job.spec
-        place = ["-n", meta.namespace, *flags]
-        # The operator would undo an edit of a DeadlineJob that it has made from annotations.
-        if ADOPTED_UID_LABEL in meta.labels and (ref := spec.job_ref or spec.pod_ref):
-            kind = "job" if spec.job_ref else "pod"
-            words = ["annotate", kind, ref.name, *place, "--overwrite", f"{GROUP}/{annotation}"]
-        else:
-            body = json.dumps({"spec": patch}, separators=(",", ":"))
-            words = ["patch", "deadlinejob", meta.name, *place, "--type=merge", "-p", body]
-        return shlex.join(["kubectl", *words])

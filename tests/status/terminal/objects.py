@@ -82,6 +82,14 @@ def held_job(name, now, start=900, why="No node has room"):
     return body
 
 
+def policy(name="scene-batch", mode="Recommend", **status):
+    skip = {"reason": "Hook", "count": 2, "message": "It is a hook", "example": "shop/job/migrate"}
+    counts = {"matched": 300, "paced": 298, "skipped": 2, "skips": [skip]}
+    spec = {"mode": mode, "defaults": {"deadline": "06:00"}}
+    ready = [holds("Ready", "True", "Selecting")]
+    return resource("PacingPolicy", name, spec, **{"conditions": ready} | counts | status)
+
+
 def every_kind(now):
     def ago(seconds):
         return format_time(now - seconds)
@@ -93,6 +101,9 @@ def every_kind(now):
     yield job("archive", now, phase="Succeeded", finishedAt=ago(60), conditions=met, runs=[])
     record = {"job": "archive", "uid": "u", "finishedAt": ago(60), "cpuSeconds": 1290.5}
     yield resource("WorkHistory", "nightly", {"key": "nightly"}, count=1, records=[record])
+    steps = [{"name": "load", "seconds": 600, "pods": 4, "tails": [90], "usualTail": 90}]
+    yield resource("WorkflowHistory", "etl", {"workflow": "etl"}, learntFrom=2, steps=steps)
+    yield policy()
     pool = {
         "tiers": [{"rate": "10M", "price": 1}, {"rate": "50M", "price": 4}],
         "groups": [{"name": "servers", "selector": {"matchLabels": {"app": "web"}}}],

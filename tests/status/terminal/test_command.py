@@ -24,8 +24,9 @@ def test_every_kind_is_listed_with_trouble_first(status, scene, monkeypatch):
     ran = status("-n", scene.name, "-l", f"{LABEL}={scene.name}")
     assert (ran.code, ran.err) == (0, "")
     assert names(ran)[:3] == ["deadlinejob/encode", "powernode/scene-a", "deadlinejob/backup"]
-    assert set(names(ran)[-2:]) == {"deadlinejob/archive", "workhistory/nightly"}
-    assert len({name.partition("/")[0] for name in names(ran)}) == 8
+    assert set(names(ran)[-3:]) == {"deadlinejob/archive", "workhistory/nightly", "workflowhistory/etl"}
+    assert len({name.partition("/")[0] for name in names(ran)}) == 10
+    assert "300 matched, 298 watched, 2 skipped (2 Hook)" in ran.out
     assert "! NeedsMoreCpu: At cpu.max" in ran.out.splitlines()[1]
     assert "\x1b" not in ran.out
 
@@ -92,6 +93,8 @@ def test_a_tenant_sees_what_it_may_in_the_namespace_of_its_context(run, account,
     assert names(ran) == ["deadlinejob/encode", "deadlinejob/backup", "deadlinejob/archive"]
     [note] = ran.err.splitlines()
     assert "powerpools, powernodes, capacityrequests: you may not list" in note
+    assert "pacingpolicies" not in note
+    assert "you may not list" in run(*flags, "pacingpolicies").err
     assert run(*flags, "encode").err == ""
     ran = run(*flags, "-A")
     assert ran.code == 1

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from tests.status.terminal.objects import held_job, job, job_at_risk, job_on, store
+from tests.status.workloads import workflow
 from tests.support.api_proxy import api_proxy
 from tests.support.loopback import Answer
 from tests.support.waiting import wait_for
@@ -165,3 +166,18 @@ def test_a_watch_of_a_name_waits_for_it_and_streams_json(stage, installed):
         shown.wait(r'(?s)"advice".*\n}\n')
     last = shown.text[shown.text.rindex("\n{\n") :]
     assert json.loads(last)["status"]["advice"]["cpuMax"] == "2600m"
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+@pytest.mark.parametrize("words", [[], ["workflow/nightly"]])
+def test_a_watch_follows_a_run_into_risk(stage, installed, words, on_terminal):
+    history, jobs = workflow(int(time.time()))
+    for body in (history, *jobs):
+        store(stage, body)
+    with running(installed, *words, "-w", "-n", stage.name, on_terminal=on_terminal) as shown:
+        shown.wait("2 of 4 steps done")
+        risky = workflow(int(time.time()), at_risk=True)[0]["status"]
+        changed = stage.find("workflowhistories", "nightly") | {"status": risky}
+        stage.api.call("PUT", "workflowhistories", stage.name, "nightly", json=changed)
+        shown.wait("CpuMaxTooLow")
+    assert "deadlinejob/" not in shown.text

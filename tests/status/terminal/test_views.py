@@ -13,8 +13,8 @@ from kubepace.api.units import parse_time
 from kubepace.status.summary import summarize
 from kubepace.status.terminal import command
 from kubepace.status.terminal.arguments import Arguments
-from kubepace.status.terminal.command import Listing
 from kubepace.status.terminal.details import details
+from kubepace.status.terminal.listing import Listing
 from kubepace.status.terminal.reader import CachedResource
 from kubepace.status.terminal.screen import Screen
 from tests.status.terminal.objects import HOSTILE, as_stored, every_kind, holds, job, job_at_risk
@@ -118,6 +118,9 @@ def test_the_advice_for_a_labelled_object_changes_its_annotations(field, kind):
     [
         ("archive", "Ended 05:44:00 UTC, 31m before the deadline"),
         ("nightly", "05:44:00 1,290.5 - - archive"),
+        ("etl", "load 4 10m 1m30s"),
+        ("scene-batch", "Matched 300 Paced or watched 298 Skipped 2"),
+        ("scene-batch", "2 Hook shop/job/migrate: It is a hook"),
         ("web", "Bill 12, against 40 at the top tier"),
         ("web", "servers 50M 31.2M 2/3"),
         ("scene-b", "n/web-1 servers 50M"),

@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chromium
 from tests.support.loopback import Answer, serving
-from tests.support.page import PATHS, everything, free_port, job, job_at_risk, on, serving_page
+from tests.status.terminal.objects import policy
+from tests.status.workloads import page_with_a_run, stored
+from tests.support.page import NOW, PATHS, everything, free_port, job, job_at_risk, on, serving_page
 
 MARKUP = "\"'></title></svg><img src=x onerror=alert(1)><script>alert(2)</script>&amp;"
 PHONE = {"width": 320, "height": 640}
@@ -189,3 +191,23 @@ def test_it_works_under_a_prefix_and_asks_for_nothing_else(page, source, url):
         source.show_jobs([job("a")])
         expect(page.locator("h1")).to_have_text("Every job is on course for its deadline")
     assert [each for each in asked if not each.startswith(f"{proxy.url}/ops/pace/")] == []
+
+
+def test_a_run_opens_into_its_steps_and_those_into_their_jobs(page, source, url):
+    name = f"../{MARKUP}#?" + "x" * 150
+    source.snapshot = page_with_a_run(int(NOW), name, name, name, at_risk=True)
+    page.set_viewport_size(PHONE)
+    page.goto(url)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.locator(".jobs tbody .name").click()
+    forecast, now = (
+        page.locator(f".cause {part}").evaluate("shape => shape.getBoundingClientRect().x")
+        for part in (".ahead", "line.present")
+    )
+    assert forecast == pytest.approx(now, abs=2)
+    page.locator("#steps").get_by_role("link", name=name).click()
+    assert page.locator("main img, body script, [onerror]").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.locator("#step-jobs").get_by_role("link", name="transform-1").click()
+    page.locator("#step a").click()
+    expect(page.locator("h1")).to_contain_text(f"run {name}")

@@ -9,7 +9,9 @@ from pydantic import ValidationError
 
 from kubepace.api.settings import Settings
 from kubepace.status.web.snapshot import Snapshot
-from tests.support.page import PATHS, at, condition, held_job, job, job_at_risk, on, serving_page
+from tests.status.terminal.objects import policy
+from tests.status.workloads import page_with_a_run, stored
+from tests.support.page import NOW, PATHS, at, condition, held_job, job, job_at_risk, on, serving_page
 
 TOKEN = "a long token"
 
@@ -217,3 +219,25 @@ def test_a_secret_leaves_no_trace_and_its_cookie_ends_with_it(guarded, tmp_path,
 
     (tmp_path / "tokens").write_text(TOKEN)
     assert visitor.get(guarded, timeout=20).status_code == 401
+
+
+def test_a_run_counts_once_and_its_jobs_return_without_its_history(source, url):
+    source.snapshot = page_with_a_run(int(NOW), at_risk=True)
+    text = text_of(url)
+    assert text.startswith("(1) Overview")
+    assert "1 workflow run is at risk of ending late 1 at risk batch/ nightly" in text
+    text = text_of(f"{url}/status/jobs?q=transform-1")
+    assert "Workflow run today At risk in transform 2 of 4 steps 0.5 in 2 jobs" in text
+    assert "Step transform of nightly, run today" in text_of(f"{url}/job/batch/transform-1")
+    text = text_of(f"{url}/workflow/batch?name=nightly&run=monday")
+    assert ("Step check failed" in text, "have been deleted" in text) == (True, True)
+    assert "no run sunday" in text_of(f"{url}/workflow/batch?name=nightly&run=sunday", 404)
+    assert status_of(f"{url}/workflow/other?name=nightly") == 404
+    assert status_of(f"{url}/workflow/batch") == 404
+    source.change(workflows=[])
+    assert "2 jobs are at risk" in text_of(url)
+
+
+def test_a_policy_shows_its_counts_and_reasons(source, url):
+    source.change(bodies={"PacingPolicy": [stored(policy(), NOW)]})
+    assert "scene-batch Recommend 300 298 2 2 Hook shop/job/migrate" in text_of(url)

@@ -2,19 +2,25 @@
 
 import asyncio
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from kubepace.api.base import API_VERSION, Kind
+from kubepace.api.base import API_VERSION, Json, Kind
 from kubepace.api.crds import KINDS
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.names import GROUP, VERSION
+from kubepace.api.workflowhistory import WORKFLOW_HISTORY
+from kubepace.api.workhistory import WORK_HISTORY
 from kubepace.common.errors import TerminalError, TransientError
+from kubepace.common.text import printable
 from kubepace.kube.auth import Credentials
-from kubepace.kube.client import NAMESPACES, KubeClient, Resource
+from kubepace.kube.client import CRON_JOBS, NAMESPACES, KubeClient, Resource
 from kubepace.kube.objects import name_of
+from kubepace.status.runs import WORKFLOW
+from kubepace.status.summary import Summary
 
 # A user is waiting at the keyboard, so the names that have arrived by then are offered.
 COMPLETION_SECONDS = 2.0
@@ -32,6 +38,22 @@ _TARGET_FIELDS = {
     **dict.fromkeys(("job", "jobs", "job.batch", "jobs.batch"), JOB_NAME),
     **dict.fromkeys(("pod", "pods", "po"), POD_NAME),
 }
+CRON_JOB = "CronJob"
+_WORKLOADS = {
+    **{
+        spelling + suffix: CRON_JOB
+        for spelling in ("cronjob", "cronjobs", "cj")
+        for suffix in ("", ".batch", ".v1.batch")
+    },
+    **dict.fromkeys(("workflow", "workflows", "wf"), WORKFLOW),
+}
+
+
+class Workload(NamedTuple):
+    """A CronJob or a workflow, whose runs are shown together."""
+
+    kind: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -42,12 +64,16 @@ class Selection:
     name: str | None = None
     fields: tuple[str, ...] = (OWN_NAME,)
     """The fields that may hold the name."""
+    workload: Workload | None = None
+    """What the resources must belong to. It takes the place of `name`."""
 
     @property
     def is_exact(self) -> bool:
         return self.name is not None and len(self.kinds) == 1 and self.fields == (OWN_NAME,)
 
     def field_selectors(self, kind: Kind) -> list[str]:
+        if self.workload and self.workload.kind == WORKFLOW and kind is DEADLINE_JOB:
+            return ["spec.workflow.name=" + re.sub(r"([\\,=])", r"\\\1", self.workload.name)]
         if self.name is None:
             return [""]
         known = (OWN_NAME, *(path[1:] for path in kind.selectable))
@@ -67,7 +93,15 @@ class Arguments:
     plan: bool = False
     kubeconfig: str | None = None
     context: str | None = None
+    run: str | None = None
     command: str = "kubepace status"
+
+    def __post_init__(self) -> None:
+        workload = self.selection.workload
+        if self.run is not None and not (workload and workload.kind == WORKFLOW):
+            raise TerminalError("BadFlags", "--run needs a workflow, as in workflow/nightly")
+        if workload and self.selector:
+            raise TerminalError("BadFlags", f"-l cannot be used with the name of a {workload.kind}")
 
     @property
     def shows_details(self) -> bool:
@@ -75,11 +109,14 @@ class Arguments:
 
     @property
     def shows_bodies(self) -> bool:
+        if workload := self.selection.workload:
+            return workload.kind == CRON_JOB
         return self.shows_details or (self.output in ("json", "yaml") and not self.plan)
 
     def for_plan(self) -> "Arguments":
         """Return the arguments with `--plan`, which reads only DeadlineJobs."""
-        if self.selection.name or DEADLINE_JOB not in self.selection.kinds:
+        chosen = self.selection
+        if chosen.name or chosen.workload or DEADLINE_JOB not in chosen.kinds:
             raise TerminalError(
                 "BadFlags", "--plan takes no name or kind. Choose jobs with -n or -l"
             )
@@ -93,11 +130,22 @@ class Arguments:
         given = {"--kubeconfig": self.kubeconfig, "--context": self.context}
         return [f"{flag}={value}" for flag, value in given.items() if value]
 
+    def command_for(self, summary: Summary) -> str:
+        """Return the command that shows a row in detail."""
+        run = [f"--run={summary.run.run}"] if summary.run and summary.kind == WORKFLOW else []
+        place = ["-n", summary.namespace] if summary.namespace else []
+        words = [reference(summary), *run, *place, *self.kubectl_flags]
+        return f"{self.command} {shlex.join(words)}"
+
     def scope(self, context_namespace: str) -> str | None:
         """Return the namespace to list, or None for all of them."""
         if self.all_namespaces:
             return None
         return _valid_name(self.namespace or context_namespace or "default")
+
+
+def reference(summary: Summary) -> str:
+    return f"{summary.kind.lower()}/{summary.name}"
 
 
 def kinds_named(word: str) -> tuple[Kind, ...]:
@@ -116,6 +164,12 @@ def parse_selection(words: list[str]) -> Selection:
             return Selection()
         case [word] | [word, ""] if kinds := kinds_named(word):
             return Selection(kinds)
+        case [word] | [word, ""] if _WORKLOADS.get(word.lower()) == WORKFLOW:
+            return Selection((WORKFLOW_HISTORY,))
+        case [word] | [word, ""] if word.lower() in _WORKLOADS:
+            raise TerminalError("NoName", "Name a CronJob, as in cronjob/backup")
+        case [word, name] if word.lower() in _WORKLOADS:
+            return _select_workload(Workload(_WORKLOADS[word.lower()], name))
         case [name]:
             return Selection(KINDS, _valid_name(name), (OWN_NAME, JOB_NAME, POD_NAME))
         case [word, name] if word.lower() in _TARGET_FIELDS:
@@ -124,8 +178,19 @@ def parse_selection(words: list[str]) -> Selection:
             return Selection(kinds, _valid_name(name))
         case [word, _] if len(words) == 1 or "/" not in word:
             choices = ", ".join(f"{kind.plural} ({kind.short_name})" for kind in KINDS)
+            choices += ", cronjobs (cj), workflows (wf), jobs and pods"
             raise TerminalError("UnknownKind", f"{word!r} is not a kind. The kinds are {choices}")
     raise TerminalError("TooManyNames", "Give one NAME, KIND/NAME or KIND, or choose many with -l")
+
+
+def _select_workload(workload: Workload) -> Selection:
+    if workload.kind == CRON_JOB:
+        _valid_name(workload.name)
+        return Selection((DEADLINE_JOB, WORK_HISTORY), workload=workload)
+    # A workflow's name may be any text that can be encoded.
+    if len(workload.name) > 253 or re.search("[\ud800-\udfff]", workload.name):
+        raise TerminalError("BadName", "A workflow's name has up to 253 characters of UTF-8")
+    return Selection((DEADLINE_JOB, WORKFLOW_HISTORY), workload=workload)
 
 
 def _valid_name(name: str) -> str:
@@ -143,12 +208,22 @@ def path_of(kind: Kind, namespace: str | None) -> str:
 def complete_names(flags: Mapping[str, Any], incomplete: str) -> list[str]:
     word, slash, _ = incomplete.rpartition("/")
     earlier = flags.get("words") or ()
-    kinds = kinds_named(word if slash else earlier[0] if earlier else "all")
-    if not kinds or len(earlier) > 1:
+    typed = word if slash else earlier[0] if earlier else "all"
+    kinds, workload = kinds_named(typed), _WORKLOADS.get(typed.lower())
+    if not (kinds or workload) or len(earlier) > 1:
         return []
     is_everywhere = bool(flags.get("all_namespaces"))
     given = Arguments(namespace=flags.get("namespace"), all_namespaces=is_everywhere)
-    found = _list_names(flags, lambda own: [path_of(kind, given.scope(own)) for kind in kinds])
+    if workload == CRON_JOB:
+        found = _list_names(flags, lambda own: [CRON_JOBS.path(given.scope(own))])
+    elif workload:
+        found = _list_names(
+            flags,
+            lambda own: [path_of(WORKFLOW_HISTORY, given.scope(own))],
+            lambda history: printable(history["spec"]["workflow"]),
+        )
+    else:
+        found = _list_names(flags, lambda own: [path_of(kind, given.scope(own)) for kind in kinds])
     plurals = [] if slash or earlier else [kind.plural for kind in KINDS]
     return [f"{word}{slash}{name}" for name in found] + plurals
 
@@ -157,13 +232,17 @@ def complete_namespaces(flags: Mapping[str, Any]) -> list[str]:
     return _list_names(flags, lambda _: [NAMESPACES.path()])
 
 
-def _list_names(flags: Mapping[str, Any], paths: Callable[[str], list[str]]) -> list[str]:
+def _list_names(
+    flags: Mapping[str, Any],
+    paths: Callable[[str], list[str]],
+    name: Callable[[Json], str] = name_of,
+) -> list[str]:
     found: list[str] = []
 
     async def read(kube: KubeClient, path: str) -> None:
         with suppress(TransientError):
             async for page in kube.pages(path):
-                found.extend(map(name_of, page["items"]))
+                found.extend(map(name, page["items"]))
 
     async def read_all() -> None:
         chosen = flags.get("kubeconfig"), flags.get("context")

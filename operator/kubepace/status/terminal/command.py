@@ -3,12 +3,10 @@
 import asyncio
 import json
 import re
-import shlex
 import signal
 import sys
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -20,108 +18,27 @@ from kubepace.common.errors import TerminalError
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
 from kubepace.status.plan import Plan
+from kubepace.status.runs import WORKFLOW
 from kubepace.status.summary import Health, Summary
-from kubepace.status.terminal.arguments import Arguments
+from kubepace.status.terminal.arguments import Arguments, Workload, reference
 from kubepace.status.terminal.details import details
-from kubepace.status.terminal.plan_view import PlanView, plan_document, plan_hint
+from kubepace.status.terminal.listing import Listing, health_counts, plan_line
+from kubepace.status.terminal.plan_view import PlanView, plan_document
 from kubepace.status.terminal.reader import CachedResource, ClusterReader
 from kubepace.status.terminal.screen import (
-    STYLES,
     Line,
     Screen,
-    age,
-    column_widths,
-    padded,
     span,
     standard_output,
 )
+from kubepace.status.terminal.workloads import WorkloadViews
 
 DOCUMENT_FORMATS = ("json", "yaml", "name")
-# On a terminal, a longer name pushes only its own row to the right.
-MAX_COLUMN_WIDTH = 40
-_HEALTH_WORDS = {
-    Health.TROUBLE: "in trouble",
-    Health.WARNING: "with a warning",
-    Health.FINE: "fine",
-    Health.DONE: "done",
-}
 REFRESH_SECONDS = 0.5
 # The plan takes about this many lines, besides those of its nodes and held jobs.
 PLAN_FRAME_LINES = 20
 # An error that comes back within this time, as it does with each retry, is printed only once.
 REPEAT_ERROR_SECONDS = 15.0
-
-
-class Listing:
-    """A table of summaries. It keeps its column widths, so that rows added later line up."""
-
-    def __init__(self, screen: Screen, arguments: Arguments) -> None:
-        self._screen, self._arguments = screen, arguments
-        self._is_wrapped = screen.is_terminal and arguments.output != "wide"
-        self._first_column = 0 if arguments.all_namespaces else 1
-        self._widths: list[int] = []
-
-    def table(self, summaries: Sequence[Summary], now: float) -> Iterator[Line]:
-        """Yield the rows, after a header the first time."""
-        rows = [_cells(summary, now)[self._first_column :] for summary in summaries]
-        if not self._widths:
-            titles = ("NAMESPACE", "NAME", "STATE", "AGE", "DETAILS")
-            head = [span(title, "bold") for title in titles[self._first_column :]]
-            self._widths = column_widths([head, *rows])
-            if self._is_wrapped:
-                self._widths = [min(width, MAX_COLUMN_WIDTH) for width in self._widths]
-            is_cramped = sum(self._widths) + 2 * len(self._widths) + 7 > self._screen.width
-            last = [] if self._is_wrapped and is_cramped else head[-1:]
-            yield padded(head, self._widths) + last
-        for summary, cells in zip(summaries, rows, strict=True):
-            yield from self._row(summary, cells)
-
-    def footer(
-        self, summaries: Sequence[Summary], now: float, *, is_current: bool
-    ) -> Iterator[Line]:
-        """Yield the counts, and the command for the first row, which may have scrolled away."""
-        yield []
-        yield from _plan_line(summaries, self._screen, now)
-        yield health_counts(summaries, is_current=is_current)
-        if (first := summaries[0]).trouble:
-            place = ["-n", first.namespace] if first.namespace else []
-            words = shlex.join([reference(first), *place, *self._arguments.kubectl_flags])
-            yield [span("Next: ", "dim"), span(f"{self._arguments.command} {words}")]
-
-    def _row(self, summary: Summary, cells: Line) -> Iterator[Line]:
-        head, why = padded(cells, self._widths), summary.trouble
-        trouble = f"{why.reason}: {why.message}".rstrip(": ") if why else ""
-        style = STYLES[summary.health].removeprefix("bold ")
-        if self._is_wrapped:
-            yield from self._screen.wrapped(head, cells[-1])
-            if trouble:
-                yield from self._screen.wrapped([span("  ! ", style)], span(trouble, style))
-        else:
-            # Each resource takes one line, so that grep finds all of it.
-            marker = "  ! " if summary.details else "! "
-            yield [*head, cells[-1], span(trouble and marker + trouble, style)]
-
-
-def _cells(summary: Summary, now: float) -> Line:
-    names = [span(summary.namespace or "-"), span(reference(summary))]
-    state = span(summary.state, STYLES[summary.health])
-    return [*names, state, span(age(now - summary.created_at)), span(summary.details)]
-
-
-def _plan_line(summaries: Sequence[Summary], screen: Screen, now: float) -> Iterable[Line]:
-    hint = plan_hint(summaries, now)
-    return screen.wrapped([], span(hint)) if hint else ()
-
-
-def reference(summary: Summary) -> str:
-    return f"{summary.kind.lower()}/{summary.name}"
-
-
-def health_counts(summaries: Sequence[Summary], *, is_current: bool) -> Line:
-    counts = sorted(Counter(summary.health for summary in summaries).items())
-    parts = [span(f"{count:,} {_HEALTH_WORDS[health]}", STYLES[health]) for health, count in counts]
-    line = [each for part in parts for each in (span(", "), part)][1:]
-    return line if is_current else [span("When an operator last ran: ", "yellow"), *line]
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -162,7 +79,9 @@ async def show(arguments: Arguments) -> None:
     async with KubeClient(await Credentials.load(arguments.kubeconfig, arguments.context)) as kube:
         reader, screen = ClusterReader(kube, arguments), standard_output()
         await reader.load()
-        if not arguments.watch:
+        if (workload := arguments.selection.workload) and not arguments.watch:
+            _print_workload(workload, reader, arguments, screen)
+        elif not arguments.watch:
             _print(reader, arguments, screen)
         elif screen.can_redraw and arguments.output not in DOCUMENT_FORMATS:
             # By default, SIGTERM would end the process before it has restored the terminal.
@@ -189,16 +108,41 @@ def _print(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None:
     elif arguments.shows_details:
         screen.write(details(found, reader.machines(), screen, arguments, now))
     else:
-        table, summaries = Listing(screen, arguments), [each.summary for each in found]
-        screen.write(table.table(summaries, now))
+        table, rows = Listing(screen, arguments), reader.rows()
+        screen.write(table.table(rows, now))
         if screen.is_terminal:
-            screen.write(table.footer(summaries, now, is_current=not reader.stale_reason))
+            summaries = [each.summary for each in found]
+            screen.write(table.footer(rows, summaries, now, is_current=not reader.stale_reason))
         screen.note(reader.namespace_hint)
     screen.note(reader.stale_reason)
     # If a resource was found by its name, the kinds that cannot be read do not matter.
     if not arguments.selection.name or any(cache.error for cache in reader.machine_caches):
         screen.note(*reader.errors())
         reader.require_complete()
+
+
+def _print_workload(
+    workload: Workload, reader: ClusterReader, arguments: Arguments, screen: Screen
+) -> None:
+    views = WorkloadViews(workload, reader, screen, arguments, time.time())
+    if views.is_empty:
+        screen.note(*reader.errors())
+        raise TerminalError("NotFound", views.nothing_found)
+    _write_workload(views, reader, arguments, screen)
+    screen.note(reader.stale_reason, *reader.errors())
+    reader.require_complete()
+
+
+def _write_workload(
+    views: WorkloadViews, reader: ClusterReader, arguments: Arguments, screen: Screen
+) -> None:
+    if (form := arguments.output) == "name":
+        screen.write_data(as_document(reader.resources(), form, is_single=False))
+    elif form in DOCUMENT_FORMATS:
+        separator = "---\n" if form == "yaml" and arguments.watch else ""
+        screen.write_data(separator + _dump(views.document(), form))
+    else:
+        screen.write([*views.lines(), *[[]] * arguments.watch])
 
 
 def _print_plan(found: Sequence[CachedResource], arguments: Arguments, screen: Screen) -> None:
@@ -228,7 +172,11 @@ def _redraw(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None
     notes = filter(None, [reader.stale_reason, reader.namespace_hint, *reader.errors()])
     top = [line for note in notes for line in screen.wrapped([], span(note, "yellow"))]
     lines: Iterable[Line]
-    if not found:
+    if workload := arguments.selection.workload:
+        views = WorkloadViews(workload, reader, screen, arguments, now)
+        nothing = screen.wrapped([], span(f"{views.nothing_found}."))
+        lines = nothing if views.is_empty else views.lines()
+    elif not found:
         lines = screen.wrapped([], span(f"{reader.nothing_found()}."))
     elif arguments.plan:
         most = max((screen.console.height - len(top) - PLAN_FRAME_LINES) // 2, 3)
@@ -238,10 +186,10 @@ def _redraw(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None
     elif arguments.shows_details:
         lines = details(found, reader.machines(), screen, arguments, now)
     else:
-        summaries = [each.summary for each in found]
-        top.append(health_counts(summaries, is_current=not reader.stale_reason))
-        top += _plan_line(summaries, screen, now)
-        lines = Listing(screen, arguments).table(summaries[: screen.console.height], now)
+        rows = reader.rows()
+        top.append(health_counts(rows, is_current=not reader.stale_reason))
+        top += plan_line([each.summary for each in found], screen, now)
+        lines = Listing(screen, arguments).table(rows[: screen.console.height], now)
     screen.draw(top, lines)
 
 
@@ -253,11 +201,11 @@ class _Appender:
         self._listing = Listing(screen, arguments)
         self._changes = reader.resources()
         self._shown: dict[str, Summary] = {}
-        self._planned: object = None
+        self._printed: object = None
         self._noted_at: dict[str, float] = {}
         for cache in reader.caches:
             cache.on_change = self._changes.append
-        if not self._changes or reader.namespace_hint:
+        if not (self._changes or reader.cron_jobs.namespaces) or reader.namespace_hint:
             screen.note(f"{reader.nothing_found()}. Watching")
 
     def flush(self) -> None:
@@ -268,6 +216,8 @@ class _Appender:
         screen, now = self._screen, time.time()
         if self._arguments.plan:
             self._flush_plan()
+        elif workload := self._arguments.selection.workload:
+            self._flush_workload(workload)
         elif (form := self._arguments.output) in DOCUMENT_FORMATS:
             screen.write_data("".join(as_stream_item(each, form) for each in changes))
         elif self._arguments.shows_details:
@@ -277,16 +227,24 @@ class _Appender:
                 else:
                     machines = self._reader.machines()
                     screen.write([*details([each], machines, screen, self._arguments, now), []])
-        elif rows := [row for each in changes if (row := self._changed_row(each))]:
+        elif changes and (rows := self._changed_rows(changes)):
             screen.write(self._listing.table(rows, now))
 
     def _flush_plan(self) -> None:
         found = self._reader.resources()
         jobs = (each.summary for each in found if each.summary.nodes or each.summary.hold)
         planned = {job.uid: (job.state, job.nodes, job.finish, job.hold) for job in jobs}
-        if planned != self._planned:
-            self._planned = planned
+        if planned != self._printed:
+            self._printed = planned
             _print_plan(found, self._arguments, self._screen)
+
+    def _flush_workload(self, workload: Workload) -> None:
+        reader, arguments = self._reader, self._arguments
+        views = WorkloadViews(workload, reader, self._screen, arguments, time.time())
+        seen = reader.rows(), reader.cron_jobs.bodies
+        if seen != self._printed and not views.is_empty:
+            _write_workload(views, reader, arguments, self._screen)
+        self._printed = seen
 
     def _note_errors(self) -> None:
         now = time.monotonic()
@@ -296,9 +254,13 @@ class _Appender:
                 self._screen.note(note)
             self._noted_at[note] = now
 
-    def _changed_row(self, resource: CachedResource) -> Summary | None:
-        summary, before = resource.summary, self._shown.pop(resource.summary.uid, None)
-        if resource.is_gone:
-            return replace(summary, state="Gone", health=Health.DONE, trouble=None, details="")
-        self._shown[summary.uid] = summary
-        return None if summary == before else summary
+    def _changed_rows(self, changes: Iterable[CachedResource]) -> list[Summary]:
+        before, self._shown = self._shown, {row.uid: row for row in self._reader.rows()}
+        deleted = {each.summary.uid for each in changes if each.is_gone}
+        # A job that has lost its row to its run is not gone.
+        gone = [
+            replace(row, state="Gone", health=Health.DONE, trouble=None, details="")
+            for uid, row in before.items()
+            if uid not in self._shown and (uid in deleted or row.kind == WORKFLOW)
+        ]
+        return gone + [row for uid, row in self._shown.items() if row != before.get(uid)]

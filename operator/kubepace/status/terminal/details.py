@@ -15,18 +15,18 @@ from kubepace.api.bandwidthreport import BandwidthReport
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.crds import KINDS
 from kubepace.api.loadscaler import LoadScaler, ScaleDown, ScaleUp
+from kubepace.api.pacingpolicy import PacingPolicy
 from kubepace.api.pod_resources import CPU, MEMORY
 from kubepace.api.powernode import PastState, Power, PowerNode
 from kubepace.api.powerpool import PowerPool
-from kubepace.api.resource import Status, condition_of
+from kubepace.api.resource import Reason, Status, condition_of
 from kubepace.api.units import format_money, format_rate
 from kubepace.api.workhistory import WorkHistory
-from kubepace.status.summary import Summary, joined
+from kubepace.status.summary import Summary, effective_mode, joined
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.job_details import describe_job
 from kubepace.status.terminal.reader import CachedResource
 from kubepace.status.terminal.screen import (
-    STYLES,
     DetailView,
     Line,
     Screen,
@@ -34,6 +34,7 @@ from kubepace.status.terminal.screen import (
     roughly,
     span,
 )
+from kubepace.status.terminal.workflow_view import describe_workflow_history
 
 MAX_DECISIONS = 8
 MAX_MACHINES = 30
@@ -53,14 +54,16 @@ def details(
         "BandwidthPool": _bandwidth_pool,
         "BandwidthReport": _bandwidth_report,
         "LoadScaler": _load_scaler,
+        "PacingPolicy": _pacing_policy,
         "WorkHistory": _work_history,
+        "WorkflowHistory": describe_workflow_history,
         "PowerPool": partial(_power_pool, machines=machines),
         "PowerNode": _power_node,
         "CapacityRequest": _capacity_request,
     }
     for index, cached in enumerate(resources):
         if index:
-            yield from ([], [span("-" * min(screen.width, 80), "dim")])
+            yield from screen.rule()
         yield from _headline(cached, screen)
         view = DetailView(screen, TimeFormatter(now))
         try:
@@ -79,21 +82,18 @@ def details(
 def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
     summary, meta = cached.summary, cached.body["metadata"]
     spec, status = cached.body.get("spec", {}), cached.body.get("status", {})
-    style, place = STYLES[summary.health], summary.namespace and f" in {summary.namespace}"
-    title = span(f"{summary.kind} {summary.name}{place}: ", "bold")
-    yield from screen.wrapped([title], span(summary.state, style))
-
-    troubles = [(summary.trouble.reason, summary.trouble.message)] if summary.trouble else []
-    troubles += [(each["reason"], each.get("message", "")) for each in alarms(status)]
-    for reason, message in dict.fromkeys(troubles):
-        text = span(f"{reason}: {message}".rstrip(": "), style.removeprefix("bold "))
-        yield from screen.wrapped([span("  ! ", style)], text)
+    place = summary.namespace and f" in {summary.namespace}"
+    troubles = [summary.trouble] if summary.trouble else []
+    troubles += [Reason(each["reason"], each.get("message", "")) for each in alarms(status)]
+    title = f"{summary.kind} {summary.name}{place}: "
+    yield from screen.headline(title, summary.state, summary.health, *troubles)
 
     ready, observed = condition_of(status, "Ready"), status.get("observedGeneration", -1)
     remarks = {
-        ready.get("message", ""): all(ready.get("message") != each for _, each in troubles),
+        ready.get("message", ""): all(ready.get("message") != each.message for each in troubles),
         "It is suspended, so nothing is changed.": spec.get("suspend"),
-        "It is in Recommend mode, so nothing is changed.": spec.get("mode") == "Recommend",
+        "It is in Recommend mode, so nothing is changed.": effective_mode(spec, status)
+        == "Recommend",
         "It is being deleted.": "deletionTimestamp" in meta,
         "The operator has not yet seen the last edit.": 0 <= observed < meta.get("generation", 0),
     }
@@ -194,8 +194,28 @@ def _percents(cpu: int | None, memory: int | None) -> str:
     return joined(cpu is not None and f"CPU {cpu}%", memory is not None and f"memory {memory}%")
 
 
+def _pacing_policy(view: DetailView, policy: PacingPolicy) -> None:
+    spec, status = policy.spec, policy.status
+    counts = {
+        "Matched": status.matched,
+        "Paced or watched": status.paced,
+        "Skipped": status.skipped,
+    }
+    view.facts(
+        {
+            "Priority": spec.priority,
+            "Defaults": joined(*(f"{name}={value}" for name, value in spec.defaults.items())),
+            **(counts if status.observed_generation >= 0 else {}),
+        }
+    )
+    rows = ((f"{e.count:,}", e.reason, f"{e.example}: {e.message}") for e in status.skips)
+    view.table("Skipped", ("COUNT", "REASON", "FOR EXAMPLE"), rows)
+
+
 def _work_history(view: DetailView, history: WorkHistory) -> None:
-    view.facts({"Key": history.spec.key})
+    reports = (record.report for record in history.status.records if record.report)
+    workloads = {each.workload for each in reports if (each.workload or "").startswith("cronjob/")}
+    view.facts({"Key": history.spec.key, "Runs of": joined(*sorted(map(str, workloads)))})
     rows = (
         (
             view.times.short(record.finished_at),

@@ -6,8 +6,10 @@ from itertools import pairwise
 
 from kubepace.api.deadline import UnknownTimeZoneError, zone_named
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.names import POLICY_ANNOTATION, WORKLOAD_ANNOTATION
 from kubepace.common.text import plural
-from kubepace.status.summary import JobProgress, Point, joined
+from kubepace.status.job_progress import JobProgress, Point
+from kubepace.status.summary import joined
 from kubepace.status.terminal.screen import (
     GAP,
     DetailView,
@@ -28,7 +30,7 @@ def describe_job(view: DetailView, job: DeadlineJob, kubectl_flags: Sequence[str
     with suppress(UnknownTimeZoneError):
         view.times = TimeFormatter(view.times.now, zone_named(job.spec.time_zone))
     view.section("What to change", _advice(view.screen, progress, kubectl_flags))
-    view.facts(_schedule(view.times, job) | _amounts(job))
+    view.facts(_schedule(view.times, job) | _origin(job) | _amounts(job))
     if progress.points or (job.status.started_at and not job.status.hold):
         view.section("Progress against plan", _progress(view.screen, progress))
     view.section("CPU allocated, in cores", _cpu_chart(view, progress.points, progress.cpu_top))
@@ -65,6 +67,17 @@ def _schedule(times: TimeFormatter, job: DeadlineJob) -> dict[str, object]:
         "Held": held,
         "Deadline": joined(due, margin and f"with a margin of {roughly(margin)}"),
         "Ended" if status.finished else "Forecast": None if is_all_held else end,
+    }
+
+
+def _origin(job: DeadlineJob) -> dict[str, object]:
+    annotations, place, step = job.metadata.annotations, job.spec.run_step, job.status.step
+    workload = annotations.get(WORKLOAD_ANNOTATION, "")
+    return {
+        "Run of": workload if workload.startswith("cronjob/") else None,
+        "Step": place and f"{place.step}, in run {place.run} of workflow/{place.name}",
+        "Share of the time": (step and not job.status.finished and step.message) or None,
+        "PacingPolicy": annotations.get(POLICY_ANNOTATION),
     }
 
 

@@ -19,6 +19,7 @@ from kubepace.status.terminal.screen import (
     Screen,
     TimeFormatter,
     roughly,
+    shortened,
     span,
 )
 
@@ -87,7 +88,7 @@ class PlanView:
         yield [span(head + "JOBS NOW" * has_room, "dim")]
         for lane, free in zip(shown, frees, strict=True):
             style = "" if lane.running else "dim"
-            name = span(f"{_shortened(lane.node, self._margin):{self._margin}}{GAP}", style)
+            name = span(f"{shortened(lane.node, self._margin):{self._margin}}{GAP}", style)
             row = [name, *self._lane(lane), span(f"{GAP}{free:{free_width}}{GAP}", style)]
             yield from self._row(row, self._job_names(lane, self._screen.width - len(head)))
         yield from self._rest(len(self._lanes))
@@ -151,14 +152,6 @@ class PlanView:
 
     def _name(self, job: Summary) -> str:
         return f"{job.namespace}/{job.name}" if self._has_namespaces else job.name
-
-
-def _shortened(name: str, width: int) -> str:
-    """Cut out the middle, since some clouds number a node at its start and others at its end."""
-    if len(name := printable(name)) <= width:
-        return name
-    tail = (width - 2) // 2
-    return f"{name[: width - 2 - tail]}..{name[-tail:]}"
 
 
 def plan_hint(summaries: Sequence[Summary], now: float) -> str | None:

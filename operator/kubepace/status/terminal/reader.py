@@ -13,16 +13,22 @@ from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 from kubepace.api.base import Json, Kind
+from kubepace.api.deadlinejob import DEADLINE_JOB
+from kubepace.api.pacingpolicy import PACING_POLICY
 from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.units import parse_time
+from kubepace.api.workflowhistory import WORKFLOW_HISTORY, WorkflowHistory
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.text import printable
 from kubepace.kube.client import ApiError, KubeClient, Query
 from kubepace.kube.reflector import Reflector
 from kubepace.reconcile.instances import LEASES
+from kubepace.status.cron_job import entries_of, is_job_of
+from kubepace.status.runs import Workflows, read_workflow
 from kubepace.status.summary import Health, Summary, as_of, summarize, trouble_first
-from kubepace.status.terminal.arguments import Arguments, path_of
+from kubepace.status.terminal.arguments import CRON_JOB, Arguments, Workload, path_of
+from kubepace.status.terminal.cron_job_lookup import CronJobLookup
 from kubepace.status.terminal.screen import TimeFormatter
 
 # This is several times the life of a Lease, since this machine's clock is not the operator's.
@@ -41,15 +47,22 @@ class CachedResource:
     version: str
     body: Json
     is_gone: bool = False
+    workflow: WorkflowHistory | None = None
 
 
 class KindCache:
     """The resources of one kind, by UID, which a reflector lists and keeps up to date."""
 
     def __init__(
-        self, kube: KubeClient, kind: Kind, namespace: str | None, query: Query, keeps_bodies: bool
+        self,
+        kube: KubeClient,
+        kind: Kind,
+        namespace: str | None,
+        query: Query,
+        keeps_bodies: bool,
+        workload: Workload | None = None,
     ) -> None:
-        self.kind, self._keeps_bodies = kind, keeps_bodies
+        self.kind, self._keeps_bodies, self._workload = kind, keeps_bodies, workload
         self.items: dict[str, CachedResource] = {}
         self.on_change: Callable[[CachedResource], None] = lambda _: None
         self.reflector = Reflector(kube, path_of(kind, namespace), query, self)
@@ -75,17 +88,30 @@ class KindCache:
 
     def put(self, item: Json, *, deleted: bool) -> None:
         uid, version = item["metadata"]["uid"], item["metadata"]["resourceVersion"]
-        if deleted:
+        if deleted or not self._is_wanted(item):
             self._drop(uid)
         elif uid not in self.items or self.items[uid].version != version:
             item["metadata"].pop("managedFields", None)
             body = item if self._keeps_bodies else {}
-            self.items[uid] = CachedResource(summarize(self.kind.name, item), version, body)
+            workflow = read_workflow(item) if self.kind is WORKFLOW_HISTORY else None
+            summary = summarize(self.kind.name, item)
+            self.items[uid] = CachedResource(summary, version, body, workflow=workflow)
             self.on_change(self.items[uid])
 
     def retain(self, uids: Set[str], version: str) -> None:
         for uid in self.items.keys() - uids:
             self._drop(uid)
+
+    def _is_wanted(self, item: Json) -> bool:
+        """Choose the resources of a workload where no field selector can."""
+        if self._workload is None:
+            return True
+        kind, name = self._workload
+        if self.kind is DEADLINE_JOB:
+            return kind != CRON_JOB or is_job_of(name, item)
+        if self.kind is WORKFLOW_HISTORY:
+            return bool(item["spec"]["workflow"] == name)
+        return any(entries_of(name, item, time.time()))
 
     def _drop(self, uid: str) -> None:
         if known := self.items.pop(uid, None):
@@ -100,18 +126,28 @@ class ClusterReader:
         self._namespace = arguments.scope(kube.credentials.namespace)
         self._lease_warning: str | None = None
         labels = {"labelSelector": arguments.selector or ""}
-        keeps_bodies = arguments.shows_bodies
+        keeps_bodies, workload = arguments.shows_bodies, self._selection.workload
         self.caches = [
-            KindCache(kube, kind, self._namespace, labels | {"fieldSelector": fields}, keeps_bodies)
+            KindCache(
+                kube,
+                kind,
+                self._namespace,
+                labels | {"fieldSelector": fields},
+                keeps_bodies,
+                workload,
+            )
             for kind in self._selection.kinds
             for fields in self._selection.field_selectors(kind)
         ]
         self.machine_caches: list[KindCache] = []
         """The PowerNodes of a PowerPool that is shown in detail."""
+        cron_job = workload.name if workload and workload.kind == CRON_JOB else None
+        self.cron_jobs = CronJobLookup(kube, self._namespace, cron_job)
 
     async def load(self) -> None:
         """List everything once, and fail only if nothing at all can be read."""
-        await asyncio.gather(self._read_leases(), *(cache.load() for cache in self.caches))
+        lists = (cache.load() for cache in self.caches)
+        await asyncio.gather(self._read_leases(), self.cron_jobs.load(), *lists)
         if all(cache.error for cache in self.caches):
             raise TerminalError("Unreadable", printable(". ".join(self.errors())))
         has_pool = any(cache.items for cache in self.caches if cache.kind is POWER_POOL)
@@ -125,7 +161,7 @@ class ClusterReader:
         """Watch without ever giving up, so that a kind appears once it is installed or allowed."""
         # After an outage, a list is the quickest proof that everything is current again.
         watches = [c.reflector.run(always_relist=True) for c in self.caches + self.machine_caches]
-        return [asyncio.create_task(each) for each in (*watches, self._poll_leases())]
+        return [asyncio.create_task(each) for each in (*watches, self._poll())]
 
     def require_complete(self) -> None:
         """Fail if a kind is missing by accident, so that no script trusts a partial list."""
@@ -135,6 +171,17 @@ class ClusterReader:
 
     def resources(self) -> list[CachedResource]:
         return _in_order(self.caches)
+
+    def workflows(self) -> Workflows:
+        found = self.resources()
+        histories = (each.workflow for each in found if each.workflow)
+        return Workflows(histories, (each.summary for each in found), time.time())
+
+    def rows(self) -> list[Summary]:
+        """Return the rows of a listing. Where it has workflows and jobs, a run is one row."""
+        if DEADLINE_JOB in self._selection.kinds and not self._selection.name:
+            return self.workflows().rows()
+        return [each.summary for each in self.resources()]
 
     def machines(self) -> list[Summary]:
         return [each.summary for each in _in_order(self.machine_caches)]
@@ -151,13 +198,15 @@ class ClusterReader:
         """A note that the namespace is empty, which a list of healthy machines would hide."""
         namespaced = [cache for cache in self.caches if cache.kind.is_namespaced]
         is_empty = namespaced and not any(cache.items or cache.error for cache in namespaced)
-        is_list = self._namespace and not self._selection.name
+        is_list = self._namespace and not (self._selection.name or self._selection.workload)
         has_others = any(cache.items for cache in self.caches)
         return self.nothing_found() if is_list and is_empty and has_others else None
 
     def nothing_found(self) -> str:
         kinds, name = self._selection.kinds, self._selection.name
         what = f"No {kinds[0].name}" if len(kinds) == 1 else "Nothing"
+        if workload := self._selection.workload:
+            what, name = f"No {workload.kind}", workload.name
         what += f" named {name}" if name else ""
         what += f" with the labels {self._arguments.selector}" if self._arguments.selector else ""
         if not any(kind.is_namespaced for kind in kinds):
@@ -171,8 +220,11 @@ class ClusterReader:
     def errors(self) -> list[str]:
         """Explain what cannot be read, with one message for each cause."""
         plurals_by_cause: dict[str, dict[str, None]] = {}
+        can_read_some = not all(cache.error for cache in self.caches)
         for cache in self.caches + self.machine_caches:
-            if cache.error:
+            # Only administrators are meant to read PacingPolicies.
+            is_expected = cache.kind is PACING_POLICY and cache.code == HTTPStatus.FORBIDDEN
+            if cache.error and not (is_expected and can_read_some):
                 plurals_by_cause.setdefault(self._cause(cache), {})[cache.kind.plural] = None
         messages = []
         for cause, plurals in plurals_by_cause.items():
@@ -205,10 +257,10 @@ class ClusterReader:
                 leases = [each async for page in pages for each in page["items"]]
             self._lease_warning = stale_reason_from(leases, time.time())
 
-    async def _poll_leases(self) -> None:
+    async def _poll(self) -> None:
         while True:
             await asyncio.sleep(LEASE_POLL_SECONDS)
-            await self._read_leases()
+            await asyncio.gather(self._read_leases(), self.cron_jobs.load())
 
 
 def stale_reason_from(leases: Sequence[Json], now: float) -> str | None:

@@ -13,6 +13,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
+from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.common.text import printable
 from kubepace.status.summary import Health
@@ -77,6 +78,23 @@ class Screen:
         for part in Text(text.text).wrap(self.console, max(self.width - indent, 1)):
             yield [*head, Segment(part.plain.rstrip(), text.style)]
             head = [Segment(" " * indent)]
+
+    def headline(
+        self, title: str, state: str, health: Health, *troubles: Reason | None
+    ) -> Iterator[Line]:
+        """Begin a detailed view with its subject's state, and with each trouble once."""
+        style = STYLES[health]
+        if cell_len(printable(title)) <= self.width:
+            yield from self.wrapped([span(title, "bold")], span(state, style))
+        else:
+            yield from self.wrapped([], span(title + state, "bold"))
+        for why in dict.fromkeys(filter(None, troubles)):
+            text = span(f"{why.reason}: {why.message}".rstrip(": "), style.removeprefix("bold "))
+            yield from self.wrapped([span("  ! ", style)], text)
+
+    def rule(self) -> list[Line]:
+        """Return the lines that part one detailed view from the next."""
+        return [[], [span("-" * min(self.width, 80), "dim")]]
 
     def table(
         self, rows: Sequence[Sequence[Segment]], indent: str = "", *, wraps: bool = True
@@ -144,6 +162,18 @@ def roughly(seconds: float) -> str:
     if seconds >= 3 * _DAY:
         return age(seconds)
     return format_duration(seconds if seconds < 10 * _MINUTE else round(seconds / 60) * 60)
+
+
+def early_or_late(spare: float | None) -> str:
+    return "" if spare is None else f"{roughly(abs(spare))} {'early' if spare >= 0 else 'late'}"
+
+
+def shortened(name: str, width: int) -> str:
+    """Cut out the middle, since some names differ at their start and others at their end."""
+    if len(name := printable(name)) <= width:
+        return name
+    tail = (width - 2) // 2
+    return f"{name[: width - 2 - tail]}..{name[-tail:]}"
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,14 @@ from kubepace.api.resource import condition_of
 from kubepace.api.units import format_duration, format_time, parse_cpu, parse_rate, parse_time
 from kubepace.common.listener import HttpError
 from kubepace.common.text import plural, printable
+from kubepace.status.job_progress import JobProgress
 from kubepace.status.plan import SCOPE
-from kubepace.status.summary import MACHINE_STATES, JobProgress, Summary
+from kubepace.status.run_timeline import MAX_ROWS, RunTimeline
+from kubepace.status.runs import WORKFLOW, run_named
+from kubepace.status.summary import MACHINE_STATES, Summary, effective_mode
 from kubepace.status.web import snapshot
 from kubepace.status.web.plan_chart import PlanChart
-from kubepace.status.web.snapshot import Index, Item
+from kubepace.status.web.snapshot import Index, Item, Row
 
 # A forecast is drawn up to this multiple of the time allowed, or it would squeeze the rest flat.
 MAX_FORECAST_FACTOR = 2.0
@@ -41,6 +44,7 @@ TEMPLATES = {
     "/": "overview.html",
     "/status/jobs": "jobs.html",
     "/job/{namespace}/{name}": "job.html",
+    "/workflow/{namespace}": "workflow.html",
     "/status/plan": "plan.html",
     "/status/bandwidth": "bandwidth.html",
     "/status/replicas": "replicas.html",
@@ -53,6 +57,7 @@ TEMPLATES = {
 _KIND_SHOWN = {"job.html": snapshot.JOB, "host.html": snapshot.MACHINE}
 _LINKS = {
     snapshot.JOB: "job/{namespace}/{name}",
+    snapshot.POLICY: "#policies",
     snapshot.MACHINE: "host/{name}",
     snapshot.POOL: "status/hosts",
     snapshot.BANDWIDTH: "status/bandwidth?q={namespace}/{name}",
@@ -76,9 +81,11 @@ class Query:
     """The query of a page's URL, with which the templates search, filter and page their lists."""
 
     def __init__(self, given: Mapping[str, str]) -> None:
-        keys = ("q", "show", "page", "pods", "held")
+        keys = ("q", "show", "page", "pods", "held", "name", "run", "step")
         self._given = {key: given[key] for key in keys if key in given}
         self.search, self.show = given.get("q", ""), given.get("show", "")
+        # These are any text, which a proxy might rewrite if it were part of the path.
+        self.name, self.run, self.step = (given.get(key, "") for key in ("name", "run", "step"))
         if len(self.search) > MAX_SEARCH_LENGTH:
             raise HttpError(400, f"q: may have at most {MAX_SEARCH_LENGTH} characters")
 
@@ -86,7 +93,7 @@ class Query:
         kept = {key: value for key, value in (self._given | changes).items() if value}
         return f"?{urlencode(kept, errors='replace')}"
 
-    def select(self, items: Sequence[Item], size: int = PAGE_SIZE) -> Page:
+    def select(self, items: Sequence[Row], size: int = PAGE_SIZE) -> Page:
         if self.show:
             items = [each for each in items if each.group == self.show]
         for word in set(self.search.lower().split()):
@@ -111,10 +118,13 @@ def render(
     template, status, item = TEMPLATES[route], 200, None
     if template in _KIND_SHOWN and not (item := index.find(_KIND_SHOWN[template], **names)):
         template, status = "missing.html", 404
+    runs = index.workflows.runs_of(names["namespace"], query.name) if "namespace" in names else []
+    if template == "workflow.html" and not run_named(runs, query.run):
+        template, status = "missing.html", 404
     # Links are relative, so that the page works under any prefix.
     root = "../" * (route.count("/") - 1) or "./"
     context = {"root": root, "names": names, "query": query, "index": index, "now": now}
-    return status, _JINJA.get_template(template).render(context, item=item)
+    return status, _JINJA.get_template(template).render(context, item=item, runs=runs)
 
 
 class JobChart(JobProgress):
@@ -231,7 +241,15 @@ def _words(token: str) -> str:
 
 def _link(summary: Summary) -> str:
     namespace, name = quote(summary.namespace, safe=""), quote(summary.name, safe="")
+    if summary.kind == WORKFLOW:
+        return _run_link(summary)
     return _LINKS[summary.kind].format(namespace=namespace, name=name)
+
+
+def _run_link(summary: Summary) -> str:
+    """Link to the run that a row is, or is a step of."""
+    query = urlencode(dict(zip(("name", "run"), summary.run or ("", ""), strict=True)))
+    return f"workflow/{quote(summary.namespace, safe='')}?{query}"
 
 
 def _or_dash(show: Callable[..., object]) -> Callable[..., object]:
@@ -266,19 +284,24 @@ _JINJA.filters |= {
     "percent": _or_dash(lambda share: f"{share:.0%}"),
     "plural": _or_dash(plural),
     "rate": _or_dash(_rate),
+    "run_link": _run_link,
     "seconds": _seconds,
     "words": _or_dash(_words),
 }
 _JINJA.globals |= {
     "INFINITY": math.inf,
     "JOB_GROUPS": snapshot.JOB_GROUPS,
+    "MAX_STEP_ROWS": MAX_ROWS,
     "MISSING": MISSING,
     "PLAN_SCOPE": SCOPE,
     "VERSION": version("kubepace"),
     "WINDOWS": WINDOWS,
     "PlanChart": PlanChart,
+    "RunTimeline": RunTimeline,
     "Timeline": Timeline,
     "condition": condition_of,
+    "effective_mode": effective_mode,
+    "run_named": run_named,
     "job_chart": _job_chart,
     "seconds_by_state": _seconds_by_state,
 }

@@ -14,9 +14,11 @@ from typing import NamedTuple, Protocol
 from kubepace.api.base import Json
 from kubepace.api.resource import condition_of
 from kubepace.api.units import parse_time
+from kubepace.api.workflowhistory import WorkflowHistory
 from kubepace.common.text import plural
 from kubepace.powerpool.status_watch import WaitingPod
 from kubepace.status.plan import Plan
+from kubepace.status.runs import Run, Workflows
 from kubepace.status.summary import (
     HELD,
     OUT_OF_DATE,
@@ -29,6 +31,7 @@ from kubepace.status.summary import (
 
 JOB, BANDWIDTH, SCALER = "DeadlineJob", "BandwidthPool", "LoadScaler"
 POOL, MACHINE, REQUEST = "PowerPool", "PowerNode", "CapacityRequest"
+POLICY = "PacingPolicy"
 JOB_GROUPS = {
     "at-risk": "At risk",
     "unsure": "No firm forecast",
@@ -47,6 +50,7 @@ class Snapshot:
     bodies: Mapping[str, Sequence[Json]]
     """The resources by kind. No spec or status is changed in place, so a thread may read them."""
     pods: Sequence[WaitingPod] = ()
+    workflows: Sequence[WorkflowHistory] = ()
     stale_reason: str | None = None
     is_standby: bool = False
     namespaces: Sequence[str] = ()
@@ -77,6 +81,21 @@ class Item:
         return is_same and as_of(self.summary, now) is self.summary
 
 
+class RunItem:
+    """One run of a workflow, which the list of jobs shows in place of its steps."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.summary, self.group = run, run.summary, _run_group(run)
+        summary, names = run.summary, " ".join(job.name for job in run.jobs)
+        reason = summary.trouble.reason if summary.trouble else ""
+        words = f"{summary.namespace}/{summary.name}", run.record.run, summary.state, reason, names
+        self.search_text = " ".join(words).lower()
+        self.sort_key = (list(JOB_GROUPS).index(self.group), *trouble_first(summary))
+
+
+Row = Item | RunItem
+
+
 class Saving(NamedTuple):
     """An amount that some resources saved. It is None where nothing was measured."""
 
@@ -97,13 +116,24 @@ class Index:
 
         self.snapshot, self._now = snapshot, now
         self.items: dict[str, list[Item]] = {}
-        for kind in (JOB, BANDWIDTH, SCALER, POOL, MACHINE, REQUEST):
+        for kind in (JOB, BANDWIDTH, SCALER, POOL, MACHINE, REQUEST, POLICY):
             items = (item(kind, body) for body in snapshot.bodies.get(kind, ()))
             self.items[kind] = sorted(items, key=lambda each: each.sort_key)
         every = [each for items in self.items.values() for each in items]
         self._by_uid: dict[str, Item] = {each.summary.uid: each for each in every}
-        self.counts = {kind: Counter(e.group for e in items) for kind, items in self.items.items()}
-        self.troubles = [each for each in every if each.summary.health is Health.TROUBLE]
+        self.workflows = Workflows(snapshot.workflows, (e.summary for e in self.items[JOB]), now)
+        # With a selector, a run with none of its jobs here may be another operator's.
+        runs = (RunItem(run) for run in self.workflows.listed if run.jobs or not snapshot.selector)
+        jobs: list[Row] = [*runs, *self.items_of(self.workflows.others)]
+        self.jobs = sorted(jobs, key=lambda each: each.sort_key)
+        """The rows of the list of jobs, in which a run counts once."""
+        rows: dict[str, Sequence[Row]] = {**self.items, JOB: self.jobs}
+        self.counts = {kind: Counter(e.group for e in listed) for kind, listed in rows.items()}
+        listed = (each for of_kind in rows.values() for each in of_kind)
+        self.troubles = [each for each in listed if each.summary.health is Health.TROUBLE]
+
+    def items_of(self, summaries: Sequence[Summary]) -> list[Item]:
+        return [self._by_uid[each.uid] for each in summaries]
 
     @cached_property
     def plan(self) -> Plan:
@@ -120,12 +150,13 @@ class Index:
         if at_risk:
             is_late = any(each.summary.state in ("Overdue", OUT_OF_DATE) for each in self.troubles)
             problem = "late or at risk" if is_late else "at risk of ending late"
-            return "bad", f"{plural(at_risk, 'job is', 'jobs are')} {problem}"
+            return "bad", f"{self._count('at-risk')} {'is' if at_risk == 1 else 'are'} {problem}"
         if self.snapshot.stale_reason:
             return "warn", "Cannot tell whether everything is on time"
         if unsure:
             rest = f", {on_course:,} on course" if on_course else ""
-            return "warn", f"{plural(unsure, 'job has', 'jobs have')} no firm forecast{rest}"
+            have = "has" if unsure == 1 else "have"
+            return "warn", f"{self._count('unsure')} {have} no firm forecast{rest}"
         if self.troubles:
             jobs_are = "Every job is on course" if on_course else "No job is running"
             return "warn", f"{jobs_are}, but something else needs attention"
@@ -134,6 +165,11 @@ class Index:
         if missed:
             return "warn", f"No job is running, and {missed:,} ended late or failed"
         return "good", "Nothing needs attention"
+
+    def _count(self, group: str) -> str:
+        runs = sum(isinstance(each, RunItem) and each.group == group for each in self.jobs)
+        counts = {"job": self.counts[JOB][group] - runs, "workflow run": runs}
+        return " and ".join(plural(count, noun) for noun, count in counts.items() if count)
 
     def savings(self) -> dict[str, Saving]:
         gains = (job.status.get("gain") or {} for job in self.items[JOB])
@@ -170,6 +206,16 @@ def _job_group(summary: Summary, status: Json) -> str:
     finish = status.get("predictedFinish")
     is_in_time = finish and summary.due_at and parse_time(finish) <= summary.due_at
     return "on-course" if is_cleared and is_in_time else "unsure"
+
+
+def _run_group(run: Run) -> str:
+    if run.is_over:
+        return "missed" if run.summary.trouble else "done"
+    if run.summary.health is Health.TROUBLE:
+        return "at-risk"
+    if run.summary.state == HELD:
+        return "held"
+    return "on-course" if run.spare is not None and run.spare >= 0 else "unsure"
 
 
 def _sum_of(pools: Sequence[Item], field: str) -> Saving:
