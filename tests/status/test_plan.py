@@ -5,8 +5,9 @@ import math
 import pytest
 
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.status.job_progress import JobProgress
 from kubepace.status.plan import Plan, Window
-from kubepace.status.summary import Health, JobProgress, as_of, summarize
+from kubepace.status.summary import Health, as_of, summarize
 from tests.support.page import NOW as EXACT_NOW
 from tests.support.page import at, condition, held_job, job, on
 

@@ -24,7 +24,11 @@ def test_every_kind_is_listed_with_trouble_first(status, scene, monkeypatch):
     ran = status("-n", scene.name, "-l", f"{LABEL}={scene.name}")
     assert (ran.code, ran.err) == (0, "")
     assert names(ran)[:3] == ["deadlinejob/encode", "powernode/scene-a", "deadlinejob/backup"]
-    assert set(names(ran)[-3:]) == {"deadlinejob/archive", "workhistory/nightly", "workflowhistory/etl"}
+    assert set(names(ran)[-3:]) == {
+        "deadlinejob/archive",
+        "workhistory/nightly",
+        "workflowhistory/etl",
+    }
     assert len({name.partition("/")[0] for name in names(ran)}) == 10
     assert "300 matched, 298 watched, 2 skipped (2 Hook)" in ran.out
     assert "! NeedsMoreCpu: At cpu.max" in ran.out.splitlines()[1]

@@ -5,7 +5,7 @@ from rich.cells import cell_len
 
 from kubepace.status.plan import Plan
 from kubepace.status.terminal.arguments import Arguments
-from kubepace.status.terminal.command import Listing
+from kubepace.status.terminal.listing import Listing
 from kubepace.status.terminal.plan_view import PlanView, plan_document
 from tests.status.terminal.objects import HOSTILE, held_job, job, job_on
 from tests.status.terminal.test_views import NOW, cached, detailed, drawn, listed, words
@@ -87,7 +87,7 @@ def test_a_jobs_details_list_its_nodes():
 def test_a_listing_mentions_the_plan_only_if_there_is_one():
     def footer(bodies):
         summaries = [cached(body).summary for body in bodies]
-        return drawn(lambda on: Listing(on, Arguments()).footer(summaries, NOW, is_current=True))
+        return drawn(lambda on: Listing(on, Arguments()).footer(summaries, summaries, NOW, is_current=True))
 
     assert "and 1 job waits by plan. Add --plan" in footer(BODIES)
     assert footer([job("a", NOW)]) == "\n1 fine\n"

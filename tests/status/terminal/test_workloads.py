@@ -86,7 +86,12 @@ def test_a_cron_job_shows_its_runs_its_rate_and_its_saving(status, team, typed):
 def test_a_cron_job_as_json_and_in_completion(run, status, team):
     document = json.loads(status("cj/backup", "-o", "json", *team).out)
     assert document["saved"]["coreHours"] == {"saved": 6, "asWritten": 8}
-    assert [each["result"] for each in document["runs"]] == ["Running", "OnTime", "Failed", "OnTime"]
+    assert [each["result"] for each in document["runs"]] == [
+        "Running",
+        "OnTime",
+        "Failed",
+        "OnTime",
+    ]
     assert run(*team, "cj/ba", program=kubectl.complete).out.split() == ["cj/backup", ":4"]
 
 

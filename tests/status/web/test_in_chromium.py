@@ -7,10 +7,9 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
+from tests.status.workloads import page_with_a_run
 from tests.support.browser import chromium
 from tests.support.loopback import Answer, serving
-from tests.status.terminal.objects import policy
-from tests.status.workloads import page_with_a_run, stored
 from tests.support.page import NOW, PATHS, everything, free_port, job, job_at_risk, on, serving_page
 
 MARKUP = "\"'></title></svg><img src=x onerror=alert(1)><script>alert(2)</script>&amp;"
@@ -193,6 +192,7 @@ def test_it_works_under_a_prefix_and_asks_for_nothing_else(page, source, url):
     assert [each for each in asked if not each.startswith(f"{proxy.url}/ops/pace/")] == []
 
 
+@pytest.mark.e2e
 def test_a_run_opens_into_its_steps_and_those_into_their_jobs(page, source, url):
     name = f"../{MARKUP}#?" + "x" * 150
     source.snapshot = page_with_a_run(int(NOW), name, name, name, at_risk=True)

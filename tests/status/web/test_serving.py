@@ -11,7 +11,17 @@ from kubepace.api.settings import Settings
 from kubepace.status.web.snapshot import Snapshot
 from tests.status.terminal.objects import policy
 from tests.status.workloads import page_with_a_run, stored
-from tests.support.page import NOW, PATHS, at, condition, held_job, job, job_at_risk, on, serving_page
+from tests.support.page import (
+    NOW,
+    PATHS,
+    at,
+    condition,
+    held_job,
+    job,
+    job_at_risk,
+    on,
+    serving_page,
+)
 
 TOKEN = "a long token"
 

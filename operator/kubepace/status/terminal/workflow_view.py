@@ -171,7 +171,9 @@ class WorkflowView:
             for run in shown
         ]
         cut = f", {len(shown)} of {len(self._runs)}" if len(shown) < len(self._runs) else ""
-        view.section(f"Runs, newest first{cut}", self._screen.table([head, *rows], wraps=not self._is_wide))
+        view.section(
+            f"Runs, newest first{cut}", self._screen.table([head, *rows], wraps=not self._is_wide)
+        )
         if other := next((run for run in self._runs if run is not self._run), None):
             command = self._arguments.command_for(other.summary)
             view.lines.append([span("Another run: ", "dim"), span(command)])
