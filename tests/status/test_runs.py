@@ -53,6 +53,13 @@ def test_a_run_does_not_hide_a_stalled_job_or_a_dead_operator():
     assert folded(history, jobs[:2], NOW + 7200).rows()[0].health is Health.FINE
 
 
+def test_a_failed_step_is_a_warning_until_it_is_retried():
+    history, jobs = workflow(NOW)
+    history["status"]["runs"][0]["steps"][1] = step("check", "Failed", (10, 14, -2))
+    [row] = folded(history, jobs).rows()
+    assert (row.health, row.trouble.reason) == (Health.WARNING, "StepFailed")
+
+
 def test_a_job_keeps_its_row_until_its_run_is_known_but_not_after_that_is_dropped():
     history, jobs = workflow(NOW)
     assert len(folded(None, jobs).rows()) == 4

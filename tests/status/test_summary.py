@@ -51,6 +51,7 @@ def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last()
         ("LoadScaler", {"conditions": [ready("Unobserved", "False")]}, Health.TROUBLE),
         ("PowerNode", {"state": "OffError", "conditions": [ready("X", "False")]}, Health.TROUBLE),
         ("PowerNode", {"state": "Off", "conditions": [ready("Idle")]}, Health.FINE),
+        ("PacingPolicy", {"conditions": [ready("CannotObserve", "False")]}, Health.TROUBLE),
         ("PowerPool", {"conditions": [{"type": "Blind"}]}, Health.WARNING),
     ],
 )
@@ -78,3 +79,17 @@ def test_a_jobs_progress_reaches_the_present_and_plans_for_the_margin():
     assert (progress.points[-1].at, progress.points[-1].cpu) == (START + 400, 2)
     assert (progress.planned, progress.is_estimated) == (0.5, True)
     assert progress.advice.cpu_max > 9
+
+
+def test_a_step_is_planned_to_end_within_its_share_of_the_run():
+    body = job(9000)
+    share = {"history": "etl", "reason": "SharingSlack", "message": "", "finishBy": START + 500}
+    body["status"]["step"] = share
+    assert JobProgress(DeadlineJob.model_validate(body), START + 400).planned == 0.8
+
+
+def test_a_policy_shows_the_mode_that_the_operator_serves_it_in():
+    status = {"observedGeneration": 1, "paced": 3, "conditions": [ready("Recommending")]}
+    body = {"metadata": META, "spec": {"mode": "Enforce"}, "status": status}
+    summary = summarize("PacingPolicy", body)
+    assert (summary.state, "3 watched" in summary.details) == ("Recommend", True)

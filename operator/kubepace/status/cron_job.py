@@ -106,9 +106,9 @@ def entries_of(cron_job: str, history: Json, now: float) -> Iterator[Record | Fa
 
 
 def _is_run_of(cron_job: str, job: str, workload: str | None) -> bool:
-    if workload and workload.startswith("cronjob/"):
+    if workload:
         return workload == f"cronjob/{cron_job}"
-    # A run that is a step of a workflow names that. Its own name has its minute and its UID.
+    # The DeadlineJob of a scheduled run is named after its CronJob, its minute and its UID.
     return bool(re.fullmatch(f"{re.escape(cron_job)}-[0-9]{{8}}-[0-9a-f]{{8}}", job))
 
 

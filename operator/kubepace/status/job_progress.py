@@ -1,6 +1,7 @@
 """A DeadlineJob's progress against its plan, and the commands that would save it.
 
-A job's plan is an even pace from its start to its deadline, less its margin.
+A job's plan is an even pace from its start to its deadline, less its margin. A step of a workflow
+has only its share of that time.
 """
 
 import json
@@ -44,6 +45,8 @@ class JobProgress:
         # Without a report from the job, `done` is its CPU time against the estimate of its work.
         self.is_estimated = status.progress is None
         self.planned_finish = deadline and deadline - (job.spec.margin or 0.0)
+        if (step := status.step) and self.planned_finish:
+            self.planned_finish = step.finish_by or self.planned_finish - step.tail_seconds
         self.cpu_top = max([job.spec.cpu.max, *(each.cpu for each in points)])
         self.advice = status.advice if status.holds("AtRisk") else None
 

@@ -110,6 +110,11 @@ class RunTimeline:
         self.gaps = [Window(a.end, b.start) for a, b in pairwise(edges) if b.start > a.end]
         """The times so far in which it had no job."""
         self.window = self._window()
+        self.wide_gaps = [gap for gap in self.gaps if gap.end - gap.start >= self._narrowest]
+
+    @property
+    def _narrowest(self) -> float:
+        return NARROWEST * (self.window.end - self.window.start)
 
     @property
     def idle_seconds(self) -> float:
@@ -125,11 +130,10 @@ class RunTimeline:
         spans: dict[tuple[RunPhase, int], list[Window]] = defaultdict(list)
         for each in step.attempts:
             spans[each.phase, each.row % MAX_ROWS].append(Window(each.start, each.end))
-        narrowest = NARROWEST * (self.window.end - self.window.start)
         bars = (
             Attempt(start, end, phase, row)
             for (phase, row), alike in spans.items()
-            for start, end in _joined(alike, narrowest)
+            for start, end in _joined(alike, self._narrowest)
         )
         return sorted(bars, key=lambda bar: bar.phase is not RunPhase.SUCCEEDED)
 

@@ -44,6 +44,7 @@ class Run:
         self.cpu = sum(job.cpu for job in self.active)
         self.is_watched = bool(self.active) and all(job.is_watched for job in self.active)
         self.finish = record.finished_at if self.is_over else record.predicted_finish
+        self.failed_steps = [step.name for step in record.steps if step.phase is RunPhase.FAILED]
         self.steps_done = sum(step.phase is RunPhase.SUCCEEDED for step in record.steps)
 
     @cached_property
@@ -106,6 +107,9 @@ class Run:
         if worst and worst.trouble:
             why = Reason(worst.trouble.reason, f"Step {worst.step}: {worst.trouble.message}")
             return worst.state if worst.health is Health.TROUBLE else "Running", worst.health, why
+        if failed := self.failed_steps:
+            why = Reason("StepFailed", f"Step {failed[0]} has failed, and has not been retried")
+            return "Running", Health.WARNING, why
         is_held = self.active and all(job.state == HELD for job in self.active)
         return HELD if is_held else "Running", Health.FINE, None
 

@@ -204,7 +204,8 @@ def _health(status: Json, has_ended: bool) -> tuple[Health, Reason | None]:
         if not has_ended:
             return Health.WARNING, _reason(worst)
     if ready := condition_of(status, "Ready"):
-        if status.get("state") in ("OnError", "OffError") or ready["reason"] == "Unobserved":
+        is_blind = ready["reason"] in ("Unobserved", "CannotObserve")
+        if status.get("state") in ("OnError", "OffError") or is_blind:
             return Health.TROUBLE, _reason(ready)
         if status.get("state") == "Unknown":
             return Health.WARNING, _reason(ready)
@@ -305,7 +306,8 @@ def _workflow_history(spec: Json, status: Json) -> _KindSummary:
 
 
 def _pacing_policy(spec: Json, status: Json) -> _KindSummary:
-    mode = effective_mode(spec, status)
+    # The operator's setting may overrule the policy's own mode.
+    mode = "Recommend" if _ready_reason(status) == "Recommending" else effective_mode(spec, status)
     state = "Suspended" if spec.get("suspend") else mode
     if status.get("observedGeneration", -1) < 0:
         return state, "", False

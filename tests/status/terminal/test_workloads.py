@@ -107,10 +107,10 @@ def test_a_cron_job_that_is_not_paced_says_why_if_an_event_does(status, scene, t
         lastTimestamp=format_time(time.time()),
         type="Warning",
         reason="BestEffortPod",
-        message="Give it a CPU request",
+        message="Not paced: Give it a CPU request",
     )
     text = words(status("cj/report", *team).out)
-    assert "NotPaced ! BestEffortPod: Give it a CPU request" in text
+    assert "NotPaced ! BestEffortPod: Not paced: Give it a CPU request" in text
     assert status("cj/other", *team).out.splitlines()[0].endswith(": Deleted")
     ran = status("cj/none", *team)
     assert (ran.code, "No CronJob named none was found" in ran.err) == (1, True)

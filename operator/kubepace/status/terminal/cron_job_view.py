@@ -53,10 +53,10 @@ class CronJobView:
     def state(self) -> str:
         if self.is_gone:
             return "Deleted"
-        if not self.runs.runs:
-            return NOT_PACED if self._scheduled_at or self._warning else "NoRunYet"
-        if self._warning and self._has_unpaced_run:
+        if self._refusal or (self._scheduled_at and not self.runs.runs):
             return NOT_PACED
+        if not self.runs.runs:
+            return "NoRunYet"
         return "Recommending" if self.runs.runs[0].mode is Mode.RECOMMEND else "Paced"
 
     @property
@@ -64,21 +64,26 @@ class CronJobView:
         return time_in((self.body or {}).get("status", {}), "lastScheduleTime")
 
     @property
-    def _has_unpaced_run(self) -> bool:
-        """Whether the CronJob has started a run since the last one that is known."""
-        known = max((run.started_at or run.finished_at or 0.0 for run in self.runs.runs), default=0)
-        return (self._scheduled_at or 0.0) > known
+    def _last_known_start(self) -> float:
+        return max((run.started_at or run.finished_at or 0.0 for run in self.runs.runs), default=0)
 
     @property
-    def _warning(self) -> Reason | None:
-        """The newest Event, if that is a warning."""
-        newest = self.events[0] if self.events else {}
-        is_warning = newest.get("type") == "Warning"
-        return Reason(newest.get("reason", ""), newest.get("message", "")) if is_warning else None
+    def _refusal(self) -> Reason | None:
+        """Why it is not paced, unless a later run or Event shows that it is again."""
+        for event in self.events:
+            why = Reason(event.get("reason", ""), event.get("message", ""))
+            if (
+                why.reason in ("Paced", "Recommending")
+                or event_time(event) < self._last_known_start
+            ):
+                break
+            if why.reason == "LabelIgnored" or "Not paced: " in why.message:
+                return why
+        return None
 
     def _health(self) -> tuple[Health, Reason | None]:
         if self.state == NOT_PACED:
-            return Health.WARNING, self._warning
+            return Health.WARNING, self._refusal
         live = (run.live for run in self.runs.active if run.live and run.trouble)
         if worst := min(live, key=lambda job: job.health, default=None):
             return worst.health, worst.trouble
@@ -104,10 +109,10 @@ class CronJobView:
     def _remark(self, times: TimeFormatter) -> str:
         if not self.runs.runs and not self.events:
             return (
-                "No run of it has been paced, and no Event says why. The label"
-                " kubepace.io/paced=true or a PacingPolicy opts it in."
+                "No run of it has been paced, and no recent Event says why. It needs the label"
+                " kubepace.io/paced=true or a PacingPolicy, whose status says what it skips."
             )
-        if self._scheduled_at and self._has_unpaced_run:
+        if self._scheduled_at and self._scheduled_at > self._last_known_start:
             return (
                 f"Its last run, at {times.zoned(self._scheduled_at)}, has no DeadlineJob or record."
             )

@@ -119,7 +119,7 @@ class WorkflowView:
         cells, bars = [span(" ")] * len(self._cells), timeline.bars(step)
         due, size = self._run.record.deadline_at or 0.0, self._cells[0].end - self._cells[0].start
         layers: list[tuple[Sequence[Window], str, str]] = [
-            ([gap for gap in timeline.gaps if gap.end - gap.start >= size / 2], "gap", "dim"),
+            ([gap for gap in timeline.wide_gaps if gap.end - gap.start >= size / 2], "gap", "dim"),
             ([step.forecast] if step.forecast else [], "ahead", "dim" if step.usual else style),
             ([Window(*b[:2]) for b in bars if b.phase is not RunPhase.FAILED], "past", style),
             ([Window(*b[:2]) for b in bars if b.phase is RunPhase.FAILED], "failed", "red"),

@@ -215,7 +215,8 @@ def _run_group(run: Run) -> str:
         return "at-risk"
     if run.summary.state == HELD:
         return "held"
-    return "on-course" if run.spare is not None and run.spare >= 0 else "unsure"
+    is_in_time = run.spare is not None and run.spare >= 0
+    return "on-course" if is_in_time and not run.failed_steps else "unsure"
 
 
 def _sum_of(pools: Sequence[Item], field: str) -> Saving:
