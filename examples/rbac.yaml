@@ -15,11 +15,14 @@ kind: ClusterRole
 metadata: {name: kubepace}
 rules:
   # patch is for finalizers.
-  - {apiGroups: [kubepace.io], resources: [deadlinejobs, bandwidthpools], verbs: [get, list, watch, patch]}
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch, patch]}
   # Only for deleteAfter, and for letting an adopted job go.
   - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [delete]}
-  - {apiGroups: [kubepace.io], resources: [loadscalers], verbs: [get, list, watch]}
-  - {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status, loadscalers/status], verbs: [patch]}
+  - {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
+  # Only for pools.enabled. Of a kind that you switch off, keep `list`, for warnings of unserved resources.
+  - {apiGroups: [kubepace.io], resources: [bandwidthpools], verbs: [get, list, watch, patch]}
+  - {apiGroups: [kubepace.io], resources: [bandwidthpools/status], verbs: [patch]}
+  # Only for pools.enabled, and for power.
   - {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [list, watch]}
   # Only for work.historyKey and for workflows.
   - {apiGroups: [kubepace.io], resources: [workhistories], verbs: [get, list, watch, create, update, delete]}
@@ -46,10 +49,13 @@ rules:
     resourceNames: [zz.kubepace.kubepace-system]
     verbs: [get, patch, delete]
   - {apiGroups: [""], resources: [resourcequotas], verbs: [watch]}
-  # Only for LoadScalers. The first two name each of scalableKinds.
+  # Only for scalers.enabled. The rules for `apps` name each of scalableKinds.
+  - {apiGroups: [kubepace.io], resources: [loadscalers], verbs: [get, list, watch]}
+  - {apiGroups: [kubepace.io], resources: [loadscalers/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale, replicasets/scale], verbs: [get, patch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  # For pacing.
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   # Only for progress.log.
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}

@@ -67,4 +67,6 @@ kubepace_outside_calls_total: Calls to `kubernetes`, a `kubelet`, a `pod` for `p
   any other 4xx, routine 404s and 409s included; the rest are `ok`.
 kubepace_refused_statuses_total: Status writes that were too large, or that the API server refused. The resource
   has the condition or the Event `StatusNotWritten`.
+kubepace_unserved_resources: Resources that nobody serves, since [their kind is switched off](install.md#the-other-kinds).
+  Only such kinds have a series.
 kubepace_leader: 1 on the replica that acts, else 0.

@@ -155,18 +155,22 @@ planner:
 
 # --- LoadScalers, as in docs/loadscaler.md ---
 
-# The kinds that a LoadScaler may name. Each needs a /scale subresource with a selector. The operator's
-# rights and the admission policy follow this list, and [] takes those rights away. A list of yours
-# replaces this one, so repeat what you keep:
+scalers:
+  # Serves LoadScalers. `auto` means: if scalableKinds is a list, or if an upgrade finds LoadScalers
+  # that the release serves.
+  enabled: auto
+# The kinds that a LoadScaler may name. `auto` means Deployment, StatefulSet and ReplicaSet. Each needs
+# a /scale subresource with a selector. The operator's rights and the admission policy follow the list:
+#   - {group: apps, kind: Deployment, resource: deployments}
 #   - {group: argoproj.io, kind: Rollout, resource: rollouts}
-scalableKinds:
-  - {group: apps, kind: Deployment, resource: deployments}
-  - {group: apps, kind: StatefulSet, resource: statefulsets}
-  - {group: apps, kind: ReplicaSet, resource: replicasets}
+scalableKinds: auto
 
 # --- BandwidthPools, as in docs/bandwidthpool.md ---
 
 pools:
+  # Serves BandwidthPools. `auto` means: with annotatePods, readKubelets or agent.enabled, or if an
+  # upgrade finds BandwidthPools that the release serves.
+  enabled: auto
   # Lets the operator write pods' bandwidth annotations, for enforcement.type: Annotations.
   annotatePods: false
   # Lets it read pods' traffic from the kubelets whatever usage.source is, for enforcement.type: Command
@@ -236,7 +240,7 @@ agent:
 
 power:
   # Lets the operator taint nodes and switch their machines. It cannot go with `namespaces`.
-  # Run `kubepace release` before you switch it off again, or sleeping machines stay off.
+  # Run `kubepace release` before you switch it off again, or the upgrade is refused.
   enabled: false
   # The only Secrets in the release's namespace that pools may name. By default those with the
   # label kubepace.io/bmc=true.

@@ -5,7 +5,8 @@ from itertools import product
 import pytest
 
 from kubepace.common.configuration import parse_settings
-from kubepace.doctor.rbac import Permission, required_permissions
+from kubepace.doctor.rbac import required_permissions
+from kubepace.kube.access import Permission
 from tests.support.helm import NAMESPACE, render
 
 LOGIN = {"username": "u", "passwordSecret": {"name": "login", "key": "password"}}
@@ -25,6 +26,8 @@ VALUES = {
         "connections": {"p": PROMETHEUS},
     },
     "power": {"power": POWER},
+    "kinds": {"pools": {"enabled": True}, "scalers": {"enabled": True}},
+    "policies": {"namespaces": ["a"], "adoption": {"policies": True}},
     "listeners": {
         "power": POWER,
         "clues": CLUES | {"settings": {"namespace": "hpc"}},
@@ -58,7 +61,8 @@ def test_the_needed_rights_are_the_charts(values):
     granted, needs = granted_and_needed(values)
     required = {right for right, purpose in needs.items() if not purpose}
     required |= {right for right in needs if right.group == "metrics.k8s.io"}
-    features = {"an uninstall"} | (set() if "namespaces" in values else {"the planner"})
+    features = {"an uninstall", "warnings of unserved resources"}
+    features |= set() if "namespaces" in values else {"the planner"}
     required |= {right for right, purpose in needs.items() if purpose in features}
     # Which Secrets the BMCs use is not in the settings.
     assert granted - {Permission("get", "", "secrets", NAMESPACE)} == required

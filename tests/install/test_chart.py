@@ -53,6 +53,7 @@ EVERYTHING = {
     "podLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
     "tolerations": [{"operator": "Exists"}],
 }
+KINDS = {"pools": {"enabled": True}, "scalers": {"enabled": True}}
 POWER = {
     "power": {"enabled": True, "drain": True},
     "clues": {"enabled": True, "pool": "rack", "tokenSecret": {"name": "lrms", "key": "list"}},
@@ -109,6 +110,8 @@ def test_helm_3_renders_the_same(full):
         ({"agent": {"enabled": True, "serviceAccount": {"name": "kubepace"}}}, "of its own"),
         ({"scalableKinds": [{"group": "apps", "kind": "Deployment"}]}, "resource"),
         ({"scalableKinds": [{"group": "*", "kind": "Any", "resource": "*"}]}, "scalableKinds"),
+        ({"scalableKinds": "Deployment"}, "scalableKinds"),
+        ({"mode": "Observe"}, "mode"),
         ({"admission": {"maxCpu": "lots"}}, "maxCpu"),
         ({"leaderElection": {"enabled": False}}, "replicas must be 1"),
         ({"planner": {"webhook": {"port": 8080}}}, "must differ"),
@@ -149,7 +152,7 @@ def test_with_no_ceiling_the_supervisor_may_have_any_size(admission):
     assert settings(render(routes(max=100) | {"admission": admission})).supervisor.cpu.max == 100
 
 
-def test_with_no_values_two_replicas_serve_everything(plain):
+def test_with_no_values_two_replicas_serve_every_namespace(plain):
     assert named(plain, "Deployment")["spec"]["replicas"] == 2
     assert named(plain, "PodDisruptionBudget")["spec"]["maxUnavailable"] == 1
     loaded = settings(plain)
@@ -322,7 +325,7 @@ def test_rights_follow_the_usage_source(usage, groups):
     rendered = render({"usage": usage, "connections": CONNECTIONS, "namespaces": ["batch"]})
     assert settings(rendered).usage.source == usage["source"]
     everywhere = {right[2] for right in rights(rendered) if right[0] is None and right[4] is None}
-    assert everywhere == {"bandwidthreports"}
+    assert everywhere == set()
     assert {right[1] for right in rights(rendered) if "metrics" in right[1]} == groups
 
 
@@ -346,6 +349,6 @@ def test_the_example_grants_what_the_chart_does():
     def loosely(granted):
         return {right[:4] if right[2] in {"secrets", "leases"} else right for right in granted}
 
-    chart = render({"connections": CONNECTIONS} | routes() | POWER)
+    chart = render({"connections": CONNECTIONS} | routes() | POWER | KINDS)
     example = objects((ROOT / "examples" / "rbac.yaml").read_text())
     assert loosely(rights(example)) == loosely(rights(chart))

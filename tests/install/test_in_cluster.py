@@ -216,6 +216,7 @@ def test_a_release_is_limited_to_its_namespaces(site):
     }
     values = {"namespaces": [served.name], "replicas": 1, "supervisor": supervisor}
     values |= {"secrets": {"callers": {"tokens": "abc123"}}, "networkPolicy": {"enabled": True}}
+    values["scalers"] = {"enabled": True}
     site.helm(4, "install", values)
     start_idle_pair(served)
     for space in (other, served):

@@ -24,7 +24,9 @@ def without():
 @pytest.mark.parametrize(
     ("values", "kinds"),
     [
-        ({}, APPS),
+        ({}, []),
+        ({"scalers": {"enabled": True}}, APPS),
+        ({"scalers": {"enabled": False}, "scalableKinds": OTHERS}, []),
         ({"scalableKinds": OTHERS}, OTHERS),
         ({"scalableKinds": OTHERS, "namespaces": ["shop"]}, OTHERS),
         ({"extraSettings": {"scalableKinds": OTHERS}}, OTHERS),

@@ -27,6 +27,7 @@ POWER_TROUBLE = 'kubepace_powerpools_troubled{{condition="{}"}}'.format
 OVERDUE = 'kubepace_gated_pods{state="overdue"}'
 NEXT_RELEASE = "kubepace_next_release_timestamp_seconds"
 BY_SAFEGUARD = 'kubepace_pod_releases_total{cause="Safeguard"}'
+UNSERVED = 'kubepace_unserved_resources{kind="LoadScaler"}'
 # A gauge's value, or a counter's growth in a second.
 HEALTHY = {
     "kubepace_leader": 1,
@@ -51,6 +52,7 @@ HEALTHY = {
     IN_ERROR: 0,
     POWER_TROUBLE("Blind"): 0,
     "kubepace_powerpools_stalled": 0,
+    UNSERVED: 0,
     "kubepace_queue_oldest_seconds": 2,
     'kubepace_deadlines_total{result="met"}': 1,
     MISSED: 0,
@@ -80,6 +82,7 @@ TROUBLES = {
     "KubepacePowerPoolsStalled": {"kubepace_powerpools_stalled": 1},
     "KubepacePowerPoolsTroubled": {POWER_TROUBLE("Contested"): 1},
     "KubepaceNoLeader": {"kubepace_leader": 0},
+    "KubepaceResourcesUnserved": {UNSERVED: 1},
     "KubepaceQueueSlow": {"kubepace_queue_oldest_seconds": 45},
     "KubepaceReconcilesFailing": {ERRORS: 20},
     "KubepaceCallsFailing": {FAILED_CALLS: 100},

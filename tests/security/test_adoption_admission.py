@@ -1,11 +1,11 @@
-"""Annotating a Job or a pod gains nothing that writing its DeadlineJob would be refused."""
+"""Annotating a CronJob, a Job or a pod gains nothing that writing its DeadlineJob would be refused."""
 
 import json
 import re
 
 import pytest
 
-from kubepace.deadlinejob.adoption.policy.annotations import FIELDS, PREFIX
+from kubepace.deadlinejob.adoption.policy.annotations import FIELDS
 from tests.security.users import UserSpace, allow, assert_answer, guarding, refusal, rendered
 from tests.support.adoption import (
     LABEL,
@@ -26,14 +26,23 @@ from tests.support.manifests import deadline_job, job_spec, pod_spec, sleeper
 from tests.support.operator import Operator
 from tests.support.waiting import wait_for
 
-ANNOTATE = [allow("batch", "jobs", "patch"), allow("", "pods", "patch")]
+ANNOTATE = [
+    allow("batch", "jobs", "patch"),
+    allow("batch", "cronjobs", "patch"),
+    allow("", "pods", "patch"),
+]
 SUBMIT = allow("kubepace.io", "deadlinejobs", "create", "patch", "delete")
 RIGHTS = {
-    "submitter": [SUBMIT, allow("batch", "jobs/status", "patch")],
+    "submitter": [
+        SUBMIT,
+        *(allow("batch", f"{each}/status", "patch") for each in ("jobs", "cronjobs")),
+    ],
+    "reporter": [allow("", "pods/status", "patch")],
     "annotator": [*ANNOTATE, allow("batch", "jobs", "create")],
     "pacer": [*ANNOTATE, SUBMIT],
 }
 OPERATOR = "system:serviceaccount:{}:adopting"
+CRON_JOB = {"apiVersion": "batch/v1", "kind": "CronJob", "name": "talker", "uid": "1"}
 DRY = {"dryRun": "All"}
 
 
@@ -47,9 +56,11 @@ class Guarded(UserSpace):
         return self.send(user.format(self.name), "POST", json=body, params=DRY)
 
     def mark_as(self, user, path, **metadata):
+        return self.patch_as(user, path, {"metadata": metadata})
+
+    def patch_as(self, user, path, body):
         plural, _, name = path.partition("/")
         options = {"headers": MERGE | {"Impersonate-User": user.format(self.name)}, "params": DRY}
-        body = {"metadata": metadata}
         return self.api.request("PATCH", plural, self.name, name, json=body, **options)
 
 
@@ -61,8 +72,12 @@ def guarded(cluster, api):
     del plain["metadata"]["labels"]
     post(space, "jobs", plain)
     post(space, "pods", paced_pod("paced", pod_spec(sleeper(), schedulerName="none")))
-    # Without scalableKinds, the operator has no right to patch pods.
-    values = {"namespaces": [space.name], "scalableKinds": [], "fullnameOverride": "adopting"}
+    space.create("pods", "plain", spec=pod_spec(sleeper(), schedulerName="none"))
+    post(space, "jobs", {"metadata": {"name": "out", "labels": ours(paced="false")}, "spec": idle})
+    for name, metadata in {"plain": {}, "talker": {"annotations": ours(progress="log")}}.items():
+        runs = {"metadata": metadata, "spec": idle}
+        space.create("cronjobs", name, spec={"schedule": "0 0 30 2 *", "jobTemplate": runs})
+    values = {"namespaces": [space.name], "fullnameOverride": "adopting"}
     parts = ("rbac", "admission", "admission-adoption", "admission-pods", "user-roles")
     only = [f"--show-only=templates/{name}.yaml" for name in parts]
     text = template(values, *only, release="adopting", namespace=space.name)
@@ -80,7 +95,24 @@ def guarded(cluster, api):
         ("annotator", "pods/paced", {"labels": ours(paced=None)}, "to delete DeadlineJobs"),
         ("annotator", "pods/paced", {"labels": ours(paced="No")}, "to delete DeadlineJobs"),
         ("annotator", "pods/paced", {"annotations": ours(phase_done="8")}, None),
-        ("annotator", "jobs/plain", {"annotations": ours(cpu_max="8")}, None),
+        ("annotator", "jobs/plain", {"annotations": ours(cpu_max="8")}, "to patch DeadlineJobs"),
+        ("annotator", "pods/plain", {"annotations": ours(workflow="w")}, "to patch DeadlineJobs"),
+        ("annotator", "pods/plain", {"annotations": ours(workflow_run="1")}, "to patch Deadline"),
+        ("annotator", "pods/plain", {"labels": {"already_checked": "True"}}, None),
+        ("annotator", "pods/paced", {"annotations": {"team": "data"}}, None),
+        ("annotator", "jobs/out", {"labels": ours(paced=None)}, "to create DeadlineJobs"),
+        ("annotator", "jobs/plain", {"ownerReferences": [CRON_JOB]}, "to create DeadlineJobs"),
+        ("annotator", "jobs/plain", {"ownerReferences": [CRON_JOB | {"kind": "Other"}]}, None),
+        ("annotator", "cronjobs/plain", {"labels": LABEL}, "to create DeadlineJobs"),
+        ("annotator", "cronjobs/plain", {"annotations": ours(on_miss="Stop")}, "patch Deadline"),
+        ("annotator", "cronjobs/talker", {"labels": {"team": "data"}}, None),
+        ("submitter", "cronjobs/plain/status", {"labels": LABEL}, "to patch it"),
+        ("reporter", "pods/plain/status", {"annotations": ours(deadline="1s")}, "patch Deadline"),
+        ("pacer", "cronjobs/plain", {"labels": LABEL}, None),
+        ("pacer", "cronjobs/talker", {"labels": LABEL}, "get pods/log"),
+        ("pacer", "pods/plain", {"annotations": ours(progress_pattern="(.*)")}, "get pods/log"),
+        ("pacer", "pods/plain", {"annotations": ours(progress_port="81")}, "get pods/proxy"),
+        ("pacer", "jobs/plain", {"labels": ours(paced="false")}, None),
         ("submitter", "jobs/paced/status", {"annotations": ours(cpu_max="8")}, "to patch it"),
         ("pacer", "jobs/paced", {"annotations": ours(cpu_max="8")}, None),
         ("pacer", "jobs/plain", {"labels": LABEL}, "get pods/log"),
@@ -92,6 +124,39 @@ def guarded(cluster, api):
 )
 def test_who_may_change_how_it_is_paced(guarded, user, path, change, cause):
     assert_answer(guarded.mark_as(user, path, **change), cause)
+
+
+def in_template(**metadata):
+    return {"spec": {"template": {"metadata": metadata}}}
+
+
+@pytest.mark.parametrize(
+    ("user", "path", "body", "cause"),
+    [
+        ("annotator", "jobs/plain", in_template(labels=LABEL), "to create DeadlineJobs"),
+        ("annotator", "jobs/paced", in_template(annotations=ours(size="8")), "patch DeadlineJobs"),
+        ("pacer", "jobs/paced", in_template(annotations=ours(progress="log")), "get pods/log"),
+        ("annotator", "jobs/paced", in_template(labels={"queue": "a"}), None),
+        ("annotator", "jobs/paced", {"spec": {"parallelism": 2}}, None),
+        ("annotator", "cronjobs/talker", {"spec": {"schedule": "@daily"}}, None),
+        ("annotator", "cronjobs/plain", {"spec": {"jobTemplate": {"metadata": asking("")}}}, None),
+        ("reporter", "pods/paced/status", {"status": {"message": "well"}}, None),
+    ],
+)
+def test_a_jobs_template_is_guarded_and_other_edits_pass(guarded, user, path, body, cause):
+    assert_answer(guarded.patch_as(user, path, body), cause)
+
+
+@pytest.mark.parametrize("user", ["view", "edit", "admin", "pacer"])
+@pytest.mark.parametrize("plural", ["pacingpolicies", "workflowhistories"])
+def test_no_tenant_may_write_a_policy_or_what_was_learnt(guarded, user, plural):
+    namespace = guarded.name if plural == "workflowhistories" else None
+    options = {"headers": MERGE | {"Impersonate-User": user}, "json": {}}
+    writes = [("POST", None), ("PUT", "any"), ("PATCH", "any"), ("PATCH", "any/status")]
+    writes += [] if namespace else [("DELETE", "any"), ("GET", None)]
+    for method, name in writes:
+        reply = guarded.api.request(method, plural, namespace, name, **options)
+        assert_answer(reply, f'User "{user}" cannot')
 
 
 def test_creating_a_labelled_job_is_never_held_up(guarded):
@@ -114,6 +179,7 @@ def test_it_adopts_under_the_charts_account(cluster, api, guarded, tmp_path):
     server = api.settings.host, api.settings.ssl_ca_cert
     env = {"KUBECONFIG": write_kubeconfig(tmp_path / "kubeconfig", *server, token, space.name)}
     settings = {"namespaces": [space.name], "leaderElection": {"name": "adopting"}}
+    settings |= {"pools": {"enabled": False}, "scalers": {"enabled": False}}
     space.operator = Operator(cluster, tmp_path, env=env, settings=settings).start()
     try:
         runs = {"metadata": asking(None, progress="log"), "spec": small}
@@ -133,8 +199,9 @@ def test_it_adopts_under_the_charts_account(cluster, api, guarded, tmp_path):
 
 def test_the_policy_covers_every_annotation():
     policy, _ = objects(rendered("adopting", "admission-adoption"))
-    listed = re.search(r'\["deadline".*?]', policy["spec"]["matchConditions"][0]["expression"])
-    assert {PREFIX + name for name in json.loads(listed[0])} == FIELDS.keys()
+    condition = policy["spec"]["matchConditions"][0]["expression"]
+    listed = re.search(r'\["kubepace.io/deadline".*?]', condition)
+    assert set(json.loads(listed[0])) >= FIELDS.keys()
 
 
 @pytest.mark.parametrize(
@@ -148,5 +215,5 @@ def test_the_policy_covers_every_annotation():
     ],
 )
 def test_by_default_it_is_on_only_under_a_ceiling(values, is_on):
-    to_read_schedules = "resources: [cronjobs], verbs: [get]"
+    to_read_schedules = "resources: [cronjobs], verbs: [get, watch]"
     assert (to_read_schedules in rendered("adopting", "rbac", **values)) == is_on

@@ -1,11 +1,13 @@
-"""What users may do with WorkHistories."""
+"""What the stock roles may do with WorkHistories and WorkflowHistories."""
 
+import pytest
 import yaml
 
 from tests.security.users import RBAC, rendered
 
 
-def test_viewers_read_and_editors_forget_but_nobody_writes():
+@pytest.mark.parametrize("plural", ["workhistories", "workflowhistories"])
+def test_viewers_read_and_editors_forget_but_nobody_writes(plural):
     roles = list(yaml.safe_load_all(rendered("kubepace", "user-roles")))
 
     def verbs(stock_role):
@@ -14,7 +16,7 @@ def test_viewers_read_and_editors_forget_but_nobody_writes():
             for role in roles
             if f"{RBAC}/aggregate-to-{stock_role}" in role["metadata"]["labels"]
             for rule in role["rules"]
-            if "workhistories" in rule["resources"]
+            if plural in rule["resources"]
             for verb in rule["verbs"]
         }
 

@@ -151,6 +151,13 @@ groups:
         annotations:
           summary: No replica of kubepace holds the Lease.
           description: No job is started or resized. Check that it can reach the API server and write its Lease.
+      - alert: KubepaceResourcesUnserved
+        expr: sum by (namespace, job, kind) (kubepace_unserved_resources{job!=""}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }}s that nobody serves, since their kind is switched off: {{ $value }}."
+          description: Their Event KindNotServed names the value to set, as does `kubepace doctor`.
       - alert: KubepaceQueueSlow
         expr: max by (namespace, job) (kubepace_queue_oldest_seconds{job!=""}) > 30
         for: 5m

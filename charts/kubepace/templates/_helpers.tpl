@@ -62,7 +62,10 @@ app.kubernetes.io/component: operator
 {{- range $key := list "namespaces" "selector" "connections" -}}
   {{- with get $values $key }}{{ $_ := set $settings $key . }}{{ end -}}
 {{- end -}}
-{{- /* Written out even if empty, which is not the operator's default. */ -}}
+{{- /* Written out even if false or empty, which are not the operator's defaults. */ -}}
+{{- range $key := list "pools" "scalers" -}}
+  {{- $_ := set $settings $key (pick (get $values $key | default dict) "enabled") -}}
+{{- end -}}
 {{- $_ := set $settings "scalableKinds" ($values.scalableKinds | default list) -}}
 {{- if not $settings.usage.connection }}{{ $_ := unset $settings.usage "connection" }}{{ end -}}
 {{- $_ := set $settings.leaderElection "name" ($values.leaderElection.name | default (include "kubepace.fullname" .)) -}}
@@ -110,6 +113,7 @@ app.kubernetes.io/component: operator
 {{- end -}}
 {{- include "kubepace.webhook.check" $settings -}}
 {{- include "kubepace.power.check" $settings -}}
+{{- include "kubepace.kinds.resolve" (list . $settings) -}}
 {{- include "kubepace.statusPage.check" $settings -}}
 
 {{- if and (eq $settings.usage.source "prometheus") (ne "prometheus" (dig "connections" ($settings.usage.connection | default "") "type" "" $settings)) -}}

@@ -3,11 +3,10 @@
 {{/* In every namespace served. */}}
 {{- define "kubepace.rules.served" -}}
 # patch is for finalizers.
-- {apiGroups: [kubepace.io], resources: [deadlinejobs, bandwidthpools], verbs: [get, list, watch, patch]}
+- {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [get, list, watch, patch]}
 # For deleteAfter, and for letting an adopted job go.
 - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [delete]}
-- {apiGroups: [kubepace.io], resources: [loadscalers], verbs: [get, list, watch]}
-- {apiGroups: [kubepace.io], resources: [deadlinejobs/status, bandwidthpools/status, loadscalers/status], verbs: [patch]}
+- {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
 - {apiGroups: [kubepace.io], resources: [workhistories], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [kubepace.io], resources: [workflowhistories], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
@@ -28,6 +27,16 @@
 - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get, watch]}
 {{- end }}
+# A kind that is switched off is only listed, to warn of resources that nobody serves.
+- {apiGroups: [kubepace.io], resources: [bandwidthpools, loadscalers], verbs: [list]}
+{{- if .pools.enabled }}
+- {apiGroups: [kubepace.io], resources: [bandwidthpools], verbs: [get, watch, patch]}
+- {apiGroups: [kubepace.io], resources: [bandwidthpools/status], verbs: [patch]}
+{{- end }}
+{{- if .scalers.enabled }}
+- {apiGroups: [kubepace.io], resources: [loadscalers], verbs: [get, watch]}
+- {apiGroups: [kubepace.io], resources: [loadscalers/status], verbs: [patch]}
+{{- end }}
 {{- range .scalableKinds }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: [get]}
 - {apiGroups: [{{ quote .group }}], resources: [{{ print .resource "/scale" | quote }}], verbs: [get, patch]}
@@ -43,7 +52,13 @@
 
 {{/* On what belongs to no namespace. */}}
 {{- define "kubepace.rules.cluster" -}}
+{{- if or .pools.enabled .power.enabled }}
 - {apiGroups: [kubepace.io], resources: [bandwidthreports], verbs: [list, watch]}
+{{- end }}
+{{- if not (or .power.enabled .namespaces) }}
+# To warn of those that nobody serves.
+- {apiGroups: [kubepace.io], resources: [powerpools, capacityrequests], verbs: [list]}
+{{- end }}
 {{- if and .adoption.enabled .adoption.policies }}
 - {apiGroups: [kubepace.io], resources: [pacingpolicies], verbs: [list, watch]}
 - {apiGroups: [kubepace.io], resources: [pacingpolicies/status], verbs: [patch]}
@@ -51,7 +66,7 @@
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 {{- end }}
 {{- /* Only kubelets count the traffic of pods. */}}
-{{- if or (eq .usage.source "kubelet") .agent.enabled .pools.annotatePods .pools.readKubelets }}
+{{- if or (eq .usage.source "kubelet") (and .pools.enabled (or .agent.enabled .pools.annotatePods .pools.readKubelets)) }}
 - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
 {{- end }}
 {{- with .planner.webhook }}

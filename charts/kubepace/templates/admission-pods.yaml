@@ -10,10 +10,11 @@
 {{- end }}
 {{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" }}
 {{- $labels := list }}
-{{- if (include "kubepace.settings" . | fromYaml).scalableKinds }}
+{{- $settings := include "kubepace.settings" . | fromYaml }}
+{{- if $settings.scalableKinds }}
 {{- $annotations = concat $annotations (list "controller.kubernetes.io/pod-deletion-cost" "kubepace.io/idlest") }}
 {{- end }}
-{{- if .Values.pools.annotatePods }}
+{{- if and $settings.pools.enabled .Values.pools.annotatePods }}
 {{- $labels = list "kubepace.io/bandwidth-pool-uid" }}
 {{- $annotations = append $annotations "kubepace.io/limited-at" }}
 {{- range list "ingress" "egress" }}

@@ -1,7 +1,8 @@
 {{- if .Values.admission.enabled }}
 {{- $policy := dict "root" . "resource" "loadscalers" "scope" "Namespaced" }}
 {{- $resources := dict }}
-{{- range (include "kubepace.settings" . | fromYaml).scalableKinds }}
+{{- $settings := include "kubepace.settings" . | fromYaml }}
+{{- range $settings.scalableKinds }}
 {{- $resources = merge $resources (dict (print .group "/" .kind) .resource) }}
 {{- end }}
 {{- include "kubepace.policy" $policy }}
@@ -26,7 +27,7 @@
       reason: Forbidden
       messageExpression: >-
         object.spec.target.kind + ' of ' + object.spec.target.apiVersion
-        + ' cannot be scaled, since the chart value scalableKinds does not list it'
+        + ' cannot be scaled, since the chart value {{ ternary "scalableKinds does not list it" "scalers.enabled is off" $settings.scalers.enabled }}'
     {{- /* One each, since the cost limit of an expression allows only two checks. */}}
     {{- range $age, $object := dict "new" "object" "old" "oldObject" }}
     - expression: >-

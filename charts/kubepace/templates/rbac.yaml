@@ -11,7 +11,8 @@ metadata:
 {{- end }}
 
 {{- if .Values.rbac.create }}
-{{- $settings := merge (include "kubepace.settings" . | fromYaml) (pick .Values "pools" "agent") }}
+{{- $settings := include "kubepace.settings" . | fromYaml }}
+{{- $settings = merge $settings (dict "agent" .Values.agent "pools" (omit .Values.pools "enabled")) }}
 {{- $name := include "kubepace.clusterName" . }}
 {{- $served := include "kubepace.rules.served" $settings }}
 {{- $cluster := include "kubepace.rules.cluster" $settings }}

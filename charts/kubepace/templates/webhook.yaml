@@ -52,4 +52,10 @@ webhooks:
         expression: >-
           'kubepace.io/paced' in object.metadata.?labels.orValue({})
           || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion == 'batch/v1' && owner.kind == 'Job')
+          {{- /* A policy can select any pod, but only those of workflow engines are worth a call. */}}
+          {{- if and $settings.adoption.enabled $settings.adoption.policies }}
+          || (object.spec.?restartPolicy.orValue('Always') != 'Always'
+          && ['dag_id', 'workflows.argoproj.io/workflow', 'tekton.dev/taskRun', 'nextflow.io/runName']
+          .exists(key, key in object.metadata.?labels.orValue({})))
+          {{- end }}
 {{- end }}

@@ -12,6 +12,8 @@ from kubepace.api.units import Time
 MAX_DECISIONS = 20
 MAX_MESSAGE = 1000
 NOT_WRITTEN = "StatusNotWritten"
+MODE_OVERRIDDEN = "ModeOverridden"
+"""The condition that is true while the operator's setting puts a resource in Recommend mode."""
 
 Truth = Literal["True", "False", "Unknown"]
 
@@ -183,3 +185,9 @@ class Status(Model):
 def condition_of(status: Json, kind: str) -> Json:
     """Returns a condition of any unparsed status, or an empty dict if there is none."""
     return next((each for each in status.get("conditions", ()) if each.get("type") == kind), {})
+
+
+def effective_mode(spec: Json, status: Json) -> Mode:
+    """Returns the mode in which the operator serves any unparsed resource."""
+    is_advice = spec.get("mode") == Mode.RECOMMEND or condition_of(status, MODE_OVERRIDDEN)
+    return Mode.RECOMMEND if is_advice else Mode.ENFORCE

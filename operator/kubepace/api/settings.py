@@ -214,6 +214,13 @@ BUILT_IN_KINDS = [
 ]
 
 
+class KindSettings(Section):
+    """The switch of one kind's controller."""
+
+    enabled: bool = True
+    """Whether the kind is served. If it is not, the operator only warns of its resources."""
+
+
 class PowerSettings(Section):
     """The settings of PowerPools."""
 
@@ -293,6 +300,10 @@ class Settings(Section):
     usage: UsageSettings = UsageSettings()
     history: HistorySettings = HistorySettings()
     kubelet: KubeletSettings = KubeletSettings()
+    pools: KindSettings = KindSettings()
+    """For BandwidthPools."""
+    scalers: KindSettings = KindSettings()
+    """For LoadScalers."""
     scalable_kinds: list[ScalableKind] = BUILT_IN_KINDS
     """The kinds that a LoadScaler may name."""
     adoption: AdoptionSettings = AdoptionSettings()

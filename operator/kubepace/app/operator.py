@@ -19,9 +19,8 @@ import aiohttp
 import kopf
 
 from kubepace.api.base import API_VERSION
-from kubepace.api.capacityrequest import CAPACITY_REQUEST
 from kubepace.api.names import GROUP, VERSION
-from kubepace.api.powerpool import POWER_POOL
+from kubepace.api.resource import Mode
 from kubepace.api.settings import Settings
 from kubepace.app.kopf_session import KopfSession
 from kubepace.app.probes import serve_probes_and_metrics
@@ -39,6 +38,8 @@ from kubepace.kube.client import PAGE_SIZE, ApiBackoff, ApiError, KubeClient, Re
 from kubepace.kube.events import EventRecorder
 from kubepace.reconcile.lease import Leadership
 from kubepace.reconcile.manager import Manager
+from kubepace.reconcile.operator_mode import OVERRIDE
+from kubepace.reconcile.unserved import SWITCHES, UnservedReporter
 from kubepace.status.web.server import StatusPage, status_page
 from kubepace.supervisor.server import supervisor_routes
 
@@ -132,6 +133,9 @@ class _TaskRunner:
         self._release_pods = partial(
             release_on_stop, kube, events, settings, leadership.scope.lease
         )
+        self._unserved = UnservedReporter(
+            kube, events, settings, leadership.scope.lease, leadership.is_leading
+        )
         self._has_webhook = settings.planner.webhook is not None
         self.tasks: list[asyncio.Task[None]] = []
 
@@ -151,6 +155,7 @@ class _TaskRunner:
             self._restorer.run,
             self._planner.run,
             self._gates.run,
+            self._unserved.run,
         ):
             on_the_leader.append(run(leadership.wait_until_leading))
         fenced = contextvars.copy_context()
@@ -214,8 +219,8 @@ async def _check_access(kube: KubeClient, manager: Manager, namespaces: Sequence
             refusals.setdefault(namespace, error)
     if refusals.keys() == set(scopes):
         message = f"{refusals[scopes[0]]}. Grant the role in examples/rbac.yaml, or set --namespace"
-        if any(kind.plural in message for kind in (POWER_POOL, CAPACITY_REQUEST)):
-            message += ", or set power.enabled to false"
+        if switch := next((each for kind, each in SWITCHES.items() if kind.plural in message), ""):
+            message += f", or set {switch} to false"
         raise TerminalError("Forbidden", message)
     for namespace, refusal in refusals.items():
         message = "Namespace %s is not served, since the operator is refused there: %s"
@@ -252,6 +257,8 @@ def _registry(
         runner.start()
         logger.info("Using %s", kube.credentials)
         logger.info("Serving %s", ", ".join(settings.namespaces) or "all namespaces")
+        if settings.mode is Mode.RECOMMEND:
+            logger.info("%s, so every resource is in that mode", OVERRIDE.message)
 
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:

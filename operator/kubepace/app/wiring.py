@@ -76,7 +76,9 @@ class Wiring:
         self._commands = CommandRunner(self._connections)
         self._hook_client = HookClient(self._connections, self._commands)
         rate_limiter = StatusRateLimiter(settings.refreshes_per_second)
-        self._context = ControllerContext(kube, events, rate_limiter, settings.selector or "")
+        self._context = ControllerContext(
+            kube, events, rate_limiter, settings.selector or "", settings.mode
+        )
         self.publisher = MonascaPublisher(self._connections)
         self.switch, planner = ReleaseSwitch(), settings.planner
         self.plans = PlanIndex(planner.node_start, has_webhook=planner.webhook is not None)
@@ -87,8 +89,10 @@ class Wiring:
         self.workflows = WorkflowController(kube, self._informers, events, settings)
 
     def controllers(self) -> list[Reconciler]:
+        pools = [self._bandwidth_pools()] if self._settings.pools.enabled else []
+        scalers = [self._load_scalers()] if self._settings.scalers.enabled else []
         power = self._power() if self._settings.serves_power else []
-        return [self._deadline_jobs(), self._bandwidth_pools(), self._load_scalers(), *power]
+        return [self._deadline_jobs(), *pools, *scalers, *power]
 
     def exclusive_controllers(self, own: Scope) -> list[Reconciler]:
         """Returns the controllers, guarded for running beside other instances."""

@@ -45,6 +45,10 @@ def run(
     selector: Annotated[
         str | None, typer.Option("--selector", "-l", help="Serve only resources with these labels.")
     ] = None,
+    mode: Annotated[
+        Literal["Enforce", "Recommend"] | None,
+        typer.Option(help="Recommend puts every resource in that mode. By default Enforce."),
+    ] = None,
     log_format: Annotated[
         LogFormat | None, typer.Option(help="The log format. By default text.")
     ] = None,
@@ -71,7 +75,8 @@ def run(
     given = credentials_openstack, credentials_chronos, credentials_marathon
     files = {kind: file for kind, file in zip(get_args(ConnectionType), given, strict=True) if file}
     flags |= supervisor_settings(files, rest_ip, rest_port)
-    settings = load_settings(config, flags | {"selector": selector, "namespaces": namespace})
+    flags |= {"selector": selector, "namespaces": namespace, "mode": mode}
+    settings = load_settings(config, flags)
     configure_logs(settings.log)
 
     # The slowest import comes last, so that a wrong setting is reported at once.

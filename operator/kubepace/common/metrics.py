@@ -46,6 +46,7 @@ UNREADABLE = Counter(
 REFUSED_STATUSES = Counter(
     "kubepace_refused_statuses", "Status writes that were refused.", ["kind"]
 )
+UNSERVED = Gauge("kubepace_unserved_resources", "Resources whose kind is switched off.", ["kind"])
 LEADER = Gauge("kubepace_leader", "1 on the replica that holds the Lease.")
 
 # A series that is born with its first count would hide that count from `increase`.

@@ -126,6 +126,7 @@ async def _check_operator(
         "leader": reconciliation.check_leader(kube, operator),
         "pacing": reconciliation.check_pacing(kube, operator),
         "resources": reconciliation.check_resources(kube, operator),
+        "kinds": reconciliation.check_kinds(kube, operator),
         "planner": planner.check_rights(kube, operator),
         "overdue-pods": planner.check_overdue(kube, operator),
         "kubelets": connections.check_kubelets(kube, operator, local),

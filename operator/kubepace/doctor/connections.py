@@ -35,8 +35,9 @@ from kubepace.clients.prometheus import query
 from kubepace.clients.usage import POD_METRICS, MetricsServerUsage
 from kubepace.common.errors import TransientError, describe
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.rbac import Permission, credential_sources, is_allowed
+from kubepace.doctor.rbac import credential_sources, is_allowed
 from kubepace.doctor.report import Check, failed, is_forbidden, listed, passed, unchecked, warning
+from kubepace.kube.access import Permission
 from kubepace.kube.client import NODES, PAGE_SIZE, PODS, ApiError, KubeClient
 from kubepace.kube.kubelet import KubeletClient, UntrustedKubeletError
 from kubepace.kube.objects import is_usable_node

@@ -13,10 +13,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from kubepace.api.bandwidthpool import BANDWIDTH_POOL
+from kubepace.api.bandwidthreport import BANDWIDTH_REPORT
 from kubepace.api.base import API_VERSION, Json, Kind
 from kubepace.api.capacityrequest import CAPACITY_REQUEST
 from kubepace.api.crds import KINDS, structural_schema
+from kubepace.api.loadscaler import LOAD_SCALER
 from kubepace.api.names import GROUP, VERSION
+from kubepace.api.pacingpolicy import PACING_POLICY
 from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.settings import Settings
@@ -30,7 +34,6 @@ CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 MIN_VERSION = (1, 33)
 _MIN_VERSION_TEXT = ".".join(map(str, MIN_VERSION))
-POWER_KINDS = (POWER_POOL, POWER_NODE, CAPACITY_REQUEST)
 OPERATOR_LABEL = "app.kubernetes.io/name=kubepace"
 DEFAULT_NAMESPACE = "kubepace-system"
 RECENT_RESTART_SECONDS = 3600
@@ -116,6 +119,7 @@ class OperatorDeployment:
     async def read_settings(self, kube: KubeClient) -> tuple[CheckedOperator | None, Check]:
         """Return the operator, if its settings can be read, and the check of those settings."""
         flags = {"namespaces": self._flags.namespace, "selector": self._flags.selector}
+        flags["mode"] = self._flags.mode
         try:
             text = await self._mounted_file(kube, self._config) if self._config else ""
             if text is None:
@@ -193,6 +197,7 @@ def _command_line(container: Json) -> list[str]:
 def _parse_run_flags(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", nargs="?")
+    parser.add_argument("--mode", nargs="?")
     parser.add_argument("--selector", "-l", nargs="?")
     parser.add_argument("--namespace", "-n", nargs="*", action="extend", default=[])
     return parser.parse_known_args(words[words.index("run") + 1 :])[0]
@@ -237,9 +242,20 @@ async def check_resize(kube: KubeClient) -> Check:
     return failed("the API server does not serve pods/resize", fix)
 
 
+def served_kinds(settings: Settings) -> list[Kind]:
+    """List the kinds whose CRDs an operator with these settings needs."""
+    is_served = {
+        PACING_POLICY: settings.serves_policies,
+        BANDWIDTH_POOL: settings.pools.enabled,
+        BANDWIDTH_REPORT: settings.pools.enabled or settings.serves_power,
+        LOAD_SCALER: settings.scalers.enabled,
+    } | dict.fromkeys((POWER_POOL, POWER_NODE, CAPACITY_REQUEST), settings.serves_power)
+    return [kind for kind in KINDS if is_served.get(kind, True)]
+
+
 async def check_crds(kube: KubeClient, settings: Settings) -> Check:
     """Check that the CRDs are established, and have every field of this version of kubepace."""
-    kinds = [kind for kind in KINDS if settings.serves_power or kind not in POWER_KINDS]
+    kinds = served_kinds(settings)
     try:
         found = await asyncio.gather(
             *(kube.find(CRDS.path(None, f"{kind.plural}.{GROUP}")) for kind in kinds)

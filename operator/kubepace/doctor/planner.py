@@ -9,6 +9,7 @@ import time
 
 from kubepace.api.base import Json
 from kubepace.api.names import PACED_LABEL
+from kubepace.api.resource import Mode
 from kubepace.api.selector import parse_selector
 from kubepace.api.settings import Settings, WebhookSettings
 from kubepace.api.units import format_time
@@ -16,12 +17,12 @@ from kubepace.deadlinejob.admission.policy.rotation import usable
 from kubepace.deadlinejob.admission.registration import WEBHOOKS, host_of, trusted_by, webhook_of
 from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.rbac import FOR_THE_PLANNER, is_allowed
+from kubepace.doctor.rbac import is_allowed
 from kubepace.doctor.reconciliation import check_pacing
 from kubepace.doctor.report import Check, Result, failed, listed, passed, unchecked, warning
 from kubepace.kube.client import PODS, ApiError, KubeClient
 from kubepace.kube.objects import full_name
-from kubepace.planner.controller import NO_RIGHTS
+from kubepace.planner.controller import FOR_THE_PLANNER, NO_RIGHTS
 from kubepace.planner.policy.gate import has_gate, release_by
 from kubepace.planner.release import gated_pods
 
@@ -71,6 +72,8 @@ async def check_webhook(
 async def _why_nothing_is_gated(kube: KubeClient, operator: CheckedOperator) -> str | None:
     if not operator.settings.adoption.enabled:
         return "labelled pods are not adopted"
+    if operator.settings.mode is Mode.RECOMMEND:
+        return "the operator only recommends"
     rights = await check_rights(kube, operator)
     if not operator.settings.planner.enabled or rights.result is not Result.PASSED:
         return "nothing is planned"

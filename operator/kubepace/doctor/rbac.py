@@ -9,20 +9,20 @@ The admission policies and the agent's account are not examined.
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from kubepace.api.base import Json
 from kubepace.api.connections import SecretKey
 from kubepace.api.names import GROUP
 from kubepace.api.settings import Settings
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.report import Check, failed, listed, passed
-from kubepace.kube.client import OWN_REVIEWS, KubeClient
-from kubepace.reconcile.instances import ACCOUNT_PREFIX, ACCOUNTS, REVIEWS
+from kubepace.kube.access import Permission, has_permission
+from kubepace.kube.client import KubeClient
+from kubepace.planner.controller import FOR_THE_PLANNER
 from kubepace.reconcile.lease import lease_name
+from kubepace.reconcile.unserved import switched_off
 
 LEASES = "leases.coordination.k8s.io"
 _WEBHOOKS = "mutatingwebhookconfigurations.admissionregistration.k8s.io"
@@ -35,25 +35,9 @@ _RESTORE_ROLES = (
 )
 _BIND_ROLES = (
     "Have the roles in examples/rbac.yaml bound to this user, or ask for less with --namespace"
-    " or the settings power.enabled, adoption.enabled and scalableKinds."
+    " or the settings pools.enabled, scalers.enabled, power.enabled and adoption.enabled."
 )
 
-
-@dataclass(frozen=True, slots=True)
-class Permission:
-    """One verb on one resource, as a SubjectAccessReview asks for it."""
-
-    verb: str
-    group: str
-    resource: str
-    """The plural name, with any subresource after a slash."""
-    namespace: str = ""
-    name: str = ""
-
-
-FOR_THE_PLANNER = [
-    Permission(verb, "", kind) for kind in ("pods", "nodes") for verb in ("list", "watch")
-]
 
 Permissions = dict[Permission, str | None]
 """Maps a required permission to None, and an optional one to the feature that needs it."""
@@ -80,14 +64,9 @@ async def check_permissions(kube: KubeClient, operator: CheckedOperator) -> Chec
 
 
 async def is_allowed(kube: KubeClient, operator: CheckedOperator, permission: Permission) -> bool:
-    resource, _, subresource = permission.resource.partition("/")
-    attributes = asdict(permission) | {"resource": resource, "subresource": subresource}
-    spec: Json = {"resourceAttributes": attributes}
-    if deployment := operator.deployment:
-        spec["user"] = f"{ACCOUNT_PREFIX}{deployment.namespace}:{deployment.account}"
-        spec["groups"] = [ACCOUNTS, f"{ACCOUNTS}:{deployment.namespace}", "system:authenticated"]
-    review = await kube.create((REVIEWS if deployment else OWN_REVIEWS).path(), {"spec": spec})
-    return bool(review["status"]["allowed"])
+    deployment = operator.deployment
+    account = f"{deployment.namespace}/{deployment.account}" if deployment else None
+    return await has_permission(kube, permission, account)
 
 
 def required_permissions(settings: Settings, own: str) -> Permissions:
@@ -99,11 +78,15 @@ def required_permissions(settings: Settings, own: str) -> Permissions:
     if webhook := settings.planner.webhook:
         needs |= dict.fromkeys(_expand("get patch delete", _WEBHOOKS, "", webhook.configuration))
         needs |= dict.fromkeys(_expand("get patch", "secrets", own, webhook.secret))
+    off = " ".join(f"{kind.plural}.{GROUP}" for kind in switched_off(settings))
     for namespace in settings.namespaces or [""]:
         needs |= dict.fromkeys(_expand("list", "cronjobs.batch", namespace), "an uninstall")
         needs |= dict.fromkeys(_in_served_namespace(settings, namespace))
-    needs |= dict.fromkeys(_expand("get", "nodes nodes/stats"), "BandwidthPools of pods")
-    needs |= dict.fromkeys(_expand("list watch", f"bandwidthreports.{GROUP}"))
+        needs |= dict.fromkeys(_expand("list", off, namespace), "warnings of unserved resources")
+    if settings.pools.enabled:
+        needs |= dict.fromkeys(_expand("get", "nodes nodes/stats"), "BandwidthPools of pods")
+    if settings.pools.enabled or settings.serves_power:
+        needs |= dict.fromkeys(_expand("list watch", f"bandwidthreports.{GROUP}"))
     if settings.usage.source == "kubelet":
         for namespace in settings.namespaces or [""]:
             metrics = _expand("list", "pods.metrics.k8s.io", namespace)
@@ -131,9 +114,8 @@ def credential_sources(model: BaseModel) -> Iterator[Path | SecretKey]:
 def _in_served_namespace(settings: Settings, namespace: str) -> Iterator[Permission]:
     rules = [
         ("get list watch patch delete", f"deadlinejobs.{GROUP}"),
-        ("get list watch patch", f"bandwidthpools.{GROUP}"),
-        ("get list watch", f"loadscalers.{GROUP} pods"),
-        ("patch", _statuses("deadlinejobs bandwidthpools loadscalers")),
+        ("get list watch", "pods"),
+        ("patch", _statuses("deadlinejobs")),
         ("get list watch create update delete", f"workhistories.{GROUP}"),
         ("get list watch create patch delete", f"workflowhistories.{GROUP}"),
         ("get list watch create patch", "jobs.batch"),
@@ -147,10 +129,16 @@ def _in_served_namespace(settings: Settings, namespace: str) -> Iterator[Permiss
         rules += [("watch", "resourcequotas")]
     if settings.adoption.enabled:
         rules += [("create", f"deadlinejobs.{GROUP}"), ("get list watch", "cronjobs.batch")]
-    for kind in settings.scalable_kinds:
+    if settings.pools.enabled:
+        rules += [("get list watch patch", f"bandwidthpools.{GROUP}")]
+        rules += [("patch", _statuses("bandwidthpools"))]
+    if settings.scalers.enabled:
+        rules += [("get list watch", f"loadscalers.{GROUP}"), ("patch", _statuses("loadscalers"))]
+    scalable_kinds = settings.scalable_kinds if settings.scalers.enabled else []
+    for kind in scalable_kinds:
         rules += [("get", f"{kind.resource}.{kind.group}")]
         rules += [("get patch", f"{kind.resource}/scale.{kind.group}")]
-    if settings.scalable_kinds:
+    if scalable_kinds:
         rules += [("list watch", "horizontalpodautoscalers.autoscaling")]
     if settings.usage.source == "metrics-server":
         rules += [("list", "pods.metrics.k8s.io")]

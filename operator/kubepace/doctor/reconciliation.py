@@ -10,26 +10,24 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from kubepace.api.bandwidthpool import BANDWIDTH_POOL
 from kubepace.api.base import API_VERSION, Json
-from kubepace.api.capacityrequest import CAPACITY_REQUEST
 from kubepace.api.deadlinejob import DEADLINE_JOB
-from kubepace.api.loadscaler import LOAD_SCALER
 from kubepace.api.names import FIELD_MANAGER
-from kubepace.api.powerpool import POWER_POOL
-from kubepace.api.resource import NOT_WRITTEN, condition_of
+from kubepace.api.resource import NOT_WRITTEN, Mode, condition_of
 from kubepace.api.settings import Settings
 from kubepace.api.units import parse_time
 from kubepace.common.text import plural, printable
 from kubepace.doctor import report
-from kubepace.doctor.installation import CheckedOperator
+from kubepace.doctor.installation import CheckedOperator, served_kinds
 from kubepace.doctor.report import Check, Result, failed, listed, passed, unchecked, warning
 from kubepace.kube.client import EVENTS, NAMESPACES, ApiError, KubeClient, Resource
 from kubepace.kube.informer import UNREADABLE_REASON as UNREADABLE
 from kubepace.reconcile.controller import INVALID_SPEC
 from kubepace.reconcile.instances import LEASES, held_leases, is_installed_over, is_surely_dead
 from kubepace.reconcile.lease import ACTING_SECONDS, lease_name, release_on, scope_of
+from kubepace.reconcile.operator_mode import OVERRIDE
 from kubepace.reconcile.ownership import ASK_EVERY_SECONDS, Scope
+from kubepace.reconcile.unserved import SWITCHES, find_unserved, switched_off
 
 LEASE_POLL_SECONDS = 0.5
 # This is far longer than a healthy queue takes, and than clocks differ.
@@ -82,6 +80,8 @@ async def check_pacing(kube: KubeClient, operator: CheckedOperator) -> Check:
     lease = await kube.find(LEASES.path(operator.namespace, lease_name(operator.settings)))
     if released := release_on(lease, time.time()):
         return warning(released.message, "Run `kubepace resume --jobs` to pace them again.")
+    if operator.settings.mode is Mode.RECOMMEND:
+        return warning(f"{OVERRIDE.message}, so nothing is changed", "Set it to Enforce to act.")
     return passed("pacing is not paused by `kubepace release --jobs`")
 
 
@@ -158,9 +158,25 @@ async def check_resources(kube: KubeClient, operator: CheckedOperator) -> Check:
     return Check(faults[0][0], message, " ".join(fixes))
 
 
+async def check_kinds(kube: KubeClient, operator: CheckedOperator) -> Check:
+    """Check that no resource waits for a controller that is switched off."""
+    settings, names, switches = operator.settings, list[str](), dict[str, None]()
+    lease, kinds = scope_of(settings, operator.namespace).lease, switched_off(settings)
+    for kind, switch in kinds.items():
+        if found := await find_unserved(kube, settings, kind, lease):
+            names += (_name(kind.name, meta) for meta in found)
+            switches[switch] = None
+    if names:
+        fix = f"Set {' and '.join(switches)} to true. Delete any that you no longer need while on."
+        return failed(f"not served, since their kind is switched off: {listed(names)}", fix)
+    off = listed(f"{kind.name}s" for kind in kinds)
+    return passed(
+        f"switched off, with none left unserved: {off}" if off else "none is switched off"
+    )
+
+
 async def _resources(kube: KubeClient, settings: Settings) -> AsyncIterator[tuple[str, Json]]:
-    kinds = [DEADLINE_JOB, BANDWIDTH_POOL, LOAD_SCALER]
-    kinds += [POWER_POOL, CAPACITY_REQUEST] if settings.serves_power else []
+    kinds = [DEADLINE_JOB, *(kind for kind in served_kinds(settings) if kind in SWITCHES)]
     for kind, namespace in itertools.product(kinds, settings.namespaces or [""]):
         path = Resource(API_VERSION, kind.plural).path(namespace)
         try:

@@ -11,11 +11,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from kubepace.api.resource import Reason
+from kubepace.api.resource import Mode, Reason
 from kubepace.api.settings import Settings
 from kubepace.common.errors import TerminalError, TransientError, describe
 from kubepace.common.metrics import RECONCILES
-from kubepace.kube.client import OWN_REVIEWS, KubeClient
+from kubepace.kube.access import Permission, has_permission
+from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.planner.index import PlanIndex
 from kubepace.planner.observer import ClusterObserver
@@ -23,6 +24,7 @@ from kubepace.planner.policy.model import Plan, Snapshot, State
 from kubepace.planner.policy.parameters import PARAMETERS
 from kubepace.planner.policy.plan import plan
 from kubepace.reconcile.manager import UntilLeading
+from kubepace.reconcile.operator_mode import OVERRIDE
 from kubepace.scheduling.fit import HOSTNAME
 
 logger = logging.getLogger(__name__)
@@ -31,7 +33,11 @@ PERIOD, IDLE_PERIOD, RIGHTS_PERIOD = 3.0, 60.0, 60.0
 # A job can hear of its pod before the planner's watch does, so an urgent plan is repeated soon.
 FOLLOW_UP, SHORTEST_PAUSE = 0.3, 0.05
 PERIOD_PER_PLAN_SECOND = 20.0
+FOR_THE_PLANNER = [
+    Permission(verb, "", kind) for kind in ("pods", "nodes") for verb in ("list", "watch")
+]
 DISABLED = Reason("NotPlanned", "The planner is switched off, so each pod starts at once")
+RECOMMENDS = Reason("NotPlanned", f"{OVERRIDE.message}, so each pod starts at once")
 NO_RIGHTS = Reason(
     "NotPlanned",
     "The operator may not list and watch all pods and nodes, so it paces each job alone, and"
@@ -49,6 +55,7 @@ class PlannerController:
         self._observer = ClusterObserver(kube, informers, settings)
         self._state, self._is_leading = State(), False
         self._failure: str | None = None
+        self._mode, self._knows_rights = settings.mode, False
 
     def stand_down(self) -> None:
         self._is_leading = False
@@ -56,22 +63,22 @@ class PlannerController:
 
     async def check_rights(self) -> None:
         """Set the index's `why_off`. A check that fails leaves the last answer."""
-        why_off: Reason | None = DISABLED
-        if self._settings.enabled:
-            needs = [(verb, kind) for kind in ("pods", "nodes") for verb in ("list", "watch")]
+        why_off: Reason | None = RECOMMENDS if self._settings.enabled else DISABLED
+        if self._settings.enabled and self._mode is Mode.ENFORCE:
+            asking = (has_permission(self._kube, each) for each in FOR_THE_PLANNER)
             try:
-                answers = await asyncio.gather(*(self._may(*each) for each in needs))
+                answers = await asyncio.gather(*asking)
             except TransientError as error:
                 logger.debug("The planner's rights are unknown: %s", error)
                 return
             why_off = None if all(answers) else NO_RIGHTS
         if why_off == NO_RIGHTS != self._index.why_off:
             logger.warning("%s", NO_RIGHTS.message)
-        self._index.why_off = why_off
+        self._index.why_off, self._knows_rights = why_off, True
 
     async def follow_rights(self) -> None:
         while True:
-            await asyncio.sleep(RIGHTS_PERIOD)
+            await asyncio.sleep(RIGHTS_PERIOD if self._knows_rights else PERIOD)
             await self.check_rights()
 
     async def run(self, until_leading: UntilLeading) -> None:
@@ -140,8 +147,3 @@ class PlannerController:
         steered = snapshot.nodes if self._settings.steering else ()
         labels = ((node.name, node.capacity.labels.get(HOSTNAME)) for node in steered)
         return plan(snapshot, self._state, now), {name: label for name, label in labels if label}
-
-    async def _may(self, verb: str, resource: str) -> bool:
-        spec = {"resourceAttributes": {"verb": verb, "resource": resource}}
-        review = await self._kube.create(OWN_REVIEWS.path(), {"spec": spec})
-        return bool(review["status"]["allowed"])

@@ -13,7 +13,7 @@ from kubepace.api.base import Json
 from kubepace.api.names import FINALIZER, RELEASE_ANNOTATION
 from kubepace.api.powernode import State
 from kubepace.api.powerpool import DELETED, RELEASED, OnDelete
-from kubepace.api.resource import Spec
+from kubepace.api.resource import Spec, effective_mode
 from kubepace.api.units import format_duration, format_time
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.kube.auth import Credentials
@@ -162,13 +162,14 @@ def _read_pool(item: Json) -> _Pool:
     metadata, spec, released = item["metadata"], item["spec"], condition(item, RELEASED)
     has_finalizer = FINALIZER in metadata.get("finalizers", ())
     until = metadata.get("annotations", {}).get(RELEASE_ANNOTATION)
-    if item.get("status", {}).get("release") not in (until, DELETED):
+    status = item.get("status", {})
+    if status.get("release") not in (until, DELETED):
         released = {}
     return _Pool(
         name=name_of(item),
         until=until,
         powers_on=spec["onDelete"] == OnDelete.POWER_ON,
-        may_act=Spec(suspend=spec["suspend"], mode=spec["mode"]).may_act,
+        may_act=Spec(suspend=spec["suspend"], mode=effective_mode(spec, status)).may_act,
         is_released=released.get("status") == "True" and not has_finalizer,
         has_left_some=released.get("reason") == "LeftBehind",
         message=released.get("message", "") if released else "No operator has begun to release it",

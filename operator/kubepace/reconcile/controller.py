@@ -18,6 +18,7 @@ from kubepace.api.resource import Metadata, Reason, Status
 from kubepace.common.errors import TerminalError
 from kubepace.kube.objects import NOT_READ
 from kubepace.reconcile.cached_object import CachedObject
+from kubepace.reconcile.operator_mode import with_mode, with_mode_reported
 from kubepace.reconcile.status_writer import ControllerContext, StatusWriter
 
 ResourceT = TypeVar("ResourceT", bound=Model)
@@ -75,7 +76,7 @@ class Controller(ABC, Generic[ResourceT, ResultT]):
         return await self.act(resource, result, cached)
 
     def parse(self, body: Json) -> ResourceT:
-        return self.model.model_validate(body)
+        return self.model.model_validate(with_mode(body, self.context.mode))
 
     @abstractmethod
     async def observe_and_decide(self, resource: ResourceT, cached: CachedObject, /) -> ResultT:
@@ -100,6 +101,7 @@ class Controller(ABC, Generic[ResourceT, ResultT]):
 
     async def write_status(self, cached: CachedObject, status: Status, *, acting: bool) -> None:
         """Writes a status, at once if actions follow, so that none follows from a stale view."""
+        status = with_mode_reported(status, cached.body["status"], self.context.mode, time.time())
         if acting:
             await self.status_writer.write(cached, status.to_json())
         else:

@@ -26,6 +26,7 @@ from kubepace.api.base import Json
 from kubepace.api.names import GROUP, INSTANCE_LABEL, SCOPE_ANNOTATION
 from kubepace.api.resource import ServedBy
 from kubepace.common.errors import TransientError
+from kubepace.kube.access import ACCOUNT_PREFIX, Permission, has_permission
 from kubepace.kube.client import ApiError, KubeClient, Resource
 from kubepace.reconcile.cached_object import CachedObject
 from kubepace.reconcile.controller import Reconciler
@@ -36,9 +37,6 @@ logger = logging.getLogger(__name__)
 
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 WHO_AM_I = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
-REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
-ACCOUNTS = "system:serviceaccounts"
-ACCOUNT_PREFIX = "system:serviceaccount:"
 # In an upgrade that changes the scope, the old instance answers and then exits.
 RECHECK_SECONDS = 5.0
 
@@ -184,13 +182,11 @@ async def is_installed_over(kube: KubeClient, other: Scope, own: Scope) -> bool:
 
     A tenant can write a Lease too, so the account that it names must have an operator's rights.
     """
-    home, _, name = (other.account or "").partition("/")
+    home = (other.account or "").partition("/")[0]
     if home != other.lease.partition("/")[0] or not other.covers(own):
         return False
-    who = {"user": f"{ACCOUNT_PREFIX}{home}:{name}", "groups": [ACCOUNTS, f"{ACCOUNTS}:{home}"]}
-    right = {"verb": "patch", "group": GROUP, "resource": "deadlinejobs", "subresource": "status"}
     for namespace in own.namespaces or [""]:
-        spec = who | {"resourceAttributes": right | {"namespace": namespace}}
-        if not (await kube.create(REVIEWS.path(), {"spec": spec}))["status"]["allowed"]:
+        right = Permission("patch", GROUP, "deadlinejobs/status", namespace)
+        if not await has_permission(kube, right, other.account):
             return False
     return True

@@ -20,12 +20,13 @@ import msgspec
 from kubepace.api.alarms import alarms
 from kubepace.api.base import API_VERSION, Json, Kind
 from kubepace.api.names import FINALIZER
-from kubepace.api.resource import NOT_WRITTEN, Metadata, Reason, Status, condition_of
+from kubepace.api.resource import NOT_WRITTEN, Metadata, Mode, Reason, Status, condition_of
 from kubepace.common.metrics import REFUSED_STATUSES
 from kubepace.kube.client import JSON_PATCH, ApiError, KubeClient, Resource
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.objects import pick
 from kubepace.reconcile.cached_object import CachedObject, GoneError
+from kubepace.reconcile.operator_mode import with_mode_reported
 
 # When the API server is slow, writes that only refresh figures must not take all the workers.
 AT_ONCE = 4
@@ -64,6 +65,8 @@ class ControllerContext:
     rate_limiter: StatusRateLimiter
     selector: str = ""
     """The label selector of the resources that this instance serves."""
+    mode: Mode = Mode.ENFORCE
+    """The operator's setting, which can put every resource in Recommend mode."""
 
 
 def _is_permanent(error: ApiError) -> bool:
@@ -84,6 +87,7 @@ class StatusWriter:
     ) -> None:
         self._kube, self._events = context.kube, context.events
         self._rate_limiter, self._selector = context.rate_limiter, context.selector
+        self._mode = context.mode
         self._kind, self._resource = kind, Resource(API_VERSION, kind.plural)
         self._significant_fields, self._on_written = significant_fields, on_written
 
@@ -115,6 +119,7 @@ class StatusWriter:
         status = Status.model_validate(current["status"])
         status.observed_generation = current["metadata"]["generation"]
         status.set_stalled(why, time.time())
+        status = with_mode_reported(status, cached.body["status"], self._mode, time.time())
         if (stalled := current["status"] | status.to_json()) != cached.body["status"]:
             await self.write(cached, stalled)
 
