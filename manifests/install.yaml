@@ -88,6 +88,8 @@ data:
         configuration: zz.kubepace.kubepace-system
         port: 9443
         secret: kubepace-webhook
+    pools:
+      enabled: true
     power:
       enabled: false
     refreshesPerSecond: 5
@@ -101,6 +103,8 @@ data:
     - group: apps
       kind: ReplicaSet
       resource: replicasets
+    scalers:
+      enabled: true
     usage:
       period: 5s
       source: kubelet
@@ -6131,7 +6135,6 @@ rules:
   - kubepace.io
   resources:
   - deadlinejobs
-  - bandwidthpools
   verbs:
   - get
   - list
@@ -6146,17 +6149,7 @@ rules:
 - apiGroups:
   - kubepace.io
   resources:
-  - loadscalers
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - kubepace.io
-  resources:
   - deadlinejobs/status
-  - bandwidthpools/status
-  - loadscalers/status
   verbs:
   - patch
 - apiGroups:
@@ -6259,6 +6252,40 @@ rules:
   - get
   - watch
 - apiGroups:
+  - kubepace.io
+  resources:
+  - bandwidthpools
+  - loadscalers
+  verbs:
+  - list
+- apiGroups:
+  - kubepace.io
+  resources:
+  - bandwidthpools
+  verbs:
+  - get
+  - watch
+  - patch
+- apiGroups:
+  - kubepace.io
+  resources:
+  - bandwidthpools/status
+  verbs:
+  - patch
+- apiGroups:
+  - kubepace.io
+  resources:
+  - loadscalers
+  verbs:
+  - get
+  - watch
+- apiGroups:
+  - kubepace.io
+  resources:
+  - loadscalers/status
+  verbs:
+  - patch
+- apiGroups:
   - apps
   resources:
   - deployments
@@ -6317,6 +6344,13 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - kubepace.io
+  resources:
+  - powerpools
+  - capacityrequests
+  verbs:
+  - list
 - apiGroups:
   - kubepace.io
   resources:
@@ -6640,7 +6674,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: 4259603326b117e0468f33edc1bfa2689c2f0a9a4f38e33f480c948cedb42027
+        checksum/config: fa61e5753bcc999f157a39468d45ff624d7c1a8b49bc2c05c42a8a161328af9f
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false
@@ -6840,7 +6874,9 @@ webhooks:
   matchConditions:
   - name: is-labelled-or-of-a-job
     expression: '''kubepace.io/paced'' in object.metadata.?labels.orValue({}) || object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.apiVersion == ''batch/v1'' && owner.kind == ''Job'')'
+      owner.apiVersion == ''batch/v1'' && owner.kind == ''Job'') || (object.spec.?restartPolicy.orValue(''Always'')
+      != ''Always'' && [''dag_id'', ''workflows.argoproj.io/workflow'', ''tekton.dev/taskRun'', ''nextflow.io/runName'']
+      .exists(key, key in object.metadata.?labels.orValue({})))'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -6855,10 +6891,7 @@ spec:
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector: {}
-    objectSelector:
-      matchExpressions:
-      - key: kubepace.io/paced
-        operator: Exists
+    objectSelector: {}
     resourceRules:
     - apiGroups:
       - batch
@@ -6867,6 +6900,8 @@ spec:
       resources:
       - jobs
       - jobs/status
+      - cronjobs
+      - cronjobs/status
       operations:
       - UPDATE
       scope: Namespaced
@@ -6882,31 +6917,59 @@ spec:
       scope: Namespaced
   matchConditions:
   - name: pacing-changes
-    expression: object.metadata.?labels[?'kubepace.io/paced'] != oldObject.metadata.?labels[?'kubepace.io/paced']
-      || ["deadline","cpu-max","cpu-min","cpu-limit","time-zone","margin","cpu-seconds","uncertainty","history-key","size","on-miss","container","mode","suspend","policy","step-size","step-period","step-tolerance","progress","reserve","evictable","start","memory","progress-total","progress-pattern","progress-port","progress-path","progress-connection","progress-query","progress-metric","progress-dimensions"].exists(name,
-      object.metadata.?annotations[?('kubepace.io/' + name)] != oldObject.metadata.?annotations[?('kubepace.io/'
-      + name)])
+    expression: dyn(object).metadata.?labels[?'kubepace.io/paced'] != dyn(oldObject).metadata.?labels[?'kubepace.io/paced']
+      || dyn(object).spec.?template.?metadata.?labels[?'kubepace.io/paced'] != dyn(oldObject).spec.?template.?metadata.?labels[?'kubepace.io/paced']
+      || (dyn(object).metadata.?annotations != dyn(oldObject).metadata.?annotations && ["kubepace.io/deadline","kubepace.io/cpu-max","kubepace.io/cpu-min","kubepace.io/cpu-limit","kubepace.io/time-zone","kubepace.io/margin","kubepace.io/cpu-seconds","kubepace.io/uncertainty","kubepace.io/history-key","kubepace.io/size","kubepace.io/on-miss","kubepace.io/container","kubepace.io/mode","kubepace.io/suspend","kubepace.io/policy","kubepace.io/step-size","kubepace.io/step-period","kubepace.io/step-tolerance","kubepace.io/progress","kubepace.io/reserve","kubepace.io/evictable","kubepace.io/start","kubepace.io/memory","kubepace.io/workflow","kubepace.io/workflow-run","kubepace.io/workflow-step","kubepace.io/deadline-scope","kubepace.io/progress-total","kubepace.io/progress-pattern","kubepace.io/progress-port","kubepace.io/progress-path","kubepace.io/progress-connection","kubepace.io/progress-query","kubepace.io/progress-metric","kubepace.io/progress-dimensions"].exists(key,
+      dyn(object).metadata.?annotations[?key] != dyn(oldObject).metadata.?annotations[?key])) || (dyn(object).spec.?template.?metadata.?annotations
+      != dyn(oldObject).spec.?template.?metadata.?annotations && ["kubepace.io/deadline","kubepace.io/cpu-max","kubepace.io/cpu-min","kubepace.io/cpu-limit","kubepace.io/time-zone","kubepace.io/margin","kubepace.io/cpu-seconds","kubepace.io/uncertainty","kubepace.io/history-key","kubepace.io/size","kubepace.io/on-miss","kubepace.io/container","kubepace.io/mode","kubepace.io/suspend","kubepace.io/policy","kubepace.io/step-size","kubepace.io/step-period","kubepace.io/step-tolerance","kubepace.io/progress","kubepace.io/reserve","kubepace.io/evictable","kubepace.io/start","kubepace.io/memory","kubepace.io/workflow","kubepace.io/workflow-run","kubepace.io/workflow-step","kubepace.io/deadline-scope","kubepace.io/progress-total","kubepace.io/progress-pattern","kubepace.io/progress-port","kubepace.io/progress-path","kubepace.io/progress-connection","kubepace.io/progress-query","kubepace.io/progress-metric","kubepace.io/progress-dimensions"].exists(key,
+      dyn(object).spec.?template.?metadata.?annotations[?key] != dyn(oldObject).spec.?template.?metadata.?annotations[?key]))
+      || (request.resource.resource == 'jobs' && dyn(object).metadata.?ownerReferences != dyn(oldObject).metadata.?ownerReferences
+      && dyn(object).metadata.?ownerReferences.orValue([]).filter(owner, owner.kind == 'CronJob').map(owner,
+      owner.uid).exists(uid, !(uid in dyn(oldObject).metadata.?ownerReferences.orValue([]).filter(owner,
+      owner.kind == 'CronJob').map(owner, owner.uid))))
   variables:
-  - name: verb
-    expression: 'object.metadata.?labels[?''kubepace.io/paced''].orValue(''false'').matches(''(?i)^(false|no|off|0)$'')
-      ? ''delete'' : object.metadata.?labels[?''kubepace.io/paced''] == oldObject.metadata.?labels[?''kubepace.io/paced'']
-      ? ''patch'' : ''create'''
-  - name: progress
-    expression: 'variables.verb == ''delete'' ? '''' : object.metadata.?annotations[?''kubepace.io/progress''].orValue('''')'
+  - name: labels
+    expression: '[[dyn(object).metadata.?labels[?''kubepace.io/paced''], dyn(oldObject).metadata.?labels[?''kubepace.io/paced'']],
+      [dyn(object).spec.?template.?metadata.?labels[?''kubepace.io/paced''], dyn(oldObject).spec.?template.?metadata.?labels[?''kubepace.io/paced'']],
+      ] .filter(pair, pair[0] != pair[1]) .map(pair, pair[0].hasValue() != string(pair[0].or(pair[1]).value()).matches(''(?i)^(false|no|off|0)$''))'
+  - name: optsIn
+    expression: true in variables.labels || (request.resource.resource == 'jobs' && dyn(object).metadata.?ownerReferences
+      != dyn(oldObject).metadata.?ownerReferences && dyn(object).metadata.?ownerReferences.orValue([]).filter(owner,
+      owner.kind == 'CronJob').map(owner, owner.uid).exists(uid, !(uid in dyn(oldObject).metadata.?ownerReferences.orValue([]).filter(owner,
+      owner.kind == 'CronJob').map(owner, owner.uid))))
+  - name: isAnnotated
+    expression: (dyn(object).metadata.?annotations != dyn(oldObject).metadata.?annotations && ["kubepace.io/deadline","kubepace.io/cpu-max","kubepace.io/cpu-min","kubepace.io/cpu-limit","kubepace.io/time-zone","kubepace.io/margin","kubepace.io/cpu-seconds","kubepace.io/uncertainty","kubepace.io/history-key","kubepace.io/size","kubepace.io/on-miss","kubepace.io/container","kubepace.io/mode","kubepace.io/suspend","kubepace.io/policy","kubepace.io/step-size","kubepace.io/step-period","kubepace.io/step-tolerance","kubepace.io/progress","kubepace.io/reserve","kubepace.io/evictable","kubepace.io/start","kubepace.io/memory","kubepace.io/workflow","kubepace.io/workflow-run","kubepace.io/workflow-step","kubepace.io/deadline-scope","kubepace.io/progress-total","kubepace.io/progress-pattern","kubepace.io/progress-port","kubepace.io/progress-path","kubepace.io/progress-connection","kubepace.io/progress-query","kubepace.io/progress-metric","kubepace.io/progress-dimensions"].exists(key,
+      dyn(object).metadata.?annotations[?key] != dyn(oldObject).metadata.?annotations[?key])) || (dyn(object).spec.?template.?metadata.?annotations
+      != dyn(oldObject).spec.?template.?metadata.?annotations && ["kubepace.io/deadline","kubepace.io/cpu-max","kubepace.io/cpu-min","kubepace.io/cpu-limit","kubepace.io/time-zone","kubepace.io/margin","kubepace.io/cpu-seconds","kubepace.io/uncertainty","kubepace.io/history-key","kubepace.io/size","kubepace.io/on-miss","kubepace.io/container","kubepace.io/mode","kubepace.io/suspend","kubepace.io/policy","kubepace.io/step-size","kubepace.io/step-period","kubepace.io/step-tolerance","kubepace.io/progress","kubepace.io/reserve","kubepace.io/evictable","kubepace.io/start","kubepace.io/memory","kubepace.io/workflow","kubepace.io/workflow-run","kubepace.io/workflow-step","kubepace.io/deadline-scope","kubepace.io/progress-total","kubepace.io/progress-pattern","kubepace.io/progress-port","kubepace.io/progress-path","kubepace.io/progress-connection","kubepace.io/progress-query","kubepace.io/progress-metric","kubepace.io/progress-dimensions"].exists(key,
+      dyn(object).spec.?template.?metadata.?annotations[?key] != dyn(oldObject).spec.?template.?metadata.?annotations[?key]))
+  - name: annotations
+    expression: '!variables.optsIn && !variables.isAnnotated ? [] : [dyn(object).metadata.?annotations.orValue({}),
+      dyn(object).spec.?template.?metadata.?annotations.orValue({}), dyn(object).spec.?jobTemplate.?metadata.?annotations.orValue({}),
+      dyn(object).spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({})]'
+  - name: deadlineJobs
+    expression: authorizer.group('kubepace.io').resource('deadlinejobs').namespace(request.namespace)
   - name: pods
     expression: authorizer.group('').resource('pods').namespace(request.namespace)
   validations:
-  - expression: authorizer.group('kubepace.io').resource('deadlinejobs').namespace(request.namespace).check(variables.verb).allowed()
+  - expression: '!(variables.optsIn) || variables.deadlineJobs.check(''create'').allowed()'
     reason: Forbidden
-    messageExpression: '''this change to how it is paced needs the right to '' + variables.verb + '' DeadlineJobs
-      in this namespace'''
+    message: this change to how it is paced needs the right to create DeadlineJobs in this namespace
+  - expression: '!(false in variables.labels) || variables.deadlineJobs.check(''delete'').allowed()'
+    reason: Forbidden
+    message: this change to how it is paced needs the right to delete DeadlineJobs in this namespace
+  - expression: '!(variables.isAnnotated && !variables.optsIn) || variables.deadlineJobs.check(''patch'').allowed()'
+    reason: Forbidden
+    message: this change to how it is paced needs the right to patch DeadlineJobs in this namespace
   - expression: authorizer.group(request.resource.group).resource(request.resource.resource) .namespace(request.namespace).name(request.name).check('patch').allowed()
     reason: Forbidden
     message: a change to how it is paced needs the right to patch it
-  - expression: '!variables.progress.matches(''(?is)l.*o.*g'') || variables.pods.subresource(''log'').check(''get'').allowed()'
+  - expression: '!variables.annotations.exists(each, ''kubepace.io/progress-pattern'' in each || string(each[?''kubepace.io/progress''].orValue('''')).matches(''(?is)l.*o.*g''))
+      || variables.pods.subresource(''log'').check(''get'').allowed()'
     reason: Forbidden
     message: 'kubepace.io/progress: log needs the right to get pods/log in this namespace'
-  - expression: '!variables.progress.matches(''(?is)h.*t.*t.*p'') || variables.pods.subresource(''proxy'').check(''get'').allowed()'
+  - expression: '!variables.annotations.exists(each, ''kubepace.io/progress-port'' in each || ''kubepace.io/progress-path''
+      in each || string(each[?''kubepace.io/progress''].orValue('''')).matches(''(?is)h.*t.*t.*p'')) ||
+      variables.pods.subresource(''proxy'').check(''get'').allowed()'
     reason: Forbidden
     message: 'kubepace.io/progress: http needs the right to get pods/proxy in this namespace'
 ---

@@ -30,6 +30,8 @@ planner:
     configuration: zz.kubepace.kubepace-system
     port: 9443
     secret: kubepace-webhook
+pools:
+  enabled: true
 power:
   enabled: false
 refreshesPerSecond: 5
@@ -43,6 +45,8 @@ scalableKinds:
 - group: apps
   kind: ReplicaSet
   resource: replicasets
+scalers:
+  enabled: true
 usage:
   period: 5s
   source: kubelet

@@ -90,7 +90,7 @@ def test_a_healthy_cluster_passes_and_is_not_changed(run, api, tmp_path):
     writes = {each.path.rpartition("/")[2] for each in proxy.requests if each.method != "GET"}
     assert writes == {"selfsubjectaccessreviews"}
     passed = ("api-server", "version", "resize", "settings", "crds", "rights", "kubelets")
-    passed += ("pacing", "resources", "instances", "planner", "overdue-pods")
+    passed += ("pacing", "resources", "instances", "planner", "overdue-pods", "kinds")
     assert run("-l", "a=b").results == dict.fromkeys(passed, "passed") | {"leader": "failed"}
 
 

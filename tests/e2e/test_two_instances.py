@@ -35,6 +35,7 @@ def world(cluster, api, tmp_path):
 
         def install():
             values = {part: {"enabled": False} for part in ("crds", "admission", "userRoles")}
+            values |= {kind: {"enabled": True} for kind in ("pools", "scalers")}
             objects = render(values | {"namespaces": [home.name]}, namespace=home.name)
             kinds = ("ServiceAccount", "Role", "RoleBinding")
             roles = yaml.safe_dump_all(each for each in objects if each["kind"] in kinds)

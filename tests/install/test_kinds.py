@@ -188,7 +188,8 @@ def test_with_the_default_rights_it_paces_and_warns_of_what_it_does_not_serve(re
         assert f"PowerPool {space.name}: KindNotServed" in space.operator.log
         assert "nap" in session.get(f"http://{page}/", timeout=30).text
 
-        checks = {c["name"]: c for c in json.loads(command("doctor", "-o=json").stdout)["checks"]}
+        report = json.loads(command("doctor", "--output=json").stdout)
+        checks = {check["name"]: check for check in report["checks"]}
         assert (checks["rights"]["result"], checks["kinds"]["result"]) == ("passed", "failed")
         assert "pools.enabled and scalers.enabled and power.enabled" in checks["kinds"]["fix"]
         for flags in (["--overdue"], ["--jobs", "--uninstall"]):

@@ -1,15 +1,13 @@
 """The setting `mode` puts every resource in Recommend mode, and each status says so."""
 
-import time
-
 import pytest
 
 from kubepace.api.resource import MAX_MESSAGE, MODE_OVERRIDDEN, Mode, Reason, Status, effective_mode
 from kubepace.reconcile.operator_mode import OVERRIDE, with_mode, with_mode_reported
 from tests.deadlinejob.test_restore_and_release import shrunk, wait_restored
-from tests.support.adoption import paced_pod, post
-from tests.support.gated import GATED, gated_pod, wait_held, wait_released
-from tests.support.manifests import job_spec, pod_spec, sleeper
+from tests.planner.test_never_stranded import hold
+from tests.support.gated import gated_pod, wait_released
+from tests.support.manifests import job_spec, sleeper
 from tests.support.operator import Operator
 from tests.support.pools import Pool, recorder, start_pod
 from tests.support.rack import open_rack
@@ -60,11 +58,7 @@ def test_it_restores_and_releases_pods_and_then_changes_nothing(cluster, open_sp
     settings = {"connections": {"provider": recorder(calls)}}
     with open_space(settings) as space:
         shrunk(space, "small")
-        spec = pod_spec(sleeper(resources={"requests": {"cpu": "100m", "memory": "1Pi"}}), **GATED)
-        post(
-            space, "pods", paced_pod("held", spec, start="Planned", cpu_seconds="1", deadline="9h")
-        )
-        wait_held(space, "held")
+        hold(space, "held")
         # A stop would release the held pod by itself.
         space.operator.kill()
 
@@ -115,10 +109,10 @@ def test_it_switches_no_machine(tmp_path):
     with open_rack(tmp_path, nodes=2, settings={"mode": "Recommend"}) as rack:
         rack.create_pool(idleAfter="2s")
         rack.wait(lambda: rack.status("powerpools", "rack").get("wouldStop"), "its advice")
-        order = {"action": "PowerOff", "id": str(time.time_ns())}
+        order = {"action": "PowerOff"}
         rack.edit("powernodes", "node2", once=order)
         rack.wait_condition("powernodes", "node2", "OrderRefused")
-        rack.request("later", tasks={"count": 1, "cpu": "100m"})
+        rack.request("later", count=1, resources={"cpu": "100m"})
         rack.wait(lambda: names_the_setting(rack.status("capacityrequests", "later")), "the cause")
         assert names_the_setting(rack.status("powerpools", "rack"))
         assert (rack.chassis["node2"].commands, rack.taints("node2")) == ([], set())

@@ -1,4 +1,4 @@
-"""Annotating a CronJob, a Job or a pod gains nothing that writing its DeadlineJob would be refused."""
+"""Annotating a workload gains nothing that writing its DeadlineJob would be refused."""
 
 import json
 import re

@@ -34,7 +34,7 @@ MARKS = EVICTION_MARKS | {OWN_MARKS_ANNOTATION: ",".join(EVICTION_MARKS)}
 RECORD = {"kubepace.io/written-cpu": "400m/0m", "kubepace.io/resized-container": "main"}
 RECORD["kubepace.io/written-memory"] = "1024"
 RELEASES = {
-    "kubepace-scales": {},
+    "kubepace-scales": {"scalers": {"enabled": True}},
     "kubepace-pools": {"scalableKinds": [], "pools": {"annotatePods": True}},
 }
 SCALES, POOLS = (f"system:serviceaccount:{NAMESPACE}:{name}" for name in RELEASES)
