@@ -18,7 +18,6 @@ from tests.support.adoption import (
     paced_pod,
     post,
     wait_adopter,
-    wait_told,
 )
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.helm import objects, template
@@ -32,6 +31,7 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.e2e
 
 PARTS = ("configuration", "rbac", "admission", "admission-adoption", "admission-pods", "user-roles")
+REFUSALS = ("AdoptionRefused", "BadAnnotation")
 QUERY = {"progress": "prometheus", "progress-query": "rows", "progress-total": "10"}
 
 
@@ -62,6 +62,19 @@ class Site:
         body = manifest("PacingPolicy", f"{self.own.name}-{name}", spec)
         body["metadata"]["labels"] = {"test": self.own.name}
         self.api.call("POST", "pacingpolicies", json=body)
+
+    def why_skipped(self, policy, pod):
+        name, example = f"{self.own.name}-{policy}", f"/pod/{pod['metadata']['name']}"
+
+        def probe():
+            status = self.api.call("GET", "pacingpolicies", name=name).get("status", {})
+            skips = (each for each in status.get("skips", ()) if each["example"].endswith(example))
+            return next((s["message"] for s in skips if s["reason"] in REFUSALS), None)
+
+        def explain():
+            return yaml.safe_dump(self.api.call("GET", "pacingpolicies", name=name))
+
+        return wait_for(probe, f"{example} to be refused", 60, explain)
 
 
 @pytest.fixture(scope="module")
@@ -112,8 +125,8 @@ def test_neither_an_annotation_nor_a_default_lifts_the_ceiling(site):
     lucky = site.start("lucky", {"case": "lavish"})
 
     assert wait_adopter(site.own, fair)["spec"]["cpu"]["max"] == "10m"
-    for pod in (greedy, lucky):
-        assert "at most" in wait_told(site.own, pod, "AdoptionRefused")["message"]
+    for policy, pod in {"modest": greedy, "lavish": lucky}.items():
+        assert "at most 100m" in site.why_skipped(policy, pod)
         assert adopters(site.own, pod) == []
 
 
@@ -122,7 +135,7 @@ def test_neither_opens_a_connection_that_the_namespace_lacks(site):
     by_default = site.start("by-default", {"case": "querying"})
     by_name = site.start("by-name", {"case": "querying"}, ours(progress_connection="unlisted"))
 
-    assert "adoption.connections" in wait_told(site.own, by_name, "BadAnnotation")["message"]
+    assert "adoption.connections" in site.why_skipped("querying", by_name)
     name = wait_adopter(site.own, by_default)["metadata"]["name"]
     site.own.wait_condition(name, "Stalled", "ConnectionNotGranted")
     assert site.prometheus.requests == []
