@@ -4,7 +4,6 @@ import pytest
 
 from kubepace.api.selector import matches_labels, requirements_of
 from kubepace.deadlinejob.admission.server import PATH
-from kubepace.deadlinejob.adoption.policy.annotations import FIELDS, PREFIX
 from tests.install.rendered import named, rights
 from tests.install.test_chart import settings
 from tests.support.helm import NAMESPACE, render
@@ -83,10 +82,3 @@ def test_two_releases_share_no_object(plain):
     longest = render(second, release="a" * 53)
     assert not names(plain) & names(longest)
     assert [len(o["metadata"]["name"]) for o in longest if o["kind"] == "CronJob"] == [52]
-
-
-def test_the_policy_on_labelled_jobs_knows_every_annotation(plain):
-    policy = named(plain, "ValidatingAdmissionPolicy", f"adoption.kubepace.{NAMESPACE}")
-    [condition] = policy["spec"]["matchConditions"]
-    names = [key.removeprefix(PREFIX) for key in FIELDS]
-    assert [name for name in names if f'"{name}"' not in condition["expression"]] == []

@@ -30,9 +30,9 @@ def full():
     return render(POWER | placed | policy | power)
 
 
-def test_power_is_off_by_default_with_none_of_its_rights(off):
+def test_power_is_off_by_default_and_may_only_be_listed(off):
     assert not settings(off).serves_power
-    assert not [each for each in rights(off) if each[2].startswith(("power", "capacity"))]
+    assert {each[3] for each in rights(off) if each[2].startswith(("power", "cap"))} == {"list"}
     assert {right[3] for right in rights(off) if right[2] == "nodes"} == {"get", "list", "watch"}
     assert "Job" not in {each["kind"] for each in off}
 
