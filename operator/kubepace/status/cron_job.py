@@ -15,10 +15,10 @@ from pydantic import ValidationError
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.status import Gain, ResourceHours
 from kubepace.api.names import WORKLOAD_ANNOTATION
-from kubepace.api.resource import Mode, Reason, condition_of
+from kubepace.api.resource import Mode, Reason, condition_of, effective_mode
 from kubepace.api.workhistory import MAX_RECORDS, Failure, JobReport, Outcome, Record
 from kubepace.deadlinejob.history.policy.records import failures_in, records_in
-from kubepace.status.summary import Summary, effective_mode, time_in
+from kubepace.status.summary import Summary, time_in
 
 ON_TIME, LATE, FAILED, UNKNOWN = "OnTime", "Late", "Failed", "Unknown"
 SCOPE = (
@@ -164,7 +164,7 @@ def _live(summary: Summary, body: Json) -> CronRun:
         started_at=time_in(status, "startedAt") or summary.created_at,
         finished_at=finished_at,
         deadline_at=time_in(status, "deadlineAt"),
-        mode=Mode(effective_mode(body["spec"], status)),
+        mode=effective_mode(body["spec"], status),
         gain=_gain(status.get("gain")),
         live=summary,
     )

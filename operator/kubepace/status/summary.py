@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kubepace.api.alarms import alarms
 from kubepace.api.base import Json
-from kubepace.api.resource import Reason, condition_of
+from kubepace.api.resource import Reason, condition_of, effective_mode
 from kubepace.api.units import format_duration, parse_cpu, parse_time
 from kubepace.common.text import plural
 
@@ -159,11 +159,6 @@ def joined(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def effective_mode(spec: Json, status: Json) -> str:
-    """Return the mode that a resource is served in, which may not be the one that it asks for."""
-    return str(spec.get("mode", "Enforce"))
-
-
 def time_in(owner: Json, key: str) -> float | None:
     return parse_time(owner[key]) if owner.get(key) else None
 
@@ -308,7 +303,7 @@ def _workflow_history(spec: Json, status: Json) -> _KindSummary:
 def _pacing_policy(spec: Json, status: Json) -> _KindSummary:
     # The operator's setting may overrule the policy's own mode.
     mode = "Recommend" if _ready_reason(status) == "Recommending" else effective_mode(spec, status)
-    state = "Suspended" if spec.get("suspend") else mode
+    state = "Suspended" if spec.get("suspend") else str(mode)
     if status.get("observedGeneration", -1) < 0:
         return state, "", False
     paced = f"{status.get('paced', 0):,} {'paced' if mode == 'Enforce' else 'watched'}"

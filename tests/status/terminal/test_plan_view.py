@@ -87,7 +87,9 @@ def test_a_jobs_details_list_its_nodes():
 def test_a_listing_mentions_the_plan_only_if_there_is_one():
     def footer(bodies):
         summaries = [cached(body).summary for body in bodies]
-        return drawn(lambda on: Listing(on, Arguments()).footer(summaries, summaries, NOW, is_current=True))
+        return drawn(
+            lambda on: Listing(on, Arguments()).footer(summaries, summaries, NOW, is_current=True)
+        )
 
     assert "and 1 job waits by plan. Add --plan" in footer(BODIES)
     assert footer([job("a", NOW)]) == "\n1 fine\n"

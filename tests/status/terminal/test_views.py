@@ -80,6 +80,12 @@ def test_the_chart_shows_the_cpu_of_each_third():
     assert lines[start + 4].split() == ["05:15:00", "05:45:00"]
 
 
+def test_the_operators_mode_overrules_that_of_a_job():
+    overruled = [holds("ModeOverridden", "True", "OperatorRecommends")]
+    assert "in Recommend mode" in detailed(job("a", NOW, conditions=overruled))
+    assert "in Recommend mode" not in detailed(job("a", NOW))
+
+
 def test_times_are_in_the_zone_of_the_job():
     assert "07:15:00 CET" in detailed(job("a", NOW, {"timeZone": "Europe/Berlin"}))
     assert "06:15:00 UTC" in detailed(job("a", NOW, {"timeZone": "Nowhere"}))

@@ -19,10 +19,10 @@ from kubepace.api.pacingpolicy import PacingPolicy
 from kubepace.api.pod_resources import CPU, MEMORY
 from kubepace.api.powernode import PastState, Power, PowerNode
 from kubepace.api.powerpool import PowerPool
-from kubepace.api.resource import Reason, Status, condition_of
+from kubepace.api.resource import Reason, Status, condition_of, effective_mode
 from kubepace.api.units import format_money, format_rate
 from kubepace.api.workhistory import WorkHistory
-from kubepace.status.summary import Summary, effective_mode, joined
+from kubepace.status.summary import Summary, joined
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.job_details import describe_job
 from kubepace.status.terminal.reader import CachedResource

@@ -20,7 +20,7 @@ from pydantic import ValidationError
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.resource import condition_of
+from kubepace.api.resource import condition_of, effective_mode
 from kubepace.api.units import format_duration, format_time, parse_cpu, parse_rate, parse_time
 from kubepace.common.listener import HttpError
 from kubepace.common.text import plural, printable
@@ -28,7 +28,7 @@ from kubepace.status.job_progress import JobProgress
 from kubepace.status.plan import SCOPE
 from kubepace.status.run_timeline import MAX_ROWS, RunTimeline
 from kubepace.status.runs import WORKFLOW, run_named
-from kubepace.status.summary import MACHINE_STATES, Summary, effective_mode
+from kubepace.status.summary import MACHINE_STATES, Summary
 from kubepace.status.web import snapshot
 from kubepace.status.web.plan_chart import PlanChart
 from kubepace.status.web.snapshot import Index, Item, Row
