@@ -4,18 +4,16 @@ apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: nightly-spin
+  labels:
+    kubepace.io/paced: "true"
+  annotations:
+    kubepace.io/deadline: "06:00"
+    kubepace.io/margin: 15m
 spec:
   schedule: "0 2 * * *"
   timeZone: Europe/Berlin
   concurrencyPolicy: Forbid
   jobTemplate:
-    metadata:
-      labels:
-        kubepace.io/paced: "true"
-      annotations:
-        kubepace.io/deadline: "06:00"
-        kubepace.io/cpu-max: "1"
-        kubepace.io/margin: 15m
     spec:
       template:
         spec:

@@ -239,3 +239,16 @@ def test_without_the_right_to_annotate_nothing_is_shrunk_and_it_says_so(cluster,
         finally:
             space.operator.stop()
             space.remove()
+
+
+@pytest.mark.e2e
+def test_a_restore_that_is_refused_is_told_on_the_cron_job_too(cluster, space):
+    work = sleeper(resources={"requests": {"cpu": "200m"}})
+    runs = paced_job(None, job_spec(work), cpu_max="200m", cpu_min="20m", cpu_seconds="1")
+    cron_job = space.create("cronjobs", "rare", spec={"schedule": "@yearly", "jobTemplate": runs})
+    cluster.kubectl("-n", space.name, "create", "job", "run", "--from=cronjob/rare")
+    space.wait_cpu("run", 0.02, label="job-name")
+    space.create("resourcequotas", "tight", spec={"hard": {"requests.cpu": "30m"}})
+    space.wait("run", lambda: space.find("resourcequotas", "tight")["status"], "the quota")
+    mark(space, "cronjobs", "rare", labels=ours(paced="false"))
+    assert wait_told(space, cron_job, "NotRestored")["message"].startswith("Job run: ")

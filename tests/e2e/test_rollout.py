@@ -24,17 +24,17 @@ DEFAULTS = {"cpu-seconds": "1", "cpu-min": "20m"}
 SHORT_JOBS = 200
 
 
-@pytest.fixture(scope="module")
-def operator(cluster, api, tmp_path_factory):
-    """Its `calls` are all that it has asked of the API server."""
-    calls, folder = [], tmp_path_factory.mktemp("operator")
-    with api_proxy(api, folder, calls.append) as proxy:
-        started = Operator(cluster, folder, env=proxy.env).start()
+@pytest.fixture
+def operator(cluster, api, tmp_path, request):
+    """With the parameter `counted`, its `calls` are all that it has asked of the API server."""
+    with ExitStack() as cleanup:
+        calls, env = [], None
+        if getattr(request, "param", None) == "counted":
+            env = cleanup.enter_context(api_proxy(api, tmp_path, calls.append)).env
+        started = Operator(cluster, tmp_path, env=env)
         started.calls = calls
-        try:
-            yield started
-        finally:
-            started.stop()
+        cleanup.callback(started.stop)
+        yield started.start()
     assert "Traceback" not in started.log, started.log
 
 
@@ -136,6 +136,7 @@ def test_a_bare_pod_is_paced_and_restored_and_a_mistake_changes_nothing(spaces):
     assert not adopters(space, pod)
 
 
+@pytest.mark.parametrize("operator", ["counted"], indirect=True)
 def test_short_jobs_cost_no_deadline_job_and_no_call_of_their_own(api, operator, spaces):
     space, began, now = spaces[0], time.monotonic(), format_time(time.time())
     # No controller serves these Jobs, so the test reports their progress and no pod has to run.
@@ -165,7 +166,6 @@ def test_short_jobs_cost_no_deadline_job_and_no_call_of_their_own(api, operator,
 
     calls = [e for e in operator.calls if "/leases" not in e.path and "watch=" not in e.target]
     writes = [each.path for each in calls if each.method != "GET"]
-    print(f"{len(writes)} writes and {len(calls) - len(writes)} reads")
     assert set(writes) == {f"/apis/kubepace.io/v1alpha1/pacingpolicies/{policy.name}/status"}
     assert len(writes) <= 1 + (time.monotonic() - began) / STATUS_SECONDS
     assert len(calls) < SHORT_JOBS / 5

@@ -4,6 +4,7 @@ import re
 from contextlib import contextmanager
 from pathlib import Path
 
+from kubepace.api.base import API_VERSION
 from tests.support.manifests import job_spec, pod_spec, sleeper
 from tests.support.waiting import wait_for
 
@@ -92,9 +93,8 @@ def pacing_policy(*spaces, **spec):
         body = {"metadata": {"labels": labels}}
         policy.api.call("PATCH", "namespaces", name=space.name, json=body, headers=MERGE)
     spec["namespaceSelector"] = {"matchLabels": labels}
-    policy.api.call(
-        "POST", "pacingpolicies", json={"metadata": {"name": policy.name}, "spec": spec}
-    )
+    head = {"apiVersion": API_VERSION, "kind": "PacingPolicy", "metadata": {"name": policy.name}}
+    policy.api.call("POST", "pacingpolicies", json=head | {"spec": spec})
     try:
         yield policy
     finally:

@@ -17,10 +17,11 @@ from kubepace.api.deadlinejob.status import Phase, Size
 from kubepace.api.names import NAME_LABEL, UID_LABEL, WRITTEN_CPU_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.settings import Settings
+from kubepace.common.errors import TransientError
 from kubepace.deadlinejob.policy import pod_changes
 from kubepace.deadlinejob.policy.original_size import pod_uid_of
 from kubepace.deadlinejob.targets.kubernetes.resize import update_pod, view_of
-from kubepace.kube.client import DEADLINE_JOBS, PODS, KubeClient
+from kubepace.kube.client import DEADLINE_JOBS, JOBS, PODS, KubeClient
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.objects import controller_of, pick
 from kubepace.reconcile.manager import Manager, UntilLeading, log_failure, run_worker
@@ -124,9 +125,9 @@ class Restorer:
         if pod and not await is_paced(self._kube, pod):
             outcome = await restore_step(self._kube, pod, resized, self._settings.max_cpu)
             if outcome.restored:
-                self._post(key, pod, Reason("Restored", outcome.restored), warning=False)
+                await self._post(key, pod, Reason("Restored", outcome.restored), warning=False)
             elif outcome.obstacle:
-                self._post(key, pod, Reason("NotRestored", outcome.obstacle), warning=True)
+                await self._post(key, pod, Reason("NotRestored", outcome.obstacle), warning=True)
             if not outcome.is_done:
                 return BLOCKED_SECONDS if outcome.obstacle else CONFIRM_SECONDS
         if self._pods.get(key) is resized:
@@ -134,15 +135,27 @@ class Restorer:
             self._last_event.pop(key, None)
         return None
 
-    def _post(self, key: str, pod: Json, what: Reason, *, warning: bool) -> None:
-        """Post an Event on the pod's Job, or on a bare pod itself."""
-        meta, period = pod["metadata"], time.time() // REMIND_SECONDS
+    async def _post(self, key: str, pod: Json, what: Reason, *, warning: bool) -> None:
+        """Post an Event on a bare pod or on the pod's Job, and a warning on its CronJob too."""
+        meta, period, job = pod["metadata"], time.time() // REMIND_SECONDS, _job_of(pod)
         occasion = f"{meta['uid']} {meta.get('generation')} {what.reason} {period}"
-        if self._last_event.get(key) != occasion:
-            self._last_event[key] = occasion
-            about = _job_of(pod) or meta | {"apiVersion": "v1", "kind": "Pod"}
+        if self._last_event.get(key) == occasion:
+            return
+        self._last_event[key] = occasion
+        told = [(job or meta | {"apiVersion": "v1", "kind": "Pod"}, what)]
+        if warning and job and (cron_job := await self._cron_job_of(meta["namespace"], job)):
+            told.append((cron_job, Reason(what.reason, f"Job {job['name']}: {what.message}")))
+        for about, why in told:
             subject = pick(about, "apiVersion", "kind", "name", "uid") | pick(meta, "namespace")
-            self._events.post_once(subject, what, occasion, warning=warning)
+            self._events.post_once(subject, why, occasion, warning=warning)
+
+    async def _cron_job_of(self, namespace: str, job: Json) -> Json | None:
+        with suppress(TransientError):
+            found = await self._kube.find(JOBS.path(namespace, job["name"]), job["uid"])
+            owner = controller_of(found) if found else {}
+            if (owner.get("apiVersion"), owner.get("kind")) == ("batch/v1", "CronJob"):
+                return owner
+        return None
 
 
 def resized_by(job: Json) -> Iterator[ResizedPod]:

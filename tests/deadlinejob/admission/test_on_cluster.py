@@ -6,6 +6,7 @@ from base64 import b64decode, b64encode
 import pytest
 import yaml
 
+from kubepace.api.base import API_VERSION
 from kubepace.api.names import RELEASE_BY_ANNOTATION, RELEASED_AT_ANNOTATION
 from kubepace.api.units import format_time
 from kubepace.api.workhistory import history_name
@@ -100,7 +101,8 @@ def test_a_policy_gates_only_work_whose_last_run_was_long(hooked):
     for task, wall in (("short", 5), ("long", 600)):
         record = {"job": "a", "uid": "a", "finishedAt": format_time(time.time()), "cpuSeconds": 1}
         status, key = {"records": [record | {"wallSeconds": wall}]}, f"etl/{task}"
-        hooked.create("workhistories", history_name(key), spec={"key": key}, status=status)
+        body = {"apiVersion": API_VERSION, "kind": "WorkHistory", "spec": {"key": key}}
+        hooked.create("workhistories", history_name(key), status=status, **body)
     with pacing_policy(hooked, mode="Enforce", defaults={"deadline": "1h"}) as policy:
         hooked.wait("long", lambda: is_task_gated("long"), "the gate")
         assert not is_task_gated("short")

@@ -8,7 +8,7 @@ from functools import partial
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.spec import PodRef
-from kubepace.api.names import NAME_LABEL, PACED_LABEL, UID_LABEL
+from kubepace.api.names import NAME_LABEL, PACED_LABEL, POLICY_ANNOTATION, UID_LABEL
 from kubepace.api.resource import Reason
 from kubepace.common.errors import TerminalError
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
@@ -237,7 +237,8 @@ class WorkloadObserver:
     async def _find_pod(self, job: DeadlineJob, ref: PodRef, subscriber: Subscriber) -> Json | None:
         """Find a bare pod. A deleted one is returned in its last state, if a watch saw that.
 
-        One watch serves all labelled pods, and any other pod costs a watch of its own.
+        One watch serves all labelled pods, and one all that policies opt in. Any other pod costs
+        a watch of its own.
         """
         namespace = job.metadata.namespace
         uid = job.status.workload.uid if job.status.workload else ref.uid
@@ -249,8 +250,12 @@ class WorkloadObserver:
             cached = await self._informers.read(subscriber, watch, f"{namespace}/{ref.name}")
             return next(filter(is_ours, cached), None)
 
-        own = watches.named_pod(namespace, ref.name)
-        shared = watches.labelled_pods(self._informers.widest(namespace))
+        scope, by_policy = (
+            self._informers.widest(namespace),
+            POLICY_ANNOTATION in job.metadata.annotations,
+        )
+        own = watches.batch_pods(scope) if by_policy else watches.named_pod(namespace, ref.name)
+        shared = watches.labelled_pods(scope)
         seen = await cached_in(own if job.status.target.get("ownWatch") else shared)
         if seen and DELETED not in seen:
             return seen

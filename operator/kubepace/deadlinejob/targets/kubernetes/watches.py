@@ -31,6 +31,12 @@ def labelled_pods(namespace: str | None) -> WatchSpec:
     return WatchSpec(PODS, namespace, selector, trim_bare_pod, full_name, carry=note_deletion)
 
 
+def batch_pods(namespace: str | None) -> WatchSpec:
+    return WatchSpec(
+        PODS, namespace, NOT_OF_A_JOB, trim_bare_pod, full_name, BATCH_PODS, carry=note_deletion
+    )
+
+
 def named_pod(namespace: str, name: str) -> WatchSpec:
     fields = f"metadata.name={name}"
     return WatchSpec(PODS, namespace, "", trim_bare_pod, full_name, fields, carry=note_deletion)
