@@ -50,6 +50,7 @@ def hooked_space(cluster, api, folder, **webhook):
         space, port = Hooked(api), free_port()
         cleanup.callback(space.remove)
         values = {"namespaces": [space.name], "planner": {"readCluster": True}}
+        values["adoption"] = {"policies": True}
         rendered = render(values, release=space.name, namespace="default")
         [space.manifest] = [each for each in rendered if "webhooks" in each]
         [secret] = [each for each in rendered if each["kind"] == "Secret"]
