@@ -11,6 +11,7 @@ import yaml
 
 from kubepace.api.names import FINALIZER
 from kubepace.sandbox.commands import run
+from tests.e2e.test_upgrade import RELEASE
 from tests.install.rendered import named, rights
 from tests.support.adoption import wait_told
 from tests.support.api_proxy import write_kubeconfig
@@ -23,11 +24,10 @@ from tests.support.scalers import load_scaler
 from tests.support.space import Space
 from tests.support.waiting import wait_for
 
-KINDS = {"pools": {"enabled": True}, "scalers": {"enabled": True}}
 ROLLOUTS = [{"group": "argoproj.io", "kind": "Rollout", "resource": "rollouts"}]
 # No pod is started, and nothing is installed that would touch the other tests of the cluster.
-INERT = {"replicas": 0, "planner": {"enabled": False}, "uninstall": {"restorePods": False}}
-INERT |= {part: {"enabled": False} for part in ("crds", "admission", "userRoles")}
+INERT = {"replicas": 0} | {part: {"enabled": False} for part in ("crds", "admission", "userRoles")}
+NO_PLANNER = {"planner": {"enabled": False}}
 
 
 def settings_in(rendered):
@@ -78,7 +78,7 @@ class Release:
 
     def try_upgrade(self, values, major=4):
         words = ("upgrade", "--install", "kubepace", CHART, "--reset-values", "--values=-")
-        return self.helm(*words, values=values, major=major)
+        return self.helm(*words, values=NO_PLANNER | values, major=major)
 
     def upgrade(self, values, major=4):
         """Returns the operator's new settings."""
@@ -99,16 +99,14 @@ def release(cluster, api):
 
 @pytest.mark.e2e
 @pytest.mark.parametrize("major", [3, 4])
-def test_an_upgrade_keeps_only_the_kinds_that_are_in_use(release, major):
+def test_an_upgrade_from_the_last_release_keeps_only_the_kinds_in_use(release, major, tmp_path):
     space, scope = release.space, {"namespaces": [release.space.name]}
-    older = release.upgrade(scope | KINDS | {"scalableKinds": ROLLOUTS}, major)
+    run("git", "-C", ROOT, "archive", f"--output={tmp_path}/old.tar", RELEASE, "charts")
+    run("tar", "-x", "-C", tmp_path, "-f", tmp_path / "old.tar")
+    words = ("install", "kubepace", tmp_path / "charts" / "kubepace", "--values=-")
+    older = release.helm(*words, values=scope | {"scalableKinds": ROLLOUTS}, major=major)
+    assert older.returncode == 0, older.stderr
     space.api.call("POST", "loadscalers", space.name, json=load_scaler("web"))
-    if major == 3:
-        # The settings of a release that had no such switches.
-        config = {"data": {"config.yaml": json.dumps({k: older[k] for k in older.keys() - KINDS})}}
-        space.api.call(
-            "PATCH", "configmaps", space.name, "kubepace-config", json=config, headers=MERGE
-        )
 
     kept = release.upgrade(scope, major)
     assert (served(kept), kept["scalableKinds"]) == ({"scalers"}, ROLLOUTS)

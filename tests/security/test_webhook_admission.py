@@ -1,9 +1,13 @@
-"""What the operator's account may change on its webhook, on the real API server."""
+"""What the operator's account may change on its webhook, and which pods reach it."""
 
 import pytest
+import yaml
 
 from tests.security.users import assert_answer, refusal, rendered
-from tests.support.helm import NAMESPACE
+from tests.support.helm import NAMESPACE, objects
+from tests.support.loopback import dead_address
+from tests.support.manifests import pod_spec, sleeper
+from tests.support.space import Space
 from tests.support.waiting import wait_for
 from tests.support.webhook import WEBHOOKS
 
@@ -50,3 +54,32 @@ def patch(cluster, api):
 )
 def test_it_writes_only_the_certificates(patch, path, value, cause):
     assert_answer(patch(path, value), cause)
+
+
+def test_with_policies_only_the_batch_pods_of_engines_reach_it_unlabelled(cluster, api):
+    space = Space(api)
+    values = {"namespaces": [space.name], "planner": {"readCluster": True}}
+    text = rendered("kubepace-engines", "webhook", adoption={"policies": True}, **values)
+    [configuration] = [each for each in objects(text) if "webhooks" in each]
+
+    def reaches(label, **spec):
+        body = {"metadata": {"name": "a", "labels": {label: "a"}}}
+        body["spec"] = pod_spec(sleeper(), **spec)
+        reply = api.request("POST", "pods", space.name, json=body, params={"dryRun": "All"})
+        assert reply.ok or "failed calling webhook" in reply.text, reply.text
+        return not reply.ok
+
+    # A webhook that fails closed and never answers refuses exactly the pods that are sent to it.
+    with dead_address(listening=False) as address:
+        closed = {"failurePolicy": "Fail", "clientConfig": {"url": f"https://{address}/"}}
+        configuration["webhooks"][0] |= closed
+        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump(configuration))
+        try:
+            wait_for(lambda: reaches("dag_id"), "the webhook")
+            engines = "workflows.argoproj.io/workflow", "tekton.dev/taskRun", "nextflow.io/runName"
+            assert all(map(reaches, engines))
+            assert not reaches("app")
+            assert not reaches("dag_id", restartPolicy="Always")
+        finally:
+            api.call("DELETE", WEBHOOKS, name=configuration["metadata"]["name"])
+            space.remove()
