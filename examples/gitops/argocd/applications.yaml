@@ -12,6 +12,9 @@ spec:
       valuesObject:
         image: {repository: registry.example/kubepace}
         admission: {maxCpu: "8"}
+        # Argo CD cannot tell the chart which kinds are in use, so switch on those that you have.
+        pools: {enabled: false}
+        scalers: {enabled: false}
   destination: {server: "https://kubernetes.default.svc", namespace: kubepace-system}
   syncPolicy:
     # Nothing is pruned here: deleting the CRD would delete every DeadlineJob.

@@ -43,6 +43,25 @@ data:
     return health("Healthy", "Ready")
   resource.customizations.health.kubepace.io_WorkHistory: |
     return {status = "Healthy", message = "Jobs recorded: " .. ((obj.status or {}).count or 0)}
+  resource.customizations.health.kubepace.io_WorkflowHistory: |
+    return {status = "Healthy", message = "It is only a record"}
+  resource.customizations.health.kubepace.io_PacingPolicy: |
+    local status = obj.status or {}
+    local conditions = {}
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+
+    local ready, stalled = conditions.Ready, conditions.Stalled or {}
+    if status.observedGeneration ~= obj.metadata.generation or ready == nil then
+      return {status = "Progressing", message = "Waiting for the operator"}
+    end
+
+    local verdict = ready.status == "True" and "Healthy" or "Progressing"
+    if stalled.status == "True" then
+      verdict = "Degraded"
+    end
+    return {status = verdict, message = ready.reason .. ": " .. (ready.message or "")}
   resource.customizations.health.kubepace.io_BandwidthPool: |
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
