@@ -18,8 +18,11 @@ from kubepace.api.workflowhistory import (
     WorkflowHistoryStatus,
     WorkflowRun,
 )
-from kubepace.deadlinejob.workflow.policy.learning import CLOCK_SKEW, ENGINE_DELAY, IDLE_SECONDS
+from kubepace.deadlinejob.workflow.policy.learning import CLOCK_SKEW, IDLE_SECONDS
 from kubepace.deadlinejob.workflow.policy.report import StepReport
+
+# An engine starts the next step within this long.
+ENGINE_DELAY = 30
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,9 @@ it started, which includes every true dependency, and also the queue of an engin
 few pods at once. A pod's *tail* is the longest chain of such pods after it. Each counts with the
 time that it would have taken without pacing, and with the gap before it.
 
-That errs on the safe side, and later runs correct it. Once all of a step's pods have started before
-any of another's ended, the one is known not to wait for the other.
+That errs on the safe side, and later runs correct it. A step that has once begun before any pod of
+another step ended does not follow that step, unless one of its pods was ever seen to start on the
+end of one of those.
 """
 
 import math
@@ -20,8 +21,6 @@ from kubepace.api.workflowhistory import MAX_STEPS, MAX_TAILS, LearntStep, Workf
 RUNS_LEARNT_FROM = 10
 # An end is read from a node's clock, and a start from the API server's.
 CLOCK_SKEW = 2
-# An engine starts a step within this long, so any pod that ended in that time may be the cause.
-ENGINE_DELAY = 30
 # After this long with no pod, a run is more likely to be over than to be waiting.
 IDLE_SECONDS = 600
 
@@ -102,7 +101,7 @@ def _last_to_end(by_end: list[_Pod], ends: list[int], start: int) -> list[_Pod]:
     stop = bisect_right(ends, start + CLOCK_SKEW)
     while stop and by_end[stop - 1].start >= start:
         stop -= 1
-    first = bisect_left(ends, ends[stop - 1] - ENGINE_DELAY) if stop else 0
+    first = bisect_left(ends, ends[stop - 1] - CLOCK_SKEW) if stop else 0
     return [pod for pod in by_end[first:stop] if pod.start < start]
 
 
@@ -110,7 +109,7 @@ def _not_waiting_for(name: str, timelines: Iterable[_Timeline]) -> set[str]:
     found: set[str] = set()
     for by_step in (each.by_step for each in timelines if name in each.by_step):
         first_end = min(pod.end for pod in by_step[name]) - CLOCK_SKEW
-        found.update(other for other, pods in by_step.items() if pods[-1].start < first_end)
+        found.update(other for other, pods in by_step.items() if pods[0].start < first_end)
     return found
 
 
@@ -142,7 +141,7 @@ def _step(name: str, timelines: Sequence[_Timeline], is_critical: bool) -> Learn
     usual_tail = median_high(max(pods, key=lambda pod: pod.end).tail for pods in runs)
     return LearntStep(
         name=name,
-        seconds=median_high(max(pod.seconds for pod in pods) for pods in runs),
+        seconds=max(median_high(max(pod.seconds for pod in pods) for pods in runs), 1),
         pods=count,
         tails=_filled(tails, usual_tail),
         usual_tail=usual_tail,
@@ -154,5 +153,5 @@ def _step(name: str, timelines: Sequence[_Timeline], is_critical: bool) -> Learn
 def _filled(tails: list[int], least: int) -> list[int]:
     """Give a part in which no pod has started, since all started together, the tail before it."""
     for part in range(1, len(tails)):
-        tails[part] = max(tails[part] or tails[part - 1], least)
-    return tails
+        tails[part] = tails[part] or tails[part - 1]
+    return [max(tail, least) for tail in tails]

@@ -32,6 +32,8 @@ class StepTimes(NamedTuple):
     tail: float
     run_seconds: float
     is_critical: bool = True
+    rarely_needed: float = 0.0
+    """The part of `tail` that usually does not follow. It must fit, but gets none of the slack."""
 
     def paced_end(self, deadline: float, reserve: float) -> float:
         return deadline - reserve * self.run_seconds
@@ -41,7 +43,7 @@ class StepTimes(NamedTuple):
         needed = self.seconds + self.tail
         if (slack := self.paced_end(deadline, reserve) - start - needed) <= 0:
             return None
-        share = self.seconds / needed if self.tail else 1.0
+        share = self.seconds / (needed - self.rarely_needed) if self.tail else 1.0
         share += 0.0 if self.is_critical else OFF_PATH_SHARE * (1 - share)
         return start + self.seconds + share * slack
 
@@ -91,7 +93,8 @@ class WorkflowSnapshot:
             return Reason("NewStep", message)
         step, rank = self.steps[name], bisect_left(run.starts.get(name, ()), start)
         tail = step.tails[part_of(rank, step.pods, len(step.tails))]
-        return StepTimes(step.seconds, tail, self.status.run_seconds, step.is_critical)
+        rare = max(step.tails[-1] - step.usual_tail, 0)
+        return StepTimes(step.seconds, tail, self.status.run_seconds, step.is_critical, rare)
 
 
 def start_of(job: DeadlineJob, created_at: float | None) -> float:
