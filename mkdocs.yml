@@ -24,6 +24,7 @@ nav:
       - Labelled jobs: labelled-jobs.md
       - DeadlineJob: deadlinejob.md
       - The planner: planner.md
+      - Workflows: workflows.md
       - Progress and history: progress-and-history.md
       - BandwidthPool: bandwidthpool.md
       - LoadScaler: loadscaler.md

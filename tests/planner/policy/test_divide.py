@@ -39,6 +39,12 @@ def test_on_a_busy_node_each_requests_what_it_uses_but_no_more_than_it_asked_for
     assert sizes(planned(ONE, roomy, slowed("y", 3))) == {"x": 2.2, "y": 3}
 
 
+def test_beside_a_large_neighbour_pods_shrink_while_their_use_fits_in_what_it_leaves():
+    neighbour = service("web", "a", 5)
+    assert sizes(planned(ONE, neighbour, slowed("x", 1.4), slowed("y", 1.4))) == {}
+    assert sizes(planned(ONE, neighbour, slowed("x", 1.6), slowed("y", 1.6)))
+
+
 def test_a_node_does_not_flap_around_the_threshold():
     busy = planned(ONE, slowed("x", 2.1), slowed("y", 2))
     assert sizes(planned(ONE, slowed("x", 1.9), slowed("y", 2), state=busy.state))

@@ -194,7 +194,8 @@ class PredictivePolicy:
             state = replace(state, planned_for=goal.terms)
         forecast = _forecast(goal, state, estimate, allocated) if estimate else None
         if forecast and now < goal.deadline:
-            message += f". {describe_work_left(goal, forecast.work_left, goal.deadline - now)}"
+            left = (goal.aim if goal.aim > now else goal.deadline) - now
+            message += f". {describe_work_left(goal, forecast.work_left, left)}"
         floor = min(goal.clamp(plan.floor), desired)
         return Plan(desired, floor, plan.reason, message, forecast, state)
 

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from kubepace.api.deadline import UnknownTimeZoneError, zone_named
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import Advice, DeadlineJobStatus
+from kubepace.api.resource import MODE_OVERRIDDEN
 from kubepace.api.units import MAX_CORES
 from kubepace.deadlinejob.pacing.model import Plan
 from kubepace.deadlinejob.policy.goals import RunGoal
@@ -89,6 +90,8 @@ def advise(
     message = ", or ".join(choices)
     if remedy and not spec.may_act:
         setting = "spec.suspend to false" if spec.suspend else "spec.mode to Enforce"
+        if status.holds(MODE_OVERRIDDEN) and not spec.suspend:
+            setting = "the operator's setting mode to Enforce"
         message += f". Also set {setting}"
     return Advice(message=message, cpu_max=cpu, deadline=deadline)
 

@@ -16,6 +16,7 @@ A namespace never gives up CPU for another: what its pods hold and still use sta
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from kubepace.api.pod_resources import CPU
 from kubepace.planner.policy.nodes import NodeLoad, PacedPod
 from kubepace.planner.policy.parameters import PARAMETERS
 
@@ -25,7 +26,10 @@ Sizes = dict[PacedPod, float]
 def is_busy(load: NodeLoad, *, was_busy: bool) -> bool:
     """Tell whether the node's CPU must be divided. A pod that is alone has nobody to share with."""
     low, high = PARAMETERS.busy_share
-    is_short = load.use > (low if was_busy else high) * load.cores or load.desired > load.cores
+    # It is a share of the whole node, or a large neighbour would keep any two pods from shrinking.
+    whole = load.node.capacity.allocatable.get(CPU, 0) / 1000
+    is_crowded = load.use > (low if was_busy else high) * whole
+    is_short = is_crowded or max(load.use, load.desired) > load.cores
     return len(load.paced) > 1 and is_short
 
 
