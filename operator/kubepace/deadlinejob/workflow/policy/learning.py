@@ -131,7 +131,7 @@ def _step(name: str, timelines: Sequence[_Timeline], is_critical: bool) -> Learn
     seen = [each.by_step[name] for each in timelines if name in each.by_step]
     runs = [[pod for pod in pods if pod.has_succeeded] or pods for pods in seen]
     count = median_high(map(len, runs))
-    tails = [0] * min(count, MAX_TAILS)
+    tails = [-1] * min(count, MAX_TAILS)
     for pods in runs:
         starts = [pod.start for pod in pods]
         for pod in pods:
@@ -153,5 +153,5 @@ def _step(name: str, timelines: Sequence[_Timeline], is_critical: bool) -> Learn
 def _filled(tails: list[int], least: int) -> list[int]:
     """Give a part in which no pod has started, since all started together, the tail before it."""
     for part in range(1, len(tails)):
-        tails[part] = tails[part] or tails[part - 1]
+        tails[part] = tails[part - 1] if tails[part] < 0 else tails[part]
     return [max(tail, least) for tail in tails]
