@@ -23,6 +23,7 @@ from kubepace.deadlinejob.adoption.policy.snapshot import (
     LastRun,
     LimitDefaults,
     Namespace,
+    Policy,
     Snapshot,
 )
 from kubepace.deadlinejob.history.controller import HISTORIES
@@ -87,7 +88,7 @@ class NamespaceObserver:
         return self._informers.stale_reason(_NAMESPACES) if needs_labels else None
 
     def of(self, namespace: str) -> Namespace:
-        policies = None
+        policies: tuple[Policy, ...] | None = None if self._settings.serves_policies else ()
         if (found := self.policies()) is not None:
             labels = next((each[VIEW] for each in self.cached(_NAMESPACES, namespace) or ()), None)
             policies = policies_for([each[VIEW] for each in found], labels)

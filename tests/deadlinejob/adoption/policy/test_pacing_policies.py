@@ -28,6 +28,7 @@ from tests.support.adoption import LABEL, ours
 from tests.support.manifests import job_spec, sleeper
 
 RUNNING = {"startTime": CREATED, "ready": 1}
+SCHEDULED = {"annotations": {SCHEDULED_ANNOTATION: "2026-06-10T00:00:00Z"}}
 POLICY = "kubepace.io/pacing-policy"
 
 
@@ -113,8 +114,7 @@ def test_a_skip_is_counted_and_costs_no_write_or_event(candidate, seen, reason):
 
 
 def test_a_job_is_left_alone_until_it_has_run_long_enough_unless_its_last_run_did():
-    scheduled = {"annotations": {SCHEDULED_ANNOTATION: "2026-06-10T00:00:00Z"}}
-    run = plain(scheduled | owned_by("CronJob", "report"))
+    run = plain(SCHEDULED | owned_by("CronJob", "report"))
     seen = {"cron_job": cron_job(), "now": NOW - 45} | under(ENFORCING)
     last = LastRun(600, parse_time("2026-06-09T23:10:00Z"))
     young = result_for(run, **seen)
@@ -137,6 +137,46 @@ def test_its_deadline_job_follows_the_policy_and_outlasts_only_what_is_not_known
     assert result_for(plain(), adopter, **under(policy(defaults={"deadline": "soon"}))).delete
     labelled = result_for(job(), adopter).write
     assert POLICY not in labelled["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "left"),
+    [
+        (LABEL, ()),
+        (LABEL, (policy(),)),
+        ({}, (policy("z", mode="Enforce", defaults={}),)),
+        ({}, (policy(mode="Enforce", suspend=True, defaults={}),)),
+    ],
+)
+def test_backing_out_restores_a_job_that_only_the_policy_gave_a_deadline(labels, left):
+    candidate = plain({"labels": labels})
+    adopter = adopted(candidate, **under(ENFORCING))
+    assert result_for(candidate, adopter, **under(*left)).delete
+    assert not result_for(candidate, adopter, namespace=Namespace(policies=None)).delete
+
+
+def test_backing_out_does_not_depend_on_an_edit_of_the_container():
+    [name] = plain().containers
+    naming = policy("z", mode="Enforce", defaults={"deadline": "2h", "container": name})
+    assert result_for(plain(), adopted(plain(), **under(naming)), **under(policy())).delete
+
+
+@pytest.mark.parametrize(
+    ("own", "zone", "due"),
+    [("12:00", "Asia/Tokyo", "03:00"), ("12:00", None, "10:00"), (None, "Asia/Tokyo", "04:00")],
+)
+def test_its_time_zone_does_not_move_a_deadline_in_the_cron_jobs_own(own, zone, due):
+    berlin = policy(mode="Enforce", defaults={"deadline": "06:00", "time-zone": "Europe/Berlin"})
+    run = plain(SCHEDULED | owned_by("CronJob", "report"), deadline=own)
+    spec = spec_of(run, cron_job=cron_job(timeZone=zone), **under(berlin))
+    assert spec["deadline"] == f"2026-06-10T{due}:00Z"
+
+
+@pytest.mark.parametrize(("later", "on_miss"), [(0, "Stop"), (7200, "Continue")])
+def test_it_does_not_stop_a_run_that_was_late_before_it_applied(later, on_miss):
+    strict = policy(mode="Enforce", defaults={"on-miss": "Stop"})
+    run = plain(SCHEDULED | owned_by("CronJob", "report"))
+    assert spec_of(run, now=NOW + later, cron_job=cron_job(), **under(strict))["onMiss"] == on_miss
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,7 @@ def never_had_a_chance(candidate: Candidate, text: str, due: float, adopted_at: 
     """Tell whether a job was late from the outset, and so is spared by `on-miss: Stop`."""
     # A run that its schedule started late is stopped all the same.
     if scheduled_at(candidate) is not None:
-        return False
+        return candidate.created_at < due <= adopted_at
     # Whoever writes a clock time that has just passed may have meant tomorrow's.
     is_clock_time = re.fullmatch("[0-9:]+", text) is not None
     known_at = _written_at(candidate) if is_clock_time else candidate.created_at

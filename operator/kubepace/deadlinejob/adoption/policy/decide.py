@@ -127,8 +127,19 @@ def _decide_unfinished(
         if since is None or now < since + least:
             why = Reason("TooShort", f"it has not yet run for {format_duration(least)}")
             return Result(requeue_after=None if since is None else since + least - now), why
-    is_current = adopter and is_up_to_date(adopter, manifest, settings.selector)
-    return Result(write=None if is_current else manifest), None
+    return _in_line_with(manifest, opt_in, adopter, settings), None
+
+
+def _in_line_with(
+    manifest: Json, opt_in: OptIn, adopter: Adopter | None, settings: Settings
+) -> Result:
+    if adopter is None:
+        return Result(write=manifest)
+    container = manifest["spec"].get("container")
+    if adopter.spec.get("container") != container and _is_backed_out(opt_in, adopter):
+        # The API server would refuse that edit, and with it the new mode.
+        return Result(delete=True, notices=(notices.let_go(opt_in.candidate, adopter, None),))
+    return Result(write=None if is_up_to_date(adopter, manifest, settings.selector) else manifest)
 
 
 def _lacks_data(opt_in: OptIn, seen: Snapshot) -> bool:
@@ -142,9 +153,8 @@ def _lacks_data(opt_in: OptIn, seen: Snapshot) -> bool:
         return True
     needs_limits = candidate.ref.kind == JOB and CPU_MAX not in candidate.annotations
     is_opted_in = opt_in.is_labelled or opt_in.policy is not None
-    # A return to Recommend must not wait.
-    is_observing = opt_in.policy is not None and opt_in.policy.spec.mode is Mode.RECOMMEND
-    return needs_limits and namespace.limit_defaults is None and is_opted_in and not is_observing
+    must_wait = is_opted_in and not _is_backed_out(opt_in, adopter)
+    return needs_limits and namespace.limit_defaults is None and must_wait
 
 
 def _is_known_to_be_long(candidate: Candidate, seen: Snapshot, policy: Policy) -> bool:
@@ -190,13 +200,22 @@ def _not_opted_in(opt_in: OptIn, adopter: Adopter | None) -> Result:
 
 def _not_paced(opt_in: OptIn, adopter: Adopter | None, why: Reason) -> Result:
     candidate, policy = opt_in.candidate, opt_in.opting_policy
-    is_enforcing = adopter and adopter.spec.get("mode") != Mode.RECOMMEND
-    if adopter and is_enforcing and policy and policy.spec.mode is Mode.RECOMMEND:
-        # No mistake elsewhere may keep a return to Recommend from restoring the pods.
+    if adopter and _is_backed_out(opt_in, adopter):
+        # No mistake or missing default may keep that from restoring the pods.
         return Result(delete=True, notices=(notices.let_go(candidate, adopter, why),))
     if policy and not adopter and PACED_LABEL not in candidate.annotations:
         return Result()
     return Result(notices=(notices.not_paced(candidate.ref, why, adopter),))
+
+
+def _is_backed_out(opt_in: OptIn, adopter: Adopter) -> bool:
+    """Tell whether a DeadlineJob still enforces what its policy no longer does."""
+    if adopter.spec.get("mode") == Mode.RECOMMEND or adopter.spec.get("suspend"):
+        return False
+    if (policy := opt_in.opting_policy) and not policy.spec.may_act:
+        return True
+    enforcing = (each.name for each in opt_in.selecting if each.spec.mode is Mode.ENFORCE)
+    return adopter.annotations.get(POLICY_ANNOTATION) not in (None, *enforcing)
 
 
 def _pod_of_a_job(pod: Candidate, job: Candidate | None) -> tuple[Notice, ...]:

@@ -14,7 +14,8 @@ from dataclasses import dataclass, replace
 from kubepace.api.names import INSTANCE_LABEL, PACED_LABEL
 from kubepace.api.resource import Mode, Reason
 from kubepace.api.selector import matches_labels
-from kubepace.deadlinejob.adoption.policy.annotations import parse_bool
+from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX, parse_bool
+from kubepace.deadlinejob.adoption.policy.deadline import zone_of
 from kubepace.deadlinejob.adoption.policy.snapshot import (
     CRON_JOB,
     JOB,
@@ -88,8 +89,11 @@ def resolve(candidate: Candidate, seen: Snapshot) -> OptIn:
     exclusion = _exclusion(labels, written, seen.named_by)
     eligible = (each for each in selecting if not values or each.spec.mode is Mode.ENFORCE)
     policy = None if exclusion else next(eligible, None)
-    annotations = _merged(policy.annotations, written) if policy and not policy.error else written
-    merged = replace(candidate, labels=labels, annotations=annotations)
+    defaults = dict(policy.annotations) if policy and not policy.error else {}
+    if DEADLINE in written and zone_of(seen.cron_job):
+        # The owner's clock time is in the owner's zone.
+        defaults.pop(f"{PREFIX}time-zone", None)
+    merged = replace(candidate, labels=labels, annotations=_merged(defaults, written))
     return OptIn(merged, values, selecting, policy, exclusion)
 
 
