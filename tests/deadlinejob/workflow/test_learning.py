@@ -49,7 +49,7 @@ def test_steps_that_queue_for_one_slot_leave_time_for_each_other_in_any_order():
 def test_a_branch_that_is_usually_skipped_still_fits():
     workflow = Workflow([*CHAIN, ("weekly", 530, 1530)], CHAIN, CHAIN)
     assert (workflow.tails["load"], workflow.step("load").usual_tail) == (1010, 0)
-    assert workflow.step("weekly").is_optional
+    assert (workflow.step("weekly").is_optional, workflow.status.run_seconds) == (True, 1530)
 
 
 def test_a_failed_attempt_and_the_wait_for_its_retry_are_not_learnt():

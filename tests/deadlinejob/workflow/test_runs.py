@@ -52,6 +52,29 @@ def test_a_failed_step_is_waited_for_and_then_fails_the_run():
     ]
 
 
+def test_a_queued_sibling_is_not_taken_for_the_retry_of_a_failed_pod():
+    workflow = Workflow([("map", 0, 60, FAILED), ("map", 0, 70), ("map", 72, 170)])
+    assert (workflow.status.runs[0].phase, workflow.status.learnt_from) == ("Unknown", 0)
+
+
+def test_a_failed_step_is_named_while_another_still_runs():
+    run = seen(allowed=700).see(200, ("extract", 0, 60, FAILED), ("lint", 0))
+    assert run.risk.message.startswith("Step extract has failed")
+
+
+def test_an_earlier_step_that_is_met_late_moves_the_runs_start():
+    workflow = Workflow().start(at=0)
+    workflow.see(20, ("b", 0, 10))
+    run = workflow.see(20, workflow.report(7, "a", -500))
+    assert (run.started_at, run.steps[0].attempts[0].start) == (workflow.origin - 500, 500)
+
+
+def test_the_oldest_wide_runs_make_room_for_one_that_has_just_failed():
+    wide = [("map", 0, 10)] * MAX_JOBS
+    workflow = Workflow(*[wide] * 4, [("map", 0, 10, FAILED)] * MAX_JOBS)
+    assert [run.phase for run in workflow.status.runs] == ["Failed"] + ["Succeeded"] * 3
+
+
 def test_the_forecast_adds_the_tail_to_the_running_step():
     workflow = seen()
     step = workflow.report(1, "transform", 110, predicted_finish=workflow.origin + 900)

@@ -90,6 +90,13 @@ def test_a_duration_counts_from_the_scheduled_time_or_else_the_runs_start():
     assert decided(workflow, at=500).status.deadline_at == START + 2 * HOUR - 600
 
 
+def test_a_step_that_was_held_and_slowed_reports_the_time_that_it_would_have_taken():
+    life = decided(Workflow(CHAIN).start())
+    life.status.ledger.seconds_slowed = 1800
+    life.see(2400, state=RunState.SUCCEEDED, ended_at=START + 2400, workflow=WorkflowSnapshot())
+    assert report_of(life.job.to_json()).seconds == 600
+
+
 def test_a_step_is_at_risk_when_it_leaves_too_little_for_its_tail():
     workflow = Workflow([("transform", 0, 300), ("load", 300, 3300)]).start()
     life = decided(workflow, at=500, deadline="1h")

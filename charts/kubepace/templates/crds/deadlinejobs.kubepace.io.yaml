@@ -1157,9 +1157,6 @@ spec:
                     type: string
                     description: The time by which its whole run is then paced to end, which leaves the
                       reserve.
-                  heldSeconds:
-                    type: integer
-                    description: How long the planner held it before it started.
                 required:
                 - history
                 - reason

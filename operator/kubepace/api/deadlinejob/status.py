@@ -218,8 +218,6 @@ class StepStatus(Model):
     """The time by which it is paced to end, if it may be slowed."""
     paced_end: Time | None = None
     """The time by which its whole run is then paced to end, which leaves the reserve."""
-    held_seconds: int | None = None
-    """How long the planner held it before it started."""
 
 
 class RunStatus(Model):

@@ -223,7 +223,7 @@ def _with_step(
     """Enter the job's share of its run's time, and record each change of its reason."""
     step, status = None, status.model_copy()
     if workload.workflow and (pinned := status.pinned_deadline):
-        step = step_status(job, workload.workflow, workload.created_at, pinned.at, now)
+        step = step_status(job, workload.workflow, workload.created_at, pinned.at)
         if status.step is None or status.step.reason != step.reason:
             status.record(Reason(step.reason, step.message), now)
     status.step = step

@@ -80,7 +80,9 @@ def goal_for(job: Job, spec: DeadlineSpec, options: JobOptions, now: float) -> G
     if (step := spec.step) is None:
         return goal
     finish_by = step.finish_by(now, spec.due, options.reserve)
-    return replace(goal, deadline=goal.deadline - step.tail).for_step(finish_by)
+    return replace(goal, deadline=goal.deadline - step.tail + step.rarely_needed).for_step(
+        finish_by
+    )
 
 
 class KubepacePacer(Pacer):

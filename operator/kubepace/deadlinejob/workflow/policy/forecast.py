@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from kubepace.api.resource import MAX_MESSAGE, Reason
 from kubepace.api.units import format_duration
 from kubepace.api.workflowhistory import (
+    FAILED,
     LearntStep,
     RunPhase,
     RunRisk,
@@ -46,9 +47,9 @@ def with_outlook(
     run = run.model_copy(update={"steps": _with_forecasts(run.steps, active)})
     ends = [run.started_at + job.end for step in run.steps for job in step.attempts]
     idle_since = max([run.started_at, *ends, *(each.end or 0.0 for each in reports)])
-    waiting = [] if active else list(_waiting_paths(run, learnt, now))
+    waiting = list(_waiting_paths(run, learnt, now))
     if not active and now >= _over_at(run, history, waiting, idle_since):
-        return _ended(run, idle_since)
+        return _ended(run, learnt, idle_since)
 
     paths = [_running_path(each, learnt.get(each.step), now) for each in active] + waiting
     longest = max(paths, key=lambda path: path.end, default=None)
@@ -88,7 +89,7 @@ def _waiting_paths(run: WorkflowRun, learnt: dict[str, LearntStep], now: float) 
         if record.phase is RunPhase.FAILED:
             again = step.seconds + step.usual_tail if step else 0
             yield _Path(name, now + again, "has failed, and has not been retried")
-        elif step and ended + CLOCK_SKEW >= last_start:
+        elif step and record.phase is not RunPhase.RUNNING and ended + CLOCK_SKEW >= last_start:
             following = (each for each in to_come if _to_the_end(each) <= step.tails[0])
             # A step that is often skipped is waited for, but is no cause for alarm.
             if after := max(
@@ -110,7 +111,7 @@ def _over_at(
     if not known and any(
         each.started_at >= idle_since for each in history.runs if each.run != run.run
     ):
-        return idle_since
+        return idle_since + ENGINE_DELAY
     names = [step.name for step in run.steps]
     if not waiting and names and all(name in known for name in names):
         return idle_since + ENGINE_DELAY
@@ -122,13 +123,26 @@ def _over_at(
     return max([idle_since, *tails]) + IDLE_SECONDS
 
 
-def _ended(run: WorkflowRun, at: float) -> WorkflowRun:
+def _ended(run: WorkflowRun, learnt: dict[str, LearntStep], at: float) -> WorkflowRun:
     phases = {step.phase for step in run.steps} or {RunPhase.UNKNOWN}
+    if any(_may_have_failed(step, run, learnt.get(step.name)) for step in run.steps):
+        phases.add(RunPhase.UNKNOWN)
     order = RunPhase.FAILED, RunPhase.UNKNOWN
     run.phase = next((phase for phase in order if phase in phases), RunPhase.SUCCEEDED)
     run.finished_at, run.predicted_finish = at, None
     run.risk = run.risk if run.is_late else None
     return run
+
+
+def _may_have_failed(step: StepRecord, run: WorkflowRun, usual: LearntStep | None) -> bool:
+    """Tell whether the pod that came after a failed one may have been a sibling, and no retry."""
+    attempts = step.attempts
+    if not (failed := sum(job.seconds == FAILED for job in attempts)):
+        return False
+    ended = max(job.end for job in attempts) - CLOCK_SKEW
+    is_followed = any(each.attempts[-1].start >= ended for each in run.steps if each is not step)
+    is_whole = usual and not usual.usual_tail and len(attempts) - failed >= usual.pods
+    return not (is_followed or is_whole)
 
 
 def _paced_finish(active: Sequence[StepReport], learnt: dict[str, LearntStep]) -> float:

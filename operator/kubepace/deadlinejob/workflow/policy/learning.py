@@ -61,7 +61,11 @@ def learn(runs: Sequence[WorkflowRun]) -> tuple[list[LearntStep], int | None]:
         _set_tails(timeline, independent)
     lengths = [max(pod.until_the_end for pod in each.pods) for each in timelines]
     steps = [_step(name, timelines, bool(waiters[name])) for name in names[:MAX_STEPS]]
-    return steps, max(lengths[0], median_high(lengths))
+    # The reserve must be that of a run which takes a branch that is often skipped.
+    runs_with = (
+        [n for n, t in zip(lengths, timelines, strict=True) if name in t.by_step] for name in names
+    )
+    return steps, max(lengths[0], *map(median_high, runs_with))
 
 
 def part_of(rank: int, pods: int, parts: int) -> int:

@@ -54,8 +54,8 @@ def report_of(job: Json) -> StepReport | None:
 def _unpaced_seconds(status: Json, seconds: float) -> int:
     if status["phase"] != Phase.SUCCEEDED:
         return LOST if condition_of(status, "Ready").get("reason") == "JobDeleted" else FAILED
-    held, slowed = status["step"].get("heldSeconds", 0), status["ledger"].get("secondsSlowed", 0.0)
-    return max(int(seconds - held - slowed), 1)
+    # The time for which it was held counts as slowed too.
+    return max(int(seconds - status["ledger"].get("secondsSlowed", 0.0)), 1)
 
 
 def _time(holder: Json, field: str) -> float | None:

@@ -101,8 +101,17 @@ def _to_learn_from(status: WorkflowHistoryStatus) -> list[WorkflowRun]:
 
 
 def _with_reports(run: WorkflowRun, reports: Sequence[StepReport], now: float) -> WorkflowRun:
-    jobs = {step.name: {job.id: job for job in step.attempts} for step in run.steps}
-    origin, count, reported = int(run.started_at), sum(map(len, jobs.values())), set()
+    # After an outage, the step that has added the run may not have been its first.
+    origin = int(min([run.started_at, *(each.start for each in reports)]))
+    shift = int(run.started_at) - origin
+    jobs = {
+        step.name: {
+            job.id: job._replace(start=job.start + shift, end=job.end + shift)
+            for job in step.attempts
+        }
+        for step in run.steps
+    }
+    count, reported = sum(map(len, jobs.values())), set()
     is_truncated = run.is_truncated
     for report in sorted(reports, key=lambda each: (each.start, each.id)):
         if report.id not in jobs.get(report.step, ()):
@@ -135,7 +144,7 @@ def _with_reports(run: WorkflowRun, reports: Sequence[StepReport], now: float) -
     newest = max(reports, key=lambda each: (each.end is None, each.start), default=None)
     is_current = newest is not None and (newest.end is None or run.deadline_at is None)
     deadline = newest.deadline_at if newest and is_current else None
-    changes = {"steps": steps, "is_truncated": is_truncated}
+    changes = {"started_at": origin, "steps": steps, "is_truncated": is_truncated}
     return run.model_copy(update=changes | {"deadline_at": deadline or run.deadline_at})
 
 
@@ -154,15 +163,16 @@ def _phase_of(attempts: Sequence[StepJob]) -> RunPhase:
 
 
 def _within_limits(runs: list[WorkflowRun]) -> list[WorkflowRun]:
-    """Drop ended runs for room, the oldest first, and those that are learnt from last."""
+    """Drop the oldest ended runs for room. Failures do not push out those that are learnt from."""
     lessons = {run.run for run in _to_learn_from(WorkflowHistoryStatus.model_construct(runs=runs))}
     ended = [run for run in reversed(runs) if run.phase is not RunPhase.RUNNING]
-    kept, size = {run.run: run for run in runs}, sum(map(_size, runs))
-    for dropped, run in enumerate(sorted(ended, key=lambda run: run.run in lessons)):
-        is_few = len(ended) - dropped <= MAX_ENDED_RUNS and len(kept) <= MAX_RUNS
-        if is_few and size <= MAX_RUN_BYTES:
-            break
-        size -= _size(kept.pop(run.run))
+    surplus = max(len(ended) - MAX_ENDED_RUNS, len(runs) - MAX_RUNS, 0)
+    dropped = {run.run for run in sorted(ended, key=lambda run: run.run in lessons)[:surplus]}
+    kept = {run.run: run for run in runs if run.run not in dropped}
+    size = sum(map(_size, kept.values()))
+    for run in ended:
+        if size > MAX_RUN_BYTES and run.run in kept:
+            size -= _size(kept.pop(run.run))
     for run in sorted(kept.values(), key=_size, reverse=True):
         if size <= MAX_RUN_BYTES:
             break

@@ -2,8 +2,8 @@
 
 The run's reserve is kept once, at its end. What is then left beyond the time that the step and its
 tail need is slack, of which the step gets its part by length. A step that nothing has been seen to
-wait for also gets half of the rest. That is safe, since the tail still fits, and it shows in the
-next run whether the tail was real.
+wait for also gets half of the rest. That shows in the next run whether its tail was real. It takes a
+reserve, since a pod that runs beside a gap can hide the gap.
 
 Nothing is slowed in a workflow that has not been seen, or in a run that has a step which is new.
 """
@@ -44,7 +44,7 @@ class StepTimes(NamedTuple):
         if (slack := self.paced_end(deadline, reserve) - start - needed) <= 0:
             return None
         share = self.seconds / (needed - self.rarely_needed) if self.tail else 1.0
-        share += 0.0 if self.is_critical else OFF_PATH_SHARE * (1 - share)
+        share += 0.0 if self.is_critical else OFF_PATH_SHARE * min(reserve, 1.0) * (1 - share)
         return start + self.seconds + share * slack
 
 
@@ -118,19 +118,16 @@ def step_status(
     snapshot: WorkflowSnapshot,
     created_at: float | None,
     deadline: float,
-    now: float,
 ) -> StepStatus:
-    place, old = job.spec.workflow, job.status
+    place = job.spec.workflow
     assert place is not None
     run, start = run_of(job, snapshot, created_at), start_of(job, created_at)
-    held = old.step.held_seconds if old.step else None
     status = StepStatus(
         history=history_name(place.name),
         reason="WorkflowUnavailable",
         message=f"It is not slowed, since its run cannot be recorded: {snapshot.error}",
         run_started_at=run.started_at,
         scheduled_at=run.scheduled_at,
-        held_seconds=int(now - start) if old.hold and not old.nodes else held,
     )
     if snapshot.error:
         return status
