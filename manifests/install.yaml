@@ -2366,6 +2366,10 @@ spec:
                         description: At the end of a job in `Recommend` mode, an estimate of what they
                           would have held under `Enforce`.
                     type: object
+                  isEstimated:
+                    type: boolean
+                    description: '`asWritten` rests on assumptions, and not on what this run or earlier
+                      ones have shown.'
                 type: object
               workload:
                 description: The Job of the present iteration, or of the last; or the pod of `podRef`.
@@ -2745,6 +2749,10 @@ spec:
                             description: At the end of a job in `Recommend` mode, an estimate of what
                               they would have held under `Enforce`.
                         type: object
+                      isEstimated:
+                        type: boolean
+                        description: '`asWritten` rests on assumptions, and not on what this run or earlier
+                          ones have shown.'
                     type: object
                   delayIfPaced:
                     type: number
@@ -5509,6 +5517,245 @@ spec:
                 description: The operator's working notes on how often work arrives, for `learn`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+            type: object
+            default: {}
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: savingsreports.kubepace.io
+spec:
+  group: kubepace.io
+  scope: Namespaced
+  names:
+    kind: SavingsReport
+    listKind: SavingsReportList
+    plural: savingsreports
+    singular: savingsreport
+    shortNames:
+    - savings
+    categories:
+    - kubepace
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Week of
+      type: string
+      jsonPath: .spec.weekOf
+    - name: Runs
+      type: integer
+      jsonPath: .status.runs
+    - name: Saved
+      type: number
+      jsonPath: .status.money
+    - name: Currency
+      type: string
+      jsonPath: .status.currency
+    schema:
+      openAPIV3Schema:
+        description: One week of a namespace's daily totals. The operator writes it, and keeps it for
+          400 days.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The week that it covers.
+            properties:
+              weekOf:
+                description: Its Monday.
+                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
+                type: string
+            required:
+            - weekOf
+            type: object
+          status:
+            description: The totals.
+            properties:
+              currency:
+                default: ''
+                description: The unit of `money`.
+                maxLength: 16
+                type: string
+              runs:
+                default: 0
+                description: How many runs ended in the week.
+                type: integer
+              money:
+                default: 0.0
+                description: What the requests that they freed are worth.
+                type: number
+              days:
+                description: The days on which there was something to count, oldest first.
+                items:
+                  description: The totals of one day in UTC.
+                  properties:
+                    date:
+                      description: The day.
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}$
+                      type: string
+                    workloads:
+                      description: The totals of each workload.
+                      items:
+                        description: The runs of one workload that ended on one day.
+                        properties:
+                          workload:
+                            description: '`cronjob/NAME`, `workflow/NAME`, `job/NAME`, `pod/NAME`, `deadlinejob/NAME`
+                              or `other`.'
+                            maxLength: 300
+                            type: string
+                          runs:
+                            default: 0
+                            description: How many DeadlineJobs ended.
+                            type: integer
+                          deadlinesMet:
+                            default: 0
+                            description: Those that succeeded on time.
+                            type: integer
+                          failed:
+                            default: 0
+                            description: Those that failed or were stopped. They count no saving.
+                            type: integer
+                          saved:
+                            description: What the successful runs under `Enforce` freed.
+                            properties:
+                              runs:
+                                default: 0
+                                description: How many runs these figures are of.
+                                type: integer
+                              coreHours:
+                                default: 0.0
+                                description: The CPU that they held.
+                                type: number
+                              coreHoursUnpaced:
+                                default: 0.0
+                                description: The CPU that they would have held.
+                                type: number
+                              gibHours:
+                                default: 0.0
+                                description: The memory that they held.
+                                type: number
+                              gibHoursUnpaced:
+                                default: 0.0
+                                description: The memory that they would have held.
+                                type: number
+                              money:
+                                default: 0.0
+                                description: The difference, at the prices of that day. A loss is negative.
+                                type: number
+                              estimatedRuns:
+                                default: 0
+                                description: Those of the runs whose baseline is only estimated.
+                                type: integer
+                            type: object
+                          forecast:
+                            description: What the successful runs under `Recommend` would have freed under
+                              `Enforce`.
+                            properties:
+                              runs:
+                                default: 0
+                                description: How many runs these figures are of.
+                                type: integer
+                              coreHours:
+                                default: 0.0
+                                description: The CPU that they held.
+                                type: number
+                              coreHoursUnpaced:
+                                default: 0.0
+                                description: The CPU that they would have held.
+                                type: number
+                              gibHours:
+                                default: 0.0
+                                description: The memory that they held.
+                                type: number
+                              gibHoursUnpaced:
+                                default: 0.0
+                                description: The memory that they would have held.
+                                type: number
+                              money:
+                                default: 0.0
+                                description: The difference, at the prices of that day. A loss is negative.
+                                type: number
+                              estimatedRuns:
+                                default: 0
+                                description: Those of the runs whose baseline is only estimated.
+                                type: integer
+                            type: object
+                        required:
+                        - workload
+                        type: object
+                      maxItems: 401
+                      type: array
+                    bandwidth:
+                      description: The totals of each BandwidthPool.
+                      items:
+                        description: What one BandwidthPool paid on one day, in the unit of its own prices.
+                        properties:
+                          pool:
+                            description: The name of the pool.
+                            type: string
+                          cost:
+                            default: 0.0
+                            description: What it paid.
+                            type: number
+                          topTierCost:
+                            default: 0.0
+                            description: What the top tier would have cost.
+                            type: number
+                        required:
+                        - pool
+                        type: object
+                      type: array
+                    power:
+                      description: The totals of each PowerPool. Only the reports in the operator's own
+                        namespace have them.
+                      items:
+                        description: What one PowerPool saved on one day.
+                        properties:
+                          pool:
+                            description: The name of the pool.
+                            type: string
+                          hoursOff:
+                            default: 0.0
+                            description: The hours for which it had machines switched off.
+                            type: number
+                          kwhSaved:
+                            type: number
+                            description: The energy that they would have used. Absent if the pool does
+                              not say what they draw.
+                        required:
+                        - pool
+                        type: object
+                      type: array
+                    nodes:
+                      description: The cluster's node-hours. Only the reports in the operator's own namespace
+                        have them.
+                      properties:
+                        used:
+                          default: 0.0
+                          description: The node-hours that were counted.
+                          type: number
+                        hoursObserved:
+                          default: 0.0
+                          description: For how much of the day the operator counted them.
+                          type: number
+                        withoutKubepace:
+                          type: number
+                          description: An estimate of the node-hours in that time without kubepace.
+                      type: object
+                  required:
+                  - date
+                  type: object
+                maxItems: 7
+                type: array
             type: object
             default: {}
         required:

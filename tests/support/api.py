@@ -7,6 +7,7 @@ PATHS = {
     "deadlinejobs": "apis/kubepace.io/v1alpha1",
     "pacingpolicies": "apis/kubepace.io/v1alpha1",
     "workflowhistories": "apis/kubepace.io/v1alpha1",
+    "savingsreports": "apis/kubepace.io/v1alpha1",
     "workhistories": "apis/kubepace.io/v1alpha1",
     "bandwidthpools": "apis/kubepace.io/v1alpha1",
     "bandwidthreports": "apis/kubepace.io/v1alpha1",

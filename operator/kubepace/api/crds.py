@@ -19,6 +19,7 @@ from kubepace.api.names import GROUP, VERSION
 from kubepace.api.pacingpolicy import PACING_POLICY
 from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL
+from kubepace.api.savingsreport import SAVINGS_REPORT
 from kubepace.api.units import format_duration
 from kubepace.api.workflowhistory import WORKFLOW_HISTORY
 from kubepace.api.workhistory import WORK_HISTORY
@@ -28,6 +29,7 @@ KINDS = (
     PACING_POLICY,
     WORK_HISTORY,
     WORKFLOW_HISTORY,
+    SAVINGS_REPORT,
     BANDWIDTH_POOL,
     BANDWIDTH_REPORT,
     LOAD_SCALER,

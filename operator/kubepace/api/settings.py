@@ -13,6 +13,7 @@ from kubepace.api.connections import Connection, Grant, LongSeconds, Seconds, Se
 from kubepace.api.deadlinejob.spec import SUPERVISOR_CPU_MAX, SUPERVISOR_CPU_MIN
 from kubepace.api.loadscaler import KindName
 from kubepace.api.pod_resources import PodToleration
+from kubepace.api.prices import Prices
 from kubepace.api.resource import Mode
 from kubepace.api.units import MAX_CORES, Cpu
 
@@ -299,6 +300,7 @@ class Settings(Section):
     log: LogSettings = LogSettings()
     usage: UsageSettings = UsageSettings()
     history: HistorySettings = HistorySettings()
+    prices: Prices = Prices()
     kubelet: KubeletSettings = KubeletSettings()
     pools: KindSettings = KindSettings()
     """For BandwidthPools."""

@@ -70,6 +70,7 @@ CRON_JOBS = Resource("batch/v1", "cronjobs")
 DEADLINE_JOBS = Resource(API_VERSION, "deadlinejobs")
 PACING_POLICIES = Resource(API_VERSION, "pacingpolicies")
 WORKFLOW_HISTORIES = Resource(API_VERSION, "workflowhistories")
+SAVINGS_REPORTS = Resource(API_VERSION, "savingsreports")
 BANDWIDTH_REPORTS = Resource(API_VERSION, "bandwidthreports")
 
 

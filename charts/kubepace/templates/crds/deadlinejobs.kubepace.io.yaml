@@ -1004,6 +1004,10 @@ spec:
                         description: At the end of a job in `Recommend` mode, an estimate of what they
                           would have held under `Enforce`.
                     type: object
+                  isEstimated:
+                    type: boolean
+                    description: '`asWritten` rests on assumptions, and not on what this run or earlier
+                      ones have shown.'
                 type: object
               workload:
                 description: The Job of the present iteration, or of the last; or the pod of `podRef`.
@@ -1383,6 +1387,10 @@ spec:
                             description: At the end of a job in `Recommend` mode, an estimate of what
                               they would have held under `Enforce`.
                         type: object
+                      isEstimated:
+                        type: boolean
+                        description: '`asWritten` rests on assumptions, and not on what this run or earlier
+                          ones have shown.'
                     type: object
                   delayIfPaced:
                     type: number

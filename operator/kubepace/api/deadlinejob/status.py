@@ -125,6 +125,8 @@ class Gain(Model):
     """The paced container's CPU request, multiplied by the time for which it is held."""
     memory_gib_hours: ResourceHours | None = None
     """The same for the whole pod's memory request. Absent if it has none."""
+    is_estimated: bool | None = None
+    """`asWritten` rests on assumptions, and not on what this run or earlier ones have shown."""
 
 
 class HistoryStatus(Model):
