@@ -2202,9 +2202,10 @@ spec:
               predictedFinish:
                 format: date-time
                 type: string
-                description: The likeliest finish at the present size.
+                description: The likeliest finish at the present size. Absent while a pod cannot start.
               advice:
-                description: While it is at risk, the smallest change that would save it.
+                description: While it is at risk, the smallest change that would save it. After a failure,
+                  what to do.
                 properties:
                   message:
                     description: What to change, in plain words.

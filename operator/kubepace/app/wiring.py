@@ -19,6 +19,7 @@ from kubepace.common.subscriptions import Poller
 from kubepace.deadlinejob.admission.server import Webhook
 from kubepace.deadlinejob.adoption.controller import AdoptionController
 from kubepace.deadlinejob.controller import DeadlineJobController
+from kubepace.deadlinejob.cpu_ceiling import CpuCeilings
 from kubepace.deadlinejob.history.controller import HistoryController
 from kubepace.deadlinejob.monasca_metrics import MonascaPublisher
 from kubepace.deadlinejob.targets import Target
@@ -128,6 +129,7 @@ class Wiring:
             self.histories,
             self.workflows,
             self.switch,
+            CpuCeilings(kube, informers, self._settings.max_cpu),
         )
 
     def _bandwidth_pools(self) -> Reconciler:

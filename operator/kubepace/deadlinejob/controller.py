@@ -20,6 +20,7 @@ from kubepace.api.deadlinejob.status import MAX_RUNS, DeadlineJobStatus
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, UnobservedError
 from kubepace.common.metrics import RESIZES
 from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
+from kubepace.deadlinejob.cpu_ceiling import CpuCeilings
 from kubepace.deadlinejob.history.controller import HistoryController
 from kubepace.deadlinejob.metrics import collect_metrics, count_status_change
 from kubepace.deadlinejob.policy import action_results
@@ -30,6 +31,7 @@ from kubepace.deadlinejob.policy.decide import (
     decide_deleted,
     decide_finished,
     decide_unobserved,
+    with_cpu_ceiling,
 )
 from kubepace.deadlinejob.policy.original_size import as_released, erases_original
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
@@ -87,11 +89,13 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         histories: HistoryController,
         workflows: WorkflowController,
         switch: ReleaseSwitch,
+        ceilings: CpuCeilings,
     ) -> None:
         super().__init__(context)
         self._target_for, self._publish = target_for, publish
         self._paced_pods, self._plans = paced_pod_index, plans
         self._histories, self._workflows, self._switch = histories, workflows, switch
+        self._ceilings = ceilings
         self._thread = ThreadPoolExecutor(1, "wide-jobs")
 
     async def reconcile(self, cached: CachedObject) -> float | None:
@@ -162,6 +166,9 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
             cached.not_before = time.monotonic() + pause
         if planning := result.planning:
             self._plans.post(subscriber, planning.demands, urgent=planning.needs_plan)
+        if result.remedy:
+            ceiling = await self._ceilings.read(job.spec, workload, subscriber)
+            result = with_cpu_ceiling(job, result, ceiling, now)
         return result
 
     async def _perform_all(

@@ -6,7 +6,17 @@ from kubepace.api.deadlinejob.status import MAX_TIMELINE
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, format_time
 from kubepace.common.samples import Progress, Usage
-from kubepace.deadlinejob.policy.workload import CpuBounds, Readings, Resize, RiskReason, RunState
+from kubepace.deadlinejob.policy.advice import ceiling_for
+from kubepace.deadlinejob.policy.decide import decide, with_cpu_ceiling
+from kubepace.deadlinejob.policy.workload import (
+    BoundPod,
+    CpuBounds,
+    Readings,
+    Resize,
+    RiskReason,
+    RunState,
+    Workload,
+)
 from tests.support.snapshots import START, Life, run
 
 STEP = 15
@@ -63,9 +73,56 @@ def test_without_the_advice_the_job_is_late_and_then_only_a_deadline_helps():
     assert advice.message.startswith("move the deadline to ")
 
 
-def test_the_time_is_told_in_the_zone_of_the_job():
+def test_the_advice_writes_times_and_cpu_as_the_rest_of_the_status_does():
     advice = Program(3000, timeZone="Asia/Tokyo").advice()
-    assert advice.message == "raise spec.cpu.max to 3.7, or move the deadline to 17:28 JST"
+    assert advice.message == (
+        "raise spec.cpu.max to 3700m, or move the deadline to 2027-01-15T08:28:00Z"
+    )
+
+
+@pytest.mark.parametrize(
+    ("nodes", "max_cpu", "pod", "cpu", "says"),
+    [
+        ({"a": 4, "b": 2}, 8, {"pod": BoundPod("1", "a")}, 3.7, "to 3700m, or move"),
+        ({"a": 2, "b": 2}, None, {}, None, "no node has more than 2 CPU"),
+        ({"a": 2, "b": 16}, None, {"pod": BoundPod("1", "a")}, None, "its node has only 2 CPU"),
+        ({"a": 4}, None, {"pod": BoundPod("1", "a"), "other_cpu": 0.5}, None, "only 4 CPU"),
+        ({"a": 16}, 3, {}, None, "the administrator allows at most 3 CPU"),
+        ({}, 3, {}, None, "the administrator allows at most 3 CPU"),
+        ({}, None, {}, 3.7, "to 3700m if its node has that much"),
+    ],
+)
+def test_no_size_is_advised_above_the_node_or_the_ceiling(nodes, max_cpu, pod, cpu, says):
+    program = Program(3000)
+    program.advice()
+    job, now = program.life.job, START + program.at
+    readings = Readings(usage=Usage(now, program.done), value=Progress(now, program.done / 3000))
+    runs = (run(2, readings=readings, **pod),)
+    workload = Workload(state=RunState.RUNNING, ref=job.status.workload, runs=runs)
+    ceiling = ceiling_for(workload, nodes, max_cpu)
+    advice = with_cpu_ceiling(job, decide(job, workload, now), ceiling, now).status.advice
+    assert (advice.cpu_max, "raise" in advice.message) == (cpu, cpu is not None)
+    assert says in advice.message
+    assert advice.deadline
+
+
+@pytest.mark.parametrize(
+    ("state", "at", "shortage", "begins"),
+    [
+        (RunState.FAILED, 100, None, "find the cause in the logs of job-1, and run it again. "),
+        (RunState.FAILED, 100, "was evicted", "give it more memory, since its pod was evicted"),
+        (RunState.LOST, 100, None, "check whether its work was done"),
+        (RunState.FAILED, 1100, None, "find the cause"),
+        (RunState.STOPPED, 1001, None, "give its next run a later deadline"),
+    ],
+)
+def test_a_failed_job_is_told_what_to_do_and_how_much_time_was_left(state, at, shortage, begins):
+    life, last = Life(), run(end=at, state=RunState.FAILED, shortage=shortage)
+    life.see(at, last, state=state, ended_at=START + at)
+    message = life.status.advice.message
+    assert message.startswith(begins)
+    left = "It ended 15m before its deadline of 2027-01-15T08:16:40Z"
+    assert message.endswith(left) == (at == 100)
 
 
 def test_more_cpu_is_not_advised_for_a_program_that_cannot_use_it():

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -39,6 +40,28 @@ def test_a_job_that_cannot_start_has_no_forecast_until_it_can():
     assert life.status.predicted_finish is None
     life.see(10, run())
     assert life.status.predicted_finish < life.status.deadline_at
+
+
+@pytest.mark.parametrize("at", [5, 200])
+@pytest.mark.parametrize(
+    ("runs", "workload"),
+    [
+        ([run(state=RunState.WAITING, waiting_for="ImagePullBackOff")], {}),
+        ([], {"obstacle": Obstacle("QuotaExceeded", "no room")}),
+    ],
+)
+def test_a_job_whose_pod_cannot_start_has_no_forecast(runs, workload, at):
+    life = Life(work={"cpuSeconds": 100})
+    life.see(at, *runs, **workload)
+    assert (life.status.predicted_finish, life.status.pace) == (None, None)
+
+
+def test_the_last_recommendation_stands_when_the_work_is_done():
+    life = Life(mode="Recommend", work={"cpuSeconds": 100})
+    life.see(20, run(used=(15, 15)))
+    recommended = life.status.recommended_cpu
+    life.see(102, run(state=RunState.SUCCEEDED, end=101), succeeded=1)
+    assert life.status.recommended_cpu == recommended > 0
 
 
 def test_one_failed_poll_is_no_alarm_but_a_lasting_one_is():

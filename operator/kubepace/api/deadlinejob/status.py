@@ -316,9 +316,9 @@ class DeadlineJobStatus(Status):
     deadline_at: Time | None = None
     """The deadline in force: `spec.deadline`, or the Job's `activeDeadlineSeconds` if earlier."""
     predicted_finish: Time | None = None
-    """The likeliest finish at the present size."""
+    """The likeliest finish at the present size. Absent while a pod cannot start."""
     advice: Advice | None = None
-    """While it is at risk, the smallest change that would save it."""
+    """While it is at risk, the smallest change that would save it. After a failure, what to do."""
     timeline: Annotated[list[TimelinePoint], Field(max_length=MAX_TIMELINE)] = []
     """Up to 30 points of its life. Each is a time in seconds since the epoch, the cores held from
     then on and, if it is known or guessed, the share that was done."""

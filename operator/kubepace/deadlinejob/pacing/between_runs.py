@@ -15,7 +15,7 @@ import math
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from kubepace.api.units import format_duration
+from kubepace.api.units import format_cpu, format_duration
 from kubepace.common.text import plural
 from kubepace.deadlinejob.pacing import model
 from kubepace.deadlinejob.pacing.estimate import expected_work, outlier_work
@@ -84,7 +84,7 @@ class _RunSeries:
         desired, run = self.goal.clamp(cpu), self.run
         if behind and self.present_cpu > self.goal.max_cpu:
             desired = self.present_cpu
-            message += f", so the job keeps its {plural(desired, 'core')}, above spec.cpu.max"
+            message += f", so the job keeps its {format_cpu(desired)} CPU, above spec.cpu.max"
         if run is None:
             return Plan(desired, desired, reason, message)
         forecast = Forecast(
@@ -96,7 +96,7 @@ class _RunSeries:
         return Plan(desired, desired, reason, message, forecast)
 
     def plan_while_running(self, allocated: float, now: float) -> Plan:
-        message = f"The run keeps the {plural(allocated, 'core')} that it started with"
+        message = f"The run keeps the {format_cpu(allocated)} CPU that it started with"
         if (run := self.run) is None:
             return Plan(allocated, allocated, "OnPlan", message)
         expected, elapsed = run.seconds(max(allocated, MILLICORE)), max(now - self.goal.start, 0.0)
@@ -128,7 +128,7 @@ def plan_predictive(goal: Goal, runs: BetweenRuns, allocated: float | None, now:
     if cpu is None and run.usable_cpu and run.usable_cpu < goal.max_cpu:
         enough = run.usable_cpu * PARAMETERS.ceiling_headroom
         cpu = max(present, enough) if behind else enough
-        message = f"Runs are no faster with more than {run.usable_cpu:.2f} cores"
+        message = f"Runs are no faster with more than {format_cpu(run.usable_cpu)} CPU"
         return series.plan(cpu, "CannotUseMore", message, behind=behind)
 
     cpu = goal.max_cpu if cpu is None else max(cpu, goal.min_cpu)
@@ -141,7 +141,7 @@ def plan_predictive(goal: Goal, runs: BetweenRuns, allocated: float | None, now:
     else:
         reason = "Ahead"
     message = (
-        f"A run should take about {format_duration(run.seconds(cpu))} on {cpu:.2f} cores,"
+        f"A run should take about {format_duration(run.seconds(cpu))} on {format_cpu(cpu)} CPU,"
         f" with {plural(series.runs_left, 'run')} to do in {format_duration(seconds)}"
     )
     return series.plan(cpu, reason, message, behind=behind)
@@ -181,7 +181,7 @@ def plan_step(
 
     window, predicted = goal.deadline - runs.window_start, finish(run.seconds(present))
     behind = finish(run.seconds(min(present, goal.max_cpu))) > PARAMETERS.step_late * window
-    message = f"On {plural(present, 'core')} the runs should take {format_duration(predicted)}"
+    message = f"On {format_cpu(present)} CPU the runs should take {format_duration(predicted)}"
     message += f" of the {format_duration(window)} allowed"
     if not series.timed:
         return series.plan(present, "FirstSize", message, behind=behind)

@@ -16,8 +16,7 @@ Such an app has much more CPU than it needs, unless it states a small `work.unce
 import math
 from dataclasses import replace
 
-from kubepace.api.units import format_duration
-from kubepace.common.text import plural
+from kubepace.api.units import format_cpu, format_duration
 from kubepace.deadlinejob.pacing import model
 from kubepace.deadlinejob.pacing.estimate import (
     RunEstimate,
@@ -43,7 +42,7 @@ def plan_predictive(snapshot: Snapshot, cost: ByRestart, now: float) -> Plan:
     if allocated > goal.max_cpu and run.is_late_at(goal.max_cpu):
         return run.keep_above_max(allocated)
     if run.resumes_at is not None and now < run.resumes_at:
-        message = f"The run is restarting on {plural(allocated, 'core')}"
+        message = f"The run is restarting on {format_cpu(allocated)} CPU"
         return run.plan(allocated, "OnPlan", message)
     if estimate is None or forecast is None:
         return run.plan(goal.clamp(goal.max_cpu), *model.WORK_UNKNOWN)
@@ -144,14 +143,14 @@ class _RestartedRun:
         if staying <= self.time_left:
             return self.plan(allocated, "OnPlan", f"{message}, and a resize would lose its work")
         if desired <= allocated:
-            message += f", which is late, and keeps its {plural(allocated, 'core')}"
+            message += f", which is late, and keeps its {format_cpu(allocated)} CPU"
             return self.plan(allocated, "Behind", message)
         if self.state.meter is None and self.now - self.goal.start < self.goal.stale_after:
             # An app that was just taken over may have hours of work to lose.
             message = "No CPU sample shows yet how much work a resize would lose"
             return self.plan(allocated, "NoMetrics", message)
         message += (
-            f", and starting again on {plural(desired, 'core')} takes {format_duration(again)}"
+            f", and starting again on {format_cpu(desired)} CPU takes {format_duration(again)}"
         )
         if again < staying * (1 - PARAMETERS.start_again_gain):
             return self.plan(desired, "Behind", message)
@@ -246,7 +245,7 @@ def _raise(
     if staying <= run.time_left:
         return None
     if forecast.usable_cpu is not None:
-        message = f"The program uses no more than {forecast.usable_cpu:.2f} cores"
+        message = f"The program uses no more than {format_cpu(forecast.usable_cpu)} CPU"
         return run.plan(allocated, "CannotUseMore", message)
     if desired <= allocated:
         return run.plan(allocated, "Behind", f"The run has all the CPU that it may have{figures}")

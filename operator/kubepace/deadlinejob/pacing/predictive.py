@@ -25,6 +25,7 @@ It is always large enough that more work than expected would still fit by a spri
 import math
 from dataclasses import dataclass, replace
 
+from kubepace.api.units import format_cpu
 from kubepace.deadlinejob.pacing import between_runs, by_restart, model, reserve
 from kubepace.deadlinejob.pacing.estimate import (
     EVEN_ODDS,
@@ -314,4 +315,6 @@ def _within_use(
 
 
 def _cannot_use_more(desired: float, floor: float, use: float) -> Plan:
-    return Plan(desired, floor, "CannotUseMore", f"The program uses no more than {use:.2f} cores")
+    return Plan(
+        desired, floor, "CannotUseMore", f"The program uses no more than {format_cpu(use)} CPU"
+    )

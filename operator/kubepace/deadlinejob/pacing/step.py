@@ -8,7 +8,7 @@ usually late. It uses progress only when there is no estimate.
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from kubepace.common.text import plural
+from kubepace.api.units import format_cpu
 from kubepace.deadlinejob.pacing import between_runs, by_restart, model
 from kubepace.deadlinejob.pacing.estimate import (
     RunEstimate,
@@ -92,11 +92,11 @@ class StepPolicy:
         """Keep asking for the last step, since the node may not have granted it yet."""
         asked = allocated if state.stepped_to is None else state.stepped_to
         if asked > allocated:
-            return _Choice(asked, "Behind", f"Stepping up to {plural(asked, 'core')}")
+            return _Choice(asked, "Behind", f"Stepping up to {format_cpu(asked)} CPU")
         # A size that changed since the comparison is someone else's choice, or the step itself.
         untouched = state.allocation and state.allocation.since <= (state.stepped_at or 0.0)
         if asked < allocated and untouched and not metrics_stale(goal, state, now):
-            return _Choice(asked, "Ahead", f"Stepping down to {plural(asked, 'core')}")
+            return _Choice(asked, "Ahead", f"Stepping down to {format_cpu(asked)} CPU")
         return _Choice(allocated, "OnPlan", f"The next step is at most {self.period:g} s away")
 
     def _compare(self, used: float, due: float, expected: float, allocated: float) -> _Choice:

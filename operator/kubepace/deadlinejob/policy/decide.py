@@ -21,7 +21,7 @@ from kubepace.deadlinejob.history.policy import learning
 from kubepace.deadlinejob.pacing.model import Plan
 from kubepace.deadlinejob.policy import completion, conditions, on_miss
 from kubepace.deadlinejob.policy.accounting import active_runs, update_accounts
-from kubepace.deadlinejob.policy.advice import advise
+from kubepace.deadlinejob.policy.advice import CpuCeiling, Remedy, advise, with_advice_after_failure
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan, new_notices, plan_next_run, plan_runs
 from kubepace.deadlinejob.policy.gain import with_gain
 from kubepace.deadlinejob.policy.goals import deadline_in_force, goals_for
@@ -44,6 +44,7 @@ from kubepace.deadlinejob.policy.workload import (
     Release,
     Resize,
     RiskReason,
+    Run,
     RunState,
     Workload,
     starts_something,
@@ -61,6 +62,8 @@ class Result:
     requeue_after: float | None = None
     planning: Planning | None = None
     """What the job tells the planner. None leaves what it told it before."""
+    remedy: Remedy | None = None
+    """What the advice was worded from, if it offers more CPU. See `with_cpu_ceiling`."""
 
 
 def decide(
@@ -100,6 +103,7 @@ def decide(
     # 2. Leave early if there is nothing to plan.
     if workload.ended_at is not None:
         status = completion.with_iteration_ended(spec, status, workload, now)
+        status = with_advice_after_failure(status, workload)
         status, restores = with_pod_updates(spec, status, workload, (), now)
         return _result(job, status, restores, 0.0, Planning())
     if workload.state is RunState.ABSENT and status.iterations_done >= spec.work.iterations:
@@ -126,7 +130,8 @@ def decide(
     # 4. Choose the actions.
     error = deadline.error or workload.stall
     if error is None and (stopped := on_miss.stopped_before_start(job, status, workload, now)):
-        return _result(job, completion.with_iteration_ended(spec, status, stopped, now), (), 0.0)
+        status = completion.with_iteration_ended(spec, status, stopped, now)
+        return _result(job, with_advice_after_failure(status, stopped), (), 0.0)
     actions, status.refusal = _choose_actions(job, status, workload, plans, next_run, error, now)
     if planner.gates_own_jobs and spec.may_act:
         actions = tuple(replace(a, gated=True) if isinstance(a, Launch) else a for a in actions)
@@ -137,7 +142,7 @@ def decide(
     status.launched_at = now if any(map(starts_something, actions)) else status.launched_at
 
     # 5. Report.
-    status = _with_figures(spec, status, plans, next_run, outlook, error)
+    status = _with_figures(spec, status, workload, plans, next_run, outlook, error)
     error = error or progress_spec_error(spec)
     status = conditions.with_readiness(spec, status, workload, error, now, released)
     status = conditions.with_deadline_conditions(status, workload, outlook, now)
@@ -146,7 +151,16 @@ def decide(
     wait = next_reconcile_in(spec, status, workload, now)
     wait = min(wait, PARAMETERS.order_seconds) if planning.is_at_gate else wait
     wait = learning.limit_requeue(status, workload, wait, now)
-    return _result(job, status, actions, wait, planning)
+    result = _result(job, status, actions, wait, planning)
+    offers_cpu = status.advice and status.advice.cpu_max
+    return replace(result, remedy=outlook.remedy) if offers_cpu else result
+
+
+def with_cpu_ceiling(job: DeadlineJob, result: Result, ceiling: CpuCeiling, now: float) -> Result:
+    """Advise again within the ceiling, which is read only for a result that has a `remedy`."""
+    advice = advise(job.spec, result.status, result.remedy, now, ceiling)
+    status = result.status.model_copy(update={"advice": advice})
+    return replace(result, status=_result(job, status).status)
 
 
 def decide_finished(job: DeadlineJob, now: float) -> Result:
@@ -271,6 +285,7 @@ def _first_size(spec: DeadlineJobSpec, workload: Workload, next_run: Plan) -> fl
 def _with_figures(
     spec: DeadlineJobSpec,
     status: DeadlineJobStatus,
+    workload: Workload,
     plans: Sequence[RunPlan],
     next_run: Plan | None,
     outlook: Outlook,
@@ -282,11 +297,20 @@ def _with_figures(
         status.phase = Phase.RUNNING
     status.cpu = status.allocated_cpu or status.cpu
     desired = next_run.desired if next_run else sum(each.plan.desired for each in plans)
-    status.recommended_cpu = round(desired, 3) if spec.mode is Mode.RECOMMEND else None
-    # With nothing running and nothing to start it, a forecast would only follow the clock.
-    finish = outlook.finish if plans or not (spec.suspend or error) else None
+    # With no run left there is nothing to size, and the last recommendation stands.
+    recommended = round(desired, 3) or status.recommended_cpu
+    status.recommended_cpu = recommended if spec.mode is Mode.RECOMMEND else None
+    # The forecast of a job that cannot start would only follow the clock.
+    is_not_started = not plans and (spec.suspend or error or status.refusal)
+    if is_not_started or workload.obstacle or any(_cannot_start(each.run) for each in plans):
+        outlook = Outlook(None, None, outlook.risk)
+    finish = outlook.finish
     status.pace, status.predicted_finish = outlook.pace, None if finish is None else int(finish)
     return status
+
+
+def _cannot_start(run: Run) -> bool:
+    return run.state is RunState.WAITING and run.waiting_for is not None and run.gate is None
 
 
 def _result(

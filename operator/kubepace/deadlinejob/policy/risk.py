@@ -82,8 +82,10 @@ def _assess_run(
     risk = forecast.risk or _reserve_spent(spec, status, planned, now)
     late_since = record.late_since or now
     record = record.model_copy(update={"late_since": late_since if risk else None})
-    if fault := _not_starting(planned, forecast, now) or _no_metrics(run, record, now):
-        # No remedy can be promised for a run that does not start or cannot be measured.
+    # No remedy can be promised for a run that does not start or cannot be measured.
+    if fault := _not_starting(planned, forecast, now):
+        return record, Outlook(None, None, fault)
+    if fault := _no_metrics(run, record, now):
         return record, Outlook(forecast.finish, forecast.pace, fault)
     is_recent = now - late_since < min(PARAMETERS.late_forecast_seconds, (goal.due - now) / 4)
     may_pass = is_recent and run.state is RunState.RUNNING and not status.holds("AtRisk")

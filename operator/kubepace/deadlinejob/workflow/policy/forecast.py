@@ -55,7 +55,8 @@ def with_outlook(
     longest = max(paths, key=lambda path: path.end, default=None)
     run.phase, run.finished_at, run.risk = RunPhase.RUNNING, None, _risk(run, paths, now)
     run.predicted_finish = None
-    if longest and learnt:
+    # A step that is at risk with no forecast, as when it cannot start, may take any time.
+    if longest and learnt and not any(each.risk and not each.predicted_finish for each in active):
         run.predicted_finish = int(max(longest.end, _paced_finish(active, learnt)))
     return run
 
