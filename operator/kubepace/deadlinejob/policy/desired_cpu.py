@@ -101,7 +101,7 @@ def new_notices(
             message = f"It is paced to end well before {timer.name} kills it at "
             notices.append(Reason("KillTimerSeen", message + format_time(timer.at)))
         if goal.is_before_next_run:
-            message = "It is paced to end before its schedule's next run, which would have to wait"
+            message = "It is paced to end before its schedule's next run"
             notices.append(Reason("BeforeNextRun", message))
     first: dict[str, Reason] = {}
     for notice in notices if spec.may_act else ():

@@ -217,3 +217,11 @@ def test_the_status_counts_each_workload_once_and_keeps_its_counts_through_an_ou
     assert (skip.reason, skip.count) == ("OtherPolicy", 5)
     blind = status_of(first, status, [], "cannot watch jobs")
     assert (blind.matched, blind.holds("Ready")) == (5, False)
+
+
+@pytest.mark.parametrize(("own", "next_run"), [(None, "2026-06-10T01:00:00Z"), ("06:00", None)])
+def test_only_an_owners_deadline_lets_the_runs_of_a_cron_job_overlap(own, next_run):
+    morning = policy(mode="Enforce", defaults={"deadline": "06:00"})
+    run = plain(SCHEDULED | owned_by("CronJob", "report"), deadline=own)
+    spec = spec_of(run, cron_job=cron_job(), **under(morning))
+    assert spec.get("nextRun", {}).get("at") == next_run

@@ -11,7 +11,14 @@ from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.deadlinejob.spec import CpuSpec, DeadlineJobSpec
 from kubepace.api.resource import Mode, Reason
 from kubepace.api.settings import Settings
-from kubepace.api.units import MAX_CORES, format_cpu, format_duration, format_time, parse_cpu
+from kubepace.api.units import (
+    MAX_CORES,
+    format_cpu,
+    format_duration,
+    format_time,
+    parse_cpu,
+    parse_time,
+)
 from kubepace.common.errors import TerminalError
 from kubepace.common.text import quoted
 from kubepace.deadlinejob.adoption.policy import deadline
@@ -62,6 +69,9 @@ def build_manifest(opt_in: OptIn, seen: Snapshot, settings: Settings, now: float
     annotations = {names.WORKLOAD_ANNOTATION: recurrence.workload}
     try:
         annotations |= _set_times(spec, candidate, seen, now)
+        if opt_in.has_policys_deadline and (following := _overlapped_run(spec, candidate, seen)):
+            # Only an owner can mean for runs to overlap, so a policy's deadline must not make them.
+            spec["nextRun"] = {"at": format_time(following), "replaces": False}
     except UnknownTimeZoneError as error:
         raise TerminalError("UnknownTimeZone", f"its CronJob's {error}") from None
     if "max" not in spec.setdefault("cpu", {}):
@@ -138,6 +148,18 @@ def _set_times(spec: Json, candidate: Candidate, seen: Snapshot, now: float) -> 
         return {}
     spec["deadline"] = format_time(pin.due)
     return deadline.pin_annotation(pin, candidate)
+
+
+def _overlapped_run(spec: Json, candidate: Candidate, seen: Snapshot) -> float | None:
+    """Return the CronJob's next run, if the spec would let this one go on beyond it."""
+    cron_job, scheduled = seen.cron_job, deadline.scheduled_at(candidate)
+    if "nextRun" in spec or cron_job is None or scheduled is None:
+        return None
+    following = deadline.next_scheduled_time(cron_job, scheduled)
+    is_pinned = spec.get("deadlineScope") != "Run"
+    return (
+        following if following and is_pinned and following < parse_time(spec["deadline"]) else None
+    )
 
 
 def _default_cpu_max(spec: Json, candidate: Candidate, seen: Snapshot, settings: Settings) -> str:

@@ -45,6 +45,7 @@ class OptIn:
     """The policy that opts it in, or whose defaults it takes."""
     exclusion: Reason | None
     """Why no policy may opt it in."""
+    has_policys_deadline: bool
 
     @property
     def is_labelled(self) -> bool:
@@ -94,7 +95,9 @@ def resolve(candidate: Candidate, seen: Snapshot) -> OptIn:
         # The owner's clock time is in the owner's zone.
         defaults.pop(f"{PREFIX}time-zone", None)
     merged = replace(candidate, labels=labels, annotations=_merged(defaults, written))
-    return OptIn(merged, values, selecting, policy, exclusion)
+    return OptIn(
+        merged, values, selecting, policy, exclusion, DEADLINE in defaults.keys() - written
+    )
 
 
 def _merged(*levels: Mapping[str, str]) -> dict[str, str]:

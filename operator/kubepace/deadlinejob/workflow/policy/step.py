@@ -2,8 +2,8 @@
 
 The run's reserve is kept once, at its end. What is then left beyond the time that the step and its
 tail need is slack, of which the step gets its part by length. A step that nothing has been seen to
-wait for also gets half of the rest. That shows in the next run whether its tail was real. It takes a
-reserve, since a pod that runs beside a gap can hide the gap.
+wait for also gets half of the rest. That shows in the next run whether its tail was real. It takes
+a reserve, since a pod that runs beside a gap can hide the gap.
 
 Nothing is slowed in a workflow that has not been seen, or in a run that has a step which is new.
 """
