@@ -27,6 +27,7 @@ Sentences = Mapping[tuple[str, str | float], str]
 """The texts of assumptions that no flag changes, by their JSON key and value."""
 
 FORMAT_VERSION = 1
+_PRINTED_WORKLOADS = 15
 _COLOURS = 6
 """The style sheet has the classes `s0` to `s5`."""
 _TIME_UNITS = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
@@ -98,6 +99,8 @@ class SimulationReport:
     notes: Sequence[str] = ()
     """What was left out of the input, or filled in."""
     timelines: Sequence[Timeline] = ()
+    breakdown: Comparison | None = None
+    """A table whose rows are workloads, and not rules."""
 
 
 def ignore_progress(share: float) -> None:
@@ -138,7 +141,7 @@ def compared(amount: float, baseline: float) -> str:
 
 def report_json(report: SimulationReport) -> str:
     """Return the output of `--json`, whose keys are public."""
-    document = {
+    document: dict[str, object] = {
         "format_version": FORMAT_VERSION,
         "kind": report.kind,
         "subject": report.subject,
@@ -150,6 +153,8 @@ def report_json(report: SimulationReport) -> str:
         },
         "notes": list(report.notes),
     }
+    if report.breakdown:
+        document["workloads"] = _comparison_json(report.breakdown)
     return json.dumps(document, indent=2, allow_nan=False)
 
 
@@ -182,10 +187,25 @@ def print_report(report: SimulationReport) -> None:
             cells = (measure.show(row.values.get(measure.key)) for row in comparison.rows)
             table.add_row(Text(printable(measure.label)), *cells)
         console.print(Text(f"\n{printable(comparison.title)}", "bold"), table)
+    if report.breakdown:
+        _print_breakdown(console, report.breakdown)
     assumed = [f"{a.text} ({a.option})" if a.option else a.text for a in report.assumptions]
     _print_list(console, "\nAssumptions", assumed)
     if report.notes:
         _print_list(console, "\nNotes", report.notes)
+
+
+def _print_breakdown(console: Console, breakdown: Comparison) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    table.add_column(overflow="fold")
+    for measure in breakdown.measures:
+        table.add_column(measure.label, justify="right", overflow="fold", max_width=10)
+    for row in breakdown.rows[:_PRINTED_WORKLOADS]:
+        cells = (measure.show(row.values.get(measure.key)) for measure in breakdown.measures)
+        table.add_row(Text(printable(row.label)), *cells)
+    console.print(Text(f"\n{breakdown.title}", "bold"), table)
+    if (more := len(breakdown.rows) - _PRINTED_WORKLOADS) > 0:
+        console.print(Text(f"--report and --json have {more:,} more."))
 
 
 def _print_list(console: Console, title: str, items: Sequence[str]) -> None:

@@ -35,6 +35,9 @@ class Task:
     """The CPU time that the task used."""
     cpu_seconds_held: float | None = None
     """The request multiplied by the time for which it was held, if the request changed."""
+    workflow: str | None = None
+    time_due: float | None = None
+    """The deadline that its owner gave it."""
 
     @property
     def is_complete(self) -> bool:

@@ -17,7 +17,17 @@ MAX_NUMBER = 1e12
 SHORTEST_RUN = 0.001
 HEADINGS = re.compile(r'(?im)(?:^|[,;\t|])[ "\']*(?:submit_s|run_s)[ "\']*(?:[,;\t|]|\r?$)')
 _REQUIRED = ("submit_s", "run_s", "cpu")
-_COLUMNS = (*_REQUIRED, "id", "unit", "key", "memory_gib", "cpu_used", "memory_peak_gib", "after")
+_COLUMNS = (
+    *_REQUIRED,
+    "id",
+    "unit",
+    "key",
+    "memory_gib",
+    "cpu_used",
+    "memory_peak_gib",
+    "after",
+    "deadline_s",
+)
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _MIB_PER_GIB = 1024
 
@@ -40,6 +50,7 @@ class TableTask:
     after: tuple[int, ...] = ()
     """The positions of the tasks that must end before it starts."""
     has_failed: bool = False
+    due: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,4 +161,5 @@ def _task(row: Row, task_id: str) -> TableTask:
         memory=mebibytes("memory_gib"),
         use=tuple(number("cpu_used", each) for each in row["cpu_used"].split()),
         peak_memory=mebibytes("memory_peak_gib"),
+        due=number("deadline_s", row["deadline_s"]) if row["deadline_s"] else None,
     )

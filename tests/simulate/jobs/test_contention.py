@@ -13,7 +13,7 @@ from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.simulate.jobs.cluster import CpuDemand, Timings, cores_per_request
 from kubepace.simulate.jobs.deadlines import DeadlineSpec
 from kubepace.simulate.jobs.model import MILLI, Host, Job, JobOptions, Size, Workload
-from kubepace.simulate.jobs.pacers import KubepacePacer, Pacer
+from kubepace.simulate.jobs.pacers import KubepacePacer, Pacer, goal_for
 from kubepace.simulate.jobs.power_rules import PowerRule
 from kubepace.simulate.jobs.replay import Pacing, replay
 
@@ -97,7 +97,8 @@ def test_a_job_with_no_idle_cpu_goes_as_it_does_when_played_second_by_second(wor
         Job(0, work, startup=3),
         DeadlineSpec(due=allowed, least=0.1, most=1, estimate=work),
     )
-    pacer = CappedPacer(job, spec, JobOptions(estimate_error=0, reserve=0), 0)
+    options = JobOptions(estimate_error=0, reserve=0)
+    pacer = CappedPacer(job, spec, options, goal_for(job, spec, options, 0))
     workload = Workload("t", (job,), (Host(Size(MILLI)),))
     ours = replay(workload, PowerRule(), Timings(), Pacing(lambda *_: pacer))
     assert ours.ends[0] == pytest.approx(fine.finish, rel=0.05)

@@ -180,6 +180,45 @@ def test_no_saving_and_a_saving_by_bursting_are_both_explained():
     assert ("beyond its reserve" in loose, "idle CPU" in loose) == (False, True)
 
 
+def test_the_summary_names_what_else_has_become_worse():
+    said = findings(
+        task(0, HOUR, 2, mem=100),
+        task(0, HOUR, 2, mem=100),
+        slack=20,
+        table=("autoscaled",),
+        start="Planned",
+        earlier_runs=5,
+    )
+    assert "makes a job wait" in said
+    assert "It also" not in findings(task(0, HOUR, 1), table=("pacing",))
+
+
+def test_each_workload_has_its_own_share_of_the_result():
+    backup = [task(at, HOUR, 2, job_id=f"backup-{29000000 + at}", mem=1024) for at in (0, 9000)]
+    tight = task(0, HOUR, 1, workflow="etl", time_due=HOUR + 5)
+    options = JobOptions(nodes=2, slack=20, earlier_runs=5, table=("pacing",))
+    report = simulate_workload(workload_of(Trace("t", (*backup, tight), ()), options), options)
+    rows = {row.key: row.values for row in report.breakdown.rows}
+    assert list(rows) == ["f/cronjob/backup", "f/workflow/etl"]
+    first, second = rows.values()
+    assert (first["runs"], first["core_hours_before"], first["memory_gib_hours_before"]) == (
+        2,
+        4,
+        2,
+    )
+    assert first["core_hours"] < 3
+    # Its real deadline leaves it no slack, whatever the flag says.
+    assert (second["core_hours"], second["memory_gib_hours"]) == (pytest.approx(1), None)
+    total = figures(report)["pacing"]["kubepace"]["core_hours"]
+    assert first["core_hours"] + second["core_hours"] == pytest.approx(total)
+
+
+def test_the_first_jobs_get_only_the_machines_that_they_need():
+    tasks = [task(0, HOUR, 2), *(task(2 * HOUR, HOUR, 2) for _ in range(8))]
+    rows = replayed(tasks, [2] * 8, first=1, table=("power",))["power"]
+    assert rows["as_ran"]["node_hours"] == pytest.approx(1)
+
+
 def test_the_least_peak_is_that_of_the_densest_stretch():
     assert least_peak([(0, 100, 50), (40, 60, 30), (45, 60, 20)]) == pytest.approx(2.5, rel=1e-3)
 

@@ -176,3 +176,25 @@ def test_nothing_is_remembered_of_what_was_deleted():
             recorder.recording.forget(item["metadata"]["uid"], T0 + 90)
     kept = [each for each in vars(recorder.recording).values() if isinstance(each, dict | set)]
     assert (len(recorder.entries), len(kept) > 0, any(kept)) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "due"),
+    [
+        ({"kubepace.io/deadline": "45 min"}, T0 + 2700),
+        ({"kubepace.io/deadline": "soon"}, None),
+        ({"kubepace.io/deadline": "45m", "kubepace.io/workflow": "etl"}, None),
+        (
+            {
+                "kubepace.io/deadline": "06:00",
+                "batch.kubernetes.io/cronjob-scheduled-timestamp": "2027-01-15T02:00:00+09:00",
+            },
+            1_799_960_400,
+        ),
+    ],
+)
+def test_a_pod_has_the_deadline_and_the_workflow_of_its_job(annotations, due):
+    owner = job()
+    owner["metadata"]["annotations"] = annotations
+    [task] = entries(owner, pod(end=70, **owned_by("Job", "nightly")))
+    assert (task.time_due, task.workflow) == (due, annotations.get("kubepace.io/workflow"))

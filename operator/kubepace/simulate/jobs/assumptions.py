@@ -85,6 +85,9 @@ def _all_assumptions(workload: Workload, options: JobOptions) -> Iterator[Assump
             yield Assumption(key, values[key], text, f"--{key.replace('_', '-')}")
 
     yield from of_options(_about_deadlines(rule) | _about_planner(options))
+    if real := sum(job.due is not None for job in workload.jobs):
+        text = f"The trace has the real deadlines of {plural(real, 'job')}, which keep them."
+        yield Assumption("real_deadlines", real, text)
     yield from of_options(_about_jobs(workload, options))
     services, failed = kinds[JobKind.LONG_RUNNING], kinds[JobKind.FAILED]
     text = f"Services and unfinished tasks ({services:,}), and jobs that failed, were killed or"

@@ -7,6 +7,7 @@ to the others. So a task whose request was lowered slows down only beside busy n
 import heapq
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -90,6 +91,14 @@ class Node:
         self.used_memory += count * (task.memory or 0)
 
 
+@dataclass(slots=True)
+class Held:
+    """The millicore-seconds and KiB-seconds that a job has requested. It is right once it ends."""
+
+    cpu: float = 0.0
+    memory: float = 0.0
+
+
 @dataclass(eq=False, slots=True)
 class Gang:
     """A job's tasks. They start together, once all have a place."""
@@ -141,6 +150,9 @@ class Cluster:
         self.to_repace: dict[Gang, None] = {}
         """The jobs to size again, because `runs_at_max` has changed on one of their machines."""
         self.boots = 0
+        self.requested: defaultdict[int, Held] = defaultdict(Held)
+        """What each job has held, by its number."""
+        self._began = now
         self.cpu, self.memory, self.on = Gauge(now), Gauge(now), Gauge(now, len(hosts))
         self._watched: Size | None = None
         self._vacancies = 0
@@ -170,7 +182,7 @@ class Cluster:
             node.since = self.now
         node.gangs[gang] = gang.places[node] = gang.places.get(node, 0) + 1
         gang.unplaced -= 1
-        self._take({node: 1}, gang.size.cpu, gang.size.memory or 0)
+        self._take(gang, {node: 1}, gang.size.cpu, gang.size.memory or 0)
         self.needs_reconcile = True
 
     def remove(self, gang: Gang) -> None:
@@ -178,7 +190,7 @@ class Cluster:
             del node.gangs[gang]
             if not node.gangs:
                 node.since = self.now
-        self._take(gang.places, -gang.size.cpu, -(gang.size.memory or 0))
+        self._take(gang, gang.places, -gang.size.cpu, -(gang.size.memory or 0))
         self.needs_reconcile = True
 
     def resize(self, gang: Gang, cpu: int) -> None:
@@ -188,10 +200,10 @@ class Cluster:
             more = min([more, *(node.free_cpu // tasks for node, tasks in gang.places.items())])
         if more:
             gang.size = Size(gang.size.cpu + more, gang.size.memory)
-            self._take(gang.places, more, 0)
+            self._take(gang, gang.places, more, 0)
             self.needs_reconcile |= bool(self.waiting)
 
-    def _take(self, places: dict[Node, int], cpu: int, memory: int) -> None:
+    def _take(self, gang: Gang, places: dict[Node, int], cpu: int, memory: int) -> None:
         watched = self._watched
         for node, tasks in places.items():
             before = node.holds(watched) if watched else 0
@@ -199,7 +211,10 @@ class Cluster:
             node.used_memory += memory * tasks
             self._vacancies += node.holds(watched) - before if watched else 0
         self.changed.update(places)
-        count = sum(places.values())
+        count, held = sum(places.values()), self.requested[gang.number]
+        # What is taken at one time and given back at another adds the time between them.
+        held.cpu -= cpu * count * (self.now - self._began)
+        held.memory -= memory * count * (self.now - self._began)
         self.cpu.add(self.now, cpu * count)
         if memory:
             self.memory.add(self.now, memory * count)

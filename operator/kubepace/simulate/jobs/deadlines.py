@@ -1,4 +1,4 @@
-"""The DeadlineJob that a user would have written for each job, since a trace has no deadlines.
+"""The DeadlineJob that a user would have written for each job, even if it had no deadline.
 
 A workflow has one deadline, as with `deadlineScope: Run`. Its structure counts as learnt, and the
 times of its steps are as far off as the estimates of their work.
@@ -68,6 +68,7 @@ def _deadlines(workload: Workload, options: JobOptions) -> list[float]:
         seconds = max(job.ended for job in jobs) - submitted if jobs[1:] else jobs[0].run_time
         # A job that waits for one of another workflow cannot be due before that has ended.
         due = rule.due(jobs[0].released if jobs[0].after and not jobs[1:] else submitted, seconds)
+        due = min((job.due for job in jobs if job.due is not None), default=due)
         for number in numbers:
             dues[number] = due
     return dues

@@ -1,6 +1,6 @@
 """The answer of a job simulation in sentences, with losses as well as gains."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from kubepace.common.text import plural
 from kubepace.simulate.jobs.model import AUTOSCALED, DAY, JobKind, JobOptions
@@ -41,7 +41,9 @@ def _change(what: str, new: float | None, old: float | None) -> str:
     return f"{'raises' if share > 0 else 'cuts'} {what} by {abs(share):.1%}"
 
 
-def _cost(new: Score, old: Score, what: str = "job", baseline: str = "as it ran") -> str:
+def _cost(
+    new: Score, old: Score, named: Collection[str], what: str = "job", baseline: str = "as it ran"
+) -> str:
     later = round(new.turnaround_seconds - old.turnaround_seconds)
     wait = f"On average a {what} ends when it did"
     if later:
@@ -49,11 +51,27 @@ def _cost(new: Score, old: Score, what: str = "job", baseline: str = "as it ran"
         wait += f" {'sooner' if later < 0 else 'later'}"
         wait += f" ({later / old.turnaround_seconds:+,.1%} turnaround)"
     if new.deadlines_met_percent is None or old.deadlines_met_percent is None:
-        return f"{wait}."
+        return f"{wait}.{_other_costs(new, old, named)}"
     return (
         f"{wait}, and {new.deadlines_met_percent:.1f}% of deadlines are met, against"
-        f" {old.deadlines_met_percent:.1f}% {baseline}."
+        f" {old.deadlines_met_percent:.1f}% {baseline}.{_other_costs(new, old, named)}"
     )
+
+
+def _other_costs(new: Score, old: Score, named: Collection[str]) -> str:
+    """Return a sentence with each measure that has become worse, and has not been named yet."""
+    pairs = {
+        "node-hours": (new.node_hours, old.node_hours),
+        "peak nodes": (new.peak_nodes, old.peak_nodes),
+        "core-hours": (new.core_hours, old.core_hours),
+        "peak cores": (new.peak_cores, old.peak_cores),
+        "memory-hours": (new.memory_gib_hours, old.memory_gib_hours),
+    }
+    changes = (_change(what, *pair) for what, pair in pairs.items() if what not in named)
+    costs = [each for each in changes if each.startswith("raises")]
+    if new.added_wait_seconds >= 1:
+        costs.append(f"makes a job wait {rough_duration(round(new.added_wait_seconds))} to start")
+    return f" It also {listed(costs)}." if costs else ""
 
 
 def findings_of(scorer: Scorer, scores: Mapping[str, Mapping[str, Score]]) -> Iterator[str]:
@@ -69,14 +87,16 @@ def findings_of(scorer: Scorer, scores: Mapping[str, Mapping[str, Score]]) -> It
         power, as_ran = rows["kubepace"], rows["as_ran"]
         yield (
             f"Switching machines off {_change('node-hours', power.node_hours, as_ran.node_hours)}"
-            f" and {_change('energy', power.kwh, as_ran.kwh)}. {_cost(power, as_ran)}"
+            f" and {_change('energy', power.kwh, as_ran.kwh)}."
+            f" {_cost(power, as_ran, ['node-hours'])}"
         )
     if is_paced and (rows := scores.get("both")):
         both, as_ran = rows["kubepace"], rows["as_ran"]
         yield (
             "Pacing with machines switched off"
             f" {_change('node-hours', both.node_hours, as_ran.node_hours)} and"
-            f" {_change('core-hours', both.core_hours, as_ran.core_hours)}. {_cost(both, as_ran)}"
+            f" {_change('core-hours', both.core_hours, as_ran.core_hours)}."
+            f" {_cost(both, as_ran, ['node-hours', 'core-hours'])}"
         )
         if alone := scores.get("power"):
             yield (
@@ -92,7 +112,7 @@ def _about_autoscaling(scorer: Scorer, scores: Mapping[str, Score]) -> Iterator[
         "On an autoscaled cluster, kubepace"
         f" {_change('node-hours', ours.node_hours, plain.node_hours)} and"
         f" {_change('peak nodes', ours.peak_nodes, plain.peak_nodes)}."
-        f" {_cost(ours, plain, what, 'as submitted')}"
+        f" {_cost(ours, plain, ['node-hours', 'peak nodes'], what, 'as submitted')}"
     )
     yield (
         "Right-sizing the requests and packing the nodes needs no deadlines, and"
@@ -111,7 +131,8 @@ def _about_pacing(options: JobOptions, scores: Mapping[str, Score]) -> Iterator[
     ]
     if as_ran.memory_gib_hours:
         changes.append(_change("memory-hours", paced.memory_gib_hours, as_ran.memory_gib_hours))
-    yield f"On the same machines, pacing {listed(changes)}. {_cost(paced, as_ran)}"
+    cost = _cost(paced, as_ran, ["core-hours", "peak cores", "memory-hours"])
+    yield f"On the same machines, pacing {listed(changes)}. {cost}"
     is_later = (paced.deadlines_met_percent or 0.0) < (as_ran.deadlines_met_percent or 0.0)
     if is_later and paced.added_wait_seconds >= 1:
         yield (

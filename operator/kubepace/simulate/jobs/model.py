@@ -95,6 +95,10 @@ class Job:
     workflow: str | None = None
     after: tuple[int, ...] = ()
     """The numbers of the jobs that must end before it starts."""
+    workload: str = ""
+    """What the result is broken down by, such as its CronJob."""
+    due: float | None = None
+    """Its deadline in the trace."""
 
     @property
     def released(self) -> float:

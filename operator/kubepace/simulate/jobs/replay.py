@@ -7,13 +7,13 @@ paced takes as long as it did in the trace.
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
-from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang, Gauge, Timings
+from kubepace.simulate.jobs.cluster import Cluster, Contention, Gang, Gauge, Held, Timings
 from kubepace.simulate.jobs.model import Size, Workload
 from kubepace.simulate.jobs.paced_run import PacedRun
 from kubepace.simulate.jobs.pacers import MemoryPeaks, Pacer
@@ -45,6 +45,7 @@ class Outcome:
     on: Gauge
     boots: int
     memory_kills: int
+    held: Mapping[int, Held]
 
 
 class _Queue:
@@ -235,4 +236,5 @@ def replay(
         if (percent := 100 * queue.ended // len(jobs)) > reported:
             on_progress((reported := percent) / 100)
     ended, gauges = max(cluster.now, until), (cluster.cpu, cluster.memory, cluster.on)
-    return Outcome(began, ended, queue.waits, queue.ends, *gauges, cluster.boots, len(queue.killed))
+    counts = cluster.boots, len(queue.killed)
+    return Outcome(began, ended, queue.waits, queue.ends, *gauges, *counts, cluster.requested)

@@ -15,6 +15,7 @@ from kubepace.common.text import plural
 from kubepace.simulate import report
 from kubepace.simulate.jobs import power_rules as rules
 from kubepace.simulate.jobs.assumptions import assumptions_of
+from kubepace.simulate.jobs.breakdown import breakdown_of
 from kubepace.simulate.jobs.cluster import Timings
 from kubepace.simulate.jobs.deadlines import DeadlineSpec, deadline_specs
 from kubepace.simulate.jobs.findings import findings_of, notes_of
@@ -87,11 +88,16 @@ def simulate_workload(
         measures = measures_for(scores[key]["as_ran"], is_autoscaled=key == AUTOSCALED)
         comparisons.append(report.Comparison(key, _TITLES[key], measures, rows, _CHARTED[key]))
     span = report.rough_duration(max(scorer.as_ran.ends) - scorer.as_ran.began)
+    breakdown = None
+    if paced := next((key for key in tables if key != "power"), None):
+        first = Scorer(workload, specs, options, outcomes[paced]["as_ran"])
+        breakdown = breakdown_of(first, outcomes[paced]["kubepace"], _TITLES[paced])
     return report.SimulationReport(
         kind="jobs",
         subject=f"{plural(len(workload.jobs), 'job')} over {span}, from {workload.name}",
         findings=list(findings_of(scorer, scores)),
         comparisons=comparisons,
+        breakdown=breakdown,
         assumptions=list(assumptions_of(workload, options)),
         notes=[*workload.notes, *notes_of(scorer, outcomes)],
         timelines=[
@@ -197,7 +203,7 @@ def example(days: int = 2) -> Trace:
         share = draw.uniform(0.3, 0.7) if draw.random() < 0.5 else 1.0
         task = Task(
             task_id=f"job-{number}",
-            framework_id="example",
+            framework_id="oversized" if share < 1 else "busy",
             cpus=cores,
             mem=1024 * cores,
             time_submitted=start - 3,

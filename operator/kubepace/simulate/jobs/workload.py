@@ -6,10 +6,12 @@ that was not seen to end, stays on its machine and is cut to the period of the j
 
 The machines are those of the options, or else the most that the trace shows at once. A trace that
 names none, or fewer cores than its tasks held, gets enough. A task table never names any.
+With `--first`, only as many are kept as the remaining jobs need.
 """
 
 import heapq
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -43,6 +45,7 @@ _BATCH_NODE = Size(48 * MILLI, 192 * 1024 * KIB_PER_MIB)
 """The node for a task table, unless a task needs more."""
 # A task holds its room while it starts. Any longer wait after its launch is taken as queueing.
 _LONGEST_STARTUP = 30.0
+_LEFT_OUT = "Later jobs left out by --first"
 _MAX_JOBS = 1_000_000
 _MAX_SPAN = 20 * 365 * DAY
 
@@ -61,6 +64,8 @@ def workload_of(trace: Trace | SwfLog | TaskTable, options: JobOptions) -> Workl
         trace = _on_workers(_since_recording(trace, notes), notes)
         jobs = _from_tasks(trace, options, notes)
         hosts, source = _hosts_of_agents(trace.agents, jobs, options)
+    if notes[_LEFT_OUT] and not options.nodes and len(fewer := _needed(hosts, jobs)) < len(hosts):
+        hosts, source = fewer, "enough for the jobs that --first kept"
     notes["Tasks that used more than they asked for, and so hold more when paced"] = sum(
         job.kind is JobKind.FINISHED and job.use * MILLI > 1.05 * job.size.cpu for job in jobs
     )
@@ -74,7 +79,7 @@ def _first_jobs(
 ) -> list[Job]:
     ordered = sorted(jobs, key=lambda job: job.released)
     kept = ordered[: options.first]
-    notes["Later jobs left out by --first"] = len(ordered) - len(kept)
+    notes[_LEFT_OUT] = len(ordered) - len(kept)
     if len(kept) > _MAX_JOBS:
         raise InputError(f"{name} has over {_MAX_JOBS:,} jobs. Replay fewer with --first.")
     if kept and max(job.ended for job in kept) - kept[0].submitted > _MAX_SPAN:
@@ -144,6 +149,8 @@ def _table_job(task: TableTask, size: Size, ready: float, options: JobOptions) -
         key=task.key,
         workflow=task.workflow,
         after=task.after,
+        workload=task.key,
+        due=task.due,
     )
 
 
@@ -236,7 +243,17 @@ def _job(task: Task, start: float, end: float, kind: JobKind, options: JobOption
         is_measured=task.cpu_seconds is not None,
         name=task.task_id,
         home=task.slave_id if is_long_running else None,
+        workload=_workload_of(task),
+        due=task.time_due,
     )
+
+
+def _workload_of(task: Task) -> str:
+    """Name the recurring work of a task, or else its namespace or framework."""
+    # A CronJob names each Job after its minute since the epoch.
+    if scheduled := re.fullmatch("(.+)-[23][0-9]{7}", task.job_id or ""):
+        return f"{task.framework_id}/cronjob/{scheduled[1]}"
+    return f"{task.framework_id}/workflow/{task.workflow}" if task.workflow else task.framework_id
 
 
 def _size_of(cores: float, mebibytes: float | None) -> Size:
@@ -310,6 +327,16 @@ def _choose_hosts(
         raise InputError(f"This takes over {MAX_MACHINES:,} machines; {advice}")
     _check_fit(jobs, [host.size for host in hosts])
     return hosts, source
+
+
+def _needed(hosts: tuple[Host, ...], jobs: Sequence[Job]) -> tuple[Host, ...]:
+    """Return as many of the largest machines as the jobs need, and those that a service is on."""
+    by_size = sorted(range(len(hosts)), key=lambda at: -hosts[at].size.cpu)
+    kept = set(by_size[: _machines_needed(jobs, hosts[by_size[0]].size)])
+    homes = {job.home for job in jobs if job.home}
+    fewer = tuple(host for at, host in enumerate(hosts) if at in kept or host.source in homes)
+    rooms = (sum(host.size.holds(job.size) for host in fewer) >= job.width for job in jobs)
+    return fewer if all(rooms) else hosts
 
 
 def _machines_needed(jobs: Sequence[Job], size: Size) -> int:

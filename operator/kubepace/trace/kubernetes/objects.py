@@ -58,6 +58,7 @@ class Metadata(_Part, frozen=True):
     deletion_timestamp: Stamp = None
     deletion_grace_period_seconds: Count | None = None
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
     owner_references: tuple[_Owner, ...] = ()
 
     @property

@@ -14,6 +14,7 @@ from kubepace.common.samples import Rate, Usage
 from kubepace.deadlinejob.policy.accounting import used_by_the_end
 from kubepace.deadlinejob.policy.workload import Run, RunState
 from kubepace.trace.kubernetes import objects
+from kubepace.trace.kubernetes.deadlines import due_of, workflow_of
 from kubepace.trace.model import FAILED, FINISHED, KILLED, SERVICE, Task
 
 # Over more seconds than these, a figure would be a guess and not a measurement.
@@ -108,6 +109,7 @@ class CpuTime:
 def new_task(meta: objects.Metadata, size: objects.PodSize) -> Task:
     """Return the task of a pod or a Job that has not started."""
     task = Task(task_id=meta.name, framework_id=meta.namespace, cpus=size[0], mem=size[1])
+    task = replace(task, workflow=workflow_of(meta), time_due=due_of(meta))
     return replace(task, cpu_limit=size[2], time_submitted=objects.seconds(meta.creation_timestamp))
 
 

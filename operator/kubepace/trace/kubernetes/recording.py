@@ -215,7 +215,7 @@ class Recording:
 
     def unfinished(self) -> Iterator[Task | Agent]:
         """Yield what `close` would write if the recording ended now."""
-        yield from (pod.result() for pod in self._pods.values())
+        yield from (self._task_of(uid, pod) for uid, pod in self._pods.items())
         yield from (task for job in self.jobs_without_pods() for task in job.tasks())
         yield from (self._with_reserved(node.stay) for node in self._nodes.values() if node.stay)
 
@@ -254,7 +254,16 @@ class Recording:
         if self._by_name.get(name := (pod.task.framework_id, pod.task.task_id)) is pod:
             del self._by_name[name]
         self.summary.counts[Caveat.UNTIMED_RESIZE] += pod.has_untimed_resize
-        self._add(pod.result())
+        self._add(self._task_of(uid, pod))
+
+    def _task_of(self, uid: str, pod: PodRecord) -> Task:
+        """Return the pod's task, with what only its Job says."""
+        task, job = pod.result(), self._jobs.get(self._job_of_pod.get(uid, ""))
+        if job is None:
+            return task
+        # A duration counts from the creation of the Job, and not from that of a retry's pod.
+        due = min(filter(None, (task.time_due, job.task.time_due)), default=None)
+        return replace(task, workflow=task.workflow or job.task.workflow, time_due=due)
 
     def _close_job(self, uid: str) -> None:
         job = self._jobs.pop(uid)
