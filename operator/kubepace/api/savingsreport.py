@@ -134,6 +134,7 @@ SAVINGS_REPORT = Kind(
     plural="savingsreports",
     short_name="savings",
     has_status_subresource=False,
+    selectable=(".spec.weekOf",),
     columns=(
         Column("Week of", ".spec.weekOf"),
         Column("Runs", ".status.runs", type="integer"),

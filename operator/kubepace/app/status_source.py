@@ -3,17 +3,21 @@
 import asyncio
 import math
 import time
+from collections.abc import AsyncIterator, Sequence
 
+from kubepace.api.base import Json
 from kubepace.api.pacingpolicy import PACING_POLICY
 from kubepace.api.powernode import POWER_NODE
 from kubepace.api.powerpool import POWER_POOL
 from kubepace.api.settings import Settings
 from kubepace.app.page_watch import PageWatch
-from kubepace.common.errors import TransientError
+from kubepace.common.errors import TerminalError, TransientError
 from kubepace.kube.client import KubeClient
 from kubepace.powerpool.status_watch import PowerOverview, StatusWatch
 from kubepace.reconcile.lease import Leadership
 from kubepace.reconcile.manager import Manager
+from kubepace.status.savings_reader import list_reports
+from kubepace.status.savings_window import Window
 from kubepace.status.web.snapshot import Snapshot
 
 CHECK_SECONDS = 3.0
@@ -57,6 +61,7 @@ class LiveStatusSource:
             bodies=bodies,
             pods=power.pods,
             workflows=workflows,
+            reports=self._reports,
             stale_reason=outage or manager.stale_reason() or power.stale_reason or backlog,
             is_standby=not is_leading,
             namespaces=self._settings.namespaces,
@@ -68,6 +73,16 @@ class LiveStatusSource:
         self._page_watch.close()
         if self._check:
             self._check.cancel()
+
+    async def _reports(self, window: Window, namespace: str | None) -> AsyncIterator[list[Json]]:
+        """List the SavingsReports of one namespace, or of all that this operator serves."""
+        served = self._settings.namespaces
+        if namespace and served and namespace not in served:
+            raise TerminalError("NotServed", f"This operator does not serve {namespace}")
+        scopes: Sequence[str | None] = served if served and not namespace else [namespace]
+        for scope in dict.fromkeys(scopes):
+            async for page in list_reports(self._kube, window, scope):
+                yield page
 
     async def _api_server_problem(self) -> str | None:
         is_due = time.monotonic() - self._checked_at > CHECK_SECONDS or not self._has_caught_up

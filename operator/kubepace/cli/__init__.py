@@ -18,6 +18,7 @@ from kubepace.cli.convert import convert
 from kubepace.cli.doctor import doctor
 from kubepace.cli.release import release, resume
 from kubepace.cli.run import agent, run
+from kubepace.cli.savings import savings
 from kubepace.cli.simulate import simulate
 from kubepace.cli.status import status
 from kubepace.cli.trace import trace
@@ -80,7 +81,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
-for command in (run, status, doctor, agent, release, resume, demo, crds, convert, trace, simulate):
+for command in (run, status, savings, doctor, agent, release, resume, demo, crds, convert, trace, simulate):
     app.command()(command)
 
 

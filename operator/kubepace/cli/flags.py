@@ -63,3 +63,15 @@ Kubeconfig = Annotated[
 Context = Annotated[
     str | None, typer.Option(help="The kubeconfig context to use.", autocompletion=complete_context)
 ]
+Namespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        help="The namespace to list. By default the context's.",
+        autocompletion=complete_namespace,
+    ),
+]
+AllNamespaces = Annotated[
+    bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
+]

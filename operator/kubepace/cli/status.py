@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from kubepace.cli.flags import Context, Kubeconfig, complete_name, complete_namespace
+from kubepace.cli.flags import AllNamespaces, Context, Kubeconfig, Namespace, complete_name
 
 
 def status(
@@ -18,18 +18,8 @@ def status(
             autocompletion=complete_name,
         ),
     ] = None,
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace",
-            "-n",
-            help="The namespace to list. By default the context's.",
-            autocompletion=complete_namespace,
-        ),
-    ] = None,
-    all_namespaces: Annotated[
-        bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
-    ] = False,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
     selector: Annotated[
         str | None, typer.Option("--selector", "-l", help="Show only resources with these labels.")
     ] = None,

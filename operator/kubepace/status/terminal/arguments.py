@@ -141,7 +141,7 @@ class Arguments:
         """Return the namespace to list, or None for all of them."""
         if self.all_namespaces:
             return None
-        return _valid_name(self.namespace or context_namespace or "default")
+        return valid_name(self.namespace or context_namespace or "default")
 
 
 def reference(summary: Summary) -> str:
@@ -171,11 +171,11 @@ def parse_selection(words: list[str]) -> Selection:
         case [word, name] if word.lower() in _WORKLOADS:
             return _select_workload(Workload(_WORKLOADS[word.lower()], name))
         case [name]:
-            return Selection(KINDS, _valid_name(name), (OWN_NAME, JOB_NAME, POD_NAME))
+            return Selection(KINDS, valid_name(name), (OWN_NAME, JOB_NAME, POD_NAME))
         case [word, name] if word.lower() in _TARGET_FIELDS:
-            return Selection((DEADLINE_JOB,), _valid_name(name), (_TARGET_FIELDS[word.lower()],))
+            return Selection((DEADLINE_JOB,), valid_name(name), (_TARGET_FIELDS[word.lower()],))
         case [word, name] if kinds := kinds_named(word):
-            return Selection(kinds, _valid_name(name))
+            return Selection(kinds, valid_name(name))
         case [word, _] if len(words) == 1 or "/" not in word:
             choices = ", ".join(f"{kind.plural} ({kind.short_name})" for kind in KINDS)
             choices += ", cronjobs (cj), workflows (wf), jobs and pods"
@@ -185,7 +185,7 @@ def parse_selection(words: list[str]) -> Selection:
 
 def _select_workload(workload: Workload) -> Selection:
     if workload.kind == CRON_JOB:
-        _valid_name(workload.name)
+        valid_name(workload.name)
         return Selection((DEADLINE_JOB, WORK_HISTORY), workload=workload)
     # A workflow's name may be any text that can be encoded.
     if len(workload.name) > 253 or re.search("[\ud800-\udfff]", workload.name):
@@ -193,7 +193,7 @@ def _select_workload(workload: Workload) -> Selection:
     return Selection((DEADLINE_JOB, WORKFLOW_HISTORY), workload=workload)
 
 
-def _valid_name(name: str) -> str:
+def valid_name(name: str) -> str:
     """Refuse other characters, which have a meaning in the paths and selectors that names go in."""
     if not re.fullmatch("[a-z0-9][-a-z0-9.]{0,252}", name):
         rule = "up to 253 lower-case letters, digits, - and ."

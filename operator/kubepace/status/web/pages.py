@@ -29,7 +29,7 @@ from kubepace.status.plan import SCOPE
 from kubepace.status.run_timeline import MAX_ROWS, RunTimeline
 from kubepace.status.runs import WORKFLOW, run_named
 from kubepace.status.summary import MACHINE_STATES, Summary
-from kubepace.status.web import snapshot
+from kubepace.status.web import reports, snapshot
 from kubepace.status.web.plan_chart import PlanChart
 from kubepace.status.web.snapshot import Index, Item, Row
 
@@ -82,7 +82,7 @@ class Query:
 
     def __init__(self, given: Mapping[str, str]) -> None:
         keys = ("q", "show", "page", "pods", "held", "name", "run", "step")
-        self._given = {key: given[key] for key in keys if key in given}
+        self._given = {key: given[key] for key in (*keys, *reports.QUERY_KEYS) if key in given}
         self.search, self.show = given.get("q", ""), given.get("show", "")
         # These are any text, which a proxy might rewrite if it were part of the path.
         self.name, self.run, self.step = (given.get(key, "") for key in ("name", "run", "step"))
@@ -112,7 +112,7 @@ class Query:
 
 
 def render(
-    route: str, names: Mapping[str, str], query: Query, index: Index, now: float
+    route: str, names: Mapping[str, str], query: Query, index: Index, now: float, report: reports.Report | None = None
 ) -> tuple[int, str]:
     """Return the HTTP status and the HTML. `names` are the variable parts of the route."""
     template, status, item = TEMPLATES[route], 200, None
@@ -124,7 +124,7 @@ def render(
     # Links are relative, so that the page works under any prefix.
     root = "../" * (route.count("/") - 1) or "./"
     context = {"root": root, "names": names, "query": query, "index": index, "now": now}
-    return status, _JINJA.get_template(template).render(context, item=item, runs=runs)
+    return status, _JINJA.get_template(template).render(context, item=item, runs=runs, report=report)
 
 
 class JobChart(JobProgress):
@@ -181,10 +181,11 @@ class StateInterval(NamedTuple):
 class Timeline:
     """The time axis that machines share. It goes back no further than any state is known."""
 
-    def __init__(self, machines: Sequence[Item], window: str, now: float) -> None:
+    def __init__(self, machines: Sequence[Item], start: float, end: float) -> None:
         known = [parse_time(state["since"]) for m in machines for state in _states(m.status)[:1]]
-        start = max(min(known, default=now), now - WINDOWS[window])
-        self.start, self.end = min(start, now - MIN_WINDOW_SECONDS), now
+        earliest = min(known, default=math.inf)
+        self.is_known = max(earliest, start) < end
+        self.start, self.end = min(max(earliest, start), end - MIN_WINDOW_SECONDS), end
 
     def x(self, at: float) -> float:
         return round(100 * (at - self.start) / (self.end - self.start), 2)
@@ -194,9 +195,9 @@ class Timeline:
         states = _states(status)
         starts = [parse_time(each["since"]) for each in states]
         return [
-            StateInterval(each["state"], max(start, self.start), end)
+            StateInterval(each["state"], max(start, self.start), min(end, self.end))
             for each, start, end in zip(states, starts, [*starts[1:], self.end], strict=False)
-            if end > self.start and end >= start
+            if end > self.start and min(end, self.end) >= start
         ]
 
 
@@ -288,6 +289,7 @@ _JINJA.filters |= {
     "seconds": _seconds,
     "words": _or_dash(_words),
 }
+_JINJA.globals |= reports.TEMPLATE_GLOBALS
 _JINJA.globals |= {
     "INFINITY": math.inf,
     "JOB_GROUPS": snapshot.JOB_GROUPS,

@@ -21,6 +21,7 @@ from aiohttp import web
 from kubepace.api.settings import StatusPageSettings
 from kubepace.common import listener
 from kubepace.status.web.pages import TEMPLATES, Query, render
+from kubepace.status.web.reports import Report, ReportCache
 from kubepace.status.web.snapshot import Index, SnapshotSource
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ class StatusPage:
         self._index: Index | None = None
         self._indexed_at = -math.inf
         self._rendering = asyncio.Lock()
+        self._reports = ReportCache()
 
     def routes(self, token_file: Path | None) -> list[web.RouteDef]:
         """Return routes that check the token themselves, since it need not come in a header."""
@@ -57,10 +59,22 @@ class StatusPage:
 
     async def _page(self, route: str, request: web.Request) -> web.Response:
         query, names = Query(request.query), request.match_info
+        report = await self._report(TEMPLATES[route], request)
         async with self._rendering:
             index = await self._current_index()
-            status, html = await asyncio.to_thread(render, route, names, query, index, time.time())
+            status, html = await asyncio.to_thread(
+                render, route, names, query, index, time.time(), report
+            )
         return web.Response(status=status, text=html, content_type="text/html")
+
+    async def _report(self, template: str, request: web.Request) -> Report | None:
+        """Wait for the savings that a page shows, without holding up the other pages."""
+        if template not in ("reports.html", "overview.html"):
+            return None
+        async with self._rendering:
+            lister = (await self._current_index()).snapshot.reports
+        chosen = dict(request.query) if template == "reports.html" else {}
+        return await self._reports.read(lister, chosen, time.time())
 
     async def _current_index(self) -> Index:
         if self._index is None or time.monotonic() - self._indexed_at > SNAPSHOT_MAX_AGE_SECONDS:

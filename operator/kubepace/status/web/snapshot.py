@@ -1,7 +1,4 @@
-"""What the status page shows: a snapshot of the operator's cache, sorted, counted and totalled.
-
-The page has no database. Savings are sums over the resources that still exist.
-"""
+"""What the status page shows: a snapshot of the operator's cache, sorted and counted."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,6 +16,7 @@ from kubepace.common.text import plural
 from kubepace.powerpool.status_watch import WaitingPod
 from kubepace.status.plan import Plan
 from kubepace.status.runs import Run, Workflows
+from kubepace.status.savings_reader import ReportLister
 from kubepace.status.summary import (
     HELD,
     OUT_OF_DATE,
@@ -51,6 +49,7 @@ class Snapshot:
     """The resources by kind. No spec or status is changed in place, so a thread may read them."""
     pods: Sequence[WaitingPod] = ()
     workflows: Sequence[WorkflowHistory] = ()
+    reports: ReportLister | None = None
     stale_reason: str | None = None
     is_standby: bool = False
     namespaces: Sequence[str] = ()
@@ -94,14 +93,6 @@ class RunItem:
 
 
 Row = Item | RunItem
-
-
-class Saving(NamedTuple):
-    """An amount that some resources saved. It is None where nothing was measured."""
-
-    saved: float | Decimal | None
-    resources: int
-    baseline: float | Decimal | None = None
 
 
 class Index:
@@ -171,28 +162,6 @@ class Index:
         counts = {"job": self.counts[JOB][group] - runs, "workflow run": runs}
         return " and ".join(plural(count, noun) for noun, count in counts.items() if count)
 
-    def savings(self) -> dict[str, Saving]:
-        gains = (job.status.get("gain") or {} for job in self.items[JOB])
-        hours = [each["coreHours"] for each in gains if "coreHours" in each]
-        original = sum(each.get("asWritten", 0.0) for each in hours)
-        allocated = sum(each.get("held", 0.0) for each in hours)
-        bills = [each.status for each in self.items[BANDWIDTH] if "startedAt" in each.status]
-        at_top_tier = sum(Decimal(each.get("topTierCost", 0)) for each in bills)
-        paid = sum(Decimal(each.get("cost", 0)) for each in bills)
-        pools = [each for each in self.items[POOL] if "hoursOff" in each.status]
-        metered = [each for each in pools if "watts" in each.spec or each.status.get("kwhSaved")]
-        return {
-            "core_hours": Saving(original - allocated if hours else None, len(hours), original),
-            "money": Saving(at_top_tier - paid if bills else None, len(bills), at_top_tier),
-            "node_hours": _sum_of(pools, "hoursOff"),
-            "kwh": _sum_of(metered, "kwhSaved"),
-        }
-
-    def median_request_wait(self) -> float | None:
-        served = [each for each in self.items[REQUEST] if each.status.get("servedAt")]
-        waits = [parse_time(each.status["servedAt"]) - each.summary.created_at for each in served]
-        return median(waits) if waits else None
-
 
 def _job_group(summary: Summary, status: Json) -> str:
     if status.get("phase") in ("Succeeded", "Failed"):
@@ -217,7 +186,3 @@ def _run_group(run: Run) -> str:
         return "held"
     is_in_time = run.spare is not None and run.spare >= 0
     return "on-course" if is_in_time and not run.failed_steps else "unsure"
-
-
-def _sum_of(pools: Sequence[Item], field: str) -> Saving:
-    return Saving(sum(each.status.get(field, 0.0) for each in pools) if pools else None, len(pools))
