@@ -49,7 +49,9 @@ def test_a_window_is_whole_days_in_utc(since, until, first, last):
     assert (window.first, window.last) == (date(2027, 1, first), date(2027, 1, last))
 
 
-@pytest.mark.parametrize("since", ["7", "-1d", "2027-02-30", "0001-01-01", "99999w", "9" * 30 + "h"])
+@pytest.mark.parametrize(
+    "since", ["7", "-1d", "2027-02-30", "0001-01-01", "99999w", "9" * 30 + "h"]
+)
 def test_a_bad_window_names_its_flag(since):
     with pytest.raises(TerminalError, match=r"--since: .* is not a duration such as 7d"):
         parse_window(since, None, NOW, "--")

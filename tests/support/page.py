@@ -15,6 +15,7 @@ from kubepace.powerpool.status_watch import WaitingPod
 from kubepace.status.web import server
 from kubepace.status.web.server import StatusPage, status_page
 from kubepace.status.web.snapshot import Snapshot
+from tests.support.savings_reports import a_month, listing
 
 NOW = time.time()
 PATHS = (
@@ -152,7 +153,7 @@ def everything(name=str, **said):
         "CapacityRequest": [resource(name("render"), {"pool": "rack", "count": 2}, booked, **said)],
     }
     pod = WaitingPod(NOW - 40, "batch", name("render-0"), text or "0/3 nodes are available")
-    return Snapshot(bodies=bodies, pods=[pod])
+    return Snapshot(bodies=bodies, pods=[pod], reports=listing(a_month(NOW, name)))
 
 
 class FixedSource:

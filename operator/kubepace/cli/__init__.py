@@ -81,7 +81,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
-for command in (run, status, savings, doctor, agent, release, resume, demo, crds, convert, trace, simulate):
+for command in (
+    run,
+    status,
+    savings,
+    doctor,
+    agent,
+    release,
+    resume,
+    demo,
+    crds,
+    convert,
+    trace,
+    simulate,
+):
     app.command()(command)
 
 

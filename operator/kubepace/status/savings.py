@@ -209,9 +209,7 @@ class Savings:
         return self.workloads[key]
 
 
-def ranked(
-    rows: Mapping[Key, Totals], part: str = "saved"
-) -> list[tuple[Key, Totals]]:
+def ranked(rows: Mapping[Key, Totals], part: str = "saved") -> list[tuple[Key, Totals]]:
     """Order rows by the size of their `saved` or `forecast`, so that a large loss is seen."""
 
     def size(row: tuple[Key, Totals]) -> tuple[float, Key]:

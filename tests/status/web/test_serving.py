@@ -8,7 +8,6 @@ import requests
 from pydantic import ValidationError
 
 from kubepace.api.settings import Settings
-from kubepace.status.web.snapshot import Snapshot
 from tests.status.terminal.objects import policy
 from tests.status.workloads import page_with_a_run, stored
 from tests.support.page import (
@@ -108,7 +107,7 @@ def test_advice_comes_with_the_command_that_applies_it(source, url):
 @pytest.mark.parametrize(
     ("path", "facts"),
     [
-        ("/", ["6 core-hours", "300.5 on bandwidth", "41.5 node-hours", "4.65 kWh"]),
+        ("/", ["~2.80 USD saved", "~77.0 core-hours", "would have saved 1.75 USD"]),
         ("/status/jobs", ["settlement At risk 31% plan 50%", "25m late", "render-0"]),
         ("/job/batch/backup", ["52% copied", "Raised the CPU to 1.2"]),
         ("/", ["2 paced jobs run on 1 node, and 1 job waits by plan. It starts by"]),
@@ -121,17 +120,13 @@ def test_advice_comes_with_the_command_that_applies_it(source, url):
         ("/status/hosts", ["1 used 1 starting 1 off", "9.5 of 16 16 of 64 GiB", "render-0"]),
         ("/host/node2", ["Used for 1h Idle for 1h Stopping for 1h Off for 1h"]),
         ("/status/requests", ["render Attended", "node3", "0/3 nodes are available"]),
-        ("/reports/?show=1h", ["node2 Off for 1h 0% 0% 100%"]),
+        ("/reports/", ["Stopping for 1h Off for 1h 25% 25% 25% 0", "210.00", "rack 42.0 3.5"]),
+        ("/reports/?since=30d&namespace=shop", ["30 of 30", "workflow/etl 30 240.0 0.0 7.50"]),
     ],
 )
 def test_each_page_has_its_facts(url, path, facts):
     text = text_of(url + path)
     assert [each for each in facts if each not in text] == []
-
-
-def test_what_was_not_measured_is_not_shown_as_zero(source, url):
-    source.snapshot = Snapshot(bodies={})
-    assert all(f"\N{EN DASH} {unit}" in text_of(url) for unit in ("core-hours", "kWh"))
 
 
 def test_resources_that_no_operator_has_seen_yet_are_shown(source, url):

@@ -121,7 +121,11 @@ class SavingsView:
         if total := self._savings.all_power():
             pools = sorted(self._savings.power.items())
             cells = [
-                [name, text.figure(e.hours_off), "-" if e.kwh_saved is None else text.figure(e.kwh_saved)]
+                [
+                    name,
+                    text.figure(e.hours_off),
+                    "-" if e.kwh_saved is None else text.figure(e.kwh_saved),
+                ]
                 for name, e in (pools if len(pools) == 1 else [*pools, ("TOTAL", total)])
             ]
             yield from self._section("Power")

@@ -112,7 +112,12 @@ class Query:
 
 
 def render(
-    route: str, names: Mapping[str, str], query: Query, index: Index, now: float, report: reports.Report | None = None
+    route: str,
+    names: Mapping[str, str],
+    query: Query,
+    index: Index,
+    now: float,
+    report: reports.Report | None = None,
 ) -> tuple[int, str]:
     """Return the HTTP status and the HTML. `names` are the variable parts of the route."""
     template, status, item = TEMPLATES[route], 200, None
@@ -124,7 +129,9 @@ def render(
     # Links are relative, so that the page works under any prefix.
     root = "../" * (route.count("/") - 1) or "./"
     context = {"root": root, "names": names, "query": query, "index": index, "now": now}
-    return status, _JINJA.get_template(template).render(context, item=item, runs=runs, report=report)
+    return status, _JINJA.get_template(template).render(
+        context, item=item, runs=runs, report=report
+    )
 
 
 class JobChart(JobProgress):

@@ -36,7 +36,6 @@ PATIENCE_SECONDS = 2.0
 TIMEOUT_SECONDS = 300.0
 
 
-
 @dataclass(frozen=True)
 class Report:
     """What a page shows of one window. `savings` is None until the reports have been read."""

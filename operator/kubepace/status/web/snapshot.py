@@ -3,10 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
-from statistics import median
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from kubepace.api.base import Json
 from kubepace.api.resource import condition_of
