@@ -36,6 +36,7 @@ nav:
       - Configuration: configuration.md
       - Security: security.md
       - Monitoring: monitoring.md
+      - What was saved: reports.md
       - Troubleshooting: troubleshooting.md
   - Estimating savings:
       - Replaying a workload: savings.md

@@ -33,6 +33,8 @@ spec:
     - name: Currency
       type: string
       jsonPath: .status.currency
+    selectableFields:
+    - jsonPath: .spec.weekOf
     schema:
       openAPIV3Schema:
         description: One week of a namespace's daily totals. The operator writes it, and keeps it for
