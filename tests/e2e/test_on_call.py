@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 import requests
 
-from kubepace.api.crds import KINDS
+from kubepace.status.summary import SHOWN_KINDS
 from tests.support.agent import Agent
 from tests.support.manifests import capped, job_spec, worker
 from tests.support.pools import Pool, start_pod
@@ -79,5 +79,5 @@ def test_the_printed_advice_makes_a_job_at_risk_finish_on_time(tmp_path):
         assert condition(status, "DeadlineMet")["reason"] == "OnTime", space.explain("encode")
         assert len({point[1] for point in status["timeline"]}) > 2
         listing = kubepace(rack, "status").lower()
-        assert [kind.name for kind in KINDS if kind.name.lower() not in listing] == []
+        assert [kind.name for kind in SHOWN_KINDS if kind.name.lower() not in listing] == []
         assert "node2" in requests.get(f"{PAGE}/reports/", timeout=20).text

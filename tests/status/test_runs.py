@@ -53,11 +53,11 @@ def test_a_run_does_not_hide_a_stalled_job_or_a_dead_operator():
     assert folded(history, jobs[:2], NOW + 7200).rows()[0].health is Health.FINE
 
 
-def test_a_failed_step_is_a_warning_until_it_is_retried():
+def test_a_failed_step_is_trouble_until_it_is_retried():
     history, jobs = workflow(NOW)
     history["status"]["runs"][0]["steps"][1] = step("check", "Failed", (10, 14, -2))
     [row] = folded(history, jobs).rows()
-    assert (row.health, row.trouble.reason) == (Health.WARNING, "StepFailed")
+    assert (row.health, row.trouble.reason) == (Health.TROUBLE, "StepFailed")
 
 
 def test_a_job_keeps_its_row_until_its_run_is_known_but_not_after_that_is_dropped():
@@ -70,7 +70,7 @@ def test_a_job_keeps_its_row_until_its_run_is_known_but_not_after_that_is_droppe
 
 def test_the_newest_run_outlives_its_jobs_and_says_how_it_ended():
     history, _ = workflow(NOW)
-    for expected in [("Succeeded", "It missed its deadline"), ("Failed", "Step check failed")]:
+    for expected in [("Late", "It missed its deadline"), ("Failed", "Step check failed")]:
         del history["status"]["runs"][0]
         [row] = folded(history, []).rows()
         assert (row.state, row.trouble.message, row.health) == (*expected, Health.WARNING)

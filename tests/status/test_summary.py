@@ -2,11 +2,10 @@
 
 import pytest
 
-from kubepace.api.crds import KINDS
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.deadlinejob.policy.workload import RunState
 from kubepace.status.job_progress import JobProgress
-from kubepace.status.summary import SUMMARIES, Health, as_of, summarize, trouble_first
+from kubepace.status.summary import SHOWN_KINDS, SUMMARIES, Health, as_of, summarize, trouble_first
 from tests.support.snapshots import START, Life, run
 
 META = {"name": "one", "creationTimestamp": "2027-01-15T08:00:00Z"}
@@ -27,7 +26,7 @@ def ready(reason, holds="True"):
 
 
 def test_every_kind_has_a_summary():
-    assert SUMMARIES.keys() == {kind.name for kind in KINDS}
+    assert SUMMARIES.keys() == {kind.name for kind in SHOWN_KINDS}
 
 
 def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last():
@@ -35,7 +34,7 @@ def test_trouble_comes_first_then_the_nearest_deadline_and_what_has_ended_last()
     summaries = sorted((summarize("DeadlineJob", each) for each in jobs), key=trouble_first)
     assert [(e.state, e.trouble and e.trouble.reason, e.due_at) for e in summaries] == [
         ("AtRisk", "CpuMaxTooLow", START + 1000),
-        ("Succeeded", "Late", None),
+        ("Late", "Late", None),
         ("Running", None, START + 1000),
         ("Running", None, START + 7200),
         ("Succeeded", None, None),

@@ -31,6 +31,8 @@ class PageWatch:
     def __init__(self, informers: Informers, settings: Settings) -> None:
         self._informers, self._subscriber = informers, Subscriber(lambda: None)
         self._closing: asyncio.TimerHandle | None = None
+        self.is_loading = False
+        """Whether the last read had to do without a first list that is still on its way."""
         scopes: Sequence[str | None] = settings.namespaces or [None]
         self._workflows = [_watch(WORKFLOW_HISTORIES, read_workflow, each) for each in scopes]
         self._policies = [_watch(PACING_POLICIES, _read_policy)] if settings.serves_policies else []
@@ -39,6 +41,7 @@ class PageWatch:
         if self._closing:
             self._closing.cancel()
         self._closing = asyncio.get_running_loop().call_later(LINGER_SECONDS, self.close)
+        self.is_loading = False
         return await asyncio.gather(self._all(self._workflows), self._all(self._policies))
 
     def close(self) -> None:
@@ -48,10 +51,13 @@ class PageWatch:
         return [view for views in await asyncio.gather(*map(self._one, watches)) for view in views]
 
     async def _one(self, watch: WatchSpec) -> list[Any]:
-        with suppress(TransientError, TerminalError, TimeoutError):
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                views = await self._informers.views(self._subscriber, watch, ALL)
-            return [] if self._informers.stale_reason(watch) else views
+        with suppress(TransientError, TerminalError):
+            try:
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    views = await self._informers.views(self._subscriber, watch, ALL)
+                return [] if self._informers.stale_reason(watch) else views
+            except TimeoutError:
+                self.is_loading = True
         return []
 
 

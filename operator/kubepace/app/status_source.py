@@ -63,6 +63,8 @@ class LiveStatusSource:
             workflows=workflows,
             reports=self._reports,
             stale_reason=outage or manager.stale_reason() or power.stale_reason or backlog,
+            is_loading=bool(outage or manager.stale_reason() or power.stale_reason)
+            or self._page_watch.is_loading,
             is_standby=not is_leading,
             namespaces=self._settings.namespaces,
             selector=self._settings.selector,

@@ -7,12 +7,14 @@ has only its share of that time.
 import json
 import shlex
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob.status import Phase
 from kubepace.api.names import ADOPTED_UID_LABEL, GROUP
-from kubepace.api.units import format_cpu, format_time
+from kubepace.api.units import format_cpu
 
 
 class Point(NamedTuple):
@@ -48,7 +50,9 @@ class JobProgress:
         if (step := status.step) and self.planned_finish:
             self.planned_finish = step.finish_by or self.planned_finish - step.tail_seconds
         self.cpu_top = max([job.spec.cpu.max, *(each.cpu for each in points)])
-        self.advice = status.advice if status.holds("AtRisk") else None
+        self.advice = (
+            status.advice if status.holds("AtRisk") or status.phase is Phase.FAILED else None
+        )
 
     @property
     def planned(self) -> float | None:
@@ -57,13 +61,30 @@ class JobProgress:
             return None
         return min((self.end - self.start) / max(self.planned_finish - self.start, 1.0), 1.0)
 
-    def advice_commands(self, flags: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+    @property
+    def would_have_saved(self) -> str | None:
+        """What pacing would have saved a job that was only watched, or cost it."""
+        gain = self.status.gain
+        if gain is None or gain.core_hours.if_paced is None:
+            return None
+        amounts = []
+        for hours, unit in ((gain.core_hours, "core-hours"), (gain.memory_gib_hours, "GiB-hours")):
+            if hours and hours.if_paced is not None:
+                saved = hours.as_written - hours.if_paced
+                digits = 2 if abs(saved) >= 0.1 else 4
+                amounts.append(f"{round(saved, digits) or 0:,g} {unit}")
+        return " and ".join(amounts)
+
+    def advice_commands(
+        self, flags: Sequence[str] = (), zone: tzinfo = UTC
+    ) -> Iterator[tuple[str, str]]:
         """Yield the purpose and the kubectl command of each change, of which one is enough."""
         if self.advice and self.advice.cpu_max is not None:
             cpu = format_cpu(self.advice.cpu_max)
             yield "raise the CPU", self._edit(flags, f"cpu-max={cpu}", {"cpu": {"max": cpu}})
         if self.advice and self.advice.deadline is not None:
-            at = format_time(self.advice.deadline)
+            at = datetime.fromtimestamp(self.advice.deadline, zone).isoformat(timespec="seconds")
+            at = at.replace("+00:00", "Z")
             yield "move the deadline", self._edit(flags, f"deadline={at}", {"deadline": at})
 
     def _edit(self, flags: Sequence[str], annotation: str, patch: Json) -> str:

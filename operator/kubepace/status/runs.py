@@ -16,11 +16,22 @@ from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, format_duration
 from kubepace.api.workflowhistory import LearntStep, RunPhase, WorkflowHistory, WorkflowRun
 from kubepace.common.text import plural
-from kubepace.status.summary import HELD, Health, RunKey, Summary, as_of, joined, trouble_first
+from kubepace.status.summary import (
+    FAILED,
+    HELD,
+    LATE,
+    OVERDUE,
+    Health,
+    RunKey,
+    Summary,
+    as_of,
+    joined,
+    trouble_first,
+)
 
 WORKFLOW = "Workflow"
 """The kind in the summary of a run."""
-ENDED = ("Succeeded", "Failed")
+ENDED = ("Succeeded", LATE, FAILED)
 
 
 def read_workflow(body: Json) -> WorkflowHistory | None:
@@ -91,25 +102,32 @@ class Run:
             health=health,
             trouble=trouble,
             details=f"run {record.run}: {self._figures()}",
-            due_at=None if self.is_over else record.deadline_at,
+            due_at=None if self.is_over and health is not Health.TROUBLE else record.deadline_at,
+            ended_at=record.finished_at if self.is_over else None,
+            is_past_due=not self.is_over and health is Health.TROUBLE and self._has_deadline_passed,
+            has_advice=bool(self.failed_steps) or any(job.has_advice for job in self.active),
             run=RunKey(self.history.spec.workflow, record.run),
         )
         # A run with no job may be complete, which its operator can tell only after a while.
         return as_of(summary, self.now) if self.active else summary
 
+    @property
+    def _has_deadline_passed(self) -> bool:
+        return self.now > (self.record.deadline_at or self.now)
+
     def _outlook(self) -> tuple[str, Health, Reason | None]:
+        in_trouble = OVERDUE if self._has_deadline_passed else "AtRisk"
         if risk := self.record.risk:
-            is_overdue = self.now > (self.record.deadline_at or self.now)
             why = Reason(risk.reason, risk.message)
-            return "Overdue" if is_overdue else "AtRisk", Health.TROUBLE, why
+            return in_trouble, Health.TROUBLE, why
         # The row must not hide what is wrong with a job that it stands for.
         worst = min(self.active, key=trouble_first, default=None)
-        if worst and worst.trouble:
+        if worst and worst.trouble and (worst.health is Health.TROUBLE or not self.failed_steps):
             why = Reason(worst.trouble.reason, f"Step {worst.step}: {worst.trouble.message}")
             return worst.state if worst.health is Health.TROUBLE else "Running", worst.health, why
         if failed := self.failed_steps:
             why = Reason("StepFailed", f"Step {failed[0]} has failed, and has not been retried")
-            return "Running", Health.WARNING, why
+            return in_trouble, Health.TROUBLE, why
         is_held = self.active and all(job.state == HELD for job in self.active)
         return HELD if is_held else "Running", Health.FINE, None
 
@@ -118,10 +136,13 @@ class Run:
         step = next((each.name for each in record.steps if each.phase is record.phase), None)
         if record.phase is RunPhase.FAILED:
             why = Reason("StepFailed", f"Step {step} failed" if step else "The run failed")
+            if record.deadline_at and not self._has_deadline_passed:
+                return FAILED, Health.TROUBLE, why
         elif record.phase is RunPhase.UNKNOWN:
             why = Reason("EndNotSeen", f"The end of {f'step {step}' if step else 'it'} is unknown")
         elif record.is_late:
             why = Reason("Late", record.risk.message if record.risk else "It missed its deadline")
+            return LATE, Health.WARNING, why
         return record.phase.value, Health.WARNING if why else Health.DONE, why
 
     def _figures(self) -> str:

@@ -3,18 +3,26 @@
 Summaries are made from plain JSON, since parsing 10,000 resources into models would be slow.
 """
 
-from collections.abc import Callable
+import math
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from enum import IntEnum
 from typing import NamedTuple
 
 from kubepace.api.alarms import alarms
 from kubepace.api.base import Json
+from kubepace.api.crds import KINDS
 from kubepace.api.resource import Reason, condition_of, effective_mode
+from kubepace.api.savingsreport import SAVINGS_REPORT
 from kubepace.api.units import format_duration, parse_cpu, parse_time
 from kubepace.common.text import plural
 
-HELD, OUT_OF_DATE = "Held", "OutOfDate"
+SHOWN_KINDS = tuple(kind for kind in KINDS if kind is not SAVINGS_REPORT)
+"""The kinds that have a summary. SavingsReports have `kubepace savings` instead."""
+HELD, OUT_OF_DATE, OVERDUE = "Held", "OutOfDate", "Overdue"
+LATE, FAILED = "Late", "Failed"
 # An operator reports a missed deadline at once. This allows for its queue, and for clock skew.
 OUT_OF_DATE_SECONDS = 60.0
 MACHINE_STATES = {
@@ -31,6 +39,7 @@ MACHINE_STATES = {
 _URGENCY = {"Stalled": 0, "AtRisk": 1, "DeadlineMet": 2}
 # These conditions are worth knowing, but put nothing in danger.
 _MILD = ("EditIgnored", "HistoryUnavailable")
+_TIME = re.compile(r"\b(2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ)\b", re.ASCII)
 
 _KindSummary = tuple[str, str, bool]
 """A resource's state, its main figures, and whether it has ended."""
@@ -40,7 +49,7 @@ class Health(IntEnum):
     """How urgently a resource needs a person, in the order of a listing."""
 
     TROUBLE = 0
-    """Somebody should act now."""
+    """Somebody should act now. That includes a job that has failed, until its deadline."""
     WARNING = 1
     """The resource ended badly, has no status yet, or has a fault that can wait."""
     FINE = 2
@@ -86,7 +95,11 @@ class Summary:
     """What is wrong, if the health is TROUBLE or WARNING."""
     details: str
     due_at: float | None
-    """The deadline of a job that has not ended."""
+    """The deadline of a job that has not ended, or has failed and could be run again in time."""
+    ended_at: float | None = None
+    is_past_due: bool = False
+    """Whether it has not ended, and its deadline has passed."""
+    has_advice: bool = False
     hold: Wait | None = None
     run: RunKey | None = None
     """The run that it is, or whose deadline it shares as the step `step`."""
@@ -107,14 +120,17 @@ def summarize(kind: str, body: Json) -> Summary:
     try:
         state, details, has_ended = SUMMARIES[kind](body.get("spec") or {}, status)
         health, trouble = _health(status, has_ended)
-        coming = {} if has_ended else status
+        coming, ended_at = {} if has_ended else status, time_in(status, "finishedAt")
         due_at, finish = time_in(coming, "deadlineAt"), time_in(coming, "predictedFinish")
+        if state == FAILED and _time_to_rerun(status):
+            health, due_at = Health.TROUBLE, time_in(status, "deadlineAt")
+            trouble = trouble or Reason(FAILED, "")
         hold, nodes = (_wait(coming), _node_times(status)) if kind == "DeadlineJob" else (None, ())
         place = _place_in_run(body.get("spec") or {}, coming) if kind == "DeadlineJob" else {}
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         # One malformed resource must not hide the others.
         state, details, health, due_at = "Unknown", "", Health.WARNING, None
-        finish, hold, nodes, place = None, None, (), {}
+        finish, ended_at, hold, nodes, place = None, None, None, (), {}
         trouble = Reason("Unreadable", f"Its status is not understood: {error!r}")
     return Summary(
         kind=kind,
@@ -127,6 +143,9 @@ def summarize(kind: str, body: Json) -> Summary:
         trouble=trouble,
         details=details,
         due_at=due_at,
+        ended_at=ended_at,
+        is_past_due=state == OVERDUE,
+        has_advice="advice" in status,
         hold=hold,
         nodes=nodes,
         finish=finish,
@@ -135,23 +154,43 @@ def summarize(kind: str, body: Json) -> Summary:
 
 
 def as_of(summary: Summary, now: float) -> Summary:
+    """Apply what follows from the time alone. It returns the same object if nothing does."""
+    has_passed = summary.due_at is not None and now > summary.due_at
+    if has_passed and summary.state == FAILED:
+        return replace(summary, health=Health.WARNING, due_at=None)
+    if has_passed and summary.health is Health.TROUBLE and not summary.is_past_due:
+        return replace(summary, is_past_due=True)
+    marked = _unless_out_of_date(summary, now)
+    return marked if marked is summary else replace(marked, is_past_due=has_passed)
+
+
+def _unless_out_of_date(summary: Summary, now: float) -> Summary:
     """Mark a job as out of date if it still looks healthy well after its deadline or its hold."""
     due_at, what = summary.due_at, "deadline"
     if summary.hold and summary.hold.latest_start < (due_at or float("inf")):
         due_at, what = summary.hold.latest_start, "latest start"
-    is_past_due = due_at and now >= due_at + OUT_OF_DATE_SECONDS
+    is_long_past = due_at and now >= due_at + OUT_OF_DATE_SECONDS
     # A job in trouble keeps its own cause, which may be why its status has not moved on.
-    if not is_past_due or summary.health is Health.TROUBLE:
+    if not is_long_past or summary.health is Health.TROUBLE:
         return summary
     why = f"Its {what} has passed, but no operator has updated its status. Run `kubepace doctor`"
     trouble = Reason(OUT_OF_DATE, why)
     return replace(summary, state=OUT_OF_DATE, health=Health.TROUBLE, trouble=trouble, details="")
 
 
-def trouble_first(summary: Summary) -> tuple[int, float, str, str, str]:
-    """Sort by health, and then by the nearest deadline or, among ended ones, the newest."""
-    when = -summary.created_at if summary.health is Health.DONE else summary.due_at or float("inf")
-    return summary.health, when, summary.kind, summary.namespace, summary.name
+def trouble_first(summary: Summary) -> tuple[int, int, float, str, str, str]:
+    """Sort by health. Within that, what can still be saved is first, by the nearest deadline.
+
+    What is too late to save or has ended comes last, the newest first.
+    """
+    if summary.is_past_due or (summary.ended_at and not summary.due_at):
+        rank, when = 2, -(summary.ended_at or summary.due_at or 0.0)
+    elif summary.health is Health.DONE:
+        rank, when = 2, -summary.created_at
+    else:
+        has_remedy = summary.health is Health.TROUBLE and summary.has_advice
+        rank, when = 0 if has_remedy else 1, summary.due_at or math.inf
+    return summary.health, rank, when, summary.kind, summary.namespace, summary.name
 
 
 def joined(*parts: object) -> str:
@@ -161,6 +200,27 @@ def joined(*parts: object) -> str:
 
 def time_in(owner: Json, key: str) -> float | None:
     return parse_time(owner[key]) if owner.get(key) else None
+
+
+def split_at_times(message: str) -> Iterator[tuple[str, float | None]]:
+    """Yield each part of a message, with its instant if `format_time` could have written it."""
+    for index, part in enumerate(_TIME.split(message)):
+        try:
+            at = parse_time(part) if index % 2 else None
+        except ValueError:
+            at = None
+        yield part, at
+
+
+def with_times(message: str, show: Callable[[float], str]) -> str:
+    return "".join(part if at is None else show(at) for part, at in split_at_times(message))
+
+
+def cost_per_period(pool_status: Json) -> Decimal | None:
+    """Return what a pool's present tiers cost for one period, which is what its budget caps."""
+    bought = [group for group in pool_status.get("groups", ()) if "price" in group]
+    costs = (Decimal(group["price"]) * group.get("workers", 0) for group in bought)
+    return sum(costs, Decimal(0)) if bought else None
 
 
 def _place_in_run(spec: Json, status: Json) -> Json:
@@ -224,7 +284,10 @@ def _ready_reason(status: Json) -> str:
 def _job(spec: Json, status: Json) -> _KindSummary:
     phase, met = status.get("phase", "Pending"), condition_of(status, "DeadlineMet")
     if phase in ("Succeeded", "Failed"):
-        return phase, joined(met.get("message"), status.get("gain", {}).get("summary")), True
+        is_late = phase == "Succeeded" and met.get("status") == "False"
+        left = phase == FAILED and _time_to_rerun(status)
+        end = f"failed {format_duration(left)} before its deadline" if left else met.get("message")
+        return LATE if is_late else phase, joined(end, status.get("gain", {}).get("summary")), True
     done, cpu = status.get("progressSummary"), status.get("cpu")
     details = joined(done and f"{done} done", cpu and f"{cpu} CPU", _forecast(status))
     if (hold := status.get("hold")) and _ready_reason(status) == hold["reason"]:
@@ -235,10 +298,16 @@ def _job(spec: Json, status: Json) -> _KindSummary:
             details, f"{plural(hold.get('pods', 1), 'pod waits', 'pods wait')} by plan"
         )
     if met.get("status") == "False":
-        return "Overdue", details, False
+        return OVERDUE, details, False
     if condition_of(status, "AtRisk").get("status") == "True":
         return "AtRisk", details, False
     return "Suspended" if spec.get("suspend") else phase, details, False
+
+
+def _time_to_rerun(status: Json) -> float:
+    """Return the seconds from a job's end to its deadline, or 0 if none were left."""
+    ended_at, deadline = time_in(status, "finishedAt"), time_in(status, "deadlineAt")
+    return max(deadline - ended_at, 0.0) if ended_at and deadline else 0.0
 
 
 def _forecast(status: Json) -> str:

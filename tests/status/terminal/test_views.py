@@ -8,9 +8,8 @@ import yaml
 from rich.cells import cell_len
 from rich.console import Console
 
-from kubepace.api.crds import KINDS
 from kubepace.api.units import parse_time
-from kubepace.status.summary import summarize
+from kubepace.status.summary import SHOWN_KINDS, summarize
 from kubepace.status.terminal import command
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.details import details
@@ -70,7 +69,7 @@ def test_a_job_at_risk_leads_with_what_to_change():
 
 def test_the_chart_shows_the_cpu_of_each_third():
     lines = detailed(BODIES["encode"]).splitlines()
-    start = lines.index("CPU allocated, in cores") + 1
+    start = lines.index("CPU allocated") + 1
     assert [line.rstrip() for line in lines[start : start + 4]] == [
         "  2 ┤" + " " * 40 + "█" * 20,
         "    │" + " " * 20 + "▃" * 20 + "█" * 20,
@@ -127,7 +126,7 @@ def test_the_advice_for_a_labelled_object_changes_its_annotations(field, kind):
         ("etl", "load 4 10m 1m30s"),
         ("scene-batch", "Matched 300 Paced or watched 298 Skipped 2"),
         ("scene-batch", "2 Hook shop/job/migrate: It is a hook"),
-        ("web", "Bill 12, against 40 at the top tier"),
+        ("web", "Bill so far 12, against 40 at the top tier"),
         ("web", "servers 50M 31.2M 2/3"),
         ("scene-b", "n/web-1 servers 50M"),
         (
@@ -145,7 +144,7 @@ def test_each_kind_has_its_own_figures(name, expected):
 
 
 def test_every_kind_is_shown_before_it_has_a_status():
-    assert {body["kind"] for body in BODIES.values()} == {kind.name for kind in KINDS}
+    assert {body["kind"] for body in BODIES.values()} == {kind.name for kind in SHOWN_KINDS}
     for body in BODIES.values():
         if body["kind"] != "BandwidthReport":
             text = detailed({key: value for key, value in body.items() if key != "status"})

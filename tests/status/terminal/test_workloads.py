@@ -54,7 +54,7 @@ def test_a_workflow_shows_its_newest_run_and_the_command_for_another(status, tea
     assert f"run {RUN}: AtRisk" in words(text)
     command = shlex.split(text.splitlines()[-1].partition(" status ")[2])
     text = status(*command).out
-    assert "run yesterday: Succeeded" in words(text)
+    assert "run yesterday: Late" in words(text)
     assert RISK in words(status(*shlex.split(text.splitlines()[-1].partition(" status ")[2])).out)
 
     document = json.loads(status("wf", NAME, "-o", "json", *team).out)

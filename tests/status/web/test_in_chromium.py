@@ -110,6 +110,39 @@ def test_an_update_keeps_scroll_focus_selection_and_typing(page, source, url):
 
 
 @pytest.mark.e2e
+def test_selected_text_is_updated_and_a_command_stays_selected_whole(page, source, url):
+    def advised(deadline):
+        advice = {"message": f"move the deadline to {deadline}", "deadline": deadline}
+        return [job_at_risk("a", advice=advice)]
+
+    source.show_jobs([job("a")])
+    page.goto(url)
+    page.locator("h1").click(click_count=3)
+    source.show_jobs(advised("2040-01-02T00:00:00Z"))
+    expect(page.locator("h1")).to_have_text("1 job is at risk of ending late")
+    expect(page.locator(".advice")).to_have_text("Move the deadline to Jan 2, 05:30:00")
+
+    command = page.locator("code.command")
+    command.click()
+    source.show_jobs(advised("2040-01-02T01:00:00Z"))
+    expect(command).to_contain_text("2040-01-02T06:30:00+05:30")
+    assert page.evaluate("getSelection().toString()").strip() == command.inner_text()
+
+    source.show_jobs([job_at_risk("a")])
+    expect(command).to_contain_text("2600m")
+    assert page.evaluate("getSelection().toString()").strip() == command.inner_text()
+
+
+@pytest.mark.e2e
+def test_a_job_appears_by_itself_once_the_cache_has_loaded(page, source, url):
+    source.change(bodies={}, is_loading=True)
+    page.goto(f"{url}/job/batch/a/")
+    expect(page.locator("h1")).to_have_text("Loading")
+    source.change(bodies={"DeadlineJob": [job("a")]}, is_loading=False)
+    expect(page.locator("h1")).to_contain_text("batch/a")
+
+
+@pytest.mark.e2e
 def test_it_says_when_the_operator_is_away_and_recovers(page, source):
     port = free_port()
     with serving_page(source, port) as url:

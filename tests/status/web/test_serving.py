@@ -61,12 +61,14 @@ NO_FORECAST = [condition("AtRisk", "Unknown", "NoForecast")]
         ([held_job("a")], "Every job is on course for its deadline 1 waiting by plan"),
         ([held_job("a", start=-5)], "1 job is late or at risk"),
         ([job("a"), job_at_risk("b")], "1 job is at risk of ending late"),
-        ([job("a", conditions=OVERDUE), job_at_risk("b")], "2 jobs are late or at risk"),
+        ([job("a", due=-1, conditions=OVERDUE), job_at_risk("b")], "2 jobs are late or at risk"),
         ([job("a"), job("b", conditions=NO_FORECAST)], "1 job has no firm forecast, 1 on course"),
         ([job("a", predictedFinish=at(62))], "1 job has no firm forecast"),
         ([job("a", due=-5)], "1 job is late or at risk"),
+        ([job("a", due=-5, conditions=OVERDUE)], "1 job is late 1 late or failed"),
         ([job("a") | {"status": {}}], "1 job has no firm forecast"),
-        ([job("a", phase="Failed", finishedAt=at(-1))], "and 1 ended late or failed"),
+        ([job("a", due=-1, phase="Failed", finishedAt=at(-2))], "and 1 ended late or failed"),
+        ([job("a", phase="Failed", finishedAt=at(-1)), job_at_risk("b")], "has failed, and 1 job"),
     ],
 )
 def test_the_headline_says_whether_all_will_be_in_time(source, url, jobs, headline):
@@ -115,7 +117,10 @@ def test_advice_comes_with_the_command_that_applies_it(source, url):
         ("/job/batch/archive", ["1 pod waits by plan, at most until", "Submitted"]),
         ("/job/batch/settlement", ["Node From Until node1", "Still there"]),
         ("/status/plan", ["1 node in use 2 at the peak", "in 1h 24m", "in 1h 29m", "has room"]),
-        ("/status/bandwidth", ["mappers shuffle 100 Mbit/s 61 Mbit/s 4 10 Mbit/s", "Bill 120"]),
+        (
+            "/status/bandwidth",
+            ["mappers shuffle 100 Mbit/s 61 Mbit/s 4 10 Mbit/s", "Bill so far 120"],
+        ),
         ("/status/replicas", ["3 of 3 1 to 5 allowed 58% \N{EN DASH}"]),
         ("/status/hosts", ["1 used 1 starting 1 off", "9.5 of 16 16 of 64 GiB", "render-0"]),
         ("/host/node2", ["Used for 1h Idle for 1h Stopping for 1h Off for 1h"]),
@@ -193,6 +198,14 @@ def test_a_wrong_address_names_its_fault(url, path, status, cause):
     assert cause in text_of(url + path, status)
 
 
+def test_a_trailing_slash_and_the_bare_status_lead_to_their_page(guarded):
+    pages = {f"{path}/": path for path in PATHS if not path.endswith("/")}
+    for given, page in (pages | {"/status": "/", "/status/": "/"}).items():
+        reply = requests.get(f"{guarded}{given}?q=a%26b&secret=older", timeout=20)
+        assert (reply.status_code, reply.url) == (200, f"{guarded}{page}?q=a%26b")
+        assert reply.history[0].headers["Location"].startswith(".")
+
+
 def test_it_only_reads(url):
     assert status_of(url, "HEAD") == 200
     assert {status_of(url, each) for each in ("POST", "PUT", "PATCH", "DELETE")} == {405}
@@ -232,7 +245,7 @@ def test_a_run_counts_once_and_its_jobs_return_without_its_history(source, url):
     assert text.startswith("(1) Overview")
     assert "1 workflow run is at risk of ending late 1 at risk batch/ nightly" in text
     text = text_of(f"{url}/status/jobs?q=transform-1")
-    assert "Workflow run today At risk in transform 2 of 4 steps 0.5 in 2 jobs" in text
+    assert "Workflow run today At risk in transform 2 of 4 steps 500m in 2 jobs" in text
     assert "Step transform of nightly, run today" in text_of(f"{url}/job/batch/transform-1")
     text = text_of(f"{url}/workflow/batch?name=nightly&run=monday")
     assert ("Step check failed" in text, "have been deleted" in text) == (True, True)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kubepace.api.base import API_VERSION, Json, Kind
-from kubepace.api.crds import KINDS
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.names import GROUP, VERSION
 from kubepace.api.workflowhistory import WORKFLOW_HISTORY
@@ -20,7 +19,7 @@ from kubepace.kube.auth import Credentials
 from kubepace.kube.client import CRON_JOBS, NAMESPACES, KubeClient, Resource
 from kubepace.kube.objects import name_of
 from kubepace.status.runs import WORKFLOW
-from kubepace.status.summary import Summary
+from kubepace.status.summary import SHOWN_KINDS, Summary
 
 # A user is waiting at the keyboard, so the names that have arrived by then are offered.
 COMPLETION_SECONDS = 2.0
@@ -29,7 +28,7 @@ JOB_NAME, POD_NAME = "spec.jobRef.name", "spec.podRef.name"
 
 _SPELLINGS = {
     spelling + suffix: kind
-    for kind in KINDS
+    for kind in SHOWN_KINDS
     for spelling in (kind.name.lower(), kind.plural, kind.short_name)
     for suffix in ("", f".{GROUP}", f".{VERSION}.{GROUP}")
 }
@@ -60,7 +59,7 @@ class Workload(NamedTuple):
 class Selection:
     """The kinds to show, and perhaps one name among them."""
 
-    kinds: tuple[Kind, ...] = KINDS
+    kinds: tuple[Kind, ...] = SHOWN_KINDS
     name: str | None = None
     fields: tuple[str, ...] = (OWN_NAME,)
     """The fields that may hold the name."""
@@ -152,7 +151,7 @@ def kinds_named(word: str) -> tuple[Kind, ...]:
     """Parse a list of kinds such as `dj,lsc`. Return nothing if any part is not a kind."""
     parts = word.lower().split(",")
     if parts in (["all"], ["kubepace"]):
-        return KINDS
+        return SHOWN_KINDS
     if not all(part in _SPELLINGS for part in parts):
         return ()
     return tuple({_SPELLINGS[part].name: _SPELLINGS[part] for part in parts}.values())
@@ -171,13 +170,13 @@ def parse_selection(words: list[str]) -> Selection:
         case [word, name] if word.lower() in _WORKLOADS:
             return _select_workload(Workload(_WORKLOADS[word.lower()], name))
         case [name]:
-            return Selection(KINDS, valid_name(name), (OWN_NAME, JOB_NAME, POD_NAME))
+            return Selection(SHOWN_KINDS, valid_name(name), (OWN_NAME, JOB_NAME, POD_NAME))
         case [word, name] if word.lower() in _TARGET_FIELDS:
             return Selection((DEADLINE_JOB,), valid_name(name), (_TARGET_FIELDS[word.lower()],))
         case [word, name] if kinds := kinds_named(word):
             return Selection(kinds, valid_name(name))
         case [word, _] if len(words) == 1 or "/" not in word:
-            choices = ", ".join(f"{kind.plural} ({kind.short_name})" for kind in KINDS)
+            choices = ", ".join(f"{kind.plural} ({kind.short_name})" for kind in SHOWN_KINDS)
             choices += ", cronjobs (cj), workflows (wf), jobs and pods"
             raise TerminalError("UnknownKind", f"{word!r} is not a kind. The kinds are {choices}")
     raise TerminalError("TooManyNames", "Give one NAME, KIND/NAME or KIND, or choose many with -l")
@@ -224,7 +223,7 @@ def complete_names(flags: Mapping[str, Any], incomplete: str) -> list[str]:
         )
     else:
         found = _list_names(flags, lambda own: [path_of(kind, given.scope(own)) for kind in kinds])
-    plurals = [] if slash or earlier else [kind.plural for kind in KINDS]
+    plurals = [] if slash or earlier else [kind.plural for kind in SHOWN_KINDS]
     return [f"{word}{slash}{name}" for name in found] + plurals
 
 

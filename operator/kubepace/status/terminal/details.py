@@ -5,6 +5,7 @@ DeadlineJob are in `job_details`.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -14,6 +15,7 @@ from kubepace.api.bandwidthpool import BandwidthPool, GroupStatus
 from kubepace.api.bandwidthreport import BandwidthReport
 from kubepace.api.capacityrequest import CapacityRequest
 from kubepace.api.crds import KINDS
+from kubepace.api.deadline import UnknownTimeZoneError, zone_named
 from kubepace.api.loadscaler import LoadScaler, ScaleDown, ScaleUp
 from kubepace.api.pacingpolicy import PacingPolicy
 from kubepace.api.pod_resources import CPU, MEMORY
@@ -22,7 +24,7 @@ from kubepace.api.powerpool import PowerPool
 from kubepace.api.resource import Reason, Status, condition_of, effective_mode
 from kubepace.api.units import format_money, format_rate
 from kubepace.api.workhistory import WorkHistory
-from kubepace.status.summary import Summary, joined
+from kubepace.status.summary import Summary, cost_per_period, joined
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.job_details import describe_job
 from kubepace.status.terminal.reader import CachedResource
@@ -64,14 +66,15 @@ def details(
     for index, cached in enumerate(resources):
         if index:
             yield from screen.rule()
-        yield from _headline(cached, screen)
-        view = DetailView(screen, TimeFormatter(now))
+        times = _times_of(cached, now)
+        yield from _headline(cached, screen, times)
+        view = DetailView(screen, times)
         try:
             resource = _MODELS[cached.summary.kind].model_validate(cached.body)
             describers[cached.summary.kind](view, resource)
             if isinstance(status := getattr(resource, "status", None), Status):
                 last = status.decisions[::-1][:MAX_DECISIONS]
-                rows = ((view.times.short(each.at), each.reason, each.message) for each in last)
+                rows = ((times.short(e.at), e.reason, times.within(e.message)) for e in last)
                 view.table("Last decisions, newest first", (), rows)
         except (ValueError, OverflowError):
             more = "This version of kubepace cannot read the rest. -o yaml shows everything."
@@ -79,14 +82,23 @@ def details(
         yield from view.lines
 
 
-def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
+def _times_of(cached: CachedResource, now: float) -> TimeFormatter:
+    """Choose the one zone of a view, which for a job is its own."""
+    if cached.summary.kind == "DeadlineJob":
+        with suppress(UnknownTimeZoneError):
+            return TimeFormatter(now, zone_named(cached.body.get("spec", {}).get("timeZone")))
+    return TimeFormatter(now)
+
+
+def _headline(cached: CachedResource, screen: Screen, times: TimeFormatter) -> Iterator[Line]:
     summary, meta = cached.summary, cached.body["metadata"]
     spec, status = cached.body.get("spec", {}), cached.body.get("status", {})
     place = summary.namespace and f" in {summary.namespace}"
     troubles = [summary.trouble] if summary.trouble else []
     troubles += [Reason(each["reason"], each.get("message", "")) for each in alarms(status)]
     title = f"{summary.kind} {summary.name}{place}: "
-    yield from screen.headline(title, summary.state, summary.health, *troubles)
+    shown = (Reason(each.reason, times.within(each.message)) for each in troubles)
+    yield from screen.headline(title, summary.state, summary.health, *shown)
 
     ready, observed = condition_of(status, "Ready"), status.get("observedGeneration", -1)
     remarks = {
@@ -99,20 +111,23 @@ def _headline(cached: CachedResource, screen: Screen) -> Iterator[Line]:
     }
     for remark, applies in remarks.items():
         if remark and applies:
-            yield from screen.wrapped([span("  ")], span(remark))
+            yield from screen.wrapped([span("  ")], span(times.within(remark)))
 
 
 def _bandwidth_pool(view: DetailView, pool: BandwidthPool) -> None:
     spec, status = pool.spec, pool.status
     tiers = joined(*(f"{_rate(t.rate)} costs {format_money(t.price)}" for t in spec.tiers))
     bill = f"{format_money(status.cost)}, against {format_money(status.top_tier_cost)}"
+    cost = cost_per_period(status.to_json())
+    budget = spec.budget is not None and f"of a budget of {format_money(spec.budget)}"
+    period = cost is not None and f"{format_money(cost)} {budget or ''}".strip()
     view.facts(
         {
             "Strategy": spec.strategy,
             "Tiers": f"{tiers}; billed every {roughly(spec.billing_period)}",
             "Enforced by": spec.enforcement.type,
-            "Bill": f"{bill} at the top tier" if status.groups or status.cost else None,
-            "Budget": None if spec.budget is None else format_money(spec.budget),
+            "Bill so far": f"{bill} at the top tier" if status.groups or status.cost else None,
+            "Each period": period or (budget and f"nothing yet {budget}") or None,
             "Started": status.started_at and view.times.full(status.started_at),
         }
     )

@@ -1,12 +1,11 @@
 """The detailed view of a DeadlineJob: its advice, forecast, progress, CPU and nodes."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import pairwise
 
-from kubepace.api.deadline import UnknownTimeZoneError, zone_named
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.names import POLICY_ANNOTATION, WORKLOAD_ANNOTATION
+from kubepace.api.units import format_cpu
 from kubepace.common.text import plural
 from kubepace.status.job_progress import JobProgress, Point
 from kubepace.status.summary import joined
@@ -27,21 +26,21 @@ CHART_ROWS, MAX_CHART_WIDTH = 4, 60
 
 def describe_job(view: DetailView, job: DeadlineJob, kubectl_flags: Sequence[str]) -> None:
     progress = JobProgress(job, view.times.now)
-    with suppress(UnknownTimeZoneError):
-        view.times = TimeFormatter(view.times.now, zone_named(job.spec.time_zone))
-    view.section("What to change", _advice(view.screen, progress, kubectl_flags))
-    view.facts(_schedule(view.times, job) | _origin(job) | _amounts(job))
+    view.section("What to change", _advice(view, progress, kubectl_flags))
+    view.facts(_schedule(view.times, job) | _origin(view.times, job) | _amounts(job, progress))
     if progress.points or (job.status.started_at and not job.status.hold):
         view.section("Progress against plan", _progress(view.screen, progress))
-    view.section("CPU allocated, in cores", _cpu_chart(view, progress.points, progress.cpu_top))
+    view.section("CPU allocated", _cpu_chart(view, progress.points, progress.cpu_top))
     _runs(view, job)
     _nodes(view, job)
 
 
-def _advice(screen: Screen, progress: JobProgress, flags: Sequence[str]) -> Iterator[Line]:
+def _advice(view: DetailView, progress: JobProgress, flags: Sequence[str]) -> Iterator[Line]:
     if progress.advice:
-        yield from screen.wrapped([span(GAP)], span(progress.advice.message))
-    for index, (purpose, command) in enumerate(progress.advice_commands(flags)):
+        yield from view.screen.wrapped(
+            [span(GAP)], span(view.times.within(progress.advice.message))
+        )
+    for index, (purpose, command) in enumerate(progress.advice_commands(flags, view.times.zone)):
         yield [span(f"{GAP}{'Or, to' if index else 'To'} {purpose}:", "dim")]
         # The command is never wrapped, so that it can be pasted.
         yield [span(2 * GAP), span(command, "cyan")]
@@ -60,7 +59,7 @@ def _schedule(times: TimeFormatter, job: DeadlineJob) -> dict[str, object]:
     is_all_held = hold is not None and hold.pods >= len(status.runs)
     if hold:
         held = f"{plural(hold.pods, 'pod')}, at most until {times.full(hold.latest_start)}"
-        held += "" if is_all_held else f". {hold.message}"
+        held += "" if is_all_held else f". {times.within(hold.message)}"
     started = "Submitted" if is_all_held and not status.timeline else "Started"
     return {
         started: status.started_at and times.full(status.started_at),
@@ -70,21 +69,25 @@ def _schedule(times: TimeFormatter, job: DeadlineJob) -> dict[str, object]:
     }
 
 
-def _origin(job: DeadlineJob) -> dict[str, object]:
+def _origin(times: TimeFormatter, job: DeadlineJob) -> dict[str, object]:
     annotations, place, step = job.metadata.annotations, job.spec.run_step, job.status.step
     workload = annotations.get(WORKLOAD_ANNOTATION, "")
     return {
         "Run of": workload if workload.startswith("cronjob/") else None,
         "Step": place and f"{place.step}, in run {place.run} of workflow/{place.name}",
-        "Share of the time": (step and not job.status.finished and step.message) or None,
+        "Share of the time": times.within(step.message)
+        if step and not job.status.finished
+        else None,
         "PacingPolicy": annotations.get(POLICY_ANNOTATION),
     }
 
 
-def _amounts(job: DeadlineJob) -> dict[str, object]:
+def _amounts(job: DeadlineJob, progress: JobProgress) -> dict[str, object]:
     spec, status = job.spec, job.status
-    cpu = status.cpu is not None and f"{status.cpu:g} {'at the end' if status.finished else 'now'}"
-    advised = status.recommended_cpu is not None and f"{status.recommended_cpu:g} recommended"
+    when, recommended = ("at the end", None) if status.finished else ("now", status.recommended_cpu)
+    cpu = status.cpu is not None and f"{format_cpu(status.cpu)} {when}"
+    advised = recommended and f"{format_cpu(recommended)} recommended"
+    allowed = f"{format_cpu(spec.cpu.least)} to {format_cpu(spec.cpu.max)} allowed for each pod"
     used = status.cpu_seconds_used is not None and f"{status.cpu_seconds_used:,.0f} used"
     allocated = status.cpu_seconds_held and f"{status.cpu_seconds_held:,.0f} allocated"
     kind, target = ("job", spec.job_ref) if spec.job_ref else ("pod", spec.pod_ref)
@@ -93,9 +96,10 @@ def _amounts(job: DeadlineJob) -> dict[str, object]:
     learnt = earlier and f"learnt from {plural(earlier, 'earlier job')}"
     return {
         "Target": target and f"{kind}/{target.name}",
-        "CPU": joined(cpu, advised, f"{spec.cpu.least:g} to {spec.cpu.max:g} allowed for each pod"),
+        "CPU": joined(cpu, advised, allowed),
         "CPU-seconds": joined(used, allocated),
         "Effect of pacing": status.gain and status.gain.summary,
+        "Would have saved": progress.would_have_saved,
         "Iterations": iterations if spec.work.iterations > 1 else None,
         "History key": joined(spec.work.history_key, learnt),
     }
@@ -130,7 +134,7 @@ def _cpu_chart(view: DetailView, points: Sequence[Point], top: float) -> Iterato
     if len(points) < 2 or points[-1].at <= points[0].at:
         return
     levels, (tick, wall) = (" ..:::###", "+|") if view.screen.is_ascii else (" ▁▂▃▄▅▆▇█", "┤│")
-    labels = {CHART_ROWS - 1: f"{top:g}", 0: "0"}
+    labels = {CHART_ROWS - 1: format_cpu(top), 0: "0"}
     margin = len(labels[CHART_ROWS - 1])
     width = max(min(view.screen.width - margin - 2 * len(GAP), MAX_CHART_WIDTH), 2)
     # Heights are in eighths of a row. Any CPU at all gets one, however small beside the top.
@@ -156,8 +160,8 @@ def _runs(view: DetailView, job: DeadlineJob) -> None:
     runs = sorted(job.status.runs, key=lambda run: run.refusal is None)
     rows = []
     for run in runs[:MAX_RUNS]:
-        remarks = run.refusal.message if run.refusal else ""
-        rows.append((run.name, None if run.cpu is None else f"{run.cpu:g}", remarks))
+        remarks = view.times.within(run.refusal.message) if run.refusal else ""
+        rows.append((run.name, None if run.cpu is None else format_cpu(run.cpu), remarks))
     title = "Pods" if len(runs) <= MAX_RUNS else f"Pods, {MAX_RUNS} of {len(runs):,}"
     view.table("Runs" if job.spec.mesos else title, ("NAME", "CPU", ""), rows)
 

@@ -16,7 +16,7 @@ from rich.text import Text
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.common.text import printable
-from kubepace.status.summary import Health
+from kubepace.status.summary import Health, with_times
 
 # In a pipe, the output must not depend on the width of the window.
 PIPED_WIDTH = 80
@@ -190,6 +190,9 @@ class TimeFormatter:
 
     def zoned(self, at: float) -> str:
         return f"{self.short(at)} {datetime.fromtimestamp(at, self.zone):%Z}"
+
+    def within(self, message: str) -> str:
+        return with_times(message, self.zoned)
 
     def full(self, at: float) -> str:
         distance = roughly(abs(at - self.now))

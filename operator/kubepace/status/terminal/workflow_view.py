@@ -76,7 +76,9 @@ class WorkflowView:
                 idle and f"{roughly(idle)} with no job",
                 record.is_truncated and "and more than can be recorded",
             ),
-            "CPU": f"{run.cpu:g} now, in {plural(len(run.active), 'job')}" if run.active else None,
+            "CPU": f"{format_cpu(run.cpu)} now, in {plural(len(run.active), 'job')}"
+            if run.active
+            else None,
             "Mode": "Recommend, so nothing is changed" if run.is_watched else None,
             "Learnt from": _learnt_from(run.history),
         }
@@ -242,7 +244,7 @@ def _run(run: Run) -> Json:
     record, trouble = run.record, run.summary.trouble
     return {
         "run": record.run,
-        "state": run.summary.state,
+        "state": record.phase.value if run.is_over else run.summary.state,
         "trouble": trouble and {"reason": trouble.reason, "message": trouble.message},
         "riskStep": record.risk and record.risk.step,
         "stepsDone": run.steps_done,

@@ -6,7 +6,7 @@ show a missing value as a dash, and never as zero.
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from importlib.metadata import version
@@ -21,14 +21,21 @@ from pydantic import ValidationError
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.resource import condition_of, effective_mode
-from kubepace.api.units import format_duration, format_time, parse_cpu, parse_rate, parse_time
+from kubepace.api.units import (
+    format_cpu,
+    format_duration,
+    format_time,
+    parse_cpu,
+    parse_rate,
+    parse_time,
+)
 from kubepace.common.listener import HttpError
 from kubepace.common.text import plural, printable
 from kubepace.status.job_progress import JobProgress
 from kubepace.status.plan import SCOPE
 from kubepace.status.run_timeline import MAX_ROWS, RunTimeline
 from kubepace.status.runs import WORKFLOW, run_named
-from kubepace.status.summary import MACHINE_STATES, Summary
+from kubepace.status.summary import MACHINE_STATES, Summary, cost_per_period, split_at_times
 from kubepace.status.web import reports, snapshot
 from kubepace.status.web.plan_chart import PlanChart
 from kubepace.status.web.snapshot import Index, Item, Row
@@ -94,11 +101,21 @@ class Query:
         return f"?{urlencode(kept, errors='replace')}"
 
     def select(self, items: Sequence[Row], size: int = PAGE_SIZE) -> Page:
+        items = self._found(items)
         if self.show:
             items = [each for each in items if each.group == self.show]
+        if self.show == "missed":
+            items = sorted(items, key=snapshot.newest_first)
+        return self.page(items, size=size)
+
+    def counts(self, items: Sequence[Row]) -> Counter[str]:
+        """Count what each filter would show under the present search."""
+        return Counter(each.group for each in self._found(items))
+
+    def _found(self, items: Sequence[Row]) -> Sequence[Row]:
         for word in set(self.search.lower().split()):
             items = [each for each in items if word in each.search_text]
-        return self.page(items, size=size)
+        return items
 
     def page(self, rows: Sequence[Any], key: str = "page", size: int = PAGE_SIZE) -> Page:
         wanted = self._given.get(key, "1")
@@ -126,6 +143,8 @@ def render(
     runs = index.workflows.runs_of(names["namespace"], query.name) if "namespace" in names else []
     if template == "workflow.html" and not run_named(runs, query.run):
         template, status = "missing.html", 404
+    if status == 404 and index.snapshot.is_loading:
+        template, status = "loading.html", 503
     # Links are relative, so that the page works under any prefix.
     root = "../" * (route.count("/") - 1) or "./"
     context = {"root": root, "names": names, "query": query, "index": index, "now": now}
@@ -247,6 +266,19 @@ def _words(token: str) -> str:
     return (MACHINE_STATES.get(token) or re.sub("(?<=[a-z])(?=[A-Z])", " ", token)).capitalize()
 
 
+def _timed(message: object, exact: bool = False) -> object:
+    """Mark the times in a message, so that page.js shows them in the zone of the others."""
+    if not isinstance(message, str):
+        return message
+    tag = Markup(
+        '<time datetime="{0}" data-exact>{0}</time>' if exact else '<time datetime="{0}">{1}</time>'
+    )
+    return Markup().join(
+        part if at is None else tag.format(part, part[:19].replace("T", " "))
+        for part, at in split_at_times(printable(message))
+    )
+
+
 def _link(summary: Summary) -> str:
     namespace, name = quote(summary.namespace, safe=""), quote(summary.name, safe="")
     if summary.kind == WORKFLOW:
@@ -284,7 +316,7 @@ _JINJA = Environment(
 )
 _JINJA.filters |= {
     "bits": parse_rate,
-    "cores": _or_dash(lambda quantity: f"{parse_cpu(quantity):g}"),
+    "cores": _or_dash(lambda cpu: format_cpu(parse_cpu(cpu) if isinstance(cpu, str) else cpu)),
     "duration": _or_dash(_duration),
     "iso": lambda moment: format_time(_seconds(moment)),
     "link": _link,
@@ -294,6 +326,7 @@ _JINJA.filters |= {
     "rate": _or_dash(_rate),
     "run_link": _run_link,
     "seconds": _seconds,
+    "timed": _timed,
     "words": _or_dash(_words),
 }
 _JINJA.globals |= reports.TEMPLATE_GLOBALS
@@ -309,6 +342,7 @@ _JINJA.globals |= {
     "RunTimeline": RunTimeline,
     "Timeline": Timeline,
     "condition": condition_of,
+    "cost_per_period": cost_per_period,
     "effective_mode": effective_mode,
     "run_named": run_named,
     "job_chart": _job_chart,

@@ -55,6 +55,9 @@ class StatusPage:
         """Return routes that check the token themselves, since it need not come in a header."""
         handlers: dict[str, Handler] = {route: partial(self._page, route) for route in TEMPLATES}
         handlers |= {f"/assets/{name}": partial(_asset, name) for name in _ASSETS}
+        slashed = (f"{route}/" for route in TEMPLATES if not route.endswith("/"))
+        handlers |= {path: _without_slash for path in slashed if path not in TEMPLATES}
+        handlers |= {"/status": partial(_redirect, "./"), "/status/": partial(_redirect, "../")}
         return [web.get(path, partial(_guarded, token_file, h)) for path, h in handlers.items()]
 
     async def _page(self, route: str, request: web.Request) -> web.Response:
@@ -102,6 +105,17 @@ async def _guarded(token_file: Path | None, handler: Handler, request: web.Reque
     response = await handler(request)
     response.headers.update(_HEADERS | cookie)
     return response
+
+
+async def _without_slash(request: web.Request) -> web.Response:
+    return await _redirect(f"../{request.rel_url.raw_parts[-2]}", request)
+
+
+async def _redirect(path: str, request: web.Request) -> web.Response:
+    """Redirect by a relative path, so that it works under any prefix."""
+    # A secret has just been exchanged for a cookie, and must go no further.
+    query = request.rel_url.without_query_params("secret").raw_query_string
+    return web.Response(status=302, headers={"Location": f"{path}?{query}" if query else path})
 
 
 async def _asset(name: str, _: web.Request) -> web.Response:

@@ -1,5 +1,6 @@
 """What the status page shows: a snapshot of the operator's cache, sorted and counted."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from kubepace.status.plan import Plan
 from kubepace.status.runs import Run, Workflows
 from kubepace.status.savings_reader import ReportLister
 from kubepace.status.summary import (
+    FAILED,
     HELD,
     OUT_OF_DATE,
     Health,
@@ -49,6 +51,8 @@ class Snapshot:
     workflows: Sequence[WorkflowHistory] = ()
     reports: ReportLister | None = None
     stale_reason: str | None = None
+    is_loading: bool = False
+    """Whether a resource that exists may still be missing from it."""
     is_standby: bool = False
     namespaces: Sequence[str] = ()
     selector: str | None = None
@@ -69,9 +73,7 @@ class Item:
         self.group = _job_group(summary, self.status) if kind == JOB else summary.state
         reason = summary.trouble.reason if summary.trouble else ""
         self.search_text = f"{summary.namespace}/{summary.name} {summary.state} {reason}".lower()
-        # Jobs that ended badly must not push the running ones off the first page.
-        rank = list(JOB_GROUPS).index(self.group) if kind == JOB else 0
-        self.sort_key = (rank, *trouble_first(summary))
+        self.sort_key = (_rank(summary, self.group) if kind == JOB else 0, *trouble_first(summary))
 
     def is_current(self, body: Json, now: float) -> bool:
         is_same = self.status is body["status"] and self.spec is body["spec"]
@@ -87,7 +89,7 @@ class RunItem:
         reason = summary.trouble.reason if summary.trouble else ""
         words = f"{summary.namespace}/{summary.name}", run.record.run, summary.state, reason, names
         self.search_text = " ".join(words).lower()
-        self.sort_key = (list(JOB_GROUPS).index(self.group), *trouble_first(summary))
+        self.sort_key = (_rank(summary, self.group), *trouble_first(summary))
 
 
 Row = Item | RunItem
@@ -120,6 +122,8 @@ class Index:
         self.counts = {kind: Counter(e.group for e in listed) for kind, listed in rows.items()}
         listed = (each for of_kind in rows.values() for each in of_kind)
         self.troubles = [each for each in listed if each.summary.health is Health.TROUBLE]
+        self.jobs_in_trouble = [e for e in self.jobs if e.summary.health is Health.TROUBLE]
+        """The rows that need a person, with those that can still be saved first."""
 
     def items_of(self, summaries: Sequence[Summary]) -> list[Item]:
         return [self._by_uid[each.uid] for each in summaries]
@@ -134,18 +138,17 @@ class Index:
 
     def headline(self) -> tuple[str, str]:
         """Say whether every job will be on time, as a CSS class and a sentence."""
-        at_risk, unsure, on_course, held, missed, _ = (self.counts[JOB][e] for e in JOB_GROUPS)
+        _, unsure, on_course, held, missed, _ = (self.counts[JOB][e] for e in JOB_GROUPS)
         on_course += held
-        if at_risk:
-            is_late = any(each.summary.state in ("Overdue", OUT_OF_DATE) for each in self.troubles)
-            problem = "late or at risk" if is_late else "at risk of ending late"
-            return "bad", f"{self._count('at-risk')} {'is' if at_risk == 1 else 'are'} {problem}"
+        if self.jobs_in_trouble:
+            return "bad", _describe_trouble(self.jobs_in_trouble)
         if self.snapshot.stale_reason:
             return "warn", "Cannot tell whether everything is on time"
         if unsure:
             rest = f", {on_course:,} on course" if on_course else ""
             have = "has" if unsure == 1 else "have"
-            return "warn", f"{self._count('unsure')} {have} no firm forecast{rest}"
+            rows = [each for each in self.jobs if each.group == "unsure"]
+            return "warn", f"{_count(rows)} {have} no firm forecast{rest}"
         if self.troubles:
             jobs_are = "Every job is on course" if on_course else "No job is running"
             return "warn", f"{jobs_are}, but something else needs attention"
@@ -155,17 +158,48 @@ class Index:
             return "warn", f"No job is running, and {missed:,} ended late or failed"
         return "good", "Nothing needs attention"
 
-    def _count(self, group: str) -> str:
-        runs = sum(isinstance(each, RunItem) and each.group == group for each in self.jobs)
-        counts = {"job": self.counts[JOB][group] - runs, "workflow run": runs}
-        return " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+
+def newest_first(row: Row) -> tuple[float, float]:
+    """Sort by the end. What is still running comes first, by the deadline that it missed."""
+    return -(row.summary.ended_at or math.inf), -(row.summary.due_at or 0.0)
+
+
+def _rank(summary: Summary, group: str) -> int:
+    # Jobs that ended badly must not push the running ones off the first page.
+    return 0 if summary.health is Health.TROUBLE else list(JOB_GROUPS).index(group)
+
+
+def _describe_trouble(rows: Sequence[Row]) -> str:
+    failed = [each for each in rows if each.summary.state == FAILED]
+    running = [each for each in rows if each.summary.state != FAILED]
+    crash = f"{_count(failed)} {'has' if len(failed) == 1 else 'have'} failed"
+    if not running:
+        return f"{crash}, with time left to run {'it' if len(failed) == 1 else 'them'} again"
+    problem = "at risk of ending late"
+    if all(each.group == "missed" for each in running):
+        problem = "late"
+    elif any(each.group == "missed" or each.summary.state == OUT_OF_DATE for each in running):
+        problem = "late or at risk"
+    risk = f"{_count(running)} {'is' if len(running) == 1 else 'are'} {problem}"
+    return f"{crash}, and {risk}" if failed else risk
+
+
+def _count(rows: Sequence[Row]) -> str:
+    runs = sum(isinstance(each, RunItem) for each in rows)
+    counts = {"job": len(rows) - runs, "workflow run": runs}
+    return " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+
+
+def _trouble_group(summary: Summary) -> str:
+    # A job whose status is out of date may well have ended in time.
+    return "missed" if summary.is_past_due and summary.state != OUT_OF_DATE else "at-risk"
 
 
 def _job_group(summary: Summary, status: Json) -> str:
     if status.get("phase") in ("Succeeded", "Failed"):
         return "missed" if summary.trouble or status["phase"] == "Failed" else "done"
     if summary.health is Health.TROUBLE:
-        return "at-risk"
+        return _trouble_group(summary)
     if summary.state == HELD:
         return "held"
     is_cleared = condition_of(status, "AtRisk").get("status") == "False"
@@ -179,7 +213,7 @@ def _run_group(run: Run) -> str:
     if run.is_over:
         return "missed" if run.summary.trouble else "done"
     if run.summary.health is Health.TROUBLE:
-        return "at-risk"
+        return _trouble_group(run.summary)
     if run.summary.state == HELD:
         return "held"
     is_in_time = run.spare is not None and run.spare >= 0

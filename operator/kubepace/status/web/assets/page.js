@@ -1,4 +1,5 @@
 // Keeps the page current. It changes only what differs, so scroll, focus and selection stay.
+// Selected text changes too, since a page that is partly old would contradict itself.
 
 const REFRESH_MS = 3000;
 const TIMEOUT_MS = 10000;
@@ -14,10 +15,21 @@ function inLocalTime(text, now) {
   return isToday ? clock.format(at) : `${day.format(at)}, ${clock.format(at)}`;
 }
 
+// A command needs the whole instant, so it gets RFC 3339 with the reader's offset.
+function withLocalOffset(text) {
+  const at = new Date(text);
+  const ahead = -at.getTimezoneOffset();
+  if (!ahead) return text;
+  const wall = new Date(at.getTime() + ahead * 60000).toISOString().slice(0, 19);
+  const offset = new Date(Math.abs(ahead) * 60000).toISOString().slice(11, 16);
+  return `${wall}${ahead > 0 ? "+" : "-"}${offset}`;
+}
+
 function localise(root) {
   const now = new Date(root.dataset.now);
   for (const time of root.querySelectorAll("time")) {
-    time.textContent = inLocalTime(time.dateTime, now);
+    const show = "exact" in time.dataset ? withLocalOffset : inLocalTime;
+    time.textContent = show(time.dateTime, now);
   }
   root.querySelector("[data-zone]").textContent = clock.resolvedOptions().timeZone;
 }
@@ -48,7 +60,7 @@ function isSelected(node) {
 
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.data !== fresh.data && !isSelected(old)) old.data = fresh.data;
+    if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
   if (old.isEqualNode(fresh)) return;
@@ -77,6 +89,14 @@ function arrange(parent, wanted) {
   }
 }
 
+function selectedCommand() {
+  const selection = getSelection();
+  const text = selection.toString().trim();
+  return [...live.querySelectorAll("code.command")].find(
+    (command) => isSelected(command) && command.textContent.includes(text),
+  );
+}
+
 async function refresh() {
   const address = location.origin + location.pathname + location.search;
   const reply = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -84,7 +104,11 @@ async function refresh() {
   const fresh = page.getElementById("live");
   if (!fresh) throw new Error(reply.status === 401 ? "refuses the token" : undefined);
   localise(fresh);
+  const command = selectedCommand();
+  const before = command?.textContent;
   morph(live, fresh);
+  // A change drops part of a selection, and half a command must never be copied.
+  if (command?.isConnected && command.textContent !== before) getSelection().selectAllChildren(command);
   document.title = page.title;
 }
 
