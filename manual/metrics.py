@@ -8,13 +8,14 @@ from typing import Any
 import yaml
 from prometheus_client import REGISTRY
 
+from kubepace.common.troubles import TroubleMetrics
 from manual.markdown import ROOT, codes, page, table
 
 INTRODUCTION = """\
 What the operator serves at [`/metrics`](monitoring.md#the-listener).
 
-No label holds the name of a resource or a namespace, so the number of series does not grow with
-them. Only the leader reports the gauges of resources, so a sum over the operator's pods is right.
+Only a resource that is [in trouble](monitoring.md#alerts) has series of its own. Only the leader
+reports the gauges of resources, so a sum over the operator's pods is right.
 Those of power need [power to be on](install.md#powerpools)."""
 ENDING = """\
 The Prometheus client adds its usual `process_*` and `python_*` metrics. The node agent serves
@@ -43,6 +44,7 @@ def _families() -> Iterator[tuple[Any, Any]]:
     for collector in list(REGISTRY._collector_to_names):
         for family in collector.describe() if hasattr(collector, "describe") else ():
             yield family, collector
+    yield from ((family, family) for family in TroubleMetrics().collect([], 0.0))
     for kind in ("deadlinejob", "bandwidthpool", "loadscaler", "powerpool"):
         for name, member in vars(import_module(f"kubepace.{kind}.metrics")).items():
             if name.startswith("collect_") and callable(member):

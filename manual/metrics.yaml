@@ -1,5 +1,10 @@
 # What docs/metrics.md says of each metric, in the order of the page. One that is not here comes
 # last, with its help text. Run `make generate` after an edit.
+kubepace_trouble_seconds: How long a resource has been in the trouble that `condition` names. There are
+  at most 500 series.
+kubepace_advised_cpu_cores: The `status.advice.cpuMax` of such a job.
+kubepace_advised_deadline_timestamp_seconds: Its `status.advice.deadline`.
+kubepace_troubles_omitted: Troubles beyond those 500.
 kubepace_deadlinejobs: DeadlineJobs, finished ones included. `pace` is `OnPlan`, `Behind`, `Ahead` or
   `None`. A pair with no jobs has no series.
 kubepace_deadlinejobs_at_risk: Those with `AtRisk` true, by [its reason](deadlinejob.md#reasons-for-atrisk).

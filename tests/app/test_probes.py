@@ -27,7 +27,7 @@ async def test_a_reconcile_that_never_ends_is_trouble(monkeypatch):
 
 async def test_the_probe_fails_while_there_is_trouble(monkeypatch):
     monkeypatch.setattr("kubepace.app.probes.REGISTRY", CollectorRegistry())
-    manager, port = SimpleNamespace(queue=WorkQueue()), unused_port()
+    manager, port = SimpleNamespace(queue=WorkQueue(), on_evicted=[]), unused_port()
     manager.queue.add("job")
     await manager.queue.take()
 
@@ -36,7 +36,7 @@ async def test_the_probe_fails_while_there_is_trouble(monkeypatch):
             return response.status
 
     standby = SimpleNamespace(is_leading=lambda: False)
-    async with serve_probes_and_metrics(MonitoringSettings(port=port), manager, standby, []):
+    async with serve_probes_and_metrics(MonitoringSettings(port=port), manager, standby, [], list):
         assert await probe() == 200
         much_later(monkeypatch)
         assert await probe() == 500

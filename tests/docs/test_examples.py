@@ -93,6 +93,9 @@ def classified(place, text):
             return "status", text
         case {"resources": [*_]}:
             return "kustomize", text
+        case {"route": _}:
+            # tests/monitoring/test_routing.py gives it to a real Alertmanager.
+            return "alertmanager", text
     # Whatever is left must be one of these two, and both refuse a key that they do not know.
     return ("chart" if place.startswith("install.md") else "settings"), text
 

@@ -1,5 +1,6 @@
 """A real Prometheus loads the rules, and scrapes one made-up operator for each trouble."""
 
+import json
 import subprocess
 import time
 from contextlib import suppress
@@ -14,48 +15,60 @@ from tests.support.loopback import Answer, dead_address, serving
 from tests.support.prometheus import PACKAGE
 from tests.support.waiting import wait_for
 
-MISSED = 'kubepace_deadlines_total{result="missed"}'
 ERRORS = 'kubepace_reconcile_seconds_count{kind="DeadlineJob",result="error"}'
 FAILED_CALLS = 'kubepace_outside_calls_total{system="kubelet",result="failed"}'
-NOT_ENFORCED = 'kubepace_bandwidthpools{enforced="False"}'
-CAPPED = 'kubepace_bandwidthpools_troubled{condition="BudgetCapped"}'
-HOOK_FAILED = 'kubepace_bandwidthpools_troubled{condition="HookFailed"}'
-AT_MAXIMUM = 'kubepace_loadscalers_troubled{condition="AtMaximum"}'
-SCALE_FAILED = 'kubepace_loadscalers_troubled{condition="ScaleFailed"}'
-IN_ERROR = 'kubepace_power_machines{state="OffError"}'
-POWER_TROUBLE = 'kubepace_powerpools_troubled{{condition="{}"}}'.format
 OVERDUE = 'kubepace_gated_pods{state="overdue"}'
 NEXT_RELEASE = "kubepace_next_release_timestamp_seconds"
 BY_SAFEGUARD = 'kubepace_pod_releases_total{cause="Safeguard"}'
 UNSERVED = 'kubepace_unserved_resources{kind="LoadScaler"}'
+OMITTED = 'kubepace_troubles_omitted{resource_namespace="team"}'
+# The kind and the condition behind an alert, and the seconds after which it fires.
+OF_RESOURCES = {
+    "KubepaceDeadlineMissed": ("DeadlineJob", "Missed", 0),
+    "KubepaceJobFailed": ("DeadlineJob", "Failed", 0),
+    "KubepaceJobsAtRisk": ("DeadlineJob", "AtRisk", 120),
+    "KubepaceJobsStalled": ("DeadlineJob", "Stalled", 600),
+    "KubepaceRunAtRisk": ("WorkflowHistory", "AtRisk", 120),
+    "KubepacePoolsNotEnforced": ("BandwidthPool", "NotEnforced", 300),
+    "KubepacePoolsStalled": ("BandwidthPool", "Stalled", 600),
+    "KubepacePoolsTroubled": ("BandwidthPool", "HookFailed", 600),
+    "KubepacePoolsCapped": ("BandwidthPool", "BudgetCapped", 3600),
+    "KubepaceScalersStalled": ("LoadScaler", "Stalled", 600),
+    "KubepaceScalersTroubled": ("LoadScaler", "ScaleFailed", 600),
+    "KubepaceScalersAtMaximum": ("LoadScaler", "AtMaximum", 900),
+    "KubepaceMachinesInError": ("PowerPool", "MachinesInError", 300),
+    "KubepacePowerDriverFailing": ("PowerPool", "DriverFailing", 600),
+    "KubepacePowerPoolsBlind": ("PowerPool", "Blind", 300),
+    "KubepacePowerPoolsStalled": ("PowerPool", "Stalled", 600),
+    "KubepacePowerPoolsTroubled": ("PowerPool", "Contested", 1800),
+}
+ODD_TEXT = 'a "} or {{ 1 }} \\ %s'
+
+
+def trouble(kind, condition, **labels):
+    namespace = "" if kind == "PowerPool" else "team"
+    labels = {"kind": kind, "condition": condition, "resource_namespace": namespace} | labels
+    labels = {"name": "it", "run": ODD_TEXT, "reason": "Why", "cause": ODD_TEXT} | labels
+    if kind not in ("DeadlineJob", "WorkflowHistory"):
+        del labels["run"]
+    pairs = ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items())
+    return f'kubepace_trouble_seconds{{{pairs},workload="cronjob/it",advice="mend it"}}'
+
+
 # A gauge's value, or a counter's growth in a second.
 HEALTHY = {
     "kubepace_leader": 1,
     'kubepace_leader{replica="standby"}': 0,
-    "kubepace_deadlinejobs_stalled": 0,
     'kubepace_gated_pods{state="held"}': 4,
     OVERDUE: 0,
     NEXT_RELEASE: "+Inf",
     f'{NEXT_RELEASE}{{replica="standby"}}': 0,
     'kubepace_pod_releases_total{cause="DeadlineJob"}': 1,
     BY_SAFEGUARD: 0,
-    'kubepace_bandwidthpools{enforced="True"}': 3,
-    'kubepace_bandwidthpools{enforced="Unknown"}': 1,
-    NOT_ENFORCED: 0,
-    "kubepace_bandwidthpools_stalled": 0,
-    CAPPED: 0,
-    HOOK_FAILED: 0,
-    "kubepace_loadscalers_stalled": 0,
-    AT_MAXIMUM: 0,
-    SCALE_FAILED: 0,
-    'kubepace_power_machines{state="Off"}': 5,
-    IN_ERROR: 0,
-    POWER_TROUBLE("Blind"): 0,
-    "kubepace_powerpools_stalled": 0,
     UNSERVED: 0,
+    OMITTED: 0,
+    **{trouble(*what, name="brief"): wait - 1 for *what, wait in OF_RESOURCES.values() if wait},
     "kubepace_queue_oldest_seconds": 2,
-    'kubepace_deadlines_total{result="met"}': 1,
-    MISSED: 0,
     'kubepace_reconcile_seconds_count{kind="DeadlineJob",result="ok"}': 100,
     ERRORS: 2,
     'kubepace_outside_calls_total{system="kubelet",result="ok"}': 100,
@@ -64,23 +77,14 @@ HEALTHY = {
     'kubepace_outside_calls_total{system="pod",result="failed"}': 100,
 }
 TROUBLES = {
-    "KubepaceDeadlineMissed": {MISSED: 1},
-    "KubepaceJobsAtRisk": {'kubepace_deadlinejobs_at_risk{reason="NodeFull"}': 1},
-    "KubepaceJobsStalled": {"kubepace_deadlinejobs_stalled": 1},
+    # An earlier leader's series is still in the rule's range, with an earlier cause.
+    **{
+        alert: {trouble(*what): wait + 1, trouble(*what, pod="earlier", cause="old"): wait}
+        for alert, (*what, wait) in OF_RESOURCES.items()
+    },
+    "KubepaceTroublesOmitted": {OMITTED: 3},
     "KubepacePodsOverdue": {OVERDUE: 1},
     "KubepaceSafeguardActed": {BY_SAFEGUARD: 1},
-    "KubepacePoolsNotEnforced": {NOT_ENFORCED: 1},
-    "KubepacePoolsStalled": {"kubepace_bandwidthpools_stalled": 1},
-    "KubepacePoolsTroubled": {HOOK_FAILED: 1},
-    "KubepacePoolsCapped": {CAPPED: 1},
-    "KubepaceScalersStalled": {"kubepace_loadscalers_stalled": 1},
-    "KubepaceScalersTroubled": {SCALE_FAILED: 1},
-    "KubepaceScalersAtMaximum": {AT_MAXIMUM: 1},
-    "KubepaceMachinesInError": {IN_ERROR: 1},
-    "KubepacePowerDriverFailing": {POWER_TROUBLE("DriverFailing"): 1},
-    "KubepacePowerPoolsBlind": {POWER_TROUBLE("Blind"): 1},
-    "KubepacePowerPoolsStalled": {"kubepace_powerpools_stalled": 1},
-    "KubepacePowerPoolsTroubled": {POWER_TROUBLE("Contested"): 1},
     "KubepaceNoLeader": {"kubepace_leader": 0},
     "KubepaceResourcesUnserved": {UNSERVED: 1},
     "KubepaceQueueSlow": {"kubepace_queue_oldest_seconds": 45},
@@ -99,7 +103,7 @@ def made_up_metrics(request):
 
 
 def scrapes_of(server, names):
-    targets = [{"targets": [server.address]}]
+    targets = [{"targets": [server.address], "labels": {"namespace": "kubepace-system"}}]
     return [{"job_name": n, "metrics_path": f"/{n}", "static_configs": targets} for n in names]
 
 
@@ -142,9 +146,16 @@ def test_each_trouble_raises_its_alert_and_no_other(active_alerts):
     with serving(made_up_metrics) as server:
         scrapes = scrapes_of(server, ("healthy", *TROUBLES))
         alerts = active_alerts(scrapes, expected=set(ALERTS) - {"KubepaceDown"})
-    raised = {(each["labels"]["job"], each["labels"]["alertname"]) for each in alerts}
-    assert raised == {(name, name) for name in TROUBLES}
+    raised = [(each["labels"]["job"], each["labels"]["alertname"]) for each in alerts]
+    assert sorted(raised) == sorted((name, name) for name in TROUBLES)
     assert "error expanding" not in str(alerts)
+    by_name = {each["labels"]["alertname"]: each for each in alerts}
+    assert by_name["KubepaceTroublesOmitted"]["labels"]["namespace"] == "team"
+    for name, (kind, *_) in OF_RESOURCES.items():
+        labels, description = by_name[name]["labels"], by_name[name]["annotations"]["description"]
+        assert labels["namespace"] == ("kubepace-system" if kind == "PowerPool" else "team")
+        assert (labels["name"], labels["workload"]) == ("it", "cronjob/it")
+        assert description == f"Cause: Why: {ODD_TEXT}.\nAdvice: mend it."
 
 
 def test_with_nothing_to_scrape_it_is_down(active_alerts):

@@ -48,11 +48,11 @@ def scrape_pods(cluster):
 
 
 @contextmanager
-def prometheus(folder, *scrapes):
-    """Yields the settings of a connection to it."""
+def prometheus(folder, *scrapes, sections=None):
+    """Yields the settings of a connection to it. `sections` go into its configuration."""
     program = tools.install(PACKAGE) / "bin" / "prometheus"
     config = {"global": {"scrape_interval": "3s"}, "scrape_configs": list(scrapes)}
-    (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
+    (folder / "prometheus.yaml").write_text(yaml.safe_dump(config | (sections or {})))
     users = {"basic_auth_users": {USERNAME: _PASSWORD_BCRYPT}}
     (folder / "web.yaml").write_text(yaml.safe_dump(users))
     (folder / "password").write_text(f"{PASSWORD}\n")

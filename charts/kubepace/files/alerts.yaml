@@ -1,27 +1,60 @@
 # With its ServiceMonitor on, the chart narrows each job!="" to the pods of its own release.
+#
+# The rules on kubepace_trouble_seconds need no `for`, since its value is the time in trouble. They
+# look back two minutes and drop the replica's labels, so that a new leader continues an alert. The
+# description looks up the texts, because as labels they would start a new alert with each change.
 groups:
   - name: kubepace-deadlinejobs
     rules:
       - alert: KubepaceDeadlineMissed
-        expr: sum by (namespace, job) (increase(kubepace_deadlines_total{job!="",result="missed"}[15m])) > 0
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, workflow, run, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="DeadlineJob",condition="Missed"}[2m])) >= 0
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: A DeadlineJob has missed its deadline in the last 15 minutes.
-          description: Look for the condition DeadlineMet=False. AtRisk and the Events give the cause.
+          summary: "{{ $labels.workload }} in {{ $labels.resource_namespace }} (DeadlineJob {{ $labels.name }}) has missed its deadline."
+          description: &cause_and_advice |-
+            {{ $own := printf "job=%q,resource_namespace=%q,name=%q" $labels.job $labels.resource_namespace $labels.name -}}
+            {{ range printf "topk(1, max_over_time(kubepace_trouble_seconds{%s,kind=%q,run=%q,condition=%q}[2m]))" $own $labels.kind $labels.run $labels.condition | query -}}
+            Cause: {{ .Labels.reason }}: {{ .Labels.cause }}.
+            Advice: {{ .Labels.advice }}.
+            {{- end }}
+            {{- if and (eq $labels.kind "DeadlineJob") (ne $labels.condition "Stalled") }}
+              {{- range printf "max(kubepace_advised_cpu_cores{%s})" $own | query }} A maximum of {{ .Value }} CPU is enough now.{{ end }}
+              {{- range printf "max(kubepace_advised_deadline_timestamp_seconds{%s})" $own | query }} With no other change, it can finish by {{ humanizeTimestamp .Value }}.{{ end }}
+            {{- end }}
+      - alert: KubepaceJobFailed
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, workflow, run, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="DeadlineJob",condition="Failed"}[2m])) >= 0
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
+        annotations:
+          summary: "{{ $labels.workload }} in {{ $labels.resource_namespace }} (DeadlineJob {{ $labels.name }}) has failed."
+          description: *cause_and_advice
       - alert: KubepaceJobsAtRisk
-        expr: sum by (namespace, job, reason) (kubepace_deadlinejobs_at_risk{job!=""}) > 0
-        for: 2m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, workflow, run, condition, reason)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="DeadlineJob",condition="AtRisk"}[2m])) >= 120
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "DeadlineJobs at risk ({{ $labels.reason }}): {{ $value }}."
-          description: The message of their condition AtRisk says what to change.
+          summary: "{{ $labels.workload }} in {{ $labels.resource_namespace }} (DeadlineJob {{ $labels.name }}) may miss its deadline."
+          description: *cause_and_advice
       - alert: KubepaceJobsStalled
-        expr: sum by (namespace, job) (kubepace_deadlinejobs_stalled{job!=""}) > 0
-        for: 10m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, workflow, run, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="DeadlineJob",condition="Stalled"}[2m])) >= 600
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "DeadlineJobs that wait for somebody to act: {{ $value }}."
-          description: The message of their condition Stalled says what to mend.
+          summary: "{{ $labels.workload }} in {{ $labels.resource_namespace }} (DeadlineJob {{ $labels.name }}) waits for somebody to act."
+          description: *cause_and_advice
+      - alert: KubepaceRunAtRisk
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, workflow, run, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="WorkflowHistory",condition="AtRisk"}[2m])) >= 120
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
+        annotations:
+          summary: "Run {{ $labels.run }} of {{ $labels.workload }} in {{ $labels.resource_namespace }} may miss its deadline."
+          description: *cause_and_advice
   - name: kubepace-planner
     rules:
       # With no leader to ask, the time that the last one reported says when a pod is overdue.
@@ -46,95 +79,108 @@ groups:
   - name: kubepace-bandwidthpools
     rules:
       - alert: KubepacePoolsNotEnforced
-        expr: sum by (namespace, job) (kubepace_bandwidthpools{job!="",enforced="False"}) > 0
-        for: 5m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="BandwidthPool",condition="NotEnforced"}[2m])) >= 300
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "BandwidthPools with workers that are not held to their rate: {{ $value }}."
-          description: The message of their condition Enforced names a worker and the obstacle.
+          summary: "BandwidthPool {{ $labels.resource_namespace }}/{{ $labels.name }} has workers that are not held to their rate."
+          description: *cause_and_advice
       - alert: KubepacePoolsStalled
-        expr: sum by (namespace, job) (kubepace_bandwidthpools_stalled{job!=""}) > 0
-        for: 10m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="BandwidthPool",condition="Stalled"}[2m])) >= 600
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "BandwidthPools that wait for somebody to act: {{ $value }}."
-          description: The message of their condition Stalled says what to mend.
+          summary: "BandwidthPool {{ $labels.resource_namespace }}/{{ $labels.name }} waits for somebody to act."
+          description: *cause_and_advice
       - alert: KubepacePoolsTroubled
-        expr: sum by (namespace, job, condition) (kubepace_bandwidthpools_troubled{job!="",condition!="BudgetCapped"}) > 0
-        for: 10m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="BandwidthPool",condition=~"Contested|NoMetrics|HookFailed"}[2m])) >= 600
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "BandwidthPools with the condition {{ $labels.condition }}: {{ $value }}."
-          description: The message of that condition gives the cause.
+          summary: "BandwidthPool {{ $labels.resource_namespace }}/{{ $labels.name }} has the condition {{ $labels.condition }}."
+          description: *cause_and_advice
       # A budget that binds is doing what its owner asked.
       - alert: KubepacePoolsCapped
-        expr: sum by (namespace, job) (kubepace_bandwidthpools_troubled{job!="",condition="BudgetCapped"}) > 0
-        for: 1h
-        labels: {severity: info}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="BandwidthPool",condition="BudgetCapped"}[2m])) >= 3600
+        labels: {severity: info, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "BandwidthPools that their budget has capped for an hour: {{ $value }}."
-          description: Raise spec.budget if their workers need a higher tier.
+          summary: "BandwidthPool {{ $labels.resource_namespace }}/{{ $labels.name }} has been capped by its budget for an hour."
+          description: *cause_and_advice
   - name: kubepace-loadscalers
     rules:
       - alert: KubepaceScalersStalled
-        expr: sum by (namespace, job) (kubepace_loadscalers_stalled{job!=""}) > 0
-        for: 10m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="LoadScaler",condition="Stalled"}[2m])) >= 600
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "LoadScalers that wait for somebody to act: {{ $value }}."
-          description: The message of their condition Stalled says what to mend.
+          summary: "LoadScaler {{ $labels.resource_namespace }}/{{ $labels.name }} waits for somebody to act."
+          description: *cause_and_advice
       - alert: KubepaceScalersTroubled
-        expr: sum by (namespace, job, condition) (kubepace_loadscalers_troubled{job!="",condition!="AtMaximum"}) > 0
-        for: 10m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="LoadScaler",condition=~"Contested|NoMetrics|ScaleFailed"}[2m])) >= 600
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "LoadScalers with the condition {{ $labels.condition }}: {{ $value }}."
-          description: The message of that condition gives the cause.
+          summary: "LoadScaler {{ $labels.resource_namespace }}/{{ $labels.name }} has the condition {{ $labels.condition }}."
+          description: *cause_and_advice
       # Unlike a budget that binds, this means that a service is short of replicas.
       - alert: KubepaceScalersAtMaximum
-        expr: sum by (namespace, job) (kubepace_loadscalers_troubled{job!="",condition="AtMaximum"}) > 0
-        for: 15m
-        labels: {severity: warning}
+        expr: |
+          max by (job, resource_namespace, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="LoadScaler",condition="AtMaximum"}[2m])) >= 900
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
         annotations:
-          summary: "LoadScalers whose load calls for more than their maximum: {{ $value }}."
-          description: Raise spec.replicas.max, or the requests of the replicas.
+          summary: "LoadScaler {{ $labels.resource_namespace }}/{{ $labels.name }} needs more replicas than its maximum."
+          description: *cause_and_advice
+  # A PowerPool has no namespace, so its alerts keep the operator's.
   - name: kubepace-powerpools
     rules:
       - alert: KubepaceMachinesInError
-        expr: sum by (namespace, job) (kubepace_power_machines{job!="",state=~"OnError|OffError"}) > 0
-        for: 5m
+        expr: |
+          max by (namespace, job, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="PowerPool",condition="MachinesInError"}[2m])) >= 300
         labels: {severity: warning}
         annotations:
-          summary: "Machines that would not start or stop: {{ $value }}."
-          description: "`kubectl get powernodes -o wide` names each, with the cause."
+          summary: "PowerPool {{ $labels.name }} has machines that would not start or stop."
+          description: *cause_and_advice
       - alert: KubepacePowerDriverFailing
-        expr: sum by (namespace, job) (kubepace_powerpools_troubled{job!="",condition="DriverFailing"}) > 0
-        for: 10m
+        expr: |
+          max by (namespace, job, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="PowerPool",condition="DriverFailing"}[2m])) >= 600
         labels: {severity: warning}
         annotations:
-          summary: "PowerPools with machines that cannot be switched: {{ $value }}."
-          description: The message of their condition DriverFailing names the machines and the cause.
+          summary: "PowerPool {{ $labels.name }} has machines that cannot be switched."
+          description: *cause_and_advice
       - alert: KubepacePowerPoolsBlind
-        expr: sum by (namespace, job) (kubepace_powerpools_troubled{job!="",condition="Blind"}) > 0
-        for: 5m
+        expr: |
+          max by (namespace, job, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="PowerPool",condition="Blind"}[2m])) >= 300
         labels: {severity: critical}
         annotations:
-          summary: "PowerPools that cannot see the cluster: {{ $value }}."
-          description: Pods may wait for machines that are not woken. The condition Blind says what cannot be read.
+          summary: "PowerPool {{ $labels.name }} cannot see the cluster."
+          description: *cause_and_advice
       - alert: KubepacePowerPoolsStalled
-        expr: sum by (namespace, job) (kubepace_powerpools_stalled{job!=""}) > 0
-        for: 10m
+        expr: |
+          max by (namespace, job, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="PowerPool",condition="Stalled"}[2m])) >= 600
         labels: {severity: warning}
         annotations:
-          summary: "PowerPools that wait for somebody to act: {{ $value }}."
-          description: The message of their condition Stalled says what to mend.
+          summary: "PowerPool {{ $labels.name }} waits for somebody to act."
+          description: *cause_and_advice
       - alert: KubepacePowerPoolsTroubled
-        expr: sum by (namespace, job, condition) (kubepace_powerpools_troubled{job!="",condition=~"Contested|MachinesFailing"}) > 0
-        for: 30m
+        expr: |
+          max by (namespace, job, kind, name, workload, condition)
+            (max_over_time(kubepace_trouble_seconds{job!="",kind="PowerPool",condition=~"Contested|MachinesFailing"}[2m])) >= 1800
         labels: {severity: warning}
         annotations:
-          summary: "PowerPools with the condition {{ $labels.condition }}: {{ $value }}."
-          description: The message of that condition names the machines and the cause.
+          summary: "PowerPool {{ $labels.name }} has the condition {{ $labels.condition }}."
+          description: *cause_and_advice
   - name: kubepace-operator
     rules:
       - alert: KubepaceDown
@@ -158,6 +204,12 @@ groups:
         annotations:
           summary: "{{ $labels.kind }}s that nobody serves, since their kind is switched off: {{ $value }}."
           description: Their Event KindNotServed names the value to set, as does `kubepace doctor`.
+      - alert: KubepaceTroublesOmitted
+        expr: max by (job, resource_namespace) (max_over_time(kubepace_troubles_omitted{job!=""}[2m])) > 0
+        labels: {severity: warning, namespace: "{{ $labels.resource_namespace }}"}
+        annotations:
+          summary: "Troubles in {{ or $labels.resource_namespace \"PowerPools\" }} that have no alert of their own: {{ $value }}."
+          description: The operator names at most 500 troubles, which namespaces share evenly. Run `kubepace status` to see them all.
       - alert: KubepaceQueueSlow
         expr: max by (namespace, job) (kubepace_queue_oldest_seconds{job!=""}) > 30
         for: 5m

@@ -90,7 +90,9 @@ async def _serve(
         await listeners.enter_async_context(clues_interface(settings, kube, page))
         await listeners.enter_async_context(status_page(settings.status_page, page))
         await listeners.enter_async_context(
-            serve_probes_and_metrics(settings.monitoring, manager, leadership, runner.tasks)
+            serve_probes_and_metrics(
+                settings.monitoring, manager, leadership, runner.tasks, wiring.workflows.runs
+            )
         )
         await patiently(leadership.check_access)
         await wiring.planner.check_rights()

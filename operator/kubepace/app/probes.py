@@ -10,6 +10,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from kubepace.api.settings import MonitoringSettings
+from kubepace.app.trouble_collector import Runs, TroubleCollector
 from kubepace.common import metrics
 from kubepace.common.listener import listening, plain_text
 from kubepace.reconcile.lease import Leadership
@@ -47,11 +48,13 @@ async def serve_probes_and_metrics(
     manager: Manager,
     leadership: Leadership,
     tasks: Sequence[asyncio.Task[None]],
+    runs: Runs,
 ) -> AsyncIterator[None]:
     if settings is None:
         yield
         return
     REGISTRY.register(_ResourceCollector(manager, leadership))
+    REGISTRY.register(TroubleCollector(manager, leadership, runs))
     metrics.LEADER.set_function(leadership.is_leading)
     metrics.QUEUE_DEPTH.set_function(lambda: len(manager.queue) * leadership.is_leading())
     metrics.QUEUE_OLDEST.set_function(

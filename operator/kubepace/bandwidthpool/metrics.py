@@ -6,17 +6,25 @@ from decimal import Decimal
 from prometheus_client import Counter
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
-from kubepace.api.bandwidthpool import TROUBLES
+from kubepace.api.bandwidthpool import BANDWIDTH_POOL, TROUBLES
 from kubepace.api.base import Json
 from kubepace.api.resource import condition_of
 from kubepace.api.units import parse_rate
 from kubepace.common.metrics import labelled_gauge
+from kubepace.common.troubles import Subject, Trouble, trouble_from, true_conditions
 
 COST = Counter("kubepace_bandwidth_cost", "What the pools have billed, in their own prices.")
 TOP_TIER_COST = Counter("kubepace_bandwidth_top_tier_cost", "What the top tiers would have cost.")
 PURCHASES = Counter("kubepace_bandwidth_purchases", "Tiers that were bought.", ["direction"])
 for _direction in ("first", "up", "down"):
     PURCHASES.labels(_direction)
+
+_ADVICE = {
+    "BudgetCapped": "raise spec.budget if its workers need a higher tier",
+    "Contested": "change the selectors, so that each worker is in one pool",
+    "NoMetrics": "run `kubepace doctor` to see why its traffic cannot be read",
+    "HookFailed": "check the hook's connection and the system behind it",
+}
 
 
 def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
@@ -46,6 +54,14 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
         "The rates of all workers together.",
         sum(parse_rate(group.get("rate", 0)) * group.get("workers", 0) for group in groups),
     )
+
+
+def bandwidth_pool_troubles(body: Json) -> Iterator[Trouble]:
+    yield from true_conditions(BANDWIDTH_POOL.name, body, _ADVICE)
+    if (enforced := condition_of(body["status"], "Enforced")).get("status") == "False":
+        advice = "remove the obstacle that the cause names. `kubepace doctor` checks the agents"
+        subject = Subject.of(BANDWIDTH_POOL.name, body)
+        yield trouble_from(subject, body, "NotEnforced", enforced, advice)
 
 
 def count_written(old: Json, new: Json) -> None:

@@ -1,4 +1,4 @@
-"""The operator's own Prometheus metrics. No label holds a name that a tenant can choose."""
+"""The operator's own Prometheus metrics. No label here holds a name that a tenant can choose."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

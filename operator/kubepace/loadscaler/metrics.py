@@ -6,13 +6,21 @@ from prometheus_client import Counter
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from kubepace.api.base import Json
-from kubepace.api.loadscaler import TROUBLES
+from kubepace.api.loadscaler import LOAD_SCALER, TROUBLES
 from kubepace.common.metrics import labelled_gauge
+from kubepace.common.troubles import Trouble, true_conditions
 from kubepace.reconcile.cached_object import count_holding
 
 STEPS = Counter("kubepace_scaling_steps", "Changes of a count that were made.", ["direction"])
 for _direction in ("up", "down"):
     STEPS.labels(_direction)
+
+_ADVICE = {
+    "Contested": "leave the target's replicas to one scaler",
+    "NoMetrics": "run `kubepace doctor` to see why its load cannot be read",
+    "ScaleFailed": "mend what keeps its target from being scaled",
+    "AtMaximum": "raise spec.replicas.max, or the requests of the replicas",
+}
 
 
 def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
@@ -36,6 +44,10 @@ def collect_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
         ),
     }
     yield labelled_gauge("kubepace_scaling_replicas", "Those of all targets.", "state", replicas)
+
+
+def scaler_troubles(body: Json) -> Iterator[Trouble]:
+    return true_conditions(LOAD_SCALER.name, body, _ADVICE)
 
 
 def count_written(old: Json, new: Json) -> None:

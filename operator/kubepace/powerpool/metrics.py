@@ -8,9 +8,18 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from kubepace.api.base import Json
 from kubepace.api.capacityrequest import Phase
 from kubepace.api.powernode import State
-from kubepace.api.powerpool import TROUBLES
+from kubepace.api.powerpool import POWER_POOL, TROUBLES
+from kubepace.api.resource import condition_of
 from kubepace.common.metrics import labelled_gauge
+from kubepace.common.troubles import Subject, Trouble, trouble_from, true_conditions
 from kubepace.reconcile.cached_object import count_holding
+
+_ADVICE = {
+    "Contested": "change the pools, so that each machine is in one",
+    "DriverFailing": "check the machines' power connections, and run `kubepace doctor`",
+    "MachinesFailing": "check the machines. `kubectl get powernodes -o wide` gives each cause",
+    "Blind": "run `kubepace doctor`, since pods may wait for machines that are not woken",
+}
 
 
 def collect_pool_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
@@ -35,6 +44,17 @@ def collect_pool_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:
     yield GaugeMetricFamily("kubepace_power_waiting_pods", waiting, total("waitingPods"))
     yield GaugeMetricFamily("kubepace_power_off_hours", "Machine-hours off.", total("hoursOff"))
     yield GaugeMetricFamily("kubepace_power_saved_kwh", "Energy saved.", total("kwhSaved"))
+
+
+def power_pool_troubles(body: Json) -> Iterator[Trouble]:
+    yield from true_conditions(POWER_POOL.name, body, _ADVICE)
+    states = body["status"].get("states", {})
+    if states.get("onError") or states.get("offError"):
+        failing = condition_of(body["status"], "MachinesFailing")
+        if failing.get("status") != "True":
+            failing = {"reason": "InError", "message": "A machine would not start or stop"}
+        subject = Subject.of(POWER_POOL.name, body)
+        yield trouble_from(subject, body, "MachinesInError", failing, _ADVICE["MachinesFailing"])
 
 
 def collect_request_metrics(statuses: Iterable[Json]) -> Iterator[Metric]:

@@ -58,7 +58,8 @@ class ExclusiveController:
         """When each Lease was last found held, so that one read serves all its resources."""
 
     def collect_metrics(self, statuses: Iterable[Json]) -> Iterator[Metric]:
-        return self._inner.collect_metrics(filter(self._is_ours, statuses))
+        ours = (each for each in statuses if is_served_by(each, self._own.lease))
+        return self._inner.collect_metrics(ours)
 
     async def reconcile(self, cached: CachedObject) -> float | None:
         found = _served_by(cached.body["status"])
@@ -96,9 +97,6 @@ class ExclusiveController:
         cached.served_by = served_by.to_json()
         await self.status_writer.write(cached, cached.body["status"])
 
-    def _is_ours(self, status: Json) -> bool:
-        return bool(status.get("servedBy", {}).get("lease", self._own.lease) == self._own.lease)
-
     def _log_once(self, other: ServedBy) -> None:
         if other.lease not in self._logged_leases:
             self._logged_leases.add(other.lease)
@@ -107,6 +105,11 @@ class ExclusiveController:
                 self.kind.plural,
                 other.lease,
             )
+
+
+def is_served_by(status: Json, lease: str) -> bool:
+    """Says whether a status names the instance with that Lease, or none yet."""
+    return bool(status.get("servedBy", {}).get("lease", lease) == lease)
 
 
 def _served_by(status: Json) -> ServedBy | None:

@@ -60,6 +60,8 @@ class Manager:
         self.queue: WorkQueue[Key] = WorkQueue(lambda key: key.namespace, settings.workers)
         self.on_gone: dict[str, Callable[[Json], None]] = {}
         """By plural, a callback for the last state of a deleted or no longer served resource."""
+        self.on_evicted: list[Callable[[str, Json], None]] = []
+        """Callbacks for the plural and the last state of anything that leaves the cache."""
 
     def statuses(self, plural: str) -> Iterator[Json]:
         return (body["status"] for body in self.bodies(plural))
@@ -181,6 +183,8 @@ class Manager:
             cached.subscriber.close()
             if on_gone := self.on_gone.get(key.plural):
                 on_gone(cached.current())
+            for on_evicted in self.on_evicted:
+                on_evicted(key.plural, cached.current())
 
 
 def _least_pause(cached: CachedObject | None) -> float:

@@ -9,7 +9,7 @@ operator needs neither the CRD nor its rights until then.
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakValueDictionary
@@ -55,7 +55,7 @@ TRIES = 3
 PAUSE_SECONDS, PAUSE_PER_JOB = 0.5, 0.002
 REFRESH_SECONDS = 10.0
 SWEEP_SECONDS = 3600.0
-_KEY, _IS_ACTIVE = "key", "isActive"
+_KEY, _IS_ACTIVE, _WORKFLOW = "key", "isActive", "workflow"
 _FORECASTS: Json = {
     "runs": {"__all__": {"predicted_finish": True, "steps": {"__all__": {"predicted_finish"}}}}
 }
@@ -68,6 +68,8 @@ class _Followed:
     subscriber: Subscriber
     not_before: float = 0.0
     written_at: float = 0.0
+    workflow: str = ""
+    runs: Sequence[WorkflowRun] = ()
 
 
 class WorkflowController:
@@ -107,6 +109,12 @@ class WorkflowController:
     async def run(self, until_leading: UntilLeading) -> None:
         workers = (run_worker(self._queue, until_leading, self._reconcile) for _ in range(WORKERS))
         await asyncio.gather(self._sweep(until_leading), *workers)
+
+    def runs(self) -> Iterator[tuple[str, str, WorkflowRun]]:
+        """Yield the runs of the workflows that are under way, after their namespace and name."""
+        for key, followed in self._followed.items():
+            for run in followed.runs:
+                yield _namespace_in(key), followed.workflow, run
 
     def stand_down(self) -> None:
         for key in list(self._followed):
@@ -174,6 +182,7 @@ class WorkflowController:
         status = before = found[VIEW].status if found else WorkflowHistoryStatus()
         if found:
             status = await asyncio.to_thread(update_runs, before, reports, time.time())
+        followed.workflow, followed.runs = found[_WORKFLOW] if found else "", status.runs
         followed.not_before = time.monotonic() + PAUSE_SECONDS + PAUSE_PER_JOB * len(jobs)
         is_due = time.monotonic() - followed.written_at >= REFRESH_SECONDS
         if found and status != before and (is_due or _significant(status) != _significant(before)):
@@ -259,7 +268,8 @@ def _status_of(history: Json) -> WorkflowHistoryStatus:
 
 
 def _trim_history(history: Json) -> Json:
-    return with_view(history, WorkflowSnapshot.of(_status_of(history)))
+    trimmed = with_view(history, WorkflowSnapshot.of(_status_of(history)))
+    return trimmed | {_WORKFLOW: history["spec"]["workflow"]}
 
 
 def _trim_job(job: Json) -> Json:
