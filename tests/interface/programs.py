@@ -15,6 +15,7 @@ from kubepace import plugins
 from kubepace.api.base import API_VERSION
 from kubepace.api.names import GROUP
 from kubepace.cli import app, kubectl
+from kubepace.common.troubles import TroubleMetrics
 from kubepace.deadlinejob.adoption.policy.annotations import FIELDS
 from tests.support.helm import ROOT
 
@@ -115,6 +116,8 @@ def metrics():
             ):
                 for family in thing([]):
                     interface |= of_metric(family, family._labelnames)
+    for family in TroubleMetrics().collect([], 0.0):
+        interface |= of_metric(family, family._labelnames)
     return interface
 
 

@@ -127,8 +127,8 @@ def test_each_team_gets_its_own_alerts_with_the_cause_and_the_advice(site):
     assert "Step load has failed" in description("billing", "KubepaceRunAtRisk")
     advice = r"Advice: raise spec.cpu.max.* A maximum of [\d.]+ CPU is enough now.* finish by 2"
     assert re.search(advice, description("billing", "KubepaceJobsAtRisk"))
-    # Its forecast has changed many times, which has made no new series on either replica.
+    # Its forecast changes all the time, but its advice at most once, when a leader sees the nodes.
     series = site.query('max_over_time(kubepace_trouble_seconds{name="ledger"}[1h])')
-    assert sorted(each["instance"] for each in series) == sorted(site.replicas)
+    assert {each["instance"] for each in series} == set(site.replicas)
+    assert len(series) <= 2 * len(site.replicas)
     assert site.query('{name="fine"}') == []
-    print(yaml.dump([each["annotations"] for t in ("billing", "video") for each in received(t)]))

@@ -38,8 +38,9 @@ def ended(name, reason, met="False", due=START + HOUR, seen_at=START, **more):
 
 
 def at_risk(late, cpu, reason="CpuMaxTooLow", **more):
-    message = f"raise spec.cpu.max to {cpu}, or move the deadline to 06:{late} UTC"
-    advice = {"message": message, "cpuMax": str(cpu), "deadline": f"2030-03-18T06:{late}:00Z"}
+    due = f"2030-03-18T06:{late}:00Z"
+    message = f"raise spec.cpu.max to {cpu}, or move the deadline to {due}"
+    advice = {"message": message, "cpuMax": str(cpu), "deadline": due}
     why = condition("AtRisk", reason, f"It will be {late}m late")
     return resource("encode", why, advice=advice, **more)
 

@@ -27,7 +27,7 @@ _ADVICE = {
     "Failed": "read its pod's log, mend the fault and run it again",
 }
 _RUN_ADVICE = "see why its engine has not started the next step, or move the deadline"
-_ADVISED_FIGURE = re.compile(r" to (last until )?\d.*?(?=, |\. |$)")
+_ADVISED_FIGURE = re.compile(r" to (last until )?\d(\S*\w)?")
 
 
 def job_troubles(body: Json, now: float) -> Iterator[Trouble]:
