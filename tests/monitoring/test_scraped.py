@@ -122,7 +122,8 @@ def test_every_query_of_the_dashboard_has_data(scraped, title):
 
 
 def test_the_alerts_about_resources_match_and_those_about_the_operator_do_not(scraped):
-    at_once = {name: re.sub(r">= \d+$", "", rule["expr"]) for name, rule in ALERTS.items()}
+    waits_and_memory = re.compile(r">= \d+$|max_over_time|\[2m]")
+    at_once = {name: waits_and_memory.sub("", rule["expr"]) for name, rule in ALERTS.items()}
     matching = {name for name, expression in at_once.items() if scraped.query(expression)}
     assert matching == {
         "KubepaceDeadlineMissed",
