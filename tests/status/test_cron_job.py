@@ -1,7 +1,9 @@
 """Which runs count for a CronJob, and what they add up to."""
 
+import pytest
+
 from kubepace.api.resource import Mode
-from kubepace.status.cron_job import CronJobRuns, entries_of
+from kubepace.status.cron_job import CronJobRuns, entries_of, why_left_alone
 from kubepace.status.summary import summarize
 from tests.status.terminal.objects import holds, resource
 from tests.status.workloads import cron_run, entry, gain, stored
@@ -27,7 +29,7 @@ def test_a_run_counts_once_and_one_with_no_known_end_not_at_all():
         records=[recorded, entry(NOW, 2, "Late")],
     )
     assert sorted(run.result for run in runs.runs) == ["Late", "OnTime", "Running", "Unknown"]
-    assert (runs.on_time_rate, runs.saving(Mode.ENFORCE)) == (0.5, (2, (6, 8), None))
+    assert (runs.on_time_rate, runs.saving(Mode.ENFORCE)) == (0.5, (2, (6, 8), None, False))
 
 
 def test_the_rate_is_over_the_last_twenty_runs_with_their_failures():
@@ -40,9 +42,34 @@ def test_the_rate_is_over_the_last_twenty_runs_with_their_failures():
 def test_what_recommend_would_have_saved_is_never_called_saved():
     watched = entry(NOW, 2, mode="Recommend", gain=gain(4.0, ifPaced=2.5))
     runs = runs_of(records=[entry(NOW, 1), watched, entry(NOW, 3, gain=None)])
-    assert runs.saving(Mode.ENFORCE) == (1, (3, 4), None)
-    assert runs.saving(Mode.RECOMMEND) == (1, (1.5, 4), None)
+    assert runs.saving(Mode.ENFORCE) == (1, (3, 4), None, False)
+    assert runs.saving(Mode.RECOMMEND) == (1, (1.5, 4), None, False)
     assert (runs_of().on_time_rate, runs_of().saving(Mode.ENFORCE)) == (None, None)
+
+
+def test_a_failed_run_counts_no_saving_and_an_estimate_is_marked():
+    guessed = entry(NOW, 1, gain=gain() | {"isEstimated": True})
+    runs = runs_of(records=[guessed], lastFailure=entry(NOW, 2, "Failed"))
+    assert runs.saving(Mode.ENFORCE) == (1, (3, 4), None, True)
+
+
+@pytest.mark.parametrize(
+    ("own", "template", "has_policies", "reason"),
+    [
+        ("true", None, False, None),
+        ("true", "false", True, "OptedOut"),
+        (None, None, False, "NotOptedIn"),
+        (None, None, True, None),
+        (None, None, None, None),
+    ],
+)
+def test_whether_its_next_run_will_be_left_alone(own, template, has_policies, reason):
+    def level(label, **spec):
+        return {"metadata": {"labels": {"kubepace.io/paced": label} if label else {}}, "spec": spec}
+
+    body = level(own, jobTemplate={"spec": {"template": level(template)}})
+    why = why_left_alone(body, has_policies=has_policies)
+    assert (why and why.reason) == reason
 
 
 def test_a_shared_key_gives_only_its_own_runs_and_older_records_count():

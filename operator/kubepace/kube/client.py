@@ -142,9 +142,9 @@ class KubeClient:
             raise
         return found if uid is None or found["metadata"]["uid"] == uid else None
 
-    async def page(self, path: str, query: Query, **options: Any) -> Json:
+    async def page(self, path: str, query: Query, most: int = PAGE_SIZE, **options: Any) -> Json:
         """Get one page of a list. It asks for fewer items if the page would exceed 16 MiB."""
-        limit = self._page_sizes.pop(path, PAGE_SIZE)
+        limit = min(self._page_sizes.pop(path, most), most)
         while True:
             params, body = {**query, "limit": str(limit)}, bytearray()
             async with self._request("GET", path, params=params, **options) as response:
@@ -155,9 +155,9 @@ class KubeClient:
                 else:
                     page = decode(bytes(body))
                     page["items"] = page.get("items") or []
-                    if limit < PAGE_SIZE and page["metadata"].get("continue"):
+                    if limit < most and page["metadata"].get("continue"):
                         has_room = len(body) < MAX_PAGE_BYTES // 2
-                        self._page_sizes[path] = min(limit * 2, PAGE_SIZE) if has_room else limit
+                        self._page_sizes[path] = min(limit * 2, most) if has_room else limit
                     return page
             if limit == 1:
                 raise TransientError(f"a page of {path} is larger than {MAX_PAGE_BYTES >> 20} MiB")

@@ -14,16 +14,17 @@ from pydantic import ValidationError
 
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.status import Gain, ResourceHours
-from kubepace.api.names import WORKLOAD_ANNOTATION
+from kubepace.api.names import PACED_LABEL, WORKLOAD_ANNOTATION
 from kubepace.api.resource import Mode, Reason, condition_of, effective_mode
 from kubepace.api.workhistory import MAX_RECORDS, Failure, JobReport, Outcome, Record
+from kubepace.deadlinejob.adoption.policy.opt_in import label_value
 from kubepace.deadlinejob.history.policy.records import failures_in, records_in
 from kubepace.status.summary import Summary, time_in
 
 ON_TIME, LATE, FAILED, UNKNOWN = "OnTime", "Late", "Failed", "Unknown"
 SCOPE = (
-    f"The figures cover at most the last {MAX_RECORDS} runs that were paced or watched. A run that"
-    " was too short to measure counts only until its DeadlineJob is deleted."
+    f"The rate and the hours cover at most the last {MAX_RECORDS} paced or watched runs."
+    " A run that was too short to measure counts only until its DeadlineJob is deleted."
 )
 _RESULTS = {
     Outcome.ON_TIME: ON_TIME,
@@ -58,6 +59,11 @@ class CronRun:
         return self.deadline_at - end if self.deadline_at and end and is_known else None
 
     @property
+    def has_failed(self) -> bool:
+        """Whether it failed or was stopped. A stopped run has no result."""
+        return self.result == FAILED or (self.live is not None and self.live.state == FAILED)
+
+    @property
     def trouble(self) -> Reason | None:
         return self.live.trouble if self.live else None
 
@@ -75,6 +81,7 @@ class Saving(NamedTuple):
     runs: int
     core_hours: Amount
     memory_gib_hours: Amount | None
+    is_estimated: bool
 
 
 def saving_of(gains: Sequence[Gain]) -> Saving | None:
@@ -87,7 +94,22 @@ def saving_of(gains: Sequence[Gain]) -> Saving | None:
 
     memory = [gain.memory_gib_hours for gain in gains if gain.memory_gib_hours]
     cores = total([gain.core_hours for gain in gains])
-    return Saving(len(gains), cores, total(memory) if memory else None) if gains else None
+    is_estimated = any(gain.is_estimated for gain in gains)
+    saving = Saving(len(gains), cores, total(memory) if memory else None, is_estimated)
+    return saving if gains else None
+
+
+def why_left_alone(cron_job: Json, *, has_policies: bool | None) -> Reason | None:
+    """Say why a CronJob's next run will not be paced, where its labels make that certain."""
+    job = cron_job["spec"]["jobTemplate"]
+    levels = cron_job, job, job.get("spec", {}).get("template", {})
+    labels = [(each.get("metadata") or {}).get("labels") or {} for each in levels]
+    values = [label_value(each[PACED_LABEL]) for each in labels if PACED_LABEL in each]
+    if False in values:
+        return Reason("OptedOut", f'It has the label {PACED_LABEL}: "false"')
+    if not values and has_policies is False:
+        return Reason("NotOptedIn", f"It has no label {PACED_LABEL}, and there is no PacingPolicy")
+    return None
 
 
 def is_job_of(cron_job: str, body: Json) -> bool:
@@ -136,7 +158,8 @@ class CronJobRuns:
         return self.count(ON_TIME) / judged if judged else None
 
     def saving(self, mode: Mode) -> Saving | None:
-        return saving_of([run.gain for run in self.ended if run.gain and run.mode is mode])
+        counted = (run for run in self.ended if run.mode is mode and not run.has_failed)
+        return saving_of([run.gain for run in counted if run.gain])
 
 
 def _recorded(entry: Record | Failure) -> CronRun:

@@ -134,11 +134,14 @@ class Savings:
     """The totals of the reports that were added so far.
 
     With `max_workloads`, the workloads that come after that many are counted under their
-    namespace's `other`. Every named row is still whole, and so is every total.
+    namespace's `other`. Every named row is still whole, and so is every total. With `only`, the
+    runs of all other workloads are left out.
     """
 
-    def __init__(self, window: Window, max_workloads: int | None = None) -> None:
-        self.window, self._max_workloads = window, max_workloads
+    def __init__(
+        self, window: Window, max_workloads: int | None = None, only: str | None = None
+    ) -> None:
+        self.window, self._max_workloads, self._only = window, max_workloads, only
         self.total: Totals | None = None
         self.namespaces: dict[str, Totals] = defaultdict(Totals)
         self.workloads: dict[WorkloadKey, Totals] = defaultdict(Totals)
@@ -186,7 +189,7 @@ class Savings:
         return Nodes(sum(each.used for each in days), observed, whole, estimate)
 
     def _add_day(self, namespace: str, currency: str, day: Day) -> None:
-        for workload in day.workloads:
+        for workload in (each for each in day.workloads if self._only in (None, each.workload)):
             self.total = self.total or Totals()
             own = self._row(WorkloadKey(namespace, workload.workload, currency))
             for totals in (self.total, self.namespaces[namespace], self.days[day.date], own):

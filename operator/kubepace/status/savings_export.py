@@ -34,13 +34,17 @@ def as_document(savings: Savings, namespace: str | None, now: float) -> Json:
         "to": str(savings.window.last),
         "timeZone": "UTC",
         "namespace": namespace,
-        "total": savings.total and _totals(savings.total),
-        "namespaces": [{"namespace": n} | _totals(each) for n, each in ranked(savings.namespaces)],
+        "total": savings.total and totals_document(savings.total),
+        "namespaces": [
+            {"namespace": n} | totals_document(each) for n, each in ranked(savings.namespaces)
+        ],
         "workloads": [
-            {"namespace": key.namespace, "workload": key.workload} | _totals(each)
+            {"namespace": key.namespace, "workload": key.workload} | totals_document(each)
             for key, each in ranked(savings.workloads)
         ],
-        "days": [{"date": day} | _totals(savings.days[day]) for day in sorted(savings.days)],
+        "days": [
+            {"date": day} | totals_document(savings.days[day]) for day in sorted(savings.days)
+        ],
         "bandwidth": [
             {"namespace": its_namespace, "pool": pool}
             | _rounded(cost=bill.cost, topTierCost=bill.top_tier_cost, saved=bill.saved)
@@ -66,7 +70,7 @@ def as_csv(savings: Savings, now: float) -> str:
     return text.getvalue()
 
 
-def _totals(totals: Totals) -> Json:
+def totals_document(totals: Totals) -> Json:
     return {
         "runs": totals.runs,
         "deadlinesMet": totals.deadlines_met,

@@ -10,6 +10,8 @@ from kubepace.status.savings_window import Window
 
 # For a longer window, one list of everything costs the API server less than one for each week.
 MAX_WEEKS_LISTED_SINGLY = 15
+# A report is far larger than most objects, and a page is decoded in one piece.
+REPORTS_PER_PAGE = 50
 
 ReportLister = Callable[[Window, str | None], AsyncIterator[list[Json]]]
 """`list_reports`, for a client that is already chosen."""
@@ -23,7 +25,7 @@ async def list_reports(
     path = SAVINGS_REPORTS.path(namespace)
     try:
         for selector in selectors if len(selectors) <= MAX_WEEKS_LISTED_SINGLY else [""]:
-            async for page in kube.pages(path, {"fieldSelector": selector}):
+            async for page in kube.pages(path, {"fieldSelector": selector}, most=REPORTS_PER_PAGE):
                 yield page["items"]
     except ApiError as error:
         cause = _cause(error, namespace)

@@ -36,15 +36,15 @@ def money(freed: Freed) -> str:
 
 
 def marked(freed: Freed, amount: float, places: int = 1) -> str:
-    """Format one of the figures of `freed`, with `~` if any of its baselines is estimated."""
-    return f"{'~' if freed.estimated_runs else ''}{figure(amount, places)}"
+    """Format one of the figures of `freed`, with `*` if any of its baselines is estimated."""
+    return figure(amount, places) + ("*" if freed.estimated_runs else "")
 
 
 def estimate_note(freed: Freed | None) -> str:
     if not (freed and freed.estimated_runs):
         return ""
     runs = f"{freed.estimated_runs:,} of {plural(freed.runs, 'run')}"
-    return f"~ marks a figure with an estimated baseline, as {runs} had."
+    return f"* Estimated: the baseline of {runs} was not measured."
 
 
 def observed(nodes: Nodes) -> str:

@@ -6,11 +6,15 @@ import time
 
 import pytest
 
+from tests.status.terminal.objects import resource, store
+from tests.status.terminal.test_workloads import cron_job
+from tests.status.workloads import entry
 from tests.support.api_proxy import api_proxy
 from tests.support.loopback import Answer
 from tests.support.savings_reports import a_month
 
 pytestmark = pytest.mark.e2e
+NOW = int(time.time())
 
 
 @pytest.fixture
@@ -30,7 +34,7 @@ def test_a_tenant_sees_their_own_namespace_in_every_format(savings, account):
     text = " ".join(ran.out.split())
     assert (ran.code, ran.err) == (0, "")
     assert "cronjob/backup 21 14 7 70.0 -28.0 3.50 USD" in text
-    assert "cronjob/index 7 7 0 ~7.0 ~-140.0 ~-0.70 USD" in text
+    assert "cronjob/index 7 7 0 7.0* -140.0* -0.70* USD" in text
     assert "workflow/etl" not in text
     for since, days in (("9d", 9), ("400d", 30)):
         total = json.loads(savings(tenant, "--since", since, "-o", "json").out)["total"]
@@ -41,6 +45,21 @@ def test_a_tenant_sees_their_own_namespace_in_every_format(savings, account):
     refused = savings(tenant, "-A")
     assert (refused.code, refused.out) == (1, "")
     assert "list savingsreports.kubepace.io in all namespaces is missing" in refused.err
+
+
+def test_a_cron_job_shows_its_money_and_whether_it_is_still_paced(savings, status, scene, cluster):
+    store(scene, resource("WorkHistory", "backup", {"key": "backup"}, records=[entry(NOW, 1)]))
+    cron_job(scene, "backup")
+
+    def shown():
+        return " ".join(status("cj/backup", "-n", scene.name).out.split())
+
+    assert "Last 30 days 15.00 USD saved, 60 of 90 runs on time" in shown()
+    label = ("-n", scene.name, "label", "--overwrite", "cronjob/backup")
+    cluster.kubectl(*label, "kubepace.io/paced=true")
+    assert ": Paced" in shown()
+    cluster.kubectl(*label, "kubepace.io/paced=false")
+    assert "NotPaced ! OptedOut" in shown()
 
 
 def test_all_namespaces_an_empty_window_and_a_missing_crd(savings, api, tmp_path):

@@ -79,13 +79,13 @@ def test_a_tenant_who_may_read_only_jobs_still_sees_those(run, account, team):
 def test_a_cron_job_shows_its_runs_its_rate_and_its_saving(status, team, typed):
     text = words(status(*typed.split(), *team).out)
     assert "On time 67%, 2 of the last 3 runs, 1 failed" in text
-    assert "Saved 6 of 8 core-hours (75%), in 2 runs Would have saved 2 of 4" in text
+    assert "Saved 3 of 4 core-hours (75%), in 1 run Would have saved 2 of 4" in text
     assert text.count("Running") == 1
 
 
 def test_a_cron_job_as_json_and_in_completion(run, status, team):
     document = json.loads(status("cj/backup", "-o", "json", *team).out)
-    assert document["saved"]["coreHours"] == {"saved": 6, "asWritten": 8}
+    assert document["saved"]["coreHours"] == {"saved": 3, "asWritten": 4}
     assert [each["result"] for each in document["runs"]] == [
         "Running",
         "OnTime",

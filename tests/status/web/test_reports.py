@@ -25,8 +25,8 @@ def test_a_past_window_applies_to_every_figure():
     text = page(a_month(NOW), since="12d", until=str(day_of(NOW - 10 * 86400)))
     facts = (
         "(2 days in UTC)",
-        "~0.80 USD saved",
-        "~-48.0 GiB-hours A loss",
+        "0.80* USD saved",
+        "-48.0* GiB-hours A loss",
         "8 of 10 Deadlines met",
         "100.0 node-hours used By the whole cluster, observed for 24.0 of 48.0 hours (50%)",
         "an estimated 120.0 node-hours. The estimate is",

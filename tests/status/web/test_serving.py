@@ -109,7 +109,7 @@ def test_advice_comes_with_the_command_that_applies_it(source, url):
 @pytest.mark.parametrize(
     ("path", "facts"),
     [
-        ("/", ["~2.80 USD saved", "~77.0 core-hours", "would have saved 1.75 USD"]),
+        ("/", ["2.80* USD saved", "77.0* core-hours", "would have saved 1.75 USD"]),
         ("/status/jobs", ["settlement At risk 31% plan 50%", "25m late", "render-0"]),
         ("/job/batch/backup", ["52% copied", "Raised the CPU to 1.2"]),
         ("/", ["2 paced jobs run on 1 node, and 1 job waits by plan. It starts by"]),

@@ -1,15 +1,22 @@
-"""The reading of a CronJob itself, and of the operator's Events on it.
+"""The reading of a CronJob itself, of the operator's Events on it, and of its savings.
 
-Both only add to the view of its runs, so a user needs the right to neither.
+These only add to the view of its runs, so a user needs the right to none of them.
 """
 
 import asyncio
+import time
+from contextlib import suppress
 
 from kubepace.api.base import Json
 from kubepace.api.names import FIELD_MANAGER
-from kubepace.common.errors import TransientError
-from kubepace.kube.client import CRON_JOBS, EVENTS, KubeClient, Resource
+from kubepace.common.errors import TerminalError, TransientError
+from kubepace.kube.client import CRON_JOBS, EVENTS, PACING_POLICIES, KubeClient, Resource
 from kubepace.kube.objects import namespace_of
+from kubepace.status.savings import Savings
+from kubepace.status.savings_reader import list_reports
+from kubepace.status.savings_window import parse_window
+
+SAVINGS_DAYS = 30
 
 
 class CronJobLookup:
@@ -20,6 +27,9 @@ class CronJobLookup:
         self.bodies: dict[str, Json] | None = None
         """The CronJobs by namespace, or None if they cannot be read."""
         self._events: list[Json] = []
+        self.has_policies: bool | None = None
+        self.savings: Savings | None = None
+        """The totals of this workload alone, in the last 30 days."""
 
     @property
     def namespaces(self) -> set[str]:
@@ -32,16 +42,31 @@ class CronJobLookup:
         return [e for e in events if not body or e["involvedObject"].get("uid") == _uid(body)]
 
     async def load(self) -> None:
-        """Read both again. What cannot be read stays as it was last seen."""
+        """Read everything again. What cannot be read stays as it was last seen."""
         if self._name is None:
             return
         about = f"involvedObject.kind=CronJob,involvedObject.name={self._name}"
-        bodies, events = await asyncio.gather(
+        bodies, events, *_ = await asyncio.gather(
             self._list(CRON_JOBS, f"metadata.name={self._name}"),
             self._list(EVENTS, f"{about},source={FIELD_MANAGER}"),
+            self._read_policies(),
+            self._read_savings(),
         )
         self.bodies = self.bodies if bodies is None else {namespace_of(b): b for b in bodies}
         self._events = self._events if events is None else events
+
+    async def _read_policies(self) -> None:
+        with suppress(TransientError, KeyError):
+            found = await self._kube.get(PACING_POLICIES.path(), {"limit": "1"})
+            self.has_policies = bool(found["items"])
+
+    async def _read_savings(self) -> None:
+        window = parse_window(f"{SAVINGS_DAYS}d", None, time.time())
+        savings = Savings(window, only=f"cronjob/{self._name}")
+        with suppress(TransientError, TerminalError):
+            async for reports in list_reports(self._kube, window, self._namespace):
+                savings.add(reports)
+            self.savings = None if savings.unreadable else savings
 
     async def _list(self, resource: Resource, fields: str) -> list[Json] | None:
         pages = self._kube.pages(resource.path(self._namespace), {"fieldSelector": fields})

@@ -17,8 +17,13 @@ from kubepace.status.cron_job import (
     CronJobRuns,
     CronRun,
     Saving,
+    why_left_alone,
 )
+from kubepace.status.savings import Totals
+from kubepace.status.savings_export import totals_document
+from kubepace.status.savings_text import money
 from kubepace.status.summary import Health, joined, time_in
+from kubepace.status.terminal.cron_job_lookup import SAVINGS_DAYS
 from kubepace.status.terminal.screen import (
     GAP,
     STYLES,
@@ -48,6 +53,9 @@ class CronJobView:
     is_gone: bool
     events: Sequence[Json]
     """The operator's Events on it, newest first."""
+    has_policies: bool | None
+    totals: Totals | None
+    """What the SavingsReports say of its last 30 days."""
 
     @property
     def state(self) -> str:
@@ -79,12 +87,18 @@ class CronJobView:
                 break
             if why.reason == "LabelIgnored" or "Not paced: " in why.message:
                 return why
+        # Its earlier runs would otherwise show it as paced. A running Job may have its own label.
+        if self.body and self.runs.ended and not self.runs.active:
+            return why_left_alone(self.body, has_policies=self.has_policies)
         return None
 
     def _health(self) -> tuple[Health, Reason | None]:
         if self.state == NOT_PACED:
             return Health.WARNING, self._refusal
-        live = (run.live for run in self.runs.active if run.live and run.trouble)
+        live = [run.live for run in self.runs.active if run.live and run.trouble]
+        # A failure is trouble for as long as there is time to run the job again.
+        last = next((run.live for run in self.runs.ended), None)
+        live += [last] if last and last.health is Health.TROUBLE else []
         if worst := min(live, key=lambda job: job.health, default=None):
             return worst.health, worst.trouble
         return Health.FINE if self.runs.runs and not self.is_gone else Health.DONE, None
@@ -129,6 +143,7 @@ class CronJobView:
             "On time": joined(on_time, *misses),
             **_saving_facts("Saved", runs.saving(Mode.ENFORCE)),
             **_saving_facts("Would have saved", runs.saving(Mode.RECOMMEND)),
+            f"Last {SAVINGS_DAYS} days": self.totals and _totals_in_words(self.totals),
         }
 
     def _add_runs(self, view: DetailView) -> None:
@@ -155,6 +170,7 @@ class CronJobView:
             "failed": runs.count(FAILED),
             "saved": _saving_document(runs.saving(Mode.ENFORCE)),
             "wouldHaveSaved": _saving_document(runs.saving(Mode.RECOMMEND)),
+            f"last{SAVINGS_DAYS}Days": self.totals and totals_document(self.totals),
             "runs": [_run_document(run) for run in runs.runs],
         }
 
@@ -183,7 +199,16 @@ def _saving_facts(label: str, saving: Saving | None) -> dict[str, object]:
         return {}
     cores = f"{_amount(saving.core_hours, 'core-hours')}, in {plural(saving.runs, 'run')}"
     memory = saving.memory_gib_hours and _amount(saving.memory_gib_hours, "GiB-hours")
-    return {label: cores, f"{label}, memory": memory}
+    return {label: joined(cores, saving.is_estimated and "estimated"), f"{label}, memory": memory}
+
+
+def _totals_in_words(totals: Totals) -> str:
+    is_estimated = any(each and each.estimated_runs for each in (totals.saved, totals.forecast))
+    return joined(
+        totals.saved and f"{money(totals.saved)} saved",
+        totals.forecast and f"{money(totals.forecast)} forecast by Recommend",
+        f"{totals.deadlines_met:,} of {plural(totals.runs, 'run')} on time",
+    ) + (" (* estimated)" if is_estimated else "")
 
 
 def _amount(amount: Amount, unit: str) -> str:
@@ -198,7 +223,7 @@ def _saving_document(saving: Saving | None) -> Json | None:
     if saving is None:
         return None
     amounts = {"coreHours": saving.core_hours, "memoryGibHours": saving.memory_gib_hours}
-    return {"runs": saving.runs} | {
+    return {"runs": saving.runs, "isEstimated": saving.is_estimated} | {
         name: amount and {"saved": round(amount.saved, 8), "asWritten": round(amount.as_written, 8)}
         for name, amount in amounts.items()
     }

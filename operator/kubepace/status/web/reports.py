@@ -69,7 +69,8 @@ class ReportCache:
         key = _chosen(query, now)
         if lister is None:
             return Report(*key, problem="This page has no source of SavingsReports")
-        kept = self._kept[key] = self._kept.pop(key, None) or _Kept(Report(*key))
+        kept = self._kept.pop(key, _Kept(Report(*key)))
+        self._kept[key] = kept
         if len(self._kept) > MAX_WINDOWS_KEPT:
             oldest = self._kept.pop(next(iter(self._kept)))
             if oldest.task:
