@@ -1,5 +1,9 @@
 """The page of a real operator and of its standby, over real jobs, machines and pods."""
 
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import pytest
 import requests
 from playwright.sync_api import expect
@@ -7,10 +11,11 @@ from playwright.sync_api import expect
 from tests.support.api_proxy import api_proxy
 from tests.support.browser import chromium
 from tests.support.loopback import Answer
-from tests.support.manifests import job_spec, shell
+from tests.support.manifests import capped, job_spec, shell
 from tests.support.operator import Operator
-from tests.support.page import PATHS
+from tests.support.page import PATHS, free_port
 from tests.support.rack import open_rack
+from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.e2e, pytest.mark.sandbox]
 
@@ -75,3 +80,50 @@ def _check_a_standby(rack, page, folder):
         finally:
             standby.stop()
     assert "Traceback" not in standby.log, standby.log
+
+
+def test_real_trouble_is_shown_as_it_is_and_through_a_restart(open_space, tmp_path):
+    port = free_port()
+    with open_space({"statusPage": {"port": port}}) as space, chromium() as browser:
+        url, page = f"http://127.0.0.1:{port}", browser.new_page(timezone_id="Europe/Berlin")
+        busy = job_spec(shell("timeout 45 yes > /dev/null; true", resources=capped("120m")))
+        space.submit("watched", mode="Recommend", cpu={"max": "120m"}, job=busy)
+        space.submit("crash", job=job_spec(shell("false"), backoffLimit=0))
+        space.submit("huge", cpu={"max": "120m"}, work={"cpuSeconds": 3600 * 1000})
+        nowhere = job_spec(shell("true"), pod={"nodeSelector": {"zone": "nowhere"}})
+        space.submit("stuck", work={"cpuSeconds": 100}, job=nowhere)
+
+        def advice(name):
+            return space.wait_status(name, lambda each: "advice" in each, "advice", 180)["advice"]
+
+        def job_page(name):
+            page.goto(f"{url}/job/{space.name}/{name}/")
+            page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
+            return " ".join(page.inner_text("main").split())
+
+        assert "run it again" in advice("crash")["message"]
+        assert "fix what keeps its pod" in advice("stuck")["message"]
+        # No node has a thousand cores.
+        assert "cpuMax" not in advice("huge"), advice("huge")
+        assert "More CPU is no safe remedy" in advice("huge")["message"]
+        page.goto(f"{url}/status")
+        expect(page.locator("h1")).to_contain_text("1 job has failed, and 2 jobs are at risk")
+        page.screenshot(path=tmp_path / "overview.png", full_page=True)
+        assert "Forecast \N{EN DASH}" in job_page("stuck")
+        assert not re.search(r"\dZ|UTC|0\.12\b", job_page("huge"))
+        space.wait_finished("watched", 180)
+        assert re.search(r"Would have saved -?[\d.]+ core-hours", job_page("watched"))
+
+        answers = []
+
+        def is_found():
+            with suppress(requests.ConnectionError):
+                answers.append(requests.get(f"{url}/job/{space.name}/crash", timeout=30))
+            return answers and answers[-1].ok
+
+        space.operator.kill()
+        with ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(space.operator.start)
+            wait_for(is_found, "the job's page", 120)
+            starting.result()
+        assert {each.status_code for each in answers} <= {200, 503}
