@@ -184,6 +184,39 @@ spec:
                       type: integer
                       description: The largest working set of the paced container in any run, in bytes.
                         It is absent if there were too few samples.
+                    unpacedRun:
+                      description: The newest run of this job or an earlier one that pacing did not slow.
+                      properties:
+                        at:
+                          description: When it ended.
+                          format: date-time
+                          type: string
+                        cpu:
+                          description: Its written CPU request, in cores.
+                          type: number
+                        limit:
+                          type: number
+                          description: Its written CPU limit, in cores.
+                        meanCores:
+                          description: Its CPU time divided by its run time at that size, waits included.
+                          maximum: 4096
+                          minimum: 0.0001
+                          type: number
+                        mostCores:
+                          description: The most cores that it used between two samples, up to that limit.
+                          maximum: 4096
+                          minimum: 0.0001
+                          type: number
+                        isEstimated:
+                          type: boolean
+                          description: It ran at another size, so its run time at the written one rests
+                            on assumptions.
+                      required:
+                      - at
+                      - cpu
+                      - meanCores
+                      - mostCores
+                      type: object
                     outcome:
                       description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
                         on time without pacing.'

@@ -2,7 +2,7 @@
 
 from kubepace.bandwidthpool.policy.tiering import state as tiering
 from kubepace.deadlinejob.history.policy.measuring import MEASURES, TOTALS
-from kubepace.deadlinejob.policy import accounting, gain, progress_status, recommend
+from kubepace.deadlinejob.policy import accounting, baseline, progress_status, recommend
 from kubepace.deadlinejob.targets import chronos, marathon
 from kubepace.loadscaler.policy.decide import SCALING_CODEC
 from kubepace.powerpool.policy.autoscale import DEMAND_STATE, IDLE_STATE
@@ -12,7 +12,7 @@ READERS = {
     ("DeadlineJob.status.runs[].pacing", None): accounting.PACING_CODEC,
     ("DeadlineJob.status.runs[].reader", None): progress_status.READER_CODEC,
     ("DeadlineJob.status.runs[].measures", None): MEASURES,
-    ("DeadlineJob.status.runs[].baseline", None): gain.BASELINE_CODEC,
+    ("DeadlineJob.status.runs[].baseline", None): baseline.BASELINE_CODEC,
     ("DeadlineJob.status.runs[].twin", None): recommend.SHADOW_RUN_CODEC,
     ("DeadlineJob.status.history.totals", None): TOTALS,
     ("DeadlineJob.status.target", "chronos"): chronos.STATE_CODEC,

@@ -77,6 +77,23 @@ class MemoryShortage(Model):
     """The most bytes that the job was seen to use, or its lowered request if that is more."""
 
 
+class UnpacedRun(Model):
+    """A run that pacing did not slow, from which later runs take their baseline."""
+
+    at: Time
+    """When it ended."""
+    cpu: float
+    """Its written CPU request, in cores."""
+    limit: float | None = None
+    """Its written CPU limit, in cores."""
+    mean_cores: Annotated[float, Field(ge=0.0001, le=MAX_CORES)]
+    """Its CPU time divided by its run time at that size, waits included."""
+    most_cores: Annotated[float, Field(ge=0.0001, le=MAX_CORES)]
+    """The most cores that it used between two samples, up to that limit."""
+    is_estimated: bool | None = None
+    """It ran at another size, so its run time at the written one rests on assumptions."""
+
+
 class Record(Model):
     """The measurements of one job that succeeded."""
 
@@ -112,6 +129,8 @@ class Record(Model):
     peak_memory: Bytes | None = None
     """The largest working set of the paced container in any run, in bytes. It is absent if there
     were too few samples."""
+    unpaced_run: UnpacedRun | None = None
+    """The newest run of this job or an earlier one that pacing did not slow."""
     outcome: Outcome | None = None
     """`OnTime`, `Late`, or `LateAfterShrink` if the job would have been on time without pacing."""
     report: JobReport | None = None

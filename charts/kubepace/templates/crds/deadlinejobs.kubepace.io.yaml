@@ -971,17 +971,17 @@ spec:
                     description: The difference from `asWritten` in words, such as `75% less CPU, same
                       memory`.
                   coreHours:
-                    description: The paced container's CPU request, multiplied by the time for which it
-                      is held.
+                    description: The whole pod's CPU request, multiplied by the time for which it has
+                      a node.
                     properties:
                       held:
                         default: 0.0
-                        description: What the measured runs have really held.
+                        description: What its pods have really reserved.
                         type: number
                       asWritten:
                         default: 0.0
-                        description: An estimate of what they would have held for the same work, without
-                          pacing.
+                        description: What they would have reserved for the same work without pacing. For
+                          a job that failed or was stopped, it is never above `held`.
                         type: number
                       ifPaced:
                         type: number
@@ -993,12 +993,12 @@ spec:
                     properties:
                       held:
                         default: 0.0
-                        description: What the measured runs have really held.
+                        description: What its pods have really reserved.
                         type: number
                       asWritten:
                         default: 0.0
-                        description: An estimate of what they would have held for the same work, without
-                          pacing.
+                        description: What they would have reserved for the same work without pacing. For
+                          a job that failed or was stopped, it is never above `held`.
                         type: number
                       ifPaced:
                         type: number
@@ -1224,6 +1224,10 @@ spec:
                     cpuSecondsHeld:
                       type: number
                       description: Its share of the job's `cpuSecondsHeld`.
+                    cpuSecondsUnfreed:
+                      type: number
+                      description: The core-seconds that an init container or the pod's own request kept
+                        reserved beyond its containers' requests.
                     byteSecondsSaved:
                       type: number
                       description: The memory by which its request was lowered, multiplied by the time
@@ -1354,17 +1358,17 @@ spec:
                         description: The difference from `asWritten` in words, such as `75% less CPU,
                           same memory`.
                       coreHours:
-                        description: The paced container's CPU request, multiplied by the time for which
-                          it is held.
+                        description: The whole pod's CPU request, multiplied by the time for which it
+                          has a node.
                         properties:
                           held:
                             default: 0.0
-                            description: What the measured runs have really held.
+                            description: What its pods have really reserved.
                             type: number
                           asWritten:
                             default: 0.0
-                            description: An estimate of what they would have held for the same work, without
-                              pacing.
+                            description: What they would have reserved for the same work without pacing.
+                              For a job that failed or was stopped, it is never above `held`.
                             type: number
                           ifPaced:
                             type: number
@@ -1376,12 +1380,12 @@ spec:
                         properties:
                           held:
                             default: 0.0
-                            description: What the measured runs have really held.
+                            description: What its pods have really reserved.
                             type: number
                           asWritten:
                             default: 0.0
-                            description: An estimate of what they would have held for the same work, without
-                              pacing.
+                            description: What they would have reserved for the same work without pacing.
+                              For a job that failed or was stopped, it is never above `held`.
                             type: number
                           ifPaced:
                             type: number
@@ -1392,6 +1396,39 @@ spec:
                         type: boolean
                         description: '`asWritten` rests on assumptions, and not on what this run or earlier
                           ones have shown.'
+                    type: object
+                  unpacedRun:
+                    description: The newest run of this job or an earlier one that pacing did not slow.
+                    properties:
+                      at:
+                        description: When it ended.
+                        format: date-time
+                        type: string
+                      cpu:
+                        description: Its written CPU request, in cores.
+                        type: number
+                      limit:
+                        type: number
+                        description: Its written CPU limit, in cores.
+                      meanCores:
+                        description: Its CPU time divided by its run time at that size, waits included.
+                        maximum: 4096
+                        minimum: 0.0001
+                        type: number
+                      mostCores:
+                        description: The most cores that it used between two samples, up to that limit.
+                        maximum: 4096
+                        minimum: 0.0001
+                        type: number
+                      isEstimated:
+                        type: boolean
+                        description: It ran at another size, so its run time at the written one rests
+                          on assumptions.
+                    required:
+                    - at
+                    - cpu
+                    - meanCores
+                    - mostCores
                     type: object
                   delayIfPaced:
                     type: number
@@ -1511,6 +1548,41 @@ spec:
                           type: integer
                           description: The largest working set of the paced container in any run, in bytes.
                             It is absent if there were too few samples.
+                        unpacedRun:
+                          description: The newest run of this job or an earlier one that pacing did not
+                            slow.
+                          properties:
+                            at:
+                              description: When it ended.
+                              format: date-time
+                              type: string
+                            cpu:
+                              description: Its written CPU request, in cores.
+                              type: number
+                            limit:
+                              type: number
+                              description: Its written CPU limit, in cores.
+                            meanCores:
+                              description: Its CPU time divided by its run time at that size, waits included.
+                              maximum: 4096
+                              minimum: 0.0001
+                              type: number
+                            mostCores:
+                              description: The most cores that it used between two samples, up to that
+                                limit.
+                              maximum: 4096
+                              minimum: 0.0001
+                              type: number
+                            isEstimated:
+                              type: boolean
+                              description: It ran at another size, so its run time at the written one
+                                rests on assumptions.
+                          required:
+                          - at
+                          - cpu
+                          - meanCores
+                          - mostCores
+                          type: object
                         outcome:
                           description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
                             on time without pacing.'
@@ -1689,6 +1761,40 @@ spec:
                         type: integer
                         description: The largest working set of the paced container in any run, in bytes.
                           It is absent if there were too few samples.
+                      unpacedRun:
+                        description: The newest run of this job or an earlier one that pacing did not
+                          slow.
+                        properties:
+                          at:
+                            description: When it ended.
+                            format: date-time
+                            type: string
+                          cpu:
+                            description: Its written CPU request, in cores.
+                            type: number
+                          limit:
+                            type: number
+                            description: Its written CPU limit, in cores.
+                          meanCores:
+                            description: Its CPU time divided by its run time at that size, waits included.
+                            maximum: 4096
+                            minimum: 0.0001
+                            type: number
+                          mostCores:
+                            description: The most cores that it used between two samples, up to that limit.
+                            maximum: 4096
+                            minimum: 0.0001
+                            type: number
+                          isEstimated:
+                            type: boolean
+                            description: It ran at another size, so its run time at the written one rests
+                              on assumptions.
+                        required:
+                        - at
+                        - cpu
+                        - meanCores
+                        - mostCores
+                        type: object
                       outcome:
                         description: '`OnTime`, `Late`, or `LateAfterShrink` if the job would have been
                           on time without pacing.'

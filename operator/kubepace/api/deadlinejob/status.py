@@ -16,7 +16,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from kubepace.api.base import Json, Model
 from kubepace.api.resource import Status
 from kubepace.api.units import Cpu, Time
-from kubepace.api.workhistory import MAX_RECORDS, Entry, Failure, MemoryShortage, Record
+from kubepace.api.workhistory import MAX_RECORDS, Entry, Failure, MemoryShortage, Record, UnpacedRun
 
 HISTORY_UNAVAILABLE = "HistoryUnavailable"
 MAX_RUNS = 1000
@@ -108,9 +108,10 @@ class ResourceHours(Model):
     """A request multiplied by the hours for which it was held."""
 
     held: float = 0.0
-    """What the measured runs have really held."""
+    """What its pods have really reserved."""
     as_written: float = 0.0
-    """An estimate of what they would have held for the same work, without pacing."""
+    """What they would have reserved for the same work without pacing. For a job that failed or
+    was stopped, it is never above `held`."""
     if_paced: float | None = None
     """At the end of a job in `Recommend` mode, an estimate of what they would have held under
     `Enforce`."""
@@ -122,7 +123,7 @@ class Gain(Model):
     summary: str | None = None
     """The difference from `asWritten` in words, such as `75% less CPU, same memory`."""
     core_hours: ResourceHours = Field(default_factory=ResourceHours)
-    """The paced container's CPU request, multiplied by the time for which it is held."""
+    """The whole pod's CPU request, multiplied by the time for which it has a node."""
     memory_gib_hours: ResourceHours | None = None
     """The same for the whole pod's memory request. Absent if it has none."""
     is_estimated: bool | None = None
@@ -237,6 +238,9 @@ class RunStatus(Model):
     """Its pod has been given another size than `original`, and has not been restored since."""
     cpu_seconds_held: float | None = None
     """Its share of the job's `cpuSecondsHeld`."""
+    cpu_seconds_unfreed: float | None = None
+    """The core-seconds that an init container or the pod's own request kept reserved beyond its
+    containers' requests."""
     byte_seconds_saved: float | None = None
     """The memory by which its request was lowered, multiplied by the time for which it was."""
     requested_at: float | None = None
@@ -286,6 +290,8 @@ class Ledger(Model):
     """The creation time of the newest run that has been counted."""
     gain: Gain | None = None
     """The part of `status.gain` that comes from the runs that have ended."""
+    unpaced_run: UnpacedRun | None = None
+    """The newest run of this job or an earlier one that pacing did not slow."""
     delay_if_paced: float | None = None
     """In `Recommend` mode, the seconds by which pacing would have put off their end."""
 

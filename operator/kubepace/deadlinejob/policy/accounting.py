@@ -17,6 +17,7 @@ from kubepace.api.deadlinejob.status import (
     RunStatus,
 )
 from kubepace.api.units import format_duration
+from kubepace.api.workhistory import UnpacedRun
 from kubepace.common.samples import Rate, Usage
 from kubepace.common.state_codec import StateCodec
 from kubepace.deadlinejob.pacing.model import Activity, PacingState
@@ -122,6 +123,21 @@ def byte_seconds_saved(run: Run, record: RunStatus, until: float) -> float:
     return max((record.byte_seconds_saved or 0.0) + run.memory_saved * seconds, 0.0)
 
 
+def cpu_seconds_unfreed(run: Run, record: RunStatus, until: float) -> float:
+    """Return the core-seconds that the pod has reserved beyond the sum of its containers."""
+    seconds = until - (record.held_until or run.placed_at or until)
+    cpu = run.allocated if record.cpu is None else record.cpu
+    unfreed = max(run.pod_cpu.least - run.pod_cpu.beside - cpu, 0.0)
+    return max((record.cpu_seconds_unfreed or 0.0) + unfreed * seconds, 0.0)
+
+
+def last_unpaced_run(status: DeadlineJobStatus) -> UnpacedRun | None:
+    """Return the newest run of this job or an earlier one that pacing did not slow."""
+    records = status.history.records if status.history else ()
+    runs = filter(None, (status.ledger.unpaced_run, *(each.unpaced_run for each in records)))
+    return max(runs, key=lambda run: run.at, default=None)
+
+
 def activity_of(record: RunStatus) -> Activity | None:
     """Return how the run has spent its time, as of the last decision."""
     return PACING_CODEC.load(record.pacing).activity
@@ -153,6 +169,7 @@ def _count(status: DeadlineJobStatus, run: Run, record: RunStatus, until: float)
     held = (run.allocated if record.cpu is None else record.cpu) * (until - since)
     status.cpu_seconds_held = round(max(0.0, status.cpu_seconds_held + held), 4)
     record.cpu_seconds_held = round((record.cpu_seconds_held or 0.0) + held, 4)
+    record.cpu_seconds_unfreed = round(cpu_seconds_unfreed(run, record, until), 4) or None
     record.byte_seconds_saved = round(byte_seconds_saved(run, record, until)) or None
     if run.active and record.requested_at and record.cpu not in (None, run.allocated):
         # A pod that is resized before its container starts shows the new size, then the old again.

@@ -11,6 +11,7 @@ from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_duration
 from kubepace.deadlinejob.policy.accounting import explain_slowdown
+from kubepace.deadlinejob.policy.gain import final_gain
 from kubepace.deadlinejob.policy.planning import node_uses
 from kubepace.deadlinejob.policy.progress_status import close_timeline
 from kubepace.deadlinejob.policy.workload import RunState, Workload
@@ -89,6 +90,7 @@ def _finished(
 ) -> DeadlineJobStatus:
     status = status.model_copy()
     status.phase, status.finished_at = phase, ended_at
+    status.gain = final_gain(status)
     status.pace = status.predicted_finish = status.refusal = status.advice = None
     status.timeline, status.runs = close_timeline(status, ended_at), []
     status.hold, status.nodes = None, node_uses(status.nodes, (), ended_at)

@@ -1,80 +1,48 @@
-"""`status.gain`: the CPU and memory that a job has held, beside what it would have held unpaced.
+"""`status.gain`: the CPU and memory that a job's pods have reserved, beside the same unpaced.
 
-Both are a request multiplied by the time from the pod's scheduling to its container's end. For the
-unpaced side that time is estimated, between each two CPU samples, in the run's `Baseline`:
+Both are the whole pod's request, as the scheduler counts it, multiplied by the time from the pod's
+scheduling to its container's end. So a pod at the gate holds nothing. The unpaced side has the
+written requests, and the time that `baseline.py` gives.
 
-- Under a lowered limit, it is the CPU time at the cores that the program can use, up to the
-  original limit, plus any time that the lowered limit does not explain.
-- If the run used most of a lowered request, its neighbours may have held it back. It is then the
-  CPU time at the cores that the program can use, up to the original request.
-- Otherwise it is the same time, or longer if the original limit would have held the run back.
-
-The cores that the program can use are known once two spans in a row show the same use with
-nothing in the way. Until then they are taken to be the whole original limit or, with none, the
-original request. Where the kubelet reports CPU pressure, no more time is taken off than the run
-spent waiting for a CPU. Doubt thus makes the gain smaller: a raised request is taken to add no
-speed, and without CPU pressure a run that computes and waits in turn looks held back.
-
-The unpaced side has the written memory request, even where `memory: Learn` has lowered it.
-Runs that were never sampled, the CPU of sidecars, and jobs on Mesos are left out.
+A run that failed or was never sampled saves nothing, and neither does a job that failed or was
+stopped. What they held beyond the unpaced side still counts as a loss. Jobs on Mesos have no gain.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.deadlinejob.status import (
     DeadlineJobStatus,
     Gain,
-    Ledger,
+    Phase,
     ResourceHours,
     RunStatus,
     Size,
 )
+from kubepace.api.resource import Mode
+from kubepace.api.workhistory import UnpacedRun
 from kubepace.common.samples import Usage
-from kubepace.common.state_codec import StateCodec
-from kubepace.deadlinejob.policy import recommend
+from kubepace.deadlinejob.policy import baseline, recommend
 from kubepace.deadlinejob.policy.accounting import (
     active_runs,
     byte_seconds_saved,
+    cpu_seconds_unfreed,
+    last_unpaced_run,
     usage_history,
-    used_by_the_end,
 )
-from kubepace.deadlinejob.policy.parameters import PARAMETERS
+from kubepace.deadlinejob.policy.baseline import BASELINE_CODEC, Baseline, UnpacedTime
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
 
 HOUR = 3600
 GIB = 2**30
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Baseline:
-    """The running estimate of how much longer a run has taken than it would have unpaced."""
-
-    delay: float = 0.0
-    """The seconds that resizing has added so far. Negative if it has sped the run up."""
-    limit: float | None = None
-    """The lowest limit since the last sample."""
-    request: float | None = None
-    """The lowest request since the last sample."""
-    stalled: float | None = None
-    """The counter of CPU pressure at the last sample."""
-    free_rate: float | None = None
-    """The cores used between the last two samples, if nothing was in the way."""
-    usable: float | None = None
-    """The cores that the program has shown to be all that it wants."""
-
-
-BASELINE_CODEC = StateCodec(Baseline)
-
-
 @dataclass(frozen=True, slots=True)
 class _Cost:
-    """The core-seconds that a run holds, and the seconds for which it holds its memory."""
+    """The core-seconds and the byte-seconds that a run's pod reserves."""
 
-    core_seconds: float = 0.0
-    seconds: float = 0.0
-    byte_seconds_saved: float = 0.0
+    cpu: float = 0.0
+    memory: float = 0.0
 
 
 def with_gain(
@@ -83,143 +51,128 @@ def with_gain(
     """Add the runs that have just ended to the ledger's gain, and the active ones to the job's."""
     if job.spec.mesos:
         return status
-    ledger, before = status.ledger, {each.id: each for each in job.status.runs}
-    active = {record.id for record in status.runs}
+    before, active = {each.id: each for each in job.status.runs}, {each.id for each in status.runs}
+    status = status.model_copy(update={"ledger": status.ledger.model_copy()})
     for run in workload.runs:
-        ended = None if run.id in active else before.get(run.id)
-        if ended and ended.samples and run.started_at is not None:
-            ended_at = run.ended_at or workload.ended_at or now
-            ledger = _with_ended_run(job, ledger, workload, run, ended, ended_at)
-    gain, records = ledger.gain, []
+        # A short run may start and end between two reconciles.
+        is_new = not run.active and run.created_at > (job.status.ledger.seen_until or 0.0)
+        if run.id not in active and (run.id in before or is_new) and run.placed_at is not None:
+            record = before.get(run.id) or RunStatus(id=run.id, name=run.name)
+            _add_ended_run(job, status, workload, run, record, now)
+    gain, records = status.ledger.gain, []
     for run, record in active_runs(workload, status.runs):
-        baseline = _baseline_now(workload, run, record, before.get(run.id))
-        state = BASELINE_CODEC.dump(baseline) or None
-        records.append(record.model_copy(update={"baseline": state}))
-        if record.samples:
-            gain = _add(gain, run, *_costs(workload, run, record, baseline.delay, now), _Cost())
-    is_last = job.status.iterations_done + 1 >= job.spec.work.iterations
-    has_next = workload.state is RunState.SUCCEEDED and not is_last
-    is_over = workload.ended_at is not None and not has_next
-    gain = gain and _summarised(gain, is_estimate=is_over and ledger.delay_if_paced is not None)
-    return status.model_copy(update={"runs": records, "ledger": ledger, "gain": gain})
+        original = _original(workload, run, record)
+        earlier, notes = _earlier(status, original), _notes(run, record, now)
+        samples, old = usage_history(run, record), before.get(run.id)
+        if len(samples) > 1 and not (old and old.samples == record.samples):
+            # The samples on record leave out CPU pressure.
+            reading = run.readings.usage
+            stalled = reading.stalled_seconds if isinstance(reading, Usage) else None
+            newest = replace(samples[-1], stalled_seconds=stalled)
+            notes = baseline.advance(notes, original, samples[-2], newest, earlier)
+        records.append(record.model_copy(update={"baseline": BASELINE_CODEC.dump(notes)}))
+        if len(samples) > 1:
+            seconds, work = samples[-1].at - samples[0].at, samples[-1].cpu_seconds
+            time = baseline.unpaced_time(notes, seconds, work, earlier, now)
+            real, unpaced = _costs(run, record, original, seconds - time.seconds, now)
+            gain = _add(gain, run, real, unpaced, real, is_estimated=time.is_estimated)
+    if workload.state is RunState.LOST and not workload.runs:
+        # Its pods went with it, so the last figures are all that is known of them.
+        status.ledger.gain = gain = job.status.gain
+    status.runs, status.gain = records, gain and _summarised(gain)
+    return status
 
 
-def at_size(baseline: Baseline, size: Size) -> Baseline:
-    """Note a size that the run has had since the last sample."""
-    limits = [each for each in (baseline.limit, size.limit) if each]
-    request = min(size.cpu, baseline.request or math.inf)
-    return replace(baseline, limit=min(limits, default=None), request=request)
+def final_gain(status: DeadlineJobStatus) -> Gain | None:
+    """Return the gain of a job that has just finished, with any forecast for pacing."""
+    if (gain := status.ledger.gain) is None:
+        return None
+    is_forecast = status.ledger.delay_if_paced is not None or status.recommended_cpu is not None
+    return _summarised(gain, is_forecast=is_forecast, has_failed=status.phase is Phase.FAILED)
 
 
-def advance(
-    baseline: Baseline, original: Size, size: Size, before: Usage, after: Usage
-) -> Baseline:
-    """Return the baseline after one more sample. `size` is the one in force now."""
-    seconds, work = after.at - before.at, after.cpu_seconds - before.cpu_seconds
-    if seconds <= 0:
-        return baseline
-    rate, usable, same = work / seconds, baseline.usable, PARAMETERS.same_rate_tolerance
-    lowest, allowed = baseline.limit or math.inf, original.limit or math.inf
-    is_at_limit = rate >= PARAMETERS.throttled_share * lowest
-    is_unhindered = _is_unhindered(baseline, rate)
-    # A program that computes and waits in turn is throttled even if its average is low.
-    is_throttled = lowest < allowed and (is_at_limit or not is_unhindered)
-    # Busy neighbours cannot hold a run below its present request.
-    request = baseline.request or math.inf
-    fills_request = PARAMETERS.throttled_share * request <= rate < original.cpu
-    is_crowded = request < original.cpu and fills_request and not is_unhindered
-    is_free = not (is_at_limit or is_throttled or is_crowded)
-    if usable and rate > usable * (1 + same):
-        usable = None
-    if is_free and math.isclose(rate, baseline.free_rate or 0.0, rel_tol=same):
-        usable = max(usable or 0.0, rate) or None
-
-    if is_throttled and is_at_limit and usable:
-        unpaced = work / min(max(usable, rate), allowed)
-    elif is_throttled:
-        waited = max(seconds - work / lowest, 0.0)
-        unpaced = waited + work / min(max(original.limit or original.cpu, lowest, rate), allowed)
-    elif is_crowded:
-        # Beside the same neighbours, the original request would have been honoured.
-        unpaced = work / min(max(min(usable or math.inf, original.cpu), rate), allowed)
-    elif baseline.limit == size.limit == original.limit:
-        unpaced = seconds
-    else:
-        unpaced = max(seconds, work / allowed)
-    if baseline.stalled is not None and after.stalled_seconds is not None:
-        unpaced = max(unpaced, seconds - max(after.stalled_seconds - baseline.stalled, 0.0))
-    return Baseline(
-        delay=round(baseline.delay + seconds - unpaced, 3),
-        limit=size.limit,
-        request=size.cpu,
-        stalled=after.stalled_seconds,
-        free_rate=round(rate, 3) if is_free else None,
-        usable=usable and round(usable, 3),
-    )
+def _original(workload: Workload, run: Run, record: RunStatus) -> Size:
+    size = workload.original or record.original or run.original
+    return size or Size(cpu=run.requested, limit=run.limit)
 
 
-def _is_unhindered(baseline: Baseline, rate: float) -> bool:
-    """Tell whether a whole number of threads is busy, or the run is as fast as when last free."""
-    free = (round(rate), baseline.free_rate or 0.0, baseline.usable or 0.0)
-    return any(math.isclose(rate, each, rel_tol=PARAMETERS.unhindered_tolerance) for each in free)
+def _earlier(status: DeadlineJobStatus, original: Size) -> UnpacedRun | None:
+    """Return the last run that was not slowed, unless it was written with another size."""
+    run = last_unpaced_run(status)
+    return run if run and (run.cpu, run.limit) == (original.cpu, original.limit) else None
 
 
-def _baseline_now(
-    workload: Workload, run: Run, record: RunStatus, old: RunStatus | None
-) -> Baseline:
-    original, size = workload.original or record.original, Size(cpu=run.allocated, limit=run.limit)
-    baseline = at_size(BASELINE_CODEC.load(record.baseline or {}), size)
-    samples, reading = usage_history(run, record), run.readings.usage
-    if original is None or len(samples) < 2 or (old and old.samples == record.samples):
-        return baseline
-    # The samples on record leave out CPU pressure.
-    stalled = reading.stalled_seconds if isinstance(reading, Usage) else None
-    newest = replace(samples[-1], stalled_seconds=stalled)
-    return advance(baseline, original, size, samples[-2], newest)
+def _notes(run: Run, record: RunStatus, now: float) -> Baseline:
+    # A limit that follows the request takes effect only when the kubelet grants that.
+    is_pending = run.limit_follows and run.allocated != run.requested
+    size = Size(cpu=run.allocated, limit=run.allocated if is_pending else run.limit)
+    notes = BASELINE_CODEC.load(record.baseline or {})
+    return baseline.at_size(replace(notes, placed_at=notes.placed_at or run.placed_at), size, now)
 
 
-def _with_ended_run(
-    job: DeadlineJob, ledger: Ledger, workload: Workload, run: Run, record: RunStatus, at: float
-) -> Ledger:
-    if (original := workload.original or record.original) is None:
-        return ledger
-    end, ledger = Usage(at, used_by_the_end(run, record, at)), ledger.model_copy()
-    size = Size(cpu=run.allocated, limit=run.limit)
-    baseline = at_size(BASELINE_CODEC.load(record.baseline or {}), size)
-    delay = advance(baseline, original, size, usage_history(run, record)[-1], end).delay
-    real, unpaced = _costs(workload, run, record, delay, at)
-    paced = real
-    if recommend.has_shadow_run(job, run, record):
+def _add_ended_run(
+    job: DeadlineJob,
+    status: DeadlineJobStatus,
+    workload: Workload,
+    run: Run,
+    record: RunStatus,
+    now: float,
+) -> None:
+    ledger, original = status.ledger, _original(workload, run, record)
+    at, samples = run.ended_at or workload.ended_at or now, usage_history(run, record)
+    # The news that a Job is complete can overtake that of its last pods.
+    has_succeeded = (workload.state if run.active else run.state) is RunState.SUCCEEDED
+    earlier, notes = _earlier(status, original), _notes(run, record, at)
+    run = replace(run, placed_at=notes.placed_at)
+    is_sampled, delay, end = len(samples) > 1, 0.0, None
+    time = UnpacedTime(0.0, run.started_at is not None and run.allocated != original.cpu)
+    if is_sampled:
+        end = baseline.sample_at_end(notes, samples[-2], samples[-1], at)
+        notes = baseline.advance(notes, original, samples[-1], end, earlier)
+        seconds = end.at - samples[0].at
+        time = baseline.unpaced_time(notes, seconds, end.cpu_seconds, earlier, at)
+        delay = seconds - time.seconds
+        if has_succeeded:
+            newest = baseline.newest_unpaced_run(notes, original, seconds, end, earlier)
+            ledger.unpaced_run = newest
+    real, unpaced = _costs(run, record, original, delay, at)
+    if not (has_succeeded and is_sampled):
+        unpaced = _Cost(min(real.cpu, unpaced.cpu), min(real.memory, unpaced.memory))
+    paced, later = real, 0.0
+    if end and has_succeeded and recommend.has_shadow_run(job, run, record):
         shadow = recommend.replay_shadow_run(job, workload, run, end)
-        paced = replace(real, core_seconds=shadow.held, seconds=real.seconds + shadow.at - at)
-        ledger.delay_if_paced = (ledger.delay_if_paced or 0.0) + (shadow.at - at) / workload.width
-    ledger.gain = _add(ledger.gain, run, real, unpaced, paced)
-    return ledger
+        later = shadow.at - end.at
+        paced = _Cost(shadow.held, real.memory + (run.memory or 0.0) * later)
+    if job.spec.mode is Mode.RECOMMEND:
+        ledger.delay_if_paced = (ledger.delay_if_paced or 0.0) + later / workload.width
+    ledger.gain = _add(ledger.gain, run, real, unpaced, paced, is_estimated=time.is_estimated)
 
 
 def _costs(
-    workload: Workload, run: Run, record: RunStatus, delay: float, until: float
+    run: Run, record: RunStatus, original: Size, delay: float, until: float
 ) -> tuple[_Cost, _Cost]:
     """Return the run's real cost so far, and the cost of the same work unpaced."""
-    original = workload.original or record.original
-    seconds = max(0.0, until - (run.placed_at or until))
-    lately = (record.cpu or 0.0) * (until - (record.held_until or until))
+    seconds, memory = max(0.0, until - (run.placed_at or until)), run.memory or 0.0
+    lately = until - (record.held_until or run.placed_at or until)
+    cpu = run.allocated if record.cpu is None else record.cpu
+    own = max(0.0, (record.cpu_seconds_held or 0.0) + cpu * lately)
+    others = run.pod_cpu.beside * seconds + cpu_seconds_unfreed(run, record, until)
     unpaced = max(0.0, seconds - delay)
-    saved = byte_seconds_saved(run, record, until)
     return (
-        _Cost(max(0.0, (record.cpu_seconds_held or 0.0) + lately), seconds, saved),
-        _Cost((original.cpu if original else 0.0) * unpaced, unpaced),
+        _Cost(own + others, memory * seconds - byte_seconds_saved(run, record, until)),
+        _Cost(run.pod_cpu.total(original.cpu) * unpaced, memory * unpaced),
     )
 
 
-def _add(gain: Gain | None, run: Run, real: _Cost, unpaced: _Cost, paced: _Cost) -> Gain:
+def _add(
+    gain: Gain | None, run: Run, real: _Cost, unpaced: _Cost, paced: _Cost, *, is_estimated: bool
+) -> Gain:
     gain, costs = gain or Gain(), (real, unpaced, paced)
-    cores = _sum(gain.core_hours, [cost.core_seconds for cost in costs])
-    memory = gain.memory_gib_hours
+    cores, memory = _sum(gain.core_hours, [cost.cpu for cost in costs]), gain.memory_gib_hours
     if run.memory:
-        held = [(run.memory * cost.seconds - cost.byte_seconds_saved) / GIB for cost in costs]
-        memory = _sum(memory or ResourceHours(), held)
-    return Gain(core_hours=cores, memory_gib_hours=memory)
+        memory = _sum(memory or ResourceHours(), [cost.memory / GIB for cost in costs])
+    is_estimated = bool(gain.is_estimated) or is_estimated
+    return Gain(core_hours=cores, memory_gib_hours=memory, is_estimated=is_estimated or None)
 
 
 def _sum(old: ResourceHours, seconds: list[float]) -> ResourceHours:
@@ -230,17 +183,37 @@ def _sum(old: ResourceHours, seconds: list[float]) -> ResourceHours:
     return ResourceHours(held=held, as_written=as_written, if_paced=if_paced)
 
 
-def _summarised(gain: Gain, *, is_estimate: bool) -> Gain:
+def _summarised(gain: Gain, *, is_forecast: bool = False, has_failed: bool = False) -> Gain:
     """Add the summary. `ifPaced` is summed for every job in case its mode changes, but hidden."""
-    cores, memory = gain.core_hours, gain.memory_gib_hours
-    if not is_estimate:
-        cores = ResourceHours(held=cores.held, as_written=cores.as_written)
-        memory = memory and ResourceHours(held=memory.held, as_written=memory.as_written)
-    changes = []
-    for name, hours in (("CPU", cores), ("memory", memory)):
-        if hours and hours.as_written:
-            percent = round(100 * ((hours.if_paced or hours.held) / hours.as_written - 1))
-            change = f"{abs(percent)}% {'more' if percent > 0 else 'less'}" if percent else "same"
-            changes.append(f"{change} {name}")
-    summary = ", ".join(changes) + (" if paced" if is_estimate else "")
-    return Gain(summary=summary if changes else None, core_hours=cores, memory_gib_hours=memory)
+
+    def shown(hours: ResourceHours) -> ResourceHours:
+        as_written = hours.as_written
+        paced = hours.held if hours.if_paced is None else hours.if_paced
+        if has_failed:
+            as_written, paced = min(as_written, hours.held), hours.held
+        if_paced = paced if is_forecast else None
+        return ResourceHours(held=hours.held, as_written=as_written, if_paced=if_paced)
+
+    cores, memory = shown(gain.core_hours), gain.memory_gib_hours and shown(gain.memory_gib_hours)
+    changes = list(filter(None, (_change(cores, "CPU"), _change(memory, "memory"))))
+    if has_failed:
+        losses = [each for each in changes if "more" in each]
+        changes = ["no saving, since it did not succeed", *losses]
+    summary = ", ".join(changes) + (" if paced" if is_forecast and not has_failed else "")
+    return Gain(
+        summary=summary + (" (estimated)" if gain.is_estimated else "") if changes else None,
+        core_hours=cores,
+        memory_gib_hours=memory,
+        is_estimated=gain.is_estimated,
+    )
+
+
+def _change(hours: ResourceHours | None, name: str) -> str | None:
+    if hours is None:
+        return None
+    paced = hours.held if hours.if_paced is None else hours.if_paced
+    if not hours.as_written:
+        return f"more {name}" if paced else None
+    percent = round(100 * (paced / hours.as_written - 1))
+    change = f"{abs(percent)}% {'more' if percent > 0 else 'less'}" if percent else "same"
+    return f"{change} {name}"

@@ -79,13 +79,17 @@ class DecisionParameters:
     advice_apply_share: float = 0.15
     """The largest share of the time left that is given for that."""
 
-    # gain.py and recommend.py
+    # baseline.py and recommend.py
     throttled_share: float = 0.8
-    """A run that uses this share of its limit, or on a busy node its request, may be held back."""
-    same_rate_tolerance: float = 0.15
+    """A run that uses this share of its limit may be held back."""
+    same_rate_tolerance: float = 0.1
     """Two rates of CPU use that are this close count as the same."""
-    unhindered_tolerance: float = 0.08
-    """A rate this close to one that the program reaches unhindered is not its neighbours' doing."""
+    free_delay_share: float = 0.05
+    """A run that has lost at most this share of its time counts as not slowed."""
+    baseline_tolerance: float = 0.1
+    """A baseline that may be wrong by more than this share is marked as estimated."""
+    unpaced_run_seconds: float = 30 * 86400.0
+    """Programs change, so a baseline from a run that is older than this is marked too."""
     replay_stride: float = 0.05
     """A simulated run decides again after this share of its time left, which bounds its cost."""
 

@@ -22,7 +22,7 @@ from kubepace.deadlinejob.pacing.model import Goal, PacingState, Policy, Snapsho
 from kubepace.deadlinejob.policy.accounting import active_runs, newest_usage
 from kubepace.deadlinejob.policy.goals import choose_policy, goals_for
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
-from kubepace.deadlinejob.policy.workload import CpuBounds, Run, Workload
+from kubepace.deadlinejob.policy.workload import CpuBounds, PodRequest, Run, Workload
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,7 +33,7 @@ class ShadowRun:
     cpu: float | None = None
     work: float = 0.0
     held: float = 0.0
-    """The core-seconds that it has held."""
+    """The core-seconds that its pod has reserved."""
     memory: PacingState = field(default_factory=PacingState)
 
 
@@ -45,6 +45,7 @@ class _Simulation:
     policy: Policy
     goal: Goal
     bounds: CpuBounds
+    pod: PodRequest
     usable: float
     """The most cores that the program can use."""
     unbound: float
@@ -67,7 +68,8 @@ class _Simulation:
             state=shadow.memory,
         )
         plan = self.policy.decide(snapshot, until)
-        size, held = self.bounds.clamp(plan.desired), shadow.held + (cpu or 0.0) * seconds
+        size = self.bounds.clamp(plan.desired)
+        held = shadow.held + (self.pod.total(cpu) * seconds if cpu else 0.0)
         return ShadowRun(at=until, cpu=size, work=work, held=held, memory=plan.state)
 
 
@@ -107,14 +109,16 @@ def replay_shadow_run(job: DeadlineJob, workload: Workload, run: Run, end: Usage
     started_at = run.started_at or end.at
     placed_at, goal = min(run.placed_at or started_at, started_at), simulation.goal
     first = simulation.play(ShadowRun(), placed_at).cpu or 0.0
-    shadow = ShadowRun(at=started_at, cpu=first, held=first * (started_at - placed_at))
+    held = run.pod_cpu.total(first) * (started_at - placed_at)
+    shadow = ShadowRun(at=started_at, cpu=first, held=held)
     shadow = simulation.play(shadow, started_at)
     while True:
         cpu, time_left = shadow.cpu or 0.0, goal.deadline - shadow.at
         needed = (work - shadow.work) / simulation.speed(cpu)
         stride = max(goal.sample_period, PARAMETERS.replay_stride * min(time_left, needed))
         if needed <= stride or time_left <= 0:
-            return ShadowRun(at=shadow.at + needed, work=work, held=shadow.held + cpu * needed)
+            held = shadow.held + run.pod_cpu.total(cpu) * needed
+            return ShadowRun(at=shadow.at + needed, work=work, held=held)
         shadow = simulation.play(shadow, shadow.at + stride)
 
 
@@ -137,6 +141,7 @@ def _simulation(
         policy=choose_policy(spec.policy),
         goal=goal.within(run.bounds),
         bounds=run.bounds,
+        pod=run.pod_cpu,
         usable=math.inf if is_throttled else rate,
         unbound=0.0 if run.limit_follows else rate,
         reported_work=work if reports else None,

@@ -92,6 +92,20 @@ class MemoryBounds:
     """Why it cannot be lowered at all."""
 
 
+@dataclass(frozen=True, slots=True)
+class PodRequest:
+    """What a pod reserves of one resource, apart from its paced container."""
+
+    beside: float = 0.0
+    """The sum for its other containers, its sidecars and its overhead."""
+    least: float = 0.0
+    """What an init container or the pod's own request reserves in any case, with the overhead."""
+
+    def total(self, paced: float) -> float:
+        """Return what the scheduler counts for the pod, if the paced container requests this."""
+        return max(self.beside + paced, self.least)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Readings:
     """The newest CPU usage and progress that the background polls have for one run."""
@@ -170,8 +184,7 @@ class Run:
     memory_bounds: MemoryBounds = MemoryBounds()
     shortage: str | None = None
     """What shows that its pod ran short of memory, such as `was evicted`."""
-    other_cpu: float = 0.0
-    """The cores that its pod reserves beyond its request, as for sidecars and init containers."""
+    pod_cpu: PodRequest = PodRequest()
     locked: bool = False
     """It cannot be resized just now, and that is no fault."""
     bounds: CpuBounds = CpuBounds()
@@ -184,6 +197,11 @@ class Run:
     @property
     def active(self) -> bool:
         return self.state in (RunState.WAITING, RunState.RUNNING)
+
+    @property
+    def other_cpu(self) -> float:
+        """The cores that its pod reserves beyond its request."""
+        return round(self.pod_cpu.total(self.requested) - self.requested, 3)
 
     @property
     def peak_memory(self) -> MemoryPeak | None:

@@ -171,3 +171,25 @@ def test_whose_pods_are_left_alone(meta, reason):
     bounds = read(pod({"wait": RUNNING, "main": RUNNING}, meta=meta)).runs[-1].bounds
     assert (bounds.why_fixed and bounds.why_fixed.reason) == reason
     assert (bounds.why_highest and bounds.why_highest.reason) == reason
+
+
+def sized(cpu, memory, **more):
+    return {"resources": {"requests": {"cpu": cpu, "memory": memory}}} | more
+
+
+@pytest.mark.parametrize(
+    ("spec", "cores", "mib"),
+    [
+        ({}, 0.1, 100),
+        ({"initContainers": [sized("50m", "30Mi", restartPolicy="Always")]}, 0.15, 130),
+        ({"initContainers": [sized("2", "30Mi")]}, 2, 100),
+        (sized("1", "1Gi"), 1, 1024),
+        (sized("1", "1Gi", overhead={"cpu": "250m", "memory": "6Mi"}), 1.25, 1030),
+    ],
+    ids=["alone", "sidecar", "init-container", "pod-level", "overhead"],
+)
+def test_a_run_knows_what_its_whole_pod_reserves(spec, cores, mib):
+    whole = pod({"main": RUNNING})
+    whole["spec"] |= {"containers": [sized("100m", "100Mi", name="main")]} | spec
+    [run] = read(whole).runs
+    assert (run.pod_cpu.total(run.requested), run.memory / 2**20) == pytest.approx((cores, mib))

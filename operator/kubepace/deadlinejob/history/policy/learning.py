@@ -44,7 +44,7 @@ from kubepace.deadlinejob.history.policy.records import (
 from kubepace.deadlinejob.pacing.estimate import describe_work
 from kubepace.deadlinejob.pacing.model import History, Pairs, PastRun
 from kubepace.deadlinejob.pacing.parameters import PARAMETERS as PACING
-from kubepace.deadlinejob.policy.accounting import explain_slowdown
+from kubepace.deadlinejob.policy.accounting import explain_slowdown, last_unpaced_run
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import RunState, Workload
 
@@ -216,11 +216,14 @@ def prepare_record(job: DeadlineJob, status: DeadlineJobStatus, now: float) -> N
     """Put the entry that a job owes its history into the status in which it has just ended."""
     if (known := status.history) is None:
         return
+    unpaced_run = last_unpaced_run(status)
     history = status.history = known.model_copy(update={"records": [], "totals": {}})
     ended_at = status.finished_at or now
     outcome = _outcome(status, ended_at)
     if status.phase is Phase.SUCCEEDED:
         history.owed = record_of(job, TOTALS.load(known.totals), ended_at, outcome)
+        if history.owed:
+            history.owed.unpaced_run = unpaced_run
     elif (met := status.condition("DeadlineMet")) and met.status == "False":
         # A job that was deleted before its deadline has no outcome.
         history.owed_failure = Failure(job=job.metadata.name, finished_at=ended_at, outcome=outcome)

@@ -6,6 +6,7 @@ A bare pod is over when its paced container is, even if sidecars run on. If that
 of Tekton's steps, its clock starts when the step before it ends, and the last step ends the pod.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from kubepace.api.base import Json
@@ -20,7 +21,7 @@ from kubepace.api.names import (
     TTL_ANNOTATION,
 )
 from kubepace.api.resource import Reason
-from kubepace.api.units import millicores, parse_time
+from kubepace.api.units import parse_time
 from kubepace.common.errors import TerminalError
 from kubepace.deadlinejob.policy import workload as model
 from kubepace.deadlinejob.policy.workload import Obstacle, RiskReason, Run, RunState, Workload
@@ -34,6 +35,7 @@ from kubepace.deadlinejob.targets.kubernetes import (
 )
 from kubepace.deadlinejob.targets.kubernetes.containers import container_named, cpu_of, time_in
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
+from kubepace.deadlinejob.targets.kubernetes.namespace_limits import OtherContainers
 from kubepace.deadlinejob.targets.kubernetes.watches import was_ended_by_deletion
 from kubepace.kube.informer import DELETED
 from kubepace.kube.objects import condition, controller_of
@@ -271,13 +273,9 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
         obstacle = resize.kubelet_refusal(pod, requested / 1000) if requested != allocated else None
     elif "Insufficient cpu" in scheduling.get("message", ""):
         obstacle = Obstacle(RiskReason.POD_PENDING, scheduling["message"])
-    overhead = millicores(spec.get("overhead", {}).get("cpu", 0))
     started, allowed = time_in(pod["status"], "startTime"), spec.get("activeDeadlineSeconds")
-    own, running = (
-        memory.view_of(pod, rules.container),
-        spec["containers"] + containers.sidecars_of(spec),
-    )
-    others = sum(containers.memory_of(each, "requests") for each in running) - own.requested
+    own, name = memory.view_of(pod, rules.container), rules.container["name"]
+    pod_memory = _pod_request(spec, name, containers.memory_of)
     return Run(
         id=meta["uid"],
         name=meta["name"],
@@ -294,14 +292,23 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
         limit=limit / 1000 or None,
         limit_follows=rules.mode is LimitMode.FOLLOW,
         limit_is_low=rules.mode is LimitMode.BURST and limit < rules.burst_limit,
-        memory=others + max(own.written or 0, own.requested) or None,
+        memory=pod_memory.total(max(own.written or 0, own.requested)) or None,
         memory_saved=own.saved,
         shortage=memory.shortage_of(pod, is_lowered=own.written is not None),
-        other_cpu=(rules.limits.other_requests.total(requested) - requested + overhead) / 1000,
+        pod_cpu=_pod_request(spec, name, cpu_of, per_unit=1000),
         bounds=rules.bounds(),
         obstacle=obstacle,
         waiting_for=_why_not_started(pod, scheduling),
     )
+
+
+def _pod_request(
+    spec: Json, paced: str, read: Callable[[Json, str], int], per_unit: int = 1
+) -> model.PodRequest:
+    others = OtherContainers.of(spec, paced, "requests", read)
+    overhead = read({"resources": {"requests": spec.get("overhead")}}, "requests")
+    least = max(others.init, read(spec, "requests"))
+    return model.PodRequest((others.beside + overhead) / per_unit, (least + overhead) / per_unit)
 
 
 def _ended(run: Run, terminated: Json, now: float, is_repeated: bool) -> Run:
