@@ -39,6 +39,7 @@ nav:
       - What was saved: reports.md
       - Troubleshooting: troubleshooting.md
   - Estimating savings:
+      - Scanning a cluster: scan.md
       - Replaying a workload: savings.md
       - Recording a trace: traces.md
   - Migrating:

@@ -19,6 +19,7 @@ from kubepace.cli.doctor import doctor
 from kubepace.cli.release import release, resume
 from kubepace.cli.run import agent, run
 from kubepace.cli.savings import savings
+from kubepace.cli.scan import scan
 from kubepace.cli.simulate import simulate
 from kubepace.cli.status import status
 from kubepace.cli.trace import trace
@@ -92,6 +93,7 @@ for command in (
     demo,
     crds,
     convert,
+    scan,
     trace,
     simulate,
 ):

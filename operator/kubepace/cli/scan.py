@@ -84,7 +84,9 @@ def scan(
     if trace and prometheus:
         raise typer.BadParameter("give either this or --prometheus", param_hint="--trace")
     if bool(prometheus_user) != bool(prometheus_password_file):
-        raise typer.BadParameter("goes with --prometheus-user", param_hint="--prometheus-password-file")
+        raise typer.BadParameter(
+            "goes with --prometheus-user", param_hint="--prometheus-password-file"
+        )
     if prometheus_user and prometheus_token_file:
         raise typer.BadParameter("give either this or a token", param_hint="--prometheus-user")
     inputs = kubeconfig, trace, prometheus_token_file, prometheus_password_file, prometheus_ca_file
@@ -174,7 +176,9 @@ def _scan_and_write(
         typer.echo(f"The report is in {report}", err=True)
     if policy:
         has_any = result.policies.manifests
-        typer.echo(f"The policy is in {policy}" if has_any else f"{policy} selects nothing", err=True)
+        typer.echo(
+            f"The policy is in {policy}" if has_any else f"{policy} selects nothing", err=True
+        )
 
 
 def _with_progress(options: "Options") -> "Scan":

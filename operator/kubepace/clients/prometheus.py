@@ -13,9 +13,10 @@ MAX_ERROR_LENGTH = 300
 SHARE_OF_TIMEOUT = 0.8
 
 
-async def query(server: Server, promql: str) -> tuple[str, Any]:
-    """Run a query, and return the type of its result with the result."""
+async def query(server: Server, promql: str, at: float | None = None) -> tuple[str, Any]:
+    """Run a query, now or at that time, and return the type of its result with the result."""
     form = {"query": promql, "timeout": f"{server.settings.timeout * SHARE_OF_TIMEOUT:.3f}"}
+    form |= {} if at is None else {"time": str(at)}
     reply = await server.call("POST", "/api/v1/query", data=form)
     body = None
     with suppress(TransientError):

@@ -171,7 +171,9 @@ def _step_of(meta: Json) -> EngineStep | None:
 
 def _times(status: Json) -> tuple[float, float] | None:
     states = (each["state"].get("terminated", {}) for each in status.get("containerStatuses", ()))
-    times = [at for each in states for key in ("startedAt", "finishedAt") if (at := time_in(each, key))]
+    times = [
+        at for each in states for key in ("startedAt", "finishedAt") if (at := time_in(each, key))
+    ]
     has_ended = status.get("phase") in ("Succeeded", "Failed")
     return (min(times), max(times)) if has_ended and times else None
 

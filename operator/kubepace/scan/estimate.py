@@ -21,7 +21,16 @@ from kubepace.api.units import format_duration, parse_cpu
 from kubepace.scan.model import GIB, PastPod, Recurring, Requests
 from kubepace.scan.timing import Timing, timing_of
 from kubepace.simulate.jobs.deadlines import deadline_specs
-from kubepace.simulate.jobs.model import AUTOSCALED, HOUR, MILLI, Host, Job, JobOptions, Size, Workload
+from kubepace.simulate.jobs.model import (
+    AUTOSCALED,
+    HOUR,
+    MILLI,
+    Host,
+    Job,
+    JobOptions,
+    Size,
+    Workload,
+)
 from kubepace.simulate.jobs.replay import replay
 from kubepace.simulate.jobs.simulation import rules_for, timings_for
 

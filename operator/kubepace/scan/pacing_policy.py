@@ -84,7 +84,8 @@ def policies_for(estimates: Sequence[Estimate]) -> Policies:
                     f"Labels cannot tell {each.found.full_name} from the unsuitable {listed(bad)},"
                     " so the policy selects both. Label what is unsuitable kubepace.io/paced=false."
                 )
-            deadline = format_duration(max(each.timing.allowed or 0, 1)) if is_workflow else None
+            minutes = max(round((each.timing.period or 0) / 60), 1)
+            deadline = format_duration(minutes * 60) if is_workflow else None
             new = _Selection(frozenset([namespace]), tests, deadline)
             _add(selections, new, everyone if is_workflow else unwanted)
     return Policies([_manifest(*each) for each in enumerate(selections, 1)], warnings)

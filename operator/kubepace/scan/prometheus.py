@@ -184,7 +184,11 @@ def _past(key: tuple[str, str], pod: _Pod, since: float, until: float) -> PastPo
         step=step,
         labels=pod.labels,
         # Every pod with a request has a series for it, unless that series is not kept at all.
-        refusal=GUARANTEED if "guaranteed" in figures else NO_REQUEST if memory and not cpu else None,
+        refusal=GUARANTEED
+        if "guaranteed" in figures
+        else NO_REQUEST
+        if memory and not cpu
+        else None,
     )
 
 

@@ -27,7 +27,9 @@ _UNKNOWN = "?"
 def subject(scan: Scan) -> str:
     cron_jobs = sum(each.found.cron_job is not None for each in scan.estimates)
     counts = plural(cron_jobs, "CronJob"), plural(len(scan.estimates) - cron_jobs, "workflow")
-    return f"{listed(counts)}, with {f'history from {scan.source}' if scan.source else 'no history'}"
+    return (
+        f"{listed(counts)}, with {f'history from {scan.source}' if scan.source else 'no history'}"
+    )
 
 
 def _freed(scan: Scan) -> float | None:
@@ -49,7 +51,7 @@ def findings(scan: Scan) -> Iterator[str]:
             f" {currency} a month. That is money only once nodes go away."
         )
     elif counts[Verdict.UNKNOWN]:
-        yield "What the unknown workloads would save is not zero, but cannot be told from this data."
+        yield "This data cannot tell what the unknown workloads would save."
     if total := scan.total:
         hours = (total.figure(rule, "node_hours") for rule in ("kubepace", "as_ran"))
         met = [total.figure(rule, "deadlines_met_percent") for rule in ("kubepace", "as_ran")]
@@ -74,8 +76,8 @@ def assumptions(scan: Scan) -> Iterator[str]:
         " never counts as freed, and its memory request stays."
     )
     yield (
-        "A run is due at its own kubepace.io/deadline, or else when the next begins. Give a deadline"
-        " to any job whose result is needed sooner. Slack is the median of the last 20 runs."
+        "A run is due at its own kubepace.io/deadline, or else when the next begins. Give one to"
+        " any job whose result is needed sooner. Slack is the median of the last 20 runs."
     )
     if total := scan.total:
         yield (

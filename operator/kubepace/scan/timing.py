@@ -30,6 +30,7 @@ class Timing:
     """The time from a run's end to the next run."""
     allowed: float | None = None
     """The time from a run's beginning to when it must have ended."""
+    period: float | None = None
 
     @property
     def stretch(self) -> float:
@@ -53,7 +54,8 @@ def timing_of(found: Recurring, until: float) -> Timing:
     if not pairs:
         return Timing(rate, seconds)
     allowed = median(_allowed(found, run, at - run.began) for run, at in pairs)
-    return Timing(rate, seconds, median(at - run.ended for run, at in pairs), allowed)
+    slack = median(at - run.ended for run, at in pairs)
+    return Timing(rate, seconds, slack, allowed, median(at - run.began for run, at in pairs))
 
 
 def _observed_rate(found: Recurring, until: float) -> float | None:
