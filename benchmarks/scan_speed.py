@@ -1,6 +1,8 @@
 """How long `kubepace scan` takes on a real cluster and a real, backfilled Prometheus.
 
-python -m benchmarks.scan_speed [--cron-jobs N] [--days N] [--scrape SECONDS]
+python -m benchmarks.scan_speed [--cron-jobs N] [--days N] [--scrape SECONDS] [--promtool FILE]
+
+It needs promtool, which is in Debian's package prometheus.
 """
 
 import argparse
@@ -89,12 +91,11 @@ class Periodic:
             yield from (f"{each} {value} {at}\n" for each, value in series.items())
 
 
-def backfill(folder: Path, samples: Iterable[str]) -> None:
+def backfill(promtool: Path, folder: Path, samples: Iterable[str]) -> None:
     """Write the blocks that a Prometheus which starts in the folder will serve."""
     with (text := folder / "samples.txt").open("w") as stream:
         stream.writelines(samples)
         stream.write("# EOF\n")
-    promtool = tools.install(PACKAGE) / "bin" / "promtool"
     # promtool reads the whole file once for each block.
     command = ["tsdb", "create-blocks-from", "--max-block-duration=500h", "openmetrics"]
     subprocess.run([promtool, *command, text, folder / "data"], check=True, capture_output=True)
@@ -137,10 +138,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--cron-jobs", type=int, default=300)
     parser.add_argument("--days", type=int, default=14)
     parser.add_argument("--scrape", type=int, default=60, help="the seconds between samples")
+    parser.add_argument("--promtool", type=Path, default="promtool", help="by default on PATH")
     given, now = parser.parse_args(arguments), int(time.time())
     jobs, since = fleet(given.cron_jobs), now - given.days * DAY
     with TemporaryDirectory() as name:
-        backfill(Path(name), (x for job in jobs for x in job.samples(since, now, given.scrape)))
+        samples = (line for job in jobs for line in job.samples(since, now, given.scrape))
+        backfill(given.promtool, Path(name), samples)
         with throwaway_cluster(0) as cluster, cluster.network(), _prometheus(Path(name)) as url:
             listed = {"apiVersion": "v1", "kind": "List", "items": [x.manifest() for x in jobs]}
             cluster.kubectl("create", "-f", "-", input=json.dumps(listed))

@@ -13,6 +13,7 @@ from kubepace.api.prices import Prices
 from kubepace.sandbox import throwaway_cluster
 from tests.support.api import Api
 from tests.support.api_proxy import api_proxy
+from tests.support.debian import unpacked
 from tests.support.fixtures import install_crds
 from tests.support.prometheus import prometheus
 
@@ -46,7 +47,9 @@ def test_a_scan_ranks_the_workloads_writes_nothing_and_its_policy_selects_the_go
     now = int(time.time())
     since = now - 3 * DAY
     samples = (line for each in CRON_JOBS for line in each.samples(since, now, SCRAPE))
-    backfill(tmp_path, chain(samples, workflows(since, now - HOUR)))
+    # conda-forge's Prometheus comes without promtool.
+    promtool = unpacked("promtool", "prometheus") / "usr/bin/promtool"
+    backfill(promtool, tmp_path, chain(samples, workflows(since, now - HOUR)))
     with throwaway_cluster(0) as cluster, cluster.network(), prometheus(tmp_path) as server:
         for each in (*CRON_JOBS, NEW):
             cluster.kubectl("create", "-f", "-", input=json.dumps(each.manifest()))

@@ -213,7 +213,7 @@ def _template(
     spec: Json = {}
     with suppress(TerminalError):
         spec = read_spec(own.annotations)
-    paced = spec.get("container")
+    paced = spec.get("container", "")
     paced = paced if paced in candidate.containers else next(iter(candidate.containers))
     timeouts = (each["spec"].get("activeDeadlineSeconds") for each in (pod, job or pod))
     return Template(

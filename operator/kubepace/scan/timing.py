@@ -44,6 +44,7 @@ def timing_of(found: Recurring, until: float) -> Timing:
     if not runs:
         return Timing(runs_a_month(cron_job) if cron_job else None)
     seconds = median(run.ended - run.began for run in runs)
+    rate: float | None
     if cron_job:
         rate = runs_a_month(cron_job)
         nexts = [(run, next_scheduled_time(cron_job, run.began)) for run in runs]
