@@ -32,7 +32,7 @@ SCALER = {
     "kind": "LoadScaler",
     "spec": {"target": {"kind": "Deployment", "name": "scaler-target"}, "replicas": {"max": 2}},
 }
-OF_POWER = "kubepace_(power|capacity|trouble_).*"
+OF_POWER = "kubepace_(power|capacity|trouble_|unserved).*"
 # A job that only sleeps is not advised to take more CPU.
 UNSURE = "kubepace_advised_cpu_cores"
 VARIABLES = {"$job": "kubepace", "$__rate_interval": "1m", "$__range": "1h"}
@@ -48,6 +48,8 @@ def power_address(cluster, api, tmp_path_factory):
     """Of an operator whose one PowerPool is stalled."""
     with dead_address(listening=False) as address:
         settings = {"monitoring": {"port": int(address.partition(":")[2])}}
+    # Only a kind that is switched off has a series of unserved resources.
+    settings["scalers"] = {"enabled": False}
     pool = manifest("PowerPool", "pool-of-nowhere", {"nodes": [], "timeZone": "No/Where"})
     pool["metadata"]["labels"] = {"test": "scraped"}
     folder, name = tmp_path_factory.mktemp("power"), pool["metadata"]["name"]
