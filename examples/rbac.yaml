@@ -27,6 +27,8 @@ rules:
   # Only for work.historyKey and for workflows.
   - {apiGroups: [kubepace.io], resources: [workhistories], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [kubepace.io], resources: [workflowhistories], verbs: [get, list, watch, create, patch, delete]}
+  # Only for the savings totals. With `namespaces`, node-hours need it in the operator's own too.
+  - {apiGroups: [kubepace.io], resources: [savingsreports], verbs: [get, list, watch, create, update, delete]}
   # Only for Jobs and pods with the label kubepace.io/paced.
   - {apiGroups: [kubepace.io], resources: [deadlinejobs], verbs: [create]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}
@@ -39,7 +41,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   # To lift the gate, and for annotations: written sizes, eviction marks, deletion costs and bandwidth.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  # Only for the planner, in all namespaces. Without it, nothing is gated and each job is paced alone.
+  # For the planner and the node-hours, in all namespaces. Without it, nothing is gated and each job is paced alone.
   - {apiGroups: [""], resources: [pods, nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   # Only for an uninstall, which names the templates that carry the gate.
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}

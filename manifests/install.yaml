@@ -92,6 +92,10 @@ data:
       enabled: true
     power:
       enabled: false
+    prices:
+      coreHour: 0.032
+      currency: USD
+      gibHour: 0.004
     refreshesPerSecond: 5
     scalableKinds:
     - group: apps
@@ -5856,6 +5860,14 @@ spec:
                           default: 0.0
                           description: For how much of the day the operator counted them.
                           type: number
+                        coreHours:
+                          default: 0.0
+                          description: The CPU that those nodes offered to pods.
+                          type: number
+                        gibHours:
+                          default: 0.0
+                          description: The memory that they offered.
+                          type: number
                         withoutKubepace:
                           type: number
                           description: An estimate of the node-hours in that time without kubepace.
@@ -5865,6 +5877,31 @@ spec:
                   type: object
                 maxItems: 7
                 type: array
+              counted:
+                type: string
+                description: The operator's notes on which jobs it has counted, so that it counts none
+                  twice.
+              prunedUntil:
+                format: date-time
+                type: string
+                description: Deleted jobs that ended by this time may have been dropped from `counted`.
+              closedUntil:
+                format: date-time
+                type: string
+                description: No more jobs that ended by this time are counted, since `counted` was full.
+              counters:
+                additionalProperties:
+                  items:
+                    type: number
+                  maxItems: 2
+                  minItems: 2
+                  type: array
+                description: The operator's notes on each pool's running totals, as they were last counted.
+                type: object
+              nodesUntil:
+                format: date-time
+                type: string
+                description: The time up to which the nodes are counted.
             type: object
             default: {}
         required:
@@ -6561,6 +6598,17 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - kubepace.io
+  resources:
+  - savingsreports
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -6801,6 +6849,7 @@ rules:
   - deadlinejobs
   - workhistories
   - workflowhistories
+  - savingsreports
   - bandwidthpools
   - loadscalers
   - capacityrequests
@@ -7060,7 +7109,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: fa61e5753bcc999f157a39468d45ff624d7c1a8b49bc2c05c42a8a161328af9f
+        checksum/config: 01a12f10c1c7b95a3dcdf2c2fe5a7ace975758740522243fe5c5f2b2f05367ae
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false

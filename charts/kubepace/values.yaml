@@ -41,6 +41,13 @@ usage:
   connection: ""
   # How often the source is asked.
   period: 5s
+prices:
+  # The price of one core for one hour, by which freed requests are turned into money.
+  coreHour: 0.032
+  # The price of one GiB of memory for one hour.
+  gibHour: 0.004
+  # The unit of both, in letters.
+  currency: USD
 kubelet:
   # PEM certificates to trust for kubelets, beside the cluster's CA.
   ca: ""

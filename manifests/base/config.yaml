@@ -34,6 +34,10 @@ pools:
   enabled: true
 power:
   enabled: false
+prices:
+  coreHour: 0.032
+  currency: USD
+  gibHour: 0.004
 refreshesPerSecond: 5
 scalableKinds:
 - group: apps

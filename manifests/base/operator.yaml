@@ -99,6 +99,17 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - kubepace.io
+  resources:
+  - savingsreports
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -339,6 +350,7 @@ rules:
   - deadlinejobs
   - workhistories
   - workflowhistories
+  - savingsreports
   - bandwidthpools
   - loadscalers
   - capacityrequests
@@ -598,7 +610,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: fa61e5753bcc999f157a39468d45ff624d7c1a8b49bc2c05c42a8a161328af9f
+        checksum/config: 01a12f10c1c7b95a3dcdf2c2fe5a7ace975758740522243fe5c5f2b2f05367ae
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false

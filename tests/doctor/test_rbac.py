@@ -61,7 +61,7 @@ def test_the_needed_rights_are_the_charts(values):
     granted, needs = granted_and_needed(values)
     required = {right for right, purpose in needs.items() if not purpose}
     required |= {right for right in needs if right.group == "metrics.k8s.io"}
-    features = {"an uninstall", "warnings of unserved resources"}
+    features = {"an uninstall", "warnings of unserved resources", "node-hours"}
     features |= set() if "namespaces" in values else {"the planner"}
     required |= {right for right, purpose in needs.items() if purpose in features}
     # Which Secrets the BMCs use is not in the settings.

@@ -1,13 +1,18 @@
-"""What the stock roles may do with WorkHistories and WorkflowHistories."""
+"""What the stock roles may do with the histories and reports that only the operator writes."""
 
 import pytest
 import yaml
 
 from tests.security.users import RBAC, rendered
 
+DELETE = {"delete", "deletecollection"}
 
-@pytest.mark.parametrize("plural", ["workhistories", "workflowhistories"])
-def test_viewers_read_and_editors_forget_but_nobody_writes(plural):
+
+@pytest.mark.parametrize(
+    ("plural", "for_editors"),
+    [("workhistories", DELETE), ("workflowhistories", DELETE), ("savingsreports", set())],
+)
+def test_viewers_read_and_editors_forget_histories_but_nobody_writes(plural, for_editors):
     roles = list(yaml.safe_load_all(rendered("kubepace", "user-roles")))
 
     def verbs(stock_role):
@@ -21,4 +26,4 @@ def test_viewers_read_and_editors_forget_but_nobody_writes(plural):
         }
 
     assert verbs("view") == {"get", "list", "watch"}
-    assert verbs("edit") - verbs("view") == {"delete", "deletecollection"}
+    assert verbs("edit") - verbs("view") == for_editors

@@ -58,7 +58,7 @@ app.kubernetes.io/component: operator
 {{- if not $values.planner -}}
   {{- fail "planner has no values. --reuse-values leaves out a newer chart's defaults, so upgrade with --reset-then-reuse-values" -}}
 {{- end -}}
-{{- $settings := pick $values "mode" "workers" "refreshesPerSecond" "log" "usage" "monitoring" "leaderElection" -}}
+{{- $settings := pick $values "mode" "workers" "refreshesPerSecond" "log" "usage" "prices" "monitoring" "leaderElection" -}}
 {{- range $key := list "namespaces" "selector" "connections" -}}
   {{- with get $values $key }}{{ $_ := set $settings $key . }}{{ end -}}
 {{- end -}}

@@ -9,6 +9,7 @@
 - {apiGroups: [kubepace.io], resources: [deadlinejobs/status], verbs: [patch]}
 - {apiGroups: [kubepace.io], resources: [workhistories], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [kubepace.io], resources: [workflowhistories], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [kubepace.io], resources: [savingsreports], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
 # patch is for annotations. An admission policy keeps it to those of the operator.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
@@ -83,6 +84,10 @@
 # The Lease also says whether jobs are released, so it is needed without an election too.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote .leaderElection.name }}], verbs: [get, update]}
+{{- if .namespaces }}
+# For the node-hours of the cluster.
+- {apiGroups: [kubepace.io], resources: [savingsreports], verbs: [get, list, watch, create, update, delete]}
+{{- end }}
 {{- with .planner.webhook }}
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote .secret }}], verbs: [get, patch]}
 {{- end }}

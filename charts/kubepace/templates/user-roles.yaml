@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kubepace.io]
-    resources: [deadlinejobs, workhistories, workflowhistories, bandwidthpools, loadscalers, capacityrequests]
+    resources: [deadlinejobs, workhistories, workflowhistories, savingsreports, bandwidthpools, loadscalers, capacityrequests]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

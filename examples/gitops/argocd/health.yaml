@@ -45,6 +45,8 @@ data:
     return {status = "Healthy", message = "Jobs recorded: " .. ((obj.status or {}).count or 0)}
   resource.customizations.health.kubepace.io_WorkflowHistory: |
     return {status = "Healthy", message = "It is only a record"}
+  resource.customizations.health.kubepace.io_SavingsReport: |
+    return {status = "Healthy", message = "It is only a record"}
   resource.customizations.health.kubepace.io_PacingPolicy: |
     local status = obj.status or {}
     local conditions = {}

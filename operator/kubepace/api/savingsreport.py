@@ -6,11 +6,17 @@ from pydantic import Field
 
 from kubepace.api.base import Column, Kind, Model
 from kubepace.api.resource import Metadata
+from kubepace.api.units import Time
 
 KEPT_DAYS = 400
 MAX_WORKLOADS = 400
 """Of one day. The smallest beyond that are added up under `OTHER_WORKLOADS`."""
 OTHER_WORKLOADS = "other"
+MAX_WORKLOAD_NAME = 300
+WITHOUT_KUBEPACE_METHOD = (
+    "The estimate is the node-hours used, plus the average nodes that the jobs' requests would have"
+    " filled unpaced, less those that they did fill, each by CPU or memory, whichever needs more."
+)
 
 Date = Annotated[str, Field(pattern="^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
 
@@ -37,7 +43,7 @@ class Saving(Model):
 class WorkloadTotals(Model):
     """The runs of one workload that ended on one day."""
 
-    workload: Annotated[str, Field(max_length=300)]
+    workload: Annotated[str, Field(max_length=MAX_WORKLOAD_NAME)]
     """`cronjob/NAME`, `workflow/NAME`, `job/NAME`, `pod/NAME`, `deadlinejob/NAME` or `other`."""
     runs: int = 0
     """How many DeadlineJobs ended."""
@@ -80,6 +86,10 @@ class NodeHours(Model):
     """The node-hours that were counted."""
     hours_observed: float = 0.0
     """For how much of the day the operator counted them."""
+    core_hours: float = 0.0
+    """The CPU that those nodes offered to pods."""
+    gib_hours: float = 0.0
+    """The memory that they offered."""
     without_kubepace: float | None = None
     """An estimate of the node-hours in that time without kubepace."""
 
@@ -117,6 +127,16 @@ class SavingsReportStatus(Model):
     """What the requests that they freed are worth."""
     days: Annotated[list[Day], Field(max_length=7)] = []
     """The days on which there was something to count, oldest first."""
+    counted: str | None = None
+    """The operator's notes on which jobs it has counted, so that it counts none twice."""
+    pruned_until: Time | None = None
+    """Deleted jobs that ended by this time may have been dropped from `counted`."""
+    closed_until: Time | None = None
+    """No more jobs that ended by this time are counted, since `counted` was full."""
+    counters: dict[str, Annotated[list[float], Field(min_length=2, max_length=2)]] = {}
+    """The operator's notes on each pool's running totals, as they were last counted."""
+    nodes_until: Time | None = None
+    """The time up to which the nodes are counted."""
 
 
 class SavingsReport(Model):

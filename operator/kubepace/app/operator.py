@@ -34,7 +34,14 @@ from kubepace.deadlinejob.gate_releaser import GateReleaser
 from kubepace.deadlinejob.release_on_stop import release_on_stop
 from kubepace.deadlinejob.restorer import Restorer
 from kubepace.kube.auth import Credentials
-from kubepace.kube.client import PAGE_SIZE, ApiBackoff, ApiError, KubeClient, Resource
+from kubepace.kube.client import (
+    DEADLINE_JOBS,
+    PAGE_SIZE,
+    ApiBackoff,
+    ApiError,
+    KubeClient,
+    Resource,
+)
 from kubepace.kube.events import EventRecorder
 from kubepace.reconcile.lease import Leadership
 from kubepace.reconcile.manager import Manager
@@ -138,6 +145,9 @@ class _TaskRunner:
         self._unserved = UnservedReporter(
             kube, events, settings, leadership.scope.lease, leadership.is_leading
         )
+        self._reports, self._sampler = wiring.reports, wiring.sampler(manager, leadership)
+        jobs = partial(manager.bodies, DEADLINE_JOBS.plural)
+        self._count_runs = partial(wiring.run_counter.run, jobs=jobs)
         self._has_webhook = settings.planner.webhook is not None
         self.tasks: list[asyncio.Task[None]] = []
 
@@ -158,6 +168,9 @@ class _TaskRunner:
             self._planner.run,
             self._gates.run,
             self._unserved.run,
+            self._count_runs,
+            self._reports.sweep,
+            self._sampler.run,
         ):
             on_the_leader.append(run(leadership.wait_until_leading))
         fenced = contextvars.copy_context()
@@ -172,6 +185,8 @@ class _TaskRunner:
         self._planner.stand_down()
         self._workflows.stand_down()
         self._gates.stand_down()
+        self._reports.stand_down()
+        self._sampler.stand_down()
 
     async def stop(self) -> None:
         await self._manager.finish(FLUSH_SECONDS)

@@ -52,10 +52,14 @@ from kubepace.powerpool.status_watch import StatusWatch
 from kubepace.powerpool.store import ResourceStore
 from kubepace.reconcile.controller import Reconciler
 from kubepace.reconcile.instances import ExclusiveController
-from kubepace.reconcile.lease import ReleaseSwitch
+from kubepace.reconcile.lease import Leadership, ReleaseSwitch
+from kubepace.reconcile.manager import Manager
 from kubepace.reconcile.ownership import Scope
 from kubepace.reconcile.paced_pods import PacedPodIndex
 from kubepace.reconcile.status_writer import ControllerContext, StatusRateLimiter
+from kubepace.savings.runs import RunCounter
+from kubepace.savings.sampler import Sampler
+from kubepace.savings.store import ReportStore
 
 
 class Wiring:
@@ -88,6 +92,8 @@ class Wiring:
         self.page_watch = PageWatch(self._informers, settings)
         self.histories = HistoryController(kube, self._informers, settings)
         self.workflows = WorkflowController(kube, self._informers, events, settings)
+        self.reports = ReportStore(kube, settings)
+        self.run_counter = RunCounter(self.reports, settings.prices)
 
     def controllers(self) -> list[Reconciler]:
         pools = [self._bandwidth_pools()] if self._settings.pools.enabled else []
@@ -102,6 +108,9 @@ class Wiring:
     def adoption(self, own: Scope) -> AdoptionController:
         kube, events = self._kube, self._events
         return AdoptionController(kube, self._informers, events, self._settings, own.lease)
+
+    def sampler(self, manager: Manager, leadership: Leadership) -> Sampler:
+        return Sampler(self.reports, self._informers, manager, leadership)
 
     def webhook(self, own: Scope) -> Webhook:
         return Webhook(self._informers, self.plans, self.switch, self._settings, own.lease)
@@ -130,6 +139,7 @@ class Wiring:
             self.workflows,
             self.switch,
             CpuCeilings(kube, informers, self._settings.max_cpu),
+            self.run_counter.count,
         )
 
     def _bandwidth_pools(self) -> Reconciler:

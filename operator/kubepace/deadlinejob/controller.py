@@ -19,6 +19,7 @@ from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import MAX_RUNS, DeadlineJobStatus
 from kubepace.common.errors import NotSentError, TerminalError, TransientError, UnobservedError
 from kubepace.common.metrics import RESIZES
+from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.adoption.policy.annotations import in_annotations
 from kubepace.deadlinejob.cpu_ceiling import CpuCeilings
 from kubepace.deadlinejob.history.controller import HistoryController
@@ -57,6 +58,9 @@ from kubepace.reconcile.status_writer import ControllerContext
 # Every poll of every pod requeues a Job, so a wide one would keep the event loop to itself.
 WIDE_RUNS = 20
 PAUSE_PER_RUN = 0.005
+# For this long at most, a job's final status and its clean-up wait until its savings are counted.
+STATUS_AWAITS_COUNT_SECONDS = 10.0
+DELETION_AWAITS_COUNT_SECONDS = 3600.0
 
 _SIGNIFICANT = (
     *("phase", "cpu", "deadlineAt", "resizes", "iterationsDone", "ledger"),
@@ -90,12 +94,14 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         workflows: WorkflowController,
         switch: ReleaseSwitch,
         ceilings: CpuCeilings,
+        count_run: Callable[[DeadlineJob, Subscriber], float | None],
     ) -> None:
         super().__init__(context)
         self._target_for, self._publish = target_for, publish
         self._paced_pods, self._plans = paced_pod_index, plans
         self._histories, self._workflows, self._switch = histories, workflows, switch
         self._ceilings = ceilings
+        self._count_run = count_run
         self._thread = ThreadPoolExecutor(1, "wide-jobs")
 
     async def reconcile(self, cached: CachedObject) -> float | None:
@@ -114,11 +120,21 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         return await self._histories.record(job, result)
 
     async def act(self, job: DeadlineJob, result: Result, cached: CachedObject) -> float | None:
+        had_finished, job.status = job.status.finished, result.status
+        waited = self._count_run(job, cached.subscriber) if job.status.finished else None
+        is_stored = "finishedAt" in cached.body["status"]
+        if waited is not None and waited < STATUS_AWAITS_COUNT_SECONDS and not is_stored:
+            # A user may delete the job as soon as its end is stored, so it is counted first.
+            status = job.status if had_finished else await self._perform_all(job, result, cached)
+            cached.pending_status = status.to_json()
+            return STATUS_AWAITS_COUNT_SECONDS - waited
         job.status = await self._perform_all(job, result, cached)
         await self.write_status(cached, job.status, acting=False)
         await self.status_writer.set_finalizer(cached, wanted=job.status.to_undo is not None)
         self._publish(job, time.time())
         if (due := deletion_due(job)) is not None:
+            if waited is not None and waited < DELETION_AWAITS_COUNT_SECONDS:
+                return DELETION_AWAITS_COUNT_SECONDS - waited
             return await self._delete_when_due(job, cached, due)
         cached.subscriber.is_resting = (
             not result.actions and (result.requeue_after or 0.0) > PARAMETERS.idle_seconds

@@ -71,7 +71,9 @@ async def is_allowed(kube: KubeClient, operator: CheckedOperator, permission: Pe
 
 def required_permissions(settings: Settings, own: str) -> Permissions:
     """List the permissions of an operator with these settings, whose namespace is `own`."""
-    needs: Permissions = {}
+    needs: Permissions = dict.fromkeys(
+        _on_reports(own) if settings.namespaces else (), "node-hours"
+    )
     if settings.planner.enabled:
         volumes = _expand("list watch", "persistentvolumeclaims persistentvolumes")
         needs |= dict.fromkeys([*FOR_THE_PLANNER, *volumes], "the planner")
@@ -82,6 +84,7 @@ def required_permissions(settings: Settings, own: str) -> Permissions:
     for namespace in settings.namespaces or [""]:
         needs |= dict.fromkeys(_expand("list", "cronjobs.batch", namespace), "an uninstall")
         needs |= dict.fromkeys(_in_served_namespace(settings, namespace))
+        needs |= dict.fromkeys(_on_reports(namespace))
         needs |= dict.fromkeys(_expand("list", off, namespace), "warnings of unserved resources")
     if settings.pools.enabled:
         needs |= dict.fromkeys(_expand("get", "nodes nodes/stats"), "BandwidthPools of pods")
@@ -144,6 +147,10 @@ def _in_served_namespace(settings: Settings, namespace: str) -> Iterator[Permiss
         rules += [("list", "pods.metrics.k8s.io")]
     for verbs, resources in rules:
         yield from _expand(verbs, resources, namespace)
+
+
+def _on_reports(namespace: str) -> Iterator[Permission]:
+    return _expand("get list watch create update delete", f"savingsreports.{GROUP}", namespace)
 
 
 def _for_power(settings: Settings, own: str) -> Iterator[Permission]:

@@ -229,6 +229,14 @@ spec:
                           default: 0.0
                           description: For how much of the day the operator counted them.
                           type: number
+                        coreHours:
+                          default: 0.0
+                          description: The CPU that those nodes offered to pods.
+                          type: number
+                        gibHours:
+                          default: 0.0
+                          description: The memory that they offered.
+                          type: number
                         withoutKubepace:
                           type: number
                           description: An estimate of the node-hours in that time without kubepace.
@@ -238,6 +246,31 @@ spec:
                   type: object
                 maxItems: 7
                 type: array
+              counted:
+                type: string
+                description: The operator's notes on which jobs it has counted, so that it counts none
+                  twice.
+              prunedUntil:
+                format: date-time
+                type: string
+                description: Deleted jobs that ended by this time may have been dropped from `counted`.
+              closedUntil:
+                format: date-time
+                type: string
+                description: No more jobs that ended by this time are counted, since `counted` was full.
+              counters:
+                additionalProperties:
+                  items:
+                    type: number
+                  maxItems: 2
+                  minItems: 2
+                  type: array
+                description: The operator's notes on each pool's running totals, as they were last counted.
+                type: object
+              nodesUntil:
+                format: date-time
+                type: string
+                description: The time up to which the nodes are counted.
             type: object
             default: {}
         required:
