@@ -33,7 +33,8 @@ def start(cluster, api, tmp_path_factory):
 
 def wrote_about(operator, name):
     writes = (each for each in operator.requests if each.method != "GET")
-    return any(name in f"{each.path} {each.body}" for each in writes)
+    # A SavingsReport names the jobs that other operators have counted in it too.
+    return any(name in f"{w.path} {w.body}" for w in writes if "/savingsreports" not in w.path)
 
 
 def run_to_its_end(space, name, **labels):

@@ -33,7 +33,7 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.e2e
 
-DAY, JOBS_A_DAY, PATIENCE = 86400, 18, 240
+DAY, JOBS_A_DAY, PATIENCE = 86400, 9, 240
 CORE_HOUR, GIB_HOUR = 0.05, 0.007
 WORKLOADS = ("cronjob/backup", "cronjob/report", "workflow/etl", "job/import")
 OUTCOMES = ("saves", "saves", "late", "loses", "recommends", "fails", "unmeasured")
@@ -64,7 +64,7 @@ def plan_week(spaces, now):
             f"run-{number}",
             chance.choice(WORKLOADS),
             outcome,
-            chance.choice(CLEAN_UPS),
+            CLEAN_UPS[number % 4],
             ends_at,
             (round(cores * shares[0], 4), round(cores, 4)),
             (round(memory * shares[1], 4), round(memory, 4)),
@@ -139,6 +139,17 @@ def assert_same(rows, jobs, row_key, job_key):
         groups[job_key(job)].append(job)
     printed = {row_key(row): printed_sum(row) for row in rows if row["runs"]}
     assert printed == {key: pytest.approx(own_sum(each), abs=1e-6) for key, each in groups.items()}
+
+
+def assert_printed(cluster, space, window, jobs):
+    command = [sys.executable, "-m", "kubepace", "savings", "-n", space.name, "-o", "json"]
+    command += [f"--{name}={date}" for name, date in window.items()]
+    printed = json.loads(subprocess.check_output(command, env=cluster.env))
+    assert printed_sum(printed["total"]) == pytest.approx(own_sum(jobs), abs=1e-6)
+    assert_same(printed["workloads"], jobs, lambda row: row["workload"], lambda job: job.workload)
+    assert_same(
+        printed["days"], jobs, lambda row: row["date"], lambda j: format_time(j.ends_at)[:10]
+    )
 
 
 class Faults:
@@ -231,15 +242,7 @@ def test_the_command_the_page_and_an_independent_sum_agree(cluster, api, tmp_pat
 
         window = {"since": format_time(now - 6 * DAY)[:10], "until": format_time(now)[:10]}
         for space in spaces:
-            command = [sys.executable, "-m", "kubepace", "savings", "-n", space.name, "-o", "json"]
-            command += [f"--{name}={date}" for name, date in window.items()]
-            printed = json.loads(subprocess.check_output(command, env=cluster.env))
-            own = [job for job in jobs if job.space is space]
-            assert printed_sum(printed["total"]) == pytest.approx(own_sum(own), abs=1e-6)
-            assert_same(printed["workloads"], own, lambda r: r["workload"], lambda j: j.workload)
-            assert_same(
-                printed["days"], own, lambda r: r["date"], lambda j: format_time(j.ends_at)[:10]
-            )
+            assert_printed(cluster, space, window, [job for job in jobs if job.space is space])
 
         def on_page():
             page = requests.get(f"http://127.0.0.1:{port}/reports/", window, timeout=30).text

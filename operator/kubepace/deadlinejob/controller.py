@@ -59,7 +59,7 @@ from kubepace.reconcile.status_writer import ControllerContext
 WIDE_RUNS = 20
 PAUSE_PER_RUN = 0.005
 # For this long at most, a job's final status and its clean-up wait until its savings are counted.
-STATUS_AWAITS_COUNT_SECONDS = 10.0
+STATUS_AWAITS_COUNT_SECONDS = 30.0
 DELETION_AWAITS_COUNT_SECONDS = 3600.0
 
 _SIGNIFICANT = (
