@@ -152,6 +152,19 @@ def assert_printed(cluster, space, window, jobs):
     )
 
 
+def assert_on_page(url, window, jobs):
+    def figures():
+        page = requests.get(url, window, timeout=30).text
+        found = dict(re.findall(r'<data id="([\w-]+)" value="([^"]+)"', page))
+        return float(found.get("total-runs", 0)) == len(jobs) and found
+
+    shown, expected = wait_for(figures, "the page's totals", every=1), own_sum(jobs)
+    ids = {"met": "total-met", "cores": "total-core-hours", "gib": "total-gib-hours"}
+    ids |= {"money": "total-money-EUR", "forecast": "forecast-money-EUR"}
+    for name, each in ids.items():
+        assert float(shown[each]) == pytest.approx(expected[name], abs=1e-6), name
+
+
 class Faults:
     """The proxy's part: it plays the users who delete their jobs, and causes each fault once."""
 
@@ -244,15 +257,6 @@ def test_the_command_the_page_and_an_independent_sum_agree(cluster, api, tmp_pat
         for space in spaces:
             assert_printed(cluster, space, window, [job for job in jobs if job.space is space])
 
-        def on_page():
-            page = requests.get(f"http://127.0.0.1:{port}/reports/", window, timeout=30).text
-            found = dict(re.findall(r'<data id="([\w-]+)" value="([^"]+)"', page))
-            return found.get("total-runs") == str(len(jobs)) and found
-
-        shown, expected = wait(on_page, "the page's totals"), own_sum(jobs)
-        ids = {"met": "total-met", "cores": "total-core-hours", "gib": "total-gib-hours"}
-        ids |= {"money": "total-money-EUR", "forecast": "forecast-money-EUR"}
-        for name, each in ids.items():
-            assert float(shown[each]) == pytest.approx(expected[name], abs=1e-6), name
+        assert_on_page(f"http://127.0.0.1:{port}/reports/", window, jobs)
     assert own_sum(job for job in jobs if job.outcome == "loses")["money"] < 0
     assert "Traceback" not in operator.log, operator.log

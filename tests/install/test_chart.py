@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from kubepace.api.deadlinejob.spec import SUPERVISOR_CPU_MAX
+from kubepace.api.prices import Prices
 from kubepace.api.settings import Settings
 from kubepace.deadlinejob.release import read_ceilings
 from kubepace.sandbox import ClusterError
@@ -193,6 +194,12 @@ def test_a_change_of_settings_rolls_the_pods(plain, values):
     changed = render(values)
     assert settings(changed).workers == 8
     assert pod(changed)["metadata"]["annotations"] != pod(plain)["metadata"]["annotations"]
+
+
+def test_the_prices_are_the_operators_defaults_or_text_as_from_helm_set(plain):
+    assert settings(plain).prices == Prices()
+    given = {"coreHour": "0.05", "currency": "EUR"}
+    assert settings(render({"prices": given})).prices == Prices(core_hour=0.05, currency="EUR")
 
 
 def test_without_an_election_two_pods_never_overlap_and_a_release_is_still_heard():
