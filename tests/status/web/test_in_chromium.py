@@ -120,7 +120,7 @@ def test_selected_text_is_updated_and_a_command_stays_selected_whole(page, sourc
     page.locator("h1").click(click_count=3)
     source.show_jobs(advised("2040-01-02T00:00:00Z"))
     expect(page.locator("h1")).to_have_text("1 job is at risk of ending late")
-    expect(page.locator(".advice")).to_have_text("Move the deadline to Jan 2, 05:30:00")
+    expect(page.locator(".advice")).to_have_text("Move the deadline to Jan 2, 2040, 05:30:00")
 
     command = page.locator("code.command")
     command.click()
@@ -164,7 +164,7 @@ def test_it_follows_the_readers_colours_and_time_zone(page, source, url):
 
     source.show_jobs([job("a", deadlineAt="2040-01-02T00:00:00Z")])
     page.goto(url)
-    expect(page.locator("[data-label=Deadline]")).to_have_text("Jan 2, 05:30:00")
+    expect(page.locator("[data-label=Deadline]")).to_have_text("Jan 2, 2040, 05:30:00")
     assert brightness("backgroundColor") > 200 > 60 > brightness("color")
     page.emulate_media(color_scheme="dark")
     assert brightness("color") > 200 > 60 > brightness("backgroundColor")

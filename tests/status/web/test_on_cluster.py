@@ -89,7 +89,8 @@ def test_real_trouble_is_shown_as_it_is_and_through_a_restart(open_space, tmp_pa
         busy = job_spec(shell("timeout 45 yes > /dev/null; true", resources=capped("120m")))
         space.submit("watched", mode="Recommend", cpu={"max": "120m"}, job=busy)
         space.submit("crash", job=job_spec(shell("false"), backoffLimit=0))
-        space.submit("huge", cpu={"max": "120m"}, work={"cpuSeconds": 3600 * 1000})
+        endless = job_spec(shell("yes > /dev/null", resources=capped("120m")))
+        space.submit("huge", cpu={"max": "120m"}, work={"cpuSeconds": 3600 * 1000}, job=endless)
         nowhere = job_spec(shell("true"), pod={"nodeSelector": {"zone": "nowhere"}})
         space.submit("stuck", work={"cpuSeconds": 100}, job=nowhere)
 
@@ -101,11 +102,11 @@ def test_real_trouble_is_shown_as_it_is_and_through_a_restart(open_space, tmp_pa
             page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
             return " ".join(page.inner_text("main").split())
 
+        # No node has a thousand cores.
+        assert "cpuMax" not in (too_large := advice("huge"))
+        assert re.search("no safe remedy, since (its|no) node has", too_large["message"])
         assert "run it again" in advice("crash")["message"]
         assert "fix what keeps its pod" in advice("stuck")["message"]
-        # No node has a thousand cores.
-        assert "cpuMax" not in advice("huge"), advice("huge")
-        assert "More CPU is no safe remedy" in advice("huge")["message"]
         page.goto(f"{url}/status")
         expect(page.locator("h1")).to_contain_text("1 job has failed, and 2 jobs are at risk")
         page.screenshot(path=tmp_path / "overview.png", full_page=True)

@@ -192,7 +192,13 @@ class TimeFormatter:
         return f"{self.short(at)} {datetime.fromtimestamp(at, self.zone):%Z}"
 
     def within(self, message: str) -> str:
-        return with_times(message, self.zoned)
+        """Rewrite the times in a message. One that is far away needs its year."""
+
+        def show(at: float) -> str:
+            far = f"{datetime.fromtimestamp(at, self.zone):%Y-%m-%d %H:%M %Z}"
+            return far if abs(at - self.now) > 180 * _DAY else self.zoned(at)
+
+        return with_times(message, show)
 
     def full(self, at: float) -> str:
         distance = roughly(abs(at - self.now))

@@ -3,16 +3,19 @@
 
 const REFRESH_MS = 3000;
 const TIMEOUT_MS = 10000;
+const HALF_A_YEAR_MS = 180 * 86400 * 1000;
 
 const live = document.getElementById("live");
 const offline = document.getElementById("offline");
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const day = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const dayAndYear = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 function inLocalTime(text, now) {
   const at = new Date(text);
   const isToday = at.toDateString() === now.toDateString();
-  return isToday ? clock.format(at) : `${day.format(at)}, ${clock.format(at)}`;
+  const date = Math.abs(at - now) > HALF_A_YEAR_MS ? dayAndYear : day;
+  return isToday ? clock.format(at) : `${date.format(at)}, ${clock.format(at)}`;
 }
 
 // A command needs the whole instant, so it gets RFC 3339 with the reader's offset.
