@@ -56,8 +56,8 @@ def findings(scan: Scan) -> Iterator[str]:
         hours = (total.figure(rule, "node_hours") for rule in ("kubepace", "as_ran"))
         met = [total.figure(rule, "deadlines_met_percent") for rule in ("kubepace", "as_ran")]
         yield (
-            f"On autoscaled nodes of their own, the planner's node-hours are {compared(*hours)} as"
-            f" submitted, which is a {'saving' if total.saving >= 0 else 'loss'} of"
+            f"On autoscaled nodes of their own, the planner's node-hours are {compared(*hours)}"
+            f" today's, which is a {'saving' if total.saving >= 0 else 'loss'} of"
             f" {abs(total.saving):,.2f} {currency} a month{' for the sample' * total.is_sample}."
             f" {met[0]:.1f}% of deadlines are met, against {met[1]:.1f}%. This replay has"
             f" {total.scope()}."
