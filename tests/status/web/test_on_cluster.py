@@ -82,7 +82,7 @@ def _check_a_standby(rack, page, folder):
     assert "Traceback" not in standby.log, standby.log
 
 
-def test_real_trouble_is_shown_as_it_is_and_through_a_restart(open_space, tmp_path):
+def test_real_trouble_is_shown_as_it_is_and_through_a_restart(open_space):
     port = free_port()
     with open_space({"statusPage": {"port": port}}) as space, chromium() as browser:
         url, page = f"http://127.0.0.1:{port}", browser.new_page(timezone_id="Europe/Berlin")
@@ -99,7 +99,6 @@ def test_real_trouble_is_shown_as_it_is_and_through_a_restart(open_space, tmp_pa
 
         def job_page(name):
             page.goto(f"{url}/job/{space.name}/{name}/")
-            page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
             return " ".join(page.inner_text("main").split())
 
         # No node has a thousand cores.
@@ -109,7 +108,6 @@ def test_real_trouble_is_shown_as_it_is_and_through_a_restart(open_space, tmp_pa
         assert "fix what keeps its pod" in advice("stuck")["message"]
         page.goto(f"{url}/status")
         expect(page.locator("h1")).to_contain_text("1 job has failed, and 2 jobs are at risk")
-        page.screenshot(path=tmp_path / "overview.png", full_page=True)
         assert "Forecast \N{EN DASH}" in job_page("stuck")
         assert not re.search(r"\dZ|UTC|0\.12\b", job_page("huge"))
         space.wait_finished("watched", 180)
