@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from kubepace.api.base import Json
+from kubepace.api.savingsreport import WITHOUT_KUBEPACE_METHOD
 from kubepace.common.text import printable
 from kubepace.status.savings import Freed, Nodes, Savings, Totals, ranked
-from kubepace.status.savings_text import NODE_METHOD
 
 _FREED_COLUMNS = ("runs", "estimated_runs", "core_hours_freed", "gib_hours_freed", "money")
 CSV_COLUMNS = (
@@ -100,7 +100,7 @@ def _nodes(nodes: Nodes) -> Json:
     if not nodes.estimate:
         return hours | {"estimate": None}
     estimate = _rounded(withoutKubepace=nodes.estimate.without_kubepace, used=nodes.estimate.used)
-    return hours | {"estimate": estimate | {"method": NODE_METHOD}}
+    return hours | {"estimate": estimate | {"method": WITHOUT_KUBEPACE_METHOD}}
 
 
 def _rounded(**amounts: float | None) -> Json:
@@ -129,7 +129,10 @@ def _rows(savings: Savings, now: float) -> Iterator[Json]:
         row |= {"hours_observed": nodes.hours_observed, "hours_in_window": nodes.hours_in_window}
         if nodes.estimate:
             row["node_hours_without_kubepace"] = nodes.estimate.without_kubepace
-            row |= {"node_hours_used_where_estimated": nodes.estimate.used, "method": NODE_METHOD}
+            row |= {
+                "node_hours_used_where_estimated": nodes.estimate.used,
+                "method": WITHOUT_KUBEPACE_METHOD,
+            }
         yield row
 
 

@@ -3,16 +3,13 @@
 import math
 import re
 
+from kubepace.api.savingsreport import WITHOUT_KUBEPACE_METHOD
 from kubepace.common.text import plural
 from kubepace.status.savings import Freed, Nodes, Savings
 
 FREED_IS_NOT_BILLED = (
     "Freed requests are valued at the configured prices. They lower a bill only where nodes are"
     " then removed. A negative figure is a loss, and a run that failed counts no saving."
-)
-NODE_METHOD = (
-    "The estimate is the node-hours used, plus the average nodes that the jobs' requests would have"
-    " filled unpaced, less those that they did fill, each by CPU or memory, whichever needs more."
 )
 _SMALLEST_SHOWN = 1e-8
 
@@ -61,7 +58,7 @@ def without_kubepace(nodes: Nodes) -> str:
     text = f"Without kubepace, an estimated {figure(estimate.without_kubepace)} node-hours"
     if not math.isclose(estimate.used, nodes.used):
         text += f", against {figure(estimate.used)} used on the days that have an estimate"
-    return f"{text}. {NODE_METHOD}"
+    return f"{text}. {WITHOUT_KUBEPACE_METHOD}"
 
 
 def unreadable_note(savings: Savings) -> str:
