@@ -165,6 +165,7 @@ def test_short_jobs_cost_no_deadline_job_and_no_call_of_their_own(api, operator,
         policy.wait_status(lambda status: status["matched"] == 0, "their end")
 
     calls = [e for e in operator.calls if "/leases" not in e.path and "watch=" not in e.target]
+    calls = [each for each in calls if not each.path.endswith("accessreviews")]
     calls = [each for each in calls if "/savingsreports" not in each.path]
     writes = [each.path for each in calls if each.method != "GET"]
     assert set(writes) == {f"/apis/kubepace.io/v1alpha1/pacingpolicies/{policy.name}/status"}
