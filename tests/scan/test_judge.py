@@ -114,6 +114,12 @@ def test_verdicts(written, ran, verdict, reason):
     assert (estimate.saving is None) == (verdict != "little to gain")
 
 
+def test_a_request_that_cannot_be_read_is_unknown_and_not_zero():
+    estimate = only(cron_job(resources={"requests": {"cpu": "four"}}), nights())
+    assert estimate.why.reason == "Unreadable"
+    assert (estimate.cpu_request, estimate.memory_request) == (None, None)
+
+
 def test_a_deadline_or_a_timeout_shortens_the_time_allowed():
     early = cron_job(meta={"annotations": {"kubepace.io/deadline": "03:30"}})
     assert only(early, nights(), min_saving=99).timing.allowed == 1.5 * HOUR
@@ -171,6 +177,28 @@ def test_the_replay_packs_the_nodes_and_says_when_it_samples():
     assert whole.saving > 0
     sample = scanned(map(cron_job, names), pods, replay_pods=3).total
     assert "3 pods of a sample of 3 workloads" in sample.scope()
+
+
+def test_the_total_repeats_a_run_no_more_often_than_its_schedule():
+    names = [f"job-{number}" for number in range(6)]
+
+    def saving(schedule):
+        found = [cron_job(name, schedule=schedule) for name in names]
+        pods = [nights(name)[-1] for name in names]
+        return scanned(found, pods, replay_pods=6, min_saving=0).total.saving
+
+    daily = saving("0 2 * * *")
+    assert 0 < daily <= 2 * (16 * Prices().core_hour + 64 * Prices().gib_hour) * 365 / 12
+    assert saving("0 2 1 * *") == pytest.approx(daily * 12 / 365)
+
+
+def test_a_burst_of_workflow_runs_is_spread_over_the_whole_history():
+    burst = [
+        replace(pod, started=NOW - ago * 600, ended=NOW - ago * 600 + 300, cpu_seconds=300)
+        for ago, pod in enumerate(steps("trial"), 1)
+    ]
+    [estimate] = scanned([], [*nights(), *burst], min_saving=99).estimates
+    assert estimate.timing.runs_a_month == pytest.approx(3 * 730 / 70, rel=0.01)
 
 
 def test_policies_select_the_good_candidates_or_say_that_they_cannot():

@@ -95,10 +95,10 @@ async def _read_history(
 def judge(live: LiveCluster, history: History | None, options: Options, on_stage: OnStage) -> Scan:
     """Judge every workload. The result depends only on what was read."""
     found, estimates = with_runs(live, history), []
+    until, covered = (history.until, history.seconds) if history else (0.0, 0.0)
     for done, each in enumerate(found):
         on_stage("Judging workloads", done / len(found))
-        until = history.until if history else 0.0
-        estimates.append(estimate(each, until, options.prices, options.min_saving))
+        estimates.append(estimate(each, until, covered, options.prices, options.min_saving))
     estimates.sort(key=rank)
     node, show = live.node or USUAL_NODE, partial(on_stage, "Replaying the planner")
     notes = [*(history.notes if history else [_NO_HISTORY]), *live.notes]

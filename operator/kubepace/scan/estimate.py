@@ -74,10 +74,12 @@ def rank(each: Estimate) -> tuple[float, int, float, str]:
     return -(each.saving or 0.0), order, -(each.cost or 0.0), each.found.full_name
 
 
-def estimate(found: Recurring, until: float, prices: Prices, min_saving: float) -> Estimate:
+def estimate(
+    found: Recurring, until: float, covered: float, prices: Prices, min_saving: float
+) -> Estimate:
     pods = [pod for run in found.runs for pod in run.pods]
     try:
-        timing = timing_of(found, until)
+        timing = timing_of(found, until, covered)
     except ValueError as error:
         why = Reason("Unreadable", f"its schedule or deadline cannot be read: {error}")
         return Estimate(found=found, timing=Timing(), verdict=Verdict.UNSUITABLE, why=why)
@@ -111,7 +113,7 @@ def _measured(
         hours = sum(pod.seconds for pod in pods) / HOUR * timing.runs_a_month / len(found.runs)
         cost = prices.of(cpu * hours, memory / GIB * hours)
     # A template shows that there is no request, where a history may only lack it.
-    is_written = bool(found.templates)
+    is_written = any(not t.refusal or t.refusal.reason != "Unreadable" for t in found.templates)
     return Estimate(
         found=found,
         timing=timing,

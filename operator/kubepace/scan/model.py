@@ -66,6 +66,12 @@ class History:
     until: float
     notes: tuple[str, ...] = ()
 
+    @property
+    def seconds(self) -> float:
+        """How long it is known to cover. A pod with no samples may be far older than the rest."""
+        starts = (pod.started for pod in self.pods if pod.cpu_seconds is not None)
+        return self.until - min(starts, default=self.until)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Template:

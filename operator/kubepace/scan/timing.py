@@ -38,8 +38,8 @@ class Timing:
         return max((self.allowed or 0.0) / max(self.run_seconds or 0.0, 1.0), 1.0)
 
 
-def timing_of(found: Recurring, until: float) -> Timing:
-    """Return the timing, from runs that were looked for up to `until`."""
+def timing_of(found: Recurring, until: float, covered: float) -> Timing:
+    """Return the timing, from runs that were looked for in `covered` seconds up to `until`."""
     runs, cron_job = found.runs[-PARAMETERS.runs_considered :], found.cron_job
     if not runs:
         return Timing(runs_a_month(cron_job) if cron_job else None)
@@ -49,7 +49,7 @@ def timing_of(found: Recurring, until: float) -> Timing:
         rate = runs_a_month(cron_job)
         nexts = [(run, next_scheduled_time(cron_job, run.began)) for run in runs]
     else:
-        rate = _observed_rate(found, until)
+        rate = _observed_rate(found, until, covered)
         nexts = [(run, following.began) for run, following in pairwise(runs)]
     pairs = [(run, at) for run, at in nexts if at]
     if not pairs:
@@ -59,12 +59,14 @@ def timing_of(found: Recurring, until: float) -> Timing:
     return Timing(rate, seconds, slack, allowed, median(at - run.began for run, at in pairs))
 
 
-def _observed_rate(found: Recurring, until: float) -> float | None:
+def _observed_rate(found: Recurring, until: float, covered: float) -> float | None:
     count, first, last = len(found.runs), found.runs[0].began, found.runs[-1].began
     if last <= first:
         return None
-    # A workflow that has stopped running is averaged over the quiet time as well.
-    return MONTH * count / max(until - first, (last - first) * count / (count - 1))
+    # The quiet time before and after the runs counts, or a burst would seem to last all month.
+    # One usual gap before the first run is no sign of quiet.
+    gap = (last - first) / (count - 1)
+    return MONTH * count / max(covered - gap, until - first, gap * count)
 
 
 def _allowed(found: Recurring, run: Run, until_next: float) -> float:

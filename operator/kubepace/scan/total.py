@@ -5,8 +5,10 @@ even sample of the workloads, and its figures are those of the sample alone.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from kubepace.api.prices import Prices
 from kubepace.common.text import plural
@@ -63,7 +65,7 @@ def replay_total(
     workload = Workload("the cluster", tuple(jobs), (Host(_size(node)),))
     comparison = simulate_workload(workload, LEARNT, on_progress).comparisons[0]
     hours = {row.key: row.values["node_hours"] or 0.0 for row in comparison.rows}
-    saved = (hours["as_ran"] - hours["kubepace"]) * MONTH / seconds
+    saved = (hours["as_ran"] - hours["kubepace"]) * _times_a_month(chosen, seconds)
     return Total(
         comparison=comparison,
         seconds=seconds,
@@ -77,6 +79,21 @@ def replay_total(
 
 def _is_paced(each: Estimate, pod: PastPod) -> bool:
     return each.verdict is Verdict.WORTH_IT and is_paced(pod) and pod.cpu_seconds is not None
+
+
+def _times_a_month(chosen: _Pods, seconds: float) -> float:
+    """Return how often the replay recurs. A monthly job in a replay of one day must count once."""
+    sizes: dict[str, list[float]] = defaultdict(list)
+    for each, pod in chosen:
+        if _is_paced(each, pod):
+            sizes[each.found.full_name].append(pod.requests.cpu * pod.seconds)
+    a_month = 0.0
+    for name, each in {each.found.full_name: each for each, _ in chosen}.items():
+        if name in sizes:
+            a_run = fmean(sum(_is_paced(each, pod) for pod in run.pods) for run in each.found.runs)
+            a_month += fmean(sizes[name]) * a_run * (each.timing.runs_a_month or 0.0)
+    replayed = sum(map(sum, sizes.values()))
+    return min(MONTH / seconds, a_month / replayed if replayed else math.inf)
 
 
 def _last_days(every: _Pods, until: float, most_pods: int) -> tuple[_Pods, float]:
