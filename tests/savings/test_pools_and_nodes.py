@@ -97,3 +97,16 @@ def test_the_estimate_follows_the_resource_that_binds(job, expected):
     nodes.add_spans(own, nodes.spans_between(int(MONDAY), int(MONDAY) + 10 * HOUR, [node()] * 2))
     nodes.estimate(own, [nodes.saved_by_date(team)] * 2)
     assert (own.days[0].nodes.used, own.days[0].nodes.without_kubepace) == (20, expected)
+
+
+def test_a_day_that_was_observed_in_part_counts_that_part_of_its_jobs():
+    def added(first_hour):
+        own, team = SavingsReportStatus(), SavingsReportStatus()
+        add_runs(team, [run("a")], PRICES)
+        span = int(MONDAY) + first_hour * HOUR, int(MONDAY) + 10 * HOUR
+        nodes.add_spans(own, nodes.spans_between(*span, [node()]))
+        nodes.estimate(own, [nodes.saved_by_date(team)])
+        return own.days[0].nodes.without_kubepace - own.days[0].nodes.used
+
+    assert added(9) == pytest.approx(added(0) / 10)
+    assert added(9) > 0

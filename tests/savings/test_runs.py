@@ -32,12 +32,26 @@ def test_cpu_and_memory_are_priced_together_and_a_loss_is_negative():
 
 @pytest.mark.parametrize(
     ("job", "failed"),
-    [({"phase": "Failed"}, 1), ({"gain": None}, 0), ({"spec": {"mode": "Recommend"}}, 0)],
+    [
+        ({"phase": "Failed", "gain": gain(memory=(2, 3))}, 1),
+        ({"gain": None}, 0),
+        ({"spec": {"mode": "Recommend"}}, 0),
+    ],
 )
 def test_a_failed_or_unmeasured_job_is_only_a_run(job, failed):
     totals = run("a", **job).totals
     assert (totals.runs, totals.failed, totals.deadlines_met) == (1, failed, 1 - failed)
     assert totals.saved is totals.forecast is None
+
+
+def test_a_failed_job_counts_its_loss_and_no_saving():
+    saved = run("a", phase="Failed", gain=gain((1, 4), (30, 10))).totals.saved
+    assert (saved.core_hours_unpaced, saved.money) == (1, -0.2)
+
+
+def test_a_job_that_was_paced_and_then_released_counts_what_it_really_held():
+    totals = run("a", resizes=2, gain=gain((10, 4, 9), None)).totals
+    assert (totals.saved.money, totals.forecast) == (-0.6, None)
 
 
 def test_a_recommendation_is_a_forecast_and_no_saving():

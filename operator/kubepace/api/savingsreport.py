@@ -16,6 +16,7 @@ MAX_WORKLOAD_NAME = 300
 WITHOUT_KUBEPACE_METHOD = (
     "The estimate is the node-hours used, plus the average nodes that the jobs' requests would have"
     " filled unpaced, less those that they did fill, each by CPU or memory, whichever needs more."
+    " A day that was observed in part counts that part of its jobs."
 )
 
 Date = Annotated[str, Field(pattern="^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
@@ -50,9 +51,9 @@ class WorkloadTotals(Model):
     deadlines_met: int = 0
     """Those that succeeded on time."""
     failed: int = 0
-    """Those that failed or were stopped. They count no saving."""
+    """Those that failed or were stopped. They count their losses, but no saving."""
     saved: Saving | None = None
-    """What the successful runs under `Enforce` freed."""
+    """What the paced runs freed."""
     forecast: Saving | None = None
     """What the successful runs under `Recommend` would have freed under `Enforce`."""
 

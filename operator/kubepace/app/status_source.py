@@ -81,7 +81,11 @@ class LiveStatusSource:
         served = self._settings.namespaces
         if namespace and served and namespace not in served:
             raise TerminalError("NotServed", f"This operator does not serve {namespace}")
-        scopes: Sequence[str | None] = served if served and not namespace else [namespace]
+        # Node-hours and power are stored in the operator's own namespace.
+        all_served: Sequence[str | None] = (
+            [*served, self._kube.credentials.namespace] if served else [None]
+        )
+        scopes = [namespace] if namespace else all_served
         for scope in dict.fromkeys(scopes):
             async for page in list_reports(self._kube, window, scope):
                 yield page

@@ -104,10 +104,11 @@ spec:
                             type: integer
                           failed:
                             default: 0
-                            description: Those that failed or were stopped. They count no saving.
+                            description: Those that failed or were stopped. They count their losses, but
+                              no saving.
                             type: integer
                           saved:
-                            description: What the successful runs under `Enforce` freed.
+                            description: What the paced runs freed.
                             properties:
                               runs:
                                 default: 0

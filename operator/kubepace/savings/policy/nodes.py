@@ -13,6 +13,7 @@ from kubepace.api.names import POWER_OFF_TAINT
 from kubepace.api.pod_resources import CPU, MEMORY, parse_resources
 from kubepace.api.resource import condition_of
 from kubepace.api.savingsreport import NodeHours, Saving, SavingsReportStatus
+from kubepace.api.units import parse_time
 from kubepace.savings.policy.days import DAY, HOUR, add, day_in
 
 _OFF_TAINTS = {POWER_OFF_TAINT, "node.cloudprovider.kubernetes.io/shutdown"}
@@ -86,7 +87,10 @@ def estimate(status: SavingsReportStatus, saved: Collection[Mapping[str, Saving]
         total = _sum_requests([each[day.date] for each in saved if day.date in each])
         paced = _filled(nodes, total.core_hours, total.gib_hours)
         unpaced = _filled(nodes, total.core_hours_unpaced, total.gib_hours_unpaced)
-        nodes.without_kubepace = max(add(nodes.used, unpaced, -paced), 0.0)
+        # The jobs are those of the whole day so far, of which only a part may have been observed.
+        elapsed = min((status.nodes_until or 0) - parse_time(f"{day.date}T00:00:00Z"), DAY) / HOUR
+        share = nodes.hours_observed / max(elapsed, nodes.hours_observed)
+        nodes.without_kubepace = max(add(nodes.used, share * (unpaced - paced)), 0.0)
 
 
 def _filled(nodes: NodeHours, core_hours: float, gib_hours: float) -> float:

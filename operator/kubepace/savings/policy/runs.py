@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass
 
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.status import Phase, ResourceHours
+from kubepace.api.deadlinejob.status import Gain, Phase, ResourceHours
 from kubepace.api.names import WORKLOAD_ANNOTATION
 from kubepace.api.prices import Prices
 from kubepace.api.resource import Mode
@@ -54,23 +54,35 @@ def run_of(job: DeadlineJob, prices: Prices) -> Run:
         deadlines_met=int(has_succeeded and status.holds("DeadlineMet")),
         failed=int(not has_succeeded),
     )
-    if has_succeeded and (gain := status.gain):
-        cores, memory = gain.core_hours, gain.memory_gib_hours or ResourceHours()
-        saving = Saving(
-            runs=1,
-            core_hours=cores.held if cores.if_paced is None else cores.if_paced,
-            core_hours_unpaced=cores.as_written,
-            gib_hours=memory.held if memory.if_paced is None else memory.if_paced,
-            gib_hours_unpaced=memory.as_written,
-            estimated_runs=int(bool(gain.is_estimated)),
-        )
-        saving.money = _worth(saving, prices)
-        if cores.if_paced is not None:
-            totals.forecast = saving
-        elif job.spec.mode is Mode.ENFORCE:
+    if gain := status.gain:
+        # A job that was released, or has changed its mode, has really been paced for a while.
+        is_forecast = gain.core_hours.if_paced is not None and not status.resizes
+        saving = _saving(gain, prices, is_forecast=is_forecast, has_succeeded=has_succeeded)
+        if is_forecast:
+            totals.forecast = saving if has_succeeded else None
+        elif (status.resizes or job.spec.mode is Mode.ENFORCE) and (has_succeeded or saving.money):
             totals.saved = saving
     created_at = job.metadata.creation_timestamp
     return Run(key_of(job.metadata.uid), created_at, int(status.finished_at or created_at), totals)
+
+
+def _saving(gain: Gain, prices: Prices, *, is_forecast: bool, has_succeeded: bool) -> Saving:
+    def figures(hours: ResourceHours) -> tuple[float, float]:
+        held = hours.if_paced if is_forecast and hours.if_paced is not None else hours.held
+        # A job that has failed saves nothing, but its losses count.
+        return held, hours.as_written if has_succeeded else min(hours.as_written, held)
+
+    cores, memory = figures(gain.core_hours), figures(gain.memory_gib_hours or ResourceHours())
+    saving = Saving(
+        runs=1,
+        core_hours=cores[0],
+        core_hours_unpaced=cores[1],
+        gib_hours=memory[0],
+        gib_hours_unpaced=memory[1],
+        estimated_runs=int(bool(gain.is_estimated)),
+    )
+    saving.money = _worth(saving, prices)
+    return saving
 
 
 def keys_in(status: SavingsReportStatus) -> dict[str, int]:
