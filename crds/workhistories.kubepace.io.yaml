@@ -250,9 +250,53 @@ spec:
                           type: string
                           default: Enforce
                         gain:
-                          type: object
                           description: Its `status.gain`.
-                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            summary:
+                              type: string
+                              description: The difference from `asWritten` in words, such as `75% less
+                                CPU, same memory`.
+                            coreHours:
+                              description: The whole pod's CPU request, multiplied by the time for which
+                                it has a node.
+                              properties:
+                                held:
+                                  default: 0.0
+                                  description: What its pods have really reserved.
+                                  type: number
+                                asWritten:
+                                  default: 0.0
+                                  description: What they would have reserved for the same work without
+                                    pacing. For a job that failed or was stopped, it is never above `held`.
+                                  type: number
+                                ifPaced:
+                                  type: number
+                                  description: At the end of a job in `Recommend` mode, an estimate of
+                                    what they would have held under `Enforce`.
+                              type: object
+                            memoryGibHours:
+                              description: The same for the whole pod's memory request. Absent if it has
+                                none.
+                              properties:
+                                held:
+                                  default: 0.0
+                                  description: What its pods have really reserved.
+                                  type: number
+                                asWritten:
+                                  default: 0.0
+                                  description: What they would have reserved for the same work without
+                                    pacing. For a job that failed or was stopped, it is never above `held`.
+                                  type: number
+                                ifPaced:
+                                  type: number
+                                  description: At the end of a job in `Recommend` mode, an estimate of
+                                    what they would have held under `Enforce`.
+                              type: object
+                            isEstimated:
+                              type: boolean
+                              description: '`asWritten` rests on assumptions, and not on what this run
+                                or earlier ones have shown.'
+                          type: object
                       type: object
                   required:
                   - job
@@ -306,9 +350,53 @@ spec:
                         type: string
                         default: Enforce
                       gain:
-                        type: object
                         description: Its `status.gain`.
-                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          summary:
+                            type: string
+                            description: The difference from `asWritten` in words, such as `75% less CPU,
+                              same memory`.
+                          coreHours:
+                            description: The whole pod's CPU request, multiplied by the time for which
+                              it has a node.
+                            properties:
+                              held:
+                                default: 0.0
+                                description: What its pods have really reserved.
+                                type: number
+                              asWritten:
+                                default: 0.0
+                                description: What they would have reserved for the same work without pacing.
+                                  For a job that failed or was stopped, it is never above `held`.
+                                type: number
+                              ifPaced:
+                                type: number
+                                description: At the end of a job in `Recommend` mode, an estimate of what
+                                  they would have held under `Enforce`.
+                            type: object
+                          memoryGibHours:
+                            description: The same for the whole pod's memory request. Absent if it has
+                              none.
+                            properties:
+                              held:
+                                default: 0.0
+                                description: What its pods have really reserved.
+                                type: number
+                              asWritten:
+                                default: 0.0
+                                description: What they would have reserved for the same work without pacing.
+                                  For a job that failed or was stopped, it is never above `held`.
+                                type: number
+                              ifPaced:
+                                type: number
+                                description: At the end of a job in `Recommend` mode, an estimate of what
+                                  they would have held under `Enforce`.
+                            type: object
+                          isEstimated:
+                            type: boolean
+                            description: '`asWritten` rests on assumptions, and not on what this run or
+                              earlier ones have shown.'
+                        type: object
                     type: object
                 required:
                 - job
@@ -359,9 +447,53 @@ spec:
                           type: string
                           default: Enforce
                         gain:
-                          type: object
                           description: Its `status.gain`.
-                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            summary:
+                              type: string
+                              description: The difference from `asWritten` in words, such as `75% less
+                                CPU, same memory`.
+                            coreHours:
+                              description: The whole pod's CPU request, multiplied by the time for which
+                                it has a node.
+                              properties:
+                                held:
+                                  default: 0.0
+                                  description: What its pods have really reserved.
+                                  type: number
+                                asWritten:
+                                  default: 0.0
+                                  description: What they would have reserved for the same work without
+                                    pacing. For a job that failed or was stopped, it is never above `held`.
+                                  type: number
+                                ifPaced:
+                                  type: number
+                                  description: At the end of a job in `Recommend` mode, an estimate of
+                                    what they would have held under `Enforce`.
+                              type: object
+                            memoryGibHours:
+                              description: The same for the whole pod's memory request. Absent if it has
+                                none.
+                              properties:
+                                held:
+                                  default: 0.0
+                                  description: What its pods have really reserved.
+                                  type: number
+                                asWritten:
+                                  default: 0.0
+                                  description: What they would have reserved for the same work without
+                                    pacing. For a job that failed or was stopped, it is never above `held`.
+                                  type: number
+                                ifPaced:
+                                  type: number
+                                  description: At the end of a job in `Recommend` mode, an estimate of
+                                    what they would have held under `Enforce`.
+                              type: object
+                            isEstimated:
+                              type: boolean
+                              description: '`asWritten` rests on assumptions, and not on what this run
+                                or earlier ones have shown.'
+                          type: object
                       type: object
                   required:
                   - job

@@ -111,10 +111,12 @@ def own_sum(jobs):
         total.update(runs=1, failed=int(job.outcome == "fails"))
         total["met"] += job.outcome not in ("fails", "late")
         cores, gib = job.cores[1] - job.cores[0], job.memory[1] - job.memory[0]
+        if job.outcome == "fails":
+            cores, gib = min(cores, 0), min(gib, 0)
         money = cores * CORE_HOUR + gib * GIB_HOUR
         if job.outcome == "recommends":
             total["forecast"] += money
-        elif job.outcome not in ("fails", "unmeasured"):
+        elif job.outcome != "unmeasured":
             total.update(cores=cores, gib=gib, money=money)
     names = "runs", "met", "failed", "cores", "gib", "money", "forecast"
     return {name: total[name] for name in names}

@@ -3,7 +3,10 @@
 import yaml
 
 from kubepace.api.bandwidthreport import BandwidthReport, BandwidthReportStatus
+from kubepace.api.pacingpolicy import PacingPolicy
 from kubepace.api.powerpool import PowerPool
+from kubepace.api.savingsreport import SavingsReport
+from kubepace.api.workflowhistory import WorkflowHistory
 from kubepace.api.workhistory import WorkHistory
 from kubepace.clients.marathon import App, Task
 from kubepace.common.samples import Usage
@@ -17,8 +20,11 @@ from kubepace.deadlinejob.progress.reader import LogRule, read_log
 from kubepace.deadlinejob.targets import chronos, marathon
 from kubepace.deadlinejob.targets import marathon_state as apps
 from kubepace.powerpool.policy.snapshot import ActionStatus
+from kubepace.savings.policy.runs import add_runs
 from tests.deadlinejob.targets import test_chronos_state as tallies
+from tests.deadlinejob.workflow.runs import CHAIN, Workflow
 from tests.loadscaler.policy.test_decide import World as ScalerWorld
+from tests.savings import jobs as ended
 from tests.support import pool_world, power_world
 from tests.support.helm import ROOT
 from tests.support.snapshots import START, Life, run
@@ -150,7 +156,28 @@ def _power():
         yield name, each, world.now
 
 
+def _recurring():
+    spec = {"selector": {"matchLabels": {"tier": "batch"}}, "defaults": {"deadline": "06:00"}}
+    skip = {"reason": "Hook", "count": 1, "message": "It is a hook", "example": "team/job/migrate"}
+    status = {"matched": 3, "paced": 2, "skipped": 1, "skips": [skip]}
+    yield (
+        "nightly",
+        PacingPolicy(metadata=power_world.meta("nightly"), spec=spec, status=status),
+        START,
+    )
+
+    workflow = Workflow(CHAIN, allowed=700).start()
+    workflow.see(300, CHAIN[0])
+    meta, spec = power_world.meta("etl"), {"workflow": "etl"}
+    yield "etl", WorkflowHistory(metadata=meta, spec=spec, status=workflow.status), START + 300
+
+    week = SavingsReport(metadata=power_world.meta("2026-03-02"), spec={"weekOf": "2026-03-02"})
+    recommended = {"spec": {"mode": "Recommend"}, "gain": ended.gain((4, 4, 1), (2, 2, 3))}
+    add_runs(week.status, [ended.run("a"), ended.run("b", **recommended)], ended.PRICES)
+    yield "week", week, ended.MONDAY + 60
+
+
 def scenes():
     """Each is a name, an object, and the time at which it was stored."""
-    for some in (_jobs, _mesos_jobs, _bandwidth, _scaler, _power):
+    for some in (_jobs, _mesos_jobs, _bandwidth, _scaler, _power, _recurring):
         yield from some()

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubepace.api.base import Column, Json, Kind, Model
+from kubepace.api.base import Column, Kind, Model
+from kubepace.api.gain import Gain
 from kubepace.api.resource import Metadata, Mode
 from kubepace.api.units import MAX_CORES, MAX_SIZE, Time
 
@@ -47,7 +48,7 @@ class JobReport(Model):
     """When it had to be done."""
     mode: Mode = Mode.ENFORCE
     """The mode in which it ended."""
-    gain: Json | None = None
+    gain: Gain | None = None
     """Its `status.gain`."""
 
 

@@ -102,7 +102,13 @@ def _workflow(key: _Key, templates: Sequence[Template], pods: Iterable[PastPod])
         if not pod.step.workflow:
             return replace(pod, refusal=_NAMELESS)
         like = by_step.get(pod.step.step) if pod.step.step else by_size.get(pod.requests[:2])
-        return replace(pod, requests=like.requests, refusal=like.refusal) if like else pod
+        if like is None:
+            return pod
+        # One large retry or mapped task says nothing of the step's other pods.
+        is_smaller = 0 < pod.requests.cpu < like.requests.cpu
+        return replace(
+            pod, requests=pod.requests if is_smaller else like.requests, refusal=like.refusal
+        )
 
     ordered = sorted(map(judged, pods), key=lambda pod: pod.started)
     runs = tuple(Run(each[0].started, tuple(each)) for each in _by_run(ordered))

@@ -110,7 +110,8 @@ def _last_days(every: _Pods, until: float, most_pods: int) -> tuple[_Pods, float
 
 
 def _sample(pods: _Pods, most_pods: int) -> _Pods:
-    """Keep every nth workload by rank, with the least n that fits, and always the first."""
+    """Keep every nth workload by rank, with the least n that fits, and always a paced one."""
+    pods = sorted(pods, key=lambda pair: not _is_paced(*pair))
     names = list(dict.fromkeys(each.found.full_name for each, _ in pods))
     for stride in range(1, len(names) + 1):
         kept = set(names[::stride])

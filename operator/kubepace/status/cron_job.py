@@ -6,14 +6,11 @@ entry there names its workload, since a history key may change or be shared.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob.status import Gain, ResourceHours
+from kubepace.api.gain import Gain, ResourceHours
 from kubepace.api.names import PACED_LABEL, WORKLOAD_ANNOTATION
 from kubepace.api.resource import Mode, Reason, condition_of, effective_mode
 from kubepace.api.workhistory import MAX_RECORDS, Failure, JobReport, Outcome, Record
@@ -171,7 +168,7 @@ def _recorded(entry: Record | Failure) -> CronRun:
         finished_at=entry.finished_at,
         deadline_at=report.deadline_at,
         mode=report.mode if entry.report else None,
-        gain=_gain(report.gain),
+        gain=report.gain,
     )
 
 
@@ -188,12 +185,6 @@ def _live(summary: Summary, body: Json) -> CronRun:
         finished_at=finished_at,
         deadline_at=time_in(status, "deadlineAt"),
         mode=effective_mode(body["spec"], status),
-        gain=_gain(status.get("gain")),
+        gain=Gain.model_validate(status["gain"]) if "gain" in status else None,
         live=summary,
     )
-
-
-def _gain(stored: Json | None) -> Gain | None:
-    with suppress(ValidationError):
-        return Gain.model_validate(stored) if stored else None
-    return None

@@ -210,4 +210,4 @@ def test_an_entry_has_what_the_status_command_needs_once_the_job_is_gone(state):
     report = entry.report
     assert (report.workload, report.mode) == ("cronjob/backup", "Recommend")
     assert (report.started_at, report.deadline_at) == (START, START + 1000)
-    assert report.gain == life.status.gain.to_json()
+    assert report.gain == life.status.gain

@@ -11,14 +11,8 @@ stopped. What they held beyond the unpaced side still counts as a loss. Jobs on 
 from dataclasses import dataclass, replace
 
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.status import (
-    DeadlineJobStatus,
-    Gain,
-    Phase,
-    ResourceHours,
-    RunStatus,
-    Size,
-)
+from kubepace.api.deadlinejob.status import DeadlineJobStatus, Phase, RunStatus, Size
+from kubepace.api.gain import Gain, ResourceHours
 from kubepace.api.resource import Mode
 from kubepace.api.workhistory import UnpacedRun
 from kubepace.common.samples import Usage

@@ -13,7 +13,8 @@ from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass
 
 from kubepace.api.deadlinejob import DeadlineJob
-from kubepace.api.deadlinejob.status import Gain, Phase, ResourceHours
+from kubepace.api.deadlinejob.status import Phase
+from kubepace.api.gain import Gain, ResourceHours
 from kubepace.api.names import WORKLOAD_ANNOTATION
 from kubepace.api.prices import Prices
 from kubepace.api.resource import Mode

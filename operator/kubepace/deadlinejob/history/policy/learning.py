@@ -241,7 +241,7 @@ def _report(job: DeadlineJob, status: DeadlineJobStatus) -> JobReport:
         started_at=status.started_at,
         deadline_at=status.deadline_at,
         mode=job.spec.mode,
-        gain=status.gain.to_json() if status.gain else None,
+        gain=status.gain,
     )
 
 
