@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kubepace.api.base import Json
-from kubepace.api.deadlinejob import DEADLINE_JOB
-from kubepace.api.names import WORKLOAD_ANNOTATION
+from kubepace.api.deadlinejob import DEADLINE_JOB, workload_of
 from kubepace.api.resource import condition_of
 from kubepace.api.units import parse_cpu, parse_time
 from kubepace.api.workflowhistory import WORKFLOW_HISTORY, RunPhase, WorkflowRun
@@ -19,7 +18,6 @@ from kubepace.common.troubles import STALLED_ADVICE, Subject, Trouble, trouble_f
 
 # This outlasts a scrape, a rule's evaluation and Alertmanager's usual `group_interval` together.
 ENDED_SECONDS = 900.0
-MAX_WORKLOAD = 300
 
 _ADVICE = {
     "AtRisk": "watch it, since no change of its CPU or its deadline is known to help",
@@ -95,7 +93,6 @@ def _with_live_advice(body: Json, name: str, condition: Json) -> Trouble:
 def _subject(body: Json) -> Subject:
     subject, step = Subject.of(DEADLINE_JOB.name, body), body["spec"].get("workflow")
     if isinstance(step, dict):
-        name = step["name"]
-        subject = subject._replace(workload=f"workflow/{name}", workflow=name, run=step["run"])
-    adopted = body["metadata"].get("annotations", {}).get(WORKLOAD_ANNOTATION, "")
-    return subject._replace(workload=adopted[:MAX_WORKLOAD] or subject.workload)
+        subject = subject._replace(workflow=step["name"], run=step["run"])
+    annotations = body["metadata"].get("annotations", {})
+    return subject._replace(workload=workload_of(subject.name, annotations, subject.workflow))

@@ -11,6 +11,7 @@ from kubepace.deadlinejob.policy.decide import decide, with_cpu_ceiling
 from kubepace.deadlinejob.policy.workload import (
     BoundPod,
     CpuBounds,
+    PodRequest,
     Readings,
     Resize,
     RiskReason,
@@ -86,7 +87,13 @@ def test_the_advice_writes_times_and_cpu_as_the_rest_of_the_status_does():
         ({"a": 4, "b": 2}, 8, {"pod": BoundPod("1", "a")}, 3.7, "to 3700m, or move"),
         ({"a": 2, "b": 2}, None, {}, None, "no node has more than 2 CPU"),
         ({"a": 2, "b": 16}, None, {"pod": BoundPod("1", "a")}, None, "its node has only 2 CPU"),
-        ({"a": 4}, None, {"pod": BoundPod("1", "a"), "other_cpu": 0.5}, None, "only 4 CPU"),
+        (
+            {"a": 4},
+            None,
+            {"pod": BoundPod("1", "a"), "pod_cpu": PodRequest(beside=0.5)},
+            None,
+            "only 4 CPU",
+        ),
         ({"a": 16}, 3, {}, None, "the administrator allows at most 3 CPU"),
         ({}, 3, {}, None, "the administrator allows at most 3 CPU"),
         ({}, None, {}, 3.7, "to 3700m if its node has that much"),

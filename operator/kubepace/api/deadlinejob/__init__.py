@@ -1,12 +1,16 @@
 """The DeadlineJob kind. `spec.py` has what a user writes, and `status.py` what is reported."""
 
+import re
+from collections.abc import Mapping
+
 from pydantic import ConfigDict
 
 from kubepace.api.base import Column, Kind, Model, rule, rules
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus
-from kubepace.api.names import ADOPTED_UID_LABEL
+from kubepace.api.names import ADOPTED_UID_LABEL, WORKLOAD_ANNOTATION
 from kubepace.api.resource import Metadata
+from kubepace.api.savingsreport import MAX_WORKLOAD_NAME
 
 _NOT_STARTED = "!has(oldSelf.status) || !has(oldSelf.status.startedAt)"
 _IDENTITIES = {
@@ -58,6 +62,14 @@ class DeadlineJob(Model):
     def is_adopted(self) -> bool:
         """Whether the operator made it for a labelled Job or pod."""
         return ADOPTED_UID_LABEL in self.metadata.labels
+
+
+def workload_of(name: str, annotations: Mapping[str, str], workflow: str | None) -> str:
+    """Name what a DeadlineJob is a run of, by which alerts are routed and savings added up."""
+    noted = annotations.get(WORKLOAD_ANNOTATION, "")
+    if re.fullmatch("(cronjob|workflow|job|pod)/.+", noted):
+        return noted[:MAX_WORKLOAD_NAME]
+    return f"workflow/{workflow}" if workflow else f"deadlinejob/{name}"
 
 
 DEADLINE_JOB = Kind(

@@ -12,14 +12,12 @@ import re
 from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass
 
-from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.api.deadlinejob import DeadlineJob, workload_of
 from kubepace.api.deadlinejob.status import Phase
 from kubepace.api.gain import Gain, ResourceHours
-from kubepace.api.names import WORKLOAD_ANNOTATION
 from kubepace.api.prices import Prices
 from kubepace.api.resource import Mode
 from kubepace.api.savingsreport import (
-    MAX_WORKLOAD_NAME,
     MAX_WORKLOADS,
     OTHER_WORKLOADS,
     Saving,
@@ -49,8 +47,9 @@ class Run:
 
 def run_of(job: DeadlineJob, prices: Prices) -> Run:
     status, has_succeeded = job.status, job.status.phase is Phase.SUCCEEDED
+    meta, step = job.metadata, job.spec.workflow
     totals = WorkloadTotals(
-        workload=_workload_of(job)[:MAX_WORKLOAD_NAME],
+        workload=workload_of(meta.name, meta.annotations, step.name if step else None),
         runs=1,
         deadlines_met=int(has_succeeded and status.holds("DeadlineMet")),
         failed=int(not has_succeeded),
@@ -137,14 +136,6 @@ def prune_keys(status: SavingsReportStatus, deleted: Set[str]) -> None:
 
 def _store_keys(status: SavingsReportStatus, keys: dict[str, int]) -> None:
     status.counted = " ".join(f"{key}:{at}" for key, at in keys.items()) or None
-
-
-def _workload_of(job: DeadlineJob) -> str:
-    noted = job.metadata.annotations.get(WORKLOAD_ANNOTATION, "")
-    if re.fullmatch("(cronjob|workflow|job|pod)/.+", noted):
-        return noted
-    workflow = job.spec.workflow
-    return f"workflow/{workflow.name}" if workflow else f"deadlinejob/{job.metadata.name}"
 
 
 def _worth(saving: Saving, prices: Prices) -> float:
