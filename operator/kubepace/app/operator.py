@@ -53,6 +53,7 @@ from kubepace.supervisor.server import supervisor_routes
 logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 2.0
+CANCEL_ATTEMPTS = 5
 # At Python's default, the samples of each poll set off collections that walk the whole cache.
 COLLECT_AFTER_OBJECTS = 50_000
 
@@ -193,9 +194,10 @@ class _TaskRunner:
         with suppress(TimeoutError):
             flushing = asyncio.gather(self._events.flush(), self._publisher.flush())
             await asyncio.wait_for(flushing, FLUSH_SECONDS)
-        for task in self.tasks:
-            task.cancel()
-        await asyncio.gather(*self.tasks, return_exceptions=True)
+        # A cancellation that meets a timeout can be lost, and its task would then run for ever.
+        for _ in range(CANCEL_ATTEMPTS):
+            if running := [task for task in self.tasks if task.cancel()]:
+                await asyncio.wait(running, timeout=1.0)
         was_leading = self._leadership.is_leading()
         await self._leadership.release()
         # An installed operator comes back by itself, and its safeguard covers for it meanwhile.
