@@ -51,7 +51,7 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
+@pytest.mark.parametrize("package", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.e2e)])
 def test_the_installed_command_prints_the_crds(package, source, venv):
     pip = (sys.executable, "-m", "pip", f"--python={venv / 'bin' / 'python'}")
     pins = f"--constraint={CHECKOUT / 'constraints.txt'}"

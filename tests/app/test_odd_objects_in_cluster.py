@@ -48,6 +48,7 @@ def require_served(space, name):
         wait_adopter(space, post(space, plural, body), lambda job: "phase" in job.get("status", {}))
 
 
+@pytest.mark.e2e
 def test_each_odd_object_is_told_and_its_neighbours_are_served(space, cluster):
     for name, raw in ("deep", DEEP_LIST), ("wide", WIDE):
         send(space, "deadlinejobs", deadline_job(name, job={"x": RAW}), raw)

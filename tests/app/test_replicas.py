@@ -55,6 +55,7 @@ def test_only_the_leader_writes_and_a_clean_stop_hands_over(start):
     assert wrote_about(standby, "job-two")
 
 
+@pytest.mark.e2e
 def test_instances_with_other_selectors_both_lead_and_never_touch_the_same_job(start):
     instances = start("-l", "shard=a"), start("-l", "shard!=a")
     run_to_its_end(start.space, "inside", shard="a")

@@ -70,6 +70,9 @@ class Client(KubeClient):
 
     async def create(self, path, body):
         plural, _ = _parse(path)
+        if plural == "selfsubjectaccessreviews":
+            # The model has no nodes to watch.
+            return {"status": {"allowed": False}}
         return await self._attempt(plural, lambda: self._api.create(plural, {"status": {}} | body))
 
     async def replace(self, path, body):

@@ -42,6 +42,8 @@ QUERIES = {
     for target in panel.get("targets", ())
 }
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(scope="module")
 def power_address(cluster, api, tmp_path_factory):

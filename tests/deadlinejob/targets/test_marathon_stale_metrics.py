@@ -56,6 +56,7 @@ def space(open_space, monasca, tmp_path_factory):
         yield space
 
 
+@pytest.mark.e2e
 @pytest.mark.parametrize("fault", READ_FAULTS)
 @pytest.mark.parametrize("source", SOURCES)
 def test_it_keeps_its_size_and_says_why(space, source, fault):

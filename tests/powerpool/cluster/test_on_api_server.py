@@ -164,8 +164,9 @@ async def test_a_watch_that_fails_is_stale_and_forgets_no_pod(rack, access, rela
     rack.place("work")
     await access.view(lambda view: rack.name in view.pods and not view.stale_reason)
     relay.intercept = failing("pods")
-    stale = await access.view(lambda view: view.stale_reason)
-    assert (stale.stale_reason, len(stale.pods[rack.name])) == ("cannot watch pods: no", 1)
+    # With watches this short, that of nodes may seem to have ended early too.
+    stale = await access.view(lambda view: view.stale_reason == "cannot watch pods: no")
+    assert len(stale.pods[rack.name]) == 1
     relay.intercept = lambda request: None
     await access.view(lambda view: not view.stale_reason)
 
