@@ -8,10 +8,10 @@ TransientError, or an ApiError if the server answered.
 import asyncio
 import json
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -43,6 +43,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
 Query = Mapping[str, str]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +86,17 @@ class ApiError(TransientError):
     def is_refusal(self) -> bool:
         """Whether the server understood the request, and would refuse it again."""
         return self.code in (400, 403, 405, 413, 422)
+
+
+async def retry_on_conflict(read_and_write: Callable[[], Awaitable[T]], tries: int) -> T:
+    """Repeat a read and its write at once while another writer comes between them."""
+    for _ in range(tries - 1):
+        try:
+            return await read_and_write()
+        except ApiError as error:
+            if error.code != 409:
+                raise
+    return await read_and_write()
 
 
 def retry_after_of(error: Exception) -> float:

@@ -1,11 +1,11 @@
 """The grouping of past pods into the runs of CronJobs and workflows, and the reading of a trace."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kubepace.api.resource import Reason
+from kubepace.deadlinejob.adoption.policy.deadline import SCHEDULED_JOB
 from kubepace.deadlinejob.adoption.policy.engines import EngineStep
 from kubepace.scan.cluster import LiveCluster
 from kubepace.scan.model import History, PastPod, Recurring, Requests, Run, Template
@@ -13,8 +13,6 @@ from kubepace.trace.input_files import InputError
 from kubepace.trace.model import FINISHED, SERVICE
 from kubepace.trace.reader import Trace, read_trace
 
-# The controller names a Job after its CronJob and its minute since the epoch.
-_SCHEDULED_JOB = re.compile("(.+)-([23][0-9]{7})")
 # Where runs have no names, a pause of this many seconds parts two of them.
 _PAUSE = 600.0
 _NAMELESS = Reason(
@@ -60,7 +58,7 @@ def with_runs(live: LiveCluster, history: History | None) -> list[Recurring]:
     for pods in (live.pods, history.pods if history else ()):
         of_cron_jobs, of_workflows = defaultdict(list), defaultdict(list)
         for pod in pods:
-            named = _SCHEDULED_JOB.fullmatch(pod.job or "")
+            named = SCHEDULED_JOB.fullmatch(pod.job or "")
             if named and (pod.namespace, named[1]) in cron_jobs:
                 of_cron_jobs[pod.namespace, named[1]].append(pod)
             elif pod.step:

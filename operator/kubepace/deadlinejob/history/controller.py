@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 from kubepace.api.base import API_VERSION, Json
@@ -22,7 +23,7 @@ from kubepace.deadlinejob.history.policy import learning, records
 from kubepace.deadlinejob.history.policy.records import HistorySnapshot
 from kubepace.deadlinejob.policy.decide import Result
 from kubepace.deadlinejob.policy.workload import Workload
-from kubepace.kube.client import DEADLINE_JOBS, ApiError, KubeClient, Resource
+from kubepace.kube.client import DEADLINE_JOBS, KubeClient, Resource, retry_on_conflict
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
 from kubepace.kube.objects import full_name, namespace_of, pick
 from kubepace.reconcile.manager import UntilLeading
@@ -115,12 +116,7 @@ class HistoryController:
         lock = self._locks.setdefault(f"{namespace}/{key}", asyncio.Lock())
         try:
             async with asyncio.timeout(WRITE_SECONDS), lock:
-                for tries_left in reversed(range(TRIES)):
-                    try:
-                        return await self._add_once(namespace, key, entry, now)
-                    except ApiError as error:
-                        if error.code != 409 or not tries_left:
-                            raise
+                await retry_on_conflict(partial(self._add_once, namespace, key, entry, now), TRIES)
         except TimeoutError:
             raise TransientError("the API server did not answer in time") from None
 

@@ -36,8 +36,8 @@ from kubepace.kube.client import (
     DEADLINE_JOBS,
     JSON_PATCH,
     WORKFLOW_HISTORIES,
-    ApiError,
     KubeClient,
+    retry_on_conflict,
 )
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
@@ -126,13 +126,7 @@ class WorkflowController:
         lock = self._locks.setdefault(key, asyncio.Lock())
         try:
             async with asyncio.timeout(JOIN_SECONDS), lock:
-                for _ in range(TRIES - 1):
-                    try:
-                        return await self._join_once(key, workflow, run)
-                    except ApiError as error:
-                        if error.code != 409:
-                            raise
-                return await self._join_once(key, workflow, run)
+                return await retry_on_conflict(partial(self._join_once, key, workflow, run), TRIES)
         except TimeoutError:
             raise TransientError("the API server did not answer in time") from None
 

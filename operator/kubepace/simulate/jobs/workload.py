@@ -11,7 +11,6 @@ With `--first`, only as many are kept as the remaining jobs need.
 
 import heapq
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -19,6 +18,7 @@ from pathlib import PurePath
 from statistics import fmean
 
 from kubepace.api.powerpool import MAX_MACHINES
+from kubepace.deadlinejob.adoption.policy.deadline import SCHEDULED_JOB
 from kubepace.simulate.jobs.cluster import Node
 from kubepace.simulate.jobs.model import (
     DAY,
@@ -250,8 +250,7 @@ def _job(task: Task, start: float, end: float, kind: JobKind, options: JobOption
 
 def _workload_of(task: Task) -> str:
     """Name the recurring work of a task, or else its namespace or framework."""
-    # A CronJob names each Job after its minute since the epoch.
-    if scheduled := re.fullmatch("(.+)-[23][0-9]{7}", task.job_id or ""):
+    if scheduled := SCHEDULED_JOB.fullmatch(task.job_id or ""):
         return f"{task.framework_id}/cronjob/{scheduled[1]}"
     return f"{task.framework_id}/workflow/{task.workflow}" if task.workflow else task.framework_id
 

@@ -24,6 +24,8 @@ from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX
 from kubepace.deadlinejob.adoption.policy.snapshot import CRON_JOB, Adopter, Candidate, CronJob, Ref
 
 SCHEDULED_ANNOTATION = "batch.kubernetes.io/cronjob-scheduled-timestamp"
+SCHEDULED_JOB = re.compile("(.+)-([23][0-9]{7})")
+"""The name of a scheduled Job, which is its CronJob's and its minute since the epoch."""
 BY_HAND_ANNOTATION = "cronjob.kubernetes.io/instantiate"
 # A job that starts this soon after its clock time is late for today's, not early for tomorrow's.
 RECENTLY_PASSED = 3 * 3600
@@ -126,9 +128,8 @@ def scheduled_at(candidate: Candidate) -> float | None:
     try:
         return parse_time(candidate.annotations.get(SCHEDULED_ANNOTATION, ""))
     except ValueError:
-        # The controller names a Job after its minute since the epoch.
-        named = re.fullmatch(re.escape(owner.name) + "-([23][0-9]{7})", candidate.ref.name)
-        return int(named[1]) * 60 if named else None
+        named = SCHEDULED_JOB.fullmatch(candidate.ref.name)
+        return int(named[2]) * 60 if named and named[1] == owner.name else None
 
 
 def _next_run_of(candidate: Candidate, cron_job: CronJob | None) -> NextRun | None:
