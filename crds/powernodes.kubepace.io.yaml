@@ -204,7 +204,8 @@ spec:
                   gone.
                 properties:
                   name:
-                    description: The name of its Node.
+                    description: The name of its Node, or the one that its `manager` has, in lower case
+                      with `-` for `_`.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string

@@ -4561,7 +4561,8 @@ spec:
                   gone.
                 properties:
                   name:
-                    description: The name of its Node.
+                    description: The name of its Node, or the one that its `manager` has, in lower case
+                      with `-` for `_`.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -5076,7 +5077,8 @@ spec:
                   description: One machine of a pool, and its driver.
                   properties:
                     name:
-                      description: The name of its Node.
+                      description: The name of its Node, or the one that its `manager` has, in lower case
+                        with `-` for `_`.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
@@ -5239,6 +5241,17 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              manager:
+                description: The batch system that runs the machines. The default is Kubernetes.
+                properties:
+                  connection:
+                    description: A connection of type `slurm`, `command` or `plugin`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - connection
+                type: object
               idleAfter:
                 default: 10m
                 description: How long a machine must be idle before it is stopped.
@@ -5346,7 +5359,7 @@ spec:
               pack:
                 default: true
                 description: Gives lightly used machines a `PreferNoSchedule` taint, so that they run
-                  empty.
+                  empty. It has no effect with a `manager`.
                 type: boolean
               learn:
                 default: false
@@ -5548,6 +5561,11 @@ spec:
             required:
             - nodes
             type: object
+            x-kubernetes-validations:
+            - message: manager cannot be changed, since drained machines would be left behind
+              rule: 'has(self.manager) ? has(oldSelf.manager) && self.manager == oldSelf.manager : !has(oldSelf.manager)'
+            - message: drain evicts pods, so it cannot go with manager
+              rule: '!(has(self.manager) && has(self.drain))'
           status:
             description: How many are in each state, and what has been saved.
             properties:

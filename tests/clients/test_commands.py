@@ -130,7 +130,7 @@ def test_a_containers_first_process_is_left_no_zombies():
         PR_SET_CHILD_SUBREAPER = 36
         assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
         async def run():
-            process = _Process(["sh", "-c", "sleep 300 & sleep 300 &"], b"", keeps_output=False)
+            process = _Process(["sh", "-c", "sleep 300 & sleep 300 &"], b"", kept=0)
             await process.exit_status()
             await process.end()
         asyncio.run(run())

@@ -179,20 +179,36 @@ _LOGINS_BY_TYPE = {
     "monasca": ("keystone", "credentialsFile"),
     "webhook": _HTTP_LOGINS,
     "command": (),
+    "slurm": (),
+    "plugin": (),
 }
 _LOGINS = (*_HTTP_LOGINS, "dcos", "keystone", "credentialsFile")
 
 HOOK_TYPES = ("command", "webhook")
+MANAGER_TYPES = ("slurm", "command", "plugin")
+"""The types that run programs and have no URL. Each can be a pool's resource manager."""
 LONGEST_HOOK = 180.0
 
 
 class Connection(Section):
     """A server or a program that resources may name."""
 
-    type: Literal["prometheus", "chronos", "marathon", "mesos", "monasca", "command", "webhook"]
+    type: Literal[
+        "prometheus",
+        "chronos",
+        "marathon",
+        "mesos",
+        "monasca",
+        "command",
+        "webhook",
+        "slurm",
+        "plugin",
+    ]
     given_url: Annotated[Url | None, Field(alias="url")] = None
     command: Command | None = None
-    """The program and its arguments."""
+    """The program and its arguments. For `slurm` and `plugin`, a prefix such as `[ssh, head]`."""
+    plugin: Name | None = None
+    """The name under which an installed package has registered a resource manager."""
     basic_auth: BasicAuth | None = None
     bearer_token_file: Path | None = None
     bearer_token_secret: SecretKey | None = None
@@ -212,7 +228,7 @@ class Connection(Section):
 
     @property
     def url(self) -> HttpUrl:
-        """Every type but `command` has one."""
+        """Every type has one, but for those that run programs."""
         return cast("HttpUrl", self.given_url)
 
     def grants_to(self, namespace: str) -> list[Grant]:
@@ -220,11 +236,13 @@ class Connection(Section):
 
     @model_validator(mode="after")
     def _url_or_command(self) -> Self:
-        if self.type == "command":
-            if not self.command:
+        if (self.type == "plugin") != bool(self.plugin):
+            raise ValueError("type: plugin and the field plugin go together")
+        if self.type in MANAGER_TYPES:
+            if self.type == "command" and not self.command:
                 raise ValueError("a command connection needs a command")
             if self.given_url or self.ca_file:
-                raise ValueError("a command connection has no url and no caFile")
+                raise ValueError(f"a {self.type} connection has no url and no caFile")
         elif self.command:
             raise ValueError(f"a {self.type} connection has no command")
         elif not self.given_url:
@@ -237,7 +255,7 @@ class Connection(Section):
 
     @model_validator(mode="after")
     def _hooks_end_soon(self) -> Self:
-        if self.type in HOOK_TYPES and self.timeout > LONGEST_HOOK:
+        if self.type in (*HOOK_TYPES, *MANAGER_TYPES) and self.timeout > LONGEST_HOOK:
             raise ValueError(f"a {self.type} connection's timeout is at most {LONGEST_HOOK:g}s")
         return self
 

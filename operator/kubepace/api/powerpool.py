@@ -1,9 +1,9 @@
 """The PowerPool kind: its machines, hooks, spec and status. Each machine's state is a PowerNode."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_snake
 
 from kubepace.api.base import (
@@ -16,6 +16,7 @@ from kubepace.api.base import (
     Name,
     exactly_one,
     list_map,
+    rule,
     rules,
 )
 from kubepace.api.pod_resources import Quantities
@@ -118,7 +119,7 @@ class MachineSpec(Model):
     )
 
     name: Name
-    """The name of its Node."""
+    """The name of its Node, or the one that its `manager` has, in lower case with `-` for `_`."""
     ipmi: Ipmi | None = None
     """Switch it over IPMI."""
     redfish: Redfish | None = None
@@ -260,13 +261,36 @@ class Check(Model):
     """A connection of type `command` or `webhook`. Anything but success is a veto."""
 
 
+class Manager(Model):
+    """The resource manager that runs a pool's machines."""
+
+    connection: ConnectionName
+    """A connection of type `slurm`, `command` or `plugin`."""
+
+
 class PowerPoolSpec(Spec):
     """What an administrator asks of a pool."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            rule(
+                "has(self.manager) ? has(oldSelf.manager) && self.manager == oldSelf.manager"
+                " : !has(oldSelf.manager)",
+                "manager cannot be changed, since drained machines would be left behind",
+            ),
+            rule(
+                "!(has(self.manager) && has(self.drain))",
+                "drain evicts pods, so it cannot go with manager",
+            ),
+        )
+    )
 
     nodes: Annotated[
         list[MachineSpec], Field(max_length=MAX_MACHINES, json_schema_extra=list_map("name"))
     ]
     """The machines. One that is taken off the list is released as `onDelete` says."""
+    manager: Manager | None = None
+    """The batch system that runs the machines. The default is Kubernetes."""
     idle_after: Duration = 600.0
     """How long a machine must be idle before it is stopped."""
     min_on: MachineCount = 0
@@ -284,7 +308,8 @@ class PowerPoolSpec(Spec):
     max_stopping: Cap = 10
     """How many machines may be stopping at a time."""
     pack: bool = True
-    """Gives lightly used machines a `PreferNoSchedule` taint, so that they run empty."""
+    """Gives lightly used machines a `PreferNoSchedule` taint, so that they run empty. It has no
+    effect with a `manager`."""
     learn: bool = False
     """Shortens or lengthens `idleAfter` by how often work has been arriving."""
     drain: Drain | None = None
@@ -303,6 +328,11 @@ class PowerPoolSpec(Spec):
     """What each machine draws. Without it, no energy is counted."""
     on_delete: OnDelete = OnDelete.POWER_ON
     """`PowerOn` wakes the machines and removes the taints. `Leave` lets sleeping ones sleep."""
+
+    @model_validator(mode="after")
+    def _only_kubernetes_packs(self) -> Self:
+        self.pack = self.pack and self.manager is None
+        return self
 
 
 class StateCounts(Model):

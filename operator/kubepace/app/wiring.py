@@ -47,6 +47,7 @@ from kubepace.powerpool.cluster.observer import ClusterObserver
 from kubepace.powerpool.controller import PowerPoolController
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
+from kubepace.powerpool.managers.cluster import Managers
 from kubepace.powerpool.observer import PowerObserver
 from kubepace.powerpool.status_watch import StatusWatch
 from kubepace.powerpool.store import ResourceStore
@@ -172,8 +173,10 @@ class Wiring:
         hooks = HookRunner(connections, commands, self._events)
         cluster = ClusterObserver(kube, informers, poller, settings.own_node)
         store, answers = ResourceStore(kube, informers, self._context.selector), AnswerIndex()
-        observer = PowerObserver(cluster, store, power_control, hooks)
-        actor = PowerActor(NodeActor(kube, informers, settings.own_node), power_control, hooks)
+        managers = Managers(connections, commands, poller, settings.own_node)
+        observer = PowerObserver(cluster, managers, store, power_control, hooks)
+        nodes = NodeActor(kube, informers, settings.own_node)
+        actor = PowerActor(nodes, managers, power_control, hooks)
         return [
             PowerPoolController(
                 self._context, observer, actor, store, answers, self._paced_pods, self.plans

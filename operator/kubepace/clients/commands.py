@@ -38,21 +38,21 @@ class _Process:
     for every child that has inherited a pipe.
     """
 
-    def __init__(self, command: Sequence[str], body: bytes, *, keeps_output: bool) -> None:
-        self._unsent = memoryview(body)
+    def __init__(self, command: Sequence[str], body: bytes, kept: int) -> None:
+        self._unsent, self._kept = memoryview(body), kept
         self._loop = asyncio.get_running_loop()
         self._leader = subprocess.Popen(
             command,
             bufsize=0,
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE if keeps_output else subprocess.DEVNULL,
+            stdout=subprocess.PIPE if kept else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             env={name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ},
             start_new_session=True,
         )
         self._stdin = cast("IO[bytes]", self._leader.stdin)
         self._stderr = cast("IO[bytes]", self._leader.stderr)
-        self._tails = {pipe: b"" for pipe in (self._leader.stdout, self._stderr) if pipe}
+        self._tails = {pipe: bytearray() for pipe in (self._leader.stdout, self._stderr) if pipe}
         for pipe in (self._stdin, *self._tails):
             os.set_blocking(pipe.fileno(), False)
         self._loop.add_writer(self._stdin, self._write)
@@ -62,12 +62,12 @@ class _Process:
     @property
     def errors(self) -> bytes:
         """The end of what it wrote to standard error."""
-        return self._tails[self._stderr]
+        return bytes(self._tails[self._stderr])
 
     @property
     def output(self) -> bytes:
         """The end of what it wrote to standard output, if that is kept."""
-        return self._tails[self._leader.stdout] if self._leader.stdout else b""
+        return bytes(self._tails[self._leader.stdout]) if self._leader.stdout else b""
 
     async def exit_status(self) -> int:
         """Wait for the exit status, which is negative if a signal ended the program."""
@@ -115,7 +115,8 @@ class _Process:
     def _read(self, pipe: IO[bytes]) -> None:
         with suppress(BlockingIOError):
             if chunk := os.read(pipe.fileno(), 2**20):
-                self._tails[pipe] = (self._tails[pipe] + chunk)[-KEPT_BYTES:]
+                self._tails[pipe] += chunk
+                del self._tails[pipe][: -(KEPT_BYTES if pipe is self._stderr else self._kept)]
             else:
                 self._loop.remove_reader(pipe)
 
@@ -136,23 +137,31 @@ class CommandRunner:
         except TimeoutError:
             raise NotSentError(f"connection {server.name} has too many calls waiting") from None
         try:
-            await self._execute(server, command, body, keeps_output=False)
+            await self._execute(server, command, body, kept=0)
         finally:
             slots.release()
 
-    async def ask(self, server: Server, command: Sequence[str], body: bytes) -> bytes:
-        """Run a program at once, for a caller with its own queue. Return the end of its output."""
-        return await self._execute(server, command, body, keeps_output=True)
+    async def ask(
+        self, server: Server, command: Sequence[str], body: bytes, limit: int | None = None
+    ) -> bytes:
+        """Run a program at once, for a caller with its own queue. Return the end of its output.
+
+        With a limit, the output is whole, and a longer one is an error.
+        """
+        output = await self._execute(server, command, body, limit + 1 if limit else KEPT_BYTES)
+        if limit and len(output) > limit:
+            raise TransientError(f"connection {server.name} printed over {limit // 2**20} MiB")
+        return output
 
     async def _execute(
-        self, server: Server, command: Sequence[str], body: bytes, *, keeps_output: bool
+        self, server: Server, command: Sequence[str], body: bytes, kept: int
     ) -> bytes:
         label, timeout = f"connection {server.name}", server.settings.timeout
         # The check comes after any wait for a slot, which can outlast a Lease.
         require_leader()
         with count_call("command"):
             try:
-                process = _Process(command, body, keeps_output=keeps_output)
+                process = _Process(command, body, kept)
             except OSError as error:
                 raise NotSentError(f"{label} cannot run {command[0]} ({error.strerror})") from None
             try:
@@ -165,7 +174,7 @@ class CommandRunner:
                 await process.end()
             if code == 0:
                 return process.output
-            cause = self._last_line(process.errors) or self._last_line(process.output)
+            cause = self._last_line(process.errors) or self._last_line(process.output[-KEPT_BYTES:])
             raise TransientError(f"{label} {failure}: {cause}" if cause else f"{label} {failure}")
 
     def _last_line(self, errors: bytes) -> str:

@@ -136,13 +136,13 @@ class Connections:
     def for_operator(self, name: str) -> Server:
         return self._servers[name]
 
-    def for_administrator(self, name: str) -> Server:
-        """Return a command or a web hook for a cluster-scoped kind, which needs no grant."""
+    def for_administrator(self, name: str, kinds: Sequence[str] = HOOK_TYPES) -> Server:
+        """Return a connection for a cluster-scoped kind, which needs no grant."""
         server = self._servers.get(name)
-        if not server or server.settings.type not in HOOK_TYPES:
+        if not server or server.settings.type not in kinds:
             raise TerminalError(
                 "NoSuchConnection",
-                f"The operator has no connection {name!r} of type {' or '.join(HOOK_TYPES)}",
+                f"The operator has no connection {name!r} of type {' or '.join(kinds)}",
             )
         return server
 
@@ -217,7 +217,13 @@ def parse_reply(server: Server, shape: TypeAdapter[T], body: object) -> T:
     try:
         return shape.validate_python(body)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the body"
-        message = f"connection {server.name} sent a malformed reply: {where}: {first['msg']}"
-        raise TransientError(message) from None
+        raise malformed_reply(server, error) from None
+
+
+def malformed_reply(server: Server, error: ValidationError) -> TransientError:
+    return TransientError(f"connection {server.name} sent a malformed reply: {first_fault(error)}")
+
+
+def first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'the body'}: {first['msg']}"

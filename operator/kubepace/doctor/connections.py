@@ -24,16 +24,19 @@ from requests.utils import DEFAULT_CA_BUNDLE_PATH, get_environ_proxies, select_p
 from yarl import URL
 
 from kubepace.api.base import Json
-from kubepace.api.connections import Connection
+from kubepace.api.connections import MANAGER_TYPES, Connection
 from kubepace.api.settings import KubeletSettings, Settings
 from kubepace.clients.chronos import ChronosClient
-from kubepace.clients.connections import Server, reply_error
+from kubepace.clients.commands import CommandRunner
+from kubepace.clients.connections import Connections, Server, reply_error
 from kubepace.clients.login import Login
 from kubepace.clients.mesos import MesosClient
 from kubepace.clients.monasca import MonascaClient
 from kubepace.clients.prometheus import query
 from kubepace.clients.usage import POD_METRICS, MetricsServerUsage
-from kubepace.common.errors import TransientError, describe
+from kubepace.common.errors import TerminalError, TransientError, describe
+from kubepace.common.subscriptions import Poller
+from kubepace.common.text import plural
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.rbac import credential_sources, is_allowed
 from kubepace.doctor.report import Check, failed, is_forbidden, listed, passed, unchecked, warning
@@ -42,6 +45,7 @@ from kubepace.kube.client import NODES, PAGE_SIZE, PODS, ApiError, KubeClient
 from kubepace.kube.kubelet import KubeletClient, UntrustedKubeletError
 from kubepace.kube.objects import is_usable_node
 from kubepace.kube.transport import is_direct
+from kubepace.powerpool.managers.cluster import Managers
 
 TIMEOUT_SECONDS = 20.0
 # The clients use these phrases for failures that the operator's pod might not have.
@@ -67,7 +71,7 @@ async def check_connection(kube: KubeClient | None, operator: CheckedOperator, n
     settings, deployment = operator.settings.connections[name], operator.deployment
     # A path in the cluster's configuration must never make this machine's file be read and sent.
     has_files = any(isinstance(each, Path) for each in credential_sources(settings))
-    if deployment and (has_files or settings.command):
+    if deployment and (has_files or settings.type in MANAGER_TYPES):
         return deployment.unchecked_from_here("it needs files that only the pod has")
     usage = operator.settings.usage
     is_usage_source = usage.source == "prometheus" and usage.connection == name
@@ -88,7 +92,7 @@ async def check_connection(kube: KubeClient | None, operator: CheckedOperator, n
 
 
 def _fix(name: str, settings: Connection) -> str:
-    if settings.command:
+    if settings.type in MANAGER_TYPES:
         setting = f"connections.{name}.command"
         return f"Install the program where the operator runs, or correct {setting}."
     # The path and query of a webhook's URL may hold a secret, so they are not shown.
@@ -163,6 +167,17 @@ async def _command(server: Server) -> str:
     return f"{program} is executable; it was not run"
 
 
+async def _manager(server: Server) -> str:
+    """List the machines and the waiting work, which changes nothing."""
+    with closing(Connections({server.name: server.settings})) as connections:
+        managers = Managers(connections, CommandRunner(connections), Poller(), None)
+        try:
+            view = await managers.named(server.name).read()
+        except TerminalError as error:
+            raise TransientError(error.why.message) from None
+    return f"it lists {plural(len(view.nodes), 'machine')}; draining was not tried"
+
+
 _PROBES: dict[str, Callable[[Server], Awaitable[str]]] = {
     "prometheus": _prometheus,
     "chronos": _chronos,
@@ -171,6 +186,8 @@ _PROBES: dict[str, Callable[[Server], Awaitable[str]]] = {
     "monasca": _monasca,
     "webhook": _webhook,
     "command": _command,
+    "slurm": _manager,
+    "plugin": _manager,
 }
 
 

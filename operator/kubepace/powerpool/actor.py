@@ -15,6 +15,7 @@ from kubepace.kube.informer import Informers
 from kubepace.powerpool.cluster.nodes import POWER_OFF, OperatorLocation, read_node
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import BACKGROUND, HookRunner
+from kubepace.powerpool.managers.cluster import ManagedCluster, Managers
 from kubepace.powerpool.policy.autoscaler.idle_taint import IDLE
 from kubepace.powerpool.policy.snapshot import (
     Action,
@@ -149,8 +150,10 @@ def _taint_patch(node: Json, wanted: OwnTaints) -> Json | None:
 class PowerActor:
     """The performer of every `Action`, which turns each failure into an `Outcome`."""
 
-    def __init__(self, nodes: NodeActor, power: PowerControl, hooks: HookRunner) -> None:
-        self._nodes, self._power, self._hooks = nodes, power, hooks
+    def __init__(
+        self, nodes: NodeActor, managers: Managers, power: PowerControl, hooks: HookRunner
+    ) -> None:
+        self._nodes, self._managers, self._power, self._hooks = nodes, managers, power, hooks
         self._taint_writes = asyncio.Semaphore(_TAINT_WRITES_AT_ONCE)
 
     async def perform(
@@ -178,7 +181,7 @@ class PowerActor:
         match action:
             case SetTaints(taints):
                 async with self._taint_writes:
-                    await self._nodes.set_taints(node, taints)
+                    await self._nodes_of(pool).set_taints(node, taints)
             case Start(machine):
                 await self._run_hook(pool, HookEvent.PRE_POWER_ON, node)
                 _call_off_for(abort_reason())
@@ -201,12 +204,16 @@ class PowerActor:
                 )
         return None
 
+    def _nodes_of(self, pool: PowerPool) -> NodeActor | ManagedCluster:
+        return self._managers.of(pool.spec) or self._nodes
+
     async def _stop(self, pool: PowerPool, stop: Stop, abort_reason: AbortReason) -> None:
         name, machine = pool.metadata.name, stop.machine
 
         async def pre_send_check() -> None:
             try:
-                _call_off_for(await self._nodes.why_not_stop(machine.name) or abort_reason())
+                obstacle = await self._nodes_of(pool).why_not_stop(machine.name)
+                _call_off_for(obstacle or abort_reason())
             except TransientError as error:
                 _call_off_for(f"its node could not be read before the stop: {error}")
 

@@ -31,6 +31,7 @@ from kubepace.powerpool.policy.snapshot import (
     Outcome,
     RunHook,
     SetTaints,
+    Snapshot,
     Start,
     Stop,
 )
@@ -100,7 +101,7 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
                 raise
         # The PowerNodes hold all that it takes to release the machines.
         spec = body["spec"]
-        kept = {key: spec[key] for key in ("onDelete", "mode", "suspend") if key in spec}
+        kept = {key: spec[key] for key in ("manager", "onDelete", "mode", "suspend") if key in spec}
         return super().parse(body | {"spec": kept | {"nodes": []}})
 
     def significant_fields(self, status: Json) -> object:
@@ -120,15 +121,10 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
             why = Reason("Unobserved", f"No machine is switched: {error}")
             result = decide_unobserved(pool, why, time.time(), stalled=False)
         else:
-            nodes, plans = snapshot.cluster.nodes, self._plans
-            tainted = frozenset(name for name, node in nodes.items() if node.own_taints.idle)
-            plans.post_idle_taints(cached.subscriber, tainted)
+            if pool.spec.manager is None:
+                snapshot = self._with_plan(snapshot, cached)
             snapshot = replace(
                 snapshot,
-                paced=self._paced_pods.paced(),
-                held=plans.held,
-                demands=plans.demands() if plans.held else {},
-                steered=plans.steered,
                 busy=tasks.running,
                 outcomes=tuple(state.outcomes),
                 answered=frozenset(self._answers.of(pool.metadata.name)),
@@ -137,6 +133,19 @@ class PowerPoolController(Controller[PowerPool, _Decided]):
             result = await asyncio.to_thread(decide, pool, snapshot, time.time())
         state.machines = result.machines
         return result, power_nodes
+
+    def _with_plan(self, snapshot: Snapshot, cached: CachedObject) -> Snapshot:
+        """Tells the planner of the idle taints, and adds what it knows of the paced pods."""
+        nodes, plans = snapshot.cluster.nodes, self._plans
+        tainted = frozenset(name for name, node in nodes.items() if node.own_taints.idle)
+        plans.post_idle_taints(cached.subscriber, tainted)
+        return replace(
+            snapshot,
+            paced=self._paced_pods.paced(),
+            held=plans.held,
+            demands=plans.demands() if plans.held else {},
+            steered=plans.steered,
+        )
 
     async def act(self, pool: PowerPool, decided: _Decided, cached: CachedObject) -> float | None:
         result, power_nodes = decided

@@ -57,14 +57,18 @@ class ConnectionCaller:
                 with server.apart() as own:
                     answer = await post_webhook(own, body, "application/json", pre_send_check)
             else:
-                program, *templates = server.settings.command
-                command = [program, *(_filled(each, values) for each in templates)]
                 if pre_send_check:
                     await pre_send_check()
-                answer = await self._commands.ask(server, command, body)
+                answer = await self._commands.ask(server, command_with(server, values), body)
         finally:
             release()
         return decode_text(answer)
+
+
+def command_with(server: Server, values: Mapping[str, str]) -> list[str]:
+    """Returns the connection's command, with the values in place of its placeholders."""
+    program, *templates = server.settings.command or []
+    return [program, *(_filled(each, values) for each in templates)]
 
 
 def _filled(template: str, values: Mapping[str, str]) -> str:

@@ -103,14 +103,14 @@ class _Release:
                 nodes = await self._list(POWER_NODES, {"fieldSelector": f"status.pool={pool.name}"})
                 await self._annotate(pool, until)
                 self._were_down[pool.name] = {
-                    name_of(each): _is_woken(each, pool)
-                    for each in nodes
-                    if each["status"].get("state") not in (State.IDLE, State.USED)
+                    name_of(each): _is_woken(each, pool) for each in nodes if not _is_up(each)
                 }
                 self._say(f"Releasing {pool.name} until {until}.")
 
     async def _report(self, pools: list[_Pool]) -> None:
         usable = {name_of(node) for node in await self._list(NODES, {}) if is_usable_node(node)}
+        # A machine that a resource manager runs has no Node.
+        usable |= {name_of(each) for each in await self._list(POWER_NODES, {}) if _is_up(each)}
         failures = []
         for pool in pools:
             were_down = self._were_down.get(pool.name, {})
@@ -174,6 +174,10 @@ def _read_pool(item: Json) -> _Pool:
         has_left_some=released.get("reason") == "LeftBehind",
         message=released.get("message", "") if released else "No operator has begun to release it",
     )
+
+
+def _is_up(power_node: Json) -> bool:
+    return power_node.get("status", {}).get("state") in (State.IDLE, State.USED)
 
 
 def _is_woken(power_node: Json, pool: _Pool) -> bool:

@@ -86,6 +86,14 @@ class Pod:
     """The reason why it may not be evicted, in plain words."""
     budgets: tuple[str, ...] = ()
     """The PodDisruptionBudgets that cover it. They are read only for a pool that drains."""
+    kind: str = "pod"
+    """What messages call it, since it may stand for a task of a batch system's job."""
+    gang: int = 1
+    """How many pods like it must start together."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,13 +28,13 @@ def outlets(tmp_path, monkeypatch):
         f"pdu = {pdu.__name__}:Pdu\nbutton = {pdu.__name__}:Button\nbroken = not_there:Driver\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    blocking._registered.cache_clear()
+    blocking.load_plugin.cache_clear()
     yield pdu.OUTLETS
     for outlet in list(pdu.OUTLETS.values()):
         if outlet.hangs_until:
             outlet.hangs_until.set()
     pdu.OUTLETS.clear()
-    blocking._registered.cache_clear()
+    blocking.load_plugin.cache_clear()
 
 
 @pytest.fixture(scope="module")

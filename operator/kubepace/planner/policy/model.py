@@ -120,6 +120,8 @@ class HeldPod:
 
     pod: Pod
     latest_start: float
+    lasts: bool = False
+    """Whether its room is kept after that time too, as a batch system's reservation needs."""
 
 
 @dataclass(frozen=True, slots=True)

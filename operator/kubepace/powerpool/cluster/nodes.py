@@ -20,7 +20,7 @@ from kubepace.scheduling.requirements import if_unreadable
 
 POWER_OFF = Taint(POWER_OFF_TAINT, "", "NoSchedule")
 _LIFECYCLE_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-_OWN_NODE = Reason("OwnNode", "the operator runs on it")
+OWN_NODE = Reason("OwnNode", "the operator runs on it")
 
 LEASE_PERIOD = 2.0
 # A longer gap holds a poll that failed, and then the kubelet may have failed for the same cause.
@@ -46,12 +46,12 @@ class SeenNode:
 
     def view_with(self, pods: Iterable[SeenPod], operator: OperatorLocation) -> NodeView:
         """Returns the view, with the protection that the node gets from what runs on it."""
-        why = self.view.protection or (_OWN_NODE if self.name == operator.node else None)
+        why = self.view.protection or (OWN_NODE if self.name == operator.node else None)
         for seen in pods:
             if seen.is_control_plane:
                 why = why or CONTROL_PLANE
             elif seen.pod.name == operator.pod:
-                why = why or _OWN_NODE
+                why = why or OWN_NODE
         return self.view if why is self.view.protection else replace(self.view, protection=why)
 
 

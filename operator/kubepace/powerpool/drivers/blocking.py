@@ -68,7 +68,11 @@ class _DriverConfig:
     secret_name: str | None
 
     def load(self) -> type[PowerDriver]:
-        found = _built_in(self.name) if self.kind in _BUILT_IN else _registered(self.name)
+        found = (
+            _built_in(self.name)
+            if self.kind in _BUILT_IN
+            else load_plugin(POWER_DRIVERS, self.name)
+        )
         if isinstance(found, str):
             raise TerminalError("NoSuchDriver", found)
         return found
@@ -278,15 +282,15 @@ def _built_in(name: str) -> type[PowerDriver] | str:
 
 
 @cache
-def _registered(name: str) -> type[PowerDriver] | str:
-    """Returns the plug-in's driver, or why there is none."""
-    installed = entry_points(group=POWER_DRIVERS)
+def load_plugin(group: str, name: str) -> type[Any] | str:
+    """Returns the class that a package has registered in an entry point group, or why not."""
+    installed, what = entry_points(group=group), group.partition(".")[2].replace("_", " ")[:-1]
     if name not in installed.names:
         others = ", ".join(sorted(installed.names)) or "none"
-        return f"No installed package registers the power driver {name!r} (installed: {others})"
+        return f"No installed package registers the {what} {name!r} (installed: {others})"
     try:
-        driver: type[PowerDriver] = installed[name].load()
+        loaded: type[Any] = installed[name].load()
     except Exception as error:
-        logger.exception("The power driver %s cannot be loaded", name)
-        return f"The power driver {name!r} cannot be loaded ({type(error).__name__}); see the log"
-    return driver
+        logger.exception("The %s %s cannot be loaded", what, name)
+        return f"The {what} {name!r} cannot be loaded ({type(error).__name__}); see the log"
+    return loaded

@@ -53,7 +53,7 @@ def wake_if_released_or_bound(machine: ManagedMachine, budget: StartStopBudget) 
         if _can_start(machine) and must_wake_for_release(machine):
             budget.try_start(machine, guards.RELEASING)
     elif work and status.stopped_by_pool and machine.pool.may_act and _may_be_woken(machine):
-        budget.try_start(machine, Reason("PodBound", f"pod {work[0].name} has been bound to it"))
+        budget.try_start(machine, Reason("PodBound", f"{work[0].title} has been bound to it"))
 
 
 def autoscale(

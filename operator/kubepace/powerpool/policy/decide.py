@@ -227,7 +227,9 @@ def _machine_result(machine: ManagedMachine, plans: Plans, is_gone: bool) -> Mac
     return MachineResult(
         status=machine.status,
         action=machine.action,
-        set_taints=SetTaints(taints) if node and node.own_taints != taints else None,
+        set_taints=SetTaints(taints)
+        if node and node.is_taintable and node.own_taints != taints
+        else None,
         hook=None if is_gone else pending_hooks.next_hook(machine.status.pending_hooks),
         abort_reason=machine.abort_reason,
         is_gone=is_gone,
@@ -257,6 +259,7 @@ def _orphaned_nodes(owned: release.OwnedMachines, snapshot: Snapshot) -> tuple[s
         for name, node in snapshot.cluster.nodes.items()
         if node.own_taints != OwnTaints()
         and node.is_ready
+        and node.is_taintable
         and name not in owned.entries
         and not any(name in other.nodes for other in snapshot.other_pools)
         and not ((power_node := snapshot.power_nodes.get(name)) and power_node.status.pool in pools)

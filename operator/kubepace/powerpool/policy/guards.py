@@ -19,9 +19,9 @@ def why_not_stop(machine: ManagedMachine, *, draining: bool = False) -> Reason |
         return Reason("Booked", f"it is booked for CapacityRequest {machine.booked_for}")
     for pod in machine.seen.work:
         if not draining:
-            return Reason("Busy", f"pod {pod.name} is on it")
+            return Reason("Busy", f"{pod.title} is on it")
         if pod.eviction_blocker and not pod.is_terminating:
-            return Reason("Busy", f"pod {pod.name} may not be evicted: {pod.eviction_blocker}")
+            return Reason("Busy", f"{pod.title} may not be evicted: {pod.eviction_blocker}")
     return None
 
 

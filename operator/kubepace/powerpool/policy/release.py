@@ -97,8 +97,10 @@ def must_wake_for_release(machine: ManagedMachine) -> bool:
 
 
 def is_woken_for_release(machine: ManagedMachine) -> bool:
-    """Tells whether the BMC has confirmed the start. An uninstall need not wait for the boot."""
-    status = machine.status
+    """Tells whether the BMC has confirmed the start. Most releases need not wait for a boot."""
+    status, node = machine.status, machine.seen.node
+    if node and node.must_boot_tainted:
+        return False
     is_on = bool(machine.seen.power_since(status.step_since))
     return machine.is_releasing and status.step is Step.SENT and is_on
 

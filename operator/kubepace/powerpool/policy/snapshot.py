@@ -116,6 +116,10 @@ class NodeView:
     protection: Reason | None = None
     """Why it must never be stopped, apart from being cordoned."""
     system_uuid: str | None = None
+    is_taintable: bool = True
+    """This is false where kubepace's mark would replace somebody else's."""
+    must_boot_tainted: bool = False
+    """Whether it would be taken for faulty if it booted without the power-off taint."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,8 @@ The rest go to as few sleeping machines as `packing` finds. No running pod is ex
 
 The rule needs no margin for a slow boot or a wrong count. A latest start leaves `planner.nodeStart`
 to spare, and a pod that finds no room then wakes a machine as any pending pod does.
+
+A batch system's jobs with a begin time, and its reservations, arrive here as held pods too.
 """
 
 from collections import Counter
@@ -79,7 +81,8 @@ def _kept_for_starts_until(machine: Machine, spec: PowerPoolSpec, now: float) ->
 def _starting_soon(cluster: AutoscalerInput, now: float, horizon: float) -> list[HeldPod]:
     """Leaves out the pods that have started, which a planner that is failing still lists."""
     since = now - PARAMETERS.scheduler_grace
-    if not (soon := [each for each in cluster.held if since < each.latest_start <= horizon]):
+    current = (each for each in cluster.held if each.lasts or since < each.latest_start)
+    if not (soon := [each for each in current if each.latest_start <= horizon]):
         return []
     started = {pod.uid for each in (*cluster.machines, *cluster.others) for pod in each.pods}
     started.update(pod.uid for pod in cluster.pending)
@@ -134,7 +137,8 @@ def _fewest_for(fleet: Fleet, pods: Sequence[HeldPod], among: Mask) -> Mask:
 
 
 def _why_required(held: HeldPod, machine: Machine, spec: PowerPoolSpec) -> Reason:
-    who = f"the held pod {held.pod.name} starts by {format_time(int(held.latest_start))}"
+    who = f"{held.pod.title} starts by {format_time(int(held.latest_start))}"
+    who = f"the held {who}" if held.pod.kind == "pod" else who
     if machine.stage is not Stage.ASLEEP:
         return Reason(HELD_POD, f"{who}, and needs room on it")
     takes = "may take" if machine.boot_seconds is None else "last took"

@@ -15,6 +15,10 @@ requirements form a group, which is tried in rounds:
 
 So 50 replicas that can run nowhere wake one machine, and 50 with an anti-affinity get a machine
 each in six rounds. No attempt searches for the machine that the unknown rule would accept.
+
+A gang is a set of pods that start together or not at all. Nothing is woken for one that the whole
+fleet is too small for. Otherwise its pods that fit get machines, so that the scheduler can plan its
+start, and the grace begins only once the running machines have room for all of them.
 """
 
 import base64
@@ -31,7 +35,7 @@ from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.autoscaler.fleet import Fleet, Stage
 from kubepace.powerpool.policy.autoscaler.packing import Batch, pack
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
-from kubepace.scheduling.fit import Pod, PodRequirements, mask_of
+from kubepace.scheduling.fit import FreeCapacityIndex, Mask, Pod, PodRequirements, mask_of, members
 
 
 class WakeAttempt(NamedTuple):
@@ -101,6 +105,8 @@ class PodGroup:
     pods: list[Pod]
     state: GroupState
     is_stored: bool
+    awaits_gang: bool = False
+    """Whether the running machines have room for only a part of a gang."""
     placed: dict[int, int] = field(default_factory=dict)
     """How many are counted on the machine with each index."""
 
@@ -177,12 +183,14 @@ class _GivenUp:
     def why(self) -> Reason | None:
         if not self._pods:
             return None
-        name, more = min(pod.name for pod in self._pods), len(self._pods) - 1
-        who = f"pod {name} and {more} more" if more else f"pod {name}"
+        pod = min(self._pods, key=lambda each: each.name)
+        more = len({each.name for each in self._pods}) - 1
+        who = f"{pod.title} and {more} more" if more else pod.title
+        where = "the pod's Events" if pod.kind == "pod" else "the queue"
         return Reason(
             "StillUnschedulable",
             f"No more machines are woken for {who} for now: the scheduler did not use a running"
-            " machine that had room. See the pod's Events for its reason.",
+            f" machine that had room. See {where} for its reason.",
         )
 
     def _next_retry(self, now: float) -> int:
@@ -205,8 +213,16 @@ def _group(
         alike[pod.requirements].append(pod)
     stored, newest_given_up = {each.key: each for each in state.groups}, dict(state.given_up)
     for requirements, pods in alike.items():
+        awaits_gang = False
+        if any(pod.gang > 1 for pod in pods):
+            allowed = fleet.selectors.allowing(requirements) & ~fleet.at[Stage.UNAVAILABLE]
+            most = _room(fleet.free_if_empty, requirements, allowed)
+            if not (pods := [pod for pod in pods if pod.gang <= most]):
+                continue
+            awaits_gang = _room(fleet.free, requirements, allowed & fleet.in_service) < pods[0].gang
         key = _key_of(requirements)
         group = stored.get(key)
+        group = _without_grace(group) if group and awaits_gang else group
         if key in newest_given_up:
             pods = given_up.add(key, newest_given_up[key], pods)
         if group is None and state.given_up_until is not None:
@@ -215,7 +231,18 @@ def _group(
         if isinstance(reviewed, GivenUpGroup):
             pods, reviewed = given_up.add(key, reviewed.newest, pods), None
         if pods:
-            yield PodGroup(pods, reviewed or _first_round(key, pods), bool(reviewed))
+            current = reviewed or _first_round(key, pods)
+            current = _without_grace(current) if awaits_gang else current
+            yield PodGroup(pods, current, bool(reviewed), awaits_gang)
+
+
+def _room(free: FreeCapacityIndex, pod: PodRequirements, among: Mask) -> int:
+    return sum(free[index].fits(pod) for index in members(free.fitting(pod, among)))
+
+
+def _without_grace(group: GroupState) -> GroupState:
+    attempts = tuple(each._replace(up_at=None) for each in group.attempts)
+    return group._replace(fits_running_since=None, attempts=attempts)
 
 
 def _first_round(key: str, pods: Sequence[Pod]) -> GroupState:
@@ -342,7 +369,7 @@ class _AttemptRecorder:
                 attempts[key] = before[key]._replace(pods=count)
             elif fleet.in_service >> index & 1:
                 since = state.fits_running_since
-                since = math.floor(self._now) if since is None else since
+                since = math.floor(self._now) if since is None and not group.awaits_gang else since
             elif not fleet.must_wait(index):
                 if self._attempts_left <= 0:
                     continue
@@ -356,6 +383,7 @@ class _AttemptRecorder:
 
 
 def _why_required(pod: Pod, count: int, machine: str, was_refused: bool) -> Reason:
-    who = f"pod {pod.name} is" if count == 1 else f"pod {pod.name} and {count - 1} like it are"
+    is_alone = count <= pod.gang
+    who = f"{pod.title} is" if is_alone else f"{pod.title} and {count - 1} like it are"
     despite = " despite room on the running nodes" if was_refused else ""
     return Reason("PendingPods", f"{who} pending{despite}, and would fit on {machine}")

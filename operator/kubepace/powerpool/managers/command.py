@@ -1,0 +1,59 @@
+"""The resource manager behind a `command` connection, whose program prints JSON.
+
+The program gets `action` and `node` as placeholders, and as JSON on its standard input. It prints
+the dataclasses of `kubepace.plugins`, with their fields in camelCase.
+"""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from typing import TypeVar
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
+
+from kubepace.clients.commands import CommandRunner
+from kubepace.clients.connections import Server, malformed_reply
+from kubepace.common.text import decode_text
+from kubepace.plugins import BatchNode, WaitingWork
+from kubepace.powerpool.hooks import command_with
+
+MAX_REPLY_BYTES = 2**27
+"""The most that one program of any manager may print. Slurm takes about 5 kB for a job."""
+
+# A misspelt `outOfService` must not pass for a machine that is in service.
+_CONFIG = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False)
+_MACHINES = TypeAdapter(list[BatchNode], config=_CONFIG)
+_WAITING = TypeAdapter(list[WaitingWork], config=_CONFIG)
+
+T = TypeVar("T")
+
+
+class CommandManager:
+    """A `ResourceManager` that runs the connection's program once for each call."""
+
+    def __init__(self, server: Server, commands: CommandRunner) -> None:
+        self._server, self._commands = server, commands
+
+    async def machines(self) -> Sequence[BatchNode]:
+        return await self._list("machines", _MACHINES)
+
+    async def waiting_work(self) -> Sequence[WaitingWork]:
+        return await self._list("waiting", _WAITING)
+
+    async def drain(self, node: str) -> None:
+        await self._call(action="drain", node=node)
+
+    async def resume(self, node: str) -> None:
+        await self._call(action="resume", node=node)
+
+    async def _list(self, action: str, shape: TypeAdapter[T]) -> T:
+        reply = decode_text(await self._call(action=action))
+        try:
+            return await asyncio.to_thread(shape.validate_json, reply)
+        except ValidationError as error:
+            raise malformed_reply(self._server, error) from None
+
+    async def _call(self, **values: str) -> bytes:
+        command, body = command_with(self._server, values), json.dumps(values).encode() + b"\n"
+        return await self._commands.ask(self._server, command, body, limit=MAX_REPLY_BYTES)

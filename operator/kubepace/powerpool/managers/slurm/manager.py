@@ -1,0 +1,169 @@
+"""The resource manager that reads Slurm, and drains and resumes its nodes.
+
+Slurm keeps one reason for each drained node. A node is ours only while that reason is our mark,
+with nothing added but what Slurm says of any node that is switched off and on.
+"""
+
+import asyncio
+import re
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from kubepace.clients.connections import first_fault
+from kubepace.plugins import BatchNode, ManagerError, Run, WaitingWork
+from kubepace.powerpool.managers.slurm.demand import MIB, Queue, Reservation
+from kubepace.powerpool.managers.slurm.replies import (
+    Job,
+    Jobs,
+    Node,
+    Nodes,
+    Reply,
+    expand_hosts,
+    read_config,
+    read_gres,
+    read_records,
+)
+
+MARK = "kubepace:power-off"
+_OURS = re.compile(rf"{MARK}( : (Not responding|Node unexpectedly rebooted))*")
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"),
+    *("PENDING", "PREEMPTED", "TIMEOUT"),
+}
+_IN_USE = {"ALLOCATED", "MIXED", "COMPLETING"}
+_SILENT = {"NOT_RESPONDING", "UNKNOWN", "FUTURE"}
+_TAKEN = {"FAIL", "FUTURE", "INVALID_REG", "MAINTENANCE", "REBOOT_ISSUED", "REBOOT_REQUESTED"}
+_POWER_SAVING = (
+    "Slurm's own power saving manages it. Add it to SuspendExcNodes in slurm.conf, or remove"
+    " SuspendProgram"
+)
+
+R = TypeVar("R", bound=Reply)
+
+
+class Slurm:
+    """A `ResourceManager` for Slurm 22.05 and later."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._config: dict[str, str] = {}
+        self._nodes: list[Node] = []
+        self._jobs: list[Job] = []
+
+    async def machines(self) -> Sequence[BatchNode]:
+        self._config = read_config(await self._text("scontrol", "show", "config"))
+        if not (version := self._config.get("SLURM_VERSION")):
+            raise ManagerError("scontrol show config does not name Slurm's version")
+        # Only in 22.05 does sinfo list single nodes, and only there does scontrol lack --json.
+        listing = ["sinfo"] if version < "23" else ["scontrol", "show", "nodes"]
+        now = time.time()
+        self._nodes = (await self._json(Nodes, listing)).nodes
+        self._jobs = (await self._json(Jobs, ["squeue"])).jobs
+        return await asyncio.to_thread(read_machines, self._nodes, self._jobs, self._config, now)
+
+    async def waiting_work(self) -> Sequence[WaitingWork]:
+        show = ("scontrol", "--all", "--oneliner", "show")
+        partitions = read_records(await self._text(*show, "partitions"), "PartitionName")
+        exclusive = (p["PartitionName"] for p in partitions if p["OverSubscribe"] == "EXCLUSIVE")
+        # Times are otherwise printed in a zone that is not named.
+        reserved = await self._text("env", "SLURM_TIME_FORMAT=%s", *show, "reservations")
+        reservations = [_reservation(each) for each in read_records(reserved, "ReservationName")]
+        queue = Queue(self._nodes, reservations, self._config, frozenset(exclusive), time.time())
+        return await asyncio.to_thread(list, queue.waiting(self._jobs))
+
+    async def drain(self, node: str) -> None:
+        await self._run(["scontrol", "update", f"nodename={node}", "state=drain", f"reason={MARK}"])
+
+    async def resume(self, node: str) -> None:
+        await self._run(["scontrol", "update", f"nodename={node}", "state=resume"])
+
+    async def _text(self, *command: str) -> str:
+        return (await self._run(command)).decode(errors="replace")
+
+    async def _json(self, shape: type[R], command: list[str]) -> R:
+        text = await self._text(command[0], "--all", "--json", *command[1:])
+        try:
+            reply = await asyncio.to_thread(shape.model_validate_json, text)
+        except ValidationError as error:
+            raise ManagerError(
+                f"{command[0]} --json cannot be read: {first_fault(error)}"
+            ) from None
+        if reply.errors:
+            cause = reply.errors[0].get("description") or reply.errors[0].get("error")
+            raise ManagerError(f"{command[0]} --json reports an error: {cause}")
+        return reply
+
+
+def read_machines(
+    nodes: Sequence[Node], jobs: Sequence[Job], config: Mapping[str, str], now: float
+) -> list[BatchNode]:
+    running = defaultdict(list)
+    for job in jobs:
+        if "COMPLETING" in job.job_state or _ENDED.isdisjoint(job.job_state):
+            for name in expand_hosts(job.nodes):
+                running[name].append(str(job.job_id))
+    hosts = (host for key, host in config.items() if key.startswith("SlurmctldHost"))
+    controllers = {host.partition("(")[0] for host in hosts}
+    saving = _saved_by_slurm(nodes, config)
+    # Slurm notices a dead node within this time, if it asks its nodes at all.
+    timeout = 2 * int(config.get("SlurmdTimeout", "0").split()[0]) or now
+    machines = []
+    for node in nodes:
+        states = node.states
+        is_ours = "DRAIN" in states and bool(_OURS.fullmatch(node.reason))
+        hidden = ["that squeue does not show"] if node.alloc_cpus or states & _IN_USE else []
+        alive_at = min(max(node.slurmd_start_time, now - timeout), now)
+        labels = [f"partition.slurm/{each}" for each in node.partitions]
+        labels += [f"feature.slurm/{each}" for each in node.features]
+        offered = {"cpu": node.cpus, "memory": node.real_memory * MIB}
+        used = {"cpu": node.alloc_cpus, "memory": node.alloc_memory * MIB}
+        machines.append(
+            BatchNode(
+                name=node.name,
+                resources=offered | read_gres(node.gres),
+                used=used | read_gres(node.gres_used),
+                jobs=running[node.name] or hidden,
+                alive_at=None if states & _SILENT else alive_at,
+                is_drained=is_ours,
+                labels=dict.fromkeys(labels, "true"),
+                out_of_service=_why_taken(node, is_ours=is_ours),
+                stays_on="slurmctld runs on it" if node.name in controllers else None,
+                refusal=_POWER_SAVING if node.name in saving else None,
+            )
+        )
+    return machines
+
+
+def _why_taken(node: Node, *, is_ours: bool) -> str | None:
+    states = node.states
+    if taken := states & _TAKEN:
+        return f"its state in Slurm is {min(taken)}"
+    # Slurm itself sets a node down that does not answer, as one that was switched off by hand.
+    is_only_off = node.reason == "Not responding" and "NOT_RESPONDING" in states
+    is_taken = "DRAIN" in states or ("DOWN" in states and not is_only_off)
+    return f"Slurm gives the reason {node.reason!r}" if is_taken and not is_ours else None
+
+
+def _saved_by_slurm(nodes: Sequence[Node], config: Mapping[str, str]) -> set[str]:
+    if "SuspendProgram" not in config:
+        return set()
+    # With a count, as in `n[1-4]:2`, Slurm chooses which of the nodes it leaves on.
+    listed = config.get("SuspendExcNodes", "")
+    excluded = set() if ":" in listed else set(expand_hosts(listed))
+    partitions = set(config.get("SuspendExcParts", "").split(","))
+    return {n.name for n in nodes if n.name not in excluded and partitions.isdisjoint(n.partitions)}
+
+
+def _reservation(record: Mapping[str, str]) -> Reservation:
+    return Reservation(
+        name=record["ReservationName"],
+        start=int(record["StartTime"]),
+        end=int(record["EndTime"]),
+        nodes=frozenset(expand_hosts(record["Nodes"])),
+        flags=frozenset(record["Flags"].split(",")),
+        is_partial="CoreIDs" in record,
+    )
