@@ -233,6 +233,9 @@ def _resized(
         planned = replace(planned, least_while_pending=min(least, run.original.cpu))
     if order is None or order.cpu is None:
         return planned
+    if order.releases and run.placed_at is not None:
+        # The order is from before it had a node, which the next plan will take into account.
+        return _with_size(planned, max(demand.floor, run.requested), None)
     if order.is_short and not planner.is_failing and run.allocated < demand.floor:
         # To ask for more would take the room that is being made for a pod that can be on time.
         size = max(order.cpu, run.allocated)

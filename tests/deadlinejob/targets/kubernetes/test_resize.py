@@ -101,8 +101,10 @@ def test_the_named_container_is_paced_and_told_its_maximum(module_space):
         "annotations": {"kubectl.kubernetes.io/default-container": "main"}
     }
     space.submit("sidecars", cpu={"max": "2500m"}, work={"cpuSeconds": 1}, job=job)
-    pod = space.wait_cpu("sidecars", 0.1)
+    # Its size depends on how busy the node is, so any will do.
+    [pod] = space.wait("sidecars", lambda: space.pods("sidecars"), "its pod")
     untouched, paced = pod["spec"]["containers"]
+    assert "cpu" in paced["resources"]["requests"]
     assert untouched["resources"] == helper["resources"]
     env = {variable["name"]: variable["value"] for variable in paced["env"]}
     assert (env["OMP_NUM_THREADS"], env["GOMAXPROCS"], env["KUBEPACE_CPU_MAX"]) == (
