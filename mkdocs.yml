@@ -30,6 +30,7 @@ nav:
       - LoadScaler: loadscaler.md
       - PowerPool: powerpool.md
       - Power drivers and hooks: power-drivers.md
+      - Slurm and other batch systems: batch-systems.md
   - Operating:
       - Installing: install.md
       - Rolling out: rollout.md

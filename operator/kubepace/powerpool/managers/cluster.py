@@ -1,4 +1,4 @@
-"""The cluster of a pool whose machines a resource manager runs, and the choice of a pool's cluster.
+"""The cluster of a pool whose machines a resource manager runs.
 
 The manager is polled in the background. Each drain, resume and stop follows a read of its own, so
 that none rests on what the manager said before it was decided.
@@ -167,10 +167,10 @@ class Managers:
         settings = server.settings
         if settings.type == "command":
             return partial(CommandManager, server, self._commands)
-        manager: Callable[[Run], ResourceManager] | str
-        manager = load_plugin(RESOURCE_MANAGERS, settings.plugin) if settings.plugin else Slurm
-        if isinstance(manager, str):
-            raise TerminalError("NoSuchManager", manager)
+        loaded = load_plugin(RESOURCE_MANAGERS, settings.plugin) if settings.plugin else Slurm
+        if isinstance(loaded, str):
+            raise TerminalError("NoSuchManager", loaded)
+        manager: Callable[[Run], ResourceManager] = loaded
         return partial(manager, partial(self._run, server))
 
     async def _run(self, server: Server, command: Sequence[str]) -> bytes:

@@ -202,6 +202,8 @@ def _other_node(name: str, node: NodeView, snapshot: Snapshot) -> Machine:
     stage = Stage.AWAKE if node.is_ready and not node.own_taints.power_off else Stage.UNAVAILABLE
     if status and status.state is State.POWERING_ON:
         stage = Stage.BOOTING
+    elif status and status.state in (State.OFF, State.POWERING_OFF):
+        stage = Stage.ASLEEP
     return Machine(
         name=name,
         stage=Stage.UNAVAILABLE if node.is_cordoned else stage,

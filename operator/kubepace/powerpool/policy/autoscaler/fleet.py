@@ -97,7 +97,7 @@ class AutoscalerInput:
 
     machines: tuple[Machine, ...]
     others: tuple[Machine, ...] = ()
-    """Every other node of the cluster. Those of other pools may be booting."""
+    """Every other node of the cluster. Those of other pools may be booting or asleep."""
     pending: tuple[Pod, ...] = ()
     """The unschedulable pods, most urgent first."""
     daemons: tuple[PodRequirements, ...] = ()
@@ -196,6 +196,7 @@ class Fleet:
         self._daemons, self._now = cluster.daemons, now
         others = [each for each in cluster.others if each.stage in (Stage.AWAKE, Stage.BOOTING)]
         self.machines = [*sorted(others, key=lambda each: each.name), *_ranked(cluster.machines)]
+        self._asleep_elsewhere = [each for each in cluster.others if each.stage is Stage.ASLEEP]
         self.index_of = {each.name: index for index, each in enumerate(self.machines)}
         self.in_pool: Mask = (1 << len(self.machines)) - (1 << len(others))
         self.at: defaultdict[Stage, Mask] = defaultdict(int)
@@ -251,6 +252,20 @@ class Fleet:
         if machine.capacity is None or not node_allows(pod, machine.name, machine.capacity):
             return False
         return self.free_if_empty[index].fits(pod) > 0
+
+    def room_now(self, pod: PodRequirements) -> int:
+        """Returns how many such pods the running machines have room for."""
+        fitting = self.free.fitting(pod, self.selectors.allowing(pod) & self.in_service)
+        return sum(self.free[index].fits(pod) for index in members(fitting))
+
+    def room_at_most(self, pod: PodRequirements) -> int:
+        """Returns how many would fit if all pools woke all their machines, and those were empty."""
+        usable = self.selectors.allowing(pod) & ~self.at[Stage.UNAVAILABLE]
+        return sum(self.free_if_empty[index].fits(pod) for index in members(usable)) + sum(
+            each.free(self._daemons, if_empty=True).fits(pod)
+            for each in self._asleep_elsewhere
+            if each.capacity and node_allows(pod, each.name, each.capacity)
+        )
 
     @cached_property
     def selectors(self) -> NodeSelectorIndex:

@@ -35,7 +35,7 @@ from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.autoscaler.fleet import Fleet, Stage
 from kubepace.powerpool.policy.autoscaler.packing import Batch, pack
 from kubepace.powerpool.policy.autoscaler.parameters import PARAMETERS
-from kubepace.scheduling.fit import FreeCapacityIndex, Mask, Pod, PodRequirements, mask_of, members
+from kubepace.scheduling.fit import Pod, PodRequirements, mask_of
 
 
 class WakeAttempt(NamedTuple):
@@ -215,11 +215,10 @@ def _group(
     for requirements, pods in alike.items():
         awaits_gang = False
         if any(pod.gang > 1 for pod in pods):
-            allowed = fleet.selectors.allowing(requirements) & ~fleet.at[Stage.UNAVAILABLE]
-            most = _room(fleet.free_if_empty, requirements, allowed)
+            most = fleet.room_at_most(requirements)
             if not (pods := [pod for pod in pods if pod.gang <= most]):
                 continue
-            awaits_gang = _room(fleet.free, requirements, allowed & fleet.in_service) < pods[0].gang
+            awaits_gang = fleet.room_now(requirements) < pods[0].gang
         key = _key_of(requirements)
         group = stored.get(key)
         group = _without_grace(group) if group and awaits_gang else group
@@ -234,10 +233,6 @@ def _group(
             current = reviewed or _first_round(key, pods)
             current = _without_grace(current) if awaits_gang else current
             yield PodGroup(pods, current, bool(reviewed), awaits_gang)
-
-
-def _room(free: FreeCapacityIndex, pod: PodRequirements, among: Mask) -> int:
-    return sum(free[index].fits(pod) for index in members(free.fitting(pod, among)))
 
 
 def _without_grace(group: GroupState) -> GroupState:
