@@ -7,7 +7,8 @@ checks them with the public clients. They differ from the real servers in these 
 - Health and readiness checks send no probe: the test sets a task's `is_healthy` and `is_ready`.
   An unhealthy task is not killed.
 - `container`, `fetch` and constraints are stored but have no effect. There are no dependent jobs,
-  groups, pods or draining.
+  groups or pods. Of the master's calls, there are only DEACTIVATE_AGENT and REACTIVATE_AGENT.
+- The test says when the master notices that an agent has gone, and when the agent is back.
 - Offers come every 0.1 s. A new Chronos 3 job is unknown for 0.3 s, and a Marathon app stays
   locked for 0.3 s after its deployment. A Chronos retry comes after `retry_delay`.
 """

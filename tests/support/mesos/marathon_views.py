@@ -72,7 +72,7 @@ def describe_queue(scheduler):
         app, backoff = scheduler.apps[app_id], scheduler.backoffs.get(app_id)
         left = max(0, backoff.until - time.time()) if backoff else 0
         # No offer is looked at while the app backs off.
-        lacking = [] if left else [a.lacks(app["cpus"], app["mem"]) for a in scheduler.pool.agents]
+        lacking = [] if left else [a.lacks(app["cpus"], app["mem"]) for a in scheduler.pool.offered]
         reasons = [
             {"reason": reason, "declined": lacking.count(resource), "processed": len(lacking)}
             for resource, reason in SHORTAGES.items()

@@ -1,4 +1,4 @@
-"""The read-only endpoints of a Mesos master and of its agents."""
+"""The endpoints of a Mesos master and of its agents."""
 
 import threading
 import time
@@ -78,11 +78,33 @@ class Master(Service):
             ("GET", "(?:/master)?/slaves", self._slaves),
             ("GET", "(?:/master)?/tasks", self._tasks),
             ("GET", "(?:/master)?/state", self._state),
+            ("POST", "(?:/master)?/api/v1", self._operator_call),
         ]
 
-    def _agents(self):
+    def _operator_call(self, call):
+        body = call.json()
+        kind = body.get("type")
+        agent_id = body.get(str(kind).lower(), {}).get("agent_id", {}).get("value")
+        if kind not in ("DEACTIVATE_AGENT", "REACTIVATE_AGENT") or not agent_id:
+            return text("Failed to validate master::Call", 400)
+        agent = next((each for each in self.pool.agents if each.id == agent_id), None)
+        if kind == "DEACTIVATE_AGENT":
+            if not agent:
+                return text("Unknown agent", 400)
+            agent.is_deactivated = True
+            return text("")
+        if not (agent and agent.is_deactivated):
+            return text("Agent is not deactivated", 400)
+        agent.is_deactivated, agent.drain_info = False, None
+        # The real master too stores the change before it misses the agent.
+        return text("") if agent.is_reachable else text("Agent removed", 409)
+
+    def agents(self):
         for server in self.agent_servers:
             agent = server.agent
+            if not agent.is_reachable:
+                continue
+            optional = {"reregistered_time": agent.reregistered_at, "drain_info": agent.drain_info}
             total = {"cpus": agent.cpus, "mem": agent.mem, "disk": 100000.0, "gpus": 0.0}
             nothing = dict.fromkeys(total, 0.0)
             yield {
@@ -95,13 +117,14 @@ class Master(Service):
                 "unreserved_resources": total,
                 "used_resources": nothing | {name: agent.used(name) for name in ("cpus", "mem")},
                 "offered_resources": nothing,
-                "active": True,
-                "deactivated": False,
-            }
+                "registered_time": agent.registered_at,
+                "active": agent.is_active,
+                "deactivated": agent.is_deactivated,
+            } | {name: value for name, value in optional.items() if value}
 
     def _slaves(self, call):
         wanted = call.param("slave_id")
-        found = [agent for agent in self._agents() if wanted in (None, agent["id"])]
+        found = [agent for agent in self.agents() if wanted in (None, agent["id"])]
         return reply({"slaves": found, "recovered_slaves": []})
 
     def _tasks(self, call):
@@ -128,14 +151,14 @@ class Master(Service):
                 "name": name,
                 "active": True,
                 "tasks": tasks(name, alive=True),
+                "unreachable_tasks": [],
                 "completed_tasks": tasks(name, alive=False),
             }
             for name, framework_id in FRAMEWORK_IDS.items()
         ]
         pid = f"master@{self.address}"
-        return reply(
-            {"pid": pid, "leader": pid, "slaves": list(self._agents()), "frameworks": frameworks}
-        )
+        agents = {"slaves": list(self.agents()), "recovered_slaves": []}
+        return reply({"pid": pid, "leader": pid, "frameworks": frameworks} | agents)
 
 
 class StandbyMaster(Service):
@@ -146,7 +169,10 @@ class StandbyMaster(Service):
         self.leader = leader
 
     def routes(self):
-        return [("GET", "(?:/master)?/(?:slaves|tasks|state)", self._redirect)]
+        return [
+            ("GET", "(?:/master)?/(?:slaves|tasks|state)", self._redirect),
+            ("POST", "(?:/master)?/api/v1", self._redirect),
+        ]
 
     def _redirect(self, call):
         if not self.leader:

@@ -72,6 +72,26 @@ class Agent:
     mem: float = 16384.0
     hostname: str = "127.0.0.1"
     tasks: list = field(default_factory=list)
+    is_connected: bool = True
+    is_reachable: bool = True
+    """The master lists a dead agent until it has missed its pings, and then only keeps its ID."""
+    is_deactivated: bool = False
+    drain_info: dict | None = None
+    registered_at: float = field(default_factory=time.time)
+    reregistered_at: float | None = None
+
+    @property
+    def is_active(self):
+        return self.is_connected and self.is_reachable and not self.is_deactivated
+
+    def boot(self, new_id=None):
+        """An agent keeps its ID, and so its deactivation, unless it has lost its work folder."""
+        if new_id:
+            self.id, self.is_deactivated, self.drain_info = new_id, False, None
+        if new_id or not self.is_reachable:
+            self.registered_at = time.time()
+        self.reregistered_at = None if new_id else time.time()
+        self.is_connected = self.is_reachable = True
 
     def used(self, resource):
         return round(sum(getattr(task, resource) for task in self.tasks if task.alive), 3)
@@ -95,8 +115,12 @@ class Pool:
         self.tasks, self.followers = [], []
         self.closed = False
 
+    @property
+    def offered(self):
+        return [agent for agent in self.agents if agent.is_active]
+
     def offer(self, cpus, mem):
-        fitting = (agent for agent in self.agents if not agent.lacks(cpus, mem))
+        fitting = (agent for agent in self.offered if not agent.lacks(cpus, mem))
         return None if self.closed else next(fitting, None)
 
     def live(self, framework, name):

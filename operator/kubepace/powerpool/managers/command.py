@@ -7,9 +7,9 @@ the dataclasses of `kubepace.plugins`, with their fields in camelCase.
 import asyncio
 import json
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from kubepace.clients.commands import CommandRunner
@@ -21,10 +21,18 @@ from kubepace.powerpool.hooks import command_with
 MAX_REPLY_BYTES = 2**27
 """The most that one program of any manager may print. Slurm takes about 5 kB for a job."""
 
+
+def _not_negative(item: BatchNode | WaitingWork) -> BatchNode | WaitingWork:
+    used = item.used if isinstance(item, BatchNode) else {}
+    if any(size < 0 for size in (*item.resources.values(), *used.values())):
+        raise ValueError("an amount of a resource is negative")
+    return item
+
+
 # A misspelt `outOfService` must not pass for a machine that is in service.
 _CONFIG = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False)
-_MACHINES = TypeAdapter(list[BatchNode], config=_CONFIG)
-_WAITING = TypeAdapter(list[WaitingWork], config=_CONFIG)
+_MACHINES = TypeAdapter(list[Annotated[BatchNode, AfterValidator(_not_negative)]], config=_CONFIG)
+_WAITING = TypeAdapter(list[Annotated[WaitingWork, AfterValidator(_not_negative)]], config=_CONFIG)
 
 T = TypeVar("T")
 
@@ -48,9 +56,9 @@ class CommandManager:
         await self._call(action="resume", node=node)
 
     async def _list(self, action: str, shape: TypeAdapter[T]) -> T:
-        reply = decode_text(await self._call(action=action))
+        reply = await self._call(action=action)
         try:
-            return await asyncio.to_thread(shape.validate_json, reply)
+            return await asyncio.to_thread(lambda: shape.validate_json(decode_text(reply)))
         except ValidationError as error:
             raise malformed_reply(self._server, error) from None
 
