@@ -1,11 +1,10 @@
 """The resource manager that reads Slurm, and drains and resumes its nodes.
 
 Slurm keeps one reason for each drained node. A node is ours only while that reason is our mark,
-with nothing added but what Slurm says of any node that is switched off and on.
+with nothing added but the words that later releases append when a node stops responding.
 """
 
 import asyncio
-import re
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,8 +14,9 @@ from pydantic import ValidationError
 
 from kubepace.clients.connections import first_fault
 from kubepace.plugins import BatchNode, ManagerError, Run, WaitingWork
-from kubepace.powerpool.managers.slurm.demand import MIB, Queue, Reservation
+from kubepace.powerpool.managers.slurm.demand import Queue
 from kubepace.powerpool.managers.slurm.replies import (
+    MIB,
     Job,
     Jobs,
     Node,
@@ -25,17 +25,18 @@ from kubepace.powerpool.managers.slurm.replies import (
     expand_hosts,
     read_config,
     read_gres,
-    read_records,
+    read_open_partitions,
+    read_reservations,
 )
 
 MARK = "kubepace:power-off"
-_OURS = re.compile(rf"{MARK}( : (Not responding|Node unexpectedly rebooted))*")
+_IS_OFF = "Not responding"
 _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"),
     *("PENDING", "PREEMPTED", "TIMEOUT"),
 }
 _IN_USE = {"ALLOCATED", "MIXED", "COMPLETING"}
-_SILENT = {"NOT_RESPONDING", "UNKNOWN", "FUTURE"}
+_SILENT = {"NOT_RESPONDING", "UNKNOWN", "FUTURE", "POWERED_DOWN"}
 _TAKEN = {"FAIL", "FUTURE", "INVALID_REG", "MAINTENANCE", "REBOOT_ISSUED", "REBOOT_REQUESTED"}
 _POWER_SAVING = (
     "Slurm's own power saving manages it. Add it to SuspendExcNodes in slurm.conf, or remove"
@@ -59,20 +60,21 @@ class Slurm:
         if not (version := self._config.get("SLURM_VERSION")):
             raise ManagerError("scontrol show config does not name Slurm's version")
         # Only in 22.05 does sinfo list single nodes, and only there does scontrol lack --json.
-        listing = ["sinfo"] if version < "23" else ["scontrol", "show", "nodes"]
+        listing = ["sinfo", "--json"] if version < "23" else ["scontrol", "--json", "show", "nodes"]
+        # The default form of 26.05 and 26.11 does not tell whether a job is exclusive.
+        form = "--json=v0.0.44" if version.startswith("26.") else "--json"
         now = time.time()
         self._nodes = (await self._json(Nodes, listing)).nodes
-        self._jobs = (await self._json(Jobs, ["squeue"])).jobs
+        self._jobs = (await self._json(Jobs, ["squeue", form])).jobs
         return await asyncio.to_thread(read_machines, self._nodes, self._jobs, self._config, now)
 
     async def waiting_work(self) -> Sequence[WaitingWork]:
         show = ("scontrol", "--all", "--oneliner", "show")
-        partitions = read_records(await self._text(*show, "partitions"), "PartitionName")
-        exclusive = (p["PartitionName"] for p in partitions if p["OverSubscribe"] == "EXCLUSIVE")
+        partitions = read_open_partitions(await self._text(*show, "partitions"))
         # Times are otherwise printed in a zone that is not named.
         reserved = await self._text("env", "SLURM_TIME_FORMAT=%s", *show, "reservations")
-        reservations = [_reservation(each) for each in read_records(reserved, "ReservationName")]
-        queue = Queue(self._nodes, reservations, self._config, frozenset(exclusive), time.time())
+        reservations = read_reservations(reserved)
+        queue = Queue(self._nodes, reservations, self._config, partitions, time.time())
         return await asyncio.to_thread(list, queue.waiting(self._jobs))
 
     async def drain(self, node: str) -> None:
@@ -85,7 +87,7 @@ class Slurm:
         return (await self._run(command)).decode(errors="replace")
 
     async def _json(self, shape: type[R], command: list[str]) -> R:
-        text = await self._text(command[0], "--all", "--json", *command[1:])
+        text = await self._text(command[0], "--all", *command[1:])
         try:
             reply = await asyncio.to_thread(shape.model_validate_json, text)
         except ValidationError as error:
@@ -114,28 +116,37 @@ def read_machines(
     machines = []
     for node in nodes:
         states = node.states
-        is_ours = "DRAIN" in states and bool(_OURS.fullmatch(node.reason))
+        is_ours = "DRAIN" in states and _reason(node) == MARK
         hidden = ["that squeue does not show"] if node.alloc_cpus or states & _IN_USE else []
+        is_controller = controllers & {node.name, node.hostname}
         alive_at = min(max(node.slurmd_start_time, now - timeout), now)
         labels = [f"partition.slurm/{each}" for each in node.partitions]
         labels += [f"feature.slurm/{each}" for each in node.features]
-        offered = {"cpu": node.cpus, "memory": node.real_memory * MIB}
         used = {"cpu": node.alloc_cpus, "memory": node.alloc_memory * MIB}
         machines.append(
             BatchNode(
                 name=node.name,
-                resources=offered | read_gres(node.gres),
+                resources=node.resources,
                 used=used | read_gres(node.gres_used),
                 jobs=running[node.name] or hidden,
-                alive_at=None if states & _SILENT else alive_at,
+                alive_at=None if _is_silent(node) else alive_at,
                 is_drained=is_ours,
                 labels=dict.fromkeys(labels, "true"),
                 out_of_service=_why_taken(node, is_ours=is_ours),
-                stays_on="slurmctld runs on it" if node.name in controllers else None,
+                stays_on="slurmctld runs on it" if is_controller else None,
                 refusal=_POWER_SAVING if node.name in saving else None,
             )
         )
     return machines
+
+
+def _is_silent(node: Node) -> bool:
+    # A restart of slurmctld clears NOT_RESPONDING, and also what it knew of each slurmd.
+    return bool(node.states & _SILENT) or not node.slurmd_start_time
+
+
+def _reason(node: Node) -> str:
+    return node.reason.removesuffix(f" : {_IS_OFF}")
 
 
 def _why_taken(node: Node, *, is_ours: bool) -> str | None:
@@ -143,7 +154,8 @@ def _why_taken(node: Node, *, is_ours: bool) -> str | None:
     if taken := states & _TAKEN:
         return f"its state in Slurm is {min(taken)}"
     # Slurm itself sets a node down that does not answer, as one that was switched off by hand.
-    is_only_off = node.reason == "Not responding" and "NOT_RESPONDING" in states
+    # Our mark outlasts a resume if the node was off at the time.
+    is_only_off = _reason(node) in (_IS_OFF, MARK) and _is_silent(node)
     is_taken = "DRAIN" in states or ("DOWN" in states and not is_only_off)
     return f"Slurm gives the reason {node.reason!r}" if is_taken and not is_ours else None
 
@@ -156,14 +168,3 @@ def _saved_by_slurm(nodes: Sequence[Node], config: Mapping[str, str]) -> set[str
     excluded = set() if ":" in listed else set(expand_hosts(listed))
     partitions = set(config.get("SuspendExcParts", "").split(","))
     return {n.name for n in nodes if n.name not in excluded and partitions.isdisjoint(n.partitions)}
-
-
-def _reservation(record: Mapping[str, str]) -> Reservation:
-    return Reservation(
-        name=record["ReservationName"],
-        start=int(record["StartTime"]),
-        end=int(record["EndTime"]),
-        nodes=frozenset(expand_hosts(record["Nodes"])),
-        flags=frozenset(record["Flags"].split(",")),
-        is_partial="CoreIDs" in record,
-    )

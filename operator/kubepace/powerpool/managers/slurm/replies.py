@@ -7,6 +7,7 @@ stop depends on has no default, so that a release which renames it stops nothing
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 from itertools import product
 from typing import Annotated, Any
 
@@ -14,9 +15,19 @@ from pydantic import BaseModel, BeforeValidator
 
 from kubepace.plugins import ManagerError
 
+MIB = 2**20
 _MOST_NAMES = 100_000
 _RANGE = re.compile(r"\[([^\]]*)\]")
-_GRES = re.compile(r"(?:gres[:/])?(?P<name>[^=]+?)(?:[:=](?P<count>\d+)(?P<unit>[KMGT]?))?", re.I)
+_GRES = re.compile(
+    r"(?!N/A|cpu[:=]|license[:/])(?:gres[:/])?(?P<name>[^=]+?)"
+    r"(?:[:=](?P<count>\d+)(?P<unit>[KMGT]?))?",
+    re.IGNORECASE,
+)
+# A name may hold spaces and equals signs, so it ends only where all of these fields follow.
+_RESERVATION = re.compile(
+    r"ReservationName=(.*?) StartTime=(\d+) EndTime=(\d+) Duration=\S+ Nodes=(\S*) NodeCnt=\d+"
+    r" .*? Flags=(\S*) +(NodeName=)?"
+)
 
 
 def _number(written: Any) -> Any:
@@ -41,6 +52,7 @@ class Node(BaseModel):
     """The fields of a node that a pool needs."""
 
     name: str
+    hostname: Text = ""
     state: Words
     state_flags: Words = []
     reason: Text
@@ -51,13 +63,16 @@ class Node(BaseModel):
     slurmd_start_time: Number
     partitions: Words
     features: Words = []
-    active_features: Words = []
     gres: Text = ""
     gres_used: Text = ""
 
     @property
     def states(self) -> set[str]:
         return {word.upper() for word in (*self.state, *self.state_flags)}
+
+    @property
+    def resources(self) -> Counter[str]:
+        return Counter(cpu=self.cpus, memory=self.real_memory * MIB) + read_gres(self.gres)
 
 
 class Job(BaseModel):
@@ -74,9 +89,11 @@ class Job(BaseModel):
     eligible_time: Number
     time_limit: Number = 0
     cpus: Number
-    node_count: Number
+    tres_req_str: Text
+    """It has the fewest nodes that will do, where `node_count` may be the most."""
     max_nodes: Number = 0
     tasks: Number = 0
+    tasks_per_node: Number = 0
     memory_per_cpu: Number = 0
     memory_per_node: Number = 0
     shared: Words = []
@@ -111,25 +128,56 @@ class Jobs(Reply):
     jobs: list[Job]
 
 
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """A reservation of nodes."""
+
+    name: str
+    start: int
+    end: int
+    nodes: frozenset[str]
+    flags: frozenset[str]
+    is_partial: bool
+    """Whether it has only some cores of its nodes, so that other jobs may use the rest."""
+
+
 def read_config(text: str) -> dict[str, str]:
     """Reads `scontrol show config`, without the settings that are not set."""
     settings = re.findall(r"^(\S+) += (.*?)\s*$", text, re.MULTILINE)
     return {name: value for name, value in settings if value != "(null)"}
 
 
-def read_records(text: str, first_key: str) -> list[dict[str, str]]:
-    """Reads `scontrol --oneliner show`. The first of two equal keys is the real one."""
-    lines = (line for line in text.splitlines() if line.startswith(f"{first_key}="))
-    pairs = (re.findall(r"(?:^| )(\w+)=(.*?)(?= \w+=|\s*$)", line) for line in lines)
+def read_open_partitions(text: str) -> set[str]:
+    """Reads `scontrol --oneliner show partitions`, for those whose queued jobs may start."""
+    states = re.findall(r"^PartitionName=(\S+) .* State=(\w+) ", text, re.MULTILINE)
+    if not states and not text.startswith("No partitions"):
+        raise ManagerError("scontrol show partitions cannot be read")
+    return {name for name, state in states if state in ("UP", "DRAIN")}
+
+
+def read_reservations(text: str) -> list[Reservation]:
+    """Reads `scontrol --oneliner show reservations`, with times in seconds since the epoch."""
+    lines = re.findall(r"^ReservationName=.*", text, re.MULTILINE)
+    found = [match.groups() for line in lines if (match := _RESERVATION.match(line))]
+    if len(found) < len(lines) or not (found or text.startswith("No reservations")):
+        raise ManagerError("scontrol show reservations cannot be read")
     return [
-        {key: "" if value == "(null)" else value for key, value in each[::-1]} for each in pairs
+        Reservation(
+            name,
+            int(start),
+            int(end),
+            frozenset(expand_hosts(nodes)) - {"(null)"},
+            frozenset(flags.split(",")),
+            is_partial=bool(cores),
+        )
+        for name, start, end, nodes, flags, cores in found
     ]
 
 
 def expand_hosts(hostlist: str) -> list[str]:
     """Expands a list such as `n[01-03,7],gpu1`."""
     names: list[str] = []
-    for entry in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", hostlist):
+    for entry in re.findall(r"(?:[^\s,\[]|\[[^\]]*\])+", hostlist):
         parts = _RANGE.split(entry)
         choices = [_numbers(part) if index % 2 else [part] for index, part in enumerate(parts)]
         for name in product(*choices):
@@ -155,10 +203,13 @@ def count_tasks(array: str) -> int:
 
 
 def read_gres(text: str) -> Counter[str]:
-    """Reads generic resources. One with a type, as `gpu:a100:2`, also counts as `gres/gpu`."""
+    """Reads generic resources. One with a type, as `gpu:a100:2`, also counts as `gres/gpu`.
+
+    What a job asks for each task may also name CPUs and licences, which are left out.
+    """
     amounts = Counter[str]()
     for entry in re.sub(r"\([^)]*\)|:no_consume", "", text).split(","):
-        if (found := _GRES.fullmatch(entry)) and entry != "N/A":
+        if found := _GRES.fullmatch(entry):
             power = "_KMGT".find((found["unit"] or "_").upper())
             name = found["name"].rstrip(":")
             for each in {name, name.partition(":")[0]}:
