@@ -118,6 +118,11 @@ class World:
         self._under_way, self._outcomes, self._followed, self.result = {}, [], {}, None
         self._running_hooks = {}
 
+    def stall(self, seconds):
+        """The actions under way end now, and nothing is stored for that long."""
+        self._act()
+        self.now += seconds
+
     def run(self, seconds):
         for _ in range(int(seconds // TICK)):
             self.tick()
@@ -239,7 +244,8 @@ class World:
 
     def _act(self):
         for name, action in self._under_way.items():
-            self._outcomes.append(Outcome(name, action, *self._perform(self.boxes[name], action)))
+            ended = self._perform(self.boxes[name], action)
+            self._outcomes.append(Outcome(name, action, *ended, self.now))
         self._under_way = {}
         if not self.hooks_hang:
             self._outcomes += [Outcome(name, run) for name, run in self._running_hooks.items()]

@@ -172,7 +172,7 @@ class PowerActor:
             OPERATIONS.labels(_operation_of(action), _RESULTS.get(status, "failed")).inc()
         elif isinstance(action, Evict) or (isinstance(action, SetTaints) and cause):
             await asyncio.sleep(_RETRY_PAUSE)
-        return Outcome(node, action, status, cause)
+        return Outcome(node, action, status, cause, time.time())
 
     async def _perform(
         self, pool: PowerPool, node: str, action: Action, abort_reason: AbortReason

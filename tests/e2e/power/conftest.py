@@ -15,5 +15,6 @@ def outcomes(request, tmp_path_factory):
         for item in request.session.items
         if item.module is request.module
     ]
-    with open_shared_rack(tmp_path_factory.mktemp("rack"), sum(map(machines_of, chosen))) as shared:
+    folder, intercept = tmp_path_factory.mktemp("rack"), getattr(request.module, "INTERCEPT", None)
+    with open_shared_rack(folder, sum(map(machines_of, chosen)), intercept) as shared:
         return play(shared, chosen)

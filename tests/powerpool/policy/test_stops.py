@@ -56,6 +56,26 @@ def test_a_pod_that_slips_in_calls_it_off(state, step):
     assert world.reasons("n1") == ["Stopping", "StopCalledOff"]
 
 
+@pytest.mark.parametrize(("delay", "commands"), [(4, ["soft"]), (20, [])])
+def test_an_answer_of_the_check_that_is_stored_late_is_not_relied_on(delay, commands):
+    world = World(1, check={"connection": "chat"})
+    world.until("n1", "Idle", "Checking")
+    world.stall(delay)
+    world.veto = "a backup has begun"
+    assert world.run(60).boxes["n1"].commands == commands
+
+
+def test_a_failure_to_taint_ends_once_the_taint_is_no_longer_wanted():
+    world = World(1)
+    world.until("n1", "Idle", "Tainting")
+    world.change_node("n1", own_taints=OwnTaints())
+    world["n1"].set_trouble("TaintFailed", Reason("TaintFailed", "refused"), "", world.now)
+    assert world.run(2).status.holds("MachinesFailing")
+    world.change_node("n1", own_taints=OwnTaints())
+    world.boxes["n1"].pods = [pod("late")]
+    assert not world.run(2).status.holds("MachinesFailing")
+
+
 def test_a_pod_that_is_bound_after_the_command_wakes_it():
     world = World(1)
     world.until("n1", "PoweringOff", "Sent")

@@ -224,6 +224,9 @@ def _machine_result(machine: ManagedMachine, plans: Plans, is_gone: bool) -> Mac
     name, node = machine.name, machine.seen.node
     report_machine(machine, plans.wakes.needed.get(name), plans.recommendations.get(name))
     taints = _desired_taints(machine, idle=name in plans.stops.idle_tainted)
+    # A change that failed and is no longer wanted has no later outcome to end the condition.
+    if node and node.own_taints == taints and machine.status.holds("TaintFailed"):
+        machine.status.set_trouble("TaintFailed", None, "NoFailure", machine.now)
     return MachineResult(
         status=machine.status,
         action=machine.action,

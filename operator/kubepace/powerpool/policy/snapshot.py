@@ -94,6 +94,7 @@ class Outcome:
     action: Action
     status: ActionStatus = ActionStatus.DONE
     cause: str = ""
+    ended_at: float | None = None
 
 
 class Operation(StrEnum):

@@ -232,6 +232,9 @@ def apply_outcome(machine: ManagedMachine, outcome: Outcome) -> None:
             machine.set_cause(Reason(_DRAIN_BLOCKED, cause))
         case Prepare(), _, Step.CHECKING if outcome.status is ActionStatus.DONE:
             machine.set_step(Step.CLEARED)
+            # An outcome waits in memory for as long as the PowerNode cannot be written.
+            if machine.pool.check and outcome.ended_at is not None:
+                status.step_since = math.ceil(outcome.ended_at)
         case Prepare(), _, Step.CHECKING:
             machine.call_off_stop(Reason("Vetoed", cause), pause=True)
         case Stop(is_hard=False), State.POWERING_OFF, Step.ORDERED:

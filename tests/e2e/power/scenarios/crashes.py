@@ -5,12 +5,12 @@ from tests.e2e.power.scenario_rack import NEVER
 from tests.e2e.power.switchboard import CONNECTION
 
 
-def _is_at(rack, node, state, step=None):
+def is_at(rack, node, state, step=None):
     status = rack.status("powernodes", node)
     assert (status["state"], status.get("step")) == (state, step)
 
 
-def _sleeps_and_can_be_woken(rack, node):
+def sleeps_and_can_be_woken(rack, node):
     rack.wait_asleep(node)
     rack.prove_usable(node)
     assert rack.commands(node) == ["soft", "on"]
@@ -23,7 +23,7 @@ def while_it_settles(rack, node):
     assert POWER_OFF_TAINT in rack.taints(node)
     rack.edit_pool(timeouts={"settle": "2s"})
     yield
-    _sleeps_and_can_be_woken(rack, node)
+    sleeps_and_can_be_woken(rack, node)
 
 
 def while_it_checks(rack, node):
@@ -31,7 +31,7 @@ def while_it_checks(rack, node):
         rack.create_pool(check={"connection": CONNECTION})
         rack.wait_call(node, "check")
         yield
-        _is_at(rack, node, "Idle", "Checking")
+        is_at(rack, node, "Idle", "Checking")
     rack.start_pod("late", nodeName=node)
     yield
     rack.wait_state(node, "Used")
@@ -45,9 +45,9 @@ def before_the_stop_is_sent(rack, node):
         rack.create_pool(nodes=[rack.by_web_hook(node)])
         rack.wait_call(node, "status")
         yield
-        _is_at(rack, node, "PoweringOff", "Ordered")
+        is_at(rack, node, "PoweringOff", "Ordered")
     yield
-    _sleeps_and_can_be_woken(rack, node)
+    sleeps_and_can_be_woken(rack, node)
 
 
 def before_the_stop_is_answered(rack, node):
@@ -55,10 +55,10 @@ def before_the_stop_is_answered(rack, node):
         rack.create_pool(nodes=[rack.by_web_hook(node)])
         rack.wait_call(node, "soft")
         yield
-        _is_at(rack, node, "PoweringOff", "Ordered")
+        is_at(rack, node, "PoweringOff", "Ordered")
     rack.wait(lambda: not rack.cluster.is_powered(node), "the machine to go off")
     yield
-    _sleeps_and_can_be_woken(rack, node)
+    sleeps_and_can_be_woken(rack, node)
     assert "StopCalledOff" not in rack.reasons(node)
 
 
@@ -67,10 +67,10 @@ def while_it_goes_off(rack, node):
     rack.create_pool()
     rack.wait_state(node, "PoweringOff", step="Sent")
     yield
-    _is_at(rack, node, "PoweringOff", "Sent")
+    is_at(rack, node, "PoweringOff", "Sent")
     rack.cluster.power_off(node)
     yield
-    _sleeps_and_can_be_woken(rack, node)
+    sleeps_and_can_be_woken(rack, node)
 
 
 def before_the_cut_is_sent(rack, node):
@@ -96,7 +96,7 @@ def while_it_is_off(rack, node):
     rack.wait_asleep(node)
     yield
     yield
-    _sleeps_and_can_be_woken(rack, node)
+    sleeps_and_can_be_woken(rack, node)
 
 
 def while_its_hooks_wait(rack, node):
@@ -118,7 +118,7 @@ def before_the_start_is_sent(rack, node):
         rack.start_pod("work", only_on=node)
         rack.wait_call(node, "prePowerOn")
         yield
-        _is_at(rack, node, "PoweringOn", "Ordered")
+        is_at(rack, node, "PoweringOn", "Ordered")
     yield
     rack.wait_running("work")
     rack.wait_untainted(node)
@@ -132,7 +132,7 @@ def while_it_boots(rack, node):
     rack.start_pod("work", only_on=node)
     rack.wait_state(node, "PoweringOn", step="Sent")
     yield
-    _is_at(rack, node, "PoweringOn", "Sent")
+    is_at(rack, node, "PoweringOn", "Sent")
     rack.cluster.power_on(node)
     yield
     rack.wait_running("work")
@@ -145,7 +145,7 @@ def after_it_would_not_stop(rack, node):
     rack.create_pool(timeouts={"powerOff": "5s", "recovery": NEVER})
     rack.wait_state(node, "OnError")
     yield
-    _is_at(rack, node, "OnError")
+    is_at(rack, node, "OnError")
     rack.edit_pool(timeouts={"recovery": "1s"}, idleAfter=NEVER)
     yield
     rack.prove_usable(node)
@@ -159,7 +159,7 @@ def after_it_would_not_start(rack, node):
     rack.start_pod("work", only_on=node)
     rack.wait_state(node, "OffError")
     yield
-    _is_at(rack, node, "OffError")
+    is_at(rack, node, "OffError")
     rack.chassis[node].ignores.clear()
     rack.edit_pool(timeouts={"powerOn": NEVER, "recovery": "1s"})
     yield

@@ -8,7 +8,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SELECTOR = {"matchLabels": {"app": "app"}}
 
 
-def _deploy(rack, node, **template):
+def deploy(rack, node, **template):
     """Returns the name of a pod on the node, which would also fit node1."""
     rack.admit(node)
     spec = {"selector": SELECTOR, "template": rack.template(**template)}
@@ -31,26 +31,26 @@ def _stays(rack, node, pod):
     assert "Draining" not in rack.reasons(node)
 
 
-def _is_drained(rack, node):
+def is_drained(rack, node):
     rack.wait_asleep(node)
     rack.wait(lambda: rack.running_pods().keys() == {"node1"}, "the pod to run on node1")
     assert rack.reasons(node) == ["Draining", "PoweredOff"]
 
 
 def a_budget_holds_off_a_drain(rack, node):
-    pod = _deploy(rack, node)
+    pod = deploy(rack, node)
     rack.space.create("poddisruptionbudgets", "app", spec={"selector": SELECTOR, "minAvailable": 1})
     _stays(rack, node, pod)
     rack.space.edit("app", "poddisruptionbudgets", minAvailable=0)
-    _is_drained(rack, node)
+    is_drained(rack, node)
 
 
 def a_mark_holds_off_a_drain(rack, node):
-    pod = _deploy(rack, node, annotations={DO_NOT_DISRUPT: "true"})
+    pod = deploy(rack, node, annotations={DO_NOT_DISRUPT: "true"})
     _stays(rack, node, pod)
     unmarked = {"metadata": {"annotations": {DO_NOT_DISRUPT: None}}}
     rack.api.call("PATCH", "pods", rack.space.name, pod, json=unmarked, headers=MERGE)
-    _is_drained(rack, node)
+    is_drained(rack, node)
 
 
 def a_lone_paced_job_is_hurried(rack, node):
