@@ -94,7 +94,7 @@ class Queue:
         if nodes > min(len(allowed), job.max_nodes or nodes):
             return None
         total |= {name: amount * nodes for name, amount in (+per_node).items()}
-        has_all_memory = self._counts_memory and not total["memory"]
+        has_all_memory = self._counts_memory and not (total["memory"] or job.memory_per_tres)
         is_exclusive = self._is_linear or has_all_memory or "none" in job.shared
         # If nothing binds its tasks to a count of nodes, they go wherever there is room.
         is_loose = job.tasks > 1 and job.max_nodes != 1 and not (is_bound or is_exclusive)

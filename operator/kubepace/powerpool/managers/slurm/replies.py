@@ -96,6 +96,7 @@ class Job(BaseModel):
     tasks_per_node: Number = 0
     memory_per_cpu: Number = 0
     memory_per_node: Number = 0
+    memory_per_tres: Text = ""
     shared: Words = []
     features: Text = ""
     required_nodes: Text = ""
