@@ -17,7 +17,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 SIDE_BY_SIDE = --numprocesses $(PROCESSES) --dist loadfile
 
-.PHONY: browser help demo test e2e lint generate docs image dist system-packages
+.PHONY: browser slurm help demo test e2e lint generate docs image dist system-packages
 
 help:
 	@echo 'make demo      run a batch with and without kubepace on a throwaway cluster; ARGS=--keep-open keeps its page up'
@@ -36,7 +36,7 @@ test: .venv/.has-dev system-packages browser
 	$(BIN)/pytest -m "$(MARKS)" $(SIDE_BY_SIDE) $(ARGS)
 
 # pytest exits with 5 when ARGS select nothing, which is fine for one of the two runs.
-e2e: .venv/.has-dev system-packages browser
+e2e: .venv/.has-dev system-packages browser slurm
 	$(BIN)/pytest -m "e2e and not alone" $(SIDE_BY_SIDE) $(ARGS); first=$$?; \
 	$(BIN)/pytest -m "e2e and alone" $(ARGS); \
 	case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
@@ -71,6 +71,9 @@ system-packages: .venv/.has-sandbox
 
 browser: .venv/.has-dev system-packages
 	@$(BIN)/python -m tests.support.browser
+
+slurm: .venv/.has-dev system-packages
+	@$(BIN)/python -m tests.support.slurm
 
 # One stamp for each extra, so that the demo does not wait for the development tools.
 # Compiling the whole Kubernetes client would double the wait; Python compiles what it imports.

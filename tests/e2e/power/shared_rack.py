@@ -30,7 +30,7 @@ def open_shared_rack(folder, machines, intercept=None):
     with ExitStack() as cleanup:
         cluster = cleanup.enter_context(throwaway_cluster(nodes=machines + 1))
         cleanup.enter_context(cluster.network())
-        cleanup.enter_context(_ahead_of_other_work())
+        cleanup.enter_context(ahead_of_other_work())
         shared = Rack(cluster, cleanup)
         shared.folder, shared.board = folder, Switchboard(shared.chassis)
         url = cleanup.enter_context(serving(shared.board)).url
@@ -66,7 +66,7 @@ def play(shared, scenarios):
 
 
 @contextmanager
-def _ahead_of_other_work():
+def ahead_of_other_work():
     """For what this thread starts. A BMC has 5 s to answer, and a real one has its own CPU."""
     usual = os.getpriority(os.PRIO_PROCESS, 0)
     with suppress(PermissionError):
