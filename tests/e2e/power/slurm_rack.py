@@ -83,10 +83,10 @@ class SlurmRack(ScenarioRack):
 def open_site(folder, partitions, slurm_settings=(), intercept=None):
     """With `intercept`, the operator reaches the API server through a proxy."""
     with ExitStack() as cleanup:
+        cleanup.enter_context(ahead_of_other_work())
         slurm = cleanup.enter_context(real_slurm(folder / "slurm", partitions, slurm_settings))
         cluster = cleanup.enter_context(throwaway_cluster(nodes=0))
         cleanup.enter_context(cluster.network())
-        cleanup.enter_context(ahead_of_other_work())
         site = Rack(cluster, cleanup)
         cluster.stop_controllers()
         site.folder, site.slurm, site.partitions = folder, slurm, partitions

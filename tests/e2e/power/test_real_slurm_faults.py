@@ -14,7 +14,8 @@ from tests.support.loopback import Answer
 pytestmark = [pytest.mark.sandbox, pytest.mark.e2e]
 
 NODES = ["n1", "n2", "n3"]
-STOP = [("Idle", step) for step in ("Tainting", "Settling", "Checking", "Cleared")]
+# Cleared leads to Ordered within one decision, so losing that write is the kill at Cleared.
+STOP = [("Idle", step) for step in ("Tainting", "Settling", "Checking")]
 STOP += [("PoweringOff", "Ordered"), ("PoweringOff", "Sent"), ("Off", None)]
 # A node is resumed only after it has been stored as Idle.
 START = [("PoweringOn", "Ordered"), ("PoweringOn", "Sent"), ("Idle", None)]

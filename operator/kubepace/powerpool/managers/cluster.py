@@ -32,7 +32,8 @@ from kubepace.powerpool.policy.snapshot import OwnTaints
 logger = logging.getLogger(__name__)
 
 # Slurm counts a machine that it has just resumed as silent, until it has asked the machine again.
-_RESUME_SECONDS = 15.0
+# That waits for its current round of pings, which the machines that are off make long.
+_RESUME_SECONDS = 60.0
 
 
 class ManagedCluster:
@@ -71,7 +72,6 @@ class ManagedCluster:
             return
         async with self._session() as manager:
             if taints.power_off:
-                self._resumed.pop(node, None)
                 await manager.drain(machine.name)
             else:
                 self._resumed[node] = time.monotonic(), machine.alive_at

@@ -173,9 +173,6 @@ def the_commands_and_the_page(rack, used, asleep):
     page = requests.get(f"http://127.0.0.1:{PAGE_PORT}/status/hosts", timeout=30)
     config = rack.folder / "config.yaml"
     doctor = run(*kubepace, "doctor", "--config", config, env=env, check=False)
-    extra = run(*kubepace, "status", "-A", env=env, check=False).stdout + run(*kubepace, "status", f"powerpool/{rack.name}", f"powernode/{used}", f"powernode/{asleep}", env=env, check=False).stdout  # TMP
-    extra += "".join(requests.get(f"http://127.0.0.1:{PAGE_PORT}{p}", timeout=30).text for p in ("/", f"/host/{used}", f"/host/{asleep}"))  # TMP
-    open("/tmp/r/rs-render.txt", "w").write("\n=====\n".join([listed, doctor.stdout + doctor.stderr, page.text, extra]))  # TMP
     assert "Used" in rows[used]
     assert "Off" in rows[asleep]
     assert page.ok
