@@ -173,8 +173,8 @@ def the_commands_and_the_page(rack, used, asleep):
     page = requests.get(f"http://127.0.0.1:{PAGE_PORT}/status/hosts", timeout=30)
     config = rack.folder / "config.yaml"
     doctor = run(*kubepace, "doctor", "--config", config, env=env, check=False)
-    assert "Used" in rows[used]
-    assert "Off" in rows[asleep]
+    assert "Used" in rows[f"powernode/{used}"]
+    assert "Off" in rows[f"powernode/{asleep}"]
     assert page.ok
     assert f"/host/{asleep}" in page.text
     assert doctor.returncode == 0, doctor.stdout
