@@ -80,6 +80,8 @@ async def test_a_machine_is_drained_and_resumed_once_under_the_managers_name(clu
         await cluster.set_taints("n-1", taints)
     assert [each for each in Pbs.state["calls"] if " " in each] == ["drain N_1", "resume N_1"]
     assert (await cluster.read()).cluster.nodes["n-1"].is_ready, "it was silent only by the resume"
+    await cluster.set_taints("n-1", DRAINED)
+    assert (await cluster.read()).cluster.nodes["n-1"].is_ready, "a drain does not make it lost"
 
 
 @pytest.mark.parametrize("taints", [DRAINED, OwnTaints()])
