@@ -35,6 +35,7 @@ def request(**spec):
     ("model", "spec"),
     [
         pool(nodes=[]),
+        pool(manager={"connection": "slurm"}),
         pool({"ipmi": IPMI | {"address": "[2001:db8::9]:623"}}),
         pool({"redfish": IPMI | {"address": "https://bmc.example/redfish/v1/Systems/2"}}),
         pool({"wakeOnLan": WAKE}, windows=[WINDOW], drain={}, spare={"resources": {"cpu": 8}}),
@@ -66,6 +67,7 @@ def test_the_operator_can_read_what_is_accepted(api, model, spec):
         (*pool(maxBooting=0), "maxBooting"),
         (*pool(windows=[WINDOW | {"end": "25:00"}]), "windows[0].end"),
         (*pool(onDelete="PowerOff"), "onDelete"),
+        (*pool(manager={"connection": "slurm"}, drain={}), "cannot go with manager"),
         (PowerNode, {"power": False}, "spec.power"),
         (PowerNode, {"once": {"action": "Reboot"}}, "once.action"),
         (CapacityRequest, {"count": 1}, "spec.pool"),
@@ -78,6 +80,24 @@ def test_bad_input_is_refused_and_named(api, model, spec, cause):
     reply = dry_run(api, model, spec)
     assert reply.status_code == 422, reply.text
     assert cause in reply.json()["message"]
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, "a"), ("a", "b"), ("a", None)])
+def test_a_pool_keeps_its_manager(api, before, after):
+    def change(**spec):
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return api.request("PATCH", *where, json={"spec": spec}, headers=headers)
+
+    manager = {"manager": {"connection": before}} if before else {}
+    name = f"checked-{before}-{after}".lower()
+    where = ("powerpools", None, name)
+    written = body(*pool(nodes=[], **manager)) | {"metadata": {"name": name}}
+    api.call("POST", "powerpools", None, json=written)
+    try:
+        assert change(minOn=1).ok
+        assert "cannot be changed" in change(manager=after and {"connection": after}).text
+    finally:
+        api.call("DELETE", *where)
 
 
 def test_a_request_keeps_what_gave_it_its_place(api):
