@@ -155,7 +155,7 @@ class BatchNode:
     labels: Mapping[str, str] = field(default_factory=dict)
     """What a CapacityRequest may select it by."""
     out_of_service: str | None = None
-    """Why somebody else has drained it. It is then not drained, resumed, stopped or woken."""
+    """Why somebody else has drained it. It is not drained, resumed, stopped or woken for work."""
     stays_on: str | None = None
     """Why it must never be stopped, although it takes work."""
     refusal: str | None = None

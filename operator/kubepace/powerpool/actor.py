@@ -155,6 +155,7 @@ class PowerActor:
     ) -> None:
         self._nodes, self._managers, self._power, self._hooks = nodes, managers, power, hooks
         self._taint_writes = asyncio.Semaphore(_TAINT_WRITES_AT_ONCE)
+        self._untainting: set[str] = set()
 
     async def perform(
         self, pool: PowerPool, node: str, action: Action, abort_reason: AbortReason
@@ -180,8 +181,13 @@ class PowerActor:
         # A check or a hook may take minutes, so the newest decision is asked after it.
         match action:
             case SetTaints(taints):
-                async with self._taint_writes:
-                    await self._nodes_of(pool).set_taints(node, taints)
+                if not taints.power_off:
+                    self._untainting.add(node)
+                try:
+                    async with self._taint_writes:
+                        await self._nodes_of(pool).set_taints(node, taints)
+                finally:
+                    self._untainting.discard(node)
             case Start(machine):
                 await self._run_hook(pool, HookEvent.PRE_POWER_ON, node)
                 _call_off_for(abort_reason())
@@ -211,6 +217,9 @@ class PowerActor:
         name, machine = pool.metadata.name, stop.machine
 
         async def pre_send_check() -> None:
+            # A slow removal could land after the read, and let work onto a machine that stops.
+            if machine.name in self._untainting:
+                _call_off_for("it is still being put back into service")
             try:
                 obstacle = await self._nodes_of(pool).why_not_stop(machine.name)
                 _call_off_for(obstacle or abort_reason())

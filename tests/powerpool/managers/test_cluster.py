@@ -4,18 +4,22 @@ import asyncio
 import time
 from dataclasses import replace
 from typing import ClassVar
+from unittest.mock import Mock
 
 import pytest
 
 from kubepace.api.connections import Connection
+from kubepace.api.powerpool import PowerPool
 from kubepace.clients.commands import CommandRunner
 from kubepace.clients.connections import Connections
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.plugins import BatchNode, ManagerError
+from kubepace.powerpool.actor import PowerActor
 from kubepace.powerpool.drivers.blocking import load_plugin
 from kubepace.powerpool.managers.cluster import Managers
-from kubepace.powerpool.policy.snapshot import OwnTaints
+from kubepace.powerpool.policy.snapshot import ActionStatus, OwnTaints, SetTaints, Stop
+from tests.support.power_world import meta
 
 DRAINED = OwnTaints(power_off=True)
 
@@ -157,3 +161,29 @@ async def test_a_program_runs_behind_the_prefix_and_gets_only_plain_words(cluste
 def test_a_connection_that_is_no_manager_is_named(managers, name, text):
     with pytest.raises(TerminalError, match=text):
         managers.named(name)
+
+
+async def test_no_stop_overtakes_a_resume_that_is_under_way(managers, monkeypatch):
+    began, may_end = asyncio.Event(), asyncio.Event()
+
+    async def resume(self, _node):
+        began.set()
+        await may_end.wait()
+        self.change(is_drained=False)
+
+    async def switch(_pool, _machine, _operation, pre_send_check, _identity):
+        await pre_send_check()
+
+    monkeypatch.setattr(Pbs, "resume", resume)
+    Pbs.change(is_drained=True)
+    nodes = [{"name": "n-1", "command": {"connection": "bmc"}}]
+    pool = PowerPool(metadata=meta("rack"), spec={"nodes": nodes, "manager": {"connection": "pbs"}})
+    actor, stop = PowerActor(None, managers, Mock(switch=switch), None), Stop(pool.spec.nodes[0])
+    resuming = asyncio.create_task(actor.perform(pool, "n-1", SetTaints(), lambda: None))
+    await began.wait()
+    early = await actor.perform(pool, "n-1", stop, lambda: None)
+    may_end.set()
+    await resuming
+    await actor.perform(pool, "n-1", SetTaints(DRAINED), lambda: None)
+    late = await actor.perform(pool, "n-1", stop, lambda: None)
+    assert (early.status, late.status) == (ActionStatus.CALLED_OFF, ActionStatus.DONE)

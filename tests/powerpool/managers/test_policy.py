@@ -154,3 +154,48 @@ def test_a_huge_queue_hides_no_other_kind_of_work():
     gpu = replace(array, name="3", resources={"gres/gpu": 1}, copies=1)
     pending = translate({}, [array, replace(array, name="2"), gpu], None).cluster.pending
     assert (len(pending), pending[-1].name) == (2001, "3")
+
+
+def test_a_machine_that_was_switched_off_by_hand_boots_drained():
+    site = Site(1, idleAfter="1h").run(10)
+    site.boxes["n1"].is_on = False
+    site.until("n1", State.OFF)
+    assert site.run(60).boxes["n1"].view.own_taints == OwnTaints()
+    site.submit("7")
+    assert site.run(BOOT - 4).boxes["n1"].view.own_taints.power_off
+    assert list(site.run(20).started) == ["7"]
+
+
+def test_a_drain_that_may_not_be_undone_does_not_block_a_deletion_for_ever():
+    site = Site(1).asleep()
+    taken = node("n1", alive_at=None, is_drained=True, out_of_service="maintenance")
+    site.boxes["n1"].view = translate({"n1": taken}, (), None).cluster.nodes["n1"]
+    site.meta = meta("rack", deletion_timestamp=site.now)
+    assert site.run(700).status.holds("Released")
+    assert "LeftBehind" in [each.reason for each in site.status.decisions]
+    assert site.boxes["n1"].view.own_taints.power_off
+
+
+def test_the_copies_of_a_job_on_two_nodes_share_machines():
+    site = Site(8).asleep()
+    site.submit("7", cpu=1, tasks=2, one_per_node=True, copies=4)
+    assert len(site.run(10).woken) == 2
+
+
+def test_a_job_with_thousands_of_tasks_wakes_machines_for_all_of_them():
+    site = Site(5).asleep()
+    site.submit("7", cpu=0.004, tasks=4000)
+    assert len(site.run(4).woken) == 4
+
+
+def test_an_oversized_array_hides_no_small_job():
+    large = WaitingWork(name="1", resources={"cpu": 1}, waiting_since=START, tasks=50, copies=99)
+    small = replace(large, name="2", tasks=1, copies=1)
+    assert translate({}, [large, small], None).cluster.pending[-1].name == "2"
+
+
+@pytest.mark.parametrize(("tasks", "count"), [(3, 3), (4, 0)])
+def test_a_job_with_a_begin_time_wakes_machines_only_if_they_are_enough(tasks, count):
+    site = Site(3).asleep()
+    site.submit("7", tasks=tasks, one_per_node=True, starts_at=site.now + 100)
+    assert len(site.run(100).woken) == count

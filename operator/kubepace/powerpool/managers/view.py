@@ -8,7 +8,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from kubepace.api.pod_resources import CPU, POD_SLOTS
 from kubepace.api.resource import Reason
@@ -17,12 +18,14 @@ from kubepace.planner.policy.model import HeldPod
 from kubepace.plugins import BatchNode, WaitingWork
 from kubepace.powerpool.cluster.nodes import OWN_NODE
 from kubepace.powerpool.policy.snapshot import ClusterView, Heartbeat, NodeView, OwnTaints
-from kubepace.scheduling.fit import HOSTNAME, NODE_NAME, NodeCapacity, Pod, PodRequirements
+from kubepace.scheduling.fit import HOSTNAME, NODE_NAME, NodeCapacity, Pod, PodRequirements, Term
 
 # A task takes one slot, or all of them if it shares its machine with nothing.
 _SLOTS = 10_000
 # The queue moves up as machines take work, so tasks beyond this many alike are only counted later.
 _MOST_ALIKE = 2000
+# A job starts only if all its tasks have room, so one job is counted up to a far higher bound.
+_MOST_TASKS = 100_000
 _USABLE_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _NOTHING = PodRequirements(((POD_SLOTS, 1),))
 
@@ -58,12 +61,13 @@ def translate(
     nodes: Mapping[str, BatchNode], waiting: Iterable[WaitingWork], own_node: str | None
 ) -> ManagerView:
     pending, timed = [], []
-    alike = Counter[tuple[PodRequirements, bool]]()
+    alike = Counter[object]()
     for work in waiting:
         needs = _requirements(work)
-        key = needs, work.starts_at is None
+        # Jobs that are too large to run must not use up the count of smaller ones.
+        key = needs, work.tasks, work.one_per_node, work.starts_at is None
         copies = min(work.copies, math.ceil((_MOST_ALIKE - alike[key]) / work.tasks))
-        pods = list(_tasks(work, needs, copies * min(work.tasks, _MOST_ALIKE)))
+        pods = list(_tasks(work, needs, copies))
         alike[key] += len(pods)
         if work.starts_at is None:
             pending += pods
@@ -114,13 +118,22 @@ def _running(node: BatchNode) -> tuple[Pod, ...]:
 
 def _requirements(work: WaitingWork) -> PodRequirements:
     amounts = _amounts(work.resources, _SLOTS if work.is_exclusive else 1)
-    names = frozenset(map(pool_name, work.nodes or ()))
-    selectors = () if work.nodes is None else (((LabelRequirement(NODE_NAME, "In", names),),),)
-    apart = {f"{work.kind} {work.name}"} if work.one_per_node and work.tasks > 1 else ()
-    return PodRequirements(tuple(sorted(amounts.items())), selectors, (), frozenset(apart))
+    selectors = () if work.nodes is None else ((_one_of(frozenset(work.nodes)),),)
+    return PodRequirements(tuple(sorted(amounts.items())), selectors)
 
 
-def _tasks(work: WaitingWork, needs: PodRequirements, count: int) -> Iterator[Pod]:
-    for index in range(count):
-        uid, gang = f"{work.kind} {work.name}#{index}", min(work.tasks, _MOST_ALIKE)
-        yield Pod(uid, work.name, needs, work.waiting_since, kind=work.kind, gang=gang)
+@lru_cache(maxsize=256)
+def _one_of(nodes: frozenset[str]) -> Term:
+    return (LabelRequirement(NODE_NAME, "In", frozenset(map(pool_name, nodes))),)
+
+
+def _tasks(work: WaitingWork, needs: PodRequirements, copies: int) -> Iterator[Pod]:
+    gang = min(work.tasks, _MOST_TASKS)
+    for copy in range(copies):
+        job = f"{work.kind} {work.name}#{copy}"
+        if work.one_per_node and gang > 1:
+            needs = replace(needs, exclusive=frozenset([job]))
+        for task in range(gang):
+            yield Pod(
+                f"{job}.{task}", work.name, needs, work.waiting_since, kind=work.kind, gang=gang
+            )

@@ -246,7 +246,12 @@ def _desired_taints(machine: ManagedMachine, *, idle: bool) -> OwnTaints:
     """
     if release.power_released(machine):
         return OwnTaints()
-    status = machine.status
+    status, node = machine.status, machine.seen.node
+    # One that somebody else switched off has no taint yet, and gets it when it is woken.
+    if node and node.must_boot_tainted and status.state not in (*UP, State.ON_ERROR):
+        is_woken = status.state is State.POWERING_ON and machine.pool.may_act
+        if is_woken or node.own_taints.power_off:
+            return OwnTaints(power_off=True)
     is_stopped = status.stopped_by_pool and status.state not in UP
     # Until a new PowerNode has a state, only the taint says who stopped the machine.
     is_only_record = status.state is State.UNKNOWN and machine.seen.taints.power_off

@@ -130,7 +130,8 @@ def fully_released(machine: ManagedMachine) -> Released | None:
     """Returns None while the release still waits for the machine's power or for its taints."""
     released, taints = power_released(machine), machine.seen.taints
     if released and (taints.power_off or taints.idle):
-        is_stuck = machine.status.holds("TaintFailed") and _is_overdue(machine)
+        is_barred = machine.seen.node is not None and not machine.seen.node.is_taintable
+        is_stuck = (is_barred or machine.status.holds("TaintFailed")) and _is_overdue(machine)
         return Released("kubepace's taints cannot be removed") if is_stuck else None
     return released
 

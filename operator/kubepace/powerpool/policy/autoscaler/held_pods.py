@@ -48,7 +48,8 @@ def wake_for_held_pods(
     if not (cluster.held and cluster.machines):
         return
     horizon = max(_kept_for_starts_until(each, spec, now) for each in cluster.machines)
-    if not (pods := _starting_soon(cluster, now, horizon)):
+    soon, most = _starting_soon(cluster, now, horizon), cache(fleet.room_at_most)
+    if not (pods := [e for e in soon if e.pod.gang == 1 or e.pod.gang <= most(e.pod.requirements)]):
         return
     _reclaim_cpu(fleet, cluster.demands, {_namespace(each.pod) for each in pods})
     at, off = fleet.at, fleet.at[Stage.ASLEEP] | fleet.at[Stage.STOPPING]
