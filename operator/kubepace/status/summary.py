@@ -333,10 +333,11 @@ def _load_scaler(_: Json, status: Json) -> _KindSummary:
     return _ready_reason(status), joined(status.get("target"), replicas, cpu, memory), False
 
 
-def _power_pool(_: Json, status: Json) -> _KindSummary:
+def _power_pool(spec: Json, status: Json) -> _KindSummary:
     counts = {key[0].upper() + key[1:]: count for key, count in status.get("states", {}).items()}
     states = (f"{counts[key]} {words}" for key, words in MACHINE_STATES.items() if counts.get(key))
-    waiting = (pods := status.get("waitingPods")) and f"{plural(pods, 'pod')} waiting"
+    work = "task" if "manager" in spec else "pod"
+    waiting = (count := status.get("waitingPods")) and f"{plural(count, work)} waiting"
     saved = (kwh := status.get("kwhSaved")) and f"{kwh:,.1f} kWh saved"
     return _ready_reason(status), joined(*states, waiting, saved), False
 

@@ -29,7 +29,7 @@ def why_protected(machine: ManagedMachine) -> Reason | None:
     """Returns what keeps a machine on, however idle it is."""
     node = machine.seen.node
     if node is None:
-        return Reason("NoNode", "it has no Node in the cluster")
+        return Reason("NoNode", "it is not a node of the cluster")
     if node.protection:
         return node.protection
     if node.is_cordoned:

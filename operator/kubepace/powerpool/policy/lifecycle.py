@@ -86,7 +86,7 @@ def _while_up(machine: ManagedMachine) -> None:
         _go_off(machine)
     elif not machine.seen.is_ready:
         machine.set_state(State.UNKNOWN)
-        trouble = "is not Ready" if machine.seen.node else "has no Node in the cluster"
+        trouble = "is not Ready" if machine.seen.node else "is not a node of the cluster"
         message = f"{machine.name} {trouble}, and is not known to be off"
         machine.set_cause(machine.record("Lost", message))
         machine.call_hook(HookEvent.UNKNOWN)
