@@ -142,7 +142,8 @@ def keywords_of(machine: PowerNode) -> Keywords:
     if known is None:
         return found
     gpus = {keyword: known.allocatable.get(resource, 0) for keyword, resource in _GPUS.items()}
-    found |= {"ppn": known.allocatable.get(CPU, 0) / 1000, "gpus": sum(gpus.values()), **gpus}
+    gpus["gpus"] = sum(gpus.values()) + known.allocatable.get("gres/gpu", 0)
+    found |= {"ppn": known.allocatable.get(CPU, 0) / 1000, **gpus}
     # A label's value cannot hold a list, so queues/a and queues/b make the list `queues`.
     lists: dict[str, list[str]] = {}
     for key, value in sorted(known.labels.items()):

@@ -115,7 +115,7 @@ def test_a_reservation_has_its_node_up_from_its_start_to_its_end():
     site.submit("course", cpu=0, kind="reservation", nodes=frozenset(["n2"]), starts_at=start)
     assert not site.run(600).woken
     site.until("n2", State.IDLE)
-    assert site.now < start
+    assert site.now < start - 30
     assert (site.run(2000).woken, site["n2"].state) == ({"n2"}, State.IDLE)
     assert any("reservation course starts by" in each.message for each in site["n2"].decisions)
     site.held.clear()

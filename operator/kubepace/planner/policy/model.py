@@ -122,6 +122,12 @@ class HeldPod:
     latest_start: float
     lasts: bool = False
     """Whether its room is kept after that time too, as a batch system's reservation needs."""
+    margin: float = 0.0
+    """How much sooner its node must be up."""
+
+    @property
+    def needed_at(self) -> float:
+        return self.latest_start - self.margin
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,8 @@ _SLOTS = 10_000
 _MOST_ALIKE = 2000
 # A job starts only if all its tasks have room, so one job is counted up to a far higher bound.
 _MOST_TASKS = 100_000
+# A machine that is up has yet to be resumed, and its manager then takes a while to use it.
+_START_MARGIN = 30.0
 _USABLE_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _NOTHING = PodRequirements(((POD_SLOTS, 1),))
 
@@ -72,7 +74,9 @@ def translate(
         if work.starts_at is None:
             pending += pods
         else:
-            timed += [HeldPod(pod, work.starts_at, lasts=True) for pod in pods]
+            timed += [
+                HeldPod(pod, work.starts_at, lasts=True, margin=_START_MARGIN) for pod in pods
+            ]
     cluster = ClusterView(
         nodes={name: _node_view(name, node, own_node) for name, node in nodes.items()},
         pods={name: _running(node) for name, node in nodes.items() if node.jobs},

@@ -160,7 +160,9 @@ def _explain_state(machine: ManagedMachine, needed: Reason | None) -> Reason:
     ):
         return Reason(status.state, f"It stays on: {kept.message}")
     if status.state is State.UNKNOWN and not cause:
-        trouble = "Its node is not Ready" if machine.seen.node else "It is not a node of the cluster"
+        trouble = (
+            "Its node is not Ready" if machine.seen.node else "It is not a node of the cluster"
+        )
         return Reason(status.state, f"{trouble}, and it is not known to be off")
     if status.state is State.OFF and not status.remembered:
         return Reason(status.state, "It has never been seen up, so no pod is known to fit it")

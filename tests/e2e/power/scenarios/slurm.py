@@ -12,7 +12,7 @@ from tests.support.space import seconds
 
 # A pool that has not yet seen a boot allows for all of this, and wakes a machine 15 s before that.
 POWER_ON = 40
-AHEAD = POWER_ON + 30
+AHEAD = POWER_ON + 60
 
 
 def a_job(rack, node):
@@ -135,7 +135,7 @@ def _local(moment):
 def _was_woken_in_time(rack, node, begin, name):
     woken = rack.wait_decision(node, "PoweringOn")
     assert name in woken["message"]
-    assert seconds(woken["at"]) >= begin - POWER_ON - 16
+    assert seconds(woken["at"]) >= begin - POWER_ON - 46
     assert seconds(rack.wait_decision(node, "PoweredOn")["at"]) < begin
     assert rack.commands(node) == ["soft", "on"]
 

@@ -23,7 +23,7 @@ def busy(release):
 async def test_a_node_offers_its_cpus_memory_gpus_and_labels(busy):
     node = (await busy.machines())["n3"]
     assert node.resources == {"cpu": 2, "memory": 1000 * 2**20, "gres/gpu": 2, "gres/gpu:a100": 2}
-    assert node.labels == {"partition.slurm/batch": "true", "feature.slurm/amd": "true"}
+    assert node.labels == {"queues/batch": "true", "properties/amd": "true"}
     assert node.alive_at <= busy.now
     assert not any((node.is_drained, node.out_of_service, node.refusal, node.stays_on))
 

@@ -120,8 +120,9 @@ def read_machines(
         hidden = ["that squeue does not show"] if node.alloc_cpus or states & _IN_USE else []
         is_controller = controllers & {node.name, node.hostname}
         alive_at = min(max(node.slurmd_start_time, now - timeout), now)
-        labels = [f"partition.slurm/{each}" for each in node.partitions]
-        labels += [f"feature.slurm/{each}" for each in node.features]
+        # These are the names by which the submit wrappers of CLUES ask for nodes.
+        labels = [f"queues/{each}" for each in node.partitions]
+        labels += [f"properties/{each}" for each in node.features]
         used = {"cpu": node.alloc_cpus, "memory": node.alloc_memory * MIB}
         machines.append(
             BatchNode(

@@ -10,7 +10,8 @@ The rest go to as few sleeping machines as `packing` finds. No running pod is ex
 The rule needs no margin for a slow boot or a wrong count. A latest start leaves `planner.nodeStart`
 to spare, and a pod that finds no room then wakes a machine as any pending pod does.
 
-A batch system's jobs with a begin time, and its reservations, arrive here as held pods too.
+A batch system's jobs with a begin time, and its reservations, arrive here as held pods too. They have
+no time to spare, and so bring a margin.
 """
 
 from collections import Counter
@@ -60,7 +61,7 @@ def wake_for_held_pods(
     for index, held in earliest.items():
         machine = fleet.machines[index]
         until = _woken_for_starts_until if machine.stage is Stage.ASLEEP else _kept_for_starts_until
-        if held.latest_start <= until(machine, spec, now):
+        if held.needed_at <= until(machine, spec, now):
             fleet.require(index, _why_required(held, machine, spec))
 
 
@@ -83,7 +84,7 @@ def _starting_soon(cluster: AutoscalerInput, now: float, horizon: float) -> list
     """Leaves out the pods that have started, which a planner that is failing still lists."""
     since = now - PARAMETERS.scheduler_grace
     current = (each for each in cluster.held if each.lasts or since < each.latest_start)
-    if not (soon := [each for each in current if each.latest_start <= horizon]):
+    if not (soon := [each for each in current if each.needed_at <= horizon]):
         return []
     started = {pod.uid for each in (*cluster.machines, *cluster.others) for pod in each.pods}
     started.update(pod.uid for pod in cluster.pending)
