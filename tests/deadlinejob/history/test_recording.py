@@ -1,5 +1,7 @@
 """What a job leaves for later ones, from the samples that it had."""
 
+from dataclasses import replace
+
 import pytest
 
 from kubepace.common.samples import Progress, Usage
@@ -46,6 +48,15 @@ def test_a_run_that_used_all_it_held_may_be_able_to_use_more():
     watch(life, 1.95, until=90)
     left = end(life, 100, done(100))
     assert (left.most_cores, left.had_spare_cores) == (1.95, False)
+
+
+@pytest.mark.parametrize(("stalled_share", "had_spare_cores"), [(0.01, True), (0.5, False)])
+def test_a_run_that_queued_for_the_cpu_had_none_to_spare(stalled_share, had_spare_cores):
+    life = Life(work=KEY)
+    for at in range(15, 91, 15):
+        usage = Usage(START + at, 0.5 * at, stalled_share * at)
+        life.see(at, replace(run(2.0), readings=Readings(usage=usage)))
+    assert end(life, 100, done(100)).had_spare_cores == had_spare_cores
 
 
 def test_an_idle_phase_is_not_taken_for_the_programs_limit():

@@ -178,3 +178,16 @@ def test_a_raise_that_the_kubelet_is_slow_to_grant_is_not_blamed_on_the_program(
     for at in (62, 72, 82):
         life.see(at, run(0.2, requested=raised.cpu, used=(at, 0.2 * at)))
     assert life.status.runs[0].pacing["meter"].get("ceiling") is None
+
+
+@pytest.mark.parametrize(
+    ("stalled_share", "reason", "words"),
+    [(0.01, "CannotUseMoreCpu", "the program uses only"), (0.7, "CpuMaxTooLow", "its node gives")],
+)
+def test_pressure_says_whether_the_node_or_the_program_is_slow(stalled_share, reason, words):
+    life = Life(work={"cpuSeconds": 700}, cpu={"max": "1"})
+    for at in range(15, 301, 15):
+        usage = Usage(START + at, 0.3 * at, stalled_share * at)
+        life.see(at, run(1.0, readings=Readings(usage=usage)))
+    assert life.reason("AtRisk") == reason
+    assert words in life.status.condition("AtRisk").message

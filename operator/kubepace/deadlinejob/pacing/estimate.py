@@ -21,7 +21,7 @@ from kubepace.common.text import plural
 from kubepace.deadlinejob.pacing import run_profile
 from kubepace.deadlinejob.pacing.history_estimate import HistoryEstimate, estimate_from_history
 from kubepace.deadlinejob.pacing.model import Forecast, Goal, InPlace, PacingState, ProgressSample
-from kubepace.deadlinejob.pacing.observe import cpu_seconds_since_sample
+from kubepace.deadlinejob.pacing.observe import cpu_seconds_since_sample, is_starved
 from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 
 EVEN_ODDS = 0.5
@@ -80,11 +80,17 @@ class RunEstimate:
     cpu_efficiency: float
     efficiency_of: float | None
     """The cores that were allocated while `cpu_efficiency` was measured."""
+    is_starved: bool
+    """Whether the efficiency is poor because the node gives the run less than it requests."""
     slowed_for: float
     """The seconds for which the efficiency has been poor."""
     ceiling: float | None
     usable_before: float | None
     """The most cores that the program could use in earlier jobs."""
+
+    @property
+    def leaves_cpu_idle(self) -> bool:
+        return self.cpu_efficiency < PARAMETERS.idle_at_max and not self.is_starved
 
     def work_left(self, risk: float) -> float:
         """Return the work of this run and the later ones that is exceeded with this chance."""
@@ -95,7 +101,7 @@ class RunEstimate:
 
     def forecast(self, goal: Goal, allocated: float | None) -> Forecast:
         efficiency, usable = self.cpu_efficiency, self.ceiling
-        is_idle = efficiency < PARAMETERS.idle_at_max and allocated == self.efficiency_of
+        is_idle = self.leaves_cpu_idle and allocated == self.efficiency_of
         if is_idle and allocated and allocated >= goal.max_cpu:
             efficiency, usable = 1.0, allocated * efficiency
         if usable is None and self.usable_before:
@@ -166,6 +172,7 @@ def estimate_run(
         wait_seconds=waits.seconds if waits else None,
         cpu_efficiency=efficiency,
         efficiency_of=meter.use_of if meter else None,
+        is_starved=is_starved(state.activity, meter),
         slowed_for=0.0 if slow_since is None else max(now - slow_since, 0.0),
         ceiling=ceiling,
         usable_before=run_profile.top_speed(goal.history, meter),

@@ -248,6 +248,8 @@ class Activity:
     """Whether it could have used more than its request in that interval."""
     waiting_share: float = 0.0
     """The share of that interval in which it was not runnable."""
+    stalled_share: float = 0.0
+    """The share of that interval in which CPU pressure shows it runnable, but not running."""
     peak: float = 0.0
     """The highest `rate` so far."""
     peak_was_saturated: bool = False

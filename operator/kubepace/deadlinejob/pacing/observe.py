@@ -3,7 +3,8 @@
 A sample counts once, however often it is shown. Three things are tracked:
 
 - **Use.** If use does not follow a resize, the program has a *ceiling*: it cannot use more CPU.
-  The ceiling is forgotten when use moves away from it, since programs have phases.
+  The ceiling is forgotten when use moves away from it, since programs have phases. It is also
+  forgotten when CPU pressure shows that the run is *starved*, so that its node is the cause.
 - **Activity.** A run *waits* while it is not runnable, as on a disk or a lock. CPU pressure, where
   the kubelet reports it, tells a run that waits from one that is held back. Without it, a run is
   taken to wait while it uses less than its request and less than one core.
@@ -56,6 +57,9 @@ def observe(snapshot: Snapshot, now: float) -> PacingState:
     elif usage:
         smoothing = PARAMETERS.smoothing_share * (goal.deadline - goal.start)
         meter = _track_usage(meter, usage, allocation, smoothing)
+    activity = _track_activity(snapshot, allocation)
+    if meter and meter.ceiling is not None and is_starved(activity, meter):
+        meter = replace(meter, ceiling=None, ceiling_at=None, ceiling_cores=None)
     if progress is None or progress.fraction <= 0:
         sample = None
     elif meter is None:
@@ -67,10 +71,23 @@ def observe(snapshot: Snapshot, now: float) -> PacingState:
         state,
         allocation=allocation,
         meter=meter,
-        activity=_track_activity(snapshot, allocation),
+        activity=activity,
         progress=sample,
         restarting_until=restart_end,
     )
+
+
+def is_under_pressure(activity: Activity | None) -> bool:
+    """Tell whether the run has lately spent much of its time in the queue for a CPU."""
+    return activity is not None and activity.stalled_share >= PARAMETERS.saturated_pressure
+
+
+def is_starved(activity: Activity | None, meter: UsageMeter | None) -> bool:
+    """Tell whether the run used less than its request only because of its time in that queue."""
+    if not (activity and meter and meter.use_of and is_under_pressure(activity)):
+        return False
+    full = PARAMETERS.full_use * meter.use_of
+    return full * (1 - activity.stalled_share) <= (activity.rate or 0.0) < full
 
 
 def cpu_seconds_since_sample(
@@ -185,7 +202,7 @@ def _track_activity(snapshot: Snapshot, allocation: Allocation | None) -> Activi
     is_saturated = rate >= PARAMETERS.saturated_use * allocated
     if usage.stalled_seconds is None or last.stalled_seconds is None:
         # Whenever it was runnable, it got at least its request or one core.
-        runnable = work / min(allocated, ONE_THREAD)
+        runnable, stalled = work / min(allocated, ONE_THREAD), 0.0
     else:
         stalled = max(usage.stalled_seconds - last.stalled_seconds, 0.0)
         runnable = work / ONE_THREAD + stalled
@@ -205,6 +222,7 @@ def _track_activity(snapshot: Snapshot, allocation: Allocation | None) -> Activi
         rate=round(rate, 4),
         is_saturated=is_saturated,
         waiting_share=round(1 - runnable / seconds, 3),
+        stalled_share=round(min(stalled / seconds, 1.0), 2),
         peak=round(peak, 4),
         peak_was_saturated=is_saturated if rate >= nearly * peak else last.peak_was_saturated,
         waits=_with_wait(last.waits, usage.cpu_seconds, seconds - runnable),

@@ -291,7 +291,7 @@ def _within_use(
     if meter.ceiling is None or meter.ceiling_at is None:
         # A run that began at the maximum has had no raise to show a ceiling. A shrink can.
         began_at_max = allocation.before == allocated >= goal.max_cpu
-        is_idle = measured and began_at_max and estimate.cpu_efficiency < PARAMETERS.idle_at_max
+        is_idle = measured and began_at_max and estimate.leaves_cpu_idle
         if is_idle and state.progress and meter.use * headroom < plan.desired:
             unslowed = required_cpu(goal, state, replace(estimate, cpu_efficiency=1.0), now)
             if unslowed.cores < meter.use:

@@ -15,6 +15,7 @@ from kubepace.api.deadlinejob.status import DeadlineJobStatus, Pace, RunStatus
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, format_duration
 from kubepace.deadlinejob.pacing.model import Forecast, Plan
+from kubepace.deadlinejob.pacing.observe import is_starved
 from kubepace.deadlinejob.policy.accounting import explain_slowdown, newest_usage
 from kubepace.deadlinejob.policy.advice import NEVER, Remedy, remedy_for
 from kubepace.deadlinejob.policy.desired_cpu import RunPlan
@@ -123,6 +124,8 @@ def _forecast(
     allowed = time_left * (1 - PARAMETERS.recovery_share * status.holds("AtRisk"))
     if forecast.seconds_left(ceiling.cpu) > allowed:
         message = f"{_shortfall(forecast, ceiling.cpu, time_left)}: {ceiling.why.message}"
+        if is_starved(plan.state.activity, plan.state.meter):
+            message += ". CPU pressure shows that its node gives it less than it requests"
         risk = Reason(ceiling.why.reason, message)
         late = forecast.seconds_left(ceiling.cpu) - time_left
         remedy = remedy_for(plan, goal, now, has=ceiling.cpu, could_have=ceiling.beyond_max)

@@ -26,7 +26,7 @@ from kubepace.api.units import MAX_CORES
 from kubepace.common.samples import Progress, Usage
 from kubepace.common.state_codec import StateCodec
 from kubepace.deadlinejob.pacing.model import Pairs
-from kubepace.deadlinejob.pacing.observe import waits_until
+from kubepace.deadlinejob.pacing.observe import is_under_pressure, waits_until
 from kubepace.deadlinejob.pacing.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.accounting import activity_of, usage_history
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
@@ -105,8 +105,9 @@ def measure(run: Run, record: RunStatus, progress: Progress | None, now: float) 
         # A program that is starting or being resized says nothing of what it can use.
         is_settled = since > usage[0].at and since >= seen.allocated_since
         has_spare = cores < PARAMETERS.busy_share * run.allocated
-        if has_spare and is_settled and run.requested == run.allocated:
-            seen = replace(seen, most_with_spare=max(seen.most_with_spare, cores))
+        is_new_peak = cores > seen.most_with_spare and is_settled and run.requested == run.allocated
+        if has_spare and is_new_peak and not is_under_pressure(activity_of(record)):
+            seen = replace(seen, most_with_spare=cores)
         seen = replace(seen, most_cores=max(seen.most_cores, cores))
     return MEASURES.dump(_with_progress(_with_memory(seen, run), progress, usage))
 
