@@ -3,7 +3,8 @@
 import pytest
 
 from kubepace.api.resource import Mode
-from kubepace.status.cron_job import CronJobRuns, entries_of, why_left_alone
+from kubepace.deadlinejob.adoption.policy.pacing_policies import read_policy
+from kubepace.status.cron_job import CronJobRuns, entries_of, why_not_opted_in
 from kubepace.status.summary import summarize
 from tests.status.terminal.objects import holds, resource
 from tests.status.workloads import cron_run, entry, gain, stored
@@ -53,22 +54,44 @@ def test_a_failed_run_counts_no_saving_and_an_estimate_is_marked():
     assert runs.saving(Mode.ENFORCE) == (1, (3, 4), None, True)
 
 
+def labelled(own=None, template=None):
+    def level(label, **spec):
+        labels = {"kubepace.io/paced": label} if label else {"app": "backup"}
+        return {"metadata": {"labels": labels}, "spec": spec}
+
+    return level(own, jobTemplate={"spec": {"template": level(template)}})
+
+
 @pytest.mark.parametrize(
-    ("own", "template", "has_policies", "reason"),
+    ("own", "template", "policies", "reason"),
     [
-        ("true", None, False, None),
-        ("true", "false", True, "OptedOut"),
-        (None, None, False, "NotOptedIn"),
-        (None, None, True, None),
+        ("true", None, [], None),
+        ("true", "false", None, "OptedOut"),
+        (None, None, [], "NotOptedIn"),
         (None, None, None, None),
     ],
 )
-def test_whether_its_next_run_will_be_left_alone(own, template, has_policies, reason):
-    def level(label, **spec):
-        return {"metadata": {"labels": {"kubepace.io/paced": label} if label else {}}, "spec": spec}
+def test_whether_its_labels_opt_its_next_run_in(own, template, policies, reason):
+    why = why_not_opted_in(labelled(own, template), policies, None)
+    assert (why and why.reason) == reason
 
-    body = level(own, jobTemplate={"spec": {"template": level(template)}})
-    why = why_left_alone(body, has_policies=has_policies)
+
+@pytest.mark.parametrize(
+    ("app", "team", "namespace_labels", "reason"),
+    [
+        ("backup", "data", {"team": "data"}, None),
+        ("backup", "data", None, None),
+        ("backup", "video", {"team": "data"}, "NotOptedIn"),
+        ("report", "data", None, "NotOptedIn"),
+    ],
+)
+def test_a_policy_for_other_workloads_does_not_opt_it_in(app, team, namespace_labels, reason):
+    spec = {
+        "selector": {"matchLabels": {"app": app}},
+        "namespaceSelector": {"matchLabels": {"team": team}},
+    }
+    policy = read_policy({"metadata": {"name": "left", "uid": "1", "generation": 1}, "spec": spec})
+    why = why_not_opted_in(labelled(), [policy], namespace_labels)
     assert (why and why.reason) == reason
 
 

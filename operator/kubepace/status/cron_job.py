@@ -5,7 +5,7 @@ entry there names its workload, since a history key may change or be shared.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +13,11 @@ from kubepace.api.base import Json
 from kubepace.api.gain import Gain, ResourceHours
 from kubepace.api.names import PACED_LABEL, WORKLOAD_ANNOTATION
 from kubepace.api.resource import Mode, Reason, condition_of, effective_mode
+from kubepace.api.selector import matches_labels
 from kubepace.api.workhistory import MAX_RECORDS, Failure, JobReport, Outcome, Record
 from kubepace.deadlinejob.adoption.policy.opt_in import label_value
+from kubepace.deadlinejob.adoption.policy.pacing_policies import policies_for
+from kubepace.deadlinejob.adoption.policy.snapshot import Policy
 from kubepace.deadlinejob.history.policy.records import failures_in, records_in
 from kubepace.status.summary import Summary, time_in
 
@@ -96,17 +99,27 @@ def saving_of(gains: Sequence[Gain]) -> Saving | None:
     return saving if gains else None
 
 
-def why_left_alone(cron_job: Json, *, has_policies: bool | None) -> Reason | None:
-    """Say why a CronJob's next run will not be paced, where its labels make that certain."""
+def why_not_opted_in(
+    cron_job: Json, policies: Sequence[Policy] | None, namespace_labels: Mapping[str, str] | None
+) -> Reason | None:
+    """Say why a CronJob's next run will not be paced, where its labels make that certain.
+
+    The policies and the namespace's labels are None if they cannot be read.
+    """
     job = cron_job["spec"]["jobTemplate"]
     levels = cron_job, job, job.get("spec", {}).get("template", {})
     labels = [(each.get("metadata") or {}).get("labels") or {} for each in levels]
     values = [label_value(each[PACED_LABEL]) for each in labels if PACED_LABEL in each]
     if False in values:
         return Reason("OptedOut", f'It has the label {PACED_LABEL}: "false"')
-    if not values and has_policies is False:
-        return Reason("NotOptedIn", f"It has no label {PACED_LABEL}, and there is no PacingPolicy")
-    return None
+    if values or policies is None:
+        return None
+    # As in adoption, the Job's labels beat the pod template's, and those beat the CronJob's.
+    merged = labels[0] | labels[2] | labels[1]
+    selecting = [each for each in policies if matches_labels(each.selector, merged)]
+    if policies_for(selecting, namespace_labels) != ():
+        return None
+    return Reason("NotOptedIn", f"It has no label {PACED_LABEL}, and no PacingPolicy selects it")
 
 
 def is_job_of(cron_job: str, body: Json) -> bool:

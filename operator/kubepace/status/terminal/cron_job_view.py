@@ -17,7 +17,6 @@ from kubepace.status.cron_job import (
     CronJobRuns,
     CronRun,
     Saving,
-    why_left_alone,
 )
 from kubepace.status.savings import Totals
 from kubepace.status.savings_export import totals_document
@@ -53,7 +52,8 @@ class CronJobView:
     is_gone: bool
     events: Sequence[Json]
     """The operator's Events on it, newest first."""
-    has_policies: bool | None
+    not_opted_in: Reason | None
+    """Why neither a label nor a PacingPolicy asks for its next run to be paced."""
     totals: Totals | None
     """What the SavingsReports say of its last 30 days."""
 
@@ -88,9 +88,7 @@ class CronJobView:
             if why.reason == "LabelIgnored" or "Not paced: " in why.message:
                 return why
         # Its earlier runs would otherwise show it as paced. A running Job may have its own label.
-        if self.body and self.runs.ended and not self.runs.active:
-            return why_left_alone(self.body, has_policies=self.has_policies)
-        return None
+        return self.not_opted_in if self.runs.ended and not self.runs.active else None
 
     def _health(self) -> tuple[Health, Reason | None]:
         if self.state == NOT_PACED:

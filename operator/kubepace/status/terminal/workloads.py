@@ -69,7 +69,7 @@ class WorkloadViews:
                 body=(lookup.bodies or {}).get(namespace),
                 is_gone=lookup.bodies is not None and namespace not in lookup.bodies,
                 events=sorted(lookup.events_in(namespace), key=event_time)[::-1],
-                has_policies=lookup.has_policies,
+                not_opted_in=lookup.why_not_opted_in(namespace),
                 totals=lookup.savings.namespaces.get(namespace) if lookup.savings else None,
             )
             yield _View(partial(view.lines, self._screen, self._now), view.document)
