@@ -54,3 +54,17 @@ async def test_a_range_with_too_many_samples_is_asked_for_in_parts():
             history = await read_prometheus(server, [], {"cluster": 'a"b'}, 0, 86_400, lambda _: 0)
     assert sorted(served) == [(at, at + 21_600) for at in range(0, 86_400, 21_600)]
     assert any("real use is unknown" in note for note in history.notes)
+
+
+async def test_the_history_covers_the_days_with_samples_even_if_no_batch_pod_ran():
+    def answer(request):
+        form = {key: text for key, [text] in parse_qs(request.body.decode()).items()}
+        is_kept = "cpu_usage" in form["query"] and int(form["time"]) > 86_400
+        service = {"metric": {"namespace": "web", "pod": "shop"}, "value": [0, "9"]}
+        return Answer({"data": {"resultType": "vector", "result": [service] * is_kept}})
+
+    with serving(answer) as prometheus:
+        connection = Connection(type="prometheus", url=prometheus.url)
+        with closing(Server("test", connection)) as server:
+            history = await read_prometheus(server, [], {}, 0, 3 * 86_400, lambda _: 0)
+    assert (history.pods, history.seconds) == ((), 86_400)

@@ -192,13 +192,25 @@ def test_the_total_repeats_a_run_no_more_often_than_its_schedule():
     assert saving("0 2 1 * *") == pytest.approx(daily * 12 / 365)
 
 
+BURST = tuple(
+    replace(pod, started=NOW - ago * 600, ended=NOW - ago * 600 + 300, cpu_seconds=300)
+    for ago, pod in enumerate(steps("trial"), 1)
+)
+
+
 def test_a_burst_of_workflow_runs_is_spread_over_the_whole_history():
-    burst = [
-        replace(pod, started=NOW - ago * 600, ended=NOW - ago * 600 + 300, cpu_seconds=300)
-        for ago, pod in enumerate(steps("trial"), 1)
-    ]
-    [estimate] = scanned([], [*nights(), *burst], min_saving=99).estimates
+    [estimate] = scanned([], [*nights(), *BURST], min_saving=99).estimates
     assert estimate.timing.runs_a_month == pytest.approx(3 * 730 / 70, rel=0.01)
+    history = History("a test", BURST, NOW, sampled_since=NOW - 14 * DAY)
+    [estimate] = judge(LiveCluster(), history, OPTIONS, lambda *_: None).estimates
+    assert estimate.timing.runs_a_month == pytest.approx(3 * 730 / (14 * 24), rel=0.01)
+
+
+def test_a_lone_burst_in_a_short_history_has_no_monthly_saving():
+    scan = scanned([], BURST, min_saving=0)
+    [estimate] = scan.estimates
+    assert (estimate.verdict, estimate.why.reason) == ("unknown", "PeriodUnknown")
+    assert (estimate.saving, estimate.cost, scan.total) == (None, None, None)
 
 
 def test_policies_select_the_good_candidates_or_say_that_they_cannot():

@@ -42,6 +42,8 @@ LEAST_SHARE = 0.1
 
 
 class Verdict(StrEnum):
+    """Whether a workload is worth pacing, in the order of the report."""
+
     WORTH_IT = "worth it"
     LITTLE = "little to gain"
     UNKNOWN = "unknown"
@@ -154,7 +156,7 @@ def _why_unknown(timing: Timing, pods: Sequence[PastPod]) -> Reason | None:
     if mean_use(paced) is None:
         return Reason("UseUnknown", "the CPU that its runs use is not known")
     if timing.runs_a_month is None or timing.allowed is None:
-        return Reason("PeriodUnknown", "its runs do not show when the next one comes")
+        return Reason("PeriodUnknown", "the history does not show how often it runs")
     return None
 
 

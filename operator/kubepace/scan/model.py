@@ -65,12 +65,14 @@ class History:
     pods: tuple[PastPod, ...]
     until: float
     notes: tuple[str, ...] = ()
+    sampled_since: float | None = None
+    """A time at which the source had samples of any pod, batch or not."""
 
     @property
     def seconds(self) -> float:
         """How long it is known to cover. A pod with no samples may be far older than the rest."""
-        starts = (pod.started for pod in self.pods if pod.cpu_seconds is not None)
-        return self.until - min(starts, default=self.until)
+        starts = [pod.started for pod in self.pods if pod.cpu_seconds is not None]
+        return self.until - min([self.sampled_since or self.until, *starts])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -121,6 +121,7 @@ async def read_prometheus(
     only.append(f"namespace=~{json.dumps('|'.join(map(re.escape, namespaces)) or '.+')}")
     pods: dict[tuple[str, str], _Pod] = defaultdict(_Pod)
     answers: Counter[str] = Counter()
+    sampled_days: list[int] = []
     asked = [(name, end) for end in range(until, since, -_DAY) for name in _QUERIES]
     room, done = asyncio.Semaphore(_QUERIES_AT_ONCE), 0
 
@@ -133,6 +134,8 @@ async def read_prometheus(
             if "pod" in series and math.isfinite(value):
                 pods[series["namespace"], series["pod"]].add(name, series, value)
                 answers[name] += 1
+        if name == "cpu" and rows:
+            sampled_days.append(end)
         done += 1
         on_progress(done / len(asked))
 
@@ -142,7 +145,7 @@ async def read_prometheus(
     past = {key: each for key, pod in pods.items() if (each := _past(key, pod, since, until))}
     notes = _notes(answers, sum(pods[key].phase is None for key in past))
     source = f"{rough_duration(until - since)} of Prometheus"
-    return History(source, tuple(past.values()), until, notes)
+    return History(source, tuple(past.values()), until, notes, min(sampled_days, default=None))
 
 
 async def _ask(server: Server, name: str, only: str, end: int, seconds: int) -> list[Json]:
@@ -171,6 +174,8 @@ def _past(key: tuple[str, str], pod: _Pod, since: float, until: float) -> PastPo
         [amount for (resource, _), amount in pod.requests.items() if resource == wanted]
         for wanted in ("cpu", "memory")
     )
+    # Every pod with a request has a series for it, unless that series is not kept at all.
+    no_request = NO_REQUEST if memory and not cpu else None
     return PastPod(
         namespace=key[0],
         name=key[1],
@@ -183,12 +188,7 @@ def _past(key: tuple[str, str], pod: _Pod, since: float, until: float) -> PastPo
         job=pod.job,
         step=step,
         labels=pod.labels,
-        # Every pod with a request has a series for it, unless that series is not kept at all.
-        refusal=GUARANTEED
-        if "guaranteed" in figures
-        else NO_REQUEST
-        if memory and not cpu
-        else None,
+        refusal=GUARANTEED if "guaranteed" in figures else no_request,
     )
 
 

@@ -61,7 +61,8 @@ def timing_of(found: Recurring, until: float, covered: float) -> Timing:
 
 def _observed_rate(found: Recurring, until: float, covered: float) -> float | None:
     count, first, last = len(found.runs), found.runs[0].began, found.runs[-1].began
-    if last <= first:
+    # A few hours cannot tell a burst from work that goes on all month.
+    if last <= first or max(covered, until - first, last - first) < _DAY:
         return None
     # The quiet time before and after the runs counts, or a burst would seem to last all month.
     # One usual gap before the first run is no sign of quiet.
