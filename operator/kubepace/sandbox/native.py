@@ -16,12 +16,6 @@ from kubepace.sandbox.network import Port, Switch
 from kubepace.sandbox.node import Node
 from kubepace.sandbox.pki import Authority
 
-PACKAGES = (
-    f"kubernetes-server {tools.KUBERNETES_VERSION}.*",
-    f"kubernetes-node {tools.KUBERNETES_VERSION}.*",
-    tools.KUBECTL,
-    "etcd 3.4.*",
-)
 _ETCD_URL = "http://127.0.0.1:2379"
 
 
@@ -31,7 +25,7 @@ class Sandbox(Cluster):
     def __init__(
         self, folder: Path, nodes: int, node_cpu: float | None, cleanup: ExitStack
     ) -> None:
-        self._programs = tools.install(*PACKAGES) / "bin"
+        self._programs = tools.install_kubernetes() / "bin"
         names = [f"node{number}" for number in range(1, nodes + 1)]
         super().__init__(folder, self._programs / "kubectl", names)
         (folder / "logs").mkdir()

@@ -1,7 +1,8 @@
 """The programs that a throwaway cluster needs: those on the machine, and those to download.
 
 Kubernetes, etcd and kind come from conda-forge on first use. They go into ~/.cache/kubepace, which
-several processes may fill at once. containerd, runc and busybox must be installed already.
+several processes may fill at once. containerd, runc and busybox must be installed already, and the
+first on PATH is used.
 """
 
 import fcntl
@@ -9,6 +10,7 @@ import hashlib
 import logging
 import os
 import platform
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 LOCK_TIMEOUT = 1200
 KUBERNETES_VERSION = "1.34"
 KUBECTL = f"kubernetes-client {KUBERNETES_VERSION}.*"
+VERSION_VARIABLE = "KUBEPACE_SANDBOX_KUBERNETES"
 DOWNLOAD_TIMEOUT = 900
 _DEBIAN_PACKAGE_OF = {
     "containerd": "containerd",
@@ -98,6 +101,17 @@ def install(*specs: str) -> Path:
             _download(specs, prefix)
             complete.touch()
     return prefix
+
+
+def install_kubernetes() -> Path:
+    """Return a folder with etcd and the version of Kubernetes that the sandbox is to run."""
+    version = os.environ.get(VERSION_VARIABLE) or KUBERNETES_VERSION
+    if not re.fullmatch(r"1\.\d+", version):
+        raise ClusterUnavailableError(
+            f"{VERSION_VARIABLE} is {version!r}. Set it to a minor version, such as 1.33."
+        )
+    parts = (f"kubernetes-{part} {version}.*" for part in ("server", "node", "client"))
+    return install(*parts, "etcd 3.4.*")
 
 
 def _download(specs: tuple[str, ...], prefix: Path) -> None:
