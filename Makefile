@@ -16,13 +16,15 @@ BIN := .venv/bin
 # The tests start hundreds of processes, which should not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
 SIDE_BY_SIDE = --numprocesses $(PROCESSES) --dist loadfile
+VENV_3_13 := .venv/python3.13
+TEST_ON_3_13 = $(VENV_3_13)/bin/pytest -m "not cluster and not e2e" $(SIDE_BY_SIDE) $(ARGS)
 
-.PHONY: browser slurm help demo test e2e lint generate docs image dist system-packages
+.PHONY: browser slurm help demo test test-python3.13 e2e lint generate docs image dist system-packages
 
 help:
 	@echo 'make demo      run a batch with and without kubepace on a throwaway cluster; ARGS=--keep-open keeps its page up'
 	@echo 'make test      run the tests'
-	@echo 'make e2e       run the slow scenarios'
+	@echo 'make e2e       run the slow scenarios, and make test-python3.13: the tests that need no cluster, on Python 3.13'
 	@echo 'make lint      check style, types and imports'
 	@echo 'make generate  rewrite the CRDs, manifests/, the references in docs/ and the snapshot of the interface'
 	@echo 'make docs      build the manual into site/'
@@ -35,11 +37,15 @@ demo: system-packages
 test: .venv/.has-dev system-packages browser
 	$(BIN)/pytest -m "$(MARKS)" $(SIDE_BY_SIDE) $(ARGS)
 
-# pytest exits with 5 when ARGS select nothing, which is fine for one of the two runs.
-e2e: .venv/.has-dev system-packages browser slurm
+test-python3.13: $(VENV_3_13)/.has-dev system-packages browser
+	$(TEST_ON_3_13)
+
+# pytest exits with 5 when ARGS select nothing, which is fine for all but one of the runs.
+e2e: .venv/.has-dev $(VENV_3_13)/.has-dev system-packages browser slurm
 	$(BIN)/pytest -m "e2e and not alone" $(SIDE_BY_SIDE) $(ARGS); first=$$?; \
-	$(BIN)/pytest -m "e2e and alone" $(ARGS); \
-	case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
+	$(BIN)/pytest -m "e2e and alone" $(ARGS); second=$$?; \
+	$(TEST_ON_3_13); \
+	case $$first$$second$$? in 555) exit 1 ;; [05][05][05]) ;; *) exit 1 ;; esac
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .
@@ -81,6 +87,14 @@ slurm: .venv/.has-dev system-packages
 	@echo 'Installing kubepace[$*] into .venv'
 	@$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[$*]'
 	@touch .venv/.has-sandbox $@
+
+# The Python on PATH is tried by running it, since a shim of pyenv may lead nowhere.
+$(VENV_3_13)/.has-dev: pyproject.toml constraints.txt | .venv/.has-sandbox
+	@echo 'Installing kubepace[dev] into $(@D)'
+	@python3.13 -m venv --clear $(@D) 2>/dev/null || "$$($(BIN)/python -c \
+		'from kubepace.sandbox.tools import install; print(install("python 3.13.*"))')/bin/python" -m venv --clear $(@D)
+	@$(@D)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@touch $@
 
 $(BIN)/pip:
 	@test -n '$(PYTHON)' || { echo 'kubepace needs Python 3.11 or later, and there is none on PATH.' \
