@@ -8,14 +8,14 @@ from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
 from kubepace.kube.informer import Informers
 from kubepace.powerpool.actor import NodeActor
-from kubepace.powerpool.cluster.observer import ClusterObserver
+from kubepace.powerpool.cluster.observer import KubernetesCluster
 from tests.support.waiting import eventually
 
 
 class ClusterAccess:
     def __init__(self, kube, own_node):
         informers = Informers(kube, cluster_wide=True)
-        self.observer = ClusterObserver(kube, informers, Poller(), own_node)
+        self.observer = KubernetesCluster(kube, informers, Poller(), own_node)
         self.actor = NodeActor(kube, informers, own_node)
         self.subscriber = Subscriber(lambda: None)
 

@@ -43,7 +43,7 @@ from kubepace.planner.controller import PlannerController
 from kubepace.planner.index import PlanIndex
 from kubepace.powerpool.actor import NodeActor, PowerActor
 from kubepace.powerpool.capacityrequest import AnswerIndex, CapacityRequestController
-from kubepace.powerpool.cluster.observer import ClusterObserver
+from kubepace.powerpool.cluster.observer import KubernetesCluster
 from kubepace.powerpool.controller import PowerPoolController
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
@@ -171,7 +171,7 @@ class Wiring:
         )
         self._cleanup.callback(power_control.close)
         hooks = HookRunner(connections, commands, self._events)
-        cluster = ClusterObserver(kube, informers, poller, settings.own_node)
+        cluster = KubernetesCluster(kube, informers, poller, settings.own_node)
         store, answers = ResourceStore(kube, informers, self._context.selector), AnswerIndex()
         managers = Managers(connections, commands, poller, settings.own_node)
         observer = PowerObserver(cluster, managers, store, power_control, hooks)

@@ -7,10 +7,11 @@ the end of its standard error, without the credentials that the operator knows.
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, cast
 
@@ -29,6 +30,9 @@ AT_ONCE = 4
 """How many programs run at once for each connection, so that one that hangs delays no other."""
 INHERITED_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR")
 """Any other variable may hold a secret: the operator's settings, or a proxy's password."""
+_PLACEHOLDER = re.compile(
+    r"\{(event|pool|node|address|action|ok|failures|id|cpu|memory|tasks|maxPerNode|selector)\}"
+)
 
 
 class _Process:
@@ -182,3 +186,14 @@ class CommandRunner:
         # could leave half a secret unrecognised.
         line = one_line(scrub(errors.decode(errors="replace"), self._connections.secrets))
         return line if len(line) <= MAX_MESSAGE_LENGTH else "…" + line[1 - MAX_MESSAGE_LENGTH :]
+
+
+def command_with(server: Server, values: Mapping[str, str]) -> list[str]:
+    """Return the connection's command, with the values in place of its placeholders."""
+    program, *templates = server.settings.command or []
+    return [program, *(_filled(each, values) for each in templates)]
+
+
+def _filled(template: str, values: Mapping[str, str]) -> str:
+    # A value that this call lacks is left empty, so that the later arguments keep their places.
+    return _PLACEHOLDER.sub(lambda found: values.get(found[1], "").replace("\0", ""), template)

@@ -88,14 +88,18 @@ class ApiError(TransientError):
         return self.code in (400, 403, 405, 413, 422)
 
 
-async def retry_on_conflict(read_and_write: Callable[[], Awaitable[T]], tries: int) -> T:
-    """Repeat a read and its write at once while another writer comes between them."""
-    for _ in range(tries - 1):
+async def retry_on_conflict(
+    read_and_write: Callable[[], Awaitable[T]], tries: int, backoff: Backoff | None = None
+) -> T:
+    """Repeat a read and its write while another writer comes between them, by default at once."""
+    for failures in range(1, tries):
         try:
             return await read_and_write()
         except ApiError as error:
             if error.code != 409:
                 raise
+        if backoff:
+            await asyncio.sleep(backoff.jittered(failures))
     return await read_and_write()
 
 

@@ -2,6 +2,6 @@
 
 Start with `controller`. It takes a snapshot through `observer`, has `policy.decide` decide, writes
 the PowerNodes through `store`, and has `actor` taint, drain and switch the machines. `cluster`
-reads nodes and pods, and `drivers` talks to BMCs. The idle taint is explained in
-`policy.autoscaler.idle_taint`.
+reads nodes and pods, `managers` reads a batch system in their place, and `drivers` talks to BMCs.
+The idle taint is explained in `policy.autoscaler.idle_taint`.
 """

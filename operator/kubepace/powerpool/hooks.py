@@ -7,12 +7,11 @@ connection.
 
 import json
 import logging
-import re
 from collections.abc import Mapping
 
 from kubepace.api.powerpool import POWER_POOL, HookEvent
 from kubepace.api.resource import Metadata, Reason
-from kubepace.clients.commands import CommandRunner
+from kubepace.clients.commands import CommandRunner, command_with
 from kubepace.clients.connections import Connections, Server
 from kubepace.clients.hooks import post_webhook
 from kubepace.common.errors import TerminalError, TransientError
@@ -25,9 +24,6 @@ logger = logging.getLogger(__name__)
 
 BACKGROUND = CallQueue("background hooks", 4, None)
 _AWAITED_AT_ONCE = 32
-_PLACEHOLDER = re.compile(
-    r"\{(event|pool|node|address|action|ok|failures|id|cpu|memory|tasks|maxPerNode|selector)\}"
-)
 
 
 class ConnectionCaller:
@@ -63,17 +59,6 @@ class ConnectionCaller:
         finally:
             release()
         return decode_text(answer)
-
-
-def command_with(server: Server, values: Mapping[str, str]) -> list[str]:
-    """Returns the connection's command, with the values in place of its placeholders."""
-    program, *templates = server.settings.command or []
-    return [program, *(_filled(each, values) for each in templates)]
-
-
-def _filled(template: str, values: Mapping[str, str]) -> str:
-    # A value that this call lacks is left empty, so that the later arguments keep their places.
-    return _PLACEHOLDER.sub(lambda found: values.get(found[1], "").replace("\0", ""), template)
 
 
 class HookRunner:

@@ -8,7 +8,7 @@ from kubepace.api.powerpool import HookEvent, PowerPool, PowerPoolSpec
 from kubepace.api.resource import Reason
 from kubepace.common.errors import TerminalError
 from kubepace.common.subscriptions import Subscriber
-from kubepace.powerpool.cluster.observer import ClusterObserver
+from kubepace.powerpool.cluster.observer import KubernetesCluster
 from kubepace.powerpool.drivers.power_control import PowerControl
 from kubepace.powerpool.hooks import HookRunner
 from kubepace.powerpool.managers.cluster import Managers
@@ -24,7 +24,7 @@ class PowerObserver:
 
     def __init__(
         self,
-        cluster: ClusterObserver,
+        cluster: KubernetesCluster,
         managers: Managers,
         store: ResourceStore,
         power: PowerControl,

@@ -15,7 +15,13 @@ from kubepace.api.base import API_VERSION, Json
 from kubepace.api.savingsreport import SAVINGS_REPORT, Saving, SavingsReportStatus
 from kubepace.api.settings import Settings
 from kubepace.common.errors import TransientError
-from kubepace.kube.client import DEADLINE_JOBS, SAVINGS_REPORTS, ApiError, KubeClient
+from kubepace.kube.client import (
+    DEADLINE_JOBS,
+    SAVINGS_REPORTS,
+    ApiError,
+    KubeClient,
+    retry_on_conflict,
+)
 from kubepace.kube.objects import name_of, namespace_of
 from kubepace.reconcile.manager import UntilLeading, log_failure
 from kubepace.savings.policy.days import HOUR, WEEK, has_expired, key_of, week_of
@@ -64,22 +70,23 @@ class ReportStore:
 
     async def update(self, report: ReportId, change: Change) -> None:
         """Applies a change, and creates the report if need be. It writes only what has changed."""
-        for tries_left in reversed(range(TRIES)):
-            found = await self._kube.find(report.path)
-            status = _status_of(found or {})
-            before = status.to_json()
-            await change(status)
-            try:
-                if (after := status.to_json()) != before:
-                    await self._write(report, found, after)
-            except ApiError as error:
-                if _is_namespace_gone(error):
-                    return
-                if tries_left and (error.code == 409 or (found and error.code == 404)):
-                    continue
-                raise
-            self._saved[report] = saved_by_date(status)
-            return
+        await retry_on_conflict(partial(self._update_once, report, change), TRIES)
+
+    async def _update_once(self, report: ReportId, change: Change) -> None:
+        found = await self._kube.find(report.path)
+        status = _status_of(found or {})
+        before = status.to_json()
+        await change(status)
+        try:
+            if (after := status.to_json()) != before:
+                await self._write(report, found, after)
+        except ApiError as error:
+            if _is_namespace_gone(error):
+                return
+            if found and error.code == 404:
+                raise ApiError(409, "the report was deleted after it was read") from error
+            raise
+        self._saved[report] = saved_by_date(status)
 
     async def counters_before(self, report: ReportId) -> dict[str, list[float]]:
         """Returns each pool's counters, from the newest earlier report that has them."""

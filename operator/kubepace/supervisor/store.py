@@ -11,10 +11,9 @@ stored run only if it ended later. It gives a run's timing, but only Chronos's c
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -25,7 +24,7 @@ from kubepace.api.resource import Metadata, Reason
 from kubepace.api.units import format_time, parse_time
 from kubepace.common.backoff import Backoff
 from kubepace.common.listener import HttpError
-from kubepace.kube.client import CONFIG_MAPS, DEADLINE_JOBS, ApiError, KubeClient
+from kubepace.kube.client import CONFIG_MAPS, DEADLINE_JOBS, ApiError, KubeClient, retry_on_conflict
 from kubepace.kube.events import EventRecorder
 from kubepace.supervisor import deadline_jobs
 from kubepace.supervisor.bodies import AppEnded, AppStarted, Framework, RunEnded, Task
@@ -33,14 +32,13 @@ from kubepace.supervisor.deadline_jobs import RouteConfig, handover_patch, resou
 
 logger = logging.getLogger(__name__)
 
-CONFLICT_ATTEMPTS = 12
-CONFLICT_BACKOFF = Backoff(first=0.02, longest=0.5)
+TRIES = 12
+BACKOFF = Backoff(first=0.02, longest=0.5)
 EARLY_CALLBACKS_NAME = "kubepace-early-callbacks"
 MAX_EARLY_CALLBACKS = 1000
 EARLY_CALLBACK_SECONDS = 86400
 
 Annotations = dict[str, str]
-Result = TypeVar("Result")
 
 
 class Store:
@@ -94,7 +92,7 @@ class Store:
     async def _create(self, task: Task) -> None:
         # Early callbacks go in from the start, so the controller never sees the job without them.
         early = await self._early.read() if task.framework == "marathon" else {}
-        await _retry_on_conflict(partial(self._end_earlier_launches, task))
+        await retry_on_conflict(partial(self._end_earlier_launches, task), TRIES, BACKOFF)
         body = deadline_jobs.deadline_job(task, self._config, early.get(task.uuid, {}))
         try:
             await self._kube.create(self._path(), body)
@@ -134,7 +132,7 @@ class Store:
                 await self._kube.patch(self._path(job["metadata"]["name"]), {"metadata": metadata})
             return job is not None
 
-        return await _retry_on_conflict(attempt)
+        return await retry_on_conflict(attempt, TRIES, BACKOFF)
 
     async def _find(self, framework: Framework, uuid: str) -> Json | None:
         labelled = await self._labelled(names.SUPERVISOR_UUID_LABEL, uuid)
@@ -187,17 +185,6 @@ def _end(run: str) -> float:
 def _unless_changed(body: Json) -> Json:
     """Return the metadata that makes a patch fail with 409 if the object has changed."""
     return {"resourceVersion": body["metadata"]["resourceVersion"]}
-
-
-async def _retry_on_conflict(read_and_write: Callable[[], Awaitable[Result]]) -> Result:
-    for failures in range(1, CONFLICT_ATTEMPTS):
-        try:
-            return await read_and_write()
-        except ApiError as error:
-            if error.code != 409:
-                raise
-        await asyncio.sleep(CONFLICT_BACKOFF.jittered(failures))
-    return await read_and_write()
 
 
 class EarlyCallback(BaseModel):
@@ -268,4 +255,4 @@ class EarlyCallbacks:
             await self._kube.patch(self._path, patch)
 
         async with self._writing:
-            await _retry_on_conflict(attempt)
+            await retry_on_conflict(attempt, TRIES, BACKOFF)

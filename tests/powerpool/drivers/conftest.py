@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from kubepace.powerpool.drivers import blocking
+from kubepace.powerpool.entry_points import load_plugin
 from kubepace.sandbox.pki import Authority
 from tests.powerpool.drivers import pdu
 from tests.powerpool.drivers.rack import Rack
@@ -28,13 +28,13 @@ def outlets(tmp_path, monkeypatch):
         f"pdu = {pdu.__name__}:Pdu\nbutton = {pdu.__name__}:Button\nbroken = not_there:Driver\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    blocking.load_plugin.cache_clear()
+    load_plugin.cache_clear()
     yield pdu.OUTLETS
     for outlet in list(pdu.OUTLETS.values()):
         if outlet.hangs_until:
             outlet.hangs_until.set()
     pdu.OUTLETS.clear()
-    blocking.load_plugin.cache_clear()
+    load_plugin.cache_clear()
 
 
 @pytest.fixture(scope="module")

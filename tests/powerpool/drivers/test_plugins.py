@@ -7,7 +7,7 @@ import pytest
 from kubepace import plugins
 from kubepace.common.errors import NotSentError, TerminalError, TransientError
 from kubepace.plugins import Power
-from kubepace.powerpool.drivers import blocking
+from kubepace.powerpool.entry_points import load_built_in
 from kubepace.powerpool.policy.snapshot import Operation
 from tests.powerpool.drivers.rack import machine_with, plugged
 from tests.support.waiting import until
@@ -35,8 +35,8 @@ async def test_a_driver_that_is_not_there_is_named(rack, outlets, driver, cause)
 async def test_without_the_extra_the_error_says_what_to_install(rack, monkeypatch):
     monkeypatch.delitem(sys.modules, "kubepace.powerpool.drivers.redfish", raising=False)
     monkeypatch.setitem(sys.modules, "sushy", None)
-    blocking._built_in.cache_clear()
-    rack.cleanup.callback(blocking._built_in.cache_clear)
+    load_built_in.cache_clear()
+    rack.cleanup.callback(load_built_in.cache_clear)
     error = await rack.error(machine_with(redfish={"address": "127.0.0.1", "secretName": "none"}))
     assert error.reason == "NoSuchDriver"
     assert error.message == "The redfish driver needs sushy: pip install 'kubepace[power]'"

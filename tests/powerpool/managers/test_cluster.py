@@ -16,7 +16,7 @@ from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.plugins import BatchNode, ManagerError
 from kubepace.powerpool.actor import PowerActor
-from kubepace.powerpool.drivers.blocking import load_plugin
+from kubepace.powerpool.entry_points import load_plugin
 from kubepace.powerpool.managers.cluster import Managers
 from kubepace.powerpool.policy.snapshot import ActionStatus, OwnTaints, SetTaints, Stop
 from tests.support.power_world import meta

@@ -5,13 +5,10 @@ operator runs without their CRD. The leader's sweep deletes one that has had no 
 `history.expireAfter`, unless a job with its key is unfinished or ended within that time.
 """
 
-import asyncio
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from weakref import WeakValueDictionary
 
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DeadlineJob
@@ -21,9 +18,10 @@ from kubepace.common.errors import TransientError
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.history.policy import learning, records
 from kubepace.deadlinejob.history.policy.records import HistorySnapshot
+from kubepace.deadlinejob.history.store import SerialWriter, keep_sweeping
 from kubepace.deadlinejob.policy.decide import Result
 from kubepace.deadlinejob.policy.workload import Workload
-from kubepace.kube.client import DEADLINE_JOBS, KubeClient, Resource, retry_on_conflict
+from kubepace.kube.client import DEADLINE_JOBS, KubeClient, Resource
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
 from kubepace.kube.objects import full_name, namespace_of, pick
 from kubepace.reconcile.manager import UntilLeading
@@ -33,10 +31,6 @@ logger = logging.getLogger(__name__)
 HISTORIES = Resource(API_VERSION, WORK_HISTORY.plural)
 # The first job with a key waits this long for the list of WorkHistories.
 FIRST_LIST_SECONDS = 5.0
-# The status of a job that has ended waits for this write, so it must be short.
-WRITE_SECONDS = 3.0
-TRIES = 3
-SWEEP_SECONDS = 3600.0
 
 
 class HistoryController:
@@ -44,8 +38,7 @@ class HistoryController:
 
     def __init__(self, kube: KubeClient, informers: Informers, settings: Settings) -> None:
         self._kube, self._informers = kube, informers
-        self._namespaces, self._unused_for = settings.namespaces, settings.history.expire_after
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._settings, self._writer = settings, SerialWriter()
 
     def add_history(self, workload: Workload, job: DeadlineJob, subscriber: Subscriber) -> Workload:
         key, namespace = job.spec.work.history_key, job.metadata.namespace
@@ -76,18 +69,7 @@ class HistoryController:
         return replace(result, status=status, requeue_after=requeue_after)
 
     async def expire(self, wait_until_leading: UntilLeading) -> None:
-        scopes: Sequence[str | None] = self._namespaces or [None]
-        while True:
-            await wait_until_leading()
-            for scope in scopes:
-                try:
-                    await self._expire(scope, time.time())
-                except TransientError as error:
-                    # Those who use no history need neither its CRD nor the rights to it.
-                    logger.debug("Cannot expire WorkHistories: %s", error)
-                except Exception:
-                    logger.exception("Expiring WorkHistories failed")
-            await asyncio.sleep(min(SWEEP_SECONDS, self._unused_for / 4))
+        await keep_sweeping("WorkHistories", self._expire, self._settings, wait_until_leading)
 
     def _follow(self, subscriber: Subscriber, namespace: str, key: str) -> Json | None:
         """Return the cached WorkHistory, and keep its informer running. This never waits."""
@@ -112,13 +94,8 @@ class HistoryController:
 
     async def _add(self, namespace: str, key: str, entry: Entry, now: float) -> None:
         """Add a job's entry, creating the WorkHistory if need be. This is safe to repeat."""
-        # Jobs that end together take turns, and so conflict only with other processes.
-        lock = self._locks.setdefault(f"{namespace}/{key}", asyncio.Lock())
-        try:
-            async with asyncio.timeout(WRITE_SECONDS), lock:
-                await retry_on_conflict(partial(self._add_once, namespace, key, entry, now), TRIES)
-        except TimeoutError:
-            raise TransientError("the API server did not answer in time") from None
+        add_once = partial(self._add_once, namespace, key, entry, now)
+        await self._writer.write(f"{namespace}/{key}", add_once)
 
     async def _add_once(self, namespace: str, key: str, entry: Entry, now: float) -> None:
         name = history_name(key)
@@ -138,8 +115,9 @@ class HistoryController:
         else:
             await self._kube.create(HISTORIES.path(namespace), body)
 
-    async def _expire(self, scope: str | None, now: float) -> None:
-        since = now - self._unused_for
+    async def _expire(self, scope: str | None) -> None:
+        now = time.time()
+        since = now - self._settings.history.expire_after
         old: dict[str, list[Json]] = {}
         async for page in self._kube.pages(HISTORIES.path(scope)):
             for item in page["items"]:

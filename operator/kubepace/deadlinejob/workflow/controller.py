@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from weakref import WeakValueDictionary
 
 from kubepace.api.base import API_VERSION, Json
 from kubepace.api.deadlinejob import DeadlineJob
@@ -28,6 +27,7 @@ from kubepace.api.workflowhistory import (
 from kubepace.api.workhistory import history_name
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.subscriptions import Subscriber
+from kubepace.deadlinejob.history.store import SerialWriter, keep_sweeping
 from kubepace.deadlinejob.policy.workload import Workload
 from kubepace.deadlinejob.workflow.policy.report import report_of
 from kubepace.deadlinejob.workflow.policy.runs import notices, update_runs, with_run
@@ -37,7 +37,6 @@ from kubepace.kube.client import (
     JSON_PATCH,
     WORKFLOW_HISTORIES,
     KubeClient,
-    retry_on_conflict,
 )
 from kubepace.kube.events import EventRecorder
 from kubepace.kube.informer import DELETED, Informers, WatchSpec
@@ -48,13 +47,9 @@ from kubepace.reconcile.queue import WorkQueue
 logger = logging.getLogger(__name__)
 
 WORKERS = 2
-# A gated pod waits for this write, so it must be short.
-JOIN_SECONDS = 3.0
-TRIES = 3
 # Every status of every step wakes its workflow, so a wide one is reconciled less often.
 PAUSE_SECONDS, PAUSE_PER_JOB = 0.5, 0.002
 REFRESH_SECONDS = 10.0
-SWEEP_SECONDS = 3600.0
 _KEY, _IS_ACTIVE, _WORKFLOW = "key", "isActive", "workflow"
 _FORECASTS: Json = {
     "runs": {"__all__": {"predicted_finish": True, "steps": {"__all__": {"predicted_finish"}}}}
@@ -79,10 +74,9 @@ class WorkflowController:
         self, kube: KubeClient, informers: Informers, events: EventRecorder, settings: Settings
     ) -> None:
         self._kube, self._informers, self._events = kube, informers, events
-        self._namespaces, self._unused_for = settings.namespaces, settings.history.expire_after
+        self._settings, self._writer = settings, SerialWriter()
         self._queue: WorkQueue[str] = WorkQueue(_namespace_in, WORKERS)
         self._followed: dict[str, _Followed] = {}
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def add_workflow(
         self, workload: Workload, job: DeadlineJob, subscriber: Subscriber
@@ -99,7 +93,7 @@ class WorkflowController:
                 run=place.run, started_at=own.started_at, scheduled_at=own.scheduled_at
             )
             try:
-                snapshot = await self._join(key, place.name, run)
+                snapshot = await self._writer.write(key, partial(self._join, key, place.name, run))
             except TransientError as error:
                 snapshot = replace(snapshot, error=str(error))
         if key not in self._followed and not snapshot.error:
@@ -108,7 +102,8 @@ class WorkflowController:
 
     async def run(self, until_leading: UntilLeading) -> None:
         workers = (run_worker(self._queue, until_leading, self._reconcile) for _ in range(WORKERS))
-        await asyncio.gather(self._sweep(until_leading), *workers)
+        sweeps = keep_sweeping("WorkflowHistories", self._sweep, self._settings, until_leading)
+        await asyncio.gather(sweeps, *workers)
 
     def runs(self) -> Iterator[tuple[str, str, WorkflowRun]]:
         """Yield the runs of the workflows that are under way, after their namespace and name."""
@@ -122,15 +117,6 @@ class WorkflowController:
             self._queue.add(key)
 
     async def _join(self, key: str, workflow: str, run: WorkflowRun) -> WorkflowSnapshot:
-        # The steps of a fan-out take turns, and so conflict only with other writers.
-        lock = self._locks.setdefault(key, asyncio.Lock())
-        try:
-            async with asyncio.timeout(JOIN_SECONDS), lock:
-                return await retry_on_conflict(partial(self._join_once, key, workflow, run), TRIES)
-        except TimeoutError:
-            raise TransientError("the API server did not answer in time") from None
-
-    async def _join_once(self, key: str, workflow: str, run: WorkflowRun) -> WorkflowSnapshot:
         namespace, _, name = key.partition("/")
         found = await self._kube.find(WORKFLOW_HISTORIES.path(namespace, name))
         before = _status_of(found or {})
@@ -203,21 +189,8 @@ class WorkflowController:
         path = WORKFLOW_HISTORIES.path(meta["namespace"], meta["name"])
         self._informers.written(WORKFLOW_HISTORIES, await self._kube.patch(path, patch, JSON_PATCH))
 
-    async def _sweep(self, until_leading: UntilLeading) -> None:
+    async def _sweep(self, scope: str | None) -> None:
         """Take up the runs that an earlier leader left open, and delete unused histories."""
-        scopes: Sequence[str | None] = self._namespaces or [None]
-        while True:
-            await until_leading()
-            for scope in scopes:
-                try:
-                    await self._sweep_scope(scope)
-                except TransientError as error:
-                    logger.debug("Cannot list WorkflowHistories: %s", error)
-                except Exception:
-                    logger.exception("Sweeping WorkflowHistories failed")
-            await asyncio.sleep(min(SWEEP_SECONDS, self._unused_for / 4))
-
-    async def _sweep_scope(self, scope: str | None) -> None:
         async for page in self._kube.pages(WORKFLOW_HISTORIES.path(scope)):
             for item in page["items"]:
                 meta, status = item["metadata"], _status_of(item)
@@ -225,7 +198,7 @@ class WorkflowController:
                 last_used = max([parse_time(meta["creationTimestamp"]), *ends])
                 if _is_under_way(status):
                     self._queue.wake(full_name(item))
-                elif last_used < time.time() - self._unused_for:
+                elif last_used < time.time() - self._settings.history.expire_after:
                     path = WORKFLOW_HISTORIES.path(meta["namespace"], meta["name"])
                     await self._kube.delete(path, meta["uid"], meta["resourceVersion"])
                     logger.info("WorkflowHistory %s has expired", full_name(item))
@@ -268,9 +241,8 @@ def _trim_history(history: Json) -> Json:
 
 def _trim_job(job: Json) -> Json:
     key = f"{namespace_of(job)}/{history_name(job['spec']['workflow']['name'])}"
-    is_active = job["spec"].get("deadlineScope") != "Step" and "finishedAt" not in job.get(
-        "status", ()
-    )
+    has_ended = "finishedAt" in job.get("status", ())
+    is_active = job["spec"].get("deadlineScope") != "Step" and not has_ended
     return with_view(job, report_of(job)) | {_KEY: key, _IS_ACTIVE: is_active}
 
 

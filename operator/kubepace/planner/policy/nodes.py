@@ -65,7 +65,7 @@ class PacedPod:
     def requirements(self, cores: float) -> PodRequirements:
         """Return what the pod asks of a node if its paced container requests that many cores."""
         written = self.seen.pod.requirements
-        amounts = self.amounts | {CPU: millicores(cores + self.demand.other_cpu)}
+        amounts = self.amounts | {CPU: to_millicores(cores + self.demand.other_cpu)}
         requests = tuple(sorted((name, int(size)) for name, size in amounts.items() if size > 0))
         return PodRequirements(
             requests, written.node_selectors, written.tolerations, written.exclusive
@@ -112,7 +112,7 @@ class NodeLoad:
 
     def promise(self, cores: float) -> bool:
         """Count the request of a new pod's paced container, and tell whether it is free already."""
-        self.free.amounts[CPU] = self.free.amounts.get(CPU, 0) - millicores(cores)
+        self.free.amounts[CPU] = self.free.amounts.get(CPU, 0) - to_millicores(cores)
         return self.free.amounts[CPU] >= 0
 
     def reserve(self, pod: PodRequirements) -> None:
@@ -161,7 +161,7 @@ class NodeLoad:
         return free >= sum(max(each.demand.request - each.demand.floor, 0.0) for each in others)
 
 
-def millicores(cores: float) -> int:
+def to_millicores(cores: float) -> int:
     return round(cores * 1000)
 
 

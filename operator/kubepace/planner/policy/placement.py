@@ -19,7 +19,7 @@ from itertools import chain, islice
 from kubepace.api.pod_resources import CPU
 from kubepace.planner.policy.capacity import Capacity, Group, group_pods, needed_capacity
 from kubepace.planner.policy.model import PodSnapshot, Snapshot, State
-from kubepace.planner.policy.nodes import NodeLoad, PacedPod, millicores
+from kubepace.planner.policy.nodes import NodeLoad, PacedPod, to_millicores
 from kubepace.planner.policy.parameters import PARAMETERS
 from kubepace.scheduling.fit import (
     FreeCapacity,
@@ -218,7 +218,7 @@ def _keeping_order(load: NodeLoad) -> tuple[float, float, bool, str]:
 
 
 def _use(pod: PacedPod, share: float) -> int:
-    return max(millicores(share * pod.demand.use + pod.demand.other_cpu), 1)
+    return max(to_millicores(share * pod.demand.use + pod.demand.other_cpu), 1)
 
 
 def _extra_seconds(pod: PacedPod, load: NodeLoad) -> float:
@@ -236,10 +236,10 @@ def _extra_seconds(pod: PacedPod, load: NodeLoad) -> float:
 
 def _free_on(load: NodeLoad) -> FreeCapacity:
     amounts = load.free.amounts | {
-        CPU: millicores(load.cores - load.floor),
-        _IDLE_CPU: millicores(load.cores - load.use),
-        _BEFORE_OVERLOAD: millicores(PARAMETERS.most_overload * load.cores - load.use),
-        _UNREQUESTED: millicores(load.unrequested),
+        CPU: to_millicores(load.cores - load.floor),
+        _IDLE_CPU: to_millicores(load.cores - load.use),
+        _BEFORE_OVERLOAD: to_millicores(PARAMETERS.most_overload * load.cores - load.use),
+        _UNREQUESTED: to_millicores(load.unrequested),
         _SECONDS: int(min(load.seconds, _FOR_EVER)),
     }
     return FreeCapacity(amounts, load.free.exclusive)

@@ -139,8 +139,8 @@ class ClusterObjects:
     stale_reason: str | None = None
 
 
-class ClusterObserver:
-    """The source of the `ClusterView` and of the nodes' heartbeats."""
+class KubernetesCluster:
+    """The source of the `ClusterView` and the heartbeats, for a pool with no resource manager."""
 
     def __init__(
         self, kube: KubeClient, informers: Informers, poller: Poller, own_node: str | None

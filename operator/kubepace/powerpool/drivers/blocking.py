@@ -1,7 +1,6 @@
 """The runner of the drivers that satisfy `kubepace.plugins.PowerDriver`: IPMI, Redfish, plug-ins.
 
-Each read or command gets a new instance of the driver, in a thread of its own. A driver's class is
-imported on first use, since its library is optional.
+Each read or command gets a new instance of the driver, in a thread of its own.
 """
 
 import asyncio
@@ -12,8 +11,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -32,6 +29,7 @@ from kubepace.powerpool.drivers.base import (
     should_send,
 )
 from kubepace.powerpool.drivers.secrets import BmcSecret, BmcSecrets, Lockouts
+from kubepace.powerpool.entry_points import BUILT_IN_DRIVERS, load_built_in, load_plugin
 from kubepace.powerpool.policy.bmc import clean_identity
 from kubepace.powerpool.policy.snapshot import Operation
 
@@ -39,10 +37,6 @@ logger = logging.getLogger(__name__)
 
 STEP_SECONDS = 30.0
 _MAX_MESSAGE = 400
-_BUILT_IN = {
-    "ipmi": f"{__package__}.ipmi:IpmiDriver",
-    "redfish": f"{__package__}.redfish:RedfishDriver",
-}
 _METHODS = {
     Operation.ON: "power_on",
     Operation.SOFT_OFF: "shut_down",
@@ -69,8 +63,8 @@ class _DriverConfig:
 
     def load(self) -> type[PowerDriver]:
         found = (
-            _built_in(self.name)
-            if self.kind in _BUILT_IN
+            load_built_in(self.name)
+            if self.kind in BUILT_IN_DRIVERS
             else load_plugin(POWER_DRIVERS, self.name)
         )
         if isinstance(found, str):
@@ -268,29 +262,3 @@ def _config_of(machine: MachineSpec) -> _DriverConfig:
     if plugin := machine.plugin:
         return _DriverConfig("plugin", plugin.driver, dict(plugin.options), plugin.secret_name)
     raise TerminalError("NoSuchDriver", f"The machine {machine.name} names no driver")
-
-
-@cache
-def _built_in(name: str) -> type[PowerDriver] | str:
-    """Returns the driver, or why there is none."""
-    try:
-        driver: type[PowerDriver] = EntryPoint(name, _BUILT_IN[name], POWER_DRIVERS).load()
-    except ImportError as error:
-        library = (error.name or "a library").partition(".")[0]
-        return f"The {name} driver needs {library}: pip install 'kubepace[power]'"
-    return driver
-
-
-@cache
-def load_plugin(group: str, name: str) -> type[Any] | str:
-    """Returns the class that a package has registered in an entry point group, or why not."""
-    installed, what = entry_points(group=group), group.partition(".")[2].replace("_", " ")[:-1]
-    if name not in installed.names:
-        others = ", ".join(sorted(installed.names)) or "none"
-        return f"No installed package registers the {what} {name!r} (installed: {others})"
-    try:
-        loaded: type[Any] = installed[name].load()
-    except Exception as error:
-        logger.exception("The %s %s cannot be loaded", what, name)
-        return f"The {what} {name!r} cannot be loaded ({type(error).__name__}); see the log"
-    return loaded

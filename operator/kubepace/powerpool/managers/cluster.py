@@ -23,7 +23,7 @@ from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.fencing import require_leader
 from kubepace.common.subscriptions import Poller, Subscriber
 from kubepace.plugins import RESOURCE_MANAGERS, BatchNode, ManagerError, ResourceManager, Run
-from kubepace.powerpool.drivers.blocking import load_plugin
+from kubepace.powerpool.entry_points import load_plugin
 from kubepace.powerpool.managers.command import MAX_REPLY_BYTES, CommandManager
 from kubepace.powerpool.managers.slurm.manager import Slurm
 from kubepace.powerpool.managers.view import ManagerView, by_pool_name, translate

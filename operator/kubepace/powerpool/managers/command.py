@@ -12,11 +12,10 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
-from kubepace.clients.commands import CommandRunner
+from kubepace.clients.commands import CommandRunner, command_with
 from kubepace.clients.connections import Server, malformed_reply
 from kubepace.common.text import decode_text
 from kubepace.plugins import BatchNode, WaitingWork
-from kubepace.powerpool.hooks import command_with
 
 MAX_REPLY_BYTES = 2**27
 """The most that one program of any manager may print. Slurm takes about 5 kB for a job."""

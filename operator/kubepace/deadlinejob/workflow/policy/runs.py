@@ -66,21 +66,23 @@ def update_runs(
             run = with_outlook(run, own, status, now)
         runs.append(run)
     updated = status.model_copy(update={"runs": _within_limits(runs)})
-    if (lessons := _to_learn_from(updated)) != _to_learn_from(status):
-        updated.steps, updated.run_seconds = learn(lessons)
-        updated.learnt_from = len(lessons)
+    if (learnt_from := _to_learn_from(updated)) != _to_learn_from(status):
+        updated.steps, updated.run_seconds = learn(learnt_from)
+        updated.learnt_from = len(learnt_from)
     return updated
 
 
 def notices(before: WorkflowHistoryStatus, after: WorkflowHistoryStatus) -> Iterator[Notice]:
     phases = {run.run: (run.phase, run.risk and run.risk.step) for run in before.runs}
     for run in after.runs:
-        if phases.get(run.run) != (run.phase, run.risk and run.risk.step) and (why := _news(run)):
+        if phases.get(run.run) != (run.phase, run.risk and run.risk.step) and (
+            why := _event_for(run)
+        ):
             occasion = f"{run.run} {why.reason} {run.risk.step if run.risk else ''}"
             yield Notice(why, why.reason != "RunOnTime", occasion)
 
 
-def _news(run: WorkflowRun) -> Reason | None:
+def _event_for(run: WorkflowRun) -> Reason | None:
     name, cause = f"Run {run.run}", f". {run.risk.message}" if run.risk else ""
     if run.phase is RunPhase.RUNNING:
         return Reason("RunAtRisk", f"{name} may be late{cause}") if run.risk else None
@@ -164,10 +166,12 @@ def _phase_of(attempts: Sequence[StepJob]) -> RunPhase:
 
 def _within_limits(runs: list[WorkflowRun]) -> list[WorkflowRun]:
     """Drop the oldest ended runs for room. Failures do not push out those that are learnt from."""
-    lessons = {run.run for run in _to_learn_from(WorkflowHistoryStatus.model_construct(runs=runs))}
+    learnt_from = {
+        run.run for run in _to_learn_from(WorkflowHistoryStatus.model_construct(runs=runs))
+    }
     ended = [run for run in reversed(runs) if run.phase is not RunPhase.RUNNING]
     surplus = max(len(ended) - MAX_ENDED_RUNS, len(runs) - MAX_RUNS, 0)
-    dropped = {run.run for run in sorted(ended, key=lambda run: run.run in lessons)[:surplus]}
+    dropped = {run.run for run in sorted(ended, key=lambda run: run.run in learnt_from)[:surplus]}
     kept = {run.run: run for run in runs if run.run not in dropped}
     size = sum(map(_size, kept.values()))
     for run in ended:
