@@ -8,9 +8,10 @@ import aiohttp
 import pytest
 
 from kubepace.api.settings import SupervisorSettings
-from kubepace.common import listener
+from kubepace.common import bounded_connections
+from kubepace.common.bounded_connections import client_of
 from kubepace.common.errors import TerminalError
-from kubepace.common.listener import RateLimiter, client_of, listening
+from kubepace.common.listener import RateLimiter, listening
 from kubepace.supervisor.server import routes
 from kubepace.supervisor.store import Store
 from tests.support.supervisor import free_port
@@ -167,7 +168,7 @@ async def test_a_malformed_request_is_400_and_is_not_quoted_in_the_log(listen, c
 
 
 async def test_one_client_holds_only_so_many_connections(listen, monkeypatch):
-    monkeypatch.setattr(listener, "MAX_PER_CLIENT", 1)
+    monkeypatch.setattr(bounded_connections, "MAX_PER_CLIENT", 1)
     url = await listen(timeout=600)
     reader, writer = await connect(url)
     idle, (reader, writer) = (reader, writer), await connect(url)
@@ -182,8 +183,8 @@ async def test_one_client_holds_only_so_many_connections(listen, monkeypatch):
 async def test_idle_connections_keep_nobody_out_and_end_no_request(
     listen, store, monkeypatch, clients, sent
 ):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 16)
-    monkeypatch.setattr(listener, "MAX_PER_CLIENT", 4)
+    monkeypatch.setattr(bounded_connections, "MAX_CONNECTIONS", 16)
+    monkeypatch.setattr(bounded_connections, "MAX_PER_CLIENT", 4)
     url, began, may_end = await listen(timeout=600), asyncio.Event(), asyncio.Event()
 
     async def slowly(*_):

@@ -15,8 +15,8 @@ from kubepace.deadlinejob.targets.kubernetes.namespace_limits import LimitRanges
 from kubepace.scan.cluster import LiveCluster, add_pod, read_cron_job
 from kubepace.scan.command import Options, judge
 from kubepace.scan.model import GIB, History, PastPod, Requests
+from kubepace.scan.recorded import read_recorded
 from kubepace.scan.report import print_scan, scan_json, scan_page
-from kubepace.scan.runs import read_recorded
 from kubepace.scan.timing import runs_a_month
 from kubepace.trace.model import FINISHED, Task
 from kubepace.trace.writer import writing_trace

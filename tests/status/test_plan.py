@@ -5,8 +5,9 @@ import math
 import pytest
 
 from kubepace.api.deadlinejob import DeadlineJob
+from kubepace.status.intervals import Interval
 from kubepace.status.job_progress import JobProgress
-from kubepace.status.plan import Plan, Window
+from kubepace.status.plan import Plan
 from kubepace.status.summary import Health, as_of, summarize
 from tests.support.page import NOW as EXACT_NOW
 from tests.support.page import at, condition, held_job, job, on
@@ -38,7 +39,7 @@ def test_a_node_is_counted_once_from_its_first_job_to_its_last():
     )
     steps = [(minutes(step.at), step.nodes) for step in plan.steps]
     assert steps == [(-60, 1), (-40, 2), (-20, 1), (-5, 3), (10, 1), (50, 0)]
-    assert plan.peaks(Window(NOW - 4800, NOW + 4800), 8) == [0, 1, 2, 3, 3, 1, 1, 0]
+    assert plan.peaks(Interval(NOW - 4800, NOW + 4800), 8) == [0, 1, 2, 3, 3, 1, 1, 0]
     assert plan.headline() == "3 paced jobs run on 3 nodes"
 
 

@@ -5,7 +5,8 @@ import pytest
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.deadlinejob.policy.workload import RunState
 from kubepace.status.job_progress import JobProgress
-from kubepace.status.summary import SHOWN_KINDS, SUMMARIES, Health, as_of, summarize, trouble_first
+from kubepace.status.kinds import SUMMARIES
+from kubepace.status.summary import SHOWN_KINDS, Health, as_of, summarize, trouble_first
 from tests.support.snapshots import START, Life, run
 
 META = {"name": "one", "creationTimestamp": "2027-01-15T08:00:00Z"}

@@ -12,8 +12,9 @@ from kubepace.api.names import LAST_RUN_ANNOTATION, STARTED_ANNOTATION
 from kubepace.api.settings import Settings
 from kubepace.common.errors import TerminalError
 from kubepace.common.listener import HttpError
-from kubepace.supervisor import store
+from kubepace.supervisor import callbacks
 from kubepace.supervisor.bodies import RunEnded, read_call, read_json, read_task
+from kubepace.supervisor.callbacks import annotations_to_write
 from kubepace.supervisor.deadline_jobs import (
     RouteConfig,
     deadline_job,
@@ -21,7 +22,6 @@ from kubepace.supervisor.deadline_jobs import (
     replaced_by,
     resource_name,
 )
-from kubepace.supervisor.store import annotations_to_write
 from tests.support.supervisor import chronos_task, marathon_task
 
 NOW = 1_800_000_000
@@ -208,13 +208,15 @@ def test_an_unreadable_last_run_is_overwritten():
 def test_early_callbacks_are_bounded_and_expire():
     annotations = {STARTED_ANNOTATION: "2027-01-15T08:00:00Z"}
     full = {
-        str(n): store.EarlyCallback(received=NOW + n, marks=annotations)
-        for n in range(store.MAX_EARLY_CALLBACKS)
+        str(n): callbacks.EarlyCallback(received=NOW + n, marks=annotations)
+        for n in range(callbacks.MAX_EARLY_CALLBACKS)
     }
-    entries = store.with_callback(full, UUID, annotations, NOW + 5000)
+    entries = callbacks.with_callback(full, UUID, annotations, NOW + 5000)
     assert entries.keys() == full.keys() - {"0"} | {UUID}
     data = {uuid: entry.model_dump_json() for uuid, entry in entries.items()} | {"edited": "{"}
-    assert list(store.current_entries(data, NOW + store.EARLY_CALLBACK_SECONDS + 4000)) == [UUID]
+    assert list(callbacks.current_entries(data, NOW + callbacks.EARLY_CALLBACK_SECONDS + 4000)) == [
+        UUID
+    ]
 
 
 def test_a_finished_launch_keeps_its_outcome_but_may_no_longer_delete_the_job():

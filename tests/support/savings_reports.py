@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from kubepace.status.savings_window import day_of
+from kubepace.status.savings.window import day_of
 
 
 def freed(cores, memory, money, runs=1, estimated=0):

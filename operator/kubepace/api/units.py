@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from kubepace.api.base import INT_OR_STRING, Schema, rule, rules
+from kubepace.api.base import INT_OR_STRING, Json, Schema, rule, rules
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _AMOUNT = "[0-9]{1,6}(?:[.][0-9]{1,3})?"
@@ -72,6 +72,11 @@ def format_cpu(cores: float) -> str:
 
 def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
+
+
+def time_in(holder: Json, key: str) -> float | None:
+    """Parses a field that holds a time, unless it is missing or null."""
+    return parse_time(holder[key]) if holder.get(key) else None
 
 
 def format_time(seconds: float) -> str:

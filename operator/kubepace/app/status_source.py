@@ -16,8 +16,8 @@ from kubepace.kube.client import KubeClient
 from kubepace.powerpool.status_watch import PowerOverview, StatusWatch
 from kubepace.reconcile.lease import Leadership
 from kubepace.reconcile.manager import Manager
-from kubepace.status.savings_reader import list_reports
-from kubepace.status.savings_window import Window
+from kubepace.status.savings.reader import list_reports
+from kubepace.status.savings.window import Window
 from kubepace.status.web.snapshot import Snapshot
 
 CHECK_SECONDS = 3.0

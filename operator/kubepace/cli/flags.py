@@ -30,14 +30,14 @@ def _quiet(
 
 @_quiet
 def complete_name(ctx: typer.Context, incomplete: str) -> list[str]:
-    from kubepace.status.terminal.arguments import complete_names
+    from kubepace.status.terminal.completion import complete_names
 
     return complete_names(ctx.params, incomplete)
 
 
 @_quiet
 def complete_namespace(ctx: typer.Context, incomplete: str) -> list[str]:
-    from kubepace.status.terminal.arguments import complete_namespaces
+    from kubepace.status.terminal.completion import complete_namespaces
 
     return complete_namespaces(ctx.params)
 

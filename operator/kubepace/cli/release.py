@@ -1,6 +1,5 @@
 """The `kubepace release` and `kubepace resume` commands, which back kubepace out and in."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -118,8 +117,14 @@ def resume(
     context: Context = None,
 ) -> None:
     """Undo `release`: let PowerPools manage their machines or, with --jobs, pace jobs again."""
-    undo = partial(release, undo=True)
-    undo(jobs=jobs, selector=selector, config=config, kubeconfig=kubeconfig, context=context)
+    release(
+        undo=True,
+        jobs=jobs,
+        selector=selector,
+        config=config,
+        kubeconfig=kubeconfig,
+        context=context,
+    )
 
 
 def _check_flags(

@@ -35,7 +35,7 @@ def savings(
     import asyncio
     import time
 
-    from kubepace.status.savings_window import parse_window
+    from kubepace.status.savings.window import parse_window
     from kubepace.status.terminal.arguments import Arguments
     from kubepace.status.terminal.savings_view import show_savings
 

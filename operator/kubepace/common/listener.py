@@ -1,8 +1,7 @@
 """The HTTP listener behind the probes, the status page, the webhook and all other routes.
 
 `listening` serves a set of routes. Each request is first checked by network, rate and token. Its
-body is limited in size and in time, and its route then has 20 s. A listener holds at most 512
-connections, and 128 of one client; aiohttp leaves such limits to its user.
+body is limited in size and in time, and its route then has 20 s.
 """
 
 import asyncio
@@ -12,14 +11,12 @@ import hmac
 import logging
 import math
 import os
-import ssl
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
+from collections.abc import AsyncIterator, Hashable, Iterable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from contextvars import ContextVar
 from http import HTTPStatus
-from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 
 from aiohttp import web
@@ -28,6 +25,15 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from kubepace.api.settings import ListenerSettings, is_loopback
+from kubepace.common.bounded_connections import (
+    BoundedConnection,
+    OpenConnections,
+    TlsConnection,
+    TlsSource,
+    client_of,
+    connection_of,
+    ip_of,
+)
 from kubepace.common.errors import TerminalError, TransientError, describe
 from kubepace.common.text import decode_text
 
@@ -35,16 +41,11 @@ logger = logging.getLogger(__name__)
 _server_logger = logging.getLogger("aiohttp.server.kubepace")
 
 MAX_CLIENTS = 10_000
-MAX_CONNECTIONS = 512
-MAX_PER_CLIENT = 128
 WORK_SECONDS = 20.0
 SHUTDOWN_SECONDS = 2.0
 # The API server closes an idle connection after 90 s. Closing it sooner could cut off a call.
 KEEP_ALIVE_SECONDS = 120.0
 _work_limit: ContextVar[asyncio.Timeout] = ContextVar("work_limit")
-
-TlsSource = Callable[[], ssl.SSLContext | None]
-"""Gives the context for a new connection, or None while there is no certificate."""
 
 
 @asynccontextmanager
@@ -79,7 +80,7 @@ async def listening(
 
 def keep_open(request: web.Request) -> bool:
     """Renew the time of a route that waits on purpose. Return False if the client has gone."""
-    if not (connection := _connection_of(request)):
+    if not (connection := connection_of(request)):
         return False
     _work_limit.get().reschedule(asyncio.get_running_loop().time() + WORK_SECONDS)
     connection.allow(2 * WORK_SECONDS)
@@ -137,7 +138,7 @@ class _Guard:
         try:
             await self._admit(request.remote or "::", request.headers.get("Authorization", ""))
             await self._receive(request)
-            if connection := _connection_of(request):
+            if connection := connection_of(request):
                 connection.allow(WORK_SECONDS + self._settings.timeout)
                 connection.is_being_served = True
             async with asyncio.timeout(WORK_SECONDS) as limit:
@@ -153,7 +154,7 @@ class _Guard:
             unavailable = HttpError(503, cause, {"Retry-After": "5"})
             response = self._refuse(request, unavailable, f" ({describe(error)})")
         finally:
-            if connection := _connection_of(request):
+            if connection := connection_of(request):
                 connection.is_being_served = False
         if self._keeps_alive and connection and response.status == 200:
             connection.allow(KEEP_ALIVE_SECONDS)
@@ -163,7 +164,7 @@ class _Guard:
         return response
 
     async def _admit(self, peer: str, authorization: str) -> None:
-        address, networks = _address(peer), self._settings.allowed_networks
+        address, networks = ip_of(peer), self._settings.allowed_networks
         if networks and not any(address in network for network in networks):
             raise HttpError(403, f"{address} is not in an allowed network")
         # The rate comes before the token, so that guesses are limited too.
@@ -212,11 +213,6 @@ async def is_valid_token(presented: bytes, file: Path) -> bool:
     return matches_token(presented, await asyncio.to_thread(read_tokens, file))
 
 
-def client_of(peer: str) -> bytes:
-    """Identify a client by its IPv4 address, or by its IPv6 /64, all of which one host may own."""
-    return _address(peer).packed[:8]
-
-
 def read_tokens(file: Path) -> list[bytes]:
     """Read one token a line. Running jobs still carry the old token after a rotation."""
     try:
@@ -250,128 +246,6 @@ def matches_token(presented: bytes, tokens: list[bytes]) -> bool:
     return sum(hmac.compare_digest(digest, hashlib.sha256(each).digest()) for each in tokens) > 0
 
 
-class _OpenConnections:
-    """The connections of one listener. Idle ones give way, so that they cannot keep a probe out."""
-
-    def __init__(self) -> None:
-        self._by_client: dict[bytes, list[_BoundedConnection]] = {}
-
-    def admit(self, client: bytes, connection: "_BoundedConnection") -> bool:
-        own = self._by_client.get(client, [])
-        has_room = True
-        if len(own) >= MAX_PER_CLIENT:
-            has_room = _drop_an_idle_one([own])
-        elif sum(map(len, self._by_client.values())) >= MAX_CONNECTIONS:
-            has_room = _drop_an_idle_one(sorted(self._by_client.values(), key=len, reverse=True))
-        if has_room:
-            # The client goes last, so that among equals the one that called longest ago gives way.
-            self._by_client[client] = [*self._by_client.pop(client, ()), connection]
-        return has_room
-
-    def remove(self, client: bytes, connection: "_BoundedConnection") -> None:
-        if connection in (own := self._by_client.get(client, [])):
-            own.remove(connection)
-            if not own:
-                del self._by_client[client]
-
-
-def _drop_an_idle_one(clients: list[list["_BoundedConnection"]]) -> bool:
-    idle = next((each for own in clients for each in own if not each.is_being_served), None)
-    if idle:
-        idle.drop()
-    return idle is not None
-
-
-class _BoundedConnection(asyncio.Protocol):
-    """A connection that is handed to aiohttp, and is dropped when its time is up."""
-
-    def __init__(self, http: asyncio.Protocol, open_now: _OpenConnections, seconds: float) -> None:
-        self._http, self._open_now, self._seconds = http, open_now, seconds
-        self._timer: asyncio.TimerHandle | None = None
-        self.is_being_served = False
-        """Whether its whole request has arrived, and a route is working on it."""
-
-    def allow(self, seconds: float) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = asyncio.get_running_loop().call_later(seconds, self.drop)
-
-    def drop(self) -> None:
-        self._open_now.remove(self._client, self)
-        self._transport.abort()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.Transport)
-        peer = transport.get_extra_info("peername")
-        self._transport, self._client = transport, client_of(peer[0]) if peer else b""
-        if not peer or not self._open_now.admit(self._client, self):
-            transport.abort()
-            return
-        self.allow(self._seconds)
-        self._start(transport)
-
-    def _start(self, transport: asyncio.Transport) -> None:
-        self._http.connection_made(transport)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._open_now.remove(self._client, self)
-            self._http.connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        self._http.data_received(data)
-
-    def eof_received(self) -> bool | None:
-        return self._http.eof_received()
-
-    def pause_writing(self) -> None:
-        self._http.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._http.resume_writing()
-
-
-class _TlsConnection(_BoundedConnection):
-    """A connection that is counted before its handshake, which asyncio's TLS server cannot do."""
-
-    def __init__(
-        self, http: asyncio.Protocol, open_now: _OpenConnections, seconds: float, tls: TlsSource
-    ) -> None:
-        super().__init__(http, open_now, seconds)
-        self._tls = tls
-        self._early: list[bytes] | None = []
-        """What has arrived with the end of the handshake, until aiohttp has the connection."""
-
-    def _start(self, transport: asyncio.Transport) -> None:
-        transport.pause_reading()
-        self._handshake = asyncio.create_task(self._shake_hands(transport))
-
-    async def _shake_hands(self, plain: asyncio.Transport) -> None:
-        secured, loop = None, asyncio.get_running_loop()
-        if (context := self._tls()) and not plain.is_closing():
-            with suppress(OSError):
-                secured = await loop.start_tls(plain, self, context, server_side=True)
-        if secured is None or plain.is_closing():
-            self.drop()
-            return
-        early, self._early = b"".join(self._early or ()), None
-        self._http.connection_made(secured)
-        if early:
-            self._http.data_received(early)
-
-    def data_received(self, data: bytes) -> None:
-        if self._early is None:
-            super().data_received(data)
-        else:
-            self._early.append(data)
-
-
-def _connection_of(request: web.Request) -> _BoundedConnection | None:
-    connection = request.transport and request.transport.get_protocol()
-    return connection if isinstance(connection, _BoundedConnection) else None
-
-
 def _is_worth_logging(record: logging.LogRecord) -> bool:
     """Hide malformed requests, which aiohttp logs with a traceback that may quote a token."""
     error = record.exc_info[1] if record.exc_info else None
@@ -381,12 +255,12 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 async def _bind(
     settings: ListenerSettings, http: web.Server, tls: TlsSource | None
 ) -> asyncio.Server:
-    open_now = _OpenConnections()
+    open_now = OpenConnections()
 
-    def connection() -> _BoundedConnection:
+    def connection() -> BoundedConnection:
         if tls:
-            return _TlsConnection(http(), open_now, settings.timeout, tls)
-        return _BoundedConnection(http(), open_now, settings.timeout)
+            return TlsConnection(http(), open_now, settings.timeout, tls)
+        return BoundedConnection(http(), open_now, settings.timeout)
 
     try:
         loop = asyncio.get_running_loop()
@@ -400,8 +274,3 @@ async def _bind(
 def _endpoint(settings: ListenerSettings) -> str:
     host = f"[{settings.address}]" if ":" in settings.address else settings.address
     return f"{host}:{settings.port}"
-
-
-def _address(peer: str) -> IPv4Address | IPv6Address:
-    address = ip_address(peer)
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

@@ -65,3 +65,8 @@ def plural(count: float, one: str, many: str | None = None) -> str:
     """Put a count before its noun: "1 job", "1,200 jobs", or with `many`, "2 pods are"."""
     number = f"{int(count):,}" if count == int(count) else f"{count:,g}"
     return f"{number} {one if count == 1 else many or one + 's'}"
+
+
+def joined(*parts: object) -> str:
+    """Join the parts with commas, leaving out those that are empty or false."""
+    return ", ".join(str(part) for part in parts if part)

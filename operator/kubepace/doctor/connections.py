@@ -39,7 +39,15 @@ from kubepace.common.subscriptions import Poller
 from kubepace.common.text import plural
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.rbac import credential_sources, is_allowed
-from kubepace.doctor.report import Check, failed, is_forbidden, listed, passed, unchecked, warning
+from kubepace.doctor.report import (
+    Check,
+    failed,
+    first_few,
+    is_forbidden,
+    passed,
+    unchecked,
+    warning,
+)
 from kubepace.kube.access import Permission
 from kubepace.kube.client import NODES, PAGE_SIZE, PODS, ApiError, KubeClient
 from kubepace.kube.kubelet import KubeletClient, UntrustedKubeletError
@@ -225,7 +233,7 @@ async def check_kubelets(
         return passed(count)
     certain = [error for error in failures.values() if _affects_operator(operator, error)]
     cause = (certain or list(failures.values()))[0]
-    message = f"{count}; no answer from {listed(failures)}: {cause}"
+    message = f"{count}; no answer from {first_few(failures)}: {cause}"
     if operator.deployment and not certain:
         return operator.deployment.unchecked_from_here(message)
     if source != "kubelet":
@@ -233,7 +241,7 @@ async def check_kubelets(
     untrusted = [error for error in certain if isinstance(error, UntrustedKubeletError)]
     if untrusted == certain and await _has_metrics_server(kube, operator):
         message = (
-            f"{count}; {untrusted[0].brief}. CPU usage on {listed(failures)} comes from"
+            f"{count}; {untrusted[0].brief}. CPU usage on {first_few(failures)} comes from"
             " metrics-server instead, which is coarser, and has no traffic for BandwidthPools"
         )
         return warning(message, _FIX)

@@ -27,7 +27,15 @@ from kubepace.api.settings import Settings
 from kubepace.api.units import parse_time
 from kubepace.common.configuration import parse_settings
 from kubepace.common.errors import TerminalError, TransientError
-from kubepace.doctor.report import Check, failed, is_forbidden, listed, passed, unchecked, warning
+from kubepace.doctor.report import (
+    Check,
+    failed,
+    first_few,
+    is_forbidden,
+    passed,
+    unchecked,
+    warning,
+)
 from kubepace.kube.client import CONFIG_MAPS, PODS, ApiError, KubeClient, Resource
 
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
@@ -114,7 +122,7 @@ class OperatorDeployment:
             return passed("no replica was restarted in the last hour")
         logs = self.kubectl("logs", "--previous")
         fix = f"Find the cause with `{logs}`. If it was OOMKilled, raise its memory limit."
-        return warning(f"restarted in the last hour: {listed(restarted)}", fix)
+        return warning(f"restarted in the last hour: {first_few(restarted)}", fix)
 
     async def read_settings(self, kube: KubeClient) -> tuple[CheckedOperator | None, Check]:
         """Return the operator, if its settings can be read, and the check of those settings."""
@@ -134,7 +142,7 @@ class OperatorDeployment:
             return None, self.unchecked_from_here(str(error))
         operator = CheckedOperator(settings, self.namespace, self, True, kubelet_ca)
         if unread := self._unread_variables():
-            message = f"they are valid without {listed(unread)}, which only the pod can read"
+            message = f"they are valid without {first_few(unread)}, which only the pod can read"
             return operator, self.unchecked_from_here(message)
         return operator, describe_settings(settings)
 
@@ -168,7 +176,7 @@ async def find_deployments(kube: KubeClient, namespaces: Sequence[str]) -> tuple
 
 
 def describe_settings(settings: Settings) -> Check:
-    served = f"only {listed(settings.namespaces)}" if settings.namespaces else "all namespaces"
+    served = f"only {first_few(settings.namespaces)}" if settings.namespaces else "all namespaces"
     return passed(
         f"the operator serves {served}, {'with' if settings.serves_power else 'without'}"
         f" PowerPools, and reads CPU usage from {settings.usage.source}"
@@ -265,7 +273,7 @@ async def check_crds(kube: KubeClient, settings: Settings) -> Check:
             raise
         return await _by_discovery(kube, kinds)
     missing = [kind.plural for kind, crd in zip(kinds, found, strict=True) if not crd]
-    problems = [(f"missing: {listed(missing)}", _APPLY_CRDS)] if missing else []
+    problems = [(f"missing: {first_few(missing)}", _APPLY_CRDS)] if missing else []
     for kind, crd in zip(kinds, found, strict=True):
         if crd and (problem := _problem(kind, crd)):
             problems.append(problem)
@@ -280,7 +288,7 @@ async def _by_discovery(kube: KubeClient, kinds: list[Kind]) -> Check:
     discovery = await kube.find(f"/apis/{API_VERSION}") or {}
     served = {each["name"] for each in discovery.get("resources", ())}
     if missing := [kind.plural for kind in kinds if kind.plural not in served]:
-        return failed(f"missing or not established: {listed(missing)}", _APPLY_CRDS)
+        return failed(f"missing or not established: {first_few(missing)}", _APPLY_CRDS)
     message = f"all {len(kinds)} are served, but whether they are up to date is unknown"
     return unchecked(message, "Run this as a user who may get customresourcedefinitions.")
 

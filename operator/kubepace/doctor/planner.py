@@ -19,7 +19,7 @@ from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX
 from kubepace.doctor.installation import CheckedOperator
 from kubepace.doctor.rbac import is_allowed
 from kubepace.doctor.reconciliation import check_pacing
-from kubepace.doctor.report import Check, Result, failed, listed, passed, unchecked, warning
+from kubepace.doctor.report import Check, Result, failed, first_few, passed, unchecked, warning
 from kubepace.kube.client import PODS, ApiError, KubeClient
 from kubepace.kube.objects import full_name
 from kubepace.planner.controller import FOR_THE_PLANNER, NO_RIGHTS
@@ -44,7 +44,7 @@ async def check_overdue(kube: KubeClient, operator: CheckedOperator) -> Check:
     gated, errors = await gated_pods(kube, operator.settings.namespaces)
     if late := [full_name(pod) for pod in gated if release_by(pod) + LATE_SECONDS < time.time()]:
         fix = "Run `kubepace release --overdue`, and check the leader and the safeguard's CronJob."
-        return failed(f"still gated after their time: {listed(late)}", fix)
+        return failed(f"still gated after their time: {first_few(late)}", fix)
     if errors:
         raise next(iter(errors.values()))
     return passed(f"none is overdue, of {len(gated)} at the gate")

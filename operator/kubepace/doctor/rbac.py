@@ -17,7 +17,7 @@ from kubepace.api.connections import SecretKey
 from kubepace.api.names import GROUP
 from kubepace.api.settings import Settings
 from kubepace.doctor.installation import CheckedOperator
-from kubepace.doctor.report import Check, failed, listed, passed
+from kubepace.doctor.report import Check, failed, first_few, passed
 from kubepace.kube.access import Permission, has_permission
 from kubepace.kube.client import KubeClient
 from kubepace.planner.controller import FOR_THE_PLANNER
@@ -200,4 +200,4 @@ def _describe(permissions: Iterable[Permission]) -> str:
         resource, slash, subresource = permission.resource.partition("/")
         where = permission.namespace and f" in {permission.namespace}"
         verbs[f"{resource}{group}{slash}{subresource}{name}{where}"].append(permission.verb)
-    return listed((f"{', '.join(each)} {what}" for what, each in verbs.items()), "; ")
+    return first_few((f"{', '.join(each)} {what}" for what, each in verbs.items()), "; ")

@@ -19,7 +19,7 @@ from kubepace.api.units import parse_time
 from kubepace.common.text import plural, printable
 from kubepace.doctor import report
 from kubepace.doctor.installation import CheckedOperator, served_kinds
-from kubepace.doctor.report import Check, Result, failed, listed, passed, unchecked, warning
+from kubepace.doctor.report import Check, Result, failed, first_few, passed, unchecked, warning
 from kubepace.kube.client import EVENTS, NAMESPACES, ApiError, KubeClient, Resource
 from kubepace.kube.informer import UNREADABLE_REASON as UNREADABLE
 from kubepace.reconcile.controller import INVALID_SPEC
@@ -91,7 +91,7 @@ async def check_instances(kube: KubeClient, operator: CheckedOperator) -> Check:
     watching = (_watch_lease(kube, each) for each in others[: report.MAX_LISTED])
     watched = await asyncio.gather(*watching)
     if live := [lease for lease, (_, renews) in zip(others, watched, strict=False) if renews]:
-        message = f"its scope overlaps that of the operator with Lease {listed(live)}"
+        message = f"its scope overlaps that of the operator with Lease {first_few(live)}"
         fix = "Stop one of them, or give them separate namespaces or selectors."
         return warning(message, fix)
     return passed("no other running operator has an overlapping scope")
@@ -153,7 +153,7 @@ async def check_resources(kube: KubeClient, operator: CheckedOperator) -> Check:
     faults = [(*_FAULTS[fault], names) for fault, names in found.items() if names]
     if not faults:
         return passed(f"{plural(count, 'resource')} checked; none is unreadable or out of date")
-    message = "; ".join(f"{what}: {listed(names)}" for _, what, _, names in faults)
+    message = "; ".join(f"{what}: {first_few(names)}" for _, what, _, names in faults)
     fixes = dict.fromkeys(fix for _, _, fix, _ in faults)
     return Check(faults[0][0], message, " ".join(fixes))
 
@@ -168,8 +168,8 @@ async def check_kinds(kube: KubeClient, operator: CheckedOperator) -> Check:
             switches[switch] = None
     if names:
         fix = f"Set {' and '.join(switches)} to true. Delete any that you no longer need while on."
-        return failed(f"not served, since their kind is switched off: {listed(names)}", fix)
-    off = listed(f"{kind.name}s" for kind in kinds)
+        return failed(f"not served, since their kind is switched off: {first_few(names)}", fix)
+    off = first_few(f"{kind.name}s" for kind in kinds)
     return passed(
         f"switched off, with none left unserved: {off}" if off else "none is switched off"
     )

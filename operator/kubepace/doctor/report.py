@@ -74,7 +74,7 @@ def is_forbidden(error: Exception) -> bool:
     return isinstance(error, ApiError) and error.code == 403
 
 
-def listed(names: Iterable[str], separator: str = ", ") -> str:
+def first_few(names: Iterable[str], separator: str = ", ") -> str:
     every = list(names)
     rest = len(every) - MAX_LISTED
     return separator.join(every[:MAX_LISTED]) + (f" and {rest} more" if rest > 0 else "")

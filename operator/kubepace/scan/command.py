@@ -16,9 +16,10 @@ from kubepace.kube.client import KubeClient
 from kubepace.scan.cluster import LiveCluster, read_cluster
 from kubepace.scan.estimate import Estimate, estimate, rank
 from kubepace.scan.model import History
-from kubepace.scan.pacing_policy import Policies, policies_for
+from kubepace.scan.pacing_policy import Policies, suggest_policies
 from kubepace.scan.prometheus import read_prometheus
-from kubepace.scan.runs import read_recorded, with_runs
+from kubepace.scan.recorded import read_recorded
+from kubepace.scan.runs import with_runs
 from kubepace.scan.total import USUAL_NODE, Total, replay_total
 
 OnStage = Callable[[str, float], None]
@@ -109,6 +110,6 @@ def judge(live: LiveCluster, history: History | None, options: Options, on_stage
         source=history.source if history else None,
         estimates=estimates,
         total=replay_total(estimates, node, options.prices, options.replay_pods, show),
-        policies=policies_for(estimates),
+        policies=suggest_policies(estimates),
         notes=notes,
     )

@@ -57,7 +57,7 @@ class Policies:
         return comments + yaml.safe_dump_all(self.manifests, sort_keys=False)
 
 
-def policies_for(estimates: Sequence[Estimate]) -> Policies:
+def suggest_policies(estimates: Sequence[Estimate]) -> Policies:
     everyone: dict[str, list[_Other]] = defaultdict(list)
     for each in estimates:
         everyone[each.found.namespace].append((each, _lasting_labels(each.found)))
@@ -71,8 +71,8 @@ def policies_for(estimates: Sequence[Estimate]) -> Policies:
         for each, labels in (other for other in near if other[0].verdict is Verdict.WORTH_IT):
             is_workflow = each.found.cron_job is None
             # A workflow's deadline must reach nothing else, not even a good CronJob.
-            rivals = [o for o in near if o[0] is not each] if is_workflow else unwanted[namespace]
-            tests, left = _tests_for(labels, rivals)
+            others = [o for o in near if o[0] is not each] if is_workflow else unwanted[namespace]
+            tests, left = _tests_for(labels, others)
             if is_workflow and (left or not labels):
                 warnings.append(
                     f"{each.found.full_name} is left out, since no label sets the pods of all its"
@@ -110,12 +110,12 @@ def _lasting_labels(found: Recurring) -> Labels:
 
 
 def _tests_for(
-    labels: Labels, rivals: Sequence[_Other]
+    labels: Labels, others: Sequence[_Other]
 ) -> tuple[tuple[LabelRequirement, ...], Sequence[_Other]]:
-    """Choose tests that the labels pass, and return them with the rivals that pass them too."""
+    """Choose tests that the labels pass, and return them with the others that pass them too."""
 
     def passing(test: LabelRequirement) -> list[_Other]:
-        return [other for other in rivals if test.accepts(other[1].get(test.key))]
+        return [other for other in others if test.accepts(other[1].get(test.key))]
 
     def harm(test: LabelRequirement) -> tuple[int, int]:
         left = passing(test)
@@ -123,16 +123,16 @@ def _tests_for(
 
     keys = sorted(labels, key=lambda key: (key not in _USUAL_KEYS, key))
     own = [LabelRequirement(key, "In", frozenset([labels[key]])) for key in keys]
-    absent = sorted({key for _, theirs in rivals for key in theirs} - labels.keys())
+    absent = sorted({key for _, theirs in others for key in theirs} - labels.keys())
     choices = own + [LabelRequirement(key, "DoesNotExist") for key in absent]
     # One label of its own also keeps out the Jobs that a scan does not list.
     tests = [min(own, key=harm)] if own else []
-    rivals = passing(tests[0]) if tests else rivals
-    while rivals and choices and len(tests) < _MOST_TESTS:
-        if len(left := passing(best := min(choices, key=harm))) == len(rivals):
+    others = passing(tests[0]) if tests else others
+    while others and choices and len(tests) < _MOST_TESTS:
+        if len(left := passing(best := min(choices, key=harm))) == len(others):
             break
-        tests, rivals = [*tests, best], left
-    return tuple(sorted(tests, key=lambda test: test.key)), rivals
+        tests, others = [*tests, best], left
+    return tuple(sorted(tests, key=lambda test: test.key)), others
 
 
 def _add(

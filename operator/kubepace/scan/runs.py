@@ -1,4 +1,4 @@
-"""The grouping of past pods into the runs of CronJobs and workflows, and the reading of a trace."""
+"""The grouping of past pods into the runs of CronJobs and workflows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,10 +8,7 @@ from kubepace.api.resource import Reason
 from kubepace.deadlinejob.adoption.policy.deadline import SCHEDULED_JOB
 from kubepace.deadlinejob.adoption.policy.engines import EngineStep
 from kubepace.scan.cluster import LiveCluster
-from kubepace.scan.model import History, PastPod, Recurring, Requests, Run, Template
-from kubepace.trace.input_files import InputError
-from kubepace.trace.model import FINISHED, SERVICE
-from kubepace.trace.reader import Trace, read_trace
+from kubepace.scan.model import History, PastPod, Recurring, Run, Template
 
 # Where runs have no names, a pause of this many seconds parts two of them.
 _PAUSE = 600.0
@@ -21,33 +18,6 @@ _NAMELESS = Reason(
     " kubepace.io/workflow",
 )
 _Key = tuple[str, str]
-
-
-def read_recorded(path: str, namespaces: Sequence[str]) -> History:
-    """Read the pods of a trace from `kubepace trace --kubernetes`."""
-    trace = read_trace(path)
-    if not isinstance(trace, Trace):
-        raise InputError(
-            f"{trace.name} names no pods. Record a trace with `kubepace trace --kubernetes`, or"
-            " replay this file with `kubepace simulate`."
-        )
-    pods = tuple(
-        PastPod(
-            namespace=task.framework_id,
-            name=task.task_id,
-            started=task.time_started,
-            ended=task.time_ended,
-            requests=Requests(task.cpus or 0.0, (task.mem or 0.0) * 2**20),
-            has_failed=task.terminated != FINISHED,
-            cpu_seconds=task.cpu_seconds,
-            job=task.job_id,
-            step=EngineStep("", task.workflow) if task.workflow else None,
-        )
-        for task in trace.tasks
-        if task.time_started and task.time_ended and task.kind != SERVICE
-        if not namespaces or task.framework_id in namespaces
-    )
-    return History(trace.name, pods, max((pod.ended for pod in pods), default=0.0))
 
 
 def with_runs(live: LiveCluster, history: History | None) -> list[Recurring]:

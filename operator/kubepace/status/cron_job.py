@@ -14,12 +14,13 @@ from kubepace.api.gain import Gain, ResourceHours
 from kubepace.api.names import PACED_LABEL, WORKLOAD_ANNOTATION
 from kubepace.api.resource import Mode, Reason, condition_of, effective_mode
 from kubepace.api.selector import matches_labels
+from kubepace.api.units import time_in
 from kubepace.api.workhistory import MAX_RECORDS, Failure, JobReport, Outcome, Record
 from kubepace.deadlinejob.adoption.policy.opt_in import label_value
 from kubepace.deadlinejob.adoption.policy.pacing_policies import policies_for
 from kubepace.deadlinejob.adoption.policy.snapshot import Policy
 from kubepace.deadlinejob.history.policy.records import failures_in, records_in
-from kubepace.status.summary import Summary, time_in
+from kubepace.status.summary import Summary
 
 ON_TIME, LATE, FAILED, UNKNOWN = "OnTime", "Late", "Failed", "Unknown"
 SCOPE = (
@@ -75,7 +76,7 @@ class Amount(NamedTuple):
     as_written: float
 
 
-class Saving(NamedTuple):
+class CronSaving(NamedTuple):
     """What some runs have saved or, in `Recommend`, would have."""
 
     runs: int
@@ -84,7 +85,7 @@ class Saving(NamedTuple):
     is_estimated: bool
 
 
-def saving_of(gains: Sequence[Gain]) -> Saving | None:
+def saving_of(gains: Sequence[Gain]) -> CronSaving | None:
     """Add up the gains of runs that have ended. Return None if there are none."""
 
     def total(hours: Sequence[ResourceHours]) -> Amount:
@@ -95,7 +96,7 @@ def saving_of(gains: Sequence[Gain]) -> Saving | None:
     memory = [gain.memory_gib_hours for gain in gains if gain.memory_gib_hours]
     cores = total([gain.core_hours for gain in gains])
     is_estimated = any(gain.is_estimated for gain in gains)
-    saving = Saving(len(gains), cores, total(memory) if memory else None, is_estimated)
+    saving = CronSaving(len(gains), cores, total(memory) if memory else None, is_estimated)
     return saving if gains else None
 
 
@@ -167,7 +168,7 @@ class CronJobRuns:
         judged = self.count(ON_TIME, LATE, FAILED)
         return self.count(ON_TIME) / judged if judged else None
 
-    def saving(self, mode: Mode) -> Saving | None:
+    def saving(self, mode: Mode) -> CronSaving | None:
         counted = (run for run in self.ended if run.mode is mode and not run.has_failed)
         return saving_of([run.gain for run in counted if run.gain])
 

@@ -11,11 +11,12 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 
 from kubepace.common.text import plural
+from kubepace.status.intervals import Interval, divided, merged
 from kubepace.status.summary import OUT_OF_DATE, OUT_OF_DATE_SECONDS, Summary, Wait
 
 SCOPE = (
@@ -36,18 +37,11 @@ class Stay(NamedTuple):
     is_over: bool
 
 
-class Step(NamedTuple):
-    """A number of nodes, which lasts until the next step."""
+class NodeCount(NamedTuple):
+    """A number of nodes, which lasts until the next count."""
 
     at: float
     nodes: int
-
-
-class Window(NamedTuple):
-    """The span of time that a view draws."""
-
-    start: float
-    end: float
 
 
 class Lane:
@@ -60,15 +54,9 @@ class Lane:
         """When its last job ended or is expected to. It is infinite if one has no forecast."""
 
     @cached_property
-    def busy(self) -> list[Window]:
+    def busy(self) -> list[Interval]:
         """The spans in which it has any job."""
-        spans: list[Window] = []
-        for stay in self.stays:
-            if not spans or stay.since > spans[-1].end:
-                spans.append(Window(stay.since, stay.until))
-            elif stay.until > spans[-1].end:
-                spans[-1] = Window(spans[-1].start, stay.until)
-        return spans
+        return merged(Interval(stay.since, stay.until) for stay in self.stays)
 
 
 class Plan:
@@ -105,7 +93,7 @@ class Plan:
         return f"{running}, and {held} by plan" if self.held else running
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[NodeCount]:
         """The number of nodes in use, at each time that it changes."""
         changes: dict[float, int] = defaultdict(int)
         for lane in self.lanes:
@@ -113,9 +101,9 @@ class Plan:
                 changes[start] += 1
                 changes[end] -= 1
         times = sorted(at for at, change in changes.items() if change and at < math.inf)
-        return list(map(Step, times, accumulate(changes[at] for at in times)))
+        return list(map(NodeCount, times, accumulate(changes[at] for at in times)))
 
-    def peaks(self, window: Window, parts: int) -> list[int]:
+    def peaks(self, window: Interval, parts: int) -> list[int]:
         """Return the most nodes in use in each of that many equal parts of the window."""
         times = [step.at for step in self.steps]
         counts = [0, *(step.nodes for step in self.steps)]
@@ -124,7 +112,7 @@ class Plan:
             for start, end in divided(window, parts)
         ]
 
-    def window(self, reach: float | None = None) -> Window:
+    def window(self, reach: float | None = None) -> Interval:
         """Return what there is to see within `reach` of now, or else within a span that suits."""
         ends = (stay.until - self.now for lane in self.in_use for stay in lane.running)
         ahead = max((each for each in ends if each < math.inf), default=0.0)
@@ -136,16 +124,10 @@ class Plan:
         back = min(known, reach or max(ahead / 2, USUAL_PAST_SECONDS))
         # Each side keeps some room, so that the present is never at an edge.
         least = max((back + ahead) / 8, MIN_SIDE_SECONDS)
-        return Window(self.now - max(back, least), self.now + max(ahead * 1.04, least))
+        return Interval(self.now - max(back, least), self.now + max(ahead * 1.04, least))
 
-    def lanes_in(self, window: Window) -> Sequence[Lane]:
+    def lanes_in(self, window: Interval) -> Sequence[Lane]:
         return [lane for lane in self.lanes if lane.free_at > window.start]
-
-
-def divided(window: Window, parts: int) -> list[Window]:
-    length = window.end - window.start
-    edges = [window.start + length * index / parts for index in range(parts)]
-    return [Window(*pair) for pair in pairwise([*edges, window.end])]
 
 
 def _expected_end(job: Summary, now: float) -> float:

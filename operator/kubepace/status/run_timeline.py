@@ -6,16 +6,17 @@ length and by the time that usually follows it, counted back from the run's pred
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from kubepace.api.workflowhistory import FAILED, LOST, RUNNING, LearntStep, RunPhase, StepRecord
-from kubepace.common.text import plural
-from kubepace.status.plan import Window
+from kubepace.common.text import joined, plural
+from kubepace.status.intervals import Interval, merged
+from kubepace.status.kinds import HELD
 from kubepace.status.runs import ENDED, Run
-from kubepace.status.summary import HELD, Summary, joined, trouble_first
+from kubepace.status.summary import Summary, trouble_first
 
 NOT_STARTED, SKIPPED = "NotStarted", "Skipped"
 # A forecast or a deadline beyond this multiple of the rest would squeeze the steps flat.
@@ -42,7 +43,7 @@ class Step:
     name: str
     state: str
     attempts: Sequence[Attempt] = ()
-    forecast: Window | None = None
+    forecast: Interval | None = None
     """The rest of a step that runs, or the whole of one that has not started."""
     jobs: Sequence[Summary] = ()
     """Its DeadlineJobs that still exist, with trouble first."""
@@ -50,10 +51,10 @@ class Step:
     """What earlier runs have shown of a step that has not started."""
 
     @property
-    def span(self) -> Window | None:
+    def span(self) -> Interval | None:
         if not self.attempts:
             return None
-        return Window(self.attempts[0].start, max(each.end for each in self.attempts))
+        return Interval(self.attempts[0].start, max(each.end for each in self.attempts))
 
     @property
     def width(self) -> int:
@@ -105,16 +106,16 @@ class RunTimeline:
         ends = [record.finished_at or start, *(each.end for each in attempts)]
         self.present = max(*ends, start + 1, start if run.is_over else run.now)
         """The present or, if the run is over, its end."""
-        busy = _joined((Window(each.start, each.end) for each in attempts), 0.0)
-        edges = [Window(start, start), *busy, Window(self.present, self.present)]
-        self.gaps = [Window(a.end, b.start) for a, b in pairwise(edges) if b.start > a.end]
+        busy = merged(Interval(each.start, each.end) for each in attempts)
+        edges = [Interval(start, start), *busy, Interval(self.present, self.present)]
+        self.gaps = [Interval(a.end, b.start) for a, b in pairwise(edges) if b.start > a.end]
         """The times so far in which it had no job."""
         self.window = self._window()
-        self.wide_gaps = [gap for gap in self.gaps if gap.end - gap.start >= self._narrowest]
+        self.wide_gaps = [gap for gap in self.gaps if gap.seconds >= self._narrowest]
 
     @property
     def _narrowest(self) -> float:
-        return NARROWEST * (self.window.end - self.window.start)
+        return NARROWEST * self.window.seconds
 
     @property
     def idle_seconds(self) -> float:
@@ -122,22 +123,21 @@ class RunTimeline:
 
     def x(self, at: float) -> float:
         """Return the place of a time in percent of the window, or the nearest edge."""
-        start, end = self.window
-        return round(100 * (min(max(at, start), end) - start) / (end - start), 2)
+        return self.window.percent(at)
 
     def bars(self, step: Step) -> list[Attempt]:
         """Return a step's attempts in at most `MAX_ROWS` rows, with the failures last."""
-        spans: dict[tuple[RunPhase, int], list[Window]] = defaultdict(list)
+        spans: dict[tuple[RunPhase, int], list[Interval]] = defaultdict(list)
         for each in step.attempts:
-            spans[each.phase, each.row % MAX_ROWS].append(Window(each.start, each.end))
+            spans[each.phase, each.row % MAX_ROWS].append(Interval(each.start, each.end))
         bars = (
             Attempt(start, end, phase, row)
             for (phase, row), alike in spans.items()
-            for start, end in _joined(alike, self._narrowest)
+            for start, end in merged(alike, self._narrowest)
         )
         return sorted(bars, key=lambda bar: bar.phase is not RunPhase.SUCCEEDED)
 
-    def _window(self) -> Window:
+    def _window(self) -> Interval:
         start, deadline = self.run.record.started_at, self.run.record.deadline_at or 0.0
         ends = (step.forecast.end for step in self.steps if step.forecast)
         forecast = max([self.run.finish or 0.0, *ends])
@@ -146,7 +146,7 @@ class RunTimeline:
         if end < deadline <= start + MAX_FACTOR * (end - start):
             end = deadline
         # The margin keeps the last line off the edge.
-        return Window(start, end + (end - start) / 50)
+        return Interval(start, end + (end - start) / 50)
 
     def _started(self, step: StepRecord, jobs: Sequence[Summary]) -> Step:
         began, now = self.run.record.started_at, self.run.now
@@ -165,7 +165,7 @@ class RunTimeline:
             name=step.name,
             state=HELD if states == {HELD} else step.phase.value,
             attempts=attempts,
-            forecast=Window(now, max(finish, now)) if finish else None,
+            forecast=Interval(now, max(finish, now)) if finish else None,
             jobs=jobs,
         )
 
@@ -176,19 +176,8 @@ class RunTimeline:
             # A step that some runs go without is not expected once its time has passed.
             if start >= run.now or not usual.is_optional:
                 start = max(start, run.now)
-                forecast = Window(start, start + usual.seconds)
+                forecast = Interval(start, start + usual.seconds)
         is_complete = run.is_over and run.record.phase is RunPhase.SUCCEEDED
         # A run that is too large to record may have had the step.
         missing = "Unknown" if run.record.is_truncated else SKIPPED if is_complete else NOT_STARTED
         return Step(name=usual.name, state=missing, forecast=forecast, usual=usual)
-
-
-def _joined(spans: Iterable[Window], narrowest: float) -> list[Window]:
-    """Join spans, in the order of their starts, unless the gap between them is wider than that."""
-    result: list[Window] = []
-    for span in spans:
-        if result and span.start - result[-1].end <= narrowest:
-            result[-1] = Window(result[-1].start, max(result[-1].end, span.end))
-        else:
-            result.append(span)
-    return result

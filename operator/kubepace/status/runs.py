@@ -15,19 +15,9 @@ from kubepace.api.base import Json
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, format_duration
 from kubepace.api.workflowhistory import LearntStep, RunPhase, WorkflowHistory, WorkflowRun
-from kubepace.common.text import plural
-from kubepace.status.summary import (
-    FAILED,
-    HELD,
-    LATE,
-    OVERDUE,
-    Health,
-    RunKey,
-    Summary,
-    as_of,
-    joined,
-    trouble_first,
-)
+from kubepace.common.text import joined, plural
+from kubepace.status.kinds import FAILED, HELD, LATE, OVERDUE
+from kubepace.status.summary import Health, RunKey, Summary, as_of, trouble_first
 
 WORKFLOW = "Workflow"
 """The kind in the summary of a run."""

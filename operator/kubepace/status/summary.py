@@ -1,4 +1,4 @@
-"""The one-line summary of any resource.
+"""The one-line summary of any resource, with its health and its place in a listing.
 
 Summaries are made from plain JSON, since parsing 10,000 resources into models would be slow.
 """
@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -16,33 +15,19 @@ from kubepace.api.base import Json
 from kubepace.api.crds import KINDS
 from kubepace.api.resource import Reason, condition_of, effective_mode
 from kubepace.api.savingsreport import SAVINGS_REPORT
-from kubepace.api.units import format_duration, parse_cpu, parse_time
-from kubepace.common.text import plural
+from kubepace.api.units import parse_cpu, parse_time, time_in
+from kubepace.status.kinds import FAILED, OVERDUE, SUMMARIES, time_to_rerun
 
 SHOWN_KINDS = tuple(kind for kind in KINDS if kind is not SAVINGS_REPORT)
 """The kinds that have a summary. SavingsReports have `kubepace savings` instead."""
-HELD, OUT_OF_DATE, OVERDUE = "Held", "OutOfDate", "Overdue"
-LATE, FAILED = "Late", "Failed"
+OUT_OF_DATE = "OutOfDate"
 # An operator reports a missed deadline at once. This allows for its queue, and for clock skew.
 OUT_OF_DATE_SECONDS = 60.0
-MACHINE_STATES = {
-    "Used": "used",
-    "Idle": "idle",
-    "Off": "off",
-    "PoweringOn": "starting",
-    "PoweringOff": "stopping",
-    "OnError": "would not stop",
-    "OffError": "would not start",
-    "Unknown": "unknown",
-}
 # Of several bad conditions, the first of these is shown. Any other comes after them.
 _URGENCY = {"Stalled": 0, "AtRisk": 1, "DeadlineMet": 2}
 # These conditions are worth knowing, but put nothing in danger.
 _MILD = ("EditIgnored", "HistoryUnavailable")
 _TIME = re.compile(r"\b(2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ)\b", re.ASCII)
-
-_KindSummary = tuple[str, str, bool]
-"""A resource's state, its main figures, and whether it has ended."""
 
 
 class Health(IntEnum):
@@ -122,7 +107,7 @@ def summarize(kind: str, body: Json) -> Summary:
         health, trouble = _health(status, has_ended)
         coming, ended_at = {} if has_ended else status, time_in(status, "finishedAt")
         due_at, finish = time_in(coming, "deadlineAt"), time_in(coming, "predictedFinish")
-        if state == FAILED and _time_to_rerun(status):
+        if state == FAILED and time_to_rerun(status):
             health, due_at = Health.TROUBLE, time_in(status, "deadlineAt")
             trouble = trouble or Reason(FAILED, "")
         hold, nodes = (_wait(coming), _node_times(status)) if kind == "DeadlineJob" else (None, ())
@@ -193,15 +178,6 @@ def trouble_first(summary: Summary) -> tuple[int, int, float, str, str, str]:
     return summary.health, rank, when, summary.kind, summary.namespace, summary.name
 
 
-def joined(*parts: object) -> str:
-    """Join the parts with commas, leaving out those that are empty or false."""
-    return ", ".join(str(part) for part in parts if part)
-
-
-def time_in(owner: Json, key: str) -> float | None:
-    return parse_time(owner[key]) if owner.get(key) else None
-
-
 def split_at_times(message: str) -> Iterator[tuple[str, float | None]]:
     """Yield each part of a message, with its instant if `format_time` could have written it."""
     for index, part in enumerate(_TIME.split(message)):
@@ -214,13 +190,6 @@ def split_at_times(message: str) -> Iterator[tuple[str, float | None]]:
 
 def with_times(message: str, show: Callable[[float], str]) -> str:
     return "".join(part if at is None else show(at) for part, at in split_at_times(message))
-
-
-def cost_per_period(pool_status: Json) -> Decimal | None:
-    """Return what a pool's present tiers cost for one period, which is what its budget caps."""
-    bought = [group for group in pool_status.get("groups", ()) if "price" in group]
-    costs = (Decimal(group["price"]) * group.get("workers", 0) for group in bought)
-    return sum(costs, Decimal(0)) if bought else None
 
 
 def _place_in_run(spec: Json, status: Json) -> Json:
@@ -275,129 +244,3 @@ def _urgency(condition: Json) -> tuple[bool, int]:
 
 def _reason(condition: Json) -> Reason:
     return Reason(condition["reason"], condition.get("message", ""))
-
-
-def _ready_reason(status: Json) -> str:
-    return str(condition_of(status, "Ready").get("reason", "Pending"))
-
-
-def _job(spec: Json, status: Json) -> _KindSummary:
-    phase, met = status.get("phase", "Pending"), condition_of(status, "DeadlineMet")
-    if phase in ("Succeeded", "Failed"):
-        is_late = phase == "Succeeded" and met.get("status") == "False"
-        left = phase == FAILED and _time_to_rerun(status)
-        end = f"failed {format_duration(left)} before its deadline" if left else met.get("message")
-        return LATE if is_late else phase, joined(end, status.get("gain", {}).get("summary")), True
-    done, cpu = status.get("progressSummary"), status.get("cpu")
-    details = joined(done and f"{done} done", cpu and f"{cpu} CPU", _forecast(status))
-    if (hold := status.get("hold")) and _ready_reason(status) == hold["reason"]:
-        # Its forecast is for a start at once, which is not the plan.
-        phase, details = HELD, f"waits by plan, starts by {hold['latestStart']}"
-    elif hold:
-        details = joined(
-            details, f"{plural(hold.get('pods', 1), 'pod waits', 'pods wait')} by plan"
-        )
-    if met.get("status") == "False":
-        return OVERDUE, details, False
-    if condition_of(status, "AtRisk").get("status") == "True":
-        return "AtRisk", details, False
-    return "Suspended" if spec.get("suspend") else phase, details, False
-
-
-def _time_to_rerun(status: Json) -> float:
-    """Return the seconds from a job's end to its deadline, or 0 if none were left."""
-    ended_at, deadline = time_in(status, "finishedAt"), time_in(status, "deadlineAt")
-    return max(deadline - ended_at, 0.0) if ended_at and deadline else 0.0
-
-
-def _forecast(status: Json) -> str:
-    finish, deadline = status.get("predictedFinish"), status.get("deadlineAt")
-    if not (finish and deadline):
-        return "no forecast" if deadline else ""
-    spare = parse_time(deadline) - parse_time(finish)
-    return f"ends {format_duration(abs(spare))} {'early' if spare >= 0 else 'late'}"
-
-
-def _bandwidth_pool(_: Json, status: Json) -> _KindSummary:
-    bill = "cost" in status and f"bill {status['cost']}"
-    if bill and "topTierCost" in status:
-        bill += f" ({status['topTierCost']} at the top tier)"
-    return _ready_reason(status), joined(status.get("summary"), bill), False
-
-
-def _load_scaler(_: Json, status: Json) -> _KindSummary:
-    ready = f"{status['readyReplicas']}/" if "readyReplicas" in status else ""
-    replicas = "replicas" in status and f"{ready}{status['replicas']} replicas"
-    cpu = "cpuPercent" in status and f"CPU {status['cpuPercent']}%"
-    memory = "memoryPercent" in status and f"memory {status['memoryPercent']}%"
-    return _ready_reason(status), joined(status.get("target"), replicas, cpu, memory), False
-
-
-def _power_pool(spec: Json, status: Json) -> _KindSummary:
-    counts = {key[0].upper() + key[1:]: count for key, count in status.get("states", {}).items()}
-    states = (f"{counts[key]} {words}" for key, words in MACHINE_STATES.items() if counts.get(key))
-    work = "task" if "manager" in spec else "pod"
-    waiting = (count := status.get("waitingPods")) and f"{plural(count, work)} waiting"
-    saved = (kwh := status.get("kwhSaved")) and f"{kwh:,.1f} kWh saved"
-    return _ready_reason(status), joined(*states, waiting, saved), False
-
-
-def _power_node(spec: Json, status: Json) -> _KindSummary:
-    details = joined(
-        status.get("pool") and f"pool {status['pool']}",
-        spec.get("enabled") is False and "disabled",
-        spec.get("power", "Auto") != "Auto" and f"forced {spec['power'].lower()}",
-        status.get("cause", {}).get("message"),
-    )
-    return status.get("state", "Unknown"), details, False
-
-
-def _capacity_request(spec: Json, status: Json) -> _KindSummary:
-    phase = status.get("phase", "Pending")
-    each = " ".join(f"{name}={amount}" for name, amount in spec.get("resources", {}).items())
-    details = joined(f"{plural(spec.get('count', 1), 'task')} in pool {spec['pool']}", each)
-    return phase, details, phase == "NotServed" or _ready_reason(status) == "Ended"
-
-
-def _work_history(spec: Json, status: Json) -> _KindSummary:
-    records = status.get("records", ())
-    last = records and f"the last used {records[0]['cpuSeconds']:,.1f} CPU-seconds"
-    return "Recorded", joined(f"key {spec['key']}", plural(len(records), "job"), last), True
-
-
-def _workflow_history(spec: Json, status: Json) -> _KindSummary:
-    runs, learnt = plural(len(status.get("runs", ())), "run"), status.get("learntFrom", 0)
-    return "Recorded", f"workflow {spec['workflow']}, {runs}, learnt from {learnt}", True
-
-
-def _pacing_policy(spec: Json, status: Json) -> _KindSummary:
-    # The operator's setting may overrule the policy's own mode.
-    mode = "Recommend" if _ready_reason(status) == "Recommending" else effective_mode(spec, status)
-    state = "Suspended" if spec.get("suspend") else str(mode)
-    if status.get("observedGeneration", -1) < 0:
-        return state, "", False
-    paced = f"{status.get('paced', 0):,} {'paced' if mode == 'Enforce' else 'watched'}"
-    skipped = f"{status.get('skipped', 0):,} skipped"
-    if skips := status.get("skips"):
-        reasons = (f"{each['count']:,} {each['reason']}" for each in skips)
-        skipped += f" ({joined(*reasons)})"
-    return state, joined(f"{status.get('matched', 0):,} matched", paced, skipped), False
-
-
-def _bandwidth_report(_: Json, status: Json) -> _KindSummary:
-    shaped = f"{status.get('shaped', 0)} of {plural(len(status.get('pods', ())), 'pod')} shaped"
-    return "Reported", f"{shaped}, as of {status['heartbeatAt']}", False
-
-
-SUMMARIES: dict[str, Callable[[Json, Json], _KindSummary]] = {
-    "DeadlineJob": _job,
-    "BandwidthPool": _bandwidth_pool,
-    "LoadScaler": _load_scaler,
-    "PowerPool": _power_pool,
-    "PowerNode": _power_node,
-    "CapacityRequest": _capacity_request,
-    "PacingPolicy": _pacing_policy,
-    "WorkHistory": _work_history,
-    "WorkflowHistory": _workflow_history,
-    "BandwidthReport": _bandwidth_report,
-}

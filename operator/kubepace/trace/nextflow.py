@@ -117,9 +117,10 @@ def _with_dependencies(records: Sequence[_Record], offset: int) -> Iterator[Tabl
         parents, later = {last}, unfollowed[last.task.key]
         for each in gathered:
             is_input = each.tag == last.tag or each.completed < submitted - _SAME_TAG_SECONDS
-            parents.add(each) if is_input and each.task.submitted < submitted else later.append(
-                each
-            )
+            if is_input and each.task.submitted < submitted:
+                parents.add(each)
+            else:
+                later.append(each)
         followed |= parents
         after = tuple(sorted(positions[each] for each in parents))
         yield replace(record.task, submitted=records[0].task.submitted, after=after)

@@ -10,7 +10,7 @@ from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.cli import kubectl
 from kubepace.common.errors import TransientError
 from kubepace.kube.client import ApiError
-from kubepace.status.terminal import arguments
+from kubepace.status.terminal import completion
 from kubepace.status.terminal.reader import KindCache
 from tests.support.api_proxy import write_kubeconfig
 from tests.support.loopback import Answer, dead_address, serving
@@ -87,7 +87,7 @@ def test_a_watch_that_the_next_list_restores_is_not_reported(error, synced_ago, 
 
 
 def test_completion_is_silent_when_it_cannot_help(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(arguments, "COMPLETION_SECONDS", 0.1)
+    monkeypatch.setattr(completion, "COMPLETION_SECONDS", 0.1)
     with dead_address(listening=True) as address:
         mute = write_kubeconfig(tmp_path / "config", f"http://{address}")
         for path in (mute, str(tmp_path / "missing")):

@@ -10,9 +10,9 @@ from rich.console import Console
 
 from kubepace.api.units import parse_time
 from kubepace.status.summary import SHOWN_KINDS, summarize
-from kubepace.status.terminal import command
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.details import details
+from kubepace.status.terminal.documents import as_document
 from kubepace.status.terminal.listing import Listing
 from kubepace.status.terminal.reader import CachedResource
 from kubepace.status.terminal.screen import Screen
@@ -179,7 +179,7 @@ def test_what_others_wrote_stays_text():
         assert r"[bold red]x[/] \x1b[2J\x1b]0;title\x07 \u202e café" in text
         assert text.replace("\n", "").isprintable()
     for form in ("json", "yaml"):
-        text = command.as_document([cached(body)], form, is_single=True)
+        text = as_document([cached(body)], form, is_single=True)
         assert text.replace("\n", "").isprintable()
         assert yaml.safe_load(text) == as_stored(body)
 
@@ -187,4 +187,4 @@ def test_what_others_wrote_stays_text():
 @pytest.mark.parametrize("text", ["1e3", "12e45678", "y", "N", "On", "0o17", "089", "16:00"])
 def test_yaml_quotes_what_kubectl_would_not_take_for_text(text):
     body = job("a", NOW, progressLine=text)
-    assert f"progressLine: '{text}'" in command.as_document([cached(body)], "yaml", is_single=True)
+    assert f"progressLine: '{text}'" in as_document([cached(body)], "yaml", is_single=True)

@@ -7,7 +7,7 @@ import pytest
 
 from kubepace.common.errors import TransientError
 from kubepace.common.listener import HttpError
-from kubepace.status.savings_window import day_of
+from kubepace.status.savings.window import day_of
 from kubepace.status.web import reports
 from kubepace.status.web.pages import Query, render
 from kubepace.status.web.snapshot import Index

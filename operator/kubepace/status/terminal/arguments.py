@@ -1,28 +1,20 @@
-"""The command line of `kubepace status`, read as kubectl reads it, and its shell completion."""
+"""The command line of `kubepace status`, read as kubectl reads it."""
 
-import asyncio
 import re
 import shlex
-from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kubepace.api.base import API_VERSION, Json, Kind
+from kubepace.api.base import API_VERSION, Kind
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.names import GROUP, VERSION
 from kubepace.api.workflowhistory import WORKFLOW_HISTORY
 from kubepace.api.workhistory import WORK_HISTORY
-from kubepace.common.errors import TerminalError, TransientError
-from kubepace.common.text import printable
-from kubepace.kube.auth import Credentials
-from kubepace.kube.client import CRON_JOBS, NAMESPACES, KubeClient, Resource
-from kubepace.kube.objects import name_of
+from kubepace.common.errors import TerminalError
+from kubepace.kube.client import Resource
 from kubepace.status.runs import WORKFLOW
 from kubepace.status.summary import SHOWN_KINDS, Summary
 
-# A user is waiting at the keyboard, so the names that have arrived by then are offered.
-COMPLETION_SECONDS = 2.0
 OWN_NAME = "metadata.name"
 JOB_NAME, POD_NAME = "spec.jobRef.name", "spec.podRef.name"
 
@@ -38,7 +30,7 @@ _TARGET_FIELDS = {
     **dict.fromkeys(("pod", "pods", "po"), POD_NAME),
 }
 CRON_JOB = "CronJob"
-_WORKLOADS = {
+WORKLOAD_KINDS = {
     **{
         spelling + suffix: CRON_JOB
         for spelling in ("cronjob", "cronjobs", "cj")
@@ -163,12 +155,12 @@ def parse_selection(words: list[str]) -> Selection:
             return Selection()
         case [word] | [word, ""] if kinds := kinds_named(word):
             return Selection(kinds)
-        case [word] | [word, ""] if _WORKLOADS.get(word.lower()) == WORKFLOW:
+        case [word] | [word, ""] if WORKLOAD_KINDS.get(word.lower()) == WORKFLOW:
             return Selection((WORKFLOW_HISTORY,))
-        case [word] | [word, ""] if word.lower() in _WORKLOADS:
+        case [word] | [word, ""] if word.lower() in WORKLOAD_KINDS:
             raise TerminalError("NoName", "Name a CronJob, as in cronjob/backup")
-        case [word, name] if word.lower() in _WORKLOADS:
-            return _select_workload(Workload(_WORKLOADS[word.lower()], name))
+        case [word, name] if word.lower() in WORKLOAD_KINDS:
+            return _select_workload(Workload(WORKLOAD_KINDS[word.lower()], name))
         case [name]:
             return Selection(SHOWN_KINDS, valid_name(name), (OWN_NAME, JOB_NAME, POD_NAME))
         case [word, name] if word.lower() in _TARGET_FIELDS:
@@ -202,53 +194,3 @@ def valid_name(name: str) -> str:
 
 def path_of(kind: Kind, namespace: str | None) -> str:
     return Resource(API_VERSION, kind.plural).path(namespace if kind.is_namespaced else None)
-
-
-def complete_names(flags: Mapping[str, Any], incomplete: str) -> list[str]:
-    word, slash, _ = incomplete.rpartition("/")
-    earlier = flags.get("words") or ()
-    typed = word if slash else earlier[0] if earlier else "all"
-    kinds, workload = kinds_named(typed), _WORKLOADS.get(typed.lower())
-    if not (kinds or workload) or len(earlier) > 1:
-        return []
-    is_everywhere = bool(flags.get("all_namespaces"))
-    given = Arguments(namespace=flags.get("namespace"), all_namespaces=is_everywhere)
-    if workload == CRON_JOB:
-        found = _list_names(flags, lambda own: [CRON_JOBS.path(given.scope(own))])
-    elif workload:
-        found = _list_names(
-            flags,
-            lambda own: [path_of(WORKFLOW_HISTORY, given.scope(own))],
-            lambda history: printable(history["spec"]["workflow"]),
-        )
-    else:
-        found = _list_names(flags, lambda own: [path_of(kind, given.scope(own)) for kind in kinds])
-    plurals = [] if slash or earlier else [kind.plural for kind in SHOWN_KINDS]
-    return [f"{word}{slash}{name}" for name in found] + plurals
-
-
-def complete_namespaces(flags: Mapping[str, Any]) -> list[str]:
-    return _list_names(flags, lambda _: [NAMESPACES.path()])
-
-
-def _list_names(
-    flags: Mapping[str, Any],
-    paths: Callable[[str], list[str]],
-    name: Callable[[Json], str] = name_of,
-) -> list[str]:
-    found: list[str] = []
-
-    async def read(kube: KubeClient, path: str) -> None:
-        with suppress(TransientError):
-            async for page in kube.pages(path):
-                found.extend(map(name, page["items"]))
-
-    async def read_all() -> None:
-        chosen = flags.get("kubeconfig"), flags.get("context")
-        credentials = await Credentials.load(*chosen, may_prompt=False)
-        async with KubeClient(credentials) as kube:
-            await asyncio.gather(*(read(kube, path) for path in paths(credentials.namespace)))
-
-    with suppress(TimeoutError):
-        asyncio.run(asyncio.wait_for(read_all(), COMPLETION_SECONDS))
-    return found

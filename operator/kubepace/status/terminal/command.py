@@ -1,19 +1,12 @@
 """The output of `kubepace status`: a table or documents, printed once or with `--watch`."""
 
 import asyncio
-import json
-import re
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-import msgspec
-import yaml
-
-from kubepace.api.base import Json
-from kubepace.api.names import GROUP
 from kubepace.common.errors import TerminalError
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
@@ -22,6 +15,7 @@ from kubepace.status.runs import WORKFLOW
 from kubepace.status.summary import Health, Summary
 from kubepace.status.terminal.arguments import Arguments, Workload, reference
 from kubepace.status.terminal.details import details
+from kubepace.status.terminal.documents import DOCUMENT_FORMATS, as_document, as_stream_item, dump
 from kubepace.status.terminal.listing import Listing, health_counts, plan_line
 from kubepace.status.terminal.plan_view import PlanView, plan_document
 from kubepace.status.terminal.reader import CachedResource, ClusterReader
@@ -33,46 +27,11 @@ from kubepace.status.terminal.screen import (
 )
 from kubepace.status.terminal.workloads import WorkloadViews
 
-DOCUMENT_FORMATS = ("json", "yaml", "name")
 REFRESH_SECONDS = 0.5
 # The plan takes about this many lines, besides those of its nodes and held jobs.
 PLAN_FRAME_LINES = 20
 # An error that comes back within this time, as it does with each retry, is printed only once.
 REPEAT_ERROR_SECONDS = 15.0
-
-
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    """A YAML writer that also quotes the text that kubectl would read as a number or a boolean."""
-
-
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("^[yYnN]$"), list("yYnN"))
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"^[-+]?([0-9_]+\.?[0-9_]*|\.[0-9]+)[eE][-+]?[0-9]+$|^[-+]?0o?[0-9_]+$"),
-    list("-+.0123456789"),
-)
-
-
-def as_document(resources: Sequence[CachedResource], form: str, *, is_single: bool) -> str:
-    if form == "name":
-        return "".join(as_stream_item(each, form) for each in resources)
-    items = [each.body for each in resources]
-    as_list = {"apiVersion": "v1", "items": items, "kind": "List", "metadata": {}}
-    return _dump(items[0] if is_single else as_list, form)
-
-
-def as_stream_item(resource: CachedResource, form: str) -> str:
-    if form == "name":
-        return f"{resource.summary.kind.lower()}.{GROUP}/{resource.summary.name}\n"
-    return ("---\n" if form == "yaml" else "") + _dump(resource.body, form)
-
-
-def _dump(document: Json, form: str) -> str:
-    """Write plain ASCII in either format, so that no escape code can reach a terminal."""
-    if form == "yaml":
-        return yaml.dump(document, Dumper=_Dumper, width=2**20)
-    # The standard library is many times slower when it indents.
-    return msgspec.json.format(json.dumps(document), indent=4) + "\n"
 
 
 async def show(arguments: Arguments) -> None:
@@ -139,8 +98,7 @@ def _write_workload(
     if (form := arguments.output) == "name":
         screen.write_data(as_document(reader.resources(), form, is_single=False))
     elif form in DOCUMENT_FORMATS:
-        separator = "---\n" if form == "yaml" and arguments.watch else ""
-        screen.write_data(separator + _dump(views.document(), form))
+        screen.write_data(dump(views.document(), form, is_streamed=arguments.watch))
     else:
         screen.write([*views.lines(), *[[]] * arguments.watch])
 
@@ -148,8 +106,7 @@ def _write_workload(
 def _print_plan(found: Sequence[CachedResource], arguments: Arguments, screen: Screen) -> None:
     plan, form = Plan((each.summary for each in found), time.time()), arguments.output
     if form in DOCUMENT_FORMATS:
-        separator = "---\n" if form == "yaml" and arguments.watch else ""
-        screen.write_data(separator + _dump(plan_document(plan), form))
+        screen.write_data(dump(plan_document(plan), form, is_streamed=arguments.watch))
     elif found or arguments.watch:
         screen.write([*PlanView(plan, screen, arguments).lines(), *[[]] * arguments.watch])
 
@@ -180,9 +137,8 @@ def _redraw(reader: ClusterReader, arguments: Arguments, screen: Screen) -> None
         lines = screen.wrapped([], span(f"{reader.nothing_found()}."))
     elif arguments.plan:
         most = max((screen.console.height - len(top) - PLAN_FRAME_LINES) // 2, 3)
-        lines = PlanView(
-            Plan((each.summary for each in found), now), screen, arguments, most
-        ).lines()
+        plan = Plan((each.summary for each in found), now)
+        lines = PlanView(plan, screen, arguments, most).lines()
     elif arguments.shows_details:
         lines = details(found, reader.machines(), screen, arguments, now)
     else:

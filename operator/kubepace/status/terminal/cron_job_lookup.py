@@ -24,9 +24,9 @@ from kubepace.kube.client import (
 )
 from kubepace.kube.objects import namespace_of
 from kubepace.status.cron_job import why_not_opted_in
-from kubepace.status.savings import Savings
-from kubepace.status.savings_reader import list_reports
-from kubepace.status.savings_window import parse_window
+from kubepace.status.savings.reader import list_reports
+from kubepace.status.savings.totals import Savings
+from kubepace.status.savings.window import parse_window
 
 SAVINGS_DAYS = 30
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from kubepace.api.base import Json
 from kubepace.api.resource import Mode, Reason
-from kubepace.api.units import format_time
-from kubepace.common.text import plural
+from kubepace.api.units import format_time, time_in
+from kubepace.common.text import joined, plural
 from kubepace.status.cron_job import (
     FAILED,
     LATE,
@@ -16,24 +16,15 @@ from kubepace.status.cron_job import (
     Amount,
     CronJobRuns,
     CronRun,
-    Saving,
+    CronSaving,
 )
-from kubepace.status.savings import Totals
-from kubepace.status.savings_export import totals_document
-from kubepace.status.savings_text import money
-from kubepace.status.summary import Health, joined, time_in
+from kubepace.status.savings.export import totals_document
+from kubepace.status.savings.text import money
+from kubepace.status.savings.totals import Totals
+from kubepace.status.summary import Health
 from kubepace.status.terminal.cron_job_lookup import SAVINGS_DAYS
-from kubepace.status.terminal.screen import (
-    GAP,
-    STYLES,
-    DetailView,
-    Line,
-    Screen,
-    TimeFormatter,
-    early_or_late,
-    roughly,
-    span,
-)
+from kubepace.status.terminal.screen import GAP, STYLES, DetailView, Line, Screen, span
+from kubepace.status.terminal.times import TimeFormatter, early_or_late, roughly
 
 MAX_EVENTS, MAX_ACTIVE = 5, 10
 NOT_PACED = "NotPaced"
@@ -192,7 +183,7 @@ def _row(run: CronRun, times: TimeFormatter) -> Line:
     ]
 
 
-def _saving_facts(label: str, saving: Saving | None) -> dict[str, object]:
+def _saving_facts(label: str, saving: CronSaving | None) -> dict[str, object]:
     if saving is None:
         return {}
     cores = f"{_amount(saving.core_hours, 'core-hours')}, in {plural(saving.runs, 'run')}"
@@ -217,7 +208,7 @@ def _amount(amount: Amount, unit: str) -> str:
     return f"{saved} of {whole} {unit}{share}"
 
 
-def _saving_document(saving: Saving | None) -> Json | None:
+def _saving_document(saving: CronSaving | None) -> Json | None:
     if saving is None:
         return None
     amounts = {"coreHours": saving.core_hours, "memoryGibHours": saving.memory_gib_hours}

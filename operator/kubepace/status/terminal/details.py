@@ -24,18 +24,14 @@ from kubepace.api.powerpool import PowerPool
 from kubepace.api.resource import Reason, Status, condition_of, effective_mode
 from kubepace.api.units import format_money, format_rate
 from kubepace.api.workhistory import WorkHistory
-from kubepace.status.summary import Summary, cost_per_period, joined
+from kubepace.common.text import joined
+from kubepace.status.kinds import cost_per_period
+from kubepace.status.summary import Summary
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.job_details import describe_job
 from kubepace.status.terminal.reader import CachedResource
-from kubepace.status.terminal.screen import (
-    DetailView,
-    Line,
-    Screen,
-    TimeFormatter,
-    roughly,
-    span,
-)
+from kubepace.status.terminal.screen import DetailView, Line, Screen, span
+from kubepace.status.terminal.times import TimeFormatter, roughly
 from kubepace.status.terminal.workflow_view import describe_workflow_history
 
 MAX_DECISIONS = 8

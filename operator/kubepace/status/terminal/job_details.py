@@ -6,18 +6,10 @@ from itertools import pairwise
 from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.names import POLICY_ANNOTATION, WORKLOAD_ANNOTATION
 from kubepace.api.units import format_cpu
-from kubepace.common.text import plural
+from kubepace.common.text import joined, plural
 from kubepace.status.job_progress import JobProgress, Point
-from kubepace.status.summary import joined
-from kubepace.status.terminal.screen import (
-    GAP,
-    DetailView,
-    Line,
-    Screen,
-    TimeFormatter,
-    roughly,
-    span,
-)
+from kubepace.status.terminal.screen import GAP, DetailView, Line, Screen, span
+from kubepace.status.terminal.times import TimeFormatter, roughly
 
 MAX_RUNS = MAX_NODES = 8
 MAX_BAR_WIDTH = 40

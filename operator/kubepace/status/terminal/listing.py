@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from kubepace.status.summary import Health, Summary
 from kubepace.status.terminal.arguments import Arguments, reference
 from kubepace.status.terminal.plan_view import plan_hint
-from kubepace.status.terminal.screen import STYLES, Line, Screen, age, column_widths, padded, span
+from kubepace.status.terminal.screen import STYLES, Line, Screen, column_widths, padded, span
+from kubepace.status.terminal.times import age
 
 # On a terminal, a longer name pushes only its own row to the right.
 MAX_COLUMN_WIDTH = 40

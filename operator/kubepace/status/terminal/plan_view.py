@@ -8,20 +8,12 @@ from rich.cells import cell_len
 from kubepace.api.base import Json
 from kubepace.api.units import format_time
 from kubepace.common.text import printable
-from kubepace.status.plan import SCOPE, Lane, Plan, Stay, Window, divided
+from kubepace.status.intervals import Interval, divided
+from kubepace.status.plan import SCOPE, Lane, Plan, Stay
 from kubepace.status.summary import Summary
 from kubepace.status.terminal.arguments import Arguments
-from kubepace.status.terminal.screen import (
-    GAP,
-    STYLES,
-    DetailView,
-    Line,
-    Screen,
-    TimeFormatter,
-    roughly,
-    shortened,
-    span,
-)
+from kubepace.status.terminal.screen import GAP, STYLES, DetailView, Line, Screen, shortened, span
+from kubepace.status.terminal.times import TimeFormatter, roughly
 
 MAX_ROWS, MAX_JOBS_NAMED = 20, 3
 CHART_ROWS, MIN_LANE_WIDTH, MAX_LANE_WIDTH = 4, 12, 60
@@ -45,7 +37,7 @@ class PlanView:
         room = screen.width - self._margin - 3 * len(GAP) - FREE_WIDTH - JOBS_WIDTH - 1
         width = MAX_LANE_WIDTH if self._is_wide else min(max(room, MIN_LANE_WIDTH), MAX_LANE_WIDTH)
         past = min(max(round(width * (plan.now - start) / (end - start)), 1), width - 1)
-        self._sides = (Window(start, plan.now), past), (Window(plan.now, end), width - past)
+        self._sides = (Interval(start, plan.now), past), (Interval(plan.now, end), width - past)
         glyphs = "#=?|" if screen.is_ascii else "█░?│"
         self._past, self._forecast, self._unknown, self._now = tuple(glyphs)
 

@@ -1,4 +1,4 @@
-"""Lists or watches the resources for `kubepace status`, and explains what cannot be read.
+"""The reader that lists or watches resources for `kubepace status`, and explains its failures.
 
 It also reads the operators' Leases, since every status still looks healthy after its operator has
 died. That check needs the permission to list Leases in all namespaces. It misses one dead
@@ -29,7 +29,7 @@ from kubepace.status.runs import Workflows, read_workflow
 from kubepace.status.summary import Health, Summary, as_of, summarize, trouble_first
 from kubepace.status.terminal.arguments import CRON_JOB, Arguments, Workload, path_of
 from kubepace.status.terminal.cron_job_lookup import CronJobLookup
-from kubepace.status.terminal.screen import TimeFormatter
+from kubepace.status.terminal.times import TimeFormatter
 
 # This is several times the life of a Lease, since this machine's clock is not the operator's.
 LEASE_SILENT_SECONDS = 60.0

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from kubepace.common.errors import TerminalError
 from kubepace.kube.auth import Credentials
 from kubepace.kube.client import KubeClient
-from kubepace.status import savings_text as text
-from kubepace.status.savings import Freed, Savings, Totals, forecasts, ranked
-from kubepace.status.savings_export import as_csv, as_document
-from kubepace.status.savings_reader import list_reports
-from kubepace.status.savings_window import Window
+from kubepace.status.savings import text
+from kubepace.status.savings.export import as_csv, as_document
+from kubepace.status.savings.reader import list_reports
+from kubepace.status.savings.totals import Freed, Savings, Totals, forecasts, ranked
+from kubepace.status.savings.window import Window
 from kubepace.status.terminal.arguments import Arguments
 from kubepace.status.terminal.screen import GAP, Line, Screen, span, standard_output
 

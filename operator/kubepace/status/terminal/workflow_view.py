@@ -8,24 +8,14 @@ from rich.cells import cell_len, set_cell_size
 from kubepace.api.base import Json
 from kubepace.api.units import format_cpu, format_time
 from kubepace.api.workflowhistory import RunPhase, WorkflowHistory
-from kubepace.common.text import plural, printable
-from kubepace.status.plan import Window, divided
+from kubepace.common.text import joined, plural, printable
+from kubepace.status.intervals import Interval, divided
+from kubepace.status.kinds import HELD
 from kubepace.status.run_timeline import RunTimeline, Step
 from kubepace.status.runs import Run
-from kubepace.status.summary import HELD, joined
 from kubepace.status.terminal.arguments import Arguments
-from kubepace.status.terminal.screen import (
-    GAP,
-    STYLES,
-    DetailView,
-    Line,
-    Screen,
-    TimeFormatter,
-    early_or_late,
-    roughly,
-    shortened,
-    span,
-)
+from kubepace.status.terminal.screen import GAP, STYLES, DetailView, Line, Screen, shortened, span
+from kubepace.status.terminal.times import TimeFormatter, early_or_late, roughly
 
 MAX_STEPS, MAX_RUNS, MAX_ACTIVE_JOBS = 40, 10, 8
 MIN_LANE_WIDTH, MAX_LANE_WIDTH = 12, 60
@@ -119,12 +109,12 @@ class WorkflowView:
         """Draw a lane. Each layer covers those before it, and anything at all gets one cell."""
         timeline, glyphs = self._timeline, self._glyphs
         cells, bars = [span(" ")] * len(self._cells), timeline.bars(step)
-        due, size = self._run.record.deadline_at or 0.0, self._cells[0].end - self._cells[0].start
-        layers: list[tuple[Sequence[Window], str, str]] = [
-            ([gap for gap in timeline.wide_gaps if gap.end - gap.start >= size / 2], "gap", "dim"),
+        due, size = self._run.record.deadline_at or 0.0, self._cells[0].seconds
+        layers: list[tuple[Sequence[Interval], str, str]] = [
+            ([gap for gap in timeline.wide_gaps if gap.seconds >= size / 2], "gap", "dim"),
             ([step.forecast] if step.forecast else [], "ahead", "dim" if step.usual else style),
-            ([Window(*b[:2]) for b in bars if b.phase is not RunPhase.FAILED], "past", style),
-            ([Window(*b[:2]) for b in bars if b.phase is RunPhase.FAILED], "failed", "red"),
+            ([Interval(*b[:2]) for b in bars if b.phase is not RunPhase.FAILED], "past", style),
+            ([Interval(*b[:2]) for b in bars if b.phase is RunPhase.FAILED], "failed", "red"),
         ]
         for spans, glyph, colour in layers:
             for start, end in (each for each in spans if each.start < timeline.window.end):

@@ -1,25 +1,20 @@
-"""The rendering of the status page: each route's template, paging, charts and Jinja2 filters.
+"""The rendering of the status page: each route's template, paging and Jinja2 filters.
 
-Start at `render`. Charts are measured in percent of a box that the templates stretch. The filters
-show a missing value as a dash, and never as zero.
+Start at `render`. The filters show a missing value as a dash, and never as zero.
 """
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from importlib.metadata import version
-from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from jinja2 import ChainableUndefined, Environment, PackageLoader, Undefined
 from markupsafe import Markup
-from pydantic import ValidationError
 
-from kubepace.api.base import Json
-from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.resource import condition_of, effective_mode
 from kubepace.api.units import (
     format_cpu,
@@ -31,19 +26,17 @@ from kubepace.api.units import (
 )
 from kubepace.common.listener import HttpError
 from kubepace.common.text import plural, printable
-from kubepace.status.job_progress import JobProgress
+from kubepace.status.kinds import MACHINE_STATES, cost_per_period
 from kubepace.status.plan import SCOPE
 from kubepace.status.run_timeline import MAX_ROWS, RunTimeline
 from kubepace.status.runs import WORKFLOW, run_named
-from kubepace.status.summary import MACHINE_STATES, Summary, cost_per_period, split_at_times
+from kubepace.status.summary import Summary, split_at_times
 from kubepace.status.web import reports, snapshot
+from kubepace.status.web.charts import Timeline, job_chart, seconds_by_state
 from kubepace.status.web.plan_chart import PlanChart
-from kubepace.status.web.snapshot import Index, Item, Row
+from kubepace.status.web.snapshot import Index, Row
 
-# A forecast is drawn up to this multiple of the time allowed, or it would squeeze the rest flat.
-MAX_FORECAST_FACTOR = 2.0
 WINDOWS = {"1h": 3600.0, "24h": 86400.0, "7d": 7 * 86400.0}
-MIN_WINDOW_SECONDS = 60.0
 MISSING = "\N{EN DASH}"
 PAGE_SIZE = 50
 MAX_SEARCH_LENGTH = 400
@@ -153,91 +146,6 @@ def render(
     )
 
 
-class JobChart(JobProgress):
-    """A job's progress and CPU from `start` to `until`, as the points of SVG polylines."""
-
-    def __init__(self, job: DeadlineJob, now: float) -> None:
-        super().__init__(job, now)
-        self._forecast = None if job.status.finished else job.status.predicted_finish
-        due = max(self.end, job.status.deadline_at or 0.0)
-        furthest = self.start + MAX_FORECAST_FACTOR * (due - self.start)
-        self.until = max(due, min(self._forecast or 0.0, furthest))
-
-    def x(self, at: float) -> float:
-        return round(100 * (at - self.start) / max(self.until - self.start, 1.0), 2)
-
-    def plan_line(self) -> str:
-        if not self.planned_finish or self.planned_finish <= self.start:
-            return ""
-        return self._line([(self.start, 0), (self.planned_finish, 1), (self.until, 1)])
-
-    def done_line(self) -> str:
-        return self._line((each.at, each.done) for each in self.points if each.done is not None)
-
-    def forecast_line(self) -> str:
-        if self.done is None or self._forecast is None:
-            return ""
-        return self._line([(self.end, self.done), (self._forecast, 1)])
-
-    def cpu_outline(self) -> str:
-        points = self.points
-        steps = [(at, a.cpu / self.cpu_top) for a, b in pairwise(points) for at in (a.at, b.at)]
-        return self._line([(points[0].at, 0), *steps, (points[-1].at, 0)] if points else [])
-
-    def _line(self, shares: Iterable[tuple[float, float]]) -> str:
-        return " ".join(f"{self.x(at)},{100 - 100 * share:.1f}" for at, share in shares)
-
-
-def _job_chart(body: Json, now: float) -> JobChart | None:
-    """Return None for a job that this version cannot parse."""
-    try:
-        return JobChart(DeadlineJob.model_validate(body), now)
-    except ValidationError:
-        return None
-
-
-class StateInterval(NamedTuple):
-    """A span of time that a machine spent in one state."""
-
-    state: str
-    start: float
-    end: float
-
-
-class Timeline:
-    """The time axis that machines share. It goes back no further than any state is known."""
-
-    def __init__(self, machines: Sequence[Item], start: float, end: float) -> None:
-        known = [parse_time(state["since"]) for m in machines for state in _states(m.status)[:1]]
-        earliest = min(known, default=math.inf)
-        self.is_known = max(earliest, start) < end
-        self.start, self.end = min(max(earliest, start), end - MIN_WINDOW_SECONDS), end
-
-    def x(self, at: float) -> float:
-        return round(100 * (at - self.start) / (self.end - self.start), 2)
-
-    def intervals(self, status: Json) -> list[StateInterval]:
-        """List the states in a PowerNode's status that fall on this axis, oldest first."""
-        states = _states(status)
-        starts = [parse_time(each["since"]) for each in states]
-        return [
-            StateInterval(each["state"], max(start, self.start), min(end, self.end))
-            for each, start, end in zip(states, starts, [*starts[1:], self.end], strict=False)
-            if end > self.start and min(end, self.end) >= start
-        ]
-
-
-def _seconds_by_state(intervals: Iterable[StateInterval]) -> dict[str, float]:
-    seconds: dict[str, float] = defaultdict(float)
-    for each in intervals:
-        seconds[each.state] += each.end - each.start
-    return dict(seconds)
-
-
-def _states(status: Json) -> list[Json]:
-    return [*status.get("history", ()), *([status] if "since" in status else [])]
-
-
 def _seconds(moment: str | float) -> float:
     return parse_time(moment) if isinstance(moment, str) else moment
 
@@ -326,9 +234,9 @@ _JINJA.filters |= {
     "rate": _or_dash(_rate),
     "run_link": _run_link,
     "seconds": _seconds,
+    "timed": _timed,
     "words": _or_dash(_words),
 }
-_JINJA.filters["timed"] = _timed
 _JINJA.globals |= reports.TEMPLATE_GLOBALS
 _JINJA.globals |= {
     "INFINITY": math.inf,
@@ -345,6 +253,6 @@ _JINJA.globals |= {
     "cost_per_period": cost_per_period,
     "effective_mode": effective_mode,
     "run_named": run_named,
-    "job_chart": _job_chart,
-    "seconds_by_state": _seconds_by_state,
+    "job_chart": job_chart,
+    "seconds_by_state": seconds_by_state,
 }

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from kubepace.status.plan import Lane, Plan, Stay, Window, divided
+from kubepace.status.intervals import Interval, divided, merged
+from kubepace.status.plan import Lane, Plan, Stay
 from kubepace.status.summary import Summary, Wait
 
 # A lane with more rows than the first has thin bars with no names, and none has more than the rest.
@@ -53,13 +54,12 @@ class PlanChart:
         self.held: Sequence[tuple[Summary, Wait]] = [
             each for each in plan.held if self._matches(each[0], "")
         ]
-        sides = Window(self.window.start, plan.now), Window(plan.now, self.window.end)
+        sides = Interval(self.window.start, plan.now), Interval(plan.now, self.window.end)
         self._sides = [(side, plan.peaks(side, CHART_PARTS)) for side in sides]
         self.peak = max(max(peaks) for _, peaks in self._sides)
 
     def x(self, at: float) -> float:
-        start, end = self.window
-        return round(100 * (min(max(at, start), end) - start) / (end - start), 2)
+        return self.window.percent(at)
 
     def box(self, since: float, until: float) -> Box:
         left = self.x(since)
@@ -98,18 +98,11 @@ class PlanChart:
                 box = self.box(stay.since, stay.until)
                 past = min(100 * (self.x(self.plan.now) - box.x) / box.width, 100)
                 bars.append(Bar(stay, row, box, round(past, 1), stay.until < math.inf))
-        busy = [self.box(*span) for span in self._joined(lane.busy)]
+        # Closing the gaps that are too narrow to see bounds the number of boxes.
+        shown = (span for span in lane.busy if span.end > self.window.start)
+        busy = [self.box(*span) for span in merged(shown, self.window.seconds * MIN_WIDTH / 100)]
         rows = len(row_starts)
         return LaneChart(bars, rows, rows <= MAX_NAMED_ROWS, len(stays) - len(bars), busy)
-
-    def _joined(self, spans: Sequence[Window]) -> list[Window]:
-        """Close the gaps that are too narrow to see, which bounds the number of spans."""
-        narrowest = (self.window.end - self.window.start) * MIN_WIDTH / 100
-        joined: list[Window] = []
-        for span in (each for each in spans if each.end > self.window.start):
-            is_close = joined and span.start - joined[-1].end < narrowest
-            joined.append(Window(joined.pop().start, span.end) if is_close else span)
-        return joined
 
     def _lane_matches(self, lane: Lane) -> bool:
         shown = (stay for stay in lane.stays if stay.until > self.window.start)

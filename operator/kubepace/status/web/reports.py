@@ -18,10 +18,10 @@ from kubepace.api.savingsreport import KEPT_DAYS
 from kubepace.api.units import parse_time
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.common.listener import HttpError
-from kubepace.status import savings_text
-from kubepace.status.savings import Freed, Savings, forecasts, ranked
-from kubepace.status.savings_reader import ReportLister
-from kubepace.status.savings_window import DEFAULT_DAYS, Window, parse_window
+from kubepace.status.savings import text
+from kubepace.status.savings.reader import ReportLister
+from kubepace.status.savings.totals import Freed, Savings, forecasts, ranked
+from kubepace.status.savings.window import DEFAULT_DAYS, Window, parse_window
 from kubepace.status.terminal.arguments import valid_name
 from kubepace.status.web.snapshot import REQUEST, Index
 
@@ -171,5 +171,5 @@ TEMPLATE_GLOBALS = {
     "is_preset": is_preset,
     "ranked": ranked,
     "requests_in": requests_in,
-    "wording": savings_text,
+    "wording": text,
 }

@@ -13,19 +13,11 @@ from kubepace.api.units import parse_time
 from kubepace.api.workflowhistory import WorkflowHistory
 from kubepace.common.text import plural
 from kubepace.powerpool.status_watch import WaitingPod
+from kubepace.status.kinds import FAILED, HELD
 from kubepace.status.plan import Plan
 from kubepace.status.runs import Run, Workflows
-from kubepace.status.savings_reader import ReportLister
-from kubepace.status.summary import (
-    FAILED,
-    HELD,
-    OUT_OF_DATE,
-    Health,
-    Summary,
-    as_of,
-    summarize,
-    trouble_first,
-)
+from kubepace.status.savings.reader import ReportLister
+from kubepace.status.summary import OUT_OF_DATE, Health, Summary, as_of, summarize, trouble_first
 
 JOB, BANDWIDTH, SCALER = "DeadlineJob", "BandwidthPool", "LoadScaler"
 POOL, MACHINE, REQUEST = "PowerPool", "PowerNode", "CapacityRequest"

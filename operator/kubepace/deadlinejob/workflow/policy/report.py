@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.status import Phase
 from kubepace.api.resource import Reason, condition_of
-from kubepace.api.units import parse_time
+from kubepace.api.units import parse_time, time_in
 from kubepace.api.workflowhistory import FAILED, LOST, RUNNING
 
 
@@ -34,7 +34,7 @@ def report_of(job: Json) -> StepReport | None:
     if not (step := status.get("step")):
         return None
     start = parse_time(status.get("startedAt", meta["creationTimestamp"]))
-    end, at_risk = _time(status, "finishedAt"), condition_of(status, "AtRisk")
+    end, at_risk = time_in(status, "finishedAt"), condition_of(status, "AtRisk")
     is_at_risk = at_risk.get("status") == "True"
     return StepReport(
         run=place["run"],
@@ -44,9 +44,9 @@ def report_of(job: Json) -> StepReport | None:
         start=start,
         end=end,
         seconds=RUNNING if end is None else _unpaced_seconds(status, end - start),
-        deadline_at=_time(status.get("pinnedDeadline", {}), "at"),
-        predicted_finish=_time(status, "predictedFinish"),
-        paced_end=_time(step, "pacedEnd"),
+        deadline_at=time_in(status.get("pinnedDeadline", {}), "at"),
+        predicted_finish=time_in(status, "predictedFinish"),
+        paced_end=time_in(step, "pacedEnd"),
         risk=Reason(at_risk["reason"], at_risk.get("message", "")) if is_at_risk else None,
     )
 
@@ -56,7 +56,3 @@ def _unpaced_seconds(status: Json, seconds: float) -> int:
         return LOST if condition_of(status, "Ready").get("reason") == "JobDeleted" else FAILED
     # The time for which it was held counts as slowed too.
     return max(int(seconds - status["ledger"].get("secondsSlowed", 0.0)), 1)
-
-
-def _time(holder: Json, field: str) -> float | None:
-    return parse_time(holder[field]) if field in holder else None

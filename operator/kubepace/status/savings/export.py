@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kubepace.api.base import Json
 from kubepace.api.savingsreport import WITHOUT_KUBEPACE_METHOD
 from kubepace.common.text import printable
-from kubepace.status.savings import Freed, Nodes, Savings, Totals, ranked
+from kubepace.status.savings.totals import Freed, NodeTotals, Savings, Totals, ranked
 
 _FREED_COLUMNS = ("runs", "estimated_runs", "core_hours_freed", "gib_hours_freed", "money")
 CSV_COLUMNS = (
@@ -93,7 +93,7 @@ def _freed(freed: Freed) -> Json:
     return runs | hours | {"money": _rounded(**freed.money)}
 
 
-def _nodes(nodes: Nodes) -> Json:
+def _nodes(nodes: NodeTotals) -> Json:
     hours = _rounded(
         used=nodes.used, hoursObserved=nodes.hours_observed, hoursInWindow=nodes.hours_in_window
     )

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from kubepace.api.base import Json
 from kubepace.common.errors import TerminalError, TransientError
 from kubepace.kube.client import SAVINGS_REPORTS, ApiError, KubeClient
-from kubepace.status.savings_window import Window
+from kubepace.status.savings.window import Window
 
 # For a longer window, one list of everything costs the API server less than one for each week.
 MAX_WEEKS_LISTED_SINGLY = 15

@@ -21,7 +21,7 @@ from kubepace.api.savingsreport import (
     WorkloadTotals,
 )
 from kubepace.kube.objects import full_name, namespace_of
-from kubepace.status.savings_window import Window
+from kubepace.status.savings.window import Window
 
 
 @dataclass(slots=True)
@@ -121,7 +121,7 @@ class NodeEstimate(NamedTuple):
     used: float
 
 
-class Nodes(NamedTuple):
+class NodeTotals(NamedTuple):
     """The cluster's node-hours, in the part of the window that an operator observed."""
 
     used: float
@@ -178,7 +178,7 @@ class Savings:
             total.add(each.hours_off, each.kwh_saved)
         return total if self.power else None
 
-    def nodes(self, now: float) -> Nodes | None:
+    def nodes(self, now: float) -> NodeTotals | None:
         if not (days := list(self._node_days.values())):
             return None
         pairs = [(d.without_kubepace, d.used) for d in days if d.without_kubepace is not None]
@@ -186,7 +186,7 @@ class Savings:
         observed = sum(each.hours_observed for each in days)
         # The operator's clock may be ahead of the reader's.
         whole = max((self.window.end(now) - self.window.start) / 3600, observed)
-        return Nodes(sum(each.used for each in days), observed, whole, estimate)
+        return NodeTotals(sum(each.used for each in days), observed, whole, estimate)
 
     def _add_day(self, namespace: str, currency: str, day: Day) -> None:
         for workload in (each for each in day.workloads if self._only in (None, each.workload)):

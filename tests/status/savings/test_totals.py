@@ -8,10 +8,10 @@ import pytest
 
 from kubepace.api.units import parse_time
 from kubepace.common.errors import TerminalError
-from kubepace.status import savings_text
-from kubepace.status.savings import Savings
-from kubepace.status.savings_export import as_csv, as_document
-from kubepace.status.savings_window import parse_window
+from kubepace.status.savings import text
+from kubepace.status.savings.export import as_csv, as_document
+from kubepace.status.savings.totals import Savings
+from kubepace.status.savings.window import parse_window
 from tests.support.savings_reports import a_month, freed, reports, workload
 
 NOW = parse_time("2027-01-13T18:00:00Z")
@@ -89,7 +89,7 @@ def test_what_was_not_measured_is_null():
 def test_currencies_are_not_added():
     day = {"workloads": [workload("cronjob/a", saved=freed((1, 2), (1, 1), 3))]}
     stored = [*reports("a", NOW, {0: day}), *reports("a", NOW, {5: day, 6: day}, "EUR")]
-    assert savings_text.money(summed(stored).total.saved) == "6.00 EUR, 3.00 USD"
+    assert text.money(summed(stored).total.saved) == "6.00 EUR, 3.00 USD"
     assert [(r["saved_money"], r["currency"]) for r in csv_rows(stored)] == [
         ("6", "EUR"),
         ("3", "USD"),
@@ -100,9 +100,9 @@ def test_nodes_count_once_and_an_estimate_is_set_against_its_own_days():
     longer = {0: {"nodes": {"used": 30, "hoursObserved": 10, "withoutKubepace": 40}}}
     shorter = {back: {"nodes": {"used": 6, "hoursObserved": 2}} for back in (0, 1)}
     nodes = summed([*reports("a", NOW, longer), *reports("b", NOW, shorter)]).nodes(NOW)
-    assert savings_text.observed(nodes) == "12.0 of 162.0 hours (7%)"
+    assert text.observed(nodes) == "12.0 of 162.0 hours (7%)"
     assert nodes.used == 36
-    assert "40.0 node-hours, against 30.0 used on" in savings_text.without_kubepace(nodes)
+    assert "40.0 node-hours, against 30.0 used on" in text.without_kubepace(nodes)
 
 
 def test_a_bound_on_the_rows_changes_no_total_and_no_named_row():
@@ -145,4 +145,4 @@ def test_in_csv_names_stay_text_and_losses_stay_numbers(name, cell):
     ("amount", "shown"), [(-0.00042, "-0.00042"), (-1e-15, "0.00"), (1234.567, "1,234.57")]
 )
 def test_a_small_loss_does_not_read_as_zero(amount, shown):
-    assert savings_text.figure(amount, 2) == shown
+    assert text.figure(amount, 2) == shown

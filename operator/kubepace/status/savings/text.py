@@ -5,7 +5,7 @@ import re
 
 from kubepace.api.savingsreport import WITHOUT_KUBEPACE_METHOD
 from kubepace.common.text import plural
-from kubepace.status.savings import Freed, Nodes, Savings
+from kubepace.status.savings.totals import Freed, NodeTotals, Savings
 
 FREED_IS_NOT_BILLED = (
     "Freed requests are valued at the configured prices. They lower a bill only where nodes are"
@@ -44,14 +44,14 @@ def estimate_note(freed: Freed | None) -> str:
     return f"* Estimated: the baseline of {runs} was not measured."
 
 
-def observed(nodes: Nodes) -> str:
+def observed(nodes: NodeTotals) -> str:
     hours = f"{figure(nodes.hours_observed)} of {figure(nodes.hours_in_window)} hours"
     # It is rounded down, so that a window with a gap never reads as whole.
     percent = math.floor(100 * nodes.hours_observed / nodes.hours_in_window + 1e-9)
     return f"{hours} ({percent or 'under 1'}%)"
 
 
-def without_kubepace(nodes: Nodes) -> str:
+def without_kubepace(nodes: NodeTotals) -> str:
     """Give the estimate, which is never shown without its method."""
     if not (estimate := nodes.estimate):
         return ""
