@@ -234,9 +234,9 @@ _JINJA.filters |= {
     "rate": _or_dash(_rate),
     "run_link": _run_link,
     "seconds": _seconds,
-    "timed": _timed,
     "words": _or_dash(_words),
 }
+_JINJA.filters["timed"] = _timed
 _JINJA.globals |= reports.TEMPLATE_GLOBALS
 _JINJA.globals |= {
     "INFINITY": math.inf,
