@@ -10,8 +10,8 @@ The rest go to as few sleeping machines as `packing` finds. No running pod is ex
 The rule needs no margin for a slow boot or a wrong count. A latest start leaves `planner.nodeStart`
 to spare, and a pod that finds no room then wakes a machine as any pending pod does.
 
-A batch system's jobs with a begin time, and its reservations, arrive here as held pods too. They have
-no time to spare, and so bring a margin.
+A batch system's jobs with a begin time, and its reservations, arrive here as held pods too. They
+have no time to spare, and so bring a margin.
 """
 
 from collections import Counter
