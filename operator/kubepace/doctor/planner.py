@@ -1,4 +1,4 @@
-"""Checks the planner's rights, its webhook, and that no gated pod is overdue.
+"""The checks of the planner: its rights, its webhook, and that no gated pod is overdue.
 
 The webhook fails open, so a broken one shows nowhere else. It is tried with a dry run of a labelled
 pod, which takes the path of a real one from the API server to a replica.

@@ -173,8 +173,8 @@ def trouble_first(summary: Summary) -> tuple[int, int, float, str, str, str]:
     elif summary.health is Health.DONE:
         rank, when = 2, -summary.created_at
     else:
-        has_remedy = summary.health is Health.TROUBLE and summary.has_advice
-        rank, when = 0 if has_remedy else 1, summary.due_at or math.inf
+        can_be_saved = summary.health is Health.TROUBLE and summary.has_advice
+        rank, when = 0 if can_be_saved else 1, summary.due_at or math.inf
     return summary.health, rank, when, summary.kind, summary.namespace, summary.name
 
 
@@ -228,8 +228,8 @@ def _health(status: Json, has_ended: bool) -> tuple[Health, Reason | None]:
         if not has_ended:
             return Health.WARNING, _reason(worst)
     if ready := condition_of(status, "Ready"):
-        is_blind = ready["reason"] in ("Unobserved", "CannotObserve")
-        if status.get("state") in ("OnError", "OffError") or is_blind:
+        is_unobserved = ready["reason"] in ("Unobserved", "CannotObserve")
+        if status.get("state") in ("OnError", "OffError") or is_unobserved:
             return Health.TROUBLE, _reason(ready)
         if status.get("state") == "Unknown":
             return Health.WARNING, _reason(ready)

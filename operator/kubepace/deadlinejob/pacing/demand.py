@@ -21,8 +21,8 @@ def demand_of(
     """Describe a run that has that request. `is_capped` says that it can use no more than that."""
     state, forecast = plan.state, plan.forecast
     is_running = state.allocation is not None
-    is_blind = is_running and metrics_stale(goal, state, now)
-    rate = state.activity.rate if state.activity and not is_blind else None
+    is_stale = is_running and metrics_stale(goal, state, now)
+    rate = state.activity.rate if state.activity and not is_stale else None
     original = min(goal.original_cpu or goal.max_cpu, goal.max_cpu)
     usual = best_speed(goal.history.runs)
     if rate is None or is_capped:
@@ -43,7 +43,7 @@ def demand_of(
     if (
         has_slack
         and (top := top_speed(goal.history, None))
-        and not (is_capped or is_blind or goal.keeps_cpu)
+        and not (is_capped or is_stale or goal.keeps_cpu)
     ):
         # Earlier runs left CPU idle, so more than this would not make it any faster.
         floor = min(floor, goal.clamp(max(top, use) * PARAMETERS.speed_headroom))

@@ -114,8 +114,8 @@ def decide(
     # 3. Plan the CPU of each run, and forecast the finish.
     runs = active_runs(workload, status.runs)
     goals = goals_for(spec, status, workload, [run for run, _ in runs], deadline.pinned.at, now)
-    runs, standing = awaiting_room(runs, planner, now)
-    runs, refusals = review_requests(runs, goals, standing, now)
+    runs, deferred = awaiting_room(runs, planner, now)
+    runs, refusals = review_requests(runs, goals, deferred, now)
     plans = plan_runs(spec, workload, runs, goals, run_at_max_nodes, now)
     next_run = plan_next_run(spec, status, workload, goals[0], now)
     planning = follow_orders(spec, plans, planner, now)

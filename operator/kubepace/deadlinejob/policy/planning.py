@@ -89,16 +89,16 @@ def awaiting_room(
     A raise that the planner grants waits at the kubelet while other pods shrink, so that no pod
     which waits for the scheduler takes the room first.
     """
-    reviewed, standing = [], set()
+    reviewed, deferred = [], set()
     for run, record in runs:
         uid, asked_at = pod_uid_of(run.id), record.requested_at or 0.0
         granted = (order := planner.orders.get(uid)) and order.cpu
         is_recent = now - asked_at < PARAMETERS.confirm_seconds
         if granted and is_recent and run.allocated < run.requested <= granted:
-            standing.add(run.id)
+            deferred.add(run.id)
         is_news = granted and granted > run.allocated and planner.ordered_at[uid] > asked_at
         reviewed.append((run, _without_node_refusal(record) if is_news else record))
-    return reviewed, standing
+    return reviewed, deferred
 
 
 def with_plan(

@@ -39,15 +39,15 @@ from kubepace.deadlinejob.policy.workload import (
 
 
 def review_requests(
-    runs: ActiveRuns, goals: Sequence[RunGoal], standing: Set[str], now: float
+    runs: ActiveRuns, goals: Sequence[RunGoal], deferred: Set[str], now: float
 ) -> tuple[ActiveRuns, list[Reason]]:
     """Enter the cluster's answer to each run's last request, and describe the new refusals.
 
-    `standing` are the runs whose raise is meant to wait at the kubelet.
+    `deferred` are the runs whose raise is meant to wait at the kubelet.
     """
     reviewed = [
         (run, record, None)
-        if run.id in standing
+        if run.id in deferred
         else (run, *_review_request(run, record, goal.due - now, now))
         for (run, record), goal in zip(runs, goals, strict=False)
     ]
