@@ -47,9 +47,10 @@ def propose_replicas(
     spec: LoadScalerSpec, fleet: Fleet, state: ScalingState, now: float
 ) -> tuple[Proposal, ScalingState]:
     """Propose a count. It is repeated until the load changes or `after_scaling` is applied."""
-    upward = measure(fleet, thresholds(spec.scale_up), now).without_stragglers(now)
     # Going down needs the resources of both directions, to foresee the next scale-up.
-    overall = measure(fleet, resources_in_use(spec), now)
+    rising, both = list(thresholds(spec.scale_up)), resources_in_use(spec)
+    overall = measure(fleet, both, now)
+    upward = (overall if rising == both else measure(fleet, rising, now)).without_stragglers(now)
     state = streaks.still_relevant(state, now, fleet.stale_after)
     high = _high_streak(spec, upward, state) if fleet.count else None
     low = _low_streak(spec, fleet, overall, state) if fleet.count else None

@@ -17,8 +17,12 @@ from kubepace.simulate.report import OnProgress, Steps, ignore_progress
 from kubepace.simulate.series import Point, with_starts
 
 Policy = Callable[[model.TieringInput, Json, float], model.Choice]
+SteadyLoads = Callable[[Sequence[model.Tier], model.CurrentTier, float], tuple[float, float]]
+"""A function that gives the range of loads, around one, at which a policy is sure to stay."""
 
 _STALE_SECONDS = 50.0
+_NO_LOADS = 0.0, 0.0
+_ORIGINAL_FILL = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,10 +104,15 @@ class Outcome:
 
 
 class _Link:
-    """A worker's link. It asks the policy when a sample arrives, or a scheduled move is due."""
+    """A worker's link. It asks the policy when a sample arrives, or a scheduled move is due.
 
-    def __init__(self, pool: SimulatedPool, sampling: Sampling) -> None:
-        self._pool, self._sampling = pool, sampling
+    Of a run of samples within the policy's steady loads, it shows only the first and the last.
+    """
+
+    def __init__(self, pool: SimulatedPool, sampling: Sampling, steady: SteadyLoads | None) -> None:
+        self._pool, self._sampling, self._steady_loads = pool, sampling, steady
+        self._steady = _NO_LOADS
+        self._unshown: model.Load | None = None
         self.now = self.carried = self.throttled = self.paid_in_gaps = 0.0
         self._carried_at_sample = 0.0
         self._sample_at = sampling.seconds
@@ -125,6 +134,26 @@ class _Link:
                 self.throttled += seconds * (demand > current.rate)
             self.now = then
             self._act(then)
+            if self._unshown and demand is not None and self._arrives_at == math.inf:
+                self._carry_while_steady(demand, until)
+
+    def _carry_while_steady(self, demand: float, until: float) -> None:
+        """Take whole samples at a time. The sums are those of `carry`, to the last digit."""
+        span, delay, (low, high) = self._sampling.seconds, self._sampling.delay, self._steady
+        through, began = min(demand, self._pool.current.rate), self.now
+        now, at, carried, before = began, self._sample_at, self.carried, self._carried_at_sample
+        last = None
+        while at + delay <= until:
+            read = carried + through * (at - now)
+            if not low <= (rate := (read - before) / span) < high:
+                break
+            now, before, last = at + delay, read, (at - span, at, rate)
+            carried, at = read + through * (now - at), at + span
+        if last:
+            self.now, self._sample_at = now, at
+            self.carried, self._carried_at_sample = carried, before
+            self.throttled += (now - began) * (demand > through)
+            self._seen = self._unshown = model.Load(*last)
 
     def _act(self, now: float) -> None:
         pool, span = self._pool, self._sampling.seconds
@@ -141,11 +170,25 @@ class _Link:
             self._seen, self._arrives_at = self._read, math.inf
         elif now != self._move_at:
             return
-        is_current = self._seen and now - self._seen.at <= _STALE_SECONDS
-        choice = pool.ask((self._seen if is_current else None,), now)
+        load = self._seen if self._seen and now - self._seen.at <= _STALE_SECONDS else None
+        if load and self._steady[0] <= load.rate < self._steady[1]:
+            self._unshown = load
+        else:
+            self._ask(load, now)
+
+    def _ask(self, load: model.Load | None, now: float) -> None:
+        pool = self._pool
+        if self._unshown:
+            pool.ask((self._unshown,), self._unshown.at + self._sampling.delay)
+        choice = pool.ask((load,), now)
         self._move_at = choice.scheduled.at if choice.scheduled else math.inf
         if choice.rate != pool.current.rate and self._change_at == math.inf:
             self._desired, self._change_at = choice.rate, now + model.ENFORCEMENT_DELAY_SECONDS
+        self._steady, self._unshown, current = _NO_LOADS, None, pool.current
+        is_staying = self._move_at == self._change_at == math.inf
+        if self._steady_loads and is_staying and load and load.since >= current.since:
+            level = min(load.rate, current.rate)
+            self._steady = self._steady_loads(pool.settings.tiers, current, level)
 
 
 def replay(
@@ -153,8 +196,9 @@ def replay(
     pool: SimulatedPool,
     sampling: Sampling = Sampling(),
     on_progress: OnProgress = ignore_progress,
+    steady_loads: SteadyLoads | None = None,
 ) -> Outcome:
-    link = _Link(pool, sampling)
+    link = _Link(pool, sampling, steady_loads)
     for index, (start, point) in enumerate(with_starts(points)):
         link.carry(point.demand, start + point.seconds)
         if index % (len(points) // 100 + 1) == 0:
@@ -175,7 +219,7 @@ def original_rule(inputs: model.TieringInput, state: Json, now: float) -> model.
     if load and load.since >= current.since:
         if load.rate >= model.SATURATED_SHARE * current.rate and current.rate < top:
             return model.Choice(top, {})
-        fitting = (o.rate for o in inputs.tiers if load.rate < 0.8 * o.rate)
+        fitting = (o.rate for o in inputs.tiers if load.rate < _ORIGINAL_FILL * o.rate)
         if (smallest := next(fitting, top)) < current.rate:
             pending = smallest
     if pending is None:
@@ -185,6 +229,15 @@ def original_rule(inputs: model.TieringInput, state: Json, now: float) -> model.
     if now >= due:
         return model.Choice(pending, kept)
     return model.Choice(current.rate, kept, scheduled=model.ScheduledMove(pending, due))
+
+
+def original_steady_loads(
+    tiers: Sequence[model.Tier], current: model.CurrentTier, _level: float
+) -> tuple[float, float]:
+    """Return the range of loads at which `original_rule` stays."""
+    slower = max((tier.rate for tier in tiers if tier.rate < current.rate), default=0)
+    is_top = current.rate == tiers[-1].rate
+    return _ORIGINAL_FILL * slower, math.inf if is_top else model.SATURATED_SHARE * current.rate
 
 
 def in_hindsight(points: Sequence[Point], tiers: Sequence[model.Tier], period: float) -> Outcome:

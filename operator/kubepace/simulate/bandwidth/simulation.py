@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from kubepace.api.bandwidthpool import BandwidthPoolSpec
 from kubepace.api.units import format_duration, format_money, format_rate
-from kubepace.bandwidthpool.policy.tiering.choose import choose_tier
+from kubepace.bandwidthpool.policy.tiering.choose import choose_tier, steady_loads
 from kubepace.bandwidthpool.policy.tiering.model import ENFORCEMENT_DELAY_SECONDS, Tier, format_load
 from kubepace.common.text import plural, quoted
 from kubepace.simulate.bandwidth import replay
@@ -89,14 +89,18 @@ def simulate_bandwidth(
     settings, points = replay.pool_settings(spec, options.workers), series.points
     _assume(series.remarks, spec, settings, options)
 
-    def under(policy: replay.Policy, start: float, end: float) -> replay.Outcome:
-        pool = replay.SimulatedPool(policy, settings)
-        return replay.replay(points, pool, _SAMPLING, progress_between(on_progress, start, end))
+    def under(
+        policy: replay.Policy, steady: replay.SteadyLoads, start: float, end: float
+    ) -> replay.Outcome:
+        show = progress_between(on_progress, start, end)
+        return replay.replay(
+            points, replay.SimulatedPool(policy, settings), _SAMPLING, show, steady
+        )
 
     outcomes = {
         "as_ran": replay.in_hindsight(points, [top], settings.period),
-        "original": under(replay.original_rule, 0, 0.2),
-        "kubepace": under(choose_tier, 0.2, 1),
+        "original": under(replay.original_rule, replay.original_steady_loads, 0, 0.2),
+        "kubepace": under(choose_tier, steady_loads, 0.2, 1),
         "hindsight": replay.in_hindsight(points, settings.tiers, settings.period),
     }
     demanded = sum((point.demand or 0) * point.seconds for point in points)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.loadscaler.policy.replica_calculator import propose_replicas
@@ -19,6 +20,8 @@ FIRST_SAMPLE = 2 * PERIOD
 """The seconds from a replica being ready to its first sample, since a rate takes two readings."""
 HPA_TARGET, _TOLERANCE = 70, 0.1
 _WHOLE_REQUEST = Amounts(cores=1.0, memory_bytes=1.0)
+# These reasons to keep a count last as long as the load does.
+_LASTING = ("AtMaximum", "AtMinimum", "WouldOverload")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +39,8 @@ class FleetSettings:
         return max(self.fewest, min(count, self.most))
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
-    """What a rule sees of the period that ends at `now`. Utilisation is that of a ready replica."""
+class Observation(NamedTuple):
+    """What a rule sees of the time that ends at `now`. Utilisation is that of a ready replica."""
 
     now: float
     count: int
@@ -47,6 +49,8 @@ class Observation:
     unsampled: int = 0
     """The ready replicas that serve, but have no sample yet."""
     memory: float | None = None
+    seconds: float = PERIOD
+    """How long that time was. It spans many periods if the rule was at rest."""
 
 
 @dataclass(slots=True)
@@ -104,7 +108,8 @@ def replay(
             score.add(seconds, count, need > ready)
             unsampled = [at for at in unsampled if at > now]
             used = min(fleet.ceiling, demand / ready)
-            seen = Observation(now, count, ready, used, len(unsampled), memory and memory / ready)
+            held = memory and memory / ready
+            seen = Observation(now, count, ready, used, len(unsampled), held, seconds)
             wanted = fleet.bounded(rule.decide(seen))
             score.hold(wanted, now)
             # Those that are not ready yet are removed first, then the newest, as a ReplicaSet does.
@@ -158,7 +163,7 @@ class HpaModel:
     """A model of the HorizontalPodAutoscaler, from the algorithm in Kubernetes' documentation."""
 
     is_at_rest = False
-    """Whether the same observation would get the same answer from now on, so it can be skipped."""
+    """Whether the same observation would keep the count from now on, if it did this time."""
 
     def __init__(self, target_percent: float, window: float = 300.0) -> None:
         self._target, self._window = target_percent / 100, window
@@ -174,6 +179,7 @@ class HpaModel:
         self._proposals.append((seen.now, wanted))
         while self._proposals[0][0] < seen.now - self._window:
             self._proposals.popleft()
+        self.is_at_rest = wanted >= seen.count or len(self._proposals) == 1
         if wanted > seen.count:
             return min(wanted, seen.count + max(4, seen.count))
         return min(seen.count, self._proposals[0][1])
@@ -199,15 +205,16 @@ class OriginalRule:
     def __init__(self, *, resets: bool = True) -> None:
         # The real monitor means to reset a streak when it acts, and fails to.
         self._resets = resets
-        self._high_samples = self._low_samples = 0
+        self._high = self._low = 0.0
 
     def decide(self, seen: Observation) -> int:
         busiest = max(seen.utilisation, seen.memory or 0)
-        self._high_samples = self._high_samples + 1 if busiest > 0.75 else 0
-        self._low_samples = self._low_samples + 1 if busiest < 0.05 else 0
-        step = (self._high_samples * PERIOD > 60) - (self._low_samples * PERIOD > 120)
-        if step and self._resets:
-            self._high_samples = self._low_samples = 0
+        self._high = self._high + seen.seconds if busiest > 0.75 else 0.0
+        self._low = self._low + seen.seconds if busiest < 0.05 else 0.0
+        step = (self._high > 60) - (self._low > 120)
+        self.is_at_rest = bool(step) or not (self._high or self._low)
+        if self._resets:
+            self._high, self._low = self._high % (60 + PERIOD), self._low % (120 + PERIOD)
         return seen.count + step
 
 
@@ -227,18 +234,19 @@ class LoadScalerRule:
         self._spec, self._state = spec, ScalingState()
 
     def decide(self, seen: Observation) -> int:
-        sample = Sample(seen.now - PERIOD, seen.now, Amounts(seen.utilisation, seen.memory))
+        sample = Sample(seen.now - seen.seconds, seen.now, Amounts(seen.utilisation, seen.memory))
         sampled = (Replica("sampled", _WHOLE_REQUEST, sample),) * (seen.ready - seen.unsampled)
         fleet = Fleet(
             count=seen.count,
             replicas=sampled + (Replica("new", _WHOLE_REQUEST),) * seen.unsampled,
-            stale_after=4 * PERIOD,
+            stale_after=4 * seen.seconds,
             expendable=seen.count - seen.ready,
         )
         proposal, self._state = propose_replicas(self._spec, fleet, self._state, seen.now)
         if proposal.count != seen.count:
             self._state = after_scaling(self._state, seen.now)
-        self.is_at_rest = not self._state.high and not self._state.low
+        has_streak = self._state.high or self._state.low
+        self.is_at_rest = not has_streak or proposal.why.reason in _LASTING
         return proposal.count
 
 

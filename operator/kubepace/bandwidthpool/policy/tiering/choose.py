@@ -15,6 +15,7 @@ For `Performance`, and for work of unknown size, the tier is one that carries th
 - A phase that would saturate the tier, by its last run, moves up before its first sample.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from kubepace.bandwidthpool.policy.tiering.by_work import plan_by_work, with_mea
 from kubepace.bandwidthpool.policy.tiering.model import (
     SATURATED_SHARE,
     Choice,
+    CurrentTier,
     Phase,
     Plan,
     QuorumLoad,
@@ -66,6 +68,22 @@ def plan_by_demand(inputs: TieringInput, run: PhaseRun, quorum: QuorumLoad | Non
         f" and {format_rate(best.rate)} is the cheapest tier for that"
     )
     return Plan(best.rate, Reason("Underused", message))
+
+
+def steady_loads(tiers: Sequence[Tier], current: CurrentTier, level: float) -> tuple[float, float]:
+    """Return the range of loads like this one, if they keep a tier on offer whatever came before.
+
+    Without phases, each load in that range replaces what was learnt from the one before it. So a
+    replay need show only the first and the last.
+    """
+    saturated = SATURATED_SHARE * current.rate
+    if level >= saturated:
+        is_kept = current.rate == tiers[-1].rate
+    else:
+        is_kept = _cheapest_with_headroom(tiers, level).price >= current.price
+    edges = [0.0, saturated, math.inf, *(PARAMETERS.headroom_share * tier.rate for tier in tiers)]
+    low, high = max(e for e in edges if e <= level), min(e for e in edges if e > level)
+    return (low, high) if is_kept else (0.0, 0.0)
 
 
 def cheapest(tiers: Iterable[Tier]) -> Tier | None:
