@@ -143,6 +143,8 @@ class FreeCapacity:
     ) -> Self:
         """Returns what is left beside the node's pods and those that DaemonSets will add."""
         free = cls({POD_SLOTS: DEFAULT_POD_SLOTS, **node.allocatable})
+        if not (pods or daemons):
+            return free
         bound, expected = cls(), cls()
         for pod in pods:
             (bound if pod.role is PodRole.DAEMON else free).reserve(pod.requirements)
@@ -324,15 +326,19 @@ class _BitSlicedAmounts:
     """One amount for each node, kept as a mask for each binary digit. A negative amount is zero."""
 
     def __init__(self, amounts: Iterable[int]) -> None:
-        self._amounts = [max(0, each) for each in amounts]
+        self._amounts = [each if each > 0 else 0 for each in amounts]
         self._digits: list[Mask] = []
+        alike: defaultdict[int, Mask] = defaultdict(int)
         for index, amount in enumerate(self._amounts):
-            self._flip(index, amount)
+            alike[amount] |= 1 << index
+        for amount, nodes in alike.items():
+            self._flip(nodes, amount)
 
     def set(self, index: int, amount: int) -> None:
-        amount = max(0, amount)
-        self._flip(index, self._amounts[index] ^ amount)
-        self._amounts[index] = amount
+        amount = amount if amount > 0 else 0
+        if changed := self._amounts[index] ^ amount:
+            self._flip(1 << index, changed)
+            self._amounts[index] = amount
 
     def at_least(self, amount: int, among: Mask) -> Mask:
         if amount.bit_length() > len(self._digits):
@@ -349,9 +355,9 @@ class _BitSlicedAmounts:
                 equal ^= ones
         return above | equal
 
-    def _flip(self, index: int, digits: int) -> None:
+    def _flip(self, nodes: Mask, digits: int) -> None:
         self._digits += [0] * (digits.bit_length() - len(self._digits))
-        bit, masks = 1 << index, self._digits
+        masks = self._digits
         for digit, is_set in enumerate(reversed(f"{digits:b}")):
             if is_set == "1":
-                masks[digit] ^= bit
+                masks[digit] ^= nodes

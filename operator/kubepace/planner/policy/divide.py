@@ -25,12 +25,13 @@ Sizes = dict[PacedPod, float]
 
 def is_busy(load: NodeLoad, *, was_busy: bool) -> bool:
     """Tell whether the node's CPU must be divided. A pod that is alone has nobody to share with."""
+    if len(load.paced) < 2:
+        return False
     low, high = PARAMETERS.busy_share
     # It is a share of the whole node, or a large neighbour would keep any two pods from shrinking.
     whole = load.node.capacity.allocatable.get(CPU, 0) / 1000
     is_crowded = load.use > (low if was_busy else high) * whole
-    is_short = is_crowded or max(load.use, load.desired) > load.cores
-    return len(load.paced) > 1 and is_short
+    return is_crowded or max(load.use, load.desired) > load.cores
 
 
 def divide(load: NodeLoad, now: float) -> Sizes:

@@ -89,6 +89,9 @@ class Snapshot:
     pods: Sequence[PodSnapshot]
     demands: Mapping[str, Demand]
     """The demands of the paced pods, by their UIDs."""
+    settled: Set[str] = frozenset()
+    """The nodes whose pods are left out, to save time. Each runs one pod, which has no marks, and
+    no waiting pod could fit beside it. There are none while a pod may be held."""
     short_of_quota: Set[str] = frozenset()
     """The namespaces whose quotas are nearly used up, or unknown."""
     can_grow: bool = True

@@ -173,13 +173,13 @@ def guess_seconds(seen: PodSnapshot, now: float) -> float:
     return max(now - seen.pod.created_at, PARAMETERS.unknown_seconds)
 
 
-def review_nodes(loads: Sequence[NodeLoad], state: State, can_grow: bool, now: float) -> State:
+def review_nodes(loads: Sequence[NodeLoad], state: State, snapshot: Snapshot, now: float) -> State:
     """Close the nodes that must not get pods, and mark those that stay on even if empty."""
     pinned = {n.name: state.pinned_since.get(n.name, now) for n in loads if n.is_marked}
     # A PowerPool that has tainted a node means to switch it off, however long it waits first.
     unused = (n for n in loads if n.is_empty and n.node.is_open and not n.node.has_idle_taint)
     empty = {n.name: state.empty_since.get(n.name, now) for n in unused}
-    pools = _review_pools(loads, state.pools, empty, now)
+    pools, can_grow = _review_pools(snapshot.nodes, state.pools, empty, now), snapshot.can_grow
     for load in loads:
         is_pinned = now - pinned.get(load.name, now) > PARAMETERS.longest_pinned
         # The marks keep nothing from a node that no autoscaler would remove or replace.
@@ -188,12 +188,12 @@ def review_nodes(loads: Sequence[NodeLoad], state: State, can_grow: bool, now: f
         pool = pools.get(_pool_key(load.node))
         if (pool and pool.stays_on) or not can_grow:
             load.seconds = math.inf
-    size = largest_size(load.node for load in loads) or state.node_size
+    size = largest_size(snapshot.nodes) or state.node_size
     return replace(state, pinned_since=pinned, empty_since=empty, pools=pools, node_size=size)
 
 
 def _review_pools(
-    loads: Sequence[NodeLoad],
+    nodes: Sequence[NodeSnapshot],
     before: Mapping[Hashable, NodePool],
     empty_since: Mapping[str, float],
     now: float,
@@ -204,13 +204,14 @@ def _review_pools(
     To hold or crowd pods for their sake would save nothing, and take room from later pods.
     """
     members: defaultdict[Hashable, set[str]] = defaultdict(set)
-    for load in loads:
-        if load.node.is_open:
-            members[_pool_key(load.node)].add(load.name)
+    for node in nodes:
+        if node.is_open:
+            members[_pool_key(node)].add(node.name)
     pools = {}
     for key, names in members.items():
         pool = before[key] if key in before and before[key].nodes == names else NodePool(names, now)
-        longest = now - max(min(empty_since.get(name, now) for name in names), pool.since)
+        earliest = min(map(empty_since.__getitem__, names & empty_since.keys()), default=now)
+        longest = now - max(earliest, pool.since)
         pools[key] = (
             replace(pool, stays_on=True) if longest > PARAMETERS.autoscaler_patience else pool
         )

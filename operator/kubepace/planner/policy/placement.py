@@ -162,7 +162,9 @@ class Placer:
     def _ranked(self, pod: PacedPod, among: Mask) -> list[int]:
         """Return the best of those nodes that takes the pod's floor, and then the next best."""
         for _ in range(PARAMETERS.candidate_rounds):
-            ranked = self._candidates(pod, among) if among else []
+            if not among:
+                break
+            ranked = self._candidates(pod, among)
             for position, index in enumerate(ranked):
                 if self._loads[index].takes_floor(pod):
                     return ranked[position:]
@@ -186,7 +188,7 @@ class Placer:
 
     def _steer(self, pod: PacedPod, nodes: Sequence[int]) -> tuple[str, ...]:
         self._add(pod, nodes[0])
-        is_sampled = len(self._loads) > PARAMETERS.sampled_above
+        is_sampled = len(self._snapshot.nodes) > PARAMETERS.sampled_above
         fallbacks = [each for each in nodes[1:] if is_sampled and not self._loads[each].is_empty]
         return tuple(self._loads[index].name for index in (nodes[0], *fallbacks))
 

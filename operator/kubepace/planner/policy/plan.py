@@ -47,9 +47,9 @@ class _Waiting:
 
 def plan(snapshot: Snapshot, state: State, now: float) -> Plan:
     """Plan from a snapshot of the cluster, and the state that the last plan returned."""
-    loads = {node.name: NodeLoad.of(node) for node in snapshot.nodes}
+    loads = {n.name: NodeLoad.of(n) for n in snapshot.nodes if n.name not in snapshot.settled}
     waiting = _count_pods(snapshot, loads, state, now)
-    state = review_nodes(list(loads.values()), state, snapshot.can_grow, now)
+    state = review_nodes(list(loads.values()), state, snapshot, now)
 
     placed, room_made_at = Placements(), {}
     if waiting.urgent or waiting.holdable or waiting.stuck:
@@ -60,7 +60,8 @@ def plan(snapshot: Snapshot, state: State, now: float) -> Plan:
     busy = {name for name, load in loads.items() if is_busy(load, was_busy=name in state.busy)}
     orders = {pod.uid: Order(pod.wanted, NEEDS_NODE, releases=True) for pod in placed.for_new_nodes}
     for name, load in loads.items():
-        orders.update(_orders_on(load, placed, name in busy, now))
+        if load.paced:
+            orders.update(_orders_on(load, placed, name in busy, now))
     starting = (pod.uid for pod in (*placed.steered, *placed.for_new_nodes))
     released = waiting.released | {uid: (orders[uid], now) for uid in starting}
     orders |= {uid: order for uid, (order, _) in waiting.released.items()}

@@ -12,10 +12,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, repeat
 from typing import NamedTuple
 
+from kubepace.api.powerpool import MAX_MACHINES
 from kubepace.deadlinejob.policy.parameters import PARAMETERS as DECISION
 from kubepace.planner.policy import model
 from kubepace.planner.policy.model import Demand, Order, PodSnapshot
@@ -24,7 +25,7 @@ from kubepace.planner.policy.plan import plan
 from kubepace.powerpool.policy.autoscaler.fleet import Stage
 from kubepace.scheduling.fit import Pod
 from kubepace.simulate.jobs.cluster import Cluster, Gang
-from kubepace.simulate.jobs.model import MILLI, JobKind, capacity_of, requirements_of
+from kubepace.simulate.jobs.model import MILLI, JobKind, Size, capacity_of, requirements_of
 from kubepace.simulate.jobs.paced_run import PacedRun
 
 # These are the seconds until the next plan: if a pod waits for it, after any other change, and
@@ -173,22 +174,40 @@ class Planner:
         self._release(seen.gang)
 
     def _snapshot(self) -> model.Snapshot:
-        demands: dict[str, Demand] = {}
         for seen in self._jobs.values():
             if seen.run:
                 seen.demand = self._current_demand(seen, seen.run)
-                demands |= dict.fromkeys(seen.uids, seen.demand)
-        awake = (node for node in self._cluster.nodes if node.stage is Stage.AWAKE)
+        settled, awake = self._settled_jobs(), Stage.AWAKE
+        shown = [seen for gang, seen in self._jobs.items() if gang not in settled]
         return model.Snapshot(
             nodes=[
-                model.NodeSnapshot(n.name, capacity_of(n.size), has_idle_taint=n.has_idle_taint)
-                for n in awake
+                _node_snapshot(node.name, node.size, node.has_idle_taint)
+                for node in self._cluster.nodes
+                if node.stage is awake
             ],
-            pods=[pod for seen in self._jobs.values() for pod in _pods_of(seen)],
-            demands=demands,
+            pods=[pod for seen in shown for pod in _pods_of(seen)],
+            demands={uid: seen.demand for seen in shown if seen.demand for uid in seen.uids},
+            settled={node.name for gang in settled for node in gang.places},
             can_grow=self._settings.can_grow,
             node_start=self._settings.node_start,
         )
+
+    def _settled_jobs(self) -> set[Gang]:
+        """Return the running jobs that have their machines to themselves, and leave no room."""
+        waiting = [seen for gang, seen in self._jobs.items() if gang.unplaced]
+        if any(seen.demand and seen.demand.latest_start is not None for seen in waiting):
+            return set()
+        least = min((min(_floor(seen), seen.gang.size.cpu) for seen in waiting), default=math.inf)
+        orders = (self._state.released.get(uid) for seen in waiting for uid in seen.uids)
+        promised = {order.nodes[0] for order, _ in filter(None, orders) if order.nodes}
+        settled = set()
+        for gang, seen in self._jobs.items():
+            if not gang.unplaced and gang.size.cpu >= gang.job.size.cpu and _is_alone(gang):
+                # The one millicore allows for the planner's own rounding.
+                enough = _floor(seen) + least - 1
+                if all(n.size.cpu < enough and n.name not in promised for n in gang.places):
+                    settled.add(gang)
+        return settled
 
     def _current_demand(self, seen: _Seen, run: PacedRun) -> Demand:
         now, demand = self._cluster.now, _demand_of(run)
@@ -208,6 +227,15 @@ class Planner:
             seconds=seconds,
             latest_start=demand.latest_start if seen.stage is model.Stage.GATED else None,
         )
+
+
+@lru_cache(maxsize=2 * MAX_MACHINES)
+def _node_snapshot(name: str, size: Size, has_idle_taint: bool) -> model.NodeSnapshot:
+    return model.NodeSnapshot(name, capacity_of(size), has_idle_taint=has_idle_taint)
+
+
+def _floor(seen: _Seen) -> int:
+    return round(seen.demand.floor * MILLI) if seen.demand else seen.gang.size.cpu
 
 
 def _is_alone(gang: Gang) -> bool:

@@ -77,9 +77,11 @@ def simulate_workload(
 ) -> report.SimulationReport:
     specs, tables = deadline_specs(workload, options), options.tables(workload)
     outcomes, scores, comparisons = {}, {}, []
+    on_fixed: Outcome | None = None
     for done, key in enumerate(tables):
         show = report.progress_between(on_progress, done / len(tables), (done + 1) / len(tables))
-        outcomes[key] = _replays(key, workload, specs, options, show)
+        outcomes[key] = _replays(key, workload, specs, options, on_fixed, show)
+        on_fixed = None if key == AUTOSCALED else outcomes[key]["as_ran"]
         scorer = Scorer(workload, specs, options, outcomes[key]["as_ran"])
         scores[key] = {rule: scorer.score(outcome) for rule, outcome in outcomes[key].items()}
         scores[key]["hindsight"] = hindsight_limit(key, scorer, timings_for(key, options))
@@ -167,11 +169,14 @@ def _replays(
     workload: Workload,
     specs: Specs,
     options: JobOptions,
+    as_ran: Outcome | None,
     on_progress: report.OnProgress,
 ) -> dict[str, Outcome]:
     runs, timings = rules_for(table, workload, specs, options), timings_for(table, options)
-    outcomes: dict[str, Outcome] = {}
+    outcomes = {"as_ran": as_ran} if as_ran else {}
     for done, (name, (rule, pacing)) in enumerate(runs.items()):
+        if name in outcomes:
+            continue
         show = report.progress_between(on_progress, done / len(runs), (done + 1) / len(runs))
         until = outcomes["as_ran"].ended if outcomes else 0.0
         outcomes[name] = replay(workload, rule, timings, pacing, until=until, on_progress=show)

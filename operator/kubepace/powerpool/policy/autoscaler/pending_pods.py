@@ -27,10 +27,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from kubepace.api.powerpool import MAX_MACHINES
 from kubepace.api.resource import Reason
 from kubepace.powerpool.policy.autoscaler.fleet import Fleet, Stage
 from kubepace.powerpool.policy.autoscaler.packing import Batch, pack
@@ -139,6 +141,7 @@ def wake_for_pods(
     return PendingPodsResult(replace(given_up.state(now), groups=tried), waiting, given_up.why())
 
 
+@lru_cache(maxsize=2 * MAX_MACHINES)
 def digest(text: str) -> str:
     return base64.b64encode(hashlib.blake2s(text.encode(), digest_size=6).digest()).decode()
 
