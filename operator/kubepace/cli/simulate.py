@@ -245,6 +245,7 @@ def _run(simulation: "Simulation") -> "SimulationReport":
 def _jobs(context: typer.Context, file: str | None) -> "Simulation":
     from kubepace.simulate.jobs.model import CpuBound, JobOptions
     from kubepace.simulate.jobs.simulation import simulate_jobs
+    from kubepace.simulate.processes import usable_cpus
 
     given = _given(context, JobOptions, "is for a CSV file, which needs --manifest")
     if "cpu_max" in given:
@@ -256,7 +257,7 @@ def _jobs(context: typer.Context, file: str | None) -> "Simulation":
         given["cpu_max"] = CpuBound(amount=amount, is_relative=is_relative)
     if "deadline" in given:
         given["deadline"] = _deadline_rule(given["deadline"].strip())
-    return partial(simulate_jobs, file, JobOptions(**given))
+    return partial(simulate_jobs, file, JobOptions(**given), processes=usable_cpus())
 
 
 def _deadline_rule(text: str) -> "DeadlineRule":

@@ -145,9 +145,9 @@ class FreeCapacity:
         free = cls({POD_SLOTS: DEFAULT_POD_SLOTS, **node.allocatable})
         if not (pods or daemons):
             return free
-        bound, expected = cls(), cls()
+        bound, expected, daemon_role = cls(), cls(), PodRole.DAEMON
         for pod in pods:
-            (bound if pod.role is PodRole.DAEMON else free).reserve(pod.requirements)
+            (bound if pod.role is daemon_role else free).reserve(pod.requirements)
         for daemon in daemons:
             if node_allows(daemon, name, node):
                 expected.reserve(daemon)
@@ -218,15 +218,10 @@ class NodeSelectorIndex:
         self._by_taints: defaultdict[tuple[Taint, ...], Mask] = defaultdict(int)
         self._tolerated: dict[tuple[Toleration, ...], Mask] = {}
         self._compared: dict[LabelRequirement, Mask] = {}
-        for index, (name, node) in enumerate(nodes):
-            if node is None:
-                continue
-            bit = 1 << index
-            self._by_taints[node.taints] |= bit
-            for key, value in {**node.labels, NODE_NAME: name}.items():
-                self._by_key[key] |= bit
-                values = self._by_value[key]
-                values[value] = values.get(value, 0) | bit
+        self._nodes = list(nodes)
+        for index, (_, node) in enumerate(self._nodes):
+            if node:
+                self._by_taints[node.taints] |= 1 << index
 
     def allowing(self, pod: PodRequirements) -> Mask:
         """Returns the nodes for which `node_allows` is true."""
@@ -250,6 +245,8 @@ class NodeSelectorIndex:
         return found
 
     def _meeting(self, test: LabelRequirement) -> Mask:
+        if test.key not in self._by_value:
+            self._index_key(test.key)
         # A node has one value for a key, so the sum of these masks is their union.
         values = self._by_value[test.key]
         if test.operator in ("In", "NotIn"):
@@ -262,13 +259,21 @@ class NodeSelectorIndex:
             self._compared[test] = sum(mask for text, mask in values.items() if test.accepts(text))
         return self._compared[test]
 
+    def _index_key(self, key: str) -> None:
+        """Index one label. Nodes have dozens, and pods select by few."""
+        values = self._by_value[key]
+        for index, (name, node) in enumerate(self._nodes):
+            if node and (value := name if key == NODE_NAME else node.labels.get(key)) is not None:
+                self._by_key[key] |= 1 << index
+                values[value] = values.get(value, 0) | 1 << index
+
 
 class FreeCapacityIndex:
     """An index of what is free on each node. Change it only through `reserve` and `put`."""
 
     def __init__(self, nodes: Iterable[FreeCapacity]) -> None:
         self.nodes = list(nodes)
-        self._resources = {name for free in self.nodes for name in free.amounts}
+        self._resources = set[str]().union(*[free.amounts for free in self.nodes])
         self._amounts: dict[str, _BitSlicedAmounts] = {}
         self._by_exclusive: defaultdict[str, Mask] = defaultdict(int)
         for index, free in enumerate(self.nodes):
@@ -293,7 +298,7 @@ class FreeCapacityIndex:
         if not among or name not in self._resources:
             return 0
         if name not in self._amounts:
-            self._amounts[name] = _BitSlicedAmounts(n.amounts.get(name, 0) for n in self.nodes)
+            self._amounts[name] = _BitSlicedAmounts([n.amounts.get(name, 0) for n in self.nodes])
         return self._amounts[name].at_least(amount, among)
 
     def by_count(self, pod: PodRequirements, among: Mask, most: int) -> list[tuple[int, Mask]]:
@@ -323,27 +328,41 @@ class FreeCapacityIndex:
 
 
 class _BitSlicedAmounts:
-    """One amount for each node, kept as a mask for each binary digit. A negative amount is zero."""
+    """One amount for each node, kept as a mask for each binary digit. A negative amount is zero.
+
+    The pods of one workload ask for the same amount in turn. So the last answer is kept current,
+    and the digits are brought up to date only when another amount is asked for.
+    """
 
     def __init__(self, amounts: Iterable[int]) -> None:
         self._amounts = [each if each > 0 else 0 for each in amounts]
         self._digits: list[Mask] = []
-        alike: defaultdict[int, Mask] = defaultdict(int)
+        self._to_flip: defaultdict[int, Mask] = defaultdict(int)
+        """The nodes whose masks are out of date, by the digits that differ."""
         for index, amount in enumerate(self._amounts):
-            alike[amount] |= 1 << index
-        for amount, nodes in alike.items():
-            self._flip(nodes, amount)
+            self._to_flip[amount] |= 1 << index
+        self._all = (1 << len(self._amounts)) - 1
+        self._asked, self._answer = 0, self._all
 
     def set(self, index: int, amount: int) -> None:
-        amount = amount if amount > 0 else 0
-        if changed := self._amounts[index] ^ amount:
-            self._flip(1 << index, changed)
+        before, amount = self._amounts[index], amount if amount > 0 else 0
+        if amount != before:
             self._amounts[index] = amount
+            self._to_flip[before ^ amount] ^= 1 << index
+            if (before >= self._asked) != (amount >= self._asked):
+                self._answer ^= 1 << index
 
     def at_least(self, amount: int, among: Mask) -> Mask:
+        if amount != self._asked:
+            while self._to_flip:
+                self._flip(*self._to_flip.popitem())
+            self._asked, self._answer = amount, self._compare(amount)
+        return self._answer & among
+
+    def _compare(self, amount: int) -> Mask:
         if amount.bit_length() > len(self._digits):
             return 0
-        above, equal = 0, among
+        above, equal = 0, self._all
         for digit in reversed(range(len(self._digits))):
             if not equal:
                 break
@@ -355,9 +374,8 @@ class _BitSlicedAmounts:
                 equal ^= ones
         return above | equal
 
-    def _flip(self, nodes: Mask, digits: int) -> None:
+    def _flip(self, digits: int, nodes: Mask) -> None:
         self._digits += [0] * (digits.bit_length() - len(self._digits))
         masks = self._digits
-        for digit, is_set in enumerate(reversed(f"{digits:b}")):
-            if is_set == "1":
-                masks[digit] ^= nodes
+        for digit in members(digits):
+            masks[digit] ^= nodes

@@ -58,11 +58,13 @@ def best_speed(runs: Sequence[PastRun]) -> float | None:
     A paced run may have been held back, so the fastest one is nearest to the truth. Once only
     slowed runs are on record, this is low, and the next run goes fast enough to measure it anew.
     """
-    return max(map(_speed, _timed(runs)), default=None)
+    return max(map(_speed, _timed(runs)), default=None) if runs else None
 
 
 def usable_cores(history: History, meter: UsageMeter | None) -> float | None:
     """Return what the program used beside idle cores, unless a recent or later run used more."""
+    if not history.runs:
+        return None
     seen = [(run.most_cores, run.had_spare_cores) for run in _full_runs(history) if run.most_cores]
     most = max([(meter and meter.use) or 0.0, *(cores for cores, _ in seen[_RECENT])])
     for cores, had_spare_cores in reversed(seen):

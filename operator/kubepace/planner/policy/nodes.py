@@ -180,13 +180,13 @@ def review_nodes(loads: Sequence[NodeLoad], state: State, snapshot: Snapshot, no
     unused = (n for n in loads if n.is_empty and n.node.is_open and not n.node.has_idle_taint)
     empty = {n.name: state.empty_since.get(n.name, now) for n in unused}
     pools, can_grow = _review_pools(snapshot.nodes, state.pools, empty, now), snapshot.can_grow
+    staying = {key for key, pool in pools.items() if pool.stays_on}
     for load in loads:
         is_pinned = now - pinned.get(load.name, now) > PARAMETERS.longest_pinned
         # The marks keep nothing from a node that no autoscaler would remove or replace.
         is_pinned = is_pinned and can_grow and not load.node.stays_on
         load.is_open = load.node.is_open and not is_pinned
-        pool = pools.get(_pool_key(load.node))
-        if (pool and pool.stays_on) or not can_grow:
+        if not can_grow or (staying and _pool_key(load.node) in staying):
             load.seconds = math.inf
     size = largest_size(snapshot.nodes) or state.node_size
     return replace(state, pinned_since=pinned, empty_since=empty, pools=pools, node_size=size)

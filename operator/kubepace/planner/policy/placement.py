@@ -110,10 +110,12 @@ class Placer:
             else:
                 done.for_new_nodes.append(pod)
 
-        empty = FreeCapacityIndex(NodeLoad.of(load.node).free for load in self._loads if holdable)
+        if not holdable:
+            return done
+        empty = FreeCapacityIndex(NodeLoad.of(load.node).free for load in self._loads)
 
         def with_nodes(pods: Iterable[PacedPod]) -> Iterator[tuple[PacedPod, Mask]]:
-            for pod in pods if holdable else ():
+            for pod in pods:
                 allowed = self._allowing(pod.seen.pod.requirements)
                 yield pod, empty.fitting(pod.at_floor, allowed)
 

@@ -300,13 +300,17 @@ class Contention:
 
     def _share_out(self, changed: Gang) -> None:
         affected: dict[Gang, int] = {}
+        last, running, share = None, dict[Gang, int](), math.inf
         for node in changed.places:
-            running = {gang: tasks for gang, tasks in node.gangs.items() if gang in self._demands}
-            demands = (
-                CpuDemand(tasks * gang.size.cpu / MILLI, tasks * self._demands[gang])
-                for gang, tasks in running.items()
-            )
-            share = cores_per_request(node.size.cpu / MILLI, demands)
+            # The machines of a parallel job are mostly alike.
+            if (alike := (node.size, *node.gangs.items())) != last:
+                last = alike
+                running = {g: tasks for g, tasks in node.gangs.items() if g in self._demands}
+                demands = (
+                    CpuDemand(tasks * gang.size.cpu / MILLI, tasks * self._demands[gang])
+                    for gang, tasks in running.items()
+                )
+                share = cores_per_request(node.size.cpu / MILLI, demands)
             if share != self._shares.get(node):
                 self._shares[node] = share
                 affected |= running

@@ -3,6 +3,8 @@
 import math
 import random
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from operator import itemgetter
 
 from kubepace.api.powerpool import PowerPoolSpec
 from kubepace.powerpool.policy.autoscaler.fleet import AutoscalerInput, Machine, Stage, WakePlan
@@ -14,6 +16,8 @@ from kubepace.scheduling.fit import Pod
 from kubepace.simulate.jobs.cluster import Cluster, Gang, Node
 from kubepace.simulate.jobs.model import Size, capacity_of, requirements_of
 
+# Looking a member up in an Enum is slow, and these loops visit every machine.
+_AWAKE, _ASLEEP = Stage.AWAKE, Stage.ASLEEP
 # A forecast fades with no event to mark it, and a reconcile is costly, so it is followed coarsely.
 _LEARNING_PERIOD = 60.0
 
@@ -26,7 +30,7 @@ class PowerRule:
     ) -> Iterator[Node]:
         """Yield where the next tasks go. Each is placed before the next is asked for."""
         for node in cluster.nodes:
-            while node.stage is Stage.AWAKE and node.holds(task):
+            while node.free_cpu >= task.cpu and node.stage is _AWAKE and node.holds(task):
                 yield node
 
     def reconcile(self, cluster: Cluster) -> float:
@@ -48,17 +52,17 @@ class Spreading(PowerRule):
     ) -> Iterator[Node]:
         slots = [
             (
-                ahead >= steered.get(node, 0),
+                node not in steered or ahead >= steered[node],
                 node.has_idle_taint,
                 _allocated(node, task, ahead),
                 self._random.random(),
                 node,
             )
             for node in cluster.nodes
-            if node.stage is Stage.AWAKE
+            if node.stage is _AWAKE and node.free_cpu >= task.cpu
             for ahead in range(min(node.holds(task), wanted))
         ]
-        for slot in sorted(slots, key=lambda slot: slot[:-1]):
+        for slot in sorted(slots, key=itemgetter(0, 1, 2, 3)):
             yield slot[-1]
 
 
@@ -68,7 +72,7 @@ class Packing(PowerRule):
     def places(
         self, cluster: Cluster, task: Size, wanted: int, steered: Mapping[Node, int]
     ) -> Iterator[Node]:
-        fitting = (n for n in cluster.nodes if n.stage is Stage.AWAKE and n.holds(task))
+        fitting = (n for n in cluster.nodes if n.stage is _AWAKE and n.holds(task))
         for node in sorted(fitting, key=lambda node: -_allocated(node, task, 0)):
             while node.holds(task):
                 yield node
@@ -92,7 +96,7 @@ class CluesRule(PowerRule):
             self._wake(cluster)
         again = math.inf
         for node in cluster.nodes:
-            if not node.gangs and node.stage is Stage.AWAKE:
+            if node.stage is _AWAKE and not node.gangs:
                 if cluster.now >= node.since + self._idle_time:
                     cluster.switch_off(node)
                 else:
@@ -101,25 +105,22 @@ class CluesRule(PowerRule):
 
     def _wake(self, cluster: Cluster) -> None:
         """Fit the waiting tasks on machines that boot, then on those that sleep, then on new."""
-        rooms = {
-            node: Node(node.name, node.size, node.size.cpu, node.since)
-            for stage in (Stage.BOOTING, Stage.ASLEEP)
-            for node in cluster.nodes
-            if node.stage is stage
-        }
+        nodes = [n for stage in (Stage.BOOTING, _ASLEEP) for n in cluster.nodes if n.stage is stage]
+        rooms: dict[Node, Node | None] = dict.fromkeys(nodes)
         for gang in cluster.waiting:
             left = gang.unplaced
-            for node, room in rooms.items():
+            for node, known in rooms.items():
+                room = rooms[node] = known or Node(node.name, node.size, node.size.cpu, node.since)
                 if count := min(left, room.holds(gang.size)):
                     room.take(gang.size, count)
-                    if node.stage is Stage.ASLEEP:
+                    if node.stage is _ASLEEP:
                         cluster.switch_on(node)
                     if not (left := left - count):
                         break
             while left and (size := cluster.new_node):
                 cluster.switch_on(node := cluster.add_node(size))
-                rooms[node] = Node(node.name, size, size.cpu, node.since)
-                rooms[node].take(gang.size, count := min(left, size.holds(gang.size)))
+                room = rooms[node] = Node(node.name, size, size.cpu, node.since)
+                room.take(gang.size, count := min(left, size.holds(gang.size)))
                 left -= count
 
 
@@ -186,10 +187,10 @@ class PowerPoolRule(Spreading):
 
     def next_reconcile(self, cluster: Cluster) -> float:
         # A stop that has just been called off changes where pods may go.
-        awake = (node for node in cluster.changed if node.stage is Stage.AWAKE)
+        awake = (node for node in cluster.changed if node.stage is _AWAKE)
         if any(self._machines[node.name].stage is Stage.LEAVING for node in awake):
             return cluster.now
-        idle = {n.since for n in cluster.nodes if not n.gangs and n.stage is Stage.AWAKE}
+        idle = {n.since for n in cluster.nodes if not n.gangs and n.stage is _AWAKE}
         after = self._spec.idle_after
         times = {since + after for since in idle} | set(self._settling.values())
         lead = cluster.timings.boot + PARAMETERS.wake_lead
@@ -203,11 +204,12 @@ class PowerPoolRule(Spreading):
         if not self._nodes:
             self._nodes = {node.name: node for node in cluster.nodes}
             self._machines = {name: Machine(name, Stage.AWAKE, None) for name in self._nodes}
+        running = _AWAKE, Stage.LEAVING
         for node in cluster.changed:
-            is_up = node.stage in (Stage.AWAKE, Stage.LEAVING)
+            is_up = node.stage in running
             pods: list[Pod] = []
             for gang, tasks in node.gangs.items():
-                pods += [Pod(gang.uid, "jobs/bound", requirements_of(gang.size))] * tasks
+                pods += [_bound_pod(gang.uid, gang.size)] * tasks
             self._machines[node.name] = Machine(
                 node.name,
                 node.stage,
@@ -223,13 +225,19 @@ class PowerPoolRule(Spreading):
         keys = ((gang, gang.size) for gang in cluster.waiting)
         self._pending = {key: self._pending.get(key) or _pods(key[0]) for key in keys}
         pending = (pod for (gang, _), its in self._pending.items() for pod in its[-gang.unplaced :])
+        placed = {gang for node in cluster.nodes for gang in node.gangs}
         return AutoscalerInput(
             tuple(self._machines.values()),
             pending=tuple(pending),
-            paced=frozenset(g.uid for node in cluster.nodes for g in node.gangs if g.is_paced),
+            paced=frozenset(gang.uid for gang in placed if gang.is_paced),
             held=cluster.held,
             demands=cluster.demands,
         )
+
+
+@lru_cache(maxsize=1024)
+def _bound_pod(uid: str, size: Size) -> Pod:
+    return Pod(uid, "jobs/bound", requirements_of(size))
 
 
 def _pods(gang: Gang) -> list[Pod]:

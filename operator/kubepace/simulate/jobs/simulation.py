@@ -31,11 +31,14 @@ from kubepace.simulate.jobs.planner import PlannerSettings
 from kubepace.simulate.jobs.replay import Outcome, Pacing, replay
 from kubepace.simulate.jobs.scores import Scorer, hindsight_limit, measures_for
 from kubepace.simulate.jobs.workload import workload_of
+from kubepace.simulate.processes import in_processes
 from kubepace.trace.model import FINISHED, Agent, Task
 from kubepace.trace.reader import Trace, read_trace
 
 JOBS_PER_DAY = 100
 _CHART_POINTS = 240
+# A worker takes a second to start, and holds its own copy of the workload.
+_JOBS_FOR_PROCESSES, _MOST_PROCESSES = range(500, 100_001), 4
 _TITLES = {
     AUTOSCALED: "On an autoscaled cluster",
     "pacing": "Pacing alone",
@@ -65,23 +68,26 @@ Specs = Sequence[DeadlineSpec | None]
 
 
 def simulate_jobs(
-    path: str | None, options: JobOptions, on_progress: report.OnProgress = report.ignore_progress
+    path: str | None,
+    options: JobOptions,
+    on_progress: report.OnProgress = report.ignore_progress,
+    processes: int = 1,
 ) -> report.SimulationReport:
     """Simulate the trace in a file or, with no path, a generated example."""
     trace = example() if path is None else read_trace(path)
-    return simulate_workload(workload_of(trace, options), options, on_progress)
+    return simulate_workload(workload_of(trace, options), options, on_progress, processes)
 
 
 def simulate_workload(
-    workload: Workload, options: JobOptions, on_progress: report.OnProgress = report.ignore_progress
+    workload: Workload,
+    options: JobOptions,
+    on_progress: report.OnProgress = report.ignore_progress,
+    processes: int = 1,
 ) -> report.SimulationReport:
     specs, tables = deadline_specs(workload, options), options.tables(workload)
-    outcomes, scores, comparisons = {}, {}, []
-    on_fixed: Outcome | None = None
-    for done, key in enumerate(tables):
-        show = report.progress_between(on_progress, done / len(tables), (done + 1) / len(tables))
-        outcomes[key] = _replays(key, workload, specs, options, on_fixed, show)
-        on_fixed = None if key == AUTOSCALED else outcomes[key]["as_ran"]
+    outcomes = _replays(workload, specs, options, on_progress, processes)
+    scores, comparisons = {}, []
+    for key in tables:
         scorer = Scorer(workload, specs, options, outcomes[key]["as_ran"])
         scores[key] = {rule: scorer.score(outcome) for rule, outcome in outcomes[key].items()}
         scores[key]["hindsight"] = hindsight_limit(key, scorer, timings_for(key, options))
@@ -165,22 +171,48 @@ def _pacer(
 
 
 def _replays(
-    table: str,
     workload: Workload,
     specs: Specs,
     options: JobOptions,
-    as_ran: Outcome | None,
     on_progress: report.OnProgress,
-) -> dict[str, Outcome]:
-    runs, timings = rules_for(table, workload, specs, options), timings_for(table, options)
-    outcomes = {"as_ran": as_ran} if as_ran else {}
-    for done, (name, (rule, pacing)) in enumerate(runs.items()):
-        if name in outcomes:
-            continue
-        show = report.progress_between(on_progress, done / len(runs), (done + 1) / len(runs))
-        until = outcomes["as_ran"].ended if outcomes else 0.0
-        outcomes[name] = replay(workload, rule, timings, pacing, until=until, on_progress=show)
-    return outcomes
+    processes: int,
+) -> dict[str, dict[str, Outcome]]:
+    """Return the outcomes by table and rule. Each lasts at least as long as its baseline."""
+    rows = {key: [*rules_for(key, workload, specs, options)] for key in options.tables(workload)}
+    run = partial(_replay, workload, specs, options)
+    done: dict[tuple[str, str], Outcome] = {}
+    # The tables for fixed machines have one baseline.
+    baselines: dict[bool, Outcome] = {}
+    for table in rows:
+        if (table == AUTOSCALED) not in baselines:
+            baselines[table == AUTOSCALED] = run(table, "as_ran", 0.0)
+        done[table, "as_ran"] = baselines[table == AUTOSCALED]
+    # The longest go first, so that the workers end together.
+    keys = [(table, rows[table][column]) for column in (2, 1) for table in reversed(rows)]
+    calls = {key: partial(run, *key, done[key[0], "as_ran"].ended) for key in keys}
+    if processes > 1 and len(workload.jobs) in _JOBS_FOR_PROCESSES:
+        for key, outcome in in_processes(calls, min(processes, _MOST_PROCESSES)):
+            done[key] = outcome
+            keys.remove(key)
+            on_progress(1 - len(keys) / len(calls))
+    for at, key in enumerate(keys, len(calls) - len(keys)):
+        show = report.progress_between(on_progress, at / len(calls), (at + 1) / len(calls))
+        done[key] = calls[key](show)
+    return {table: {name: done[table, name] for name in names} for table, names in rows.items()}
+
+
+def _replay(
+    workload: Workload,
+    specs: Specs,
+    options: JobOptions,
+    table: str,
+    name: str,
+    until: float,
+    on_progress: report.OnProgress = report.ignore_progress,
+) -> Outcome:
+    rule, pacing = rules_for(table, workload, specs, options)[name]
+    timings = timings_for(table, options)
+    return replay(workload, rule, timings, pacing, until=until, on_progress=on_progress)
 
 
 def _timeline(key: str, outcomes: Mapping[str, Outcome], unit: str) -> report.Timeline:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from kubepace.api.capacityrequest import CapacityRequest, Phase
 from kubepace.api.pod_resources import CPU, MEMORY, POD_SLOTS
@@ -54,7 +54,7 @@ class Stage(Enum):
     """It takes no pods, and cannot be woken."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Machine:
     """A node as the autoscaler sees it."""
 
@@ -80,14 +80,18 @@ class Machine:
     """The DaemonSets whose update waits for it, each as `namespace/name@generation`."""
     has_idle_taint: bool = False
 
-    @property
+    @cached_property
     def work(self) -> tuple[Pod, ...]:
         return tuple(pod for pod in self.pods if pod.role is PodRole.WORK)
+
+    @cached_property
+    def utilization(self) -> float:
+        return _utilization(self.work, self.capacity)
 
     def free(self, daemons: Iterable[PodRequirements], *, if_empty: bool = False) -> FreeCapacity:
         if self.capacity is None:
             return FreeCapacity()
-        pods = (p for p in self.pods if p.role is not PodRole.WORK) if if_empty else self.pods
+        pods = [p for p in self.pods if p.role is not PodRole.WORK] if if_empty else self.pods
         return FreeCapacity.of(self.name, self.capacity, pods, daemons)
 
 
@@ -157,11 +161,7 @@ class StopPlan:
 
 def utilization_of(machines: Iterable[Machine]) -> dict[str, float]:
     """Returns, for each machine with work, the largest share of any resource that it requests."""
-    return {
-        machine.name: _utilization(work, machine.capacity)
-        for machine in machines
-        if machine.pods and (work := machine.work)
-    }
+    return {each.name: each.utilization for each in machines if each.pods and each.work}
 
 
 def _utilization(work: Iterable[Pod], capacity: NodeCapacity | None) -> float:
@@ -185,6 +185,7 @@ def requested_by(pods: Iterable[Pod]) -> dict[str, int]:
     return requested
 
 
+@lru_cache(maxsize=256)
 def is_device(resource: str) -> bool:
     return "/" in resource or not resource.startswith(_COMMON)
 
@@ -245,13 +246,13 @@ class Fleet:
 
     def bins(self) -> Bins:
         on, off = self._on_tiers, self._off_tiers
-        return Bins(self.free, self.free_if_empty, on, off, self._by_preference)
+        return Bins(self.free, lambda: self.free_if_empty, on, off, self._by_preference)
 
     def fits_if_empty(self, index: int, pod: PodRequirements) -> bool:
         machine = self.machines[index]
         if machine.capacity is None or not node_allows(pod, machine.name, machine.capacity):
             return False
-        return self.free_if_empty[index].fits(pod) > 0
+        return machine.free(self._daemons, if_empty=True).fits(pod) > 0
 
     def room_now(self, pod: PodRequirements) -> int:
         """Returns how many such pods the running machines have room for."""
@@ -316,14 +317,15 @@ class Fleet:
 def _ranked(machines: tuple[Machine, ...]) -> list[Machine]:
     """Puts first the machines that will stay on, and of the rest the smallest and longest off."""
     known = [each.capacity.allocatable for each in machines if each.capacity]
-    largest = {name: max([1, *(each.get(name, 0) for each in known)]) for name in (CPU, MEMORY)}
+    cpu, memory = (max([1, *[each.get(name, 0) for each in known]]) for name in (CPU, MEMORY))
+    running = Stage.AWAKE, Stage.LEAVING
 
     def rank(each: Machine) -> tuple[float, float, float, float, str]:
-        if each.stage in (Stage.AWAKE, Stage.LEAVING):
+        if each.stage in running:
             return (0, each.may_stop, not each.work, -each.since, each.name)
         amounts = each.capacity.allocatable if each.capacity else {}
-        devices = sum(amount for name, amount in amounts.items() if is_device(name))
-        size = sum(amounts.get(name, 0) / most for name, most in largest.items())
+        devices = sum([amount for name, amount in amounts.items() if is_device(name)])
+        size = amounts.get(CPU, 0) / cpu + amounts.get(MEMORY, 0) / memory
         return (1, devices, size, each.since, each.name)
 
     return sorted(machines, key=rank)

@@ -44,7 +44,7 @@ class Bins:
     """The nodes to pack onto. Closed nodes are numbered from the smallest to the largest."""
 
     free: FreeCapacityIndex
-    free_if_empty: FreeCapacityIndex
+    free_if_empty: Callable[[], FreeCapacityIndex]
     open_tiers: Sequence[Mask]
     """The nodes that cost nothing to use, best first."""
     closed_tiers: Sequence[Mask]
@@ -56,7 +56,7 @@ class Bins:
 def pack(bins: Bins, batches: Sequence[Batch]) -> None:
     """Fills in `Batch.placed`, and reserves the room. Pods that fit nowhere are left out."""
     packer = _Packer(bins)
-    ordered = _hardest_first(bins.free_if_empty, batches)
+    ordered = _hardest_first(bins.free_if_empty(), batches) if batches[1:] else list(batches)
     while ordered:
         for position, batch in enumerate(ordered, 1):
             packer.place(batch, ordered[position : position + _LOOK_AHEAD])

@@ -77,7 +77,8 @@ def plan_stops(
 ) -> tuple[StopPlan, IdleState]:
     utilization = utilization_of(cluster.machines)
     state = learn(state, len(utilization.keys() | wakes.needed), now) if spec.learn else IdleState()
-    awake = [m for m in cluster.machines if m.stage is Stage.AWAKE and not m.is_draining]
+    stage = Stage.AWAKE
+    awake = [m for m in cluster.machines if m.stage is stage and not m.is_draining]
     unneeded = [m for m in awake if m.may_stop and m.name not in wakes.needed]
     idle = [m for m in unneeded if m.name not in utilization]
     due = _due_to_stop(spec, idle, state, now)
@@ -105,7 +106,7 @@ def plan_stops(
         m.name
         for m in (awake if cluster.paced else ())
         if m.may_stop and m.name in utilization and m.name not in kept
-        if all(pod.uid in cluster.paced for pod in m.work)
+        if cluster.paced.issuperset([pod.uid for pod in m.work])
     )
     return StopPlan(stop, drain, light, tainted, paced_only), state
 
@@ -133,10 +134,8 @@ def _due_to_stop(
 
 def _count_stopping(cluster: AutoscalerInput) -> int:
     """A drain does not count, since it may take long and has a limit of its own."""
-    return sum(
-        each.stage is Stage.STOPPING or (each.stage is Stage.LEAVING and not each.is_draining)
-        for each in cluster.machines
-    )
+    stages = [m.stage for m in cluster.machines if not (m.is_draining and m.stage is Stage.LEAVING)]
+    return stages.count(Stage.STOPPING) + stages.count(Stage.LEAVING)
 
 
 def learn(state: IdleState, wanted: int, now: float) -> IdleState:

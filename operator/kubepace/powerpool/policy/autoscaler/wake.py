@@ -177,7 +177,9 @@ class _MinCapacity:
 
 def _wake_for_rollouts(fleet: Fleet, known: tuple[Rollout, ...], now: float) -> tuple[Rollout, ...]:
     """Wakes each machine once for a DaemonSet update that waits for it, and holds it a while."""
-    waiting = [(i, fleet.machines[i]) for i in members(fleet.in_pool) if fleet.machines[i].rollouts]
+    waiting = [
+        (i, m) for i, m in enumerate(fleet.machines) if m.rollouts and fleet.in_pool >> i & 1
+    ]
     keys = {name: digest(name) for name in {r for _, each in waiting for r in each.rollouts}}
     # A rollout wakes what went off before it was recorded, so the record waits for stops under way.
     early = {keys[r] for _, each in waiting if each.stage is Stage.STOPPING for r in each.rollouts}
