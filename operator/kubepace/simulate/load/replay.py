@@ -206,6 +206,7 @@ class OriginalRule:
         # The real monitor means to reset a streak when it acts, and fails to.
         self._resets = resets
         self._high = self._low = 0.0
+        """The seconds for which the load has been high, and low."""
 
     def decide(self, seen: Observation) -> int:
         busiest = max(seen.utilisation, seen.memory or 0)

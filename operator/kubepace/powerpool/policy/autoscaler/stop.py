@@ -77,8 +77,7 @@ def plan_stops(
 ) -> tuple[StopPlan, IdleState]:
     utilization = utilization_of(cluster.machines)
     state = learn(state, len(utilization.keys() | wakes.needed), now) if spec.learn else IdleState()
-    stage = Stage.AWAKE
-    awake = [m for m in cluster.machines if m.stage is stage and not m.is_draining]
+    awake = [m for m in cluster.machines if m.stage is Stage.AWAKE and not m.is_draining]
     unneeded = [m for m in awake if m.may_stop and m.name not in wakes.needed]
     idle = [m for m in unneeded if m.name not in utilization]
     due = _due_to_stop(spec, idle, state, now)
