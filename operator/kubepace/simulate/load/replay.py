@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import NamedTuple
 
 from kubepace.api.loadscaler import LoadScalerSpec
 from kubepace.loadscaler.policy.replica_calculator import propose_replicas
@@ -39,7 +38,8 @@ class FleetSettings:
         return max(self.fewest, min(count, self.most))
 
 
-class Observation(NamedTuple):
+@dataclass(slots=True)
+class Observation:
     """What a rule sees of the time that ends at `now`. Utilisation is that of a ready replica."""
 
     now: float
