@@ -8,8 +8,12 @@ from tests.model.api_server import NAMESPACE
 SAMPLE_PERIOD = 15.0
 
 
+def resources_of(pod):
+    return pod["spec"].get("resources") or pod["spec"]["containers"][0]["resources"]
+
+
 def requested(pod):
-    return parse_cpu(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+    return parse_cpu(resources_of(pod)["requests"]["cpu"])
 
 
 def ending(job):
@@ -29,6 +33,7 @@ class Cluster:
         self.samples = {}
         self.frozen_until = 0.0
         """Until then the kubelet answers, but takes no new samples."""
+        self.resizes_whole_pods = True
 
     def tick(self):
         now = self._clock.now
@@ -61,13 +66,15 @@ class Cluster:
                 self.samples[key] = Usage(now, self.used[name])
             if self.used[name] >= float(container["command"][0]):
                 self.end_pod(name, 0)
-            elif status["resources"] != container["resources"]:
+            elif status["resources"] != resources_of(pod):
                 self._grant(pod, status["state"])
 
     def _grant(self, pod, state):
         [container] = pod["spec"]["containers"]
-        status = {"name": container["name"], "state": state, "resources": container["resources"]}
+        status = {"name": container["name"], "state": state, "resources": resources_of(pod)}
         running = {"phase": "Running", "containerStatuses": [status]}
+        if self.resizes_whole_pods:
+            running["allocatedResources"] = resources_of(pod)["requests"]
         self._api.merge("pods", pod["metadata"]["name"], {"status": running})
 
     def _run_job(self, job, now):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kubepace.clients.usage import CpuAndMemory, KubeletUsage
 from kubepace.common.errors import TransientError
 from kubepace.kube.client import JSON_PATCH, STRATEGIC_PATCH, ApiError, KubeClient
-from tests.model.api_server import NAMESPACE, clone
+from tests.model.api_server import NAMESPACE, clone, merged
 
 LATENCY = 0.01
 # A refused write has no effect. The others take effect, and the operator never hears of it.
@@ -24,6 +24,8 @@ class Faults:
     """The plurals whose watch is to end with a 410."""
     api_away_until: float = 0.0
     kubelet_away_until: float = 0.0
+    resize_refusal: str | None = None
+    refused_resizes: int = 0
 
 
 class Client(KubeClient):
@@ -91,8 +93,11 @@ class Client(KubeClient):
                 (body[parents[0]] if parents else body)[key] = operation["value"]
             return self._api.replace(plural, body)
         if kind == STRATEGIC_PATCH:
+            if self._faults.resize_refusal:
+                self._faults.refused_resizes += 1
+                raise ApiError(422, self._faults.resize_refusal)
             [container], [change] = body["spec"]["containers"], patch["spec"]["containers"]
-            patch = patch | {"spec": {"containers": [container | change]}}
+            patch = patch | {"spec": patch["spec"] | {"containers": [merged(container, change)]}}
         return self._api.merge(plural, name, patch)
 
     async def _attempt(self, plural, write):

@@ -58,6 +58,7 @@ def test_an_idle_or_protected_node_is_open():
     "unknown",
     [
         {"schedulerName": "volcano"},
+        {"schedulingGroup": {"podGroupName": "gang"}},
         {"schedulingGates": [GATE, {"name": "example.com/other"}]},
         {"labels": {"kueue.x-k8s.io/queue-name": "q"}},
         {"resourceClaims": [{"name": "gpu"}]},

@@ -63,6 +63,20 @@ def test_a_resize_counts_at_the_larger_size_unless_it_can_never_be_granted(wishe
         "conditions": [{"type": "PodResizePending", "reason": pending}] if pending else [],
     }
     assert requests(containers=[container(cpu=wished)], status=status)["cpu"] == cpu
+    whole = {"resources": {"requests": {"cpu": wished}}}
+    assert requests(status=status | {"allocatedResources": {"cpu": "2"}}, **whole)["cpu"] == cpu
+
+
+@pytest.mark.parametrize(
+    ("operator", "tolerated"), [("Gt", ["1000"]), ("Lt", ["80"]), ("Equal", ["900"])]
+)
+def test_a_toleration_may_compare_numbers(operator, tolerated):
+    needs = read_requirements(
+        pod(tolerations=[{"key": "sla", "operator": operator, "value": "900"}])
+    )
+    values = ("80", "900", "1000", "high")
+    nodes = {each: NodeCapacity({}, taints=(Taint("sla", each, "NoSchedule"),)) for each in values}
+    assert [name for name, node in nodes.items() if node_allows(needs, name, node)] == tolerated
 
 
 def test_the_selector_and_one_term_of_the_affinity_must_both_match():

@@ -24,6 +24,8 @@ NODE_NAME = "metadata.name"
 HOSTNAME = "kubernetes.io/hostname"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_SCHEDULER = "default-scheduler"
+POD_GROUP_FIELDS = ("schedulingGroup", "workloadRef")
+"""The fields of a pod's spec that make the scheduler place it together with other pods."""
 DEFAULT_POD_SLOTS = 110
 """The kubelet's default, for a node that does not say how many pods it takes."""
 
@@ -49,6 +51,14 @@ class Toleration:
     key: str = ""
     value: str | None = None
     effect: str = ""
+    comparison: str | None = None
+    """Gt or Lt, if the taint's value must be a number above or below `value`."""
+
+    def accepts(self, value: str) -> bool:
+        if self.comparison:
+            bound = frozenset([self.value or ""])
+            return LabelRequirement(self.key, self.comparison, bound).accepts(value)
+        return self.value in (None, value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +132,7 @@ def tolerates(tolerations: tuple[Toleration, ...], taints: Iterable[Taint]) -> b
         taint.effect == "PreferNoSchedule"
         or any(
             each.key in ("", taint.key)
-            and each.value in (None, taint.value)
+            and each.accepts(taint.value)
             and each.effect in ("", taint.effect)
             for each in tolerations
         )

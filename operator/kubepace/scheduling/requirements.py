@@ -13,6 +13,7 @@ from kubepace.kube.objects import MISREAD, condition
 from kubepace.scheduling.fit import (
     DEFAULT_SCHEDULER,
     HOSTNAME,
+    POD_GROUP_FIELDS,
     PREFERRED,
     PodRequirements,
     Term,
@@ -79,6 +80,7 @@ def read_preferences(pod: Json) -> Preferences:
         or len(spec.get("schedulingGates", ())) > 1
         or any(key.startswith("kueue.x-k8s.io/") for key in labels)
         or spec.get("resourceClaims")
+        or any(map(spec.get, POD_GROUP_FIELDS))
         or required_terms(spec, "podAffinity")
         or not all(anti_affinity_key(pod, t) for t in required_terms(spec, "podAntiAffinity"))
     )
@@ -152,7 +154,7 @@ def _requests(pod: Json) -> Counter[str]:
         total[name] = max(sum_containers([amounts[name] for amounts in main], in_order))
     allocated = _allocated(status)
     for name, amount in parse_resources(spec.get("resources", {}).get("requests", {})).items():
-        total[name] = max(amount, allocated[name])
+        total[name] = max(0 if is_infeasible and allocated[name] else amount, allocated[name])
     return total + _amounts(spec.get("overhead", {})) + Counter({POD_SLOTS: 1})
 
 
@@ -176,7 +178,8 @@ def _node_selectors(spec: Json) -> tuple[tuple[Term, ...], ...]:
 
 def _toleration(item: Json) -> Toleration:
     value = None if item.get("operator") == "Exists" else item.get("value", "")
-    return Toleration(item.get("key", ""), value, item.get("effect", ""))
+    comparison = item["operator"] if item.get("operator") in ("Gt", "Lt") else None
+    return Toleration(item.get("key", ""), value, item.get("effect", ""), comparison)
 
 
 def _host_ports(spec: Json) -> list[str]:

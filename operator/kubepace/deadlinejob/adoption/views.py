@@ -39,6 +39,7 @@ from kubepace.deadlinejob.targets.kubernetes.containers import (
     time_in,
 )
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import qos_class
+from kubepace.deadlinejob.targets.kubernetes.pod_level import as_paced
 from kubepace.kube.objects import controller_of
 
 _FOREIGN_KEYS = {
@@ -177,7 +178,7 @@ def _with_template(job: Candidate, template: Json) -> Candidate:
 
 
 def _cpu(pod: Json) -> dict[str, Cpu]:
-    containers = pod["spec"]["containers"]
+    containers = (as_paced(pod["spec"], each) for each in pod["spec"]["containers"])
     return {
         each["name"]: Cpu(cpu_of(each, "requests"), cpu_of(each, "limits")) for each in containers
     }

@@ -30,7 +30,8 @@ def with_readiness(
     """Set Ready and Stalled. Ready means that the job is looked after, not that it is on time."""
     status, refusal = status.model_copy(), status.refusal or status.pod_refusal
     refused = Reason(refusal.reason, refusal.message) if refusal else outright_refusal(status)
-    fixed = (why for run in workload.runs if run.active and (why := run.bounds.why_fixed))
+    settled = (run for run in workload.runs if run.active and not run.locked)
+    fixed = (why for run in settled if (why := run.bounds.why_fixed))
     if stall := error or refused or next(fixed, None):
         status.set_stalled(stall, now)
     elif released:

@@ -18,7 +18,7 @@ from kubepace.api.names import (
     RELEASED_AT_ANNOTATION,
 )
 from kubepace.api.units import format_time, parse_time
-from kubepace.scheduling.fit import DEFAULT_SCHEDULER, HOSTNAME, PREFERRED
+from kubepace.scheduling.fit import DEFAULT_SCHEDULER, HOSTNAME, POD_GROUP_FIELDS, PREFERRED
 
 OVERDUE_SECONDS = 120.0
 """The age at which a gated pod that carries no time is overdue."""
@@ -61,9 +61,9 @@ def release_by(pod: Json) -> float:
 
 
 def is_placed_by_others(pod_spec: Json) -> bool:
-    """Tell whether a pod names its node or another scheduler, and so must never be gated."""
+    """Tell whether a pod names its node, its group or another scheduler, so is never gated."""
     scheduler = pod_spec.get("schedulerName") or DEFAULT_SCHEDULER
-    return bool(pod_spec.get("nodeName")) or scheduler != DEFAULT_SCHEDULER
+    return any(map(pod_spec.get, ("nodeName", *POD_GROUP_FIELDS))) or scheduler != DEFAULT_SCHEDULER
 
 
 def hold_patch(pod: Json, until: float, why: str) -> Json:

@@ -101,6 +101,7 @@ def disrupted(reason):
         (disrupted("TerminationByKubelet"), True, False),
         (ended(exitCode=137), True, False),
         (ended(exitCode=137) | {"reason": "DeadlineExceeded"}, False, False),
+        (ended("lastState", exitCode=137, reason="RestartingAllContainers"), False, False),
         (ended(exitCode=1), False, False),
         (disrupted("PreemptionByScheduler"), False, False),
     ],

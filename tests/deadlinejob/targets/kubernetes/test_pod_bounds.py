@@ -20,6 +20,7 @@ from kubepace.deadlinejob.targets.kubernetes.probes import (
     has_failed,
     why_unsafe_to_shrink,
 )
+from kubepace.deadlinejob.targets.kubernetes.resize import view_of
 from kubepace.deadlinejob.targets.kubernetes.safeguards import (
     first_bounds,
     init_notices,
@@ -416,3 +417,19 @@ def test_a_job_whose_pods_come_in_waves_starts_as_written():
     found = CpuRules.for_template(job.spec, template, ranges())
     assert first_bounds(found, template["spec"]).lowest < 0.1
     assert first_bounds(found, template["spec"], has_later_pods=True).lowest == 2
+
+
+@pytest.mark.parametrize(("code", "has_ended"), [(42, False), (1, True), (0, True)])
+def test_a_container_that_a_rule_restarts_still_needs_its_restore(code, has_ended):
+    rule = {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
+    container = sized("1", restartPolicy="Never", restartPolicyRules=[rule])
+    ended = pod(container, state={"terminated": {"exitCode": code}})
+    assert view_of(ended, "main", None).has_ended is has_ended
+
+
+@pytest.mark.parametrize("spec", [{}, {"schedulingGroup": {"podGroupName": "gang"}}])
+def test_the_pods_of_a_gang_are_not_gated(spec):
+    job = resource(job=job_spec(sized("1"), pod=spec))
+    found = CpuRules.for_template(job.spec, job.spec.job["template"], ranges())
+    started = build_job(job, found, 1, gated=True)["spec"]["template"]["spec"]
+    assert ("schedulingGates" in started) is not bool(spec)

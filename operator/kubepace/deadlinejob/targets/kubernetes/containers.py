@@ -8,7 +8,9 @@ from kubepace.api.names import WRITTEN_CPU_ANNOTATION
 from kubepace.api.pod_resources import is_sidecar
 from kubepace.api.units import millicores, parse_amount, parse_time
 from kubepace.common.errors import TerminalError
+from kubepace.kube.objects import condition
 
+ALL_RESTARTING = "AllContainersRestarting"
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # Airflow runs its task in `base`, and Argo Workflows in `main`.
 _CUSTOMARY_NAMES = ("base", "main")
@@ -87,6 +89,27 @@ def annotated_size(annotations: Json) -> Size | None:
 def status_of(pod: Json, container: str) -> Json:
     statuses = pod["status"].get("containerStatuses") or ()
     return next((each for each in statuses if each["name"] == container), {})
+
+
+def restart_policy(pod: Json, name: str) -> str | None:
+    """Return the container's own restart policy, or else its pod's."""
+    policy: str | None = container_named(name, pod).get("restartPolicy")
+    return policy or pod["spec"].get("restartPolicy")
+
+
+def will_restart(pod: Json, name: str, exit_code: int | None) -> bool:
+    """Tell whether an exit leads to a restart, which the status does not show at first."""
+    if pod["status"].get("phase") in ("Succeeded", "Failed"):
+        return False
+    if condition(pod, ALL_RESTARTING).get("status") == "True":
+        return True
+    # Every action that a rule can have restarts at least this container.
+    for rule in container_named(name, pod).get("restartPolicyRules") or ():
+        codes = rule.get("exitCodes") or {}
+        if (exit_code in (codes.get("values") or ())) == (codes.get("operator") == "In"):
+            return True
+    policy = restart_policy(pod, name)
+    return policy == "Always" or (policy == "OnFailure" and exit_code != 0)
 
 
 def time_in(holder: Json, key: str) -> float | None:

@@ -19,7 +19,7 @@ from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, parse_amount
 from kubepace.deadlinejob.policy.original_size import original_sizes
 from kubepace.deadlinejob.policy.workload import CpuBounds, RiskReason
-from kubepace.deadlinejob.targets.kubernetes import containers, kueue_vpa, probes
+from kubepace.deadlinejob.targets.kubernetes import containers, kueue_vpa, pod_level, probes
 from kubepace.deadlinejob.targets.kubernetes.containers import container_named, cpu_of, size_of
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import LimitRanges
 
@@ -40,6 +40,8 @@ class CpuRules:
     unresizable: Reason | None = None
     left_alone: Reason | None = None
     """Why the pod's size is for Kueue or a VerticalPodAutoscaler to set."""
+    share: pod_level.PodShare | None = None
+    """Its part of the pod's own `spec.resources`, which `container` then has for its size."""
 
     @classmethod
     def for_pod(
@@ -49,6 +51,11 @@ class CpuRules:
         container, pod_spec = paced_container(job, pod, batch_job), pod["spec"]
         name, qos = container["name"], pod["status"].get("qosClass") or qos_class(pod_spec)
         limits, cpu = limits.in_pod(pod_spec, name), job.spec.cpu
+        share, unresizable = None, None
+        if pod_level.has_resources(pod_spec):
+            share = pod_level.PodShare.of(pod_spec, container)
+            container = share.container if share else container
+            unresizable = pod_level.why_fixed(pod, share, job.status)
         # A failed probe needs its limit back, and under Burst that can rise even on a full node.
         has_failed = job.status.target.get(probes.FAILED_NOTE)
         if has_failed and cpu.limit is LimitMode.FOLLOW and qos != "Guaranteed":
@@ -60,8 +67,9 @@ class CpuRules:
             limits=limits,
             qos=qos,
             gap=limit_gap(qos, name, pod_spec),
-            unresizable=why_unresizable(pod_spec, container, qos, limits.highest),
+            unresizable=unresizable or _why_unsafe(pod_spec, container, qos, limits.highest),
             left_alone=kueue_vpa.why_left_alone(pod, name),
+            share=share,
         )
 
     @classmethod
@@ -181,7 +189,7 @@ def _original_size(job: DeadlineJob, pod: Json, container: Json, batch_job: Json
 
     claimed, present = None, size_of(container)
     if batch_job and job.spec.job:
-        # A Job's template is immutable, but its own annotations are not.
+        # A Job's template can change only while it is suspended, unlike its own annotations.
         if size := annotated(batch_job["spec"]["template"]):
             return size
         claimed = annotated(batch_job)
@@ -198,22 +206,23 @@ def _original_size(job: DeadlineJob, pod: Json, container: Json, batch_job: Json
     return Size(cpu=min(claimed.cpu, request), limit=claimed.limit and min(claimed.limit, limit))
 
 
-def why_unresizable(
-    pod_spec: Json, container: Json, qos: str, highest: float = math.inf
-) -> Reason | None:
+def why_unresizable(pod_spec: Json, container: Json, qos: str) -> Reason | None:
+    """Say why a pod cannot be counted on to be resized, as far as its spec alone tells."""
+    if pod_level.has_resources(pod_spec):
+        return pod_level.UNSUPPORTED
+    return _why_unsafe(pod_spec, container, qos, math.inf)
+
+
+def _why_unsafe(pod_spec: Json, container: Json, qos: str, highest: float) -> Reason | None:
     """Say why a pod cannot be resized in place, or only at a cost to the job."""
-    if any((pod_spec.get("resources") or {}).values()):
-        message = (
-            "The pod's own spec.resources sets what it reserves, so resizing a container would"
-            " free nothing; set the resources on its containers instead"
-        )
-        return Reason("PodLevelResources", message)
     if containers.is_for_windows(pod_spec):
         return Reason("WindowsPod", "A Windows pod cannot be resized in place")
     if qos == "BestEffort":
         message = "A BestEffort pod can never be resized; give it a CPU request in its template"
         return Reason("BestEffortPod", message)
-    for policy in container.get("resizePolicy") or ():
+    # A container with no limit of its own has the pod's, so a change of that could restart it too.
+    touched = _all_containers(pod_spec) if pod_level.has_resources(pod_spec) else (container,)
+    for policy in (policy for each in touched for policy in each.get("resizePolicy") or ()):
         if (policy.get("resourceName"), policy.get("restartPolicy")) == ("cpu", "RestartContainer"):
             message = "A resize would restart the container; set its resizePolicy to NotRequired"
             return Reason("ResizeWouldRestart", message)
@@ -225,7 +234,7 @@ def why_unresizable(
 
 def qos_class(pod_spec: Json) -> str:
     """Return the class that these resources give a pod, once its defaults are filled in."""
-    pairs = [(each, name) for each in _all_containers(pod_spec) for name in ("cpu", "memory")]
+    pairs = [(each, name) for each in _class_holders(pod_spec) for name in ("cpu", "memory")]
     if not any(any(_request_and_limit(*pair)) for pair in pairs):
         return "BestEffort"
     return "Guaranteed" if all(_is_pinned(*pair) for pair in pairs) else "Burstable"
@@ -233,10 +242,15 @@ def qos_class(pod_spec: Json) -> str:
 
 def limit_gap(qos: str, paced: str, pod_spec: Json) -> int:
     only_cpu_differs = all(
-        _is_pinned(each, "memory") and (each["name"] == paced or _is_pinned(each, "cpu"))
-        for each in _all_containers(pod_spec)
+        _is_pinned(each, "memory") and (each.get("name", paced) == paced or _is_pinned(each, "cpu"))
+        for each in _class_holders(pod_spec)
     )
     return int(qos == "Burstable" and only_cpu_differs)
+
+
+def _class_holders(pod_spec: Json) -> list[Json]:
+    """Return those whose resources decide the QoS class: the pod itself, or else its containers."""
+    return [pod_spec] if pod_level.has_resources(pod_spec) else _all_containers(pod_spec)
 
 
 def _all_containers(pod_spec: Json) -> list[Json]:

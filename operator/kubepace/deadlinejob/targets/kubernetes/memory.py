@@ -6,7 +6,7 @@ from kubepace.api.base import Json
 from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION, WRITTEN_MEMORY_ANNOTATION
 from kubepace.deadlinejob.policy.pod_changes import MemoryView
 from kubepace.deadlinejob.policy.workload import MemoryBounds
-from kubepace.deadlinejob.targets.kubernetes import containers, kueue_vpa, watches
+from kubepace.deadlinejob.targets.kubernetes import containers, kueue_vpa, pod_level, watches
 from kubepace.deadlinejob.targets.kubernetes.containers import cpu_of, memory_of, metadata_of
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import OtherContainers
@@ -66,6 +66,8 @@ def _why_fixed(pod: Json, rules: CpuRules) -> str | None:
     container = rules.container
     if kueue_vpa.vpa_sets(pod, container["name"], "memory"):
         return "a VerticalPodAutoscaler manages it"
+    if pod_level.has_resources(pod["spec"]):
+        return "the pod has its own spec.resources"
     if why := rules.left_alone or rules.unresizable:
         return f"the pod is not resized. {why.message}"
     if not memory_of(container, "requests"):
@@ -98,10 +100,11 @@ def shortage_of(pod: Json, *, is_lowered: bool) -> str | None:
     is_disrupted = disruption.get("status") == "True" and disruption.get("reason") in _EVICTIONS
     if is_disrupted or status.get("reason") == "Evicted":
         return "was evicted"
-    # A runtime can miss the kernel's OOM event. A deletion or a timer kills with the same code.
+    # A runtime can miss the kernel's OOM event. A deletion, a timer or a restart has the same code.
     has_cause = "deletionTimestamp" in pod["metadata"] or "reason" in status
     paced = containers.status_of(pod, metadata_of(pod, "annotations")[RESIZED_CONTAINER_ANNOTATION])
     own_ends = ((paced.get(state) or {}).get("terminated", {}) for state in ("state", "lastState"))
-    if not has_cause and any(end.get("exitCode") == _KILLED for end in own_ends):
+    kills = (end for end in own_ends if end.get("exitCode") == _KILLED)
+    if not has_cause and any(end.get("reason") != "RestartingAllContainers" for end in kills):
         return f"was killed with exit code {_KILLED}"
     return None

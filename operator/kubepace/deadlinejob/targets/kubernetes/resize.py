@@ -24,9 +24,11 @@ from kubepace.deadlinejob.targets.kubernetes.containers import (
     container_named,
     size_of,
     status_of,
+    will_restart,
 )
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules, limit_gap
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import fresh_limits
+from kubepace.deadlinejob.targets.kubernetes.pod_level import PodShare
 from kubepace.kube.client import PODS, STRATEGIC_PATCH, ApiError, KubeClient
 from kubepace.kube.informer import DELETED, Informers
 from kubepace.kube.objects import condition
@@ -116,7 +118,8 @@ async def update_pod(
 async def _patch_size(
     kube: KubeClient, pod: Json, container: str, resources: Json, memory_request: int | None = None
 ) -> Json:
-    present = memory.view_of(pod, container_named(container, pod))
+    own = container_named(container, pod)
+    present, share = memory.view_of(pod, own), PodShare.of(pod["spec"], own)
     if memory_request is None and present.written and present.allocated < present.requested:
         # Memory that waits for room on the node would keep this CPU from being granted.
         memory_request = present.allocated
@@ -124,7 +127,8 @@ async def _patch_size(
         requests = resources.get("requests", {}) | {"memory": format_memory(memory_request)}
         resources = resources | {"requests": requests}
     meta, change = pod["metadata"], {"name": container, "resources": resources}
-    patch = {"metadata": {"uid": meta["uid"]}, "spec": {"containers": [change]}}
+    spec = share.patch(resources) if share else {"containers": [change]}
+    patch = {"metadata": {"uid": meta["uid"]}, "spec": spec}
     path = PODS.path(meta["namespace"], meta["name"], "resize")
     return await kube.patch(path, patch, STRATEGIC_PATCH)
 
@@ -140,8 +144,11 @@ def view_of(pod: Json, paced: str | None, ceiling: float | None) -> PodView:
     state = status.get("state") or {}
     has_ended = DELETED in pod or pod["status"].get("phase") in ("Succeeded", "Failed")
     if (ended := state.get("terminated")) is not None:
-        is_final = is_terminating or spec.get("restartPolicy") == "Never"
-        has_ended = has_ended or is_final or ended.get("exitCode") == 0
+        is_final = is_terminating or not will_restart(pod, name, ended.get("exitCode"))
+        has_ended = has_ended or is_final
+    sized = containers[name]
+    if share := PodShare.of(spec, sized):
+        sized, status = share.container, share.status(pod, status)
     kind, message = _unfinished_resize(pod)
     pending = Reason(RiskReason.RESIZE_REFUSED, message) if kind else None
     if kind == "Deferred":
@@ -151,8 +158,8 @@ def view_of(pod: Json, paced: str | None, ceiling: float | None) -> PodView:
     return PodView(
         name=meta["name"],
         container=name,
-        requested=size_of(containers[name]),
-        allocated=size_of(status if is_reported else containers[name]),
+        requested=size_of(sized),
+        allocated=size_of(status if is_reported else sized),
         annotations=annotations,
         recorded=annotated_size(annotations) if named == name else None,
         memory=memory.view_of(pod, containers[name]),

@@ -15,7 +15,7 @@ from kubepace.api.units import format_cpu, millicores
 from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.policy.original_size import pod_uid_of
 from kubepace.deadlinejob.policy.workload import CpuBounds, RiskReason, Run, RunState, Workload
-from kubepace.deadlinejob.targets.kubernetes import probes
+from kubepace.deadlinejob.targets.kubernetes import pod_level, probes
 from kubepace.deadlinejob.targets.kubernetes.containers import plain_init_containers, time_in
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import quota_applies
@@ -70,6 +70,9 @@ async def with_safeguards(
 def with_floors(run: Run, rules: CpuRules, probe_risk: Reason | None) -> Run:
     """Raise the lower bound of an active run. `probe_risk` says why its probes need the CPU."""
     bounds = _above_init_containers(run.bounds, rules)
+    if rules.share:
+        floor = rules.share.floor(rules.original.cpu, limit_follows=rules.mode is LimitMode.FOLLOW)
+        bounds = _at_least(bounds, floor, pod_level.FLOOR)
     if rules.qos == "Guaranteed" and rules.cpu.limit is not LimitMode.FOLLOW:
         bounds = _at_least(bounds, rules.original.cpu, _GUARANTEED)
     elif rules.qos == "Guaranteed" and run.state is RunState.WAITING:

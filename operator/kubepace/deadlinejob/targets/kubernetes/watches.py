@@ -4,12 +4,15 @@ from kubepace.api.base import Json
 from kubepace.api.names import EVICTION_MARKS, GROUP, PACED_LABEL, UID_LABEL
 from kubepace.api.units import parse_time
 from kubepace.deadlinejob.targets.kubernetes import kueue_vpa
-from kubepace.deadlinejob.targets.kubernetes.containers import DEFAULT_CONTAINER, is_for_windows
+from kubepace.deadlinejob.targets.kubernetes.containers import (
+    ALL_RESTARTING,
+    DEFAULT_CONTAINER,
+    is_for_windows,
+)
 from kubepace.kube.client import JOBS, LIMIT_RANGES, PODS
 from kubepace.kube.informer import WatchSpec
 from kubepace.kube.objects import controller_of, full_name, namespace_of, pick
 
-ALL_RESTARTING = "AllContainersRestarting"
 DISRUPTION = "DisruptionTarget"
 _JOB_UID_LABEL = "batch.kubernetes.io/controller-uid"
 BATCH_PODS, NOT_OF_A_JOB = "spec.restartPolicy!=Always", f"!{_JOB_UID_LABEL}"
@@ -114,6 +117,8 @@ def _trim_pod(pod: Json) -> Json:
         if containers := pod["spec"].get(part):
             spec[part] = list(map(_trim_container, containers))
     status = pick(pod["status"], "phase", "reason", "qosClass", "podIP", "startTime")
+    if "resources" in spec:
+        status |= pick(pod["status"], "resources", "allocatedResources")
     conditions = pod["status"].get("conditions", ())
     types = ("PodScheduled", "PodResize", ALL_RESTARTING, DISRUPTION)
     status["conditions"] = [each for each in conditions if each["type"].startswith(types)]

@@ -29,11 +29,11 @@ from kubepace.deadlinejob.targets.kubernetes import (
     containers,
     kueue_vpa,
     memory,
+    pod_level,
     resize,
     stop,
-    watches,
 )
-from kubepace.deadlinejob.targets.kubernetes.containers import container_named, cpu_of, time_in
+from kubepace.deadlinejob.targets.kubernetes.containers import cpu_of, time_in
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules
 from kubepace.deadlinejob.targets.kubernetes.namespace_limits import OtherContainers
 from kubepace.deadlinejob.targets.kubernetes.watches import was_ended_by_deletion
@@ -117,7 +117,7 @@ def require_bare(pod: Json, container: str) -> None:
     if (owner.get("apiVersion"), owner.get("kind")) == ("batch/v1", "Job"):
         message = f"spec.podRef: Job {owner['name']} controls pod {name}; use jobRef"
         raise TerminalError("PodOfAJob", message)
-    if _restart_policy(pod, container) == "Always":
+    if containers.restart_policy(pod, container) == "Always":
         message = f"Pod {name} never ends; set its restartPolicy to Never or OnFailure"
         raise TerminalError("PodNeverEnds", message)
 
@@ -171,7 +171,7 @@ def _pod_outcome(pod: Json, steps: list[str], now: float) -> tuple[RunState, flo
         return RunState.FAILED, max(times.values(), default=now), message
     codes = {step: end.get("exitCode") for step, end in ended.items()}
     if not is_deleted:
-        codes = {s: code for s, code in codes.items() if not _will_restart(pod, s, code)}
+        codes = {s: code for s, code in codes.items() if not containers.will_restart(pod, s, code)}
     if len(codes) == len(steps) and not any(codes.values()):
         return RunState.SUCCEEDED, max(times.values()), ""
     for step, code in codes.items():
@@ -224,7 +224,7 @@ def _container_runs(pod: Json, rules: CpuRules, now: float) -> list[Run]:
         run = replace(run, created_at=since, placed_at=since)
     run = replace(run, id=f"{run.id}/{restarts}")
     if "terminated" in state:
-        is_repeated = _will_restart(pod, name, state["terminated"].get("exitCode"))
+        is_repeated = containers.will_restart(pod, name, state["terminated"].get("exitCode"))
         run = _ended(run, state["terminated"], now, is_repeated)
     elif "running" in state:
         started_at = time_in(state["running"], "startedAt") or now
@@ -232,30 +232,10 @@ def _container_runs(pod: Json, rules: CpuRules, now: float) -> list[Run]:
     return [*runs, run]
 
 
-def _restart_policy(pod: Json, name: str) -> str | None:
-    """Return the container's own restart policy, or else its pod's."""
-    policy: str | None = container_named(name, pod).get("restartPolicy")
-    return policy or pod["spec"].get("restartPolicy")
-
-
-def _will_restart(pod: Json, name: str, exit_code: int | None) -> bool:
-    """Tell whether an exit leads to a restart, which the status does not show at first."""
-    if pod["status"].get("phase") in ("Succeeded", "Failed"):
-        return False
-    if condition(pod, watches.ALL_RESTARTING).get("status") == "True":
-        return True
-    # Every action that a rule can have restarts at least this container.
-    for rule in container_named(name, pod).get("restartPolicyRules") or ():
-        codes = rule.get("exitCodes") or {}
-        if (exit_code in (codes.get("values") or ())) == (codes.get("operator") == "In"):
-            return True
-    policy = _restart_policy(pod, name)
-    return policy == "Always" or (policy == "OnFailure" and exit_code != 0)
-
-
 def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
     meta, spec, scheduling = pod["metadata"], pod["spec"], condition(pod, "PodScheduled")
     requested, limit = cpu_of(rules.container, "requests"), cpu_of(rules.container, "limits")
+    status = rules.share.status(pod, status) if rules.share else status
     # The spec is only what is asked for, but until the kubelet reports, it is what was scheduled.
     granted = status.get("resources") or {"requests": status.get("allocatedResources")}
     allocated = cpu_of({"resources": granted}, "requests") if any(granted.values()) else requested
@@ -276,6 +256,8 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
     started, allowed = time_in(pod["status"], "startTime"), spec.get("activeDeadlineSeconds")
     own, name = memory.view_of(pod, rules.container), rules.container["name"]
     pod_memory = _pod_request(spec, name, containers.memory_of)
+    # With a share, the pod's own request moves with the paced size, and so is no floor.
+    cpu_spec = spec | {"resources": None} if rules.share else spec
     return Run(
         id=meta["uid"],
         name=meta["name"],
@@ -295,7 +277,8 @@ def _waiting_run(pod: Json, rules: CpuRules, status: Json, now: float) -> Run:
         memory=pod_memory.total(max(own.written or 0, own.requested)) or None,
         memory_saved=own.saved,
         shortage=memory.shortage_of(pod, is_lowered=own.written is not None),
-        pod_cpu=_pod_request(spec, name, cpu_of, per_unit=1000),
+        pod_cpu=_pod_request(cpu_spec, name, cpu_of, per_unit=1000),
+        locked=pod_level.awaits_kubelet(pod),
         bounds=rules.bounds(),
         obstacle=obstacle,
         waiting_for=_why_not_started(pod, scheduling),

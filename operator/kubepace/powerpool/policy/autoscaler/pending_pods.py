@@ -152,7 +152,10 @@ def _key_of(pod: PodRequirements) -> str:
         [[(test.key, test.operator, sorted(test.values)) for test in term] for term in terms]
         for terms in pod.node_selectors
     ]
-    tolerations = [(each.key, each.value, each.effect) for each in pod.tolerations]
+    tolerations = [
+        (each.key, each.value, each.effect, *filter(None, [each.comparison]))
+        for each in pod.tolerations
+    ]
     return digest(repr((pod.requests, selectors, tolerations, sorted(pod.exclusive))))
 
 
