@@ -14,17 +14,20 @@ WRITTEN = {"requests": {"cpu": "2"}, "limits": {"cpu": "3"}}
 @pytest.fixture
 def world():
     started = World()
-    job = job_spec(
-        {"name": "main", "image": "work", "command": ["150"]}, pod={"resources": WRITTEN}
-    )
-    spec = {
-        "cpu": {"min": "50m", "max": "2"},
-        "work": {"cpuSeconds": 150, "iterations": 1},
-        "onMiss": "Continue",
-    }
-    started.api.create("deadlinejobs", deadline_job("a", deadline="900s", job=job, **spec))
     yield started
     started.kill()
+
+
+def submit(world, work):
+    main = {"name": "main", "image": "work", "command": [str(work)]}
+    spec = {
+        "deadline": f"{6 * work}s",
+        "cpu": {"min": "50m", "max": "2"},
+        "work": {"cpuSeconds": work, "iterations": 1},
+        "onMiss": "Continue",
+        "job": job_spec(main, pod={"resources": WRITTEN}),
+    }
+    world.api.create("deadlinejobs", deadline_job("a", **spec))
 
 
 def status_of(world):
@@ -43,6 +46,7 @@ def stalls(world):
 
 
 def test_it_is_shrunk_restored_and_on_time(world):
+    submit(world, 150)
     world.advance(40)
     [pod] = world.api.items("pods")
     assert requested(pod) < 1
@@ -64,6 +68,7 @@ def test_it_is_shrunk_restored_and_on_time(world):
 
 def test_it_runs_untouched_where_the_kubelet_reports_no_pod_level_size(world):
     world.cluster.resizes_whole_pods, world.faults.resize_refusal = False, "unexpected"
+    submit(world, 150)
     finish(world)
     assert (world.faults.refused_resizes, stalls(world)) == (0, {"PodLevelResources"})
 
@@ -76,8 +81,8 @@ def test_it_runs_untouched_where_the_kubelet_reports_no_pod_level_size(world):
     ],
 )
 def test_a_server_that_lacks_the_feature_is_asked_once(world, refusal):
-    # With this deadline, any other refusal is retried before the job ends.
-    world.api.merge("deadlinejobs", "a", {"spec": {"deadline": "400s"}})
+    # With this much work, any other refusal is retried before the job ends.
+    submit(world, 300)
     world.faults.resize_refusal = refusal
     finish(world)
     assert (world.faults.refused_resizes, stalls(world)) == (1, {"ResizeRefused"})
