@@ -1,1 +1,1 @@
-"""Thousands of running DeadlineJobs on a real API server; see benchmarks/README.md."""
+"""Thousands of labelled Jobs that have run for hours; see benchmarks/README.md."""

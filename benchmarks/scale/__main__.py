@@ -2,78 +2,67 @@
 
 import argparse
 import asyncio
+import os
+import resource
 import sys
 import time
 
-from benchmarks.scale import latencies, report
+from benchmarks.scale import report
 from benchmarks.scale.client import Client
-from benchmarks.scale.fleet import Fleet, create_namespaces
-from benchmarks.scale.trial import Trial
+from benchmarks.scale.fleet import Fleet
+from benchmarks.scale.layout import BLOCK
+from benchmarks.scale.trial import Result, Trial
 from kubepace.sandbox import Sandbox, throwaway_cluster
 from kubepace.sandbox.commands import run
 
-TIMERS_AT = 1000
+# This is the period of the slowest task that costs anything, which lists all DeadlineJobs.
+WINDOW_SECONDS = 120
+ETCD_QUOTA_BYTES = 8 * 2**30
 
 
-def numbers(text: str) -> list[int]:
-    values = [int(each) for each in text.split(",")]
-    if min(values) < 1:
-        raise ValueError(text)
+def sizes(text: str) -> list[int]:
+    values = sorted({int(each) for each in text.split(",")})
+    if any(each < BLOCK or each % BLOCK for each in values):
+        raise argparse.ArgumentTypeError(f"each size must be a multiple of {BLOCK}")
     return values
 
 
-async def measure(trial: Trial, fleet: Fleet, size: int, window: int) -> report.Result:
-    print(f"{size:,} running jobs", flush=True)
-    began, new_jobs = time.monotonic(), size - fleet.size
-    await fleet.grow(size)
-    report.show("Created in", f"{time.monotonic() - began:.0f} s")
-    began = time.monotonic()
-    with trial.operator() as operator:
-        await trial.settle(operator, new_jobs)
-        report.show("Settled in", f"{time.monotonic() - began:.0f} s")
-        steady = await trial.steady(operator, fleet, window)
-        report.show_steady(steady)
-        answers = await trial.answers(size)
-        report.show_answers(answers)
-        # The last resizes are still to be confirmed and recorded.
-        await asyncio.sleep(2)
-    restart = await trial.restart(steady.operator)
-    report.show_writes("Writes after a restart", restart)
-    if size == TIMERS_AT:
-        report.show_cost("A kopf timer per object", await trial.timers(size))
-    return report.Result(size, steady, answers, restart)
-
-
-async def measure_all(cluster: Sandbox, windows: dict[int, int]) -> None:
+async def measure_all(cluster: Sandbox, sizes: list[int], window: float) -> None:
+    results: dict[int, Result] = {}
     async with Client(cluster.kubeconfig) as client:
-        trial = Trial(cluster, client, max(windows))
-        await create_namespaces(client)
-        with trial.start("benchmarks.scale.kubelets", cluster.kubeconfig, max(windows)) as kubelets:
-            with trial.operator():
-                fleet = Fleet(client, await latencies.first_size(client))
+        epoch = int(time.time())
+        trial, fleet = Trial(cluster.folder, cluster.env, client), Fleet(client, epoch)
+        with trial.start("benchmarks.scale.kubelets", cluster.folder, sizes[-1], epoch) as kubelets:
             await kubelets.ready()
-            await fleet.add_idle()
-            results = []
-            for size, window in sorted(windows.items()):
-                results.append(await measure(trial, fleet, size, window))
-                kubelets.check_alive()
-    report.show_targets(results)
+            await trial.pace_first_block(fleet)
+            try:
+                for size in sizes:
+                    print(f"{size:,} running jobs", flush=True)
+                    began = time.monotonic()
+                    await fleet.grow(size)
+                    report.show("Filled in", f"{time.monotonic() - began:.0f} s")
+                    results[size] = await trial.measure(size, window)
+                    kubelets.check_alive()
+                    report.show_result(results[size])
+            finally:
+                report.show_targets(results)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--sizes", type=numbers, default=[100, 1000, 10000], metavar="N,N")
+    parser.add_argument("--sizes", type=sizes, default=list(report.SIZES), metavar="N,N")
     parser.add_argument(
-        "--windows",
-        type=numbers,
-        default=[300],
-        metavar="S,S",
-        help="seconds of steady state to measure: one number, or one for each size (default: 300)",
+        "--window",
+        type=float,
+        default=WINDOW_SECONDS,
+        metavar="S",
+        help="seconds of steady state to measure at each size (default: %(default)s)",
     )
     options = parser.parse_args()
-    if len(options.windows) not in (1, len(options.sizes)):
-        parser.error("give one window, or one for each size")
-    windows = dict(zip(options.sizes, options.windows * len(options.sizes), strict=False))
+    os.environ["ETCD_QUOTA_BACKEND_BYTES"] = str(ETCD_QUOTA_BYTES)
+    # The stand-in has a listener and several connections for each node.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with throwaway_cluster(nodes=0, backend="sandbox") as cluster, cluster.network():
         assert isinstance(cluster, Sandbox)
         # The benchmark writes what they would, at a fraction of their CPU.
@@ -81,7 +70,7 @@ def main() -> None:
         crds = run(sys.executable, "-m", "kubepace", "crds").stdout
         cluster.kubectl("create", "--filename=-", input=crds)
         cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-        asyncio.run(measure_all(cluster, windows))
+        asyncio.run(measure_all(cluster, options.sizes, options.window))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""A bare client of the API server. It imports nothing of kubepace, since the floor uses it."""
+"""A bare client of the API server, with the operator's JSON decoder and none of its code."""
 
 import base64
-import json
 import ssl
 import tempfile
 from collections.abc import AsyncIterator
@@ -9,13 +8,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import aiohttp
+import msgspec
 import yaml
 
 Json = dict[str, Any]
 
-UID_LABEL = "kubepace.io/deadline-job-uid"
 PAGE = 500
-_GROUPS = {"deadlinejobs": "/apis/kubepace.io/v1alpha1", "jobs": "/apis/batch/v1"}
+_GROUPS = {
+    **dict.fromkeys(("deadlinejobs", "workhistories"), "/apis/kubepace.io/v1alpha1"),
+    **dict.fromkeys(("jobs", "cronjobs"), "/apis/batch/v1"),
+}
 
 
 def path(plural: str, namespace: str = "", *rest: str) -> str:
@@ -38,11 +40,13 @@ def _pem(entry: Json, key: str) -> bytes:
 class Client:
     def __init__(self, kubeconfig: Path) -> None:
         cluster = yaml.safe_load(kubeconfig.read_text())["clusters"][0]["cluster"]
-        context = ssl.create_default_context(cadata=_pem(cluster, "certificate-authority").decode())
-        load_credentials(context, kubeconfig)
+        self.tls = ssl.create_default_context(
+            cadata=_pem(cluster, "certificate-authority").decode()
+        )
+        load_credentials(self.tls, kubeconfig)
         self._session = aiohttp.ClientSession(
             cluster["server"],
-            connector=aiohttp.TCPConnector(ssl=context),
+            connector=aiohttp.TCPConnector(ssl=self.tls),
             headers={"Accept-Encoding": "identity"},
             timeout=aiohttp.ClientTimeout(),
             read_bufsize=2**20,
@@ -62,7 +66,7 @@ class Client:
             return body
 
     async def call(self, method: str, url: str, **options: Any) -> Json:
-        answer: Json = json.loads(await self.text(method, url, **options))
+        answer: Json = msgspec.json.decode(await self.text(method, url, **options))
         return answer
 
     async def create(self, plural: str, namespace: str, body: Json) -> Json:
@@ -93,11 +97,17 @@ class Client:
             for item in page["items"]:
                 yield "ADDED", item
         yield "LISTED", {}
+        async for event in self.watch(url, version, selector):
+            yield event
+
+    async def watch(
+        self, url: str, version: str, selector: str = ""
+    ) -> AsyncIterator[tuple[str, Json]]:
         while True:
             query = {"labelSelector": selector, "watch": "true", "resourceVersion": version}
             async with self._session.get(url, params=query, raise_for_status=True) as response:
                 async for line in response.content:
-                    event = json.loads(line)
+                    event = msgspec.json.decode(line)
                     if event["type"] == "ERROR":
                         raise RuntimeError(f"watching {url}: {event['object']}")
                     version = event["object"]["metadata"]["resourceVersion"]

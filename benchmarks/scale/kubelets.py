@@ -1,92 +1,145 @@
-"""One process that stands in for every kubelet: it serves stats and confirms resizes."""
+"""One process that stands in for every kubelet. It serves stats and logs, and confirms resizes."""
 
 import asyncio
+import json
+import math
 import random
 import ssl
 import sys
 import time
-from collections import defaultdict
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from aiohttp import web
 
-from benchmarks.scale.client import UID_LABEL, Client, Json, load_credentials, path
-from benchmarks.scale.container import Container, cores_of
-from benchmarks.scale.nodes import CONTROL_PORT, ports
+from benchmarks.scale.client import Client, Json, path
+from benchmarks.scale.layout import ADDRESS, PROGRAMS, Program, all_nodes, namespace_of, stamp
+from benchmarks.scale.manifests import PEAK_MEMORY
+from kubepace.api.units import parse_time
+
+SAMPLE_SECONDS = (10.0, 18.0)
+"""How often a real kubelet's counter moves."""
+NOISE_SECONDS = 0.2
+LINE_SECONDS, ROWS = 10, 5_000_000
+
+
+def _template() -> str:
+    """Return a pod's entry, with the fields and the indentation of a kubelet on cgroup v2."""
+    stall = {"total": "$stalled", "avg10": 0.12, "avg60": 0.11, "avg300": 0.09}
+    head, psi = {"time": "%(at)s"}, {"psi": {"full": stall, "some": stall}}
+    sizes = dict.fromkeys(("usageBytes", "workingSetBytes", "rssBytes"), "$bytes")
+    stats = {
+        "startTime": "%(started)s",
+        "cpu": head | {"usageNanoCores": "$rate", "usageCoreNanoSeconds": "$used"} | psi,
+        "memory": head | sizes | {"pageFaults": 51_234, "majorPageFaults": 12} | psi,
+    }
+    reference = {"name": "%(name)s", "namespace": "%(namespace)s", "uid": "%(uid)s"}
+    entry = {"podRef": reference, "containers": [{"name": "main", **stats}], **stats}
+    text = json.dumps(entry, indent=1)
+    for number in ("stalled", "bytes", "rate", "used"):
+        text = text.replace(f'"${number}"', f"%({number})d")
+    return text
+
+
+_ENTRY = _template()
+
+
+class Container:
+    """The counters of one running container."""
+
+    def __init__(self, program: Program, copy: int, epoch: float) -> None:
+        self._cores, self._started_at = program.cores, epoch - program.age
+        self._fixed = {
+            "name": program.pod_name(copy),
+            "namespace": namespace_of(copy),
+            "uid": uuid.uuid4(),
+            "started": stamp(self._started_at),
+            "rate": program.cores * 1e9,
+        }
+        self._entry, self._next = "", time.time() - random.uniform(0, SAMPLE_SECONDS[1])
+
+    def entry(self, now: float) -> str:
+        """Return its pod's part of /stats/summary."""
+        if self._next <= now:
+            while self._next <= now:
+                at, self._next = self._next, self._next + random.uniform(*SAMPLE_SECONDS)
+            # A kubelet cuts its times to whole seconds, but not the counters that go with them.
+            seconds = at - self._started_at + random.gauss(0, NOISE_SECONDS)
+            sample = {
+                "at": stamp(at),
+                "used": self._cores * seconds * 1e9,
+                "stalled": at - self._started_at,
+            }
+            sample["bytes"] = PEAK_MEMORY * random.uniform(0.98, 1)
+            self._entry = _ENTRY % (self._fixed | sample)
+        return self._entry
 
 
 class Kubelets:
-    def __init__(self, client: Client, pods: int) -> None:
-        self._client, self._ports = client, ports(pods)
-        self._on_port: dict[int, dict[str, Container]] = defaultdict(dict)
+    """The kubelets of a fleet of that many jobs, each on its own port."""
 
-    async def serve(self, kubeconfig: Path) -> None:
+    def __init__(self, jobs: int, epoch: float) -> None:
+        self._epoch, self._programs = epoch, {each.key: each for each in PROGRAMS}
+        self._on_port = {
+            node.port: [Container(each, node.copy, epoch) for each in node.programs]
+            for node in all_nodes(jobs)
+        }
+
+    async def listen(self, pki: Path) -> None:
         app = web.Application()
-        app.add_routes(
-            [web.get("/stats/summary", self._summary), web.post("/behind", self._behind)]
-        )
+        app.router.add_get("/stats/summary", self._summary)
+        app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", self._log)
         runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        load_credentials(tls, kubeconfig)
-        await web.TCPSite(runner, "127.0.0.1", CONTROL_PORT).start()
-        for port in self._ports.values():
-            await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
-        print("ready", flush=True)
-        async with asyncio.TaskGroup() as tasks:
-            async for _, pod in self._client.follow(path("pods"), UID_LABEL):
-                if pod and pod["status"]["phase"] == "Running" and self._take_in(pod):
-                    tasks.create_task(self._confirm(pod))
-
-    def _take_in(self, pod: Json) -> bool:
-        """Whether the pod has been resized."""
-        containers, uid = (
-            self._on_port[self._ports[pod["spec"]["nodeName"]]],
-            pod["metadata"]["uid"],
-        )
-        if uid not in containers:
-            containers[uid] = Container(pod)
-        cores = cores_of(pod["spec"]["containers"][0])
-        if cores == containers[uid].cores:
-            return False
-        containers[uid].resize(cores, time.time())
-        return True
-
-    async def _confirm(self, pod: Json) -> None:
-        resources = pod["spec"]["containers"][0]["resources"]
-        granted = {"resources": resources, "allocatedResources": resources["requests"]}
-        status = {
-            "observedGeneration": pod["metadata"]["generation"],
-            "containerStatuses": [pod["status"]["containerStatuses"][0] | granted],
-        }
-        await self._client.set_status("pods", pod, status)
+        # The cluster's CA has issued this certificate for loopback too.
+        tls.load_cert_chain(pki / "kube-apiserver.crt", pki / "kube-apiserver.key")
+        for port in self._on_port:
+            await web.TCPSite(runner, ADDRESS, port, ssl_context=tls).start()
 
     async def _summary(self, request: web.Request) -> web.Response:
         assert request.transport is not None
         now, port = time.time(), request.transport.get_extra_info("sockname")[1]
-        pods = ",".join(container.entry(now) for container in self._on_port[port].values())
-        return web.Response(
-            text=f'{{"node":{{}},"pods":[{pods}]}}', content_type="application/json"
+        pods = ",".join(container.entry(now) for container in self._on_port[port])
+        return web.Response(text=f'{{"pods":[{pods}]}}', content_type="application/json")
+
+    async def _log(self, request: web.Request) -> web.Response:
+        program = self._programs[request.match_info["pod"].partition("-")[0]]
+        started_at, query = self._epoch - program.age, request.query
+        since = parse_time(query["sinceTime"]) if "sinceTime" in query else started_at
+        times = range(
+            LINE_SECONDS * math.ceil(since / LINE_SECONDS), int(time.time()), LINE_SECONDS
         )
-
-    async def _behind(self, request: web.Request) -> web.Response:
-        """Puts some jobs behind, and answers with the times of their samples and resizes."""
-        order = await request.json()
-        everyone = [each for node in self._on_port.values() for each in node.values()]
-        chosen = random.sample([each for each in everyone if not each.behind_at], order["count"])
-        for container in chosen:
-            container.fall_behind(order["cpuSeconds"])
-        for _ in range(order["patience"]):
-            await asyncio.sleep(1)
-            if all(each.resized_at for each in chosen):
-                break
-        return web.json_response([(c.behind_at, c.served_at, c.resized_at) for c in chosen])
+        tail = times[-int(query["tailLines"]) :]
+        rows = {at: int(ROWS * (at - started_at) / program.seconds) for at in tail}
+        lines = (f"{stamp(at)} INFO Processed {done}/{ROWS} rows\n" for at, done in rows.items())
+        return web.Response(text="".join(lines))
 
 
-async def main(kubeconfig: Path, pods: int) -> None:
-    async with Client(kubeconfig) as client:
-        await Kubelets(client, pods).serve(kubeconfig)
+async def confirm_resizes(client: Client) -> None:
+    # No pod is resized before its watch begins, so the API server is spared a list of them all.
+    first = await client.call("GET", path("pods"), params={"limit": "1"})
+    async for _, pod in client.watch(path("pods"), first["metadata"]["resourceVersion"]):
+        wanted = pod["spec"]["containers"][0]["resources"]
+        for status in pod["status"].get("containerStatuses", ()):
+            if status["resources"] != wanted:
+                granted: Json = {"resources": wanted, "allocatedResources": wanted["requests"]}
+                change = {"observedGeneration": pod["metadata"]["generation"]}
+                await client.set_status(
+                    "pods", pod, change | {"containerStatuses": [status | granted]}
+                )
+
+
+async def main(folder: Path, jobs: int, epoch: float) -> None:
+    await Kubelets(jobs, epoch).listen(folder / "pki")
+    async with Client(folder / "kubeconfig") as client:
+        print("ready", flush=True)
+        while True:
+            # The API server ends a watch that falls behind, as it may while the fleet grows.
+            with suppress(RuntimeError):
+                await confirm_resizes(client)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(Path(sys.argv[1]), int(sys.argv[2])))
+    asyncio.run(main(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])))

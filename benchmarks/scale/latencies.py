@@ -1,20 +1,17 @@
-"""How soon the operator answers a new job, and a job that has fallen behind."""
+"""How soon a new labelled Job has a DeadlineJob with a status."""
 
 import asyncio
 import math
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-
-import aiohttp
+from dataclasses import dataclass, replace
 
 from benchmarks.scale.client import Client, path
-from benchmarks.scale.container import cores_of
 from benchmarks.scale.fleet import PROBES
-from benchmarks.scale.manifests import LARGEST_ESTIMATE, deadline_job
-from benchmarks.scale.nodes import CONTROL_PORT
+from benchmarks.scale.layout import PROGRAMS
+from benchmarks.scale.manifests import labelled_job
 
-PATIENCE = 75
+PATIENCE = 30
 CREATIONS_PER_SECOND = 10
 
 
@@ -28,23 +25,28 @@ class Delays:
 
 
 async def first_statuses(client: Client, count: int) -> Delays:
-    """From sending each new DeadlineJob until a watch shows its status."""
+    """Time each Job from its sending until a watch shows the status. No pod is made for it."""
     sent: dict[str, float] = {}
     answered: dict[str, float] = {}
+    listed = asyncio.Event()
 
     async def watch() -> None:
         async for _, item in client.follow(path("deadlinejobs", PROBES)):
-            if item.get("status", {}).get("observedGeneration") == 1:
-                answered.setdefault(item["metadata"]["name"], time.monotonic())
+            listed.set()
+            if "phase" in item.get("status", ()):
+                answered.setdefault(item["spec"]["jobRef"]["name"], time.monotonic())
             if len(answered) == count:
                 return
 
     async with asyncio.TaskGroup() as tasks:
         watching = tasks.create_task(watch())
-        for name in (f"probe{number}" for number in range(count)):
+        await listed.wait()
+        for number in range(count):
             await asyncio.sleep(1 / CREATIONS_PER_SECOND)
+            program, name = PROGRAMS[number % len(PROGRAMS)], f"new{number}"
+            job = labelled_job(replace(program, key=name), name)
             sent[name] = time.monotonic()
-            tasks.create_task(client.create("deadlinejobs", PROBES, deadline_job(name)))
+            tasks.create_task(client.create("jobs", PROBES, job))
         with suppress(TimeoutError):
             await asyncio.wait_for(watching, PATIENCE)
     return Delays([answered.get(name, math.inf) - at for name, at in sent.items()])
@@ -55,26 +57,3 @@ async def remove_probes(client: Client) -> None:
         await client.text(
             "DELETE", path(plural, PROBES), params={"propagationPolicy": "Background"}
         )
-
-
-async def first_size(client: Client) -> float:
-    """The cores that the operator starts a job with. All jobs need the same for their time."""
-    await client.create("deadlinejobs", PROBES, deadline_job("model"))
-    async with asyncio.timeout(PATIENCE):
-        async for _, job in client.follow(path("jobs", PROBES)):
-            if job:
-                break
-    await remove_probes(client)
-    return cores_of(job["spec"]["template"]["spec"]["containers"][0])
-
-
-async def resizes(count: int) -> tuple[Delays, Delays]:
-    """Until each resize: from when its sample was taken, and from when that was first fetched."""
-    order = {"count": count, "cpuSeconds": 2 * LARGEST_ESTIMATE, "patience": PATIENCE}
-    url = f"http://127.0.0.1:{CONTROL_PORT}/behind"
-    async with aiohttp.request("POST", url, json=order, raise_for_status=True) as response:
-        times = await response.json()
-    return (
-        Delays([resized - taken if resized else math.inf for taken, _, resized in times]),
-        Delays([resized - served if resized else math.inf for _, served, resized in times]),
-    )

@@ -1,7 +1,6 @@
 """Child processes, measured by their own CPU time and resident memory."""
 
 import asyncio
-import os
 import subprocess
 import sys
 import time
@@ -37,16 +36,19 @@ class Child:
         began, before = time.monotonic(), self._cpu_seconds()
         await asyncio.sleep(seconds)
         cores = (self._cpu_seconds() - before) / (time.monotonic() - began)
-        return Cost(cores, self._resident_bytes() / 2**20)
+        return Cost(cores, self._mebibytes("VmRSS"))
+
+    def peak_mebibytes(self) -> float:
+        return self._mebibytes("VmHWM")
 
     def _cpu_seconds(self) -> float:
         self.check_alive()
         # What clock_getcpuclockid gives on Linux. /proc counts only hundredths of a second.
         return time.clock_gettime(~self._process.pid << 3 | 2)
 
-    def _resident_bytes(self) -> int:
-        pages = Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]
-        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+    def _mebibytes(self, field: str) -> float:
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
 
 @contextmanager

@@ -1,84 +1,52 @@
 """Prints the measurements, and each ratio beside its target."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 
-from benchmarks.scale.latencies import Delays
-from benchmarks.scale.nodes import POLL_SECONDS, SAMPLE_SECONDS
 from benchmarks.scale.processes import Cost
-from benchmarks.scale.trial import Answers, Steady
-from benchmarks.scale.writes import Writes
+from benchmarks.scale.trial import Result
 
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    size: int
-    steady: Steady
-    answers: Answers
-    restart: Writes
+SIZES = SMALL, MEDIUM, LARGE, HUGE = 100, 3000, 10_000, 30_000
 
 
 def show(label: str, text: str) -> None:
     print(f"  {label:<28}{text}", flush=True)
 
 
-def show_cost(label: str, cost: Cost) -> None:
-    show(label, f"{cost.cores * 1000:.1f} millicores, {cost.mebibytes:.0f} MiB")
-
-
-def show_writes(label: str, writes: Writes) -> None:
+def show_result(result: Result) -> None:
+    rates, delays = result.rates, result.first_status
+    show("Start-up", f"{result.start_seconds:.0f} s, at most {result.start_mebibytes:.0f} MiB")
+    show("Operator", _describe(result.operator))
+    show("Floor", _describe(result.floor))
     show(
-        label,
-        f"in {writes.seconds:.0f} s: {writes.finished} for finished jobs,"
-        f" {writes.suspended} for suspended ones,"
-        f" {writes.statuses / writes.seconds:.1f} statuses a second,"
-        f" others: {dict(writes.others) or 0}",
+        "Each second",
+        f"{rates.reconciles:.1f} reconciles, {rates.plans:.2f} plans, {rates.statuses:.1f} status"
+        f" writes, {rates.other_writes:.1f} other writes",
     )
+    figures = ", ".join(f"p{each} {delays.percentile(each) * 1000:.0f} ms" for each in (50, 99))
+    show("New Job to first status", f"{figures}, of {len(delays.seconds)}")
 
 
-def show_steady(steady: Steady) -> None:
-    show("Running and not at risk", f"{steady.paced:,}")
-    show_cost("Operator", steady.operator)
-    show_cost("Floor", steady.floor)
-    show_writes("Steady writes", steady.writes)
-
-
-def show_answers(answers: Answers) -> None:
-    _show_delays("Creation to first status", answers.first_status)
-    _show_delays("Sample taken to resize", answers.since_sample)
-    _show_delays("Sample fetched to resize", answers.since_fetch)
-
-
-def _show_delays(label: str, delays: Delays) -> None:
-    figures = ", ".join(f"p{each} {delays.percentile(each):.3f} s" for each in (50, 99))
-    show(label, f"{figures}, of {len(delays.seconds)}")
-
-
-def show_targets(results: list[Result]) -> None:
-    first, last = results[0], results[-1]
-    ours, floor, answers = last.steady.operator, last.steady.floor, last.answers
-    rows = [
-        ("Steady CPU, over the floor's", ours.cores / floor.cores, 2.5),
-        ("Memory, over the floor's", ours.mebibytes / floor.mebibytes, 1.5),
-    ]
-    if len(results) > 1:
-        size, smaller = results[-2].size, results[-2].steady.operator
-        linear = 1.1 * last.size / size
-        slowdown = answers.first_status.percentile(99) / first.answers.first_status.percentile(99)
-        rows += [
-            (f"CPU, over that at {size:,}", ours.cores / smaller.cores, linear),
-            (f"Memory, over that at {size:,}", ours.mebibytes / smaller.mebibytes, linear),
-            (f"Creation to first status, p99, over that at {first.size:,}", slowdown, 3),
-        ]
-    rows += [
-        ("Sample taken to resize, p99, s", answers.since_sample.percentile(99), SAMPLE_SECONDS[0]),
-        ("Sample fetched to resize, p99, s", answers.since_fetch.percentile(99), POLL_SECONDS),
-        ("Writes for finished or unchanged objects", _needless(last.steady.writes), 0),
-        ("The same, after a restart", _needless(last.restart), 0),
-    ]
-    print(f"\n{f'At {last.size:,} running jobs':<52}{'Measured':>9}{'At most':>9}")
-    for label, value, most in rows:
+def show_targets(results: Mapping[int, Result]) -> None:
+    print(f"\n{'':<52}{'Measured':>9}{'At most':>9}")
+    for label, value, most in _ratios(results):
         print(f"{label:<52}{value:>9.2f}{most:>9.3g}  {'met' if value <= most else 'MISSED'}")
 
 
-def _needless(writes: Writes) -> int:
-    return writes.finished + writes.suspended + writes.others.total()
+def _describe(cost: Cost) -> str:
+    return f"{cost.cores * 1000:.1f} millicores, {cost.mebibytes:.0f} MiB"
+
+
+def _ratios(results: Mapping[int, Result]) -> Iterator[tuple[str, float, float]]:
+    """Yield those ratios whose sizes have been measured, each with its target."""
+    small, medium, large, huge = map(results.get, SIZES)
+    if large:
+        ours, floor = large.operator, large.floor
+        yield f"Steady CPU at {LARGE:,}, over the floor's", ours.cores / floor.cores, 2.5
+        yield f"Memory at {LARGE:,}, over the floor's", ours.mebibytes / floor.mebibytes, 1.5
+    if large and small:
+        slowdown = large.first_status.percentile(99) / small.first_status.percentile(99)
+        yield f"First status, p99, at {LARGE:,} over that at {SMALL}", slowdown, 3
+    if huge and medium:
+        ours, less, sizes = huge.operator, medium.operator, f"at {HUGE:,} over that at {MEDIUM:,}"
+        yield f"CPU {sizes}", ours.cores / less.cores, 11
+        yield f"Memory {sizes}", ours.mebibytes / less.mebibytes, 11

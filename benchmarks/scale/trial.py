@@ -1,110 +1,122 @@
-"""Takes every measurement at one size."""
+"""Takes every measurement at one size, of a fresh operator with default settings."""
 
 import asyncio
-import json
+import re
+import time
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.scale import latencies
 from benchmarks.scale.client import Client
 from benchmarks.scale.fleet import Fleet
 from benchmarks.scale.latencies import Delays
-from benchmarks.scale.nodes import POLL_SECONDS, SAMPLE_SECONDS, ports
 from benchmarks.scale.processes import Child, Cost, child
-from benchmarks.scale.writes import Writes, tally
-from kubepace.api.settings import Settings
-from kubepace.sandbox import Cluster
 
-NEW_JOBS = 100
-MOST_BEHIND = 100
-LONGEST_SETTLING = 300.0
-# The operator needs a few samples of a job to know its rate.
-WARM_UP = 2 * SAMPLE_SECONDS[1]
-LONGEST_RESTART = 90.0
-TIMER_WINDOW = 3 * POLL_SECONDS
+METRICS_PORT = 8080
+NEW_JOBS = 200
+# The operator needs a few samples of a job, and leaves a minute for a resize to show in them.
+FIRST_BLOCK_SECONDS = 70.0
+CHECK_SECONDS, LONGEST_START = 5.0, 420.0
+# A steady job is reconciled every few minutes, and one that is not every few seconds.
+CALM_SECONDS_PER_RECONCILE = 50.0
+BUSY_CORES = 0.8
+_WRITES = re.compile(
+    r'^apiserver_request_total{.*,resource="(deadlinejobs|jobs|pods|events)".*subresource="(\w*)",'
+    r'verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*} (\S+)$',
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Steady:
-    paced: int
+class Counts:
+    """What the operator's and the API server's metrics have counted, or their rates a second."""
+
+    reconciles: float
+    plans: float
+    statuses: float
+    other_writes: float
+
+    def rates_since(self, earlier: "Counts", seconds: float) -> "Counts":
+        return Counts(
+            *((a - b) / seconds for a, b in zip(astuple(self), astuple(earlier), strict=True))
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """The measurements at one size."""
+
+    size: int
+    start_seconds: float
+    start_mebibytes: float
+    """The operator's peak memory until it was steady."""
     operator: Cost
     floor: Cost
-    writes: Writes
-
-
-@dataclass(frozen=True, slots=True)
-class Answers:
+    rates: Counts
     first_status: Delays
-    since_sample: Delays
-    since_fetch: Delays
 
 
 class Trial:
-    def __init__(self, cluster: Cluster, client: Client, largest: int) -> None:
-        self._cluster, self._client = cluster, client
-        endpoints = {node: f"127.0.0.1:{port}" for node, port in ports(largest).items()}
-        self._env = cluster.env | {
-            "KUBEPACE_KUBELET__ENDPOINTS": json.dumps(endpoints),
-            "KUBEPACE_KUBELET__INSECURE_SKIP_TLS_VERIFY": "true",
-        }
+    """The processes beside one cluster, whose folder has its kubeconfig."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str], client: Client) -> None:
+        self._folder, self._client = folder, client
+        self._env = {**env, "KUBEPACE_MONITORING__PORT": str(METRICS_PORT)}
 
     def start(self, module: str, *args: object) -> AbstractContextManager[Child]:
-        return child(self._cluster.folder, self._env, module, *args)
+        return child(self._folder, self._env, module, *args)
 
-    def operator(self) -> AbstractContextManager[Child]:
-        return self.start("kubepace", "run")
-
-    async def settle(self, operator: Child, new_jobs: int) -> None:
-        """Waits until every new job has had a status, and only refreshes are still written."""
-        first = last = await tally(self._client)
-        while last.at - first.at < LONGEST_SETTLING:
-            await asyncio.sleep(POLL_SECONDS)
-            operator.check_alive()
-            before, last = last, await tally(self._client)
-            recent = last.since(before)
-            budget = Settings().refreshes_per_second * (recent.seconds + 3)
-            is_calm = not recent.others and recent.statuses <= budget
-            if is_calm and last.since(first).statuses >= new_jobs:
-                return
-        print("  The writes did not settle; measuring anyway", flush=True)
-
-    async def steady(self, operator: Child, fleet: Fleet, seconds: float) -> Steady:
-        """The floor runs in the same window, so it sees the same events and the same neighbours."""
-        with self.start("benchmarks.scale.floor", self._cluster.kubeconfig, fleet.size) as floor:
-            await asyncio.gather(floor.ready(), asyncio.sleep(WARM_UP))
-            paced = await fleet.count_paced()
-            before = await tally(self._client)
-            ours, least = await asyncio.gather(
-                operator.cost_over(seconds), floor.cost_over(seconds)
-            )
-            return Steady(paced, ours, least, (await tally(self._client)).since(before))
-
-    async def answers(self, size: int) -> Answers:
-        first_status = await latencies.first_statuses(self._client, NEW_JOBS)
-        await latencies.remove_probes(self._client)
-        return Answers(first_status, *await latencies.resizes(min(size // 5 or 1, MOST_BEHIND)))
-
-    async def restart(self, steady: Cost) -> Writes:
-        """The writes of a new operator, until its CPU has come down from reading everything."""
-        before = await tally(self._client)
-        with self.operator() as operator:
+    async def pace_first_block(self, fleet: Fleet) -> None:
+        await fleet.create_block()
+        with self.start("kubepace", "run") as operator:
             await operator.ready("Leading")
-            while True:
-                cost = await operator.cost_over(POLL_SECONDS)
-                writes = (await tally(self._client)).since(before)
-                # Refreshes show that it is at work, and not merely short of CPU.
-                is_calm = writes.statuses and cost.cores < 1.5 * steady.cores + 0.02
-                if is_calm or writes.seconds > LONGEST_RESTART:
-                    break
-            # An operator that is not yet serving would also have written nothing.
-            (delay,) = (await latencies.first_statuses(self._client, 1)).seconds
-            await latencies.remove_probes(self._client)
-        if delay > POLL_SECONDS:
-            print(f"  The restarted operator took {delay:.1f} s to serve a new job", flush=True)
-        return writes
+            await asyncio.sleep(FIRST_BLOCK_SECONDS)
+        await fleet.read_block()
 
-    async def timers(self, size: int) -> Cost:
-        with self.start("benchmarks.scale.timers", size) as timers:
-            await timers.ready()
-            await asyncio.sleep(POLL_SECONDS)
-            return await timers.cost_over(TIMER_WINDOW)
+    async def measure(self, size: int, window: float) -> Result:
+        """The floor runs in the same window, so it sees the same events and the same neighbours."""
+        began = time.monotonic()
+        with self.start("kubepace", "run") as operator:
+            await self._until_steady(operator, size)
+            start = time.monotonic() - began, operator.peak_mebibytes()
+            with self.start("benchmarks.scale.floor", self._folder / "kubeconfig", size) as floor:
+                await floor.ready()
+                before, began = await self._counts(), time.monotonic()
+                costs = await asyncio.gather(operator.cost_over(window), floor.cost_over(window))
+                rates = (await self._counts()).rates_since(before, time.monotonic() - began)
+            first_status = await latencies.first_statuses(self._client, NEW_JOBS)
+        await latencies.remove_probes(self._client)
+        return Result(size, *start, *costs, rates, first_status)
+
+    async def _until_steady(self, operator: Child, size: int) -> None:
+        """Wait until each job has been reconciled, a plan is made, and little is left to do."""
+        await operator.ready("Leading")
+        began, last = time.monotonic(), await self._counts()
+        while time.monotonic() - began < LONGEST_START:
+            cost = await operator.cost_over(CHECK_SECONDS)
+            before, last = last, await self._counts()
+            rates = last.rates_since(before, CHECK_SECONDS)
+            is_calm = rates.reconciles < 2 + size / CALM_SECONDS_PER_RECONCILE
+            is_calm = is_calm and rates.other_writes < 2 and cost.cores < BUSY_CORES
+            if is_calm and last.reconciles >= 2 * size and last.plans:
+                return
+        print("  The operator has not settled, and is measured as it is", flush=True)
+
+    async def _counts(self) -> Counts:
+        async with aiohttp.request("GET", f"http://127.0.0.1:{METRICS_PORT}/metrics") as response:
+            families = text_string_to_metric_families(await response.text())
+        kinds: Counter[str] = Counter()
+        for sample in (each for family in families for each in family.samples):
+            if sample.name == "kubepace_reconcile_seconds_count":
+                kinds[sample.labels["kind"]] += int(sample.value)
+        writes: Counter[str] = Counter()
+        for resource, part, count in _WRITES.findall(await self._client.text("GET", "/metrics")):
+            writes[f"{resource}/{part}"] += int(float(count))
+        statuses = writes.pop("deadlinejobs/status", 0)
+        return Counts(kinds["DeadlineJob"], kinds["Planner"], statuses, writes.total())

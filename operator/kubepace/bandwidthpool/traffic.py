@@ -24,7 +24,8 @@ from kubepace.clients.connections import Connections, Server
 from kubepace.clients.monasca import CHARACTERS_PER_QUERY, SAME_ROUND, Dimensions, monasca_for
 from kubepace.clients.prometheus import fill_in, query
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
-from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime
+from kubepace.kube.kubelet import KubeletClient
+from kubepace.kube.kubelet_summary import PodReference, SampleTime
 
 # A kubelet samples every 10 to 18 s, so this is two samples missed.
 KUBELET_STALE_SECONDS = 50.0

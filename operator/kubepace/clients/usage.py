@@ -13,9 +13,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from msgspec import Struct
-from msgspec.json import Decoder
-
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
 from kubepace.api.units import parse_amount, parse_duration, parse_time
@@ -24,7 +21,8 @@ from kubepace.clients.prometheus import fill_in, query
 from kubepace.common.errors import TransientError
 from kubepace.common.samples import MemoryPeak, Rate, Usage
 from kubepace.kube.client import ApiError, KubeClient, Resource
-from kubepace.kube.kubelet import KubeletClient, PodReference, SampleTime, UntrustedKubeletError
+from kubepace.kube.kubelet import KubeletClient, UntrustedKubeletError
+from kubepace.kube.kubelet_summary import CPU_AND_MEMORY, Memory
 
 logger = logging.getLogger(__name__)
 
@@ -76,48 +74,6 @@ class UsageSource(Protocol):
         """Fetch memory too. It is a separate call, so that only those who need it pay for it."""
 
 
-class _Stall(Struct, gc=False):
-    total: int = 0
-    """This is in microseconds, as the kernel gives it, though the API says nanoseconds."""
-
-
-class _Pressure(Struct, gc=False):
-    some: _Stall | None = None
-
-
-class _Cpu(Struct, rename="camel", gc=False):
-    time: SampleTime = None
-    usage_core_nano_seconds: int | None = None
-    psi: _Pressure | None = None
-
-    @property
-    def stalled_seconds(self) -> float | None:
-        # A node without pressure stall information reports zeros, which no started program has.
-        return self.psi.some.total / 1e6 or None if self.psi and self.psi.some else None
-
-
-class _Memory(Struct, rename="camel", gc=False):
-    working_set_bytes: int | None = None
-
-
-class _Container(Struct, gc=False):
-    name: str
-    cpu: _Cpu | None = None
-    memory: _Memory | None = None
-
-
-class _Pod(Struct, rename="camel", gc=False):
-    pod_ref: PodReference
-    containers: tuple[_Container, ...] | None = None
-
-
-class _Summary(Struct, gc=False):
-    pods: tuple[_Pod, ...] | None = None
-
-
-_DECODER = Decoder(_Summary)
-
-
 class KubeletUsage:
     """Reads the counters in the kubelets' summaries, with one call for each node."""
 
@@ -139,8 +95,8 @@ class KubeletUsage:
             for key, usage, memory in await self._containers(batch)
         }
 
-    async def _containers(self, node: str) -> Iterator[tuple[ContainerKey, Usage, _Memory | None]]:
-        summary = await self._kubelets.summary(node, _DECODER, only_cpu_and_memory=True)
+    async def _containers(self, node: str) -> Iterator[tuple[ContainerKey, Usage, Memory | None]]:
+        summary = await self._kubelets.summary(node, CPU_AND_MEMORY, only_cpu_and_memory=True)
         return (
             (
                 (pod.pod_ref.namespace, pod.pod_ref.name, container.name),

@@ -5,11 +5,10 @@ which would allow commands in any pod. A kubelet whose certificate cannot be ver
 nothing, since the request would carry the operator's token.
 """
 
-from datetime import datetime
 from typing import TypeVar
 
 import aiohttp
-from msgspec import DecodeError, Struct
+from msgspec import DecodeError
 from msgspec.json import Decoder
 from yarl import URL
 
@@ -22,7 +21,6 @@ from kubepace.kube.transport import ReloadingFile, Tls
 TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=3)
 
 T = TypeVar("T")
-SampleTime = datetime | None
 
 
 class UntrustedKubeletError(TransientError):
@@ -31,14 +29,6 @@ class UntrustedKubeletError(TransientError):
     def __init__(self, brief: str, fix: str) -> None:
         super().__init__(f"{brief}. {fix}")
         self.brief = brief
-
-
-class PodReference(Struct, gc=False):
-    """The pod that an entry of a summary is about."""
-
-    name: str
-    namespace: str
-    uid: str = ""
 
 
 class KubeletClient:
