@@ -5,7 +5,8 @@ Each is text in a manifest and a plain number in the code.
 
 import math
 import re
-from datetime import UTC, datetime
+import time
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Any
@@ -80,7 +81,7 @@ def time_in(holder: Json, key: str) -> float | None:
 
 
 def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(int(seconds)))
 
 
 def _from_text(parse: Any) -> BeforeValidator:

@@ -10,8 +10,9 @@ import math
 import re
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
+
+from msgspec import Struct
 
 from kubepace.api.base import Json
 from kubepace.api.settings import Settings
@@ -43,8 +44,7 @@ _BY_NAMESPACE = "namespace/"
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class CpuAndMemory:
+class CpuAndMemory(Struct, frozen=True, gc=False):
     """A container's CPU use, and its working set at about the same time."""
 
     cpu: Usage | Rate
@@ -273,6 +273,10 @@ async def fetch_with_peaks(source: UsageSource, batch: str, before: Samples | No
     for key, reading in (await source.fetch_with_memory(batch)).items():
         cpu, size, last = reading.cpu, reading.memory_bytes, (before or {}).get(key)
         peak = last.memory if last else None
+        if last and peak and last.at == cpu.at and (size or 0.0) <= peak.size:
+            # Most polls show a sample that the one before had too.
+            samples[key] = last
+            continue
         # No running program has a working set of zero.
         if size and peak:
             since = peak.since if cpu.at - peak.until <= source.stale_after else cpu.at

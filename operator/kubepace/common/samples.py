@@ -1,10 +1,14 @@
-"""Samples of a container's usage and of a job's progress. Times are seconds since the epoch."""
+"""Samples of a container's usage and of a job's progress. Times are seconds since the epoch.
+
+Each poll makes samples of all containers, so those are Structs, which are quicker to make.
+"""
 
 from dataclasses import dataclass
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class MemoryPeak:
+
+class MemoryPeak(Struct, frozen=True, gc=False):
     """The largest working set in a container's samples so far, in bytes."""
 
     size: float
@@ -13,8 +17,7 @@ class MemoryPeak:
     until: float
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True, gc=False):
     """A sample of a container's cumulative CPU time."""
 
     at: float

@@ -13,6 +13,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
+from operator import call
 from typing import Any, Generic, TypeVar
 
 from kubepace.common.errors import TransientError
@@ -72,12 +73,11 @@ class Subscriber:
         self._current[topic] += (should_wake,)
 
     def wakes_for(self, topic: Topic) -> bool:
-        return not (self.is_resting and self._previous.get(topic)) or self.passes_wake_test(topic)
+        tests = self._previous.get(topic) if self.is_resting else None
+        return not tests or any(map(call, tests))
 
     def passes_wake_test(self, topic: Topic) -> bool:
-        return self.is_resting and any(
-            should_wake() for should_wake in self._previous.get(topic, ())
-        )
+        return self.is_resting and any(map(call, self._previous.get(topic, ())))
 
     def drop_unread(self) -> None:
         """End a reconcile, and unsubscribe from the topics that it did not read."""

@@ -138,7 +138,7 @@ def _usage_with_pressure(run: Run, record: RunStatus) -> Usage | None:
     """Return the newest sample on record, with its CPU pressure while the source still shows it."""
     usage, shown = newest_usage(record), run.readings.usage
     if usage and isinstance(shown, Usage) and round(shown.at, 2) == usage.at:
-        return replace(usage, stalled_seconds=shown.stalled_seconds)
+        return Usage(usage.at, usage.cpu_seconds, shown.stalled_seconds)
     return usage
 
 

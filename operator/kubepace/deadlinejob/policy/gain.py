@@ -62,7 +62,7 @@ def with_gain(
             # The samples on record leave out CPU pressure.
             reading = run.readings.usage
             stalled = reading.stalled_seconds if isinstance(reading, Usage) else None
-            newest = replace(samples[-1], stalled_seconds=stalled)
+            newest = Usage(samples[-1].at, samples[-1].cpu_seconds, stalled)
             notes = baseline.advance(notes, original, samples[-2], newest, earlier)
         records.append(record.model_copy(update={"baseline": BASELINE_CODEC.dump(notes)}))
         if len(samples) > 1:

@@ -61,7 +61,8 @@ def has_overrun(expected_work: float | None, sample: Usage) -> bool:
 
 def has_new_peak(seen: Usage | Rate | None, sample: Usage | Rate | None) -> bool:
     """Tell whether a run's peak memory has grown clearly since the sample that was last seen."""
-    before, now = (each.memory.size if each and each.memory else 0.0 for each in (seen, sample))
+    before = seen.memory.size if seen and seen.memory else 0.0
+    now = sample.memory.size if sample and sample.memory else 0.0
     return now > before * (1 + PARAMETERS.peak_change_share)
 
 

@@ -87,12 +87,12 @@ class PodReadings:
         )
         record = next((each for each in job.status.runs if each.id == run.id), None)
         known, expected_work = (record.samples, record.expected_work) if record else ([], None)
-        samples = SampleFilter(usage, key, known, run.allocated, source.stale_after, expected_work)
+        # The poll forgets a container that has ended, so its peak must be stored before that.
+        keeps_peak = job.spec.work.history_key is not None
+        samples = SampleFilter(
+            usage, key, known, run.allocated, source.stale_after, expected_work, keeps_peak=keeps_peak
+        )
         subscriber.filter(usage.topic, samples.should_wake)
-        if job.spec.work.history_key is not None:
-            # The poll forgets a container that has ended, so its peak must be stored before that.
-            seen = (usage.value or {}).get(key)
-            subscriber.filter(usage.topic, lambda: has_new_peak(seen, (usage.value or {}).get(key)))
         readings = Readings(
             usage=(usage.value or {}).get(key),
             is_waiting=usage.is_waiting,
@@ -150,7 +150,7 @@ class PodReadings:
 class SampleFilter:
     """The cheap check of whether a container's new sample should wake its job for a reconcile."""
 
-    __slots__ = ("_allocated", "_cores", "_expected_work", "_feed", "_key", "_last", "_stale_after")
+    __slots__ = ("_allocated", "_cores", "_expected_work", "_feed", "_key", "_last", "_peaked", "_stale_after")
 
     def __init__(
         self,
@@ -160,10 +160,14 @@ class SampleFilter:
         allocated: float,
         stale_after: float,
         expected_work: float | None = None,
+        *,
+        keeps_peak: bool = False,
     ) -> None:
         """`known` has the samples in the status. The one in the feed may be newer."""
         self._feed, self._key, self._stale_after = feed, key, stale_after
         self._last = (feed.value or {}).get(key)
+        self._peaked = self._last if keeps_peak else None
+        """The sample whose peak memory is in the status, if the job keeps that."""
         self._allocated, self._cores, self._expected_work = allocated, allocated, expected_work
         if isinstance(last := self._last, Usage):
             for at, cpu_seconds in known:
@@ -173,6 +177,8 @@ class SampleFilter:
     def should_wake(self) -> bool:
         before, sample = self._last, (self._feed.value or {}).get(self._key)
         if self._feed.error or not isinstance(before, Usage) or not isinstance(sample, Usage):
+            return True
+        if sample is not before and self._peaked and has_new_peak(self._peaked, sample):
             return True
         if sample.at <= before.at:
             return time.time() - sample.at > self._stale_after
