@@ -2,6 +2,7 @@
 
 A plan is made in a thread, at once when a pod waits for one and otherwise every few seconds. The
 pauses grow with the time that a plan takes, so that a large cluster leaves time for other work.
+While no node or pod changes and none waits, only the forecasts drift, so a plan stands longer.
 """
 
 import asyncio
@@ -36,6 +37,7 @@ PERIOD_PER_PLAN_SECOND = 20.0
 FOR_THE_PLANNER = [
     Permission(verb, "", kind) for kind in ("pods", "nodes") for verb in ("list", "watch")
 ]
+QUIET_PERIOD_PER_CPU_SECOND, LONGEST_QUIET_PERIOD = 200.0, 120.0
 DISABLED = Reason("NotPlanned", "The planner is switched off, so each pod starts at once")
 RECOMMENDS = Reason("NotPlanned", f"{OVERRIDE.message}, so each pod starts at once")
 NO_RIGHTS = Reason(
@@ -55,6 +57,8 @@ class PlannerController:
         self._observer = ClusterObserver(kube, informers, settings)
         self._state, self._is_leading = State(), False
         self._failure: str | None = None
+        self._stands_until = 0.0
+        """The monotonic time until which the last plan will do, if the cluster stays quiet."""
         self._mode, self._knows_rights = settings.mode, False
 
     def stand_down(self) -> None:
@@ -110,6 +114,9 @@ class PlannerController:
                     index.reset()
                 has_planned, period = False, PERIOD
                 continue
+            if has_planned and not was_urgent and await self._last_plan_stands():
+                period = max(period, PERIOD)
+                continue
             has_planned, took = True, await self._timed_plan()
             await asyncio.sleep(max(took, SHORTEST_PAUSE))
             period = max(PERIOD, PERIOD_PER_PLAN_SECOND * took) if index.demands() else IDLE_PERIOD
@@ -117,12 +124,26 @@ class PlannerController:
             period = min(period, max(due - PARAMETERS.release_lead - time.time(), 1.0))
             period = FOLLOW_UP if was_urgent else period
 
+    async def _last_plan_stands(self) -> bool:
+        if self._failure or time.monotonic() >= self._stands_until:
+            return False
+        try:
+            await self._observer.observe(self._index.demands())
+        except Exception:
+            # The plan that follows meets the same failure, and reports it.
+            return False
+        return self._observer.is_quiet
+
     async def _timed_plan(self) -> float:
         began, failure = time.monotonic(), None
         try:
             take_snapshot = await self._observer.observe(self._index.demands())
             began = time.monotonic()
-            planned, hostnames = await asyncio.to_thread(self._plan, take_snapshot, time.time())
+            planned, hostnames, cpu_seconds = await asyncio.to_thread(
+                self._plan, take_snapshot, time.time()
+            )
+            stands_for = min(QUIET_PERIOD_PER_CPU_SECOND * cpu_seconds, LONGEST_QUIET_PERIOD)
+            self._stands_until = time.monotonic() + stands_for
             self._state = planned.state
             self._index.publish(planned, hostnames, time.time())
         except (TransientError, TerminalError) as error:
@@ -142,8 +163,9 @@ class PlannerController:
 
     def _plan(
         self, take_snapshot: Callable[[], Snapshot], now: float
-    ) -> tuple[Plan, dict[str, str]]:
-        snapshot = take_snapshot()
+    ) -> tuple[Plan, dict[str, str], float]:
+        began, snapshot = time.thread_time(), take_snapshot()
         steered = snapshot.nodes if self._settings.steering else ()
         labels = ((node.name, node.capacity.labels.get(HOSTNAME)) for node in steered)
-        return plan(snapshot, self._state, now), {name: label for name, label in labels if label}
+        hostnames = {name: label for name, label in labels if label}
+        return plan(snapshot, self._state, now), hostnames, time.thread_time() - began

@@ -94,15 +94,22 @@ class ClusterObserver:
         self._subscriber = Subscriber(lambda: None)
         self._quotas: dict[str | None, tuple[float, list[Json] | None]] = {}
         """For each scope, when its quotas were listed, and those quotas unless that was refused."""
+        self._last_seen: object = None
+        self.is_quiet = False
+        """Whether the last two snapshots had the same nodes and pods, and no pod awaits a node."""
 
     def close(self) -> None:
         self._subscriber.close()
+        self._last_seen = None
 
     async def observe(self, demands: Mapping[str, Demand]) -> Callable[[], Snapshot]:
         """Return a function that builds the snapshot, which is work for another thread."""
         read = partial(self._informers.views, self._subscriber, group=ALL)
         nodes: list[NodeSnapshot] = await read(NODES)
         pods: list[SeenPod] = await read(PODS)
+        seen = nodes, pods, list(demands)
+        self.is_quiet = seen == self._last_seen and all(each.node for each in pods)
+        self._last_seen = seen
         gated = [each for each in pods if each.is_gated and each.pod.uid in demands]
         may_wait = [each for each in gated if demands[each.pod.uid].latest_start]
         short = await self._short_of_quota(may_wait)

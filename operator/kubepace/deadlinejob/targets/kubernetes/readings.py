@@ -90,7 +90,13 @@ class PodReadings:
         # The poll forgets a container that has ended, so its peak must be stored before that.
         keeps_peak = job.spec.work.history_key is not None
         samples = SampleFilter(
-            usage, key, known, run.allocated, source.stale_after, expected_work, keeps_peak=keeps_peak
+            usage,
+            key,
+            known,
+            run.allocated,
+            source.stale_after,
+            expected_work,
+            keeps_peak=keeps_peak,
         )
         subscriber.filter(usage.topic, samples.should_wake)
         readings = Readings(
@@ -150,7 +156,16 @@ class PodReadings:
 class SampleFilter:
     """The cheap check of whether a container's new sample should wake its job for a reconcile."""
 
-    __slots__ = ("_allocated", "_cores", "_expected_work", "_feed", "_key", "_last", "_peaked", "_stale_after")
+    __slots__ = (
+        "_allocated",
+        "_cores",
+        "_expected_work",
+        "_feed",
+        "_key",
+        "_last",
+        "_peaked",
+        "_stale_after",
+    )
 
     def __init__(
         self,
