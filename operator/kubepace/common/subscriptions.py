@@ -55,12 +55,13 @@ class Topic:
 class Subscriber:
     """One resource, with the topics that it read in its last reconcile and in this one."""
 
-    __slots__ = ("_current", "_previous", "is_resting", "wake")
+    __slots__ = ("_current", "_previous", "has_rested", "is_resting", "wake")
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.wake = wake
         self.is_resting = False
         """While this is set, a topic that has tests wakes the resource only if one passes."""
+        self.has_rested = False
         self._previous: dict[Topic, tuple[WakeTest, ...]] = {}
         self._current: dict[Topic, tuple[WakeTest, ...]] = {}
 

@@ -6,6 +6,7 @@ results.
 """
 
 import asyncio
+import random
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -136,10 +137,7 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
             if waited is not None and waited < DELETION_AWAITS_COUNT_SECONDS:
                 return DELETION_AWAITS_COUNT_SECONDS - waited
             return await self._delete_when_due(job, cached, due)
-        cached.subscriber.is_resting = (
-            not result.actions and (result.requeue_after or 0.0) > PARAMETERS.idle_seconds
-        )
-        return 0.0 if result.actions else result.requeue_after
+        return 0.0 if result.actions else _rest(cached.subscriber, result.requeue_after)
 
     async def finalize(self, cached: CachedObject) -> None:
         await super().finalize(cached)
@@ -252,6 +250,15 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
             return "its server did not answer in time"
         obstacle = await self._perform(job, release)
         return obstacle.message if obstacle else None
+
+
+def _rest(subscriber: Subscriber, wait: float | None) -> float | None:
+    """Lets a job rest if its wait is long, and returns when to requeue it."""
+    if wait is None or wait <= PARAMETERS.idle_seconds:
+        return wait
+    is_first, subscriber.is_resting, subscriber.has_rested = not subscriber.has_rested, True, True
+    # A new leader meets all jobs at once, and they would go on being reconciled in one wave.
+    return random.uniform(PARAMETERS.idle_seconds, wait) if is_first else wait
 
 
 def _must_be_stored_first(action: Action, stored_status: Json) -> bool:
