@@ -96,6 +96,8 @@ class StatusWriter:
         old = cached.body["status"]
         # A decision may build its status afresh, without `servedBy`, and that is no change.
         new = status.to_json() | pick(old, "servedBy")
+        # Most of a pending status is unchanged, and need not be in memory twice.
+        new |= {field: value for field, value in old.items() if new.get(field) == value}
         cached.pending_status = None if new == old else new
         if cached.pending_status is None:
             return

@@ -15,6 +15,7 @@ from kubepace.deadlinejob.adoption.policy import deadline
 from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX, parse_name
 from kubepace.deadlinejob.adoption.policy.engines import ENGINE_ANNOTATIONS
 from kubepace.deadlinejob.adoption.policy.manifest import adopter_name
+from kubepace.deadlinejob.adoption.policy.notices import FOR_THE_OWNER
 from kubepace.deadlinejob.adoption.policy.opt_in import HOOK_ANNOTATIONS
 from kubepace.deadlinejob.adoption.policy.snapshot import (
     CRON_JOB,
@@ -120,6 +121,7 @@ def adopter_view(job: Json) -> Adopter | None:
         return None
     is_current = status.get("observedGeneration") == meta["generation"]
     conditions = tuple(Condition(**each) for each in status.get("conditions", ()))
+    told = (each for each in status.get("decisions", ()) if each["reason"] in FOR_THE_OWNER)
     sizes = [run["original"] for run in status.get("runs", ()) if "original" in run]
     return Adopter(
         name=meta["name"],
@@ -130,7 +132,7 @@ def adopter_view(job: Json) -> Adopter | None:
         labels=meta["labels"],
         annotations=meta.get("annotations", {}),
         conditions=conditions if is_current else (),
-        decisions=tuple(Decision(**each) for each in status.get("decisions", ())),
+        decisions=tuple(Decision(**each) for each in told),
         has_pods=bool(status.get("runs")),
         has_resized=any(resized_by(job)),
         original=Size(**sizes[0]) if sizes and kind == POD else None,

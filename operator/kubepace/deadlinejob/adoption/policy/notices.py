@@ -21,7 +21,7 @@ from kubepace.deadlinejob.adoption.policy.snapshot import Adopter, Candidate, Re
 RECENT_SECONDS = 600.0
 _ALARMS = {"Stalled": "True", "AtRisk": "True", "DeadlineMet": "False", "Restored": "False"}
 # These decisions say what keeps the job from being shrunk, planned or started.
-_FOR_THE_OWNER = {
+FOR_THE_OWNER = {
     *("KillTimerSeen", "GuaranteedPod", "ProbeFailed", "WorkInInitContainer", "InitContainerFloor"),
     *("Held", "NotPlanned", "MemoryLearnt", "MemoryKept", "MemoryRanShort"),
 }
@@ -114,7 +114,7 @@ def status_notices(candidate: Candidate, adopter: Adopter, now: float) -> Iterat
             occasion = f"{adopter.uid} {adopter.generation}"
             yield Notice(candidate.ref, _paced(candidate, adopter), False, occasion)
     for decision in adopter.decisions:
-        if decision.reason in _FOR_THE_OWNER and now - decision.at <= RECENT_SECONDS:
+        if decision.reason in FOR_THE_OWNER and now - decision.at <= RECENT_SECONDS:
             message = f"{decision.message} (DeadlineJob {adopter.name})"
             yield Notice(candidate.ref, Reason(decision.reason, message), False, decision.reason)
 

@@ -95,6 +95,7 @@ class Adopter:
     conditions: tuple[Condition, ...] = ()
     """They are left out while they describe an earlier spec."""
     decisions: tuple[Decision, ...] = ()
+    """Those that the workload's owner is told of."""
     has_pods: bool = False
     has_resized: bool = False
     original: Size | None = None
