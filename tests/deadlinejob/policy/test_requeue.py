@@ -5,11 +5,12 @@ import time
 
 import pytest
 
-from kubepace.common.samples import Usage
+from kubepace.common.samples import Progress, Usage
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.decide import decide
 from kubepace.deadlinejob.policy.workload import Readings, RunState, Workload
-from kubepace.deadlinejob.targets.kubernetes.readings import SampleFilter
+from kubepace.deadlinejob.progress.candidates import ReaderState
+from kubepace.deadlinejob.targets.kubernetes.readings import LogFilter, SampleFilter
 from tests.support.snapshots import START, Life, run
 
 KEY = "team", "pod", "main"
@@ -74,6 +75,26 @@ def test_a_burst_wakes_it_once_it_passes_the_expected_work(expected_work, should
         feed, KEY, [], allocated=1.0, stale_after=50, expected_work=expected_work
     )
     feed.value = {KEY: Usage(now, 130)}
+    assert lookout.should_wake() == should_wake
+
+
+@pytest.mark.parametrize(
+    ("fraction", "doubt", "error", "should_wake"),
+    [
+        (0.51, None, None, False),
+        (0.5, None, None, True),
+        (0.52, None, None, True),
+        (0.51, "FELL", None, True),
+        (0.51, None, "The log cannot be read", True),
+    ],
+    ids=["as expected", "stalled", "ahead", "doubted", "unreadable"],
+)
+def test_progress_wakes_it_unless_it_is_as_expected(fraction, doubt, error, should_wake):
+    feed = Feed(None, None)
+    feed.value, feed.read_at = ReaderState(read_until=100, report=Progress(100, 0.5)), 100
+    lookout = LogFilter(feed, share_per_second=0.0001)
+    feed.value = ReaderState(read_until=200, report=Progress(200, fraction), doubt=doubt)
+    feed.read_at, feed.error = 200, error
     assert lookout.should_wake() == should_wake
 
 

@@ -114,6 +114,8 @@ class DecisionParameters:
     """A change in use by this share of the allocated CPU ends a steady job's wait."""
     peak_change_share: float = 0.03
     """So does a rise of its peak memory by this share."""
+    progress_change_share: float = 0.005
+    """So does progress that is this share of the run away from what its use of CPU implies."""
 
 
 PARAMETERS = DecisionParameters()

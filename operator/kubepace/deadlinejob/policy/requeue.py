@@ -7,7 +7,7 @@ Meanwhile the target gives each of its samples only the cheap checks at the end 
 
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
-from kubepace.common.samples import Rate, Usage
+from kubepace.common.samples import Progress, Rate, Usage
 from kubepace.deadlinejob.policy.accounting import active_runs
 from kubepace.deadlinejob.policy.parameters import PARAMETERS
 from kubepace.deadlinejob.policy.workload import Run, RunState, Workload
@@ -72,3 +72,9 @@ def usage_has_changed(expected: float, allocated: float, before: Usage, sample: 
     # CPU above the request is luck, and its coming and going changes no plan at once.
     change = abs(min(cores, allocated) - min(expected, allocated))
     return change > PARAMETERS.usage_change_share * allocated
+
+
+def progress_has_strayed(seen: Progress, report: Progress, expected_gain: float) -> bool:
+    """Tell whether a run has gained clearly more or less progress than expected since `seen`."""
+    gain = report.fraction - seen.fraction
+    return gain < 0 or abs(gain - expected_gain) > PARAMETERS.progress_change_share

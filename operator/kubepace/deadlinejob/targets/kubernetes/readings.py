@@ -25,7 +25,12 @@ from kubepace.common.metrics import count_call
 from kubepace.common.samples import Progress, Usage
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.progress_status import LogReading
-from kubepace.deadlinejob.policy.requeue import has_new_peak, has_overrun, usage_has_changed
+from kubepace.deadlinejob.policy.requeue import (
+    has_new_peak,
+    has_overrun,
+    progress_has_strayed,
+    usage_has_changed,
+)
 from kubepace.deadlinejob.policy.workload import Readings, Run, RunState
 from kubepace.deadlinejob.progress.candidates import ReaderState
 from kubepace.deadlinejob.progress.replies import parse_fraction
@@ -121,6 +126,7 @@ class PodReadings:
 
             log = self._poller.follow(subscriber, poll, read_log, period)
             readings = with_progress_feed(readings, log, log=log.value)
+            subscriber.filter(log.topic, LogFilter(log, samples.share_per_second).should_wake)
         elif progress.http:
             ask = partial(self._ask_pod, pod, progress.http)
             feed = self._poller.follow(subscriber, poll, ask, period)
@@ -189,6 +195,11 @@ class SampleFilter:
                 if at < last.at - 1:
                     self._cores = (last.cpu_seconds - cpu_seconds) / (last.at - at)
 
+    @property
+    def share_per_second(self) -> float | None:
+        """The share of its expected work that the container does in a second."""
+        return self._cores / self._expected_work if self._expected_work else None
+
     def should_wake(self) -> bool:
         before, sample = self._last, (self._feed.value or {}).get(self._key)
         if self._feed.error or not isinstance(before, Usage) or not isinstance(sample, Usage):
@@ -200,6 +211,25 @@ class SampleFilter:
         self._last = sample
         has_changed = usage_has_changed(self._cores, self._allocated, before, sample)
         return has_changed or has_overrun(self._expected_work, sample)
+
+
+class LogFilter:
+    """The cheap check of whether a log's new lines should wake its job for a reconcile."""
+
+    __slots__ = ("_error", "_feed", "_read_at", "_seen", "_share_per_second")
+
+    def __init__(self, feed: Feed[ReaderState], share_per_second: float | None) -> None:
+        self._feed, self._share_per_second = feed, share_per_second
+        self._seen, self._read_at, self._error = feed.value, feed.read_at, feed.error
+
+    def should_wake(self) -> bool:
+        feed, rate = self._feed, self._share_per_second
+        if feed.error != self._error or feed.value == self._seen:
+            return feed.error != self._error
+        seen, report = (state and state.progress for state in (self._seen, feed.value))
+        if not (seen and report and rate and self._read_at and feed.read_at):
+            return True
+        return progress_has_strayed(seen, report, rate * (feed.read_at - self._read_at))
 
 
 class _Share:
