@@ -237,3 +237,11 @@ def test_the_owner_is_told_what_in_the_manifest_keeps_a_job_from_shrinking():
     decisions = [told, told | {"reason": "Ahead"}]
     [notice] = result_for(job(), adopted(job(), {"decisions": decisions})).notices
     assert notice.why.message.startswith("Set kubepace.io/cpu-limit to Follow")
+
+
+@pytest.mark.parametrize(("later", "reasons"), [(0, ["Paced"]), (3600, [])])
+def test_a_new_leader_does_not_announce_a_job_that_has_long_been_running(later, reasons):
+    running = job(status={"startTime": CREATED, "ready": 1})
+    status = {"conditions": [condition("Ready", "Steering")], "runs": [{"id": "a", "name": "a"}]}
+    result = result_for(running, adopted(running, status), now=NOW + later)
+    assert [each.why.reason for each in result.notices] == reasons

@@ -102,6 +102,9 @@ def runs_will_be_paced(job_template: Candidate, spec: Json) -> Notice:
 def status_notices(candidate: Candidate, adopter: Adopter, now: float) -> Iterator[Notice]:
     if adopter.finished_at and now - adopter.finished_at > RECENT_SECONDS:
         return
+    # A new leader would otherwise announce every running job again.
+    since = max(adopter.created_at or now, candidate.running_since or now)
+    is_news = adopter.generation > 1 or now - since <= RECENT_SECONDS
     for each in adopter.conditions:
         is_alarm = _ALARMS.get(each.type) == each.status
         is_success = each.type in ("DeadlineMet", "Restored") and each.status == "True"
@@ -110,7 +113,7 @@ def status_notices(candidate: Candidate, adopter: Adopter, now: float) -> Iterat
             occasion = f"{each.reason} {each.last_transition_time}"
             yield Notice(candidate.ref, Reason(each.reason, message), is_alarm, occasion)
         # Until there is a pod, it is not known whether that can be resized.
-        elif (each.type, each.status) == ("Ready", "True") and adopter.has_pods:
+        elif (each.type, each.status) == ("Ready", "True") and adopter.has_pods and is_news:
             occasion = f"{adopter.uid} {adopter.generation}"
             yield Notice(candidate.ref, _paced(candidate, adopter), False, occasion)
     for decision in adopter.decisions:
