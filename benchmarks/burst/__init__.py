@@ -1,0 +1,1 @@
+"""The operator under a burst of labelled Jobs. `__main__` names the three measurements."""
