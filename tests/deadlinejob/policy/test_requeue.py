@@ -6,6 +6,10 @@ import time
 import pytest
 
 from kubepace.common.samples import Progress, Usage
+
+
+from kubepace.api.deadlinejob.status import WorkloadRef
+from kubepace.common.samples import Usage
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.decide import decide
 from kubepace.deadlinejob.policy.workload import Readings, RunState, Workload
@@ -136,3 +140,9 @@ def test_the_status_of_a_job_that_is_suspended_before_its_start_stands_still():
 def test_a_job_that_is_suspended_before_its_start_is_left_alone():
     job, absent = Life(suspend=True, deadline="2d").job, Workload(state=RunState.ABSENT)
     assert decide(job, absent, START + 60).requeue_after == 300
+
+
+@pytest.mark.parametrize(("deadline", "seconds"), [("2d", 300), ("10m", 15)])
+def test_a_job_that_awaits_its_first_pod_is_left_alone_while_it_has_time(deadline, seconds):
+    waiting = Workload(state=RunState.RUNNING, ref=WorkloadRef(name="job-1", uid="job-1"))
+    assert decide(Life(deadline=deadline).job, waiting, START + 60).requeue_after == seconds

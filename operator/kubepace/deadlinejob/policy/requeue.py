@@ -27,9 +27,11 @@ def next_reconcile_in(
             times.append(now + PARAMETERS.answer_seconds)
     wait = PARAMETERS.idle_seconds
     is_held_back = spec.suspend and workload.state is RunState.ABSENT and not workload.stall
+    # After a burst, thousands of Jobs wait for the Job controller. Each is woken by its pod.
+    awaits_pod = workload.ref and not (spec.mesos or workload.runs or workload.obstacle)
     # The Step policy compares on a period of its own, so it is never left to wait.
     is_steady = runs and spec.policy.type == "Predictive" and all(_is_steady(*r, now) for r in runs)
-    if (is_held_back or is_steady) and not status.pod_refusal:
+    if (is_held_back or awaits_pod or is_steady) and not status.pod_refusal:
         ends = [status.deadline_at or now, workload.kill_at, *(run.kill_at for run, _ in runs)]
         ends.append(status.step.finish_by if status.step else None)
         left = min(filter(None, ends)) - (spec.margin or 0.0) - now

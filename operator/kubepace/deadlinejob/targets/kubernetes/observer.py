@@ -28,7 +28,7 @@ from kubepace.deadlinejob.targets.kubernetes.namespace_limits import cached_limi
 from kubepace.deadlinejob.targets.kubernetes.readings import PodReadings
 from kubepace.deadlinejob.targets.kubernetes.resize import view_of
 from kubepace.kube.client import EVENTS, JOBS, PODS, QUOTAS, KubeClient
-from kubepace.kube.informer import DELETED, Informers, WatchSpec
+from kubepace.kube.informer import DELETED, SYNC_SECONDS, Informers, WatchSpec
 
 DISCOVERY_SECONDS = 30.0
 NO_POD_PERIOD = 10.0
@@ -190,6 +190,8 @@ class WorkloadObserver:
         if has_all or workload.ended_at or workload.obstacle or workload.ref is None:
             return workload
         uid, namespace = workload.ref.uid, job.metadata.namespace
+        if not self._may_be_refused(subscriber, namespace, uid):
+            return workload
         fetch = partial(self._why_no_pod, namespace, uid)
         feed: Feed[str] = self._poller.follow(subscriber, ("no pod", uid), fetch, NO_POD_PERIOD)
         if not feed.value:
@@ -199,6 +201,16 @@ class WorkloadObserver:
             return replace(workload, obstacle=Obstacle(RiskReason.QUOTA, message))
         obstacle = Obstacle(RiskReason.POD_PENDING, message)
         return replace(workload, obstacle=obstacle, stall=Reason("PodRefused", message))
+
+    def _may_be_refused(self, subscriber: Subscriber, namespace: str, job_uid: str) -> bool:
+        """Spare the poll for a Job that only awaits its turn, as thousands do after a burst."""
+        informers = self._informers
+        watch = watches.refused_pods(informers.widest(namespace))
+        if informers.peek(subscriber, watch, job_uid):
+            return True
+        return bool(informers.stale_reason(watch)) and not informers.is_starting(
+            watch, SYNC_SECONDS
+        )
 
     async def _why_no_pod(self, namespace: str, job_uid: str, _: str | None) -> str:
         # The Job controller reports a refused pod only in an Event.

@@ -9,7 +9,7 @@ from kubepace.deadlinejob.targets.kubernetes.containers import (
     DEFAULT_CONTAINER,
     is_for_windows,
 )
-from kubepace.kube.client import JOBS, LIMIT_RANGES, PODS
+from kubepace.kube.client import EVENTS, JOBS, LIMIT_RANGES, PODS
 from kubepace.kube.informer import WatchSpec
 from kubepace.kube.objects import controller_of, full_name, namespace_of, pick
 
@@ -47,6 +47,12 @@ def named_pod(namespace: str, name: str) -> WatchSpec:
 
 def limit_ranges(namespace: str | None) -> WatchSpec:
     return WatchSpec(LIMIT_RANGES, namespace, "", _trim_limit_range, namespace_of)
+
+
+def refused_pods(namespace: str | None) -> WatchSpec:
+    """Return the watch of the Events in which Jobs report a refused pod, by the Job's UID."""
+    fields = "reason=FailedCreate,involvedObject.kind=Job"
+    return WatchSpec(EVENTS, namespace, "", _trim_event, _subject_uid, fields)
 
 
 def pod_selector(job: Json) -> str:
@@ -139,6 +145,14 @@ def _trim_container(container: Json) -> Json:
 
 def _trim_limit_range(limit_range: Json) -> Json:
     return {"metadata": _trim_metadata(limit_range), "spec": limit_range["spec"]}
+
+
+def _trim_event(event: Json) -> Json:
+    return {"metadata": _trim_metadata(event), "involvedObject": event["involvedObject"]}
+
+
+def _subject_uid(event: Json) -> str:
+    return str(event["involvedObject"].get("uid", ""))
 
 
 def _trim_metadata(item: Json) -> Json:
