@@ -84,3 +84,18 @@ async def test_what_a_frozen_process_finds_in_its_socket_is_not_taken_for_news(s
     assert "silent" in await script.answer(BOOKMARK)
     assert "silent" in await script.answer(END)
     assert await script.answer(BOOKMARK) is None
+
+
+async def test_readers_are_woken_only_by_a_change_of_what_is_kept(script):
+    def event(version, phase, kind="MODIFIED"):
+        metadata = {"uid": "u", "resourceVersion": str(version)}
+        return {"type": kind, "object": {"metadata": metadata, "phase": phase}}
+
+    seen = []
+    reader = Subscriber(lambda: seen.append(script.informers.peek(reader, SOURCE, "")[0]["phase"]))
+    script.informers.peek(reader, SOURCE, "")
+    for each in (event(2, "a"), event(2, "a"), event(3, "a"), event(4, "b")):
+        await script.answer(each)
+    await script.answer(event(5, "b", "DELETED"))
+    reader.close()
+    assert seen == ["a", "b", "b"]

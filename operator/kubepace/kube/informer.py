@@ -162,7 +162,9 @@ class Informer:
             item[DELETED] = True
             asyncio.get_running_loop().call_later(KEEP_DELETED_SECONDS, self._expire, item)
         self._changed.set()
-        self._notify(group)
+        # After a failure, readers must hear that the cache is current again.
+        if self._reflector.error or not (known and _differs_only_in_version(known, item)):
+            self._notify(group)
 
     def retain(self, uids: Set[str], version: str) -> None:
         for uid in (self._group_by_uid.keys() | self._unreadable.keys()) - uids:
@@ -344,6 +346,12 @@ class Informers:
         informer = self._started(spec)
         informer.subscribe(self._keep_alive, "")
         return informer
+
+
+def _differs_only_in_version(known: Json, item: Json) -> bool:
+    """Tell whether a change is the echo of our own write, or is in fields that are not kept."""
+    metadata = known["metadata"] | pick(item["metadata"], "resourceVersion")
+    return known | {"metadata": metadata} == item
 
 
 def cause_of(error: Exception) -> str:
