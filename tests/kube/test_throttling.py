@@ -1,6 +1,7 @@
 """The client and its watches, against a server that is busy, hangs up or has very large lists."""
 
 import asyncio
+import json
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
@@ -78,7 +79,9 @@ async def test_a_watch_that_ends_at_once_vouches_for_nothing(world, sent):
 
 async def test_kopf_gets_its_failures_after_growing_pauses(world):
     failures = []
-    session = KopfSession(world.kube, lambda error, _: failures.append(str(error)))
+    session = KopfSession(
+        world.kube, lambda error, _: failures.append(str(error)), lambda *_: False
+    )
     url = world.server.url + PODS.path()
     world.server.answer = lambda _: Answer(b"")
     for _ in range(7):
@@ -92,6 +95,29 @@ async def test_kopf_gets_its_failures_after_growing_pauses(world):
         await (await session.request("get", f"{url}?limit=500")).json()
     assert world.pauses[-1] == 30
     await session.close()
+
+
+async def test_kopf_is_spared_the_changes_of_cached_objects(world, monkeypatch):
+    def take(plural, body):
+        meta = body["metadata"]
+        if meta["uid"] != "new":
+            taken.append((plural, meta["resourceVersion"]))
+        return meta["uid"] != "new"
+
+    monkeypatch.setattr(client, "SHORTEST_WATCH", 0)
+    sent = "MODIFIED old, MODIFIED new, DELETED back, ADDED back, MODIFIED back, MODIFIED old"
+    events = [
+        {"type": kind, "object": {"metadata": {"uid": uid, "resourceVersion": str(version)}}}
+        for version, (kind, uid) in enumerate(map(str.split, sent.split(", ")))
+    ]
+    answer_in_turn(world, Answer("".join(f"{json.dumps(each)}\n" for each in events).encode()))
+    taken, session = [], KopfSession(world.kube, lambda *_: None, take)
+    url = f"{world.server.url}{PODS.path()}?watch=true&resourceVersion=1"
+    response = await session.request("get", url)
+    *passed, last = [json.loads(line) async for line in response.content.iter_chunked(1)]
+    await session.close()
+    assert (taken, passed) == ([("pods", "0"), ("pods", "5")], events[1:5])
+    assert last == {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "5"}}}
 
 
 async def test_large_objects_are_listed_in_small_pages(world, monkeypatch):

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from kubepace.reconcile.queue import WorkQueue
+from tests.support.waiting import until
 
 
 async def drain(queue):
@@ -29,6 +30,30 @@ async def delays(monkeypatch):
 
     monkeypatch.setattr(loop, "call_later", record)
     return asked
+
+
+async def test_an_urgent_wake_overtakes_routine_work():
+    queue = WorkQueue()
+    queue.wake("running")
+    queue.wake("gated", urgent=True)
+    assert await drain(queue) == ["gated", "running"]
+
+
+async def test_the_event_loop_runs_between_any_two_keys():
+    async def work():
+        while True:
+            order.append(key := await queue.take())
+            loop.call_soon(order.append, "other work")
+            queue.done(key, None)
+
+    queue, order, loop = WorkQueue(), [], asyncio.get_running_loop()
+    for key in "abc":
+        queue.add(key)
+    workers = [asyncio.create_task(work()) for _ in range(2)]
+    await until(lambda: len(order) == 6)
+    for worker in workers:
+        worker.cancel()
+    assert order[::2] == list("abc")
 
 
 async def test_a_key_is_held_once_and_urgent_ones_go_first():

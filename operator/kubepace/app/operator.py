@@ -268,7 +268,8 @@ def _registry(
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         server = kube.credentials.server
-        session = cast("aiohttp.ClientSession", KopfSession(kube, manager.on_watch_failed))
+        ours = KopfSession(kube, manager.on_watch_failed, manager.on_modified)
+        session = cast("aiohttp.ClientSession", ours)
         return kopf.AiohttpSession(server=server, aiohttp_session=session)
 
     @kopf.on.startup(registry=registry)

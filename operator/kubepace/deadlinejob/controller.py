@@ -162,6 +162,8 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
             if error.code == 403:
                 raise TerminalError("Forbidden", str(error)) from error
             raise
+        # A gated pod cannot start without its job, and a job's first pod may come with a gate.
+        cached.is_urgent = not workload.runs or any(run.gate for run in workload.runs)
         workload = await self._workflows.add_workflow(workload, job, subscriber)
         released = None if job.spec.mesos else self._switch.read(subscriber)
         job = as_released(job) if released else job

@@ -22,12 +22,22 @@ class GoneError(Exception):
 class CachedObject:
     """A resource as the API server last showed it, and what the operator keeps beside it."""
 
-    __slots__ = ("body", "not_before", "pending_status", "served_by", "subscriber", "written_at")
+    __slots__ = (
+        "body",
+        "is_urgent",
+        "not_before",
+        "pending_status",
+        "served_by",
+        "subscriber",
+        "written_at",
+    )
 
     def __init__(self, body: Json, wake: Callable[[], None]) -> None:
         self.body = _trim(body)
         self.pending_status: Json | None = None
         """A status that is newer than the stored one, but not yet worth a write."""
+        self.is_urgent = False
+        """Whether a change that wakes it goes before the routine work of its namespace."""
         self.not_before = 0.0
         """The monotonic time before which another reconcile would delay other resources."""
         self.served_by: Json | None = None

@@ -94,12 +94,11 @@ class Manager:
             self.queue.add(key)
 
     def on_event(self, plural: str, event_type: str | None, body: Json) -> None:
-        meta = body["metadata"]
-        key = Key(plural, meta.get("namespace", ""), meta["name"], meta["uid"])
+        meta, key = body["metadata"], _key_of(plural, body)
         if event_type == "DELETED":
             self._evict(key)
         elif key not in self._cache:
-            self._cache[key] = CachedObject(body, lambda: self.queue.wake(key))
+            self._cache[key] = CachedObject(body, lambda: self._wake(key))
             observed = body.get("status", {}).get("observedGeneration")
             self.queue.add(key, urgent=observed != meta["generation"])
         elif self._cache[key].update(body):
@@ -108,6 +107,16 @@ class Manager:
         is_terminating = "deletionTimestamp" in meta and key in self._cache
         if is_terminating and (on_gone := self.on_gone.get(plural)):
             on_gone(body)
+
+    def on_modified(self, plural: str, body: Json) -> bool:
+        """Takes the change of a resource if that is cached already, and says whether it was."""
+        is_cached = _key_of(plural, body) in self._cache
+        if is_cached:
+            self.on_event(plural, "MODIFIED", body)
+        return is_cached
+
+    def _wake(self, key: Key) -> None:
+        self.queue.wake(key, urgent=key in self._cache and self._cache[key].is_urgent)
 
     async def work(self, leadership: Leadership) -> None:
         """Runs one worker for ever."""
@@ -185,6 +194,11 @@ class Manager:
                 on_gone(cached.current())
             for on_evicted in self.on_evicted:
                 on_evicted(key.plural, cached.current())
+
+
+def _key_of(plural: str, body: Json) -> Key:
+    meta = body["metadata"]
+    return Key(plural, meta.get("namespace", ""), meta["name"], meta["uid"])
 
 
 def _least_pause(cached: CachedObject | None) -> float:

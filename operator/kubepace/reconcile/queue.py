@@ -45,6 +45,7 @@ class WorkQueue(Generic[K]):
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
         self._available = asyncio.Semaphore(0)
+        self._turn = asyncio.Lock()
         self._closed = False
         self._drained = asyncio.Event()
 
@@ -58,7 +59,7 @@ class WorkQueue(Generic[K]):
         return _age(self._busy)
 
     def add(self, key: K, *, urgent: bool = False) -> None:
-        """Queues a key. Urgent keys, of new or edited resources, go first in their namespace."""
+        """Queues a key. Urgent keys, as of new or edited resources, go first in their namespace."""
         was_urgent = self._wanted.get(key)
         if was_urgent or (was_urgent is not None and not urgent):
             return
@@ -67,12 +68,19 @@ class WorkQueue(Generic[K]):
         if key not in self._busy:
             self._enqueue(key)
 
-    def wake(self, key: K) -> None:
+    def wake(self, key: K, *, urgent: bool = False) -> None:
         """Queues a key, unless it is backing off after a failure."""
         if key not in self._failures or key in self._busy:
-            self.add(key)
+            self.add(key, urgent=urgent)
 
     async def take(self) -> K:
+        # Most reconciles never wait, so a long queue would keep the webhook and the watches from
+        # the event loop. The workers therefore start one at a time, with the loop's I/O between.
+        async with self._turn:
+            await asyncio.sleep(0)
+            return await self._take()
+
+    async def _take(self) -> K:
         while True:
             await self._available.acquire()
             if not self._closed and (key := self._next()) is not None:
@@ -120,7 +128,9 @@ class WorkQueue(Generic[K]):
 
     def _release(self, key: K) -> None:
         del self._busy[key]
-        self._busy_in -= Counter([namespace := self._namespace_of(key)])
+        self._busy_in[namespace := self._namespace_of(key)] -= 1
+        if not self._busy_in[namespace]:
+            del self._busy_in[namespace]
         if namespace in self._by_namespace:
             self._available.release()
         if self._closed and not self._busy:
