@@ -34,6 +34,8 @@ PERIOD, IDLE_PERIOD, RIGHTS_PERIOD = 3.0, 60.0, 60.0
 # A job can hear of its pod before the planner's watch does, so an urgent plan is repeated soon.
 FOLLOW_UP, SHORTEST_PAUSE = 0.3, 0.05
 PERIOD_PER_PLAN_SECOND = 20.0
+# In a burst, the pods that arrive during this pause share the next plan.
+PAUSE_PER_PLAN_SECOND, LONGEST_PAUSE = 20.0, 1.5
 FOR_THE_PLANNER = [
     Permission(verb, "", kind) for kind in ("pods", "nodes") for verb in ("list", "watch")
 ]
@@ -118,7 +120,8 @@ class PlannerController:
                 period = max(period, PERIOD)
                 continue
             has_planned, took = True, await self._timed_plan()
-            await asyncio.sleep(max(took, SHORTEST_PAUSE))
+            pause = min(PAUSE_PER_PLAN_SECOND * took, LONGEST_PAUSE)
+            await asyncio.sleep(max(pause, took, SHORTEST_PAUSE))
             period = max(PERIOD, PERIOD_PER_PLAN_SECOND * took) if index.demands() else IDLE_PERIOD
             due = min((pod.latest_start for pod in index.held), default=math.inf)
             period = min(period, max(due - PARAMETERS.release_lead - time.time(), 1.0))
