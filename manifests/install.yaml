@@ -61,6 +61,7 @@ data:
       connections: []
       deleteAfter: 12h
       enabled: true
+      historyLimit: 1000
       policies: true
     kubelet:
       addressType: InternalIP
@@ -7398,7 +7399,7 @@ spec:
         app.kubernetes.io/instance: kubepace
         app.kubernetes.io/name: kubepace
       annotations:
-        checksum/config: 01a12f10c1c7b95a3dcdf2c2fe5a7ace975758740522243fe5c5f2b2f05367ae
+        checksum/config: 2e830ed420b4324956522caa0ab2ff3d600c5c15801b12c54545445d10a10ffb
     spec:
       serviceAccountName: kubepace
       enableServiceLinks: false

@@ -125,6 +125,8 @@ adoption:
   policies: auto
   # How long their DeadlineJobs are kept once they have finished.
   deleteAfter: 12h
+  # How many of those are kept that were on time, and whose Job or pod has been deleted.
+  historyLimit: 1000
   # Those of `connections` that an annotation may read progress from.
   connections: []
 

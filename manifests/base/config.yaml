@@ -3,6 +3,7 @@ adoption:
   connections: []
   deleteAfter: 12h
   enabled: true
+  historyLimit: 1000
   policies: true
 kubelet:
   addressType: InternalIP

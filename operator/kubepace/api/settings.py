@@ -244,6 +244,8 @@ class AdoptionSettings(Section):
     """Whether PacingPolicies are served. By default they are, unless `namespaces` is set."""
     delete_after: LongSeconds = 12 * 3600.0
     """How long each such DeadlineJob is kept once it has finished."""
+    history_limit: Annotated[int, Field(ge=0)] = 1000
+    """How many of them are kept that were on time, and whose Job or pod has been deleted."""
     connections: list[str] = []
     """The connections that an annotation may read progress from."""
 

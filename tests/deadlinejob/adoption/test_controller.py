@@ -145,6 +145,22 @@ def test_the_outcome_outlives_the_job_and_then_goes(open_space):
 
 
 @pytest.mark.e2e
+def test_only_the_newest_outcomes_of_deleted_jobs_are_kept(open_space):
+    with open_space({"adoption": {"historyLimit": 1}}) as space:
+        jobs = {
+            name: post(space, "jobs", paced_job(name, job_spec(sleeper(seconds, resources=SMALL))))
+            for name, seconds in (("kept", 1), ("older", 1), ("newer", 12))
+        }
+        for job in jobs.values():
+            space.wait_finished(wait_adopter(space, job)["metadata"]["name"])
+        for name in ("newer", "older"):
+            space.delete("jobs", name)
+        space.wait("older", lambda: not adopters(space, jobs["older"]), "it to be deleted")
+        assert adopters(space, jobs["kept"])
+        assert adopters(space, jobs["newer"])
+
+
+@pytest.mark.e2e
 def test_it_can_be_switched_off(open_space):
     with open_space({"adoption": {"enabled": False}}) as space:
         job = post(space, "jobs", paced_job("ignored"))

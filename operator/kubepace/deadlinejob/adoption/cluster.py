@@ -66,6 +66,8 @@ class AdoptionScope:
         self._namespace, self._selector, self._wake = namespace, selector, wake
         self._unfinished: dict[str, tuple[str, Namespace]] = {}
         """For each unfinished workload, its CronJob's key and its namespace as last seen."""
+        self._seen: set[tuple[str, Namespace]] = set()
+        """Each way in which those have seen a namespace, which spares most reviews their loop."""
         self._adopters = self._watch(
             DEADLINE_JOBS, self._and_selector(ADOPTED_UID_LABEL), adopter_view
         )
@@ -127,8 +129,13 @@ class AdoptionScope:
         """Wake each workload whose policies or LimitRanges have changed since it was observed."""
         self._follow_policies()
         current = cache(self._namespaces.of)
+        is_current = all(seen == current(name) for name, seen in self._seen)
+        if is_current and len(self._seen) <= len(self._unfinished):
+            return
+        self._seen.clear()
         for key, (_, seen) in self._unfinished.items():
-            if seen != current(namespace_in(key)):
+            self._seen.add((name := namespace_in(key), seen))
+            if seen != current(name):
                 self._wake(key)
 
     def _follow_policies(self) -> None:
@@ -176,6 +183,7 @@ class AdoptionScope:
             seen = replace(seen, cron_job=await self._cron_job(cron_job, candidate, adopter))
         seen = self._namespaces.completed(seen)
         self._unfinished[key] = key_of(cron_job) if cron_job else "", seen.namespace
+        self._seen.add((candidate.ref.namespace, seen.namespace))
         return seen
 
     async def _cached(self, key: str) -> Candidate | None:

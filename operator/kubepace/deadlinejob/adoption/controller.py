@@ -14,8 +14,8 @@ from kubepace.common.metrics import RECONCILES
 from kubepace.deadlinejob.adoption.cluster import AdoptionScope, RefusedError, namespace_in
 from kubepace.deadlinejob.adoption.namespaces import NamespaceObserver
 from kubepace.deadlinejob.adoption.policy import notices
-from kubepace.deadlinejob.adoption.policy.decide import Match, decide
-from kubepace.deadlinejob.adoption.policy.snapshot import POD
+from kubepace.deadlinejob.adoption.policy.decide import Match, beyond_history_limit, decide
+from kubepace.deadlinejob.adoption.policy.snapshot import POD, Adopter
 from kubepace.deadlinejob.adoption.policy_status import STATUS_SECONDS, write_statuses
 from kubepace.kube.client import ApiError, KubeClient
 from kubepace.kube.events import EventRecorder
@@ -52,6 +52,8 @@ class AdoptionController:
         self._posted: dict[str, set[str]] = {}
         """For each key, the occasions that have had their Event."""
         self._matches: dict[str, Match] = {}
+        self._history: dict[str, Adopter] = {}
+        """The DeadlineJobs that have ended well, and whose workload is gone."""
         self._lost_lease = asyncio.Event()
 
     def stand_down(self) -> None:
@@ -62,8 +64,9 @@ class AdoptionController:
             await until_leading()
             self._lost_lease.clear()
             with ExitStack() as cleanup:
-                for end in (self._namespaces.close, self._posted.clear, self._matches.clear):
-                    cleanup.callback(end)
+                cleanup.callback(self._namespaces.close)
+                for remembered in (self._posted, self._matches, self._history):
+                    cleanup.callback(remembered.clear)
                 await self._serve(until_leading, cleanup)
 
     async def _serve(self, until_leading: UntilLeading, cleanup: ExitStack) -> None:
@@ -127,6 +130,7 @@ class AdoptionController:
         snapshot = await scope.observe(key)
         candidate, adopter = snapshot.candidate, snapshot.adopter
         self._matches.pop(key, None)
+        self._history.pop(key, None)
         # Instances with other settings would undo each other's edits without end.
         if adopter and adopter.served_by not in (None, self._own_lease):
             self._posted.pop(key, None)
@@ -148,7 +152,16 @@ class AdoptionController:
             raise RefusedError(candidate, adopter, str(error)) from error
         if candidate is None:
             self._posted.pop(key, None)
+            if adopter and adopter.has_ended_well:
+                self._history[key] = adopter
+                await self._limit_history(scope)
         return result.requeue_after
+
+    async def _limit_history(self, scope: AdoptionScope) -> None:
+        keys = beyond_history_limit(self._history, self._settings)
+        # They are taken out first, so that no other worker deletes them too.
+        for adopter in [self._history.pop(key) for key in keys]:
+            await scope.delete(adopter)
 
     def _report(self, key: str, error: RefusedError) -> None:
         why = notices.refusal_in(str(error))

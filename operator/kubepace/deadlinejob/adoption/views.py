@@ -9,7 +9,7 @@ from dataclasses import replace
 from kubepace.api import names
 from kubepace.api.base import Json
 from kubepace.api.deadlinejob.status import Size, pack_definitions
-from kubepace.api.resource import Condition, Decision
+from kubepace.api.resource import Condition, Decision, condition_of
 from kubepace.api.units import millicores, parse_time
 from kubepace.deadlinejob.adoption.policy import deadline
 from kubepace.deadlinejob.adoption.policy.annotations import DEADLINE, PREFIX, parse_name
@@ -50,6 +50,7 @@ _FOREIGN_KEYS = {
     *HOOK_ANNOTATIONS,
 }
 _JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+_STILL_TO_DO = ("toRelease", "toUndo", "owed", "owedFailure", "owedShortage")
 
 
 def job_view(job: Json) -> Candidate:
@@ -141,7 +142,14 @@ def adopter_view(job: Json) -> Adopter | None:
         served_by=status.get("servedBy", {}).get("lease"),
         workload_uid=status.get("workload", {}).get("uid"),
         finished_at=parse_time(status["finishedAt"]) if "finishedAt" in status else None,
+        has_ended_well=_has_ended_well(status),
     )
+
+
+def _has_ended_well(status: Json) -> bool:
+    is_on_time = condition_of(status, "DeadlineMet").get("status") == "True"
+    fields = status.keys() | status.get("history", {}).keys()
+    return is_on_time and "finishedAt" in fields and fields.isdisjoint(_STILL_TO_DO)
 
 
 def _is_over(pod: Json) -> bool:

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from kubepace.api.settings import Settings
+from kubepace.deadlinejob.adoption.policy.decide import beyond_history_limit
 from kubepace.deadlinejob.adoption.views import adopter_view
 from tests.deadlinejob.adoption.policy.candidates import (
     CREATED,
@@ -245,3 +247,24 @@ def test_a_new_leader_does_not_announce_a_job_that_has_long_been_running(later, 
     status = {"conditions": [condition("Ready", "Steering")], "runs": [{"id": "a", "name": "a"}]}
     result = result_for(running, adopted(running, status), now=NOW + later)
     assert [each.why.reason for each in result.notices] == reasons
+
+
+@pytest.mark.parametrize(
+    ("status", "has_ended_well"),
+    [
+        ({}, True),
+        ({"conditions": [condition("DeadlineMet", "Late", status="False")]}, False),
+        ({"conditions": [condition("DeadlineMet", "JobDeleted", status="Unknown")]}, False),
+        ({"history": {"key": "nightly", "owed": {"job": "encode"}}}, False),
+        ({"toRelease": {"name": "encode", "uid": UID}}, False),
+    ],
+)
+def test_the_history_limit_spares_what_still_needs_attention(status, has_ended_well):
+    on_time = {"finishedAt": CREATED, "conditions": [condition("DeadlineMet", "OnTime")]}
+    assert adopted(job(), on_time | status).has_ended_well is has_ended_well
+
+
+@pytest.mark.parametrize(("limit", "gone"), [(4, ""), (3, ""), (1, "12"), (0, "123")])
+def test_the_history_limit_takes_the_oldest(limit, gone):
+    history = {day: adopted(job(), {"finishedAt": f"2026-07-0{day}T00:00:00Z"}) for day in "231"}
+    assert beyond_history_limit(history, Settings(adoption={"historyLimit": limit})) == list(gone)

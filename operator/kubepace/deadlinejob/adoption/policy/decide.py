@@ -6,6 +6,8 @@ Jobs, so what only a policy selects costs no write and no Event until it has run
 its owner need not wait for a run. The webhook asks the same function.
 """
 
+import heapq
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from kubepace.api.base import Json
@@ -94,6 +96,12 @@ def decide(seen: Snapshot, settings: Settings, now: float) -> Result:
             result = replace(result, match=Match(candidate.ref, opt_in.selecting, skip))
     told = notices.status_notices(candidate, adopter, now) if adopter and not result.delete else ()
     return replace(result, notices=notices.with_repeats((*told, *result.notices), candidate))
+
+
+def beyond_history_limit(history: Mapping[str, Adopter], settings: Settings) -> list[str]:
+    """Return the keys of the oldest DeadlineJobs, so that short Jobs cannot fill the cache."""
+    surplus = len(history) - settings.adoption.history_limit
+    return heapq.nsmallest(surplus, history, key=lambda key: history[key].finished_at or 0.0)
 
 
 def _decide_unfinished(

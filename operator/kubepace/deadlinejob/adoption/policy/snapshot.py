@@ -106,6 +106,8 @@ class Adopter:
     served_by: str | None = None
     """The Lease of the instance that paces it."""
     finished_at: float | None = None
+    has_ended_well: bool = False
+    """Whether it has met its deadline, and has nothing left to record, release or undo."""
 
 
 @dataclass(frozen=True, slots=True)
