@@ -63,6 +63,11 @@ def test_a_terminating_pod_is_raised_but_never_lowered():
     assert changed(pod(size=larger, is_terminating=True), RESTORE).requested == larger
 
 
+def test_a_pod_that_is_gone_is_not_patched():
+    # The patch would fail until the cache had forgotten how its Job ended.
+    assert next_pod_change(pod(has_ended=True, is_gone=True), RESTORE) is None
+
+
 def test_a_pod_that_has_ended_only_loses_its_marks():
     after = changed(pod(has_ended=True), RESTORE)
     assert (after.annotations, after.requested) == (RECORD, SMALL)

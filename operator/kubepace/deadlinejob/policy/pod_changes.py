@@ -66,6 +66,8 @@ class PodView:
     """The most CPU that the administrator lets a restore give it."""
     is_terminating: bool = False
     has_ended: bool = False
+    is_gone: bool = False
+    """Whether this is the last state of a pod that no longer exists."""
     pending: Reason | None = None
     """Why the kubelet has not granted what is requested."""
 
@@ -95,6 +97,8 @@ class PodChange:
 
 def next_pod_change(pod: PodView, goal: PodGoal) -> PodChange | None:
     """Return the next change that brings a pod to its goal, or None if there is none just now."""
+    if pod.is_gone:
+        return None
     is_leaving = pod.has_ended or pod.is_terminating
     wanted = _eviction_annotations(pod.annotations, protect=goal.protect and not is_leaving)
     target, size, memory = restored_size(pod, goal.original), None, None

@@ -167,6 +167,7 @@ def view_of(pod: Json, paced: str | None, ceiling: float | None) -> PodView:
         ceiling=ceiling or math.inf,
         is_terminating=is_terminating,
         has_ended=has_ended,
+        is_gone=DELETED in pod and is_terminating,
         pending=pending,
     )
 
