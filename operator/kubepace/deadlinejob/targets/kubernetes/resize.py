@@ -7,6 +7,7 @@ the text of its message. If that wording changes, the policy finds what fits by 
 
 import math
 import re
+from contextlib import closing
 from dataclasses import replace
 
 from kubepace.api.base import Json
@@ -14,6 +15,7 @@ from kubepace.api.deadlinejob import DeadlineJob
 from kubepace.api.names import RESIZED_CONTAINER_ANNOTATION, WRITTEN_MEMORY_ANNOTATION
 from kubepace.api.resource import Reason
 from kubepace.api.units import format_cpu, millicores
+from kubepace.common.subscriptions import Subscriber
 from kubepace.deadlinejob.policy import pod_changes
 from kubepace.deadlinejob.policy.original_size import CANNOT_ANNOTATE, RESTORE_REFUSED
 from kubepace.deadlinejob.policy.pod_changes import PodGoal, PodView, format_memory
@@ -27,7 +29,7 @@ from kubepace.deadlinejob.targets.kubernetes.containers import (
     will_restart,
 )
 from kubepace.deadlinejob.targets.kubernetes.cpu_rules import CpuRules, limit_gap
-from kubepace.deadlinejob.targets.kubernetes.namespace_limits import fresh_limits
+from kubepace.deadlinejob.targets.kubernetes.namespace_limits import cached_limits
 from kubepace.deadlinejob.targets.kubernetes.pod_level import PodShare
 from kubepace.kube.client import PODS, STRATEGIC_PATCH, ApiError, KubeClient
 from kubepace.kube.informer import DELETED, Informers
@@ -48,7 +50,9 @@ async def resize_pod(
 ) -> Obstacle | None:
     """Record the pod's original size on it, and then resize it. See `api_refusal` for errors."""
     run, cpu = action.run, action.cpu
-    rules = CpuRules.for_pod(job, pod, await fresh_limits(kube, job.metadata.namespace))
+    with closing(Subscriber(lambda: None)) as reader:
+        limits = await cached_limits(informers, reader, job.metadata.namespace)
+    rules = CpuRules.for_pod(job, pod, limits)
     rules = replace(rules, original=run.original or rules.original)
     container, original = rules.container["name"], rules.original
     goal = PodGoal(original, protect=action.protects and min(cpu, run.allocated) < original.cpu)

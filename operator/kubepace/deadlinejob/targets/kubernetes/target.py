@@ -22,7 +22,7 @@ from kubepace.planner.policy import gate
 
 
 class KubernetesTarget:
-    """The `Target` for `job`, `jobRef` and `podRef`. It acts on fresh objects, never on a cache."""
+    """The `Target` for `job`, `jobRef` and `podRef`. It reads each object again to act on it."""
 
     def __init__(
         self,
