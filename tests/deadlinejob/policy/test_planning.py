@@ -304,3 +304,10 @@ def test_the_nodes_of_a_job_are_kept_with_their_times_and_within_bounds():
     full = node_uses(moved, wide, START + 50)
     assert [use.name for use in full] == [each.name for each in wide[:MAX_NODE_USES]]
     assert node_uses(full, wide, START + 60) == full
+
+
+@pytest.mark.parametrize(("at", "reason"), [(20, "OnTrack"), (40, "PodPending")])
+def test_a_pod_that_awaits_its_plan_is_a_risk_only_once_it_is_overdue(at, reason):
+    life = Life(work={"cpuSeconds": 100})
+    step(life, at, ordering(), at_gate(Gate(START + 30)))
+    assert life.reason("AtRisk") == reason

@@ -178,7 +178,9 @@ def _not_starting(planned: RunPlan, outlook: Outlook, now: float) -> Reason | No
         return None
     if run.gate and run.gate.is_held:
         return None
-    if run.waiting_for:
+    # In a burst, a pod waits its turn at our own gate, which is lifted by that time at the latest.
+    awaits_plan = run.gate and now < (run.gate.release_by or 0.0)
+    if run.waiting_for and not awaits_plan:
         return Reason(RiskReason.POD_PENDING, f"{run.name} cannot start: {run.waiting_for}")
     time_allowed = goal.due - run.created_at
     if outlook.risk and forecast and forecast.seconds_left(goal.goal.max_cpu) <= time_allowed:
