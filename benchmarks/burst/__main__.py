@@ -38,7 +38,7 @@ async def burst(jobs: int, site: Site) -> None:
         "For each Job",
         f"{result.calls / jobs:.1f} calls, {result.reconciles / jobs:.1f} reconciles",
     )
-    show("The operator's memory", f"{site.operator.resident_bytes() / 2**20:.0f} MiB")
+    show("The operator's memory", f"{site.operator.mebibytes():.0f} MiB")
     show_target("Time, over the Job controller's", result.settled_in / result.created_in, 1.25)
     planned = result.outcomes[RELEASED] + result.outcomes[HELD]
     show_target("Pods that followed no plan", jobs - planned, 0)
@@ -59,6 +59,8 @@ async def memory(rounds: int, jobs: int, site: Site) -> None:
     async for size in memory_after_each(site, rounds, jobs):
         sizes.append(size)
         show(f"Round {len(sizes)}, at {time.monotonic() - began:.0f} s", f"{size:.1f} MiB")
+    on_time = await site.metric('kubepace_deadlines_total{result="met"}')
+    show_target("Jobs that were not seen to finish", rounds * jobs - on_time, 0)
     show_target("Memory, over that after 2 rounds", sizes[-1] / sizes[1], 1.1)
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from aiohttp import web
 
+from benchmarks.burst.workloads import CORES
 from benchmarks.scale.client import Client, Json, load_credentials, path
-from benchmarks.scale.container import Container, cores_of
-from benchmarks.scale.manifests import pod_status
+from benchmarks.scale.kubelets import Container
+from benchmarks.scale.manifests import running_pod_status
 
 PODS_PER_NODE = 50
 FIRST_PORT = 20001
@@ -81,21 +82,21 @@ class Kubelets:
         """What to report of a pod that has just been bound or resized."""
         if "nodeName" not in pod["spec"]:
             return None
-        uid, phase = pod["metadata"]["uid"], pod["status"]["phase"]
+        meta = pod["metadata"]
+        uid, phase = meta["uid"], pod["status"]["phase"]
         running = self._running[self.ports[pod["spec"]["nodeName"]]]
-        observed = {"observedGeneration": pod["metadata"]["generation"]}
+        observed = {"observedGeneration": meta["generation"]}
         if phase == "Pending":
             is_new = uid not in self._starting
             self._starting.add(uid)
-            return pod_status(pod, finished=False) | observed if is_new else None
+            return running_pod_status(pod, time.time()) | observed if is_new else None
         self._starting.discard(uid)
         if phase != "Running":
             running.pop(uid, None)
             return None
         (wanted,), (granted,) = pod["spec"]["containers"], pod["status"]["containerStatuses"]
         if uid not in running:
-            running[uid] = Container(pod)
-        running[uid].resize(cores_of(wanted), time.time())
+            running[uid] = Container(meta["namespace"], meta["name"], CORES, time.time())
         if wanted["resources"] == granted["resources"]:
             return None
         sizes = {"resources": wanted["resources"]}

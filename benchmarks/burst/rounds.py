@@ -5,17 +5,19 @@ made here.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 
 from benchmarks.burst.site import Site
 from benchmarks.burst.workloads import for_each, labelled_job, pod_of, team_of
 from benchmarks.scale.client import Json, path
-from benchmarks.scale.manifests import complete_job_status, pod_status
+from benchmarks.scale.layout import stamp
 from kubepace.planner.policy.gate import has_gate
 
-AT_ONCE = 100
+AT_ONCE = 50
 RUN_SECONDS = 1.0
 PATIENCE = 300.0
+_UNFINISHED = r'kubepace_deadlinejobs{.*phase="(Pending|Running)"}'
 
 
 async def memory_after_each(site: Site, rounds: int, jobs: int) -> AsyncIterator[float]:
@@ -24,8 +26,8 @@ async def memory_after_each(site: Site, rounds: int, jobs: int) -> AsyncIterator
     runner = _Runner(site)
     for done in range(0, rounds * jobs, jobs):
         await for_each(range(done, done + jobs), runner.run, AT_ONCE)
-        await site.wait_for_metric('kubepace_deadlines_total{result="met"}', done + jobs)
-        yield site.operator.resident_bytes() / 2**20
+        await site.wait_for_metric(_UNFINISHED, 0)
+        yield site.operator.mebibytes()
 
 
 class _Runner:
@@ -54,8 +56,21 @@ class _Runner:
                 pod = await versions.get()
         del self._versions[name]
         await asyncio.sleep(RUN_SECONDS)
-        await client.set_status("pods", pod, pod_status(pod, finished=True))
-        await client.set_status("jobs", job, complete_job_status())
+        await client.set_status("pods", pod, _succeeded(pod))
+        await client.set_status("jobs", job, _complete())
         for plural in ("jobs", "pods"):
             url = path(plural, namespace, name)
             await client.text("DELETE", url, params={"propagationPolicy": "Background"})
+
+
+def _succeeded(pod: Json) -> Json:
+    (container,) = pod["status"]["containerStatuses"]
+    ended = container["state"]["running"] | {"exitCode": 0, "finishedAt": stamp(time.time())}
+    container = container | {"ready": False, "started": False, "state": {"terminated": ended}}
+    return {"phase": "Succeeded", "containerStatuses": [container]}
+
+
+def _complete() -> Json:
+    now, types = stamp(time.time()), ("SuccessCriteriaMet", "Complete")
+    conditions = [{"type": each, "status": "True", "lastTransitionTime": now} for each in types]
+    return {"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions}

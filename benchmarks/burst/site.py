@@ -38,16 +38,17 @@ class Site:
     kubelets: Kubelets
     operator: Child
 
-    async def metric(self, prefix: str) -> float:
-        """The sum of the operator's series that start with that text."""
+    async def metric(self, pattern: str) -> float:
+        """The sum of the operator's series whose start matches that pattern."""
         url, timeout = f"http://127.0.0.1:{METRICS_PORT}/metrics", aiohttp.ClientTimeout(120)
         async with aiohttp.request("GET", url, timeout=timeout, raise_for_status=True) as response:
             text = await response.text()
-        return sum(map(float, re.findall(rf"^{re.escape(prefix)}\S* (\S+)$", text, re.MULTILINE)))
+        series = (line for line in text.splitlines() if re.match(pattern, line))
+        return sum(float(line.rpartition(" ")[2]) for line in series)
 
-    async def wait_for_metric(self, prefix: str, least: int, patience: float = 300.0) -> None:
+    async def wait_for_metric(self, pattern: str, value: int, patience: float = 300.0) -> None:
         async with asyncio.timeout(patience):
-            while await self.metric(prefix) < least:  # noqa: ASYNC110
+            while await self.metric(pattern) != value:  # noqa: ASYNC110
                 await asyncio.sleep(1)
 
     def cpu_seconds(self, program: str) -> float:

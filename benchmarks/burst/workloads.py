@@ -13,7 +13,7 @@ from kubepace.api.workhistory import Record, history_name
 TEAMS = [f"team{number}" for number in range(10)]
 KEYS = 100
 EARLIER_RUNS = 5
-RUN_SECONDS = 1200.0
+RUN_SECONDS, CORES = 1200.0, 1.0
 
 T = TypeVar("T")
 
@@ -76,8 +76,8 @@ def _record(nights_ago: int) -> Json:
         job=f"night{nights_ago}",
         uid=f"night{nights_ago}",
         finished_at=time.time() - nights_ago * 86400,
-        cpu_seconds=seconds,
-        most_cores=1.0,
+        cpu_seconds=CORES * seconds,
+        most_cores=CORES,
         wall_seconds=seconds,
         wait_seconds=0.0,
     ).to_json()

@@ -14,7 +14,7 @@ from pathlib import Path
 from aiohttp import web
 
 from benchmarks.scale.client import Client, Json, path
-from benchmarks.scale.layout import ADDRESS, PROGRAMS, Program, all_nodes, namespace_of, stamp
+from benchmarks.scale.layout import ADDRESS, PROGRAMS, all_nodes, namespace_of, stamp
 from benchmarks.scale.manifests import PEAK_MEMORY
 from kubepace.api.units import parse_time
 
@@ -48,16 +48,17 @@ _ENTRY = _template()
 class Container:
     """The counters of one running container."""
 
-    def __init__(self, program: Program, copy: int, epoch: float) -> None:
-        self._cores, self._started_at = program.cores, epoch - program.age
+    def __init__(self, namespace: str, pod: str, cores: float, started_at: float) -> None:
+        self._cores, self._started_at = cores, started_at
         self._fixed = {
-            "name": program.pod_name(copy),
-            "namespace": namespace_of(copy),
+            "name": pod,
+            "namespace": namespace,
             "uid": uuid.uuid4(),
             "started": stamp(self._started_at),
-            "rate": program.cores * 1e9,
+            "rate": cores * 1e9,
         }
-        self._entry, self._next = "", time.time() - random.uniform(0, SAMPLE_SECONDS[1])
+        self._entry = ""
+        self._next = max(time.time() - random.uniform(0, SAMPLE_SECONDS[1]), started_at)
 
     def entry(self, now: float) -> str:
         """Return its pod's part of /stats/summary."""
@@ -65,7 +66,7 @@ class Container:
             while self._next <= now:
                 at, self._next = self._next, self._next + random.uniform(*SAMPLE_SECONDS)
             # A kubelet cuts its times to whole seconds, but not the counters that go with them.
-            seconds = at - self._started_at + random.gauss(0, NOISE_SECONDS)
+            seconds = max(at - self._started_at + random.gauss(0, NOISE_SECONDS), 0)
             sample = {
                 "at": stamp(at),
                 "used": self._cores * seconds * 1e9,
@@ -82,7 +83,12 @@ class Kubelets:
     def __init__(self, jobs: int, epoch: float) -> None:
         self._epoch, self._programs = epoch, {each.key: each for each in PROGRAMS}
         self._on_port = {
-            node.port: [Container(each, node.copy, epoch) for each in node.programs]
+            node.port: [
+                Container(
+                    namespace_of(node.copy), each.pod_name(node.copy), each.cores, epoch - each.age
+                )
+                for each in node.programs
+            ]
             for node in all_nodes(jobs)
         }
 

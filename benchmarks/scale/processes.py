@@ -33,15 +33,18 @@ class Child:
             await asyncio.sleep(0.2)
 
     async def cost_over(self, seconds: float) -> Cost:
-        began, before = time.monotonic(), self._cpu_seconds()
+        began, before = time.monotonic(), self.cpu_seconds()
         await asyncio.sleep(seconds)
-        cores = (self._cpu_seconds() - before) / (time.monotonic() - began)
-        return Cost(cores, self._mebibytes("VmRSS"))
+        cores = (self.cpu_seconds() - before) / (time.monotonic() - began)
+        return Cost(cores, self.mebibytes())
+
+    def mebibytes(self) -> float:
+        return self._mebibytes("VmRSS")
 
     def peak_mebibytes(self) -> float:
         return self._mebibytes("VmHWM")
 
-    def _cpu_seconds(self) -> float:
+    def cpu_seconds(self) -> float:
         self.check_alive()
         # What clock_getcpuclockid gives on Linux. /proc counts only hundredths of a second.
         return time.clock_gettime(~self._process.pid << 3 | 2)

@@ -5,11 +5,8 @@ import time
 
 import pytest
 
-from kubepace.common.samples import Progress, Usage
-
-
 from kubepace.api.deadlinejob.status import WorkloadRef
-from kubepace.common.samples import Usage
+from kubepace.common.samples import Progress, Usage
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.decide import decide
 from kubepace.deadlinejob.policy.workload import Readings, RunState, Workload
