@@ -3,7 +3,7 @@
 # Which tests `make test` runs, and anything more to tell pytest: make test ARGS="-k deadline"
 MARKS ?= not e2e
 ARGS ?=
-# How many processes share the tests, each with a cluster of its own. The tests mostly wait.
+# How many processes share the tests, each with a sandbox of its own. The tests mostly wait.
 PROCESSES ?= 4
 
 # What `make image` builds, and with which program: docker, podman or buildah.
@@ -15,7 +15,9 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 # The tests start hundreds of processes, which should not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
-SIDE_BY_SIDE = --numprocesses $(PROCESSES) --dist loadfile
+# On kind, tests/conftest.py groups the tests of a cluster, so that only one process starts one.
+BACKEND = $(shell $(BIN)/python -c 'from kubepace.sandbox import chosen_backend; print(chosen_backend())')
+SIDE_BY_SIDE = --numprocesses $(PROCESSES) --dist $(if $(filter kind,$(BACKEND)),loadgroup,loadfile)
 VENV_3_13 := .venv/python3.13
 TEST_ON_3_13 = $(VENV_3_13)/bin/pytest -m "not cluster and not e2e" $(SIDE_BY_SIDE) $(ARGS)
 

@@ -47,12 +47,16 @@ def shared():
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by these marks
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if uses(item, "cluster") or item.get_closest_marker("sandbox"):
             item.add_marker(pytest.mark.cluster)
         if uses(item, "shared"):
             item.add_marker(pytest.mark.shared)
+        if config.getoption("loadgroup", default=False):
+            # A Docker of the usual size has room for only one kind cluster.
+            group = "cluster" if item.get_closest_marker("cluster") else item.nodeid.split("::")[0]
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.hookimpl(tryfirst=True)  # before any fixture starts

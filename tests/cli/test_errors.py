@@ -98,6 +98,8 @@ def test_run_is_not_thrown_by_a_web_page(start, kubeconfigs):
     ],
 )
 def test_a_stream_or_folder_that_cannot_be_used(start, shell, cause):
+    if "/dev/full" in shell and sys.platform != "linux":
+        pytest.skip("only Linux has /dev/full")
     status, errors = ending(start(shell=shell))
     assert (status, errors.count("\n"), cause in errors) == (1, 1, True), errors
 

@@ -1,6 +1,7 @@
 """The listener's guards, and the replies of the routes, over real sockets."""
 
 import asyncio
+import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 from unittest.mock import AsyncMock
 
@@ -183,6 +184,8 @@ async def test_one_client_holds_only_so_many_connections(listen, monkeypatch):
 async def test_idle_connections_keep_nobody_out_and_end_no_request(
     listen, store, monkeypatch, clients, sent
 ):
+    if clients > 1 and sys.platform != "linux":
+        pytest.skip("only Linux has more than one address on its loopback")
     monkeypatch.setattr(bounded_connections, "MAX_CONNECTIONS", 16)
     monkeypatch.setattr(bounded_connections, "MAX_PER_CLIENT", 4)
     url, began, may_end = await listen(timeout=600), asyncio.Event(), asyncio.Event()

@@ -15,6 +15,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
+
 from tests.support import power_cable
 from tests.support.debian import unpacked
 from tests.support.waiting import wait_for
@@ -130,6 +132,8 @@ def cable_to(machine):
 @contextmanager
 def ipmi_sim(machine, host="127.0.0.1", guid="0" * 32, serial=None):
     """Yields a Bmc: OpenIPMI's simulator. For pods, `host` is an address of the sandbox."""
+    if sys.platform != "linux":
+        pytest.skip("OpenIPMI's simulator is installed for Linux only")
     with cable_to(machine) as cable:
         folder, port = Path(cable[-1]).parent, _free_port(socket.SOCK_DGRAM)
         login = {"username": USERNAME, "password": PASSWORD}

@@ -3,6 +3,7 @@
 import json
 import socket
 import ssl
+import sys
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -87,6 +88,9 @@ def dead_address(*, listening):
     """An address that takes connections and never answers, or one that refuses them."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{held.getsockname()[1]}"
         if listening:
             held.listen(128)
-        yield f"127.0.0.1:{held.getsockname()[1]}"
+        elif sys.platform != "linux":
+            held.close()  # macOS ignores a connection to a port that is only bound.
+        yield address

@@ -24,6 +24,7 @@ def test_a_missing_or_impossible_name_is_refused(flags):
     assert CliRunner().invoke(app, ["agent", *flags], env={"KUBEPACE_NODE": None}).exit_code == 2
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the agent says that it needs Linux")
 def test_the_missing_extra_is_named():
     program = "import sys; sys.modules['pyroute2'] = None; from kubepace.cli import main; main()"
     result = run(sys.executable, "-c", program, "agent", "--node=a", check=False)

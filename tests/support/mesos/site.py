@@ -1,9 +1,12 @@
 """One Mesos cluster with both frameworks, started and ended together."""
 
+import sys
 import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import pytest
 
 from tests.support.mesos.chronos import Chronos
 from tests.support.mesos.marathon import Marathon
@@ -73,6 +76,8 @@ def mesos_site(
     token_lifetime=3600.0,
 ):
     """Every server asks for `auth`: as basic auth, or with `dcos` as a login for a token."""
+    if sys.platform != "linux":
+        pytest.skip("the stand-in for Mesos measures its tasks in Linux's /proc")
     gate = auth and (DcosGate(*auth, token_lifetime) if dcos else BasicGate(*auth))
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="mesos-")))

@@ -1,6 +1,7 @@
 """Fixtures for every folder: the real Monasca, and clients of it."""
 
 import secrets
+import sys
 import time
 
 import pytest
@@ -14,6 +15,8 @@ from tests.support.monasca.stack import real_monasca
 @pytest.fixture(scope="session")
 def monasca(cluster, tmp_path_factory):
     """One Monasca for the whole run, inside the cluster's network, where the operator runs."""
+    if sys.platform != "linux":
+        pytest.skip("Monasca and InfluxDB are installed for Linux only")
     with real_monasca(tmp_path_factory.mktemp("monasca")) as started:
         yield started
 
