@@ -59,7 +59,7 @@ def folder_of(demo):
 
 @pytest.mark.e2e
 @pytest.mark.alone
-@pytest.mark.cluster
+@pytest.mark.sandbox
 def test_every_job_is_on_time_on_a_third_fewer_node_minutes_and_the_page_stays_open():
     with running_demo("--keep-open") as (demo, address, said):
         folder = folder_of(demo)

@@ -16,7 +16,7 @@ BEGAN = 1_800_000_000
 NODES = ["node1", "node2", "node3"]
 
 
-def pod(name, node=None, bound=None, ended=None, exit_code=0):
+def pod(name, node=None, bound=None, ended=None, exit_code=0, delay=0):
     container = {"resources": {"requests": {"cpu": "150m"}}}
     spec, status = {"containers": [container]}, {"phase": "Pending"}
     if node:
@@ -25,8 +25,10 @@ def pod(name, node=None, bound=None, ended=None, exit_code=0):
         status["conditions"] = [
             {"type": "PodScheduled", "status": "True", "lastTransitionTime": since}
         ]
+        start = {"startedAt": format_time(BEGAN + bound + delay)}
+        status["containerStatuses"] = [{"state": {"running": start}}]
     if ended:
-        end = {"finishedAt": format_time(BEGAN + ended), "exitCode": exit_code}
+        end = start | {"finishedAt": format_time(BEGAN + ended), "exitCode": exit_code}
         status["containerStatuses"] = [{"state": {"terminated": end}}]
     metadata = {"namespace": "pool", "labels": {"job-name": name}}
     return {"metadata": metadata, "spec": spec, "status": status}
@@ -129,11 +131,29 @@ def test_a_pod_that_the_kubelet_refused_has_failed_and_is_not_waited_for():
     assert "failed" in printed(view.job_table(run, run))
 
 
-def test_a_busy_machine_is_told_by_slow_jobs_or_by_its_load():
-    assert signs_of_busy_machine(spread(66), load_per_core=0.9) == []
-    signs = signs_of_busy_machine(spread(90), load_per_core=3)
-    said = printed(view.conclusion(spread(90), spread(90), [], signs))
-    assert all(part in said for part in ("was busy", "1.5 times as long", "3.0 times its cores"))
+@pytest.mark.parametrize(
+    ("submitted", "sign"),
+    [
+        (spread(116), "got 50% of the CPU that they were due"),
+        (run_of(pod("a", "node1", 0), now=174), "got 33% of the CPU"),
+        (run_of(pod("a", "node1", 0, 78, delay=20)), "A pod took 20 s on average to start"),
+    ],
+)
+def test_a_busy_machine_is_explained_in_place_of_any_verdict(submitted, sign):
+    for paced in (run_of(pod("a", "node1", 0, 10)), run_of(pod("a", "node1", 0, 150))):
+        signs = signs_of_busy_machine(submitted, paced, load_per_core=0.9)
+        said = printed(view.conclusion(submitted, paced, why_claim_fails(submitted, paced), signs))
+        assert "too busy" in said
+        assert sign in said
+        assert "on time" not in said
+
+
+def test_where_the_jobs_got_their_cpu_a_high_load_explains_only_a_failure():
+    good, late = run_of(pod("a", "node1", 0, 60)), run_of(pod("a", "node1", 0, 150))
+    assert signs_of_busy_machine(spread(66), late, load_per_core=0.9) == []
+    assert signs_of_busy_machine(spread(66), good, load_per_core=3) == []
+    [sign] = signs_of_busy_machine(spread(66), late, load_per_core=3)
+    assert "3.0 times the number of cores" in sign
 
 
 def test_the_chart_shows_a_node_fill_and_empty_within_80_columns():

@@ -10,7 +10,7 @@ from kubepace.demo.batch import BATCH, POOL_LABEL, POOL_NODES
 from kubepace.demo.measure import JobRecord, Run
 from kubepace.sandbox import Cluster
 
-# With the cluster's start, the demo then ends within five minutes whatever happens.
+# On a quiet machine, both runs have ended well before this.
 GIVE_UP_SECONDS = 200
 _TIMEOUT = 30
 

@@ -32,6 +32,7 @@ class JobRecord:
     steered_to: str | None = None
     node: str | None = None
     bound_at: float | None = None
+    started_at: float | None = None
     ended_at: float | None = None
     has_failed: bool = False
 
@@ -46,7 +47,10 @@ class JobRecord:
             self.node, self.bound_at = spec["nodeName"], parse_time(scheduled["lastTransitionTime"])
         self.has_failed = status["phase"] == "Failed"
         for container in status.get("containerStatuses", ()):
-            if ended := container["state"].get("terminated"):
+            state = container["state"]
+            if since := (state.get("running") or state.get("terminated", {})).get("startedAt"):
+                self.started_at = parse_time(since)
+            if ended := state.get("terminated"):
                 self.has_failed = ended["exitCode"] != 0
                 self.ended_at = parse_time(ended["finishedAt"]) if ended["finishedAt"] else None
         if self.has_failed and self.ended_at is None:

@@ -62,7 +62,7 @@ def _wait_until_serving(cluster: Cluster, check_alive: Callable[[], None]) -> No
         seen = "--for=jsonpath={.status.observedGeneration}=1"
         return _succeeds(cluster, "wait", "deadlinejob/probe", seen, "--timeout=2s")
 
-    wait_until(answered, "the operator", timeout=60)
+    wait_until(answered, "the operator", timeout=180)
     cluster.kubectl("delete", "deadlinejob/probe")
 
 

@@ -66,7 +66,7 @@ def _follow_in_lines(console: Console, comparison: Comparison, refreshes: Iterat
 def _report(console: Console, comparison: Comparison) -> bool:
     runs = comparison.runs
     failures = why_claim_fails(*runs)
-    busy_signs = signs_of_busy_machine(comparison.submitted, comparison.load_per_core)
+    busy_signs = signs_of_busy_machine(*runs, comparison.load_per_core)
     console.print(
         view.node_chart(runs, comparison.began),
         view.job_table(*runs),
@@ -75,7 +75,7 @@ def _report(console: Console, comparison: Comparison) -> bool:
         view.conclusion(*runs, failures, busy_signs),
         width=80,
     )
-    return not failures
+    return not failures and not busy_signs
 
 
 def _wait_for_ctrl_c(console: Console, address: str, check_operator: Callable[[], None]) -> None:

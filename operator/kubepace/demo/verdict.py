@@ -1,12 +1,13 @@
 """Whether the two runs bear out the demo's claim, and whether a busy machine has spoiled them."""
 
+from statistics import fmean
+
 from kubepace.demo.measure import JobRecord, Run
 
 CLAIM = "every job on time, on at least a third fewer node-minutes"
 LEAST_SAVING = 1 / 3
-# On a quiet machine, a pod starts within these seconds, and a job takes at most this many times
-# as long as it would alone.
-_START_SECONDS, _USUAL_STRETCH = 2.0, 1.25
+# On a quiet machine, jobs get more than this share of their CPU, and start within these seconds.
+_LEAST_SHARE_OF_CPU, _START_SECONDS = 0.8, 8
 # The demo itself keeps under one process a core waiting or running.
 _BUSY_LOAD = 2.0
 
@@ -36,21 +37,37 @@ def why_claim_fails(submitted: Run, paced: Run) -> list[str]:
     return reasons
 
 
-def signs_of_busy_machine(submitted: Run, load_per_core: float) -> list[str]:
-    """Return a sentence for each sign that other work took the CPU that the demo needed.
+def signs_of_busy_machine(submitted: Run, paced: Run, load_per_core: float) -> list[str]:
+    """Return a sentence for each sign that other work has spoiled the result.
 
-    As submitted, each job has more CPU than it uses, so only the machine can slow it.
+    As submitted, each job has more CPU than it uses, so only the machine can slow it. That spoils
+    a good result too, because slow jobs add node-minutes. If those jobs ran well, a high load can
+    still have delayed the operator, which only explains a bad result.
     """
-    signs, took, usual = [], 0.0, 0.0
-    for record in submitted.records.values():
-        if record.bound_at is not None and record.ended_at is not None:
-            took += record.ended_at - record.bound_at
-            usual += record.job.seconds + _START_SECONDS
-    if took > _USUAL_STRETCH * usual:
-        signs.append(f"As submitted, the jobs took {took / usual:.1f} times as long as they need.")
-    if load_per_core > _BUSY_LOAD:
-        signs.append(f"Its load average was {load_per_core:.1f} times its cores.")
+    signs, records = [], submitted.records.values()
+    if (share := _share_of_due_cpu(submitted)) < _LEAST_SHARE_OF_CPU:
+        signs.append(
+            f"The jobs that kubepace did not touch got {share:.0%} of the CPU that they were due."
+        )
+    waits = [(r.started_at or submitted.now) - r.bound_at for r in records if r.bound_at]
+    if waits and fmean(waits) > _START_SECONDS:
+        signs.append(f"A pod took {fmean(waits):.0f} s on average to start on its node.")
+    if load_per_core > _BUSY_LOAD and (signs or why_claim_fails(submitted, paced)):
+        signs.append(f"The load average was {load_per_core:.1f} times the number of cores.")
     return signs
+
+
+def _share_of_due_cpu(run: Run) -> float:
+    """Return the CPU time that the jobs got, over what they would have used in the time they ran.
+
+    A job ends when it has had a fixed CPU time, so one that still runs has had less than that.
+    """
+    got = due = 0.0
+    for record in run.records.values():
+        if record.started_at is not None and not record.has_failed:
+            own_due = ((record.ended_at or run.now) - record.started_at) * record.job.use
+            got, due = got + min(own_due, record.job.cpu_seconds), due + own_due
+    return got / due if due else 1.0
 
 
 def _outcome(record: JobRecord) -> str:

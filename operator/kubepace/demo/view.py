@@ -110,12 +110,13 @@ def results(submitted: Run, paced: Run) -> RenderableType:
 def conclusion(
     submitted: Run, paced: Run, failures: Sequence[str], busy_signs: Sequence[str]
 ) -> RenderableType:
-    lines = []
     if busy_signs:
-        advice = "That distorts both runs, so run the demo again when the machine is idle."
-        lines.append(
-            Text(" ".join(["This machine was busy.", *busy_signs, advice, "\n"]), "yellow")
+        return Group(
+            Text("This machine was too busy, so this run says nothing of kubepace.", "bold yellow"),
+            *(Text(f"  {sign}") for sign in busy_signs),
+            Text("The demo needs two idle cores. Stop other work, and run it again."),
         )
+    lines = []
     if failures:
         lines.append(Text(f"This run does not show {CLAIM}.", "bold red"))
         lines += (Text(f"  {failure}") for failure in failures)
