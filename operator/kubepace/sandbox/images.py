@@ -87,19 +87,27 @@ def _add_libc(layer: tarfile.TarFile, program: Path) -> None:
 def _write_archive(
     archive: Path, name: str, command: list[str], fill: Callable[[tarfile.TarFile], None]
 ) -> None:
-    """Write a one-layer image in the format of `docker save`."""
-    with tempfile.TemporaryFile() as content, tarfile.open(archive, "w") as image:
+    with tempfile.TemporaryFile() as content:
         with tarfile.open(fileobj=content, mode="w") as layer:
             fill(layer)
+        write_layer_archive(archive, name, command, content)
+
+
+def write_layer_archive(
+    archive: Path, name: str, command: list[str], content: io.BufferedIOBase, machine: str = ""
+) -> None:
+    """Write an image whose one layer is the tar file `content`, in the format of `docker save`."""
+    machine = machine or platform.machine()
+    with tarfile.open(archive, "w") as image:
         entry = tarfile.TarInfo("layer.tar")
-        entry.size = content.tell()
+        entry.size = content.seek(0, io.SEEK_END)
         content.seek(0)
         image.addfile(entry, content)
         content.seek(0)
         digest = hashlib.file_digest(content, "sha256").hexdigest()
         config = {
             "os": "linux",
-            "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine()),
+            "architecture": _ARCHITECTURES.get(machine, machine),
             "config": {"Cmd": command, "Env": ["PATH=/usr/local/bin:/bin", "LANG=C.UTF-8"]},
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
         }

@@ -1,20 +1,33 @@
 """A cluster made by kind, for machines that have a Docker engine."""
 
 import json
-from contextlib import AbstractContextManager, nullcontext
+import logging
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from kubepace.sandbox import tools
+from kubepace.sandbox import docker, tools
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE, Cluster, reserved_cpu
-from kubepace.sandbox.commands import run, wait_until
+from kubepace.sandbox.commands import ClusterError, run, wait_until
+
+log = logging.getLogger(__name__)
 
 # Each release of kind has its own node images, so these two move together.
 PACKAGES = ("kubernetes-kind 0.31.*", tools.KUBECTL)
 NODE_IMAGE = f"kindest/node:v{tools.KUBERNETES_VERSION}.3"
+BUSYBOX_SOURCE, PYTHON_SOURCE = "busybox:1.37", "python:3.12-slim"
 
 _KUBELET_PORT = 10250
 _CONFIG_FILE = "kind.json"
-_PULL_TIMEOUT = 900
+_TIMEOUT = 900
+_HEARTBEAT_SECONDS = 20
+# kind begins a line with this when it begins a step.
+_STEP = " • "
 # kind's kubelets keep their pods in this systemd unit.
 _PODS_SLICE = "kubelet-kubepods.slice"
 
@@ -34,24 +47,30 @@ class KindCluster(Cluster):
         super().__init__(folder, tools.install(*PACKAGES) / "bin" / "kubectl", names[-nodes:])
 
     def start(self) -> None:
-        config = self.folder / _CONFIG_FILE
         reserved = None
         if self._node_cpu is not None:
-            cores = int(run("docker", "info", "--format={{.NCPU}}").stdout)
-            reserved = reserved_cpu(cores, self._node_cpu)
-        config.write_text(json.dumps(cluster_config(self._workers, reserved)))
-        flags = (f"--config={config}", f"--image={NODE_IMAGE}", f"--kubeconfig={self.kubeconfig}")
-        _kind(self.folder, "create", "cluster", *flags)
-        if self._node_cpu is None and self._workers:  # kind does this itself for a single node
-            self.kubectl("taint", "node", self.nodes[0], "node-role.kubernetes.io/control-plane-")
-        self._wait_until_usable()
-        if self._node_cpu is not None:
-            self._cap_nodes(self._node_cpu)
-        wait_until(self._approve_serving_certificates, "the kubelets' serving certificates")
-        self.load_image(self._build(BUSYBOX_IMAGE, 'FROM busybox:1.37\nCMD ["sleep", "inf"]'))
+            reserved = reserved_cpu(
+                int(docker.docker("info", "--format={{.NCPU}}")), self._node_cpu
+            )
+        (self.folder / _CONFIG_FILE).write_text(json.dumps(cluster_config(self._workers, reserved)))
+        with _heartbeat():
+            docker.pull_if_missing(NODE_IMAGE)
+            self._create()
+            log.info("Waiting for the nodes")
+            self._free_cpu_of_add_ons()
+            if self._node_cpu is None and self._workers:  # kind does this itself for a single node
+                taint = "node-role.kubernetes.io/control-plane-"
+                self.kubectl("taint", "node", self.nodes[0], taint)
+            self._wait_until_usable()
+            if self._node_cpu is not None:
+                self._cap_nodes(self._node_cpu)
+            wait_until(self._approve_serving_certificates, "the kubelets' serving certificates")
+            log.info("Loading busybox into the nodes")
+            image = (BUSYBOX_IMAGE, BUSYBOX_SOURCE, "true", ["sleep", "inf"])
+            self.load_image(docker.write_archive(self.folder, *image))
         # Under Docker Desktop the nodes' own addresses cannot be reached from the host.
         endpoints = {
-            node: run("docker", "port", node, f"{_KUBELET_PORT}/tcp").stdout.split()[0]
+            node: docker.docker("port", node, f"{_KUBELET_PORT}/tcp").split()[0]
             for node in self.nodes
         }
         self.operator_env["KUBEPACE_KUBELET__ENDPOINTS"] = json.dumps(endpoints)
@@ -60,10 +79,55 @@ class KindCluster(Cluster):
         return nullcontext()
 
     def load_image(self, archive: Path) -> None:
-        _kind(self.folder, "load", "image-archive", str(archive))
+        run(*self._kind("load", "image-archive", str(archive)), timeout=_TIMEOUT)
 
-    def _cap_nodes(self, cpu: float) -> None:
-        """Give each node's pods a quota, and keep kind's add-ons from requesting any of it."""
+    def _kind(self, *args: str) -> list[str]:
+        return [str(tools.install(*PACKAGES) / "bin" / "kind"), *args, f"--name={self.folder.name}"]
+
+    def _create(self) -> None:
+        """Run `kind create cluster`, and log each step as it begins."""
+        flags = (f"--config={self.folder / _CONFIG_FILE}", f"--kubeconfig={self.kubeconfig}")
+        output, steps = self.folder / "kind.log", list[str]()
+        # kind's usual network is shared with the user's own clusters, so it could not be removed.
+        env = os.environ | {"KIND_EXPERIMENTAL_DOCKER_NETWORK": self.folder.name}
+        with output.open("wb") as file:
+            process = subprocess.Popen(
+                self._kind("create", "cluster", f"--image={NODE_IMAGE}", *flags),
+                env=env | {"KIND_EXPERIMENTAL_PROVIDER": "docker"},
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,  # Ctrl-C must reach only this process.
+            )
+
+        def has_ended() -> bool:
+            status, lines = process.poll(), output.read_text("utf-8", "replace").split("\n")[:-1]
+            for line in [line for line in lines if line.startswith(_STEP)][len(steps) :]:
+                steps.append(line.encode("ascii", "ignore").decode().strip(" ."))
+                log.info("kind: %s", steps[-1])
+            return status is not None
+
+        def is_creating_containers() -> bool:
+            return not has_ended() and bool(steps) and steps[-1].startswith("Preparing nodes")
+
+        try:
+            wait_until(has_ended, "kind to create the cluster", _TIMEOUT)
+        finally:
+            # Docker lists a container only once it is made, so the clean-up would miss it.
+            with suppress(ClusterError, KeyboardInterrupt):
+                wait_until(lambda: not is_creating_containers(), "kind's containers")
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait(timeout=30)
+        if process.returncode != 0:
+            said = output.read_text("utf-8", "replace").strip()
+            raise ClusterError(f"kind could not create the cluster:\n{said}")
+
+    def _free_cpu_of_add_ons(self) -> None:
+        """Remove DNS and storage, which the sandbox lacks too, and kindnet's request for CPU.
+
+        Of a Docker with two CPUs they would take 300m, and of a capped node a large part.
+        """
         for namespace in ("kube-system", "local-path-storage"):
             self.kubectl("delete", "deployments", "--all", f"--namespace={namespace}")
         patch = [{"op": "add", "path": "/spec/template/spec/containers/0/resources", "value": {}}]
@@ -71,20 +135,16 @@ class KindCluster(Cluster):
         self.kubectl("patch", *kindnet, "--type=json", f"--patch={json.dumps(patch)}")
         # A rolling update would replace them one by one.
         self.kubectl("delete", "pods", "--selector=app=kindnet", "--namespace=kube-system")
+
+    def _cap_nodes(self, cpu: float) -> None:
         # A quota on the whole container would starve the kubelet and containerd too.
         quota = ("systemctl", "set-property", "--runtime", _PODS_SLICE, f"CPUQuota={cpu:.0%}")
         for node in self.nodes:
-            run("docker", "exec", node, *quota)
+            docker.docker("exec", node, *quota)
 
     def _python_archive(self) -> Path:
-        recipe = "FROM python:3.12-slim\nRUN pip install --no-cache-dir tqdm"
-        return self._build(PYTHON_IMAGE, recipe)
-
-    def _build(self, name: str, dockerfile: str) -> Path:
-        archive = self.folder / "image.tar"
-        run("docker", "build", f"--tag={name}", "-", input=dockerfile, timeout=_PULL_TIMEOUT)
-        run("docker", "save", f"--output={archive}", name, timeout=300)
-        return archive
+        setup = "pip install --no-cache-dir tqdm"
+        return docker.write_archive(self.folder, PYTHON_IMAGE, PYTHON_SOURCE, setup, ["python3"])
 
     def _approve_serving_certificates(self) -> bool:
         """Approve what the kubelets have asked for, and say whether they all serve TLS now."""
@@ -117,10 +177,26 @@ def cluster_config(workers: int, reserved: str | None) -> dict[str, object]:
 
 
 def delete_if_created(folder: Path) -> None:
-    if (folder / _CONFIG_FILE).exists():
-        _kind(folder, "delete", "cluster", f"--kubeconfig={folder / 'kubeconfig'}")
+    """Remove all that the cluster has in Docker. The last one to go removes the pulled images."""
+    if (config := folder / _CONFIG_FILE).exists():
+        log.info("Removing the cluster from Docker")
+        docker.remove_cluster(folder.name)
+        config.unlink()
+        if not any(folder.parent.glob(f"*/{_CONFIG_FILE}")):
+            docker.remove_pulled_images()
 
 
-def _kind(folder: Path, *args: str) -> None:
-    program = tools.install(*PACKAGES) / "bin" / "kind"
-    run(program, *args, f"--name={folder.name}", timeout=_PULL_TIMEOUT)
+@contextmanager
+def _heartbeat() -> Iterator[None]:
+    """Log the time now and then, since one step can take minutes."""
+    began, is_over = time.monotonic(), threading.Event()
+
+    def beat() -> None:
+        while not is_over.wait(_HEARTBEAT_SECONDS):
+            log.info("  still working, after %.0f s", time.monotonic() - began)
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
