@@ -1,7 +1,12 @@
-"""Deletions that no watch reported are found by a list."""
+"""Deletions that no watch reported are found by a list, and none leaves anything behind."""
 
 import asyncio
+import gc
+import weakref
 from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
 
 from kubepace.api.deadlinejob import DEADLINE_JOB
 from kubepace.api.settings import Settings
@@ -40,3 +45,20 @@ async def test_only_what_is_known_to_be_gone_is_forgotten(api, tmp_path, monkeyp
             await kube.close()
             space.remove()
     assert kept == ["a", "c", "d", "a"]
+
+
+@pytest.mark.parametrize("is_leading", [True, False])
+async def test_the_queue_keeps_nothing_of_a_deleted_resource(is_leading):
+    class Name(str):
+        __slots__ = ("__weakref__",)
+
+    manager = Manager(Mock(), [SimpleNamespace(kind=DEADLINE_JOB)], Settings())
+    meta = {"namespace": "team", "name": Name("job"), "uid": "u", "generation": 1}
+    name = weakref.ref(meta["name"])
+    manager.on_event("deadlinejobs", "ADDED", {"metadata": meta})
+    if is_leading:
+        manager.queue.done(await manager.queue.take(), 12 * 3600)
+    manager.on_event("deadlinejobs", "DELETED", {"metadata": meta})
+    del meta
+    gc.collect()
+    assert name() is None

@@ -152,6 +152,7 @@ class Manager:
         RECONCILES.labels(controller.kind.name, result).observe(time.monotonic() - began)
         if cached and key not in self._cache:
             cached.subscriber.close()
+            self.queue.forget(key)
 
     async def _stall(self, controller: Reconciler, cached: CachedObject, error: Exception) -> None:
         """Reports a failed reconcile, or the resource would go on showing its last good status."""
@@ -190,6 +191,7 @@ class Manager:
     def _evict(self, key: Key) -> None:
         if cached := self._cache.pop(key, None):
             cached.subscriber.close()
+            self.queue.forget(key)
             if on_gone := self.on_gone.get(key.plural):
                 on_gone(cached.current())
             for on_evicted in self.on_evicted:

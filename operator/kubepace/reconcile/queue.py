@@ -9,6 +9,7 @@ import random
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from kubepace.common.backoff import Backoff
@@ -119,6 +120,21 @@ class WorkQueue(Generic[K]):
         if self._wanted.get(key) is False:
             del self._wanted[key], self._waiting_since[key]
         self._release(key)
+
+    def forget(self, key: K) -> None:
+        """Drops a deleted resource, whose timer may be hours away, and which no standby takes."""
+        self._failures.pop(key, None)
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        if self._wanted.pop(key, None) is None:
+            return
+        del self._waiting_since[key]
+        namespace = self._namespace_of(key)
+        for keys in (both := self._by_namespace.get(namespace, ())):
+            with suppress(ValueError):
+                keys.remove(key)
+        if not any(both):
+            self._by_namespace.pop(namespace, None)
 
     async def close(self) -> None:
         """Hands out no more keys, and waits for those that are out."""
