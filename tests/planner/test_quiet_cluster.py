@@ -11,7 +11,7 @@ from kubepace.api.settings import Settings
 from kubepace.common.subscriptions import Subscriber
 from kubepace.planner import controller, observer
 from kubepace.planner.index import PlanIndex
-from kubepace.planner.policy.model import Demand, NodeSnapshot
+from kubepace.planner.policy.model import Demand, NodeSnapshot, Plan
 from kubepace.scheduling.fit import NodeCapacity, Pod, PodRequirements
 from kubepace.scheduling.pods import SeenPod
 from tests.support.waiting import until
@@ -25,7 +25,7 @@ class Cluster:
     def __init__(self):
         self.nodes = [NodeSnapshot("node", NodeCapacity({"cpu": 4000}, {}, ()))]
         self.pods, self.reads, self.index = [RUNNING], 0, PlanIndex()
-        self.index.why_off, self.index.publish = None, Mock()
+        self.index.why_off, self.index.publish = None, Mock(wraps=self.index.publish)
         self.post("uid")
 
     def post(self, uid):
@@ -49,6 +49,7 @@ async def cluster_of_one_pod(monkeypatch):
     for name in ("PERIOD", "FOLLOW_UP", "SHORTEST_PAUSE", "PERIOD_PER_PLAN_SECOND"):
         monkeypatch.setattr(controller, name, 0.001)
     monkeypatch.setattr(controller, "QUIET_PERIOD_PER_CPU_SECOND", 1e9)
+    monkeypatch.setattr("kubepace.planner.index.HEARD_ALL_SECONDS", 0.0)
     seen = Cluster()
     planner = controller.PlannerController(Mock(), seen, seen.index, Settings())
     running = asyncio.create_task(planner.run(lambda: asyncio.sleep(0)))
@@ -75,3 +76,13 @@ async def test_a_change_brings_one_new_plan(cluster_of_one_pod, change):
 async def test_plans_go_on_while_a_pod_has_no_node(cluster_of_one_pod):
     cluster_of_one_pod.pods.append(replace(OTHER, node="", is_unschedulable=True))
     assert await cluster_of_one_pod.plans_after_a_while() > 2
+
+
+def test_a_takeover_lasts_until_no_more_jobs_are_heard_from():
+    index, job = Cluster().index, Subscriber(Mock())
+    index.post(job, {"other": DEMAND}, urgent=False)
+    index.publish(Plan(), {}, time.time() + 1)
+    assert index.read(job).is_taking_over
+    index.publish(Plan(), {}, time.time() + 20)
+    assert not index.read(job).is_taking_over
+    assert index.read(Subscriber(Mock())).is_taking_over

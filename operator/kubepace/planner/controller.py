@@ -128,7 +128,7 @@ class PlannerController:
             period = FOLLOW_UP if was_urgent else period
 
     async def _last_plan_stands(self) -> bool:
-        if self._failure or time.monotonic() >= self._stands_until:
+        if self._failure or self._index.is_taking_over or time.monotonic() >= self._stands_until:
             return False
         try:
             await self._observer.observe(self._index.demands())

@@ -17,6 +17,8 @@ from kubepace.common.subscriptions import Subscriber, Topic
 from kubepace.planner.policy.model import Demand, HeldPod, Order, Plan, PlannerView
 
 NOT_CHECKED = Reason("NotPlanned", "The operator has not yet checked the planner's rights")
+# A new leader has heard from every job once no other has come for this long, or after that long.
+HEARD_ALL_SECONDS, LONGEST_TAKEOVER = 15.0, 600.0
 
 
 class PlanIndex:
@@ -33,19 +35,30 @@ class PlanIndex:
         self._jobs: dict[Subscriber, tuple[Topic, Mapping[str, Demand]]] = {}
         self._idle_tainted: frozenset[str] = frozenset()
         self._pools = Topic(lambda: self._set_idle_tainted(frozenset()))
-        self._blank = PlannerView(node_start=node_start, gates_own_jobs=not has_webhook)
+        self._blank = PlannerView(
+            node_start=node_start, gates_own_jobs=not has_webhook, is_taking_over=True
+        )
+        self._last_new_job_at = 0.0
         self._view = replace(self._blank, since=time.time())
 
     def read(self, subscriber: Subscriber) -> PlannerView:
         """Return the orders. A job's demands last for as long as each reconcile reads them."""
         if posted := self._jobs.get(subscriber):
             subscriber.read(posted[0])
-        return PlannerView(why_off=self.why_off) if self.why_off else self._view
+        if self.why_off:
+            return PlannerView(why_off=self.why_off)
+        return self._view if posted else replace(self._view, is_taking_over=True)
+
+    @property
+    def is_taking_over(self) -> bool:
+        return self._view.is_taking_over
 
     def post(self, subscriber: Subscriber, demands: Mapping[str, Demand], *, urgent: bool) -> None:
         """Replace all of a job's demands. `urgent` asks for a plan at once."""
         if self.why_off or not (demands or subscriber in self._jobs):
             return
+        if subscriber not in self._jobs:
+            self._last_new_job_at = time.time()
         topic, before = self._jobs.get(subscriber) or (Topic(lambda: self._drop(subscriber)), {})
         self._jobs[subscriber] = topic, demands
         subscriber.read(topic)
@@ -70,8 +83,17 @@ class PlanIndex:
         if (steered - self.steered) & self._idle_tainted:
             self._pools.publish()
         self.held, self.steered = plan.held, steered
+        may_hear_more = (
+            now - self._last_new_job_at < HEARD_ALL_SECONDS
+            and now - before.since < LONGEST_TAKEOVER
+        )
         self._view = replace(
-            before, orders=plan.orders, ordered_at=times, hostnames=hostnames, is_failing=False
+            before,
+            orders=plan.orders,
+            ordered_at=times,
+            hostnames=hostnames,
+            is_failing=False,
+            is_taking_over=before.is_taking_over and may_hear_more,
         )
         for topic, demands in self._jobs.values():
             if changed.isdisjoint(demands):

@@ -276,6 +276,17 @@ class TestARunningPod:
         assert not of_kind(Resize, step(life, 105, new, bound(1.5, used=(100, 100))))
         assert of_kind(Resize, step(life, 140, new, bound(1.5, used=(135, 135))))
 
+    @pytest.mark.parametrize(
+        "order", [Order(1.5, SHARING), Order(1, SHARING)], ids=["resized", "kept"]
+    )
+    def test_a_slow_takeover_takes_no_cpu_back_either(self, order):
+        life = Life(**PATIENT)
+        step(life, 10, ordering(order), bound(1, used=(10, 10)))
+        slow = ordering(since=START + 100, is_taking_over=True)
+        assert not of_kind(Resize, step(life, 200, slow, bound(order.cpu, used=(195, 195))))
+        done = ordering(since=START + 100)
+        assert of_kind(Resize, step(life, 240, done, bound(order.cpu, used=(235, 235))))
+
     def test_a_loan_that_an_earlier_release_stored_ends_and_the_lender_is_raised_again(self):
         life = Life(**self.TIGHT)
         step(life, 10, ordering(), bound(0.7, used=(10, 7)))

@@ -47,7 +47,7 @@ class DecisionParameters:
     release_lead_seconds: float = 1.0
     """How long before its latest start a pod is released, even without an order."""
     takeover_seconds: float = 15.0
-    """How long a new leader takes to hear from every job."""
+    """The least time that a new leader takes to hear from every job."""
     order_seconds: float = 0.5
     """The time until the next reconcile of a job whose pod waits for its order."""
 

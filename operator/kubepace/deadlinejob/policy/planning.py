@@ -224,8 +224,11 @@ def _resized(
 ) -> RunPlan:
     run = planned.run
     # A new leader has not heard from all the pods of a node yet, so it takes no CPU back.
-    is_settling = now - planner.since < PARAMETERS.takeover_seconds
-    if is_settling and (planned.record.requested_at or math.inf) < planner.since:
+    record = planned.record
+    # A pod that the last leader has measured and left alone may have been told to keep its size.
+    paced_at = record.requested_at or (record.samples[0][0] if record.samples[1:] else math.inf)
+    is_settling = planner.is_taking_over or now - planner.since < PARAMETERS.takeover_seconds
+    if is_settling and paced_at < planner.since:
         return _with_size(planned, max(demand.floor, run.requested), None)
     if run.original and run.placed_at is None:
         # With less than its floor, it would be bound to a full node and be late there.

@@ -185,6 +185,8 @@ class PlannerView:
     is_failing: bool = False
     since: float = 0.0
     """When this replica began to plan."""
+    is_taking_over: bool = False
+    """Whether the last plan may lack this job, or others that were running before `since`."""
     node_start: float = 0.0
     gates_own_jobs: bool = False
     """Whether the Job of a `spec.job` gets the gate in its template, for lack of a webhook."""
