@@ -30,6 +30,7 @@ from kubepace.reconcile.status_writer import REMIND_SECONDS
 
 WORKERS = 4
 SEARCH_SECONDS, SEARCH_RETRY_SECONDS = 600.0, 30.0
+FEW_PODS = 20
 # The kubelet grants a resize within a second or two, or else only once its node has room.
 CONFIRM_SECONDS, BLOCKED_SECONDS = 2.0, 10.0
 # A gated pod has no kubelet to wait for. It takes a step for its CPU, and one for its memory.
@@ -102,21 +103,36 @@ class Restorer:
         while True:
             await until_leading()
             self._search_is_due.clear()
-            pause, jobs = SEARCH_SECONDS, self._manager.bodies(DEADLINE_JOB.plural)
-            present = (job for job in jobs if "deletionTimestamp" not in job["metadata"])
-            paced = {pod.key for job in present for pod in resized_by(job)}
+            pause = SEARCH_SECONDS
             for namespace in self._settings.namespaces or [""]:
                 try:
-                    async for pod in annotated_pods(self._kube, namespace):
-                        if pod.key not in paced:
-                            self._pods.setdefault(pod.key, pod)
-                            self._queue.add(pod.key)
+                    for pod in await self._unclaimed_pods(namespace):
+                        self._pods.setdefault(pod.key, pod)
+                        self._queue.add(pod.key)
                 except Exception as error:
                     log_failure("The search for pods to restore", error)
                     pause = SEARCH_RETRY_SECONDS
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._search_is_due.wait()
+
+    async def _unclaimed_pods(self, namespace: str) -> list[ResizedPod]:
+        """Find the annotated pods that no cached DeadlineJob has resized."""
+        pods = self._without_paced([pod async for pod in annotated_pods(self._kube, namespace)])
+        # To ask about one pod, the API server reads all DeadlineJobs of its namespace. Just after
+        # a start, that would be done for every pod, so the cache is first given time to fill.
+        while len(pods) > FEW_PODS:
+            await asyncio.sleep(SEARCH_RETRY_SECONDS)
+            pods = self._without_paced(pods)
+            if len(pods) > FEW_PODS and await self._manager.has_caught_up():
+                return self._without_paced(pods)
+        return pods
+
+    def _without_paced(self, pods: list[ResizedPod]) -> list[ResizedPod]:
+        jobs = self._manager.bodies(DEADLINE_JOB.plural) if pods else ()
+        present = (job for job in jobs if "deletionTimestamp" not in job["metadata"])
+        paced = {pod.key for job in present for pod in resized_by(job)}
+        return [pod for pod in pods if pod.key not in paced]
 
     async def _reconcile(self, key: str) -> float | None:
         if (resized := self._pods.get(key)) is None:
