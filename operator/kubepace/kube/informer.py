@@ -318,6 +318,10 @@ class Informers:
         with closing(Subscriber(lambda: None)) as reader:
             return await self._kept_alive(spec).read(reader, group)
 
+    def keep_running(self, spec: WatchSpec) -> None:
+        """Start a watch that will be looked up later, and do not wait for its list."""
+        self._kept_alive(spec)
+
     async def group_of(self, spec: WatchSpec, uid: str, is_current: Callable[[Json], bool]) -> str:
         return await self._kept_alive(spec).group_of(uid, is_current)
 

@@ -32,10 +32,12 @@ async def require_no_conflict(
     The index has no selector, since the other may be another instance's. Events come in order, so
     once it shows this job, it shows all that came before. `namespaces` are searched as well.
     """
-    if job.status.started_at is not None:
-        return
     ours = job.metadata
     watch = _deadline_jobs_by_target(informers.widest(ours.namespace))
+    if job.status.started_at is not None:
+        # The first new job after a restart must not have to wait for a list of all the others.
+        informers.keep_running(watch)
+        return
     target = await informers.group_of(
         watch, ours.uid, lambda item: item[VIEW].generation >= ours.generation
     )
