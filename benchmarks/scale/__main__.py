@@ -14,6 +14,8 @@ from benchmarks.scale.layout import BLOCK
 from benchmarks.scale.trial import Result, Trial
 from kubepace.sandbox import Sandbox, throwaway_cluster
 from kubepace.sandbox.commands import run
+from kubepace.sandbox.native import ETCD_VARIABLE
+from tests.support.debian import unpacked
 
 # This is the period of the slowest task that costs anything, which lists all DeadlineJobs.
 WINDOW_SECONDS = 120
@@ -41,7 +43,11 @@ async def measure_all(cluster: Sandbox, sizes: list[int], window: float) -> None
                     began = time.monotonic()
                     await fleet.grow(size)
                     report.show("Filled in", f"{time.monotonic() - began:.0f} s")
-                    results[size] = await trial.measure(size, window)
+                    # No target needs the CPU of the smallest fleet, or the floor of the largest.
+                    seconds = window / 4 if size == report.SMALL else window
+                    results[size] = await trial.measure(
+                        size, seconds, with_floor=size <= report.LARGE
+                    )
                     kubelets.check_alive()
                     report.show_result(results[size])
             finally:
@@ -59,6 +65,9 @@ def main() -> None:
         help="seconds of steady state to measure at each size (default: %(default)s)",
     )
     options = parser.parse_args()
+    # Only with a newer etcd than the sandbox's does the API server answer lists from its cache.
+    debian = unpacked("etcd", "etcd-server", suite="forky")
+    os.environ[ETCD_VARIABLE] = str(debian / "usr/bin/etcd")
     os.environ["ETCD_QUOTA_BACKEND_BYTES"] = str(ETCD_QUOTA_BYTES)
     # The stand-in has a listener and several connections for each node.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

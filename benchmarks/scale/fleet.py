@@ -19,10 +19,10 @@ from kubepace.api.deadlinejob.status import MAX_TIMELINE
 from kubepace.api.names import GROUP
 from kubepace.api.resource import MAX_DECISIONS
 from kubepace.api.units import parse_time
+from kubepace.sandbox.native import ETCD_URL
 
 PROBES = "probes"
 """The namespace of the new jobs whose first status is timed."""
-ETCD_URL = "http://127.0.0.1:2379"
 OBJECTS_PER_WRITE = 40
 _ETCD_FOLDERS = {
     "Node": "minions",

@@ -16,7 +16,8 @@ def show_result(result: Result) -> None:
     rates, delays = result.rates, result.first_status
     show("Start-up", f"{result.start_seconds:.0f} s, at most {result.start_mebibytes:.0f} MiB")
     show("Operator", _describe(result.operator))
-    show("Floor", _describe(result.floor))
+    if result.floor:
+        show("Floor", _describe(result.floor))
     show(
         "Each second",
         f"{rates.reconciles:.1f} reconciles, {rates.plans:.2f} plans, {rates.statuses:.1f} status"
@@ -39,7 +40,7 @@ def _describe(cost: Cost) -> str:
 def _ratios(results: Mapping[int, Result]) -> Iterator[tuple[str, float, float]]:
     """Yield those ratios whose sizes have been measured, each with its target."""
     small, medium, large, huge = map(results.get, SIZES)
-    if large:
+    if large and large.floor:
         ours, floor = large.operator, large.floor
         yield f"Steady CPU at {LARGE:,}, over the floor's", ours.cores / floor.cores, 2.5
         yield f"Memory at {LARGE:,}, over the floor's", ours.mebibytes / floor.mebibytes, 1.5

@@ -5,7 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -57,7 +57,7 @@ class Result:
     start_mebibytes: float
     """The operator's peak memory until it was steady."""
     operator: Cost
-    floor: Cost
+    floor: Cost | None
     rates: Counts
     first_status: Delays
 
@@ -79,20 +79,24 @@ class Trial:
             await asyncio.sleep(FIRST_BLOCK_SECONDS)
         await fleet.read_block()
 
-    async def measure(self, size: int, window: float) -> Result:
-        """The floor runs in the same window, so it sees the same events and the same neighbours."""
+    async def measure(self, size: int, window: float, *, with_floor: bool) -> Result:
         began = time.monotonic()
         with self.start("kubepace", "run") as operator:
             await self._until_steady(operator, size)
             start = time.monotonic() - began, operator.peak_mebibytes()
-            with self.start("benchmarks.scale.floor", self._folder / "kubeconfig", size) as floor:
-                await floor.ready()
+            with ExitStack() as running:
+                children = [operator]
+                if with_floor:
+                    # It runs in the same window, so it has the same events and neighbours.
+                    floor = self.start("benchmarks.scale.floor", self._folder / "kubeconfig", size)
+                    children.append(running.enter_context(floor))
+                    await children[-1].ready()
                 before, began = await self._counts(), time.monotonic()
-                costs = await asyncio.gather(operator.cost_over(window), floor.cost_over(window))
+                ours, *least = await asyncio.gather(*(each.cost_over(window) for each in children))
                 rates = (await self._counts()).rates_since(before, time.monotonic() - began)
             first_status = await latencies.first_statuses(self._client, NEW_JOBS)
         await latencies.remove_probes(self._client)
-        return Result(size, *start, *costs, rates, first_status)
+        return Result(size, *start, ours, least[0] if least else None, rates, first_status)
 
     async def _until_steady(self, operator: Child, size: int) -> None:
         """Wait until each job has been reconciled, a plan is made, and little is left to do."""

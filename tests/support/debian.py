@@ -2,6 +2,7 @@
 
 import shutil
 from functools import cache
+from pathlib import Path
 
 from kubepace.sandbox import host_network
 from kubepace.sandbox.commands import run
@@ -12,7 +13,7 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 @cache
-def unpacked(name, *packages, suite=None):
+def unpacked(name: str, *packages: str, suite: str | None = None) -> Path:
     """With a `suite`, such as forky, they come from that suite on this machine's Debian mirror."""
     folder = cache_folder(name) / "root"
     with locked(folder.parent):
@@ -24,11 +25,11 @@ def unpacked(name, *packages, suite=None):
     return folder
 
 
-def _unpack(folder, packages, suite):
+def _unpack(folder: Path, packages: tuple[str, ...], suite: str | None) -> None:
     work = folder / "apt"
     (work / "lists" / "partial").mkdir(parents=True)
     private = ("-o", f"Dir::State::Lists={work / 'lists'}", "-o", f"Dir::Cache={work}")
-    apt_get = ("env", f"--chdir={work}", "apt-get", *private)
+    apt_get: tuple[str, ...] = ("env", f"--chdir={work}", "apt-get", *private)
     if suite:
         apt_get += _only_suite(suite, work)
     # One stale source must not stop the download.
@@ -39,7 +40,7 @@ def _unpack(folder, packages, suite):
     shutil.rmtree(work)
 
 
-def _only_suite(suite, work):
+def _only_suite(suite: str, work: Path) -> tuple[str, ...]:
     """Options for apt-get that put a suite of Debian in place of this machine's sources."""
     targets = ("indextargets", "--no-release-info", "--format=$(REPO_URI)")
     known = run("apt-get", *targets).stdout.split()

@@ -4,6 +4,7 @@ It runs etcd, the API server, the controller manager and the scheduler, and a ku
 for each node. It needs Linux and root, but no Docker. It has no route out and no kube-proxy.
 """
 
+import os
 import shutil
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -16,7 +17,9 @@ from kubepace.sandbox.network import Port, Switch
 from kubepace.sandbox.node import Node
 from kubepace.sandbox.pki import Authority
 
-_ETCD_URL = "http://127.0.0.1:2379"
+ETCD_URL = "http://127.0.0.1:2379"
+ETCD_VARIABLE = "KUBEPACE_SANDBOX_ETCD"
+"""The path of another etcd, to run in place of the one that comes with the sandbox."""
 
 
 class Sandbox(Cluster):
@@ -144,14 +147,14 @@ def _control_plane_commands(
     flags: dict[str, dict[str, object]] = {
         "etcd": {
             "data-dir": folder / "etcd",
-            "listen-client-urls": _ETCD_URL,
-            "advertise-client-urls": _ETCD_URL,
+            "listen-client-urls": ETCD_URL,
+            "advertise-client-urls": ETCD_URL,
             "unsafe-no-fsync": "true",
             # This etcd is too old to be asked for progress, so it must volunteer it.
             "experimental-watch-progress-notify-interval": "2s",
         },
         "kube-apiserver": {
-            "etcd-servers": _ETCD_URL,
+            "etcd-servers": ETCD_URL,
             "advertise-address": network.CONTROL_PLANE_ADDRESS,
             "secure-port": 443,
             "service-cluster-ip-range": network.SERVICE_RANGE,
@@ -184,6 +187,7 @@ def _control_plane_commands(
         name: [str(programs / name), *(f"--{flag}={value}" for flag, value in values.items())]
         for name, values in flags.items()
     }
+    lines["etcd"][0] = os.environ.get(ETCD_VARIABLE) or lines["etcd"][0]
     # etcd 3.4 starts on Arm only when told that this is meant.
     lines["etcd"][:0] = ["env", "ETCD_UNSUPPORTED_ARCH=arm64"]
     return lines
