@@ -180,7 +180,8 @@ class PowerPoolRule(Spreading):
 
     def plan_wakes(self, inputs: AutoscalerInput, now: float) -> WakePlan:
         """Plan wakes unless there is no demand at all. Skipping that halves the replay's time."""
-        if not (inputs.pending or inputs.held) and self._demand == DemandState():
+        if not (inputs.pending or inputs.held):
+            self._demand = DemandState()
             return WakePlan()
         wakes, self._demand = plan_wakes(self._spec, inputs, self._demand, now)
         return wakes
