@@ -108,7 +108,7 @@ class Kubelets:
             await self._client.set_status("pods", pod, status)
         except RuntimeError:
             # A short pod may end before its resize is confirmed.
-            if any(pod["metadata"]["uid"] in each for each in self._running.values()):
+            if pod["status"]["phase"] == "Pending":
                 raise
 
     async def _summary(self, request: web.Request) -> web.Response:
