@@ -27,3 +27,14 @@ async def test_when_too_many_wait_the_namespace_with_the_most_loses_its_newest(m
     monkeypatch.setattr(module, "MAX_WAITING", 3)
     assert await posted(*"aaaaab") == ["a0", "b5", "a1"]
     assert len(await posted(*"abcde")) == 3
+
+
+async def test_an_event_does_not_wait_for_the_answers_to_earlier_ones():
+    both_sent = asyncio.Barrier(2)
+    events = module.EventRecorder(Mock(create=lambda *_: both_sent.wait()))
+    for name in "ab":
+        subject = {"kind": "Pod", "namespace": "team", "name": name, "uid": name}
+        events.post_once(subject, Reason("Odd", ""), "", warning=False)
+    running = asyncio.create_task(events.run())
+    await asyncio.wait_for(events.flush(), 30)
+    assert running.cancel()

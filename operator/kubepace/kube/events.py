@@ -20,6 +20,8 @@ from kubepace.kube.client import EVENTS, KubeClient
 logger = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000
+# A job has about six Events, and in a burst one call at a time would fall ever further behind.
+AT_ONCE = 8
 
 
 class EventRecorder:
@@ -81,6 +83,9 @@ class EventRecorder:
         return events.popleft()
 
     async def run(self) -> None:
+        await asyncio.gather(*(self._post_waiting() for _ in range(AT_ONCE)))
+
+    async def _post_waiting(self) -> None:
         while True:
             await self._count.get()
             event = self._next()
