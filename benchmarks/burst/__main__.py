@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from contextlib import suppress
 from functools import partial
 
 from benchmarks.burst.admission import measure_admission
@@ -9,8 +10,10 @@ from benchmarks.burst.release import HELD, RELEASED, measure_burst
 from benchmarks.burst.rounds import AT_ONCE, memory_after_each
 from benchmarks.burst.site import Site, on_site
 from benchmarks.scale.latencies import Delays
+from kubepace.api.settings import AdoptionSettings
 
 PARTS = ("burst", "webhook", "memory")
+ON_TIME = 'kubepace_deadlines_total{result="met"}'
 
 
 def show(label: str, text: str) -> None:
@@ -59,8 +62,10 @@ async def memory(rounds: int, jobs: int, site: Site) -> None:
     async for size in memory_after_each(site, rounds, jobs):
         sizes.append(size)
         show(f"Round {len(sizes)}, at {time.monotonic() - began:.0f} s", f"{size:.1f} MiB")
-    on_time = await site.metric('kubepace_deadlines_total{result="met"}')
-    show_target("Jobs that were not seen to finish", rounds * jobs - on_time, 0)
+    with suppress(TimeoutError):
+        # The last outcomes are stored once their savings have been counted.
+        await site.wait_for_metric(ON_TIME, rounds * jobs, patience=60)
+    show_target("Jobs that were not seen to finish", rounds * jobs - await site.metric(ON_TIME), 0)
     show_target("Memory, over that after 2 rounds", sizes[-1] / sizes[1], 1.1)
 
 
@@ -75,13 +80,15 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.jobs, options.pods, options.round_jobs) < 1 or options.rounds < 2:
         parser.error("each count must be at least 1, and --rounds at least 2")
-    measurements = {
-        "burst": (options.jobs, partial(burst, options.jobs)),
-        "webhook": (options.pods, partial(webhook, options.pods)),
-        "memory": (AT_ONCE, partial(memory, options.rounds, options.round_jobs)),
-    }
-    for part in options.parts:
-        on_site(*measurements[part])
+    if "burst" in options.parts:
+        on_site(options.jobs, partial(burst, options.jobs))
+    if "webhook" in options.parts:
+        on_site(options.pods, partial(webhook, options.pods))
+    if "memory" in options.parts:
+        # Rounds that are smaller than the default limit get a limit in proportion.
+        limit = min(options.round_jobs, AdoptionSettings().history_limit)
+        rounds = partial(memory, options.rounds, options.round_jobs)
+        on_site(AT_ONCE, rounds, adoption={"historyLimit": limit})
 
 
 if __name__ == "__main__":

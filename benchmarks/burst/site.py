@@ -16,7 +16,7 @@ import yaml
 
 from benchmarks.burst.kubelets import Kubelets
 from benchmarks.burst.workloads import TEAMS, create_histories
-from benchmarks.scale.client import Client
+from benchmarks.scale.client import Client, Json
 from benchmarks.scale.processes import Child, child
 from kubepace.sandbox import Sandbox, throwaway_cluster
 from kubepace.sandbox.commands import run
@@ -62,23 +62,25 @@ class Site:
         raise RuntimeError(f"{program} is not running")
 
 
-def on_site(pods: int, measure: Callable[[Site], Awaitable[T]]) -> T:
+def on_site(pods: int, measure: Callable[[Site], Awaitable[T]], **settings: object) -> T:
     """Takes one measurement in a new cluster, which has room for that many pods."""
     with throwaway_cluster(nodes=0, backend="sandbox") as cluster, cluster.network():
         assert isinstance(cluster, Sandbox)
         crds = run(sys.executable, "-m", "kubepace", "crds").stdout
         cluster.kubectl("create", "--filename=-", input=crds)
         cluster.kubectl("wait", "--for=condition=Established", "--timeout=3m", "crd", "--all")
-        return asyncio.run(_serve(cluster, pods, measure))
+        return asyncio.run(_serve(cluster, pods, measure, settings))
 
 
-async def _serve(cluster: Sandbox, pods: int, measure: Callable[[Site], Awaitable[T]]) -> T:
+async def _serve(
+    cluster: Sandbox, pods: int, measure: Callable[[Site], Awaitable[T]], settings: Json
+) -> T:
     async with Client(cluster.kubeconfig) as client, asyncio.TaskGroup() as tasks:
         for name in (*TEAMS, UNHOOKED):
             await client.create("namespaces", "", {"metadata": {"name": name}})
         kubelets = Kubelets(client, pods)
         endpoints = {node: f"127.0.0.1:{port}" for node, port in kubelets.ports.items()}
-        settings = {
+        settings = settings | {
             "kubelet": {"endpoints": endpoints, "insecureSkipTlsVerify": True},
             "monitoring": {"port": METRICS_PORT},
             "planner": {"webhook": await _register_webhook(client)},

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.burst.release import HELD, RELEASED, measure_burst
 from benchmarks.burst.site import on_site
 
-pytestmark = [pytest.mark.e2e, pytest.mark.cluster, pytest.mark.sandbox]
+pytestmark = [pytest.mark.e2e, pytest.mark.alone, pytest.mark.cluster, pytest.mark.sandbox]
 
 JOBS = 300
 
