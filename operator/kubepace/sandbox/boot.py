@@ -1,4 +1,4 @@
-"""The child process that boots a node, inside its namespaces: HOME ADDRESS RUNTIME KUBELET."""
+"""The child process that boots a node, in its namespaces: HOME ADDRESS RUNTIME KUBELET SECONDS."""
 
 import os
 import socket
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kubepace.sandbox.commands import run, wait_until
+from kubepace.sandbox.commands import run, succeeds, wait_until
 
 # The kubelet insists on these machine-wide settings. It is shown copies, so the real ones stay.
 KERNEL_SETTINGS = {
@@ -19,7 +19,7 @@ KERNEL_SETTINGS = {
 }
 
 
-def boot(home: Path, address: str, runtime_socket: str, kubelet: str) -> None:
+def boot(home: Path, address: str, runtime_socket: str, kubelet: str, timeout: float) -> None:
     if os.getppid() != 1 or Path("/proc/1/comm").read_text().strip() != "sh":
         sys.exit("A node boots only inside the namespaces that the sandbox makes for it.")
     socket.sethostname(home.name)
@@ -31,9 +31,9 @@ def boot(home: Path, address: str, runtime_socket: str, kubelet: str) -> None:
     subprocess.Popen(["containerd", "--config", home / "containerd.toml"])
     ctr = ("ctr", f"--address={runtime_socket}", "--connect-timeout=60s", "--namespace=k8s.io")
     # ctr waits for the socket to exist, but gives up if it is not yet listening.
-    wait_until(lambda: run(*ctr, "version", check=False).returncode == 0, "containerd")
+    wait_until(lambda: succeeds(*ctr, "version", timeout=timeout), "containerd", timeout)
     for archive in sorted((home.parent / "images").glob("*.tar")):
-        run(*ctr, "images", "import", archive, timeout=300)
+        run(*ctr, "images", "import", archive, timeout=max(timeout, 300))
     flags = [f"--config={home}/kubelet.json", f"--kubeconfig={home}/kubeconfig"]
     # cAdvisor names the containers in its metrics only if it finds the runtime.
     flags.append(f"--containerd={runtime_socket}")
@@ -71,4 +71,4 @@ def _shield_kernel_settings() -> None:
 
 
 if __name__ == "__main__":
-    boot(Path(sys.argv[1]), *sys.argv[2:])
+    boot(Path(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4], float(sys.argv[5]))

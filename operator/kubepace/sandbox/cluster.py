@@ -35,6 +35,7 @@ class Cluster(ABC):
         self.operator_env: dict[str, str] = {}
         """What `kubepace run` needs here, on top of `env`."""
         self._has_python_image = False
+        self._boot_seconds: float = 120
         self._kubectl = folder / "bin" / "kubectl"
         self._kubectl.parent.mkdir()
         self._kubectl.symlink_to(kubectl)
@@ -116,4 +117,4 @@ class Cluster(ABC):
             not_ready = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
             return conditions.get("Ready") == "True" and not taints & not_ready
 
-        wait_until(takes_pods, f"{name} to be Ready")
+        wait_until(takes_pods, f"{name} to be Ready", self._boot_seconds)

@@ -20,6 +20,7 @@ from kubepace.sandbox import cgroups, kind, tools
 from kubepace.sandbox.cluster import Cluster
 from kubepace.sandbox.commands import ClusterError, ClusterUnavailableError
 from kubepace.sandbox.kind import KindCluster
+from kubepace.sandbox.machine import Machine
 from kubepace.sandbox.native import Sandbox
 from kubepace.sandbox.network import MAX_NODES
 from kubepace.sandbox.tools import cache_folder, locked, try_lock
@@ -52,12 +53,16 @@ def chosen_backend() -> Backend:
 
 @contextmanager
 def throwaway_cluster(
-    nodes: int = 1, backend: Backend | None = None, node_cpu: float | None = None
+    nodes: int = 1,
+    backend: Backend | None = None,
+    node_cpu: float | None = None,
+    machine: Machine | None = None,
 ) -> Iterator[Cluster]:
     """A real cluster that lasts as long as the `with` block.
 
     With `node_cpu`, each node offers that many cores, and a cgroup quota holds its pods to them.
-    Under cgroup v1, a pod whose CPU limit is higher than that cannot start.
+    Under cgroup v1, a pod whose CPU limit is higher than that cannot start. `machine` is what
+    the sandbox's nodes run on.
 
     Meanwhile SIGTERM and SIGHUP raise KeyboardInterrupt, as Ctrl-C does.
     """
@@ -74,7 +79,7 @@ def throwaway_cluster(
             cluster = (
                 KindCluster(folder, nodes, node_cpu)
                 if backend == "kind"
-                else Sandbox(folder, nodes, node_cpu, cleanup)
+                else Sandbox(folder, nodes, node_cpu, cleanup, machine or Machine())
             )
             log.info("Starting a throwaway cluster (%s)", backend)
             cluster.start()

@@ -13,6 +13,7 @@ from kubepace.sandbox import images, network, tools
 from kubepace.sandbox.cluster import Cluster
 from kubepace.sandbox.commands import ClusterError, wait_until
 from kubepace.sandbox.daemon import Daemon
+from kubepace.sandbox.machine import Machine
 from kubepace.sandbox.network import Port, Switch
 from kubepace.sandbox.node import Node
 from kubepace.sandbox.pki import Authority
@@ -26,11 +27,12 @@ class Sandbox(Cluster):
     """A cluster without Docker. Its parts write their logs to `folder / "logs"`."""
 
     def __init__(
-        self, folder: Path, nodes: int, node_cpu: float | None, cleanup: ExitStack
+        self, folder: Path, nodes: int, node_cpu: float | None, cleanup: ExitStack, machine: Machine
     ) -> None:
         self._programs = tools.install_kubernetes() / "bin"
         names = [f"node{number}" for number in range(1, nodes + 1)]
         super().__init__(folder, self._programs / "kubectl", names)
+        self._machine, self._boot_seconds = machine, machine.boot_seconds
         (folder / "logs").mkdir()
         (folder / "images").mkdir()
         authority = Authority(folder / "pki")
@@ -75,7 +77,7 @@ class Sandbox(Cluster):
 
     def power_on(self, node: str) -> None:
         """Switch a node on and return while it boots; see `wait_for_node`."""
-        self._node(node).power_on(self._programs / "kubelet")
+        self._node(node).power_on(self._programs / "kubelet", self._machine)
 
     def is_powered(self, node: str) -> bool:
         return self._node(node).is_on

@@ -132,17 +132,24 @@ class Switch:
         )
 
     def plug(self, port: Port, node: NetworkNamespace) -> None:
-        _configure(
-            self.namespace,
-            f"link add {port.device} type veth peer name eth0 netns {node.path}",
-            f"link set {port.device} master switch up",
-            f"route replace {port.pod_range} via {port.address}",
-        )
+        self._attach(port, f"link add {port.device} type veth peer name eth0 netns {node.path}")
         _configure(
             node,
             f"link set eth0 address {port.mac} up",
             f"address add {port.address}/24 dev eth0",
             f"route add default via {CONTROL_PLANE_ADDRESS}",
+        )
+
+    def plug_tap(self, port: Port) -> None:
+        """Make the port a tap device, for a virtual machine that sets its own address."""
+        self._attach(port, f"tuntap add {port.device} mode tap")
+
+    def _attach(self, port: Port, add_device: str) -> None:
+        _configure(
+            self.namespace,
+            add_device,
+            f"link set {port.device} master switch up",
+            f"route replace {port.pod_range} via {port.address}",
         )
 
     def unplug(self, port: Port) -> None:

@@ -6,11 +6,12 @@ import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from kubepace.sandbox import cgroups, tools
+from kubepace.sandbox import tools
 from kubepace.sandbox.cluster import BUSYBOX_IMAGE, reserved_cpu
 from kubepace.sandbox.commands import ClusterError, run, wait_until
 from kubepace.sandbox.daemon import Daemon
-from kubepace.sandbox.network import API_SERVER_URL, NetworkNamespace, Port, Switch
+from kubepace.sandbox.machine import Boot, Machine
+from kubepace.sandbox.network import API_SERVER_URL, Port, Switch
 from kubepace.sandbox.pki import Authority
 
 # The usual path would lead to the host's socket, until a booting node has its own /run.
@@ -45,20 +46,14 @@ class Node:
     def is_on(self) -> bool:
         return self._running is not None
 
-    def power_on(self, kubelet: Path) -> None:
+    def power_on(self, kubelet: Path, machine: Machine) -> None:
         if self._running:
             return
-        cgroups.create(self._cgroup, self._cpu)
-        boot = [sys.executable, "-m", "kubepace.sandbox.boot"]
+        command = [sys.executable, "-m", "kubepace.sandbox.boot", str(self._home)]
+        command += [self.port.address, f"/{_SOCKET}", str(kubelet), str(machine.boot_seconds)]
         log = self._cluster / "logs" / f"{self.name}.log"
-        namespace = NetworkNamespace()
-        try:
-            self._switch.plug(self.port, namespace)
-            with namespace.entered():
-                command = [*boot, str(self._home), self.port.address, f"/{_SOCKET}", str(kubelet)]
-                self._running = Daemon(command, log, own_machine=True)
-        finally:
-            namespace.close()
+        boot = Boot(command, log, self.port, self._cgroup, self._cpu)
+        self._running = machine.start(boot, self._switch)
 
     def power_off(self) -> None:
         if self._running:
