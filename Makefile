@@ -21,7 +21,7 @@ SIDE_BY_SIDE = --numprocesses $(PROCESSES) --dist $(if $(filter kind,$(BACKEND))
 VENV_3_13 := .venv/python3.13
 TEST_ON_3_13 = $(VENV_3_13)/bin/pytest -m "not cluster and not e2e" $(SIDE_BY_SIDE) $(ARGS)
 
-.PHONY: browser slurm help demo test test-python3.13 e2e lint generate docs image dist system-packages
+.PHONY: browser slurm qemu help demo test test-python3.13 e2e lint generate docs image dist system-packages
 
 help:
 	@echo 'make demo      run a batch with and without kubepace on a throwaway cluster; ARGS=--keep-open keeps its page up'
@@ -43,7 +43,7 @@ test-python3.13: $(VENV_3_13)/.has-dev system-packages browser
 	$(TEST_ON_3_13)
 
 # pytest exits with 5 when ARGS select nothing, which is fine for all but one of the runs.
-e2e: .venv/.has-dev $(VENV_3_13)/.has-dev system-packages browser slurm
+e2e: .venv/.has-dev $(VENV_3_13)/.has-dev system-packages browser slurm qemu
 	$(BIN)/pytest -m "e2e and not alone" $(SIDE_BY_SIDE) $(ARGS); first=$$?; \
 	$(BIN)/pytest -m "e2e and alone" $(ARGS); second=$$?; \
 	$(TEST_ON_3_13); \
@@ -82,6 +82,9 @@ browser: .venv/.has-dev system-packages
 
 slurm: .venv/.has-dev system-packages
 	@$(BIN)/python -m tests.support.slurm
+
+qemu: .venv/.has-dev system-packages
+	@$(BIN)/python -m tests.support.guest
 
 # One stamp for each extra, so that the demo does not wait for the development tools.
 # Compiling the whole Kubernetes client would double the wait; Python compiles what it imports.
