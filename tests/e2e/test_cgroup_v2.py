@@ -227,7 +227,7 @@ def test_pressure_tells_a_starved_job_from_a_waiting_one_on_cgroup_v2(node):
         capped_at = time.time()
         node.wait("starved", lambda: samples_since("starved", capped_at) >= 4, "four samples")
         node.wait("waiting", lambda: node.weights(pods["waiting"])[0] == weight(0.1), "a shrink")
-        print(space.explain("starved"), space.explain("waiting"))
+        assert not space.status("starved").get("resizes"), space.explain("starved")
         assert node.weights(pods["starved"])[0] == weight(0.45), space.explain("starved")
 
         # The kubelet's API says nanoseconds, and the operator counts on the kernel's microseconds.
@@ -243,7 +243,6 @@ def test_pressure_tells_a_starved_job_from_a_waiting_one_on_cgroup_v2(node):
         return history["status"]["records"][0]
 
     starved, waiting = record("starved"), record("waiting")
-    print(starved, waiting)
     assert starved["waitSeconds"] < 0.2 * starved["wallSeconds"], starved
     assert waiting["waitSeconds"] > 0.5 * waiting["wallSeconds"], waiting
     # The next run must not take what this one was left for all that the program can use.

@@ -46,3 +46,17 @@ def test_one_thread_has_a_ceiling_on_a_busy_node_too():
     seen = list(plans(goal, 1.5, 0.8, stalled_share=0.2))
     assert any(plan.reason == "CannotUseMore" for plan in seen)
     assert seen[-1].desired < goal.max_cpu
+
+
+@pytest.mark.parametrize("missing_at", [15, 45])
+def test_one_sample_without_pressure_does_not_shrink_a_starved_run(missing_at):
+    goal = replace(GOAL, estimate=None, max_cpu=0.45, original_cpu=0.1)
+    state = PacingState()
+    for now in range(15, 91, 15):
+        # Until its first sample it has all that it requests, and then a tenth of a core.
+        stalled = None if now == missing_at else 0.55 * 15 + 0.9 * (now - 15)
+        usage = Usage(now, 0.45 * 15 + 0.1 * (now - 15), stalled)
+        snapshot = Snapshot(goal=goal, allocated=0.45, started_at=0, usage=usage, state=state)
+        plan = PredictivePolicy().decide(snapshot, now)
+        state = plan.state
+        assert plan.desired == 0.45, now

@@ -200,11 +200,10 @@ def _track_activity(snapshot: Snapshot, allocation: Allocation | None) -> Activi
     core_seconds = allocation.core_seconds_until(usage.at) - allocation.core_seconds_until(last.at)
     allocated, rate = core_seconds / seconds or allocation.cores, work / seconds
     is_saturated = rate >= PARAMETERS.saturated_use * allocated
-    if usage.stalled_seconds is None or last.stalled_seconds is None:
+    if (stalled := _seconds_stalled(last, usage, snapshot.started_at)) is None:
         # Whenever it was runnable, it got at least its request or one core.
         runnable, stalled = work / min(allocated, ONE_THREAD), 0.0
     else:
-        stalled = max(usage.stalled_seconds - last.stalled_seconds, 0.0)
         runnable = work / ONE_THREAD + stalled
         is_saturated = is_saturated or stalled >= PARAMETERS.saturated_pressure * seconds
     runnable, peak = min(runnable, seconds), max(last.peak, rate)
@@ -232,6 +231,20 @@ def _track_activity(snapshot: Snapshot, allocation: Allocation | None) -> Activi
         # This is worked out afresh, since a later raise can show that it had more threads.
         seconds_slowed=round(max(lost - done / original_speed, 0.0), 1) if done else 0.0,
     )
+
+
+def _seconds_stalled(last: Activity, usage: Usage, started_at: float | None) -> float | None:
+    """Return the CPU pressure between two samples, or None if neither of them has any.
+
+    A kubelet may leave it out of one sample, such as a container's first. That is no sign of
+    waiting, so the gap is bridged by the interval before, or by the mean since the start.
+    """
+    seconds, before, after = usage.at - last.at, last.stalled_seconds, usage.stalled_seconds
+    if after is None:
+        return None if before is None or last.rate is None else last.stalled_share * seconds
+    if before is not None:
+        return max(after - before, 0.0)
+    return None if started_at is None else after * seconds / max(usage.at - started_at, seconds)
 
 
 def _with_wait(waits: Pairs, cpu_seconds: float, seconds: float) -> Pairs:
