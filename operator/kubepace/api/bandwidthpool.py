@@ -22,13 +22,16 @@ from kubepace.api.names import PHASE_LABEL
 from kubepace.api.resource import Metadata, Retry, Spec, Status
 from kubepace.api.selector import LabelKey, LabelSelector
 from kubepace.api.units import (
+    NOT_A_PRICE,
     NOT_A_RATE,
     Duration,
     Money,
     Price,
     Rate,
     Time,
+    cel_is_price,
     cel_is_rate,
+    cel_let,
     cel_quantity,
 )
 
@@ -73,7 +76,10 @@ class TierSpec(Model):
     """One entry of the price list."""
 
     model_config = ConfigDict(
-        json_schema_extra=rules(rule(cel_is_rate("self.rate"), NOT_A_RATE, "rate"))
+        json_schema_extra=rules(
+            rule(cel_is_rate("self.rate"), NOT_A_RATE, "rate"),
+            rule(cel_is_price("self.price"), NOT_A_PRICE, "price"),
+        )
     )
 
     rate: Rate
@@ -152,7 +158,8 @@ def _whole_seconds(period: float) -> float:
 
 
 def _same_rate(one: str, other: str) -> str:
-    return f"{cel_quantity(one)}.compareTo({cel_quantity(other)}) == 0"
+    test = f"{cel_quantity('x')}.compareTo({cel_quantity('y')}) == 0"
+    return cel_let("x", one, cel_let("y", other, test))
 
 
 class BandwidthPoolSpec(Spec):
@@ -179,6 +186,7 @@ class BandwidthPoolSpec(Spec):
                 _TOO_SHORT,
                 "billingPeriod",
             ),
+            rule(f"!has(self.budget) || {cel_is_price('self.budget')}", NOT_A_PRICE, "budget"),
         )
     )
 

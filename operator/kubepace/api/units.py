@@ -110,12 +110,22 @@ def cel_quantity(value: str) -> str:
     return f"quantity(string({value}))"
 
 
+def cel_let(name: str, value: str, test: str) -> str:
+    """Returns a CEL test in which `name` stands for a field that is a number or text.
+
+    Kubernetes 1.33 ignores the maxLength of such a field, and takes each direct read for one of
+    3 MB. It then refuses the CRD as too costly. A read through a variable is not priced so.
+    """
+    return f"[{value}].all({name}, {test})"
+
+
 def _cel_in_range(value: str, pattern: str, least: str, most: str) -> str:
-    return (
-        f"(string({value}).matches('^{pattern}$')"
-        f" && !{cel_quantity(value)}.isLessThan(quantity('{least}'))"
-        f" && !{cel_quantity(value)}.isGreaterThan(quantity('{most}')))"
+    test = (
+        f"string(v).matches('^{pattern}$')"
+        f" && !{cel_quantity('v')}.isLessThan(quantity('{least}'))"
+        f" && !{cel_quantity('v')}.isGreaterThan(quantity('{most}'))"
     )
+    return cel_let("v", value, test)
 
 
 def cel_is_cpu(field: str) -> str:
@@ -167,17 +177,15 @@ Money = Annotated[
     Decimal, PlainSerializer(format_money), Schema({"type": "string", "title": "decimal"})
 ]
 
+NOT_A_PRICE = 'must be a decimal that is not negative, such as 10 or "0.25"'
+
+
+def cel_is_price(value: str) -> str:
+    return cel_let("v", value, "string(v).matches('^[0-9]{1,12}([.][0-9]{1,12})?$')")
+
+
 Price = Annotated[
     Decimal,
     PlainSerializer(format_money),
-    Schema(
-        INT_OR_STRING
-        | {"maxLength": 25, "title": "decimal"}
-        | rules(
-            rule(
-                "string(self).matches('^[0-9]{1,12}([.][0-9]{1,12})?$')",
-                'must be a decimal that is not negative, such as 10 or "0.25"',
-            )
-        )
-    ),
+    Schema(INT_OR_STRING | {"maxLength": 25, "title": "decimal"}),
 ]
