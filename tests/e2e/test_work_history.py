@@ -54,7 +54,7 @@ def test_the_second_job_of_a_key_starts_below_the_maximum(cluster, space, python
     table = cluster.kubectl("get", "workhistories", "-n", space.name).stdout
     assert table.splitlines()[1].split()[1:4] == [*KEY.split(), "2"]
     history = space.find("workhistories", history_name(KEY))
-    assert argo_health(history) == ("Healthy", "Jobs recorded: 2")
+    assert argo_health(history) == "Healthy"
 
 
 def test_an_operator_that_dies_between_the_record_and_the_status_records_once(

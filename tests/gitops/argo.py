@@ -24,7 +24,11 @@ def to_lua(value):
 
 
 def argo_health(resource):
-    """Argo CD's interpreter is a Lua 5.1, and by default it withholds the string library."""
+    return argo_verdict(resource)[0]
+
+
+def argo_verdict(resource):
+    """Returns the health and its message, from a Lua 5.1 with no string library, like Argo CD's."""
     program = f"""
         local check = assert(loadstring({to_lua(SCRIPTS[KEY.format(resource["kind"])])}))
         debug.setmetatable("", nil)

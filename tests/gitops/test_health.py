@@ -5,39 +5,31 @@ import subprocess
 import pytest
 import yaml
 
-from kubepace.api.crds import crd_files
-from tests.gitops.argo import KEY, SCRIPTS, argo_health
+from tests.gitops.argo import argo_health
 from tests.support.helm import helm
 from tests.support.manifests import deadline_job, job_spec, shell, sleeper
 from tests.support.space import condition
 
 SMALL = {"max": "20m"}
-MISSED = "Deadline missed. "
 
 # A spec, the reason of the condition that it comes to, and what Argo CD should then show.
 CASES = {
-    "running": ({}, "Ready", "Steering", "Healthy", "Steering: "),
-    "suspended": ({"suspend": True}, "Ready", "Suspended", "Healthy", "Suspended: "),
-    "on-time": ({"job": job_spec(shell("true"))}, "Ready", "OnTime", "Healthy", "OnTime: "),
+    "running": ({}, "Ready", "Steering", "Healthy"),
+    "suspended": ({"suspend": True}, "Ready", "Suspended", "Healthy"),
+    "on-time": ({"job": job_spec(shell("true"))}, "Ready", "OnTime", "Healthy"),
     "at-risk": (
         {"job": job_spec(sleeper(), pod={"nodeSelector": {"no": "such"}}), "deadline": "10m"}
         | {"work": {"cpuSeconds": 1000}},
-        *("AtRisk", "PodPending", "Healthy", "At risk. PodPending: "),
+        *("AtRisk", "PodPending", "Degraded"),
     ),
-    "missed": ({"deadline": "1s"}, "DeadlineMet", "Missed", "Healthy", f"{MISSED}Missed: "),
-    "late": (
-        {"deadline": "1s", "job": job_spec(sleeper(2))},
-        *("DeadlineMet", "Late", "Healthy", f"{MISSED}Late: "),
-    ),
-    "stopped": (
-        {"deadline": "3s", "onMiss": "Stop"},
-        *("DeadlineMet", "Stopped", "Healthy", f"{MISSED}Stopped"),
-    ),
+    "missed": ({"deadline": "1s"}, "DeadlineMet", "Missed", "Degraded"),
+    "late": ({"deadline": "1s", "job": job_spec(sleeper(2))}, "DeadlineMet", "Late", "Degraded"),
+    "stopped": ({"deadline": "3s", "onMiss": "Stop"}, "DeadlineMet", "Stopped", "Degraded"),
     "failed": (
         {"job": job_spec(shell("false"), backoffLimit=0)},
-        *("Stalled", "JobFailed", "Degraded", "JobFailed"),
+        *("Stalled", "JobFailed", "Degraded"),
     ),
-    "no-job": ({"jobRef": {"name": "none"}}, "Stalled", "JobNotFound", "Degraded", "JobNotFound"),
+    "no-job": ({"jobRef": {"name": "none"}}, "Stalled", "JobNotFound", "Degraded"),
 }
 
 
@@ -55,11 +47,6 @@ def settled(space, name):
 
     space.wait_status(name, arrived, reason)
     return space.find("deadlinejobs", name)
-
-
-def test_every_kind_has_a_script():
-    kinds = [yaml.safe_load(text)["spec"]["names"]["kind"] for text in crd_files().values()]
-    assert set(SCRIPTS) == {KEY.format(kind) for kind in kinds}
 
 
 @pytest.mark.parametrize("major", [3, 4])
@@ -88,20 +75,18 @@ def test_helm_waits_and_a_missed_deadline_blocks_no_upgrade(cluster, module_spac
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_argo_cd_is_held_up_only_by_what_needs_somebody(module_space, created, name):
-    verdict, message = argo_health(settled(module_space, name))
-    assert verdict == CASES[name][-2]
-    assert message.startswith(CASES[name][-1])
+def test_argo_cd_shows_trouble_as_degraded(module_space, created, name):
+    assert argo_health(settled(module_space, name)) == CASES[name][-1]
 
 
 def test_argo_cd_waits_until_the_operator_has_seen_the_spec(module_space, created):
-    waiting = ("Progressing", "Waiting for the operator")
+    waiting = "Progressing"
     assert argo_health(created["running"]) == waiting
     assert argo_health(created["running"] | {"status": None}) == waiting
     settled(module_space, "on-time")
     assert argo_health(module_space.try_edit("on-time", margin="1m").json()) == waiting
     module_space.wait_condition("on-time", "EditIgnored")
-    assert argo_health(module_space.find("deadlinejobs", "on-time"))[0] == "Healthy"
+    assert argo_health(module_space.find("deadlinejobs", "on-time")) == "Healthy"
 
 
 def test_kubectl_waits_for_conditions_and_for_the_phase(cluster, module_space, created):

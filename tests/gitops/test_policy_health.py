@@ -6,8 +6,7 @@ from kubepace.api.pacingpolicy import PacingPolicyStatus
 from kubepace.api.settings import Settings
 from kubepace.deadlinejob.adoption.policy.pacing_policies import next_status, read_policy
 from tests.gitops.argo import argo_health
-
-WAITING = ("Progressing", "Waiting for the operator")
+from tests.support.space import condition
 
 
 def policy(spec, trouble=None):
@@ -28,11 +27,11 @@ def policy(spec, trouble=None):
     ],
 )
 def test_only_a_policy_that_cannot_work_holds_up_a_sync(spec, trouble, verdict, reason):
-    found, message = argo_health(policy(spec, trouble))
-    assert (found, message.partition(": ")[0]) == (verdict, reason)
+    body = policy(spec, trouble)
+    assert (argo_health(body), condition(body["status"], "Ready")["reason"]) == (verdict, reason)
 
 
 def test_argo_cd_waits_until_the_operator_has_seen_the_spec():
     edited = policy({})
     edited["metadata"]["generation"] = 2
-    assert argo_health(edited) == argo_health(edited | {"status": None}) == WAITING
+    assert argo_health(edited) == argo_health(edited | {"status": None}) == "Progressing"

@@ -11,18 +11,18 @@ WITH_A_POD = ("enforced", "no-agent", "capped", "recommending")
 
 # A spec, the condition that it comes to, and what Argo CD should then show.
 CASES = {
-    "enforced": (ANNOTATED, ("Enforced", "Unknown", "Annotated"), "Healthy", "Annotated: 1 of 1"),
-    "empty": ({}, ("Enforced", "Unknown", "NoWorkers"), "Healthy", "NoWorkers: "),
-    "recommending": ({"mode": "Recommend"}, ("Ready", "True"), "Healthy", "Recommending: "),
-    "capped": (ANNOTATED | {"budget": 10}, ("BudgetCapped", "True"), "Healthy", "BudgetReached: "),
+    "enforced": (ANNOTATED, ("Enforced", "Unknown", "Annotated"), "Healthy"),
+    "empty": ({}, ("Enforced", "Unknown", "NoWorkers"), "Healthy"),
+    "recommending": ({"mode": "Recommend"}, ("Ready", "True"), "Healthy"),
+    "capped": (ANNOTATED | {"budget": 10}, ("BudgetCapped", "True"), "Healthy"),
     "younger": (
         ANNOTATED | {"groups": [group("enforced")]},
-        *(("Contested", "True"), "Healthy", "OlderClaim: "),
+        *(("Contested", "True"), "Degraded"),
     ),
-    "no-agent": ({}, ("Enforced", "False"), "Degraded", "Not enforced. NoAgent: "),
+    "no-agent": ({}, ("Enforced", "False"), "Degraded"),
     "stalled": (
         {"groups": [{"name": "far", "hosts": ["far.example"]}]},
-        *(("Stalled", "True"), "Degraded", "NoMetricsSource: "),
+        *(("Stalled", "True"), "Degraded"),
     ),
 }
 
@@ -38,11 +38,10 @@ def pools(module_space):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_only_an_obstacle_holds_up_a_sync(pools, name):
-    _, awaited, expected, beginning = CASES[name]
+def test_trouble_is_degraded_but_a_reached_budget_is_not(pools, name):
+    _, awaited, expected = CASES[name]
     pools[name].wait_condition(*awaited)
-    verdict, message = argo_health(pools[name].find())
-    assert (verdict, message[: len(beginning)]) == (expected, beginning)
+    assert argo_health(pools[name].find()) == expected
 
 
 def test_a_pool_with_no_workers_is_ready_for_flux_and_helm_too(pools):
@@ -54,7 +53,7 @@ def test_argo_cd_waits_until_the_operator_has_seen_the_spec(module_space, pools)
     pools["empty"].wait_condition("Ready")
     edited = module_space.try_edit("empty", "bandwidthpools", quorumPercent=60).json()
     for unseen in (edited, edited | {"status": None}):
-        assert argo_health(unseen) == ("Progressing", "Waiting for the operator")
+        assert argo_health(unseen) == "Progressing"
 
 
 def entry(**more):
@@ -64,11 +63,11 @@ def entry(**more):
 @pytest.mark.parametrize(
     ("pods", "expected"),
     [
-        ([], ("Healthy", "Pods shaped: 0")),
-        ([entry(rate=10**6)], ("Healthy", "Pods shaped: 1")),
+        ([], "Healthy"),
+        ([entry(rate=10**6)], "Healthy"),
         (
             [entry(rate=10**6), entry(reason="ForeignQdisc", message="it has an htb")],
-            ("Degraded", "batch/web: ForeignQdisc: it has an htb"),
+            "Degraded",
         ),
     ],
 )

@@ -15,6 +15,7 @@ PATHS = {
     "powerpools": "apis/kubepace.io/v1alpha1",
     "powernodes": "apis/kubepace.io/v1alpha1",
     "capacityrequests": "apis/kubepace.io/v1alpha1",
+    "applications": "apis/argoproj.io/v1alpha1",
     "daemonsets": "apis/apps/v1",
     "poddisruptionbudgets": "apis/policy/v1",
     "deployments": "apis/apps/v1",

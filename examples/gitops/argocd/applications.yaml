@@ -33,6 +33,7 @@ spec:
   destination: {server: "https://kubernetes.default.svc", namespace: default}
   syncPolicy:
     automated: {prune: true, selfHeal: true}
-    syncOptions: [ServerSideApply=true]
-    # Until the CRD is installed.
+    # ApplyOutOfSyncOnly keeps a job that is at risk or late from failing the syncs of later commits.
+    syncOptions: [ServerSideApply=true, ApplyOutOfSyncOnly=true]
+    # Until the CRD is installed, and past a job that is Degraded from its start.
     retry: {limit: 10}

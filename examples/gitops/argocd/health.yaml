@@ -1,245 +1,72 @@
 # kubectl -n argocd patch configmap argocd-cm --patch-file health.yaml
 #
-# Healthy means that the operator is doing what the spec asks. A resource is Progressing until its
-# status follows its latest edit and it is Ready. It is Degraded when it is Stalled, and also in
-# these cases:
-# - A BandwidthPool has Enforced false, or a BandwidthReport lists a pod that cannot be shaped.
-# - A LoadScaler has Contested or ScaleFailed.
-# - A PowerPool has Blind, or a PowerNode has DriverFailing.
-# Other trouble appears only in the message. So a missed deadline holds up no sync, and a pool may be
-# synced before its pods, its metrics or its hook's server.
+# A resource is Degraded while it is Stalled or has one of the troubles below. Otherwise it is
+# Progressing until it is Ready for its latest edit, and then Healthy. Trouble is never Progressing
+# or Suspended, because a sync with waves or hooks waits for those without end. Degraded fails such
+# a sync at once, and with the sync option ApplyOutOfSyncOnly=true, its retry and all later syncs pass.
+#
+# Argo CD refreshes a message only when the health changes, so each health has one fixed message.
 data:
-  resource.customizations.health.kubepace.io_DeadlineJob: |
+  resource.customizations.health.kubepace.io_DeadlineJob: &by-conditions |
     local status = obj.status or {}
-    if status.observedGeneration ~= obj.metadata.generation then
-      return {status = "Progressing", message = "Waiting for the operator"}
-    end
-
     local conditions = {}
     for _, condition in ipairs(status.conditions or {}) do
       conditions[condition.type] = condition
     end
 
     local function is(kind, truth)
-      return conditions[kind] ~= nil and conditions[kind].status == truth
+      return conditions[kind] ~= nil and conditions[kind].status == (truth or "True")
     end
 
-    local function health(verdict, kind, prefix)
-      local why = conditions[kind] or {reason = "Waiting for the operator"}
-      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
-      return {status = verdict, message = (prefix or "") .. why.reason .. detail}
-    end
+    local troubles = {
+      DeadlineJob = {
+        "It is at risk, has missed its deadline, or is stalled",
+        -- A job that has only spent its reserve is still on time.
+        is("DeadlineMet", "False") or (is("AtRisk") and conditions.AtRisk.reason ~= "ReserveSpent"),
+      },
+      BandwidthPool = {
+        "It is stalled, contested or not enforced, lacks metrics, or its hook fails",
+        is("Enforced", "False") or is("Contested") or is("NoMetrics") or is("HookFailed"),
+      },
+      LoadScaler = {
+        "It is stalled or contested, lacks metrics, or fails to scale",
+        -- One that only recommends is meant to run beside another scaler, and stays Ready.
+        (is("Contested") and not is("Ready")) or is("NoMetrics") or is("ScaleFailed"),
+      },
+      PowerPool = {
+        "It is stalled, contested or blind, or a machine or its driver fails",
+        is("Contested") or is("Blind") or is("MachinesFailing") or is("DriverFailing"),
+      },
+      PowerNode = {
+        "It is stalled or contested, or its driver, an order or a taint fails",
+        is("Contested") or is("DriverFailing") or is("OrderRefused") or is("TaintFailed"),
+      },
+      CapacityRequest = {"It cannot be served"},
+      PacingPolicy = {"It is stalled"},
+    }
+    local trouble, isTroubled = troubles[obj.kind][1], troubles[obj.kind][2]
 
-    if is("Stalled", "True") then
-      return health("Degraded", "Stalled")
-    elseif not is("Ready", "True") then
-      return health("Progressing", "Ready")
-    -- Any other verdict would hold up later sync waves, so lateness shows in the message alone.
-    elseif is("DeadlineMet", "False") then
-      return health("Healthy", "DeadlineMet", "Deadline missed. ")
-    elseif is("AtRisk", "True") then
-      return health("Healthy", "AtRisk", "At risk. ")
+    local isCurrent = status.observedGeneration == obj.metadata.generation
+    if isCurrent and (is("Stalled") or isTroubled) then
+      return {status = "Degraded", message = trouble .. ". Its conditions say why"}
+    elseif isCurrent and is("Ready") then
+      return {status = "Healthy", message = "It is ready"}
     end
-    return health("Healthy", "Ready")
-  resource.customizations.health.kubepace.io_WorkHistory: |
-    return {status = "Healthy", message = "Jobs recorded: " .. ((obj.status or {}).count or 0)}
-  resource.customizations.health.kubepace.io_WorkflowHistory: |
-    return {status = "Healthy", message = "It is only a record"}
-  resource.customizations.health.kubepace.io_SavingsReport: |
-    return {status = "Healthy", message = "It is only a record"}
-  resource.customizations.health.kubepace.io_PacingPolicy: |
-    local status = obj.status or {}
-    local conditions = {}
-    for _, condition in ipairs(status.conditions or {}) do
-      conditions[condition.type] = condition
-    end
-
-    local ready, stalled = conditions.Ready, conditions.Stalled or {}
-    if status.observedGeneration ~= obj.metadata.generation or ready == nil then
-      return {status = "Progressing", message = "Waiting for the operator"}
-    end
-
-    local verdict = ready.status == "True" and "Healthy" or "Progressing"
-    if stalled.status == "True" then
-      verdict = "Degraded"
-    end
-    return {status = verdict, message = ready.reason .. ": " .. (ready.message or "")}
-  resource.customizations.health.kubepace.io_BandwidthPool: |
-    local status = obj.status or {}
-    if status.observedGeneration ~= obj.metadata.generation then
-      return {status = "Progressing", message = "Waiting for the operator"}
-    end
-
-    local conditions = {}
-    for _, condition in ipairs(status.conditions or {}) do
-      conditions[condition.type] = condition
-    end
-
-    local function is(kind, truth)
-      return conditions[kind] ~= nil and conditions[kind].status == truth
-    end
-
-    local function health(verdict, kind, prefix)
-      local why = conditions[kind] or {reason = "Waiting for the operator"}
-      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
-      return {status = verdict, message = (prefix or "") .. why.reason .. detail}
-    end
-
-    if is("Stalled", "True") then
-      return health("Degraded", "Stalled")
-    elseif not is("Ready", "True") then
-      return health("Progressing", "Ready")
-    elseif is("Enforced", "False") then
-      return health("Degraded", "Enforced", "Not enforced. ")
-    end
-    -- Its pods, its metrics and its hook's server may all come in a later sync wave.
-    for _, trouble in ipairs({"HookFailed", "NoMetrics", "Contested", "BudgetCapped"}) do
-      if is(trouble, "True") then
-        return health("Healthy", trouble)
-      end
-    end
-    return health("Healthy", "Enforced")
+    return {status = "Progressing", message = "Waiting for the operator to report it ready"}
+  resource.customizations.health.kubepace.io_PacingPolicy: *by-conditions
+  resource.customizations.health.kubepace.io_BandwidthPool: *by-conditions
+  resource.customizations.health.kubepace.io_LoadScaler: *by-conditions
+  resource.customizations.health.kubepace.io_PowerPool: *by-conditions
+  resource.customizations.health.kubepace.io_PowerNode: *by-conditions
+  resource.customizations.health.kubepace.io_CapacityRequest: *by-conditions
   resource.customizations.health.kubepace.io_BandwidthReport: |
-    local status = obj.status or {}
-    for _, pod in ipairs(status.pods or {}) do
+    for _, pod in ipairs((obj.status or {}).pods or {}) do
       if pod.reason ~= nil then
-        local detail = (pod.message or "") ~= "" and ": " .. pod.message or ""
-        local message = pod.namespace .. "/" .. pod.name .. ": " .. pod.reason .. detail
-        return {status = "Degraded", message = message}
+        return {status = "Degraded", message = "A pod cannot be shaped. Its status says why"}
       end
     end
-    return {status = "Healthy", message = "Pods shaped: " .. (status.shaped or 0)}
-  resource.customizations.health.kubepace.io_LoadScaler: |
-    local status = obj.status or {}
-    if status.observedGeneration ~= obj.metadata.generation then
-      return {status = "Progressing", message = "Waiting for the operator"}
-    end
-
-    local conditions = {}
-    for _, condition in ipairs(status.conditions or {}) do
-      conditions[condition.type] = condition
-    end
-
-    local function is(kind, truth)
-      return conditions[kind] ~= nil and conditions[kind].status == truth
-    end
-
-    local function health(verdict, kind)
-      local why = conditions[kind] or {reason = "Waiting for the operator"}
-      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
-      return {status = verdict, message = why.reason .. detail}
-    end
-
-    if is("Stalled", "True") then
-      return health("Degraded", "Stalled")
-    -- Waiting does not help against another writer, such as a manifest that sets `replicas`.
-    elseif is("Contested", "True") and not is("Ready", "True") then
-      return health("Degraded", "Contested")
-    elseif is("ScaleFailed", "True") then
-      return health("Degraded", "ScaleFailed")
-    elseif not is("Ready", "True") then
-      return health("Progressing", "Ready")
-    end
-    -- Neither load nor missing metrics should hold up the sync that may mend them.
-    for _, trouble in ipairs({"Contested", "NoMetrics", "AtMaximum"}) do
-      if is(trouble, "True") then
-        return health("Healthy", trouble)
-      end
-    end
-    return health("Healthy", "Ready")
-  resource.customizations.health.kubepace.io_PowerPool: |
-    local status = obj.status or {}
-    if status.observedGeneration ~= obj.metadata.generation then
-      return {status = "Progressing", message = "Waiting for the operator"}
-    end
-
-    local conditions = {}
-    for _, condition in ipairs(status.conditions or {}) do
-      conditions[condition.type] = condition
-    end
-
-    local function is(kind, truth)
-      return conditions[kind] ~= nil and conditions[kind].status == truth
-    end
-
-    local function health(verdict, kind)
-      local why = conditions[kind] or {reason = "Waiting for the operator"}
-      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
-      return {status = verdict, message = why.reason .. detail}
-    end
-
-    if is("Stalled", "True") then
-      return health("Degraded", "Stalled")
-    elseif is("Blind", "True") then
-      return health("Degraded", "Blind")
-    elseif not is("Ready", "True") then
-      return health("Progressing", "Ready")
-    end
-    -- One broken machine should not hold up a sync.
-    for _, trouble in ipairs({"MachinesFailing", "DriverFailing", "Contested"}) do
-      if is(trouble, "True") then
-        return health("Healthy", trouble)
-      end
-    end
-    return health("Healthy", "Ready")
-  resource.customizations.health.kubepace.io_PowerNode: |
-    local status = obj.status or {}
-    if status.observedGeneration ~= obj.metadata.generation then
-      return {status = "Progressing", message = "Waiting for the operator"}
-    end
-
-    local conditions = {}
-    for _, condition in ipairs(status.conditions or {}) do
-      conditions[condition.type] = condition
-    end
-
-    local function is(kind, truth)
-      return conditions[kind] ~= nil and conditions[kind].status == truth
-    end
-
-    local function health(verdict, kind)
-      local why = conditions[kind] or {reason = "Waiting for the operator"}
-      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
-      return {status = verdict, message = why.reason .. detail}
-    end
-
-    if is("Stalled", "True") then
-      return health("Degraded", "Stalled")
-    elseif is("DriverFailing", "True") then
-      return health("Degraded", "DriverFailing")
-    -- It is still being tried, or its state is not known yet.
-    elseif not is("Ready", "True") then
-      return health("Progressing", "Ready")
-    end
-    for _, trouble in ipairs({"OrderRefused", "Contested"}) do
-      if is(trouble, "True") then
-        return health("Healthy", trouble)
-      end
-    end
-    return health("Healthy", "Ready")
-  resource.customizations.health.kubepace.io_CapacityRequest: |
-    local status = obj.status or {}
-    if status.observedGeneration ~= obj.metadata.generation then
-      return {status = "Progressing", message = "Waiting for the operator"}
-    end
-
-    local conditions = {}
-    for _, condition in ipairs(status.conditions or {}) do
-      conditions[condition.type] = condition
-    end
-
-    local function is(kind, truth)
-      return conditions[kind] ~= nil and conditions[kind].status == truth
-    end
-
-    local function health(verdict, kind)
-      local why = conditions[kind] or {reason = "Waiting for the operator"}
-      local detail = (why.message or "") ~= "" and ": " .. why.message or ""
-      return {status = verdict, message = why.reason .. detail}
-    end
-
-    if is("Stalled", "True") then
-      return health("Degraded", "Stalled")
-    end
-    -- So a later sync wave waits until the machines are up.
-    return health(is("Ready", "True") and "Healthy" or "Progressing", "Ready")
+    return {status = "Healthy", message = "It lists no pod that cannot be shaped"}
+  resource.customizations.health.kubepace.io_WorkHistory: &record |
+    return {status = "Healthy", message = "It is only a record"}
+  resource.customizations.health.kubepace.io_WorkflowHistory: *record
+  resource.customizations.health.kubepace.io_SavingsReport: *record
