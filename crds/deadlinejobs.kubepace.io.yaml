@@ -233,18 +233,19 @@ spec:
                 x-kubernetes-validations:
                 - fieldPath: .max
                   message: must be an amount of CPU from 1m to 4096, such as 2, "1.5" or 1500m
-                  rule: (string(self.max).matches('^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$') && !quantity(string(self.max)).isLessThan(quantity('1m'))
-                    && !quantity(string(self.max)).isGreaterThan(quantity('4096')))
+                  rule: '[self.max].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))'
                 - fieldPath: .min
                   message: must be an amount of CPU from 1m to 4096, such as 2, "1.5" or 1500m
-                  rule: '!has(self.min) || (string(self.min).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
-                    && !quantity(string(self.min)).isLessThan(quantity(''1m'')) && !quantity(string(self.min)).isGreaterThan(quantity(''4096'')))'
+                  rule: '!has(self.min) || [self.min].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))'
                 - fieldPath: .min
                   message: cpu.min must not be above cpu.max
-                  rule: '!has(self.min) || !(string(self.min).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
-                    && !quantity(string(self.min)).isLessThan(quantity(''1m'')) && !quantity(string(self.min)).isGreaterThan(quantity(''4096'')))
-                    || !(string(self.max).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'') && !quantity(string(self.max)).isLessThan(quantity(''1m''))
-                    && !quantity(string(self.max)).isGreaterThan(quantity(''4096''))) || !quantity(string(self.min)).isGreaterThan(quantity(string(self.max)))'
+                  rule: '!has(self.min) || ![self.min].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))
+                    || ![self.max].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))
+                    || !quantity(string(self.min)).isGreaterThan(quantity(string(self.max)))'
               memory:
                 default: Keep
                 description: '`Learn` lowers the paced container''s memory request to the peaks of earlier
@@ -430,8 +431,8 @@ spec:
                   rule: self.type == 'Step' || !(has(self.size) || has(self.period) || has(self.tolerance))
                 - fieldPath: .size
                   message: must be an amount of CPU from 1m to 4096, such as 2, "1.5" or 1500m
-                  rule: '!has(self.size) || (string(self.size).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
-                    && !quantity(string(self.size)).isLessThan(quantity(''1m'')) && !quantity(string(self.size)).isGreaterThan(quantity(''4096'')))'
+                  rule: '!has(self.size) || [self.size].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))'
                 - fieldPath: .period
                   message: must not be 0
                   rule: '!has(self.period) || self.period.matches(''[1-9]'')'

@@ -91,9 +91,6 @@ spec:
                       description: What one worker costs for one billing period.
                       maxLength: 25
                       x-kubernetes-int-or-string: true
-                      x-kubernetes-validations:
-                      - message: must be a decimal that is not negative, such as 10 or "0.25"
-                        rule: string(self).matches('^[0-9]{1,12}([.][0-9]{1,12})?$')
                   required:
                   - rate
                   - price
@@ -101,8 +98,11 @@ spec:
                   x-kubernetes-validations:
                   - fieldPath: .rate
                     message: must be bits a second from 10k to 1T, such as 50M or 1G
-                    rule: (string(self.rate).matches('^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$') && !quantity(string(self.rate)).isLessThan(quantity('10k'))
-                      && !quantity(string(self.rate)).isGreaterThan(quantity('1T')))
+                    rule: '[self.rate].all(v, string(v).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
+                      && !quantity(string(v)).isLessThan(quantity(''10k'')) && !quantity(string(v)).isGreaterThan(quantity(''1T'')))'
+                  - fieldPath: .price
+                    message: must be a decimal that is not negative, such as 10 or "0.25"
+                    rule: '[self.price].all(v, string(v).matches(''^[0-9]{1,12}([.][0-9]{1,12})?$''))'
                 maxItems: 32
                 minItems: 1
                 type: array
@@ -136,9 +136,6 @@ spec:
                 - type: string
                 maxLength: 25
                 x-kubernetes-int-or-string: true
-                x-kubernetes-validations:
-                - message: must be a decimal that is not negative, such as 10 or "0.25"
-                  rule: string(self).matches('^[0-9]{1,12}([.][0-9]{1,12})?$')
                 description: The most that one period may cost, over all groups and workers.
               quorumPercent:
                 default: 51
@@ -364,20 +361,24 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .tiers
               message: two tiers have the same rate
-              rule: '!self.tiers.all(t, (string(t.rate).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
-                && !quantity(string(t.rate)).isLessThan(quantity(''10k'')) && !quantity(string(t.rate)).isGreaterThan(quantity(''1T''))))
-                || self.tiers.all(a, self.tiers.exists_one(b, quantity(string(a.rate)).compareTo(quantity(string(b.rate)))
-                == 0))'
+              rule: '!self.tiers.all(t, [t.rate].all(v, string(v).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
+                && !quantity(string(v)).isLessThan(quantity(''10k'')) && !quantity(string(v)).isGreaterThan(quantity(''1T''))))
+                || self.tiers.all(a, self.tiers.exists_one(b, [a.rate].all(x, [b.rate].all(y, quantity(string(x)).compareTo(quantity(string(y)))
+                == 0))))'
             - fieldPath: .initialRate
               message: initialRate must be the rate of one of the tiers
-              rule: '!has(self.initialRate) || !self.tiers.all(t, (string(t.rate).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
-                && !quantity(string(t.rate)).isLessThan(quantity(''10k'')) && !quantity(string(t.rate)).isGreaterThan(quantity(''1T''))))
-                || ((string(self.initialRate).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'') && !quantity(string(self.initialRate)).isLessThan(quantity(''10k''))
-                && !quantity(string(self.initialRate)).isGreaterThan(quantity(''1T''))) && self.tiers.exists(t,
-                quantity(string(t.rate)).compareTo(quantity(string(self.initialRate))) == 0))'
+              rule: '!has(self.initialRate) || !self.tiers.all(t, [t.rate].all(v, string(v).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
+                && !quantity(string(v)).isLessThan(quantity(''10k'')) && !quantity(string(v)).isGreaterThan(quantity(''1T''))))
+                || ([self.initialRate].all(v, string(v).matches(''^[0-9]+([.][0-9]+)?([kMGT]|[KMG]i)?$'')
+                && !quantity(string(v)).isLessThan(quantity(''10k'')) && !quantity(string(v)).isGreaterThan(quantity(''1T'')))
+                && self.tiers.exists(t, [t.rate].all(x, [self.initialRate].all(y, quantity(string(x)).compareTo(quantity(string(y)))
+                == 0))))'
             - fieldPath: .billingPeriod
               message: billingPeriod must be at least 1s
               rule: '!self.billingPeriod.matches(''^(0+([.]0+)?[dhms])*(0+[.][0-9]+s)?(0*[0-9]{1,3}([.][0-9]+)?ms)?$'')'
+            - fieldPath: .budget
+              message: must be a decimal that is not negative, such as 10 or "0.25"
+              rule: '!has(self.budget) || [self.budget].all(v, string(v).matches(''^[0-9]{1,12}([.][0-9]{1,12})?$''))'
           status:
             description: What the operator has seen, bought and billed.
             properties:
@@ -1488,18 +1489,19 @@ spec:
                 x-kubernetes-validations:
                 - fieldPath: .max
                   message: must be an amount of CPU from 1m to 4096, such as 2, "1.5" or 1500m
-                  rule: (string(self.max).matches('^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$') && !quantity(string(self.max)).isLessThan(quantity('1m'))
-                    && !quantity(string(self.max)).isGreaterThan(quantity('4096')))
+                  rule: '[self.max].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))'
                 - fieldPath: .min
                   message: must be an amount of CPU from 1m to 4096, such as 2, "1.5" or 1500m
-                  rule: '!has(self.min) || (string(self.min).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
-                    && !quantity(string(self.min)).isLessThan(quantity(''1m'')) && !quantity(string(self.min)).isGreaterThan(quantity(''4096'')))'
+                  rule: '!has(self.min) || [self.min].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))'
                 - fieldPath: .min
                   message: cpu.min must not be above cpu.max
-                  rule: '!has(self.min) || !(string(self.min).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
-                    && !quantity(string(self.min)).isLessThan(quantity(''1m'')) && !quantity(string(self.min)).isGreaterThan(quantity(''4096'')))
-                    || !(string(self.max).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'') && !quantity(string(self.max)).isLessThan(quantity(''1m''))
-                    && !quantity(string(self.max)).isGreaterThan(quantity(''4096''))) || !quantity(string(self.min)).isGreaterThan(quantity(string(self.max)))'
+                  rule: '!has(self.min) || ![self.min].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))
+                    || ![self.max].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))
+                    || !quantity(string(self.min)).isGreaterThan(quantity(string(self.max)))'
               memory:
                 default: Keep
                 description: '`Learn` lowers the paced container''s memory request to the peaks of earlier
@@ -1685,8 +1687,8 @@ spec:
                   rule: self.type == 'Step' || !(has(self.size) || has(self.period) || has(self.tolerance))
                 - fieldPath: .size
                   message: must be an amount of CPU from 1m to 4096, such as 2, "1.5" or 1500m
-                  rule: '!has(self.size) || (string(self.size).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
-                    && !quantity(string(self.size)).isLessThan(quantity(''1m'')) && !quantity(string(self.size)).isGreaterThan(quantity(''4096'')))'
+                  rule: '!has(self.size) || [self.size].all(v, string(v).matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)m?$'')
+                    && !quantity(string(v)).isLessThan(quantity(''1m'')) && !quantity(string(v)).isGreaterThan(quantity(''4096'')))'
                 - fieldPath: .period
                   message: must not be 0
                   rule: '!has(self.period) || self.period.matches(''[1-9]'')'
