@@ -85,16 +85,22 @@ class Fleet:
         copies = range(self.size // BLOCK, size // BLOCK)
         await _store(each for copy in copies for each in self._objects(copy))
         self.size = size
-        # A version of 0 is answered from the API server's cache, which must catch up with etcd.
         last = _copied(self._block[-1], copies[-1])
         for plural, item in zip(("jobs", "pods", "deadlinejobs"), last, strict=True):
-            query = {
-                "resourceVersion": "0",
-                "fieldSelector": f"metadata.name={item['metadata']['name']}",
-            }
-            url = path(plural, item["metadata"]["namespace"])
-            while not (await self._client.call("GET", url, params=query))["items"]:  # noqa: ASYNC110
+            while not await self._is_cached(plural, item["metadata"]):  # noqa: ASYNC110
                 await asyncio.sleep(1)
+
+    async def _is_cached(self, plural: str, meta: Json) -> bool:
+        """Tell whether the API server's cache, which answers for version 0, has an object yet."""
+        query = {"resourceVersion": "0", "fieldSelector": f"metadata.name={meta['name']}"}
+        try:
+            found = await self._client.call("GET", path(plural, meta["namespace"]), params=query)
+        except RuntimeError as error:
+            # It refuses while it fills afresh.
+            if "TooManyRequests" not in str(error):
+                raise
+            return False
+        return bool(found["items"])
 
     def _nodes(self, copy: int) -> list[Json]:
         since = self._epoch - max(each.age for each in PROGRAMS)
