@@ -83,7 +83,7 @@ def main() -> None:
     if "burst" in options.parts:
         on_site(options.jobs, partial(burst, options.jobs))
     if "webhook" in options.parts:
-        on_site(options.pods, partial(webhook, options.pods))
+        on_site(2 * options.pods, partial(webhook, options.pods))
     if "memory" in options.parts:
         # Rounds that are smaller than the default limit get a limit in proportion.
         limit = min(options.round_jobs, AdoptionSettings().history_limit)

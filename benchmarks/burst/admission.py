@@ -21,10 +21,8 @@ WARM_UP = 20
 
 async def measure_admission(site: Site, pods: int) -> tuple[Delays, Delays]:
     """Returns the times of that many creations with the webhook, and of as many without."""
-    # The pods are created here, where their calls can be timed.
-    site.cluster.stop_controllers()
     jobs = [
-        await site.client.create("jobs", namespace, labelled_job(index))
+        await site.client.create("jobs", namespace, _own_job(index))
         for index in range(pods + WARM_UP)
         for namespace in (team_of(index), UNHOOKED)
     ]
@@ -37,6 +35,12 @@ async def measure_admission(site: Site, pods: int) -> tuple[Delays, Delays]:
     for job in measured:
         seconds[job["metadata"]["namespace"] in TEAMS].append(await _timed_creation(site, job))
     return Delays(seconds[True]), Delays(seconds[False])
+
+
+def _own_job(index: int) -> Json:
+    """A Job that the Job controller leaves alone, so that its pod's creation can be timed here."""
+    job = labelled_job(index)
+    return job | {"spec": job["spec"] | {"managedBy": "example.com/benchmark"}}
 
 
 async def _timed_creation(site: Site, job: Json) -> float:
