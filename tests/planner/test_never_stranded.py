@@ -32,6 +32,8 @@ from tests.support.space import seconds
 from tests.support.waiting import wait_for
 
 PATIENT = {"deadline": "8h", "start": "Planned", "work": {"cpuSeconds": 600}}
+# On kind, the control plane's pods keep the node on, so no pod is held.
+NEEDS_EMPTY_NODE = pytest.mark.sandbox
 FAILING_PLANNER = """
 import sys
 from pathlib import Path
@@ -107,6 +109,7 @@ def test_with_the_planner_off_a_pod_with_no_deadline_job_is_released_and_told_wh
 
 
 @pytest.mark.e2e
+@NEEDS_EMPTY_NODE
 def test_a_held_pod_goes_with_its_deadline_job_and_another_instances_stays(stage):
     space, listener = stage.space, monitoring()
     ours = stage.operator(selector="part=a", monitoring=listener)
@@ -130,6 +133,7 @@ def test_a_held_pod_goes_with_its_deadline_job_and_another_instances_stays(stage
 
 
 @pytest.mark.e2e
+@NEEDS_EMPTY_NODE
 def test_a_standby_keeps_the_holds_and_the_last_replica_to_stop_releases_them(stage):
     space = stage.space
     leader, standby = start_pair(stage)
@@ -152,6 +156,7 @@ def test_a_standby_keeps_the_holds_and_the_last_replica_to_stop_releases_them(st
 
 
 @pytest.mark.e2e
+@NEEDS_EMPTY_NODE
 def test_the_standby_releases_on_time_after_the_leader_is_killed(stage):
     space = stage.space
     leader, _ = start_pair(stage)
@@ -164,6 +169,7 @@ def test_the_standby_releases_on_time_after_the_leader_is_killed(stage):
 
 
 @pytest.mark.e2e
+@NEEDS_EMPTY_NODE
 def test_a_held_pod_is_released_on_time_while_every_plan_fails(stage, tmp_path):
     space, switch = stage.space, tmp_path / "fail"
     command = [sys.executable, "-c", FAILING_PLANNER, switch, "run", "-n", space.name]
@@ -180,6 +186,7 @@ def test_a_held_pod_is_released_on_time_while_every_plan_fails(stage, tmp_path):
 
 
 @pytest.mark.e2e
+@NEEDS_EMPTY_NODE
 def test_while_jobs_are_released_no_pod_is_held(stage):
     space = stage.space
     stage.operator()
@@ -197,6 +204,7 @@ def test_while_jobs_are_released_no_pod_is_held(stage):
 
 
 @pytest.mark.e2e
+@NEEDS_EMPTY_NODE
 def test_a_leader_that_is_refused_says_so_and_counts_the_safeguards_release(stage):
     def refuse(request):
         is_refused = request.method == "PATCH" and request.path.endswith("/pods/stuck")

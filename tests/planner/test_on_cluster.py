@@ -1,5 +1,6 @@
 """`kubepace run` gates, steers, holds and releases real pods, with no webhook."""
 
+import pytest
 import yaml
 
 from kubepace.api.names import (
@@ -72,6 +73,7 @@ def test_a_recommended_pod_that_carries_the_gate_is_released_unchanged(module_sp
     space.delete("jobs", "watched")
 
 
+@pytest.mark.sandbox  # On kind, the control plane's pods keep the node on, so no pod is held.
 def test_a_held_pod_says_why_it_waits_and_starts_early_once_a_node_stays_on(space):
     work = {"cpu_seconds": "600", "cpu_max": "500m", "start": "Planned"}
     labelled_job(space, "patient", asking("500m"), deadline="8h", **work)

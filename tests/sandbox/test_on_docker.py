@@ -65,6 +65,20 @@ def test_the_dockerfile_builds_an_image_that_runs_unprivileged_and_read_only(eng
     assert engine.docker(*python, "-c", script) == "65532\n"
 
 
+def test_the_cluster_tests_pass_on_one_kind_cluster(engine, tmp_path):
+    images.add_python_for_pods(engine)
+    before = engine.contents()
+    # The operators' logs show which of the processes had a cluster.
+    arguments = f"ARGS=--basetemp={tmp_path}/tests {' '.join(CLUSTER_TESTS)}"
+    selection = ("MARKS=not e2e and not sandbox", "PROCESSES=2", arguments)
+    result = engine.run("make", "--directory", ROOT, "test", *selection, check=False, timeout=1800)
+    print(result.stdout)
+    assert result.returncode == 0, result.stderr
+    assert "skipped" not in result.stdout
+    assert len({log.parents[1] for log in tmp_path.glob("tests/*/*/operator.log")}) == 1
+    assert engine.contents() == before
+
+
 def test_the_demo_shows_its_progress_and_its_saving_on_kind(demo):
     said, _ = demo.communicate(timeout=1200)
     print(said)
@@ -83,17 +97,3 @@ def test_ctrl_c_while_kind_starts_leaves_nothing_behind(demo, step):
     said, _ = demo.communicate(timeout=300)
     assert "The cluster has been removed" in said
     assert "Traceback" not in said
-
-
-def test_the_cluster_tests_pass_on_one_kind_cluster(engine, tmp_path):
-    images.add_python_for_pods(engine)
-    before = engine.contents()
-    # The operators' logs show which of the processes had a cluster.
-    arguments = f"ARGS=--basetemp={tmp_path}/tests {' '.join(CLUSTER_TESTS)}"
-    selection = ("MARKS=not e2e and not sandbox", "PROCESSES=2", arguments)
-    result = engine.run("make", "--directory", ROOT, "test", *selection, check=False, timeout=1800)
-    print(result.stdout)
-    assert result.returncode == 0, result.stderr
-    assert "skipped" not in result.stdout
-    assert len({log.parents[1] for log in tmp_path.glob("tests/*/*/operator.log")}) == 1
-    assert engine.contents() == before
