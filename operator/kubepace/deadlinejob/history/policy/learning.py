@@ -208,6 +208,9 @@ def limit_requeue(status: DeadlineJobStatus, workload: Workload, delay: float, n
     """Shorten the delay until the next reconcile, so that most of each run is measured."""
     if status.history is None:
         return delay
+    if status.history.learnt_from is None and status.holds(HISTORY_UNAVAILABLE):
+        # Nothing wakes a job when its history can be read at last.
+        return min(delay, PARAMETERS.idle_seconds)
     ages = [now - run.started_at for run in workload.runs if run.active and run.started_at]
     return min([delay, *(max(UNSEEN_SHARE * age, PARAMETERS.idle_seconds) for age in ages)])
 
