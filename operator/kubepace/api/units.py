@@ -5,8 +5,7 @@ Each is text in a manifest and a plain number in the code.
 
 import math
 import re
-import time
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Any
@@ -81,7 +80,7 @@ def time_in(holder: Json, key: str) -> float | None:
 
 
 def format_time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(int(seconds)))
+    return datetime.fromtimestamp(int(seconds), UTC).isoformat().replace("+00:00", "Z")
 
 
 def _from_text(parse: Any) -> BeforeValidator:
