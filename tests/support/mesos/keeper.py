@@ -9,6 +9,7 @@ import ctypes
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -23,17 +24,14 @@ class Session:
     """A shell and everything that it starts."""
 
     def __init__(self, command):
-        self.leader = os.posix_spawn(
-            "/bin/sh",
-            ["sh", "-c", command],
-            os.environ,
-            file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_DUP2, 2, 1),
-            ],
-            setsid=True,
-            setsigdef=[signal.SIGPIPE, signal.SIGINT, signal.SIGTERM],
+        # It is kept, since a Popen that is dropped would reap the shell before `reap` does.
+        self._process = subprocess.Popen(
+            ["env", "--default-signal=INT,TERM", "/bin/sh", "-c", command],
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+            start_new_session=True,
         )
+        self.leader = self._process.pid
         self.exit_code = None
         self.user = self.system = 0.0
         self.resident = 0
