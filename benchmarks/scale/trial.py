@@ -108,7 +108,7 @@ class Trial:
             rates = last.rates_since(before, CHECK_SECONDS)
             is_calm = rates.reconciles < 2 + size / CALM_SECONDS_PER_RECONCILE
             is_calm = is_calm and rates.other_writes < 2 and cost.cores < BUSY_CORES
-            if is_calm and last.reconciles >= 2 * size and last.plans:
+            if is_calm and last.reconciles >= size and last.plans:
                 return
         print("  The operator has not settled, and is measured as it is", flush=True)
 

@@ -23,7 +23,7 @@ from kubepace.common.errors import TransientError, describe
 from kubepace.common.fencing import require_leader
 from kubepace.common.metrics import count_call
 from kubepace.kube.auth import Credentials
-from kubepace.kube.objects import decode, decode_event
+from kubepace.kube.objects import decode, decode_event, decode_uids
 
 TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
 # The server ends each watch after this long, so a silent connection is noticed soon after.
@@ -158,7 +158,15 @@ class KubeClient:
             raise
         return found if uid is None or found["metadata"]["uid"] == uid else None
 
-    async def page(self, path: str, query: Query, most: int = PAGE_SIZE, **options: Any) -> Json:
+    async def page(
+        self,
+        path: str,
+        query: Query,
+        most: int = PAGE_SIZE,
+        *,
+        decoder: Callable[[bytes], Json] = decode,
+        **options: Any,
+    ) -> Json:
         """Get one page of a list. It asks for fewer items if the page would exceed 16 MiB."""
         limit = min(self._page_sizes.pop(path, most), most)
         while True:
@@ -169,7 +177,7 @@ class KubeClient:
                     if len(body) > MAX_PAGE_BYTES:
                         break
                 else:
-                    page = decode(bytes(body))
+                    page = decoder(bytes(body))
                     page["items"] = page.get("items") or []
                     if limit < most and page["metadata"].get("continue"):
                         has_room = len(body) < MAX_PAGE_BYTES // 2
@@ -193,7 +201,7 @@ class KubeClient:
     async def uids(self, path: str, query: Query) -> set[str]:
         """List only the UIDs of the objects, which is much cheaper than a full list."""
         headers = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
-        pages = self.pages(path, query, headers=headers)
+        pages = self.pages(path, query, headers=headers, decoder=decode_uids)
         return {item["metadata"]["uid"] async for page in pages for item in page["items"]}
 
     async def watch(self, path: str, query: Query, since: str) -> AsyncGenerator[Json]:

@@ -8,7 +8,7 @@ Oversized `managedFields` are dropped instead.
 """
 
 import re
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -90,6 +90,27 @@ def decode(data: bytes) -> Json:
         return _within_limits(fields)
     items = msgspec.json.decode(fields.pop("items"), type=list[msgspec.Raw] | None) or []
     return _within_limits(fields) | {"items": [_object(bytes(each)) for each in items]}
+
+
+class _Identity(TypedDict):
+    uid: str
+
+
+class _Item(TypedDict):
+    metadata: _Identity
+
+
+class _UidPage(TypedDict):
+    metadata: Json
+    items: list[_Item] | None
+
+
+def decode_uids(data: bytes) -> Json:
+    """Decode a list as `decode` does, but build nothing of an item except its UID."""
+    try:
+        return dict(msgspec.json.decode(data, type=_UidPage))
+    except (ValueError, RecursionError):
+        return decode(data)
 
 
 def decode_event(line: bytes) -> Json:
