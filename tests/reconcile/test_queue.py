@@ -141,3 +141,17 @@ async def test_a_retry_waits_as_long_as_the_server_asks(delays):
     queue.add("a")
     queue.failed(await queue.take(), at_least=30)
     assert [delay for delay, _ in delays] == [30]
+
+
+@pytest.mark.parametrize(
+    ("end", "delay", "first"),
+    [("done", 0.5, "gated"), ("failed", 0.0, "gated"), ("done", 15.0, "running")],
+)
+async def test_a_short_requeue_of_an_urgent_key_overtakes_routine_work(delays, end, delay, first):
+    queue = WorkQueue()
+    queue.add("gated")
+    getattr(queue, end)(await queue.take(), delay, urgent=True)
+    queue.add("running")
+    [(_, when_due)] = delays
+    when_due()
+    assert await queue.take() == first

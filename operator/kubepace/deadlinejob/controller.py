@@ -154,6 +154,8 @@ class DeadlineJobController(Controller[DeadlineJob, Result]):
         if job.status.finished:
             subscriber.close()
             return decide_finished(job, time.time())
+        # The first look at a new job can fail on a watch that is behind, while its pod is gated.
+        cached.is_urgent |= job.status.started_at is None
         try:
             workload = await self._target_for(job.spec).observe(job, subscriber, time.time())
         except UnobservedError as error:

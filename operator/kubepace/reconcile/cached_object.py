@@ -37,7 +37,7 @@ class CachedObject:
         self.pending_status: Json | None = None
         """A status that is newer than the stored one, but not yet worth a write."""
         self.is_urgent = False
-        """Whether a change that wakes it goes before the routine work of its namespace."""
+        """Whether its wake-ups and short requeues go before the routine work of its namespace."""
         self.not_before = 0.0
         """The monotonic time before which another reconcile would delay other resources."""
         self.served_by: Json | None = None

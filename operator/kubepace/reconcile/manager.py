@@ -116,7 +116,10 @@ class Manager:
         return is_cached
 
     def _wake(self, key: Key) -> None:
-        self.queue.wake(key, urgent=key in self._cache and self._cache[key].is_urgent)
+        self.queue.wake(key, urgent=self._is_urgent(key))
+
+    def _is_urgent(self, key: Key) -> bool:
+        return key in self._cache and self._cache[key].is_urgent
 
     async def work(self, leadership: Leadership) -> None:
         """Runs one worker for ever."""
@@ -143,10 +146,11 @@ class Manager:
                 log_failure(f"{key.plural} {key.namespace}/{key.name}", error)
             if cached and not isinstance(error, TransientError):
                 await self._stall(controller, cached, error)
-            self.queue.failed(key, max(retry_after_of(error), _least_pause(cached)))
+            pause = max(retry_after_of(error), _least_pause(cached))
+            self.queue.failed(key, pause, urgent=self._is_urgent(key))
             result = "error"
         else:
-            self.queue.done(key, requeue_after)
+            self.queue.done(key, requeue_after, urgent=self._is_urgent(key))
         if not was_unreadable and _is_unreadable(cached):
             UNREADABLE.labels(key.plural).inc()
         RECONCILES.labels(controller.kind.name, result).observe(time.monotonic() - began)

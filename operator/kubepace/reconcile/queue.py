@@ -10,6 +10,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Generic, TypeVar
 
 from kubepace.common.backoff import Backoff
@@ -20,6 +21,8 @@ BACKOFF = Backoff(first=0.2, longest=15.0)
 # Requeues that were planned together drift apart, and are never later than planned.
 JITTER = 0.1
 JITTER_ABOVE = 10.0
+# A requeue that is further away than this is routine, even that of an urgent key.
+URGENT_WITHIN = 5.0
 # The part of the workers that one namespace must leave to the others.
 SPARE_WORKERS = 0.25
 
@@ -105,18 +108,18 @@ class WorkQueue(Generic[K]):
                 self._busy_in[namespace] += 1
                 return key
 
-    def done(self, key: K, requeue_after: float | None) -> None:
+    def done(self, key: K, requeue_after: float | None, *, urgent: bool = False) -> None:
         self._failures.pop(key, None)
         if requeue_after == 0:
             self.add(key, urgent=True)
         elif requeue_after is not None:
             jitter = random.uniform(0, JITTER) if requeue_after > JITTER_ABOVE else 0.0
-            self._add_after(key, requeue_after * (1 - jitter))
+            self._add_after(key, requeue_after * (1 - jitter), urgent=urgent)
         self._release(key)
 
-    def failed(self, key: K, at_least: float = 0.0) -> None:
+    def failed(self, key: K, at_least: float = 0.0, *, urgent: bool = False) -> None:
         failures = self._failures[key] = self._failures.get(key, 0) + 1
-        self._add_after(key, max(BACKOFF.jittered(failures), at_least))
+        self._add_after(key, max(BACKOFF.jittered(failures), at_least), urgent=urgent)
         if self._wanted.get(key) is False:
             del self._wanted[key], self._waiting_since[key]
         self._release(key)
@@ -159,5 +162,8 @@ class WorkQueue(Generic[K]):
         (urgent if self._wanted[key] else routine).append(key)
         self._available.release()
 
-    def _add_after(self, key: K, delay: float) -> None:
-        self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+    def _add_after(self, key: K, delay: float, *, urgent: bool) -> None:
+        add: Callable[[K], None] = self.add
+        if urgent and delay <= URGENT_WITHIN:
+            add = partial(self.add, urgent=True)
+        self._timers[key] = asyncio.get_running_loop().call_later(delay, add, key)
