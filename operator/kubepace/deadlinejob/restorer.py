@@ -30,7 +30,7 @@ from kubepace.reconcile.status_writer import REMIND_SECONDS
 
 WORKERS = 4
 SEARCH_SECONDS, SEARCH_RETRY_SECONDS = 600.0, 30.0
-FEW_PODS = 20
+FEW_PODS, MOST_WAITS = 20, 10
 # The kubelet grants a resize within a second or two, or else only once its node has room.
 CONFIRM_SECONDS, BLOCKED_SECONDS = 2.0, 10.0
 # A gated pod has no kubelet to wait for. It takes a step for its CPU, and one for its memory.
@@ -121,11 +121,15 @@ class Restorer:
         pods = self._without_paced([pod async for pod in annotated_pods(self._kube, namespace)])
         # To ask about one pod, the API server reads all DeadlineJobs of its namespace. Just after
         # a start, that would be done for every pod, so the cache is first given time to fill.
-        while len(pods) > FEW_PODS:
+        for _ in range(MOST_WAITS):
+            if len(pods) <= FEW_PODS:
+                break
             await asyncio.sleep(SEARCH_RETRY_SECONDS)
             pods = self._without_paced(pods)
-            if len(pods) > FEW_PODS and await self._manager.has_caught_up():
-                return self._without_paced(pods)
+            # A namespace that is refused, or constant deletions, can keep this from ever being so.
+            with suppress(TransientError):
+                if len(pods) > FEW_PODS and await self._manager.has_caught_up():
+                    return self._without_paced(pods)
         return pods
 
     def _without_paced(self, pods: list[ResizedPod]) -> list[ResizedPod]:
