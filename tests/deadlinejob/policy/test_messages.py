@@ -70,3 +70,18 @@ def test_no_message_up_to_a_narrow_miss_has_a_zero_or_a_signed_figure(work):
 def test_the_gain_is_printed_under_a_plain_heading():
     [column] = [each for each in DEADLINE_JOB.columns if each.path == ".status.gain.summary"]
     assert column.name == "Effect of pacing"
+
+
+@pytest.mark.parametrize(
+    ("cpu", "message"),
+    [
+        ({"max": "100m"}, "pod: 300m to 100m CPU: spec.cpu.max is 100m"),
+        ({"min": "1", "max": "2"}, "pod: 300m to 1 CPU: spec.cpu.min is 1"),
+    ],
+)
+def test_a_resize_that_an_edit_forces_names_the_bound(cpu, message):
+    life = Life(deadline="8h", work={"cpuSeconds": 60})
+    life.see(15, run(0.3, used=(15, 1)))
+    life.edit(cpu=cpu)
+    life.see(200, run(0.3, used=(15, 1)))
+    assert life.status.decisions[-1].message == message

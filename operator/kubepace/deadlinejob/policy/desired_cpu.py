@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from kubepace.api.deadlinejob.spec import DeadlineJobSpec
 from kubepace.api.deadlinejob.status import DeadlineJobStatus, RunStatus
 from kubepace.api.resource import Reason
-from kubepace.api.units import format_time
+from kubepace.api.units import format_cpu, format_time
 from kubepace.common.samples import Usage
 from kubepace.deadlinejob.history.policy.measuring import measure
 from kubepace.deadlinejob.pacing.model import PacingState, Plan, Snapshot
@@ -22,6 +22,7 @@ from kubepace.deadlinejob.policy.progress_status import ProgressReport, read_pro
 from kubepace.deadlinejob.policy.workload import Resize, Run, RunState, Workload, is_paced
 
 HURRIED = "Hurried"
+_KEEPS_SIZE = "OnPlan", "NoMetrics", "CannotUseMore"
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +157,11 @@ def _with_true_cause(run: Run, goal: RunGoal, plan: Plan) -> Plan:
     """Correct the reason: the policy takes a floor for `cpu.min`, and a next run for a deadline."""
     if (why := run.bounds.why_lowest) and run.requested < plan.desired <= run.bounds.lowest:
         return replace(plan, reason=why.reason, message=why.message)
+    least, most = goal.goal.min_cpu, goal.goal.max_cpu
+    if run.requested > plan.desired == most and plan.reason in (*_KEEPS_SIZE, "Behind"):
+        return replace(plan, reason="OutOfBounds", message=f"spec.cpu.max is {format_cpu(most)}")
+    if run.requested < plan.desired == least and plan.reason in (*_KEEPS_SIZE, "Ahead"):
+        return replace(plan, reason="OutOfBounds", message=f"spec.cpu.min is {format_cpu(least)}")
     if goal.is_before_next_run and plan.reason == "PastDeadline":
         return replace(plan, reason="NextRunDue", message="The schedule's next run is waiting")
     if goal.goal.finish_by is not None and plan.reason == "PastDeadline":
