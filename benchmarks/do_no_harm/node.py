@@ -39,7 +39,7 @@ START = 1_800_000_000
 # Seconds until a pod's container runs, and until the Job controller replaces a pod that failed.
 POD_START, BACK_OFF = 3.0, 10.0
 # Seconds, as measured on a real node.
-RESIZE_SECONDS, PLAN_SECONDS = 2.0, 0.5
+RESIZE_SECONDS, PLAN_SECONDS, PENDING_PLAN_SECONDS = 2.0, 0.5, 3.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,7 +190,9 @@ class Trial:
     def _await_node(self, pod: _Pod, timer: float) -> None:
         pod.gate = Gate() if self.is_paced else None
         while self._now < timer and (pod.gate or START + self._now < self._cluster.node_at):
-            wait = self._decide(pod, state=RunState.RUNNING)
+            was_gated, wait = pod.gate is not None, self._decide(pod, state=RunState.RUNNING)
+            # The planner keeps its own period, and here it runs only with a decision.
+            wait = wait if was_gated else min(wait, PENDING_PLAN_SECONDS)
             until_node = math.inf if pod.gate else self._cluster.node_at - START - self._now
             self._now = min(self._now + max(min(wait, until_node + 0.001), 0.0), timer)
         pod.placed_at = self._now

@@ -87,6 +87,9 @@ class PlanIndex:
             now - self._last_new_job_at < HEARD_ALL_SECONDS
             and now - before.since < LONGEST_TAKEOVER
         )
+        if before.is_taking_over and not may_hear_more:
+            # The jobs have put off their shrinks until now, and may be resting.
+            changed |= plan.orders.keys()
         self._view = replace(
             before,
             orders=plan.orders,
@@ -134,5 +137,5 @@ class PlanIndex:
 
 def _needs_action(order: Order | None, demand: Demand) -> bool:
     if order is None:
-        return demand.desired != demand.request
+        return demand.desired != demand.request or demand.lacks_room
     return order.releases or order.is_short or order.cpu != demand.request

@@ -322,3 +322,39 @@ def test_a_pod_that_awaits_its_plan_is_a_risk_only_once_it_is_overdue(at, reason
     life = Life(work={"cpuSeconds": 100})
     step(life, at, ordering(), at_gate(Gate(START + 30)))
     assert life.reason("AtRisk") == reason
+
+
+def test_the_wait_for_room_ends_before_the_pod_is_overdue():
+    late, gated = ordering(replace(STEERED, awaits_room=True), at=28.5), at_gate(Gate(START + 30))
+    assert not of_kind(ReleasePod, step(Life(work=WORK), 28.8, late, gated))
+    assert of_kind(ReleasePod, step(Life(work=WORK), 29.2, late, gated))
+
+
+@pytest.mark.parametrize(("waited", "seconds"), [(5, 3), (30, 3), (600, 60), (7200, 300)])
+def test_a_pod_with_no_node_is_left_for_longer_the_longer_it_has_waited(waited, seconds):
+    pending = pod(0.1, state=RunState.WAITING, placed_at=None, waiting_for="Unschedulable")
+    result = step(Life(**PATIENT), waited, ordering(), pending)
+    assert (result.actions, result.requeue_after) == ((), pytest.approx(seconds, abs=0.1))
+
+
+def test_a_pod_that_has_long_had_no_room_is_halved_on_time_once_its_order_ends():
+    def pending(cpu):
+        no_room = Obstacle("PodPending", "Insufficient cpu")
+        return pod(cpu, state=RunState.WAITING, placed_at=None, obstacle=no_room)
+
+    life, awaiting_node = Life(cpu={"max": "1"}), ordering(Order(1.0, NEEDS_NODE, releases=True))
+    waiting = step(life, 600, awaiting_node, pending(1))
+    assert (waiting.actions, waiting.planning.demands["pod"].lacks_room) == ((), True)
+    assert 600 + waiting.requeue_after < life.status.runs[0].refusal.retry_at - START + 0.1
+
+    life = Life(**PATIENT)
+    [shrink] = step(life, 600, ordering(), pending(1)).actions
+    assert step(life, 600, ordering(), pending(shrink.cpu)).requeue_after < 3.1
+
+
+def test_a_lower_maximum_takes_effect_during_a_takeover():
+    life = Life(**PATIENT)
+    step(life, 10, ordering(Order(1.5, SHARING)), bound(1, used=(10, 10)))
+    life.edit(cpu={"max": "1"})
+    slow = ordering(since=START + 100, is_taking_over=True)
+    assert of_kind(Resize, step(life, 200, slow, bound(1.5, used=(195, 195))))[0].cpu == 1

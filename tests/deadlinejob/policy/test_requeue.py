@@ -6,6 +6,7 @@ import time
 import pytest
 
 from kubepace.api.deadlinejob.status import WorkloadRef
+from kubepace.api.resource import Reason
 from kubepace.common.samples import Progress, Usage
 from kubepace.common.subscriptions import Feed, Poller, Subscriber
 from kubepace.deadlinejob.policy.decide import decide
@@ -143,3 +144,9 @@ def test_a_job_that_is_suspended_before_its_start_is_left_alone():
 def test_a_job_that_awaits_its_first_pod_is_left_alone_while_it_has_time(deadline, seconds):
     waiting = Workload(state=RunState.RUNNING, ref=WorkloadRef(name="job-1", uid="job-1"))
     assert decide(Life(deadline=deadline).job, waiting, START + 60).requeue_after == seconds
+
+
+def test_a_stalled_job_with_no_pod_soon_looks_again():
+    ref, why = WorkloadRef(name="job-1", uid="job-1"), Reason("Forbidden", "a right is missing")
+    stalled = Workload(state=RunState.RUNNING, ref=ref, stall=why)
+    assert decide(Life(deadline="2d").job, stalled, START + 60).requeue_after == 15

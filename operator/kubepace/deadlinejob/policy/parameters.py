@@ -106,6 +106,8 @@ class DecisionParameters:
     """The share of its time left for which a steady job waits. Its reserves absorb that much."""
     steady_wait_seconds: float = 300.0
     """The longest such wait."""
+    pending_share: float = 0.1
+    """A pod with no node is left for this share of the time since its release or last resize."""
     steady_samples: int = 3
     """The number of samples that a run needs before it can count as steady."""
     settling_seconds: float = 60.0

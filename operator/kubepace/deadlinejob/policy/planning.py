@@ -172,6 +172,8 @@ def _demand(spec: DeadlineJobSpec, planned: RunPlan, planner: PlannerView, now: 
         start = start and math.floor(min(start, spec.start_by or math.inf))
     if (usage := run.readings.usage) and usage.memory:
         demand = replace(demand, peak_memory=max(int(usage.memory.size), demand.peak_memory or 0))
+    if run.obstacle and run.placed_at is None:
+        demand = replace(demand, lacks_room=True)
     return replace(
         demand, floor=floor, desired=desired, most=most, latest_start=start, other_cpu=run.other_cpu
     )
@@ -199,8 +201,8 @@ def _pass_gate(
         planning.actions += [] if is_current else [HoldPod(run, until, HELD)]
         planning.needs_plan |= order is None
         return unchanged
+    last = (gate.release_by or math.inf) - PARAMETERS.release_lead_seconds
     if demand is None or order is None or order.cpu is None:
-        last = (gate.release_by or math.inf) - PARAMETERS.release_lead_seconds
         if demand and not planner.is_failing and now < last:
             planning.needs_plan = planning.is_at_gate = True
             return unchanged
@@ -208,7 +210,7 @@ def _pass_gate(
         return planned
     may_wait = min(until, gate.release_by or math.inf) - PARAMETERS.release_lead_seconds
     patience = PARAMETERS.held_room_seconds if now < may_wait else PARAMETERS.room_seconds
-    if order.awaits_room and now - planner.ordered_at[uid] < patience:
+    if order.awaits_room and now - planner.ordered_at[uid] < patience and now < last:
         planning.needs_plan = planning.is_at_gate = True
         return unchanged
     hostnames = tuple(planner.hostnames[name] for name in order.nodes if name in planner.hostnames)
@@ -229,7 +231,8 @@ def _resized(
     paced_at = record.requested_at or (record.samples[0][0] if record.samples[1:] else math.inf)
     is_settling = planner.is_taking_over or now - planner.since < PARAMETERS.takeover_seconds
     if is_settling and paced_at < planner.since:
-        return _with_size(planned, max(demand.floor, run.requested), None)
+        kept = min(run.requested, planned.goal.goal.max_cpu)
+        return _with_size(planned, max(demand.floor, kept), None)
     if run.original and run.placed_at is None:
         # With less than its floor, it would be bound to a full node and be late there.
         least = max(demand.floor, (order.cpu or 0.0) if order and order.releases else 0.0)

@@ -2,6 +2,7 @@
 
 New samples and changes in the cluster wake a job, so the timer mostly covers their absence. A
 steady job with long to go waits for a fiftieth of its time left, and at most five minutes.
+So does one whose pods have long waited for a node.
 Meanwhile the target gives each of its samples only the cheap checks at the end of this module.
 """
 
@@ -23,12 +24,16 @@ def next_reconcile_in(
         times.append(record.refusal and record.refusal.retry_at)
         if run.gate and status.hold:
             times.append(status.hold.latest_start - PARAMETERS.release_lead_seconds)
+        elif _awaits_node(run):
+            waited = now - max(run.created_at, record.requested_at or 0.0)
+            times.append(now + max(PARAMETERS.answer_seconds, PARAMETERS.pending_share * waited))
         elif not run.gate and (run.obstacle or run.state is RunState.WAITING):
             times.append(now + PARAMETERS.answer_seconds)
     wait = PARAMETERS.idle_seconds
     is_held_back = spec.suspend and workload.state is RunState.ABSENT and not workload.stall
     # After a burst, thousands of Jobs wait for the Job controller. Each is woken by its pod.
-    awaits_pod = workload.ref and not (spec.mesos or workload.runs or workload.obstacle)
+    is_blocked = workload.obstacle or workload.stall
+    awaits_pod = workload.ref and not (spec.mesos or workload.runs or is_blocked)
     # The Step policy compares on a period of its own, so it is never left to wait.
     is_steady = runs and spec.policy.type == "Predictive" and all(_is_steady(*r, now) for r in runs)
     if (is_held_back or awaits_pod or is_steady) and not status.pod_refusal:
@@ -42,9 +47,17 @@ def next_reconcile_in(
     return min([wait, *(at - now + 0.05 for at in times if at and at >= now)])
 
 
+def _awaits_node(run: Run) -> bool:
+    """Tell whether the run is a pod that the scheduler has yet to bind, which will wake its job."""
+    is_released_pod = run.view is not None and run.gate is None
+    return is_released_pod and run.state is RunState.WAITING and run.placed_at is None
+
+
 def _is_steady(run: Run, record: RunStatus, now: float) -> bool:
+    if (run.gate and run.gate.is_held) or _awaits_node(run):
+        return True
     readings = run.readings
-    return bool(run.gate and run.gate.is_held) or (
+    return (
         isinstance(readings.usage, Usage)
         and readings.usage_error is None
         and now - readings.usage.at < readings.stale_after

@@ -40,6 +40,8 @@ class Demand:
     """The bytes by which its memory request falls when it is released."""
     peak_memory: int | None = None
     """The most bytes that this run or an earlier one was seen to use."""
+    lacks_room: bool = False
+    """Whether no node has its CPU free, so that its job shrinks it once it has no order."""
 
 
 class Stage(Enum):
