@@ -42,6 +42,8 @@ test: .venv/.has-dev system-packages browser
 test-python3.13: $(VENV_3_13)/.has-dev system-packages browser
 	$(TEST_ON_3_13)
 
+# Where Docker answers, the scenarios that need the sandbox would otherwise be skipped.
+e2e: export KUBEPACE_CLUSTER ?= sandbox
 # pytest exits with 5 when ARGS select nothing, which is fine for all but one of the runs.
 e2e: .venv/.has-dev $(VENV_3_13)/.has-dev system-packages browser slurm qemu
 	$(BIN)/pytest -m "e2e and not alone" $(SIDE_BY_SIDE) $(ARGS); first=$$?; \

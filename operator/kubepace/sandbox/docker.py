@@ -1,7 +1,7 @@
 """What a kind cluster has in the Docker engine, and how all of it is removed again.
 
 Its containers and its network are named after it. An image is removed only if a cluster pulled it,
-which is noted in the cache before the pull, so that a killed process leaves none behind either.
+which is noted in the cache, so that the next cluster removes what a killed process has left.
 """
 
 import logging
@@ -23,11 +23,16 @@ def docker(*args: str | Path, timeout: float = _TIMEOUT) -> str:
 
 
 def pull_if_missing(image: str) -> None:
-    if _has_image(image):
+    if _image_ids(image):
         return
     log.info("Pulling %s. It is removed afterwards; `docker pull` it first to keep it", image)
-    (_notes_of_pulls() / quote(image, safe="")).touch()
-    docker("pull", image, timeout=PULL_TIMEOUT)
+    # The user may have had the image under its digest alone, and removing the tag would remove it.
+    before = _image_ids("--all")
+    try:
+        docker("pull", image, timeout=PULL_TIMEOUT)
+    finally:
+        if _image_ids(image) - before:
+            (_notes_of_pulls() / quote(image, safe="")).touch()
 
 
 def write_archive(folder: Path, name: str, source: str, setup: str, command: list[str]) -> Path:
@@ -63,13 +68,13 @@ def remove_pulled_images() -> None:
     """Remove the images that clusters pulled. One that is in use waits for the next time."""
     for note in _notes_of_pulls().iterdir():
         image = unquote(note.name)
-        if succeeds("docker", "image", "rm", image, timeout=_TIMEOUT) or not _has_image(image):
+        if succeeds("docker", "image", "rm", image, timeout=_TIMEOUT) or not _image_ids(image):
             note.unlink(missing_ok=True)
 
 
-def _has_image(image: str) -> bool:
+def _image_ids(selection: str) -> set[str]:
     # Unlike `docker inspect`, this tells a missing image from an engine that fails.
-    return bool(docker("images", "--quiet", image).strip())
+    return set(docker("images", "--quiet", "--no-trunc", selection).split())
 
 
 def _notes_of_pulls() -> Path:
