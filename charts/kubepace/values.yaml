@@ -316,10 +316,10 @@ podDisruptionBudget:
   # How many replicas may be evicted at once: a number or a percentage.
   maxUnavailable: 1
 resources:
-  # What each replica asks of its node.
-  requests: {cpu: 100m, memory: 192Mi}
-  # The most that it may use.
-  limits: {memory: 1Gi}
+  # What each replica asks of its node. This suits about 1,500 running jobs.
+  requests: {cpu: 150m, memory: 384Mi}
+  # The most that it may use. This is enough for 10,000 running jobs.
+  limits: {memory: 2Gi}
 # It meets the restricted Pod Security profile. On OpenShift, which assigns users, the default user
 # and group are left out.
 podSecurityContext:

@@ -661,10 +661,10 @@ spec:
           timeoutSeconds: 5
         resources:
           limits:
-            memory: 1Gi
+            memory: 2Gi
           requests:
-            cpu: 100m
-            memory: 192Mi
+            cpu: 150m
+            memory: 384Mi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
