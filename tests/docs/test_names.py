@@ -55,9 +55,9 @@ def test_chart_values(snippets):
 
 
 def test_make_targets(snippets):
-    targets = re.findall(r"^([-\w]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    targets = re.findall(r"^(\w[-.\w]*):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     assert [
-        each for each in named(snippets, r"^make ([a-z][-\w]*)") if each[1] not in targets
+        each for each in named(snippets, r"^make ([a-z][-.\w]*)") if each[1] not in targets
     ] == []
 
 
